@@ -1,0 +1,211 @@
+/* pageboost: gradient-boosted trees for data larger than GPU memory.
+ *
+ * A job is four calls: fill a pgb_params, open a pgb_data, step a pgb_trainer, save its pgb_model.
+ *
+ * Failure. A call that can fail returns a pgb_status and, if `error` is not NULL, writes the cause
+ * and a remedy there. It then leaves its handle argument NULL and any output file as it was. The
+ * library never exits, prints, or changes the locale or a signal handler.
+ *
+ * Ownership. A handle is released by its own *_free, which accepts NULL. Parameters are read during
+ * the call that takes them and may be freed after it. One thread at a time may use a handle.
+ *
+ * Growth. A struct that starts with `size` may gain fields: set `size` to its sizeof before the
+ * call, and the library writes no more than that.
+ */
+#ifndef PAGEBOOST_H
+#define PAGEBOOST_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PGB_API __attribute__((visibility("default")))
+
+typedef enum pgb_status {
+    PGB_OK = 0,
+    PGB_ERROR_USAGE = 1,  /* a wrong call: unknown parameter, value out of range */
+    PGB_ERROR_DATA = 2,   /* a file's content cannot be used */
+    PGB_ERROR_SYSTEM = 3, /* a file or thread could not be opened, read or written */
+    PGB_ERROR_MEMORY = 4, /* a budget is too small, or memory ran out */
+    PGB_ERROR_DEVICE = 5, /* the GPU is absent or failed */
+} pgb_status;
+
+typedef struct pgb_error {
+    char message[1024];
+} pgb_error;
+
+typedef struct pgb_params pgb_params;
+typedef struct pgb_data pgb_data;
+typedef struct pgb_trainer pgb_trainer;
+typedef struct pgb_model pgb_model;
+typedef struct pgb_predictor pgb_predictor;
+
+/* "MAJOR.MINOR.PATCH". */
+PGB_API const char *pgb_version(void);
+
+/* ---- Parameters ------------------------------------------------------------------------------ */
+
+PGB_API pgb_status pgb_params_create(pgb_params **params, pgb_error *error);
+PGB_API void pgb_params_free(pgb_params *params);
+
+/* Sets one parameter from text. In `name`, '-' and '_' are the same. */
+PGB_API pgb_status pgb_params_set(pgb_params *params, const char *name, const char *value,
+                                  pgb_error *error);
+
+/* Receives one-line notes, such as the device taken and the memory plan, on the calling thread.
+ * `context` must outlive every handle made from these parameters. */
+typedef void pgb_log_fn(void *context, const char *line);
+PGB_API void pgb_params_set_log(pgb_params *params, pgb_log_fn *log, void *context);
+
+/* The jobs that a parameter affects. */
+enum {
+    PGB_JOB_SYNTH = 1,
+    PGB_JOB_PACK = 2,
+    PGB_JOB_TRAIN = 4,
+    PGB_JOB_PREDICT = 8,
+};
+
+typedef struct pgb_param_info {
+    size_t size;
+    const char *name;
+    const char *alias;         /* XGBoost's other name for it, or NULL */
+    const char *default_value; /* NULL if it has none */
+    const char *help;
+    unsigned jobs;
+    char values[256]; /* what it accepts, in words */
+} pgb_param_info;
+
+/* Describes parameter number `index`; PGB_ERROR_USAGE past the last. */
+PGB_API pgb_status pgb_param_describe(size_t index, pgb_param_info *info);
+
+/* Describes the parameter called `name`. If there is none, the message suggests the nearest. */
+PGB_API pgb_status pgb_param_find(const char *name, pgb_param_info *info, pgb_error *error);
+
+/* ---- Data ------------------------------------------------------------------------------------ */
+
+/* Packs CSV or TSV files, taken as one table, into a page file. "-" is standard input. */
+PGB_API pgb_status pgb_pack(const pgb_params *params, const char *const *inputs, size_t input_count,
+                            const char *path, pgb_error *error);
+
+/* Writes the reference workload: as text if `path` ends in .csv or .tsv, else as a page file. */
+PGB_API pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *error);
+
+/* Opens one page file, or packs text files to private scratch and opens that. With `like`, the
+ * data takes that set's columns and cuts, as a validation set must. */
+PGB_API pgb_status pgb_data_open(const pgb_params *params, const char *const *inputs,
+                                 size_t input_count, const pgb_data *like, pgb_data **data,
+                                 pgb_error *error);
+
+/* Opens a page file, and nothing else. */
+PGB_API pgb_status pgb_data_load(const char *path, pgb_data **data, pgb_error *error);
+PGB_API void pgb_data_free(pgb_data *data);
+
+/* Text in these two structs lives as long as the data. A file without a header has names "". */
+typedef struct pgb_data_info {
+    size_t size;
+    uint32_t format_version;
+    uint32_t features;
+    uint32_t max_bin;
+    uint32_t row_bytes; /* bins, label and weight */
+    uint64_t rows;
+    uint64_t pages;
+    uint64_t stored_bytes; /* the pages on disk */
+    const char *label;
+    const char *weight; /* NULL if rows are not weighted */
+    double label_min;
+    double label_max;
+    double label_mean;
+} pgb_data_info;
+
+typedef struct pgb_feature_info {
+    size_t size;
+    const char *name;
+    uint32_t bins; /* for values; missing is one more */
+    uint32_t bits;
+    int has_missing;
+} pgb_feature_info;
+
+PGB_API void pgb_data_describe(const pgb_data *data, pgb_data_info *info);
+
+/* PGB_ERROR_USAGE past the last feature. */
+PGB_API pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index,
+                                             pgb_feature_info *info);
+
+/* Checks that a file could be written at `path`, so that a long job can fail before it starts. */
+PGB_API pgb_status pgb_check_output(const char *path, pgb_error *error);
+
+/* ---- Training -------------------------------------------------------------------------------- */
+
+/* Checks the parameters against one another and takes a device. */
+PGB_API pgb_status pgb_trainer_create(const pgb_params *params, pgb_trainer **trainer,
+                                      pgb_error *error);
+PGB_API void pgb_trainer_free(pgb_trainer *trainer);
+
+/* Adds a set to be scored after each round, before pgb_trainer_start. Its metrics are called
+ * "NAME-METRIC". The data must outlive the trainer. */
+PGB_API pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name,
+                                              const pgb_data *data, pgb_error *error);
+
+/* Checks the labels, plans memory and takes it. The data must outlive the trainer. After this or a
+ * step has failed, the trainer can only give up its model and be freed. */
+PGB_API pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_error *error);
+
+/* Boosts one round. */
+PGB_API pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error);
+
+/* The arrays are valid until the next step. */
+typedef struct pgb_progress {
+    size_t size;
+    uint64_t rounds_done;
+    uint64_t rounds; /* the `rounds` parameter */
+    double seconds;  /* of all rounds so far */
+    size_t metric_count;
+    const char *const *metric_names;
+    const double *metric_values; /* after the last round */
+} pgb_progress;
+
+PGB_API void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress);
+
+/* Writes the run's device, memory, traffic, times and metrics as JSON. */
+PGB_API pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path,
+                                           pgb_error *error);
+
+/* Copies out the model of the rounds finished so far. It holds none of the trainer's memory. */
+PGB_API pgb_status pgb_trainer_model(const pgb_trainer *trainer, pgb_model **model,
+                                     pgb_error *error);
+
+/* ---- Models and prediction ------------------------------------------------------------------- */
+
+/* Models are stored in XGBoost's JSON format. */
+PGB_API pgb_status pgb_model_save(const pgb_model *model, const char *path, pgb_error *error);
+PGB_API pgb_status pgb_model_load(const char *path, pgb_model **model, pgb_error *error);
+PGB_API void pgb_model_free(pgb_model *model);
+PGB_API size_t pgb_model_features(const pgb_model *model);
+
+/* Takes a device and copies the trees to it. The model must outlive the predictor. */
+PGB_API pgb_status pgb_predictor_create(const pgb_params *params, const pgb_model *model,
+                                        pgb_predictor **predictor, pgb_error *error);
+PGB_API void pgb_predictor_free(pgb_predictor *predictor);
+
+/* How many numbers one row's prediction has. */
+PGB_API size_t pgb_predictor_outputs(const pgb_predictor *predictor);
+
+/* Predicts `rows` rows of pgb_model_features values each, NaN for missing. Both arrays are in host
+ * memory, row after row. */
+PGB_API pgb_status pgb_predictor_run(pgb_predictor *predictor, const float *values, size_t rows,
+                                     float *predictions, pgb_error *error);
+
+/* Streams text or page files through the model, and writes CSV with a header and one row an input
+ * row. A NULL `path` is standard output. `params` says how the inputs are read. */
+PGB_API pgb_status pgb_predictor_write_csv(pgb_predictor *predictor, const pgb_params *params,
+                                           const char *const *inputs, size_t input_count,
+                                           const char *path, pgb_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

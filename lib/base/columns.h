@@ -1,0 +1,47 @@
+/* Which columns of the user's table are the features, the label and the weight. Page files and
+ * models keep this, so that another file of the same kind is read the same way. */
+#ifndef PGB_BASE_COLUMNS_H
+#define PGB_BASE_COLUMNS_H
+
+#include "base/error.h"
+
+#define PGB_NO_COLUMN UINT32_MAX
+
+struct pgb_column {
+    char *name;        /* NULL if the table had no header */
+    uint32_t position; /* from 0, or PGB_NO_COLUMN */
+};
+
+struct pgb_columns {
+    uint32_t table_width; /* dropped columns included */
+    uint32_t feature_count;
+    struct pgb_column *features;
+    struct pgb_column label;
+    struct pgb_column weight;
+};
+
+static inline bool pgb_columns_are_named(const struct pgb_columns *columns)
+{
+    return columns->features[0].name != NULL;
+}
+
+static inline bool pgb_columns_have_weight(const struct pgb_columns *columns)
+{
+    return columns->weight.position != PGB_NO_COLUMN;
+}
+
+/* Starts a table of unnamed features in order, with neither label nor weight. */
+pgb_status pgb_columns_create(struct pgb_columns *columns, uint32_t feature_count,
+                              pgb_error *error);
+pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *columns,
+                            pgb_error *error);
+void pgb_columns_close(struct pgb_columns *columns);
+
+/* `name` may be NULL. */
+pgb_status pgb_column_set(struct pgb_column *column, const char *name, uint32_t position,
+                          pgb_error *error);
+
+/* The first feature whose names differ, or PGB_NO_COLUMN. Both must have as many features. */
+uint32_t pgb_columns_first_difference(const struct pgb_columns *a, const struct pgb_columns *b);
+
+#endif

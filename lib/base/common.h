@@ -1,0 +1,55 @@
+/* Sizes and arithmetic that every layer uses, in a form that C and CUDA both compile. */
+#ifndef PGB_BASE_COMMON_H
+#define PGB_BASE_COMMON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __CUDACC__
+#define PGB_INLINE static inline __host__ __device__
+#else
+#define PGB_INLINE static inline
+#endif
+
+#define PGB_KIB ((uint64_t)1 << 10)
+#define PGB_MIB ((uint64_t)1 << 20)
+#define PGB_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+enum {
+    /* The alignment that O_DIRECT asks of addresses, offsets and lengths. */
+    PGB_SECTOR_BYTES = 4096,
+    /* A row's number fits in this many bits. With 23-bit gradients, no sum passes 2^62. */
+    PGB_ROW_BITS = 39,
+    PGB_MAX_COLUMNS = 1 << 20,
+    PGB_MAX_OUTPUTS = 1 << 16,
+};
+
+#define PGB_MAX_ROWS ((uint64_t)1 << PGB_ROW_BITS)
+
+PGB_INLINE uint64_t pgb_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+PGB_INLINE uint64_t pgb_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+PGB_INLINE uint64_t pgb_clamp(uint64_t value, uint64_t low, uint64_t high)
+{
+    return pgb_min(pgb_max(value, low), high);
+}
+
+PGB_INLINE uint64_t pgb_divide_up(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) / unit;
+}
+
+PGB_INLINE uint64_t pgb_round_up(uint64_t value, uint64_t unit)
+{
+    return pgb_divide_up(value, unit) * unit;
+}
+
+#endif

@@ -1,0 +1,32 @@
+/* Writing a JSON file. The first failure sticks, and pgb_json_finish reports it. */
+#ifndef PGB_BASE_JSON_H
+#define PGB_BASE_JSON_H
+
+#include <yajl/yajl_gen.h>
+
+#include "base/file.h"
+
+struct pgb_json {
+    struct pgb_output output;
+    yajl_gen generator;
+    pgb_status status;
+    pgb_error *error;
+};
+
+/* Opens the file and its outer object. After success, pgb_json_finish must follow. */
+pgb_status pgb_json_start(struct pgb_json *json, const char *path, bool indented, pgb_error *error);
+pgb_status pgb_json_finish(struct pgb_json *json);
+
+/* `key` is NULL inside an array. */
+void pgb_json_object(struct pgb_json *json, const char *key);
+void pgb_json_end_object(struct pgb_json *json);
+void pgb_json_array(struct pgb_json *json, const char *key);
+void pgb_json_end_array(struct pgb_json *json);
+void pgb_json_text(struct pgb_json *json, const char *key, const char *text);
+void pgb_json_integer(struct pgb_json *json, const char *key, int64_t value);
+
+/* Always a float literal, "2.0" and never "2". What is not finite becomes null. */
+void pgb_json_float(struct pgb_json *json, const char *key, float value);
+void pgb_json_double(struct pgb_json *json, const char *key, double value);
+
+#endif
