@@ -1,0 +1,101 @@
+/* A page as the trainer sees it: a run of rows, held as parallel arrays called planes. */
+#ifndef PGB_MATH_ROWS_H
+#define PGB_MATH_ROWS_H
+
+#include "base/field.h"
+
+enum pgb_plane {
+    /* Data, which comes from the page file. */
+    PGB_BINS,    /* the ELLPACK row */
+    PGB_LABELS,  /* uint8_t or float */
+    PGB_WEIGHTS, /* float */
+    /* State, which training writes. */
+    PGB_MARGINS,    /* a float an output; with several outputs, then their log-sum-exp */
+    PGB_GRADIENTS,  /* struct pgb_pair, for the tree being grown */
+    PGB_NODES,      /* uint32_t: where the row is in that tree */
+    PGB_PRIORITIES, /* uint64_t, in a sample only: see priority.h */
+    PGB_PLANE_COUNT,
+};
+
+#define PGB_PLANE(name) (1U << PGB_##name)
+#define PGB_DATA_PLANES (PGB_PLANE(BINS) | PGB_PLANE(LABELS) | PGB_PLANE(WEIGHTS))
+
+/* A run has at most this many rows, so that kernels can count them in 32 bits. */
+#define PGB_MAX_RUN_ROWS ((uint32_t)1 << 31)
+
+/* A gradient and its hessian in fixed point. */
+struct __attribute__((aligned(8))) pgb_pair {
+    int32_t gradient;
+    int32_t hessian;
+};
+
+struct pgb_rows {
+    uint64_t first_row;
+    uint32_t count;
+    uint32_t stride[PGB_PLANE_COUNT]; /* bytes a row; 0 where the data has no such plane */
+    uint8_t *plane[PGB_PLANE_COUNT];  /* in the back end's memory; NULL unless borrowed */
+};
+
+PGB_INLINE uint8_t *pgb_row_at(const struct pgb_rows *rows, int plane, uint32_t row)
+{
+    return rows->plane[plane] + (size_t)row * rows->stride[plane];
+}
+
+PGB_INLINE float pgb_row_label(const struct pgb_rows *rows, uint32_t row)
+{
+    const uint8_t *label = pgb_row_at(rows, PGB_LABELS, row);
+    return rows->stride[PGB_LABELS] == 1 ? (float)*label : *(const float *)label;
+}
+
+PGB_INLINE float pgb_row_weight(const struct pgb_rows *rows, uint32_t row)
+{
+    return rows->stride[PGB_WEIGHTS] ? ((const float *)rows->plane[PGB_WEIGHTS])[row] : 1;
+}
+
+PGB_INLINE float *pgb_row_margins(const struct pgb_rows *rows, uint32_t row)
+{
+    return (float *)pgb_row_at(rows, PGB_MARGINS, row);
+}
+
+PGB_INLINE float *pgb_weights(const struct pgb_rows *rows)
+{
+    return (float *)rows->plane[PGB_WEIGHTS];
+}
+
+PGB_INLINE struct pgb_pair *pgb_pairs(const struct pgb_rows *rows)
+{
+    return (struct pgb_pair *)rows->plane[PGB_GRADIENTS];
+}
+
+PGB_INLINE uint32_t *pgb_nodes(const struct pgb_rows *rows)
+{
+    return (uint32_t *)rows->plane[PGB_NODES];
+}
+
+PGB_INLINE uint64_t *pgb_priorities(const struct pgb_rows *rows)
+{
+    return (uint64_t *)rows->plane[PGB_PRIORITIES];
+}
+
+/* The row's number in the whole data set. A sampled row carries it in its priority. */
+PGB_INLINE uint64_t pgb_row_number(const struct pgb_rows *rows, uint32_t row)
+{
+    if (rows->stride[PGB_PRIORITIES])
+        return pgb_priorities(rows)[row] % PGB_MAX_ROWS;
+    return rows->first_row + row;
+}
+
+/* Up to `most` rows, from `first` on. */
+PGB_INLINE struct pgb_rows pgb_rows_slice(const struct pgb_rows *rows, uint32_t first,
+                                          uint64_t most)
+{
+    struct pgb_rows slice = *rows;
+    slice.first_row += first;
+    slice.count = (uint32_t)pgb_min(most, rows->count - first);
+    for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
+        if (rows->plane[plane])
+            slice.plane[plane] = pgb_row_at(rows, plane, first);
+    return slice;
+}
+
+#endif

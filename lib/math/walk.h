@@ -1,0 +1,93 @@
+/* Walking a row down a tree: on bins while training, on the user's values when predicting.
+ * In both, a right child follows its left sibling, and `left` 0 marks a leaf. */
+#ifndef PGB_MATH_WALK_H
+#define PGB_MATH_WALK_H
+
+#include "math/loss.h"
+
+enum {
+    PGB_NO_BUILD = UINT16_MAX
+};
+
+/* A node, compiled for one page file's row layout. */
+struct __attribute__((aligned(16))) pgb_route {
+    uint32_t left;
+    uint32_t operand; /* the feature's first bit; in a leaf, the bits of its value */
+    uint16_t first_right;
+    uint16_t missing_code;
+    uint8_t bits;
+    uint8_t missing_left;
+    uint16_t build; /* in a growing tree, the histogram that this leaf's rows go to */
+};
+
+/* What brings a row's margins up to date. */
+struct pgb_update {
+    struct pgb_task task;
+    const struct pgb_route *routes; /* output k's root is routes[k]; NULL before the first trees */
+    float base_margin;
+};
+
+struct __attribute__((aligned(16))) pgb_node {
+    uint32_t left; /* counted from the tree's root */
+    uint32_t feature;
+    float value; /* smaller values go left; in a leaf, what it adds to the margin */
+    uint32_t missing_left;
+};
+
+struct pgb_tree {
+    uint64_t root; /* in the model's array of nodes */
+    uint32_t node_count;
+    uint32_t output;
+};
+
+PGB_INLINE uint32_t pgb_route_to_leaf(const struct pgb_route *routes, uint32_t node,
+                                      const uint8_t *bins)
+{
+    for (struct pgb_route route = routes[node]; route.left; route = routes[node]) {
+        const uint32_t code = pgb_read_code(bins, route.operand, route.bits);
+        /* The missing code is above every bin, so it goes right unless it is sent left. */
+        const bool sent_left = (code == route.missing_code) & route.missing_left;
+        node = route.left + ((code >= route.first_right) & !sent_left);
+    }
+    return node;
+}
+
+/* Moves a row on to its leaf in the growing tree, and returns that leaf's build. */
+PGB_INLINE uint32_t pgb_row_descend(const struct pgb_rows *rows, uint32_t row,
+                                    const struct pgb_route *routes)
+{
+    uint32_t *node = &pgb_nodes(rows)[row];
+    *node = pgb_route_to_leaf(routes, *node, pgb_row_at(rows, PGB_BINS, row));
+    return routes[*node].build;
+}
+
+PGB_INLINE void pgb_row_update(const struct pgb_rows *rows, uint32_t row,
+                               const struct pgb_update *update)
+{
+    const uint8_t *bins = pgb_row_at(rows, PGB_BINS, row);
+    float *margins = pgb_row_margins(rows, row);
+    const uint32_t outputs = update->task.outputs;
+    for (uint32_t output = 0; output < outputs; output++) {
+        if (update->routes) {
+            const uint32_t leaf = pgb_route_to_leaf(update->routes, output, bins);
+            margins[output] += pgb_bits_float(update->routes[leaf].operand);
+        } else {
+            margins[output] = update->base_margin;
+        }
+    }
+    if (outputs > 1)
+        margins[outputs] = pgb_log_sum_exp(margins, outputs);
+}
+
+PGB_INLINE float pgb_tree_value(const struct pgb_node *root, const float *values)
+{
+    struct pgb_node node = *root;
+    while (node.left) {
+        const float value = values[node.feature];
+        const bool left = (value < node.value) | (isnan(value) & node.missing_left);
+        node = root[node.left + !left];
+    }
+    return node.value;
+}
+
+#endif
