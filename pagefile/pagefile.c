@@ -1,0 +1,86 @@
+/* The index of a page file in memory, which the reader and the writer both build by these rules. */
+#include "pagefile/pagefile.h"
+
+#include "pagefile/metadata.h"
+
+uint64_t pgb_image_offset(const struct pgb_schema *schema, uint64_t rows, int section)
+{
+    uint64_t offset = 0;
+    for (int before = 0; before < section; before++)
+        offset += pgb_round_up(rows * schema->stride[before], PGB_SECTOR_BYTES);
+    return offset;
+}
+
+pgb_status pgb_pagefile_open(struct pgb_pagefile *pagefile, const char *path, pgb_error *error)
+{
+    PGB_TRY(pgb_file_open(&pagefile->file, path, error));
+    PGB_TRY(pgb_metadata_read(pagefile, error));
+    pgb_file_bypass_cache(&pagefile->file, true);
+    return PGB_OK;
+}
+
+void pgb_pagefile_close(struct pgb_pagefile *pagefile)
+{
+    pgb_file_close(&pagefile->file);
+    pgb_schema_close(&pagefile->schema);
+    free(pagefile->pages);
+    free(pagefile->blocks);
+    *pagefile = (struct pgb_pagefile){0};
+}
+
+pgb_status pgb_check_same_cuts(const struct pgb_pagefile *pagefile, const struct pgb_pagefile *like,
+                               pgb_error *error)
+{
+    if (pgb_schema_same_cuts(&pagefile->schema, &like->schema))
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "%s has other features or cuts than the training data; pack it again with "
+                    "--like, or give its text file",
+                    pagefile->file.name);
+}
+
+uint64_t pgb_pagefile_first_row(const struct pgb_pagefile *pagefile, uint64_t page)
+{
+    return page < pagefile->page_count ? pagefile->pages[page].first_row : pagefile->rows;
+}
+
+uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
+{
+    const struct pgb_schema *schema = &pagefile->schema;
+    const uint64_t feature_bytes =
+        sizeof(struct pgb_column) + sizeof(struct pgb_field) + schema->max_bin * sizeof(float);
+    return schema->columns.feature_count * feature_bytes +
+           pagefile->page_count * sizeof(struct pgb_page) +
+           pagefile->block_count * sizeof(struct pgb_block);
+}
+
+pgb_status pgb_pagefile_add_page(struct pgb_pagefile *pagefile, uint32_t rows, pgb_error *error)
+{
+    PGB_TRY(pgb_grow(&pagefile->pages, &pagefile->page_capacity, pagefile->page_count + 1,
+                     sizeof *pagefile->pages, error));
+    struct pgb_page *page = &pagefile->pages[pagefile->page_count++];
+    *page = (struct pgb_page){
+        .first_row = pagefile->rows, .first_block = pagefile->block_count, .rows = rows};
+    pagefile->rows += rows;
+    pagefile->most_page_rows = (uint32_t)pgb_max(pagefile->most_page_rows, rows);
+
+    for (int section = 0; section < PGB_SECTION_COUNT; section++) {
+        const uint64_t start = pgb_image_offset(&pagefile->schema, rows, section);
+        const uint64_t bytes = (uint64_t)rows * pagefile->schema.stride[section];
+        for (uint64_t done = 0; done < bytes; done += PGB_BLOCK_BYTES, page->blocks++) {
+            PGB_TRY(pgb_grow(&pagefile->blocks, &pagefile->block_capacity,
+                             pagefile->block_count + 1, sizeof *pagefile->blocks, error));
+            pagefile->blocks[pagefile->block_count++] = (struct pgb_block){
+                .raw_bytes = (uint32_t)pgb_min(PGB_BLOCK_BYTES, bytes - done),
+                .image_offset = (uint32_t)(start + done),
+            };
+        }
+    }
+    return PGB_OK;
+}
+
+void pgb_pagefile_place_block(struct pgb_pagefile *pagefile, struct pgb_block *block)
+{
+    block->offset = pagefile->pages_offset + pagefile->pages_bytes;
+    pagefile->pages_bytes += pgb_round_up(block->stored_bytes, PGB_SECTOR_BYTES);
+}

@@ -1,0 +1,78 @@
+/* An open page file: its schema and its index. docs/page-file.md specifies the format.
+ *
+ *     | preamble, header | page 0 | page 1 | ... | index |
+ *     page:  | blocks of bins | blocks of labels | blocks of weights |
+ *
+ * Every block starts on a sector, and is stored raw or as one LZ4 block. */
+#ifndef PGB_PAGEFILE_PAGEFILE_H
+#define PGB_PAGEFILE_PAGEFILE_H
+
+#include "base/file.h"
+#include "pagefile/schema.h"
+
+enum {
+    PGB_PAGEFILE_VERSION = 1,
+    PGB_BLOCK_BYTES = 1 << 20,
+    PGB_MAX_PAGE_BYTES = 1 << 30,
+};
+
+struct pgb_block {
+    uint64_t offset;
+    uint64_t checksum; /* of the stored bytes */
+    uint32_t stored_bytes;
+    uint32_t raw_bytes;    /* equal to `stored_bytes` if it is stored raw */
+    uint32_t image_offset; /* where it belongs in its page's image */
+};
+
+struct pgb_page {
+    uint64_t first_row;
+    uint64_t first_block;
+    uint32_t rows;
+    uint32_t blocks;
+};
+
+struct pgb_pagefile {
+    struct pgb_file file;
+    struct pgb_schema schema;
+    struct pgb_label_summary labels;
+    uint64_t rows;
+    uint32_t most_page_rows;
+    uint64_t pages_offset;
+    uint64_t pages_bytes;
+    struct pgb_page *pages;
+    size_t page_count;
+    size_t page_capacity;
+    struct pgb_block *blocks;
+    size_t block_count;
+    size_t block_capacity;
+};
+
+/* The public handle. */
+struct pgb_data {
+    struct pgb_pagefile pagefile;
+};
+
+/* A page's image is its decoded sections, each padded to whole sectors. This is where `section`
+ * starts in the image of a page of `rows` rows; PGB_SECTION_COUNT gives the image's size. */
+uint64_t pgb_image_offset(const struct pgb_schema *schema, uint64_t rows, int section);
+
+/* Whether `path` is a regular file that starts as a page file does. */
+bool pgb_is_pagefile(const char *path);
+pgb_status pgb_pagefile_open(struct pgb_pagefile *pagefile, const char *path, pgb_error *error);
+void pgb_pagefile_close(struct pgb_pagefile *pagefile);
+
+/* Refuses a file whose bins do not mean what `like`'s do. */
+pgb_status pgb_check_same_cuts(const struct pgb_pagefile *pagefile, const struct pgb_pagefile *like,
+                               pgb_error *error);
+
+/* The row that `page` starts with; for the page after the last, the number of rows. */
+uint64_t pgb_pagefile_first_row(const struct pgb_pagefile *pagefile, uint64_t page);
+
+/* The heap memory that the schema and the index take. */
+uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile);
+
+/* Extends the index by a page, whose blocks pgb_pagefile_place_block must then place in order. */
+pgb_status pgb_pagefile_add_page(struct pgb_pagefile *pagefile, uint32_t rows, pgb_error *error);
+void pgb_pagefile_place_block(struct pgb_pagefile *pagefile, struct pgb_block *block);
+
+#endif
