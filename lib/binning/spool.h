@@ -1,0 +1,47 @@
+/* Holds rows on scratch until their cuts are known, so that the input is read and parsed once.
+ * A block keeps each column together, so one feature can be read back without the others:
+ *
+ *     | feature 0 | feature 1 | ... | labels | weights |      `block_rows` floats each
+ */
+#ifndef PGB_BINNING_SPOOL_H
+#define PGB_BINNING_SPOOL_H
+
+#include "base/file.h"
+#include "input/input.h"
+
+struct pgb_spool {
+    struct pgb_file file;
+    uint32_t features;
+    uint32_t column_count;
+    uint32_t block_rows;
+    uint64_t rows;
+    uint64_t *present; /* for each feature, the rows where it is not missing */
+    float *block;
+};
+
+uint32_t pgb_spool_block_rows(const struct pgb_columns *columns);
+uint64_t pgb_spool_bytes(const struct pgb_columns *columns);
+
+pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *columns,
+                          const char *folder, pgb_error *error);
+pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *batch,
+                            pgb_error *error);
+
+/* Ends the appending, and allows reading. */
+pgb_status pgb_spool_seal(struct pgb_spool *spool, pgb_error *error);
+uint32_t pgb_spool_rows_in(const struct pgb_spool *spool, uint64_t block);
+
+/* Reads one column of one block. Any thread may call it. */
+pgb_status pgb_spool_read(const struct pgb_spool *spool, uint64_t block, uint32_t column,
+                          float *values, pgb_error *error);
+
+/* Reads a whole block, for pgb_spool_column. */
+pgb_status pgb_spool_load(struct pgb_spool *spool, uint64_t block, pgb_error *error);
+void pgb_spool_close(struct pgb_spool *spool);
+
+static inline float *pgb_spool_column(const struct pgb_spool *spool, uint32_t column)
+{
+    return spool->block + (size_t)column * spool->block_rows;
+}
+
+#endif

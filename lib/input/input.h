@@ -1,0 +1,41 @@
+/* Reading the user's tables. Every format pushes the same batches into a sink. */
+#ifndef PGB_INPUT_INPUT_H
+#define PGB_INPUT_INPUT_H
+
+#include "base/columns.h"
+#include "params/params.h"
+
+/* Rows from one file. Values are finite or NaN, labels finite, and weights finite and not negative.
+ */
+struct pgb_batch {
+    size_t rows;
+    float *values; /* row after row */
+    float *labels;
+    float *weights; /* meaningful only if the columns have a weight */
+    uint64_t *lines;
+    const char *source;
+    uint32_t label_position;
+};
+
+struct pgb_sink {
+    /* Called once, before the first batch. May be NULL. */
+    pgb_status (*begin)(void *context, const struct pgb_columns *columns, pgb_error *error);
+    pgb_status (*take)(void *context, const struct pgb_batch *batch, pgb_error *error);
+    void *context;
+};
+
+struct pgb_input {
+    const struct pgb_params *params;
+    const struct pgb_columns *like; /* the columns to find, or NULL to take what the file has */
+    bool labelled;                  /* if not, labels and weights are passed over */
+    struct pgb_sink sink;
+};
+
+/* What reading holds, whatever the file's length, for a table of usual width. */
+#define PGB_INPUT_BYTES (2 * PGB_MIB)
+
+/* Reads CSV or TSV files as one table. */
+pgb_status pgb_read_tables(const struct pgb_input *input, const char *const *paths, size_t count,
+                           pgb_error *error);
+
+#endif

@@ -1,0 +1,35 @@
+/* The table that drives parsing, validation, help and the reference page. */
+#ifndef PGB_PARAMS_TABLE_H
+#define PGB_PARAMS_TABLE_H
+
+#include "params/params.h"
+
+enum pgb_param_kind {
+    PGB_KIND_TEXT,    /* char * */
+    PGB_KIND_COUNT,   /* uint64_t */
+    PGB_KIND_SIZE,    /* uint64_t, in bytes */
+    PGB_KIND_REAL,    /* double */
+    PGB_KIND_CHOICE,  /* int */
+    PGB_KIND_CHOICES, /* struct pgb_choices */
+    PGB_KIND_DEVICE,  /* int */
+};
+
+struct pgb_param {
+    const char *name;
+    size_t offset;
+    enum pgb_param_kind kind;
+    unsigned jobs;
+    const char *default_value;
+    const char *help;
+    const char *alias;
+    double least;
+    double most;
+    bool above_least;                 /* `least` itself is out of range */
+    const char *(*choice)(int index); /* NULL past the last */
+    const char *form;                 /* what a text names */
+};
+
+extern const struct pgb_param pgb_param_table[];
+extern const size_t pgb_param_count;
+
+#endif

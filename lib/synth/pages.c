@@ -1,0 +1,107 @@
+/* The reference workload as a page file. Its cuts are the normal's own quantiles, so rows are
+ * binned as they are made, and files of any seed can validate one another. */
+#include <stdatomic.h>
+
+#include "binning/cuts.h"
+#include "binning/pack.h"
+#include "pagefile/writer.h"
+#include "synth/workload.h"
+
+enum {
+    TILE_BYTES = 1 << 17
+};
+
+struct job {
+    const struct pgb_workload *workload;
+    struct pgb_pagefile pagefile;
+    struct pgb_writer writer;
+    struct pgb_blank_page page;
+    size_t tile_rows;
+    uint8_t bin_of_level[PGB_LEVELS];
+    atomic_uint_least64_t ones;
+};
+
+static pgb_status describe(struct job *job, uint32_t max_bin, pgb_error *error)
+{
+    const struct pgb_workload *workload = job->workload;
+    struct pgb_schema *schema = &job->pagefile.schema;
+    PGB_TRY(pgb_columns_create(&schema->columns, workload->features, error));
+    PGB_TRY(pgb_column_set(&schema->columns.label, "y", schema->columns.table_width++, error));
+    PGB_TRY(pgb_schema_allocate(schema, max_bin, error));
+
+    float cuts[PGB_BYTE_VALUES];
+    const uint16_t bins = pgb_cut_sorted(workload->value, PGB_LEVELS, max_bin - 1, cuts);
+    for (uint32_t level = 0; level < PGB_LEVELS; level++)
+        job->bin_of_level[level] = (uint8_t)pgb_find_bin(cuts, bins, workload->value[level]);
+    for (uint32_t feature = 0; feature < workload->features; feature++) {
+        char name[16];
+        snprintf(name, sizeof name, "f%u", feature);
+        PGB_TRY(pgb_column_set(&schema->columns.features[feature], name, feature, error));
+        memcpy(pgb_schema_cuts(schema, feature), cuts, bins * sizeof *cuts);
+        schema->fields[feature].bins = bins;
+    }
+    pgb_schema_lay_out(schema, true);
+    return PGB_OK;
+}
+
+static void fill_tile(void *context, size_t tile, unsigned worker)
+{
+    struct job *job = context;
+    const size_t stride = job->pagefile.schema.stride[PGB_SECTION_BINS];
+    const uint32_t bits = job->pagefile.schema.fields[0].bits;
+    const uint32_t features = job->workload->features;
+    const size_t first = tile * job->tile_rows;
+    const size_t rows = pgb_min(job->tile_rows, job->page.rows - first);
+    uint8_t *bins = job->page.section[PGB_SECTION_BINS] + first * stride;
+    uint8_t *labels = job->page.section[PGB_SECTION_LABELS] + first;
+    uint64_t ones = 0;
+    memset(bins, 0, rows * stride);
+    for (size_t row = 0; row < rows; row++, bins += stride) {
+        const uint16_t *levels = pgb_workload_row(job->workload, job->page.first_row + first + row,
+                                                  worker, &labels[row]);
+        for (uint32_t feature = 0, bit = 0; feature < features; feature++, bit += bits)
+            bins[bit / 8] |= (uint8_t)(job->bin_of_level[levels[feature]] << bit % 8);
+        ones += labels[row];
+    }
+    job->ones += ones;
+}
+
+static pgb_status write_pages(struct job *job, const struct pgb_params *params,
+                              const struct pgb_file *file, pgb_error *error)
+{
+    const struct pgb_workload *workload = job->workload;
+    struct pgb_pagefile *pagefile = &job->pagefile;
+    PGB_TRY(describe(job, pgb_pack_max_bin(params), error));
+    const uint64_t page_bytes = pgb_pack_page_bytes(params, workload->budget_bytes);
+    const uint64_t writer_bytes = pgb_writer_bytes(&pagefile->schema, workload->rows, page_bytes);
+    PGB_TRY(pgb_workload_check_budget(workload,
+                                      writer_bytes + 2 * pgb_pagefile_held_bytes(pagefile), error));
+    PGB_TRY(pgb_writer_open(&job->writer, pagefile, file, workload->pool, workload->rows,
+                            page_bytes, error));
+
+    job->tile_rows = pgb_divide_up(TILE_BYTES, pagefile->schema.stride[PGB_SECTION_BINS]);
+    while ((job->page = pgb_writer_blank_page(&job->writer)).rows > 0) {
+        pgb_pool_run(workload->pool, pgb_divide_up(job->page.rows, job->tile_rows), fill_tile, job);
+        PGB_TRY(pgb_writer_put_page(&job->writer, error));
+    }
+    pagefile->labels = (struct pgb_label_summary){
+        .least = {job->ones == workload->rows ? 1 : 0, "a generated row"},
+        .greatest = {job->ones > 0 ? 1 : 0, "a generated row"},
+        .weighted_sum = (double)job->ones,
+        .weight_sum = (double)workload->rows,
+    };
+    return pgb_writer_finish(&job->writer, error);
+}
+
+pgb_status pgb_synth_pages(const struct pgb_workload *workload, const struct pgb_params *params,
+                           const struct pgb_file *file, pgb_error *error)
+{
+    struct job *job = NULL;
+    PGB_TRY(PGB_NEW(job, 1, error));
+    job->workload = workload;
+    const pgb_status status = write_pages(job, params, file, error);
+    pgb_writer_close(&job->writer);
+    pgb_pagefile_close(&job->pagefile);
+    free(job);
+    return status;
+}

@@ -1,0 +1,47 @@
+/* The reference workload: standard normal features x, and a label that is 1 with probability
+ *
+ *     sigmoid( sum over j = 0, 4, ... 20 of
+ *              ((x[j] + 1)(x[j+1] + 1) - 1 + sin(2 x[j+2]) + x[j+3] / 2) / (1 + j / 4) )
+ *
+ * A feature is one of 65,536 equally likely levels, so its value, bin and text are table look-ups.
+ * A row depends on the seed and its number alone, and any thread can make any row. */
+#ifndef PGB_SYNTH_WORKLOAD_H
+#define PGB_SYNTH_WORKLOAD_H
+
+#include "base/file.h"
+#include "base/pool.h"
+#include "params/params.h"
+
+enum {
+    PGB_LEVELS = 1 << 16
+};
+
+struct pgb_workload {
+    uint64_t rows;
+    uint32_t features;
+    uint64_t sequence;
+    uint64_t budget_bytes;
+    float value[PGB_LEVELS]; /* ascending */
+    float sine[PGB_LEVELS];  /* of twice the value */
+    struct pgb_pool *pool;
+    uint16_t *levels; /* a row for each worker */
+};
+
+pgb_status pgb_workload_open(struct pgb_workload *workload, const struct pgb_params *params,
+                             pgb_error *error);
+void pgb_workload_close(struct pgb_workload *workload);
+
+/* Refuses if the workload and a writer's `bytes` pass the host budget. */
+pgb_status pgb_workload_check_budget(const struct pgb_workload *workload, uint64_t bytes,
+                                     pgb_error *error);
+
+/* Returns the features' levels, which last until this worker's next row. */
+const uint16_t *pgb_workload_row(const struct pgb_workload *workload, uint64_t row, unsigned worker,
+                                 uint8_t *label);
+
+pgb_status pgb_synth_pages(const struct pgb_workload *workload, const struct pgb_params *params,
+                           const struct pgb_file *file, pgb_error *error);
+pgb_status pgb_synth_text(const struct pgb_workload *workload, char delimiter,
+                          struct pgb_output *output, pgb_error *error);
+
+#endif
