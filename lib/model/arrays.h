@@ -1,0 +1,37 @@
+/* The arrays that make a tree in XGBoost's JSON, one element a node. */
+#ifndef PGB_MODEL_ARRAYS_H
+#define PGB_MODEL_ARRAYS_H
+
+#include <stdbool.h>
+
+enum pgb_tree_array {
+    PGB_BASE_WEIGHTS,
+    PGB_DEFAULT_LEFT,
+    PGB_LEFT_CHILDREN,
+    PGB_LOSS_CHANGES,
+    PGB_PARENTS,
+    PGB_RIGHT_CHILDREN,
+    PGB_SPLIT_CONDITIONS,
+    PGB_SPLIT_INDICES,
+    PGB_SPLIT_TYPE,
+    PGB_SUM_HESSIAN,
+    PGB_TREE_ARRAY_COUNT,
+};
+
+static const struct {
+    const char *key;
+    bool holds_floats;
+} pgb_tree_arrays[PGB_TREE_ARRAY_COUNT] = {
+    [PGB_BASE_WEIGHTS] = {"base_weights", true},
+    [PGB_DEFAULT_LEFT] = {"default_left", false},
+    [PGB_LEFT_CHILDREN] = {"left_children", false},
+    [PGB_LOSS_CHANGES] = {"loss_changes", true},
+    [PGB_PARENTS] = {"parents", false},
+    [PGB_RIGHT_CHILDREN] = {"right_children", false},
+    [PGB_SPLIT_CONDITIONS] = {"split_conditions", true},
+    [PGB_SPLIT_INDICES] = {"split_indices", false},
+    [PGB_SPLIT_TYPE] = {"split_type", false},
+    [PGB_SUM_HESSIAN] = {"sum_hessian", true},
+};
+
+#endif

@@ -1,0 +1,45 @@
+/* Objectives and metrics, under XGBoost's names. */
+#include "model/objective.h"
+
+const struct pgb_objective_row pgb_objectives[PGB_OBJECTIVE_COUNT] = {
+    [PGB_SQUARED_ERROR] = {"reg:squarederror", PGB_ANY_NUMBER, PGB_RMSE},
+    [PGB_LOGISTIC] = {"binary:logistic", PGB_PROBABILITY, PGB_LOGLOSS},
+    [PGB_SOFTPROB] = {"multi:softprob", PGB_CLASS, PGB_MLOGLOSS},
+};
+
+const struct pgb_metric_row pgb_metrics[PGB_METRIC_COUNT] = {
+    [PGB_RMSE] = {"rmse", 1 << PGB_ANY_NUMBER | 1 << PGB_PROBABILITY, true},
+    [PGB_MAE] = {"mae", 1 << PGB_ANY_NUMBER | 1 << PGB_PROBABILITY, false},
+    [PGB_LOGLOSS] = {"logloss", 1 << PGB_PROBABILITY, false},
+    [PGB_ERROR_RATE] = {"error", 1 << PGB_PROBABILITY, false},
+    [PGB_MLOGLOSS] = {"mlogloss", 1 << PGB_CLASS, false},
+    [PGB_MERROR] = {"merror", 1 << PGB_CLASS, false},
+};
+
+const char *pgb_objective_name(int objective)
+{
+    return objective < PGB_OBJECTIVE_COUNT ? pgb_objectives[objective].name : NULL;
+}
+
+const char *pgb_metric_name(int metric)
+{
+    return metric < PGB_METRIC_COUNT ? pgb_metrics[metric].name : NULL;
+}
+
+float pgb_nearest_probability(float score)
+{
+    return pgb_at_most(pgb_at_least(score, 1e-6F), 1 - 1e-6F);
+}
+
+bool pgb_is_base_score(enum pgb_objective objective, float score)
+{
+    return pgb_objectives[objective].labels == PGB_PROBABILITY ? score > 0 && score < 1
+                                                               : isfinite(score);
+}
+
+float pgb_base_margin(enum pgb_objective objective, float score)
+{
+    if (pgb_objectives[objective].labels != PGB_PROBABILITY)
+        return score;
+    return -pgb_log(1 / pgb_nearest_probability(score) - 1);
+}

@@ -1,0 +1,39 @@
+/* The tables of objectives and metrics. Their arithmetic is in math/loss.h. */
+#ifndef PGB_MODEL_OBJECTIVE_H
+#define PGB_MODEL_OBJECTIVE_H
+
+#include "math/loss.h"
+
+enum pgb_label_kind {
+    PGB_ANY_NUMBER,
+    PGB_PROBABILITY, /* from 0 to 1; the margin is its logit */
+    PGB_CLASS,       /* whole, from 0; each class has an output */
+};
+
+struct pgb_objective_row {
+    const char *name;
+    enum pgb_label_kind labels;
+    enum pgb_metric default_metric;
+};
+
+struct pgb_metric_row {
+    const char *name;
+    unsigned label_kinds; /* a bit for each kind that it can score */
+    bool takes_root;      /* of the weighted mean */
+};
+
+extern const struct pgb_objective_row pgb_objectives[PGB_OBJECTIVE_COUNT];
+extern const struct pgb_metric_row pgb_metrics[PGB_METRIC_COUNT];
+
+/* NULL past the last. */
+const char *pgb_objective_name(int objective);
+const char *pgb_metric_name(int metric);
+
+/* Clips to the range that XGBoost takes logits in. */
+float pgb_nearest_probability(float score);
+
+/* Whether a model can start from this prediction, and the margin that stands for it. */
+bool pgb_is_base_score(enum pgb_objective objective, float score);
+float pgb_base_margin(enum pgb_objective objective, float score);
+
+#endif
