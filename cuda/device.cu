@@ -1,0 +1,167 @@
+/* Opening a GPU; its memory, streams and events. */
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/number.h"
+#include "gpu.cuh"
+
+extern "C" {
+#include "base/error.h"
+}
+
+namespace
+{
+
+void close_gpu(pgb_backend *self)
+{
+    Gpu &gpu = enter(self);
+    for (cudaEvent_t fence : gpu.fences)
+        if (fence)
+            cudaEventDestroy(fence);
+    for (cudaStream_t queue : gpu.queues)
+        if (queue)
+            cudaStreamDestroy(queue);
+    free(&gpu);
+}
+
+pgb_status allocate(pgb_backend *self, uint64_t bytes, void **memory, pgb_error *error)
+{
+    enter(self);
+    const cudaError_t result = cudaMalloc(memory, bytes);
+    if (result == cudaSuccess)
+        return PGB_OK;
+    *memory = nullptr;
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    cudaMemGetInfo(&free_bytes, &total_bytes);
+    return PGB_FAIL(error, PGB_ERROR_MEMORY,
+                    "cannot take %s on %s, which has %s free (%s); lower --gpu-memory",
+                    pgb_size_text(bytes).text, self->name, pgb_size_text(free_bytes).text,
+                    cudaGetErrorString(result));
+}
+
+void release(pgb_backend *self, void *memory)
+{
+    enter(self).check(cudaFree(memory));
+}
+
+pgb_status pin(pgb_backend *self, void *host, uint64_t bytes, pgb_error *error)
+{
+    enter(self);
+    const cudaError_t result = cudaHostRegister(host, bytes, cudaHostRegisterDefault);
+    if (result == cudaSuccess)
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_MEMORY,
+                    "cannot pin %s of host memory (%s); lower --host-memory",
+                    pgb_size_text(bytes).text, cudaGetErrorString(result));
+}
+
+void unpin(pgb_backend *self, void *host)
+{
+    enter(self).check(cudaHostUnregister(host));
+}
+
+uint64_t scratch_bytes(const pgb_backend *, uint32_t histograms)
+{
+    return pgb_max(pgb_cuda_sort_scratch_bytes(histograms),
+                   pgb_cuda_search_scratch_bytes(histograms));
+}
+
+void copy(pgb_backend *self, pgb_queue queue, void *to, const void *from, uint64_t bytes)
+{
+    Gpu &gpu = enter(self);
+    if (bytes > 0)
+        gpu.check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.queues[queue]));
+}
+
+void signal_fence(pgb_backend *self, pgb_queue queue, unsigned fence)
+{
+    Gpu &gpu = enter(self);
+    gpu.check(cudaEventRecord(gpu.fences[fence], gpu.queues[queue]));
+}
+
+void await_fence(pgb_backend *self, pgb_queue queue, unsigned fence)
+{
+    Gpu &gpu = enter(self);
+    gpu.check(cudaStreamWaitEvent(gpu.queues[queue], gpu.fences[fence], 0));
+}
+
+pgb_status finish(pgb_backend *self, pgb_queue queue, pgb_error *error)
+{
+    Gpu &gpu = enter(self);
+    gpu.check(cudaStreamSynchronize(gpu.queues[queue]));
+    if (gpu.failure == cudaSuccess)
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_DEVICE,
+                    "%s failed: %s; check the GPU with nvidia-smi, or pass --device cpu",
+                    self->name, cudaGetErrorString(gpu.failure));
+}
+
+void zero(pgb_backend *self, void *memory, uint64_t bytes)
+{
+    Gpu &gpu = enter(self);
+    gpu.check(cudaMemsetAsync(memory, 0, bytes, gpu.queues[PGB_COMPUTE]));
+}
+
+void set_up(Gpu &gpu)
+{
+    pgb_backend &self = gpu.backend;
+    self.ops.close = close_gpu;
+    self.ops.allocate = allocate;
+    self.ops.release = release;
+    self.ops.pin = pin;
+    self.ops.unpin = unpin;
+    self.ops.scratch_bytes = scratch_bytes;
+    self.ops.copy = copy;
+    self.ops.signal = signal_fence;
+    self.ops.await = await_fence;
+    self.ops.finish = finish;
+    self.ops.zero = zero;
+    self.lease_slots = PGB_MAX_LEASE_SLOTS;
+    self.is_gpu = true;
+
+    cudaDeviceProp properties{};
+    gpu.check(cudaGetDeviceProperties(&properties, gpu.device));
+    gpu.multiprocessors = (unsigned)properties.multiProcessorCount;
+    snprintf(self.name, sizeof self.name, "cuda:%d", gpu.device);
+    snprintf(self.description, sizeof self.description, "%s", properties.name);
+    for (cudaStream_t &queue : gpu.queues)
+        gpu.check(cudaStreamCreateWithFlags(&queue, cudaStreamNonBlocking));
+    for (cudaEvent_t &fence : gpu.fences)
+        gpu.check(cudaEventCreateWithFlags(&fence, cudaEventDisableTiming));
+    pgb_cuda_row_ops(gpu);
+    pgb_cuda_sample_ops(gpu);
+    pgb_cuda_histogram_ops(gpu);
+    pgb_cuda_split_ops(gpu);
+
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    gpu.check(cudaMemGetInfo(&free_bytes, &total_bytes));
+    self.free_bytes = free_bytes;
+}
+
+} // namespace
+
+pgb_status pgb_cuda_open(int device, pgb_backend **backend, pgb_error *error)
+{
+    *backend = nullptr;
+    int driver_version = 0;
+    if (cudaDriverGetVersion(&driver_version) != cudaSuccess || driver_version == 0)
+        return PGB_FAIL(error, PGB_ERROR_DEVICE, "no NVIDIA driver is installed");
+    cudaError_t failure = cudaSetDevice(device);
+    if (failure == cudaSuccess) {
+        Gpu *gpu = static_cast<Gpu *>(calloc(1, sizeof(Gpu)));
+        if (!gpu)
+            return PGB_OUT_OF_MEMORY(error);
+        gpu->device = device;
+        set_up(*gpu);
+        failure = gpu->failure;
+        if (failure == cudaSuccess) {
+            *backend = &gpu->backend;
+            return PGB_OK;
+        }
+        close_gpu(&gpu->backend);
+    }
+    return PGB_FAIL(error, PGB_ERROR_DEVICE, "cuda:%d cannot be used (%s)", device,
+                    cudaGetErrorString(failure));
+}

@@ -1,0 +1,94 @@
+/* The CUDA back end's state, and how its files launch kernels. */
+#ifndef PGB_CUDA_GPU_CUH
+#define PGB_CUDA_GPU_CUH
+
+#include <cuda_runtime.h>
+
+#include "backend/backend.h"
+
+constexpr unsigned WARP = 32;
+constexpr unsigned BLOCK_THREADS = 256;
+
+struct Gpu {
+    pgb_backend backend;
+    int device;
+    unsigned multiprocessors;
+    unsigned histogram_blocks; /* that the whole device runs at once */
+    cudaStream_t queues[PGB_QUEUE_COUNT];
+    cudaEvent_t fences[PGB_FENCE_COUNT];
+    cudaError_t failure; /* the first */
+
+    void check(cudaError_t result)
+    {
+        if (failure == cudaSuccess)
+            failure = result;
+    }
+
+    template <typename... Parameters, typename... Arguments>
+    void launch(void (*kernel)(Parameters...), dim3 blocks, unsigned threads, size_t shared_bytes,
+                Arguments... arguments)
+    {
+        cudaLaunchConfig_t config{};
+        config.gridDim = blocks;
+        config.blockDim = threads;
+        config.dynamicSmemBytes = shared_bytes;
+        config.stream = queues[PGB_COMPUTE];
+        if (failure == cudaSuccess && blocks.x > 0)
+            check(cudaLaunchKernelEx(&config, kernel, arguments...));
+    }
+
+    /* A thread for each of `count` items. */
+    template <typename Kernel, typename... Arguments>
+    void launch_each(Kernel kernel, uint64_t count, Arguments... arguments)
+    {
+        launch(kernel, (unsigned)pgb_divide_up(count, BLOCK_THREADS), BLOCK_THREADS, 0,
+               arguments...);
+    }
+
+    /* Just enough blocks to fill the device, for kernels that loop and then merge a result. */
+    unsigned filling_blocks(uint64_t count) const
+    {
+        return (unsigned)pgb_min(pgb_divide_up(count, BLOCK_THREADS), 8 * multiprocessors);
+    }
+};
+
+/* The current device belongs to the calling thread, and callers may change threads. */
+inline Gpu &enter(pgb_backend *backend)
+{
+    Gpu &gpu = *reinterpret_cast<Gpu *>(backend);
+    gpu.check(cudaSetDevice(gpu.device));
+    return gpu;
+}
+
+__device__ inline uint32_t thread_number()
+{
+    return blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+__device__ inline uint32_t thread_count()
+{
+    return gridDim.x * blockDim.x;
+}
+
+/* Signed sums too, in two's complement. */
+__device__ inline void add_to(void *counter, int64_t value)
+{
+    atomicAdd(static_cast<unsigned long long *>(counter), (unsigned long long)value);
+}
+
+/* Sorts the rows that `routes` sends to a build into `histograms.order`, and returns where each
+ * build starts there. */
+const uint32_t *pgb_cuda_sort_rows(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
+                                   const pgb_route *routes);
+
+/* Sorting and searching use the scratch in turn. */
+uint64_t pgb_cuda_sort_scratch_bytes(uint32_t builds);
+uint64_t pgb_cuda_search_scratch_bytes(uint32_t nodes);
+
+/* Each file fills its part of the table. */
+void pgb_cuda_row_ops(Gpu &gpu);
+void pgb_cuda_sample_ops(Gpu &gpu);
+void pgb_cuda_histogram_ops(Gpu &gpu);
+void pgb_cuda_split_ops(Gpu &gpu);
+
+#endif

@@ -1,0 +1,110 @@
+/* Work that treats each row alone: a thread a row. */
+#include <cub/block/block_reduce.cuh>
+
+#include "gpu.cuh"
+
+namespace
+{
+
+__global__ void update_rows(pgb_rows rows, pgb_update update)
+{
+    if (thread_number() < rows.count)
+        pgb_row_update(&rows, thread_number(), &update);
+}
+
+__global__ void quantize_rows(pgb_rows rows, pgb_quantizer how)
+{
+    if (thread_number() < rows.count)
+        pgb_row_quantize(&rows, thread_number(), &how);
+}
+
+__global__ void bound_rows(pgb_rows rows, pgb_task task, pgb_bounds *bounds)
+{
+    using Reduce = cub::BlockReduce<pgb_bounds, BLOCK_THREADS>;
+    __shared__ Reduce::TempStorage storage;
+    pgb_bounds own{};
+    for (uint32_t row = thread_number(); row < rows.count; row += thread_count())
+        pgb_row_bound(&rows, row, task, &own);
+    const pgb_bounds block = Reduce(storage).Reduce(own, [](pgb_bounds a, pgb_bounds b) {
+        pgb_bounds_widen(&a, b.gradient, b.hessian);
+        return a;
+    });
+    if (threadIdx.x == 0) {
+        atomicMax(&bounds->gradient, block.gradient);
+        atomicMax(&bounds->hessian, block.hessian);
+    }
+}
+
+/* A block's 256 significands of 24 bits cannot overflow a shared counter of 32. */
+__global__ void sum_losses(pgb_rows rows, pgb_task task, pgb_metric metric, uint64_t *counters)
+{
+    static_assert(BLOCK_THREADS == PGB_EXPONENTS, "a thread looks after one counter");
+    __shared__ uint32_t sums[PGB_EXPONENTS];
+    sums[threadIdx.x] = 0;
+    __syncthreads();
+    if (thread_number() < rows.count) {
+        const float loss = pgb_row_loss(&rows, thread_number(), task, metric);
+        atomicAdd(&sums[pgb_exponent_of(loss)], pgb_significand_of(loss));
+    }
+    __syncthreads();
+    if (sums[threadIdx.x])
+        add_to(&counters[threadIdx.x], sums[threadIdx.x]);
+}
+
+/* Trees are added in order, because a float sum depends on it. */
+__global__ void predict_rows(pgb_forest forest, const float *__restrict__ values, uint32_t rows,
+                             float *__restrict__ predictions)
+{
+    const size_t row = thread_number();
+    if (row >= rows)
+        return;
+    float *margins = predictions + row * forest.task.outputs;
+    for (uint32_t output = 0; output < forest.task.outputs; output++)
+        margins[output] = forest.base_margin;
+    for (uint64_t number = 0; number < forest.tree_count; number++) {
+        const pgb_tree tree = forest.trees[number];
+        margins[tree.output] +=
+            pgb_tree_value(forest.nodes + tree.root, values + row * forest.feature_count);
+    }
+    if (forest.transform)
+        pgb_transform(forest.task, margins);
+}
+
+void update(pgb_backend *self, const pgb_rows *rows, const pgb_update *how)
+{
+    enter(self).launch_each(update_rows, rows->count, *rows, *how);
+}
+
+void quantize(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how)
+{
+    enter(self).launch_each(quantize_rows, rows->count, *rows, *how);
+}
+
+void bound(pgb_backend *self, const pgb_rows *rows, pgb_task task, pgb_bounds *bounds)
+{
+    Gpu &gpu = enter(self);
+    gpu.launch(bound_rows, gpu.filling_blocks(rows->count), BLOCK_THREADS, 0, *rows, task, bounds);
+}
+
+void loss(pgb_backend *self, const pgb_rows *rows, pgb_task task, pgb_metric metric,
+          uint64_t *counters)
+{
+    enter(self).launch_each(sum_losses, rows->count, *rows, task, metric, counters);
+}
+
+void predict(pgb_backend *self, const pgb_forest *forest, const float *values, uint32_t rows,
+             float *predictions)
+{
+    enter(self).launch_each(predict_rows, rows, *forest, values, rows, predictions);
+}
+
+} // namespace
+
+void pgb_cuda_row_ops(Gpu &gpu)
+{
+    gpu.backend.ops.update = update;
+    gpu.backend.ops.quantize = quantize;
+    gpu.backend.ops.bound = bound;
+    gpu.backend.ops.loss = loss;
+    gpu.backend.ops.predict = predict;
+}

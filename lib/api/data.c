@@ -1,0 +1,232 @@
+/* The public calls that make, open and describe data. */
+#include <sys/stat.h>
+
+#include "base/sized.h"
+#include "binning/pack.h"
+#include "input/records.h"
+#include "synth/workload.h"
+
+const char *pgb_version(void)
+{
+    return PGB_VERSION;
+}
+
+/* Packs text into `file`, and leaves its description in `pagefile`. */
+static pgb_status pack_tables(const pgb_params *params, const char *const *inputs, size_t count,
+                              const pgb_data *like, struct pgb_pagefile *pagefile,
+                              const struct pgb_file *file, pgb_error *error)
+{
+    if (count == 0)
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "there is no input; name a CSV or TSV file");
+    struct pgb_packer packer = {
+        .params = params, .like = like ? &like->pagefile.schema : NULL, .pagefile = pagefile};
+    const struct pgb_input input = {
+        .params = params,
+        .like = like ? &like->pagefile.schema.columns : NULL,
+        .labelled = true,
+        .sink = pgb_packer_sink(&packer),
+    };
+    pgb_status status = pgb_read_tables(&input, inputs, count, error);
+    if (status == PGB_OK && packer.spool.rows == 0)
+        status = PGB_FAIL(error, PGB_ERROR_DATA, "%s%s no rows; check that the export finished",
+                          pgb_source_name(inputs[0]), count > 1 ? " and the others have" : " has");
+    if (status == PGB_OK)
+        status = pgb_packer_finish(&packer, file, error);
+    pgb_packer_close(&packer);
+    return status;
+}
+
+static pgb_status refuse_option(const char *option, const char *path, pgb_error *error)
+{
+    return PGB_FAIL(error, PGB_ERROR_USAGE,
+                    "%s cannot take effect, because %s is packed otherwise; leave the option out, "
+                    "or pack the data again with it",
+                    option, path);
+}
+
+static pgb_status check_max_bin(const pgb_params *params, const struct pgb_pagefile *pagefile,
+                                pgb_error *error)
+{
+    if (params->max_bin && params->max_bin != pagefile->schema.max_bin)
+        return refuse_option("--max-bin", pagefile->file.name, error);
+    return PGB_OK;
+}
+
+/* A page file is written out of order, so its place must be a file that we can replace. */
+static pgb_status open_page_output(struct pgb_output *output, const char *path, pgb_error *error)
+{
+    PGB_TRY(pgb_output_open(output, path, error));
+    if (!output->target)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "pages cannot go to a pipe or a device; name a file");
+    return PGB_OK;
+}
+
+pgb_status pgb_pack(const pgb_params *params, const char *const *inputs, size_t input_count,
+                    const char *path, pgb_error *error)
+{
+    pgb_data *like = NULL;
+    struct pgb_output output = {0};
+    struct pgb_pagefile pagefile = {0};
+    pgb_status status = open_page_output(&output, path, error);
+    if (status == PGB_OK && params->text.like)
+        status = pgb_data_load(params->text.like, &like, error);
+    if (status == PGB_OK && like)
+        status = check_max_bin(params, &like->pagefile, error);
+    if (status == PGB_OK)
+        status = pack_tables(params, inputs, input_count, like, &pagefile, &output.file, error);
+    if (status == PGB_OK)
+        status = pgb_output_commit(&output, error);
+    pgb_pagefile_close(&pagefile);
+    pgb_output_close(&output);
+    pgb_data_free(like);
+    return status;
+}
+
+static pgb_status write_workload(struct pgb_workload *workload, const pgb_params *params,
+                                 struct pgb_output *output, const char *path, pgb_error *error)
+{
+    PGB_TRY(pgb_workload_open(workload, params, error));
+    const char *dot = strrchr(path, '.');
+    if (dot && (strcmp(dot, ".csv") == 0 || strcmp(dot, ".tsv") == 0)) {
+        PGB_TRY(pgb_output_open(output, path, error));
+        PGB_TRY(pgb_synth_text(workload, dot[1] == 'c' ? ',' : '\t', output, error));
+    } else {
+        PGB_TRY(open_page_output(output, path, error));
+        PGB_TRY(pgb_synth_pages(workload, params, &output->file, error));
+    }
+    return pgb_output_commit(output, error);
+}
+
+pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *error)
+{
+    struct pgb_workload *workload = NULL;
+    struct pgb_output output = {0};
+    PGB_TRY(PGB_NEW(workload, 1, error));
+    const pgb_status status = write_workload(workload, params, &output, path, error);
+    pgb_output_close(&output);
+    pgb_workload_close(workload);
+    free(workload);
+    return status;
+}
+
+static bool names_column(const char *option, const struct pgb_column *column)
+{
+    char index[16];
+    snprintf(index, sizeof index, "%u", column->position);
+    return !option || strcmp(option, index) == 0 || (column->name && !strcmp(option, column->name));
+}
+
+/* Options that shape a page file may repeat what it was packed with, but not contradict it. */
+static pgb_status check_options(const pgb_params *params, const struct pgb_pagefile *pagefile,
+                                pgb_error *error)
+{
+    const struct pgb_columns *columns = &pagefile->schema.columns;
+    const char *path = pagefile->file.name;
+    if (!names_column(params->text.label, &columns->label))
+        return refuse_option("--label", path, error);
+    if (!names_column(params->text.weight, &columns->weight))
+        return refuse_option("--weight", path, error);
+    if (params->text.drop)
+        return refuse_option("--drop", path, error);
+    if (params->page_size)
+        pgb_note(&params->log, "--page-size has no effect on %s, which is packed already", path);
+    return check_max_bin(params, pagefile, error);
+}
+
+static pgb_status open_data(const pgb_params *params, const char *const *inputs, size_t count,
+                            const pgb_data *like, struct pgb_pagefile *pagefile, pgb_error *error)
+{
+    if (count == 1 && pgb_is_pagefile(inputs[0])) {
+        PGB_TRY(pgb_pagefile_open(pagefile, inputs[0], error));
+        return like ? pgb_check_same_cuts(pagefile, &like->pagefile, error)
+                    : check_options(params, pagefile, error);
+    }
+    PGB_TRY(pgb_file_open_scratch(&pagefile->file, params->text.scratch, error));
+    PGB_TRY(pack_tables(params, inputs, count, like, pagefile, &pagefile->file, error));
+    pgb_file_bypass_cache(&pagefile->file, true);
+    return PGB_OK;
+}
+
+static pgb_status keep_if_opened(pgb_data **data, pgb_status status)
+{
+    if (status != PGB_OK) {
+        pgb_data_free(*data);
+        *data = NULL;
+    }
+    return status;
+}
+
+pgb_status pgb_data_open(const pgb_params *params, const char *const *inputs, size_t input_count,
+                         const pgb_data *like, pgb_data **data, pgb_error *error)
+{
+    PGB_TRY(PGB_NEW(*data, 1, error));
+    return keep_if_opened(data,
+                          open_data(params, inputs, input_count, like, &(*data)->pagefile, error));
+}
+
+pgb_status pgb_data_load(const char *path, pgb_data **data, pgb_error *error)
+{
+    PGB_TRY(PGB_NEW(*data, 1, error));
+    return keep_if_opened(data, pgb_pagefile_open(&(*data)->pagefile, path, error));
+}
+
+void pgb_data_free(pgb_data *data)
+{
+    if (data)
+        pgb_pagefile_close(&data->pagefile);
+    free(data);
+}
+
+static const char *name_of(const struct pgb_column *column)
+{
+    return column->name ? column->name : "";
+}
+
+void pgb_data_describe(const pgb_data *data, pgb_data_info *info)
+{
+    const struct pgb_pagefile *pagefile = &data->pagefile;
+    const struct pgb_columns *columns = &pagefile->schema.columns;
+    pgb_data_info whole = {
+        .format_version = PGB_PAGEFILE_VERSION,
+        .features = columns->feature_count,
+        .max_bin = pagefile->schema.max_bin,
+        .row_bytes = pgb_schema_row_bytes(&pagefile->schema),
+        .rows = pagefile->rows,
+        .pages = pagefile->page_count,
+        .stored_bytes = pagefile->pages_bytes,
+        .label = name_of(&columns->label),
+        .weight = pgb_columns_have_weight(columns) ? name_of(&columns->weight) : NULL,
+        .label_min = pagefile->labels.least.label,
+        .label_max = pagefile->labels.greatest.label,
+        .label_mean = pagefile->labels.weighted_sum / pagefile->labels.weight_sum,
+    };
+    PGB_FILL_SIZED(info, whole);
+}
+
+pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index, pgb_feature_info *info)
+{
+    const struct pgb_schema *schema = &data->pagefile.schema;
+    if (index >= schema->columns.feature_count)
+        return PGB_ERROR_USAGE;
+    pgb_feature_info whole = {
+        .name = name_of(&schema->columns.features[index]),
+        .bins = schema->fields[index].bins,
+        .bits = schema->fields[index].bits,
+        .has_missing = schema->fields[index].has_missing,
+    };
+    PGB_FILL_SIZED(info, whole);
+    return PGB_OK;
+}
+
+pgb_status pgb_check_output(const char *path, pgb_error *error)
+{
+    /* Opening a pipe and closing it again would end its reader's input. */
+    struct stat facts;
+    if (stat(path, &facts) == 0 && S_ISFIFO(facts.st_mode))
+        return PGB_OK;
+    struct pgb_output output = {0};
+    const pgb_status status = pgb_output_open(&output, path, error);
+    pgb_output_close(&output);
+    return status;
+}

@@ -1,0 +1,171 @@
+/* The seam between the algorithm and the machine that runs it. lib/cpu and cuda/ each fill the
+ * whole table, from the same per-row functions in lib/math, so they give the same bits.
+ *
+ * Operations only enqueue work, and every pointer in their arguments is to the back end's memory.
+ * A failure sticks, and the next `finish` reports it. */
+#ifndef PGB_BACKEND_BACKEND_H
+#define PGB_BACKEND_BACKEND_H
+
+#include <pageboost/pageboost.h>
+
+#include "math/fixed.h"
+#include "math/priority.h"
+#include "math/split.h"
+#include "math/walk.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Work on one queue runs in order. Between queues, only fences order it. */
+enum pgb_queue {
+    PGB_UPLOAD,
+    PGB_COMPUTE,
+    PGB_DOWNLOAD,
+    PGB_QUEUE_COUNT,
+};
+
+enum {
+    PGB_MAX_LEASE_SLOTS = 3,
+    PGB_FENCE_COUNT = 3 * PGB_MAX_LEASE_SLOTS,
+    PGB_MAX_HISTOGRAMS = 4096,
+};
+
+#define PGB_NO_SLOT UINT32_MAX
+
+/* A histogram to be summed from rows. Taken from its parent's, it leaves its sibling's there. */
+struct pgb_build {
+    uint32_t slot;
+    uint32_t parent_slot; /* or PGB_NO_SLOT */
+};
+
+struct pgb_histograms {
+    struct pgb_sum *sums; /* [slot][byte of the row][value of that byte] */
+    uint32_t row_bytes;
+    uint32_t build_count;
+    const struct pgb_build *builds;
+    uint32_t *order; /* room for a number for each row given to `accumulate` */
+    void *scratch;   /* of `scratch_bytes` */
+};
+
+struct pgb_split_job {
+    struct pgb_split_rule rule;
+    const struct pgb_field *fields;
+    uint32_t feature_count;
+    uint32_t node_count;
+    const uint32_t *slots;        /* each node's histogram */
+    struct pgb_verdict *verdicts; /* one a node */
+};
+
+struct pgb_forest {
+    struct pgb_task task;
+    const struct pgb_node *nodes;
+    const struct pgb_tree *trees;
+    uint64_t tree_count;
+    uint32_t feature_count;
+    float base_margin;
+    bool transform; /* margins into predictions */
+};
+
+struct pgb_backend;
+
+struct pgb_backend_ops {
+    void (*close)(struct pgb_backend *self);
+
+    /* Memory. `pin` readies host memory for copies that overlap with other work. */
+    pgb_status (*allocate)(struct pgb_backend *self, uint64_t bytes, void **memory,
+                           pgb_error *error);
+    void (*release)(struct pgb_backend *self, void *memory);
+    pgb_status (*pin)(struct pgb_backend *self, void *host, uint64_t bytes, pgb_error *error);
+    void (*unpin)(struct pgb_backend *self, void *host);
+    uint64_t (*scratch_bytes)(const struct pgb_backend *self, uint32_t histograms);
+
+    /* Queues. Either side of a copy may be host memory; as a source, and if it is not pinned, it
+     * may be reused at once. Awaiting a fence waits for the work before its latest signal. */
+    void (*copy)(struct pgb_backend *self, enum pgb_queue queue, void *to, const void *from,
+                 uint64_t bytes);
+    void (*signal)(struct pgb_backend *self, enum pgb_queue queue, unsigned fence);
+    void (*await)(struct pgb_backend *self, enum pgb_queue queue, unsigned fence);
+    pgb_status (*finish)(struct pgb_backend *self, enum pgb_queue queue, pgb_error *error);
+
+    /* Everything below runs on PGB_COMPUTE. Results are added to what their buffers hold. */
+    void (*zero)(struct pgb_backend *self, void *memory, uint64_t bytes);
+
+    /* Rows: each applies the lib/math function of its name to all of them. */
+    void (*update)(struct pgb_backend *self, const struct pgb_rows *rows,
+                   const struct pgb_update *update);
+    void (*bound)(struct pgb_backend *self, const struct pgb_rows *rows, struct pgb_task task,
+                  struct pgb_bounds *bounds);
+    void (*quantize)(struct pgb_backend *self, const struct pgb_rows *rows,
+                     const struct pgb_quantizer *how);
+    void (*loss)(struct pgb_backend *self, const struct pgb_rows *rows, struct pgb_task task,
+                 enum pgb_metric metric, uint64_t counters[PGB_EXPONENTS]);
+    void (*reweigh)(struct pgb_backend *self, const struct pgb_rows *sample,
+                    const struct pgb_draw *draw);
+
+    /* Counts the rows whose priority is below the limit in `found`, which starts at 0, and copies
+     * them into `room` in any order. If they do not all fit, `room` is left undefined. */
+    void (*offer)(struct pgb_backend *self, const struct pgb_rows *rows,
+                  const struct pgb_draw *draw, const struct pgb_rows *room, uint32_t *found);
+    void (*count_digits)(struct pgb_backend *self, const struct pgb_rows *sample, uint64_t prefix,
+                         uint32_t shift, uint64_t counts[PGB_DIGIT_VALUES]);
+    /* Moves the `kept` rows whose priority is below `limit` to the front. `scratch` has two
+     * numbers, and one for each row that goes. */
+    void (*evict)(struct pgb_backend *self, const struct pgb_rows *sample, uint64_t limit,
+                  uint32_t kept, uint32_t *scratch);
+
+    /* Histograms. `accumulate` moves each row down `routes` and adds it to its leaf's build; with
+     * no routes, every row goes to the first build. */
+    void (*clear_builds)(struct pgb_backend *self, const struct pgb_histograms *histograms);
+    void (*accumulate)(struct pgb_backend *self, const struct pgb_histograms *histograms,
+                       const struct pgb_rows *rows, const struct pgb_route *routes);
+    void (*derive_siblings)(struct pgb_backend *self, const struct pgb_histograms *histograms);
+    void (*find_splits)(struct pgb_backend *self, const struct pgb_histograms *histograms,
+                        const struct pgb_split_job *job);
+
+    void (*predict)(struct pgb_backend *self, const struct pgb_forest *forest, const float *values,
+                    uint32_t rows, float *predictions);
+};
+
+/* The first member of each back end's own state. */
+struct pgb_backend {
+    struct pgb_backend_ops ops;
+    char name[16];         /* "cpu" or "cuda:0" */
+    char description[300]; /* for people */
+    uint64_t free_bytes;
+    unsigned lease_slots; /* how many leases can usefully be under way at once */
+    bool is_gpu;          /* its memory has a budget of its own */
+    bool host_can_address;
+    bool
+        guards_buffers; /* set by tests: an allocation a buffer, so that sanitizers see each edge */
+};
+
+PGB_INLINE size_t pgb_histogram_sums(const struct pgb_histograms *histograms)
+{
+    return (size_t)histograms->row_bytes * PGB_BYTE_VALUES;
+}
+
+PGB_INLINE struct pgb_sum *pgb_histogram(const struct pgb_histograms *histograms, uint32_t slot)
+{
+    return histograms->sums + slot * pgb_histogram_sums(histograms);
+}
+
+/* Rows sorted by build lie at starts[b] to starts[b + 1]. This is the build at `position`. */
+PGB_INLINE uint32_t pgb_build_at(const uint32_t *starts, uint32_t build_count, uint32_t position)
+{
+    uint32_t build = 0;
+    for (; build_count > 1; build_count -= build_count / 2)
+        build += starts[build + build_count / 2] <= position ? build_count / 2 : 0;
+    return build;
+}
+
+/* On failure these leave `backend` NULL. The CUDA one's message is a reason, to follow "no GPU: ".
+ */
+pgb_status pgb_cpu_open(unsigned threads, struct pgb_backend **backend, pgb_error *error);
+pgb_status pgb_cuda_open(int device, struct pgb_backend **backend, pgb_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,152 @@
+/* The planner and the arenas. */
+#include "stream/plan.h"
+
+#include "base/number.h"
+#include "base/system.h"
+
+void pgb_plan_start(struct pgb_plan *plan, struct pgb_backend *backend,
+                    const struct pgb_params *params, pgb_list_fn *list, void *job)
+{
+    plan->backend = backend;
+    plan->list = list;
+    plan->job = job;
+    plan->gpu_budget = params->gpu_memory ? params->gpu_memory : backend->free_bytes / 10 * 9;
+    plan->host_budget = pgb_params_host_budget(params);
+}
+
+void pgb_plan_add(struct pgb_plan *plan, enum pgb_tier tier, const char *name, uint64_t bytes,
+                  void *owner)
+{
+    enum {
+        DEVICE_ALIGNMENT = 256
+    };
+    if (bytes == 0)
+        return;
+    plan->buffers[plan->buffer_count++] = (struct pgb_buffer){
+        .name = name,
+        .tier = tier,
+        .bytes = pgb_round_up(bytes, tier == PGB_ON_DEVICE ? DEVICE_ALIGNMENT : PGB_SECTOR_BYTES),
+        .owner = owner,
+    };
+}
+
+static void relist(struct pgb_plan *plan)
+{
+    plan->buffer_count = 0;
+    plan->list(plan->job, plan);
+}
+
+static bool is_on_gpu(const struct pgb_plan *plan, enum pgb_tier tier)
+{
+    return tier == PGB_ON_DEVICE && plan->backend->is_gpu;
+}
+
+static uint64_t budget_of(const struct pgb_plan *plan, enum pgb_tier tier)
+{
+    return is_on_gpu(plan, tier) ? plan->gpu_budget : plan->host_budget;
+}
+
+uint64_t pgb_plan_bytes(const struct pgb_plan *plan, enum pgb_tier tier)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < plan->buffer_count; i++)
+        if (is_on_gpu(plan, plan->buffers[i].tier) == is_on_gpu(plan, tier))
+            bytes += plan->buffers[i].bytes;
+    return bytes;
+}
+
+pgb_status pgb_plan_require(struct pgb_plan *plan, enum pgb_tier tier, const char *hint,
+                            pgb_error *error)
+{
+    relist(plan);
+    const uint64_t needed = pgb_plan_bytes(plan, tier);
+    if (needed <= budget_of(plan, tier))
+        return PGB_OK;
+    const bool gpu = is_on_gpu(plan, tier);
+    return PGB_FAIL(error, PGB_ERROR_MEMORY,
+                    "a %s budget of %s is too small for this job; the smallest that works is "
+                    "--%s-memory %s%s",
+                    gpu ? "GPU" : "host", pgb_size_text(budget_of(plan, tier)).text,
+                    gpu ? "gpu" : "host", pgb_size_text(needed).text, hint);
+}
+
+void pgb_plan_widen(struct pgb_plan *plan, enum pgb_tier tier, uint64_t *knob, uint64_t wanted,
+                    unsigned parts)
+{
+    relist(plan);
+    const uint64_t used = pgb_plan_bytes(plan, tier);
+    const uint64_t ceiling = used + (budget_of(plan, tier) - used) / parts;
+    /* `wanted` is tried first, because holding all of something frees the ring that streamed it. */
+    uint64_t fits = *knob;
+    for (uint64_t trial = wanted, too_much = wanted + 1; trial > fits;
+         trial = fits + (too_much - fits) / 2) {
+        *knob = trial;
+        relist(plan);
+        *(pgb_plan_bytes(plan, tier) <= ceiling ? &fits : &too_much) = trial;
+    }
+    *knob = fits;
+}
+
+static pgb_status allocate_arena(struct pgb_plan *plan, struct pgb_buffer *first, uint64_t bytes,
+                                 pgb_error *error)
+{
+    struct pgb_backend *backend = plan->backend;
+    if (first->tier == PGB_ON_DEVICE)
+        return backend->ops.allocate(backend, bytes, &first->allocation, error);
+    void *memory = NULL;
+    PGB_TRY(pgb_system_allocate(bytes, &memory, error));
+    const pgb_status status =
+        first->tier == PGB_PINNED ? backend->ops.pin(backend, memory, bytes, error) : PGB_OK;
+    if (status == PGB_OK)
+        first->allocation = memory;
+    else
+        free(memory);
+    return status;
+}
+
+static pgb_status allocate_tier(struct pgb_plan *plan, enum pgb_tier tier, pgb_error *error)
+{
+    struct pgb_buffer *const end = plan->buffers + plan->buffer_count;
+    uint64_t arena_bytes = 0;
+    for (const struct pgb_buffer *buffer = plan->buffers; buffer < end; buffer++)
+        arena_bytes += buffer->tier == tier && buffer->owner ? buffer->bytes : 0;
+
+    const bool apart = plan->backend->guards_buffers;
+    uint8_t *next = NULL;
+    for (struct pgb_buffer *buffer = plan->buffers; buffer < end; buffer++) {
+        if (buffer->tier != tier || !buffer->owner)
+            continue;
+        if (!next || apart) {
+            PGB_TRY(allocate_arena(plan, buffer, apart ? buffer->bytes : arena_bytes, error));
+            next = buffer->allocation;
+        }
+        memcpy(buffer->owner, &next, sizeof next);
+        next += buffer->bytes;
+    }
+    return PGB_OK;
+}
+
+pgb_status pgb_plan_allocate(struct pgb_plan *plan, pgb_error *error)
+{
+    relist(plan);
+    for (enum pgb_tier tier = 0; tier < PGB_TIER_COUNT; tier++)
+        PGB_TRY(allocate_tier(plan, tier, error));
+    return PGB_OK;
+}
+
+void pgb_plan_close(struct pgb_plan *plan)
+{
+    struct pgb_backend *backend = plan->backend;
+    if (backend)
+        pgb_device_drain(backend, NULL);
+    for (size_t i = 0; backend && i < plan->buffer_count; i++) {
+        const struct pgb_buffer *buffer = &plan->buffers[i];
+        if (buffer->allocation && buffer->tier == PGB_PINNED)
+            backend->ops.unpin(backend, buffer->allocation);
+        if (buffer->allocation && buffer->tier == PGB_ON_DEVICE)
+            backend->ops.release(backend, buffer->allocation);
+        else
+            free(buffer->allocation);
+    }
+    plan->buffer_count = 0;
+}

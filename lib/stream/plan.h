@@ -1,0 +1,66 @@
+/* The memory plan: every buffer of a job, by name, before any is taken.
+ *
+ * A job describes itself with one function that lists its buffers for the present value of its
+ * knobs. The planner calls that function as often as it likes, turns the knobs up as far as the
+ * budgets allow, and then allocates exactly the last list, one arena a tier. */
+#ifndef PGB_STREAM_PLAN_H
+#define PGB_STREAM_PLAN_H
+
+#include "backend/device.h"
+
+enum pgb_tier {
+    PGB_ON_DEVICE,
+    PGB_PINNED, /* host memory that the device copies from and to */
+    PGB_ON_HOST,
+    PGB_TIER_COUNT,
+};
+
+enum {
+    PGB_MAX_BUFFERS = 320
+};
+
+struct pgb_buffer {
+    const char *name;
+    enum pgb_tier tier;
+    uint64_t bytes;
+    void *owner; /* the address of the pointer that will point at it, or NULL if held elsewhere */
+    void *allocation; /* an arena that starts with this buffer */
+};
+
+struct pgb_plan;
+typedef void pgb_list_fn(void *job, struct pgb_plan *plan);
+
+struct pgb_plan {
+    struct pgb_backend *backend;
+    pgb_list_fn *list;
+    void *job;
+    uint64_t gpu_budget;
+    uint64_t host_budget;
+    struct pgb_buffer buffers[PGB_MAX_BUFFERS];
+    size_t buffer_count;
+};
+
+void pgb_plan_start(struct pgb_plan *plan, struct pgb_backend *backend,
+                    const struct pgb_params *params, pgb_list_fn *list, void *job);
+
+/* For the listing function. */
+void pgb_plan_add(struct pgb_plan *plan, enum pgb_tier tier, const char *name, uint64_t bytes,
+                  void *owner);
+#define PGB_PLAN_ARRAY(plan, tier, name, pointer, count)                                           \
+    pgb_plan_add(plan, tier, name, (uint64_t)(count) * sizeof *(pointer), &(pointer))
+
+/* The bytes of the last list that count against `tier`'s budget. On a CPU, all tiers share one. */
+uint64_t pgb_plan_bytes(const struct pgb_plan *plan, enum pgb_tier tier);
+
+/* Refuses, naming the smallest budget that works, if the job as it stands passes `tier`'s. */
+pgb_status pgb_plan_require(struct pgb_plan *plan, enum pgb_tier tier, const char *hint,
+                            pgb_error *error);
+
+/* Turns a knob up towards `wanted`, spending at most one part in `parts` of what is spare. */
+void pgb_plan_widen(struct pgb_plan *plan, enum pgb_tier tier, uint64_t *knob, uint64_t wanted,
+                    unsigned parts);
+
+pgb_status pgb_plan_allocate(struct pgb_plan *plan, pgb_error *error);
+void pgb_plan_close(struct pgb_plan *plan);
+
+#endif

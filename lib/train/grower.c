@@ -1,0 +1,257 @@
+/* The tree grower. */
+#include "train/grower.h"
+
+#include <float.h>
+
+#include "train/reduce.h"
+
+/* XGBoost's floor on a split's gain. */
+static const double LEAST_GAIN = 1e-6;
+
+/* One tree in the making. Nodes are numbered level by level, so a level is a range. */
+struct growth {
+    struct pgb_grower *grower;
+    struct pgb_stream *stream;
+    struct pgb_model *model;
+    struct pgb_quantizer quantizer;
+    uint64_t root;
+    uint32_t parent_level; /* its first node */
+    pgb_error *error;
+};
+
+static uint64_t most_on_level(uint64_t depth, uint64_t rows)
+{
+    return pgb_min((uint64_t)1 << pgb_min(depth, PGB_ROW_BITS), rows);
+}
+
+uint64_t pgb_most_nodes(uint64_t max_depth, uint64_t rows)
+{
+    return 2 * most_on_level(max_depth, rows) - 1;
+}
+
+void pgb_grower_init(struct pgb_grower *grower, const struct pgb_params *params,
+                     const struct pgb_schema *schema, struct pgb_routes *routes, uint64_t rows)
+{
+    *grower = (struct pgb_grower){
+        .backend = routes->backend,
+        .params = params,
+        .schema = schema,
+        .routes = routes,
+        .rows = rows,
+        .slots = 1,
+        .order_rows = pgb_min(rows, 4096),
+        .histograms.row_bytes = schema->stride[PGB_SECTION_BINS],
+        .job.feature_count = schema->columns.feature_count,
+        .job.rule = {.lambda = params->lambda,
+                     .alpha = params->alpha,
+                     .min_child_weight = params->min_child_weight},
+    };
+}
+
+void pgb_grower_list(struct pgb_grower *grower, struct pgb_plan *plan)
+{
+    struct pgb_histograms *histograms = &grower->histograms;
+    const uint64_t slots = grower->slots;
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "histograms", histograms->sums,
+                   slots * pgb_histogram_sums(histograms));
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "row order", histograms->order, grower->order_rows);
+    pgb_plan_add(plan, PGB_ON_DEVICE, "grower",
+                 grower->backend->ops.scratch_bytes(grower->backend, (uint32_t)slots),
+                 &histograms->scratch);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", histograms->builds, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->job.fields, grower->job.feature_count);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->job.slots, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->job.verdicts, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->builds, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->node_slots, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->verdicts, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->parent_slots, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->slot_taken, slots);
+}
+
+void pgb_grower_widen(struct pgb_grower *grower, struct pgb_plan *plan)
+{
+    const uint64_t widest = most_on_level(grower->params->max_depth - 1, grower->rows);
+    pgb_plan_widen(plan, PGB_ON_DEVICE, &grower->slots, pgb_min(widest, PGB_MAX_HISTOGRAMS), 2);
+    pgb_plan_widen(plan, PGB_ON_DEVICE, &grower->order_rows, pgb_min(grower->rows, 1 << 24), 8);
+}
+
+void pgb_grower_start(struct pgb_grower *grower)
+{
+    pgb_device_send(grower->backend, (void *)grower->job.fields, grower->schema->fields,
+                    grower->job.feature_count * sizeof *grower->job.fields);
+}
+
+static void add_build(struct pgb_grower *grower, uint32_t node, struct pgb_build build)
+{
+    grower->routes->host[node].build = (uint16_t)grower->histograms.build_count;
+    grower->builds[grower->histograms.build_count++] = build;
+}
+
+static void assign_every_node(struct pgb_grower *grower, uint32_t first, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        grower->node_slots[i] = i;
+        add_build(grower, first + i, (struct pgb_build){.slot = i, .parent_slot = PGB_NO_SLOT});
+    }
+}
+
+/* The lighter of two siblings gets a free slot, and the heavier its parent's. */
+static void assign_lighter_siblings(const struct growth *growth, uint32_t first, uint32_t count)
+{
+    struct pgb_grower *grower = growth->grower;
+    const struct pgb_node_stats *stats = growth->model->stats + growth->root + first;
+    memset(grower->slot_taken, 0, grower->slots * sizeof *grower->slot_taken);
+    for (uint32_t pair = 0; pair < count / 2; pair++)
+        grower->slot_taken[grower->parent_slots[pair]] = true;
+    for (uint32_t left = 0, slot = 0; left < count; left += 2, slot++) {
+        while (grower->slot_taken[slot])
+            slot++;
+        const uint32_t lighter = left + (stats[left + 1].hessian < stats[left].hessian);
+        const struct pgb_build build = {.slot = slot,
+                                        .parent_slot = grower->parent_slots[left / 2]};
+        grower->node_slots[lighter] = build.slot;
+        grower->node_slots[lighter ^ 1] = build.parent_slot;
+        add_build(grower, first + lighter, build);
+    }
+}
+
+/* The root's pass also computes the tree's gradients. */
+static pgb_status sum_histograms(const struct growth *growth, bool root)
+{
+    const struct pgb_grower *grower = growth->grower;
+    struct pgb_backend *backend = grower->backend;
+    backend->ops.clear_builds(backend, &grower->histograms);
+    if (root)
+        pgb_stream_begin(growth->stream,
+                         PGB_DATA_PLANES | PGB_PLANE(MARGINS) | PGB_PLANE(PRIORITIES),
+                         PGB_GROWER_PLANES, growth->error);
+    else
+        pgb_stream_begin(growth->stream, PGB_PLANE(BINS) | PGB_GROWER_PLANES, PGB_PLANE(NODES),
+                         growth->error);
+    struct pgb_rows page;
+    while (pgb_stream_acquire(growth->stream, &page)) {
+        if (root)
+            backend->ops.quantize(backend, &page, &growth->quantizer);
+        for (uint32_t done = 0; done < page.count;) {
+            const struct pgb_rows rows =
+                pgb_rows_slice(&page, done, root ? page.count : grower->order_rows);
+            backend->ops.accumulate(backend, &grower->histograms, &rows,
+                                    root ? NULL : grower->routes->device);
+            done += rows.count;
+        }
+        pgb_stream_release(growth->stream, &page);
+    }
+    return pgb_stream_end(growth->stream);
+}
+
+/* Statistics are kept as floats, and must stay numbers in JSON. */
+static float saturated(double value)
+{
+    return (float)fmin(fmax(value, -(double)FLT_MAX), (double)FLT_MAX);
+}
+
+static void make_leaf(const struct growth *growth, uint32_t node, uint32_t parent,
+                      struct pgb_sum sum)
+{
+    const struct pgb_split_rule *rule = &growth->grower->job.rule;
+    const double weight = pgb_leaf_weight(rule, sum);
+    growth->model->nodes[growth->root + node].value =
+        saturated(weight * growth->grower->params->eta);
+    growth->model->stats[growth->root + node] =
+        (struct pgb_node_stats){.parent = parent,
+                                .weight = saturated(weight),
+                                .hessian = saturated(pgb_hessian(rule, sum))};
+}
+
+static pgb_status make_split(const struct growth *growth, uint32_t node,
+                             const struct pgb_verdict *verdict)
+{
+    struct pgb_model *model = growth->model;
+    const struct pgb_split *split = &verdict->best;
+    const uint32_t left = (uint32_t)(model->node_count - growth->root);
+    PGB_TRY(pgb_model_add_nodes(model, 2, growth->error));
+    model->nodes[growth->root + node] = (struct pgb_node){
+        .left = left,
+        .feature = split->feature,
+        .value = pgb_schema_cuts(growth->grower->schema, split->feature)[split->first_right],
+        .missing_left = split->missing_left,
+    };
+    model->stats[growth->root + node].gain = saturated(split->gain);
+    make_leaf(growth, left, node, split->left);
+    make_leaf(growth, left + 1, node, pgb_sum_subtract(verdict->total, split->left));
+    return PGB_OK;
+}
+
+/* Decides `count` nodes of a level, in one pass. */
+static pgb_status grow_batch(struct growth *growth, uint32_t first, uint32_t count, bool subtract)
+{
+    struct pgb_grower *grower = growth->grower;
+    struct pgb_backend *backend = grower->backend;
+    pgb_routes_compile_growing(grower->routes, growth->model, grower->schema, growth->parent_level);
+    grower->histograms.build_count = 0;
+    if (subtract)
+        assign_lighter_siblings(growth, first, count);
+    else
+        assign_every_node(grower, first, count);
+    grower->job.node_count = count;
+    pgb_routes_send(grower->routes, growth->parent_level, growth->model->node_count - growth->root);
+    pgb_device_send(backend, (void *)grower->histograms.builds, grower->builds,
+                    grower->histograms.build_count * sizeof *grower->builds);
+    pgb_device_send(backend, (void *)grower->job.slots, grower->node_slots,
+                    count * sizeof *grower->node_slots);
+
+    PGB_TRY(sum_histograms(growth, first == 0));
+    PGB_TRY(pgb_reduce_splits(backend, grower->verdicts, &grower->histograms, &grower->job,
+                              growth->error));
+    if (first == 0)
+        make_leaf(growth, 0, 0, grower->verdicts[0].total);
+    for (uint32_t i = 0, splits = 0; i < count; i++) {
+        const double gain = grower->verdicts[i].best.gain;
+        if (gain > LEAST_GAIN && gain >= grower->params->gamma) {
+            PGB_TRY(make_split(growth, first + i, &grower->verdicts[i]));
+            grower->parent_slots[splits++] = grower->node_slots[i];
+        }
+    }
+    return PGB_OK;
+}
+
+pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
+                         struct pgb_bounds bounds, uint32_t output, struct pgb_model *model,
+                         pgb_error *error)
+{
+    const struct pgb_quantizer quantizer = {
+        .task = model->task,
+        .output = output,
+        .gradient_scale = pgb_scale_for(bounds.gradient),
+        .hessian_scale = pgb_scale_for(bounds.hessian),
+        .sequence = pgb_random_sequence(grower->params->seed, PGB_FOR_ROUNDING, model->tree_count),
+    };
+    grower->job.rule.gradient_unit = 1 / (double)quantizer.gradient_scale;
+    grower->job.rule.hessian_unit = 1 / (double)quantizer.hessian_scale;
+    struct growth growth = {.grower = grower,
+                            .stream = stream,
+                            .model = model,
+                            .quantizer = quantizer,
+                            .root = model->node_count,
+                            .error = error};
+    PGB_TRY(pgb_model_add_tree(model, output, error));
+    PGB_TRY(pgb_model_add_nodes(model, 1, error));
+
+    const uint32_t slots = (uint32_t)grower->slots;
+    bool parents_kept = false;
+    uint32_t level = 0;
+    for (uint64_t depth = 0; depth < grower->params->max_depth; depth++) {
+        const uint32_t end = (uint32_t)(model->node_count - growth.root);
+        if (level == end)
+            break;
+        const bool fits = end - level <= slots;
+        for (uint32_t first = level; first < end; first += slots)
+            PGB_TRY(grow_batch(&growth, first, (uint32_t)pgb_min(slots, end - first),
+                               fits && parents_kept));
+        parents_kept = fits;
+        growth.parent_level = level;
+        level = end;
+    }
+    return PGB_OK;
+}

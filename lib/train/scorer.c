@@ -1,0 +1,44 @@
+/* Validation metrics. Their sums are exact, so they are the same on any device and budget. */
+#include "train/scorer.h"
+
+#include "model/objective.h"
+#include "train/reduce.h"
+
+enum {
+    COUNTERS = PGB_METRIC_COUNT * PGB_EXPONENTS
+};
+
+void pgb_scorer_list(struct pgb_scorer *scorer, struct pgb_plan *plan)
+{
+    pgb_stream_list(&scorer->stream, plan);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "metrics", scorer->counters, COUNTERS);
+}
+
+pgb_status pgb_score(struct pgb_scorer *scorer, struct pgb_routes *routes,
+                     const struct pgb_model *model, const struct pgb_choices *metrics,
+                     double *values, pgb_error *error)
+{
+    struct pgb_stream *stream = &scorer->stream;
+    struct pgb_backend *backend = stream->backend;
+    const struct pgb_update update = pgb_routes_last_round(routes, model, &scorer->file->schema);
+    uint64_t totals[COUNTERS];
+    backend->ops.zero(backend, scorer->counters, sizeof totals);
+
+    struct pgb_rows page;
+    pgb_begin_updating(stream, &update, error);
+    while (pgb_acquire_updated(stream, &update, &page)) {
+        for (size_t i = 0; i < metrics->count; i++)
+            backend->ops.loss(backend, &page, model->task, metrics->items[i],
+                              scorer->counters + i * PGB_EXPONENTS);
+        pgb_stream_release(stream, &page);
+    }
+    PGB_TRY(pgb_stream_end(stream));
+
+    PGB_TRY(pgb_reduce_counts(backend, totals, scorer->counters, COUNTERS, error));
+    for (size_t i = 0; i < metrics->count; i++) {
+        const double mean =
+            pgb_exact_sum(totals + i * PGB_EXPONENTS) / scorer->file->labels.weight_sum;
+        values[i] = pgb_metrics[metrics->items[i]].takes_root ? sqrt(mean) : mean;
+    }
+    return PGB_OK;
+}

@@ -1,0 +1,236 @@
+/* The boosting loop, and the life of a trainer. */
+#include "train/trainer.h"
+
+#include <float.h>
+#include <inttypes.h>
+
+#include "base/sized.h"
+#include "base/system.h"
+#include "model/objective.h"
+#include "train/labels.h"
+#include "train/reduce.h"
+
+/* One pass that finds the largest derivatives, after an update if there is one. */
+static pgb_status measure(struct pgb_trainer *trainer, struct pgb_stream *stream,
+                          const struct pgb_update *update, struct pgb_bounds *bounds,
+                          pgb_error *error)
+{
+    struct pgb_backend *backend = trainer->backend;
+    backend->ops.zero(backend, trainer->bounds, sizeof *bounds);
+    struct pgb_rows page;
+    pgb_begin_updating(stream, update, error);
+    while (pgb_acquire_updated(stream, update, &page)) {
+        backend->ops.bound(backend, &page, trainer->model.task, trainer->bounds);
+        pgb_stream_release(stream, &page);
+    }
+    PGB_TRY(pgb_stream_end(stream));
+    PGB_TRY(pgb_reduce_bounds(backend, bounds, trainer->bounds, error));
+    if (pgb_max(bounds->gradient, bounds->hessian) <= pgb_float_bits(FLT_MAX))
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "gradients overflow in round %" PRIu64
+                    "; scale the labels or weights down, or lower --eta",
+                    trainer->rounds_done + 1);
+}
+
+static pgb_status score(struct pgb_trainer *trainer, double *scores, pgb_error *error)
+{
+    const struct pgb_choices *metrics = &trainer->params.eval_metric;
+    for (size_t set = 0; set < trainer->scorer_count; set++)
+        PGB_TRY(pgb_score(&trainer->scorers[set], &trainer->routes, &trainer->model, metrics,
+                          scores + set * metrics->count, error));
+    return PGB_OK;
+}
+
+/* The last round's trees are applied by this round's first pass, so that they need none of their
+ * own. With a sample, that pass is the only one over the data. */
+static pgb_status boost(struct pgb_trainer *trainer, double *scores, pgb_error *error)
+{
+    struct pgb_model *model = &trainer->model;
+    const struct pgb_update update =
+        pgb_routes_last_round(&trainer->routes, model, trainer->grower.schema);
+    const bool sampling = trainer->sampler.size > 0;
+    struct pgb_stream sample;
+    struct pgb_stream *rows = sampling ? &sample : &trainer->data;
+    struct pgb_bounds bounds;
+
+    if (sampling)
+        PGB_TRY(pgb_sampler_draw(&trainer->sampler, &trainer->data, &update, trainer->rounds_done,
+                                 &sample, error));
+    PGB_TRY(measure(trainer, rows, sampling ? NULL : &update, &bounds, error));
+    for (uint32_t output = 0; output < model->task.outputs; output++)
+        PGB_TRY(pgb_grow_tree(&trainer->grower, rows, bounds, output, model, error));
+    return score(trainer, scores, error);
+}
+
+static pgb_status require_state(const struct pgb_trainer *trainer, enum pgb_trainer_state state,
+                                pgb_error *error)
+{
+    static const char *const complaints[] = {
+        [PGB_TRAINER_NEW] = "has not started; call pgb_trainer_start first",
+        [PGB_TRAINER_RUNNING] = "has already started",
+        [PGB_TRAINER_FAILED] = "has failed; free it and make another",
+    };
+    if (trainer->state == state)
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_USAGE, "the trainer %s", complaints[trainer->state]);
+}
+
+pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
+{
+    PGB_TRY(require_state(trainer, PGB_TRAINER_RUNNING, error));
+    trainer->state = PGB_TRAINER_FAILED;
+    PGB_TRY(pgb_grow(&trainer->history, &trainer->history_capacity, trainer->rounds_done + 1,
+                     (1 + trainer->score_count) * sizeof *trainer->history, error));
+    double *record = pgb_round_record(trainer, trainer->rounds_done);
+    const double start = pgb_system_seconds();
+    PGB_TRY(boost(trainer, record + 1, error));
+    record[0] = pgb_system_seconds() - start;
+    trainer->round_seconds += record[0];
+    trainer->rounds_done++;
+    trainer->state = PGB_TRAINER_RUNNING;
+    return PGB_OK;
+}
+
+pgb_status pgb_trainer_create(const pgb_params *params, pgb_trainer **trainer, pgb_error *error)
+{
+    *trainer = NULL;
+    PGB_TRY(pgb_check_objective(params, error));
+    struct pgb_trainer *self = NULL;
+    PGB_TRY(PGB_NEW(self, 1, error));
+    self->start_seconds = pgb_system_seconds();
+    self->params = *params;
+    self->params.text = (struct pgb_texts){0};
+    if (params->eval_metric.count == 0)
+        self->params.eval_metric =
+            (struct pgb_choices){1, {pgb_objectives[params->objective].default_metric}};
+    const pgb_status status = pgb_device_open(params, &self->backend, error);
+    if (status == PGB_OK)
+        *trainer = self;
+    else
+        free(self);
+    return status;
+}
+
+pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name, const pgb_data *data,
+                                      pgb_error *error)
+{
+    PGB_TRY(require_state(trainer, PGB_TRAINER_NEW, error));
+    if (trainer->scorer_count == PGB_MAX_VALIDATION_SETS)
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "a run can have %d validation sets; give fewer",
+                        PGB_MAX_VALIDATION_SETS);
+    const struct pgb_choices *metrics = &trainer->params.eval_metric;
+    for (unsigned i = 0; i < metrics->count; i++) {
+        char text[256];
+        snprintf(text, sizeof text, "%.200s-%s", name, pgb_metrics[metrics->items[i]].name);
+        PGB_TRY(pgb_set_text(&trainer->score_names[trainer->score_count + i], text, strlen(text),
+                             error));
+    }
+    trainer->score_count += metrics->count;
+    trainer->scorers[trainer->scorer_count++].file = &data->pagefile;
+    return PGB_OK;
+}
+
+static pgb_status set_up_training(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
+                                  pgb_error *error)
+{
+    const struct pgb_params *params = &trainer->params;
+    const struct pgb_task task = trainer->model.task;
+    const uint64_t rows = pgb_max(1, (uint64_t)(params->subsample * (double)file->rows + 0.5));
+    const bool sampling = rows < file->rows;
+    if (sampling && rows > PGB_MAX_SAMPLE_ROWS)
+        return PGB_FAIL(error, PGB_ERROR_MEMORY, "a sample can hold %u rows; lower --subsample",
+                        PGB_MAX_SAMPLE_ROWS);
+    if (!sampling && params->sampler != PGB_SAMPLE_BY_GRADIENT)
+        pgb_note(&params->log, "--sampler has no effect, because --subsample keeps every row");
+    trainer->routes = (struct pgb_routes){
+        .backend = trainer->backend,
+        .capacity = task.outputs * pgb_most_nodes(params->max_depth, rows),
+    };
+    if (trainer->routes.capacity > INT32_MAX)
+        return PGB_FAIL(error, PGB_ERROR_MEMORY,
+                        "a round's trees could pass 2^31 nodes; lower --max-depth");
+
+    pgb_stream_init(&trainer->data, trainer->backend, file, task,
+                    PGB_PLANE(MARGINS) | (sampling ? 0 : PGB_GROWER_PLANES));
+    if (sampling)
+        pgb_sampler_init(&trainer->sampler, &trainer->data, task, params->sampler, (uint32_t)rows,
+                         params->seed);
+    pgb_grower_init(&trainer->grower, params, &file->schema, &trainer->routes, rows);
+    return PGB_OK;
+}
+
+pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_error *error)
+{
+    PGB_TRY(require_state(trainer, PGB_TRAINER_NEW, error));
+    trainer->state = PGB_TRAINER_FAILED;
+    const struct pgb_pagefile *file = &data->pagefile;
+    struct pgb_model *model = &trainer->model;
+    PGB_TRY(pgb_choose_task(model, &trainer->params, file, error));
+    PGB_TRY(pgb_columns_copy(&model->columns, &file->schema.columns, error));
+    PGB_TRY(set_up_training(trainer, file, error));
+    for (size_t set = 0; set < trainer->scorer_count; set++) {
+        struct pgb_scorer *scorer = &trainer->scorers[set];
+        PGB_TRY(pgb_check_same_cuts(scorer->file, file, error));
+        PGB_TRY(pgb_check_labels(model->task, scorer->file, error));
+        pgb_stream_init(&scorer->stream, trainer->backend, scorer->file, model->task,
+                        PGB_PLANE(MARGINS));
+    }
+
+    PGB_TRY(pgb_trainer_take_memory(trainer, error));
+    const unsigned threads = pgb_params_threads(&trainer->params);
+    pgb_grower_start(&trainer->grower);
+    PGB_TRY(pgb_feed_start(&trainer->data.feed, threads, error));
+    for (size_t set = 0; set < trainer->scorer_count; set++)
+        PGB_TRY(pgb_feed_start(&trainer->scorers[set].stream.feed, threads, error));
+    double scores_of_base[PGB_MAX_SCORES];
+    PGB_TRY(score(trainer, scores_of_base, error));
+    trainer->state = PGB_TRAINER_RUNNING;
+    return PGB_OK;
+}
+
+void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress)
+{
+    const uint64_t done = trainer->rounds_done;
+    pgb_progress whole = {
+        .rounds_done = done,
+        .rounds = trainer->params.rounds,
+        .seconds = trainer->round_seconds,
+        .metric_count = done ? trainer->score_count : 0,
+        .metric_names = (const char *const *)trainer->score_names,
+        .metric_values = done ? pgb_round_record(trainer, done - 1) + 1 : NULL,
+    };
+    PGB_FILL_SIZED(progress, whole);
+}
+
+pgb_status pgb_trainer_model(const pgb_trainer *trainer, pgb_model **model, pgb_error *error)
+{
+    *model = NULL;
+    if (trainer->rounds_done == 0)
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "there is no model until a round has finished");
+    PGB_TRY(PGB_NEW(*model, 1, error));
+    const size_t trees = trainer->rounds_done * trainer->model.task.outputs;
+    const pgb_status status = pgb_model_copy(*model, &trainer->model, trees, error);
+    if (status != PGB_OK) {
+        pgb_model_free(*model);
+        *model = NULL;
+    }
+    return status;
+}
+
+void pgb_trainer_free(pgb_trainer *trainer)
+{
+    if (!trainer)
+        return;
+    /* Readers write into the plan's memory, so they stop first. */
+    pgb_feed_close(&trainer->data.feed);
+    for (size_t set = 0; set < trainer->scorer_count; set++)
+        pgb_feed_close(&trainer->scorers[set].stream.feed);
+    pgb_plan_close(&trainer->plan);
+    pgb_device_close(trainer->backend);
+    pgb_model_close(&trainer->model);
+    for (size_t i = 0; i < PGB_MAX_SCORES; i++)
+        free(trainer->score_names[i]);
+    free(trainer->history);
+    free(trainer);
+}
