@@ -1,0 +1,146 @@
+/* Reads a command's arguments. An option is the command line's own, or else a library parameter. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli.h"
+
+enum {
+    EVERY_JOB = PGB_JOB_SYNTH | PGB_JOB_PACK | PGB_JOB_TRAIN | PGB_JOB_PREDICT
+};
+
+const struct option_row OPTIONS[OPTION_COUNT] = {
+    [OPTION_OUT] = {"-o", "FILE", EVERY_JOB, "The file to write. It appears whole or not at all."},
+    [OPTION_VALID] = {"--valid", "DATA", PGB_JOB_TRAIN,
+                      "Data to score after each round. May be given more than once."},
+    [OPTION_REPORT] = {"--report", "FILE", PGB_JOB_TRAIN,
+                       "Write the run's memory, traffic, times and metrics as JSON."},
+    [OPTION_QUIET] = {"--quiet", NULL, EVERY_JOB, "Print nothing but results and errors."},
+};
+
+const char *option_value(const struct call *call, enum option option)
+{
+    const struct list *values = &call->options[option];
+    return values->count ? values->items[values->count - 1] : NULL;
+}
+
+static void append(struct list *list, const char *item)
+{
+    list->items[list->count++] = item;
+}
+
+/* Takes one option. Its value follows '=', or else is the next argument, which it then consumes. */
+static pgb_status take_option(struct call *call, char ***cursor, pgb_error *error)
+{
+    char *name = **cursor;
+    char *value = strchr(name, '=');
+    if (value)
+        *value++ = '\0';
+    enum option own = 0;
+    while (own < OPTION_COUNT && strcmp(OPTIONS[own].name, name) != 0)
+        own++;
+    pgb_param_info param = {.size = sizeof param};
+    const char *param_name = name + strspn(name, "-");
+    if (own == OPTION_COUNT && pgb_param_find(param_name, &param, error) != PGB_OK)
+        return PGB_ERROR_USAGE;
+    if (!((own < OPTION_COUNT ? OPTIONS[own].jobs : param.jobs) & call->command->job))
+        return FAIL(error, PGB_ERROR_USAGE, "%s has no effect on '%s'; leave it out", name,
+                    call->command->name);
+
+    if (own < OPTION_COUNT && !OPTIONS[own].value) {
+        append(&call->options[own], name);
+        return value ? FAIL(error, PGB_ERROR_USAGE, "%s takes no value", name) : PGB_OK;
+    }
+    if (!value)
+        value = *++*cursor;
+    if (!value || strncmp(value, "--", 2) == 0)
+        return FAIL(error, PGB_ERROR_USAGE, "%s needs a value after it", name);
+    if (own == OPTION_COUNT)
+        return pgb_params_set(call->params, param_name, value, error);
+    append(&call->options[own], value);
+    return PGB_OK;
+}
+
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat one;
+    struct stat other;
+    if (stat(a, &one) != 0)
+        return strcmp(a, b) == 0;
+    return stat(b, &other) == 0 && S_ISREG(one.st_mode) && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
+/* Before any work: an output must be writable, and must not replace a file that the job uses. */
+static pgb_status check_output(const struct call *call, enum option option, pgb_error *error)
+{
+    const char *path = option_value(call, option);
+    if (!path)
+        return PGB_OK;
+    const struct list *others[] = {&call->operands, &call->options[OPTION_VALID],
+                                   option == OPTION_OUT ? NULL : &call->options[OPTION_OUT], NULL};
+    for (const struct list **list = others; *list; list++)
+        for (size_t i = 0; i < (*list)->count; i++)
+            if (is_same_file(path, (*list)->items[i]))
+                return FAIL(error, PGB_ERROR_USAGE,
+                            "%s would overwrite %s, which this job uses; choose another name",
+                            OPTIONS[option].name, (*list)->items[i]);
+    return pgb_check_output(path, error);
+}
+
+static pgb_status check_call(const struct call *call, pgb_error *error)
+{
+    const struct command *command = call->command;
+    const size_t operands = call->operands.count;
+    if (operands > command->most_operands)
+        return FAIL(error, PGB_ERROR_USAGE, "did not expect '%s'; usage: pageboost %s %s",
+                    call->operands.items[command->most_operands], command->name, command->usage);
+    if (operands < command->least_operands ||
+        (command->needs_output && !option_value(call, OPTION_OUT)))
+        return FAIL(error, PGB_ERROR_USAGE, "%s is missing; usage: pageboost %s %s",
+                    operands < command->least_operands ? "an input" : "-o", command->name,
+                    command->usage);
+    const pgb_status status = check_output(call, OPTION_OUT, error);
+    return status == PGB_OK ? check_output(call, OPTION_REPORT, error) : status;
+}
+
+static void print_note(void *context, const char *line)
+{
+    fprintf(stderr, "%s\n", line);
+}
+
+pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error *error)
+{
+    /* One block holds every list, each long enough for all the arguments. */
+    const size_t room = (size_t)count + 1;
+    call->operands.items = calloc((1 + OPTION_COUNT) * room, sizeof(char *));
+    if (!call->operands.items)
+        return FAIL(error, PGB_ERROR_MEMORY, "out of memory");
+    for (size_t option = 0; option < OPTION_COUNT; option++)
+        call->options[option].items = call->operands.items + (1 + option) * room;
+
+    pgb_status status = pgb_params_create(&call->params, error);
+    bool options_ended = false;
+    for (char **cursor = arguments; status == PGB_OK && *cursor; cursor++) {
+        const char *argument = *cursor;
+        if (options_ended || argument[0] != '-' || !argument[1])
+            append(&call->operands, argument);
+        else if (strcmp(argument, "--") == 0)
+            options_ended = true;
+        else if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0)
+            call->wants_help = true;
+        else
+            status = take_option(call, &cursor, error);
+    }
+    if (status != PGB_OK || call->wants_help)
+        return status;
+    if (!option_value(call, OPTION_QUIET))
+        pgb_params_set_log(call->params, print_note, NULL);
+    return check_call(call, error);
+}
+
+void close_call(struct call *call)
+{
+    pgb_params_free(call->params);
+    free((void *)call->operands.items);
+}

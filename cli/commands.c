@@ -1,0 +1,153 @@
+/* The commands. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cli.h"
+
+static double mebibytes(uint64_t bytes)
+{
+    return (double)bytes / (1 << 20);
+}
+
+static pgb_status run_synth(const struct call *call, pgb_error *error)
+{
+    return pgb_synth(call->params, option_value(call, OPTION_OUT), error);
+}
+
+static pgb_status run_pack(const struct call *call, pgb_error *error)
+{
+    const char *path = option_value(call, OPTION_OUT);
+    pgb_status status =
+        pgb_pack(call->params, call->operands.items, call->operands.count, path, error);
+    if (status != PGB_OK || option_value(call, OPTION_QUIET))
+        return status;
+    pgb_data *data = NULL;
+    status = pgb_data_load(path, &data, error);
+    if (status == PGB_OK) {
+        pgb_data_info info = {.size = sizeof info};
+        pgb_data_describe(data, &info);
+        fprintf(stderr, "packed %" PRIu64 " rows x %u features into %s (%.1f MiB)\n", info.rows,
+                info.features, path, mebibytes(info.stored_bytes));
+    }
+    pgb_data_free(data);
+    return status;
+}
+
+static pgb_status run_info(const struct call *call, pgb_error *error)
+{
+    pgb_data *data = NULL;
+    const pgb_status status = pgb_data_load(call->operands.items[0], &data, error);
+    if (status != PGB_OK)
+        return status;
+    pgb_data_info info = {.size = sizeof info};
+    pgb_data_describe(data, &info);
+    const uint64_t decoded_bytes = info.rows * info.row_bytes;
+    printf("format    page file, version %u\n", info.format_version);
+    printf("rows      %" PRIu64 "\n", info.rows);
+    printf("features  %u, with at most %u bins\n", info.features, info.max_bin);
+    printf("label     %s%sfrom %g to %g, mean %g\n", info.label, *info.label ? ", " : "",
+           info.label_min, info.label_max, info.label_mean);
+    if (info.weight)
+        printf("weight    %s\n", *info.weight ? info.weight : "yes");
+    printf("pages     %" PRIu64 "\n", info.pages);
+    printf("decoded   %.1f MiB, %u bytes a row\n", mebibytes(decoded_bytes), info.row_bytes);
+    printf("stored    %.1f MiB, a ratio of %.2f\n", mebibytes(info.stored_bytes),
+           (double)decoded_bytes / (double)info.stored_bytes);
+    printf("\nfeature  bins  bits  missing  name\n");
+    pgb_feature_info feature = {.size = sizeof feature};
+    for (size_t i = 0; pgb_data_describe_feature(data, i, &feature) == PGB_OK; i++)
+        printf("%7zu  %4u  %4u  %7s  %s\n", i, feature.bins, feature.bits,
+               feature.has_missing ? "yes" : "no", feature.name);
+    pgb_data_free(data);
+    return PGB_OK;
+}
+
+/* sets[0] is the training data, and the validation sets follow. */
+static pgb_status start_training(const struct call *call, pgb_trainer *trainer, pgb_data **sets,
+                                 pgb_error *error)
+{
+    const struct list *valid = &call->options[OPTION_VALID];
+    pgb_status status = pgb_data_open(call->params, call->operands.items, call->operands.count,
+                                      NULL, &sets[0], error);
+    for (size_t i = 1; status == PGB_OK && i <= valid->count; i++) {
+        char name[32] = "valid";
+        if (i > 1)
+            snprintf(name, sizeof name, "valid%zu", i);
+        status = pgb_data_open(call->params, &valid->items[i - 1], 1, sets[0], &sets[i], error);
+        if (status == PGB_OK)
+            status = pgb_trainer_add_validation(trainer, name, sets[i], error);
+    }
+    return status == PGB_OK ? pgb_trainer_start(trainer, sets[0], error) : status;
+}
+
+static pgb_status run_rounds(const struct call *call, pgb_trainer *trainer, pgb_error *error)
+{
+    struct progress_display display = start_progress();
+    pgb_progress progress = {.size = sizeof progress};
+    pgb_status status = PGB_OK;
+    do {
+        status = pgb_trainer_step(trainer, error);
+        pgb_trainer_progress(trainer, &progress);
+        if (status == PGB_OK && !option_value(call, OPTION_QUIET))
+            show_progress(&display, &progress);
+    } while (status == PGB_OK && progress.rounds_done < progress.rounds);
+    end_progress(&display);
+    return status;
+}
+
+static pgb_status run_train(const struct call *call, pgb_error *error)
+{
+    const size_t set_count = 1 + call->options[OPTION_VALID].count;
+    const char *report = option_value(call, OPTION_REPORT);
+    pgb_data **sets = calloc(set_count, sizeof(pgb_data *));
+    if (!sets)
+        return FAIL(error, PGB_ERROR_MEMORY, "out of memory");
+    pgb_trainer *trainer = NULL;
+    pgb_model *model = NULL;
+    pgb_status status = pgb_trainer_create(call->params, &trainer, error);
+    if (status == PGB_OK)
+        status = start_training(call, trainer, sets, error);
+    if (status == PGB_OK)
+        status = run_rounds(call, trainer, error);
+    if (status == PGB_OK)
+        status = pgb_trainer_model(trainer, &model, error);
+    if (status == PGB_OK)
+        status = pgb_model_save(model, option_value(call, OPTION_OUT), error);
+    if (status == PGB_OK && report)
+        status = pgb_trainer_save_report(trainer, report, error);
+    pgb_model_free(model);
+    pgb_trainer_free(trainer);
+    for (size_t i = 0; i < set_count; i++)
+        pgb_data_free(sets[i]);
+    free((void *)sets);
+    return status;
+}
+
+static pgb_status run_predict(const struct call *call, pgb_error *error)
+{
+    pgb_model *model = NULL;
+    pgb_predictor *predictor = NULL;
+    pgb_status status = pgb_model_load(call->operands.items[0], &model, error);
+    if (status == PGB_OK)
+        status = pgb_predictor_create(call->params, model, &predictor, error);
+    if (status == PGB_OK)
+        status = pgb_predictor_write_csv(predictor, call->params, call->operands.items + 1,
+                                         call->operands.count - 1, option_value(call, OPTION_OUT),
+                                         error);
+    pgb_predictor_free(predictor);
+    pgb_model_free(model);
+    return status;
+}
+
+const struct command COMMANDS[] = {
+    {"pack", "INPUT... --label COL -o DATA.pgb", "Pack CSV or TSV files into a page file.",
+     PGB_JOB_PACK, 1, SIZE_MAX, true, run_pack},
+    {"train", "DATA... [--valid DATA] -o MODEL.json", "Train on a page file, or on text files.",
+     PGB_JOB_TRAIN, 1, SIZE_MAX, true, run_train},
+    {"predict", "MODEL.json DATA... [-o OUT.csv]", "Write a prediction for each row, as CSV.",
+     PGB_JOB_PREDICT, 2, SIZE_MAX, false, run_predict},
+    {"info", "DATA.pgb", "Describe a page file.", 0, 1, 1, false, run_info},
+    {"synth", "--rows N [--features F] -o OUT.{pgb,csv,tsv}", "Generate the reference workload.",
+     PGB_JOB_SYNTH, 0, 0, true, run_synth},
+    {0},
+};

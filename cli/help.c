@@ -1,0 +1,65 @@
+/* Help and the parameter reference, both made from the library's table of parameters. */
+#include "cli.h"
+
+void print_overview(FILE *to)
+{
+    fprintf(to, "pageboost: gradient-boosted trees for data larger than GPU memory\n\n");
+    for (const struct command *command = COMMANDS; command->name; command++)
+        fprintf(to, "  pageboost %s %s\n      %s\n", command->name, command->usage,
+                command->summary);
+    fprintf(to, "\n'pageboost COMMAND --help' lists a command's options.\n");
+}
+
+static void print_flag(const char *name)
+{
+    printf("--");
+    for (; *name; name++)
+        putchar(*name == '_' ? '-' : *name);
+}
+
+void print_command_help(const struct command *command)
+{
+    printf("usage: pageboost %s %s\n\n%s\n\n", command->name, command->usage, command->summary);
+    for (const struct option_row *own = OPTIONS; own < OPTIONS + OPTION_COUNT; own++)
+        if (own->jobs & command->job)
+            printf("  %s%s%s\n      %s\n", own->name, own->value ? " " : "",
+                   own->value ? own->value : "", own->help);
+    pgb_param_info param = {.size = sizeof param};
+    for (size_t i = 0; pgb_param_describe(i, &param) == PGB_OK; i++) {
+        if (!(param.jobs & command->job))
+            continue;
+        printf("  ");
+        print_flag(param.name);
+        printf(" (%s", param.values);
+        if (param.default_value)
+            printf("; default %s", param.default_value);
+        printf(")\n      %s\n", param.help);
+    }
+}
+
+void print_parameter_reference(void)
+{
+    printf("# Parameters\n\n"
+           "This page is the output of `pageboost help parameters`. In the C API a name has no "
+           "leading dashes,\nand `-` and `_` are the same. Sizes read as `512M`, `1.5G` or `2GiB`, "
+           "all in powers of 1024.\n\n"
+           "| Option | Commands | Values | Default | Meaning |\n|---|---|---|---|---|\n");
+    pgb_param_info param = {.size = sizeof param};
+    for (size_t i = 0; pgb_param_describe(i, &param) == PGB_OK; i++) {
+        printf("| `");
+        print_flag(param.name);
+        if (param.alias) {
+            printf("`, `");
+            print_flag(param.alias);
+        }
+        const char *separator = "` | ";
+        for (const struct command *command = COMMANDS; command->name; command++) {
+            if (param.jobs & command->job) {
+                printf("%s%s", separator, command->name);
+                separator = ", ";
+            }
+        }
+        printf(" | %s | %s | %s |\n", param.values, param.default_value ? param.default_value : "",
+               param.help);
+    }
+}

@@ -1,0 +1,36 @@
+project(
+  'pageboost', 'c', 'cpp',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=c11', 'cpp_std=c++17', 'buildtype=release', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+
+# A fused multiply-add rounds once where the GPU's twin rounds twice, and would change the model.
+add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', '-fno-math-errno', language: ['c', 'cpp'])
+# Callbacks and back-end operations have fixed signatures, so unused parameters are normal.
+add_project_arguments(
+  '-DPGB_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wvla', '-Wmissing-prototypes', '-Wno-unused-parameter',
+  language: 'c',
+)
+
+public_headers = include_directories('include')
+private_headers = include_directories('.', 'include', 'lib')
+
+nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
+if nvcc.found()
+  subdir('cuda')
+else
+  gpu_sources = files('lib/backend/no_cuda.c')
+  gpu_dependencies = []
+  summary('CUDA', 'no: this build is CPU-only')
+endif
+
+subdir('pagefile')
+subdir('lib')
+subdir('cli')
+# Declared here so that it lands in the build folder itself. It sees the public header only.
+executable('pageboost', cli_sources, dependencies: pageboost, implicit_include_directories: false)
+subdir('tests')
