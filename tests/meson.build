@@ -1,0 +1,14 @@
+check = dependency('check', required: get_option('tests'))
+if check.found()
+  suites = executable(
+    'pageboost-tests',
+    files(
+      'main.c', 'rig.c', 'support.c',
+      'test_api.c', 'test_binning.c', 'test_grower.c', 'test_histogram.c', 'test_math.c',
+      'test_pagefile.c', 'test_sampler.c', 'test_stream.c', 'test_training.c',
+    ),
+    include_directories: private_headers,
+    dependencies: [pageboost, check],
+  )
+  test('suites', suites, timeout: 900)
+endif

@@ -1,0 +1,116 @@
+/* Runs the suites. Tests on the GPU are skipped without one, or fail with --require-gpu.
+ * Check's own variables apply: CK_RUN_SUITE=sampler, CK_RUN_CASE=gpu, CK_FORK=no. */
+#include <ftw.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support.h"
+
+static TCase *cpu_case;
+static TCase *gpu_case; /* NULL when its tests are skipped */
+static int skipped;
+static char folder[4096];
+
+void once(const TTest *test)
+{
+    tcase_add_test(cpu_case, test);
+}
+
+void repeatedly(const TTest *test, int times)
+{
+    tcase_add_loop_test(cpu_case, test, 0, times);
+}
+
+void skip(const TTest *test, const char *why)
+{
+    printf("skipped %s: %s\n", test->name, why);
+    skipped++;
+}
+
+void on_each_device(const TTest *test)
+{
+    tcase_add_loop_test(cpu_case, test, CPU, GPU);
+    if (gpu_case)
+        tcase_add_loop_test(gpu_case, test, GPU, GPU + 1);
+    else
+        skip(test, "no GPU");
+}
+
+/* A process that has used CUDA cannot fork, so a child looks. */
+static bool has_gpu(void)
+{
+    const pid_t child = fork();
+    if (child == 0) {
+        struct pgb_backend *backend = NULL;
+        const pgb_status status = pgb_cuda_open(0, &backend, NULL);
+        pgb_device_close(backend);
+        _exit(status != PGB_OK);
+    }
+    int result = 1;
+    return child > 0 && waitpid(child, &result, 0) == child && result == 0;
+}
+
+static void enter_own_folder(void)
+{
+    char own[sizeof folder + 16];
+    snprintf(own, sizeof own, "%s/XXXXXX", folder);
+    ck_assert(mkdtemp(own) && chdir(own) == 0);
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int type, struct FTW *walk)
+{
+    return remove(path);
+}
+
+static TCase *add_case(Suite *suite, const char *name)
+{
+    TCase *test_case = tcase_create(name);
+    tcase_set_timeout(test_case, 300);
+    tcase_add_checked_fixture(test_case, enter_own_folder, NULL);
+    suite_add_tcase(suite, test_case);
+    return test_case;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*add_tests)(void);
+    } suites[] = {
+        {"math", add_math_tests},
+        {"pagefile", add_pagefile_tests},
+        {"binning", add_binning_tests},
+        {"stream", add_stream_tests},
+        {"histogram", add_histogram_tests},
+        {"sampler", add_sampler_tests},
+        {"grower", add_grower_tests},
+        {"training", add_training_tests},
+        {"api", add_api_tests},
+    };
+    const bool require_gpu = argc == 2 && strcmp(argv[1], "--require-gpu") == 0;
+    const char *temporary = getenv("TMPDIR");
+    snprintf(folder, sizeof folder, "%s/pageboost-tests-XXXXXX",
+             temporary ? temporary : "/var/tmp");
+    if (argc > 1 + require_gpu || !mkdtemp(folder)) {
+        fprintf(stderr, "usage: %s [--require-gpu], with a writable $TMPDIR\n", argv[0]);
+        return 2;
+    }
+
+    const bool use_gpu = require_gpu || has_gpu();
+    SRunner *runner = srunner_create(NULL);
+    for (size_t i = 0; i < PGB_COUNT_OF(suites); i++) {
+        Suite *suite = suite_create(suites[i].name);
+        cpu_case = add_case(suite, "cpu");
+        gpu_case = use_gpu ? add_case(suite, "gpu") : NULL;
+        suites[i].add_tests();
+        srunner_add_suite(runner, suite);
+    }
+    fflush(stdout);
+    srunner_run_all(runner, CK_ENV);
+    const int failed = srunner_ntests_failed(runner);
+    printf("%d passed, %d failed, %d skipped\n", srunner_ntests_run(runner) - failed, failed,
+           skipped);
+    srunner_free(runner);
+    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    return failed > 0;
+}

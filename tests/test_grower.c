@@ -1,0 +1,156 @@
+/* Trees, against a search of every threshold on the table's own values. It knows nothing of bins,
+ * histograms or fixed point. */
+#include <float.h>
+
+#include "support.h"
+
+struct oracle {
+    const struct table *table;
+    const struct pgb_params *params;
+    const struct pgb_model *model;
+    uint32_t *node_of; /* each row's */
+    int trial;
+};
+
+struct side {
+    double gradient;
+    double hessian;
+};
+
+static double weight_of(const struct pgb_params *params, struct side side)
+{
+    return -copysign(fmax(fabs(side.gradient) - params->alpha, 0), side.gradient) /
+           (side.hessian + params->lambda);
+}
+
+static double score_of(const struct pgb_params *params, struct side side)
+{
+    return fmax(fabs(side.gradient) - params->alpha, 0) * fabs(weight_of(params, side));
+}
+
+static bool goes_left(const struct table *table, size_t row, struct pgb_node split)
+{
+    const float value = table->values[row * table->features + split.feature];
+    return isnan(value) ? split.missing_left : value < split.value;
+}
+
+/* With margins of zero, a row's gradient is minus its weighted label. */
+static void sum_sides(const struct oracle *oracle, uint32_t node, struct pgb_node split,
+                      struct side sides[2])
+{
+    const struct table *table = oracle->table;
+    sides[0] = sides[1] = (struct side){0};
+    for (size_t row = 0; row < table->rows; row++) {
+        const double weight = oracle->node_of[row] != node ? 0
+                              : table->weights             ? table->weights[row]
+                                                           : 1;
+        sides[!goes_left(table, row, split)].gradient -= weight * table->labels[row];
+        sides[!goes_left(table, row, split)].hessian += weight;
+    }
+}
+
+/* The next of a feature's values after `threshold`, but for its least, which parts nothing. */
+static float next_threshold(const struct table *table, uint32_t feature, float threshold)
+{
+    float least = INFINITY;
+    for (size_t row = 0; row < table->rows; row++)
+        least = fminf(least, table->values[row * table->features + feature]);
+    float next = INFINITY;
+    for (size_t row = 0; row < table->rows; row++)
+        if (table->values[row * table->features + feature] > fmaxf(threshold, least))
+            next = fminf(next, table->values[row * table->features + feature]);
+    return next;
+}
+
+/* Candidates come in the order that breaks ties, so only a greater gain replaces the best. */
+static double search(const struct oracle *oracle, uint32_t node, struct side all,
+                     struct pgb_node *best)
+{
+    const struct pgb_params *params = oracle->params;
+    double best_gain = 0;
+    struct pgb_node split = {0};
+    for (split.feature = 0; split.feature < oracle->table->features; split.feature++) {
+        split.value = -FLT_MAX;
+        while (isfinite(split.value)) {
+            for (split.missing_left = 0; split.missing_left < 2; split.missing_left++) {
+                struct side sides[2];
+                sum_sides(oracle, node, split, sides);
+                const double lighter = fmin(sides[0].hessian, sides[1].hessian);
+                const double gain =
+                    score_of(params, sides[0]) + score_of(params, sides[1]) - score_of(params, all);
+                if (lighter > 0 && lighter >= params->min_child_weight && gain > best_gain) {
+                    best_gain = gain;
+                    *best = split;
+                }
+            }
+            split.value = next_threshold(oracle->table, split.feature, split.value);
+        }
+    }
+    return best_gain;
+}
+
+static void check_node(const struct oracle *oracle, uint32_t index)
+{
+    const struct pgb_params *params = oracle->params;
+    const struct pgb_node node = oracle->model->nodes[index];
+    uint64_t depth = 0;
+    for (uint32_t at = index; at > 0; at = oracle->model->stats[at].parent)
+        depth++;
+    struct side sides[2];
+    sum_sides(oracle, index, node, sides);
+    const struct side all = {sides[0].gradient + sides[1].gradient,
+                             sides[0].hessian + sides[1].hessian};
+    ck_assert(oracle->model->stats[index].hessian == all.hessian);
+
+    struct pgb_node best = {0};
+    const double gain = depth < params->max_depth ? search(oracle, index, all, &best) : 0;
+    if (gain <= 1e-6 || gain < params->gamma) {
+        ck_assert_msg(!node.left && node.value == (float)(weight_of(params, all) * params->eta),
+                      "trial %d: node %u is not the right leaf", oracle->trial, index);
+        return;
+    }
+    ck_assert_msg(node.left && node.feature == best.feature && node.value == best.value &&
+                      node.missing_left == best.missing_left &&
+                      oracle->model->stats[index].gain == (float)gain,
+                  "trial %d: node %u should split feature %u at %g", oracle->trial, index,
+                  best.feature, best.value);
+    for (size_t row = 0; row < oracle->table->rows; row++)
+        if (oracle->node_of[row] == index)
+            oracle->node_of[row] = node.left + !goes_left(oracle->table, row, node);
+}
+
+START_TEST(splits_equal_a_brute_force_search)
+{
+    size_t nodes = 0;
+    for (int trial = 0; trial < 40; trial++) {
+        uint64_t seed = (uint64_t)trial;
+        const size_t rows = 30 + random_below(&seed, 220);
+        struct table table = make_table(seed, rows, 1 + random_below(&seed, 12), 20, trial % 2);
+        char settings[256];
+        snprintf(
+            settings, sizeof settings,
+            "rounds=1 base_score=0 max_depth=%d lambda=%d alpha=%d gamma=%d min_child_weight=%d",
+            1 + trial % 7, trial % 3 ? 0 : 2, trial % 5 ? 0 : 3, trial % 4 ? 0 : 20, trial % 3 * 3);
+        pgb_data *data = open_table(&table, "", NULL);
+        pgb_trainer *trainer = create_trainer(_i, settings);
+        MUST(pgb_trainer_start(trainer, data, &error));
+        pgb_model *model = finish_training(trainer);
+
+        uint32_t node_of[250] = {0};
+        const struct oracle oracle = {&table, &trainer->params, model, node_of, trial};
+        for (uint32_t node = 0; node < model->node_count; node++)
+            check_node(&oracle, node);
+        nodes += model->node_count;
+        pgb_model_free(model);
+        pgb_trainer_free(trainer);
+        pgb_data_free(data);
+        free_table(&table);
+    }
+    ck_assert_uint_gt(nodes, 500);
+}
+END_TEST
+
+void add_grower_tests(void)
+{
+    on_each_device(splits_equal_a_brute_force_search);
+}

@@ -1,0 +1,125 @@
+/* The shared arithmetic, against libm and closed forms. */
+#include <float.h>
+
+#include "base/number.h"
+#include "support.h"
+
+START_TEST(exp_and_log_are_within_a_few_ulps)
+{
+    for (int step = -87000; step <= 88000; step += 7) {
+        const float x = (float)step / 1000;
+        ck_assert_double_le(fabs(pgb_exp(x) / exp((double)x) - 1), 2 * FLT_EPSILON);
+        const float y = expf(x);
+        ck_assert_double_le(fabs(pgb_log(y) - log((double)y)),
+                            2 * FLT_EPSILON * fabs(log((double)y)));
+    }
+    ck_assert(pgb_exp(0) == 1 && pgb_log(1) == 0);
+    ck_assert(pgb_sigmoid(FLT_MAX) == 1 && pgb_sigmoid(-INFINITY) < 1e-37F);
+}
+END_TEST
+
+static double plain_loss(enum pgb_objective objective, const double margins[3], double label)
+{
+    if (objective == PGB_SQUARED_ERROR)
+        return (margins[0] - label) * (margins[0] - label) / 2;
+    if (objective == PGB_LOGISTIC)
+        return log1p(exp(margins[0])) - label * margins[0];
+    return log(exp(margins[0]) + exp(margins[1]) + exp(margins[2])) - margins[(int)label];
+}
+
+START_TEST(derivatives_match_finite_differences)
+{
+    const struct pgb_task task = {_i, _i == PGB_SOFTPROB ? 3 : 1};
+    uint64_t seed = 1;
+    for (int trial = 0; trial < 200; trial++) {
+        float margins[4];
+        for (int k = 0; k < 3; k++)
+            margins[k] = (float)random_below(&seed, 1000) / 100 - 5;
+        margins[3] = pgb_log_sum_exp(margins, 3);
+        uint8_t label = (uint8_t)random_below(&seed, 2);
+        float weight = 2.5F;
+        const struct pgb_rows row = {
+            .count = 1,
+            .stride = {0, 1, 4, 16},
+            .plane = {NULL, &label, (uint8_t *)&weight, (uint8_t *)margins}};
+        const uint32_t output = random_below(&seed, task.outputs);
+        const double step = 1e-3;
+        double losses[3];
+        for (int side = 0; side < 3; side++) {
+            double moved[3] = {margins[0], margins[1], margins[2]};
+            moved[output] += (side - 1) * step;
+            losses[side] = weight * plain_loss(task.objective, moved, label);
+        }
+        const struct pgb_derivatives d = pgb_row_derivatives(&row, 0, task, output);
+        const double curvature = (losses[0] - 2 * losses[1] + losses[2]) / (step * step);
+        ck_assert_double_eq_tol(d.gradient, (losses[2] - losses[0]) / (2 * step), 1e-5);
+        /* XGBoost doubles the softmax's hessian. */
+        ck_assert_double_eq_tol(d.hessian, curvature * (_i == PGB_SOFTPROB ? 2 : 1), 1e-5);
+    }
+}
+END_TEST
+
+START_TEST(random_rounding_keeps_the_mean)
+{
+    static const float values[] = {0.001F, -0.001F, 0.5F, -3.25F, 7, -8388607.5F};
+    enum {
+        DRAWS = 1000000
+    };
+    for (size_t i = 0; i < PGB_COUNT_OF(values); i++) {
+        int64_t sum = 0;
+        for (uint64_t draw = 0; draw < DRAWS; draw++)
+            sum += pgb_round_randomly(values[i], (uint32_t)pgb_random(i, draw));
+        const double fraction = values[i] - floor((double)values[i]);
+        ck_assert_double_le(fabs((double)sum / DRAWS - values[i]),
+                            4 * sqrt(fraction * (1 - fraction) / DRAWS));
+    }
+}
+END_TEST
+
+START_TEST(scales_fill_the_gradient_bits_without_passing_them)
+{
+    static const float bounds[] = {1e-30F, 0.25F, 0.9999F, 1, 3, 1e30F, FLT_MAX};
+    for (size_t i = 0; i < PGB_COUNT_OF(bounds); i++) {
+        const float scaled = bounds[i] * pgb_scale_for(pgb_float_bits(bounds[i]));
+        ck_assert(scaled >= 0x1p22F && scaled < 0x1p23F);
+    }
+    ck_assert(isfinite(pgb_scale_for(0)));
+}
+END_TEST
+
+START_TEST(exact_sums_lose_no_small_term)
+{
+    static const float terms[] = {0x1p20F, 0x1p-20F, 0, 3.5F, 0x1.8p-30F};
+    uint64_t counters[PGB_EXPONENTS] = {0};
+    for (size_t i = 0; i < PGB_COUNT_OF(terms); i++)
+        counters[pgb_exponent_of(terms[i])] += pgb_significand_of(terms[i]);
+    ck_assert(pgb_exact_sum(counters) == 0x1p20 + 0x1p-20 + 3.5 + 0x1.8p-30);
+    uint64_t tiny[PGB_EXPONENTS] = {pgb_significand_of(FLT_TRUE_MIN)};
+    ck_assert(pgb_exact_sum(tiny) == (double)FLT_TRUE_MIN);
+}
+END_TEST
+
+START_TEST(a_size_as_text_is_a_budget_that_holds_it)
+{
+    ck_assert_str_eq(pgb_size_text(1536 * PGB_MIB).text, "1.5G");
+    ck_assert_str_eq(pgb_size_text(PGB_MIB + 1).text, "1.1M");
+    uint64_t seed = 2;
+    for (int trial = 0; trial < 500; trial++) {
+        const uint64_t bytes = (1ULL + random_below(&seed, 100000)) << random_below(&seed, 30);
+        pgb_params *params = params_of("gpu_memory=%s", pgb_size_text(bytes).text);
+        ck_assert_uint_ge(params->gpu_memory, bytes);
+        ck_assert_uint_le(params->gpu_memory, bytes + bytes / 10);
+        pgb_params_free(params);
+    }
+}
+END_TEST
+
+void add_math_tests(void)
+{
+    once(exp_and_log_are_within_a_few_ulps);
+    repeatedly(derivatives_match_finite_differences, PGB_OBJECTIVE_COUNT);
+    once(random_rounding_keeps_the_mean);
+    once(scales_fill_the_gradient_bits_without_passing_them);
+    once(exact_sums_lose_no_small_term);
+    once(a_size_as_text_is_a_budget_that_holds_it);
+}

@@ -1,0 +1,118 @@
+/* Leases: every row once a pass, with its own data and state, wherever it lives. */
+#include <sanitizer/asan_interface.h>
+
+#include "rig.h"
+
+static const struct pgb_task TASK = {PGB_SQUARED_ERROR, 1};
+enum {
+    ROWS = 5003
+};
+
+/* Each row's label is its number, and the last page is short. */
+static pgb_data *numbered_data(void)
+{
+    struct table table = make_table(1, ROWS, 7, 2, false);
+    for (int row = 0; row < ROWS; row++)
+        table.labels[row] = (float)row;
+    pgb_data *data = open_table(&table, "page_size=4K", NULL);
+    free_table(&table);
+    const struct pgb_pagefile *file = &data->pagefile;
+    ck_assert(file->page_count > 6 &&
+              file->pages[file->page_count - 1].rows < file->most_page_rows);
+    return data;
+}
+
+/* The first pass copies labels into margins, without waiting; later ones check both. */
+static void run_pass(struct pgb_stream *stream, bool first)
+{
+    struct pgb_backend *backend = stream->backend;
+    pgb_stream_begin(stream, PGB_PLANE(LABELS) | (first ? 0 : PGB_PLANE(MARGINS)),
+                     first ? PGB_PLANE(MARGINS) : 0, &error);
+    uint64_t next_row = 0;
+    size_t wrong = 0;
+    struct pgb_rows page;
+    while (pgb_stream_acquire(stream, &page)) {
+        ck_assert_uint_eq(page.first_row, next_row);
+        next_row += page.count;
+        if (first) {
+            backend->ops.copy(backend, PGB_COMPUTE, page.plane[PGB_MARGINS], page.plane[PGB_LABELS],
+                              page.count * sizeof(float));
+        } else {
+            struct pgb_rows copy = fetch_rows(backend, &page);
+            for (uint32_t row = 0; row < copy.count; row++)
+                wrong += pgb_row_label(&copy, row) != (float)(copy.first_row + row) ||
+                         *pgb_row_margins(&copy, row) != (float)(copy.first_row + row);
+            free_rows(&copy);
+        }
+        pgb_stream_release(stream, &page);
+        ck_assert(page.count == 0 && !page.plane[PGB_LABELS]);
+    }
+    MUST(pgb_stream_end(stream));
+    ck_assert_uint_eq(next_row, ROWS);
+    ck_assert_uint_eq(wrong, 0);
+}
+
+START_TEST(every_row_comes_once_with_its_state)
+{
+    pgb_data *data = numbered_data();
+    struct pgb_backend *backend = open_device(_i);
+    for (int placement = 0; placement < PLACEMENTS; placement++) {
+        struct rig rig;
+        place_rig(&rig, backend, data, TASK, placement);
+        start_rig(&rig);
+        for (int pass = 0; pass < 4; pass++)
+            run_pass(&rig.stream, pass == 0);
+        /* What is cached is read once, and the rest once a pass, plus what is read ahead. */
+        const struct pgb_feed *feed = &rig.stream.feed;
+        const uint64_t uncached = feed->file->page_count - feed->device_pages - feed->host_pages;
+        ck_assert_uint_eq(feed->taken, feed->file->page_count + 3 * uncached);
+        ck_assert_uint_eq(feed->requested - feed->taken, uncached ? feed->read_ahead : 0);
+        close_rig(&rig);
+    }
+    pgb_device_close(backend);
+    pgb_data_free(data);
+}
+END_TEST
+
+START_TEST(a_released_page_is_poisoned)
+{
+#ifdef __SANITIZE_ADDRESS__
+    pgb_data *data = numbered_data();
+    struct pgb_backend *backend = open_device(STAGED_CPU);
+    struct rig rig;
+    place_rig(&rig, backend, data, TASK, _i);
+    start_rig(&rig);
+    for (int pass = 0; pass < 2; pass++) {
+        pgb_stream_begin(&rig.stream, PGB_DATA_PLANES, PGB_PLANE(MARGINS), &error);
+        struct pgb_rows page;
+        while (pgb_stream_acquire(&rig.stream, &page)) {
+            const struct pgb_rows stale = page;
+            ck_assert(!__asan_region_is_poisoned(page.plane[PGB_BINS],
+                                                 page.count * page.stride[PGB_BINS]));
+            pgb_stream_release(&rig.stream, &page);
+            /* The sanitizer works in words of 8 bytes, which a run may share with its neighbours.
+             */
+            for (int plane = 0; plane < PGB_PLANE_COUNT && stale.count > 4; plane++)
+                ck_assert(!stale.plane[plane] ||
+                          __asan_address_is_poisoned(pgb_row_at(&stale, plane, stale.count / 2)));
+        }
+        MUST(pgb_stream_end(&rig.stream));
+    }
+    close_rig(&rig);
+    pgb_device_close(backend);
+    pgb_data_free(data);
+#else
+    ck_abort_msg("this test needs AddressSanitizer");
+#endif
+}
+END_TEST
+
+void add_stream_tests(void)
+{
+    on_each_device(every_row_comes_once_with_its_state);
+#ifdef __SANITIZE_ADDRESS__
+    repeatedly(a_released_page_is_poisoned, PLACEMENTS);
+#else
+    skip(a_released_page_is_poisoned, "not built with AddressSanitizer");
+#endif
+}
