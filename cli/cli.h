@@ -42,9 +42,9 @@ struct command {
     const char *usage;
     const char *summary;
     unsigned job;
+    bool needs_output;
     size_t least_operands;
     size_t most_operands;
-    bool needs_output;
     pgb_status (*run)(const struct call *call, pgb_error *error);
 };
 

@@ -141,13 +141,13 @@ static pgb_status run_predict(const struct call *call, pgb_error *error)
 
 const struct command COMMANDS[] = {
     {"pack", "INPUT... --label COL -o DATA.pgb", "Pack CSV or TSV files into a page file.",
-     PGB_JOB_PACK, 1, SIZE_MAX, true, run_pack},
+     PGB_JOB_PACK, true, 1, SIZE_MAX, run_pack},
     {"train", "DATA... [--valid DATA] -o MODEL.json", "Train on a page file, or on text files.",
-     PGB_JOB_TRAIN, 1, SIZE_MAX, true, run_train},
+     PGB_JOB_TRAIN, true, 1, SIZE_MAX, run_train},
     {"predict", "MODEL.json DATA... [-o OUT.csv]", "Write a prediction for each row, as CSV.",
-     PGB_JOB_PREDICT, 2, SIZE_MAX, false, run_predict},
-    {"info", "DATA.pgb", "Describe a page file.", 0, 1, 1, false, run_info},
+     PGB_JOB_PREDICT, false, 2, SIZE_MAX, run_predict},
+    {"info", "DATA.pgb", "Describe a page file.", 0, false, 1, 1, run_info},
     {"synth", "--rows N [--features F] -o OUT.{pgb,csv,tsv}", "Generate the reference workload.",
-     PGB_JOB_SYNTH, 0, 0, true, run_synth},
+     PGB_JOB_SYNTH, true, 0, 0, run_synth},
     {0},
 };

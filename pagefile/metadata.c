@@ -74,7 +74,8 @@ static void visit_column(struct walk *walk, struct pgb_column *column, uint32_t 
         return;
     if (walk->reading)
         walk->status = PGB_NEW(column->name, (size_t)length + 1, NULL);
-    visit(walk, column->name, length);
+    if (column->name)
+        visit(walk, column->name, length);
 }
 
 static void visit_feature(struct walk *walk, struct pgb_schema *schema, uint32_t feature)

@@ -55,7 +55,8 @@ bool pgb_schema_same_cuts(const struct pgb_schema *a, const struct pgb_schema *b
     for (uint32_t feature = 0; feature < a->columns.feature_count; feature++) {
         const size_t bins = a->fields[feature].bins;
         if (bins != b->fields[feature].bins ||
-            memcmp(pgb_schema_cuts(a, feature), pgb_schema_cuts(b, feature), bins * sizeof(float)))
+            memcmp(pgb_schema_cuts(a, feature), pgb_schema_cuts(b, feature),
+                   bins * sizeof(float)) != 0)
             return false;
     }
     return true;

@@ -146,7 +146,7 @@ static pgb_status take_record(void *context, const struct pgb_record *record, pg
     const bool empty = record->starts[record->cell_count] == record->cell_count;
     if (empty && table->input->labelled)
         return PGB_OK;
-    if (!table->binding.roles) {
+    if (table->binding.width == 0) {
         PGB_TRY(begin_file(table, record, error));
         if (table->binding.names)
             return PGB_OK;

@@ -12,9 +12,9 @@ enum {
     LONGEST_NAME = 32
 };
 
-static char folded(char letter)
+static int folded(char letter)
 {
-    return letter == '-' ? (char)'_' : letter;
+    return letter == '-' ? '_' : letter;
 }
 
 /* Levenshtein's distance to a parameter's name, a row at a time. */

@@ -24,7 +24,7 @@ struct pgb_sampler {
 };
 
 /* The largest sample that one page can hold. */
-#define PGB_MAX_SAMPLE_ROWS (PGB_MAX_RUN_ROWS / 4 * 3)
+#define PGB_MAX_SAMPLE_ROWS ((uint32_t)3 << 29)
 
 /* `size` is at least 1 and below the rows of `data`. */
 void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data,

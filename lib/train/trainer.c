@@ -120,7 +120,7 @@ pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name, co
         return PGB_FAIL(error, PGB_ERROR_USAGE, "a run can have %d validation sets; give fewer",
                         PGB_MAX_VALIDATION_SETS);
     const struct pgb_choices *metrics = &trainer->params.eval_metric;
-    for (unsigned i = 0; i < metrics->count; i++) {
+    for (size_t i = 0; i < metrics->count; i++) {
         char text[256];
         snprintf(text, sizeof text, "%.200s-%s", name, pgb_metrics[metrics->items[i]].name);
         PGB_TRY(pgb_set_text(&trainer->score_names[trainer->score_count + i], text, strlen(text),
