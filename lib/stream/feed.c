@@ -1,9 +1,11 @@
 /* Read-ahead and the host cache. */
 #include "stream/feed.h"
 
-void pgb_feed_init(struct pgb_feed *feed, const struct pgb_pagefile *file)
+void pgb_feed_init(struct pgb_feed *feed, struct pgb_backend *backend,
+                   const struct pgb_pagefile *file)
 {
     *feed = (struct pgb_feed){
+        .backend = backend,
         .file = file,
         .image_bytes = pgb_image_offset(&file->schema, file->most_page_rows, PGB_SECTION_COUNT),
         .read_ahead = 1,
@@ -14,7 +16,7 @@ void pgb_feed_init(struct pgb_feed *feed, const struct pgb_pagefile *file)
 void pgb_feed_list(struct pgb_feed *feed, struct pgb_plan *plan)
 {
     const uint64_t ring_pages = feed->host_pages < feed->file->page_count ? feed->read_ahead : 0;
-    pgb_plan_add(plan, PGB_PINNED, "page cache", feed->host_pages * feed->image_bytes,
+    pgb_plan_add(plan, PGB_ON_HOST, "page cache", feed->host_pages * feed->image_bytes,
                  &feed->cache);
     pgb_plan_add(plan, PGB_PINNED, "page ring", ring_pages * feed->image_bytes, &feed->ring);
     pgb_plan_add(plan, PGB_ON_HOST, "compressed blocks",
@@ -67,17 +69,28 @@ void pgb_feed_close(struct pgb_feed *feed)
 {
     pgb_reader_free(feed->reader);
     feed->reader = NULL;
+    if (feed->pinned_pages > 0)
+        pgb_device_drain(feed->backend, NULL);
+    while (feed->pinned_pages > 0)
+        feed->backend->ops.unpin(feed->backend,
+                                 feed->cache + --feed->pinned_pages * feed->image_bytes);
 }
 
 pgb_status pgb_feed_take(struct pgb_feed *feed, uint64_t page, const uint8_t **image,
                          pgb_error *error)
 {
-    *image = cache_entry(feed, page);
-    if (*image && feed->taken >= feed->file->page_count)
+    uint8_t *cached = cache_entry(feed, page);
+    *image = cached;
+    if (cached && feed->taken >= feed->file->page_count)
         return PGB_OK;
     struct pgb_read *read = &feed->reads[feed->taken++ % feed->read_ahead];
     *image = read->image;
-    return pgb_reader_await(feed->reader, read, error);
+    PGB_TRY(pgb_reader_await(feed->reader, read, error));
+    if (cached) {
+        PGB_TRY(feed->backend->ops.pin(feed->backend, cached, feed->image_bytes, error));
+        feed->pinned_pages++;
+    }
+    return PGB_OK;
 }
 
 bool pgb_feed_awaits_return(const struct pgb_feed *feed)

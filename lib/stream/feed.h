@@ -17,6 +17,7 @@ enum {
 };
 
 struct pgb_feed {
+    struct pgb_backend *backend;
     const struct pgb_pagefile *file;
     uint64_t image_bytes;
 
@@ -27,6 +28,8 @@ struct pgb_feed {
     uint64_t read_depth; /* blocks */
 
     uint8_t *cache;
+    uint64_t
+        pinned_pages; /* of the cache: each is pinned when it arrives, while later ones are read */
     uint8_t *ring;
     uint8_t *staging;
     struct pgb_reader *reader;
@@ -39,7 +42,8 @@ struct pgb_feed {
 };
 
 /* With every knob at its least. */
-void pgb_feed_init(struct pgb_feed *feed, const struct pgb_pagefile *file);
+void pgb_feed_init(struct pgb_feed *feed, struct pgb_backend *backend,
+                   const struct pgb_pagefile *file);
 void pgb_feed_list(struct pgb_feed *feed, struct pgb_plan *plan);
 void pgb_feed_widen_reads(struct pgb_feed *feed, struct pgb_plan *plan);
 pgb_status pgb_feed_start(struct pgb_feed *feed, unsigned threads, pgb_error *error);

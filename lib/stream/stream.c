@@ -51,7 +51,7 @@ void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
                      const struct pgb_pagefile *file, struct pgb_task task, unsigned state)
 {
     *stream = (struct pgb_stream){.backend = backend, .rows = file->rows};
-    pgb_feed_init(&stream->feed, file);
+    pgb_feed_init(&stream->feed, backend, file);
     for (enum pgb_plane plane = 0; plane < PGB_PLANE_COUNT; plane++) {
         if (is_data(plane))
             stream->stride[plane] = file->schema.stride[plane];
