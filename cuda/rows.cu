@@ -12,19 +12,13 @@ __global__ void update_rows(pgb_rows rows, pgb_update update)
         pgb_row_update(&rows, thread_number(), &update);
 }
 
-__global__ void quantize_rows(pgb_rows rows, pgb_quantizer how)
-{
-    if (thread_number() < rows.count)
-        pgb_row_quantize(&rows, thread_number(), &how);
-}
-
-__global__ void bound_rows(pgb_rows rows, pgb_task task, pgb_bounds *bounds)
+__global__ void quantize_rows(pgb_rows rows, pgb_quantizer how, pgb_bounds *bounds)
 {
     using Reduce = cub::BlockReduce<pgb_bounds, BLOCK_THREADS>;
     __shared__ Reduce::TempStorage storage;
     pgb_bounds own{};
     for (uint32_t row = thread_number(); row < rows.count; row += thread_count())
-        pgb_row_bound(&rows, row, task, &own);
+        pgb_row_quantize(&rows, row, &how, &own);
     const pgb_bounds block = Reduce(storage).Reduce(own, [](pgb_bounds a, pgb_bounds b) {
         pgb_bounds_widen(&a, b.gradient, b.hessian);
         return a;
@@ -75,15 +69,11 @@ void update(pgb_backend *self, const pgb_rows *rows, const pgb_update *how)
     enter(self).launch_each(update_rows, rows->count, *rows, *how);
 }
 
-void quantize(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how)
-{
-    enter(self).launch_each(quantize_rows, rows->count, *rows, *how);
-}
-
-void bound(pgb_backend *self, const pgb_rows *rows, pgb_task task, pgb_bounds *bounds)
+void quantize(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how, pgb_bounds *bounds)
 {
     Gpu &gpu = enter(self);
-    gpu.launch(bound_rows, gpu.filling_blocks(rows->count), BLOCK_THREADS, 0, *rows, task, bounds);
+    gpu.launch(quantize_rows, gpu.filling_blocks(rows->count), BLOCK_THREADS, 0, *rows, *how,
+               bounds);
 }
 
 void loss(pgb_backend *self, const pgb_rows *rows, pgb_task task, pgb_metric metric,
@@ -104,7 +94,7 @@ void pgb_cuda_row_ops(Gpu &gpu)
 {
     gpu.backend.ops.update = update;
     gpu.backend.ops.quantize = quantize;
-    gpu.backend.ops.bound = bound;
+
     gpu.backend.ops.loss = loss;
     gpu.backend.ops.predict = predict;
 }

@@ -81,7 +81,7 @@ START_TEST(scales_fill_the_gradient_bits_without_passing_them)
     static const float bounds[] = {1e-30F, 0.25F, 0.9999F, 1, 3, 1e30F, FLT_MAX};
     for (size_t i = 0; i < PGB_COUNT_OF(bounds); i++) {
         const float scaled = bounds[i] * pgb_scale_for(pgb_float_bits(bounds[i]));
-        ck_assert(scaled >= 0x1p22F && scaled < 0x1p23F);
+        ck_assert(scaled > 0x1p22F && scaled <= 0x1p23F);
     }
     ck_assert(isfinite(pgb_scale_for(0)));
 }

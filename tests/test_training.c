@@ -60,7 +60,7 @@ static struct outcome run_job(int device, const char *job, const char *more, uin
     ck_assert_uint_le(pgb_plan_bytes(&trainer->plan, PGB_ON_DEVICE), budget);
     pgb_model *model = finish_training(trainer);
     MUST(pgb_model_save(model, path, &error));
-    const struct outcome outcome = {pgb_round_record(trainer, trainer->rounds_done - 1)[1],
+    const struct outcome outcome = {pgb_round_record(trainer, trainer->rounds_done - 1)->scores[0],
                                     trainer->data.feed.device_pages, sets[0]->pagefile.page_count};
     pgb_model_free(model);
     pgb_trainer_free(trainer);
@@ -126,12 +126,12 @@ START_TEST(a_sampled_round_is_one_pass_and_an_unsampled_one_a_pass_a_level)
     struct table table = make_table(1, 20000, 11, 2, false);
     pgb_data *data = open_table(&table, "page_size=16K", NULL);
     for (int sampled = 0; sampled < 2; sampled++) {
-        pgb_trainer *trainer =
-            create_trainer(_i, sampled ? "rounds=20 objective=binary:logistic subsample=0.1"
-                                       : "rounds=20 max_depth=4");
+        pgb_trainer *trainer = create_trainer(
+            _i, sampled ? "rounds=20 objective=binary:logistic subsample=0.1"
+                        : "rounds=20 objective=binary:logistic max_depth=4 eta=0.05");
         MUST(pgb_trainer_start(trainer, data, &error));
         pgb_model_free(finish_training(trainer));
-        ck_assert_uint_eq(trainer->data.passes, sampled ? 20 : 20 * (4 + 1));
+        ck_assert_uint_eq(trainer->data.passes, sampled ? 20 : 20 * 4);
         pgb_trainer_free(trainer);
     }
     pgb_data_free(data);

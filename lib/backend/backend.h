@@ -94,10 +94,8 @@ struct pgb_backend_ops {
     /* Rows: each applies the lib/math function of its name to all of them. */
     void (*update)(struct pgb_backend *self, const struct pgb_rows *rows,
                    const struct pgb_update *update);
-    void (*bound)(struct pgb_backend *self, const struct pgb_rows *rows, struct pgb_task task,
-                  struct pgb_bounds *bounds);
     void (*quantize)(struct pgb_backend *self, const struct pgb_rows *rows,
-                     const struct pgb_quantizer *how);
+                     const struct pgb_quantizer *how, struct pgb_bounds *bounds);
     void (*loss)(struct pgb_backend *self, const struct pgb_rows *rows, struct pgb_task task,
                  enum pgb_metric metric, uint64_t counters[PGB_EXPONENTS]);
     void (*reweigh)(struct pgb_backend *self, const struct pgb_rows *sample,

@@ -29,37 +29,23 @@ static void update(struct pgb_backend *self, const struct pgb_rows *rows,
     pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, update_range, &job);
 }
 
-static void bound_range(void *context, size_t first, size_t end, unsigned worker)
-{
-    const struct job *job = context;
-    struct pgb_bounds bounds = {0};
-    for (uint32_t row = (uint32_t)first; row < end; row++)
-        pgb_row_bound(job->rows, row, job->task, &bounds);
-    pthread_mutex_lock(&pgb_cpu_of(job->backend)->lock);
-    pgb_bounds_widen(job->bounds, bounds.gradient, bounds.hessian);
-    pthread_mutex_unlock(&pgb_cpu_of(job->backend)->lock);
-}
-
-static void bound(struct pgb_backend *self, const struct pgb_rows *rows, struct pgb_task task,
-                  struct pgb_bounds *bounds)
-{
-    struct job job = {.backend = self, .rows = rows, .task = task, .bounds = bounds};
-    pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, bound_range, &job);
-}
-
 static void quantize_range(void *context, size_t first, size_t end, unsigned worker)
 {
     const struct job *job = context;
     const struct pgb_rows rows = *job->rows;
     const struct pgb_quantizer how = *job->quantizer;
+    struct pgb_bounds bounds = {0};
     for (uint32_t row = (uint32_t)first; row < end; row++)
-        pgb_row_quantize(&rows, row, &how);
+        pgb_row_quantize(&rows, row, &how, &bounds);
+    pthread_mutex_lock(&pgb_cpu_of(job->backend)->lock);
+    pgb_bounds_widen(job->bounds, bounds.gradient, bounds.hessian);
+    pthread_mutex_unlock(&pgb_cpu_of(job->backend)->lock);
 }
 
 static void quantize(struct pgb_backend *self, const struct pgb_rows *rows,
-                     const struct pgb_quantizer *how)
+                     const struct pgb_quantizer *how, struct pgb_bounds *bounds)
 {
-    struct job job = {.rows = rows, .quantizer = how};
+    struct job job = {.backend = self, .rows = rows, .quantizer = how, .bounds = bounds};
     pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, quantize_range, &job);
 }
 
@@ -116,7 +102,7 @@ static void predict(struct pgb_backend *self, const struct pgb_forest *forest, c
 void pgb_cpu_row_ops(struct pgb_backend_ops *ops)
 {
     ops->update = update;
-    ops->bound = bound;
+
     ops->quantize = quantize;
     ops->loss = loss;
     ops->predict = predict;

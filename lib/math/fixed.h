@@ -32,20 +32,11 @@ PGB_INLINE void pgb_bounds_widen(struct pgb_bounds *bounds, uint32_t gradient, u
     bounds->hessian = hessian > bounds->hessian ? hessian : bounds->hessian;
 }
 
-PGB_INLINE void pgb_row_bound(const struct pgb_rows *rows, uint32_t row, struct pgb_task task,
-                              struct pgb_bounds *bounds)
-{
-    for (uint32_t output = 0; output < task.outputs; output++) {
-        const struct pgb_derivatives d = pgb_row_derivatives(rows, row, task, output);
-        pgb_bounds_widen(bounds, pgb_float_bits(d.gradient) & INT32_MAX,
-                         pgb_float_bits(d.hessian) & INT32_MAX);
-    }
-}
-
-/* The largest power of two that keeps a finite bound below 2^PGB_GRADIENT_BITS. */
+/* The largest power of two that keeps a finite bound within 2^PGB_GRADIENT_BITS. */
 PGB_INLINE float pgb_scale_for(uint32_t bound)
 {
-    const int32_t exponent = PGB_GRADIENT_BITS - 1 - ((int32_t)(bound >> 23) - 127);
+    const int32_t exponent =
+        PGB_GRADIENT_BITS - 1 - ((int32_t)((bound ? bound - 1 : 0) >> 23) - 127);
     return pgb_power_of_two(exponent < 127 ? exponent : 127);
 }
 
@@ -53,16 +44,20 @@ PGB_INLINE float pgb_scale_for(uint32_t bound)
  * mean. Uses the low 24 bits of `luck`. */
 PGB_INLINE int32_t pgb_round_randomly(float value, uint32_t luck)
 {
+    value = pgb_at_most(pgb_at_least(value, -0x1p30F), 0x1p30F);
     int32_t whole = (int32_t)value;
     whole -= (float)whole > value;
     return whole + ((float)(luck & 0xffffff) * 0x1p-24F < value - (float)whole);
 }
 
-/* Readies a row for a new tree: its pair is computed, and it stands at the root. */
+/* Readies a row for a new tree: its pair is computed, and it stands at the root. The pair is of use
+ * only if the scales suit the bounds that all rows come to. */
 PGB_INLINE void pgb_row_quantize(const struct pgb_rows *rows, uint32_t row,
-                                 const struct pgb_quantizer *how)
+                                 const struct pgb_quantizer *how, struct pgb_bounds *bounds)
 {
     const struct pgb_derivatives d = pgb_row_derivatives(rows, row, how->task, how->output);
+    pgb_bounds_widen(bounds, pgb_float_bits(d.gradient) & INT32_MAX,
+                     pgb_float_bits(d.hessian) & INT32_MAX);
     const uint64_t luck = pgb_random(how->sequence, pgb_row_number(rows, row));
     struct pgb_pair pair;
     pair.gradient = pgb_round_randomly(d.gradient * how->gradient_scale, (uint32_t)luck);

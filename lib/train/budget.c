@@ -15,7 +15,7 @@ static void list_buffers(void *job, struct pgb_plan *plan)
         pgb_sampler_list(&trainer->sampler, plan);
     pgb_routes_list(&trainer->routes, plan);
     pgb_grower_list(&trainer->grower, plan);
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "gradient bounds", trainer->bounds, 1);
+
     for (size_t set = 0; set < trainer->scorer_count; set++)
         pgb_scorer_list(&trainer->scorers[set], plan);
 }

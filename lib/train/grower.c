@@ -2,6 +2,7 @@
 #include "train/grower.h"
 
 #include <float.h>
+#include <inttypes.h>
 
 #include "train/reduce.h"
 
@@ -13,7 +14,7 @@ struct growth {
     struct pgb_grower *grower;
     struct pgb_stream *stream;
     struct pgb_model *model;
-    struct pgb_quantizer quantizer;
+    const struct pgb_update *update;
     uint64_t root;
     uint32_t parent_level; /* its first node */
     pgb_error *error;
@@ -30,7 +31,8 @@ uint64_t pgb_most_nodes(uint64_t max_depth, uint64_t rows)
 }
 
 void pgb_grower_init(struct pgb_grower *grower, const struct pgb_params *params,
-                     const struct pgb_schema *schema, struct pgb_routes *routes, uint64_t rows)
+                     const struct pgb_schema *schema, struct pgb_routes *routes, uint64_t rows,
+                     uint32_t outputs)
 {
     *grower = (struct pgb_grower){
         .backend = routes->backend,
@@ -38,6 +40,7 @@ void pgb_grower_init(struct pgb_grower *grower, const struct pgb_params *params,
         .schema = schema,
         .routes = routes,
         .rows = rows,
+        .outputs = outputs,
         .slots = 1,
         .order_rows = pgb_min(rows, 4096),
         .histograms.row_bytes = schema->stride[PGB_SECTION_BINS],
@@ -62,6 +65,8 @@ void pgb_grower_list(struct pgb_grower *grower, struct pgb_plan *plan)
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->job.fields, grower->job.feature_count);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->job.slots, slots);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->job.verdicts, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->bounds, 1);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->last_bounds, grower->outputs);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->builds, slots);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->node_slots, slots);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->verdicts, slots);
@@ -78,6 +83,9 @@ void pgb_grower_widen(struct pgb_grower *grower, struct pgb_plan *plan)
 
 void pgb_grower_start(struct pgb_grower *grower)
 {
+    /* The logistic objective's limits make a first guess. */
+    for (uint32_t output = 0; output < grower->outputs; output++)
+        grower->last_bounds[output] = (struct pgb_bounds){pgb_float_bits(1), pgb_float_bits(0.25F)};
     pgb_device_send(grower->backend, (void *)grower->job.fields, grower->schema->fields,
                     grower->job.feature_count * sizeof *grower->job.fields);
 }
@@ -116,29 +124,70 @@ static void assign_lighter_siblings(const struct growth *growth, uint32_t first,
     }
 }
 
-/* The root's pass also computes the tree's gradients. */
-static pgb_status sum_histograms(const struct growth *growth, bool root)
+/* One pass that makes the tree's gradient pairs, under scales that suit `bounds`, and sums them.
+ * It leaves in `bounds` what they really were. */
+static pgb_status try_root(const struct growth *growth, const struct pgb_update *update,
+                           struct pgb_bounds *bounds)
+{
+    struct pgb_grower *grower = growth->grower;
+    struct pgb_backend *backend = grower->backend;
+    const size_t tree = growth->model->tree_count - 1;
+    const struct pgb_quantizer quantizer = {
+        .task = growth->model->task,
+        .output = growth->model->trees[tree].output,
+        .gradient_scale = pgb_scale_for(bounds->gradient),
+        .hessian_scale = pgb_scale_for(bounds->hessian),
+        .sequence = pgb_random_sequence(grower->params->seed, PGB_FOR_ROUNDING, tree),
+    };
+    grower->job.rule.gradient_unit = 1 / (double)quantizer.gradient_scale;
+    grower->job.rule.hessian_unit = 1 / (double)quantizer.hessian_scale;
+    backend->ops.zero(backend, grower->bounds, sizeof *bounds);
+    backend->ops.clear_builds(backend, &grower->histograms);
+
+    struct pgb_rows page;
+    pgb_begin_updating(growth->stream, update, PGB_GROWER_PLANES, growth->error);
+    while (pgb_acquire_updated(growth->stream, update, &page)) {
+        backend->ops.quantize(backend, &page, &quantizer, grower->bounds);
+        backend->ops.accumulate(backend, &grower->histograms, &page, NULL);
+        pgb_stream_release(growth->stream, &page);
+    }
+    PGB_TRY(pgb_stream_end(growth->stream));
+    return pgb_reduce_bounds(backend, bounds, grower->bounds, growth->error);
+}
+
+/* The scales follow from the largest derivatives, which only a whole pass can tell. They are powers
+ * of two and seldom move, so the last tree's are tried, and the pass is redone if they have. */
+static pgb_status sum_root(const struct growth *growth)
+{
+    const struct pgb_model *model = growth->model;
+    struct pgb_bounds *bounds =
+        &growth->grower->last_bounds[model->trees[model->tree_count - 1].output];
+    const struct pgb_bounds guess = *bounds;
+    PGB_TRY(try_root(growth, growth->update, bounds));
+    if (pgb_max(bounds->gradient, bounds->hessian) > pgb_float_bits(FLT_MAX))
+        return PGB_FAIL(growth->error, PGB_ERROR_DATA,
+                        "gradients overflow in round %" PRIu64
+                        "; scale the labels or weights down, or lower --eta",
+                        pgb_divide_up(model->tree_count, model->task.outputs));
+    const bool suited = pgb_scale_for(guess.gradient) == pgb_scale_for(bounds->gradient) &&
+                        pgb_scale_for(guess.hessian) == pgb_scale_for(bounds->hessian);
+    return suited ? PGB_OK : try_root(growth, NULL, bounds);
+}
+
+static pgb_status sum_level(const struct growth *growth)
 {
     const struct pgb_grower *grower = growth->grower;
     struct pgb_backend *backend = grower->backend;
+    pgb_routes_send(grower->routes, growth->parent_level, growth->model->node_count - growth->root);
     backend->ops.clear_builds(backend, &grower->histograms);
-    if (root)
-        pgb_stream_begin(growth->stream,
-                         PGB_DATA_PLANES | PGB_PLANE(MARGINS) | PGB_PLANE(PRIORITIES),
-                         PGB_GROWER_PLANES, growth->error);
-    else
-        pgb_stream_begin(growth->stream, PGB_PLANE(BINS) | PGB_GROWER_PLANES, PGB_PLANE(NODES),
-                         growth->error);
+
     struct pgb_rows page;
+    pgb_stream_begin(growth->stream, PGB_PLANE(BINS) | PGB_GROWER_PLANES, PGB_PLANE(NODES),
+                     growth->error);
     while (pgb_stream_acquire(growth->stream, &page)) {
-        if (root)
-            backend->ops.quantize(backend, &page, &growth->quantizer);
-        for (uint32_t done = 0; done < page.count;) {
-            const struct pgb_rows rows =
-                pgb_rows_slice(&page, done, root ? page.count : grower->order_rows);
-            backend->ops.accumulate(backend, &grower->histograms, &rows,
-                                    root ? NULL : grower->routes->device);
-            done += rows.count;
+        for (uint32_t done = 0; done < page.count; done += (uint32_t)grower->order_rows) {
+            const struct pgb_rows rows = pgb_rows_slice(&page, done, grower->order_rows);
+            backend->ops.accumulate(backend, &grower->histograms, &rows, grower->routes->device);
         }
         pgb_stream_release(growth->stream, &page);
     }
@@ -195,13 +244,13 @@ static pgb_status grow_batch(struct growth *growth, uint32_t first, uint32_t cou
     else
         assign_every_node(grower, first, count);
     grower->job.node_count = count;
-    pgb_routes_send(grower->routes, growth->parent_level, growth->model->node_count - growth->root);
+
     pgb_device_send(backend, (void *)grower->histograms.builds, grower->builds,
                     grower->histograms.build_count * sizeof *grower->builds);
     pgb_device_send(backend, (void *)grower->job.slots, grower->node_slots,
                     count * sizeof *grower->node_slots);
 
-    PGB_TRY(sum_histograms(growth, first == 0));
+    PGB_TRY(first == 0 ? sum_root(growth) : sum_level(growth));
     PGB_TRY(pgb_reduce_splits(backend, grower->verdicts, &grower->histograms, &grower->job,
                               growth->error));
     if (first == 0)
@@ -217,22 +266,13 @@ static pgb_status grow_batch(struct growth *growth, uint32_t first, uint32_t cou
 }
 
 pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
-                         struct pgb_bounds bounds, uint32_t output, struct pgb_model *model,
+                         const struct pgb_update *update, uint32_t output, struct pgb_model *model,
                          pgb_error *error)
 {
-    const struct pgb_quantizer quantizer = {
-        .task = model->task,
-        .output = output,
-        .gradient_scale = pgb_scale_for(bounds.gradient),
-        .hessian_scale = pgb_scale_for(bounds.hessian),
-        .sequence = pgb_random_sequence(grower->params->seed, PGB_FOR_ROUNDING, model->tree_count),
-    };
-    grower->job.rule.gradient_unit = 1 / (double)quantizer.gradient_scale;
-    grower->job.rule.hessian_unit = 1 / (double)quantizer.hessian_scale;
     struct growth growth = {.grower = grower,
                             .stream = stream,
                             .model = model,
-                            .quantizer = quantizer,
+                            .update = update,
                             .root = model->node_count,
                             .error = error};
     PGB_TRY(pgb_model_add_tree(model, output, error));

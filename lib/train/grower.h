@@ -22,6 +22,9 @@ struct pgb_grower {
 
     struct pgb_histograms histograms;
     struct pgb_split_job job;
+    uint32_t outputs;
+    struct pgb_bounds *bounds;      /* on the device */
+    struct pgb_bounds *last_bounds; /* of each output's last tree */
 
     /* On the host, `slots` long. */
     struct pgb_build *builds;
@@ -36,16 +39,17 @@ uint64_t pgb_most_nodes(uint64_t max_depth, uint64_t rows);
 
 /* With every knob at its least. */
 void pgb_grower_init(struct pgb_grower *grower, const struct pgb_params *params,
-                     const struct pgb_schema *schema, struct pgb_routes *routes, uint64_t rows);
+                     const struct pgb_schema *schema, struct pgb_routes *routes, uint64_t rows,
+                     uint32_t outputs);
 void pgb_grower_list(struct pgb_grower *grower, struct pgb_plan *plan);
 void pgb_grower_widen(struct pgb_grower *grower, struct pgb_plan *plan);
 
 /* Once its memory is there. */
 void pgb_grower_start(struct pgb_grower *grower);
 
-/* Adds a tree for one output to the model. `bounds` are those of the stream's derivatives. */
+/* Adds a tree for one output to the model. Its first pass applies `update`, if there is one. */
 pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
-                         struct pgb_bounds bounds, uint32_t output, struct pgb_model *model,
+                         const struct pgb_update *update, uint32_t output, struct pgb_model *model,
                          pgb_error *error);
 
 #endif

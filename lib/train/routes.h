@@ -25,9 +25,10 @@ void pgb_routes_send(const struct pgb_routes *routes, uint64_t first, uint64_t e
 struct pgb_update pgb_routes_last_round(struct pgb_routes *routes, const struct pgb_model *model,
                                         const struct pgb_schema *schema);
 
-/* A pass whose pages come with their data and current margins. With no `update`, the margins are
- * current already. It is released and ended as any other. */
-void pgb_begin_updating(struct pgb_stream *stream, const struct pgb_update *update,
+/* A pass whose pages come with their data and current margins, and may have the planes in `writes`
+ * written. With no `update`, the margins are current already. It is released and ended as any
+ * other. */
+void pgb_begin_updating(struct pgb_stream *stream, const struct pgb_update *update, unsigned writes,
                         pgb_error *error);
 bool pgb_acquire_updated(struct pgb_stream *stream, const struct pgb_update *update,
                          struct pgb_rows *page);

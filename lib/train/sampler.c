@@ -103,7 +103,7 @@ static pgb_status collect(struct pgb_sampler *sampler, struct pgb_stream *data,
     sampler->held = 0;
     sampler->stride_rows = sampler->page.count;
     struct pgb_rows page;
-    pgb_begin_updating(data, update, error);
+    pgb_begin_updating(data, update, 0, error);
     while (pgb_acquire_updated(data, update, &page)) {
         const pgb_status status = take_candidates(sampler, &page, error);
         pgb_stream_release(data, &page);

@@ -25,7 +25,7 @@ pgb_status pgb_score(struct pgb_scorer *scorer, struct pgb_routes *routes,
     backend->ops.zero(backend, scorer->counters, sizeof totals);
 
     struct pgb_rows page;
-    pgb_begin_updating(stream, &update, error);
+    pgb_begin_updating(stream, &update, 0, error);
     while (pgb_acquire_updated(stream, &update, &page)) {
         for (size_t i = 0; i < metrics->count; i++)
             backend->ops.loss(backend, &page, model->task, metrics->items[i],

@@ -1,37 +1,10 @@
 /* The boosting loop, and the life of a trainer. */
 #include "train/trainer.h"
 
-#include <float.h>
-#include <inttypes.h>
-
 #include "base/sized.h"
 #include "base/system.h"
 #include "model/objective.h"
 #include "train/labels.h"
-#include "train/reduce.h"
-
-/* One pass that finds the largest derivatives, after an update if there is one. */
-static pgb_status measure(struct pgb_trainer *trainer, struct pgb_stream *stream,
-                          const struct pgb_update *update, struct pgb_bounds *bounds,
-                          pgb_error *error)
-{
-    struct pgb_backend *backend = trainer->backend;
-    backend->ops.zero(backend, trainer->bounds, sizeof *bounds);
-    struct pgb_rows page;
-    pgb_begin_updating(stream, update, error);
-    while (pgb_acquire_updated(stream, update, &page)) {
-        backend->ops.bound(backend, &page, trainer->model.task, trainer->bounds);
-        pgb_stream_release(stream, &page);
-    }
-    PGB_TRY(pgb_stream_end(stream));
-    PGB_TRY(pgb_reduce_bounds(backend, bounds, trainer->bounds, error));
-    if (pgb_max(bounds->gradient, bounds->hessian) <= pgb_float_bits(FLT_MAX))
-        return PGB_OK;
-    return PGB_FAIL(error, PGB_ERROR_DATA,
-                    "gradients overflow in round %" PRIu64
-                    "; scale the labels or weights down, or lower --eta",
-                    trainer->rounds_done + 1);
-}
 
 static pgb_status score(struct pgb_trainer *trainer, double *scores, pgb_error *error)
 {
@@ -49,17 +22,18 @@ static pgb_status boost(struct pgb_trainer *trainer, double *scores, pgb_error *
     struct pgb_model *model = &trainer->model;
     const struct pgb_update update =
         pgb_routes_last_round(&trainer->routes, model, trainer->grower.schema);
-    const bool sampling = trainer->sampler.size > 0;
+    const struct pgb_update *pending = &update;
+    struct pgb_stream *rows = &trainer->data;
     struct pgb_stream sample;
-    struct pgb_stream *rows = sampling ? &sample : &trainer->data;
-    struct pgb_bounds bounds;
 
-    if (sampling)
-        PGB_TRY(pgb_sampler_draw(&trainer->sampler, &trainer->data, &update, trainer->rounds_done,
-                                 &sample, error));
-    PGB_TRY(measure(trainer, rows, sampling ? NULL : &update, &bounds, error));
-    for (uint32_t output = 0; output < model->task.outputs; output++)
-        PGB_TRY(pgb_grow_tree(&trainer->grower, rows, bounds, output, model, error));
+    if (trainer->sampler.size > 0) {
+        PGB_TRY(pgb_sampler_draw(&trainer->sampler, rows, pending, trainer->rounds_done, &sample,
+                                 error));
+        pending = NULL;
+        rows = &sample;
+    }
+    for (uint32_t output = 0; output < model->task.outputs; output++, pending = NULL)
+        PGB_TRY(pgb_grow_tree(&trainer->grower, rows, pending, output, model, error));
     return score(trainer, scores, error);
 }
 
@@ -81,12 +55,13 @@ pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
     PGB_TRY(require_state(trainer, PGB_TRAINER_RUNNING, error));
     trainer->state = PGB_TRAINER_FAILED;
     PGB_TRY(pgb_grow(&trainer->history, &trainer->history_capacity, trainer->rounds_done + 1,
-                     (1 + trainer->score_count) * sizeof *trainer->history, error));
-    double *record = pgb_round_record(trainer, trainer->rounds_done);
+                     pgb_round_bytes(trainer), error));
+    struct pgb_round *record = pgb_round_record(trainer, trainer->rounds_done);
     const double start = pgb_system_seconds();
-    PGB_TRY(boost(trainer, record + 1, error));
-    record[0] = pgb_system_seconds() - start;
-    trainer->round_seconds += record[0];
+    PGB_TRY(boost(trainer, record->scores, error));
+    record->seconds = pgb_system_seconds() - start;
+    record->traffic = pgb_trainer_traffic(trainer);
+    trainer->round_seconds += record->seconds;
     trainer->rounds_done++;
     trainer->state = PGB_TRAINER_RUNNING;
     return PGB_OK;
@@ -156,7 +131,7 @@ static pgb_status set_up_training(struct pgb_trainer *trainer, const struct pgb_
     if (sampling)
         pgb_sampler_init(&trainer->sampler, &trainer->data, task, params->sampler, (uint32_t)rows,
                          params->seed);
-    pgb_grower_init(&trainer->grower, params, &file->schema, &trainer->routes, rows);
+    pgb_grower_init(&trainer->grower, params, &file->schema, &trainer->routes, rows, task.outputs);
     return PGB_OK;
 }
 
@@ -198,7 +173,7 @@ void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress)
         .seconds = trainer->round_seconds,
         .metric_count = done ? trainer->score_count : 0,
         .metric_names = (const char *const *)trainer->score_names,
-        .metric_values = done ? pgb_round_record(trainer, done - 1) + 1 : NULL,
+        .metric_values = done ? pgb_round_record(trainer, done - 1)->scores : NULL,
     };
     PGB_FILL_SIZED(progress, whole);
 }

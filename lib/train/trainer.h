@@ -17,6 +17,17 @@ enum pgb_trainer_state {
     PGB_TRAINER_FAILED,
 };
 
+struct pgb_traffic {
+    uint64_t disk_bytes;
+    uint64_t link_bytes;
+};
+
+struct pgb_round {
+    double seconds;
+    struct pgb_traffic traffic; /* of the whole run, when the round ended */
+    double scores[];            /* `score_count` of them */
+};
+
 struct pgb_trainer {
     enum pgb_trainer_state state;
     struct pgb_params params; /* without its texts */
@@ -28,23 +39,30 @@ struct pgb_trainer {
     struct pgb_sampler sampler; /* of size 0 if every row is used */
     struct pgb_routes routes;
     struct pgb_grower grower;
-    struct pgb_bounds *bounds; /* on the device */
+
     struct pgb_scorer scorers[PGB_MAX_VALIDATION_SETS];
     size_t scorer_count;
 
     char *score_names[PGB_MAX_SCORES];
     size_t score_count;
     uint64_t rounds_done;
-    double *history; /* for each round, its seconds and then its scores */
+    uint8_t *history; /* a pgb_round for each */
     size_t history_capacity;
     double start_seconds;
     double round_seconds;
 };
 
-static inline double *pgb_round_record(const struct pgb_trainer *trainer, uint64_t round)
+static inline size_t pgb_round_bytes(const struct pgb_trainer *trainer)
 {
-    return trainer->history + round * (1 + trainer->score_count);
+    return sizeof(struct pgb_round) + trainer->score_count * sizeof(double);
 }
+
+static inline struct pgb_round *pgb_round_record(const struct pgb_trainer *trainer, uint64_t round)
+{
+    return (struct pgb_round *)(trainer->history + round * pgb_round_bytes(trainer));
+}
+
+struct pgb_traffic pgb_trainer_traffic(const struct pgb_trainer *trainer);
 
 /* Fits the trainer's parts to the budgets, allocates them, and logs where the pages will live. */
 pgb_status pgb_trainer_take_memory(struct pgb_trainer *trainer, pgb_error *error);
