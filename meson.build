@@ -8,7 +8,9 @@ project(
 cc = meson.get_compiler('c')
 
 # A fused multiply-add rounds once where the GPU's twin rounds twice, and would change the model.
-add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', '-fno-math-errno', language: ['c', 'cpp'])
+add_project_arguments('-D_GNU_SOURCE', '-ffp-contract=off', language: ['c', 'cpp'])
+# These change no result, and let loops with comparisons and roots run in vectors.
+add_project_arguments('-fno-math-errno', '-fno-trapping-math', language: 'c')
 # Callbacks and back-end operations have fixed signatures, so unused parameters are normal.
 add_project_arguments(
   '-DPGB_VERSION="@0@"'.format(meson.project_version()),

@@ -8,8 +8,13 @@ namespace
 
 __global__ void update_rows(pgb_rows rows, pgb_update update)
 {
-    if (thread_number() < rows.count)
-        pgb_row_update(&rows, thread_number(), &update);
+    const uint32_t row = thread_number();
+    for (uint32_t output = 0; row < rows.count && output < update.task.outputs; output++) {
+        uint32_t node = pgb_row_start(&rows, row, &update, output);
+        while (update.routes && update.routes[node].left)
+            node = pgb_route_step(update.routes, node, pgb_row_at(&rows, PGB_BINS, row));
+        pgb_row_update(&rows, row, &update, output, node);
+    }
 }
 
 __global__ void quantize_rows(pgb_rows rows, pgb_quantizer how, pgb_bounds *bounds)
@@ -17,8 +22,11 @@ __global__ void quantize_rows(pgb_rows rows, pgb_quantizer how, pgb_bounds *boun
     using Reduce = cub::BlockReduce<pgb_bounds, BLOCK_THREADS>;
     __shared__ Reduce::TempStorage storage;
     pgb_bounds own{};
-    for (uint32_t row = thread_number(); row < rows.count; row += thread_count())
-        pgb_row_quantize(&rows, row, &how, &own);
+    for (uint32_t row = thread_number(); row < rows.count; row += thread_count()) {
+        const pgb_derivatives derivatives = pgb_row_derivatives(&rows, row, how.task, how.output);
+        pgb_pairs(&rows)[row] = pgb_quantize(&how, derivatives, pgb_row_number(&rows, row), &own);
+        pgb_nodes(&rows)[row] = 0;
+    }
     const pgb_bounds block = Reduce(storage).Reduce(own, [](pgb_bounds a, pgb_bounds b) {
         pgb_bounds_widen(&a, b.gradient, b.hessian);
         return a;

@@ -19,14 +19,9 @@ static const struct pgb_route ROUTES[] = {
     {.build = PGB_NO_BUILD},
 };
 
-static uint32_t build_of(uint8_t first_byte)
+static uint32_t leaf_of(uint8_t first_byte)
 {
-    static const uint32_t ends[] = {1, 2, 20, 200};
-    static const uint32_t builds[] = {0, 3, 1, 2};
-    for (int i = 0; i < 4; i++)
-        if (first_byte < ends[i])
-            return builds[i];
-    return PGB_NO_BUILD;
+    return first_byte < 1 ? 1 : first_byte < 2 ? 3 : first_byte < 20 ? 5 : first_byte < 200 ? 7 : 8;
 }
 
 /* Skewed rows crowd one bin with the largest gradients, so that 32-bit counters wrap both ways. */
@@ -43,6 +38,9 @@ static struct pgb_rows make_rows(uint32_t count, uint32_t row_bytes, bool skewed
         for (uint32_t byte = 0; byte < row_bytes; byte++)
             pgb_row_at(&rows, PGB_BINS, row)[byte] =
                 (uint8_t)(skewed && random_below(&seed, 10) ? 0 : random_below(&seed, 256));
+        /* Some rows are at their leaf, and the others at its parent. */
+        const uint32_t leaf = leaf_of(*pgb_row_at(&rows, PGB_BINS, row));
+        pgb_nodes(&rows)[row] = row % 3 ? (leaf - 1) / 2 * 2 : leaf;
         const int32_t spread = (int32_t)random_below(&seed, 2 * largest) - largest;
         const int32_t extreme = row < count / 2 ? -largest : largest;
         pgb_pairs(&rows)[row] =
@@ -64,7 +62,7 @@ static void check_histograms(struct pgb_backend *backend, const struct pgb_rows 
     ck_assert(wanted && got);
     for (uint32_t row = 0; row < host->count; row++) {
         const uint8_t *bins = pgb_row_at(host, PGB_BINS, row);
-        const uint32_t build = routed ? build_of(bins[0]) : 0;
+        const uint32_t build = routed ? ROUTES[leaf_of(bins[0])].build : 0;
         for (size_t byte = 0; byte < row_bytes && build != PGB_NO_BUILD; byte++) {
             struct pgb_sum *sum = &wanted[builds[build].slot * sums + byte * 256 + bins[byte]];
             sum->gradient += pgb_pairs(host)[row].gradient;

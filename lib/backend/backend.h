@@ -91,7 +91,8 @@ struct pgb_backend_ops {
     /* Everything below runs on PGB_COMPUTE. Results are added to what their buffers hold. */
     void (*zero)(struct pgb_backend *self, void *memory, uint64_t bytes);
 
-    /* Rows: each applies the lib/math function of its name to all of them. */
+    /* Rows: each applies the lib/math function of its name to all of them. `quantize` readies them
+     * for a new tree, so it also puts them at its root. */
     void (*update)(struct pgb_backend *self, const struct pgb_rows *rows,
                    const struct pgb_update *update);
     void (*quantize)(struct pgb_backend *self, const struct pgb_rows *rows,

@@ -3,14 +3,23 @@
 #include "cpu/cpu.h"
 
 enum {
-    STRIP_BYTES = 32,
+    STRIP_BYTES = 64,
     STRIP_SUMS = STRIP_BYTES * PGB_BYTE_VALUES,
     LEAST_SHARE_ROWS = 4096,
-    PREFETCH_ROWS = 12,
+    GATHERED_ROWS = 1008, /* not a power of two, which would put every word in one cache set */
+    PREFETCH_ROWS = 24,
+    TILE_ROWS = 256,
 };
 
 /* A pgb_sum that the compiler adds in one instruction. */
 typedef int64_t sum_vector __attribute__((vector_size(16), may_alias));
+
+/* One worker's scratch. */
+struct workspace {
+    struct pgb_sum partial[STRIP_SUMS];
+    sum_vector pairs[GATHERED_ROWS];
+    uint8_t words[STRIP_BYTES / 4][GATHERED_ROWS][4];
+};
 
 struct job {
     struct pgb_cpu *cpu;
@@ -22,8 +31,8 @@ struct job {
     uint32_t strips;
 
     /* In the scratch. */
-    struct pgb_sum *partials; /* a strip for each worker */
-    uint32_t *cursors;        /* for each part of the rows, a line of cursor_stride */
+    struct workspace *workspaces;
+    uint32_t *cursors; /* for each part of the rows, a line of cursor_stride */
     uint32_t *starts;
 };
 
@@ -36,7 +45,7 @@ static size_t cursor_stride(uint32_t builds)
 static uint64_t scratch_bytes(const struct pgb_backend *self, uint32_t histograms)
 {
     const uint64_t threads = pgb_cpu_threads(self);
-    return threads * STRIP_SUMS * sizeof(struct pgb_sum) +
+    return threads * sizeof(struct workspace) +
            (threads + 1) * cursor_stride(histograms) * sizeof(uint32_t);
 }
 
@@ -52,8 +61,16 @@ static void descend_and_count(void *context, size_t first, size_t end, unsigned 
     const uint32_t builds = job->histograms->build_count;
     uint32_t *counts = cursors_of(job, first / job->part_rows);
     memset(counts, 0, (builds + 1) * sizeof *counts);
-    for (uint32_t row = (uint32_t)first; row < end; row++)
-        counts[pgb_min(pgb_row_descend(&rows, row, job->routes), builds)]++;
+    /* Counting waits for a tile of descents, so that it does not hold up their loads. */
+    const struct pgb_route *routes = job->routes;
+    for (uint32_t row = (uint32_t)first; row < end; row += TILE_ROWS) {
+        const uint32_t count = (uint32_t)pgb_min(TILE_ROWS, end - row);
+        uint32_t build_of[TILE_ROWS];
+        for (uint32_t i = 0; i < count; i++)
+            build_of[i] = pgb_row_descend(&rows, row + i, routes);
+        for (uint32_t i = 0; i < count; i++)
+            counts[pgb_min(build_of[i], builds)]++;
+    }
 }
 
 /* Rows in no build go to the end of the list, which spares the loop a branch. */
@@ -86,29 +103,45 @@ static void sort_rows(struct job *job)
     pgb_cpu_each_range(self, rows, job->part_rows, scatter, job);
 }
 
-static void add_rows(const struct job *job, uint32_t first, uint32_t end, uint32_t first_byte,
-                     uint32_t width, struct pgb_sum *strip)
+/* Copies the strip's part of some rows together, a word of the row at a time. */
+static void gather(const struct job *job, uint32_t first, uint32_t count, uint32_t first_byte,
+                   uint32_t width, struct workspace *workspace)
 {
-    const uint32_t *order = job->routes ? job->histograms->order : NULL;
+    const uint32_t *order = job->routes ? job->histograms->order + first : NULL;
     const uint8_t *bins = job->rows->plane[PGB_BINS] + first_byte;
     const size_t stride = job->rows->stride[PGB_BINS];
     const struct pgb_pair *pairs = pgb_pairs(job->rows);
-    for (uint32_t position = first; position < end; position++) {
-        const size_t row = order ? order[position] : position;
-        if (position + PREFETCH_ROWS < end) {
-            const size_t ahead = order ? order[position + PREFETCH_ROWS] : row + PREFETCH_ROWS;
+    for (uint32_t i = 0; i < count; i++) {
+        const size_t row = order ? order[i] : first + i;
+        if (i + PREFETCH_ROWS < count) {
+            const size_t ahead = order ? order[i + PREFETCH_ROWS] : row + PREFETCH_ROWS;
             __builtin_prefetch(bins + ahead * stride);
             __builtin_prefetch(bins + ahead * stride + width - 1);
             __builtin_prefetch(pairs + ahead);
         }
-        const sum_vector pair = {pairs[row].gradient, pairs[row].hessian};
-        const uint8_t *bytes = bins + row * stride;
-        sum_vector *sums = (sum_vector *)strip;
-        for (uint32_t byte = 0; byte < width; byte += 4, sums += (size_t)4 * PGB_BYTE_VALUES) {
-            sums[0 * PGB_BYTE_VALUES + bytes[byte + 0]] += pair;
-            sums[1 * PGB_BYTE_VALUES + bytes[byte + 1]] += pair;
-            sums[2 * PGB_BYTE_VALUES + bytes[byte + 2]] += pair;
-            sums[3 * PGB_BYTE_VALUES + bytes[byte + 3]] += pair;
+        workspace->pairs[i] = (sum_vector){pairs[row].gradient, pairs[row].hessian};
+        for (size_t word = 0; word < width / 4; word++)
+            memcpy(workspace->words[word][i], bins + row * stride + 4 * word, 4);
+    }
+}
+
+/* The sums of four bytes take 16 KiB, and stay in the first cache while the rows stream by. */
+static void add_rows(const struct job *job, uint32_t first, uint32_t end, uint32_t first_byte,
+                     uint32_t width, struct workspace *workspace, struct pgb_sum *strip)
+{
+    for (; first < end; first += GATHERED_ROWS) {
+        const uint32_t count = (uint32_t)pgb_min(GATHERED_ROWS, end - first);
+        gather(job, first, count, first_byte, width, workspace);
+        for (size_t word = 0; word < width / 4; word++) {
+            sum_vector(*sums)[PGB_BYTE_VALUES] = (void *)(strip + 4 * word * PGB_BYTE_VALUES);
+            for (uint32_t i = 0; i < count; i++) {
+                const sum_vector pair = workspace->pairs[i];
+                const uint8_t *bytes = workspace->words[word][i];
+                sums[0][bytes[0]] += pair;
+                sums[1][bytes[1]] += pair;
+                sums[2][bytes[2]] += pair;
+                sums[3][bytes[3]] += pair;
+            }
         }
     }
 }
@@ -125,6 +158,7 @@ static void sum_strip(void *context, size_t task, unsigned worker)
     const uint32_t first_byte = (uint32_t)(task % job->strips) * STRIP_BYTES;
     const uint32_t width = (uint32_t)pgb_min(STRIP_BYTES, histograms->row_bytes - first_byte);
     const size_t count = (size_t)width * PGB_BYTE_VALUES;
+    struct workspace *workspace = &job->workspaces[worker];
 
     for (uint32_t first = (uint32_t)(total * share / job->shares), end = 0; first < share_end;
          first = end) {
@@ -133,12 +167,12 @@ static void sum_strip(void *context, size_t task, unsigned worker)
         struct pgb_sum *strip = pgb_histogram(histograms, histograms->builds[build].slot) +
                                 (size_t)first_byte * PGB_BYTE_VALUES;
         if (first == starts[build] && end == starts[build + 1]) {
-            add_rows(job, first, end, first_byte, width, strip);
+            add_rows(job, first, end, first_byte, width, workspace, strip);
             continue;
         }
-        struct pgb_sum *partial = job->partials + (size_t)worker * STRIP_SUMS;
+        struct pgb_sum *partial = workspace->partial;
         memset(partial, 0, count * sizeof *partial);
-        add_rows(job, first, end, first_byte, width, partial);
+        add_rows(job, first, end, first_byte, width, workspace, partial);
         pthread_mutex_lock(&job->cpu->lock);
         for (size_t i = 0; i < count; i++)
             strip[i] = pgb_sum_add(strip[i], partial[i]);
@@ -156,9 +190,9 @@ static void accumulate(struct pgb_backend *self, const struct pgb_histograms *hi
         .rows = rows,
         .routes = routes,
         .strips = (uint32_t)pgb_divide_up(histograms->row_bytes, STRIP_BYTES),
-        .partials = histograms->scratch,
+        .workspaces = histograms->scratch,
     };
-    job.cursors = (uint32_t *)(job.partials + threads * STRIP_SUMS);
+    job.cursors = (uint32_t *)(job.workspaces + threads);
     job.starts = cursors_of(&job, threads);
     if (routes) {
         sort_rows(&job);

@@ -2,6 +2,11 @@
  * not fear that a store to a row changes them. */
 #include "cpu/cpu.h"
 
+enum {
+    ROWS_ABREAST = 32,
+    TILE_ROWS = 256,
+};
+
 struct job {
     struct pgb_backend *backend;
     const struct pgb_rows *rows;
@@ -13,13 +18,33 @@ struct job {
     uint64_t *counters;
 };
 
+/* A few rows walk abreast, so that their loads overlap and no branch depends on one row's path. */
+static void update_abreast(const struct pgb_rows *rows, uint32_t first, uint32_t count,
+                           const struct pgb_update *update, uint32_t output)
+{
+    uint32_t nodes[ROWS_ABREAST];
+    for (uint32_t i = 0; i < count; i++)
+        nodes[i] = pgb_row_start(rows, first + i, update, output);
+    for (uint32_t walking = update->routes != NULL; walking;) {
+        walking = 0;
+        for (uint32_t i = 0; i < count; i++) {
+            nodes[i] =
+                pgb_route_step(update->routes, nodes[i], pgb_row_at(rows, PGB_BINS, first + i));
+            walking |= update->routes[nodes[i]].left;
+        }
+    }
+    for (uint32_t i = 0; i < count; i++)
+        pgb_row_update(rows, first + i, update, output, nodes[i]);
+}
+
 static void update_range(void *context, size_t first, size_t end, unsigned worker)
 {
     const struct job *job = context;
     const struct pgb_rows rows = *job->rows;
     const struct pgb_update update = *job->update;
-    for (uint32_t row = (uint32_t)first; row < end; row++)
-        pgb_row_update(&rows, row, &update);
+    for (uint32_t row = (uint32_t)first; row < end; row += ROWS_ABREAST)
+        for (uint32_t output = 0; output < update.task.outputs; output++)
+            update_abreast(&rows, row, (uint32_t)pgb_min(ROWS_ABREAST, end - row), &update, output);
 }
 
 static void update(struct pgb_backend *self, const struct pgb_rows *rows,
@@ -29,14 +54,31 @@ static void update(struct pgb_backend *self, const struct pgb_rows *rows,
     pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, update_range, &job);
 }
 
+/* In two short loops, which overlap more rows than one long loop does. The second runs in vectors.
+ */
+static void quantize_tile(const struct pgb_rows rows, const struct pgb_quantizer how,
+                          struct pgb_bounds *bounds)
+{
+    struct pgb_derivatives derivatives[TILE_ROWS];
+    uint64_t numbers[TILE_ROWS];
+    for (uint32_t row = 0; row < rows.count; row++) {
+        derivatives[row] = pgb_row_derivatives(&rows, row, how.task, how.output);
+        numbers[row] = pgb_row_number(&rows, row);
+    }
+    struct pgb_bounds widest = *bounds;
+    for (size_t row = 0; row < rows.count; row++)
+        pgb_pairs(&rows)[row] = pgb_quantize(&how, derivatives[row], numbers[row], &widest);
+    *bounds = widest;
+    memset(pgb_nodes(&rows), 0, rows.count * sizeof(uint32_t));
+}
+
 static void quantize_range(void *context, size_t first, size_t end, unsigned worker)
 {
     const struct job *job = context;
-    const struct pgb_rows rows = *job->rows;
-    const struct pgb_quantizer how = *job->quantizer;
     struct pgb_bounds bounds = {0};
-    for (uint32_t row = (uint32_t)first; row < end; row++)
-        pgb_row_quantize(&rows, row, &how, &bounds);
+    for (uint32_t row = (uint32_t)first; row < end; row += TILE_ROWS)
+        quantize_tile(pgb_rows_slice(job->rows, row, pgb_min(TILE_ROWS, end - row)),
+                      *job->quantizer, &bounds);
     pthread_mutex_lock(&pgb_cpu_of(job->backend)->lock);
     pgb_bounds_widen(job->bounds, bounds.gradient, bounds.hessian);
     pthread_mutex_unlock(&pgb_cpu_of(job->backend)->lock);

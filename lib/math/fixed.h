@@ -47,23 +47,20 @@ PGB_INLINE int32_t pgb_round_randomly(float value, uint32_t luck)
     value = pgb_at_most(pgb_at_least(value, -0x1p30F), 0x1p30F);
     int32_t whole = (int32_t)value;
     whole -= (float)whole > value;
-    return whole + ((float)(luck & 0xffffff) * 0x1p-24F < value - (float)whole);
+    return whole + ((float)(int32_t)(luck & 0xffffff) * 0x1p-24F < value - (float)whole);
 }
 
-/* Readies a row for a new tree: its pair is computed, and it stands at the root. The pair is of use
- * only if the scales suit the bounds that all rows come to. */
-PGB_INLINE void pgb_row_quantize(const struct pgb_rows *rows, uint32_t row,
-                                 const struct pgb_quantizer *how, struct pgb_bounds *bounds)
+/* The pair is of use only if the scales suit the bounds that all rows come to. */
+PGB_INLINE struct pgb_pair pgb_quantize(const struct pgb_quantizer *how, struct pgb_derivatives d,
+                                        uint64_t row_number, struct pgb_bounds *bounds)
 {
-    const struct pgb_derivatives d = pgb_row_derivatives(rows, row, how->task, how->output);
     pgb_bounds_widen(bounds, pgb_float_bits(d.gradient) & INT32_MAX,
                      pgb_float_bits(d.hessian) & INT32_MAX);
-    const uint64_t luck = pgb_random(how->sequence, pgb_row_number(rows, row));
+    const uint64_t luck = pgb_random(how->sequence, row_number);
     struct pgb_pair pair;
     pair.gradient = pgb_round_randomly(d.gradient * how->gradient_scale, (uint32_t)luck);
     pair.hessian = pgb_round_randomly(d.hessian * how->hessian_scale, (uint32_t)(luck >> 32));
-    pgb_pairs(rows)[row] = pair;
-    pgb_nodes(rows)[row] = 0;
+    return pair;
 }
 
 /* Non-negative floats are summed exactly by adding each one's 24-bit significand to the counter of

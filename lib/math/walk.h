@@ -25,6 +25,8 @@ struct pgb_update {
     struct pgb_task task;
     const struct pgb_route *routes; /* output k's root is routes[k]; NULL before the first trees */
     float base_margin;
+    bool
+        resumes; /* the rows still stand where the one new tree was grown, a step from its leaves */
 };
 
 struct __attribute__((aligned(16))) pgb_node {
@@ -40,43 +42,46 @@ struct pgb_tree {
     uint32_t output;
 };
 
-PGB_INLINE uint32_t pgb_route_to_leaf(const struct pgb_route *routes, uint32_t node,
-                                      const uint8_t *bins)
+/* One step down; a leaf stays where it is. Nothing here branches on the data. */
+PGB_INLINE uint32_t pgb_route_step(const struct pgb_route *routes, uint32_t node,
+                                   const uint8_t *bins)
 {
-    for (struct pgb_route route = routes[node]; route.left; route = routes[node]) {
-        const uint32_t code = pgb_read_code(bins, route.operand, route.bits);
-        /* The missing code is above every bin, so it goes right unless it is sent left. */
-        const bool sent_left = (code == route.missing_code) & route.missing_left;
-        node = route.left + ((code >= route.first_right) & !sent_left);
-    }
-    return node;
+    const struct pgb_route route = routes[node];
+    const uint32_t inner = route.left ? UINT32_MAX : 0;
+    const uint32_t code = pgb_read_code(bins, route.operand & inner, route.bits);
+    /* The missing code is above every bin, so it goes right unless it is sent left. */
+    const uint32_t sent_left = (code == route.missing_code) & route.missing_left;
+    const uint32_t child = route.left + ((code >= route.first_right) & ~sent_left);
+    return (child & inner) | (node & ~inner);
 }
 
-/* Moves a row on to its leaf in the growing tree, and returns that leaf's build. */
+/* A growing tree gains a level between passes, so one step takes a row to its leaf. Returns that
+ * leaf's build. */
 PGB_INLINE uint32_t pgb_row_descend(const struct pgb_rows *rows, uint32_t row,
                                     const struct pgb_route *routes)
 {
     uint32_t *node = &pgb_nodes(rows)[row];
-    *node = pgb_route_to_leaf(routes, *node, pgb_row_at(rows, PGB_BINS, row));
+    *node = pgb_route_step(routes, *node, pgb_row_at(rows, PGB_BINS, row));
     return routes[*node].build;
 }
 
-PGB_INLINE void pgb_row_update(const struct pgb_rows *rows, uint32_t row,
-                               const struct pgb_update *update)
+/* Where a row's walk down one output's tree begins. */
+PGB_INLINE uint32_t pgb_row_start(const struct pgb_rows *rows, uint32_t row,
+                                  const struct pgb_update *update, uint32_t output)
 {
-    const uint8_t *bins = pgb_row_at(rows, PGB_BINS, row);
+    return update->resumes ? pgb_nodes(rows)[row] : output;
+}
+
+/* Takes the leaf that the walk ended at. Outputs must come in order. */
+PGB_INLINE void pgb_row_update(const struct pgb_rows *rows, uint32_t row,
+                               const struct pgb_update *update, uint32_t output, uint32_t leaf)
+{
     float *margins = pgb_row_margins(rows, row);
-    const uint32_t outputs = update->task.outputs;
-    for (uint32_t output = 0; output < outputs; output++) {
-        if (update->routes) {
-            const uint32_t leaf = pgb_route_to_leaf(update->routes, output, bins);
-            margins[output] += pgb_bits_float(update->routes[leaf].operand);
-        } else {
-            margins[output] = update->base_margin;
-        }
-    }
-    if (outputs > 1)
-        margins[outputs] = pgb_log_sum_exp(margins, outputs);
+    margins[output] = update->routes
+                          ? margins[output] + pgb_bits_float(update->routes[leaf].operand)
+                          : update->base_margin;
+    if (output > 0 && output + 1 == update->task.outputs)
+        margins[output + 1] = pgb_log_sum_exp(margins, output + 1);
 }
 
 PGB_INLINE float pgb_tree_value(const struct pgb_node *root, const float *values)

@@ -70,9 +70,11 @@ void pgb_begin_updating(struct pgb_stream *stream, const struct pgb_update *upda
                         pgb_error *error)
 {
     const bool margins_exist = !update || update->routes;
-    pgb_stream_begin(
-        stream, PGB_DATA_PLANES | PGB_PLANE(PRIORITIES) | (margins_exist ? PGB_PLANE(MARGINS) : 0),
-        writes | (update ? PGB_PLANE(MARGINS) : 0), error);
+    pgb_stream_begin(stream,
+                     PGB_DATA_PLANES | PGB_PLANE(PRIORITIES) |
+                         (margins_exist ? PGB_PLANE(MARGINS) : 0) |
+                         (update && update->resumes ? PGB_PLANE(NODES) : 0),
+                     writes | (update ? PGB_PLANE(MARGINS) : 0), error);
 }
 
 bool pgb_acquire_updated(struct pgb_stream *stream, const struct pgb_update *update,

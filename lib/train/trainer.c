@@ -20,8 +20,9 @@ static pgb_status score(struct pgb_trainer *trainer, double *scores, pgb_error *
 static pgb_status boost(struct pgb_trainer *trainer, double *scores, pgb_error *error)
 {
     struct pgb_model *model = &trainer->model;
-    const struct pgb_update update =
+    struct pgb_update update =
         pgb_routes_last_round(&trainer->routes, model, trainer->grower.schema);
+    update.resumes = update.routes && trainer->sampler.size == 0 && model->task.outputs == 1;
     const struct pgb_update *pending = &update;
     struct pgb_stream *rows = &trainer->data;
     struct pgb_stream sample;
