@@ -123,6 +123,7 @@ void set_up(Gpu &gpu)
     cudaDeviceProp properties{};
     gpu.check(cudaGetDeviceProperties(&properties, gpu.device));
     gpu.multiprocessors = (unsigned)properties.multiProcessorCount;
+    gpu.shared_bytes = properties.sharedMemPerBlockOptin;
     snprintf(self.name, sizeof self.name, "cuda:%d", gpu.device);
     snprintf(self.description, sizeof self.description, "%s", properties.name);
     for (cudaStream_t &queue : gpu.queues)
@@ -133,6 +134,7 @@ void set_up(Gpu &gpu)
     pgb_cuda_sample_ops(gpu);
     pgb_cuda_histogram_ops(gpu);
     pgb_cuda_split_ops(gpu);
+    pgb_cuda_predict_ops(gpu);
 
     size_t free_bytes = 0;
     size_t total_bytes = 0;

@@ -13,6 +13,7 @@ struct Gpu {
     pgb_backend backend;
     int device;
     unsigned multiprocessors;
+    size_t shared_bytes;       /* the most that one block can have */
     unsigned histogram_blocks; /* that the whole device runs at once */
     cudaStream_t queues[PGB_QUEUE_COUNT];
     cudaEvent_t fences[PGB_FENCE_COUNT];
@@ -90,5 +91,6 @@ void pgb_cuda_row_ops(Gpu &gpu);
 void pgb_cuda_sample_ops(Gpu &gpu);
 void pgb_cuda_histogram_ops(Gpu &gpu);
 void pgb_cuda_split_ops(Gpu &gpu);
+void pgb_cuda_predict_ops(Gpu &gpu);
 
 #endif

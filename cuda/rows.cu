@@ -53,25 +53,6 @@ __global__ void sum_losses(pgb_rows rows, pgb_task task, pgb_metric metric, uint
         add_to(&counters[threadIdx.x], sums[threadIdx.x]);
 }
 
-/* Trees are added in order, because a float sum depends on it. */
-__global__ void predict_rows(pgb_forest forest, const float *__restrict__ values, uint32_t rows,
-                             float *__restrict__ predictions)
-{
-    const size_t row = thread_number();
-    if (row >= rows)
-        return;
-    float *margins = predictions + row * forest.task.outputs;
-    for (uint32_t output = 0; output < forest.task.outputs; output++)
-        margins[output] = forest.base_margin;
-    for (uint64_t number = 0; number < forest.tree_count; number++) {
-        const pgb_tree tree = forest.trees[number];
-        margins[tree.output] +=
-            pgb_tree_value(forest.nodes + tree.root, values + row * forest.feature_count);
-    }
-    if (forest.transform)
-        pgb_transform(forest.task, margins);
-}
-
 void update(pgb_backend *self, const pgb_rows *rows, const pgb_update *how)
 {
     enter(self).launch_each(update_rows, rows->count, *rows, *how);
@@ -90,12 +71,6 @@ void loss(pgb_backend *self, const pgb_rows *rows, pgb_task task, pgb_metric met
     enter(self).launch_each(sum_losses, rows->count, *rows, task, metric, counters);
 }
 
-void predict(pgb_backend *self, const pgb_forest *forest, const float *values, uint32_t rows,
-             float *predictions)
-{
-    enter(self).launch_each(predict_rows, rows, *forest, values, rows, predictions);
-}
-
 } // namespace
 
 void pgb_cuda_row_ops(Gpu &gpu)
@@ -104,5 +79,4 @@ void pgb_cuda_row_ops(Gpu &gpu)
     gpu.backend.ops.quantize = quantize;
 
     gpu.backend.ops.loss = loss;
-    gpu.backend.ops.predict = predict;
 }

@@ -195,8 +195,10 @@ START_TEST(metrics_are_those_of_the_predictions)
         "rounds=5 objective=multi:softprob eval_metric=merror,mlogloss subsample=0.5",
     };
     for (uint32_t job = 0; job < 3; job++) {
-        struct table table = make_table(1, 4000, 11, job ? job + 1 : 50, true);
-        struct table valid = make_table(2, 3000, 11, job ? job + 1 : 50, true);
+        const size_t features =
+            job == 1 ? 300 : 11; /* too wide for a GPU's shared memory, or not */
+        struct table table = make_table(1, 4000, features, job ? job + 1 : 50, true);
+        struct table valid = make_table(2, 3000, features, job ? job + 1 : 50, true);
         /* Missing values where training had none give the set a layout of its own. */
         for (size_t cell = 0; cell < valid.rows * valid.features; cell += 23)
             valid.values[cell] = NAN;

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
 
 struct helper {
     struct pgb_pool *pool;
@@ -109,4 +110,27 @@ void pgb_pool_run(struct pgb_pool *pool, size_t tasks, pgb_task_fn *run, void *c
     while (pool->busy > 0)
         pthread_cond_wait(&pool->drained, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
+}
+
+enum {
+    COPY_BYTES = 1 << 19
+};
+
+struct copying {
+    uint8_t *to;
+    const uint8_t *from;
+    size_t bytes;
+};
+
+static void copy_piece(void *context, size_t piece, unsigned worker)
+{
+    const struct copying *job = context;
+    const size_t first = piece * COPY_BYTES;
+    memcpy(job->to + first, job->from + first, pgb_min(COPY_BYTES, job->bytes - first));
+}
+
+void pgb_pool_copy(struct pgb_pool *pool, void *to, const void *from, size_t bytes)
+{
+    struct copying job = {.to = to, .from = from, .bytes = bytes};
+    pgb_pool_run(pool, pgb_divide_up(bytes, COPY_BYTES), copy_piece, &job);
 }

@@ -16,4 +16,7 @@ unsigned pgb_pool_size(const struct pgb_pool *pool);
 /* Runs tasks 0 to `tasks` - 1, in any order, and returns when all have ended. */
 void pgb_pool_run(struct pgb_pool *pool, size_t tasks, pgb_task_fn *run, void *context);
 
+/* memcpy by all threads: one alone cannot fill the memory bus. */
+void pgb_pool_copy(struct pgb_pool *pool, void *to, const void *from, size_t bytes);
+
 #endif

@@ -66,22 +66,10 @@ static void unpin(struct pgb_backend *self, void *host)
 {
 }
 
-struct copying {
-    uint8_t *to;
-    const uint8_t *from;
-};
-
-static void copy_range(void *context, size_t first, size_t end, unsigned worker)
-{
-    const struct copying *job = context;
-    memcpy(job->to + first, job->from + first, end - first);
-}
-
 static void copy(struct pgb_backend *self, enum pgb_queue queue, void *to, const void *from,
                  uint64_t bytes)
 {
-    struct copying job = {.to = to, .from = from};
-    pgb_cpu_each_range(self, bytes, PGB_MIB, copy_range, &job);
+    pgb_pool_copy(pgb_cpu_of(self)->pool, to, from, bytes);
 }
 
 static void fence(struct pgb_backend *self, enum pgb_queue queue, unsigned number)

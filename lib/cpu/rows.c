@@ -128,7 +128,7 @@ static void predict_range(void *context, size_t first, size_t end, unsigned work
         const struct pgb_tree tree = forest->trees[number];
         for (size_t row = first; row < end; row++)
             job->predictions[row * outputs + tree.output] += pgb_tree_value(
-                forest->nodes + tree.root, job->values + row * forest->feature_count);
+                forest->nodes + tree.root, job->values + row * forest->feature_count, 1);
     }
     for (size_t row = first; forest->transform && row < end; row++)
         pgb_transform(forest->task, job->predictions + row * outputs);

@@ -84,11 +84,12 @@ PGB_INLINE void pgb_row_update(const struct pgb_rows *rows, uint32_t row,
         margins[output + 1] = pgb_log_sum_exp(margins, output + 1);
 }
 
-PGB_INLINE float pgb_tree_value(const struct pgb_node *root, const float *values)
+/* A row's values lie `spacing` floats apart. */
+PGB_INLINE float pgb_tree_value(const struct pgb_node *root, const float *values, uint32_t spacing)
 {
     struct pgb_node node = *root;
     while (node.left) {
-        const float value = values[node.feature];
+        const float value = values[(size_t)node.feature * spacing];
         const bool left = (value < node.value) | (isnan(value) & node.missing_left);
         node = root[node.left + !left];
     }

@@ -2,6 +2,7 @@
 #ifndef PGB_PREDICT_PREDICTOR_H
 #define PGB_PREDICT_PREDICTOR_H
 
+#include "base/pool.h"
 #include "input/input.h"
 #include "model/model.h"
 #include "stream/plan.h"
@@ -10,12 +11,17 @@ struct pgb_predictor {
     const struct pgb_model *model;
     struct pgb_backend *backend;
     struct pgb_plan plan;
-    uint64_t batch_rows; /* the planner's knob */
-
-    /* On the device. */
     struct pgb_forest forest;
-    float *values;
-    float *predictions;
+
+    /* A GPU gets its rows through pinned memory, in two batches that take turns. */
+    struct pgb_pool *copiers;
+    uint64_t batch_rows; /* the planner's knob */
+    struct {
+        float *host_values;
+        float *values;
+        float *predictions;
+    } batches[2];
+    float *host_predictions;
 };
 
 /* Pushes a page file's rows into a sink, each value standing for its bin. That routes rows exactly

@@ -1,0 +1,67 @@
+/* Prediction: a thread a row, adding the trees in order, because a float sum depends on it.
+ *
+ * A row is read thousands of times, at scattered features. If a block's rows are narrow enough they
+ * are kept in shared memory as [feature][thread], where a thread has a bank to itself. */
+#include "gpu.cuh"
+
+namespace
+{
+
+constexpr unsigned THREADS = 128;
+constexpr unsigned LEAST_BLOCKS = 2; /* that a multiprocessor must still have room for */
+
+extern __shared__ float staged[];
+
+template <bool STAGED>
+__global__ void predict_rows(pgb_forest forest, const float *__restrict__ all_values, uint32_t rows,
+                             float *__restrict__ predictions)
+{
+    const size_t row = thread_number();
+    if (row >= rows)
+        return;
+    const float *values = all_values + row * forest.feature_count;
+    if (STAGED) {
+        for (uint32_t feature = 0; feature < forest.feature_count; feature++)
+            staged[feature * THREADS + threadIdx.x] = values[feature];
+        values = staged + threadIdx.x;
+    }
+    float *margins = predictions + row * forest.task.outputs;
+    for (uint32_t output = 0; output < forest.task.outputs; output++)
+        margins[output] = forest.base_margin;
+
+    /* The current output's margin stays in a register. */
+    uint32_t output = 0;
+    float margin = forest.base_margin;
+    for (uint64_t number = 0; number < forest.tree_count; number++) {
+        const pgb_tree tree = forest.trees[number];
+        if (tree.output != output) {
+            margins[output] = margin;
+            output = tree.output;
+            margin = margins[output];
+        }
+        margin += pgb_tree_value(forest.nodes + tree.root, values, STAGED ? THREADS : 1);
+    }
+    margins[output] = margin;
+    if (forest.transform)
+        pgb_transform(forest.task, margins);
+}
+
+void predict(pgb_backend *self, const pgb_forest *forest, const float *values, uint32_t rows,
+             float *predictions)
+{
+    Gpu &gpu = enter(self);
+    const size_t bytes = (size_t)forest->feature_count * THREADS * sizeof(float);
+    const bool fits = bytes <= gpu.shared_bytes / LEAST_BLOCKS;
+    gpu.launch(fits ? predict_rows<true> : predict_rows<false>,
+               (unsigned)pgb_divide_up(rows, THREADS), THREADS, fits ? bytes : 0, *forest, values,
+               rows, predictions);
+}
+
+} // namespace
+
+void pgb_cuda_predict_ops(Gpu &gpu)
+{
+    gpu.backend.ops.predict = predict;
+    gpu.check(cudaFuncSetAttribute(predict_rows<true>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                   (int)(gpu.shared_bytes / LEAST_BLOCKS)));
+}
