@@ -1,5 +1,6 @@
 sources = files(
   'api/data.c',
+  'api/packer.c',
   'backend/device.c',
   'base/columns.c',
   'base/error.c',
@@ -9,6 +10,8 @@ sources = files(
   'base/pool.c',
   'base/system.c',
   'binning/cuts.c',
+  'binning/encode.c',
+  'binning/options.c',
   'binning/pack.c',
   'binning/spool.c',
   'cpu/device.c',
@@ -54,11 +57,12 @@ dependencies = [
   cc.find_library('m'),
 ]
 
-library = static_library(
+libraries = both_libraries(
   'pageboost', sources, pagefile_sources, gpu_sources,
   include_directories: private_headers,
   dependencies: dependencies,
   gnu_symbol_visibility: 'hidden',
+  link_args: '-Wl,--exclude-libs,ALL',
 )
 
-pageboost = declare_dependency(link_with: library, include_directories: public_headers)
+pageboost = declare_dependency(link_with: libraries.get_static_lib(), include_directories: public_headers)

@@ -2,7 +2,7 @@
 #include <float.h>
 
 #include "binning/cuts.h"
-#include "binning/pack.h"
+
 #include "support.h"
 
 START_TEST(few_distinct_values_keep_a_bin_each)
@@ -48,36 +48,78 @@ START_TEST(a_heavy_value_leaves_the_other_bins_to_the_rest)
 END_TEST
 
 /* Pushes the table in batches of up to `most_rows`, some of them empty. */
-static void push_table(const struct table *table, uint32_t most_rows, const char *settings,
-                       struct pgb_pagefile *file)
+static pgb_data *push_table(const struct table *table, uint32_t most_rows, const char *settings)
 {
     pgb_params *params = params_of("scratch=. %s", settings);
-    struct pgb_packer packer = {.params = params, .pagefile = file};
-    const struct pgb_sink sink = pgb_packer_sink(&packer);
-    struct pgb_columns columns = {0};
-    MUST(pgb_columns_create(&columns, (uint32_t)table->features, &error));
-    columns.label.position = columns.table_width++;
-    MUST(sink.begin(sink.context, &columns, &error));
-    uint64_t *lines = calloc(most_rows, sizeof *lines);
+    pgb_packer *packer = NULL;
+    MUST(pgb_packer_create(params, table->features, table->weights != NULL, "pushed.pgb", &packer,
+                           &error));
+    pgb_params_free(params);
     uint64_t seed = most_rows;
     for (size_t done = 0; done < table->rows;) {
-        const struct pgb_batch batch = {
+        const pgb_dense_rows batch = {
+            .size = sizeof batch,
             .rows = pgb_min(random_below(&seed, most_rows + 1), table->rows - done),
             .values = table->values + done * table->features,
             .labels = table->labels + done,
-            .lines = lines,
-            .source = "memory",
+            .weights = table->weights ? table->weights + done : NULL,
         };
-        MUST(sink.take(sink.context, &batch, &error));
+        MUST(pgb_packer_push(packer, &batch, &error));
         done += batch.rows;
     }
-    MUST(pgb_file_open_scratch(&file->file, ".", &error));
-    MUST(pgb_packer_finish(&packer, &file->file, &error));
-    pgb_packer_close(&packer);
-    pgb_columns_close(&columns);
-    pgb_params_free(params);
-    free(lines);
+    MUST(pgb_packer_finish(packer, &error));
+    pgb_packer_free(packer);
+    pgb_data *data = NULL;
+    MUST(pgb_data_load("pushed.pgb", &data, &error));
+    return data;
 }
+
+START_TEST(pushed_rows_make_the_same_pages_as_their_csv)
+{
+    struct table table = make_table(1, 50000, 90, 300, true);
+    table.values[0] = -0.0F;
+    pgb_data *read = open_table(&table, "page_size=1M threads=1", NULL);
+    pack_table(&table, "", "like.pgb");
+    pgb_data *pushed = push_table(
+        &table, 7000, _i ? "page_size=1M threads=20 like=like.pgb" : "page_size=1M threads=3");
+    ck_assert(pgb_schema_same_cuts(&read->pagefile.schema, &pushed->pagefile.schema));
+    ck_assert(read->pagefile.labels.weighted_sum == pushed->pagefile.labels.weighted_sum);
+    ck_assert_uint_eq(read->pagefile.block_count, pushed->pagefile.block_count);
+    for (size_t block = 0; block < read->pagefile.block_count; block++)
+        ck_assert_uint_eq(read->pagefile.blocks[block].checksum,
+                          pushed->pagefile.blocks[block].checksum);
+    pgb_data_free(read);
+    pgb_data_free(pushed);
+    free_table(&table);
+}
+END_TEST
+
+START_TEST(a_bad_batch_is_refused_by_row_and_leaves_no_file)
+{
+    static const struct {
+        float value, label, weight;
+        const char *words;
+    } faults[] = {{-INFINITY, 0, 1, "row 3, feature 1: the value is infinite"},
+                  {0, NAN, 1, "row 3: the label"},
+                  {0, 0, -1, "row 3: the weight"}};
+    pgb_params *params = params_of("scratch=.");
+    pgb_packer *packer = NULL;
+    MUST(pgb_packer_create(params, 2, true, "data.pgb", &packer, &error));
+    float values[] = {1, 2, NAN, 4};
+    float labels[] = {0, 1};
+    float weights[] = {1, 1};
+    const pgb_dense_rows batch = {sizeof batch, 2, values, labels, weights};
+    MUST(pgb_packer_push(packer, &batch, &error));
+    values[3] = faults[_i].value;
+    labels[1] = faults[_i].label;
+    weights[1] = faults[_i].weight;
+    REFUSED(pgb_packer_push(packer, &batch, &error), PGB_ERROR_DATA, faults[_i].words);
+    REFUSED(pgb_packer_finish(packer, &error), PGB_ERROR_USAGE, "failed");
+    pgb_packer_free(packer);
+    ck_assert(!pgb_is_pagefile("data.pgb"));
+    pgb_params_free(params);
+}
+END_TEST
 
 START_TEST(sampled_cuts_are_even_keep_rare_values_and_ignore_batching)
 {
@@ -94,19 +136,18 @@ START_TEST(sampled_cuts_are_even_keep_rare_values_and_ignore_batching)
         values[FLAG] = row == ROWS - 1 ? 1 : 0;
         values[SPARSE] = row % 5000 ? NAN : (float)row;
     }
-    struct pgb_pagefile one = {0};
-    struct pgb_pagefile other = {0};
-    push_table(&table, 200, "threads=1 page_size=64K", &one);
-    push_table(&table, 300000, "threads=3", &other);
-    ck_assert(pgb_schema_same_cuts(&one.schema, &other.schema));
-    ck_assert_uint_eq(one.schema.fields[FLAG].bins, 2);
-    ck_assert_uint_eq(one.schema.fields[SPARSE].bins, ROWS / 5000);
-    ck_assert_uint_eq(one.schema.fields[RISING].bins, 255);
+    pgb_data *one = push_table(&table, 200, "threads=1 page_size=64K");
+    pgb_data *other = push_table(&table, 300000, "threads=3");
+    const struct pgb_schema *schema = &one->pagefile.schema;
+    ck_assert(pgb_schema_same_cuts(schema, &other->pagefile.schema));
+    ck_assert_uint_eq(schema->fields[FLAG].bins, 2);
+    ck_assert_uint_eq(schema->fields[SPARSE].bins, ROWS / 5000);
+    ck_assert_uint_eq(schema->fields[RISING].bins, 255);
     for (int bin = 1; bin < 255; bin++)
-        ck_assert_float_eq_tol(pgb_schema_cuts(&one.schema, RISING)[bin] / ROWS, (float)bin / 255,
+        ck_assert_float_eq_tol(pgb_schema_cuts(schema, RISING)[bin] / ROWS, (float)bin / 255,
                                0.003);
-    pgb_pagefile_close(&one);
-    pgb_pagefile_close(&other);
+    pgb_data_free(one);
+    pgb_data_free(other);
     free_table(&table);
 }
 END_TEST
@@ -132,5 +173,7 @@ void add_binning_tests(void)
     once(few_distinct_values_keep_a_bin_each);
     repeatedly(a_heavy_value_leaves_the_other_bins_to_the_rest, 3);
     once(sampled_cuts_are_even_keep_rare_values_and_ignore_batching);
+    repeatedly(pushed_rows_make_the_same_pages_as_their_csv, 2);
+    repeatedly(a_bad_batch_is_refused_by_row_and_leaves_no_file, 3);
     once(fields_take_the_fewest_bits_widest_first);
 }

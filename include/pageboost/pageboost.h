@@ -10,7 +10,7 @@
  * the call that takes them and may be freed after it. One thread at a time may use a handle.
  *
  * Growth. A struct that starts with `size` may gain fields: set `size` to its sizeof before the
- * call, and the library writes no more than that.
+ * call, and the library touches no more than that.
  */
 #ifndef PAGEBOOST_H
 #define PAGEBOOST_H
@@ -38,6 +38,7 @@ typedef struct pgb_error {
 } pgb_error;
 
 typedef struct pgb_params pgb_params;
+typedef struct pgb_packer pgb_packer;
 typedef struct pgb_data pgb_data;
 typedef struct pgb_trainer pgb_trainer;
 typedef struct pgb_model pgb_model;
@@ -89,6 +90,28 @@ PGB_API pgb_status pgb_param_find(const char *name, pgb_param_info *info, pgb_er
 /* Packs CSV or TSV files, taken as one table, into a page file. "-" is standard input. */
 PGB_API pgb_status pgb_pack(const pgb_params *params, const char *const *inputs, size_t input_count,
                             const char *path, pgb_error *error);
+
+/* A packer makes a page file from rows in memory. They come in batches of any size, once each, and
+ * their number need not be known. Until it finishes, scratch holds 4 bytes a cell. After any
+ * failure it can only be freed. */
+PGB_API pgb_status pgb_packer_create(const pgb_params *params, size_t features, int weighted,
+                                     const char *path, pgb_packer **packer, pgb_error *error);
+PGB_API void pgb_packer_free(pgb_packer *packer);
+
+typedef struct pgb_dense_rows {
+    size_t size;
+    size_t rows;
+    const float *values; /* row after row: finite, or NaN for missing */
+    const float *labels;
+    const float *weights; /* NULL unless the packer is weighted */
+} pgb_dense_rows;
+
+/* The arrays are copied before it returns. Messages count rows and features from 0. */
+PGB_API pgb_status pgb_packer_push(pgb_packer *packer, const pgb_dense_rows *rows,
+                                   pgb_error *error);
+
+/* Chooses the cuts and writes the file, which appears only now. */
+PGB_API pgb_status pgb_packer_finish(pgb_packer *packer, pgb_error *error);
 
 /* Writes the reference workload: as text if `path` ends in .csv or .tsv, else as a page file. */
 PGB_API pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *error);

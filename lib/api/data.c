@@ -18,48 +18,22 @@ static pgb_status pack_tables(const pgb_params *params, const char *const *input
 {
     if (count == 0)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "there is no input; name a CSV or TSV file");
-    struct pgb_packer packer = {
+    struct pgb_packing packing = {
         .params = params, .like = like ? &like->pagefile.schema : NULL, .pagefile = pagefile};
     const struct pgb_input input = {
         .params = params,
         .like = like ? &like->pagefile.schema.columns : NULL,
         .labelled = true,
-        .sink = pgb_packer_sink(&packer),
+        .sink = pgb_packing_sink(&packing),
     };
     pgb_status status = pgb_read_tables(&input, inputs, count, error);
-    if (status == PGB_OK && packer.spool.rows == 0)
+    if (status == PGB_OK && packing.spool.rows == 0)
         status = PGB_FAIL(error, PGB_ERROR_DATA, "%s%s no rows; check that the export finished",
                           pgb_source_name(inputs[0]), count > 1 ? " and the others have" : " has");
     if (status == PGB_OK)
-        status = pgb_packer_finish(&packer, file, error);
-    pgb_packer_close(&packer);
+        status = pgb_packing_finish(&packing, file, error);
+    pgb_packing_close(&packing);
     return status;
-}
-
-static pgb_status refuse_option(const char *option, const char *path, pgb_error *error)
-{
-    return PGB_FAIL(error, PGB_ERROR_USAGE,
-                    "%s cannot take effect, because %s is packed otherwise; leave the option out, "
-                    "or pack the data again with it",
-                    option, path);
-}
-
-static pgb_status check_max_bin(const pgb_params *params, const struct pgb_pagefile *pagefile,
-                                pgb_error *error)
-{
-    if (params->max_bin && params->max_bin != pagefile->schema.max_bin)
-        return refuse_option("--max-bin", pagefile->file.name, error);
-    return PGB_OK;
-}
-
-/* A page file is written out of order, so its place must be a file that we can replace. */
-static pgb_status open_page_output(struct pgb_output *output, const char *path, pgb_error *error)
-{
-    PGB_TRY(pgb_output_open(output, path, error));
-    if (!output->target)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "pages cannot go to a pipe or a device; name a file");
-    return PGB_OK;
 }
 
 pgb_status pgb_pack(const pgb_params *params, const char *const *inputs, size_t input_count,
@@ -68,11 +42,11 @@ pgb_status pgb_pack(const pgb_params *params, const char *const *inputs, size_t 
     pgb_data *like = NULL;
     struct pgb_output output = {0};
     struct pgb_pagefile pagefile = {0};
-    pgb_status status = open_page_output(&output, path, error);
+    pgb_status status = pgb_open_page_output(&output, path, error);
     if (status == PGB_OK && params->text.like)
         status = pgb_data_load(params->text.like, &like, error);
     if (status == PGB_OK && like)
-        status = check_max_bin(params, &like->pagefile, error);
+        status = pgb_check_max_bin(params, &like->pagefile, error);
     if (status == PGB_OK)
         status = pack_tables(params, inputs, input_count, like, &pagefile, &output.file, error);
     if (status == PGB_OK)
@@ -92,7 +66,7 @@ static pgb_status write_workload(struct pgb_workload *workload, const pgb_params
         PGB_TRY(pgb_output_open(output, path, error));
         PGB_TRY(pgb_synth_text(workload, dot[1] == 'c' ? ',' : '\t', output, error));
     } else {
-        PGB_TRY(open_page_output(output, path, error));
+        PGB_TRY(pgb_open_page_output(output, path, error));
         PGB_TRY(pgb_synth_pages(workload, params, &output->file, error));
     }
     return pgb_output_commit(output, error);
@@ -122,16 +96,16 @@ static pgb_status check_options(const pgb_params *params, const struct pgb_pagef
                                 pgb_error *error)
 {
     const struct pgb_columns *columns = &pagefile->schema.columns;
-    const char *path = pagefile->file.name;
     if (!names_column(params->text.label, &columns->label))
-        return refuse_option("--label", path, error);
+        return pgb_refuse_option("--label", pagefile, error);
     if (!names_column(params->text.weight, &columns->weight))
-        return refuse_option("--weight", path, error);
+        return pgb_refuse_option("--weight", pagefile, error);
     if (params->text.drop)
-        return refuse_option("--drop", path, error);
+        return pgb_refuse_option("--drop", pagefile, error);
     if (params->page_size)
-        pgb_note(&params->log, "--page-size has no effect on %s, which is packed already", path);
-    return check_max_bin(params, pagefile, error);
+        pgb_note(&params->log, "--page-size has no effect on %s, which is packed already",
+                 pagefile->file.name);
+    return pgb_check_max_bin(params, pagefile, error);
 }
 
 static pgb_status open_data(const pgb_params *params, const char *const *inputs, size_t count,

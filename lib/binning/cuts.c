@@ -10,12 +10,14 @@
 enum {
     SAMPLE_VALUES = 1 << 17,
     SAMPLE_ROOM = SAMPLE_VALUES + PGB_BYTE_VALUES,
+    FAMILIAR_BITS = 12,
 };
 
 struct cutter {
     float sample[SAMPLE_ROOM];
     float spare[SAMPLE_ROOM];
     float distinct[PGB_BYTE_VALUES]; /* sorted */
+    uint32_t familiar[1 << FAMILIAR_BITS];
     size_t sample_count;
     uint32_t distinct_count;
     float *column;
@@ -99,6 +101,17 @@ uint16_t pgb_cut_sorted(const float *values, size_t count, uint32_t most_bins, f
     return bins;
 }
 
+/* A cheap memory of values met before, which spares nearly every row the search below. */
+static bool is_familiar(struct cutter *cutter, float value)
+{
+    const uint32_t bits = pgb_float_bits(value);
+    uint32_t *entry = &cutter->familiar[bits * 0x9e3779b1U >> (32 - FAMILIAR_BITS)];
+    if (*entry == bits)
+        return true;
+    *entry = bits;
+    return false;
+}
+
 static void note_distinct(struct cutter *cutter, float value)
 {
     float *distinct = cutter->distinct;
@@ -130,20 +143,22 @@ static pgb_status gather(struct cutter *cutter, const struct pgb_spool *spool, u
     uint64_t wanted = draw_from(0, present);
     cutter->sample_count = 0;
     cutter->distinct_count = 0;
+    memset(cutter->familiar, 0xff, sizeof cutter->familiar); /* NaN */
     for (uint64_t block = 0; seen < present; block++) {
         PGB_TRY(pgb_spool_read(spool, block, feature, cutter->column, &cutter->error));
         const uint32_t rows = pgb_spool_rows_in(spool, block);
-        for (uint32_t row = 0; row < rows; row++) {
-            const float value = cutter->column[row];
-            if (isnan(value))
-                continue;
-            if (cutter->distinct_count < most_distinct)
-                note_distinct(cutter, value);
-            if (seen++ == wanted) {
-                cutter->sample[cutter->sample_count++] = value;
-                wanted = draw_from(cutter->sample_count, present);
-            }
+        float *values = cutter->column;
+        uint32_t count = present == spool->rows ? rows : 0;
+        for (uint32_t row = count; row < rows; row++) {
+            values[count] = values[row];
+            count += !isnan(values[row]);
         }
+        for (uint32_t i = 0; i < count && cutter->distinct_count < most_distinct; i++)
+            if (!is_familiar(cutter, values[i]))
+                note_distinct(cutter, values[i]);
+        for (; wanted < seen + count; wanted = draw_from(cutter->sample_count, present))
+            cutter->sample[cutter->sample_count++] = values[wanted - seen];
+        seen += count;
     }
     for (uint32_t i = 0; i < cutter->distinct_count; i++)
         cutter->sample[cutter->sample_count++] = cutter->distinct[i];

@@ -2,20 +2,37 @@
  * A block keeps each column together, so one feature can be read back without the others:
  *
  *     | feature 0 | feature 1 | ... | labels | weights |      `block_rows` floats each
- */
+ *
+ * Writes to one file take turns in the kernel, so the columns are divided into stripes, each with a
+ * file and a thread of its own. */
 #ifndef PGB_BINNING_SPOOL_H
 #define PGB_BINNING_SPOOL_H
 
 #include "base/file.h"
+#include "base/pool.h"
 #include "input/input.h"
 
-struct pgb_spool {
+enum {
+    PGB_MAX_STRIPES = 16
+};
+
+struct pgb_stripe {
     struct pgb_file file;
+    uint32_t first_column;
+    uint32_t column_count;
+    pgb_status status;
+    pgb_error error;
+};
+
+struct pgb_spool {
+    struct pgb_pool *pool;
+    struct pgb_stripe stripes[PGB_MAX_STRIPES];
+    uint32_t stripe_count;
     uint32_t features;
     uint32_t column_count;
     uint32_t block_rows;
     uint64_t rows;
-    uint64_t *present; /* for each feature, the rows where it is not missing */
+    uint64_t *present; /* for each feature, the rows where it is not missing; whole once sealed */
     float *block;
 };
 
@@ -23,7 +40,9 @@ uint32_t pgb_spool_block_rows(const struct pgb_columns *columns);
 uint64_t pgb_spool_bytes(const struct pgb_columns *columns);
 
 pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *columns,
-                          const char *folder, pgb_error *error);
+                          const char *folder, struct pgb_pool *pool, pgb_error *error);
+
+/* Refuses an infinite value, and stores -0 as 0. */
 pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *batch,
                             pgb_error *error);
 
