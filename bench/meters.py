@@ -1,0 +1,86 @@
+"""What the driver and the hardware say: memory in use, and the ceiling of each hop."""
+
+import mmap
+import os
+import re
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import cupy as cp
+import pynvml
+
+MIB = 1 << 20
+T = TypeVar("T")
+
+
+def gpu_used_bytes() -> int:
+    """For the whole card, so nothing else may be using it."""
+    pynvml.nvmlInit()
+    return int(pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(0)).used)
+
+
+def make_context() -> int:
+    """Makes this process's CUDA context, and returns its size."""
+    before = gpu_used_bytes()
+    cp.cuda.runtime.free(0)
+    return gpu_used_bytes() - before
+
+
+def with_gpu_peak(work: Callable[[], T]) -> tuple[T, int]:
+    done = threading.Event()
+    samples = [gpu_used_bytes()]
+
+    def watch() -> None:
+        while not done.wait(0.005):
+            samples.append(gpu_used_bytes())
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        return work(), max(samples)
+    finally:
+        done.set()
+
+
+def host_peak_bytes() -> int:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
+
+
+def median_seconds(work: Callable[[], object], times: int = 3) -> float:
+    """After one run to warm up."""
+    laps = []
+    for _ in range(times + 1):
+        start = time.perf_counter()
+        work()
+        cp.cuda.runtime.deviceSynchronize()
+        laps.append(time.perf_counter() - start)
+    return statistics.median(laps[1:])
+
+
+def copy_rates() -> tuple[float, float]:
+    """Bytes a second from pinned memory to the device, and through the device's own memory."""
+    size = 1024 * MIB
+    pinned, one, other = cp.cuda.alloc_pinned_memory(size), cp.cuda.alloc(size), cp.cuda.alloc(size)
+    link = size / median_seconds(lambda: one.copy_from_host(pinned.ptr, size))
+    return link, 2 * size / median_seconds(lambda: other.copy_from_device(one, size))
+
+
+def disk_rate(path: Path) -> float:
+    """Bytes a second with O_DIRECT, reading all of a file with 32 requests of 1 MiB in flight."""
+    depth, chunks = 32, path.stat().st_size // MIB
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECT)
+
+    def read(lane: int) -> None:
+        with mmap.mmap(-1, MIB) as buffer:
+            for chunk in range(lane, chunks, depth):
+                os.preadv(descriptor, [buffer], chunk * MIB)
+
+    try:
+        with ThreadPoolExecutor(depth) as pool:
+            return chunks * MIB / median_seconds(lambda: list(pool.map(read, range(depth))), 2)
+    finally:
+        os.close(descriptor)
