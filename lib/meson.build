@@ -21,6 +21,7 @@ sources = files(
   'cpu/splits.c',
   'input/binding.c',
   'input/cell.c',
+  'input/header.c',
   'input/records.c',
   'input/table.c',
   'model/load.c',

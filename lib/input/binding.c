@@ -1,125 +1,30 @@
-/* Headers, and matching columns to their roles. */
+/* Matching columns to their roles. */
 #include "input/binding.h"
 
-#include <iconv.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/number.h"
-#include "input/cell.h"
+#include "input/header.h"
 
 struct binder {
     struct pgb_binding *binding;
-    const struct pgb_record *first;
+    struct pgb_heading header;
     const struct pgb_texts *options;
     bool labelled;
-    uint32_t *by_name; /* the first record's cells, sorted by their text */
     pgb_error *error;
 };
 
-#define REFUSE(binder, status, format, ...)                                                        \
-    PGB_FAIL((binder)->error, status, "%s, line %" PRIu64 format, (binder)->first->source,         \
-             (binder)->first->line, __VA_ARGS__)
-
-static int compare_cells(const void *a, const void *b, void *record)
-{
-    return strcmp(pgb_cell(record, *(const uint32_t *)a), pgb_cell(record, *(const uint32_t *)b));
-}
-
-/* How many cells of the first record are `name`, up to two, and where one of them is. */
-static unsigned find_cells(const struct binder *binder, const char *name, uint32_t *position)
-{
-    const struct pgb_record *first = binder->first;
-    uint32_t low = 0;
-    for (uint32_t high = first->cell_count; name && low < high;) {
-        const uint32_t middle = (low + high) / 2;
-        if (strcmp(pgb_cell(first, binder->by_name[middle]), name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    unsigned found = 0;
-    for (; name && found < 2 && low < first->cell_count; low++, found++) {
-        if (strcmp(pgb_cell(first, binder->by_name[low]), name) != 0)
-            break;
-        *position = binder->by_name[low];
-    }
-    return found;
-}
-
-static bool holds_word(const struct binder *binder, const char *name)
-{
-    uint32_t position = 0;
-    float value = 0;
-    return name && pgb_read_cell(name, strlen(name), &value) == PGB_CELL_TEXT &&
-           find_cells(binder, name, &position) > 0;
-}
-
-/* A header has words and no numbers, or else a name that we are looking for. */
-static pgb_status detect_header(const struct binder *binder, const struct pgb_columns *like,
-                                bool *has_header)
-{
-    const struct pgb_record *first = binder->first;
-    uint32_t kinds[PGB_CELL_TEXT + 1] = {0};
-    uint32_t counting = 0; /* cells that hold their own index, as a data frame's default names do */
-    for (uint32_t cell = 0; cell < first->cell_count; cell++) {
-        float value = 0;
-        const size_t length = pgb_cell_length(first, cell);
-        kinds[pgb_read_cell(pgb_cell(first, cell), length, &value)]++;
-        counting += value == (float)cell && !memchr(pgb_cell(first, cell), '.', length);
-    }
-    *has_header = (kinds[PGB_CELL_TEXT] > 0 && kinds[PGB_CELL_NUMBER] == 0) ||
-                  holds_word(binder, binder->options->label) ||
-                  (like && holds_word(binder, like->label.name));
-    for (uint32_t feature = 0; like && feature < like->feature_count; feature++)
-        *has_header |= holds_word(binder, like->features[feature].name);
-    if (counting == first->cell_count && counting >= 3)
-        return REFUSE(binder, PGB_ERROR_DATA,
-                      ": 0 to %u could be the columns' names or a row; pass --header yes or no",
-                      counting - 1);
-    return PGB_OK;
-}
+#define REFUSE(binder, status, ...)                                                                \
+    PGB_FAIL_AT((binder)->error, status, (binder)->header.first, __VA_ARGS__)
 
 static pgb_status keep_names(const struct binder *binder)
 {
     struct pgb_binding *binding = binder->binding;
     PGB_TRY(PGB_NEW(binding->names, binding->width, binder->error));
     for (uint32_t cell = 0; cell < binding->width; cell++)
-        PGB_TRY(pgb_set_text(&binding->names[cell], pgb_cell(binder->first, cell),
-                             pgb_cell_length(binder->first, cell), binder->error));
+        PGB_TRY(pgb_set_text(&binding->names[cell], pgb_cell(binder->header.first, cell),
+                             pgb_cell_length(binder->header.first, cell), binder->error));
     return PGB_OK;
-}
-
-/* `position` is PGB_NO_COLUMN if the file has no such name. */
-static pgb_status find_name(const struct binder *binder, const char *name, uint32_t *position)
-{
-    *position = PGB_NO_COLUMN;
-    if (binder->binding->names && find_cells(binder, name, position) > 1)
-        return REFUSE(binder, PGB_ERROR_DATA,
-                      ", column %u: another column is also named '%s'; rename one", *position + 1,
-                      name);
-    return PGB_OK;
-}
-
-static pgb_status no_such_column(const struct binder *binder, pgb_status status, const char *name,
-                                 const char *purpose)
-{
-    const struct pgb_binding *binding = binder->binding;
-    if (!binding->names)
-        return REFUSE(binder, status,
-                      ": no column '%s' for %s; this line reads as a row, so give an index from 0 "
-                      "to %u, or pass --header yes",
-                      name, purpose, binding->width - 1);
-    if (binding->width == 1)
-        return REFUSE(binder, status,
-                      ": no column '%s' for %s, as the line is one cell, '%.60s'; remove any lines "
-                      "above the header, and separate cells by commas, tabs or semicolons",
-                      name, purpose, binding->names[0]);
-    return REFUSE(binder, status,
-                  ": no column '%s' for %s; check its spelling against the %u columns, '%.60s' to "
-                  "'%.60s'",
-                  name, purpose, binding->width, binding->names[0],
-                  binding->names[binding->width - 1]);
 }
 
 /* Gives a role to the column that an option names, by name or else by index. */
@@ -128,10 +33,10 @@ static pgb_status assign_option(const struct binder *binder, const char *column,
 {
     uint32_t position = 0;
     uint64_t index = 0;
-    PGB_TRY(find_name(binder, column, &position));
+    PGB_TRY(pgb_header_find(&binder->header, column, &position, binder->error));
     if (position == PGB_NO_COLUMN) {
         if (!pgb_parse_count(column, strlen(column), &index) || index >= binder->binding->width)
-            return no_such_column(binder, PGB_ERROR_DATA, column, option);
+            return pgb_header_refuse_absent(&binder->header, column, option, binder->error);
         position = (uint32_t)index;
     }
     int32_t *assigned = &binder->binding->roles[position];
@@ -181,46 +86,13 @@ static void number_the_rest(struct pgb_binding *binding)
             binding->roles[cell] = feature++;
 }
 
-/* Names go into JSON, which must be UTF-8. */
-static bool is_utf8(const char *text)
-{
-    iconv_t converter = iconv_open("UTF-8", "UTF-8");
-    char *in = (char *)text;
-    size_t in_left = strlen(text);
-    for (size_t before = SIZE_MAX; in_left > 0 && in_left < before;) {
-        char copy[256];
-        char *out = copy;
-        size_t out_left = sizeof copy;
-        before = in_left;
-        iconv(converter, &in, &in_left, &out, &out_left);
-    }
-    iconv_close(converter);
-    return in_left == 0;
-}
-
-static pgb_status check_name(const struct binder *binder, uint32_t cell)
-{
-    const char *name = binder->binding->names[cell];
-    if (!*name)
-        return REFUSE(binder, PGB_ERROR_DATA,
-                      ", column %u: the column has no name; name it, or if it only numbers the "
-                      "rows, leave it out with --drop %u",
-                      cell + 1, cell);
-    if (!is_utf8(name))
-        return REFUSE(binder, PGB_ERROR_DATA,
-                      ", column %u: the column's name is not UTF-8; save the file as UTF-8",
-                      cell + 1);
-    uint32_t position = 0;
-    return find_name(binder, name, &position);
-}
-
 static pgb_status bind_afresh(const struct binder *binder)
 {
     struct pgb_binding *binding = binder->binding;
     if (!binder->options->label)
         return PGB_FAIL(binder->error, PGB_ERROR_USAGE,
                         "which column of %s is the label? Give its name or index with --label",
-                        binder->first->source);
+                        binder->header.first->source);
     PGB_TRY(assign_options(binder));
     uint32_t position = 0;
     if (count_role(binding, PGB_ROLE_NONE, &position) == 0)
@@ -229,7 +101,7 @@ static pgb_status bind_afresh(const struct binder *binder)
                       binding->width);
     for (uint32_t cell = 0; binding->names && cell < binding->width; cell++)
         if (binding->roles[cell] != PGB_ROLE_DROPPED)
-            PGB_TRY(check_name(binder, cell));
+            PGB_TRY(pgb_header_check_name(&binder->header, cell, binder->error));
     number_the_rest(binding);
     return PGB_OK;
 }
@@ -238,7 +110,7 @@ static pgb_status assign_name(const struct binder *binder, const char *name, int
                               bool *found)
 {
     uint32_t position = 0;
-    PGB_TRY(find_name(binder, name, &position));
+    PGB_TRY(pgb_header_find(&binder->header, name, &position, binder->error));
     *found = position != PGB_NO_COLUMN;
     if (*found)
         binder->binding->roles[position] = role;
@@ -252,7 +124,7 @@ static pgb_status bind_by_name(const struct binder *binder, const struct pgb_col
         const char *name = like->features[feature].name;
         PGB_TRY(assign_name(binder, name, (int32_t)feature, &found));
         if (!found)
-            return no_such_column(binder, PGB_ERROR_DATA, name, "a feature");
+            return pgb_header_refuse_absent(&binder->header, name, "a feature", binder->error);
     }
     if (!binder->labelled)
         return PGB_OK;
@@ -265,7 +137,7 @@ static pgb_status bind_by_name(const struct binder *binder, const struct pgb_col
         return PGB_OK;
     if (options->label)
         return assign_option(binder, options->label, PGB_ROLE_LABEL, "--label");
-    return no_such_column(binder, PGB_ERROR_DATA, like->label.name, "the label");
+    return pgb_header_refuse_absent(&binder->header, like->label.name, "the label", binder->error);
 }
 
 /* Either the options leave exactly the features, or the file is laid out as `like` was. */
@@ -298,26 +170,17 @@ static pgb_status bind_by_position(const struct binder *binder, const struct pgb
     return PGB_OK;
 }
 
-static pgb_status bind_columns(const struct binder *binder, const struct pgb_columns *like,
-                               int header)
+static pgb_status bind_columns(const struct binder *binder, const struct pgb_columns *like)
 {
     struct pgb_binding *binding = binder->binding;
     PGB_TRY(PGB_NEW(binding->roles, binding->width, binder->error));
-    for (uint32_t cell = 0; cell < binding->width; cell++) {
+    for (uint32_t cell = 0; cell < binding->width; cell++)
         binding->roles[cell] = PGB_ROLE_NONE;
-        binder->by_name[cell] = cell;
-    }
-    qsort_r(binder->by_name, binding->width, sizeof *binder->by_name, compare_cells,
-            (void *)binder->first);
-
-    bool has_header = header == PGB_HEADER_YES;
-    if (header == PGB_HEADER_AUTO)
-        PGB_TRY(detect_header(binder, like, &has_header));
-    if (has_header)
+    if (binder->header.has_names)
         PGB_TRY(keep_names(binder));
     if (!like)
         PGB_TRY(bind_afresh(binder));
-    else if (has_header && pgb_columns_are_named(like))
+    else if (binding->names && pgb_columns_are_named(like))
         PGB_TRY(bind_by_name(binder, like));
     else
         PGB_TRY(bind_by_position(binder, like));
@@ -332,14 +195,14 @@ pgb_status pgb_bind(struct pgb_binding *binding, const struct pgb_record *first,
     binding->width = first->cell_count;
     struct binder binder = {
         .binding = binding,
-        .first = first,
         .options = &input->params->text,
         .labelled = input->labelled,
         .error = error,
     };
-    PGB_TRY(PGB_NEW(binder.by_name, binding->width, error));
-    const pgb_status status = bind_columns(&binder, like, input->params->header);
-    free(binder.by_name);
+    pgb_status status = pgb_header_open(&binder.header, first, input->params, like, error);
+    if (status == PGB_OK)
+        status = bind_columns(&binder, like);
+    pgb_header_close(&binder.header);
     return status;
 }
 

@@ -1,4 +1,4 @@
-/* Decides, from a file's first record, whether that is a header and what each column is for. */
+/* Decides, from a file's first record, what each column is for. */
 #ifndef PGB_INPUT_BINDING_H
 #define PGB_INPUT_BINDING_H
 

@@ -2,6 +2,8 @@
 #ifndef PGB_INPUT_RECORDS_H
 #define PGB_INPUT_RECORDS_H
 
+#include <inttypes.h>
+
 #include "base/error.h"
 
 struct pgb_record {
@@ -11,6 +13,11 @@ struct pgb_record {
     char *text;     /* the cells, each ended by a NUL */
     size_t *starts; /* one more than the cells */
 };
+
+/* PGB_FAIL, with "FILE, line N" before the format. */
+#define PGB_FAIL_AT(error, status, record, format, ...)                                            \
+    PGB_FAIL(error, status, "%s, line %" PRIu64 format, (record)->source, (record)->line,          \
+             __VA_ARGS__)
 
 typedef pgb_status pgb_record_fn(void *context, const struct pgb_record *record, pgb_error *error);
 
