@@ -10,6 +10,7 @@ struct binder {
     struct pgb_binding *binding;
     struct pgb_heading header;
     const struct pgb_texts *options;
+    const struct pgb_log *log;
     bool labelled;
     pgb_error *error;
 };
@@ -27,6 +28,18 @@ static pgb_status keep_names(const struct binder *binder)
     return PGB_OK;
 }
 
+static pgb_status assign(const struct binder *binder, uint32_t position, int32_t role,
+                         const char *purpose)
+{
+    int32_t *assigned = &binder->binding->roles[position];
+    if (*assigned != PGB_ROLE_NONE && *assigned != role)
+        return REFUSE(binder, PGB_ERROR_USAGE,
+                      ", column %u: the column already has a use; choose another for %s",
+                      position + 1, purpose);
+    *assigned = role;
+    return PGB_OK;
+}
+
 /* Gives a role to the column that an option names, by name or else by index. */
 static pgb_status assign_option(const struct binder *binder, const char *column, int32_t role,
                                 const char *option)
@@ -39,13 +52,7 @@ static pgb_status assign_option(const struct binder *binder, const char *column,
             return pgb_header_refuse_absent(&binder->header, column, option, binder->error);
         position = (uint32_t)index;
     }
-    int32_t *assigned = &binder->binding->roles[position];
-    if (*assigned != PGB_ROLE_NONE && *assigned != role)
-        return REFUSE(binder, PGB_ERROR_USAGE,
-                      ", column %u: %s names a column that already has a use; choose another",
-                      position + 1, option);
-    *assigned = role;
-    return PGB_OK;
+    return assign(binder, position, role, option);
 }
 
 static pgb_status assign_options(const struct binder *binder)
@@ -89,84 +96,130 @@ static void number_the_rest(struct pgb_binding *binding)
 static pgb_status bind_afresh(const struct binder *binder)
 {
     struct pgb_binding *binding = binder->binding;
+    if (binding->width == 1)
+        return pgb_header_refuse_one_cell(&binder->header, binder->error);
     if (!binder->options->label)
         return PGB_FAIL(binder->error, PGB_ERROR_USAGE,
                         "which column of %s is the label? Give its name or index with --label",
                         binder->header.first->source);
     PGB_TRY(assign_options(binder));
+    for (uint32_t cell = 0; binding->names && cell < binding->width; cell++) {
+        if (binding->roles[cell] == PGB_ROLE_NONE && !*binding->names[cell])
+            binding->roles[cell] = PGB_ROLE_BLANK;
+        else if (binding->roles[cell] != PGB_ROLE_DROPPED)
+            PGB_TRY(pgb_header_check_name(&binder->header, cell, binder->error));
+    }
     uint32_t position = 0;
     if (count_role(binding, PGB_ROLE_NONE, &position) == 0)
         return REFUSE(binder, PGB_ERROR_DATA,
-                      ": of %u columns, none is left to learn from; check --delimiter and --drop",
+                      ": of %u columns, none is left to learn from; check --drop, and remove any "
+                      "lines above the header",
                       binding->width);
-    for (uint32_t cell = 0; binding->names && cell < binding->width; cell++)
-        if (binding->roles[cell] != PGB_ROLE_DROPPED)
-            PGB_TRY(pgb_header_check_name(&binder->header, cell, binder->error));
     number_the_rest(binding);
     return PGB_OK;
 }
 
-static pgb_status assign_name(const struct binder *binder, const char *name, int32_t role,
-                              bool *found)
+/* An option's name comes before the remembered one, and its index after: the index may have been
+ * meant for a file in another order. */
+static pgb_status find_either(const struct binder *binder, const char *option,
+                              const char *remembered, uint32_t *position)
 {
-    uint32_t position = 0;
-    PGB_TRY(pgb_header_find(&binder->header, name, &position, binder->error));
-    *found = position != PGB_NO_COLUMN;
-    if (*found)
-        binder->binding->roles[position] = role;
-    return PGB_OK;
+    PGB_TRY(pgb_header_find(&binder->header, option, position, binder->error));
+    if (*position != PGB_NO_COLUMN)
+        return PGB_OK;
+    return pgb_header_find(&binder->header, remembered, position, binder->error);
 }
 
 static pgb_status bind_by_name(const struct binder *binder, const struct pgb_columns *like)
 {
-    bool found = false;
+    uint32_t position = 0;
     for (uint32_t feature = 0; feature < like->feature_count; feature++) {
         const char *name = like->features[feature].name;
-        PGB_TRY(assign_name(binder, name, (int32_t)feature, &found));
-        if (!found)
+        PGB_TRY(pgb_header_find(&binder->header, name, &position, binder->error));
+        if (position == PGB_NO_COLUMN)
             return pgb_header_refuse_absent(&binder->header, name, "a feature", binder->error);
+        PGB_TRY(assign(binder, position, (int32_t)feature, "a feature"));
     }
     if (!binder->labelled)
         return PGB_OK;
+
     const struct pgb_texts *options = binder->options;
-    PGB_TRY(assign_name(binder, like->weight.name, PGB_ROLE_WEIGHT, &found));
-    if (!found)
-        PGB_TRY(assign_name(binder, options->weight, PGB_ROLE_WEIGHT, &found));
-    PGB_TRY(assign_name(binder, like->label.name, PGB_ROLE_LABEL, &found));
-    if (found)
-        return PGB_OK;
+    PGB_TRY(find_either(binder, options->weight, like->weight.name, &position));
+    if (position != PGB_NO_COLUMN)
+        PGB_TRY(assign(binder, position, PGB_ROLE_WEIGHT, "--weight"));
+    else if (pgb_columns_have_weight(like))
+        pgb_note(binder->log, "%s has no column '%s', so its rows weigh the same",
+                 binder->header.first->source, like->weight.name);
+    else if (options->weight)
+        PGB_TRY(assign_option(binder, options->weight, PGB_ROLE_WEIGHT, "--weight"));
+
+    PGB_TRY(find_either(binder, options->label, like->label.name, &position));
+    if (position != PGB_NO_COLUMN)
+        return assign(binder, position, PGB_ROLE_LABEL, "--label");
     if (options->label)
         return assign_option(binder, options->label, PGB_ROLE_LABEL, "--label");
     return pgb_header_refuse_absent(&binder->header, like->label.name, "the label", binder->error);
 }
 
+/* The options must not have set aside a column that was one of the features. */
+static pgb_status copy_layout(const struct binder *binder, const struct pgb_columns *like)
+{
+    int32_t *roles = binder->binding->roles;
+    for (uint32_t feature = 0; feature < like->feature_count; feature++) {
+        const uint32_t position = like->features[feature].position;
+        if (roles[position] != PGB_ROLE_NONE)
+            return REFUSE(binder, PGB_ERROR_DATA,
+                          ", column %u: an option sets aside what was a feature in training; name "
+                          "all but the %u features with --label and --drop",
+                          position + 1, like->feature_count);
+        roles[position] = (int32_t)feature;
+    }
+    uint32_t position = 0;
+    if (!binder->labelled)
+        return PGB_OK;
+    if (count_role(binder->binding, PGB_ROLE_LABEL, &position) == 0)
+        PGB_TRY(assign(binder, like->label.position, PGB_ROLE_LABEL, "the label"));
+    if (count_role(binder->binding, PGB_ROLE_WEIGHT, &position) == 0 &&
+        pgb_columns_have_weight(like))
+        PGB_TRY(assign(binder, like->weight.position, PGB_ROLE_WEIGHT, "the weight"));
+    return PGB_OK;
+}
+
 /* Either the options leave exactly the features, or the file is laid out as `like` was. */
-static pgb_status bind_by_position(const struct binder *binder, const struct pgb_columns *like)
+static pgb_status assign_positions(const struct binder *binder, const struct pgb_columns *like)
 {
     struct pgb_binding *binding = binder->binding;
     const bool same_width = binding->width == like->table_width;
     const pgb_status status = assign_options(binder);
-    if (status != PGB_OK && !same_width)
-        return status;
     uint32_t position = 0;
     if (status == PGB_OK && count_role(binding, PGB_ROLE_NONE, &position) == like->feature_count &&
         (!binder->labelled || binder->options->label)) {
         number_the_rest(binding);
         return PGB_OK;
     }
-    if (!same_width)
-        return REFUSE(binder, PGB_ERROR_DATA,
-                      ": the file has %u columns, and the training data had %u, of which %u were "
-                      "features; name the others with --label and --drop",
-                      binding->width, like->table_width, like->feature_count);
-    for (uint32_t cell = 0; cell < binding->width; cell++)
-        binding->roles[cell] = PGB_ROLE_NONE;
-    for (uint32_t feature = 0; feature < like->feature_count; feature++)
-        binding->roles[like->features[feature].position] = (int32_t)feature;
-    if (binder->labelled)
-        binding->roles[like->label.position] = PGB_ROLE_LABEL;
-    if (binder->labelled && pgb_columns_have_weight(like))
-        binding->roles[like->weight.position] = PGB_ROLE_WEIGHT;
+    /* Options that name the training file's columns cannot be found in a file with no header. */
+    if (same_width)
+        return copy_layout(binder, like);
+    PGB_TRY(status);
+    if (binding->width == 1)
+        return pgb_header_refuse_one_cell(&binder->header, binder->error);
+    return REFUSE(binder, PGB_ERROR_DATA,
+                  ": the file has %u columns, and the training data had %u, of which %u were "
+                  "features; give it every feature, and name the others with --label and --drop",
+                  binding->width, like->table_width, like->feature_count);
+}
+
+static pgb_status bind_by_position(const struct binder *binder, const struct pgb_columns *like)
+{
+    const struct pgb_binding *binding = binder->binding;
+    PGB_TRY(assign_positions(binder, like));
+    /* A title, padded with delimiters, would otherwise pass for a header. */
+    for (uint32_t cell = 0; binding->names && cell < binding->width; cell++)
+        if (binding->roles[cell] >= 0 && !*binding->names[cell])
+            return pgb_header_check_name(&binder->header, cell, binder->error);
+    if (binding->names || pgb_columns_are_named(like))
+        pgb_note(binder->log, "%s is matched by position, because %s no header",
+                 binder->header.first->source, binding->names ? "the first data had" : "it has");
     return PGB_OK;
 }
 
@@ -196,6 +249,7 @@ pgb_status pgb_bind(struct pgb_binding *binding, const struct pgb_record *first,
     struct binder binder = {
         .binding = binding,
         .options = &input->params->text,
+        .log = &input->params->log,
         .labelled = input->labelled,
         .error = error,
     };

@@ -11,6 +11,7 @@ enum {
     PGB_ROLE_LABEL = -2,
     PGB_ROLE_WEIGHT = -3,
     PGB_ROLE_DROPPED = -4,
+    PGB_ROLE_BLANK = -5, /* it has no name, and so may hold no values */
 };
 
 struct pgb_binding {

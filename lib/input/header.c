@@ -4,6 +4,7 @@
 #include <iconv.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "input/cell.h"
 
 static int compare_cells(const void *a, const void *b, void *record)
@@ -40,28 +41,49 @@ static bool holds_word(const struct pgb_heading *header, const char *name)
            find_cells(header, name, &position) > 0;
 }
 
-/* A header has words and no numbers, or else a name that we are looking for. */
+static bool holds_every_feature(const struct pgb_heading *header, const struct pgb_columns *like)
+{
+    uint32_t position = 0;
+    for (uint32_t feature = 0; feature < like->feature_count; feature++)
+        if (find_cells(header, like->features[feature].name, &position) == 0)
+            return false;
+    return true;
+}
+
+/* A data frame's default names are 0, 1, 2 and so on, after an empty cell if it saved its index. */
+static bool counts_from_zero(const struct pgb_record *first)
+{
+    const uint32_t start = pgb_cell_length(first, 0) == 0;
+    for (uint32_t cell = start; cell < first->cell_count; cell++) {
+        uint64_t number = 0;
+        if (!pgb_parse_count(pgb_cell(first, cell), pgb_cell_length(first, cell), &number) ||
+            number != cell - start)
+            return false;
+    }
+    return first->cell_count - start >= 3;
+}
+
+/* A header has words and no numbers, or else a word that we are looking for. */
 static pgb_status detect_names(struct pgb_heading *header, const char *label,
                                const struct pgb_columns *like, pgb_error *error)
 {
     const struct pgb_record *first = header->first;
     uint32_t kinds[PGB_CELL_TEXT + 1] = {0};
-    uint32_t counting = 0; /* cells that hold their own index, as a data frame's default names do */
     for (uint32_t cell = 0; cell < first->cell_count; cell++) {
         float value = 0;
-        const size_t length = pgb_cell_length(first, cell);
-        kinds[pgb_read_cell(pgb_cell(first, cell), length, &value)]++;
-        counting += value == (float)cell && !memchr(pgb_cell(first, cell), '.', length);
+        kinds[pgb_read_cell(pgb_cell(first, cell), pgb_cell_length(first, cell), &value)]++;
     }
-    header->has_names = (kinds[PGB_CELL_TEXT] > 0 && kinds[PGB_CELL_NUMBER] == 0) ||
-                        holds_word(header, label) || (like && holds_word(header, like->label.name));
+    const bool has_features = like && holds_every_feature(header, like);
+    header->has_names =
+        (kinds[PGB_CELL_TEXT] > 0 && (kinds[PGB_CELL_NUMBER] == 0 || has_features)) ||
+        holds_word(header, label) || (like && holds_word(header, like->label.name));
     for (uint32_t feature = 0; like && feature < like->feature_count; feature++)
         header->has_names |= holds_word(header, like->features[feature].name);
-    if (counting == first->cell_count && counting >= 3)
+    if (!header->has_names && (has_features || counts_from_zero(first)))
         return PGB_FAIL_AT(
             error, PGB_ERROR_DATA, first,
-            ": 0 to %u could be the columns' names or a row; pass --header yes or no",
-            counting - 1);
+            ": '%.60s' to '%.60s' could be the columns' names or a row; pass --header yes or no",
+            pgb_cell(first, 0), pgb_cell(first, first->cell_count - 1));
     return PGB_OK;
 }
 
@@ -122,9 +144,8 @@ pgb_status pgb_header_check_name(const struct pgb_heading *header, uint32_t cell
     if (!*name)
         return PGB_FAIL_AT(
             error, PGB_ERROR_DATA, header->first,
-            ", column %u: the column has no name; name it, or if it only numbers the "
-            "rows, leave it out with --drop %u",
-            cell + 1, cell);
+            ", column %u: the column has no name; name it, or if the line is a title, remove it",
+            cell + 1);
     PGB_TRY(check_utf8(header->first, cell, error));
     uint32_t position = 0;
     return pgb_header_find(header, name, &position, error);
@@ -142,14 +163,23 @@ pgb_status pgb_header_refuse_absent(const struct pgb_heading *header, const char
             "to %u, or pass --header yes",
             name, purpose, last);
     if (last == 0)
-        return PGB_FAIL_AT(
-            error, PGB_ERROR_DATA, first,
-            ": no column '%s' for %s, as the line is one cell, '%.60s'; remove any lines "
-            "above the header, and separate cells by commas, tabs or semicolons",
-            name, purpose, pgb_cell(first, 0));
-    return PGB_FAIL_AT(
-        error, PGB_ERROR_DATA, first,
-        ": no column '%s' for %s; check its spelling against the %u columns, '%.60s' to "
-        "'%.60s'",
-        name, purpose, last + 1, pgb_cell(first, 0), pgb_cell(first, last));
+        return pgb_header_refuse_one_cell(header, error);
+    for (uint32_t cell = 0; cell <= last; cell++)
+        if (strcasecmp(pgb_cell(first, cell), name) == 0)
+            return PGB_FAIL_AT(
+                error, PGB_ERROR_DATA, first,
+                ", column %u: '%s' differs in case from '%s', wanted for %s; spell them alike",
+                cell + 1, pgb_cell(first, cell), name, purpose);
+    return PGB_FAIL_AT(error, PGB_ERROR_DATA, first,
+                       ": no column '%s' for %s among the %u here, '%.60s' to '%.60s'; check its "
+                       "spelling, and remove any lines above the header",
+                       name, purpose, last + 1, pgb_cell(first, 0), pgb_cell(first, last));
+}
+
+pgb_status pgb_header_refuse_one_cell(const struct pgb_heading *header, pgb_error *error)
+{
+    return PGB_FAIL_AT(error, PGB_ERROR_DATA, header->first,
+                       ": the line is one cell, '%.60s'; remove any lines above the table, and "
+                       "separate cells by commas, tabs or semicolons",
+                       pgb_cell(header->first, 0));
 }

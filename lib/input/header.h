@@ -29,4 +29,7 @@ pgb_status pgb_header_check_name(const struct pgb_heading *header, uint32_t cell
 pgb_status pgb_header_refuse_absent(const struct pgb_heading *header, const char *name,
                                     const char *purpose, pgb_error *error);
 
+/* Always fails, for a first record of one cell where more are needed. */
+pgb_status pgb_header_refuse_one_cell(const struct pgb_heading *header, pgb_error *error);
+
 #endif

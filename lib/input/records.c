@@ -3,7 +3,6 @@
 
 #include <csv.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -29,8 +28,8 @@ struct splitter {
 static pgb_status refuse(const struct splitter *splitter, const char *why)
 {
     const struct pgb_record *record = &splitter->record;
-    return PGB_FAIL(splitter->error, PGB_ERROR_DATA, "%s, line %" PRIu64 ", column %u: %s",
-                    record->source, record->line, record->cell_count + 1, why);
+    return PGB_FAIL_AT(splitter->error, PGB_ERROR_DATA, record, ", column %u: %s",
+                       record->cell_count + 1, why);
 }
 
 static pgb_status append_cell(struct splitter *splitter, const char *bytes, size_t length)
@@ -46,7 +45,8 @@ static pgb_status append_cell(struct splitter *splitter, const char *bytes, size
                      sizeof *record->starts, splitter->error));
     for (size_t i = 0; i < length; i++) {
         record->text[start + i] = bytes[i];
-        splitter->breaks_in_cells += bytes[i] == '\n';
+        splitter->breaks_in_cells +=
+            bytes[i] == '\r' || (bytes[i] == '\n' && (i == 0 || bytes[i - 1] != '\r'));
     }
     record->text[end - 1] = '\0';
     record->starts[++record->cell_count] = end;
@@ -93,7 +93,7 @@ static char detect_delimiter(const char *text, size_t length)
             break;
         if (!quoted && (text[i] == '\t' || (text[i] == ';' && delimiter == ',')))
             delimiter = text[i];
-        started |= !line_end;
+        started |= !line_end && text[i] != ' ';
     }
     return delimiter;
 }
