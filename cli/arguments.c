@@ -1,7 +1,9 @@
 /* Reads a command's arguments. An option is the command line's own, or else a library parameter. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli.h"
 
@@ -29,6 +31,24 @@ static void append(struct list *list, const char *item)
     list->items[list->count++] = item;
 }
 
+/* The last value of a parameter counts, but a second list would silently undo the first. */
+static pgb_status set_param(struct call *call, const char *option, const char *name,
+                            const char *value, pgb_error *error)
+{
+    const bool is_list = strcmp(name, "drop") == 0 || strcmp(name, "eval_metric") == 0;
+    for (size_t i = 0; is_list && i < call->param_names.count; i++)
+        if (strcmp(call->param_names.items[i], name) == 0)
+            return FAIL(error, PGB_ERROR_USAGE,
+                        "%s is given twice; give one list, separated by commas", option);
+    append(&call->param_names, name);
+    if (strcmp(name, "like") == 0)
+        call->like = value;
+    if (strcmp(name, "output") == 0 && strpbrk(value, "./"))
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "%s says what to predict; name the file to write with -o", option);
+    return pgb_params_set(call->params, name, value, error);
+}
+
 /* Takes one option. Its value follows '=', or else is the next argument, which it then consumes. */
 static pgb_status take_option(struct call *call, char ***cursor, pgb_error *error)
 {
@@ -44,8 +64,11 @@ static pgb_status take_option(struct call *call, char ***cursor, pgb_error *erro
     if (own == OPTION_COUNT && pgb_param_find(param_name, &param, error) != PGB_OK)
         return PGB_ERROR_USAGE;
     if (!((own < OPTION_COUNT ? OPTIONS[own].jobs : param.jobs) & call->command->job))
-        return FAIL(error, PGB_ERROR_USAGE, "%s has no effect on '%s'; leave it out", name,
-                    call->command->name);
+        return FAIL(error, PGB_ERROR_USAGE, "%s has no effect on '%s'; %s", name,
+                    call->command->name,
+                    call->command->needs_output && strcmp(name, "--output") == 0
+                        ? "name the file to write with -o"
+                        : "leave it out");
 
     if (own < OPTION_COUNT && !OPTIONS[own].value) {
         append(&call->options[own], name);
@@ -56,8 +79,15 @@ static pgb_status take_option(struct call *call, char ***cursor, pgb_error *erro
     if (!value || strncmp(value, "--", 2) == 0)
         return FAIL(error, PGB_ERROR_USAGE, "%s needs a value after it", name);
     if (own == OPTION_COUNT)
-        return pgb_params_set(call->params, param_name, value, error);
+        return set_param(call, name, param.name, value, error);
     append(&call->options[own], value);
+    /* What a shell makes of "--valid test-*.csv" would train on all but the first. */
+    const char *next = (*cursor)[1];
+    if (own == OPTION_VALID && call->operands.count > 0 && next && next[0] != '-')
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "--valid takes one file, and '%s' follows it; give that its own --valid, or "
+                    "move it beside the training data",
+                    next);
     return PGB_OK;
 }
 
@@ -77,7 +107,12 @@ static pgb_status check_output(const struct call *call, enum option option, pgb_
     const char *path = option_value(call, option);
     if (!path)
         return PGB_OK;
-    const struct list *others[] = {&call->operands, &call->options[OPTION_VALID],
+    if (strcmp(path, "-") == 0)
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "%s takes a file's name; for standard output, give /dev/stdout",
+                    OPTIONS[option].name);
+    const struct list like = {(const char *[]){call->like}, call->like != NULL};
+    const struct list *others[] = {&call->operands, &call->options[OPTION_VALID], &like,
                                    option == OPTION_OUT ? NULL : &call->options[OPTION_OUT], NULL};
     for (const struct list **list = others; *list; list++)
         for (size_t i = 0; i < (*list)->count; i++)
@@ -86,6 +121,16 @@ static pgb_status check_output(const struct call *call, enum option option, pgb_
                             "%s would overwrite %s, which this job uses; choose another name",
                             OPTIONS[option].name, (*list)->items[i]);
     return pgb_check_output(path, error);
+}
+
+/* Before any work, so that a slip in the last name does not cost the packing of all the others. */
+static pgb_status check_inputs(const struct list *paths, pgb_error *error)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (strcmp(paths->items[i], "-") != 0 && access(paths->items[i], R_OK) != 0)
+            return FAIL(error, PGB_ERROR_SYSTEM, "cannot open %s: %s; check the path",
+                        paths->items[i], strerror(errno));
+    return PGB_OK;
 }
 
 static pgb_status check_call(const struct call *call, pgb_error *error)
@@ -100,8 +145,12 @@ static pgb_status check_call(const struct call *call, pgb_error *error)
         return FAIL(error, PGB_ERROR_USAGE, "%s is missing; usage: pageboost %s %s",
                     operands < command->least_operands ? "an input" : "-o", command->name,
                     command->usage);
-    const pgb_status status = check_output(call, OPTION_OUT, error);
-    return status == PGB_OK ? check_output(call, OPTION_REPORT, error) : status;
+    pgb_status status = check_output(call, OPTION_OUT, error);
+    if (status == PGB_OK)
+        status = check_output(call, OPTION_REPORT, error);
+    if (status == PGB_OK)
+        status = check_inputs(&call->operands, error);
+    return status == PGB_OK ? check_inputs(&call->options[OPTION_VALID], error) : status;
 }
 
 static void print_note(void *context, const char *line)
@@ -113,11 +162,12 @@ pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error 
 {
     /* One block holds every list, each long enough for all the arguments. */
     const size_t room = (size_t)count + 1;
-    call->operands.items = calloc((1 + OPTION_COUNT) * room, sizeof(char *));
+    call->operands.items = calloc((2 + OPTION_COUNT) * room, sizeof(char *));
     if (!call->operands.items)
         return FAIL(error, PGB_ERROR_MEMORY, "out of memory");
     for (size_t option = 0; option < OPTION_COUNT; option++)
         call->options[option].items = call->operands.items + (1 + option) * room;
+    call->param_names.items = call->operands.items + (1 + OPTION_COUNT) * room;
 
     pgb_status status = pgb_params_create(&call->params, error);
     bool options_ended = false;

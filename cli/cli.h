@@ -34,6 +34,8 @@ struct call {
     pgb_params *params;
     struct list operands;
     struct list options[OPTION_COUNT]; /* every value given, in order */
+    struct list param_names;           /* of the parameters given, as the library spells them */
+    const char *like;
     bool wants_help;
 };
 

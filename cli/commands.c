@@ -4,9 +4,20 @@
 
 #include "cli.h"
 
-static double mebibytes(uint64_t bytes)
+/* Returned by value, so that `size_text(n).text` can be an argument to printf. */
+struct size_text {
+    char text[32];
+};
+
+static struct size_text size_text(uint64_t bytes)
 {
-    return (double)bytes / (1 << 20);
+    unsigned power = 1;
+    while (power < 4 && bytes >> (10 * power) >= 1024)
+        power++;
+    struct size_text size;
+    snprintf(size.text, sizeof size.text, "%.1f %ciB",
+             (double)bytes / (double)(1ULL << (10 * power)), "KMGT"[power - 1]);
+    return size;
 }
 
 static pgb_status run_synth(const struct call *call, pgb_error *error)
@@ -26,8 +37,8 @@ static pgb_status run_pack(const struct call *call, pgb_error *error)
     if (status == PGB_OK) {
         pgb_data_info info = {.size = sizeof info};
         pgb_data_describe(data, &info);
-        fprintf(stderr, "packed %" PRIu64 " rows x %u features into %s (%.1f MiB)\n", info.rows,
-                info.features, path, mebibytes(info.stored_bytes));
+        fprintf(stderr, "packed %" PRIu64 " rows x %u features into %s (%s)\n", info.rows,
+                info.features, path, size_text(info.stored_bytes).text);
     }
     pgb_data_free(data);
     return status;
@@ -50,8 +61,8 @@ static pgb_status run_info(const struct call *call, pgb_error *error)
     if (info.weight)
         printf("weight    %s\n", *info.weight ? info.weight : "yes");
     printf("pages     %" PRIu64 "\n", info.pages);
-    printf("decoded   %.1f MiB, %u bytes a row\n", mebibytes(decoded_bytes), info.row_bytes);
-    printf("stored    %.1f MiB, a ratio of %.2f\n", mebibytes(info.stored_bytes),
+    printf("decoded   %s, %u bytes a row\n", size_text(decoded_bytes).text, info.row_bytes);
+    printf("stored    %s, a ratio of %.2f\n", size_text(info.stored_bytes).text,
            (double)decoded_bytes / (double)info.stored_bytes);
     printf("\nfeature  bins  bits  missing  name\n");
     pgb_feature_info feature = {.size = sizeof feature};

@@ -7,7 +7,8 @@ void print_overview(FILE *to)
     for (const struct command *command = COMMANDS; command->name; command++)
         fprintf(to, "  pageboost %s %s\n      %s\n", command->name, command->usage,
                 command->summary);
-    fprintf(to, "\n'pageboost COMMAND --help' lists a command's options.\n");
+    fprintf(to, "\n'pageboost COMMAND --help' lists a command's options, and 'pageboost help "
+                "parameters' all of them.\n");
 }
 
 static void print_flag(const char *name)
