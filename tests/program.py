@@ -1,0 +1,119 @@
+"""Runs pageboost, and writes and reads the files that it works on."""
+
+import io
+import json
+import os
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
+
+
+class Program:
+    """Commands are written as in a shell. Train and predict use the CPU unless told otherwise."""
+
+    def __init__(self, executable, folder):
+        self.executable = executable
+        self.folder = folder
+        self.environment = {**os.environ, "TMPDIR": str(folder), "TERM": "xterm"}
+
+    def start(self, command, wrapper=(), **streams):
+        words = shlex.split(command)
+        if words[:1] in (["train"], ["predict"]) and "--device" not in words:
+            words[1:1] = ["--device", "cpu"]
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        return subprocess.Popen(
+            [*wrapper, self.executable, *words],
+            cwd=self.folder,
+            env=self.environment,
+            encoding="utf-8",
+            **pipes | streams,
+        )
+
+    def finish(self, process, status=0, stdin=None):
+        """Checks the exit status, unless that is None."""
+        try:
+            stdout, stderr = process.communicate(stdin, timeout=300)
+        finally:
+            process.kill()
+        # A sanitizer exits with 1, as a refusal does.
+        assert not SANITIZER_REPORT.search(stderr or ""), stderr
+        assert status in (None, process.returncode), f"exit status {process.returncode}: {stderr}"
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def __call__(self, command, status=0, stdin=None):
+        return self.finish(self.start(command), status, stdin)
+
+    def refuses(self, command, *phrases, status=1):
+        """Checks that the message has every phrase, and that no file was made or changed."""
+        before = self.files()
+        result = self(command, status)
+        _, found, message = result.stderr.partition("pageboost: ")
+        assert found, result.stderr
+        for phrase in phrases:
+            assert phrase in message, f"{phrase!r} is not in {message!r}"
+        assert result.stdout == ""
+        assert self.files() == before
+        return message
+
+    def files(self):
+        return {path: path.is_file() and path.read_bytes() for path in self.folder.rglob("*")}
+
+    def train(self, arguments, stdin=None):
+        """Writes model.json, and returns its bytes."""
+        self(f"train {arguments} -o model.json", stdin=stdin)
+        return (self.folder / "model.json").read_bytes()
+
+    def report(self, arguments):
+        self.train(f"{arguments} --report report.json")
+        return json.loads((self.folder / "report.json").read_text())
+
+    def predict(self, arguments, stdin=None):
+        output = self(f"predict model.json {arguments}", stdin=stdin).stdout
+        return read_table(io.StringIO(output))
+
+
+def read_table(source, delimiter=","):
+    return np.loadtxt(source, delimiter=delimiter, skiprows=1, dtype=np.float32)
+
+
+def cells_of(table):
+    """Text that reads back as the same floats, with NaN as an empty cell."""
+    rows = np.asarray(table, np.float32).tolist()
+    return [["" if value != value else f"{value:.9g}" for value in row] for row in rows]
+
+
+def text_of(rows, delimiter=",", line_end="\n"):
+    return "".join(delimiter.join(row) + line_end for row in rows)
+
+
+def write(path, text):
+    Path(path).write_bytes(text.encode())
+
+
+def write_table(path, *columns, names=None):
+    """Each of `columns` is a vector or a matrix. `names` is the header line, if there is one."""
+    header = f"{names}\n" if names else ""
+    write(path, header + text_of(cells_of(np.column_stack(columns))))
+
+
+def sample_rows(count=200, seed=0):
+    """The header a, b, c, y and rows of cells. Every feature matters, and b has missing values."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(count, 3)).round(3)
+    y = x @ [1, -2, 3]
+    x[random.random(count) < 0.1, 1] = np.nan
+    return [["a", "b", "c", "y"], *cells_of(np.column_stack([x, y]))]
+
+
+def pick(rows, *columns):
+    return [[row[column] for column in columns] for row in rows]
+
+
+def trees_of(model):
+    return json.loads(model)["learner"]["gradient_booster"]["model"]["trees"]

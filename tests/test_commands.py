@@ -1,0 +1,180 @@
+"""What the commands print and write: info, synth, the report, progress and help."""
+
+import contextlib
+import os
+import pty
+import re
+from pathlib import Path
+from statistics import NormalDist
+
+import numpy as np
+import pytest
+from program import REPOSITORY, read_table, write_table
+
+
+def test_info_describes_what_was_packed(pageboost):
+    row = np.arange(3000)
+    gappy = np.where(row % 7 == 0, np.nan, row % 3)
+    write_table("data.csv", row % 2, gappy, row, row * 0 + 2, row % 5, names="flag,gappy,id,w,y")
+    packed = pageboost("pack data.csv --label y --weight w --max-bin 64 -o data.pgb")
+    assert "packed 3000 rows x 3 features into data.pgb" in packed.stderr
+    summary, features = pageboost("info data.pgb").stdout.split("\n\n")
+    facts = dict(line.split(maxsplit=1) for line in summary.splitlines())
+    assert facts["rows"] == "3000"
+    assert facts["features"] == "3, with at most 64 bins"
+    assert facts["label"] == "y, from 0 to 4, mean 2"
+    assert facts["weight"] == "w"
+    assert facts["pages"] == "1"
+    # One 32-bit word of bins, a byte of label and a float of weight.
+    assert facts["decoded"] == "26.4 KiB, 9 bytes a row"
+    assert [line.split() for line in features.splitlines()] == [
+        ["feature", "bins", "bits", "missing", "name"],
+        ["0", "2", "1", "no", "flag"],
+        ["1", "3", "2", "yes", "gappy"],
+        ["2", "63", "8", "no", "id"],
+    ]
+
+
+@pytest.mark.parametrize("kind", ["csv", "pgb"])
+def test_synth_depends_on_the_seed_alone(pageboost, kind):
+    def generate(options):
+        pageboost(f"synth --rows 20000 --features 8 {options} -o data.{kind}")
+        return Path(f"data.{kind}").read_bytes()
+
+    first = generate("--seed 3 --threads 1")
+    assert generate("--seed 3 --threads 3") == first
+    assert generate("--seed 4 --threads 1") != first
+
+
+def test_synth_writes_the_same_rows_in_every_format(pageboost):
+    for name in ["data.csv", "data.tsv", "data.pgb --page-size 16K"]:
+        pageboost(f"synth --rows 5000 --features 9 -o {name}")
+    assert Path("data.tsv").read_text() == Path("data.csv").read_text().replace(",", "\t")
+    pageboost("pack data.csv --like data.pgb -o repacked.pgb")
+    assert pageboost.train("repacked.pgb --rounds 5") == pageboost.train("data.pgb --rounds 5")
+    np.testing.assert_array_equal(pageboost.predict("data.pgb"), pageboost.predict("data.csv"))
+
+
+def test_synth_follows_its_formula(pageboost):
+    rows = 40_000
+    pageboost(f"synth --rows {rows} --features 28 -o data.csv")
+    table = read_table("data.csv").astype(float)
+    assert table.shape == (rows, 29)
+    x, y = table[:, :-1], table[:, -1]
+
+    # Each bound is five standard errors.
+    for point in np.arange(-3, 3.5, 0.5):
+        share = NormalDist().cdf(point)
+        error = np.sqrt(share * (1 - share) / rows)
+        assert np.abs((x < point).mean(axis=0) - share).max() < 5 * error
+    assert np.abs(np.corrcoef(x.T) - np.eye(28)).max() < 5 / np.sqrt(rows)
+
+    terms = [
+        term / (1 + j / 4)
+        for j in range(0, 24, 4)
+        for term in [
+            (x[:, j] + 1) * (x[:, j + 1] + 1) - 1,
+            np.sin(2 * x[:, j + 2]),
+            x[:, j + 3] / 2,
+        ]
+    ]
+    chance = 1 / (1 + np.exp(-sum(terms)))
+    assert set(y) == {0, 1}
+    # A term with a wrong factor, or a feature wrongly in play, would correlate with the residual.
+    for term in [np.ones(rows), *terms, *x.T]:
+        assert abs(term @ (y - chance)) < 5 * np.sqrt(term**2 @ (chance * (1 - chance)))
+
+
+def test_the_report(pageboost, device):
+    pageboost("synth --rows 20000 --features 8 -o data.pgb")
+    pageboost("synth --rows 1000 --features 8 --seed 1 -o test.csv")
+    report = pageboost.report(
+        "data.pgb --objective binary:logistic --valid test.csv --eval-metric logloss,error "
+        f"--subsample 0.2 --rounds 4 --gpu-memory 64M --device {device}"
+    )
+    assert set(report) == {
+        *["device", "peak_gpu_bytes", "peak_host_bytes", "passes"],
+        *["disk_bytes", "link_bytes", "seconds", "rounds"],
+    }
+    assert report["device"].startswith(device)
+    assert report["passes"] == len(report["rounds"]) == 4
+    assert report["disk_bytes"] >= 20000 * 8
+    assert report["peak_host_bytes"] > 2**20
+    if device == "cuda":
+        assert 0 < report["peak_gpu_bytes"] <= 64 * 2**20
+        assert report["link_bytes"] >= 20000 * 8
+    else:
+        assert report["peak_gpu_bytes"] == report["link_bytes"] == 0
+    assert 0 < sum(each["seconds"] for each in report["rounds"]) <= report["seconds"]
+
+    chance = pageboost.predict("test.csv").astype(float)
+    y = read_table("test.csv")[:, -1]
+    assert report["rounds"][-1]["metrics"] == pytest.approx(
+        {
+            "valid-logloss": -np.log(np.where(y == 1, chance, 1 - chance)).mean(),
+            "valid-error": np.mean((chance > 0.5) != y),
+        },
+        rel=1e-5,
+    )
+
+
+@pytest.fixture
+def job(pageboost):
+    pageboost("synth --rows 500 --features 4 -o data.pgb")
+    return "train data.pgb --valid data.pgb --rounds 3 -o model.json"
+
+
+def test_progress_is_a_line_a_round_in_a_log(pageboost, job):
+    result = pageboost(job)
+    rounds = re.findall(r"^round (\d)/3  [\d.]+ s  valid-rmse 0\.\d+$", result.stderr, re.MULTILINE)
+    assert rounds == ["1", "2", "3"]
+    assert "\x1b" not in result.stderr
+    assert result.stdout == ""
+
+
+def test_progress_is_a_bar_on_a_terminal(pageboost, job):
+    screen, terminal = pty.openpty()
+    process = pageboost.start(job, stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with contextlib.suppress(OSError):  # how a terminal says that its other end has closed
+        while chunk := os.read(screen, 4096):
+            shown += chunk
+    os.close(screen)
+    pageboost.finish(process)
+    assert b"\r[######--------------] 1/3" in shown
+    assert re.search(rb"\r\[#{20}\] 3/3  [\d.]+ s  valid-rmse 0\.\d+\x1b\[K\r\n$", shown)
+    assert b"round 1/3" not in shown
+
+
+def test_quiet_prints_nothing(pageboost, job):
+    result = pageboost(f"{job} --quiet")
+    assert result.stdout + result.stderr == ""
+
+
+def test_predict_names_its_columns_and_writes_a_file_as_it_prints(pageboost):
+    row = np.arange(30)
+    write_table("data.csv", row, row % 3, names="x,y")
+    pageboost.train("data.csv --label y --objective multi:softprob --rounds 2")
+    printed = pageboost("predict model.json data.csv").stdout
+    assert printed.startswith("class_0,class_1,class_2\n")
+    assert pageboost("predict model.json data.csv -o out.csv").stdout == ""
+    assert Path("out.csv").read_text() == printed
+    margins = pageboost("predict model.json data.csv --output margin").stdout
+    assert margins.startswith("margin_0,margin_1,margin_2\n")
+
+
+@pytest.mark.parametrize(
+    ("command", "own", "foreign"),
+    [("pack", "--like", "--eta"), ("train", "--eta", "--like"), ("predict", "--output", "--eta")],
+)
+def test_help_lists_a_commands_own_options(pageboost, command, own, foreign):
+    text = pageboost(f"{command} --help").stdout
+    assert text == pageboost(f"help {command}").stdout
+    assert f"\n  {own} " in text
+    assert f"\n  {foreign} " not in text
+
+
+def test_the_parameter_page_is_current(pageboost):
+    page = REPOSITORY / "docs/parameters.md"
+    assert page.read_text() == pageboost("help parameters").stdout
