@@ -36,3 +36,4 @@ subdir('cli')
 # Declared here so that it lands in the build folder itself. It sees the public header only.
 executable('pageboost', cli_sources, dependencies: pageboost, implicit_include_directories: false)
 subdir('tests')
+subdir('bench')

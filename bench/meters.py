@@ -1,13 +1,11 @@
 """What the driver and the hardware say: memory in use, and the ceiling of each hop."""
 
-import mmap
-import os
 import re
 import statistics
+import subprocess
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -69,18 +67,6 @@ def copy_rates() -> tuple[float, float]:
     return link, 2 * size / median_seconds(lambda: other.copy_from_device(one, size))
 
 
-def disk_rate(path: Path) -> float:
-    """Bytes a second with O_DIRECT, reading all of a file with 32 requests of 1 MiB in flight."""
-    depth, chunks = 32, path.stat().st_size // MIB
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECT)
-
-    def read(lane: int) -> None:
-        with mmap.mmap(-1, MIB) as buffer:
-            for chunk in range(lane, chunks, depth):
-                os.preadv(descriptor, [buffer], chunk * MIB)
-
-    try:
-        with ThreadPoolExecutor(depth) as pool:
-            return chunks * MIB / median_seconds(lambda: list(pool.map(read, range(depth))), 2)
-    finally:
-        os.close(descriptor)
+def disk_rate(build: Path, path: Path) -> float:
+    """The most bytes a second that the file can be read at with O_DIRECT."""
+    return float(subprocess.check_output([build / "bench/disk-ceiling", path]))

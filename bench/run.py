@@ -108,7 +108,7 @@ class Bench:
         # The skewed pages are small, so they need smaller budgets to be left on the disk.
         gpu, host = ("640M", "256M") if self.workload.name == "skewed" else ("1.5G", "2G")
         run = self.train(subsample=0.1, gpu_memory=gpu, host_memory=host)
-        ceiling = meters.disk_rate(self.data)
+        ceiling = meters.disk_rate(self.ours.program.parent, self.data)
         remark = f"{run.disk_rate / ceiling:.0%} of the disk's {ceiling / 1e9:.2f} GB/s"
         if self.workload.name == "skewed":
             gain = self.decoded_bytes / ceiling / run.result.seconds

@@ -1,0 +1,1 @@
+executable('disk-ceiling', 'disk_ceiling.c', dependencies: dependency('liburing'))
