@@ -201,10 +201,17 @@ pgb_status pgb_spool_load(struct pgb_spool *spool, uint64_t block, pgb_error *er
     return transfer_block(spool, block, false, error);
 }
 
+static void close_stripe(void *context, size_t number, unsigned worker)
+{
+    struct pgb_spool *spool = context;
+    pgb_file_close(&spool->stripes[number].file);
+}
+
 void pgb_spool_close(struct pgb_spool *spool)
 {
-    for (uint32_t stripe = 0; stripe < spool->stripe_count; stripe++)
-        pgb_file_close(&spool->stripes[stripe].file);
+    /* Closing drops the file's cached pages, which takes a second for every few gigabytes. */
+    if (spool->stripe_count > 0)
+        pgb_pool_run(spool->pool, spool->stripe_count, close_stripe, spool);
     free(spool->present);
     free(spool->block);
     *spool = (struct pgb_spool){0};
