@@ -31,8 +31,9 @@ static double read_rate(int file, char *buffer, unsigned request_bytes, unsigned
     size_t done = 0;
     for (size_t sent = 0; done < requests; done++) {
         for (; sent < requests && sent < done + depth; sent++)
-            io_uring_prep_read(io_uring_get_sqe(&ring), file, buffer + sent * request_bytes % BUFFER_BYTES,
-                               request_bytes, sent * request_bytes);
+            io_uring_prep_read(io_uring_get_sqe(&ring), file,
+                               buffer + sent * request_bytes % BUFFER_BYTES, request_bytes,
+                               sent * request_bytes);
         struct io_uring_cqe *completion = NULL;
         if (io_uring_submit(&ring) < 0 || io_uring_wait_cqe(&ring, &completion) != 0 ||
             completion->res != (int)request_bytes)

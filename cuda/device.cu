@@ -48,7 +48,7 @@ void release(pgb_backend *self, void *memory)
 pgb_status pin(pgb_backend *self, void *host, uint64_t bytes, pgb_error *error)
 {
     enter(self);
-    const cudaError_t result = cudaHostRegister(host, bytes, cudaHostRegisterDefault);
+    const cudaError_t result = cudaHostRegister(host, bytes, cudaHostRegisterMapped);
     if (result == cudaSuccess)
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_MEMORY,
@@ -126,8 +126,13 @@ void set_up(Gpu &gpu)
     gpu.shared_bytes = properties.sharedMemPerBlockOptin;
     snprintf(self.name, sizeof self.name, "cuda:%d", gpu.device);
     snprintf(self.description, sizeof self.description, "%s", properties.name);
-    for (cudaStream_t &queue : gpu.queues)
-        gpu.check(cudaStreamCreateWithFlags(&queue, cudaStreamNonBlocking));
+    /* A kernel that uploads must not wait for room behind those that compute. */
+    int least_urgent = 0;
+    int most_urgent = 0;
+    gpu.check(cudaDeviceGetStreamPriorityRange(&least_urgent, &most_urgent));
+    for (int queue = 0; queue < PGB_QUEUE_COUNT; queue++)
+        gpu.check(cudaStreamCreateWithPriority(&gpu.queues[queue], cudaStreamNonBlocking,
+                                               queue == PGB_UPLOAD ? most_urgent : least_urgent));
     for (cudaEvent_t &fence : gpu.fences)
         gpu.check(cudaEventCreateWithFlags(&fence, cudaEventDisableTiming));
     pgb_cuda_row_ops(gpu);

@@ -26,16 +26,21 @@ struct Gpu {
     }
 
     template <typename... Parameters, typename... Arguments>
-    void launch(void (*kernel)(Parameters...), dim3 blocks, unsigned threads, size_t shared_bytes,
-                Arguments... arguments)
+    void launch_on(pgb_queue queue, void (*kernel)(Parameters...), dim3 blocks, unsigned threads,
+                   size_t shared_bytes, Arguments... arguments)
     {
         cudaLaunchConfig_t config{};
         config.gridDim = blocks;
         config.blockDim = threads;
         config.dynamicSmemBytes = shared_bytes;
-        config.stream = queues[PGB_COMPUTE];
+        config.stream = queues[queue];
         if (failure == cudaSuccess && blocks.x > 0)
             check(cudaLaunchKernelEx(&config, kernel, arguments...));
+    }
+
+    template <typename... Arguments> void launch(Arguments... arguments)
+    {
+        launch_on(PGB_COMPUTE, arguments...);
     }
 
     /* A thread for each of `count` items. */

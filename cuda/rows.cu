@@ -6,15 +6,45 @@
 namespace
 {
 
+__device__ void update_row(const pgb_rows &rows, uint32_t row, const pgb_update &update)
+{
+    const uint8_t *bins = pgb_row_at(&rows, PGB_BINS, row);
+    for (uint32_t round = pgb_first_round_due(&update, rows.first_row + row); round < update.rounds;
+         round++) {
+        const pgb_route *routes = pgb_round_routes(&update, round);
+        for (uint32_t output = 0; output < update.task.outputs; output++) {
+            uint32_t node = pgb_row_start(&rows, row, &update, output);
+            while (routes[node].left)
+                node = pgb_route_step(routes, node, bins);
+            pgb_row_margins(&rows, row)[output] += pgb_bits_float(routes[node].operand);
+        }
+    }
+    pgb_row_settle(&rows, row, &update);
+}
+
 __global__ void update_rows(pgb_rows rows, pgb_update update)
 {
-    const uint32_t row = thread_number();
-    for (uint32_t output = 0; row < rows.count && output < update.task.outputs; output++) {
-        uint32_t node = pgb_row_start(&rows, row, &update, output);
-        while (update.routes && update.routes[node].left)
-            node = pgb_route_step(update.routes, node, pgb_row_at(&rows, PGB_BINS, row));
-        pgb_row_update(&rows, row, &update, output, node);
-    }
+    if (thread_number() < rows.count)
+        update_row(rows, thread_number(), update);
+}
+
+constexpr unsigned SIEVED_ROWS = 4 * BLOCK_THREADS;
+
+/* A block first lists the rows that pass, so that no lane idles through its neighbours' backlog. */
+__global__ void update_sieved_rows(pgb_rows rows, pgb_update update)
+{
+    __shared__ uint32_t passed[SIEVED_ROWS];
+    __shared__ uint32_t count;
+    if (threadIdx.x == 0)
+        count = 0;
+    __syncthreads();
+    const uint32_t end = min(rows.count, (blockIdx.x + 1) * SIEVED_ROWS);
+    for (uint32_t row = blockIdx.x * SIEVED_ROWS + threadIdx.x; row < end; row += BLOCK_THREADS)
+        if (pgb_sieve_passes(update.sieve, rows.first_row + row))
+            passed[atomicAdd(&count, 1)] = row;
+    __syncthreads();
+    for (uint32_t i = threadIdx.x; i < count; i += BLOCK_THREADS)
+        update_row(rows, passed[i], update);
 }
 
 __global__ void quantize_rows(pgb_rows rows, pgb_quantizer how, pgb_bounds *bounds)
@@ -55,7 +85,11 @@ __global__ void sum_losses(pgb_rows rows, pgb_task task, pgb_metric metric, uint
 
 void update(pgb_backend *self, const pgb_rows *rows, const pgb_update *how)
 {
-    enter(self).launch_each(update_rows, rows->count, *rows, *how);
+    if (how->sieve.stopped)
+        enter(self).launch(update_sieved_rows, (unsigned)pgb_divide_up(rows->count, SIEVED_ROWS),
+                           BLOCK_THREADS, 0, *rows, *how);
+    else
+        enter(self).launch_each(update_rows, rows->count, *rows, *how);
 }
 
 void quantize(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how, pgb_bounds *bounds)

@@ -126,6 +126,32 @@ __global__ void reweigh_rows(pgb_rows sample, pgb_draw draw)
         pgb_row_reweigh(&sample, thread_number(), &draw);
 }
 
+/* Reads host memory across the link, so that only the words asked for cross it. */
+template <typename Word>
+__global__ void fetch_sieved(pgb_rows rows, const Word *__restrict__ host, pgb_sieve sieve)
+{
+    const uint32_t words = rows.stride[PGB_BINS] / sizeof(Word);
+    Word *device = reinterpret_cast<Word *>(rows.plane[PGB_BINS]);
+    for (uint32_t i = thread_number(); i < rows.count * words; i += thread_count())
+        if (pgb_sieve_passes(sieve, rows.first_row + i / words))
+            device[i] = host[i];
+}
+
+/* Two blocks a multiprocessor fill the link, and leave room for the work on the last run. */
+void upload_sieved(pgb_backend *self, const pgb_rows *rows, const uint8_t *bins, pgb_sieve sieve)
+{
+    Gpu &gpu = enter(self);
+    void *host = nullptr;
+    gpu.check(cudaHostGetDevicePointer(&host, const_cast<uint8_t *>(bins), 0));
+    const unsigned blocks = 2 * gpu.multiprocessors;
+    if (rows->stride[PGB_BINS] % sizeof(uint4) == 0)
+        gpu.launch_on(PGB_UPLOAD, fetch_sieved<uint4>, blocks, BLOCK_THREADS, 0, *rows,
+                      static_cast<const uint4 *>(host), sieve);
+    else
+        gpu.launch_on(PGB_UPLOAD, fetch_sieved<uint32_t>, blocks, BLOCK_THREADS, 0, *rows,
+                      static_cast<const uint32_t *>(host), sieve);
+}
+
 unsigned tiles_of(uint32_t rows)
 {
     return (unsigned)pgb_divide_up(rows, TILE_ROWS);
@@ -167,6 +193,7 @@ void reweigh(pgb_backend *self, const pgb_rows *sample, const pgb_draw *draw)
 
 void pgb_cuda_sample_ops(Gpu &gpu)
 {
+    gpu.backend.ops.upload_sieved = upload_sieved;
     gpu.backend.ops.offer = offer;
     gpu.backend.ops.evict = evict;
     gpu.backend.ops.count_digits = count_digits;

@@ -39,6 +39,7 @@ sources = files(
   'synth/pages.c',
   'synth/text.c',
   'synth/workload.c',
+  'train/backlog.c',
   'train/budget.c',
   'train/grower.c',
   'train/labels.c',

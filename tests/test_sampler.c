@@ -247,7 +247,7 @@ START_TEST(row_numbers_past_32_bits_stay_whole)
         room.plane[plane] = device_copy(backend, NULL, COUNT * sizeof(uint64_t));
     }
     uint32_t *found = device_copy(backend, NULL, sizeof *found);
-    const struct pgb_draw draw = {TASK, PGB_SAMPLE_UNIFORMLY, 1, PGB_NO_LIMIT};
+    const struct pgb_draw draw = {TASK, PGB_SAMPLE_UNIFORMLY, 1, PGB_NO_LIMIT, 1};
     backend->ops.offer(backend, &rows, &draw, &room, found);
     struct pgb_rows sample = fetch_rows(backend, &room);
     uint64_t sum = 0;

@@ -84,6 +84,9 @@ struct pgb_backend_ops {
      * may be reused at once. Awaiting a fence waits for the work before its latest signal. */
     void (*copy)(struct pgb_backend *self, enum pgb_queue queue, void *to, const void *from,
                  uint64_t bytes);
+    /* Fills, on PGB_UPLOAD and from pinned memory, the bins of the rows that pass. */
+    void (*upload_sieved)(struct pgb_backend *self, const struct pgb_rows *rows,
+                          const uint8_t *bins, struct pgb_sieve sieve);
     void (*signal)(struct pgb_backend *self, enum pgb_queue queue, unsigned fence);
     void (*await)(struct pgb_backend *self, enum pgb_queue queue, unsigned fence);
     pgb_status (*finish)(struct pgb_backend *self, enum pgb_queue queue, pgb_error *error);
@@ -91,7 +94,7 @@ struct pgb_backend_ops {
     /* Everything below runs on PGB_COMPUTE. Results are added to what their buffers hold. */
     void (*zero)(struct pgb_backend *self, void *memory, uint64_t bytes);
 
-    /* Rows: each applies the lib/math function of its name to all of them. `quantize` readies them
+    /* Rows: each applies the lib/math functions of its name to all of them. `quantize` readies them
      * for a new tree, so it also puts them at its root. */
     void (*update)(struct pgb_backend *self, const struct pgb_rows *rows,
                    const struct pgb_update *update);

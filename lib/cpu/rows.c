@@ -19,32 +19,53 @@ struct job {
 };
 
 /* A few rows walk abreast, so that their loads overlap and no branch depends on one row's path. */
-static void update_abreast(const struct pgb_rows *rows, uint32_t first, uint32_t count,
-                           const struct pgb_update *update, uint32_t output)
+static void add_trees(const struct pgb_rows *rows, const uint32_t *which, uint32_t count,
+                      const struct pgb_update *update, uint32_t round)
 {
-    uint32_t nodes[ROWS_ABREAST];
-    for (uint32_t i = 0; i < count; i++)
-        nodes[i] = pgb_row_start(rows, first + i, update, output);
-    for (uint32_t walking = update->routes != NULL; walking;) {
-        walking = 0;
-        for (uint32_t i = 0; i < count; i++) {
-            nodes[i] =
-                pgb_route_step(update->routes, nodes[i], pgb_row_at(rows, PGB_BINS, first + i));
-            walking |= update->routes[nodes[i]].left;
+    const struct pgb_route *routes = pgb_round_routes(update, round);
+    for (uint32_t output = 0; output < update->task.outputs; output++) {
+        uint32_t nodes[ROWS_ABREAST];
+        for (uint32_t i = 0; i < count; i++)
+            nodes[i] = pgb_row_start(rows, which[i], update, output);
+        for (uint32_t walking = 1; walking;) {
+            walking = 0;
+            for (uint32_t i = 0; i < count; i++) {
+                nodes[i] = pgb_route_step(routes, nodes[i], pgb_row_at(rows, PGB_BINS, which[i]));
+                walking |= routes[nodes[i]].left;
+            }
         }
+        for (uint32_t i = 0; i < count; i++)
+            pgb_row_margins(rows, which[i])[output] += pgb_bits_float(routes[nodes[i]].operand);
     }
-    for (uint32_t i = 0; i < count; i++)
-        pgb_row_update(rows, first + i, update, output, nodes[i]);
+}
+
+static void update_abreast(const struct pgb_rows rows, const struct pgb_update update)
+{
+    uint32_t due[ROWS_ABREAST];
+    for (uint32_t row = 0; row < rows.count; row++)
+        due[row] = pgb_sieve_passes(update.sieve, rows.first_row + row)
+                       ? pgb_first_round_due(&update, rows.first_row + row)
+                       : UINT32_MAX;
+    for (uint32_t round = 0; round < update.rounds; round++) {
+        uint32_t which[ROWS_ABREAST];
+        uint32_t count = 0;
+        for (uint32_t row = 0; row < rows.count; row++) {
+            which[count] = row;
+            count += due[row] <= round;
+        }
+        add_trees(&rows, which, count, &update, round);
+    }
+    for (uint32_t row = 0; row < rows.count; row++)
+        if (due[row] != UINT32_MAX)
+            pgb_row_settle(&rows, row, &update);
 }
 
 static void update_range(void *context, size_t first, size_t end, unsigned worker)
 {
     const struct job *job = context;
-    const struct pgb_rows rows = *job->rows;
-    const struct pgb_update update = *job->update;
     for (uint32_t row = (uint32_t)first; row < end; row += ROWS_ABREAST)
-        for (uint32_t output = 0; output < update.task.outputs; output++)
-            update_abreast(&rows, row, (uint32_t)pgb_min(ROWS_ABREAST, end - row), &update, output);
+        update_abreast(pgb_rows_slice(job->rows, row, pgb_min(ROWS_ABREAST, end - row)),
+                       *job->update);
 }
 
 static void update(struct pgb_backend *self, const struct pgb_rows *rows,

@@ -94,8 +94,18 @@ static void reweigh(struct pgb_backend *self, const struct pgb_rows *sample,
     pgb_cpu_each_range(self, sample->count, PGB_CPU_GRAIN_ROWS, reweigh_range, &job);
 }
 
+static void upload_sieved(struct pgb_backend *self, const struct pgb_rows *rows,
+                          const uint8_t *bins, struct pgb_sieve sieve)
+{
+    const size_t stride = rows->stride[PGB_BINS];
+    for (uint32_t row = 0; row < rows->count; row++)
+        if (pgb_sieve_passes(sieve, rows->first_row + row))
+            memcpy(pgb_row_at(rows, PGB_BINS, row), bins + row * stride, stride);
+}
+
 void pgb_cpu_sample_ops(struct pgb_backend_ops *ops)
 {
+    ops->upload_sieved = upload_sieved;
     ops->offer = offer;
     ops->count_digits = count_digits;
     ops->evict = evict;

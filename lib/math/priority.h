@@ -24,6 +24,7 @@ enum {
 };
 
 #define PGB_NO_LIMIT UINT64_MAX
+#define PGB_UNBOUNDED_SCORE 1e19F
 
 /* One round's lottery. */
 struct pgb_draw {
@@ -31,6 +32,7 @@ struct pgb_draw {
     enum pgb_sampler_kind kind;
     uint64_t sequence;
     uint64_t limit; /* only priorities below it can still be kept */
+    float most_score;
 };
 
 /* Any positive score is unbiased, so it can be clamped to keep keys finite. */
@@ -44,7 +46,7 @@ PGB_INLINE float pgb_row_score(const struct pgb_rows *rows, uint32_t row,
         const struct pgb_derivatives d = pgb_row_derivatives(rows, row, draw->task, output);
         sum += d.gradient * d.gradient + 0.1F * d.hessian * d.hessian;
     }
-    return sqrtf(pgb_at_most(pgb_at_least(sum, 1e-37F), 1e38F));
+    return pgb_at_most(sqrtf(pgb_at_least(sum, 1e-37F)), draw->most_score);
 }
 
 PGB_INLINE uint64_t pgb_priority(float key, uint64_t row_number)
@@ -65,6 +67,16 @@ PGB_INLINE uint64_t pgb_row_priority(const struct pgb_rows *rows, uint32_t row,
     const uint64_t number = pgb_row_number(rows, row);
     const float u = (float)(int64_t)(pgb_random(draw->sequence, number) >> 1 | 1) * 0x1p-63F;
     return pgb_priority(u / pgb_row_score(rows, row, draw), number);
+}
+
+/* Stops only rows whose u is too large for any score to bring below the limit. */
+static inline struct pgb_sieve pgb_draw_sieve(const struct pgb_draw *draw)
+{
+    const double share = draw->limit == PGB_NO_LIMIT ? 1
+                                                     : (double)pgb_priority_key(draw->limit) *
+                                                           (double)draw->most_score * 1.0001;
+    const struct pgb_sieve sieve = {draw->sequence, share < 1 ? ~(uint64_t)(share * 0x1p64) : 0};
+    return sieve;
 }
 
 /* For a kept row, once draw->limit is the first priority left out. */

@@ -26,4 +26,16 @@ PGB_INLINE uint64_t pgb_random_sequence(uint64_t seed, enum pgb_purpose purpose,
     return pgb_random(pgb_random(pgb_random(seed, 0), (uint64_t)purpose), step);
 }
 
+/* Picks rows by their draw alone, so the pick can be made without reading them. Zeroed, it passes
+ * every row. */
+struct pgb_sieve {
+    uint64_t sequence;
+    uint64_t stopped; /* how many of the highest draws do not pass */
+};
+
+PGB_INLINE bool pgb_sieve_passes(struct pgb_sieve sieve, uint64_t row_number)
+{
+    return sieve.stopped == 0 || ~pgb_random(sieve.sequence, row_number) >= sieve.stopped;
+}
+
 #endif

@@ -4,6 +4,7 @@
 #define PGB_MATH_WALK_H
 
 #include "math/loss.h"
+#include "math/random.h"
 
 enum {
     PGB_NO_BUILD = UINT16_MAX
@@ -20,13 +21,21 @@ struct __attribute__((aligned(16))) pgb_route {
     uint16_t build; /* in a growing tree, the histogram that this leaf's rows go to */
 };
 
-/* What brings a row's margins up to date. */
+/* What brings margins up to date: some rounds of trees, or with none, the base margin. */
 struct pgb_update {
     struct pgb_task task;
-    const struct pgb_route *routes; /* output k's root is routes[k]; NULL before the first trees */
     float base_margin;
+    uint32_t rounds;
+    uint32_t routes_a_round;
+    const struct pgb_route *routes; /* in each round, output k's root comes k-th */
     bool
         resumes; /* the rows still stand where the one new tree was grown, a step from its leaves */
+
+    /* Only the rows that pass `sieve` are updated. An earlier pass has given rounds 0 to r to the
+     * rows that pass earlier[r]. */
+    struct pgb_sieve sieve;
+    uint32_t earlier_count;
+    const struct pgb_sieve *earlier;
 };
 
 struct __attribute__((aligned(16))) pgb_node {
@@ -65,6 +74,20 @@ PGB_INLINE uint32_t pgb_row_descend(const struct pgb_rows *rows, uint32_t row,
     return routes[*node].build;
 }
 
+/* The first round that a row has not had. */
+PGB_INLINE uint32_t pgb_first_round_due(const struct pgb_update *update, uint64_t row_number)
+{
+    uint32_t round = update->earlier_count;
+    while (round > 0 && !pgb_sieve_passes(update->earlier[round - 1], row_number))
+        round--;
+    return round;
+}
+
+PGB_INLINE const struct pgb_route *pgb_round_routes(const struct pgb_update *update, uint32_t round)
+{
+    return update->routes + (size_t)round * update->routes_a_round;
+}
+
 /* Where a row's walk down one output's tree begins. */
 PGB_INLINE uint32_t pgb_row_start(const struct pgb_rows *rows, uint32_t row,
                                   const struct pgb_update *update, uint32_t output)
@@ -72,16 +95,16 @@ PGB_INLINE uint32_t pgb_row_start(const struct pgb_rows *rows, uint32_t row,
     return update->resumes ? pgb_nodes(rows)[row] : output;
 }
 
-/* Takes the leaf that the walk ended at. Outputs must come in order. */
-PGB_INLINE void pgb_row_update(const struct pgb_rows *rows, uint32_t row,
-                               const struct pgb_update *update, uint32_t output, uint32_t leaf)
+/* Ends a row's update, once the leaves of its trees have been added to its margins. */
+PGB_INLINE void pgb_row_settle(const struct pgb_rows *rows, uint32_t row,
+                               const struct pgb_update *update)
 {
     float *margins = pgb_row_margins(rows, row);
-    margins[output] = update->routes
-                          ? margins[output] + pgb_bits_float(update->routes[leaf].operand)
-                          : update->base_margin;
-    if (output > 0 && output + 1 == update->task.outputs)
-        margins[output + 1] = pgb_log_sum_exp(margins, output + 1);
+    const uint32_t outputs = update->task.outputs;
+    for (uint32_t output = 0; update->rounds == 0 && output < outputs; output++)
+        margins[output] = update->base_margin;
+    if (outputs > 1)
+        margins[outputs] = pgb_log_sum_exp(margins, outputs);
 }
 
 /* A row's values lie `spacing` floats apart. */

@@ -2,9 +2,9 @@
 #include "model/objective.h"
 
 const struct pgb_objective_row pgb_objectives[PGB_OBJECTIVE_COUNT] = {
-    [PGB_SQUARED_ERROR] = {"reg:squarederror", PGB_ANY_NUMBER, PGB_RMSE},
-    [PGB_LOGISTIC] = {"binary:logistic", PGB_PROBABILITY, PGB_LOGLOSS},
-    [PGB_SOFTPROB] = {"multi:softprob", PGB_CLASS, PGB_MLOGLOSS},
+    [PGB_SQUARED_ERROR] = {"reg:squarederror", PGB_ANY_NUMBER, PGB_RMSE, 0},
+    [PGB_LOGISTIC] = {"binary:logistic", PGB_PROBABILITY, PGB_LOGLOSS, 1.001F},
+    [PGB_SOFTPROB] = {"multi:softprob", PGB_CLASS, PGB_MLOGLOSS, 1.45F},
 };
 
 const struct pgb_metric_row pgb_metrics[PGB_METRIC_COUNT] = {

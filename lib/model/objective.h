@@ -14,6 +14,7 @@ struct pgb_objective_row {
     const char *name;
     enum pgb_label_kind labels;
     enum pgb_metric default_metric;
+    float most_score; /* that an unweighted row can have when sampling; 0 if there is no bound */
 };
 
 struct pgb_metric_row {

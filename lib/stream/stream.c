@@ -177,6 +177,15 @@ static pgb_status place_run(struct pgb_stream *stream, uint64_t slot, bool needs
     return PGB_OK;
 }
 
+/* Which rows pass is known only to the device, so the traffic counted is the expected share. */
+static void upload_sieved(struct pgb_stream *stream, const struct pgb_rows *run)
+{
+    stream->backend->ops.upload_sieved(stream->backend, run,
+                                       image_at(stream, PGB_BINS, run->first_row), stream->sieve);
+    const double share = (double)~stream->sieve.stopped * 0x1p-64;
+    stream->link_bytes += (uint64_t)(share * run->count * run->stride[PGB_BINS]);
+}
+
 static pgb_status stage(struct pgb_stream *stream)
 {
     struct pgb_backend *backend = stream->backend;
@@ -192,7 +201,9 @@ static pgb_status stage(struct pgb_stream *stream)
         const uint64_t bytes = (uint64_t)run->count * run->stride[plane];
         if (!run->plane[plane])
             continue;
-        if (is_data(plane) && needs_image)
+        if (plane == PGB_BINS && needs_image && stream->filled && stream->sieve.stopped)
+            upload_sieved(stream, run);
+        else if (is_data(plane) && needs_image)
             transfer(stream, PGB_UPLOAD, run->plane[plane], image_at(stream, plane, first), bytes);
         if (!is_data(plane) && first >= stream->state_rows && stream->reads >> plane & 1)
             transfer(stream, PGB_UPLOAD, run->plane[plane], spilled_at(stream, plane, first),
@@ -207,6 +218,7 @@ void pgb_stream_begin(struct pgb_stream *stream, unsigned reads, unsigned writes
 {
     stream->reads = reads;
     stream->writes = writes;
+    stream->sieve = (struct pgb_sieve){0};
     stream->error = error;
     stream->next_row = 0;
     stream->staged = 0;

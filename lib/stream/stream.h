@@ -33,7 +33,8 @@ struct pgb_stream {
     /* The pass under way. Runs are staged ahead of their loans, so that copying overlaps work. */
     unsigned reads;
     unsigned writes;
-    uint64_t next_row; /* to stage */
+    struct pgb_sieve sieve; /* may be set after `begin`: bins then come only for rows that pass */
+    uint64_t next_row;      /* to stage */
     uint64_t staged;
     uint64_t lent;
     struct pgb_rows runs[PGB_MAX_LEASE_SLOTS];

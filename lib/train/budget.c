@@ -43,6 +43,11 @@ static pgb_status fit_to_budgets(struct pgb_trainer *trainer, pgb_error *error)
     pgb_grower_widen(&trainer->grower, plan);
     for (size_t i = 0; i < streams; i++)
         pgb_stream_widen_slots(stream_at(trainer, i), plan);
+    const bool may_sieve = trainer->backend->is_gpu && trainer->sampler.size > 0 &&
+                           trainer->sampler.draw.most_score < PGB_UNBOUNDED_SCORE;
+    if (may_sieve)
+        pgb_plan_widen(plan, PGB_ON_DEVICE, &trainer->sampler.backlog.capacity,
+                       PGB_MAX_BACKLOG_ROUNDS, 8);
     /* Spilled state crosses the link twice a pass, and a page once. */
     for (size_t i = 0; i < streams; i++) {
         struct pgb_stream *stream = stream_at(trainer, i);
@@ -61,6 +66,9 @@ static pgb_status fit_to_budgets(struct pgb_trainer *trainer, pgb_error *error)
             pgb_plan_widen(plan, PGB_ON_HOST, &feed->host_pages, pages - feed->device_pages,
                            parts_for(trainer, i));
     }
+    /* Sieving saves nothing but traffic on the link. */
+    if (trainer->data.feed.device_pages == trainer->data.feed.file->page_count)
+        trainer->sampler.backlog.capacity = 0;
     return PGB_OK;
 }
 

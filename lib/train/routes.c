@@ -62,6 +62,8 @@ struct pgb_update pgb_routes_last_round(struct pgb_routes *routes, const struct 
                 compile(&model->nodes[tree->root + node], schema, offset);
     }
     pgb_routes_send(routes, 0, used);
+    update.rounds = 1;
+    update.routes_a_round = used;
     update.routes = routes->device;
     return update;
 }
@@ -69,12 +71,14 @@ struct pgb_update pgb_routes_last_round(struct pgb_routes *routes, const struct 
 void pgb_begin_updating(struct pgb_stream *stream, const struct pgb_update *update, unsigned writes,
                         pgb_error *error)
 {
-    const bool margins_exist = !update || update->routes;
+    const bool margins_exist = !update || update->rounds > 0;
     pgb_stream_begin(stream,
                      PGB_DATA_PLANES | PGB_PLANE(PRIORITIES) |
                          (margins_exist ? PGB_PLANE(MARGINS) : 0) |
                          (update && update->resumes ? PGB_PLANE(NODES) : 0),
                      writes | (update ? PGB_PLANE(MARGINS) : 0), error);
+    if (update)
+        stream->sieve = update->sieve;
 }
 
 bool pgb_acquire_updated(struct pgb_stream *stream, const struct pgb_update *update,

@@ -1,6 +1,7 @@
 /* The sampler's control flow. The per-row arithmetic is in math/priority.h. */
 #include "train/sampler.h"
 
+#include "model/objective.h"
 #include "train/reduce.h"
 #include "train/routes.h"
 
@@ -17,6 +18,10 @@ void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data
 {
     *sampler = (struct pgb_sampler){
         .backend = data->backend, .size = size, .seed = seed, .draw = {.task = task, .kind = kind}};
+    const float bound = data->stride[PGB_WEIGHTS] ? 0 : pgb_objectives[task.objective].most_score;
+    sampler->draw.most_score = kind == PGB_SAMPLE_UNIFORMLY ? 1
+                               : bound > 0                  ? bound
+                                                            : PGB_UNBOUNDED_SCORE;
     sampler->page.count = size + 1 + slack_rows(sampler);
     for (enum pgb_plane plane = 0; plane < PGB_PLANE_COUNT; plane++)
         sampler->page.stride[plane] = pgb_state_stride(plane, task);
@@ -31,6 +36,7 @@ void pgb_sampler_list(struct pgb_sampler *sampler, struct pgb_plan *plan)
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
         pgb_plan_add(plan, PGB_ON_DEVICE, "sample page",
                      (uint64_t)page->count * page->stride[plane], &page->plane[plane]);
+    pgb_backlog_list(&sampler->backlog, plan);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", sampler->found, 1);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", sampler->digit_counts, PGB_DIGIT_VALUES);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", sampler->eviction_scratch,
@@ -97,9 +103,8 @@ static pgb_status take_candidates(struct pgb_sampler *sampler, const struct pgb_
 
 /* One pass. With no `update`, the margins are already current. */
 static pgb_status collect(struct pgb_sampler *sampler, struct pgb_stream *data,
-                          const struct pgb_update *update, uint64_t limit, pgb_error *error)
+                          const struct pgb_update *update, pgb_error *error)
 {
-    sampler->draw.limit = limit;
     sampler->held = 0;
     sampler->stride_rows = sampler->page.count;
     struct pgb_rows page;
@@ -113,14 +118,15 @@ static pgb_status collect(struct pgb_sampler *sampler, struct pgb_stream *data,
 }
 
 /* As gradients shrink, the threshold rises. A limit that is too low costs a whole pass, and one too
- * high a few evictions, so allow for twice the last rise and for a small sample's noise. */
+ * high a few evictions and a wider sieve, so allow for twice the last rise and for a small sample's
+ * noise. */
 static uint64_t opening_limit(const struct pgb_sampler *sampler)
 {
     const float *thresholds = sampler->thresholds;
     if (thresholds[1] == 0)
         return PGB_NO_LIMIT;
     const float rise = pgb_at_least(thresholds[0] / thresholds[1], 1);
-    const float margin = 1.08F + 8 / sqrtf((float)sampler->size);
+    const float margin = 1.03F + 8 / sqrtf((float)sampler->size);
     return pgb_priority(thresholds[0] * rise * rise * margin, 0);
 }
 
@@ -130,9 +136,15 @@ pgb_status pgb_sampler_draw(struct pgb_sampler *sampler, struct pgb_stream *data
 {
     struct pgb_backend *backend = sampler->backend;
     sampler->draw.sequence = pgb_random_sequence(sampler->seed, PGB_FOR_SAMPLING, round);
-    PGB_TRY(collect(sampler, data, update, opening_limit(sampler), error));
-    if (sampler->held <= sampler->size)
-        PGB_TRY(collect(sampler, data, NULL, PGB_NO_LIMIT, error));
+    sampler->draw.limit = opening_limit(sampler);
+    const struct pgb_update deferred =
+        pgb_backlog_defer(&sampler->backlog, backend, update, pgb_draw_sieve(&sampler->draw));
+    PGB_TRY(collect(sampler, data, &deferred, error));
+    if (sampler->held <= sampler->size) {
+        const struct pgb_update rest = pgb_backlog_settle(&sampler->backlog, &deferred);
+        sampler->draw.limit = PGB_NO_LIMIT;
+        PGB_TRY(collect(sampler, data, deferred.sieve.stopped ? &rest : NULL, error));
+    }
     PGB_TRY(shrink_to(sampler, sampler->size, error));
     sampler->thresholds[1] = sampler->thresholds[0];
     sampler->thresholds[0] = pgb_priority_key(sampler->draw.limit);

@@ -7,6 +7,7 @@
 #define PGB_TRAIN_SAMPLER_H
 
 #include "stream/stream.h"
+#include "train/backlog.h"
 
 struct pgb_sampler {
     struct pgb_backend *backend;
@@ -17,6 +18,8 @@ struct pgb_sampler {
     uint32_t held;
     uint64_t stride_rows; /* how many to offer at a time */
     float thresholds[2];  /* of the last two passes, the later first; 0 before there were any */
+
+    struct pgb_backlog backlog;
 
     uint32_t *found;
     uint64_t *digit_counts;
@@ -32,7 +35,7 @@ void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data
                       uint64_t seed);
 void pgb_sampler_list(struct pgb_sampler *sampler, struct pgb_plan *plan);
 
-/* Brings the margins of `data` up to date and samples it. `sample` is then a data set whose weights
+/* Samples `data` as it stands after `update`. `sample` is then a data set whose weights
  * make its sums unbiased. It lasts until the next draw. */
 pgb_status pgb_sampler_draw(struct pgb_sampler *sampler, struct pgb_stream *data,
                             const struct pgb_update *update, uint64_t round,

@@ -22,7 +22,7 @@ static pgb_status boost(struct pgb_trainer *trainer, double *scores, pgb_error *
     struct pgb_model *model = &trainer->model;
     struct pgb_update update =
         pgb_routes_last_round(&trainer->routes, model, trainer->grower.schema);
-    update.resumes = update.routes && trainer->sampler.size == 0 && model->task.outputs == 1;
+    update.resumes = update.rounds > 0 && trainer->sampler.size == 0 && model->task.outputs == 1;
     const struct pgb_update *pending = &update;
     struct pgb_stream *rows = &trainer->data;
     struct pgb_stream sample;
@@ -132,6 +132,7 @@ static pgb_status set_up_training(struct pgb_trainer *trainer, const struct pgb_
     if (sampling)
         pgb_sampler_init(&trainer->sampler, &trainer->data, task, params->sampler, (uint32_t)rows,
                          params->seed);
+    trainer->sampler.backlog.routes_a_round = (uint32_t)trainer->routes.capacity;
     pgb_grower_init(&trainer->grower, params, &file->schema, &trainer->routes, rows, task.outputs);
     return PGB_OK;
 }
