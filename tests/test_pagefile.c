@@ -74,7 +74,8 @@ static pgb_status read_back(const char *path, const struct table *table)
 
 START_TEST(rows_come_back_at_any_page_size)
 {
-    static const char *const settings[] = {"page_size=4K", "page_size=300K max_bin=16", ""};
+    static const char *const settings[] = {"page_size=4K", "page_size=300K max_bin=16", "",
+                                           "max_bin=17", "max_bin=18"};
     struct table table = make_table(1, _i == 2 ? 70000 : 20000, 30, _i ? 1000 : 2, _i != 1);
     pack_table(&table, settings[_i], "data.pgb");
     MUST(read_back("data.pgb", &table));
@@ -181,7 +182,7 @@ END_TEST
 
 void add_pagefile_tests(void)
 {
-    repeatedly(rows_come_back_at_any_page_size, 3);
+    repeatedly(rows_come_back_at_any_page_size, 5);
     once(only_blocks_that_shrink_are_compressed);
     repeatedly(rows_come_back_without_io_uring_or_direct_io, 3);
     once(damage_is_refused_or_harmless);

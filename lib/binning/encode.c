@@ -3,32 +3,50 @@
 
 enum {
     TILE_ROWS = 128,
-    ABREAST = 8,
+    FAN = 16,
 };
 
-/* pgb_find_bin for several values at once, so that each step's loads overlap. NaN ends in bin 0. */
-static void find_bins(const float *cuts, uint32_t bins, const float values[ABREAST],
-                      uint32_t found[ABREAST])
+typedef float four_floats __attribute__((vector_size(16)));
+typedef int32_t four_counts __attribute__((vector_size(16)));
+
+/* A feature's cuts as a tree of two levels, each searched with one round of comparisons: less than
+ * half the time of a binary search. Unused places hold infinity. */
+struct ruler {
+    four_floats coarse[FAN / 4]; /* the first cut of each line of `fine` */
+    four_floats fine[FAN][FAN / 4];
+};
+
+uint64_t pgb_encode_bytes(const struct pgb_columns *columns)
 {
-    memset(found, 0, ABREAST * sizeof *found);
-    for (; bins > 1; bins -= bins / 2)
-        for (int i = 0; i < ABREAST; i++)
-            found[i] += -(uint32_t)(cuts[found[i] + bins / 2] <= values[i]) & bins / 2;
+    return columns->feature_count * sizeof(struct ruler);
 }
 
-static void encode_feature(const struct pgb_schema *schema, uint32_t feature, const float *column,
-                           size_t rows, uint8_t *bins)
+static void make_ruler(struct ruler *ruler, const float *cuts, uint32_t bins)
 {
-    const struct pgb_field field = schema->fields[feature];
-    const size_t stride = schema->stride[PGB_SECTION_BINS];
-    const float *cuts = pgb_schema_cuts(schema, feature);
-    float values[TILE_ROWS] = {0};
-    uint32_t found[TILE_ROWS];
-    memcpy(values, column, rows * sizeof *values);
-    for (size_t row = 0; row < rows; row += ABREAST)
-        find_bins(cuts, field.bins, values + row, found + row);
+    for (uint32_t bin = 0; bin < FAN * FAN; bin++)
+        ruler->fine[bin / FAN][bin % FAN / 4][bin % 4] = bin < bins ? cuts[bin] : INFINITY;
+    for (uint32_t line = 0; line < FAN; line++)
+        ruler->coarse[line / 4][line % 4] = ruler->fine[line][0][0];
+}
+
+/* The last of 16 cuts that is not above the value. A true comparison is -1. */
+static uint32_t place_among(const four_floats cuts[FAN / 4], float value)
+{
+    four_counts above =
+        (cuts[0] > value) + (cuts[1] > value) + (cuts[2] > value) + (cuts[3] > value);
+    above += (four_counts){above[2], above[3], above[0], above[1]};
+    above += (four_counts){above[1], above[0], above[3], above[2]};
+    return (uint32_t)(FAN - 1 + above[0]);
+}
+
+/* No cut is above NaN, so it lands in the last place of all, and from there on the missing code. */
+static void encode_feature(struct pgb_field field, const struct ruler *ruler, const float *values,
+                           size_t rows, size_t stride, uint8_t *bins)
+{
     for (size_t row = 0; row < rows; row++) {
-        const uint32_t code = found[row] + (uint32_t)(isnan(values[row]) != 0) * field.bins;
+        const uint32_t line = field.bins >= FAN ? place_among(ruler->coarse, values[row]) : 0;
+        const uint32_t bin = line * FAN + place_among(ruler->fine[line], values[row]);
+        const uint32_t code = (uint32_t)pgb_min(bin, field.bins);
         bins[row * stride + field.first_bit / 8] |= (uint8_t)(code << field.first_bit % 8);
     }
 }
@@ -36,6 +54,7 @@ static void encode_feature(const struct pgb_schema *schema, uint32_t feature, co
 /* Rows that lie in both the spool's loaded block and the page being filled. */
 struct overlap {
     const struct pgb_schema *schema;
+    const struct ruler *rulers;
     const struct pgb_spool *spool;
     const struct pgb_blank_page *page;
     size_t block_row;
@@ -56,7 +75,8 @@ static void encode_tile(void *context, size_t tile, unsigned worker)
     uint8_t *bins = job->page->section[PGB_SECTION_BINS] + to * stride;
     memset(bins, 0, rows * stride);
     for (uint32_t feature = 0; feature < features; feature++)
-        encode_feature(schema, feature, pgb_spool_column(job->spool, feature) + from, rows, bins);
+        encode_feature(schema->fields[feature], &job->rulers[feature],
+                       pgb_spool_column(job->spool, feature) + from, rows, stride, bins);
 
     for (uint32_t section = PGB_SECTION_LABELS; section < PGB_SECTION_COUNT; section++) {
         const size_t bytes = schema->stride[section];
@@ -71,11 +91,13 @@ static void encode_tile(void *context, size_t tile, unsigned worker)
     }
 }
 
-pgb_status pgb_encode_spool(struct pgb_spool *spool, struct pgb_writer *writer, pgb_error *error)
+static pgb_status write_pages(struct pgb_spool *spool, const struct ruler *rulers,
+                              struct pgb_writer *writer, pgb_error *error)
 {
 
     struct pgb_blank_page page = pgb_writer_blank_page(writer);
-    struct overlap job = {.schema = &writer->pagefile->schema, .spool = spool, .page = &page};
+    struct overlap job = {
+        .schema = &writer->pagefile->schema, .rulers = rulers, .spool = spool, .page = &page};
     for (uint64_t row = 0; row < spool->rows; row += job.rows) {
         job.block_row = row % spool->block_rows;
         job.page_row = row - page.first_row;
@@ -89,4 +111,17 @@ pgb_status pgb_encode_spool(struct pgb_spool *spool, struct pgb_writer *writer, 
         }
     }
     return pgb_writer_finish(writer, error);
+}
+
+pgb_status pgb_encode_spool(struct pgb_spool *spool, struct pgb_writer *writer, pgb_error *error)
+{
+    const struct pgb_schema *schema = &writer->pagefile->schema;
+    struct ruler *rulers = NULL;
+    PGB_TRY(PGB_NEW(rulers, spool->features, error));
+    for (uint32_t feature = 0; feature < spool->features; feature++)
+        make_ruler(&rulers[feature], pgb_schema_cuts(schema, feature),
+                   schema->fields[feature].bins);
+    const pgb_status status = write_pages(spool, rulers, writer, error);
+    free(rulers);
+    return status;
 }

@@ -20,7 +20,7 @@ static uint64_t bytes_needed(const struct pgb_params *params, const struct pgb_c
     const uint64_t page_bytes = pgb_max(pgb_pack_page_bytes(params, budget_bytes), features + 16);
     const uint64_t writer_bytes = 3 * (page_bytes + (uint64_t)PGB_SECTION_COUNT * PGB_SECTOR_BYTES);
     return PGB_INPUT_BYTES + 2 * schema_bytes + pgb_spool_bytes(columns) + pgb_cuts_bytes(columns) +
-           writer_bytes;
+           pgb_encode_bytes(columns) + writer_bytes;
 }
 
 static pgb_status refuse_budget(const struct pgb_packing *packing,
