@@ -80,8 +80,9 @@ START_TEST(pushed_rows_make_the_same_pages_as_their_csv)
     table.values[0] = -0.0F;
     pgb_data *read = open_table(&table, "page_size=1M threads=1", NULL);
     pack_table(&table, "", "like.pgb");
-    pgb_data *pushed = push_table(
-        &table, 7000, _i ? "page_size=1M threads=20 like=like.pgb" : "page_size=1M threads=3");
+    pgb_data *pushed = push_table(&table, 7000,
+                                  _i ? "page_size=1M threads=20 like=like.pgb"
+                                     : "page_size=1M threads=3 host_memory=40M");
     ck_assert(pgb_schema_same_cuts(&read->pagefile.schema, &pushed->pagefile.schema));
     ck_assert(read->pagefile.labels.weighted_sum == pushed->pagefile.labels.weighted_sum);
     ck_assert_uint_eq(read->pagefile.block_count, pushed->pagefile.block_count);
@@ -136,7 +137,7 @@ START_TEST(sampled_cuts_are_even_keep_rare_values_and_ignore_batching)
         values[FLAG] = row == ROWS - 1 ? 1 : 0;
         values[SPARSE] = row % 5000 ? NAN : (float)row;
     }
-    pgb_data *one = push_table(&table, 200, "threads=1 page_size=64K");
+    pgb_data *one = push_table(&table, 200, "threads=1 page_size=64K host_memory=16M");
     pgb_data *other = push_table(&table, 300000, "threads=3");
     const struct pgb_schema *schema = &one->pagefile.schema;
     ck_assert(pgb_schema_same_cuts(schema, &other->pagefile.schema));

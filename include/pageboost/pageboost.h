@@ -92,8 +92,8 @@ PGB_API pgb_status pgb_pack(const pgb_params *params, const char *const *inputs,
                             const char *path, pgb_error *error);
 
 /* A packer makes a page file from rows in memory. They come in batches of any size, once each, and
- * their number need not be known. Until it finishes, scratch holds 4 bytes a cell. After any
- * failure it can only be freed. */
+ * their number need not be known. Until it finishes it keeps 4 bytes a cell, in up to half of the
+ * host budget and then on scratch. After any failure it can only be freed. */
 PGB_API pgb_status pgb_packer_create(const pgb_params *params, size_t features, int weighted,
                                      const char *path, pgb_packer **packer, pgb_error *error);
 PGB_API void pgb_packer_free(pgb_packer *packer);
@@ -113,7 +113,7 @@ PGB_API pgb_status pgb_packer_push(pgb_packer *packer, const pgb_dense_rows *row
 /* Chooses the cuts and writes the file, which appears only now. */
 PGB_API pgb_status pgb_packer_finish(pgb_packer *packer, pgb_error *error);
 
-/* Writes the reference workload: as text if `path` ends in .csv or .tsv, else as a page file. */
+/* Writes the reference workload, in the format that `path` ends in: .pgb, .csv or .tsv. */
 PGB_API pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *error);
 
 /* Opens one page file, or packs text files to private scratch and opens that. With `like`, the

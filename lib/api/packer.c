@@ -34,7 +34,8 @@ static pgb_status begin(struct pgb_packer *packer, const struct pgb_params *para
     packer->packing =
         (struct pgb_packing){.params = params,
                              .like = packer->like ? &packer->like->pagefile.schema : NULL,
-                             .pagefile = &packer->pagefile};
+                             .pagefile = &packer->pagefile,
+                             .outruns_disk = true};
     const pgb_status status = pgb_packing_begin(&packer->packing, &columns, error);
     pgb_columns_close(&columns);
     packer->params = *params;

@@ -85,7 +85,7 @@ pgb_status pgb_system_allocate(uint64_t bytes, void **memory, pgb_error *error)
     if (posix_memalign(memory, PGB_SECTOR_BYTES, pgb_max(bytes, 1)) != 0)
         return PGB_OUT_OF_MEMORY(error);
     /* Huge pages make faulting, pinning and gathering rows cheaper. */
-    if (bytes >= 8 * PGB_MIB)
+    if (bytes >= 4 * PGB_MIB)
         madvise(*memory, bytes, MADV_HUGEPAGE);
     return PGB_OK;
 }

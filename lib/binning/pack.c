@@ -56,7 +56,9 @@ pgb_status pgb_packing_begin(struct pgb_packing *packing, const struct pgb_colum
     PGB_TRY(pgb_schema_allocate(schema, max_bin, error));
     packing->pagefile->labels.least.label = INFINITY;
     packing->pagefile->labels.greatest.label = -INFINITY;
-    return pgb_spool_open(&packing->spool, columns, params->text.scratch, packing->pool, error);
+    const uint64_t spare = packing->budget_bytes - needed - (threads - 1) * pgb_cuts_bytes(columns);
+    return pgb_spool_open(&packing->spool, columns, packing->outruns_disk ? spare / 2 : 0,
+                          params->text.scratch, packing->pool, error);
 }
 
 /* Only the file's own name is kept: a page file travels, and its maker's folders should not. */

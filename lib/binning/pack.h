@@ -12,6 +12,10 @@ struct pgb_packing {
     const struct pgb_schema *like; /* whose cuts to use, or NULL to choose them */
     struct pgb_pagefile *pagefile; /* gains the schema, the label summary and the index */
 
+    /* Rows come faster than a disk can take them, as parsed text never does, so spare memory is
+     * worth spending on the spool. */
+    bool outruns_disk;
+
     uint64_t budget_bytes;
     struct pgb_pool *pool;
     struct pgb_spool spool;

@@ -4,8 +4,10 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 
+#include "base/system.h"
+
 enum {
-    BLOCK_CELLS = 1 << 22,
+    BLOCK_CELLS = 1 << 21,
     MOST_BLOCK_ROWS = 1 << 17,
     CACHE_LINE_CELLS = 16,
     TASK_CELLS = 1 << 15,
@@ -30,7 +32,8 @@ uint64_t pgb_spool_bytes(const struct pgb_columns *columns)
 }
 
 pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *columns,
-                          const char *folder, struct pgb_pool *pool, pgb_error *error)
+                          uint64_t spare_bytes, const char *folder, struct pgb_pool *pool,
+                          pgb_error *error)
 {
     const uint32_t count = count_columns(columns);
     spool->pool = pool;
@@ -38,7 +41,8 @@ pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *col
     spool->column_count = count;
     spool->block_rows = pgb_spool_block_rows(columns);
     PGB_TRY(PGB_NEW(spool->present, spool->features, error));
-    PGB_TRY(PGB_NEW(spool->block, (size_t)count * spool->block_rows, error));
+    spool->most_held = spare_bytes / pgb_spool_bytes(columns);
+    PGB_TRY(PGB_NEW(spool->buffer, (size_t)count * spool->block_rows, error));
     const uint32_t width =
         (uint32_t)pgb_divide_up(count, pgb_min(pgb_pool_size(pool), PGB_MAX_STRIPES));
     for (uint32_t first = 0; first < count; first += width) {
@@ -68,6 +72,11 @@ static uint64_t offset_of(const struct pgb_spool *spool, const struct pgb_stripe
 pgb_status pgb_spool_read(const struct pgb_spool *spool, uint64_t block, uint32_t column,
                           float *values, pgb_error *error)
 {
+    if (block < spool->held_count) {
+        memcpy(values, spool->held[block] + (size_t)column * spool->block_rows,
+               pgb_spool_rows_in(spool, block) * sizeof(float));
+        return PGB_OK;
+    }
     const struct pgb_stripe *stripe = &spool->stripes[column / spool->stripes[0].column_count];
     return pgb_file_read(&stripe->file, values, pgb_spool_rows_in(spool, block) * sizeof(float),
                          offset_of(spool, stripe, block, column), error);
@@ -98,6 +107,9 @@ static void transfer_stripe(void *context, size_t number, unsigned worker)
          job->writing && column < pgb_min(end, spool->features); column++)
         spool->present[column] += count_present(pgb_spool_column(spool, column), rows);
 
+    if (job->block < spool->held_count)
+        return;
+
     /* A full block has no gaps in memory either, so its columns go together. */
     const uint32_t step = rows == spool->block_rows ? stripe->column_count : 1;
     const size_t bytes = (size_t)step * rows * sizeof(float);
@@ -114,6 +126,7 @@ static void transfer_stripe(void *context, size_t number, unsigned worker)
 static pgb_status transfer_block(struct pgb_spool *spool, uint64_t block, bool writing,
                                  pgb_error *error)
 {
+    spool->block = block < spool->held_count ? spool->held[block] : spool->buffer;
     struct transfer job = {.spool = spool, .block = block, .writing = writing};
     pgb_pool_run(spool->pool, spool->stripe_count, transfer_stripe, &job);
     for (const struct pgb_stripe *stripe = spool->stripes;
@@ -166,6 +179,20 @@ static pgb_status refuse_infinity(const struct pgb_spool *spool, const float *va
         spool->rows + cell / spool->features, cell % spool->features);
 }
 
+static pgb_status begin_block(struct pgb_spool *spool, pgb_error *error)
+{
+    spool->block = spool->buffer;
+    if (spool->held_count == spool->most_held)
+        return PGB_OK;
+    void *memory = NULL;
+    PGB_TRY(pgb_grow(&spool->held, &spool->held_capacity, spool->held_count + 1,
+                     sizeof *spool->held, error));
+    PGB_TRY(pgb_system_allocate((uint64_t)spool->column_count * spool->block_rows * sizeof(float),
+                                &memory, error));
+    spool->block = spool->held[spool->held_count++] = memory;
+    return PGB_OK;
+}
+
 pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *batch,
                             pgb_error *error)
 {
@@ -176,6 +203,8 @@ pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *bat
         job.values = batch->values + done * spool->features;
         job.place = spool->rows % spool->block_rows;
         job.rows = pgb_min(batch->rows - done, spool->block_rows - job.place);
+        if (job.place == 0)
+            PGB_TRY(begin_block(spool, error));
         pgb_pool_run(spool->pool, pgb_divide_up(job.rows, job.task_rows), transpose, &job);
         if (job.infinite)
             return refuse_infinity(spool, job.values, error);
@@ -205,14 +234,17 @@ static void close_stripe(void *context, size_t number, unsigned worker)
 {
     struct pgb_spool *spool = context;
     pgb_file_close(&spool->stripes[number].file);
+    for (size_t block = number; block < spool->held_count; block += spool->stripe_count)
+        free(spool->held[block]);
 }
 
 void pgb_spool_close(struct pgb_spool *spool)
 {
-    /* Closing drops the file's cached pages, which takes a second for every few gigabytes. */
+    /* Giving back a file's cached pages takes a second for every few gigabytes. */
     if (spool->stripe_count > 0)
         pgb_pool_run(spool->pool, spool->stripe_count, close_stripe, spool);
     free(spool->present);
-    free(spool->block);
+    free(spool->buffer);
+    free(spool->held);
     *spool = (struct pgb_spool){0};
 }

@@ -33,14 +33,23 @@ struct pgb_spool {
     uint32_t block_rows;
     uint64_t rows;
     uint64_t *present; /* for each feature, the rows where it is not missing; whole once sealed */
-    float *block;
+    float *block;      /* being filled, or loaded */
+    float *buffer;     /* for a block on its way to or from the files */
+
+    /* The first blocks may stay in memory. */
+    uint64_t most_held;
+    float **held;
+    size_t held_count;
+    size_t held_capacity;
 };
 
 uint32_t pgb_spool_block_rows(const struct pgb_columns *columns);
 uint64_t pgb_spool_bytes(const struct pgb_columns *columns);
 
+/* Up to `spare_bytes` of rows are held in memory, and only the rest go to `folder`. */
 pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *columns,
-                          const char *folder, struct pgb_pool *pool, pgb_error *error);
+                          uint64_t spare_bytes, const char *folder, struct pgb_pool *pool,
+                          pgb_error *error);
 
 /* Refuses an infinite value, and stores -0 as 0. */
 pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *batch,
