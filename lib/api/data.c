@@ -65,6 +65,9 @@ static pgb_status write_workload(struct pgb_workload *workload, const pgb_params
     if (dot && (strcmp(dot, ".csv") == 0 || strcmp(dot, ".tsv") == 0)) {
         PGB_TRY(pgb_output_open(output, path, error));
         PGB_TRY(pgb_synth_text(workload, dot[1] == 'c' ? ',' : '\t', output, error));
+    } else if (!dot || strcmp(dot, ".pgb") != 0) {
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "which format is %s? End its name in .pgb, .csv or .tsv", path);
     } else {
         PGB_TRY(pgb_open_page_output(output, path, error));
         PGB_TRY(pgb_synth_pages(workload, params, &output->file, error));

@@ -51,10 +51,14 @@ static pgb_status find(const char *name, const struct pgb_param **found, pgb_err
     }
     if (nearest == 0)
         return PGB_OK;
-    if (nearest <= 1 + strlen(name) / 4)
-        return PGB_FAIL(error, PGB_ERROR_USAGE, "unknown option '%s'; did you mean '%s'?", name,
-                        (*found)->name);
-    return PGB_FAIL(error, PGB_ERROR_USAGE, "unknown option '%s'", name);
+    if (nearest > 1 + strlen(name) / 4)
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "unknown option '%s'", name);
+    char suggestion[LONGEST_NAME + 1];
+    snprintf(suggestion, sizeof suggestion, "%s", (*found)->name);
+    for (char *joint = suggestion; strchr(name, '-') && (joint = strchr(joint, '_'));)
+        *joint = '-';
+    return PGB_FAIL(error, PGB_ERROR_USAGE, "unknown option '%s'; did you mean '%s'?", name,
+                    suggestion);
 }
 
 static void describe_choices(const struct pgb_param *param, char *text, size_t size)

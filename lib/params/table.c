@@ -67,7 +67,7 @@ const struct pgb_param pgb_param_table[] = {
      .help = "The prediction before any tree. Unset: the mean label; with classes, 0.5."},
     {PARAM(eval_metric, CHOICES, TRAIN), .choice = pgb_metric_name,
      .help = "Metrics for validation. Unset: the objective's own loss."},
-    {PARAM(rounds, COUNT, TRAIN), .alias = "num_boost_round", .default_value = "100", .least = 1,
+    {PARAM(rounds, COUNT, TRAIN), .alias = "n_estimators", .default_value = "100", .least = 1,
      .most = INT32_MAX, .help = "Boosting rounds."},
     {PARAM(max_depth, COUNT, TRAIN), .default_value = "6", .least = 1, .most = 65536,
      .help = "Most splits from a root to a leaf."},
