@@ -27,8 +27,12 @@ class DenseRows(c.Structure):
 @dataclass
 class Run:
     result: Result
-    disk_rate: float  # bytes a second, after the warm-up
-    link_rate: float
+    rounds: list[dict[str, Any]]  # the report's
+
+    def rate(self, hop: str, first: int = WARM_UP_ROUNDS, end: int | None = None) -> float:
+        """Bytes a second over the disk or the link, in a range of rounds."""
+        rounds = self.rounds[first:end]
+        return float(sum(r[f"{hop}_bytes"] for r in rounds) / sum(r["seconds"] for r in rounds))
 
 
 class Pageboost:
@@ -108,9 +112,4 @@ class Pageboost:
             facts["peak_host_bytes"],
             self.loss(model, workload),
         )
-        totals = {
-            key: sum(record[key] for record in rounds) for key in rounds[0].keys() - {"metrics"}
-        }
-        return Run(
-            result, *(totals[hop] / totals["seconds"] for hop in ("disk_bytes", "link_bytes"))
-        )
+        return Run(result, facts["rounds"])

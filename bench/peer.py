@@ -16,7 +16,16 @@ import meters
 import numpy as np
 import xgboost
 from results import Result
-from workloads import BATCH_CELLS, ROUNDS, SETTINGS, WARM_UP_ROUNDS, WORKLOADS, Workload, log_loss
+from workloads import (
+    BATCH_CELLS,
+    CPU_ROUNDS,
+    ROUNDS,
+    SETTINGS,
+    WARM_UP_ROUNDS,
+    WORKLOADS,
+    Workload,
+    log_loss,
+)
 
 NAME = f"XGBoost {xgboost.__version__}"
 SAMPLED = {"subsample": 0.1, "sampling_method": "gradient_based"}
@@ -78,8 +87,9 @@ def train(mode: str, workload: Workload) -> Result:
     cp.cuda.runtime.memPoolTrimTo(cp.cuda.runtime.deviceGetDefaultMemPool(0), 0)
 
     settings, stopwatch = SETTINGS | {"device": "cuda"} | MODES[mode], Stopwatch()
+    rounds = CPU_ROUNDS if mode == "cpu" else ROUNDS
     model, peak_bytes = meters.with_gpu_peak(
-        lambda: xgboost.train(settings, matrix, ROUNDS, callbacks=[stopwatch])
+        lambda: xgboost.train(settings, matrix, rounds, callbacks=[stopwatch])
     )
     x, y = workload.test_batch()
     return Result(

@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,7 @@ import cupy as cp
 import meters
 from ours import NAME, Pageboost, Run
 from results import HEADER, MIB, Case, Record, Result, table_rows
-from workloads import SETTINGS, WORKLOADS, Workload
+from workloads import CPU_ROUNDS, SETTINGS, WORKLOADS, Workload
 
 
 class Bench:
@@ -69,7 +70,8 @@ class Bench:
         return Case(name, self.workload.name, ours, peers)
 
     def link_share(self, run: Run) -> str:
-        return f"{run.link_rate / self.link_rate:.0%} of the link's {self.link_rate / 1e9:.1f} GB/s"
+        share = run.rate("link") / self.link_rate
+        return f"{share:.0%} of the link's {self.link_rate / 1e9:.1f} GB/s"
 
     def pack(self) -> Case:
         rate = self.workload.rows * self.workload.features / self.pack_seconds
@@ -95,7 +97,13 @@ class Bench:
     def sampled(self) -> Case:
         run = self.train(subsample=0.1, gpu_memory="1.5G")
         peers = self.run_peers("paged-sampled") + self.run_peers("paged-single")
-        return self.case("Pages in RAM, 10% sample", run.result, self.link_share(run), peers)
+        # The second round sends every row, and late ones send more than early ones.
+        late = self.train(subsample=0.1, gpu_memory="1.5G", rounds=200).rounds[-10:]
+        remark = (
+            f"{self.link_share(run)}, {run.rate('link', 1, 2) / self.link_rate:.0%} in a full pass; "
+            f"{statistics.median(record['seconds'] for record in late):.3g} s by round 200"
+        )
+        return self.case("Pages in RAM, 10% sample", run.result, remark, peers)
 
     def unsampled(self) -> Case:
         peers = self.run_peers("paged")
@@ -109,7 +117,7 @@ class Bench:
         gpu, host = ("640M", "256M") if self.workload.name == "skewed" else ("1.5G", "2G")
         run = self.train(subsample=0.1, gpu_memory=gpu, host_memory=host)
         ceiling = meters.disk_rate(self.ours.program.parent, self.data)
-        remark = f"{run.disk_rate / ceiling:.0%} of the disk's {ceiling / 1e9:.2f} GB/s"
+        remark = f"{run.rate('disk') / ceiling:.0%} of the disk's {ceiling / 1e9:.2f} GB/s"
         if self.workload.name == "skewed":
             gain = self.decoded_bytes / ceiling / run.result.seconds
             ratio = self.decoded_bytes / self.data.stat().st_size
@@ -125,8 +133,8 @@ class Bench:
         return self.case("Predict, 500 trees", result, remark, self.run_peers("predict", model))
 
     def cpu(self) -> Case:
-        self.train()
-        result = self.train(device="cpu").result
+        self.train(rounds=CPU_ROUNDS)
+        result = self.train(rounds=CPU_ROUNDS, device="cpu").result
         remark = f"{len(os.sched_getaffinity(0))} cores; the same model as the GPU's"
         return self.case("CPU", result, remark, self.run_peers("cpu"))
 
