@@ -47,6 +47,27 @@ START_TEST(a_heavy_value_leaves_the_other_bins_to_the_rest)
 }
 END_TEST
 
+/* Round prices, with a few odd ones between. Cutting on both sides of each would use up the bins.
+ */
+START_TEST(heavy_values_between_light_ones_stay_apart)
+{
+    enum {
+        RUN = 250
+    };
+    static float values[200 * RUN];
+    const int heavy = _i ? 60 : 200;
+    for (int i = 0; i < heavy * RUN; i++) {
+        const int whole = i / RUN;
+        values[i] = (float)whole + (i % RUN < RUN - 5 ? 0 : (float)(i % RUN) / RUN);
+    }
+    float cuts[PGB_BYTE_VALUES];
+    const uint16_t bins = pgb_cut_sorted(values, (size_t)heavy * RUN, _i ? 63 : 255, cuts);
+    for (int whole = 1; whole < heavy; whole++)
+        ck_assert_uint_gt(pgb_find_bin(cuts, bins, (float)whole),
+                          pgb_find_bin(cuts, bins, (float)whole - 1));
+}
+END_TEST
+
 /* Pushes the table in batches of up to `most_rows`, some of them empty. */
 static pgb_data *push_table(const struct table *table, uint32_t most_rows, const char *settings)
 {
@@ -173,6 +194,7 @@ void add_binning_tests(void)
 {
     once(few_distinct_values_keep_a_bin_each);
     repeatedly(a_heavy_value_leaves_the_other_bins_to_the_rest, 3);
+    repeatedly(heavy_values_between_light_ones_stay_apart, 2);
     once(sampled_cuts_are_even_keep_rare_values_and_ignore_batching);
     repeatedly(pushed_rows_make_the_same_pages_as_their_csv, 2);
     repeatedly(a_bad_batch_is_refused_by_row_and_leaves_no_file, 3);

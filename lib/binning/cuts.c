@@ -60,45 +60,47 @@ static void sort_values(float *values, float *spare, size_t count)
     }
 }
 
-static size_t run_length(const float *values, size_t count)
+/* The first of the sorted values that is not below `value`. */
+static size_t first_reaching(const float *values, size_t count, float value)
 {
-    size_t run = 1;
-    while (run < count && values[run] == values[0])
-        run++;
-    return run;
+    size_t low = 0;
+    while (low < count) {
+        const size_t middle = (low + count) / 2;
+        if (values[middle] < value)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
 }
 
+/* Fills bins from the left, each with up to its share of `room` values, or with one value's run if
+ * that is longer. Returns the bins used, or 0 if they run out. */
+static uint16_t fill_bins(const float *values, size_t count, uint32_t most_bins, size_t room,
+                          float *cuts)
+{
+    cuts[0] = -FLT_MAX;
+    for (size_t bin = 0, first = 0;; cuts[bin] = values[first]) {
+        const size_t end = first + (room + bin++) / most_bins;
+        if (end >= count || values[first] == values[count - 1])
+            return (uint16_t)bin;
+        if (bin == most_bins)
+            return 0;
+        first =
+            first_reaching(values, count, fmaxf(values[end], nextafterf(values[first], INFINITY)));
+    }
+}
+
+/* More room never needs more bins, so bisection finds the least that is enough. */
 uint16_t pgb_cut_sorted(const float *values, size_t count, uint32_t most_bins, float *cuts)
 {
-    /* A value that would fill a bin alone is heavy. The light ones share the other bins. */
-    size_t distinct_left = 0;
-    size_t light_left = 0;
-    size_t heavy_left = 0;
-    const size_t heavy_run = count / most_bins + 1;
-    for (size_t i = 0, run = 0; i < count; i += run, distinct_left++) {
-        run = run_length(values + i, count - i);
-        heavy_left += run >= heavy_run;
-        light_left += run >= heavy_run ? 0 : run;
+    size_t too_little = 0;
+    size_t enough = (count + 1) * most_bins;
+    while (too_little + 1 < enough) {
+        const size_t room = (too_little + enough) / 2;
+        *(fill_bins(values, count, most_bins, room, cuts) ? &enough : &too_little) = room;
     }
-
-    uint16_t bins = 1;
-    size_t in_bin = 0;
-    cuts[0] = -FLT_MAX;
-    for (size_t i = 0, run = 0; i < count && bins < most_bins; i += run, distinct_left--) {
-        run = run_length(values + i, count - i);
-        const bool heavy = run >= heavy_run;
-        const size_t bins_left = most_bins - bins;
-        const size_t light_bins = bins_left > heavy_left ? bins_left - heavy_left + 1 : 1;
-        const bool full = (in_bin + run / 2) * light_bins >= in_bin + light_left;
-        if (in_bin > 0 && (distinct_left <= bins_left || heavy || in_bin >= heavy_run || full)) {
-            cuts[bins++] = values[i];
-            in_bin = 0;
-        }
-        in_bin += run;
-        heavy_left -= heavy;
-        light_left -= heavy ? 0 : run;
-    }
-    return bins;
+    return fill_bins(values, count, most_bins, enough, cuts);
 }
 
 /* A cheap memory of values met before, which spares nearly every row the search below. */

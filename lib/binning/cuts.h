@@ -13,8 +13,8 @@ uint64_t pgb_cuts_bytes(const struct pgb_columns *columns);
 pgb_status pgb_choose_cuts(struct pgb_schema *schema, const struct pgb_spool *spool,
                            struct pgb_pool *pool, pgb_error *error);
 
-/* Cuts sorted values into bins of about equal count, at most `most_bins`, and returns how many.
- * If they are enough, every distinct value has its own. */
+/* Cuts sorted values into at most `most_bins` bins, and returns how many. The fullest bin with more
+ * than one distinct value is as small as it can be; so if bins are enough, each has its own. */
 uint16_t pgb_cut_sorted(const float *values, size_t count, uint32_t most_bins, float *cuts);
 
 #endif
