@@ -3,7 +3,7 @@ if check.found()
   suites = executable(
     'pageboost-tests',
     files(
-      'main.c', 'rig.c', 'support.c',
+      'deferred.c', 'main.c', 'rig.c', 'support.c',
       'test_api.c', 'test_binning.c', 'test_grower.c', 'test_histogram.c', 'test_math.c',
       'test_pagefile.c', 'test_sampler.c', 'test_stream.c', 'test_training.c',
     ),

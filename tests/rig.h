@@ -21,4 +21,7 @@ void place_rig(struct rig *rig, struct pgb_backend *backend, const pgb_data *dat
 void start_rig(struct rig *rig);
 void close_rig(struct rig *rig);
 
+/* See deferred.c. */
+void defer_queues(struct pgb_backend *backend);
+
 #endif

@@ -1,6 +1,7 @@
 /* Leases: every row once a pass, with its own data and state, wherever it lives. */
 #include <sanitizer/asan_interface.h>
 
+#include "base/system.h"
 #include "rig.h"
 
 static const struct pgb_task TASK = {PGB_SQUARED_ERROR, 1};
@@ -52,10 +53,9 @@ static void run_pass(struct pgb_stream *stream, bool first)
     ck_assert_uint_eq(wrong, 0);
 }
 
-START_TEST(every_row_comes_once_with_its_state)
+static void check_every_placement(struct pgb_backend *backend)
 {
     pgb_data *data = numbered_data();
-    struct pgb_backend *backend = open_device(_i);
     for (int placement = 0; placement < PLACEMENTS; placement++) {
         struct rig rig;
         place_rig(&rig, backend, data, TASK, placement);
@@ -71,6 +71,52 @@ START_TEST(every_row_comes_once_with_its_state)
     }
     pgb_device_close(backend);
     pgb_data_free(data);
+}
+
+START_TEST(every_row_comes_once_with_its_state)
+{
+    check_every_placement(open_device(_i));
+}
+END_TEST
+
+START_TEST(fences_hold_when_queues_run_late)
+{
+    struct pgb_backend *backend = open_device(STAGED_CPU);
+    defer_queues(backend);
+    check_every_placement(backend);
+}
+END_TEST
+
+START_TEST(a_sieved_upload_moves_only_the_rows_that_pass)
+{
+    enum {
+        COUNT = 1024,
+        FIRST_ROW = 77
+    };
+    const struct pgb_sieve sieve = {.sequence = 5, .stopped = UINT64_MAX / 4 * 3};
+    struct pgb_backend *backend = open_device(_i);
+    for (size_t stride = 12; stride <= 48; stride += 36) {
+        void *host = NULL;
+        MUST(pgb_system_allocate(COUNT * stride, &host, &error));
+        memset(host, 1, COUNT * stride);
+        MUST(backend->ops.pin(backend, host, COUNT * stride, &error));
+        const struct pgb_rows rows = {
+            FIRST_ROW, COUNT, {(uint32_t)stride}, {device_copy(backend, NULL, COUNT * stride)}};
+        MUST(pgb_device_drain(backend, &error));
+        backend->ops.upload_sieved(backend, &rows, host, sieve);
+        MUST(pgb_device_drain(backend, &error));
+        struct pgb_rows copy = fetch_rows(backend, &rows);
+        size_t wrong = 0;
+        for (size_t byte = 0; byte < COUNT * stride; byte++)
+            wrong +=
+                copy.plane[PGB_BINS][byte] != (pgb_random(5, FIRST_ROW + byte / stride) >> 62 == 0);
+        ck_assert_uint_eq(wrong, 0);
+        free_rows(&copy);
+        backend->ops.release(backend, rows.plane[PGB_BINS]);
+        backend->ops.unpin(backend, host);
+        free(host);
+    }
+    pgb_device_close(backend);
 }
 END_TEST
 
@@ -110,6 +156,8 @@ END_TEST
 void add_stream_tests(void)
 {
     on_each_device(every_row_comes_once_with_its_state);
+    once(fences_hold_when_queues_run_late);
+    on_each_device(a_sieved_upload_moves_only_the_rows_that_pass);
 #ifdef __SANITIZE_ADDRESS__
     repeatedly(a_released_page_is_poisoned, PLACEMENTS);
 #else
