@@ -102,3 +102,22 @@ def test_parameters_grow_the_trees_that_xgboost_grows(pageboost, device, objecti
     if change:
         unchanged = xgboost.train(common, matrix, 4).predict(matrix, output_margin=True)
         assert np.abs(margins - unchanged).max() > 0.01
+
+
+def test_names_that_xgboost_forbids_still_match_columns(pageboost):
+    x = np.random.default_rng(0).normal(size=(300, 3)).astype(np.float32)
+    names = ["b[0]<", '"50%, é%41"', "form\ffeed"]
+    write_table("train.csv", x, x @ [1, 2, 3], names=",".join([*names, "y"]))
+    write_table("test.csv", x[:, ::-1], names=",".join(names[::-1]))
+    pageboost.train("train.csv --label y --rounds 5")
+    theirs = xgboost.Booster(model_file="model.json").predict(xgboost.DMatrix(x))
+    assert_agree(pageboost.predict("test.csv"), theirs)
+
+
+def test_probabilities_agree_at_large_margins(pageboost, device):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(1000, 4)).astype(np.float32)
+    write_table("train.csv", x, draw_labels("multi:softprob", x, random))
+    pageboost.train("train.csv --label 4 --objective multi:softprob --base-score 1000 --rounds 5")
+    theirs = xgboost.Booster(model_file="model.json").predict(xgboost.DMatrix(x))
+    assert_agree(pageboost.predict(f"train.csv --device {device}"), theirs)

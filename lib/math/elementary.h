@@ -82,12 +82,18 @@ PGB_INLINE float pgb_sigmoid(float x)
     return 1 / (1 + pgb_exp(-x));
 }
 
-/* ln of the sum of e^x over `count` values, without overflow. */
-PGB_INLINE float pgb_log_sum_exp(const float *values, uint32_t count)
+PGB_INLINE float pgb_largest(const float *values, uint32_t count)
 {
     float largest = values[0];
     for (uint32_t i = 1; i < count; i++)
         largest = pgb_at_least(values[i], largest);
+    return largest;
+}
+
+/* ln of the sum of e^x over `count` values, without overflow. */
+PGB_INLINE float pgb_log_sum_exp(const float *values, uint32_t count)
+{
+    const float largest = pgb_largest(values, count);
     float sum = 0;
     for (uint32_t i = 0; i < count; i++)
         sum += pgb_exp(values[i] - largest);

@@ -71,9 +71,12 @@ PGB_INLINE void pgb_transform(struct pgb_task task, float *margins)
     if (task.objective == PGB_LOGISTIC) {
         margins[0] = pgb_sigmoid(margins[0]);
     } else if (task.objective == PGB_SOFTPROB) {
-        const float normalizer = pgb_log_sum_exp(margins, task.outputs);
+        const float largest = pgb_largest(margins, task.outputs);
+        float sum = 0;
         for (uint32_t output = 0; output < task.outputs; output++)
-            margins[output] = pgb_exp(margins[output] - normalizer);
+            sum += margins[output] = pgb_exp(margins[output] - largest);
+        for (uint32_t output = 0; output < task.outputs; output++)
+            margins[output] /= sum;
     }
 }
 

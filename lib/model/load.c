@@ -19,6 +19,7 @@ enum setting {
     VERSION,
     TABLE_WIDTH,
     POSITIONS,
+    NAMES,
     BOOSTER_NAME,
     OBJECTIVE,
     BASE_SCORE,
@@ -32,6 +33,7 @@ static const char *const SETTING_PATHS[SETTING_COUNT] = {
     [VERSION] = "/learner/attributes/pageboost_version",
     [TABLE_WIDTH] = "/learner/attributes/pageboost_table_width",
     [POSITIONS] = "/learner/attributes/pageboost_positions",
+    [NAMES] = "/learner/attributes/pageboost_names",
     [BOOSTER_NAME] = "/learner/gradient_booster/name",
     [OBJECTIVE] = "/learner/objective/name",
     [BASE_SCORE] = "/learner/learner_model_param/base_score",
@@ -270,6 +272,23 @@ static pgb_status settle_task(const struct loader *loader)
     return PGB_OK;
 }
 
+/* The names that XGBoost's own field cannot carry: percent-encoded, and joined by commas. */
+static pgb_status decode_names(struct loader *loader)
+{
+    for (char *rest = loader->settings[NAMES]; rest;) {
+        char *name = strsep(&rest, ",");
+        size_t length = 0;
+        for (const char *letter = name; *letter; letter++) {
+            const bool escaped = *letter == '%' && letter[1] && letter[2];
+            name[length++] =
+                (char)(escaped ? strtol((char[]){letter[1], letter[2], 0}, NULL, 16) : *letter);
+            letter += escaped ? 2 : 0;
+        }
+        PGB_TRY(append(&loader->names, name, length, loader->error));
+    }
+    return PGB_OK;
+}
+
 static pgb_status settle_columns(const struct loader *loader)
 {
     struct pgb_columns *columns = &loader->model->columns;
@@ -317,6 +336,7 @@ static pgb_status load(struct loader *loader, FILE *file)
     PGB_TRY(PGB_NEW(loader->model, 1, loader->error));
     PGB_TRY(parse(loader, file));
     PGB_TRY(settle_task(loader));
+    PGB_TRY(decode_names(loader));
     PGB_TRY(settle_columns(loader));
     return settle_trees(loader);
 }

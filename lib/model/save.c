@@ -128,8 +128,38 @@ static pgb_status list_positions(const struct pgb_columns *columns, char **list,
     return PGB_OK;
 }
 
+/* XGBoost forbids these in a feature's name, or misreads their escapes. */
+static bool is_awkward(char letter)
+{
+    return (unsigned char)letter < ' ' || letter == '[' || letter == ']' || letter == '<';
+}
+
+/* Leaves `list` NULL if XGBoost can carry every name. Otherwise it has them all, joined by commas
+ * and percent-encoded. */
+static pgb_status list_awkward_names(const struct pgb_columns *columns, char **list,
+                                     pgb_error *error)
+{
+    size_t size = 0;
+    bool needed = false;
+    for (uint32_t feature = 0; pgb_columns_are_named(columns) && feature < columns->feature_count;
+         feature++, size++)
+        for (const char *letter = columns->features[feature].name; *letter; letter++, size += 3)
+            needed |= is_awkward(*letter);
+    if (!needed)
+        return PGB_OK;
+    PGB_TRY(PGB_NEW(*list, size, error));
+    char *end = *list;
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
+        for (const char *letter = columns->features[feature].name; *letter; letter++)
+            end += sprintf(end, is_awkward(*letter) || strchr(",%", *letter) ? "%%%02X" : "%c",
+                           *letter);
+        *end++ = feature + 1 < columns->feature_count ? ',' : '\0';
+    }
+    return PGB_OK;
+}
+
 static pgb_status write_model(const struct pgb_model *model, const char *positions,
-                              const char *path, pgb_error *error)
+                              const char *names, const char *path, pgb_error *error)
 {
     const struct pgb_columns *columns = &model->columns;
     struct pgb_json json;
@@ -139,9 +169,11 @@ static pgb_status write_model(const struct pgb_model *model, const char *positio
     put_count(&json, "pageboost_version", PGB_MODEL_VERSION);
     put_count(&json, "pageboost_table_width", columns->table_width);
     pgb_json_text(&json, "pageboost_positions", positions);
+    if (names)
+        pgb_json_text(&json, "pageboost_names", names);
     pgb_json_end_object(&json);
     pgb_json_array(&json, "feature_names");
-    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+    for (uint32_t feature = 0; !names && feature < columns->feature_count; feature++)
         pgb_json_text(&json, NULL, columns->features[feature].name);
     pgb_json_end_array(&json);
     put_empty_array(&json, "feature_types");
@@ -161,7 +193,11 @@ pgb_status pgb_model_save(const pgb_model *model, const char *path, pgb_error *e
 {
     char *positions = NULL;
     PGB_TRY(list_positions(&model->columns, &positions, error));
-    const pgb_status status = write_model(model, positions, path, error);
+    char *names = NULL;
+    pgb_status status = list_awkward_names(&model->columns, &names, error);
+    if (status == PGB_OK)
+        status = write_model(model, positions, names, path, error);
+    free(names);
     free(positions);
     return status;
 }
