@@ -99,8 +99,9 @@ class Bench:
         peers = self.run_peers("paged-sampled") + self.run_peers("paged-single")
         # The second round sends every row, and late ones send more than early ones.
         late = self.train(subsample=0.1, gpu_memory="1.5G", rounds=200).rounds[-10:]
+        full_share = run.rate("link", 1, 2) / self.link_rate
         remark = (
-            f"{self.link_share(run)}, {run.rate('link', 1, 2) / self.link_rate:.0%} in a full pass; "
+            f"{self.link_share(run)}, {full_share:.0%} in a full pass; "
             f"{statistics.median(record['seconds'] for record in late):.3g} s by round 200"
         )
         return self.case("Pages in RAM, 10% sample", run.result, remark, peers)

@@ -4,12 +4,13 @@ import contextlib
 import os
 import pty
 import re
+import subprocess
 from pathlib import Path
 from statistics import NormalDist
 
 import numpy as np
 import pytest
-from program import REPOSITORY, read_table, write_table
+from program import REPOSITORY, read_table, trees_of, write_table
 
 
 def test_info_describes_what_was_packed(pageboost):
@@ -178,3 +179,21 @@ def test_help_lists_a_commands_own_options(pageboost, command, own, foreign):
 def test_the_parameter_page_is_current(pageboost):
     page = REPOSITORY / "docs/parameters.md"
     assert page.read_text() == pageboost("help parameters").stdout
+
+
+def test_the_smallest_budget_for_training_on_text_works(pageboost):
+    pageboost("synth --rows 150000 --features 16 -o data.csv")
+    job = "data.csv --label y --objective multi:softprob --num-class 40 --rounds 1 --max-depth 1"
+    refusal = pageboost.refuses(f"train {job} --host-memory 20M -o model.json", "for this job")
+    budget = refusal.split("--host-memory ")[1].strip()
+    assert len(trees_of(pageboost.train(f"{job} --host-memory {budget}"))) == 40
+
+
+@pytest.mark.unsanitized
+def test_the_manuals_c_example_runs(pageboost, executable):
+    page = (REPOSITORY / "docs/c-api.md").read_text()
+    Path("example.c").write_text(page.split("```c\n")[1].split("```")[0])
+    library = executable.parent / "lib"
+    flags = [f"-I{REPOSITORY}/include", f"-L{library}", "-lpageboost", f"-Wl,-rpath,{library}"]
+    subprocess.run(["cc", "-Wall", "-Werror", "example.c", *flags, "-o", "example"], check=True)
+    assert subprocess.check_output(["./example"], text=True) == "20.0\n"

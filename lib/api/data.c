@@ -120,7 +120,11 @@ static pgb_status open_data(const pgb_params *params, const char *const *inputs,
                     : check_options(params, pagefile, error);
     }
     PGB_TRY(pgb_file_open_scratch(&pagefile->file, params->text.scratch, error));
-    PGB_TRY(pack_tables(params, inputs, count, like, pagefile, &pagefile->file, error));
+    /* Under a tight budget, pages that grew with it would move the smallest that training names. */
+    struct pgb_params scratch = *params;
+    if (!scratch.page_size && pgb_params_host_budget(params) < 1024 * PGB_MIB)
+        scratch.page_size = PGB_MIB;
+    PGB_TRY(pack_tables(&scratch, inputs, count, like, pagefile, &pagefile->file, error));
     pgb_file_bypass_cache(&pagefile->file, true);
     return PGB_OK;
 }

@@ -35,7 +35,8 @@ static pgb_status refuse_budget(const struct pgb_packing *packing,
                     "is --host-memory %s%s",
                     pgb_size_text(packing->budget_bytes).text, columns->feature_count,
                     pgb_size_text(least).text,
-                    packing->params->page_size ? ", or less with a smaller --page-size" : "");
+                    packing->params->page_size > PGB_MIB ? ", or less with a smaller --page-size"
+                                                         : "");
 }
 
 pgb_status pgb_packing_begin(struct pgb_packing *packing, const struct pgb_columns *columns,
