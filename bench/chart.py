@@ -23,7 +23,7 @@ def draw(cases: list[Case], hardware: str) -> str:
         parts += [
             f'<text x="{LEFT - 8}" y="{y + 14}" text-anchor="end">{escape(label)}</text>',
             f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="{LINE - 6}" fill="#3b7dc4"/>',
-            f'<text x="{LEFT + max(length, unit) + 6:.0f}" y="{y + 14}">{ratio:.1f}x</text>',
+            f'<text x="{LEFT + max(length, unit) + 6:.0f}" y="{y + 14}">{ratio:.2f}x</text>',
         ]
     parts += [
         f'<path d="M{LEFT + unit:.0f} {TOP - 6}V{bottom + 2}" stroke="#222" stroke-dasharray="3"/>',
