@@ -11,6 +11,7 @@ sources = files(
   'base/system.c',
   'binning/cuts.c',
   'binning/encode.c',
+  'binning/hold.c',
   'binning/options.c',
   'binning/pack.c',
   'binning/spool.c',

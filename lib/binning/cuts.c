@@ -137,6 +137,17 @@ static uint64_t draw_from(uint64_t stratum, uint64_t present)
     return first + pgb_random(pgb_random_sequence(0, PGB_FOR_CUTS, 0), stratum) % (end - first);
 }
 
+/* Returns how many there are. `to` may be `from`. */
+static uint32_t copy_present(float *to, const float *from, uint32_t rows)
+{
+    uint32_t count = 0;
+    for (uint32_t row = 0; row < rows; row++) {
+        to[count] = from[row];
+        count += !isnan(from[row]);
+    }
+    return count;
+}
+
 static pgb_status gather(struct cutter *cutter, const struct pgb_spool *spool, uint32_t feature)
 {
     const uint64_t present = spool->present[feature];
@@ -147,13 +158,12 @@ static pgb_status gather(struct cutter *cutter, const struct pgb_spool *spool, u
     cutter->distinct_count = 0;
     memset(cutter->familiar, 0xff, sizeof cutter->familiar); /* NaN */
     for (uint64_t block = 0; seen < present; block++) {
-        PGB_TRY(pgb_spool_read(spool, block, feature, cutter->column, &cutter->error));
-        const uint32_t rows = pgb_spool_rows_in(spool, block);
-        float *values = cutter->column;
-        uint32_t count = present == spool->rows ? rows : 0;
-        for (uint32_t row = count; row < rows; row++) {
-            values[count] = values[row];
-            count += !isnan(values[row]);
+        const float *values = NULL;
+        PGB_TRY(pgb_spool_read(spool, block, feature, cutter->column, &values, &cutter->error));
+        uint32_t count = pgb_spool_rows_in(spool, block);
+        if (present < spool->rows) {
+            count = copy_present(cutter->column, values, count);
+            values = cutter->column;
         }
         for (uint32_t i = 0; i < count && cutter->distinct_count < most_distinct; i++)
             if (!is_familiar(cutter, values[i]))

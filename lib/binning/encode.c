@@ -94,7 +94,6 @@ static void encode_tile(void *context, size_t tile, unsigned worker)
 static pgb_status write_pages(struct pgb_spool *spool, const struct ruler *rulers,
                               struct pgb_writer *writer, pgb_error *error)
 {
-
     struct pgb_blank_page page = pgb_writer_blank_page(writer);
     struct overlap job = {
         .schema = &writer->pagefile->schema, .rulers = rulers, .spool = spool, .page = &page};

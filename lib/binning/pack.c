@@ -7,10 +7,6 @@
 #include "binning/cuts.h"
 #include "binning/encode.h"
 
-enum {
-    TILE_ROWS = 256
-};
-
 /* The peak with one thread, supposing rows as wide as they can be. */
 static uint64_t bytes_needed(const struct pgb_params *params, const struct pgb_columns *columns,
                              uint64_t budget_bytes)

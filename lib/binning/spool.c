@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 
-#include "base/system.h"
-
 enum {
     BLOCK_CELLS = 1 << 21,
     MOST_BLOCK_ROWS = 1 << 17,
@@ -31,6 +29,17 @@ uint64_t pgb_spool_bytes(const struct pgb_columns *columns)
            (pgb_spool_block_rows(columns) * sizeof(float) + sizeof(uint64_t));
 }
 
+static uint64_t block_bytes(const struct pgb_spool *spool)
+{
+    return (uint64_t)spool->column_count * spool->block_rows * sizeof(float);
+}
+
+static float *place_of(const struct pgb_spool *spool, uint64_t block)
+{
+    return block < spool->held_blocks ? (float *)(spool->hold.bytes + block * block_bytes(spool))
+                                      : spool->buffer;
+}
+
 pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *columns,
                           uint64_t spare_bytes, const char *folder, struct pgb_pool *pool,
                           pgb_error *error)
@@ -41,7 +50,8 @@ pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *col
     spool->column_count = count;
     spool->block_rows = pgb_spool_block_rows(columns);
     PGB_TRY(PGB_NEW(spool->present, spool->features, error));
-    spool->most_held = spare_bytes / pgb_spool_bytes(columns);
+    pgb_hold_open(&spool->hold, spare_bytes);
+    spool->held_blocks = spool->hold.capacity / block_bytes(spool);
     PGB_TRY(PGB_NEW(spool->buffer, (size_t)count * spool->block_rows, error));
     const uint32_t width =
         (uint32_t)pgb_divide_up(count, pgb_min(pgb_pool_size(pool), PGB_MAX_STRIPES));
@@ -70,15 +80,15 @@ static uint64_t offset_of(const struct pgb_spool *spool, const struct pgb_stripe
 }
 
 pgb_status pgb_spool_read(const struct pgb_spool *spool, uint64_t block, uint32_t column,
-                          float *values, pgb_error *error)
+                          float *buffer, const float **values, pgb_error *error)
 {
-    if (block < spool->held_count) {
-        memcpy(values, spool->held[block] + (size_t)column * spool->block_rows,
-               pgb_spool_rows_in(spool, block) * sizeof(float));
+    if (block < spool->held_blocks) {
+        *values = place_of(spool, block) + (size_t)column * spool->block_rows;
         return PGB_OK;
     }
+    *values = buffer;
     const struct pgb_stripe *stripe = &spool->stripes[column / spool->stripes[0].column_count];
-    return pgb_file_read(&stripe->file, values, pgb_spool_rows_in(spool, block) * sizeof(float),
+    return pgb_file_read(&stripe->file, buffer, pgb_spool_rows_in(spool, block) * sizeof(float),
                          offset_of(spool, stripe, block, column), error);
 }
 
@@ -107,7 +117,7 @@ static void transfer_stripe(void *context, size_t number, unsigned worker)
          job->writing && column < pgb_min(end, spool->features); column++)
         spool->present[column] += count_present(pgb_spool_column(spool, column), rows);
 
-    if (job->block < spool->held_count)
+    if (job->block < spool->held_blocks)
         return;
 
     /* A full block has no gaps in memory either, so its columns go together. */
@@ -126,7 +136,9 @@ static void transfer_stripe(void *context, size_t number, unsigned worker)
 static pgb_status transfer_block(struct pgb_spool *spool, uint64_t block, bool writing,
                                  pgb_error *error)
 {
-    spool->block = block < spool->held_count ? spool->held[block] : spool->buffer;
+    spool->block = place_of(spool, block);
+    if (!writing && block < spool->held_blocks)
+        return PGB_OK;
     struct transfer job = {.spool = spool, .block = block, .writing = writing};
     pgb_pool_run(spool->pool, spool->stripe_count, transfer_stripe, &job);
     for (const struct pgb_stripe *stripe = spool->stripes;
@@ -179,18 +191,12 @@ static pgb_status refuse_infinity(const struct pgb_spool *spool, const float *va
         spool->rows + cell / spool->features, cell % spool->features);
 }
 
-static pgb_status begin_block(struct pgb_spool *spool, pgb_error *error)
+static void begin_block(struct pgb_spool *spool)
 {
-    spool->block = spool->buffer;
-    if (spool->held_count == spool->most_held)
-        return PGB_OK;
-    void *memory = NULL;
-    PGB_TRY(pgb_grow(&spool->held, &spool->held_capacity, spool->held_count + 1,
-                     sizeof *spool->held, error));
-    PGB_TRY(pgb_system_allocate((uint64_t)spool->column_count * spool->block_rows * sizeof(float),
-                                &memory, error));
-    spool->block = spool->held[spool->held_count++] = memory;
-    return PGB_OK;
+    const uint64_t block = spool->rows / spool->block_rows;
+    if (block < spool->held_blocks)
+        pgb_hold_reach(&spool->hold, (block + 1) * block_bytes(spool), spool->pool);
+    spool->block = place_of(spool, block);
 }
 
 pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *batch,
@@ -204,7 +210,7 @@ pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *bat
         job.place = spool->rows % spool->block_rows;
         job.rows = pgb_min(batch->rows - done, spool->block_rows - job.place);
         if (job.place == 0)
-            PGB_TRY(begin_block(spool, error));
+            begin_block(spool);
         pgb_pool_run(spool->pool, pgb_divide_up(job.rows, job.task_rows), transpose, &job);
         if (job.infinite)
             return refuse_infinity(spool, job.values, error);
@@ -227,6 +233,8 @@ pgb_status pgb_spool_seal(struct pgb_spool *spool, pgb_error *error)
 
 pgb_status pgb_spool_load(struct pgb_spool *spool, uint64_t block, pgb_error *error)
 {
+    /* Memory is given back now, while the disk is busy with pages, and not after. */
+    pgb_hold_drop(&spool->hold, block * block_bytes(spool));
     return transfer_block(spool, block, false, error);
 }
 
@@ -234,8 +242,6 @@ static void close_stripe(void *context, size_t number, unsigned worker)
 {
     struct pgb_spool *spool = context;
     pgb_file_close(&spool->stripes[number].file);
-    for (size_t block = number; block < spool->held_count; block += spool->stripe_count)
-        free(spool->held[block]);
 }
 
 void pgb_spool_close(struct pgb_spool *spool)
@@ -245,6 +251,6 @@ void pgb_spool_close(struct pgb_spool *spool)
         pgb_pool_run(spool->pool, spool->stripe_count, close_stripe, spool);
     free(spool->present);
     free(spool->buffer);
-    free(spool->held);
+    pgb_hold_close(&spool->hold);
     *spool = (struct pgb_spool){0};
 }

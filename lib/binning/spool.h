@@ -9,7 +9,7 @@
 #define PGB_BINNING_SPOOL_H
 
 #include "base/file.h"
-#include "base/pool.h"
+#include "binning/hold.h"
 #include "input/input.h"
 
 enum {
@@ -37,10 +37,8 @@ struct pgb_spool {
     float *buffer;     /* for a block on its way to or from the files */
 
     /* The first blocks may stay in memory. */
-    uint64_t most_held;
-    float **held;
-    size_t held_count;
-    size_t held_capacity;
+    struct pgb_hold hold;
+    uint64_t held_blocks;
 };
 
 uint32_t pgb_spool_block_rows(const struct pgb_columns *columns);
@@ -59,11 +57,12 @@ pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *bat
 pgb_status pgb_spool_seal(struct pgb_spool *spool, pgb_error *error);
 uint32_t pgb_spool_rows_in(const struct pgb_spool *spool, uint64_t block);
 
-/* Reads one column of one block. Any thread may call it. */
+/* Points `values` at one column of one block, which is in `buffer` if it had to be read. Any thread
+ * may call it. */
 pgb_status pgb_spool_read(const struct pgb_spool *spool, uint64_t block, uint32_t column,
-                          float *values, pgb_error *error);
+                          float *buffer, const float **values, pgb_error *error);
 
-/* Reads a whole block, for pgb_spool_column. */
+/* Reads a whole block, for pgb_spool_column. Earlier blocks are then gone. */
 pgb_status pgb_spool_load(struct pgb_spool *spool, uint64_t block, pgb_error *error);
 void pgb_spool_close(struct pgb_spool *spool);
 
