@@ -79,7 +79,7 @@ class Pageboost:
         with self.handle("params", "create") as params:
             self.call("params_set", params, b"device", b"cuda")
             with (
-                self.handle("model", "load", bytes(path)) as model,
+                self.handle("model", "load", params, bytes(path)) as model,
                 self.handle("predictor", "create", params, model) as predictor,
             ):
                 seconds = meters.median_seconds(

@@ -17,6 +17,7 @@ const struct option_row OPTIONS[OPTION_COUNT] = {
                       "Data to score after each round. May be given more than once."},
     [OPTION_REPORT] = {"--report", "FILE", PGB_JOB_TRAIN,
                        "Write the run's memory, traffic, times and metrics as JSON."},
+    [OPTION_JSON] = {"--json", NULL, PGB_JOB_PLAN, "Print the plan as JSON."},
     [OPTION_QUIET] = {"--quiet", NULL, EVERY_JOB, "Print nothing but results and errors."},
 };
 

@@ -11,6 +11,7 @@ enum option {
     OPTION_OUT,
     OPTION_VALID,
     OPTION_REPORT,
+    OPTION_JSON,
     OPTION_QUIET,
     OPTION_COUNT,
 };

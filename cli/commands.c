@@ -73,22 +73,43 @@ static pgb_status run_info(const struct call *call, pgb_error *error)
     return PGB_OK;
 }
 
-/* sets[0] is the training data, and the validation sets follow. */
-static pgb_status start_training(const struct call *call, pgb_trainer *trainer, pgb_data **sets,
-                                 pgb_error *error)
+/* The training data, and then the validation sets. */
+struct sets {
+    pgb_data **items;
+    size_t count;
+};
+
+static pgb_status open_sets(const struct call *call, struct sets *sets, pgb_error *error)
 {
     const struct list *valid = &call->options[OPTION_VALID];
+    sets->items = calloc(1 + valid->count, sizeof(pgb_data *));
+    if (!sets->items)
+        return FAIL(error, PGB_ERROR_MEMORY, "out of memory");
+    sets->count = 1 + valid->count;
     pgb_status status = pgb_data_open(call->params, call->operands.items, call->operands.count,
-                                      NULL, &sets[0], error);
-    for (size_t i = 1; status == PGB_OK && i <= valid->count; i++) {
-        char name[32] = "valid";
-        if (i > 1)
-            snprintf(name, sizeof name, "valid%zu", i);
-        status = pgb_data_open(call->params, &valid->items[i - 1], 1, sets[0], &sets[i], error);
-        if (status == PGB_OK)
-            status = pgb_trainer_add_validation(trainer, name, sets[i], error);
+                                      NULL, &sets->items[0], error);
+    for (size_t i = 1; status == PGB_OK && i < sets->count; i++)
+        status = pgb_data_open(call->params, &valid->items[i - 1], 1, sets->items[0],
+                               &sets->items[i], error);
+    return status;
+}
+
+static void close_sets(const struct sets *sets)
+{
+    for (size_t i = 0; i < sets->count; i++)
+        pgb_data_free(sets->items[i]);
+    free((void *)sets->items);
+}
+
+static pgb_status start_training(pgb_trainer *trainer, const struct sets *sets, pgb_error *error)
+{
+    pgb_status status = PGB_OK;
+    for (size_t i = 1; status == PGB_OK && i < sets->count; i++) {
+        char name[32];
+        snprintf(name, sizeof name, i == 1 ? "valid" : "valid%zu", i);
+        status = pgb_trainer_add_validation(trainer, name, sets->items[i], error);
     }
-    return status == PGB_OK ? pgb_trainer_start(trainer, sets[0], error) : status;
+    return status == PGB_OK ? pgb_trainer_start(trainer, sets->items[0], error) : status;
 }
 
 static pgb_status run_rounds(const struct call *call, pgb_trainer *trainer, pgb_error *error)
@@ -108,16 +129,15 @@ static pgb_status run_rounds(const struct call *call, pgb_trainer *trainer, pgb_
 
 static pgb_status run_train(const struct call *call, pgb_error *error)
 {
-    const size_t set_count = 1 + call->options[OPTION_VALID].count;
     const char *report = option_value(call, OPTION_REPORT);
-    pgb_data **sets = calloc(set_count, sizeof(pgb_data *));
-    if (!sets)
-        return FAIL(error, PGB_ERROR_MEMORY, "out of memory");
+    struct sets sets = {0};
     pgb_trainer *trainer = NULL;
     pgb_model *model = NULL;
     pgb_status status = pgb_trainer_create(call->params, &trainer, error);
     if (status == PGB_OK)
-        status = start_training(call, trainer, sets, error);
+        status = open_sets(call, &sets, error);
+    if (status == PGB_OK)
+        status = start_training(trainer, &sets, error);
     if (status == PGB_OK)
         status = run_rounds(call, trainer, error);
     if (status == PGB_OK)
@@ -128,9 +148,22 @@ static pgb_status run_train(const struct call *call, pgb_error *error)
         status = pgb_trainer_save_report(trainer, report, error);
     pgb_model_free(model);
     pgb_trainer_free(trainer);
-    for (size_t i = 0; i < set_count; i++)
-        pgb_data_free(sets[i]);
-    free((void *)sets);
+    close_sets(&sets);
+    return status;
+}
+
+static pgb_status run_plan(const struct call *call, pgb_error *error)
+{
+    if (call->operands.count == 0 && option_value(call, OPTION_VALID))
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "--valid needs the training data's cuts; name that data, or leave it out");
+    struct sets sets = {0};
+    pgb_status status = call->operands.count > 0 ? open_sets(call, &sets, error) : PGB_OK;
+    if (status == PGB_OK)
+        status = pgb_forecast(call->params, (const pgb_data *const *)sets.items, sets.count,
+                              option_value(call, OPTION_JSON) ? PGB_FORMAT_JSON : PGB_FORMAT_TEXT,
+                              NULL, error);
+    close_sets(&sets);
     return status;
 }
 
@@ -138,7 +171,7 @@ static pgb_status run_predict(const struct call *call, pgb_error *error)
 {
     pgb_model *model = NULL;
     pgb_predictor *predictor = NULL;
-    pgb_status status = pgb_model_load(call->operands.items[0], &model, error);
+    pgb_status status = pgb_model_load(call->params, call->operands.items[0], &model, error);
     if (status == PGB_OK)
         status = pgb_predictor_create(call->params, model, &predictor, error);
     if (status == PGB_OK)
@@ -157,6 +190,9 @@ const struct command COMMANDS[] = {
      PGB_JOB_TRAIN, true, 1, SIZE_MAX, run_train},
     {"predict", "MODEL.json DATA... [-o OUT.csv]", "Write a prediction for each row, as CSV.",
      PGB_JOB_PREDICT, false, 2, SIZE_MAX, run_predict},
+    {"plan", "{DATA... | --rows N --features F} [train's options] [--json]",
+     "Show the memory that train would take, and the smallest budgets. It writes no file.",
+     PGB_JOB_TRAIN | PGB_JOB_PLAN, false, 0, SIZE_MAX, run_plan},
     {"info", "DATA.pgb", "Describe a page file.", 0, false, 1, 1, run_info},
     {"synth", "--rows N [--features F] -o OUT.{pgb,csv,tsv}", "Generate the reference workload.",
      PGB_JOB_SYNTH, true, 0, 0, run_synth},

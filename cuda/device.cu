@@ -1,7 +1,9 @@
 /* Opening a GPU; its memory, streams and events. */
+#include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
 
+#include "backend/survey.h"
 #include "base/number.h"
 #include "gpu.cuh"
 
@@ -34,10 +36,11 @@ pgb_status allocate(pgb_backend *self, uint64_t bytes, void **memory, pgb_error 
     size_t free_bytes = 0;
     size_t total_bytes = 0;
     cudaMemGetInfo(&free_bytes, &total_bytes);
-    return PGB_FAIL(error, PGB_ERROR_MEMORY,
-                    "cannot take %s on %s, which has %s free (%s); lower --gpu-memory",
-                    pgb_size_text(bytes).text, self->name, pgb_size_text(free_bytes).text,
-                    cudaGetErrorString(result));
+    return PGB_FAIL(
+        error, PGB_ERROR_MEMORY,
+        "this job wants %" PRIu64 " bytes (%s) on %s, which has %zu free (%s); try again "
+        "with a lower --gpu-memory",
+        bytes, pgb_size_text(bytes).text, self->name, free_bytes, cudaGetErrorString(result));
 }
 
 void release(pgb_backend *self, void *memory)
@@ -59,12 +62,6 @@ pgb_status pin(pgb_backend *self, void *host, uint64_t bytes, pgb_error *error)
 void unpin(pgb_backend *self, void *host)
 {
     enter(self).check(cudaHostUnregister(host));
-}
-
-uint64_t scratch_bytes(const pgb_backend *, uint32_t histograms)
-{
-    return pgb_max(pgb_cuda_sort_scratch_bytes(histograms),
-                   pgb_cuda_search_scratch_bytes(histograms));
 }
 
 void copy(pgb_backend *self, pgb_queue queue, void *to, const void *from, uint64_t bytes)
@@ -103,7 +100,7 @@ void zero(pgb_backend *self, void *memory, uint64_t bytes)
     gpu.check(cudaMemsetAsync(memory, 0, bytes, gpu.queues[PGB_COMPUTE]));
 }
 
-void set_up(Gpu &gpu)
+void set_up(Gpu &gpu, const cudaDeviceProp &properties)
 {
     pgb_backend &self = gpu.backend;
     self.ops.close = close_gpu;
@@ -111,7 +108,7 @@ void set_up(Gpu &gpu)
     self.ops.release = release;
     self.ops.pin = pin;
     self.ops.unpin = unpin;
-    self.ops.scratch_bytes = scratch_bytes;
+    self.ops.scratch_bytes = pgb_gpu_scratch_bytes;
     self.ops.copy = copy;
     self.ops.signal = signal_fence;
     self.ops.await = await_fence;
@@ -120,8 +117,6 @@ void set_up(Gpu &gpu)
     self.lease_slots = PGB_MAX_LEASE_SLOTS;
     self.is_gpu = true;
 
-    cudaDeviceProp properties{};
-    gpu.check(cudaGetDeviceProperties(&properties, gpu.device));
     gpu.multiprocessors = (unsigned)properties.multiProcessorCount;
     gpu.shared_bytes = properties.sharedMemPerBlockOptin;
     snprintf(self.name, sizeof self.name, "cuda:%d", gpu.device);
@@ -147,28 +142,40 @@ void set_up(Gpu &gpu)
     self.free_bytes = free_bytes;
 }
 
+cudaError_t look(pgb_survey &survey, cudaDeviceProp &properties)
+{
+    cudaDriverGetVersion(&survey.driver_version);
+    cudaError_t result = cudaGetDeviceCount(&survey.device_count);
+    if (result == cudaSuccess)
+        result = cudaGetDeviceProperties(&properties, survey.device);
+    if (result != cudaSuccess)
+        return result;
+    snprintf(survey.name, sizeof survey.name, "%s", properties.name);
+    survey.capability = 10 * properties.major + properties.minor;
+    survey.total_bytes = properties.totalGlobalMem;
+    return cudaSetDevice(survey.device);
+}
+
 } // namespace
 
-pgb_status pgb_cuda_open(int device, pgb_backend **backend, pgb_error *error)
+pgb_backend *pgb_cuda_open(int device, pgb_survey *survey)
 {
-    *backend = nullptr;
-    int driver_version = 0;
-    if (cudaDriverGetVersion(&driver_version) != cudaSuccess || driver_version == 0)
-        return PGB_FAIL(error, PGB_ERROR_DEVICE, "no NVIDIA driver is installed");
-    cudaError_t failure = cudaSetDevice(device);
-    if (failure == cudaSuccess) {
-        Gpu *gpu = static_cast<Gpu *>(calloc(1, sizeof(Gpu)));
-        if (!gpu)
-            return PGB_OUT_OF_MEMORY(error);
+    *survey = {};
+    survey->architectures = PGB_GPU_ARCHITECTURES;
+    survey->runtime_version = CUDART_VERSION;
+    survey->device = device;
+    cudaDeviceProp properties{};
+    cudaError_t failure = look(*survey, properties);
+    Gpu *gpu = failure == cudaSuccess ? static_cast<Gpu *>(calloc(1, sizeof(Gpu))) : nullptr;
+    if (gpu) {
         gpu->device = device;
-        set_up(*gpu);
+        set_up(*gpu, properties);
         failure = gpu->failure;
-        if (failure == cudaSuccess) {
-            *backend = &gpu->backend;
-            return PGB_OK;
-        }
+        if (failure == cudaSuccess)
+            return &gpu->backend;
         close_gpu(&gpu->backend);
     }
-    return PGB_FAIL(error, PGB_ERROR_DEVICE, "cuda:%d cannot be used (%s)", device,
-                    cudaGetErrorString(failure));
+    survey->code = failure;
+    survey->reason = failure == cudaSuccess ? "out of host memory" : cudaGetErrorString(failure);
+    return nullptr;
 }

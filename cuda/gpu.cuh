@@ -87,10 +87,6 @@ __device__ inline void add_to(void *counter, int64_t value)
 const uint32_t *pgb_cuda_sort_rows(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
                                    const pgb_route *routes);
 
-/* Sorting and searching use the scratch in turn. */
-uint64_t pgb_cuda_sort_scratch_bytes(uint32_t builds);
-uint64_t pgb_cuda_search_scratch_bytes(uint32_t nodes);
-
 /* Each file fills its part of the table. */
 void pgb_cuda_row_ops(Gpu &gpu);
 void pgb_cuda_sample_ops(Gpu &gpu);

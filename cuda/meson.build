@@ -1,6 +1,22 @@
 # nvcc runs as a plain command, not as a Meson language. That way the C++ compiler does the linking,
 # and the CUDA runtime really is static: one binary starts with or without a driver.
 
+# nvcc takes only some versions of each C++ compiler, and says so in pages of errors.
+cpp = meson.get_compiler('cpp')
+host_compiler = []
+foreach word : cpp.cmd_array()
+  if host_compiler.length() == 0 and not word.endswith('ccache')
+    host_compiler = ['-ccbin', word]
+  endif
+endforeach
+trial = run_command(nvcc, host_compiler, '-std=c++17', '-x', 'cu', '-c', '/dev/null', '-o', '/dev/null', check: false)
+if trial.returncode() != 0
+  release = run_command(nvcc, '--version', check: true).stdout().split('release ')[-1].split(',')[0]
+  error('nvcc @0@ does not work with @1@ @2@, so set CXX to a compiler that this CUDA Toolkit supports, or pass -Dcuda=disabled.'.format(
+    release, cpp.get_id(), cpp.version(),
+  ))
+endif
+
 offered = run_command(nvcc, '--list-gpu-arch', check: true).stdout().split()
 architectures = []
 foreach architecture : get_option('gpu_architectures')
@@ -12,9 +28,10 @@ if architectures.length() == 0
   error('this nvcc builds for none of gpu_architectures; it offers ' + ' '.join(offered))
 endif
 
-nvcc_args = [
+nvcc_args = host_compiler + [
   '-std=c++17', '-O3', '-lineinfo', '--fmad=false',
   '-Xcompiler=-fPIC,-fvisibility=hidden,-Wall,-Wextra',
+  '-DPGB_GPU_ARCHITECTURES="sm_@0@"'.format(' sm_'.join(architectures)),
   '-I' + meson.project_source_root() / 'include',
   '-I' + meson.project_source_root() / 'lib',
 ]

@@ -87,16 +87,13 @@ __global__ void scatter(pgb_rows rows, const pgb_route *__restrict__ routes, uin
 
 } // namespace
 
-uint64_t pgb_cuda_sort_scratch_bytes(uint32_t builds)
-{
-    return (2 * (uint64_t)builds + 1) * sizeof(uint32_t);
-}
-
 const uint32_t *pgb_cuda_sort_rows(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
                                    const pgb_route *routes)
 {
     const uint32_t builds = histograms.build_count;
     const size_t tally_bytes = builds * sizeof(uint32_t);
+    static_assert(PGB_GPU_SEARCH_PARTS * sizeof(pgb_split) >= 3 * sizeof(uint32_t),
+                  "the search's scratch has room for the cursors and the starts");
     uint32_t *cursors = static_cast<uint32_t *>(histograms.scratch);
     uint32_t *starts = cursors + builds;
     gpu.backend.ops.zero(&gpu.backend, cursors, tally_bytes);

@@ -26,12 +26,12 @@ __global__ void predict_rows(pgb_forest forest, const float *__restrict__ all_va
         values = staged + threadIdx.x;
     }
     float *margins = predictions + row * forest.task.outputs;
-    for (uint32_t output = 0; output < forest.task.outputs; output++)
+    for (uint32_t output = 0; !forest.resumes && output < forest.task.outputs; output++)
         margins[output] = forest.base_margin;
 
     /* The current output's margin stays in a register. */
     uint32_t output = 0;
-    float margin = forest.base_margin;
+    float margin = margins[0];
     for (uint64_t number = 0; number < forest.tree_count; number++) {
         const pgb_tree tree = forest.trees[number];
         if (tree.output != output) {

@@ -111,6 +111,5 @@ void pgb_cuda_row_ops(Gpu &gpu)
 {
     gpu.backend.ops.update = update;
     gpu.backend.ops.quantize = quantize;
-
     gpu.backend.ops.loss = loss;
 }

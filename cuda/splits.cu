@@ -9,7 +9,7 @@ namespace
 {
 
 constexpr unsigned WARPS = BLOCK_THREADS / WARP;
-constexpr unsigned MOST_PARTS = WARP; /* of a node's features, each searched by a block */
+static_assert(PGB_GPU_SEARCH_PARTS == WARP, "a warp picks the best of a node's parts");
 
 struct Add {
     __device__ pgb_sum operator()(pgb_sum a, pgb_sum b) const
@@ -116,7 +116,8 @@ void derive_siblings(pgb_backend *self, const pgb_histograms *histograms)
 void find_splits(pgb_backend *self, const pgb_histograms *histograms, const pgb_split_job *job)
 {
     Gpu &gpu = enter(self);
-    const unsigned parts = (unsigned)pgb_min(pgb_divide_up(job->feature_count, WARPS), MOST_PARTS);
+    const unsigned parts =
+        (unsigned)pgb_min(pgb_divide_up(job->feature_count, WARPS), PGB_GPU_SEARCH_PARTS);
     pgb_split *candidates = static_cast<pgb_split *>(histograms->scratch);
     gpu.launch(search_parts, dim3(parts, job->node_count), BLOCK_THREADS, 0, *histograms, *job,
                candidates);
@@ -124,11 +125,6 @@ void find_splits(pgb_backend *self, const pgb_histograms *histograms, const pgb_
 }
 
 } // namespace
-
-uint64_t pgb_cuda_search_scratch_bytes(uint32_t nodes)
-{
-    return (uint64_t)nodes * MOST_PARTS * sizeof(pgb_split);
-}
 
 void pgb_cuda_split_ops(Gpu &gpu)
 {

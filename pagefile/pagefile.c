@@ -41,7 +41,9 @@ pgb_status pgb_check_same_cuts(const struct pgb_pagefile *pagefile, const struct
 
 uint64_t pgb_pagefile_first_row(const struct pgb_pagefile *pagefile, uint64_t page)
 {
-    return page < pagefile->page_count ? pagefile->pages[page].first_row : pagefile->rows;
+    if (page >= pagefile->page_count)
+        return pagefile->rows;
+    return pagefile->pages ? pagefile->pages[page].first_row : page * pagefile->most_page_rows;
 }
 
 uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
@@ -52,6 +54,24 @@ uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
     return schema->columns.feature_count * feature_bytes +
            pagefile->page_count * sizeof(struct pgb_page) +
            pagefile->block_count * sizeof(struct pgb_block);
+}
+
+void pgb_pagefile_sketch(struct pgb_pagefile *pagefile, uint64_t rows, uint64_t page_bytes)
+{
+    const struct pgb_schema *schema = &pagefile->schema;
+    const uint64_t page_rows = pgb_schema_page_rows(schema, rows, page_bytes);
+    pagefile->rows = rows;
+    pagefile->most_page_rows = (uint32_t)page_rows;
+    pagefile->page_count = pgb_divide_up(rows, page_rows);
+    pagefile->pages_bytes =
+        rows / page_rows * pgb_image_offset(schema, page_rows, PGB_SECTION_COUNT) +
+        pgb_image_offset(schema, rows % page_rows, PGB_SECTION_COUNT);
+    for (int section = 0; section < PGB_SECTION_COUNT; section++) {
+        const uint64_t bytes = page_rows * schema->stride[section];
+        pagefile->block_count += pagefile->page_count * pgb_divide_up(bytes, PGB_BLOCK_BYTES);
+        pagefile->most_compressed_bytes =
+            pgb_clamp(bytes, pagefile->most_compressed_bytes, PGB_BLOCK_BYTES);
+    }
 }
 
 pgb_status pgb_pagefile_add_page(struct pgb_pagefile *pagefile, uint32_t rows, pgb_error *error)
@@ -82,5 +102,8 @@ pgb_status pgb_pagefile_add_page(struct pgb_pagefile *pagefile, uint32_t rows, p
 void pgb_pagefile_place_block(struct pgb_pagefile *pagefile, struct pgb_block *block)
 {
     block->offset = pagefile->pages_offset + pagefile->pages_bytes;
-    pagefile->pages_bytes += pgb_round_up(block->stored_bytes, PGB_SECTOR_BYTES);
+    const uint64_t bytes = pgb_round_up(block->stored_bytes, PGB_SECTOR_BYTES);
+    pagefile->pages_bytes += bytes;
+    if (block->stored_bytes != block->raw_bytes)
+        pagefile->most_compressed_bytes = pgb_max(pagefile->most_compressed_bytes, bytes);
 }

@@ -39,7 +39,8 @@ struct pgb_pagefile {
     uint32_t most_page_rows;
     uint64_t pages_offset;
     uint64_t pages_bytes;
-    struct pgb_page *pages;
+    uint64_t most_compressed_bytes; /* of a block that is not stored raw, in whole sectors */
+    struct pgb_page *pages;         /* NULL in a sketch, whose pages are all full but the last */
     size_t page_count;
     size_t page_capacity;
     struct pgb_block *blocks;
@@ -50,6 +51,7 @@ struct pgb_pagefile {
 /* The public handle. */
 struct pgb_data {
     struct pgb_pagefile pagefile;
+    uint64_t packing_bytes; /* if it was opened from text, the smallest host budget that packs it */
 };
 
 /* A page's image is its decoded sections, each padded to whole sectors. This is where `section`
@@ -70,6 +72,10 @@ uint64_t pgb_pagefile_first_row(const struct pgb_pagefile *pagefile, uint64_t pa
 
 /* The heap memory that the schema and the index take. */
 uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile);
+
+/* With the schema laid out, makes this the sketch of a file of `rows` rows, to plan with. It has
+ * counts and sizes, each the worst that such a file could have, and no index. */
+void pgb_pagefile_sketch(struct pgb_pagefile *pagefile, uint64_t rows, uint64_t page_bytes);
 
 /* Extends the index by a page, whose blocks pgb_pagefile_place_block must then place in order. */
 pgb_status pgb_pagefile_add_page(struct pgb_pagefile *pagefile, uint32_t rows, pgb_error *error);

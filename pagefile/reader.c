@@ -174,11 +174,7 @@ static void *work(void *argument)
 
 uint64_t pgb_reader_staging_bytes(const struct pgb_pagefile *pagefile, unsigned depth)
 {
-    uint64_t largest = 0;
-    for (size_t block = 0; block < pagefile->block_count; block++)
-        if (!is_raw(&pagefile->blocks[block]))
-            largest = pgb_max(largest, padded_bytes(&pagefile->blocks[block]));
-    return largest * depth;
+    return pagefile->most_compressed_bytes * depth;
 }
 
 pgb_status pgb_reader_create(const struct pgb_pagefile *pagefile, unsigned threads, unsigned depth,
@@ -247,6 +243,15 @@ pgb_status pgb_reader_await(struct pgb_reader *reader, struct pgb_read *read, pg
         pgb_error_format(error, "%s", reader->error.message);
     pthread_mutex_unlock(&reader->lock);
     return status;
+}
+
+int pgb_reader_probe(void)
+{
+    struct io_uring ring;
+    const int result = io_uring_queue_init(PGB_MAX_READ_DEPTH, &ring, 0);
+    if (result == 0)
+        io_uring_queue_exit(&ring);
+    return -result;
 }
 
 uint64_t pgb_reader_bytes_read(struct pgb_reader *reader)

@@ -35,6 +35,9 @@ void pgb_reader_free(struct pgb_reader *reader);
 void pgb_reader_request(struct pgb_reader *reader, struct pgb_read *read);
 pgb_status pgb_reader_await(struct pgb_reader *reader, struct pgb_read *read, pgb_error *error);
 
+/* 0 if io_uring can be had, and otherwise the errno value that says why readers use pread. */
+int pgb_reader_probe(void);
+
 /* Bytes that have come from the file. */
 uint64_t pgb_reader_bytes_read(struct pgb_reader *reader);
 

@@ -47,6 +47,11 @@ uint32_t pgb_schema_row_bytes(const struct pgb_schema *schema)
     return bytes;
 }
 
+uint32_t pgb_schema_page_rows(const struct pgb_schema *schema, uint64_t rows, uint64_t page_bytes)
+{
+    return (uint32_t)pgb_clamp(page_bytes / pgb_schema_row_bytes(schema), 1, rows);
+}
+
 bool pgb_schema_same_cuts(const struct pgb_schema *a, const struct pgb_schema *b)
 {
     if (a->columns.feature_count != b->columns.feature_count ||

@@ -55,6 +55,9 @@ pgb_status pgb_schema_allocate(struct pgb_schema *schema, uint32_t max_bin, pgb_
 /* With each field's `bins` and `has_missing` filled in, places the fields and sets the strides. */
 void pgb_schema_lay_out(struct pgb_schema *schema, bool byte_labels);
 uint32_t pgb_schema_row_bytes(const struct pgb_schema *schema);
+
+/* The rows in a full page of a file of `rows`. */
+uint32_t pgb_schema_page_rows(const struct pgb_schema *schema, uint64_t rows, uint64_t page_bytes);
 bool pgb_schema_same_cuts(const struct pgb_schema *a, const struct pgb_schema *b);
 void pgb_schema_close(struct pgb_schema *schema);
 

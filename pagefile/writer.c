@@ -8,14 +8,10 @@
 #include "base/system.h"
 #include "pagefile/metadata.h"
 
-static uint32_t rows_a_page(const struct pgb_schema *schema, uint64_t rows, uint64_t page_bytes)
-{
-    return (uint32_t)pgb_clamp(page_bytes / pgb_schema_row_bytes(schema), 1, rows);
-}
-
 uint64_t pgb_writer_bytes(const struct pgb_schema *schema, uint64_t rows, uint64_t page_bytes)
 {
-    return 3 * pgb_image_offset(schema, rows_a_page(schema, rows, page_bytes), PGB_SECTION_COUNT);
+    return 3 * pgb_image_offset(schema, pgb_schema_page_rows(schema, rows, page_bytes),
+                                PGB_SECTION_COUNT);
 }
 
 pgb_status pgb_writer_open(struct pgb_writer *writer, struct pgb_pagefile *pagefile,
@@ -28,7 +24,7 @@ pgb_status pgb_writer_open(struct pgb_writer *writer, struct pgb_pagefile *pagef
         .file = file,
         .pool = pool,
         .total_rows = rows,
-        .page_rows = rows_a_page(schema, rows, page_bytes),
+        .page_rows = pgb_schema_page_rows(schema, rows, page_bytes),
     };
     const uint64_t image_bytes = pgb_image_offset(schema, writer->page_rows, PGB_SECTION_COUNT);
     void *memory = NULL;

@@ -30,6 +30,11 @@ void skip(const TTest *test, const char *why)
 void on_each_device(const TTest *test)
 {
     tcase_add_loop_test(cpu_case, test, CPU, GPU);
+    on_gpu(test);
+}
+
+void on_gpu(const TTest *test)
+{
     if (gpu_case)
         tcase_add_loop_test(gpu_case, test, GPU, GPU + 1);
     else
@@ -41,10 +46,8 @@ static bool has_gpu(void)
 {
     const pid_t child = fork();
     if (child == 0) {
-        struct pgb_backend *backend = NULL;
-        const pgb_status status = pgb_cuda_open(0, &backend, NULL);
-        pgb_device_close(backend);
-        _exit(status != PGB_OK);
+        struct pgb_survey survey;
+        _exit(pgb_cuda_open(0, &survey) == NULL);
     }
     int result = 1;
     return child > 0 && waitpid(child, &result, 0) == child && result == 0;
@@ -85,6 +88,8 @@ int main(int argc, char **argv)
         {"sampler", add_sampler_tests},
         {"grower", add_grower_tests},
         {"training", add_training_tests},
+        {"budgets", add_budget_tests},
+        {"survey", add_survey_tests},
         {"api", add_api_tests},
     };
     const bool require_gpu = argc == 2 && strcmp(argv[1], "--require-gpu") == 0;

@@ -15,7 +15,7 @@ SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
 
 
 class Program:
-    """Commands are written as in a shell. Train and predict use the CPU unless told otherwise."""
+    """Commands are written as in a shell. Jobs use the CPU unless told otherwise."""
 
     def __init__(self, executable, folder):
         self.executable = executable
@@ -24,7 +24,7 @@ class Program:
 
     def start(self, command, wrapper=(), **streams):
         words = shlex.split(command)
-        if words[:1] in (["train"], ["predict"]) and "--device" not in words:
+        if words[:1] in (["train"], ["predict"], ["plan"]) and "--device" not in words:
             words[1:1] = ["--device", "cpu"]
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         return subprocess.Popen(
@@ -72,6 +72,9 @@ class Program:
     def report(self, arguments):
         self.train(f"{arguments} --report report.json")
         return json.loads((self.folder / "report.json").read_text())
+
+    def plan(self, arguments, status=0):
+        return json.loads(self(f"plan {arguments} --json", status).stdout)
 
     def predict(self, arguments, stdin=None):
         output = self(f"predict model.json {arguments}", stdin=stdin).stdout

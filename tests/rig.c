@@ -9,41 +9,59 @@ static void list_buffers(void *job, struct pgb_plan *plan)
         pgb_sampler_list(&rig->sampler, plan);
 }
 
+/* In sixths. `pinned` is of the state that is not on the device; the rest is on scratch. */
+static const struct {
+    uint64_t state, pinned, device, host, slot, read_ahead;
+} PLACES[PLACEMENTS] = {
+    {0, 0, 0, 0, 6, 1}, {6, 0, 6, 0, 6, 3},  {3, 6, 0, 6, 1, 2},
+    {6, 0, 2, 2, 4, 3}, {1, 2, 4, 0, 5, 16}, {5, 6, 1, 6, 2, 1},
+};
+
+static void place_state(struct pgb_stream *stream, int placement)
+{
+    stream->state_rows = stream->capacity * PLACES[placement].state / 6;
+    stream->spill.host_rows =
+        (stream->capacity - stream->state_rows) * PLACES[placement].pinned / 6;
+    stream->spill.bounce_bytes = 1000;
+}
+
 void place_rig(struct rig *rig, struct pgb_backend *backend, const pgb_data *data,
                struct pgb_task task, int placement)
 {
-    /* In sixths. */
-    static const struct {
-        uint64_t state, device, host, slot, read_ahead;
-    } placements[PLACEMENTS] = {
-        {0, 0, 0, 6, 1}, {6, 6, 0, 6, 3},  {3, 0, 6, 1, 2},
-        {6, 2, 2, 4, 3}, {1, 4, 0, 5, 16}, {5, 1, 6, 2, 1},
-    };
     *rig = (struct rig){.backend = backend};
     struct pgb_stream *stream = &rig->stream;
     struct pgb_feed *feed = &stream->feed;
     const struct pgb_pagefile *file = &data->pagefile;
     pgb_stream_init(stream, backend, file, task, PGB_PLANE(MARGINS));
-    stream->state_rows = file->rows * placements[placement].state / 6;
-    stream->slot_rows = pgb_divide_up(file->most_page_rows * placements[placement].slot, 6);
-    feed->device_pages = file->page_count * placements[placement].device / 6;
-    feed->host_pages = pgb_min(file->page_count * placements[placement].host / 6,
+    place_state(stream, placement);
+    stream->slot_rows = pgb_divide_up(file->most_page_rows * PLACES[placement].slot, 6);
+    feed->device_pages = file->page_count * PLACES[placement].device / 6;
+    feed->host_pages = pgb_min(file->page_count * PLACES[placement].host / 6,
                                file->page_count - feed->device_pages);
-    feed->read_ahead = placements[placement].read_ahead;
+    feed->read_ahead = PLACES[placement].read_ahead;
     feed->read_depth = 4;
+}
+
+void place_sample(struct rig *rig, struct pgb_task task, int kind, uint64_t size, int placement)
+{
+    pgb_sampler_init(&rig->sampler, &rig->stream, task, kind, size, 7);
+    place_state(&rig->sampler.sample, placement);
+    rig->sampler.sample.slot_rows = 40 * PLACES[placement].slot;
 }
 
 void start_rig(struct rig *rig)
 {
-    pgb_params *params = params_of("%s", "");
+    pgb_params *params = params_of("threads=2 scratch=.");
     pgb_plan_start(&rig->plan, rig->backend, params, list_buffers, rig);
-    pgb_params_free(params);
     MUST(pgb_plan_allocate(&rig->plan, &error));
-    MUST(pgb_feed_start(&rig->stream.feed, 2, &error));
+    MUST(pgb_stream_start(&rig->stream, params, &error));
+    MUST(pgb_stream_start(&rig->sampler.sample, params, &error));
+    pgb_params_free(params);
 }
 
 void close_rig(struct rig *rig)
 {
-    pgb_feed_close(&rig->stream.feed);
+    pgb_stream_close(&rig->stream);
+    pgb_stream_close(&rig->sampler.sample);
     pgb_plan_close(&rig->plan);
 }

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "base/number.h"
+#include "predict/predictor.h"
 
 pgb_error error;
 
@@ -38,7 +39,9 @@ static void prepare(struct pgb_backend *backend, int device)
 struct pgb_backend *open_device(int device)
 {
     struct pgb_backend *backend = NULL;
-    MUST(device == GPU ? pgb_cuda_open(0, &backend, &error) : pgb_cpu_open(3, &backend, &error));
+    pgb_params *params = params_of("device=%s threads=3", device == GPU ? "cuda" : "cpu");
+    MUST(pgb_device_open(params, &backend, &error));
+    pgb_params_free(params);
     prepare(backend, device);
     return backend;
 }
@@ -51,6 +54,18 @@ pgb_trainer *create_trainer(int device, const char *settings)
     pgb_params_free(params);
     prepare(trainer->backend, device);
     return trainer;
+}
+
+pgb_predictor *create_predictor(int device, const char *settings, const pgb_model *model)
+{
+    pgb_params *params = params_of("%s", settings);
+    pgb_predictor *predictor = NULL;
+    MUST(PGB_NEW(predictor, 1, &error));
+    predictor->model = model;
+    predictor->backend = open_device(device);
+    MUST(pgb_predictor_set_up(predictor, params, &error));
+    pgb_params_free(params);
+    return predictor;
 }
 
 void *device_copy(struct pgb_backend *backend, const void *host, size_t bytes)

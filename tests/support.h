@@ -4,6 +4,7 @@
 
 #include <check.h>
 
+#include "backend/survey.h"
 #include "train/trainer.h"
 
 /* A test that is added with `on_each_device` gets one of these as `_i`. */
@@ -16,6 +17,7 @@ enum device {
 void once(const TTest *test);
 void repeatedly(const TTest *test, int times);
 void on_each_device(const TTest *test);
+void on_gpu(const TTest *test);
 void skip(const TTest *test, const char *why);
 
 void add_math_tests(void);
@@ -26,6 +28,8 @@ void add_histogram_tests(void);
 void add_sampler_tests(void);
 void add_grower_tests(void);
 void add_training_tests(void);
+void add_budget_tests(void);
+void add_survey_tests(void);
 void add_api_tests(void);
 
 /* Where every call under test leaves its message. */
@@ -42,6 +46,7 @@ extern pgb_error error;
 __attribute__((format(printf, 1, 2))) pgb_params *params_of(const char *format, ...);
 struct pgb_backend *open_device(int device);
 pgb_trainer *create_trainer(int device, const char *settings);
+pgb_predictor *create_predictor(int device, const char *settings, const pgb_model *model);
 
 /* Device memory that holds a copy of `host`, or zeros if that is NULL. */
 void *device_copy(struct pgb_backend *backend, const void *host, size_t bytes);

@@ -70,7 +70,9 @@ START_TEST(a_model_outlives_its_trainer_and_reloads_to_the_same_bytes)
     pgb_model *model = small_model();
     MUST(pgb_model_save(model, "first.json", &error));
     pgb_model_free(model);
-    MUST(pgb_model_load("first.json", &model, &error));
+    pgb_params *params = params_of("%s", "");
+    MUST(pgb_model_load(params, "first.json", &model, &error));
+    pgb_params_free(params);
     MUST(pgb_model_save(model, "second.json", &error));
     ck_assert(same_files("first.json", "second.json"));
     pgb_model_free(model);
@@ -94,7 +96,7 @@ START_TEST(a_damaged_model_is_refused_or_safe)
         text.at[at] = "0123456789-[{"[random_below(&seed, 13)];
         write_file("changed.json", text.at, text.count);
         text.at[at] = original;
-        if (pgb_model_load("changed.json", &model, &error) != PGB_OK) {
+        if (pgb_model_load(params, "changed.json", &model, &error) != PGB_OK) {
             ck_assert(!model && strstr(error.message, "changed.json"));
             refusals++;
             continue;

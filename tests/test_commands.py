@@ -94,7 +94,7 @@ def test_the_report(pageboost, device):
         f"--subsample 0.2 --rounds 4 --gpu-memory 64M --device {device}"
     )
     assert set(report) == {
-        *["device", "peak_gpu_bytes", "peak_host_bytes", "passes"],
+        *["device", "subsample", "peak_gpu_bytes", "peak_host_bytes", "passes"],
         *["disk_bytes", "link_bytes", "seconds", "rounds"],
     }
     assert report["device"].startswith(device)
@@ -184,7 +184,8 @@ def test_the_parameter_page_is_current(pageboost):
 def test_the_smallest_budget_for_training_on_text_works(pageboost):
     pageboost("synth --rows 150000 --features 16 -o data.csv")
     job = "data.csv --label y --objective multi:softprob --num-class 40 --rounds 1 --max-depth 1"
-    refusal = pageboost.refuses(f"train {job} --host-memory 20M -o model.json", "for this job")
+    job += " --threads 100"  # so that training needs more than packing
+    refusal = pageboost.refuses(f"train {job} --host-memory 28M -o model.json", "for this job")
     budget = refusal.split("--host-memory ")[1].strip()
     assert len(trees_of(pageboost.train(f"{job} --host-memory {budget}"))) == 40
 

@@ -1,5 +1,6 @@
 """The host budget is a wall, as the kernel measures it, on data several times its size."""
 
+import random
 import sys
 
 import pytest
@@ -10,7 +11,7 @@ pytestmark = pytest.mark.unsanitized
 MIB = 2**20
 BUDGET = 24 * MIB
 SLACK = 32 * MIB
-PAGED_ROWS = 500_000  # few and wide, because row state stays within the host budget
+PAGED_ROWS = 500_000
 PARTS = 25
 PART_ROWS = 5_000
 
@@ -28,10 +29,15 @@ def peak_bytes(program, command):
     return int(program.finish(process).stdout.split()[-1])
 
 
-def check_peak(program, command):
+def check_peak(program, command, budget=BUDGET):
     start_up = peak_bytes(program, "--version")
-    peak = peak_bytes(program, f"{command} --host-memory {BUDGET // MIB}M --threads 2")
-    assert peak <= BUDGET + start_up + SLACK
+    peak = peak_bytes(program, f"{command} --host-memory {budget} --threads 2")
+    assert peak <= budget + start_up + SLACK
+
+
+def check_training(program, job, budget=BUDGET):
+    check_peak(program, f"train {job} -o tight.json", budget)
+    assert (program.folder / "tight.json").read_bytes() == program.train(job)
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +47,7 @@ def large(executable, tmp_path_factory):
     program(f"synth --features 256 --rows {PAGED_ROWS} --page-size 1M -o large.pgb")
     program(f"synth --features 256 --rows {PART_ROWS} -o part.csv")
     program("synth --features 256 --rows 1000 -o small.pgb")
-    program.train("small.pgb --rounds 2")
+    program("train small.pgb --rounds 2 -o small.json")
     yield program
     for path in program.folder.iterdir():
         path.unlink()
@@ -54,10 +60,85 @@ def test_pack(large):
 
 @pytest.mark.parametrize("subsample", [1, 0.02])
 def test_train(large, subsample):
-    job = f"large.pgb --rounds 2 --max-depth 3 --subsample {subsample}"
-    check_peak(large, f"train {job} -o tight.json")
-    large(f"train {job} -o roomy.json")
-    assert (large.folder / "tight.json").read_bytes() == (large.folder / "roomy.json").read_bytes()
+    check_training(large, f"large.pgb --rounds 2 --max-depth 3 --subsample {subsample}")
+
+
+def test_train_on_text(large):
+    job = f"{'part.csv ' * PARTS} --label y --valid part.csv --rounds 1 --max-depth 3"
+    check_training(large, job, 32 * MIB)
+
+
+@pytest.mark.parametrize("subsample", [1, 0.1])
+def test_row_state_and_samples_spill(pageboost, subsample):
+    """Margins are 76M, and as much again for validation. The sample is another 79M."""
+    pageboost("synth --features 4 --rows 20e6 --page-size 1M -o tall.pgb")
+    job = f"tall.pgb --valid tall.pgb --rounds 2 --max-depth 2 --subsample {subsample}"
+    check_training(pageboost, job, 8 * MIB)
+
+
+def test_a_model_larger_than_the_budget(pageboost):
+    pageboost("synth --features 4 --max-bin 16 --rows 100000 --page-size 1M -o data.pgb")
+    job = "data.pgb --rounds 24 --max-depth 100 --eta 0.01 --lambda 0"
+    check_training(pageboost, job, 8 * MIB)
+    assert (pageboost.folder / "model.json").stat().st_size > 64 * MIB
+    pageboost("synth --features 4 --rows 2000 -o rows.csv")
+    check_peak(pageboost, "predict model.json rows.csv -o tight.csv", 8 * MIB)
+    wanted = pageboost("predict model.json rows.csv").stdout
+    assert (pageboost.folder / "tight.csv").read_text() == wanted
+
+
+def test_a_wide_table_in_256m(pageboost, device):
+    pageboost("synth --rows 144396 --features 2048 -o wide.pgb")
+    pageboost("synth --rows 25000 --features 2048 --seed 1 -o test.pgb")
+    jobs = ["train wide.pgb --rounds 1 -o model.json", "predict model.json test.pgb -o out.csv"]
+    for job in jobs:
+        if device == "cpu":
+            check_peak(pageboost, job, 256 * MIB)
+        else:
+            pageboost(f"{job} --device cuda --gpu-memory 256M")
+    assert (pageboost.folder / "out.csv").read_bytes().count(b"\n") == 1 + 25000
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_peak_never_passes_the_plan(pageboost, seed):
+    choose = random.Random(seed).choice
+    features = choose([4, 30, 200, 1000])
+    rows = choose([20_000_000, 60_000_000]) // (features + 16)
+    pageboost(
+        f"synth --rows {rows} --features {features} --page-size {choose([1, 8])}M -o data.pgb"
+    )
+    job = (
+        f"data.pgb --rounds 2 --threads 2 --max-depth {choose([1, 2, 3])} "
+        f"--subsample {choose([1, 0.5, 0.05])} {choose(['', '--valid data.pgb'])} "
+        f"--objective {choose(['binary:logistic', 'multi:softprob'])}"
+    )
+    least = pageboost.plan(job)["smallest_host_bytes"]
+    refusal = pageboost(f"train {job} --host-memory {least * 9 // 10} -o out", status=1).stderr
+    assert "smallest that works" in refusal
+    assert "round 1/" not in refusal
+    start_up = peak_bytes(pageboost, "--version")
+    for budget in [least, least + choose([10, 40, 400]) * MIB]:
+        planned = pageboost.plan(f"{job} --host-memory {budget}")["host_bytes"]
+        peak = peak_bytes(pageboost, f"train {job} --host-memory {budget} -o out")
+        assert planned <= budget
+        assert peak <= planned + start_up + 4 * MIB
+
+
+def test_two_runs_spill_side_by_side_and_a_killed_one_leaves_nothing(pageboost):
+    pageboost("synth --features 4 --rows 2e6 --page-size 1M -o tall.pgb")
+    job = "tall.pgb --max-depth 2 --subsample 0.5 --threads 2 --rounds"
+    wanted = pageboost.train(f"{job} 3")
+    runs = {
+        name: pageboost.start(f"train {job} {rounds} --host-memory 6M --scratch . -o {name}")
+        for name, rounds in [("killed", 1000), ("one", 3), ("other", 3)]
+    }
+    assert any(line.startswith("round 1/") for line in runs["killed"].stderr)
+    runs["killed"].kill()
+    for name, process in runs.items():
+        pageboost.finish(process, -9 if name == "killed" else 0)
+    files = {path.name: content for path, content in pageboost.files().items()}
+    assert files.keys() == {"tall.pgb", "model.json", "one", "other"}
+    assert files["one"] == files["other"] == wanted
 
 
 @pytest.mark.parametrize(
@@ -66,5 +147,5 @@ def test_train(large, subsample):
     ids=["pages", "text"],
 )
 def test_predict(large, data, rows):
-    check_peak(large, f"predict model.json {data} -o out.csv")
+    check_peak(large, f"predict small.json {data} -o out.csv")
     assert (large.folder / "out.csv").read_bytes().count(b"\n") == 1 + rows

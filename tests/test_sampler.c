@@ -50,24 +50,34 @@ static void sort_all_priorities(const struct table *table, const struct pgb_draw
     qsort(sorted, ROWS, sizeof *sorted, compare_priorities);
 }
 
+/* A copy of the sample on the host. */
 static struct pgb_rows draw_sample(struct rig *rig, uint64_t round)
 {
-    struct pgb_stream stream;
-    MUST(pgb_sampler_draw(&rig->sampler, &rig->stream, &FROM_ZERO, round, &stream, &error));
+    struct pgb_stream *stream = &rig->sampler.sample;
+    MUST(pgb_sampler_draw(&rig->sampler, &rig->stream, &FROM_ZERO, round, &error));
+    struct pgb_rows sample = {.count = (uint32_t)stream->rows};
+    for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
+        sample.stride[plane] = stream->stride[plane];
+        MUST(PGB_NEW(sample.plane[plane], stream->rows * stream->stride[plane], &error));
+    }
     struct pgb_rows page;
-    pgb_stream_begin(&stream, PGB_DATA_PLANES | PGB_PLANE(PRIORITIES), 0, &error);
-    ck_assert(pgb_stream_acquire(&stream, &page));
-    const struct pgb_rows sample = fetch_rows(rig->backend, &page);
-    pgb_stream_release(&stream, &page);
-    ck_assert(!pgb_stream_acquire(&stream, &page));
-    MUST(pgb_stream_end(&stream));
+    pgb_stream_begin(stream, PGB_SAMPLED_PLANES, 0, &error);
+    while (pgb_stream_acquire(stream, &page)) {
+        for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
+            if (page.plane[plane])
+                MUST(pgb_device_fetch(
+                    rig->backend, pgb_row_at(&sample, plane, (uint32_t)page.first_row),
+                    page.plane[plane], (size_t)page.count * page.stride[plane], &error));
+        pgb_stream_release(stream, &page);
+    }
+    MUST(pgb_stream_end(stream));
     return sample;
 }
 
 static void check_sample(struct rig *rig, const struct table *table, uint64_t round)
 {
     const struct pgb_schema *schema = &rig->stream.feed.file->schema;
-    const uint32_t size = rig->sampler.size;
+    const uint64_t size = rig->sampler.size;
     struct pgb_rows sample = draw_sample(rig, round);
     ck_assert_uint_eq(sample.count, size);
     static uint64_t sorted[ROWS];
@@ -106,6 +116,8 @@ static void watch_offer(struct pgb_backend *self, const struct pgb_rows *rows,
                         const struct pgb_draw *draw, const struct pgb_rows *room, uint32_t *found)
 {
     spy.ops.offer(self, rows, draw, room, found);
+    if (rows->stride[PGB_PRIORITIES]) /* the sample's own rows, being sifted */
+        return;
     uint32_t count = 0;
     MUST(pgb_device_fetch(self, &count, found, sizeof count, &error));
     ck_assert_uint_le(rows->first_row + rows->count, ROWS);
@@ -134,10 +146,13 @@ START_TEST(one_pass_sees_each_row_once_and_keeps_the_k_smallest)
     struct pgb_backend *backend = open_device(_i);
     spy.ops = backend->ops;
     backend->ops.offer = watch_offer;
-    for (int trial = 0; trial < 2 * PLACEMENTS; trial++) {
+    for (int trial = 0; trial < 4 * PLACEMENTS; trial++) {
+        /* Each sampler with a sample that is one page, and with one that is streamed. */
+        static const int streamed[] = {0, 2, 4, 5, 4, 0};
+        const int placement = trial / 4;
         struct rig rig;
-        place_rig(&rig, backend, data, TASK, trial / 2);
-        pgb_sampler_init(&rig.sampler, &rig.stream, TASK, trial % 2, sizes[trial / 2], 7);
+        place_rig(&rig, backend, data, TASK, placement);
+        place_sample(&rig, TASK, trial % 2, sizes[placement], trial & 2 ? streamed[placement] : 1);
         start_rig(&rig);
         for (uint64_t round = 0; round < 5; round++) {
             const uint64_t passes = rig.stream.passes;
@@ -162,7 +177,7 @@ START_TEST(a_pass_that_ends_short_is_redone_to_the_same_sample)
     struct pgb_backend *backend = open_device(_i);
     struct rig rig;
     place_rig(&rig, backend, data, TASK, 0);
-    pgb_sampler_init(&rig.sampler, &rig.stream, TASK, PGB_SAMPLE_BY_GRADIENT, 600, 7);
+    place_sample(&rig, TASK, PGB_SAMPLE_BY_GRADIENT, 600, 1);
     start_rig(&rig);
     rig.sampler.thresholds[0] = rig.sampler.thresholds[1] = 1e-4F;
     check_sample(&rig, &table, 0);
@@ -204,7 +219,7 @@ START_TEST(weighted_sums_are_unbiased)
         struct rig rig;
         place_rig(&rig, backend, data, TASK, 1);
         /* So small that the bias of using the k-th key in place of the next, 1 / k, would show. */
-        pgb_sampler_init(&rig.sampler, &rig.stream, TASK, kind, 20, 0);
+        place_sample(&rig, TASK, kind, 20, 1);
         start_rig(&rig);
         double bias[SUMS] = {0};
         double square[SUMS] = {0};

@@ -87,6 +87,31 @@ START_TEST(fences_hold_when_queues_run_late)
 }
 END_TEST
 
+START_TEST(spilled_rows_past_32_bits_keep_their_places)
+{
+    struct pgb_backend *backend = open_device(CPU);
+    const uint64_t rows[] = {0, 1ULL << 29, 1ULL << 31, 1ULL << 32, (1ULL << 33) + 5};
+    uint64_t bounce = 0;
+    struct pgb_spill spill = {.backend = backend,
+                              .stride = {[PGB_GRADIENTS] = 8, [PGB_PRIORITIES] = 8},
+                              .rows = 1ULL << 34,
+                              .bounce_bytes = sizeof bounce,
+                              .bounce = (uint8_t *)&bounce};
+    MUST(pgb_file_open_scratch(&spill.file, ".", &error)); /* not reserved, so it stays sparse */
+    for (int reading = 0; reading < 2; reading++) {
+        for (size_t i = 0; i < 2 * PGB_COUNT_OF(rows); i++) {
+            uint64_t value = reading ? 0 : i + 1;
+            MUST(pgb_spill_move(&spill, reading ? PGB_UPLOAD : PGB_DOWNLOAD,
+                                i % 2 ? PGB_GRADIENTS : PGB_PRIORITIES, rows[i / 2], 1,
+                                (uint8_t *)&value, &error));
+            ck_assert_uint_eq(value, i + 1);
+        }
+    }
+    pgb_spill_close(&spill);
+    pgb_device_close(backend);
+}
+END_TEST
+
 START_TEST(a_sieved_upload_moves_only_the_rows_that_pass)
 {
     enum {
@@ -157,6 +182,7 @@ void add_stream_tests(void)
 {
     on_each_device(every_row_comes_once_with_its_state);
     once(fences_hold_when_queues_run_late);
+    once(spilled_rows_past_32_bits_keep_their_places);
     on_each_device(a_sieved_upload_moves_only_the_rows_that_pass);
 #ifdef __SANITIZE_ADDRESS__
     repeatedly(a_released_page_is_poisoned, PLACEMENTS);

@@ -219,14 +219,11 @@ static double plain_loss(const char *metric, const float *predictions, size_t ou
 
 static float *predict_table(int device, const pgb_model *model, const struct table *table)
 {
-    pgb_params *params = params_of("device=%s gpu_memory=200K", device == GPU ? "cuda" : "cpu");
-    pgb_predictor *predictor = NULL;
-    MUST(pgb_predictor_create(params, model, &predictor, &error));
+    pgb_predictor *predictor = create_predictor(device, "gpu_memory=200K", model);
     float *predictions = NULL;
     MUST(PGB_NEW(predictions, table->rows * pgb_predictor_outputs(predictor), &error));
     MUST(pgb_predictor_run(predictor, table->values, table->rows, predictions, &error));
     pgb_predictor_free(predictor);
-    pgb_params_free(params);
     return predictions;
 }
 

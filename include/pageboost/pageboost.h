@@ -67,6 +67,8 @@ enum {
     PGB_JOB_PACK = 2,
     PGB_JOB_TRAIN = 4,
     PGB_JOB_PREDICT = 8,
+    PGB_JOB_PLAN = 16, /* beside those of PGB_JOB_TRAIN */
+    PGB_JOB_DOCTOR = 32,
 };
 
 typedef struct pgb_param_info {
@@ -200,15 +202,34 @@ PGB_API pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const cha
 PGB_API pgb_status pgb_trainer_model(const pgb_trainer *trainer, pgb_model **model,
                                      pgb_error *error);
 
+/* ---- Before a job ---------------------------------------------------------------------------- */
+
+typedef enum pgb_format {
+    PGB_FORMAT_TEXT = 0,
+    PGB_FORMAT_JSON = 1,
+} pgb_format;
+
+/* Writes the memory plan that training would follow, and the smallest budgets that work. It needs
+ * no GPU. sets[0] is the training data, and validation sets follow; with no sets, the `rows` and
+ * `features` parameters describe the data. A NULL `path` is standard output. If a budget is too
+ * small, the plan at the smallest is still written, and the status is PGB_ERROR_MEMORY. */
+PGB_API pgb_status pgb_forecast(const pgb_params *params, const pgb_data *const *sets,
+                                size_t set_count, pgb_format format, const char *path,
+                                pgb_error *error);
+
 /* ---- Models and prediction ------------------------------------------------------------------- */
 
 /* Models are stored in XGBoost's JSON format. */
 PGB_API pgb_status pgb_model_save(const pgb_model *model, const char *path, pgb_error *error);
-PGB_API pgb_status pgb_model_load(const char *path, pgb_model **model, pgb_error *error);
+
+/* A model that is larger than a quarter of the host budget is kept on scratch. */
+PGB_API pgb_status pgb_model_load(const pgb_params *params, const char *path, pgb_model **model,
+                                  pgb_error *error);
 PGB_API void pgb_model_free(pgb_model *model);
 PGB_API size_t pgb_model_features(const pgb_model *model);
 
-/* Takes a device and copies the trees to it. The model must outlive the predictor. */
+/* Takes a device and copies the trees to it, in turns if they do not all fit. The model must
+ * outlive the predictor. */
 PGB_API pgb_status pgb_predictor_create(const pgb_params *params, const pgb_model *model,
                                         pgb_predictor **predictor, pgb_error *error);
 PGB_API void pgb_predictor_free(pgb_predictor *predictor);

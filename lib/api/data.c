@@ -11,15 +11,16 @@ const char *pgb_version(void)
     return PGB_VERSION;
 }
 
-/* Packs text into `file`, and leaves its description in `pagefile`. */
+/* Packs text into `file`, and leaves its description in `data`. */
 static pgb_status pack_tables(const pgb_params *params, const char *const *inputs, size_t count,
-                              const pgb_data *like, struct pgb_pagefile *pagefile,
-                              const struct pgb_file *file, pgb_error *error)
+                              const pgb_data *like, pgb_data *data, const struct pgb_file *file,
+                              pgb_error *error)
 {
     if (count == 0)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "there is no input; name a CSV or TSV file");
-    struct pgb_packing packing = {
-        .params = params, .like = like ? &like->pagefile.schema : NULL, .pagefile = pagefile};
+    struct pgb_packing packing = {.params = params,
+                                  .like = like ? &like->pagefile.schema : NULL,
+                                  .pagefile = &data->pagefile};
     const struct pgb_input input = {
         .params = params,
         .like = like ? &like->pagefile.schema.columns : NULL,
@@ -32,6 +33,7 @@ static pgb_status pack_tables(const pgb_params *params, const char *const *input
                           pgb_source_name(inputs[0]), count > 1 ? " and the others have" : " has");
     if (status == PGB_OK)
         status = pgb_packing_finish(&packing, file, error);
+    data->packing_bytes = packing.needed_bytes;
     pgb_packing_close(&packing);
     return status;
 }
@@ -41,17 +43,17 @@ pgb_status pgb_pack(const pgb_params *params, const char *const *inputs, size_t 
 {
     pgb_data *like = NULL;
     struct pgb_output output = {0};
-    struct pgb_pagefile pagefile = {0};
+    pgb_data data = {0};
     pgb_status status = pgb_open_page_output(&output, path, error);
     if (status == PGB_OK && params->text.like)
         status = pgb_data_load(params->text.like, &like, error);
     if (status == PGB_OK && like)
         status = pgb_check_max_bin(params, &like->pagefile, error);
     if (status == PGB_OK)
-        status = pack_tables(params, inputs, input_count, like, &pagefile, &output.file, error);
+        status = pack_tables(params, inputs, input_count, like, &data, &output.file, error);
     if (status == PGB_OK)
         status = pgb_output_commit(&output, error);
-    pgb_pagefile_close(&pagefile);
+    pgb_pagefile_close(&data.pagefile);
     pgb_output_close(&output);
     pgb_data_free(like);
     return status;
@@ -112,19 +114,19 @@ static pgb_status check_options(const pgb_params *params, const struct pgb_pagef
 }
 
 static pgb_status open_data(const pgb_params *params, const char *const *inputs, size_t count,
-                            const pgb_data *like, struct pgb_pagefile *pagefile, pgb_error *error)
+                            const pgb_data *like, pgb_data *data, pgb_error *error)
 {
+    struct pgb_pagefile *pagefile = &data->pagefile;
     if (count == 1 && pgb_is_pagefile(inputs[0])) {
         PGB_TRY(pgb_pagefile_open(pagefile, inputs[0], error));
         return like ? pgb_check_same_cuts(pagefile, &like->pagefile, error)
                     : check_options(params, pagefile, error);
     }
     PGB_TRY(pgb_file_open_scratch(&pagefile->file, params->text.scratch, error));
-    /* Under a tight budget, pages that grew with it would move the smallest that training names. */
     struct pgb_params scratch = *params;
-    if (!scratch.page_size && pgb_params_host_budget(params) < 1024 * PGB_MIB)
-        scratch.page_size = PGB_MIB;
-    PGB_TRY(pack_tables(&scratch, inputs, count, like, pagefile, &pagefile->file, error));
+    if (!scratch.page_size)
+        scratch.page_size = PGB_SCRATCH_PAGE_BYTES;
+    PGB_TRY(pack_tables(&scratch, inputs, count, like, data, &pagefile->file, error));
     pgb_file_bypass_cache(&pagefile->file, true);
     return PGB_OK;
 }
@@ -142,8 +144,7 @@ pgb_status pgb_data_open(const pgb_params *params, const char *const *inputs, si
                          const pgb_data *like, pgb_data **data, pgb_error *error)
 {
     PGB_TRY(PGB_NEW(*data, 1, error));
-    return keep_if_opened(data,
-                          open_data(params, inputs, input_count, like, &(*data)->pagefile, error));
+    return keep_if_opened(data, open_data(params, inputs, input_count, like, *data, error));
 }
 
 pgb_status pgb_data_load(const char *path, pgb_data **data, pgb_error *error)

@@ -29,6 +29,7 @@ enum {
     PGB_MAX_LEASE_SLOTS = 3,
     PGB_FENCE_COUNT = 3 * PGB_MAX_LEASE_SLOTS,
     PGB_MAX_HISTOGRAMS = 4096,
+    PGB_GPU_SEARCH_PARTS = 32, /* of a node's features, each searched by a block */
 };
 
 #define PGB_NO_SLOT UINT32_MAX
@@ -64,6 +65,7 @@ struct pgb_forest {
     uint64_t tree_count;
     uint32_t feature_count;
     float base_margin;
+    bool resumes;   /* the predictions hold the margins of earlier trees, in place of the base */
     bool transform; /* margins into predictions */
 };
 
@@ -138,8 +140,7 @@ struct pgb_backend {
     unsigned lease_slots; /* how many leases can usefully be under way at once */
     bool is_gpu;          /* its memory has a budget of its own */
     bool host_can_address;
-    bool
-        guards_buffers; /* set by tests: an allocation a buffer, so that sanitizers see each edge */
+    bool guards_buffers; /* set by tests: an allocation a buffer, so sanitizers see each edge */
 };
 
 PGB_INLINE size_t pgb_histogram_sums(const struct pgb_histograms *histograms)
@@ -152,6 +153,13 @@ PGB_INLINE struct pgb_sum *pgb_histogram(const struct pgb_histograms *histograms
     return histograms->sums + slot * pgb_histogram_sums(histograms);
 }
 
+/* A GPU's scratch holds each part's best split. It is here so that a plan needs no CUDA. */
+PGB_INLINE uint64_t pgb_gpu_scratch_bytes(const struct pgb_backend *self, uint32_t histograms)
+{
+    (void)self;
+    return (uint64_t)histograms * PGB_GPU_SEARCH_PARTS * sizeof(struct pgb_split);
+}
+
 /* Rows sorted by build lie at starts[b] to starts[b + 1]. This is the build at `position`. */
 PGB_INLINE uint32_t pgb_build_at(const uint32_t *starts, uint32_t build_count, uint32_t position)
 {
@@ -161,10 +169,8 @@ PGB_INLINE uint32_t pgb_build_at(const uint32_t *starts, uint32_t build_count, u
     return build;
 }
 
-/* On failure these leave `backend` NULL. The CUDA one's message is a reason, to follow "no GPU: ".
- */
+/* On failure it leaves `backend` NULL. The CUDA back end is opened through survey.h. */
 pgb_status pgb_cpu_open(unsigned threads, struct pgb_backend **backend, pgb_error *error);
-pgb_status pgb_cuda_open(int device, struct pgb_backend **backend, pgb_error *error);
 
 #ifdef __cplusplus
 }

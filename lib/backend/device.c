@@ -1,27 +1,65 @@
 /* Device choice and round trips. */
 #include "backend/device.h"
 
+#include "backend/survey.h"
+
 pgb_status pgb_device_open(const struct pgb_params *params, struct pgb_backend **backend,
                            pgb_error *error)
 {
-    pgb_error why = {""};
+    struct pgb_diagnosis why = {0};
     if (params->device != PGB_DEVICE_CPU) {
         const bool insisted = params->device != PGB_DEVICE_AUTO;
-        const pgb_status status = pgb_cuda_open(insisted ? params->device : 0, backend, &why);
-        if (status == PGB_OK) {
+        struct pgb_survey survey;
+        *backend = pgb_cuda_open(insisted ? params->device : 0, &survey);
+        if (*backend) {
             pgb_note(&params->log, "device: %s (%s)", (*backend)->name, (*backend)->description);
             return PGB_OK;
         }
+        why = pgb_diagnose(&survey);
         if (insisted)
-            return PGB_FAIL(error, status, "no GPU: %s; mend that, or pass --device cpu",
-                            why.message);
+            return PGB_FAIL(error, PGB_ERROR_DEVICE, "no GPU: %s; %s, or pass --device cpu",
+                            why.cause, why.remedy);
     }
     PGB_TRY(pgb_cpu_open(pgb_params_threads(params), backend, error));
     pgb_note(&params->log, "device: cpu (%s)%s%s", (*backend)->description,
-             *why.message ? ", because " : "", why.message);
+             *why.cause ? ", because " : "", why.cause);
     if (params->gpu_memory)
         pgb_note(&params->log,
                  "--gpu-memory has no effect on the CPU; --host-memory is its budget");
+    return PGB_OK;
+}
+
+static void close_paper(struct pgb_backend *self)
+{
+    free(self);
+}
+
+static pgb_status finish_paper(struct pgb_backend *self, enum pgb_queue queue, pgb_error *error)
+{
+    return PGB_OK;
+}
+
+pgb_status pgb_device_suppose(const struct pgb_params *params, struct pgb_backend **backend,
+                              pgb_error *error)
+{
+    const bool insisted = params->device >= 0;
+    if (params->device == PGB_DEVICE_CPU || (!insisted && !params->gpu_memory))
+        return pgb_device_open(params, backend, error);
+    struct pgb_survey survey;
+    *backend = params->gpu_memory ? NULL : pgb_cuda_open(params->device, &survey);
+    if (*backend)
+        return PGB_OK;
+    PGB_TRY(PGB_NEW(*backend, 1, error));
+    **backend = (struct pgb_backend){
+        .ops = {.close = close_paper,
+                .finish = finish_paper,
+                .scratch_bytes = pgb_gpu_scratch_bytes},
+        .name = "cuda",
+        .description = "any GPU with this much free",
+        .free_bytes = (uint64_t)1 << 60,
+        .lease_slots = PGB_MAX_LEASE_SLOTS,
+        .is_gpu = true,
+    };
     return PGB_OK;
 }
 

@@ -5,9 +5,15 @@
 #include "backend/backend.h"
 #include "params/params.h"
 
+typedef pgb_status pgb_device_open_fn(const struct pgb_params *params, struct pgb_backend **backend,
+                                      pgb_error *error);
+
 /* Takes the device that the parameters ask for, and logs which. */
-pgb_status pgb_device_open(const struct pgb_params *params, struct pgb_backend **backend,
-                           pgb_error *error);
+pgb_device_open_fn pgb_device_open;
+
+/* The same, to plan for. Parameters that speak of a GPU get one on paper, whether or not there is
+ * one here: it can size its buffers, and nothing else. */
+pgb_device_open_fn pgb_device_suppose;
 void pgb_device_close(struct pgb_backend *backend);
 
 /* Enqueues a copy from ordinary host memory, in order with computing. */

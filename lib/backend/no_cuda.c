@@ -1,9 +1,8 @@
 /* Stands in for cuda/ in a build without nvcc. */
-#include "backend/backend.h"
-#include "base/error.h"
+#include "backend/survey.h"
 
-pgb_status pgb_cuda_open(int device, struct pgb_backend **backend, pgb_error *error)
+struct pgb_backend *pgb_cuda_open(int device, struct pgb_survey *survey)
 {
-    *backend = NULL;
-    return PGB_FAIL(error, PGB_ERROR_DEVICE, "this pageboost was built without the CUDA Toolkit");
+    *survey = (struct pgb_survey){.device = device};
+    return NULL;
 }

@@ -11,6 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/number.h"
+
 /* Takes the result of an open call, and with it the blame for errno. */
 static pgb_status adopt(struct pgb_file *file, int descriptor, const char *verb, const char *name,
                         pgb_error *error)
@@ -29,12 +31,16 @@ pgb_status pgb_file_open(struct pgb_file *file, const char *path, pgb_error *err
     return adopt(file, open(path, O_RDONLY | O_CLOEXEC), "open", path, error);
 }
 
-pgb_status pgb_file_open_scratch(struct pgb_file *file, const char *folder, pgb_error *error)
+const char *pgb_scratch_folder(const char *folder)
 {
     if (!folder)
         folder = secure_getenv("TMPDIR");
-    if (!folder || !*folder)
-        folder = "/var/tmp";
+    return folder && *folder ? folder : "/var/tmp";
+}
+
+pgb_status pgb_file_open_scratch(struct pgb_file *file, const char *folder, pgb_error *error)
+{
+    folder = pgb_scratch_folder(folder);
     char name[PATH_MAX + 32];
     char pattern[PATH_MAX + 32];
     snprintf(name, sizeof name, "a scratch file in %s (--scratch)", folder);
@@ -51,6 +57,16 @@ void pgb_file_close(struct pgb_file *file)
         close(file->descriptor);
     free(file->name);
     *file = (struct pgb_file){0};
+}
+
+pgb_status pgb_file_reserve(const struct pgb_file *file, uint64_t bytes, pgb_error *error)
+{
+    const int code = posix_fallocate(file->descriptor, 0, (off_t)bytes);
+    if (code == 0)
+        return PGB_OK;
+    char verb[64];
+    snprintf(verb, sizeof verb, "make room for %s in", pgb_size_text(bytes).text);
+    return PGB_FAIL_SYSTEM(error, code, verb, file->name);
 }
 
 void pgb_file_bypass_cache(const struct pgb_file *file, bool bypass)

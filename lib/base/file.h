@@ -14,9 +14,15 @@ struct pgb_file {
 
 pgb_status pgb_file_open(struct pgb_file *file, const char *path, pgb_error *error);
 
-/* A file with no name, which is gone after any exit. A NULL `folder` is $TMPDIR or /var/tmp. */
+/* A NULL `folder` stands for $TMPDIR, or else /var/tmp. */
+const char *pgb_scratch_folder(const char *folder);
+
+/* A file with no name, which is gone after any exit. */
 pgb_status pgb_file_open_scratch(struct pgb_file *file, const char *folder, pgb_error *error);
 void pgb_file_close(struct pgb_file *file);
+
+/* Makes the file at least `bytes` long, with disk space behind all of them. */
+pgb_status pgb_file_reserve(const struct pgb_file *file, uint64_t bytes, pgb_error *error);
 
 /* Asks for O_DIRECT. Where that is refused, now or at a transfer, the file stays buffered. */
 void pgb_file_bypass_cache(const struct pgb_file *file, bool bypass);

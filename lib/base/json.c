@@ -71,6 +71,12 @@ void pgb_json_text(struct pgb_json *json, const char *key, const char *text)
     put_string(json, text);
 }
 
+void pgb_json_boolean(struct pgb_json *json, const char *key, bool value)
+{
+    put_string(json, key);
+    yajl_gen_bool(json->generator, value);
+}
+
 void pgb_json_integer(struct pgb_json *json, const char *key, int64_t value)
 {
     put_string(json, key);

@@ -23,6 +23,7 @@ void pgb_json_end_object(struct pgb_json *json);
 void pgb_json_array(struct pgb_json *json, const char *key);
 void pgb_json_end_array(struct pgb_json *json);
 void pgb_json_text(struct pgb_json *json, const char *key, const char *text);
+void pgb_json_boolean(struct pgb_json *json, const char *key, bool value);
 void pgb_json_integer(struct pgb_json *json, const char *key, int64_t value);
 
 /* Always a float literal, "2.0" and never "2". What is not finite becomes null. */

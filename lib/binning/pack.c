@@ -31,8 +31,9 @@ static pgb_status refuse_budget(const struct pgb_packing *packing,
                     "is --host-memory %s%s",
                     pgb_size_text(packing->budget_bytes).text, columns->feature_count,
                     pgb_size_text(least).text,
-                    packing->params->page_size > PGB_MIB ? ", or less with a smaller --page-size"
-                                                         : "");
+                    packing->params->page_size > PGB_SCRATCH_PAGE_BYTES
+                        ? ", or less with a smaller --page-size"
+                        : "");
 }
 
 pgb_status pgb_packing_begin(struct pgb_packing *packing, const struct pgb_columns *columns,
@@ -41,6 +42,7 @@ pgb_status pgb_packing_begin(struct pgb_packing *packing, const struct pgb_colum
     const struct pgb_params *params = packing->params;
     packing->budget_bytes = pgb_params_host_budget(params);
     const uint64_t needed = bytes_needed(params, columns, packing->budget_bytes);
+    packing->needed_bytes = needed;
     if (needed > packing->budget_bytes)
         return refuse_budget(packing, columns, error);
     const uint64_t affordable = 1 + (packing->budget_bytes - needed) / pgb_cuts_bytes(columns);

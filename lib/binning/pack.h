@@ -17,6 +17,7 @@ struct pgb_packing {
     bool outruns_disk;
 
     uint64_t budget_bytes;
+    uint64_t needed_bytes; /* with one thread */
     struct pgb_pool *pool;
     struct pgb_spool spool;
 };
@@ -44,6 +45,9 @@ pgb_status pgb_refuse_option(const char *option, const struct pgb_pagefile *page
                              pgb_error *error);
 pgb_status pgb_check_max_bin(const struct pgb_params *params, const struct pgb_pagefile *pagefile,
                              pgb_error *error);
+
+/* Of text that is packed for one run. Pages that grew with the budget would move the smallest. */
+#define PGB_SCRATCH_PAGE_BYTES (4 * PGB_MIB)
 
 /* What the parameters ask of a new page file, with the defaults applied. */
 uint32_t pgb_pack_max_bin(const struct pgb_params *params);

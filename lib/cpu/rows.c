@@ -143,7 +143,7 @@ static void predict_range(void *context, size_t first, size_t end, unsigned work
     const struct prediction *job = context;
     const struct pgb_forest *forest = job->forest;
     const size_t outputs = forest->task.outputs;
-    for (size_t i = first * outputs; i < end * outputs; i++)
+    for (size_t i = first * outputs; !forest->resumes && i < end * outputs; i++)
         job->predictions[i] = forest->base_margin;
     for (uint64_t number = 0; number < forest->tree_count; number++) {
         const struct pgb_tree tree = forest->trees[number];
@@ -165,7 +165,6 @@ static void predict(struct pgb_backend *self, const struct pgb_forest *forest, c
 void pgb_cpu_row_ops(struct pgb_backend_ops *ops)
 {
     ops->update = update;
-
     ops->quantize = quantize;
     ops->loss = loss;
     ops->predict = predict;

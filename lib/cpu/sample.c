@@ -27,15 +27,16 @@ static void offer_range(void *context, size_t first, size_t end, unsigned worker
 {
     const struct job *job = context;
     uint64_t chosen[PGB_CPU_GRAIN_ROWS];
+    uint32_t sources[PGB_CPU_GRAIN_ROWS];
     uint32_t count = 0;
     for (uint32_t row = (uint32_t)first; row < end; row++) {
+        sources[count] = row;
         chosen[count] = pgb_row_priority(job->rows, row, job->draw);
         count += chosen[count] < job->draw->limit;
     }
     const uint32_t place = __atomic_fetch_add(job->found, count, __ATOMIC_RELAXED);
     for (uint32_t i = 0; i < count && place + count <= job->room->count; i++)
-        copy_row(job->room, place + i, job->rows,
-                 (uint32_t)(chosen[i] % PGB_MAX_ROWS - job->rows->first_row), chosen[i]);
+        copy_row(job->room, place + i, job->rows, sources[i], chosen[i]);
 }
 
 static void offer(struct pgb_backend *self, const struct pgb_rows *rows,

@@ -18,6 +18,7 @@ enum pgb_plane {
 };
 
 #define PGB_PLANE(name) (1U << PGB_##name)
+#define PGB_ALL_PLANES (PGB_PLANE(PLANE_COUNT) - 1)
 #define PGB_DATA_PLANES (PGB_PLANE(BINS) | PGB_PLANE(LABELS) | PGB_PLANE(WEIGHTS))
 
 /* A run has at most this many rows, so that kernels can count them in 32 bits. */

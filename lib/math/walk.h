@@ -28,8 +28,7 @@ struct pgb_update {
     uint32_t rounds;
     uint32_t routes_a_round;
     const struct pgb_route *routes; /* in each round, output k's root comes k-th */
-    bool
-        resumes; /* the rows still stand where the one new tree was grown, a step from its leaves */
+    bool resumes; /* the rows still stand where the one new tree was grown, near its leaves */
 
     /* Only the rows that pass `sieve` are updated. An earlier pass has given rounds 0 to r to the
      * rows that pass earlier[r]. */
@@ -64,14 +63,17 @@ PGB_INLINE uint32_t pgb_route_step(const struct pgb_route *routes, uint32_t node
     return (child & inner) | (node & ~inner);
 }
 
-/* A growing tree gains a level between passes, so one step takes a row to its leaf. Returns that
- * leaf's build. */
+/* Moves a row down a growing tree, and returns its leaf's build. A tree that is whole gains a level
+ * between passes, so that is one step. */
 PGB_INLINE uint32_t pgb_row_descend(const struct pgb_rows *rows, uint32_t row,
                                     const struct pgb_route *routes)
 {
-    uint32_t *node = &pgb_nodes(rows)[row];
-    *node = pgb_route_step(routes, *node, pgb_row_at(rows, PGB_BINS, row));
-    return routes[*node].build;
+    uint32_t node = pgb_nodes(rows)[row];
+    do
+        node = pgb_route_step(routes, node, pgb_row_at(rows, PGB_BINS, row));
+    while (routes[node].left);
+    pgb_nodes(rows)[row] = node;
+    return routes[node].build;
 }
 
 /* The first round that a row has not had. */

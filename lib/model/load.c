@@ -8,6 +8,7 @@
 #include "model/arrays.h"
 #include "model/model.h"
 #include "model/objective.h"
+#include "params/params.h"
 
 enum {
     MOST_DEPTH = 16
@@ -104,7 +105,8 @@ static pgb_status store_element(struct loader *loader, const char *text, size_t 
         return refuse(loader, "a tree holds a number that is out of range");
     const struct pgb_tree *tree = &model->trees[model->tree_count - 1];
     if (index == tree->node_count)
-        PGB_TRY(pgb_model_add_nodes(model, 1, loader->error));
+        PGB_TRY(pgb_model_add_node(model, loader->error));
+    pgb_model_pace(model, tree->root + index);
 
     struct pgb_node *node = &model->nodes[tree->root + index];
     struct pgb_node_stats *stats = &model->stats[tree->root + index];
@@ -155,6 +157,7 @@ static pgb_status check_tree(struct loader *loader)
     struct pgb_node_stats *stats = model->stats + tree->root;
     /* Backwards, so that a child's own right child has been checked when it learns its parent. */
     for (uint32_t node = tree->node_count; node-- > 0;) {
+        pgb_model_pace(model, tree->root + node);
         const uint32_t left = nodes[node].left;
         const uint32_t right = stats[node].parent;
         stats[node].parent = 0;
@@ -325,15 +328,19 @@ static pgb_status settle_trees(const struct loader *loader)
             return refuse(loader, "a tree belongs to a class that it does not have");
         model->trees[tree].output = (uint32_t)output;
     }
-    for (size_t node = 0; node < model->node_count; node++)
+    for (size_t node = 0; node < model->node_count; node++) {
+        pgb_model_pace(model, node);
         if (model->nodes[node].left && model->nodes[node].feature >= model->columns.feature_count)
             return refuse(loader, "a tree splits on a feature that it does not have");
+    }
     return PGB_OK;
 }
 
-static pgb_status load(struct loader *loader, FILE *file)
+static pgb_status load(struct loader *loader, const struct pgb_params *params, FILE *file)
 {
     PGB_TRY(PGB_NEW(loader->model, 1, loader->error));
+    PGB_TRY(pgb_model_allow(loader->model, pgb_params_host_budget(params) / PGB_LOADED_MODEL_PARTS,
+                            params->text.scratch, loader->error));
     PGB_TRY(parse(loader, file));
     PGB_TRY(settle_task(loader));
     PGB_TRY(decode_names(loader));
@@ -348,14 +355,15 @@ static void free_texts(struct texts *list)
     free(list->items);
 }
 
-pgb_status pgb_model_load(const char *path, pgb_model **model, pgb_error *error)
+pgb_status pgb_model_load(const pgb_params *params, const char *path, pgb_model **model,
+                          pgb_error *error)
 {
     *model = NULL;
     FILE *file = fopen(path, "re");
     if (!file)
         return PGB_FAIL_SYSTEM(error, errno, "open", path);
     struct loader loader = {.source = path, .error = error, .array = PGB_TREE_ARRAY_COUNT};
-    const pgb_status status = load(&loader, file);
+    const pgb_status status = load(&loader, params, file);
     fclose(file);
     for (int setting = 0; setting < SETTING_COUNT; setting++)
         free(loader.settings[setting]);

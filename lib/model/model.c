@@ -1,6 +1,13 @@
 /* A model's storage. */
 #include "model/model.h"
 
+pgb_status pgb_model_allow(struct pgb_model *model, uint64_t bytes, const char *scratch,
+                           pgb_error *error)
+{
+    model->allowance_bytes = pgb_max(bytes, PGB_LEAST_MODEL_BYTES);
+    return scratch ? pgb_set_text(&model->scratch, scratch, strlen(scratch), error) : PGB_OK;
+}
+
 pgb_status pgb_model_add_tree(struct pgb_model *model, uint32_t output, pgb_error *error)
 {
     PGB_TRY(pgb_grow(&model->trees, &model->tree_capacity, model->tree_count + 1,
@@ -10,17 +17,25 @@ pgb_status pgb_model_add_tree(struct pgb_model *model, uint32_t output, pgb_erro
     return PGB_OK;
 }
 
-pgb_status pgb_model_add_nodes(struct pgb_model *model, uint32_t count, pgb_error *error)
+pgb_status pgb_model_add_node(struct pgb_model *model, pgb_error *error)
 {
-    const size_t first = model->node_count;
-    size_t stats_capacity = model->node_capacity;
-    PGB_TRY(pgb_grow(&model->stats, &stats_capacity, first + count, sizeof *model->stats, error));
-    PGB_TRY(
-        pgb_grow(&model->nodes, &model->node_capacity, first + count, sizeof *model->nodes, error));
-    memset(model->nodes + first, 0, count * sizeof *model->nodes);
-    memset(model->stats + first, 0, count * sizeof *model->stats);
-    model->node_count += count;
-    model->trees[model->tree_count - 1].node_count += count;
+    _Static_assert(sizeof *model->nodes == sizeof *model->stats, "each has half the allowance");
+    struct pgb_tree *tree = &model->trees[model->tree_count - 1];
+    if (tree->node_count == INT32_MAX)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "a tree has more nodes than a model can number; lower --max-depth");
+    const size_t node = model->node_count;
+    const size_t bytes = (node + 1) * sizeof *model->nodes;
+    const uint64_t allowance = model->allowance_bytes / 2;
+    PGB_TRY(pgb_store_reserve(&model->node_store, bytes, allowance, model->scratch, error));
+    model->nodes = model->node_store.bytes;
+    PGB_TRY(pgb_store_reserve(&model->stats_store, bytes, allowance, model->scratch, error));
+    model->stats = model->stats_store.bytes;
+    pgb_model_pace(model, node);
+    model->nodes[node] = (struct pgb_node){0};
+    model->stats[node] = (struct pgb_node_stats){0};
+    model->node_count++;
+    tree->node_count++;
     return PGB_OK;
 }
 
@@ -29,30 +44,43 @@ pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model,
 {
     copy->task = model->task;
     copy->base_score = model->base_score;
+    PGB_TRY(pgb_model_allow(copy, model->allowance_bytes, model->scratch, error));
     PGB_TRY(pgb_columns_copy(&copy->columns, &model->columns, error));
-    for (size_t number = 0; number < trees; number++) {
-        const struct pgb_tree *tree = &model->trees[number];
-        const size_t count = tree->node_count;
+    for (const struct pgb_tree *tree = model->trees; tree < model->trees + trees; tree++) {
         PGB_TRY(pgb_model_add_tree(copy, tree->output, error));
-        PGB_TRY(pgb_model_add_nodes(copy, tree->node_count, error));
-        memcpy(copy->nodes + tree->root, model->nodes + tree->root, count * sizeof *copy->nodes);
-        memcpy(copy->stats + tree->root, model->stats + tree->root, count * sizeof *copy->stats);
+        for (size_t node = tree->root; node < tree->root + tree->node_count; node++) {
+            pgb_model_pace(model, node);
+            PGB_TRY(pgb_model_add_node(copy, error));
+            copy->nodes[node] = model->nodes[node];
+            copy->stats[node] = model->stats[node];
+        }
     }
     return PGB_OK;
 }
 
+uint64_t pgb_model_frame_bytes(uint64_t features, uint64_t trees)
+{
+    enum {
+        USUAL_NAME_BYTES = 48
+    };
+    return features * (sizeof(struct pgb_column) + USUAL_NAME_BYTES) +
+           trees * sizeof(struct pgb_tree);
+}
+
 uint64_t pgb_model_held_bytes(const struct pgb_model *model)
 {
-    return model->tree_count * sizeof *model->trees +
-           model->node_count * (sizeof *model->nodes + sizeof *model->stats);
+    return pgb_model_frame_bytes(model->columns.feature_count, model->tree_count) +
+           (pgb_model_is_on_scratch(model) ? PGB_LEAST_MODEL_BYTES
+                                           : model->node_count * PGB_NODE_BYTES);
 }
 
 void pgb_model_close(struct pgb_model *model)
 {
     pgb_columns_close(&model->columns);
     free(model->trees);
-    free(model->nodes);
-    free(model->stats);
+    free(model->scratch);
+    pgb_store_close(&model->node_store);
+    pgb_store_close(&model->stats_store);
     *model = (struct pgb_model){0};
 }
 

@@ -3,10 +3,14 @@
 #define PGB_MODEL_MODEL_H
 
 #include "base/columns.h"
+#include "base/store.h"
 #include "math/walk.h"
 
 enum {
-    PGB_MODEL_VERSION = 1
+    PGB_MODEL_VERSION = 1,
+    PGB_PACE_NODES = 4096,
+    /* A model that is loaded may keep one part in this many of the host budget. */
+    PGB_LOADED_MODEL_PARTS = 4,
 };
 
 /* What explains a node, and prediction does not need. */
@@ -29,18 +33,49 @@ struct pgb_model {
     struct pgb_node *nodes;
     struct pgb_node_stats *stats;
     size_t node_count;
-    size_t node_capacity;
+
+    /* Beyond their allowance, the nodes and their statistics lie on scratch. */
+    uint64_t allowance_bytes;
+    char *scratch;
+    struct pgb_store node_store;
+    struct pgb_store stats_store;
 };
+
+#define PGB_NODE_BYTES (sizeof(struct pgb_node) + sizeof(struct pgb_node_stats))
+
+/* What a model on scratch holds between two paces. */
+#define PGB_LEAST_MODEL_BYTES (PGB_NODE_BYTES * 2 * PGB_PACE_NODES)
+
+/* A loop over nodes calls this with each one's index, so that a model on scratch stays there. */
+static inline void pgb_model_pace(const struct pgb_model *model, size_t node)
+{
+    if (node % PGB_PACE_NODES == 0) {
+        pgb_store_shed(&model->node_store);
+        pgb_store_shed(&model->stats_store);
+    }
+}
+
+static inline bool pgb_model_is_on_scratch(const struct pgb_model *model)
+{
+    return model->node_store.file.name != NULL;
+}
+
+/* Comes before the first node. A NULL `scratch` is the default folder. */
+pgb_status pgb_model_allow(struct pgb_model *model, uint64_t bytes, const char *scratch,
+                           pgb_error *error);
 
 /* Starts a tree with no nodes. */
 pgb_status pgb_model_add_tree(struct pgb_model *model, uint32_t output, pgb_error *error);
 
-/* Adds zeroed leaves to the last tree. Pointers to nodes do not survive it. */
-pgb_status pgb_model_add_nodes(struct pgb_model *model, uint32_t count, pgb_error *error);
+/* Adds a zeroed leaf to the last tree. Pointers to nodes do not survive it. */
+pgb_status pgb_model_add_node(struct pgb_model *model, pgb_error *error);
 
-/* Copies the first `trees` trees into a zeroed model. */
+/* Copies the first `trees` trees into a zeroed model, with the same allowance. */
 pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model, size_t trees,
                           pgb_error *error);
+
+/* The memory of a model with these features and trees, apart from its nodes. */
+uint64_t pgb_model_frame_bytes(uint64_t features, uint64_t trees);
 uint64_t pgb_model_held_bytes(const struct pgb_model *model);
 void pgb_model_close(struct pgb_model *model);
 

@@ -49,6 +49,7 @@ static void put_tree(struct pgb_json *json, const struct pgb_model *model, size_
     for (enum pgb_tree_array array = 0; array < PGB_TREE_ARRAY_COUNT; array++) {
         pgb_json_array(json, pgb_tree_arrays[array].key);
         for (uint32_t node = 0; node < tree->node_count; node++) {
+            pgb_model_pace(model, tree->root + node);
             const double element = element_of(model, tree, node, array);
             if (pgb_tree_arrays[array].holds_floats)
                 pgb_json_float(json, NULL, (float)element);

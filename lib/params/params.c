@@ -87,7 +87,8 @@ static void describe_values(const struct pgb_param *param, char *text, size_t si
                  bounded ? "a whole number from %.0f to %.0f" : "a whole number from %.0f",
                  param->least, param->most);
     else if (param->above_least)
-        snprintf(text, size, "a number above %.0f, up to %.0f", param->least, param->most);
+        snprintf(text, size, "a number above %.0f, up to %.0f%s", param->least, param->most,
+                 param->may_be_auto ? ", or auto" : "");
     else
         snprintf(text, size, param->least < 0 ? "a number" : "a number from %.0f", param->least);
 }
@@ -174,7 +175,7 @@ static bool parse_device(const char *text, int *device)
 static bool parse(const struct pgb_param *param, const char *text, void *field)
 {
     uint64_t count = 0;
-    double real = 0;
+    double real = NAN;
     int choice = 0;
     struct pgb_choices list = {0};
     switch (param->kind) {
@@ -185,7 +186,8 @@ static bool parse(const struct pgb_param *param, const char *text, void *field)
         return parse_size(text, &count) && in_range(param, (double)count) &&
                memcpy(field, &count, sizeof count);
     case PGB_KIND_REAL:
-        return pgb_parse_double(text, strlen(text), &real) && in_range(param, real) &&
+        return ((param->may_be_auto && strcmp(text, "auto") == 0) ||
+                (pgb_parse_double(text, strlen(text), &real) && in_range(param, real))) &&
                memcpy(field, &real, sizeof real);
     case PGB_KIND_CHOICE:
         return parse_choice(param, text, strlen(text), &choice) &&

@@ -65,7 +65,7 @@ struct pgb_params {
     double alpha;
     double gamma;
     double min_child_weight;
-    double subsample;
+    double subsample; /* NaN for auto */
     int sampler;
     uint64_t seed;
 

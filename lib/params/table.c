@@ -28,6 +28,8 @@ enum {
     SYNTH = PGB_JOB_SYNTH,
     TRAIN = PGB_JOB_TRAIN,
     PREDICT = PGB_JOB_PREDICT,
+    PLAN = PGB_JOB_PLAN,
+    DOCTOR = PGB_JOB_DOCTOR,
     PACKING = PGB_JOB_PACK | TRAIN,
     READING = PACKING | PREDICT,
 };
@@ -40,9 +42,10 @@ enum {
     .jobs = (job_mask), .form = (what)
 
 const struct pgb_param pgb_param_table[] = {
-    {PARAM(rows, COUNT, SYNTH), .least = 1, .most = PGB_MAX_ROWS, .help = "Rows to generate."},
-    {PARAM(features, COUNT, SYNTH), .default_value = "32", .least = 4, .most = 65536,
-     .help = "Features to generate."},
+    {PARAM(rows, COUNT, SYNTH | PLAN), .least = 1, .most = PGB_MAX_ROWS,
+     .help = "Rows to generate, or to plan for in place of a file."},
+    {PARAM(features, COUNT, SYNTH | PLAN), .least = 1, .most = PGB_MAX_COLUMNS - 2,
+     .help = "Features of those rows. Unset: 32 for synth."},
 
     {TEXT(label, READING, "a column's name, or its index from 0"), .help = "The column to learn."},
     {TEXT(weight, READING, "a column's name, or its index from 0"),
@@ -57,7 +60,8 @@ const struct pgb_param pgb_param_table[] = {
     {PARAM(max_bin, COUNT, PACKING | SYNTH), .least = 3, .most = PGB_BYTE_VALUES,
      .help = "Most bins a feature, counting one for missing values. Unset: 256."},
     {PARAM(page_size, SIZE, PACKING | SYNTH), .least = 4 * PGB_KIB, .most = PGB_MAX_PAGE_BYTES,
-     .help = "Decoded bytes a page. Unset: 64M, or an eighth of the host budget if that is less."},
+     .help = "Decoded bytes a page. Unset: 64M, or an eighth of the host budget if that is less; "
+             "4M when training on text."},
 
     {PARAM(objective, CHOICE, TRAIN), .default_value = "reg:squarederror",
      .choice = pgb_objective_name, .help = "The loss to minimise."},
@@ -82,7 +86,9 @@ const struct pgb_param pgb_param_table[] = {
     {PARAM(min_child_weight, REAL, TRAIN), .default_value = "1", .most = FLT_MAX,
      .help = "Least sum of hessians in a child."},
     {PARAM(subsample, REAL, TRAIN), .default_value = "1", .above_least = true, .most = 1,
-     .help = "The share of rows that a round's trees see. Below 1, a round is one pass."},
+     .may_be_auto = true,
+     .help = "The share of rows that a round's trees see. Below 1, a round is one pass. auto is "
+             "the most that fits on the device."},
     {PARAM(sampler, CHOICE, TRAIN), .default_value = "gradient", .choice = sampler_name,
      .help = "How a sample favours rows: by the size of their gradients, or not at all."},
     {PARAM(seed, COUNT, TRAIN | SYNTH), .alias = "random_state", .default_value = "0",
@@ -91,7 +97,7 @@ const struct pgb_param pgb_param_table[] = {
     {PARAM(output, CHOICE, PREDICT), .default_value = "value", .choice = output_name,
      .help = "Predictions, or the raw sums before the objective's link."},
 
-    {PARAM(device, DEVICE, TRAIN | PREDICT), .default_value = "auto",
+    {PARAM(device, DEVICE, TRAIN | PREDICT | DOCTOR), .default_value = "auto",
      .help = "Where to compute. auto takes a GPU if one works; cuda never falls back."},
     {PARAM(gpu_memory, SIZE, TRAIN | PREDICT), .least = 1, .most = 0x1p60,
      .help = "Most device memory, beyond the driver's context. Unset: 90% of what is free."},
@@ -99,7 +105,7 @@ const struct pgb_param pgb_param_table[] = {
      .help = "Most host memory. Unset: 75% of what is free, within the cgroup's limit."},
     {PARAM(threads, COUNT, READING | SYNTH), .alias = "nthread", .least = 1, .most = 1024,
      .help = "Threads that compute. Unset: one a core."},
-    {TEXT(scratch, PACKING, "a folder"),
+    {TEXT(scratch, READING | DOCTOR, "a folder"),
      .help = "Where temporary files go. Unset: $TMPDIR, or /var/tmp."},
 };
 

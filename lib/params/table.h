@@ -25,6 +25,7 @@ struct pgb_param {
     double least;
     double most;
     bool above_least;                 /* `least` itself is out of range */
+    bool may_be_auto;                 /* a real also takes "auto", and is then NaN */
     const char *(*choice)(int index); /* NULL past the last */
     const char *form;                 /* what a text names */
 };

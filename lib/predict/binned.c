@@ -1,5 +1,4 @@
 /* Page files as input to prediction. */
-#include "base/number.h"
 #include "base/system.h"
 #include "pagefile/reader.h"
 #include "predict/predictor.h"
@@ -24,6 +23,7 @@ static pgb_status check_fit(const struct pgb_pagefile *file, const struct pgb_mo
     bool fits = schema->columns.feature_count == model->columns.feature_count &&
                 pgb_columns_first_difference(&schema->columns, &model->columns) == PGB_NO_COLUMN;
     for (size_t i = 0; fits && i < model->node_count; i++) {
+        pgb_model_pace(model, i);
         const struct pgb_node *node = &model->nodes[i];
         if (!node->left)
             continue;
@@ -71,30 +71,26 @@ static pgb_status push_pages(struct source *source, const struct pgb_sink *sink,
 }
 
 static pgb_status open_source(struct source *source, const char *path,
-                              const struct pgb_model *model, uint64_t spare_bytes, pgb_error *error)
+                              const struct pgb_predictor *predictor, pgb_error *error)
 {
     struct pgb_pagefile *file = &source->file;
     PGB_TRY(pgb_pagefile_open(file, path, error));
-    PGB_TRY(check_fit(file, model, error));
+    PGB_TRY(check_fit(file, predictor->model, error));
     const uint64_t image_bytes =
         pgb_image_offset(&file->schema, file->most_page_rows, PGB_SECTION_COUNT);
     const uint64_t bytes = image_bytes + pgb_reader_staging_bytes(file, READ_DEPTH);
-    const uint64_t needed = bytes + pgb_pagefile_held_bytes(file);
-    /* The predictor's batches take up to a quarter of whatever is added. */
-    if (needed > spare_bytes)
-        return PGB_FAIL(error, PGB_ERROR_MEMORY,
-                        "the host budget has no room for a page of %s; raise --host-memory by %s",
-                        path, pgb_size_text((needed - spare_bytes) / 3 * 4 + PGB_MIB).text);
+    PGB_TRY(
+        pgb_predictor_require_spare(predictor, bytes + pgb_pagefile_held_bytes(file), path, error));
     PGB_TRY(pgb_system_allocate(bytes, &source->memory, error));
     return pgb_reader_create(file, READ_THREADS, READ_DEPTH,
                              (uint8_t *)source->memory + image_bytes, &source->reader, error);
 }
 
-pgb_status pgb_read_binned(const char *path, const struct pgb_model *model, uint64_t spare_bytes,
+pgb_status pgb_read_binned(const char *path, const struct pgb_predictor *predictor,
                            const struct pgb_sink *sink, pgb_error *error)
 {
     struct source source = {0};
-    pgb_status status = open_source(&source, path, model, spare_bytes, error);
+    pgb_status status = open_source(&source, path, predictor, error);
     if (status == PGB_OK)
         status = push_pages(&source, sink, error);
     pgb_reader_free(source.reader);

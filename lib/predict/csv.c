@@ -60,15 +60,13 @@ static pgb_status print_files(struct printer *printer, const pgb_params *params,
                               pgb_error *error)
 {
     const struct pgb_model *model = printer->predictor->model;
-    const struct pgb_plan *plan = &printer->predictor->plan;
-    const uint64_t spare_bytes = plan->host_budget - pgb_plan_bytes(plan, PGB_ON_HOST);
     const struct pgb_input input = {.params = params,
                                     .like = &model->columns,
                                     .sink = {.take = print_batch, .context = printer}};
     PGB_TRY(pgb_output_open(&printer->output, path, error));
     for (size_t i = 0; i < input_count; i++)
         PGB_TRY(pgb_is_pagefile(inputs[i])
-                    ? pgb_read_binned(inputs[i], model, spare_bytes, &input.sink, error)
+                    ? pgb_read_binned(inputs[i], printer->predictor, &input.sink, error)
                     : pgb_read_tables(&input, &inputs[i], 1, error));
     PGB_TRY(put_header(printer, error));
     return pgb_output_commit(&printer->output, error);

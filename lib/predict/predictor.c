@@ -1,6 +1,7 @@
 /* Prediction from memory. */
 #include "predict/predictor.h"
 
+#include "base/number.h"
 #include "model/objective.h"
 
 static void list_buffers(void *job, struct pgb_plan *plan)
@@ -9,7 +10,8 @@ static void list_buffers(void *job, struct pgb_plan *plan)
     const struct pgb_model *model = predictor->model;
     const uint64_t values = predictor->batch_rows * model->columns.feature_count;
     const uint64_t predictions = predictor->batch_rows * model->task.outputs;
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "nodes", predictor->forest.nodes, model->node_count);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "nodes", predictor->forest.nodes, predictor->node_room);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "trees", predictor->trees, model->tree_count);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "trees", predictor->forest.trees, model->tree_count);
     for (int turn = 0; turn < 2; turn++) {
         PGB_PLAN_ARRAY(plan, PGB_PINNED, "rows", predictor->batches[turn].host_values, values);
@@ -22,12 +24,90 @@ static void list_buffers(void *job, struct pgb_plan *plan)
     pgb_plan_add(plan, PGB_ON_HOST, "text in and out", 2 * PGB_INPUT_BYTES, NULL);
 }
 
-static pgb_status set_up(struct pgb_predictor *predictor, const struct pgb_params *params,
-                         pgb_error *error)
+static bool trees_take_turns(const struct pgb_predictor *predictor)
+{
+    return predictor->node_room < predictor->model->node_count;
+}
+
+static pgb_status fit_to_budgets(struct pgb_predictor *predictor, pgb_error *error)
 {
     const struct pgb_model *model = predictor->model;
     struct pgb_plan *plan = &predictor->plan;
-    PGB_TRY(pgb_device_open(params, &predictor->backend, error));
+    const bool gpu = predictor->backend->is_gpu;
+    for (size_t tree = 0; tree < model->tree_count; tree++)
+        predictor->node_room = pgb_max(predictor->node_room, model->trees[tree].node_count);
+    predictor->batch_rows = gpu;
+    struct pgb_memory least = pgb_plan_memory(plan);
+    /* Under the budget that a refusal names, the model may be loaded whole. */
+    if (pgb_model_is_on_scratch(model))
+        least.host_bytes += least.host_bytes / (PGB_LOADED_MODEL_PARTS - 1);
+    PGB_TRY(pgb_plan_require(plan, least, error));
+
+    pgb_plan_widen(plan, &predictor->node_room, model->node_count, 2);
+    const uint64_t row_bytes = (model->columns.feature_count + model->task.outputs) * sizeof(float);
+    const uint64_t host_spare = plan->host_budget - pgb_plan_bytes(plan, PGB_ON_HOST);
+    if (gpu)
+        pgb_plan_widen(plan, &predictor->batch_rows,
+                       pgb_min(32 * PGB_MIB, host_spare / 8) / row_bytes, 1);
+    return PGB_OK;
+}
+
+/* Of whatever is added to the budget, batches take up to a quarter. A model that is still short of
+ * room takes up to five eighths before them. */
+pgb_status pgb_predictor_require_spare(const struct pgb_predictor *predictor, uint64_t bytes,
+                                       const char *path, pgb_error *error)
+{
+    const uint64_t used = pgb_plan_bytes(&predictor->plan, PGB_ON_HOST);
+    if (used + bytes <= predictor->plan.host_budget)
+        return PGB_OK;
+    const bool cramped = pgb_model_is_on_scratch(predictor->model) || trees_take_turns(predictor);
+    const uint64_t enough = cramped ? 2 * used + 4 * bytes : used + bytes / 3 * 4 + PGB_MIB;
+    return PGB_FAIL(error, PGB_ERROR_MEMORY,
+                    "a host budget of %s has no room for a page of %s; give --host-memory %s",
+                    pgb_size_text(predictor->plan.host_budget).text, path,
+                    pgb_size_text(enough).text);
+}
+
+/* Sends the nodes of the group that starts with tree `first`, and returns the tree after it. */
+static size_t send_group(const struct pgb_predictor *predictor, size_t first)
+{
+    const struct pgb_model *model = predictor->model;
+    size_t next = first + 1;
+    while (next < model->tree_count && predictor->trees[next].root > 0)
+        next++;
+    const size_t start = model->trees[first].root;
+    const size_t end = model->trees[next - 1].root + model->trees[next - 1].node_count;
+    for (size_t node = start, count = 0; node < end; node += count) {
+        count = pgb_min(end, pgb_round_up(node + 1, PGB_PACE_NODES)) - node;
+        pgb_model_pace(model, node);
+        pgb_device_send(predictor->backend, (void *)(predictor->forest.nodes + (node - start)),
+                        model->nodes + node, count * sizeof *model->nodes);
+    }
+    return next;
+}
+
+static void send_trees(struct pgb_predictor *predictor)
+{
+    const struct pgb_model *model = predictor->model;
+    uint64_t used = 0;
+    for (size_t number = 0; number < model->tree_count; number++) {
+        struct pgb_tree tree = model->trees[number];
+        tree.root = used + tree.node_count <= predictor->node_room ? used : 0;
+        used = tree.root + tree.node_count;
+        predictor->trees[number] = tree;
+    }
+    if (model->tree_count == 0)
+        return;
+    pgb_device_send(predictor->backend, (void *)predictor->forest.trees, predictor->trees,
+                    model->tree_count * sizeof *model->trees);
+    if (!trees_take_turns(predictor))
+        send_group(predictor, 0);
+}
+
+pgb_status pgb_predictor_set_up(struct pgb_predictor *predictor, const struct pgb_params *params,
+                                pgb_error *error)
+{
+    const struct pgb_model *model = predictor->model;
     predictor->forest = (struct pgb_forest){
         .task = model->task,
         .tree_count = model->tree_count,
@@ -35,23 +115,12 @@ static pgb_status set_up(struct pgb_predictor *predictor, const struct pgb_param
         .base_margin = pgb_base_margin(model->task.objective, model->base_score),
         .transform = params->output == PGB_PREDICT_VALUE,
     };
-    predictor->batch_rows = predictor->backend->is_gpu;
-    pgb_plan_start(plan, predictor->backend, params, list_buffers, predictor);
-    PGB_TRY(pgb_plan_require(plan, PGB_ON_DEVICE, "", error));
-    PGB_TRY(pgb_plan_require(plan, PGB_ON_HOST, "", error));
-    if (predictor->backend->is_gpu) {
-        const uint64_t row_bytes =
-            (model->columns.feature_count + model->task.outputs) * sizeof(float);
-        const uint64_t host_spare = plan->host_budget - pgb_plan_bytes(plan, PGB_ON_HOST);
-        const uint64_t batch_bytes = pgb_min(32 * PGB_MIB, host_spare / 8);
-        pgb_plan_widen(plan, PGB_ON_DEVICE, &predictor->batch_rows, batch_bytes / row_bytes, 1);
+    pgb_plan_start(&predictor->plan, predictor->backend, params, list_buffers, predictor);
+    PGB_TRY(fit_to_budgets(predictor, error));
+    if (predictor->backend->is_gpu)
         PGB_TRY(pgb_pool_create(pgb_params_threads(params), &predictor->copiers, error));
-    }
-    PGB_TRY(pgb_plan_allocate(plan, error));
-    pgb_device_send(predictor->backend, (void *)predictor->forest.nodes, model->nodes,
-                    model->node_count * sizeof *model->nodes);
-    pgb_device_send(predictor->backend, (void *)predictor->forest.trees, model->trees,
-                    model->tree_count * sizeof *model->trees);
+    PGB_TRY(pgb_plan_allocate(&predictor->plan, error));
+    send_trees(predictor);
     return PGB_OK;
 }
 
@@ -60,7 +129,9 @@ pgb_status pgb_predictor_create(const pgb_params *params, const pgb_model *model
 {
     PGB_TRY(PGB_NEW(*predictor, 1, error));
     (*predictor)->model = model;
-    const pgb_status status = set_up(*predictor, params, error);
+    pgb_status status = pgb_device_open(params, &(*predictor)->backend, error);
+    if (status == PGB_OK)
+        status = pgb_predictor_set_up(*predictor, params, error);
     if (status != PGB_OK) {
         pgb_predictor_free(*predictor);
         *predictor = NULL;
@@ -83,6 +154,27 @@ size_t pgb_predictor_outputs(const pgb_predictor *predictor)
     return predictor->model->task.outputs;
 }
 
+/* Enqueues the prediction of rows that are on the device. */
+static void predict(const struct pgb_predictor *predictor, const float *values, uint32_t rows,
+                    float *predictions)
+{
+    struct pgb_backend *backend = predictor->backend;
+    const struct pgb_forest *whole = &predictor->forest;
+    if (!trees_take_turns(predictor)) {
+        backend->ops.predict(backend, whole, values, rows, predictions);
+        return;
+    }
+    for (size_t first = 0, next = 0; first < whole->tree_count; first = next) {
+        next = send_group(predictor, first);
+        struct pgb_forest group = *whole;
+        group.trees += first;
+        group.tree_count = next - first;
+        group.resumes = first > 0;
+        group.transform &= next == whole->tree_count;
+        backend->ops.predict(backend, &group, values, rows, predictions);
+    }
+}
+
 enum fence {
     UPLOADED,
     PREDICTED,
@@ -98,8 +190,7 @@ static void start_batch(const struct pgb_predictor *predictor, size_t turn, cons
     backend->ops.copy(backend, PGB_UPLOAD, predictor->batches[turn].values, staged, bytes);
     backend->ops.signal(backend, PGB_UPLOAD, 2 * turn + UPLOADED);
     backend->ops.await(backend, PGB_COMPUTE, 2 * turn + UPLOADED);
-    backend->ops.predict(backend, &predictor->forest, predictor->batches[turn].values, rows,
-                         predictor->batches[turn].predictions);
+    predict(predictor, predictor->batches[turn].values, rows, predictor->batches[turn].predictions);
     backend->ops.signal(backend, PGB_COMPUTE, 2 * turn + PREDICTED);
 }
 
@@ -124,9 +215,9 @@ pgb_status pgb_predictor_run(pgb_predictor *predictor, const float *values, size
     const size_t outputs = predictor->forest.task.outputs;
     if (!backend->is_gpu) {
         for (size_t first = 0; first < rows; first += PGB_MAX_RUN_ROWS)
-            backend->ops.predict(backend, &predictor->forest, values + first * features,
-                                 (uint32_t)pgb_min(PGB_MAX_RUN_ROWS, rows - first),
-                                 predictions + first * outputs);
+            predict(predictor, values + first * features,
+                    (uint32_t)pgb_min(PGB_MAX_RUN_ROWS, rows - first),
+                    predictions + first * outputs);
         return PGB_OK;
     }
     /* Each batch starts before the last one is waited for. */

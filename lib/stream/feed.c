@@ -16,21 +16,20 @@ void pgb_feed_init(struct pgb_feed *feed, struct pgb_backend *backend,
 void pgb_feed_list(struct pgb_feed *feed, struct pgb_plan *plan)
 {
     const uint64_t ring_pages = feed->host_pages < feed->file->page_count ? feed->read_ahead : 0;
-    pgb_plan_add(plan, PGB_ON_HOST, "page cache", feed->host_pages * feed->image_bytes,
-                 &feed->cache);
+    pgb_plan_add(plan, PGB_ON_HOST, "pages", feed->host_pages * feed->image_bytes, &feed->cache);
     pgb_plan_add(plan, PGB_PINNED, "page ring", ring_pages * feed->image_bytes, &feed->ring);
     pgb_plan_add(plan, PGB_ON_HOST, "compressed blocks",
                  pgb_reader_staging_bytes(feed->file, (unsigned)feed->read_depth), &feed->staging);
     pgb_plan_add(plan, PGB_ON_HOST, "schema and index", pgb_pagefile_held_bytes(feed->file), NULL);
 }
 
-void pgb_feed_widen_reads(struct pgb_feed *feed, struct pgb_plan *plan)
+void pgb_feed_widen_reads(struct pgb_feed *feed, struct pgb_plan *plan, unsigned parts)
 {
     const uint64_t pages = feed->file->page_count;
     const uint64_t ahead = pgb_clamp(192 * PGB_MIB / feed->image_bytes, 3, PGB_MAX_READ_AHEAD);
-    pgb_plan_widen(plan, PGB_ON_HOST, &feed->read_ahead, pgb_min(ahead, pages), 2);
-    pgb_plan_widen(plan, PGB_ON_HOST, &feed->read_depth,
-                   pgb_min(PGB_MAX_READ_DEPTH, feed->file->block_count), 2);
+    pgb_plan_widen(plan, &feed->read_ahead, pgb_min(ahead, pages), parts);
+    pgb_plan_widen(plan, &feed->read_depth, pgb_min(PGB_MAX_READ_DEPTH, feed->file->block_count),
+                   parts);
 }
 
 /* NULL if the page is not one of those cached. */

@@ -28,8 +28,7 @@ struct pgb_feed {
     uint64_t read_depth; /* blocks */
 
     uint8_t *cache;
-    uint64_t
-        pinned_pages; /* of the cache: each is pinned when it arrives, while later ones are read */
+    uint64_t pinned_pages; /* of the cache: each is pinned as it arrives, while others are read */
     uint8_t *ring;
     uint8_t *staging;
     struct pgb_reader *reader;
@@ -45,7 +44,7 @@ struct pgb_feed {
 void pgb_feed_init(struct pgb_feed *feed, struct pgb_backend *backend,
                    const struct pgb_pagefile *file);
 void pgb_feed_list(struct pgb_feed *feed, struct pgb_plan *plan);
-void pgb_feed_widen_reads(struct pgb_feed *feed, struct pgb_plan *plan);
+void pgb_feed_widen_reads(struct pgb_feed *feed, struct pgb_plan *plan, unsigned parts);
 pgb_status pgb_feed_start(struct pgb_feed *feed, unsigned threads, pgb_error *error);
 void pgb_feed_close(struct pgb_feed *feed);
 

@@ -1,6 +1,8 @@
 /* The planner and the arenas. */
 #include "stream/plan.h"
 
+#include <inttypes.h>
+
 #include "base/number.h"
 #include "base/system.h"
 
@@ -11,6 +13,7 @@ void pgb_plan_start(struct pgb_plan *plan, struct pgb_backend *backend,
     plan->list = list;
     plan->job = job;
     plan->gpu_budget = params->gpu_memory ? params->gpu_memory : backend->free_bytes / 10 * 9;
+    plan->gpu_budget_given = params->gpu_memory > 0;
     plan->host_budget = pgb_params_host_budget(params);
 }
 
@@ -24,6 +27,7 @@ void pgb_plan_add(struct pgb_plan *plan, enum pgb_tier tier, const char *name, u
         return;
     plan->buffers[plan->buffer_count++] = (struct pgb_buffer){
         .name = name,
+        .subject = plan->subject,
         .tier = tier,
         .bytes = pgb_round_up(bytes, tier == PGB_ON_DEVICE ? DEVICE_ALIGNMENT : PGB_SECTOR_BYTES),
         .owner = owner,
@@ -36,55 +40,72 @@ static void relist(struct pgb_plan *plan)
     plan->list(plan->job, plan);
 }
 
-static bool is_on_gpu(const struct pgb_plan *plan, enum pgb_tier tier)
+enum pgb_tier pgb_plan_home(const struct pgb_plan *plan, enum pgb_tier tier)
 {
-    return tier == PGB_ON_DEVICE && plan->backend->is_gpu;
-}
-
-static uint64_t budget_of(const struct pgb_plan *plan, enum pgb_tier tier)
-{
-    return is_on_gpu(plan, tier) ? plan->gpu_budget : plan->host_budget;
+    const bool apart = tier == PGB_ON_SCRATCH || (tier == PGB_ON_DEVICE && plan->backend->is_gpu);
+    return apart ? tier : PGB_ON_HOST;
 }
 
 uint64_t pgb_plan_bytes(const struct pgb_plan *plan, enum pgb_tier tier)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < plan->buffer_count; i++)
-        if (is_on_gpu(plan, plan->buffers[i].tier) == is_on_gpu(plan, tier))
+        if (pgb_plan_home(plan, plan->buffers[i].tier) == pgb_plan_home(plan, tier))
             bytes += plan->buffers[i].bytes;
     return bytes;
 }
 
-pgb_status pgb_plan_require(struct pgb_plan *plan, enum pgb_tier tier, const char *hint,
-                            pgb_error *error)
+struct pgb_memory pgb_plan_memory(struct pgb_plan *plan)
 {
     relist(plan);
-    const uint64_t needed = pgb_plan_bytes(plan, tier);
-    if (needed <= budget_of(plan, tier))
-        return PGB_OK;
-    const bool gpu = is_on_gpu(plan, tier);
-    return PGB_FAIL(error, PGB_ERROR_MEMORY,
-                    "a %s budget of %s is too small for this job; the smallest that works is "
-                    "--%s-memory %s%s",
-                    gpu ? "GPU" : "host", pgb_size_text(budget_of(plan, tier)).text,
-                    gpu ? "gpu" : "host", pgb_size_text(needed).text, hint);
+    return (struct pgb_memory){
+        .gpu_bytes = plan->backend->is_gpu ? pgb_plan_bytes(plan, PGB_ON_DEVICE) : 0,
+        .host_bytes = pgb_plan_bytes(plan, PGB_ON_HOST),
+    };
 }
 
-void pgb_plan_widen(struct pgb_plan *plan, enum pgb_tier tier, uint64_t *knob, uint64_t wanted,
-                    unsigned parts)
+pgb_status pgb_plan_require(const struct pgb_plan *plan, struct pgb_memory least, pgb_error *error)
 {
-    relist(plan);
-    const uint64_t used = pgb_plan_bytes(plan, tier);
-    const uint64_t ceiling = used + (budget_of(plan, tier) - used) / parts;
+    const bool gpu = least.gpu_bytes > plan->gpu_budget;
+    const bool host = least.host_bytes > plan->host_budget;
+    if (gpu && !plan->gpu_budget_given)
+        return PGB_FAIL(error, PGB_ERROR_MEMORY,
+                        "this job wants %" PRIu64 " bytes on %s, which has %" PRIu64
+                        " free; stop what else uses it, or pass --device cpu",
+                        least.gpu_bytes, plan->backend->name, plan->backend->free_bytes);
+    if (gpu && host)
+        return PGB_FAIL(error, PGB_ERROR_MEMORY,
+                        "both budgets are too small for this job; the smallest that work are "
+                        "--gpu-memory %s --host-memory %s",
+                        pgb_size_text(least.gpu_bytes).text, pgb_size_text(least.host_bytes).text);
+    if (gpu || host)
+        return PGB_FAIL(
+            error, PGB_ERROR_MEMORY,
+            "a %s budget of %s is too small for this job; the smallest that works is "
+            "--%s-memory %s",
+            gpu ? "GPU" : "host", pgb_size_text(gpu ? plan->gpu_budget : plan->host_budget).text,
+            gpu ? "gpu" : "host", pgb_size_text(gpu ? least.gpu_bytes : least.host_bytes).text);
+    return PGB_OK;
+}
+
+void pgb_plan_widen(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsigned parts)
+{
+    struct pgb_memory ceiling = pgb_plan_memory(plan);
+    ceiling.gpu_bytes += (plan->gpu_budget - ceiling.gpu_bytes) / parts;
+    ceiling.host_bytes += (plan->host_budget - ceiling.host_bytes) / parts;
     /* `wanted` is tried first, because holding all of something frees the ring that streamed it. */
     uint64_t fits = *knob;
     for (uint64_t trial = wanted, too_much = wanted + 1; trial > fits;
          trial = fits + (too_much - fits) / 2) {
         *knob = trial;
-        relist(plan);
-        *(pgb_plan_bytes(plan, tier) <= ceiling ? &fits : &too_much) = trial;
+        const struct pgb_memory used = pgb_plan_memory(plan);
+        if (used.gpu_bytes <= ceiling.gpu_bytes && used.host_bytes <= ceiling.host_bytes)
+            fits = trial;
+        else
+            too_much = trial;
     }
     *knob = fits;
+    relist(plan);
 }
 
 static pgb_status allocate_arena(struct pgb_plan *plan, struct pgb_buffer *first, uint64_t bytes,
@@ -129,7 +150,7 @@ static pgb_status allocate_tier(struct pgb_plan *plan, enum pgb_tier tier, pgb_e
 pgb_status pgb_plan_allocate(struct pgb_plan *plan, pgb_error *error)
 {
     relist(plan);
-    for (enum pgb_tier tier = 0; tier < PGB_TIER_COUNT; tier++)
+    for (enum pgb_tier tier = 0; tier < PGB_ON_SCRATCH; tier++)
         PGB_TRY(allocate_tier(plan, tier, error));
     return PGB_OK;
 }

@@ -12,6 +12,7 @@ enum pgb_tier {
     PGB_ON_DEVICE,
     PGB_PINNED, /* host memory that the device copies from and to */
     PGB_ON_HOST,
+    PGB_ON_SCRATCH, /* has no budget, and is not allocated here */
     PGB_TIER_COUNT,
 };
 
@@ -21,10 +22,16 @@ enum {
 
 struct pgb_buffer {
     const char *name;
+    const char *subject; /* the validation set that it serves, or NULL */
     enum pgb_tier tier;
     uint64_t bytes;
     void *owner; /* the address of the pointer that will point at it, or NULL if held elsewhere */
     void *allocation; /* an arena that starts with this buffer */
+};
+
+struct pgb_memory {
+    uint64_t gpu_bytes;
+    uint64_t host_bytes;
 };
 
 struct pgb_plan;
@@ -36,6 +43,8 @@ struct pgb_plan {
     void *job;
     uint64_t gpu_budget;
     uint64_t host_budget;
+    bool gpu_budget_given;
+    const char *subject; /* of the buffers that are being listed */
     struct pgb_buffer buffers[PGB_MAX_BUFFERS];
     size_t buffer_count;
 };
@@ -49,16 +58,21 @@ void pgb_plan_add(struct pgb_plan *plan, enum pgb_tier tier, const char *name, u
 #define PGB_PLAN_ARRAY(plan, tier, name, pointer, count)                                           \
     pgb_plan_add(plan, tier, name, (uint64_t)(count) * sizeof *(pointer), &(pointer))
 
-/* The bytes of the last list that count against `tier`'s budget. On a CPU, all tiers share one. */
+/* Lists the job as it stands, and gives what that takes of each budget. */
+struct pgb_memory pgb_plan_memory(struct pgb_plan *plan);
+
+/* The tier whose budget `tier` counts against. On a CPU, all memory is the host's. */
+enum pgb_tier pgb_plan_home(const struct pgb_plan *plan, enum pgb_tier tier);
+
+/* The bytes of the last list that share `tier`'s home. */
 uint64_t pgb_plan_bytes(const struct pgb_plan *plan, enum pgb_tier tier);
 
-/* Refuses, naming the smallest budget that works, if the job as it stands passes `tier`'s. */
-pgb_status pgb_plan_require(struct pgb_plan *plan, enum pgb_tier tier, const char *hint,
-                            pgb_error *error);
+/* Refuses, naming the smallest budgets that work, if either is below `least`. */
+pgb_status pgb_plan_require(const struct pgb_plan *plan, struct pgb_memory least, pgb_error *error);
 
-/* Turns a knob up towards `wanted`, spending at most one part in `parts` of what is spare. */
-void pgb_plan_widen(struct pgb_plan *plan, enum pgb_tier tier, uint64_t *knob, uint64_t wanted,
-                    unsigned parts);
+/* Turns a knob up towards `wanted`, spending at most one part in `parts` of what either budget has
+ * to spare. */
+void pgb_plan_widen(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsigned parts);
 
 pgb_status pgb_plan_allocate(struct pgb_plan *plan, pgb_error *error);
 void pgb_plan_close(struct pgb_plan *plan);

@@ -12,92 +12,6 @@ enum fence {
     FREE,
 };
 
-_Static_assert((int)PGB_BINS == PGB_SECTION_BINS && (int)PGB_LABELS == PGB_SECTION_LABELS &&
-                   (int)PGB_WEIGHTS == PGB_SECTION_WEIGHTS,
-               "the data planes are a page's sections");
-
-static bool is_data(int plane)
-{
-    return PGB_DATA_PLANES >> plane & 1;
-}
-
-static uint64_t resident_rows(const struct pgb_stream *stream, int plane)
-{
-    if (is_data(plane) && stream->feed.file)
-        return pgb_pagefile_first_row(stream->feed.file, stream->feed.device_pages);
-    return stream->state_rows;
-}
-
-uint32_t pgb_state_stride(enum pgb_plane plane, struct pgb_task task)
-{
-    const uint32_t strides[PGB_PLANE_COUNT] = {
-        [PGB_MARGINS] = pgb_margin_bytes(task),
-        [PGB_GRADIENTS] = sizeof(struct pgb_pair),
-        [PGB_NODES] = sizeof(uint32_t),
-        [PGB_PRIORITIES] = sizeof(uint64_t),
-    };
-    return strides[plane];
-}
-
-static uint64_t rows_in(const struct pgb_stream *stream, uint64_t bytes)
-{
-    uint64_t row_bytes = 0;
-    for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
-        row_bytes += stream->stride[plane];
-    return pgb_clamp(bytes / pgb_max(row_bytes, 1), 1, stream->feed.file->most_page_rows);
-}
-
-void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
-                     const struct pgb_pagefile *file, struct pgb_task task, unsigned state)
-{
-    *stream = (struct pgb_stream){.backend = backend, .rows = file->rows};
-    pgb_feed_init(&stream->feed, backend, file);
-    for (enum pgb_plane plane = 0; plane < PGB_PLANE_COUNT; plane++) {
-        if (is_data(plane))
-            stream->stride[plane] = file->schema.stride[plane];
-        else if (state >> plane & 1)
-            stream->stride[plane] = pgb_state_stride(plane, task);
-    }
-    stream->slot_rows = rows_in(stream, 64 * PGB_KIB);
-    /* Where the device's memory is the host's, spilling from one to the other saves nothing. */
-    stream->state_rows = backend->is_gpu ? 0 : stream->rows;
-}
-
-void pgb_stream_list(struct pgb_stream *stream, struct pgb_plan *plan)
-{
-    const uint64_t ring_rows = stream->backend->lease_slots * stream->slot_rows;
-    for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
-        const uint64_t stride = stream->stride[plane];
-        const uint64_t away = stream->rows - resident_rows(stream, plane);
-        pgb_plan_add(plan, PGB_ON_DEVICE, is_data(plane) ? "resident pages" : "resident row state",
-                     (stream->rows - away) * stride, &stream->resident[plane]);
-        pgb_plan_add(plan, PGB_ON_DEVICE, "lease ring", away ? ring_rows * stride : 0,
-                     &stream->ring[plane]);
-        if (!is_data(plane))
-            pgb_plan_add(plan, PGB_PINNED, "spilled row state", away * stride,
-                         &stream->spilled[plane]);
-    }
-    pgb_feed_list(&stream->feed, plan);
-}
-
-/* A run of this size keeps the link busy, and the cost of launching work on it small. */
-void pgb_stream_widen_slots(struct pgb_stream *stream, struct pgb_plan *plan)
-{
-    const uint64_t page_rows = stream->feed.file->most_page_rows;
-    const uint64_t runs_a_page = pgb_divide_up(page_rows, rows_in(stream, 48 * PGB_MIB));
-    pgb_plan_widen(plan, PGB_ON_DEVICE, &stream->slot_rows, pgb_divide_up(page_rows, runs_a_page),
-                   4);
-}
-
-void pgb_stream_wrap(struct pgb_stream *stream, struct pgb_backend *backend,
-                     const struct pgb_rows *page)
-{
-    *stream = (struct pgb_stream){
-        .backend = backend, .rows = page->count, .state_rows = page->count, .filled = true};
-    memcpy(stream->stride, page->stride, sizeof stream->stride);
-    memcpy(stream->resident, page->plane, sizeof stream->resident);
-}
-
 /* Under AddressSanitizer, rows that are not on loan cannot be touched, wherever they lie. */
 static void poison(const struct pgb_stream *stream, const struct pgb_rows *run, bool poisoned)
 {
@@ -116,16 +30,18 @@ static unsigned fence_of(enum fence fence, uint64_t slot)
     return (unsigned)(slot * 3 + fence);
 }
 
-static void transfer(struct pgb_stream *stream, enum pgb_queue queue, void *to, const void *from,
-                     uint64_t bytes)
+static void count_traffic(struct pgb_stream *stream, uint64_t bytes)
 {
-    stream->backend->ops.copy(stream->backend, queue, to, from, bytes);
     stream->link_bytes += stream->backend->is_gpu ? bytes : 0;
 }
 
-static uint8_t *spilled_at(const struct pgb_stream *stream, int plane, uint64_t row)
+/* Between the device and the spill, for rows that are not resident. */
+static pgb_status move_state(struct pgb_stream *stream, enum pgb_queue queue, int plane,
+                             const struct pgb_rows *rows, pgb_error *error)
 {
-    return stream->spilled[plane] + (row - stream->state_rows) * stream->stride[plane];
+    count_traffic(stream, (uint64_t)rows->count * rows->stride[plane]);
+    return pgb_spill_move(&stream->spill, queue, plane, rows->first_row - stream->state_rows,
+                          rows->count, rows->plane[plane], error);
 }
 
 /* Holds the image of the page with `row` in it, which is this page or a later one. */
@@ -164,26 +80,33 @@ static pgb_status place_run(struct pgb_stream *stream, uint64_t slot, bool needs
     *run = (struct pgb_rows){.first_row = first};
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
         const uint64_t stride = run->stride[plane] = stream->stride[plane];
-        const bool resident = first < resident_rows(stream, plane);
-        const bool filling = resident && is_data(plane) && !stream->filled;
+        const bool resident = first < pgb_stream_resident_rows(stream, plane);
+        const bool filling = resident && pgb_stream_is_fed(stream, plane) && !stream->filled;
         if (stride == 0 || !(filling || (stream->reads | stream->writes) >> plane & 1))
             continue;
         run->plane[plane] = resident ? stream->resident[plane] + first * stride
                                      : stream->ring[plane] + slot * stream->slot_rows * stride;
-        end = pgb_min(end, resident ? resident_rows(stream, plane) : first + stream->slot_rows);
+        end = pgb_min(end, resident ? pgb_stream_resident_rows(stream, plane)
+                                    : first + stream->slot_rows);
     }
     run->count = (uint32_t)(end - first);
     stream->next_row = end;
     return PGB_OK;
 }
 
-/* Which rows pass is known only to the device, so the traffic counted is the expected share. */
-static void upload_sieved(struct pgb_stream *stream, const struct pgb_rows *run)
+static void upload_data(struct pgb_stream *stream, const struct pgb_rows *run, int plane)
 {
-    stream->backend->ops.upload_sieved(stream->backend, run,
-                                       image_at(stream, PGB_BINS, run->first_row), stream->sieve);
-    const double share = (double)~stream->sieve.stopped * 0x1p-64;
-    stream->link_bytes += (uint64_t)(share * run->count * run->stride[PGB_BINS]);
+    struct pgb_backend *backend = stream->backend;
+    const uint8_t *image = image_at(stream, plane, run->first_row);
+    const uint64_t bytes = (uint64_t)run->count * run->stride[plane];
+    if (plane == PGB_BINS && stream->filled && stream->sieve.stopped) {
+        backend->ops.upload_sieved(backend, run, image, stream->sieve);
+        /* Which rows pass is known only to the device, so this counts the expected share. */
+        count_traffic(stream, (uint64_t)((double)~stream->sieve.stopped * 0x1p-64 * (double)bytes));
+    } else {
+        backend->ops.copy(backend, PGB_UPLOAD, run->plane[plane], image, bytes);
+        count_traffic(stream, bytes);
+    }
 }
 
 static pgb_status stage(struct pgb_stream *stream)
@@ -191,23 +114,20 @@ static pgb_status stage(struct pgb_stream *stream)
     struct pgb_backend *backend = stream->backend;
     const uint64_t slot = stream->staged++ % backend->lease_slots;
     const uint64_t first = stream->next_row;
-    const bool needs_image = !stream->filled || first >= resident_rows(stream, PGB_BINS);
+    const bool needs_image =
+        stream->feed.file &&
+        (!stream->filled || first >= pgb_stream_resident_rows(stream, PGB_BINS));
     PGB_TRY(place_run(stream, slot, needs_image));
 
     const struct pgb_rows *run = &stream->runs[slot];
     poison(stream, run, false);
     backend->ops.await(backend, PGB_UPLOAD, fence_of(FREE, slot));
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
-        const uint64_t bytes = (uint64_t)run->count * run->stride[plane];
-        if (!run->plane[plane])
-            continue;
-        if (plane == PGB_BINS && needs_image && stream->filled && stream->sieve.stopped)
-            upload_sieved(stream, run);
-        else if (is_data(plane) && needs_image)
-            transfer(stream, PGB_UPLOAD, run->plane[plane], image_at(stream, plane, first), bytes);
-        if (!is_data(plane) && first >= stream->state_rows && stream->reads >> plane & 1)
-            transfer(stream, PGB_UPLOAD, run->plane[plane], spilled_at(stream, plane, first),
-                     bytes);
+        const bool fed = pgb_stream_is_fed(stream, plane);
+        if (run->plane[plane] && fed && needs_image)
+            upload_data(stream, run, plane);
+        if (run->plane[plane] && !fed && first >= stream->state_rows && stream->reads >> plane & 1)
+            PGB_TRY(move_state(stream, PGB_UPLOAD, plane, run, stream->error));
     }
     backend->ops.signal(backend, PGB_UPLOAD, fence_of(READY, slot));
     poison(stream, run, true);
@@ -250,9 +170,9 @@ void pgb_stream_release(struct pgb_stream *stream, struct pgb_rows *page)
     backend->ops.signal(backend, PGB_COMPUTE, fence_of(USED, slot));
     backend->ops.await(backend, PGB_DOWNLOAD, fence_of(USED, slot));
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
-        if (stream->writes >> plane & 1 && run->first_row >= stream->state_rows)
-            transfer(stream, PGB_DOWNLOAD, spilled_at(stream, plane, run->first_row),
-                     run->plane[plane], (uint64_t)run->count * run->stride[plane]);
+        if (stream->status == PGB_OK && stream->writes >> plane & 1 &&
+            run->first_row >= stream->state_rows)
+            stream->status = move_state(stream, PGB_DOWNLOAD, plane, run, stream->error);
     backend->ops.signal(backend, PGB_DOWNLOAD, fence_of(FREE, slot));
     poison(stream, run, true);
     *page = (struct pgb_rows){0};
@@ -267,4 +187,22 @@ pgb_status pgb_stream_end(struct pgb_stream *stream)
     stream->filled = true;
     stream->passes++;
     return PGB_OK;
+}
+
+pgb_status pgb_stream_store(struct pgb_stream *stream, uint64_t first, const struct pgb_rows *rows,
+                            pgb_error *error)
+{
+    struct pgb_backend *backend = stream->backend;
+    const uint64_t staying = pgb_clamp(stream->state_rows, first, first + rows->count) - first;
+    struct pgb_rows leaving = pgb_rows_slice(rows, (uint32_t)staying, rows->count);
+    leaving.first_row = first + staying;
+    for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
+        const uint64_t stride = stream->stride[plane];
+        if (rows->plane[plane] && staying > 0)
+            backend->ops.copy(backend, PGB_COMPUTE, stream->resident[plane] + first * stride,
+                              rows->plane[plane], staying * stride);
+        if (rows->plane[plane] && leaving.count > 0)
+            PGB_TRY(move_state(stream, PGB_COMPUTE, plane, &leaving, error));
+    }
+    return backend->ops.finish(backend, PGB_COMPUTE, error);
 }

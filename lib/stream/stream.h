@@ -9,25 +9,27 @@
  *
  * A prefix of the rows is resident: it lies on the device, plane by plane, and is lent as one run.
  * The other rows pass through a ring of slots, their data coming from the feed and their state
- * from pinned memory. The borrower cannot tell which, and keeps no pointer past the release. */
+ * from the spill. The borrower cannot tell which, and keeps no pointer past the release. */
 #ifndef PGB_STREAM_STREAM_H
 #define PGB_STREAM_STREAM_H
 
 #include "stream/feed.h"
+#include "stream/spill.h"
 
 struct pgb_stream {
     struct pgb_backend *backend;
-    struct pgb_feed feed; /* has no file if the stream is one page that someone else owns */
-    uint64_t rows;
+    struct pgb_feed feed; /* has no file in a sample, where every plane is state */
+    struct pgb_spill spill;
+    uint64_t capacity;
+    uint64_t rows; /* that a pass lends: all of a file's, or as many as a sample holds */
     uint32_t stride[PGB_PLANE_COUNT];
 
-    /* The planner's knobs, beside the feed's. */
+    /* The planner's knobs, beside the feed's and the spill's. */
     uint64_t slot_rows;
     uint64_t state_rows; /* resident */
 
     uint8_t *resident[PGB_PLANE_COUNT];
     uint8_t *ring[PGB_PLANE_COUNT];
-    uint8_t *spilled[PGB_PLANE_COUNT];
     bool filled; /* the resident data has arrived */
 
     /* The pass under way. Runs are staged ahead of their loans, so that copying overlaps work. */
@@ -47,18 +49,45 @@ struct pgb_stream {
     uint64_t link_bytes;
 };
 
+/* Whether a plane comes from the page file. The others are state. */
+static inline bool pgb_stream_is_fed(const struct pgb_stream *stream, int plane)
+{
+    return stream->feed.file && PGB_DATA_PLANES >> plane & 1;
+}
+
+static inline uint64_t pgb_stream_resident_rows(const struct pgb_stream *stream, int plane)
+{
+    if (pgb_stream_is_fed(stream, plane))
+        return pgb_pagefile_first_row(stream->feed.file, stream->feed.device_pages);
+    return stream->state_rows;
+}
+
 /* With every knob at its least. `state` is a mask of the planes that go with the rows. */
 void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
                      const struct pgb_pagefile *file, struct pgb_task task, unsigned state);
+
+/* Likewise for a sample, which starts empty and is filled by pgb_stream_store. */
+void pgb_stream_init_sample(struct pgb_stream *stream, struct pgb_backend *backend,
+                            uint64_t capacity, const uint32_t stride[PGB_PLANE_COUNT]);
 void pgb_stream_list(struct pgb_stream *stream, struct pgb_plan *plan);
 void pgb_stream_widen_slots(struct pgb_stream *stream, struct pgb_plan *plan);
 
-/* Makes a stream of one page that is already on the device. It needs no plan and no feed. */
-void pgb_stream_wrap(struct pgb_stream *stream, struct pgb_backend *backend,
-                     const struct pgb_rows *page);
+/* Whether every row's state, and its data too, is on the device. */
+bool pgb_stream_is_resident(const struct pgb_stream *stream);
 
-/* The bytes a row of a state plane. */
+/* Once its memory is there. It must be closed before that is freed. */
+pgb_status pgb_stream_start(struct pgb_stream *stream, const struct pgb_params *params,
+                            pgb_error *error);
+void pgb_stream_close(struct pgb_stream *stream);
+
+/* Copies the planes that `rows` has over the state from row `first` on, and waits for that. During
+ * a pass, only rows that have been lent can be stored to. */
+pgb_status pgb_stream_store(struct pgb_stream *stream, uint64_t first, const struct pgb_rows *rows,
+                            pgb_error *error);
+
+/* The bytes a row of a state plane, and of a mask of the stream's planes. */
 uint32_t pgb_state_stride(enum pgb_plane plane, struct pgb_task task);
+uint64_t pgb_stream_row_bytes(const struct pgb_stream *stream, unsigned planes);
 
 /* `reads` and `writes` are masks of planes. A plane that is only written arrives undefined. */
 void pgb_stream_begin(struct pgb_stream *stream, unsigned reads, unsigned writes, pgb_error *error);

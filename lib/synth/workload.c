@@ -7,6 +7,9 @@
 enum {
     LEVELS_A_DRAW = 4,
     SIGNAL_FEATURES = 24,
+    LEAST_FEATURES = 4,
+    USUAL_FEATURES = 32,
+    MOST_FEATURES = 65536,
 };
 
 /* Whole cache lines with one to spare, so that workers share none. */
@@ -36,7 +39,10 @@ pgb_status pgb_workload_open(struct pgb_workload *workload, const struct pgb_par
     if (params->rows == 0)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "how many rows? Give their number with --rows");
     workload->rows = params->rows;
-    workload->features = (uint32_t)params->features;
+    workload->features = params->features ? (uint32_t)params->features : USUAL_FEATURES;
+    if (workload->features < LEAST_FEATURES || workload->features > MOST_FEATURES)
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "the workload has from %d to %d --features",
+                        LEAST_FEATURES, MOST_FEATURES);
     workload->sequence = pgb_random_sequence(params->seed, PGB_FOR_SYNTH, 0);
     workload->budget_bytes = pgb_params_host_budget(params);
     tabulate(workload);

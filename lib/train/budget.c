@@ -1,23 +1,54 @@
 /* Spends a trainer's budgets, in the order that saves the most time for each byte. */
-#include <inttypes.h>
-
-#include "base/number.h"
+#include "train/labels.h"
 #include "train/trainer.h"
 
-_Static_assert((1 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 5) + 32 <= PGB_MAX_BUFFERS,
+_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 7) + 40 <= PGB_MAX_BUFFERS,
                "the plan has room for every stream's buffers, and for the other parts'");
 
 static void list_buffers(void *job, struct pgb_plan *plan)
 {
     struct pgb_trainer *trainer = job;
+    const struct pgb_model *model = &trainer->model;
+    const uint64_t rounds = trainer->params.rounds;
     pgb_stream_list(&trainer->data, plan);
     if (trainer->sampler.size > 0)
         pgb_sampler_list(&trainer->sampler, plan);
     pgb_routes_list(&trainer->routes, plan);
     pgb_grower_list(&trainer->grower, plan);
 
+    /* These grow as they are used. The model counts twice, for the copy that the caller takes. */
+    const uint64_t frame_bytes =
+        pgb_model_frame_bytes(model->columns.feature_count, rounds * model->task.outputs);
+    pgb_plan_add(plan, PGB_ON_HOST, "model, at most", 2 * (frame_bytes + trainer->model_bytes),
+                 NULL);
+    pgb_plan_add(plan, PGB_ON_HOST, "record of rounds", rounds * pgb_round_bytes(trainer), NULL);
+
     for (size_t set = 0; set < trainer->scorer_count; set++)
         pgb_scorer_list(&trainer->scorers[set], plan);
+}
+
+/* Sets up every part for a sampling rate, with its knobs at their least. */
+static struct pgb_memory lay_out(struct pgb_trainer *trainer, double rate)
+{
+    const struct pgb_params *params = &trainer->params;
+    const struct pgb_pagefile *file = trainer->file;
+    const struct pgb_task task = trainer->model.task;
+    const uint64_t rows = pgb_max(1, (uint64_t)(rate * (double)file->rows + 0.5));
+    const bool sampling = rows < file->rows;
+    trainer->rate = rate;
+    trainer->model_bytes = PGB_LEAST_MODEL_BYTES;
+    pgb_stream_init(&trainer->data, trainer->backend, file, task,
+                    PGB_PLANE(MARGINS) | (sampling ? 0 : PGB_GROWER_PLANES));
+    trainer->sampler = (struct pgb_sampler){0};
+    if (sampling)
+        pgb_sampler_init(&trainer->sampler, &trainer->data, task, params->sampler, rows,
+                         params->seed);
+    pgb_routes_init(&trainer->routes, trainer->backend, task.outputs, params->max_depth, rows);
+    pgb_grower_init(&trainer->grower, params, &file->schema, &trainer->routes, rows, task.outputs);
+    for (size_t set = 0; set < trainer->scorer_count; set++)
+        pgb_stream_init(&trainer->scorers[set].stream, trainer->backend, trainer->scorers[set].file,
+                        task, PGB_PLANE(MARGINS));
+    return pgb_plan_memory(&trainer->plan);
 }
 
 /* The validation sets, which are usually small, and then the training data. */
@@ -32,72 +63,126 @@ static unsigned parts_for(const struct pgb_trainer *trainer, size_t index)
     return index < trainer->scorer_count ? 4 : 1;
 }
 
-static pgb_status fit_to_budgets(struct pgb_trainer *trainer, pgb_error *error)
+/* Too few routes or histograms multiply the passes, and short runs starve the link and the disk. */
+static void widen_workspace(struct pgb_trainer *trainer)
 {
     struct pgb_plan *plan = &trainer->plan;
-    const size_t streams = trainer->scorer_count + 1;
-    const char *hint = trainer->sampler.size > 0 ? ", or less with a lower --subsample" : "";
-    PGB_TRY(pgb_plan_require(plan, PGB_ON_DEVICE, hint, error));
-
-    /* Too few histograms multiply the passes, and short runs starve the link. */
+    pgb_routes_widen(&trainer->routes, plan);
     pgb_grower_widen(&trainer->grower, plan);
-    for (size_t i = 0; i < streams; i++)
+    const double most_bytes =
+        (double)trainer->params.rounds * (double)trainer->routes.most_nodes * PGB_NODE_BYTES;
+    pgb_plan_widen(plan, &trainer->model_bytes, (uint64_t)fmin(most_bytes, 0x1p58), 8);
+    for (size_t i = 0; i <= trainer->scorer_count; i++) {
         pgb_stream_widen_slots(stream_at(trainer, i), plan);
-    const bool may_sieve = trainer->backend->is_gpu && trainer->sampler.size > 0 &&
-                           trainer->sampler.draw.most_score < PGB_UNBOUNDED_SCORE;
-    if (may_sieve)
-        pgb_plan_widen(plan, PGB_ON_DEVICE, &trainer->sampler.backlog.capacity,
-                       PGB_MAX_BACKLOG_ROUNDS, 8);
-    /* Spilled state crosses the link twice a pass, and a page once. */
-    for (size_t i = 0; i < streams; i++) {
-        struct pgb_stream *stream = stream_at(trainer, i);
-        pgb_plan_widen(plan, PGB_ON_DEVICE, &stream->state_rows, stream->rows,
-                       parts_for(trainer, i));
+        pgb_feed_widen_reads(&stream_at(trainer, i)->feed, plan, 8);
     }
+}
 
-    PGB_TRY(pgb_plan_require(plan, PGB_ON_HOST, ", or less with a larger --gpu-memory", error));
-    for (size_t i = 0; i < streams; i++)
-        pgb_feed_widen_reads(&stream_at(trainer, i)->feed, plan);
-    for (size_t i = 0; i < streams; i++) {
+/* A sample is read once a level, and everything else once a round. */
+static void widen_sample(struct pgb_trainer *trainer)
+{
+    struct pgb_plan *plan = &trainer->plan;
+    struct pgb_sampler *sampler = &trainer->sampler;
+    struct pgb_stream *sample = &sampler->sample;
+    pgb_plan_widen(plan, &sample->state_rows, sample->capacity, 1);
+    if (!pgb_stream_is_resident(sample)) {
+        sample->state_rows = 0;
+        pgb_stream_widen_slots(sample, plan);
+    }
+    if (trainer->backend->is_gpu && sampler->draw.most_score < PGB_UNBOUNDED_SCORE &&
+        trainer->routes.capacity >= trainer->routes.most_nodes) {
+        sampler->backlog.routes_a_round = (uint32_t)trainer->routes.capacity;
+        pgb_plan_widen(plan, &sampler->backlog.capacity, PGB_MAX_BACKLOG_ROUNDS, 8);
+    }
+    pgb_plan_widen(plan, &sample->state_rows, sample->capacity, 1);
+    pgb_spill_widen(&sample->spill, plan, 1);
+}
+
+/* State comes before pages, because it moves both ways in every pass. */
+static void widen_caches(struct pgb_trainer *trainer)
+{
+    struct pgb_plan *plan = &trainer->plan;
+    for (size_t i = 0; i <= trainer->scorer_count; i++) {
+        struct pgb_stream *stream = stream_at(trainer, i);
+        pgb_plan_widen(plan, &stream->state_rows, stream->rows, parts_for(trainer, i));
+        pgb_spill_widen(&stream->spill, plan, parts_for(trainer, i));
+    }
+    for (size_t i = 0; i <= trainer->scorer_count; i++)
+        pgb_feed_widen_reads(&stream_at(trainer, i)->feed, plan, 2);
+    for (size_t i = 0; i <= trainer->scorer_count; i++) {
         struct pgb_feed *feed = &stream_at(trainer, i)->feed;
         const uint64_t pages = feed->file->page_count;
-        pgb_plan_widen(plan, PGB_ON_DEVICE, &feed->device_pages, pages, parts_for(trainer, i));
+        pgb_plan_widen(plan, &feed->device_pages, pages, parts_for(trainer, i));
         if (trainer->backend->is_gpu)
-            pgb_plan_widen(plan, PGB_ON_HOST, &feed->host_pages, pages - feed->device_pages,
+            pgb_plan_widen(plan, &feed->host_pages, pages - feed->device_pages,
                            parts_for(trainer, i));
     }
     /* Sieving saves nothing but traffic on the link. */
-    if (trainer->data.feed.device_pages == trainer->data.feed.file->page_count)
+    if (trainer->data.feed.device_pages == trainer->file->page_count)
         trainer->sampler.backlog.capacity = 0;
-    return PGB_OK;
 }
 
-static void note_plan(const struct pgb_trainer *trainer)
+/* Plans for a rate, and tells whether the rows that trees are grown on then fit on the device. */
+static bool fit(struct pgb_trainer *trainer, double rate)
 {
-    const struct pgb_log *log = &trainer->params.log;
-    const struct pgb_plan *plan = &trainer->plan;
-    const struct pgb_feed *feed = &trainer->data.feed;
-    const struct pgb_short_text host = pgb_size_text(pgb_plan_bytes(plan, PGB_ON_HOST));
-    const uint64_t from_disk = feed->file->page_count - feed->device_pages - feed->host_pages;
-    pgb_note(log, "data: %" PRIu64 " rows x %u features; a tree sees %" PRIu64 " rows",
-             trainer->data.rows, trainer->model.columns.feature_count, trainer->grower.rows);
-    if (trainer->backend->is_gpu) {
-        pgb_note(log, "memory: %s on the GPU, %s on the host",
-                 pgb_size_text(pgb_plan_bytes(plan, PGB_ON_DEVICE)).text, host.text);
-        pgb_note(log, "pages: %" PRIu64 " on the GPU, %" PRIu64 " on the host, %" PRIu64 " on disk",
-                 feed->device_pages, feed->host_pages, from_disk);
-    } else {
-        pgb_note(log, "memory: %s", host.text);
-        pgb_note(log, "pages: %" PRIu64 " in memory, %" PRIu64 " on disk", feed->device_pages,
-                 from_disk);
+    if (pgb_plan_require(&trainer->plan, lay_out(trainer, rate), NULL) != PGB_OK)
+        return false;
+    widen_workspace(trainer);
+    if (trainer->sampler.size > 0)
+        widen_sample(trainer);
+    widen_caches(trainer);
+    pgb_plan_memory(&trainer->plan);
+    return pgb_stream_is_resident(pgb_trainer_tree_rows(trainer));
+}
+
+enum {
+    RATES_A_DECADE = 900,
+    RATE_DECADES = 6,
+};
+
+/* The rates of three digits from 0.000001 to 0.999, each the very double that its text reads as. */
+static double rate_at(int index)
+{
+    double divisor = 1000;
+    for (int decade = index / RATES_A_DECADE; decade < RATE_DECADES - 1; decade++)
+        divisor *= 10;
+    return (100 + index % RATES_A_DECADE) / divisor;
+}
+
+static void find_fitting_rate(struct pgb_trainer *trainer, double asked)
+{
+    for (int fits = -1, too_much = RATE_DECADES * RATES_A_DECADE; too_much - fits > 1;) {
+        const int trial = (fits + too_much) / 2;
+        if (rate_at(trial) < asked && fit(trainer, rate_at(trial))) {
+            fits = trial;
+            trainer->fitting_rate = trainer->rate;
+            trainer->fitting_cost = pgb_trainer_cost(trainer);
+        } else {
+            too_much = trial;
+        }
     }
 }
 
-pgb_status pgb_trainer_take_memory(struct pgb_trainer *trainer, pgb_error *error)
+pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
+                            pgb_error *error)
 {
+    struct pgb_model *model = &trainer->model;
+    trainer->file = file;
+    PGB_TRY(pgb_choose_task(model, &trainer->params, file, error));
+    PGB_TRY(pgb_columns_copy(&model->columns, &file->schema.columns, error));
+    for (size_t set = 0; set < trainer->scorer_count; set++) {
+        PGB_TRY(pgb_check_same_cuts(trainer->scorers[set].file, file, error));
+        PGB_TRY(pgb_check_labels(model->task, trainer->scorers[set].file, error));
+    }
+
+    const bool automatic = isnan(trainer->params.subsample);
+    const double asked = automatic ? 1 : trainer->params.subsample;
     pgb_plan_start(&trainer->plan, trainer->backend, &trainer->params, list_buffers, trainer);
-    PGB_TRY(fit_to_budgets(trainer, error));
-    PGB_TRY(pgb_plan_allocate(&trainer->plan, error));
-    note_plan(trainer);
+    trainer->least = lay_out(trainer, asked);
+    PGB_TRY(pgb_plan_require(&trainer->plan, trainer->least, error));
+    if (!fit(trainer, asked)) {
+        find_fitting_rate(trainer, asked);
+        fit(trainer, automatic && trainer->fitting_rate > 0 ? trainer->fitting_rate : asked);
+    }
     return PGB_OK;
 }

@@ -16,19 +16,10 @@ struct growth {
     struct pgb_model *model;
     const struct pgb_update *update;
     uint64_t root;
-    uint32_t parent_level; /* its first node */
+    uint32_t unsent; /* the first node whose route the device has not had as it stands */
+    bool in_pieces;  /* the tree has outgrown the routes */
     pgb_error *error;
 };
-
-static uint64_t most_on_level(uint64_t depth, uint64_t rows)
-{
-    return pgb_min((uint64_t)1 << pgb_min(depth, PGB_ROW_BITS), rows);
-}
-
-uint64_t pgb_most_nodes(uint64_t max_depth, uint64_t rows)
-{
-    return 2 * most_on_level(max_depth, rows) - 1;
-}
 
 void pgb_grower_init(struct pgb_grower *grower, const struct pgb_params *params,
                      const struct pgb_schema *schema, struct pgb_routes *routes, uint64_t rows,
@@ -76,9 +67,9 @@ void pgb_grower_list(struct pgb_grower *grower, struct pgb_plan *plan)
 
 void pgb_grower_widen(struct pgb_grower *grower, struct pgb_plan *plan)
 {
-    const uint64_t widest = most_on_level(grower->params->max_depth - 1, grower->rows);
-    pgb_plan_widen(plan, PGB_ON_DEVICE, &grower->slots, pgb_min(widest, PGB_MAX_HISTOGRAMS), 2);
-    pgb_plan_widen(plan, PGB_ON_DEVICE, &grower->order_rows, pgb_min(grower->rows, 1 << 24), 8);
+    const uint64_t widest = pgb_most_on_level(grower->params->max_depth - 1, grower->rows);
+    pgb_plan_widen(plan, &grower->slots, pgb_min(widest, PGB_MAX_HISTOGRAMS), 2);
+    pgb_plan_widen(plan, &grower->order_rows, pgb_min(grower->rows, 1 << 24), 8);
 }
 
 void pgb_grower_start(struct pgb_grower *grower)
@@ -90,18 +81,31 @@ void pgb_grower_start(struct pgb_grower *grower)
                     grower->job.feature_count * sizeof *grower->job.fields);
 }
 
-static void add_build(struct pgb_grower *grower, uint32_t node, struct pgb_build build)
+static void add_build(struct pgb_grower *grower, struct pgb_route *leaf, struct pgb_build build)
 {
-    grower->routes->host[node].build = (uint16_t)grower->histograms.build_count;
+    leaf->build = (uint16_t)grower->histograms.build_count;
     grower->builds[grower->histograms.build_count++] = build;
 }
 
-static void assign_every_node(struct pgb_grower *grower, uint32_t first, uint32_t count)
+/* Returns how many of the nodes have a slot, which is all unless the piece is full first. */
+static uint32_t assign_every_node(const struct growth *growth, uint32_t first, uint32_t count)
 {
+    struct pgb_grower *grower = growth->grower;
+    const struct pgb_model *model = growth->model;
+    if (growth->in_pieces)
+        pgb_routes_begin_piece(grower->routes, 1);
     for (uint32_t i = 0; i < count; i++) {
+        pgb_model_pace(model, growth->root + first + i);
+        struct pgb_route *leaf =
+            growth->in_pieces ? pgb_routes_graft(grower->routes, model, grower->schema,
+                                                 &model->trees[model->tree_count - 1], 0, first + i)
+                              : &grower->routes->host[first + i];
+        if (!leaf)
+            return i;
         grower->node_slots[i] = i;
-        add_build(grower, first + i, (struct pgb_build){.slot = i, .parent_slot = PGB_NO_SLOT});
+        add_build(grower, leaf, (struct pgb_build){.slot = i, .parent_slot = PGB_NO_SLOT});
     }
+    return count;
 }
 
 /* The lighter of two siblings gets a free slot, and the heavier its parent's. */
@@ -120,7 +124,7 @@ static void assign_lighter_siblings(const struct growth *growth, uint32_t first,
                                         .parent_slot = grower->parent_slots[left / 2]};
         grower->node_slots[lighter] = build.slot;
         grower->node_slots[lighter ^ 1] = build.parent_slot;
-        add_build(grower, first + lighter, build);
+        add_build(grower, &grower->routes->host[first + lighter], build);
     }
 }
 
@@ -178,13 +182,16 @@ static pgb_status sum_level(const struct growth *growth)
 {
     const struct pgb_grower *grower = growth->grower;
     struct pgb_backend *backend = grower->backend;
-    pgb_routes_send(grower->routes, growth->parent_level, growth->model->node_count - growth->root);
     backend->ops.clear_builds(backend, &grower->histograms);
 
     struct pgb_rows page;
-    pgb_stream_begin(growth->stream, PGB_PLANE(BINS) | PGB_GROWER_PLANES, PGB_PLANE(NODES),
-                     growth->error);
+    const unsigned positions = growth->in_pieces ? 0 : PGB_PLANE(NODES);
+    pgb_stream_begin(growth->stream, PGB_PLANE(BINS) | PGB_PLANE(GRADIENTS) | positions,
+                     PGB_PLANE(NODES), growth->error);
     while (pgb_stream_acquire(growth->stream, &page)) {
+        /* Each piece numbers its nodes afresh, so rows start from its root. */
+        if (growth->in_pieces)
+            backend->ops.zero(backend, pgb_nodes(&page), page.count * sizeof(uint32_t));
         for (uint32_t done = 0; done < page.count; done += (uint32_t)grower->order_rows) {
             const struct pgb_rows rows = pgb_rows_slice(&page, done, grower->order_rows);
             backend->ops.accumulate(backend, &grower->histograms, &rows, grower->routes->device);
@@ -219,7 +226,8 @@ static pgb_status make_split(const struct growth *growth, uint32_t node,
     struct pgb_model *model = growth->model;
     const struct pgb_split *split = &verdict->best;
     const uint32_t left = (uint32_t)(model->node_count - growth->root);
-    PGB_TRY(pgb_model_add_nodes(model, 2, growth->error));
+    for (int child = 0; child < 2; child++)
+        PGB_TRY(pgb_model_add_node(model, growth->error));
     model->nodes[growth->root + node] = (struct pgb_node){
         .left = left,
         .feature = split->feature,
@@ -232,19 +240,12 @@ static pgb_status make_split(const struct growth *growth, uint32_t node,
     return PGB_OK;
 }
 
-/* Decides `count` nodes of a level, in one pass. */
-static pgb_status grow_batch(struct growth *growth, uint32_t first, uint32_t count, bool subtract)
+/* Decides, in one pass, the `count` nodes from `first` on, which have been given their slots. */
+static pgb_status grow_batch(const struct growth *growth, uint32_t first, uint32_t count)
 {
     struct pgb_grower *grower = growth->grower;
     struct pgb_backend *backend = grower->backend;
-    pgb_routes_compile_growing(grower->routes, growth->model, grower->schema, growth->parent_level);
-    grower->histograms.build_count = 0;
-    if (subtract)
-        assign_lighter_siblings(growth, first, count);
-    else
-        assign_every_node(grower, first, count);
     grower->job.node_count = count;
-
     pgb_device_send(backend, (void *)grower->histograms.builds, grower->builds,
                     grower->histograms.build_count * sizeof *grower->builds);
     pgb_device_send(backend, (void *)grower->job.slots, grower->node_slots,
@@ -265,6 +266,38 @@ static pgb_status grow_batch(struct growth *growth, uint32_t first, uint32_t cou
     return PGB_OK;
 }
 
+/* The batch's builds are then taken out of the routes, and the device hears of that next time. */
+static void send_routes(struct growth *growth, uint32_t first, uint32_t count, uint32_t level_end)
+{
+    struct pgb_routes *routes = growth->grower->routes;
+    if (growth->in_pieces) {
+        pgb_routes_send(routes, 0, routes->used);
+        return;
+    }
+    /* The root's pass needs none, and the buffer still holds the trees that it applies. */
+    if (first > 0)
+        pgb_routes_send(routes, growth->unsent, level_end);
+    for (uint32_t node = first; node < first + count; node++)
+        routes->host[node].build = PGB_NO_BUILD;
+    growth->unsent = first;
+}
+
+static pgb_status grow_level(struct growth *growth, uint32_t first, uint32_t end, bool subtract)
+{
+    struct pgb_grower *grower = growth->grower;
+    for (uint32_t count = 0; first < end; first += count) {
+        count = (uint32_t)pgb_min(grower->slots, end - first);
+        grower->histograms.build_count = 0;
+        if (subtract)
+            assign_lighter_siblings(growth, first, count);
+        else
+            count = assign_every_node(growth, first, count);
+        send_routes(growth, first, count, end);
+        PGB_TRY(grow_batch(growth, first, count));
+    }
+    return PGB_OK;
+}
+
 pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
                          const struct pgb_update *update, uint32_t output, struct pgb_model *model,
                          pgb_error *error)
@@ -276,21 +309,23 @@ pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
                             .root = model->node_count,
                             .error = error};
     PGB_TRY(pgb_model_add_tree(model, output, error));
-    PGB_TRY(pgb_model_add_nodes(model, 1, error));
+    PGB_TRY(pgb_model_add_node(model, error));
 
-    const uint32_t slots = (uint32_t)grower->slots;
     bool parents_kept = false;
+    uint32_t parent_level = 0;
     uint32_t level = 0;
     for (uint64_t depth = 0; depth < grower->params->max_depth; depth++) {
         const uint32_t end = (uint32_t)(model->node_count - growth.root);
         if (level == end)
             break;
-        const bool fits = end - level <= slots;
-        for (uint32_t first = level; first < end; first += slots)
-            PGB_TRY(grow_batch(&growth, first, (uint32_t)pgb_min(slots, end - first),
-                               fits && parents_kept));
+        growth.in_pieces = end > grower->routes->capacity;
+        growth.unsent = parent_level;
+        if (!growth.in_pieces)
+            pgb_routes_compile_growing(grower->routes, model, grower->schema, parent_level);
+        const bool fits = end - level <= grower->slots && !growth.in_pieces;
+        PGB_TRY(grow_level(&growth, level, end, fits && parents_kept));
         parents_kept = fits;
-        growth.parent_level = level;
+        parent_level = level;
         level = end;
     }
     return PGB_OK;

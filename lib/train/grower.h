@@ -34,9 +34,6 @@ struct pgb_grower {
     bool *slot_taken;
 };
 
-/* The most nodes that a tree on `rows` rows can have. */
-uint64_t pgb_most_nodes(uint64_t max_depth, uint64_t rows);
-
 /* With every knob at its least. */
 void pgb_grower_init(struct pgb_grower *grower, const struct pgb_params *params,
                      const struct pgb_schema *schema, struct pgb_routes *routes, uint64_t rows,

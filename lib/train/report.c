@@ -6,6 +6,7 @@
 static void add_traffic(struct pgb_traffic *traffic, const struct pgb_stream *stream)
 {
     traffic->disk_bytes += stream->feed.reader ? pgb_reader_bytes_read(stream->feed.reader) : 0;
+    traffic->disk_bytes += stream->spill.disk_bytes;
     traffic->link_bytes += stream->link_bytes;
 }
 
@@ -13,6 +14,7 @@ struct pgb_traffic pgb_trainer_traffic(const struct pgb_trainer *trainer)
 {
     struct pgb_traffic traffic = {0};
     add_traffic(&traffic, &trainer->data);
+    add_traffic(&traffic, &trainer->sampler.sample);
     for (size_t set = 0; set < trainer->scorer_count; set++)
         add_traffic(&traffic, &trainer->scorers[set].stream);
     return traffic;
@@ -51,6 +53,7 @@ pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path,
     struct pgb_json json;
     PGB_TRY(pgb_json_start(&json, path, true, error));
     pgb_json_text(&json, "device", trainer->backend->name);
+    pgb_json_double(&json, "subsample", trainer->rate);
     pgb_json_integer(&json, "peak_gpu_bytes", (int64_t)gpu_bytes);
     pgb_json_integer(&json, "peak_host_bytes", (int64_t)pgb_system_peak_bytes());
     pgb_json_integer(&json, "passes", (int64_t)trainer->data.passes);

@@ -7,13 +7,26 @@
 
 /* Room beyond the sample and the one row after it, whose key is the threshold. With no limit to
  * start from, a pass evicts about 8 ln(rows / size) times. */
-static uint32_t slack_rows(const struct pgb_sampler *sampler)
+static uint64_t slack_rows(const struct pgb_sampler *sampler)
 {
-    return (uint32_t)pgb_max(sampler->size / 8, 256);
+    return pgb_max(sampler->size / 8, 256);
+}
+
+static bool is_one_page(const struct pgb_sampler *sampler)
+{
+    return pgb_stream_is_resident(&sampler->sample) && sampler->sample.capacity < PGB_MAX_RUN_ROWS;
+}
+
+static struct pgb_rows as_one_page(const struct pgb_stream *sample, uint64_t rows)
+{
+    struct pgb_rows page = {.count = (uint32_t)rows};
+    memcpy(page.stride, sample->stride, sizeof page.stride);
+    memcpy(page.plane, sample->resident, sizeof page.plane);
+    return page;
 }
 
 void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data,
-                      struct pgb_task task, enum pgb_sampler_kind kind, uint32_t size,
+                      struct pgb_task task, enum pgb_sampler_kind kind, uint64_t size,
                       uint64_t seed)
 {
     *sampler = (struct pgb_sampler){
@@ -22,39 +35,54 @@ void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data
     sampler->draw.most_score = kind == PGB_SAMPLE_UNIFORMLY ? 1
                                : bound > 0                  ? bound
                                                             : PGB_UNBOUNDED_SCORE;
-    sampler->page.count = size + 1 + slack_rows(sampler);
+    uint32_t *stride = sampler->tray.stride;
     for (enum pgb_plane plane = 0; plane < PGB_PLANE_COUNT; plane++)
-        sampler->page.stride[plane] = pgb_state_stride(plane, task);
-    sampler->page.stride[PGB_BINS] = data->stride[PGB_BINS];
-    sampler->page.stride[PGB_LABELS] = data->stride[PGB_LABELS];
-    sampler->page.stride[PGB_WEIGHTS] = sizeof(float);
+        stride[plane] = pgb_state_stride(plane, task);
+    stride[PGB_BINS] = data->stride[PGB_BINS];
+    stride[PGB_LABELS] = data->stride[PGB_LABELS];
+    stride[PGB_WEIGHTS] = sizeof(float);
+    pgb_stream_init_sample(&sampler->sample, data->backend, size + 1 + slack_rows(sampler), stride);
 }
 
 void pgb_sampler_list(struct pgb_sampler *sampler, struct pgb_plan *plan)
 {
-    struct pgb_rows *page = &sampler->page;
+    struct pgb_rows *tray = &sampler->tray;
+    pgb_stream_list(&sampler->sample, plan);
+    tray->count = is_one_page(sampler) ? 0 : (uint32_t)sampler->sample.slot_rows;
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
-        pgb_plan_add(plan, PGB_ON_DEVICE, "sample page",
-                     (uint64_t)page->count * page->stride[plane], &page->plane[plane]);
+        if (PGB_SAMPLED_PLANES >> plane & 1)
+            pgb_plan_add(plan, PGB_ON_DEVICE, "sampler",
+                         (uint64_t)tray->count * tray->stride[plane], &tray->plane[plane]);
     pgb_backlog_list(&sampler->backlog, plan);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", sampler->found, 1);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", sampler->digit_counts, PGB_DIGIT_VALUES);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", sampler->eviction_scratch,
-                   2 + page->count - sampler->size);
+                   is_one_page(sampler) ? 2 + sampler->sample.capacity - sampler->size : 0);
+}
+
+static pgb_status count_digits(struct pgb_sampler *sampler, uint64_t prefix, uint32_t shift,
+                               uint64_t counts[PGB_DIGIT_VALUES], pgb_error *error)
+{
+    struct pgb_backend *backend = sampler->backend;
+    backend->ops.zero(backend, sampler->digit_counts, PGB_DIGIT_VALUES * sizeof *counts);
+    struct pgb_rows page;
+    pgb_stream_begin(&sampler->sample, PGB_PLANE(PRIORITIES), 0, error);
+    while (pgb_stream_acquire(&sampler->sample, &page)) {
+        backend->ops.count_digits(backend, &page, prefix, shift, sampler->digit_counts);
+        pgb_stream_release(&sampler->sample, &page);
+    }
+    PGB_TRY(pgb_stream_end(&sampler->sample));
+    return pgb_reduce_counts(backend, counts, sampler->digit_counts, PGB_DIGIT_VALUES, error);
 }
 
 /* The held priority with `rank` below it, found a digit at a time from the top. */
-static pgb_status select_priority(const struct pgb_sampler *sampler, uint64_t rank,
-                                  uint64_t *priority, pgb_error *error)
+static pgb_status select_priority(struct pgb_sampler *sampler, uint64_t rank, uint64_t *priority,
+                                  pgb_error *error)
 {
-    struct pgb_backend *backend = sampler->backend;
-    const struct pgb_rows held = pgb_rows_slice(&sampler->page, 0, sampler->held);
     uint64_t counts[PGB_DIGIT_VALUES];
     uint64_t prefix = 0;
     for (int shift = 63 / PGB_DIGIT_BITS * PGB_DIGIT_BITS; shift >= 0; shift -= PGB_DIGIT_BITS) {
-        backend->ops.zero(backend, sampler->digit_counts, sizeof counts);
-        backend->ops.count_digits(backend, &held, prefix, (uint32_t)shift, sampler->digit_counts);
-        PGB_TRY(pgb_reduce_counts(backend, counts, sampler->digit_counts, PGB_DIGIT_VALUES, error));
+        PGB_TRY(count_digits(sampler, prefix, (uint32_t)shift, counts, error));
         uint64_t digit = 0;
         for (; digit < PGB_DIGIT_VALUES - 1 && rank >= counts[digit]; digit++)
             rank -= counts[digit];
@@ -64,35 +92,78 @@ static pgb_status select_priority(const struct pgb_sampler *sampler, uint64_t ra
     return PGB_OK;
 }
 
+/* Puts the rows that are below the limit into the sample, from row `*end` on, and moves that past
+ * them. If they do not all fit, the offer is void. */
+static pgb_status offer(struct pgb_sampler *sampler, const struct pgb_rows *rows, uint64_t *end,
+                        bool *taken, pgb_error *error)
+{
+    struct pgb_backend *backend = sampler->backend;
+    struct pgb_stream *sample = &sampler->sample;
+    const bool in_place = is_one_page(sampler);
+    const struct pgb_rows base = in_place ? as_one_page(sample, sample->capacity) : sampler->tray;
+    struct pgb_rows room =
+        pgb_rows_slice(&base, in_place ? (uint32_t)*end : 0, sample->capacity - *end);
+    uint32_t found = 0;
+    backend->ops.zero(backend, sampler->found, sizeof found);
+    backend->ops.offer(backend, rows, &sampler->draw, &room, sampler->found);
+    PGB_TRY(pgb_device_fetch(backend, &found, sampler->found, sizeof found, error));
+    *taken = found <= room.count;
+    if (!*taken)
+        return PGB_OK;
+    room.count = found;
+    *end += found;
+    return in_place ? PGB_OK : pgb_stream_store(sample, *end - found, &room, error);
+}
+
+/* Offers the sample its own rows again. Those that stay move up, never past a row still to come. */
+static pgb_status sift(struct pgb_sampler *sampler, pgb_error *error)
+{
+    uint64_t end = 0;
+    bool taken = false;
+    struct pgb_rows page;
+    pgb_stream_begin(&sampler->sample, PGB_SAMPLED_PLANES, 0, error);
+    while (pgb_stream_acquire(&sampler->sample, &page)) {
+        for (uint32_t done = 0; done < page.count; done += sampler->tray.count) {
+            const struct pgb_rows trayful = pgb_rows_slice(&page, done, sampler->tray.count);
+            PGB_TRY(offer(sampler, &trayful, &end, &taken, error));
+        }
+        pgb_stream_release(&sampler->sample, &page);
+    }
+    return pgb_stream_end(&sampler->sample);
+}
+
 /* Keeps the `kept` best rows, and makes the best one left out the limit. */
-static pgb_status shrink_to(struct pgb_sampler *sampler, uint32_t kept, pgb_error *error)
+static pgb_status shrink_to(struct pgb_sampler *sampler, uint64_t kept, pgb_error *error)
 {
     PGB_TRY(select_priority(sampler, kept, &sampler->draw.limit, error));
-    const struct pgb_rows held = pgb_rows_slice(&sampler->page, 0, sampler->held);
-    sampler->backend->ops.evict(sampler->backend, &held, sampler->draw.limit, kept,
-                                sampler->eviction_scratch);
-    sampler->held = kept;
+    if (is_one_page(sampler)) {
+        const struct pgb_rows held = as_one_page(&sampler->sample, sampler->sample.rows);
+        sampler->backend->ops.evict(sampler->backend, &held, sampler->draw.limit, (uint32_t)kept,
+                                    sampler->eviction_scratch);
+    } else {
+        PGB_TRY(sift(sampler, error));
+    }
+    sampler->sample.rows = kept;
     return PGB_OK;
 }
 
-/* An offer that overflows is void. It is made again after an eviction, or with half the rows. */
+/* A void offer is made again after an eviction, or with half the rows. */
 static pgb_status take_candidates(struct pgb_sampler *sampler, const struct pgb_rows *page,
                                   pgb_error *error)
 {
-    struct pgb_backend *backend = sampler->backend;
+    struct pgb_stream *sample = &sampler->sample;
+    const uint64_t slack = slack_rows(sampler);
+    const uint64_t few = (is_one_page(sampler) ? slack : pgb_min(slack, sampler->tray.count)) / 4;
     for (uint32_t done = 0; done < page->count;) {
         const struct pgb_rows offered = pgb_rows_slice(page, done, sampler->stride_rows);
-        const struct pgb_rows room = pgb_rows_slice(&sampler->page, sampler->held, UINT32_MAX);
-        uint32_t found = 0;
-        backend->ops.zero(backend, sampler->found, sizeof found);
-        backend->ops.offer(backend, &offered, &sampler->draw, &room, sampler->found);
-        PGB_TRY(pgb_device_fetch(backend, &found, sampler->found, sizeof found, error));
-        if (found <= room.count) {
-            sampler->held += found;
+        const uint64_t held = sample->rows;
+        bool taken = false;
+        PGB_TRY(offer(sampler, &offered, &sample->rows, &taken, error));
+        if (taken) {
             done += offered.count;
-            if (found < slack_rows(sampler) / 4)
+            if (sample->rows - held <= few)
                 sampler->stride_rows = pgb_max(sampler->stride_rows, 2 * (uint64_t)offered.count);
-        } else if (room.count < slack_rows(sampler) / 2) {
+        } else if (sample->capacity - held < slack / 2) {
             PGB_TRY(shrink_to(sampler, sampler->size + 1, error));
         } else {
             sampler->stride_rows = offered.count / 2;
@@ -105,8 +176,8 @@ static pgb_status take_candidates(struct pgb_sampler *sampler, const struct pgb_
 static pgb_status collect(struct pgb_sampler *sampler, struct pgb_stream *data,
                           const struct pgb_update *update, pgb_error *error)
 {
-    sampler->held = 0;
-    sampler->stride_rows = sampler->page.count;
+    sampler->sample.rows = 0;
+    sampler->stride_rows = sampler->sample.capacity;
     struct pgb_rows page;
     pgb_begin_updating(data, update, 0, error);
     while (pgb_acquire_updated(data, update, &page)) {
@@ -130,9 +201,20 @@ static uint64_t opening_limit(const struct pgb_sampler *sampler)
     return pgb_priority(thresholds[0] * rise * rise * margin, 0);
 }
 
+static pgb_status reweigh(struct pgb_sampler *sampler, pgb_error *error)
+{
+    struct pgb_rows page;
+    pgb_stream_begin(&sampler->sample, PGB_SAMPLED_PLANES & ~PGB_PLANE(BINS), PGB_PLANE(WEIGHTS),
+                     error);
+    while (pgb_stream_acquire(&sampler->sample, &page)) {
+        sampler->backend->ops.reweigh(sampler->backend, &page, &sampler->draw);
+        pgb_stream_release(&sampler->sample, &page);
+    }
+    return pgb_stream_end(&sampler->sample);
+}
+
 pgb_status pgb_sampler_draw(struct pgb_sampler *sampler, struct pgb_stream *data,
-                            const struct pgb_update *update, uint64_t round,
-                            struct pgb_stream *sample, pgb_error *error)
+                            const struct pgb_update *update, uint64_t round, pgb_error *error)
 {
     struct pgb_backend *backend = sampler->backend;
     sampler->draw.sequence = pgb_random_sequence(sampler->seed, PGB_FOR_SAMPLING, round);
@@ -140,7 +222,7 @@ pgb_status pgb_sampler_draw(struct pgb_sampler *sampler, struct pgb_stream *data
     const struct pgb_update deferred =
         pgb_backlog_defer(&sampler->backlog, backend, update, pgb_draw_sieve(&sampler->draw));
     PGB_TRY(collect(sampler, data, &deferred, error));
-    if (sampler->held <= sampler->size) {
+    if (sampler->sample.rows <= sampler->size) {
         const struct pgb_update rest = pgb_backlog_settle(&sampler->backlog, &deferred);
         sampler->draw.limit = PGB_NO_LIMIT;
         PGB_TRY(collect(sampler, data, deferred.sieve.stopped ? &rest : NULL, error));
@@ -148,9 +230,5 @@ pgb_status pgb_sampler_draw(struct pgb_sampler *sampler, struct pgb_stream *data
     PGB_TRY(shrink_to(sampler, sampler->size, error));
     sampler->thresholds[1] = sampler->thresholds[0];
     sampler->thresholds[0] = pgb_priority_key(sampler->draw.limit);
-
-    const struct pgb_rows kept = pgb_rows_slice(&sampler->page, 0, sampler->size);
-    backend->ops.reweigh(backend, &kept, &sampler->draw);
-    pgb_stream_wrap(sample, backend, &kept);
-    return PGB_OK;
+    return reweigh(sampler, error);
 }

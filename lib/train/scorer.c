@@ -10,8 +10,10 @@ enum {
 
 void pgb_scorer_list(struct pgb_scorer *scorer, struct pgb_plan *plan)
 {
+    plan->subject = scorer->name;
     pgb_stream_list(&scorer->stream, plan);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "metrics", scorer->counters, COUNTERS);
+    plan->subject = NULL;
 }
 
 pgb_status pgb_score(struct pgb_scorer *scorer, struct pgb_routes *routes,
@@ -20,7 +22,8 @@ pgb_status pgb_score(struct pgb_scorer *scorer, struct pgb_routes *routes,
 {
     struct pgb_stream *stream = &scorer->stream;
     struct pgb_backend *backend = stream->backend;
-    const struct pgb_update update = pgb_routes_last_round(routes, model, &scorer->file->schema);
+    struct pgb_update update;
+    PGB_TRY(pgb_routes_last_round(routes, model, stream, &update, error));
     uint64_t totals[COUNTERS];
     backend->ops.zero(backend, scorer->counters, sizeof totals);
 

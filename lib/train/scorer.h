@@ -7,6 +7,7 @@
 #include "train/routes.h"
 
 struct pgb_scorer {
+    char name[200];
     const struct pgb_pagefile *file;
     struct pgb_stream stream;
     uint64_t *counters; /* on the device: PGB_EXPONENTS a metric */

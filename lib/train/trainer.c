@@ -20,21 +20,18 @@ static pgb_status score(struct pgb_trainer *trainer, double *scores, pgb_error *
 static pgb_status boost(struct pgb_trainer *trainer, double *scores, pgb_error *error)
 {
     struct pgb_model *model = &trainer->model;
-    struct pgb_update update =
-        pgb_routes_last_round(&trainer->routes, model, trainer->grower.schema);
-    update.resumes = update.rounds > 0 && trainer->sampler.size == 0 && model->task.outputs == 1;
+    struct pgb_update update;
+    PGB_TRY(pgb_routes_last_round(&trainer->routes, model, &trainer->data, &update, error));
     const struct pgb_update *pending = &update;
-    struct pgb_stream *rows = &trainer->data;
-    struct pgb_stream sample;
 
     if (trainer->sampler.size > 0) {
-        PGB_TRY(pgb_sampler_draw(&trainer->sampler, rows, pending, trainer->rounds_done, &sample,
+        PGB_TRY(pgb_sampler_draw(&trainer->sampler, &trainer->data, pending, trainer->rounds_done,
                                  error));
         pending = NULL;
-        rows = &sample;
     }
     for (uint32_t output = 0; output < model->task.outputs; output++, pending = NULL)
-        PGB_TRY(pgb_grow_tree(&trainer->grower, rows, pending, output, model, error));
+        PGB_TRY(pgb_grow_tree(&trainer->grower, pgb_trainer_tree_rows(trainer), pending, output,
+                              model, error));
     return score(trainer, scores, error);
 }
 
@@ -68,7 +65,8 @@ pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
     return PGB_OK;
 }
 
-pgb_status pgb_trainer_create(const pgb_params *params, pgb_trainer **trainer, pgb_error *error)
+pgb_status pgb_trainer_create_on(const struct pgb_params *params, pgb_device_open_fn *open_device,
+                                 struct pgb_trainer **trainer, pgb_error *error)
 {
     *trainer = NULL;
     PGB_TRY(pgb_check_objective(params, error));
@@ -80,12 +78,20 @@ pgb_status pgb_trainer_create(const pgb_params *params, pgb_trainer **trainer, p
     if (params->eval_metric.count == 0)
         self->params.eval_metric =
             (struct pgb_choices){1, {pgb_objectives[params->objective].default_metric}};
-    const pgb_status status = pgb_device_open(params, &self->backend, error);
+    const char *scratch = params->text.scratch;
+    pgb_status status = open_device(params, &self->backend, error);
+    if (status == PGB_OK && scratch)
+        status = pgb_set_text(&self->params.text.scratch, scratch, strlen(scratch), error);
     if (status == PGB_OK)
         *trainer = self;
     else
-        free(self);
+        pgb_trainer_free(self);
     return status;
+}
+
+pgb_status pgb_trainer_create(const pgb_params *params, pgb_trainer **trainer, pgb_error *error)
+{
+    return pgb_trainer_create_on(params, pgb_device_open, trainer, error);
 }
 
 pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name, const pgb_data *data,
@@ -103,37 +109,9 @@ pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name, co
                              error));
     }
     trainer->score_count += metrics->count;
-    trainer->scorers[trainer->scorer_count++].file = &data->pagefile;
-    return PGB_OK;
-}
-
-static pgb_status set_up_training(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
-                                  pgb_error *error)
-{
-    const struct pgb_params *params = &trainer->params;
-    const struct pgb_task task = trainer->model.task;
-    const uint64_t rows = pgb_max(1, (uint64_t)(params->subsample * (double)file->rows + 0.5));
-    const bool sampling = rows < file->rows;
-    if (sampling && rows > PGB_MAX_SAMPLE_ROWS)
-        return PGB_FAIL(error, PGB_ERROR_MEMORY, "a sample can hold %u rows; lower --subsample",
-                        PGB_MAX_SAMPLE_ROWS);
-    if (!sampling && params->sampler != PGB_SAMPLE_BY_GRADIENT)
-        pgb_note(&params->log, "--sampler has no effect, because --subsample keeps every row");
-    trainer->routes = (struct pgb_routes){
-        .backend = trainer->backend,
-        .capacity = task.outputs * pgb_most_nodes(params->max_depth, rows),
-    };
-    if (trainer->routes.capacity > INT32_MAX)
-        return PGB_FAIL(error, PGB_ERROR_MEMORY,
-                        "a round's trees could pass 2^31 nodes; lower --max-depth");
-
-    pgb_stream_init(&trainer->data, trainer->backend, file, task,
-                    PGB_PLANE(MARGINS) | (sampling ? 0 : PGB_GROWER_PLANES));
-    if (sampling)
-        pgb_sampler_init(&trainer->sampler, &trainer->data, task, params->sampler, (uint32_t)rows,
-                         params->seed);
-    trainer->sampler.backlog.routes_a_round = (uint32_t)trainer->routes.capacity;
-    pgb_grower_init(&trainer->grower, params, &file->schema, &trainer->routes, rows, task.outputs);
+    struct pgb_scorer *scorer = &trainer->scorers[trainer->scorer_count++];
+    scorer->file = &data->pagefile;
+    snprintf(scorer->name, sizeof scorer->name, "%s", name);
     return PGB_OK;
 }
 
@@ -141,25 +119,17 @@ pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_err
 {
     PGB_TRY(require_state(trainer, PGB_TRAINER_NEW, error));
     trainer->state = PGB_TRAINER_FAILED;
-    const struct pgb_pagefile *file = &data->pagefile;
-    struct pgb_model *model = &trainer->model;
-    PGB_TRY(pgb_choose_task(model, &trainer->params, file, error));
-    PGB_TRY(pgb_columns_copy(&model->columns, &file->schema.columns, error));
-    PGB_TRY(set_up_training(trainer, file, error));
-    for (size_t set = 0; set < trainer->scorer_count; set++) {
-        struct pgb_scorer *scorer = &trainer->scorers[set];
-        PGB_TRY(pgb_check_same_cuts(scorer->file, file, error));
-        PGB_TRY(pgb_check_labels(model->task, scorer->file, error));
-        pgb_stream_init(&scorer->stream, trainer->backend, scorer->file, model->task,
-                        PGB_PLANE(MARGINS));
-    }
+    const struct pgb_params *params = &trainer->params;
+    PGB_TRY(pgb_trainer_plan(trainer, &data->pagefile, error));
+    pgb_trainer_explain(trainer, &params->log);
+    PGB_TRY(pgb_plan_allocate(&trainer->plan, error));
 
-    PGB_TRY(pgb_trainer_take_memory(trainer, error));
-    const unsigned threads = pgb_params_threads(&trainer->params);
+    PGB_TRY(pgb_model_allow(&trainer->model, trainer->model_bytes, params->text.scratch, error));
     pgb_grower_start(&trainer->grower);
-    PGB_TRY(pgb_feed_start(&trainer->data.feed, threads, error));
+    PGB_TRY(pgb_stream_start(&trainer->data, params, error));
+    PGB_TRY(pgb_stream_start(&trainer->sampler.sample, params, error));
     for (size_t set = 0; set < trainer->scorer_count; set++)
-        PGB_TRY(pgb_feed_start(&trainer->scorers[set].stream.feed, threads, error));
+        PGB_TRY(pgb_stream_start(&trainer->scorers[set].stream, params, error));
     double scores_of_base[PGB_MAX_SCORES];
     PGB_TRY(score(trainer, scores_of_base, error));
     trainer->state = PGB_TRAINER_RUNNING;
@@ -200,14 +170,16 @@ void pgb_trainer_free(pgb_trainer *trainer)
     if (!trainer)
         return;
     /* Readers write into the plan's memory, so they stop first. */
-    pgb_feed_close(&trainer->data.feed);
+    pgb_stream_close(&trainer->data);
+    pgb_stream_close(&trainer->sampler.sample);
     for (size_t set = 0; set < trainer->scorer_count; set++)
-        pgb_feed_close(&trainer->scorers[set].stream.feed);
+        pgb_stream_close(&trainer->scorers[set].stream);
     pgb_plan_close(&trainer->plan);
     pgb_device_close(trainer->backend);
     pgb_model_close(&trainer->model);
     for (size_t i = 0; i < PGB_MAX_SCORES; i++)
         free(trainer->score_names[i]);
     free(trainer->history);
+    free(trainer->params.text.scratch);
     free(trainer);
 }

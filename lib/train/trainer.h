@@ -1,4 +1,5 @@
-/* A training run. trainer.c boosts, budget.c plans its memory, and report.c tells of it. */
+/* A training run. trainer.c boosts, budget.c plans its memory, cost.c says what that plan costs,
+ * and report.c tells of the run. */
 #ifndef PGB_TRAIN_TRAINER_H
 #define PGB_TRAIN_TRAINER_H
 
@@ -22,6 +23,13 @@ struct pgb_traffic {
     uint64_t link_bytes;
 };
 
+/* Of a round whose trees are full. Passes over the sample are those that grow trees. */
+struct pgb_cost {
+    uint64_t data_passes;
+    uint64_t sample_passes;
+    struct pgb_traffic traffic;
+};
+
 struct pgb_round {
     double seconds;
     struct pgb_traffic traffic; /* of the whole run, when the round ended */
@@ -30,11 +38,19 @@ struct pgb_round {
 
 struct pgb_trainer {
     enum pgb_trainer_state state;
-    struct pgb_params params; /* without its texts */
+    struct pgb_params params; /* with no text but `scratch` */
     struct pgb_backend *backend;
     struct pgb_plan plan;
+    struct pgb_memory least; /* the smallest budgets that work */
     struct pgb_model model;
+    uint64_t model_bytes; /* the planner's knob for the nodes' allowance */
 
+    double rate;
+    /* If a tree's rows do not fit on the device: the largest rate whose sample does, or else 0. */
+    double fitting_rate;
+    struct pgb_cost fitting_cost;
+
+    const struct pgb_pagefile *file;
     struct pgb_stream data;
     struct pgb_sampler sampler; /* of size 0 if every row is used */
     struct pgb_routes routes;
@@ -62,9 +78,26 @@ static inline struct pgb_round *pgb_round_record(const struct pgb_trainer *train
     return (struct pgb_round *)(trainer->history + round * pgb_round_bytes(trainer));
 }
 
-struct pgb_traffic pgb_trainer_traffic(const struct pgb_trainer *trainer);
+/* The rows that trees are grown on. */
+static inline struct pgb_stream *pgb_trainer_tree_rows(struct pgb_trainer *trainer)
+{
+    return trainer->sampler.size > 0 ? &trainer->sampler.sample : &trainer->data;
+}
 
-/* Fits the trainer's parts to the budgets, allocates them, and logs where the pages will live. */
-pgb_status pgb_trainer_take_memory(struct pgb_trainer *trainer, pgb_error *error);
+/* pgb_trainer_create, with a choice of how the device is found. */
+pgb_status pgb_trainer_create_on(const struct pgb_params *params, pgb_device_open_fn *open_device,
+                                 struct pgb_trainer **trainer, pgb_error *error);
+
+/* Checks the data and fits the trainer's parts to the budgets, without taking any memory. If only
+ * the budgets are at fault, `least` is set and the plan lists the job at its smallest. */
+pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
+                            pgb_error *error);
+
+struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer);
+
+/* Says what the plan means for this job, a line a subject. */
+void pgb_trainer_explain(const struct pgb_trainer *trainer, const struct pgb_log *log);
+
+struct pgb_traffic pgb_trainer_traffic(const struct pgb_trainer *trainer);
 
 #endif

@@ -1,0 +1,207 @@
+/* The plan of a job that is not run, as a table or as JSON. docs/memory.md lists the fields. */
+#include "base/json.h"
+#include "base/lines.h"
+#include "base/number.h"
+#include "binning/pack.h"
+#include "model/objective.h"
+#include "train/trainer.h"
+
+/* The buffers of one name, by where they count. */
+struct entry {
+    char name[256];
+    uint64_t bytes[PGB_TIER_COUNT];
+};
+
+struct forecast {
+    struct pgb_trainer *trainer;
+    struct pgb_pagefile sketch;
+    bool fits;
+    struct entry entries[PGB_MAX_BUFFERS];
+    size_t entry_count;
+};
+
+/* As `pack` would leave the worst such table, with memory to spare: every feature has all its bins.
+ */
+static pgb_status sketch(struct pgb_pagefile *file, const struct pgb_params *params,
+                         pgb_error *error)
+{
+    const enum pgb_label_kind labels = pgb_objectives[params->objective].labels;
+    if (!params->rows || !params->features)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "there is no data to plan for; name it, or give --rows and --features");
+    if (labels == PGB_CLASS && !params->num_class)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "without data the classes cannot be counted; give --num-class");
+    struct pgb_schema *schema = &file->schema;
+    PGB_TRY(pgb_columns_create(&schema->columns, (uint32_t)params->features, error));
+    if (params->text.weight)
+        schema->columns.weight.position = schema->columns.table_width++;
+    PGB_TRY(pgb_schema_allocate(schema, pgb_pack_max_bin(params), error));
+    for (uint32_t feature = 0; feature < params->features; feature++)
+        schema->fields[feature].bins = (uint16_t)schema->max_bin;
+    pgb_schema_lay_out(schema, labels != PGB_ANY_NUMBER && params->num_class <= PGB_BYTE_VALUES);
+    file->labels.weight_sum = 1;
+    pgb_pagefile_sketch(file, params->rows, pgb_pack_page_bytes(params, UINT64_MAX));
+    return PGB_OK;
+}
+
+static void gather_entries(struct forecast *forecast)
+{
+    const struct pgb_plan *plan = &forecast->trainer->plan;
+    for (const struct pgb_buffer *buffer = plan->buffers;
+         buffer < plan->buffers + plan->buffer_count; buffer++) {
+        struct entry *fresh = &forecast->entries[forecast->entry_count];
+        snprintf(fresh->name, sizeof fresh->name, "%s%s%s", buffer->subject ? buffer->subject : "",
+                 buffer->subject ? ": " : "", buffer->name);
+        struct entry *entry = forecast->entries;
+        while (strcmp(entry->name, fresh->name) != 0)
+            entry++;
+        entry->bytes[pgb_plan_home(plan, buffer->tier)] += buffer->bytes;
+        forecast->entry_count += entry == fresh;
+    }
+}
+
+static struct pgb_short_text cell(uint64_t bytes)
+{
+    return bytes ? pgb_size_text(bytes) : (struct pgb_short_text){"-"};
+}
+
+static void put_row(const struct pgb_log *log, const char *name, uint64_t gpu, uint64_t host,
+                    uint64_t scratch)
+{
+    pgb_note(log, "%-26s %8s %8s %8s", name, cell(gpu).text, cell(host).text, cell(scratch).text);
+}
+
+static pgb_status write_text(const struct forecast *forecast, const char *path, pgb_error *error)
+{
+    struct pgb_trainer *trainer = forecast->trainer;
+    const struct pgb_backend *backend = trainer->backend;
+    const struct pgb_memory total = pgb_plan_memory(&trainer->plan);
+    struct pgb_lines lines;
+    const struct pgb_log log = {pgb_lines_put, &lines};
+    pgb_lines_start(&lines, path, error);
+
+    pgb_note(&log, "%-26s %8s %8s %8s", "buffer", "GPU", "host", "scratch");
+    for (const struct entry *entry = forecast->entries;
+         entry < forecast->entries + forecast->entry_count; entry++)
+        put_row(&log, entry->name, entry->bytes[PGB_ON_DEVICE], entry->bytes[PGB_ON_HOST],
+                entry->bytes[PGB_ON_SCRATCH]);
+    put_row(&log, "total", total.gpu_bytes, total.host_bytes,
+            pgb_plan_bytes(&trainer->plan, PGB_ON_SCRATCH));
+    pgb_note(&log, "\ndevice: %s (%s)", backend->name, backend->description);
+    pgb_trainer_explain(trainer, &log);
+    pgb_note(&log, "smallest budgets: %s%s%s--host-memory %s",
+             backend->is_gpu ? "--gpu-memory " : "",
+             backend->is_gpu ? pgb_size_text(trainer->least.gpu_bytes).text : "",
+             backend->is_gpu ? " " : "", pgb_size_text(trainer->least.host_bytes).text);
+    return pgb_lines_finish(&lines);
+}
+
+static void put_count(struct pgb_json *json, const char *key, uint64_t count)
+{
+    pgb_json_integer(json, key, (int64_t)count);
+}
+
+static void put_buffers(struct pgb_json *json, const struct forecast *forecast)
+{
+    pgb_json_array(json, "buffers");
+    for (const struct entry *entry = forecast->entries;
+         entry < forecast->entries + forecast->entry_count; entry++) {
+        pgb_json_object(json, NULL);
+        pgb_json_text(json, "name", entry->name);
+        put_count(json, "gpu_bytes", entry->bytes[PGB_ON_DEVICE]);
+        put_count(json, "host_bytes", entry->bytes[PGB_ON_HOST]);
+        put_count(json, "scratch_bytes", entry->bytes[PGB_ON_SCRATCH]);
+        pgb_json_end_object(json);
+    }
+    pgb_json_end_array(json);
+}
+
+static void put_pages_and_round(struct pgb_json *json, const struct pgb_trainer *trainer)
+{
+    const struct pgb_feed *feed = &trainer->data.feed;
+    const uint64_t on_gpu = trainer->backend->is_gpu ? feed->device_pages : 0;
+    const uint64_t cached = feed->device_pages + feed->host_pages;
+    pgb_json_object(json, "pages");
+    put_count(json, "gpu", on_gpu);
+    put_count(json, "host", cached - on_gpu);
+    put_count(json, "disk", feed->file->page_count - cached);
+    pgb_json_end_object(json);
+
+    const struct pgb_cost cost = pgb_trainer_cost(trainer);
+    pgb_json_object(json, "round");
+    put_count(json, "passes", cost.data_passes);
+    put_count(json, "sample_passes", cost.sample_passes);
+    put_count(json, "disk_bytes", cost.traffic.disk_bytes);
+    put_count(json, "link_bytes", cost.traffic.link_bytes);
+    pgb_json_end_object(json);
+}
+
+static pgb_status write_json(const struct forecast *forecast, const char *path, pgb_error *error)
+{
+    struct pgb_trainer *trainer = forecast->trainer;
+    const struct pgb_memory total = pgb_plan_memory(&trainer->plan);
+    struct pgb_json json;
+    PGB_TRY(pgb_json_start(&json, path, true, error));
+    pgb_json_text(&json, "device", trainer->backend->name);
+    pgb_json_boolean(&json, "fits", forecast->fits);
+    put_count(&json, "rows", trainer->data.rows);
+    put_count(&json, "features", trainer->model.columns.feature_count);
+    pgb_json_double(&json, "subsample", trainer->rate);
+    pgb_json_double(&json, "largest_subsample",
+                    trainer->fitting_rate > 0 ? trainer->fitting_rate : (double)NAN);
+    put_count(&json, "gpu_bytes", total.gpu_bytes);
+    put_count(&json, "host_bytes", total.host_bytes);
+    put_count(&json, "scratch_bytes", pgb_plan_bytes(&trainer->plan, PGB_ON_SCRATCH));
+    put_count(&json, "smallest_gpu_bytes", trainer->least.gpu_bytes);
+    put_count(&json, "smallest_host_bytes", trainer->least.host_bytes);
+    put_pages_and_round(&json, trainer);
+    put_buffers(&json, forecast);
+    return pgb_json_finish(&json);
+}
+
+static pgb_status plan_and_write(struct forecast *forecast, const pgb_params *params,
+                                 const pgb_data *const *sets, size_t set_count, pgb_format format,
+                                 const char *path, pgb_error *error)
+{
+    if (set_count > 0 && (params->rows || params->features))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--rows and --features stand in for data; give them or a file, not both");
+    if (set_count == 0)
+        PGB_TRY(sketch(&forecast->sketch, params, error));
+    /* What is logged about the device is part of the plan. */
+    struct pgb_params quiet = *params;
+    quiet.log = (struct pgb_log){0};
+    PGB_TRY(pgb_trainer_create_on(&quiet, pgb_device_suppose, &forecast->trainer, error));
+    struct pgb_trainer *trainer = forecast->trainer;
+    for (size_t set = 1; set < set_count; set++) {
+        char name[32];
+        snprintf(name, sizeof name, set == 1 ? "valid" : "valid%zu", set);
+        PGB_TRY(pgb_trainer_add_validation(trainer, name, sets[set], error));
+    }
+    const pgb_status status =
+        pgb_trainer_plan(trainer, set_count ? &sets[0]->pagefile : &forecast->sketch, error);
+    if (trainer->least.host_bytes == 0)
+        return status;
+
+    forecast->fits = status == PGB_OK;
+    for (size_t set = 0; set < set_count; set++)
+        trainer->least.host_bytes = pgb_max(trainer->least.host_bytes, sets[set]->packing_bytes);
+    gather_entries(forecast);
+    PGB_TRY(format == PGB_FORMAT_JSON ? write_json(forecast, path, error)
+                                      : write_text(forecast, path, error));
+    return status;
+}
+
+pgb_status pgb_forecast(const pgb_params *params, const pgb_data *const *sets, size_t set_count,
+                        pgb_format format, const char *path, pgb_error *error)
+{
+    struct forecast *forecast = NULL;
+    PGB_TRY(PGB_NEW(forecast, 1, error));
+    const pgb_status status =
+        plan_and_write(forecast, params, sets, set_count, format, path, error);
+    pgb_trainer_free(forecast->trainer);
+    pgb_pagefile_close(&forecast->sketch);
+    free(forecast);
+    return status;
+}

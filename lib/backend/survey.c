@@ -1,0 +1,76 @@
+/* Why a GPU cannot be used, and what to do about it. */
+#include "backend/survey.h"
+
+#include <stdio.h>
+
+#define CAUSE(...) snprintf(why->cause, sizeof why->cause, __VA_ARGS__)
+#define REMEDY(...) snprintf(why->remedy, sizeof why->remedy, __VA_ARGS__)
+
+static bool blame_driver(const struct pgb_survey *survey, struct pgb_diagnosis *why)
+{
+    const int runtime = survey->runtime_version;
+    const int driver = survey->driver_version;
+    if (survey->code == PGB_CUDA_DRIVER_MISMATCH ||
+        survey->code == PGB_CUDA_NO_FORWARD_COMPATIBILITY) {
+        CAUSE("libcuda does not match the NVIDIA kernel module (error %d)", survey->code);
+        REMEDY("reboot if the driver was upgraded, and take any other libcuda, such as "
+               "cuda-compat's, off LD_LIBRARY_PATH");
+    } else if (survey->code == PGB_CUDA_STUB_DRIVER) {
+        CAUSE("the libcuda that was found is the toolkit's stub, not a driver");
+        REMEDY("take its 'stubs' folder off LD_LIBRARY_PATH");
+    } else if (driver == 0) {
+        why->absent = true;
+        CAUSE("no NVIDIA driver is installed");
+        REMEDY("install one for CUDA %d, or start a container with --gpus all", runtime / 1000);
+    } else if (survey->code == PGB_CUDA_OLD_DRIVER || survey->code == PGB_CUDA_NEWER_PTX) {
+        CAUSE("the NVIDIA driver is too old: it is for CUDA %d.%d, and this build for %d.%d",
+              driver / 1000, driver % 1000 / 10, runtime / 1000, runtime % 1000 / 10);
+        REMEDY("upgrade the driver, or build with CUDA Toolkit %d.%d", driver / 1000,
+               driver % 1000 / 10);
+    }
+    return *why->cause;
+}
+
+static void blame_device(const struct pgb_survey *survey, struct pgb_diagnosis *why)
+{
+    switch (survey->code) {
+    case PGB_CUDA_NO_DEVICE:
+        why->absent = true;
+        CAUSE("the NVIDIA driver sees no GPU");
+        REMEDY("check nvidia-smi and CUDA_VISIBLE_DEVICES");
+        break;
+    case PGB_CUDA_NO_SUCH_DEVICE:
+        CAUSE("there is no cuda:%d", survey->device);
+        REMEDY("choose from cuda:0 to cuda:%d", survey->device_count - 1);
+        break;
+    case PGB_CUDA_NO_FUNCTION:
+    case PGB_CUDA_NO_KERNEL_IMAGE:
+        CAUSE("this build has no code for cuda:%d (%s, sm_%d), only for %s", survey->device,
+              survey->name, survey->capability, survey->architectures);
+        if (survey->capability >= 75)
+            REMEDY("build with -Dgpu_architectures=%d", survey->capability);
+        else
+            REMEDY("use a GPU from sm_75 on");
+        break;
+    case PGB_CUDA_OUT_OF_MEMORY:
+    case PGB_CUDA_BUSY:
+        CAUSE("cuda:%d is full, or reserved by another process", survey->device);
+        REMEDY("see what uses it with nvidia-smi, or choose another with --device cuda:N");
+        break;
+    default:
+        CAUSE("cuda:%d cannot be used (error %d: %s)", survey->device, survey->code,
+              survey->reason);
+        REMEDY("check it with nvidia-smi");
+    }
+}
+
+struct pgb_diagnosis pgb_diagnose(const struct pgb_survey *survey)
+{
+    if (!survey->architectures)
+        return (struct pgb_diagnosis){true, "this pageboost was built without the CUDA Toolkit",
+                                      "build it again with nvcc on the PATH"};
+    struct pgb_diagnosis why = {0};
+    if (!blame_driver(survey, &why))
+        blame_device(survey, &why);
+    return why;
+}

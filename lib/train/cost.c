@@ -1,0 +1,149 @@
+/* What a plan costs in passes and bytes, and what the user could do about it. */
+#include <inttypes.h>
+
+#include "base/number.h"
+#include "train/trainer.h"
+
+static void add_state(struct pgb_traffic *traffic, const struct pgb_stream *stream, uint64_t rows,
+                      uint64_t row_bytes)
+{
+    const uint64_t away = rows - pgb_min(rows, stream->state_rows);
+    traffic->link_bytes += stream->backend->is_gpu ? away * row_bytes : 0;
+    traffic->disk_bytes += (away - pgb_min(away, stream->spill.host_rows)) * row_bytes;
+}
+
+static void add_passes(struct pgb_traffic *traffic, const struct pgb_stream *stream, uint64_t rows,
+                       uint64_t passes, unsigned reads, unsigned writes)
+{
+    const struct pgb_feed *feed = &stream->feed;
+    const unsigned fed = feed->file ? PGB_DATA_PLANES : 0;
+    add_state(traffic, stream, rows,
+              passes * (pgb_stream_row_bytes(stream, reads & ~fed) +
+                        pgb_stream_row_bytes(stream, writes)));
+    if (!feed->file)
+        return;
+    const uint64_t away = rows - pgb_stream_resident_rows(stream, PGB_BINS);
+    const uint64_t uncached =
+        rows - pgb_pagefile_first_row(feed->file, feed->device_pages + feed->host_pages);
+    if (stream->backend->is_gpu)
+        traffic->link_bytes += passes * away * pgb_stream_row_bytes(stream, reads & fed);
+    traffic->disk_bytes +=
+        passes * (uint64_t)((double)feed->file->pages_bytes * (double)uncached / (double)rows);
+}
+
+/* Below the root, in a tree that splits every node until its depth or its rows run out. */
+static uint64_t level_passes(const struct pgb_grower *grower)
+{
+    uint64_t passes = 0;
+    for (uint64_t depth = 1, nodes = 2;
+         depth < grower->params->max_depth && nodes < 2 * grower->rows; depth++, nodes *= 2)
+        passes += pgb_divide_up(pgb_min(nodes, grower->rows), grower->slots);
+    return passes;
+}
+
+/* A sample that is streamed is stored, searched a digit at a time, sifted and reweighed. */
+static void add_sampling(struct pgb_traffic *traffic, const struct pgb_sampler *sampler)
+{
+    const struct pgb_stream *sample = &sampler->sample;
+    add_passes(traffic, sample, sampler->size, 2, PGB_SAMPLED_PLANES, PGB_SAMPLED_PLANES);
+    add_passes(traffic, sample, sampler->size, pgb_divide_up(64, PGB_DIGIT_BITS),
+               PGB_PLANE(PRIORITIES), 0);
+}
+
+struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer)
+{
+    const bool sampling = trainer->sampler.size > 0;
+    const struct pgb_stream *tree_rows = sampling ? &trainer->sampler.sample : &trainer->data;
+    const uint64_t rows = trainer->grower.rows;
+    const uint64_t trees = trainer->model.task.outputs;
+    const uint64_t levels = level_passes(&trainer->grower);
+    struct pgb_cost cost = {.data_passes = sampling ? 1 : trees * (1 + levels),
+                            .sample_passes = sampling ? trees * (1 + levels) : 0};
+
+    add_passes(&cost.traffic, tree_rows, rows, trees, PGB_SAMPLED_PLANES, PGB_GROWER_PLANES);
+    add_passes(&cost.traffic, tree_rows, rows, trees * levels, PGB_PLANE(BINS) | PGB_GROWER_PLANES,
+               PGB_PLANE(NODES));
+    if (sampling) {
+        add_passes(&cost.traffic, &trainer->data, trainer->data.rows, 1, PGB_SAMPLED_PLANES,
+                   PGB_PLANE(MARGINS));
+        add_sampling(&cost.traffic, &trainer->sampler);
+    } else {
+        /* The first root's pass applies the last round, and one tree resumes where it ended. */
+        const unsigned planes = PGB_PLANE(MARGINS) | (trees == 1 ? PGB_PLANE(NODES) : 0);
+        add_state(&cost.traffic, tree_rows, rows, pgb_stream_row_bytes(tree_rows, planes));
+    }
+    for (const struct pgb_scorer *set = trainer->scorers;
+         set < trainer->scorers + trainer->scorer_count; set++)
+        add_passes(&cost.traffic, &set->stream, set->stream.rows, 1, PGB_SAMPLED_PLANES,
+                   PGB_PLANE(MARGINS));
+    return cost;
+}
+
+struct phrase {
+    char text[200];
+};
+
+static struct phrase cost_text(const struct pgb_trainer *trainer, struct pgb_cost cost)
+{
+    char link[64] = "";
+    if (trainer->backend->is_gpu)
+        snprintf(link, sizeof link, " and %s over the link",
+                 pgb_size_text(cost.traffic.link_bytes).text);
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text,
+             "%" PRIu64 " pass%s over the data, %s of disk traffic%s", cost.data_passes,
+             cost.data_passes == 1 ? "" : "es", pgb_size_text(cost.traffic.disk_bytes).text, link);
+    return phrase;
+}
+
+static void explain_rate(const struct pgb_trainer *trainer, const struct pgb_log *log)
+{
+    const char *place = trainer->backend->is_gpu ? "on the GPU" : "in memory";
+    const bool sampling = trainer->sampler.size > 0;
+    const bool fits = pgb_stream_is_resident(sampling ? &trainer->sampler.sample : &trainer->data);
+    const struct pgb_short_text rate = pgb_double_text(trainer->fitting_rate);
+    if (isnan(trainer->params.subsample))
+        pgb_note(log, "--subsample auto is --subsample %s, %s %s",
+                 pgb_double_text(trainer->rate).text,
+                 sampling ? "the largest whose sample fits"
+                 : fits   ? "because every row fits"
+                          : "because no sample fits",
+                 place);
+    else if (!fits && sampling && trainer->fitting_rate > 0)
+        pgb_note(log,
+                 "the sample does not fit %s, and is streamed to the same model; the largest that "
+                 "fits is --subsample %s",
+                 place, rate.text);
+    else if (!fits && sampling)
+        pgb_note(log, "no sample fits %s, so this one is streamed to the same model", place);
+    else if (!fits && trainer->fitting_rate > 0)
+        pgb_note(log, "the data does not fit %s; with --subsample %s a round would be %s", place,
+                 rate.text, cost_text(trainer, trainer->fitting_cost).text);
+    if (!sampling && trainer->params.sampler != PGB_SAMPLE_BY_GRADIENT)
+        pgb_note(log, "--sampler has no effect, because --subsample keeps every row");
+}
+
+void pgb_trainer_explain(const struct pgb_trainer *trainer, const struct pgb_log *log)
+{
+    const struct pgb_plan *plan = &trainer->plan;
+    const struct pgb_feed *feed = &trainer->data.feed;
+    const struct pgb_short_text host = pgb_size_text(pgb_plan_bytes(plan, PGB_ON_HOST));
+    const uint64_t from_disk = feed->file->page_count - feed->device_pages - feed->host_pages;
+    pgb_note(log, "data: %" PRIu64 " rows x %u features; a tree sees %" PRIu64 " rows",
+             trainer->data.rows, trainer->model.columns.feature_count, trainer->grower.rows);
+    if (trainer->backend->is_gpu) {
+        pgb_note(log, "memory: %s on the GPU, up to %s on the host",
+                 pgb_size_text(pgb_plan_bytes(plan, PGB_ON_DEVICE)).text, host.text);
+        pgb_note(log, "pages: %" PRIu64 " on the GPU, %" PRIu64 " on the host, %" PRIu64 " on disk",
+                 feed->device_pages, feed->host_pages, from_disk);
+    } else {
+        pgb_note(log, "memory: up to %s", host.text);
+        pgb_note(log, "pages: %" PRIu64 " in memory, %" PRIu64 " on disk", feed->device_pages,
+                 from_disk);
+    }
+    if (pgb_plan_bytes(plan, PGB_ON_SCRATCH) > 0)
+        pgb_note(log, "scratch: %s", pgb_size_text(pgb_plan_bytes(plan, PGB_ON_SCRATCH)).text);
+    pgb_note(log, "a round: %s", cost_text(trainer, pgb_trainer_cost(trainer)).text);
+    if (pgb_plan_require(plan, trainer->least, NULL) == PGB_OK)
+        explain_rate(trainer, log);
+}

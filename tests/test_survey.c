@@ -1,0 +1,48 @@
+/* Each way that a GPU can fail to open has words of its own. */
+#include "support.h"
+
+static const struct {
+    int driver_version, code, capability;
+    bool absent;
+    const char *cause;
+    const char *remedy;
+} FAULTS[] = {
+    {0, 35, 0, true, "no NVIDIA driver", "for CUDA 13"},
+    {12040, 35, 0, false, "too old: it is for CUDA 12.4, and this build for 13.1", "Toolkit 12.4"},
+    {13000, 222, 130, false, "too old: it is for CUDA 13.0", "upgrade the driver"},
+    {13010, 803, 0, false, "does not match the NVIDIA kernel module (error 803)", "reboot"},
+    {0, 803, 0, false, "error 803", "reboot"},
+    {0, 34, 0, false, "stub", "LD_LIBRARY_PATH"},
+    {13010, 100, 0, true, "sees no GPU", "CUDA_VISIBLE_DEVICES"},
+    {13010, 101, 0, false, "there is no cuda:2", "cuda:0 to cuda:1"},
+    {13010, 209, 75, false, "no code for cuda:2 (Card, sm_75), only for sm_80 sm_90",
+     "-Dgpu_architectures=75"},
+    {13010, 209, 61, false, "no code for", "from sm_75"},
+    {13010, 2, 90, false, "is full", "nvidia-smi"},
+    {13010, 999, 90, false, "error 999: its own words", "nvidia-smi"},
+};
+
+START_TEST(a_fault_has_its_own_cause_and_remedy)
+{
+    const struct pgb_survey survey = {
+        .architectures = "sm_80 sm_90",
+        .runtime_version = 13010,
+        .driver_version = FAULTS[_i].driver_version,
+        .device_count = 2,
+        .device = 2,
+        .name = "Card",
+        .capability = FAULTS[_i].capability,
+        .code = FAULTS[_i].code,
+        .reason = "its own words",
+    };
+    const struct pgb_diagnosis why = pgb_diagnose(&survey);
+    ck_assert_msg(strstr(why.cause, FAULTS[_i].cause), "%s", why.cause);
+    ck_assert_msg(strstr(why.remedy, FAULTS[_i].remedy), "%s", why.remedy);
+    ck_assert(why.absent == FAULTS[_i].absent);
+}
+END_TEST
+
+void add_survey_tests(void)
+{
+    repeatedly(a_fault_has_its_own_cause_and_remedy, PGB_COUNT_OF(FAULTS));
+}
