@@ -183,6 +183,15 @@ static pgb_status run_predict(const struct call *call, pgb_error *error)
     return status;
 }
 
+static pgb_status run_doctor(const struct call *call, pgb_error *error)
+{
+    size_t problems = 0;
+    const pgb_status status = pgb_doctor(call->params, NULL, &problems, error);
+    if (status != PGB_OK || problems == 0)
+        return status;
+    return FAIL(error, PGB_ERROR_DEVICE, "found %zu problem%s", problems, problems == 1 ? "" : "s");
+}
+
 const struct command COMMANDS[] = {
     {"pack", "INPUT... --label COL -o DATA.pgb", "Pack CSV or TSV files into a page file.",
      PGB_JOB_PACK, true, 1, SIZE_MAX, run_pack},
@@ -194,6 +203,8 @@ const struct command COMMANDS[] = {
      "Show the memory that train would take, and the smallest budgets. It writes no file.",
      PGB_JOB_TRAIN | PGB_JOB_PLAN, false, 0, SIZE_MAX, run_plan},
     {"info", "DATA.pgb", "Describe a page file.", 0, false, 1, 1, run_info},
+    {"doctor", "[--device DEVICE] [--scratch FOLDER]", "Check the driver, the GPUs and the disk.",
+     PGB_JOB_DOCTOR, false, 0, 0, run_doctor},
     {"synth", "--rows N [--features F] -o OUT.{pgb,csv,tsv}", "Generate the reference workload.",
      PGB_JOB_SYNTH, true, 0, 0, run_synth},
     {0},

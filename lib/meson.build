@@ -23,6 +23,8 @@ sources = files(
   'cpu/rows.c',
   'cpu/sample.c',
   'cpu/splits.c',
+  'doctor/doctor.c',
+  'doctor/selftest.c',
   'input/binding.c',
   'input/cell.c',
   'input/header.c',

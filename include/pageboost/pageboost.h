@@ -217,6 +217,12 @@ PGB_API pgb_status pgb_forecast(const pgb_params *params, const pgb_data *const 
                                 size_t set_count, pgb_format format, const char *path,
                                 pgb_error *error);
 
+/* Checks the driver, each GPU and the disk, and writes what it finds, each problem with its remedy.
+ * A NULL `path` is standard output. `problems` counts what would stop a job or keep it off a GPU
+ * that is there; the status tells only whether the checks could be made. */
+PGB_API pgb_status pgb_doctor(const pgb_params *params, const char *path, size_t *problems,
+                              pgb_error *error);
+
 /* ---- Models and prediction ------------------------------------------------------------------- */
 
 /* Models are stored in XGBoost's JSON format. */
