@@ -1,9 +1,10 @@
 /* Queues for the CPU that run late and in a random legal order, as a GPU's may, so that a missing
- * fence fails without a GPU. Only copies are deferred, so a test must do all its work with them. */
-#include "rig.h"
+ * fence fails without a GPU. An operation keeps its arguments by value, as a launch does. */
+#include "support.h"
 
 enum {
-    QUEUE_LENGTH = 4096
+    QUEUE_LENGTH = 512,
+    MOST_ALLOCATIONS = PGB_MAX_BUFFERS,
 };
 
 /* The first `count` operations of a queue. */
@@ -12,12 +13,24 @@ struct prefix {
     uint64_t count;
 };
 
-/* A copy, or with no bytes a wait. */
 struct operation {
+    void (*perform)(const struct operation *it); /* or NULL, to wait */
+    struct prefix awaited;
+
     void *to;
     const void *from;
-    uint64_t bytes;
-    struct prefix awaited;
+    void *own_copy; /* of a source that its owner may reuse at once */
+    uint64_t number;
+    uint32_t small_number;
+    struct pgb_rows rows, room;
+    struct pgb_sieve sieve;
+    struct pgb_update update;
+    struct pgb_quantizer quantizer;
+    struct pgb_task task;
+    struct pgb_draw draw;
+    struct pgb_histograms histograms;
+    struct pgb_split_job job;
+    struct pgb_forest forest;
 };
 
 static struct {
@@ -28,16 +41,24 @@ static struct {
 static struct prefix fences[PGB_FENCE_COUNT];
 static uint64_t seed;
 
+static struct pgb_backend *cpu;
+static struct pgb_backend_ops real;
+static struct {
+    uintptr_t start, end;
+} allocations[MOST_ALLOCATIONS];
+static size_t allocation_count;
+
 /* NOLINTNEXTLINE(misc-no-recursion): a wait runs the queue that it waits for. */
 static void run(struct prefix prefix)
 {
     while (queues[prefix.queue].done < prefix.count) {
-        const struct operation next =
-            queues[prefix.queue].operations[queues[prefix.queue].done++ % QUEUE_LENGTH];
-        if (next.bytes > 0)
-            memcpy(next.to, next.from, next.bytes);
+        const struct operation *next =
+            &queues[prefix.queue].operations[queues[prefix.queue].done++ % QUEUE_LENGTH];
+        if (next->perform)
+            next->perform(next);
         else
-            run(next.awaited);
+            run(next->awaited);
+        free(next->own_copy);
     }
 }
 
@@ -48,16 +69,53 @@ static struct prefix all_of(enum pgb_queue queue)
 
 static void enqueue(enum pgb_queue queue, struct operation operation)
 {
-    ck_assert_uint_lt(queues[queue].enqueued - queues[queue].done, QUEUE_LENGTH);
+    if (queues[queue].enqueued - queues[queue].done == QUEUE_LENGTH)
+        run(all_of(queue));
     queues[queue].operations[queues[queue].enqueued++ % QUEUE_LENGTH] = operation;
     if (random_below(&seed, 24) == 0)
         run(all_of(random_below(&seed, PGB_QUEUE_COUNT)));
 }
 
+static pgb_status allocate(struct pgb_backend *self, uint64_t bytes, void **memory, pgb_error *why)
+{
+    PGB_TRY(real.allocate(self, bytes, memory, why));
+    ck_assert_uint_lt(allocation_count, MOST_ALLOCATIONS);
+    allocations[allocation_count].start = (uintptr_t)*memory;
+    allocations[allocation_count++].end = (uintptr_t)*memory + bytes;
+    return PGB_OK;
+}
+
+static void release(struct pgb_backend *self, void *memory)
+{
+    for (enum pgb_queue queue = 0; queue < PGB_QUEUE_COUNT; queue++)
+        run(all_of(queue));
+    for (size_t i = 0; i < allocation_count; i++)
+        if (allocations[i].start == (uintptr_t)memory)
+            allocations[i] = allocations[--allocation_count];
+    real.release(self, memory);
+}
+
+static bool is_on_device(const void *memory)
+{
+    for (size_t i = 0; i < allocation_count; i++)
+        if ((uintptr_t)memory >= allocations[i].start && (uintptr_t)memory < allocations[i].end)
+            return true;
+    return false;
+}
+
+static void perform_copy(const struct operation *it)
+{
+    memcpy(it->to, it->own_copy ? it->own_copy : it->from, it->number);
+}
+
+/* Uploads come from pinned memory, and what is sent in order with computing does not. */
 static void copy(struct pgb_backend *self, enum pgb_queue queue, void *to, const void *from,
                  uint64_t bytes)
 {
-    enqueue(queue, (struct operation){.to = to, .from = from, .bytes = bytes});
+    struct operation operation = {perform_copy, .to = to, .from = from, .number = bytes};
+    if (queue == PGB_COMPUTE && !is_on_device(from))
+        operation.own_copy = memcpy(malloc(bytes), from, bytes);
+    enqueue(queue, operation);
 }
 
 static void signal_fence(struct pgb_backend *self, enum pgb_queue queue, unsigned fence)
@@ -76,11 +134,72 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
     return PGB_OK;
 }
 
+/* Each kernel: its name, its queue, its parameters, the fields that keep them, and its call. */
+// clang-format off
+#define KERNELS(X) \
+    X(upload_sieved, PGB_UPLOAD, (const struct pgb_rows *a, const uint8_t *b, struct pgb_sieve c), \
+      (.rows = *a, .from = b, .sieve = c), (&it->rows, it->from, it->sieve)) \
+    X(zero, PGB_COMPUTE, (void *a, uint64_t b), (.to = a, .number = b), (it->to, it->number)) \
+    X(update, PGB_COMPUTE, (const struct pgb_rows *a, const struct pgb_update *b), \
+      (.rows = *a, .update = *b), (&it->rows, &it->update)) \
+    X(quantize, PGB_COMPUTE, \
+      (const struct pgb_rows *a, const struct pgb_quantizer *b, struct pgb_bounds *c), \
+      (.rows = *a, .quantizer = *b, .to = c), (&it->rows, &it->quantizer, it->to)) \
+    X(loss, PGB_COMPUTE, \
+      (const struct pgb_rows *a, struct pgb_task b, enum pgb_metric c, uint64_t d[PGB_EXPONENTS]), \
+      (.rows = *a, .task = b, .small_number = c, .to = d), \
+      (&it->rows, it->task, it->small_number, it->to)) \
+    X(reweigh, PGB_COMPUTE, (const struct pgb_rows *a, const struct pgb_draw *b), \
+      (.rows = *a, .draw = *b), (&it->rows, &it->draw)) \
+    X(offer, PGB_COMPUTE, \
+      (const struct pgb_rows *a, const struct pgb_draw *b, const struct pgb_rows *c, uint32_t *d), \
+      (.rows = *a, .draw = *b, .room = *c, .to = d), (&it->rows, &it->draw, &it->room, it->to)) \
+    X(count_digits, PGB_COMPUTE, \
+      (const struct pgb_rows *a, uint64_t b, uint32_t c, uint64_t d[PGB_DIGIT_VALUES]), \
+      (.rows = *a, .number = b, .small_number = c, .to = d), \
+      (&it->rows, it->number, it->small_number, it->to)) \
+    X(evict, PGB_COMPUTE, (const struct pgb_rows *a, uint64_t b, uint32_t c, uint32_t *d), \
+      (.rows = *a, .number = b, .small_number = c, .to = d), \
+      (&it->rows, it->number, it->small_number, it->to)) \
+    X(clear_builds, PGB_COMPUTE, (const struct pgb_histograms *a), (.histograms = *a), \
+      (&it->histograms)) \
+    X(accumulate, PGB_COMPUTE, \
+      (const struct pgb_histograms *a, const struct pgb_rows *b, const struct pgb_route *c), \
+      (.histograms = *a, .rows = *b, .from = c), (&it->histograms, &it->rows, it->from)) \
+    X(derive_siblings, PGB_COMPUTE, (const struct pgb_histograms *a), (.histograms = *a), \
+      (&it->histograms)) \
+    X(find_splits, PGB_COMPUTE, (const struct pgb_histograms *a, const struct pgb_split_job *b), \
+      (.histograms = *a, .job = *b), (&it->histograms, &it->job)) \
+    X(predict, PGB_COMPUTE, (const struct pgb_forest *a, const float *b, uint32_t c, float *d), \
+      (.forest = *a, .from = b, .small_number = c, .to = d), \
+      (&it->forest, it->from, it->small_number, it->to))
+// clang-format on
+
+#define SPREAD(...) __VA_ARGS__
+#define DEFINE(name, queue, parameters, fields, arguments)                                         \
+    static void perform_##name(const struct operation *it)                                         \
+    {                                                                                              \
+        real.name(cpu, SPREAD arguments);                                                          \
+    }                                                                                              \
+    static void defer_##name(struct pgb_backend *self, SPREAD parameters)                          \
+    {                                                                                              \
+        enqueue(queue, (struct operation){perform_##name, SPREAD fields});                         \
+    }
+#define INSTALL(name, ...) backend->ops.name = defer_##name;
+
+KERNELS(DEFINE)
+
 void defer_queues(struct pgb_backend *backend)
 {
-    backend->host_can_address = false; /* copies come after the release that would poison them */
+    cpu = backend;
+    real = backend->ops;
+    allocation_count = 0;
+    backend->host_can_address = false; /* work comes after the release that would poison its rows */
+    backend->ops.allocate = allocate;
+    backend->ops.release = release;
     backend->ops.copy = copy;
     backend->ops.signal = signal_fence;
     backend->ops.await = await_fence;
     backend->ops.finish = finish;
+    KERNELS(INSTALL)
 }

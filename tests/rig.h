@@ -22,7 +22,4 @@ void place_sample(struct rig *rig, struct pgb_task task, int kind, uint64_t size
 void start_rig(struct rig *rig);
 void close_rig(struct rig *rig);
 
-/* See deferred.c. */
-void defer_queues(struct pgb_backend *backend);
-
 #endif

@@ -29,7 +29,9 @@ pgb_params *params_of(const char *format, ...)
 static void prepare(struct pgb_backend *backend, int device)
 {
     backend->guards_buffers = true;
-    if (device == STAGED_CPU) {
+    if (device == LATE_CPU)
+        defer_queues(backend);
+    if (device == STAGED_CPU || device == LATE_CPU) {
         backend->is_gpu = true;
         backend->lease_slots = PGB_MAX_LEASE_SLOTS;
         backend->free_bytes = 1024 * PGB_MIB;

@@ -11,6 +11,7 @@
 enum device {
     CPU,
     STAGED_CPU, /* the CPU playing a GPU: a budget of its own, spilling, and runs staged ahead */
+    LATE_CPU,   /* the same, with queues that run late: see deferred.c. One at a time */
     GPU,
 };
 
@@ -47,6 +48,8 @@ __attribute__((format(printf, 1, 2))) pgb_params *params_of(const char *format, 
 struct pgb_backend *open_device(int device);
 pgb_trainer *create_trainer(int device, const char *settings);
 pgb_predictor *create_predictor(int device, const char *settings, const pgb_model *model);
+
+void defer_queues(struct pgb_backend *backend);
 
 /* Device memory that holds a copy of `host`, or zeros if that is NULL. */
 void *device_copy(struct pgb_backend *backend, const void *host, size_t bytes);

@@ -52,7 +52,7 @@ static struct pgb_memory smallest(int device, const char *job, const pgb_data *d
     pgb_params *params = params_of("%s %s", device == CPU ? "device=cpu" : "gpu_memory=1G", job);
     pgb_trainer *trainer = NULL;
     MUST(pgb_trainer_create_on(params, pgb_device_suppose, &trainer, &error));
-    if (device == STAGED_CPU) { /* whose scratch is not a real GPU's */
+    if (device == STAGED_CPU || device == LATE_CPU) { /* whose scratch is not a real GPU's */
         pgb_trainer_free(trainer);
         trainer = create_trainer(device, job);
     }

@@ -53,8 +53,9 @@ static void run_pass(struct pgb_stream *stream, bool first)
     ck_assert_uint_eq(wrong, 0);
 }
 
-static void check_every_placement(struct pgb_backend *backend)
+START_TEST(every_row_comes_once_with_its_state)
 {
+    struct pgb_backend *backend = open_device(_i);
     pgb_data *data = numbered_data();
     for (int placement = 0; placement < PLACEMENTS; placement++) {
         struct rig rig;
@@ -71,19 +72,6 @@ static void check_every_placement(struct pgb_backend *backend)
     }
     pgb_device_close(backend);
     pgb_data_free(data);
-}
-
-START_TEST(every_row_comes_once_with_its_state)
-{
-    check_every_placement(open_device(_i));
-}
-END_TEST
-
-START_TEST(fences_hold_when_queues_run_late)
-{
-    struct pgb_backend *backend = open_device(STAGED_CPU);
-    defer_queues(backend);
-    check_every_placement(backend);
 }
 END_TEST
 
@@ -181,7 +169,6 @@ END_TEST
 void add_stream_tests(void)
 {
     on_each_device(every_row_comes_once_with_its_state);
-    once(fences_hold_when_queues_run_late);
     once(spilled_rows_past_32_bits_keep_their_places);
     on_each_device(a_sieved_upload_moves_only_the_rows_that_pass);
 #ifdef __SANITIZE_ADDRESS__
