@@ -46,14 +46,17 @@ uint64_t pgb_pagefile_first_row(const struct pgb_pagefile *pagefile, uint64_t pa
     return pagefile->pages ? pagefile->pages[page].first_row : page * pagefile->most_page_rows;
 }
 
+uint64_t pgb_pagefile_index_bytes(const struct pgb_pagefile *pagefile)
+{
+    return pagefile->page_count * sizeof(struct pgb_page) +
+           pagefile->block_count * sizeof(struct pgb_block);
+}
+
 uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
 {
     const struct pgb_schema *schema = &pagefile->schema;
-    const uint64_t feature_bytes =
-        sizeof(struct pgb_column) + sizeof(struct pgb_field) + schema->max_bin * sizeof(float);
-    return schema->columns.feature_count * feature_bytes +
-           pagefile->page_count * sizeof(struct pgb_page) +
-           pagefile->block_count * sizeof(struct pgb_block);
+    return pgb_schema_bytes(schema->columns.feature_count, schema->max_bin) +
+           pgb_pagefile_index_bytes(pagefile);
 }
 
 void pgb_pagefile_sketch(struct pgb_pagefile *pagefile, uint64_t rows, uint64_t page_bytes)

@@ -70,7 +70,8 @@ pgb_status pgb_check_same_cuts(const struct pgb_pagefile *pagefile, const struct
 /* The row that `page` starts with; for the page after the last, the number of rows. */
 uint64_t pgb_pagefile_first_row(const struct pgb_pagefile *pagefile, uint64_t page);
 
-/* The heap memory that the schema and the index take. */
+/* The heap memory that the index takes, and that the schema and it take together. */
+uint64_t pgb_pagefile_index_bytes(const struct pgb_pagefile *pagefile);
 uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile);
 
 /* With the schema laid out, makes this the sketch of a file of `rows` rows, to plan with. It has

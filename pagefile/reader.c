@@ -78,38 +78,47 @@ static bool claim(struct pgb_reader *reader, struct lane *lane, bool patient)
     return read != NULL;
 }
 
-static pgb_status decode(const struct pgb_pagefile *pagefile, const struct lane *lane, bool landed,
+/* With the stored bytes in `staging`, or already in `raw` if the block is stored raw. */
+static pgb_status decode(const struct pgb_pagefile *pagefile, uint64_t page,
+                         const struct pgb_block *block, uint8_t *raw, const uint8_t *staging,
                          pgb_error *error)
 {
-    const struct pgb_block *block = lane->block;
-    uint8_t *stored = landing_place(lane);
-    if (!landed)
-        PGB_TRY(pgb_file_read(&pagefile->file, stored, padded_bytes(block), block->offset, error));
-    bool sound = XXH3_64bits(stored, block->stored_bytes) == block->checksum;
-    if (sound && !is_raw(block)) {
-        char *raw = (char *)lane->read->image + block->image_offset;
-        sound = LZ4_decompress_safe((const char *)stored, raw, (int)block->stored_bytes,
+    bool sound = XXH3_64bits(is_raw(block) ? raw : staging, block->stored_bytes) == block->checksum;
+    if (sound && !is_raw(block))
+        sound = LZ4_decompress_safe((const char *)staging, (char *)raw, (int)block->stored_bytes,
                                     (int)block->raw_bytes) == (int)block->raw_bytes;
-    }
     if (sound)
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_DATA,
                     "%s: page %" PRIu64 " is damaged in the block at byte %" PRIu64
                     "; copy or pack the file again",
-                    pagefile->file.name, lane->read->page, block->offset);
+                    pagefile->file.name, page, block->offset);
+}
+
+pgb_status pgb_read_block(const struct pgb_pagefile *pagefile, uint64_t page,
+                          const struct pgb_block *block, uint8_t *raw, uint8_t *staging,
+                          pgb_error *error)
+{
+    PGB_TRY(pgb_file_read(&pagefile->file, is_raw(block) ? raw : staging, padded_bytes(block),
+                          block->offset, error));
+    return decode(pagefile, page, block, raw, staging, error);
 }
 
 static void complete(struct pgb_reader *reader, struct lane *lane, bool landed)
 {
     pgb_error error;
-    const pgb_status status = decode(reader->pagefile, lane, landed, &error);
+    const uint64_t page = lane->read->page;
+    uint8_t *raw = lane->read->image + lane->block->image_offset;
+    const pgb_status status =
+        landed ? decode(reader->pagefile, page, lane->block, raw, lane->staging, &error)
+               : pgb_read_block(reader->pagefile, page, lane->block, raw, lane->staging, &error);
     pthread_mutex_lock(&reader->lock);
     if (status != PGB_OK && reader->status == PGB_OK) {
         reader->status = status;
         reader->error = error;
     }
     reader->bytes_read += padded_bytes(lane->block);
-    if (++lane->read->blocks_done == reader->pagefile->pages[lane->read->page].blocks)
+    if (++lane->read->blocks_done == reader->pagefile->pages[page].blocks)
         pthread_cond_broadcast(&reader->finished);
     pthread_mutex_unlock(&reader->lock);
     lane->read = NULL;

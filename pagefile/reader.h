@@ -35,6 +35,12 @@ void pgb_reader_free(struct pgb_reader *reader);
 void pgb_reader_request(struct pgb_reader *reader, struct pgb_read *read);
 pgb_status pgb_reader_await(struct pgb_reader *reader, struct pgb_read *read, pgb_error *error);
 
+/* Reads, verifies and decodes one block of `page`, on this thread and with no reader. Both buffers
+ * are sector-aligned, and have room for its raw bytes in whole sectors. */
+pgb_status pgb_read_block(const struct pgb_pagefile *pagefile, uint64_t page,
+                          const struct pgb_block *block, uint8_t *raw, uint8_t *staging,
+                          pgb_error *error);
+
 /* 0 if io_uring can be had, and otherwise the errno value that says why readers use pread. */
 int pgb_reader_probe(void);
 

@@ -49,6 +49,13 @@ static inline uint32_t pgb_find_bin(const float *cuts, uint32_t bins, float valu
     return bin;
 }
 
+/* The heap memory of a schema, apart from its names. */
+static inline uint64_t pgb_schema_bytes(uint64_t features, uint32_t max_bin)
+{
+    return features *
+           (sizeof(struct pgb_column) + sizeof(struct pgb_field) + max_bin * sizeof(float));
+}
+
 /* With `columns` filled in, makes room for the fields and the cuts. */
 pgb_status pgb_schema_allocate(struct pgb_schema *schema, uint32_t max_bin, pgb_error *error);
 

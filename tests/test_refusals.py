@@ -264,7 +264,13 @@ def test_a_wrong_call(pageboost, command, phrases):
 
 @pytest.mark.usefixtures("trained")
 @pytest.mark.parametrize(
-    "command", ["pack good.csv --label y", "train good.pgb", "predict model.json good.csv"]
+    "command",
+    [
+        "pack good.csv --label y",
+        "train good.pgb",
+        "predict model.json good.csv",
+        "predict model.json good.pgb",
+    ],
 )
 def test_a_small_budget_is_refused_with_one_that_works(pageboost, command):
     message = pageboost.refuses(f"{command} --host-memory 1K -o out", "too small")

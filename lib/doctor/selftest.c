@@ -11,7 +11,7 @@ enum {
 };
 
 static const char *const SETTINGS[][2] = {
-    {"rows", "150000"},    {"features", "40"},
+    {"rows", "250000"},    {"features", "40"},
     {"page_size", "256K"}, {"objective", "binary:logistic"},
     {"subsample", "0.05"}, {"rounds", "5"},
     {"max_depth", "4"},    {"threads", "2"},
@@ -88,7 +88,7 @@ static pgb_status run(struct test *test, int device, const char *scratch, pgb_er
 {
     PGB_TRY(make_data(test, scratch, error));
     PGB_TRY(run_side(test, &test->sides[0], PGB_DEVICE_CPU, 64 * PGB_MIB, error));
-    PGB_TRY(run_side(test, &test->sides[1], device, 6 * PGB_MIB, error));
+    PGB_TRY(run_side(test, &test->sides[1], device, 8 * PGB_MIB, error));
     if (agree(&test->sides[0], &test->sides[1]))
         return PGB_OK;
     return PGB_FAIL(

@@ -4,6 +4,9 @@
 #include "base/number.h"
 #include "model/objective.h"
 
+/* Set aside for a page file's index: enough for 30G of pages. */
+#define INDEX_BYTES PGB_MIB
+
 static void list_buffers(void *job, struct pgb_plan *plan)
 {
     struct pgb_predictor *predictor = job;
@@ -21,7 +24,9 @@ static void list_buffers(void *job, struct pgb_plan *plan)
     }
     PGB_PLAN_ARRAY(plan, PGB_PINNED, "predictions", predictor->host_predictions, predictions);
     pgb_plan_add(plan, PGB_ON_HOST, "model", pgb_model_held_bytes(model), NULL);
-    pgb_plan_add(plan, PGB_ON_HOST, "text in and out", 2 * PGB_INPUT_BYTES, NULL);
+    const uint64_t paged_bytes = pgb_binned_bytes(model->columns.feature_count) + INDEX_BYTES;
+    pgb_plan_add(plan, PGB_ON_HOST, "input", pgb_max(PGB_INPUT_BYTES, paged_bytes), NULL);
+    pgb_plan_add(plan, PGB_ON_HOST, "text out", 2 * PGB_MIB, NULL);
 }
 
 static bool trees_take_turns(const struct pgb_predictor *predictor)
@@ -52,20 +57,17 @@ static pgb_status fit_to_budgets(struct pgb_predictor *predictor, pgb_error *err
     return PGB_OK;
 }
 
-/* Of whatever is added to the budget, batches take up to a quarter. A model that is still short of
- * room takes up to five eighths before them. */
-pgb_status pgb_predictor_require_spare(const struct pgb_predictor *predictor, uint64_t bytes,
+pgb_status pgb_predictor_require_index(const struct pgb_predictor *predictor, uint64_t bytes,
                                        const char *path, pgb_error *error)
 {
     const uint64_t used = pgb_plan_bytes(&predictor->plan, PGB_ON_HOST);
-    if (used + bytes <= predictor->plan.host_budget)
+    if (used + bytes <= predictor->plan.host_budget + INDEX_BYTES)
         return PGB_OK;
-    const bool cramped = pgb_model_is_on_scratch(predictor->model) || trees_take_turns(predictor);
-    const uint64_t enough = cramped ? 2 * used + 4 * bytes : used + bytes / 3 * 4 + PGB_MIB;
+    /* The model, its trees and the batches would take most of whatever is added. */
     return PGB_FAIL(error, PGB_ERROR_MEMORY,
-                    "a host budget of %s has no room for a page of %s; give --host-memory %s",
+                    "a host budget of %s has no room for the index of %s; give --host-memory %s",
                     pgb_size_text(predictor->plan.host_budget).text, path,
-                    pgb_size_text(enough).text);
+                    pgb_size_text(2 * used + 4 * bytes).text);
 }
 
 /* Sends the nodes of the group that starts with tree `first`, and returns the tree after it. */

@@ -32,10 +32,12 @@ struct pgb_predictor {
 pgb_status pgb_predictor_set_up(struct pgb_predictor *predictor, const struct pgb_params *params,
                                 pgb_error *error);
 
-/* Refuses, naming a budget that works, unless `bytes` of the host's are spare for reading `path`.
- */
-pgb_status pgb_predictor_require_spare(const struct pgb_predictor *predictor, uint64_t bytes,
+/* Refuses, naming a budget that works, unless the host's has room for the index of `path`. */
+pgb_status pgb_predictor_require_index(const struct pgb_predictor *predictor, uint64_t bytes,
                                        const char *path, pgb_error *error);
+
+/* What pgb_read_binned holds, apart from the file's index. */
+uint64_t pgb_binned_bytes(uint32_t features);
 
 /* Pushes a page file's rows into a sink, each value standing for its bin. That routes rows exactly
  * as their own values would, or else the file is refused. */
