@@ -243,13 +243,14 @@ START_TEST(a_model_larger_than_the_budgets_is_trained_loaded_and_used)
     pgb_model *models[2];
     float *predictions[2];
     for (int tight = 0; tight < 2; tight++) {
-        const char *settings = tight ? "gpu_memory=300K host_memory=6M" : "";
-        pgb_params *params = params_of("%s", settings);
+        pgb_params *params = params_of("%s", tight ? "host_memory=2M" : "");
         MUST(pgb_model_load(params, "got.json", &models[tight], &error));
         ck_assert(pgb_model_is_on_scratch(models[tight]) == tight);
-        predictions[tight] = predict(tight ? _i : CPU, settings, models[tight], &table, tight);
         pgb_params_free(params);
     }
+    /* The CPU's one budget has a floor that this model's nodes fit under. */
+    predictions[0] = predict(CPU, "", models[0], &table, false);
+    predictions[1] = predict(_i, "gpu_memory=300K", models[1], &table, _i != CPU);
     ck_assert_mem_eq(predictions[0], predictions[1], 3 * table.rows * sizeof(float));
     for (int tight = 0; tight < 2; tight++) {
         free(predictions[tight]);
@@ -410,6 +411,30 @@ START_TEST(memory_that_another_holds_is_named_and_less_works)
 }
 END_TEST
 
+/* Large enough that a buffer outside the plan would pass the slack. The arena is one allocation
+ * that lasts the whole run, so the driver's figure at the end is its peak. */
+START_TEST(the_driver_agrees_with_the_plan_on_random_large_jobs)
+{
+    for (uint64_t trial = 0; trial < 8; trial++) {
+        uint64_t seed = pgb_random(2, trial);
+        const uint32_t features = 4 << random_below(&seed, 9);
+        pgb_params *params =
+            params_of("rows=%u features=%u", 600000000 / (features + 16), features);
+        pgb_data *data = NULL;
+        MUST(pgb_synth(params, "large.pgb", &error));
+        MUST(pgb_data_load("large.pgb", &data, &error));
+        char job[128];
+        snprintf(job, sizeof job, "rounds=2 subsample=%s max_depth=%u", trial % 2 ? "0.5" : "1",
+                 2 + random_below(&seed, 5));
+        const struct pgb_memory budgets =
+            on_device(GPU, (100 + random_below(&seed, 700)) * PGB_MIB);
+        pgb_trainer_free(run(GPU, job, budgets, data, "large.json"));
+        pgb_data_free(data);
+        pgb_params_free(params);
+    }
+}
+END_TEST
+
 void add_budget_tests(void)
 {
     on_each_device(random_jobs_run_in_the_smallest_budgets_and_no_less);
@@ -420,5 +445,6 @@ void add_budget_tests(void)
     on_each_device(a_wide_table_trains_and_predicts_in_256m);
     on_each_device(fifty_fits_some_failing_leave_everything_flat);
     once(a_full_gpu_is_told_apart_from_a_small_budget);
+    on_gpu(the_driver_agrees_with_the_plan_on_random_large_jobs);
     on_gpu(memory_that_another_holds_is_named_and_less_works);
 }

@@ -50,6 +50,37 @@ def test_counts_past_32_bits_stay_whole(pageboost, rows, features, subsample):
     assert plan["rows"] == rows
 
 
+def test_deep_trees_leave_room_for_data_that_fits(pageboost):
+    job = "--rows 1e6 --features 40 --objective multi:softprob --num-class 3 --max-depth 100"
+    plan = pageboost.plan(f"{job} --device cuda --gpu-memory 128M")
+    assert plan["round"]["link_bytes"] == plan["round"]["disk_bytes"] == 0
+
+
+def test_deep_trees_leave_room_for_a_sample_that_fits(pageboost):
+    plan = pageboost.plan(f"{BILLION} --subsample 0.01 --gpu-memory 1G --max-depth 12")
+    assert [buffer["host_bytes"] for buffer in plan["buffers"] if buffer["name"] == "sample"] == [0]
+
+
+@pytest.mark.parametrize("subsample", [1, 0.5])
+def test_passes_for_trees_in_pieces_are_counted(pageboost, data, subsample):
+    job = f"{data} --rounds 3 --eta 0.01 --max-depth 5 --subsample {subsample}"
+    job += f" --host-memory {pageboost.plan(job)['smallest_host_bytes']}"
+    passes = pageboost.report(job)["passes"] - pageboost.report(f"{job} --rounds 2")["passes"]
+    assert passes > (2**5 - 1 if subsample == 1 else 1)
+    assert passes == pageboost.plan(job)["round"]["passes"]
+
+
+def test_an_absurd_plan_does_not_wrap(pageboost):
+    plan = pageboost.plan("--rows 4e9 --features 2000 --max-depth 100 --host-memory 1G")
+    assert plan["round"]["disk_bytes"] == 2**62
+
+
+def test_auto_needs_the_size_of_a_gpu_that_is_not_there(pageboost):
+    job = "plan --rows 1000 --features 4 --device cuda:99"
+    assert "supposed to have no limit, because" in pageboost(job).stdout
+    pageboost.refuses(f"{job} --subsample auto", "give --gpu-memory", status=2)
+
+
 def test_the_text_has_the_buffers_and_budgets_that_work(pageboost, data):
     before = pageboost.files()
     text = pageboost(f"plan {data} --valid data.pgb -o model.json --report report.json").stdout

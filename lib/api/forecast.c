@@ -91,7 +91,7 @@ static pgb_status write_text(const struct forecast *forecast, const char *path, 
     pgb_note(&log, "\ndevice: %s (%s)", backend->name, backend->description);
     pgb_trainer_explain(trainer, &log);
     pgb_note(&log, "smallest budgets: %s%s%s--host-memory %s",
-             backend->is_gpu ? "--gpu-memory " : "",
+             backend->is_gpu ? "--device cuda --gpu-memory " : "",
              backend->is_gpu ? pgb_size_text(trainer->least.gpu_bytes).text : "",
              backend->is_gpu ? " " : "", pgb_size_text(trainer->least.host_bytes).text);
     return pgb_lines_finish(&lines);

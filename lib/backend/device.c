@@ -1,6 +1,8 @@
 /* Device choice and round trips. */
 #include "backend/device.h"
 
+#include <stdio.h>
+
 #include "backend/survey.h"
 
 pgb_status pgb_device_open(const struct pgb_params *params, struct pgb_backend **backend,
@@ -45,21 +47,31 @@ pgb_status pgb_device_suppose(const struct pgb_params *params, struct pgb_backen
     const bool insisted = params->device >= 0;
     if (params->device == PGB_DEVICE_CPU || (!insisted && !params->gpu_memory))
         return pgb_device_open(params, backend, error);
-    struct pgb_survey survey;
-    *backend = params->gpu_memory ? NULL : pgb_cuda_open(params->device, &survey);
-    if (*backend)
-        return PGB_OK;
+    struct pgb_diagnosis why = {0};
+    if (!params->gpu_memory) {
+        struct pgb_survey survey;
+        *backend = pgb_cuda_open(params->device, &survey);
+        if (*backend)
+            return PGB_OK;
+        why = pgb_diagnose(&survey);
+        if (isnan(params->subsample))
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "--subsample auto needs the GPU's size, but %s; give --gpu-memory",
+                            why.cause);
+    }
     PGB_TRY(PGB_NEW(*backend, 1, error));
     **backend = (struct pgb_backend){
         .ops = {.close = close_paper,
                 .finish = finish_paper,
                 .scratch_bytes = pgb_gpu_scratch_bytes},
         .name = "cuda",
-        .description = "any GPU with this much free",
         .free_bytes = (uint64_t)1 << 60,
         .lease_slots = PGB_MAX_LEASE_SLOTS,
         .is_gpu = true,
     };
+    snprintf((*backend)->description, sizeof(*backend)->description, "%s%.250s",
+             *why.cause ? "supposed to have no limit, because " : "any with this much free",
+             why.cause);
     return PGB_OK;
 }
 

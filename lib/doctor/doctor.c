@@ -60,10 +60,10 @@ static void describe_software(struct visit *visit, const struct pgb_survey *surv
     const int runtime = survey->runtime_version;
     const int driver = survey->driver_version;
     if (survey->architectures)
-        find(visit, FINE, "build", "pageboost %s, CUDA runtime %d.%d, for %s and later",
-             pgb_version(), runtime / 1000, runtime % 1000 / 10, survey->architectures);
+        find(visit, FINE, "build", "CUDA runtime %d.%d, for %s and later", runtime / 1000,
+             runtime % 1000 / 10, survey->architectures);
     else
-        find(visit, FINE, "build", "pageboost %s, for the CPU only", pgb_version());
+        find(visit, FINE, "build", "for the CPU only");
     if (driver && survey->device_count > 0)
         find(visit, FINE, "driver", "for CUDA %d.%d, with %d GPU%s", driver / 1000,
              driver % 1000 / 10, survey->device_count, survey->device_count == 1 ? "" : "s");
@@ -85,11 +85,9 @@ static void check_gpu(struct visit *visit, const struct pgb_survey *survey,
     check_kernels(visit, survey->device, backend->name);
 }
 
-/* Those that --device allows. */
+/* The one that --device names, or else all. */
 static void check_gpus(struct visit *visit)
 {
-    if (visit->params->device == PGB_DEVICE_CPU)
-        return;
     const bool named = visit->params->device >= 0;
     const int first = named ? visit->params->device : 0;
     struct pgb_survey survey = {0};
@@ -159,7 +157,9 @@ static void check_scratch(struct visit *visit, const struct pgb_file *file)
 
 static void check_machine(struct visit *visit)
 {
-    check_gpus(visit);
+    find(visit, FINE, "version", "pageboost %s", pgb_version());
+    if (visit->params->device != PGB_DEVICE_CPU)
+        check_gpus(visit);
     find(visit, FINE, "CPU", "%u cores, with %s of memory free", pgb_system_cores(),
          pgb_size_text(pgb_system_free_bytes()).text);
     check_kernels(visit, PGB_DEVICE_CPU, "cpu");

@@ -108,6 +108,15 @@ void pgb_plan_widen(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsi
     relist(plan);
 }
 
+bool pgb_plan_try(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsigned parts)
+{
+    const uint64_t before = *knob;
+    pgb_plan_widen(plan, knob, wanted, parts);
+    if (*knob < wanted)
+        *knob = before;
+    return *knob == wanted;
+}
+
 static pgb_status allocate_arena(struct pgb_plan *plan, struct pgb_buffer *first, uint64_t bytes,
                                  pgb_error *error)
 {

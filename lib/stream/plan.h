@@ -74,6 +74,9 @@ pgb_status pgb_plan_require(const struct pgb_plan *plan, struct pgb_memory least
  * to spare. */
 void pgb_plan_widen(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsigned parts);
 
+/* The same, but all the way or not at all. */
+bool pgb_plan_try(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsigned parts);
+
 pgb_status pgb_plan_allocate(struct pgb_plan *plan, pgb_error *error);
 void pgb_plan_close(struct pgb_plan *plan);
 

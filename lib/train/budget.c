@@ -63,18 +63,19 @@ static unsigned parts_for(const struct pgb_trainer *trainer, size_t index)
     return index < trainer->scorer_count ? 4 : 1;
 }
 
-/* Too few routes or histograms multiply the passes, and short runs starve the link and the disk. */
-static void widen_workspace(struct pgb_trainer *trainer)
+/* Too few routes or histograms multiply the passes, and short runs starve the link and the disk.
+ * `thrift` divides the shares. */
+static void widen_workspace(struct pgb_trainer *trainer, unsigned thrift)
 {
     struct pgb_plan *plan = &trainer->plan;
-    pgb_routes_widen(&trainer->routes, plan);
-    pgb_grower_widen(&trainer->grower, plan);
+    pgb_routes_widen(&trainer->routes, plan, 8 * thrift);
+    pgb_grower_widen(&trainer->grower, plan, 2 * thrift);
     const double most_bytes =
         (double)trainer->params.rounds * (double)trainer->routes.most_nodes * PGB_NODE_BYTES;
-    pgb_plan_widen(plan, &trainer->model_bytes, (uint64_t)fmin(most_bytes, 0x1p58), 8);
+    pgb_plan_widen(plan, &trainer->model_bytes, (uint64_t)fmin(most_bytes, 0x1p58), 8 * thrift);
     for (size_t i = 0; i <= trainer->scorer_count; i++) {
         pgb_stream_widen_slots(stream_at(trainer, i), plan);
-        pgb_feed_widen_reads(&stream_at(trainer, i)->feed, plan, 8);
+        pgb_feed_widen_reads(&stream_at(trainer, i)->feed, plan, 4 * thrift);
     }
 }
 
@@ -84,11 +85,8 @@ static void widen_sample(struct pgb_trainer *trainer)
     struct pgb_plan *plan = &trainer->plan;
     struct pgb_sampler *sampler = &trainer->sampler;
     struct pgb_stream *sample = &sampler->sample;
-    pgb_plan_widen(plan, &sample->state_rows, sample->capacity, 1);
-    if (!pgb_stream_is_resident(sample)) {
-        sample->state_rows = 0;
+    if (!pgb_plan_try(plan, &sample->state_rows, sample->capacity, 1))
         pgb_stream_widen_slots(sample, plan);
-    }
     if (trainer->backend->is_gpu && sampler->draw.most_score < PGB_UNBOUNDED_SCORE &&
         trainer->routes.capacity >= trainer->routes.most_nodes) {
         sampler->backlog.routes_a_round = (uint32_t)trainer->routes.capacity;
@@ -107,11 +105,12 @@ static void widen_caches(struct pgb_trainer *trainer)
         pgb_plan_widen(plan, &stream->state_rows, stream->rows, parts_for(trainer, i));
         pgb_spill_widen(&stream->spill, plan, parts_for(trainer, i));
     }
-    for (size_t i = 0; i <= trainer->scorer_count; i++)
-        pgb_feed_widen_reads(&stream_at(trainer, i)->feed, plan, 2);
     for (size_t i = 0; i <= trainer->scorer_count; i++) {
         struct pgb_feed *feed = &stream_at(trainer, i)->feed;
         const uint64_t pages = feed->file->page_count;
+        /* Reading ahead comes before a part of the pages, but not before all of them. */
+        pgb_plan_try(plan, &feed->device_pages, pages, parts_for(trainer, i));
+        pgb_feed_widen_reads(feed, plan, 2 * parts_for(trainer, i));
         pgb_plan_widen(plan, &feed->device_pages, pages, parts_for(trainer, i));
         if (trainer->backend->is_gpu)
             pgb_plan_widen(plan, &feed->host_pages, pages - feed->device_pages,
@@ -122,17 +121,29 @@ static void widen_caches(struct pgb_trainer *trainer)
         trainer->sampler.backlog.capacity = 0;
 }
 
-/* Plans for a rate, and tells whether the rows that trees are grown on then fit on the device. */
-static bool fit(struct pgb_trainer *trainer, double rate)
+static bool fit_with(struct pgb_trainer *trainer, double rate, unsigned thrift)
 {
     if (pgb_plan_require(&trainer->plan, lay_out(trainer, rate), NULL) != PGB_OK)
         return false;
-    widen_workspace(trainer);
-    if (trainer->sampler.size > 0)
-        widen_sample(trainer);
-    widen_caches(trainer);
+    const bool sampling = trainer->sampler.size > 0;
+    widen_workspace(trainer, thrift);
+    (sampling ? widen_sample : widen_caches)(trainer);
+    const bool resident = pgb_stream_is_resident(pgb_trainer_tree_rows(trainer));
+    if (resident && thrift > 1)
+        widen_workspace(trainer, 1);
+    if (sampling)
+        widen_caches(trainer);
     pgb_plan_memory(&trainer->plan);
-    return pgb_stream_is_resident(pgb_trainer_tree_rows(trainer));
+    return resident;
+}
+
+/* Plans for a rate, and tells whether the rows that trees are grown on then fit on the device. Four
+ * times the passes over resident rows cost less than streaming them. */
+static bool fit(struct pgb_trainer *trainer, double rate)
+{
+    if (fit_with(trainer, rate, 1) || fit_with(trainer, rate, 4))
+        return true;
+    return fit_with(trainer, rate, 1);
 }
 
 enum {

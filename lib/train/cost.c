@@ -4,12 +4,23 @@
 #include "base/number.h"
 #include "train/trainer.h"
 
-static void add_state(struct pgb_traffic *traffic, const struct pgb_stream *stream, uint64_t rows,
-                      uint64_t row_bytes)
+/* A plan can be absurd enough to pass 64 bits. */
+static void add_product(uint64_t *total, uint64_t count, uint64_t bytes)
 {
+    *total = (uint64_t)fmin((double)*total + (double)count * (double)bytes, 0x1p62);
+}
+
+/* `reads` and `writes` are masks of planes. */
+static void add_state(struct pgb_traffic *traffic, const struct pgb_stream *stream, uint64_t rows,
+                      uint64_t passes, unsigned reads, unsigned writes)
+{
+    const uint64_t row_bytes =
+        pgb_stream_row_bytes(stream, reads) + pgb_stream_row_bytes(stream, writes);
     const uint64_t away = rows - pgb_min(rows, stream->state_rows);
-    traffic->link_bytes += stream->backend->is_gpu ? away * row_bytes : 0;
-    traffic->disk_bytes += (away - pgb_min(away, stream->spill.host_rows)) * row_bytes;
+    if (stream->backend->is_gpu)
+        add_product(&traffic->link_bytes, passes, away * row_bytes);
+    add_product(&traffic->disk_bytes, passes,
+                (away - pgb_min(away, stream->spill.host_rows)) * row_bytes);
 }
 
 static void add_passes(struct pgb_traffic *traffic, const struct pgb_stream *stream, uint64_t rows,
@@ -17,28 +28,37 @@ static void add_passes(struct pgb_traffic *traffic, const struct pgb_stream *str
 {
     const struct pgb_feed *feed = &stream->feed;
     const unsigned fed = feed->file ? PGB_DATA_PLANES : 0;
-    add_state(traffic, stream, rows,
-              passes * (pgb_stream_row_bytes(stream, reads & ~fed) +
-                        pgb_stream_row_bytes(stream, writes)));
+    add_state(traffic, stream, rows, passes, reads & ~fed, writes);
     if (!feed->file)
         return;
     const uint64_t away = rows - pgb_stream_resident_rows(stream, PGB_BINS);
     const uint64_t uncached =
         rows - pgb_pagefile_first_row(feed->file, feed->device_pages + feed->host_pages);
     if (stream->backend->is_gpu)
-        traffic->link_bytes += passes * away * pgb_stream_row_bytes(stream, reads & fed);
-    traffic->disk_bytes +=
-        passes * (uint64_t)((double)feed->file->pages_bytes * (double)uncached / (double)rows);
+        add_product(&traffic->link_bytes, passes, away * pgb_stream_row_bytes(stream, reads & fed));
+    add_product(&traffic->disk_bytes, passes,
+                (uint64_t)((double)feed->file->pages_bytes * (double)uncached / (double)rows));
 }
 
 /* Below the root, in a tree that splits every node until its depth or its rows run out. */
 static uint64_t level_passes(const struct pgb_grower *grower)
 {
+    const uint64_t piece_slots = pgb_min(grower->slots, pgb_routes_piece_leaves(grower->routes));
     uint64_t passes = 0;
     for (uint64_t depth = 1, nodes = 2;
-         depth < grower->params->max_depth && nodes < 2 * grower->rows; depth++, nodes *= 2)
-        passes += pgb_divide_up(pgb_min(nodes, grower->rows), grower->slots);
+         depth < grower->params->max_depth && nodes < 2 * grower->rows; depth++, nodes *= 2) {
+        const bool whole = 2 * nodes - 1 <= grower->routes->capacity;
+        passes += pgb_divide_up(pgb_min(nodes, grower->rows), whole ? grower->slots : piece_slots);
+    }
     return passes;
+}
+
+/* That apply a round's trees to a data set. */
+static uint64_t update_passes(const struct pgb_routes *routes, uint64_t trees)
+{
+    if (routes->most_nodes <= routes->capacity)
+        return 1;
+    return pgb_divide_up((routes->most_nodes + trees) / 2, pgb_routes_piece_leaves(routes));
 }
 
 /* A sample that is streamed is stored, searched a digit at a time, sifted and reweighed. */
@@ -57,24 +77,25 @@ struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer)
     const uint64_t rows = trainer->grower.rows;
     const uint64_t trees = trainer->model.task.outputs;
     const uint64_t levels = level_passes(&trainer->grower);
-    struct pgb_cost cost = {.data_passes = sampling ? 1 : trees * (1 + levels),
-                            .sample_passes = sampling ? trees * (1 + levels) : 0};
+    const uint64_t updates = update_passes(&trainer->routes, trees);
+    /* Without a sample, the first root's pass is also the last that applies trees. */
+    const uint64_t own_updates = updates - !sampling;
+    struct pgb_cost cost = {.data_passes = own_updates};
+    *(sampling ? &cost.sample_passes : &cost.data_passes) += trees * (1 + levels);
 
+    add_passes(&cost.traffic, &trainer->data, trainer->data.rows, own_updates, PGB_SAMPLED_PLANES,
+               PGB_PLANE(MARGINS));
     add_passes(&cost.traffic, tree_rows, rows, trees, PGB_SAMPLED_PLANES, PGB_GROWER_PLANES);
     add_passes(&cost.traffic, tree_rows, rows, trees * levels, PGB_PLANE(BINS) | PGB_GROWER_PLANES,
                PGB_PLANE(NODES));
-    if (sampling) {
-        add_passes(&cost.traffic, &trainer->data, trainer->data.rows, 1, PGB_SAMPLED_PLANES,
-                   PGB_PLANE(MARGINS));
+    if (sampling)
         add_sampling(&cost.traffic, &trainer->sampler);
-    } else {
-        /* The first root's pass applies the last round, and one tree resumes where it ended. */
-        const unsigned planes = PGB_PLANE(MARGINS) | (trees == 1 ? PGB_PLANE(NODES) : 0);
-        add_state(&cost.traffic, tree_rows, rows, pgb_stream_row_bytes(tree_rows, planes));
-    }
+    else
+        add_state(&cost.traffic, tree_rows, rows, 1,
+                  trees == 1 && updates == 1 ? PGB_PLANE(NODES) : 0, PGB_PLANE(MARGINS));
     for (const struct pgb_scorer *set = trainer->scorers;
          set < trainer->scorers + trainer->scorer_count; set++)
-        add_passes(&cost.traffic, &set->stream, set->stream.rows, 1, PGB_SAMPLED_PLANES,
+        add_passes(&cost.traffic, &set->stream, set->stream.rows, updates, PGB_SAMPLED_PLANES,
                    PGB_PLANE(MARGINS));
     return cost;
 }

@@ -39,7 +39,7 @@ void pgb_grower_init(struct pgb_grower *grower, const struct pgb_params *params,
                      const struct pgb_schema *schema, struct pgb_routes *routes, uint64_t rows,
                      uint32_t outputs);
 void pgb_grower_list(struct pgb_grower *grower, struct pgb_plan *plan);
-void pgb_grower_widen(struct pgb_grower *grower, struct pgb_plan *plan);
+void pgb_grower_widen(struct pgb_grower *grower, struct pgb_plan *plan, unsigned parts);
 
 /* Once its memory is there. */
 void pgb_grower_start(struct pgb_grower *grower);

@@ -19,6 +19,7 @@ void pgb_routes_init(struct pgb_routes *routes, struct pgb_backend *backend, uin
     *routes = (struct pgb_routes){
         .backend = backend,
         .most_nodes = outputs * (2 * pgb_most_on_level(max_depth, rows) - 1),
+        .outputs = outputs,
         .most_depth = pgb_min(max_depth, rows - 1),
     };
     routes->capacity = outputs + 2 * routes->most_depth;
@@ -31,9 +32,9 @@ void pgb_routes_list(struct pgb_routes *routes, struct pgb_plan *plan)
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "trees", routes->path, routes->most_depth);
 }
 
-void pgb_routes_widen(struct pgb_routes *routes, struct pgb_plan *plan)
+void pgb_routes_widen(struct pgb_routes *routes, struct pgb_plan *plan, unsigned parts)
 {
-    pgb_plan_widen(plan, &routes->capacity, pgb_min(routes->most_nodes, MOST_ROUTES), 4);
+    pgb_plan_widen(plan, &routes->capacity, pgb_min(routes->most_nodes, MOST_ROUTES), parts);
 }
 
 /* A threshold is one of its feature's cuts, so comparing bins sends every row the same way. */
@@ -63,6 +64,13 @@ void pgb_routes_compile_growing(struct pgb_routes *routes, const struct pgb_mode
         pgb_model_pace(model, tree->root + node);
         routes->host[node] = compile(&model->nodes[tree->root + node], schema, 0);
     }
+}
+
+/* The first leaf takes a whole path, and each neighbour about two routes, while a path is left. */
+uint64_t pgb_routes_piece_leaves(const struct pgb_routes *routes)
+{
+    const uint64_t reserved = routes->outputs + 4 * routes->most_depth;
+    return 1 + (routes->capacity - pgb_min(routes->capacity, reserved)) / 2;
 }
 
 static void add_stubs(struct pgb_routes *routes, uint32_t count)

@@ -21,6 +21,7 @@ struct pgb_routes {
     struct pgb_backend *backend;
     uint64_t most_nodes; /* that a round's trees can have */
     uint64_t most_depth;
+    uint32_t outputs;
     uint64_t capacity; /* the planner's knob */
     uint32_t used;     /* by the piece in the making */
     struct pgb_route *host;
@@ -35,11 +36,14 @@ uint64_t pgb_most_on_level(uint64_t depth, uint64_t rows);
 void pgb_routes_init(struct pgb_routes *routes, struct pgb_backend *backend, uint32_t outputs,
                      uint64_t max_depth, uint64_t rows);
 void pgb_routes_list(struct pgb_routes *routes, struct pgb_plan *plan);
-void pgb_routes_widen(struct pgb_routes *routes, struct pgb_plan *plan);
+void pgb_routes_widen(struct pgb_routes *routes, struct pgb_plan *plan, unsigned parts);
 
 /* Compiles the model's last tree from node `first` on, into the same places in `host`. */
 void pgb_routes_compile_growing(struct pgb_routes *routes, const struct pgb_model *model,
                                 const struct pgb_schema *schema, uint32_t first);
+
+/* About how many leaves of a full tree a piece holds. */
+uint64_t pgb_routes_piece_leaves(const struct pgb_routes *routes);
 
 /* Starts a piece whose first `roots` routes are stubs. */
 void pgb_routes_begin_piece(struct pgb_routes *routes, uint32_t roots);
