@@ -104,11 +104,8 @@ static void close_sets(const struct sets *sets)
 static pgb_status start_training(pgb_trainer *trainer, const struct sets *sets, pgb_error *error)
 {
     pgb_status status = PGB_OK;
-    for (size_t i = 1; status == PGB_OK && i < sets->count; i++) {
-        char name[32];
-        snprintf(name, sizeof name, i == 1 ? "valid" : "valid%zu", i);
-        status = pgb_trainer_add_validation(trainer, name, sets->items[i], error);
-    }
+    for (size_t i = 1; status == PGB_OK && i < sets->count; i++)
+        status = pgb_trainer_add_validation(trainer, NULL, sets->items[i], error);
     return status == PGB_OK ? pgb_trainer_start(trainer, sets->items[0], error) : status;
 }
 

@@ -170,7 +170,8 @@ PGB_API pgb_status pgb_trainer_create(const pgb_params *params, pgb_trainer **tr
 PGB_API void pgb_trainer_free(pgb_trainer *trainer);
 
 /* Adds a set to be scored after each round, before pgb_trainer_start. Its metrics are called
- * "NAME-METRIC". The data must outlive the trainer. */
+ * "NAME-METRIC". A NULL `name` is "valid" for the first set, "valid2" for the second, and so on.
+ * The data must outlive the trainer. */
 PGB_API pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name,
                                               const pgb_data *data, pgb_error *error);
 

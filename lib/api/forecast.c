@@ -174,11 +174,8 @@ static pgb_status plan_and_write(struct forecast *forecast, const pgb_params *pa
     quiet.log = (struct pgb_log){0};
     PGB_TRY(pgb_trainer_create_on(&quiet, pgb_device_suppose, &forecast->trainer, error));
     struct pgb_trainer *trainer = forecast->trainer;
-    for (size_t set = 1; set < set_count; set++) {
-        char name[32];
-        snprintf(name, sizeof name, set == 1 ? "valid" : "valid%zu", set);
-        PGB_TRY(pgb_trainer_add_validation(trainer, name, sets[set], error));
-    }
+    for (size_t set = 1; set < set_count; set++)
+        PGB_TRY(pgb_trainer_add_validation(trainer, NULL, sets[set], error));
     const pgb_status status =
         pgb_trainer_plan(trainer, set_count ? &sets[0]->pagefile : &forecast->sketch, error);
     if (trainer->least.host_bytes == 0)

@@ -73,7 +73,7 @@ static void add_sampling(struct pgb_traffic *traffic, const struct pgb_sampler *
 struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer)
 {
     const bool sampling = trainer->sampler.size > 0;
-    const struct pgb_stream *tree_rows = sampling ? &trainer->sampler.sample : &trainer->data;
+    const struct pgb_stream *tree_rows = pgb_trainer_tree_rows(trainer);
     const uint64_t rows = trainer->grower.rows;
     const uint64_t trees = trainer->model.task.outputs;
     const uint64_t levels = level_passes(&trainer->grower);
@@ -121,7 +121,7 @@ static void explain_rate(const struct pgb_trainer *trainer, const struct pgb_log
 {
     const char *place = trainer->backend->is_gpu ? "on the GPU" : "in memory";
     const bool sampling = trainer->sampler.size > 0;
-    const bool fits = pgb_stream_is_resident(sampling ? &trainer->sampler.sample : &trainer->data);
+    const bool fits = pgb_stream_is_resident(pgb_trainer_tree_rows(trainer));
     const struct pgb_short_text rate = pgb_double_text(trainer->fitting_rate);
     if (isnan(trainer->params.subsample))
         pgb_note(log, "--subsample auto is --subsample %s, %s %s",

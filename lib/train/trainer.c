@@ -23,15 +23,15 @@ static pgb_status boost(struct pgb_trainer *trainer, double *scores, pgb_error *
     struct pgb_update update;
     PGB_TRY(pgb_routes_last_round(&trainer->routes, model, &trainer->data, &update, error));
     const struct pgb_update *pending = &update;
+    struct pgb_stream *rows = &trainer->data;
 
     if (trainer->sampler.size > 0) {
-        PGB_TRY(pgb_sampler_draw(&trainer->sampler, &trainer->data, pending, trainer->rounds_done,
-                                 error));
+        PGB_TRY(pgb_sampler_draw(&trainer->sampler, rows, pending, trainer->rounds_done, error));
         pending = NULL;
+        rows = &trainer->sampler.sample;
     }
     for (uint32_t output = 0; output < model->task.outputs; output++, pending = NULL)
-        PGB_TRY(pgb_grow_tree(&trainer->grower, pgb_trainer_tree_rows(trainer), pending, output,
-                              model, error));
+        PGB_TRY(pgb_grow_tree(&trainer->grower, rows, pending, output, model, error));
     return score(trainer, scores, error);
 }
 
@@ -101,6 +101,11 @@ pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name, co
     if (trainer->scorer_count == PGB_MAX_VALIDATION_SETS)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "a run can have %d validation sets; give fewer",
                         PGB_MAX_VALIDATION_SETS);
+    char numbered[32] = "valid";
+    if (trainer->scorer_count > 0)
+        snprintf(numbered, sizeof numbered, "valid%zu", trainer->scorer_count + 1);
+    if (!name)
+        name = numbered;
     const struct pgb_choices *metrics = &trainer->params.eval_metric;
     for (size_t i = 0; i < metrics->count; i++) {
         char text[256];

@@ -79,7 +79,7 @@ static inline struct pgb_round *pgb_round_record(const struct pgb_trainer *train
 }
 
 /* The rows that trees are grown on. */
-static inline struct pgb_stream *pgb_trainer_tree_rows(struct pgb_trainer *trainer)
+static inline const struct pgb_stream *pgb_trainer_tree_rows(const struct pgb_trainer *trainer)
 {
     return trainer->sampler.size > 0 ? &trainer->sampler.sample : &trainer->data;
 }
