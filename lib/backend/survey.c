@@ -6,6 +6,13 @@
 #define CAUSE(...) snprintf(why->cause, sizeof why->cause, __VA_ARGS__)
 #define REMEDY(...) snprintf(why->remedy, sizeof why->remedy, __VA_ARGS__)
 
+struct pgb_short_text pgb_cuda_version_text(int version)
+{
+    struct pgb_short_text text;
+    snprintf(text.text, sizeof text.text, "%d.%d", version / 1000, version % 1000 / 10);
+    return text;
+}
+
 static bool blame_driver(const struct pgb_survey *survey, struct pgb_diagnosis *why)
 {
     const int runtime = survey->runtime_version;
@@ -23,10 +30,10 @@ static bool blame_driver(const struct pgb_survey *survey, struct pgb_diagnosis *
         CAUSE("no NVIDIA driver is installed");
         REMEDY("install one for CUDA %d, or start a container with --gpus all", runtime / 1000);
     } else if (survey->code == PGB_CUDA_OLD_DRIVER || survey->code == PGB_CUDA_NEWER_PTX) {
-        CAUSE("the NVIDIA driver is too old: it is for CUDA %d.%d, and this build for %d.%d",
-              driver / 1000, driver % 1000 / 10, runtime / 1000, runtime % 1000 / 10);
-        REMEDY("upgrade the driver, or build with CUDA Toolkit %d.%d", driver / 1000,
-               driver % 1000 / 10);
+        CAUSE("the NVIDIA driver is too old: it is for CUDA %s, and this build for %s",
+              pgb_cuda_version_text(driver).text, pgb_cuda_version_text(runtime).text);
+        REMEDY("upgrade the driver, or build with CUDA Toolkit %s",
+               pgb_cuda_version_text(driver).text);
     }
     return *why->cause;
 }

@@ -4,6 +4,7 @@
 #define PGB_BACKEND_SURVEY_H
 
 #include "backend/backend.h"
+#include "base/number.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -48,6 +49,8 @@ struct pgb_diagnosis {
 
 /* Returns the back end, or NULL if it cannot be opened. */
 struct pgb_backend *pgb_cuda_open(int device, struct pgb_survey *survey);
+
+struct pgb_short_text pgb_cuda_version_text(int version);
 
 /* For a survey that gave no back end. */
 struct pgb_diagnosis pgb_diagnose(const struct pgb_survey *survey);

@@ -57,16 +57,15 @@ static void check_kernels(struct visit *visit, int device, const char *name)
 
 static void describe_software(struct visit *visit, const struct pgb_survey *survey)
 {
-    const int runtime = survey->runtime_version;
-    const int driver = survey->driver_version;
     if (survey->architectures)
-        find(visit, FINE, "build", "CUDA runtime %d.%d, for %s and later", runtime / 1000,
-             runtime % 1000 / 10, survey->architectures);
+        find(visit, FINE, "build", "CUDA runtime %s, for %s and later",
+             pgb_cuda_version_text(survey->runtime_version).text, survey->architectures);
     else
         find(visit, FINE, "build", "for the CPU only");
-    if (driver && survey->device_count > 0)
-        find(visit, FINE, "driver", "for CUDA %d.%d, with %d GPU%s", driver / 1000,
-             driver % 1000 / 10, survey->device_count, survey->device_count == 1 ? "" : "s");
+    if (survey->driver_version && survey->device_count > 0)
+        find(visit, FINE, "driver", "for CUDA %s, with %d GPU%s",
+             pgb_cuda_version_text(survey->driver_version).text, survey->device_count,
+             survey->device_count == 1 ? "" : "s");
 }
 
 static void check_gpu(struct visit *visit, const struct pgb_survey *survey,
