@@ -51,11 +51,10 @@ static struct pgb_memory smallest(int device, const char *job, const pgb_data *d
 {
     pgb_params *params = params_of("%s %s", device == CPU ? "device=cpu" : "gpu_memory=1G", job);
     pgb_trainer *trainer = NULL;
-    MUST(pgb_trainer_create_on(params, pgb_device_suppose, &trainer, &error));
-    if (device == STAGED_CPU || device == LATE_CPU) { /* whose scratch is not a real GPU's */
-        pgb_trainer_free(trainer);
+    if (device == STAGED_CPU || device == LATE_CPU) /* whose scratch is not a real GPU's */
         trainer = create_trainer(device, job);
-    }
+    else
+        MUST(pgb_trainer_create_on(params, pgb_device_suppose, &trainer, &error));
     MUST(pgb_trainer_add_validation(trainer, "valid", data, &error));
     MUST(pgb_trainer_plan(trainer, &data->pagefile, &error));
     const struct pgb_memory least = trainer->least;
