@@ -88,33 +88,43 @@ pgb_status pgb_plan_require(const struct pgb_plan *plan, struct pgb_memory least
     return PGB_OK;
 }
 
-void pgb_plan_widen(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsigned parts)
+/* What the job takes as it stands, and one part in `parts` of what is spare. */
+static struct pgb_memory ceiling_for(struct pgb_plan *plan, unsigned parts)
 {
     struct pgb_memory ceiling = pgb_plan_memory(plan);
     ceiling.gpu_bytes += (plan->gpu_budget - ceiling.gpu_bytes) / parts;
     ceiling.host_bytes += (plan->host_budget - ceiling.host_bytes) / parts;
+    return ceiling;
+}
+
+/* Leaves the knob as it was if `value` would pass the ceiling. */
+static bool turn(struct pgb_plan *plan, uint64_t *knob, uint64_t value, struct pgb_memory ceiling)
+{
+    const uint64_t before = *knob;
+    *knob = value;
+    const struct pgb_memory used = pgb_plan_memory(plan);
+    const bool fits = used.gpu_bytes <= ceiling.gpu_bytes && used.host_bytes <= ceiling.host_bytes;
+    if (!fits)
+        *knob = before;
+    return fits;
+}
+
+void pgb_plan_widen(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsigned parts)
+{
+    const struct pgb_memory ceiling = ceiling_for(plan, parts);
     /* `wanted` is tried first, because holding all of something frees the ring that streamed it. */
-    uint64_t fits = *knob;
-    for (uint64_t trial = wanted, too_much = wanted + 1; trial > fits;
-         trial = fits + (too_much - fits) / 2) {
-        *knob = trial;
-        const struct pgb_memory used = pgb_plan_memory(plan);
-        if (used.gpu_bytes <= ceiling.gpu_bytes && used.host_bytes <= ceiling.host_bytes)
-            fits = trial;
-        else
+    for (uint64_t trial = wanted, too_much = wanted + 1; trial > *knob;
+         trial = *knob + (too_much - *knob) / 2)
+        if (!turn(plan, knob, trial, ceiling))
             too_much = trial;
-    }
-    *knob = fits;
     relist(plan);
 }
 
 bool pgb_plan_try(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsigned parts)
 {
-    const uint64_t before = *knob;
-    pgb_plan_widen(plan, knob, wanted, parts);
-    if (*knob < wanted)
-        *knob = before;
-    return *knob == wanted;
+    const bool fits = turn(plan, knob, wanted, ceiling_for(plan, parts));
+    relist(plan);
+    return fits;
 }
 
 static pgb_status allocate_arena(struct pgb_plan *plan, struct pgb_buffer *first, uint64_t bytes,

@@ -137,13 +137,11 @@ static bool fit_with(struct pgb_trainer *trainer, double rate, unsigned thrift)
     return resident;
 }
 
-/* Plans for a rate, and tells whether the rows that trees are grown on then fit on the device. Four
- * times the passes over resident rows cost less than streaming them. */
-static bool fit(struct pgb_trainer *trainer, double rate)
+/* Looks for a plan in which the rows that trees are grown on fit on the device. Four times the
+ * passes over resident rows cost less than streaming them. */
+static bool fit_resident(struct pgb_trainer *trainer, double rate)
 {
-    if (fit_with(trainer, rate, 1) || fit_with(trainer, rate, 4))
-        return true;
-    return fit_with(trainer, rate, 1);
+    return fit_with(trainer, rate, 1) || fit_with(trainer, rate, 4);
 }
 
 enum {
@@ -164,7 +162,7 @@ static void find_fitting_rate(struct pgb_trainer *trainer, double asked)
 {
     for (int fits = -1, too_much = RATE_DECADES * RATES_A_DECADE; too_much - fits > 1;) {
         const int trial = (fits + too_much) / 2;
-        if (rate_at(trial) < asked && fit(trainer, rate_at(trial))) {
+        if (rate_at(trial) < asked && fit_resident(trainer, rate_at(trial))) {
             fits = trial;
             trainer->fitting_rate = trainer->rate;
             trainer->fitting_cost = pgb_trainer_cost(trainer);
@@ -191,9 +189,12 @@ pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefi
     pgb_plan_start(&trainer->plan, trainer->backend, &trainer->params, list_buffers, trainer);
     trainer->least = lay_out(trainer, asked);
     PGB_TRY(pgb_plan_require(&trainer->plan, trainer->least, error));
-    if (!fit(trainer, asked)) {
-        find_fitting_rate(trainer, asked);
-        fit(trainer, automatic && trainer->fitting_rate > 0 ? trainer->fitting_rate : asked);
-    }
+    if (fit_resident(trainer, asked))
+        return PGB_OK;
+    find_fitting_rate(trainer, asked);
+    if (automatic && trainer->fitting_rate > 0)
+        fit_resident(trainer, trainer->fitting_rate);
+    else
+        fit_with(trainer, asked, 1);
     return PGB_OK;
 }
