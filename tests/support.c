@@ -70,6 +70,14 @@ pgb_predictor *create_predictor(int device, const char *settings, const pgb_mode
     return predictor;
 }
 
+float *predict_table(pgb_predictor *predictor, const struct table *table)
+{
+    float *predictions = NULL;
+    MUST(PGB_NEW(predictions, table->rows * pgb_predictor_outputs(predictor), &error));
+    MUST(pgb_predictor_run(predictor, table->values, table->rows, predictions, &error));
+    return predictions;
+}
+
 void *device_copy(struct pgb_backend *backend, const void *host, size_t bytes)
 {
     void *memory = NULL;

@@ -80,6 +80,9 @@ void write_csv(const struct table *table, const char *path);
 void pack_table(const struct table *table, const char *settings, const char *path);
 pgb_data *open_table(const struct table *table, const char *settings, const pgb_data *like);
 
+/* The caller frees the predictions. */
+float *predict_table(pgb_predictor *predictor, const struct table *table);
+
 struct bytes {
     char *at;
     size_t count;

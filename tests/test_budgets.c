@@ -217,9 +217,7 @@ static float *predict(int device, const char *settings, const pgb_model *model,
     const uint64_t idle_bytes = driver_bytes(device);
     pgb_predictor *predictor = create_predictor(device, settings, model);
     ck_assert((predictor->node_room < model->node_count) == in_turns);
-    float *predictions = NULL;
-    MUST(PGB_NEW(predictions, table->rows * model->task.outputs, &error));
-    MUST(pgb_predictor_run(predictor, table->values, table->rows, predictions, &error));
+    float *predictions = predict_table(predictor, table);
     check_wall(device, &predictor->plan, idle_bytes);
     pgb_predictor_free(predictor);
     return predictions;
@@ -283,13 +281,20 @@ START_TEST(repeated_rows_train_at_depth_100_in_128m)
 }
 END_TEST
 
+static pgb_data *synthesize(const char *path, uint32_t rows, uint32_t features, const char *more)
+{
+    pgb_params *params = params_of("rows=%u features=%u %s", rows, features, more);
+    pgb_data *data = NULL;
+    MUST(pgb_synth(params, path, &error));
+    MUST(pgb_data_load(path, &data, &error));
+    pgb_params_free(params);
+    return data;
+}
+
 /* The shapes that ThunderSVM ran out of memory on. */
 START_TEST(a_wide_table_trains_and_predicts_in_256m)
 {
-    pgb_params *params = params_of("rows=144396 features=2048 page_size=8M");
-    pgb_data *data = NULL;
-    MUST(pgb_synth(params, "wide.pgb", &error));
-    MUST(pgb_data_load("wide.pgb", &data, &error));
+    pgb_data *data = synthesize("wide.pgb", 144396, 2048, "page_size=8M");
     pgb_trainer *trainer = run(_i, "rounds=2 threads=2 max_depth=4 objective=binary:logistic",
                                on_device(_i, 256 * PGB_MIB), data, "wide.json");
     ck_assert(!pgb_stream_is_resident(&trainer->data));
@@ -306,7 +311,6 @@ START_TEST(a_wide_table_trains_and_predicts_in_256m)
     free_table(&table);
     pgb_model_free(model);
     pgb_data_free(data);
-    pgb_params_free(params);
     ck_assert_int_eq(remove("wide.pgb"), 0);
 }
 END_TEST
@@ -390,10 +394,7 @@ END_TEST
 
 START_TEST(memory_that_another_holds_is_named_and_less_works)
 {
-    pgb_params *params = params_of("rows=20e6 features=32");
-    pgb_data *data = NULL;
-    MUST(pgb_synth(params, "tall.pgb", &error));
-    MUST(pgb_data_load("tall.pgb", &data, &error));
+    pgb_data *data = synthesize("tall.pgb", 20000000, 32, "");
     struct pgb_backend *other = open_device(GPU);
     void *held = NULL;
     MUST(other->ops.allocate(other, other->free_bytes - 400 * PGB_MIB, &held, &error));
@@ -406,7 +407,6 @@ START_TEST(memory_that_another_holds_is_named_and_less_works)
     other->ops.release(other, held);
     pgb_device_close(other);
     pgb_data_free(data);
-    pgb_params_free(params);
 }
 END_TEST
 
@@ -417,11 +417,7 @@ START_TEST(the_driver_agrees_with_the_plan_on_random_large_jobs)
     for (uint64_t trial = 0; trial < 8; trial++) {
         uint64_t seed = pgb_random(2, trial);
         const uint32_t features = 4 << random_below(&seed, 9);
-        pgb_params *params =
-            params_of("rows=%u features=%u", 600000000 / (features + 16), features);
-        pgb_data *data = NULL;
-        MUST(pgb_synth(params, "large.pgb", &error));
-        MUST(pgb_data_load("large.pgb", &data, &error));
+        pgb_data *data = synthesize("large.pgb", 600000000 / (features + 16), features, "");
         char job[128];
         snprintf(job, sizeof job, "rounds=2 subsample=%s max_depth=%u", trial % 2 ? "0.5" : "1",
                  2 + random_below(&seed, 5));
@@ -429,7 +425,6 @@ START_TEST(the_driver_agrees_with_the_plan_on_random_large_jobs)
             on_device(GPU, (100 + random_below(&seed, 700)) * PGB_MIB);
         pgb_trainer_free(run(GPU, job, budgets, data, "large.json"));
         pgb_data_free(data);
-        pgb_params_free(params);
     }
 }
 END_TEST

@@ -217,12 +217,10 @@ static double plain_loss(const char *metric, const float *predictions, size_t ou
     return (float)likeliest != label;
 }
 
-static float *predict_table(int device, const pgb_model *model, const struct table *table)
+static float *predict_on(int device, const pgb_model *model, const struct table *table)
 {
     pgb_predictor *predictor = create_predictor(device, "gpu_memory=200K", model);
-    float *predictions = NULL;
-    MUST(PGB_NEW(predictions, table->rows * pgb_predictor_outputs(predictor), &error));
-    MUST(pgb_predictor_run(predictor, table->values, table->rows, predictions, &error));
+    float *predictions = predict_table(predictor, table);
     pgb_predictor_free(predictor);
     return predictions;
 }
@@ -250,8 +248,8 @@ START_TEST(metrics_are_those_of_the_predictions)
         MUST(pgb_trainer_start(trainer, data, &error));
         pgb_model *model = finish_training(trainer);
         const size_t outputs = model->task.outputs;
-        float *predictions = predict_table(_i, model, &valid);
-        float *on_cpu = predict_table(CPU, model, &valid);
+        float *predictions = predict_on(_i, model, &valid);
+        float *on_cpu = predict_on(CPU, model, &valid);
         ck_assert_mem_eq(predictions, on_cpu, valid.rows * outputs * sizeof *on_cpu);
 
         pgb_progress progress = {.size = sizeof progress};
