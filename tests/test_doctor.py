@@ -49,7 +49,8 @@ def test_a_bad_driver_is_named_by_every_command(pageboost, version, code, cause,
     source = REPOSITORY / "tests/fake_driver.c"
     flags = ["-shared", "-fPIC", f"-DVERSION={version}", f"-DCODE={code}"]
     subprocess.run(["cc", *flags, source, "-o", "libcuda.so.1"], check=True)
-    pageboost.environment["LD_LIBRARY_PATH"] = str(pageboost.folder)
+    inherited = os.environ.get("LD_LIBRARY_PATH", "")
+    pageboost.environment["LD_LIBRARY_PATH"] = f"{pageboost.folder}:{inherited}"
     text = pageboost("doctor", status=1).stdout
     assert cause in text
     assert f"remedy: {remedy}" in text
