@@ -60,19 +60,25 @@ void pgb_sampler_list(struct pgb_sampler *sampler, struct pgb_plan *plan)
                    is_one_page(sampler) ? 2 + sampler->sample.capacity - sampler->size : 0);
 }
 
+/* One page is counted in place, since a pass over it would wait for the data's uploads. */
 static pgb_status count_digits(struct pgb_sampler *sampler, uint64_t prefix, uint32_t shift,
-                               uint64_t counts[PGB_DIGIT_VALUES], pgb_error *error)
+                               pgb_error *error)
 {
     struct pgb_backend *backend = sampler->backend;
-    backend->ops.zero(backend, sampler->digit_counts, PGB_DIGIT_VALUES * sizeof *counts);
+    struct pgb_stream *sample = &sampler->sample;
     struct pgb_rows page;
-    pgb_stream_begin(&sampler->sample, PGB_PLANE(PRIORITIES), 0, error);
-    while (pgb_stream_acquire(&sampler->sample, &page)) {
+    backend->ops.zero(backend, sampler->digit_counts, PGB_DIGIT_VALUES * sizeof(uint64_t));
+    if (is_one_page(sampler)) {
+        page = as_one_page(sample, sample->rows);
         backend->ops.count_digits(backend, &page, prefix, shift, sampler->digit_counts);
-        pgb_stream_release(&sampler->sample, &page);
+        return PGB_OK;
     }
-    PGB_TRY(pgb_stream_end(&sampler->sample));
-    return pgb_reduce_counts(backend, counts, sampler->digit_counts, PGB_DIGIT_VALUES, error);
+    pgb_stream_begin(sample, PGB_PLANE(PRIORITIES), 0, error);
+    while (pgb_stream_acquire(sample, &page)) {
+        backend->ops.count_digits(backend, &page, prefix, shift, sampler->digit_counts);
+        pgb_stream_release(sample, &page);
+    }
+    return pgb_stream_end(sample);
 }
 
 /* The held priority with `rank` below it, found a digit at a time from the top. */
@@ -82,7 +88,9 @@ static pgb_status select_priority(struct pgb_sampler *sampler, uint64_t rank, ui
     uint64_t counts[PGB_DIGIT_VALUES];
     uint64_t prefix = 0;
     for (int shift = 63 / PGB_DIGIT_BITS * PGB_DIGIT_BITS; shift >= 0; shift -= PGB_DIGIT_BITS) {
-        PGB_TRY(count_digits(sampler, prefix, (uint32_t)shift, counts, error));
+        PGB_TRY(count_digits(sampler, prefix, (uint32_t)shift, error));
+        PGB_TRY(pgb_reduce_counts(sampler->backend, counts, sampler->digit_counts, PGB_DIGIT_VALUES,
+                                  error));
         uint64_t digit = 0;
         for (; digit < PGB_DIGIT_VALUES - 1 && rank >= counts[digit]; digit++)
             rank -= counts[digit];
