@@ -126,9 +126,12 @@ __global__ void reweigh_rows(pgb_rows sample, pgb_draw draw)
         pgb_row_reweigh(&sample, thread_number(), &draw);
 }
 
+constexpr unsigned FETCH_THREADS = 1024;
+
 /* Reads host memory across the link, so that only the words asked for cross it. */
 template <typename Word>
-__global__ void fetch_sieved(pgb_rows rows, const Word *__restrict__ host, pgb_sieve sieve)
+__global__ void __launch_bounds__(FETCH_THREADS)
+    fetch_sieved(pgb_rows rows, const Word *__restrict__ host, pgb_sieve sieve)
 {
     const uint32_t words = rows.stride[PGB_BINS] / sizeof(Word);
     Word *device = reinterpret_cast<Word *>(rows.plane[PGB_BINS]);
@@ -137,18 +140,19 @@ __global__ void fetch_sieved(pgb_rows rows, const Word *__restrict__ host, pgb_s
             device[i] = host[i];
 }
 
-/* Two blocks a multiprocessor fill the link, and leave room for the work on the last run. */
+/* A multiprocessor that is fetching has given its shared memory to the cache, and cannot start the
+ * work on the last run. So the fetch is packed onto a quarter of them, which fills the link. */
 void upload_sieved(pgb_backend *self, const pgb_rows *rows, const uint8_t *bins, pgb_sieve sieve)
 {
     Gpu &gpu = enter(self);
     void *host = nullptr;
     gpu.check(cudaHostGetDevicePointer(&host, const_cast<uint8_t *>(bins), 0));
-    const unsigned blocks = 2 * gpu.multiprocessors;
+    const unsigned blocks = (unsigned)pgb_divide_up(gpu.multiprocessors, 4);
     if (rows->stride[PGB_BINS] % sizeof(uint4) == 0)
-        gpu.launch_on(PGB_UPLOAD, fetch_sieved<uint4>, blocks, BLOCK_THREADS, 0, *rows,
+        gpu.launch_on(PGB_UPLOAD, fetch_sieved<uint4>, blocks, FETCH_THREADS, 0, *rows,
                       static_cast<const uint4 *>(host), sieve);
     else
-        gpu.launch_on(PGB_UPLOAD, fetch_sieved<uint32_t>, blocks, BLOCK_THREADS, 0, *rows,
+        gpu.launch_on(PGB_UPLOAD, fetch_sieved<uint32_t>, blocks, FETCH_THREADS, 0, *rows,
                       static_cast<const uint32_t *>(host), sieve);
 }
 
