@@ -72,7 +72,7 @@ __global__ void scatter(pgb_rows rows, const pgb_route *__restrict__ routes, uin
     for (unsigned i = 0; i < ROWS_A_THREAD; i++) {
         const uint32_t row = first + i * BLOCK_THREADS;
         build_of[i] =
-            row < rows.count ? routes[pgb_nodes(&rows)[row]].build : (uint16_t)PGB_NO_BUILD;
+            row < rows.count ? routes[pgb_row_node(&rows, row)].build : (uint16_t)PGB_NO_BUILD;
     }
 #pragma unroll
     for (unsigned i = 0; i < ROWS_A_THREAD; i++)

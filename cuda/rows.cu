@@ -55,7 +55,7 @@ __global__ void quantize_rows(pgb_rows rows, pgb_quantizer how, pgb_bounds *boun
     for (uint32_t row = thread_number(); row < rows.count; row += thread_count()) {
         const pgb_derivatives derivatives = pgb_row_derivatives(&rows, row, how.task, how.output);
         pgb_pairs(&rows)[row] = pgb_quantize(&how, derivatives, pgb_row_number(&rows, row), &own);
-        pgb_nodes(&rows)[row] = 0;
+        pgb_row_set_node(&rows, row, 0);
     }
     const pgb_bounds block = Reduce(storage).Reduce(own, [](pgb_bounds a, pgb_bounds b) {
         pgb_bounds_widen(&a, b.gradient, b.hessian);

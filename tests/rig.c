@@ -32,7 +32,7 @@ void place_rig(struct rig *rig, struct pgb_backend *backend, const pgb_data *dat
     struct pgb_stream *stream = &rig->stream;
     struct pgb_feed *feed = &stream->feed;
     const struct pgb_pagefile *file = &data->pagefile;
-    pgb_stream_init(stream, backend, file, task, PGB_PLANE(MARGINS));
+    pgb_stream_init(stream, backend, file, task, 0);
     place_state(stream, placement);
     stream->slot_rows = pgb_divide_up(file->most_page_rows * PLACES[placement].slot, 6);
     feed->device_pages = file->page_count * PLACES[placement].device / 6;
@@ -44,7 +44,7 @@ void place_rig(struct rig *rig, struct pgb_backend *backend, const pgb_data *dat
 
 void place_sample(struct rig *rig, struct pgb_task task, int kind, uint64_t size, int placement)
 {
-    pgb_sampler_init(&rig->sampler, &rig->stream, task, kind, size, 7);
+    pgb_sampler_init(&rig->sampler, &rig->stream, task, 6, kind, size, 7);
     place_state(&rig->sampler.sample, placement);
     rig->sampler.sample.slot_rows = 40 * PLACES[placement].slot;
 }

@@ -331,7 +331,7 @@ static int entries_in(const char *path)
 static pgb_model *try_fit(int device, int fit, const pgb_data *data)
 {
     static const char *const jobs[] = {"subsample=0.8", "", "objective=binary:logistic",
-                                       "scratch=absent", "eta=3e38 lambda=0"};
+                                       "subsample=0.8 scratch=absent", "eta=3e38 lambda=0"};
     char job[128];
     snprintf(job, sizeof job, "rounds=3 threads=2 max_depth=3 %s", jobs[fit % 5]);
     struct pgb_memory budgets =

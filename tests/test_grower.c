@@ -4,6 +4,10 @@
 
 #include "support.h"
 
+enum {
+    MOST_ROWS = 512
+};
+
 struct oracle {
     const struct table *table;
     const struct pgb_params *params;
@@ -119,6 +123,25 @@ static void check_node(const struct oracle *oracle, uint32_t index)
             oracle->node_of[row] = node.left + !goes_left(oracle->table, row, node);
 }
 
+/* Returns the tree's count of nodes. */
+static size_t check_tree(int device, const struct table *table, const char *settings, int trial)
+{
+    pgb_data *data = open_table(table, "", NULL);
+    pgb_trainer *trainer = create_trainer(device, settings);
+    MUST(pgb_trainer_start(trainer, data, &error));
+    pgb_model *model = finish_training(trainer);
+
+    uint32_t node_of[MOST_ROWS] = {0};
+    const struct oracle oracle = {table, &trainer->params, model, node_of, trial};
+    const size_t nodes = model->node_count;
+    for (uint32_t node = 0; node < nodes; node++)
+        check_node(&oracle, node);
+    pgb_model_free(model);
+    pgb_trainer_free(trainer);
+    pgb_data_free(data);
+    return nodes;
+}
+
 START_TEST(splits_equal_a_brute_force_search)
 {
     size_t nodes = 0;
@@ -131,26 +154,31 @@ START_TEST(splits_equal_a_brute_force_search)
             settings, sizeof settings,
             "rounds=1 base_score=0 max_depth=%d lambda=%d alpha=%d gamma=%d min_child_weight=%d",
             1 + trial % 7, trial % 3 ? 0 : 2, trial % 5 ? 0 : 3, trial % 4 ? 0 : 20, trial % 3 * 3);
-        pgb_data *data = open_table(&table, "", NULL);
-        pgb_trainer *trainer = create_trainer(_i, settings);
-        MUST(pgb_trainer_start(trainer, data, &error));
-        pgb_model *model = finish_training(trainer);
-
-        uint32_t node_of[250] = {0};
-        const struct oracle oracle = {&table, &trainer->params, model, node_of, trial};
-        for (uint32_t node = 0; node < model->node_count; node++)
-            check_node(&oracle, node);
-        nodes += model->node_count;
-        pgb_model_free(model);
-        pgb_trainer_free(trainer);
-        pgb_data_free(data);
+        nodes += check_tree(_i, &table, settings, trial);
         free_table(&table);
     }
     ck_assert_uint_gt(nodes, 500);
 }
 END_TEST
 
+/* Labels that count the rows make every node split in half. */
+START_TEST(full_trees_are_right_where_a_byte_stops_holding_their_nodes)
+{
+    struct table table = make_table(0, MOST_ROWS, 2, 20, false);
+    for (size_t row = 0; row < MOST_ROWS; row++) {
+        table.values[2 * row] = (float)(row >> 4);
+        table.values[2 * row + 1] = (float)(row & 15);
+        table.labels[row] = (float)row;
+    }
+    ck_assert_uint_eq(check_tree(_i, &table, "rounds=1 base_score=0 lambda=0 max_depth=8", 8), 511);
+    ck_assert_uint_eq(check_tree(_i, &table, "rounds=1 base_score=0 lambda=0 max_depth=9", 9),
+                      1023);
+    free_table(&table);
+}
+END_TEST
+
 void add_grower_tests(void)
 {
+    on_each_device(full_trees_are_right_where_a_byte_stops_holding_their_nodes);
     on_each_device(splits_equal_a_brute_force_search);
 }

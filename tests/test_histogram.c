@@ -28,7 +28,8 @@ static uint32_t leaf_of(uint8_t first_byte)
 static struct pgb_rows make_rows(uint32_t count, uint32_t row_bytes, bool skewed)
 {
     struct pgb_rows rows = {
-        .count = count, .stride = {[PGB_BINS] = row_bytes, [PGB_GRADIENTS] = 8, [PGB_NODES] = 4}};
+        .count = count,
+        .stride = {[PGB_BINS] = row_bytes, [PGB_GRADIENTS] = 8, [PGB_NODES] = skewed ? 4 : 1}};
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
         if (rows.stride[plane])
             MUST(PGB_NEW(rows.plane[plane], (size_t)count * rows.stride[plane], &error));
@@ -40,7 +41,7 @@ static struct pgb_rows make_rows(uint32_t count, uint32_t row_bytes, bool skewed
                 (uint8_t)(skewed && random_below(&seed, 10) ? 0 : random_below(&seed, 256));
         /* Some rows are at their leaf, and the others at its parent. */
         const uint32_t leaf = leaf_of(*pgb_row_at(&rows, PGB_BINS, row));
-        pgb_nodes(&rows)[row] = row % 3 ? (leaf - 1) / 2 * 2 : leaf;
+        pgb_row_set_node(&rows, row, row % 3 ? (leaf - 1) / 2 * 2 : leaf);
         const int32_t spread = (int32_t)random_below(&seed, 2 * largest) - largest;
         const int32_t extreme = row < count / 2 ? -largest : largest;
         pgb_pairs(&rows)[row] =

@@ -23,7 +23,7 @@ def test_a_gpu_job_is_planned_without_data_or_a_gpu(pageboost):
     for place in ["gpu_bytes", "host_bytes", "scratch_bytes"]:
         assert sum(buffer[place] for buffer in plan["buffers"]) == plan[place]
     buffers = {buffer["name"]: buffer for buffer in plan["buffers"]}
-    assert buffers["sample"]["gpu_bytes"] == pytest.approx(1e7 * 9 / 8 * (32 + 1 + 28), rel=1e-4)
+    assert buffers["sample"]["gpu_bytes"] == pytest.approx(1e7 * 9 / 8 * (32 + 1 + 25), rel=1e-4)
     state = buffers["row state"]
     assert state["gpu_bytes"] + state["host_bytes"] == pytest.approx(4e9, rel=1e-4)
     on_disk = plan["pages"]["disk"] / sum(plan["pages"].values())
@@ -33,7 +33,7 @@ def test_a_gpu_job_is_planned_without_data_or_a_gpu(pageboost):
 @pytest.mark.parametrize("subsample", [1, 0.1])
 def test_the_smallest_gpu_budget_grows_with_neither_rows_nor_leaves(pageboost, subsample):
     job = f"--features 40 --subsample {subsample} --device cuda --gpu-memory 1G"
-    small = pageboost.plan(f"{job} --rows 1e6 --max-depth 6")
+    small = pageboost.plan(f"{job} --rows 1e6 --max-depth 9")
     large = pageboost.plan(f"{job} --rows {2**39} --max-depth 100")
     assert large["smallest_gpu_bytes"] <= small["smallest_gpu_bytes"] + 2 * 100 * 16 < MIB
 
@@ -45,7 +45,7 @@ def test_counts_past_32_bits_stay_whole(pageboost, rows, features, subsample):
         f"--rows {rows} --features {features} --subsample {subsample} --host-memory 1G"
     )
     state = next(buffer for buffer in plan["buffers"] if buffer["name"] == "row state")
-    wanted = rows * (16 if subsample == 1 else 4)
+    wanted = rows * (13 if subsample == 1 else 4)
     assert state["host_bytes"] + state["scratch_bytes"] == pytest.approx(wanted, abs=5 * 4096)
     assert plan["rows"] == rows
 

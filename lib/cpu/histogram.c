@@ -77,11 +77,13 @@ static void descend_and_count(void *context, size_t first, size_t end, unsigned 
 static void scatter(void *context, size_t first, size_t end, unsigned worker)
 {
     const struct job *job = context;
-    const uint32_t *nodes = pgb_nodes(job->rows);
+    const struct pgb_rows rows = *job->rows;
     const uint32_t builds = job->histograms->build_count;
     uint32_t *cursors = cursors_of(job, first / job->part_rows);
-    for (uint32_t row = (uint32_t)first; row < end; row++)
-        job->histograms->order[cursors[pgb_min(job->routes[nodes[row]].build, builds)]++] = row;
+    for (uint32_t row = (uint32_t)first; row < end; row++) {
+        const uint32_t build = job->routes[pgb_row_node(&rows, row)].build;
+        job->histograms->order[cursors[pgb_min(build, builds)]++] = row;
+    }
 }
 
 static void sort_rows(struct job *job)

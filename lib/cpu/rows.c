@@ -90,7 +90,7 @@ static void quantize_tile(const struct pgb_rows rows, const struct pgb_quantizer
     for (size_t row = 0; row < rows.count; row++)
         pgb_pairs(&rows)[row] = pgb_quantize(&how, derivatives[row], numbers[row], &widest);
     *bounds = widest;
-    memset(pgb_nodes(&rows), 0, rows.count * sizeof(uint32_t));
+    memset(rows.plane[PGB_NODES], 0, (size_t)rows.count * rows.stride[PGB_NODES]);
 }
 
 static void quantize_range(void *context, size_t first, size_t end, unsigned worker)

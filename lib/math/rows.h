@@ -12,7 +12,7 @@ enum pgb_plane {
     /* State, which training writes. */
     PGB_MARGINS,    /* a float an output; with several outputs, then their log-sum-exp */
     PGB_GRADIENTS,  /* struct pgb_pair, for the tree being grown */
-    PGB_NODES,      /* uint32_t: where the row is in that tree */
+    PGB_NODES,      /* uint8_t or uint32_t: where the row is in that tree */
     PGB_PRIORITIES, /* uint64_t, in a sample only: see priority.h */
     PGB_PLANE_COUNT,
 };
@@ -68,9 +68,18 @@ PGB_INLINE struct pgb_pair *pgb_pairs(const struct pgb_rows *rows)
     return (struct pgb_pair *)rows->plane[PGB_GRADIENTS];
 }
 
-PGB_INLINE uint32_t *pgb_nodes(const struct pgb_rows *rows)
+PGB_INLINE uint32_t pgb_row_node(const struct pgb_rows *rows, uint32_t row)
 {
-    return (uint32_t *)rows->plane[PGB_NODES];
+    const uint8_t *nodes = rows->plane[PGB_NODES];
+    return rows->stride[PGB_NODES] == 1 ? nodes[row] : ((const uint32_t *)nodes)[row];
+}
+
+PGB_INLINE void pgb_row_set_node(const struct pgb_rows *rows, uint32_t row, uint32_t node)
+{
+    if (rows->stride[PGB_NODES] == 1)
+        rows->plane[PGB_NODES][row] = (uint8_t)node;
+    else
+        ((uint32_t *)rows->plane[PGB_NODES])[row] = node;
 }
 
 PGB_INLINE uint64_t *pgb_priorities(const struct pgb_rows *rows)

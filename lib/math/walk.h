@@ -68,11 +68,11 @@ PGB_INLINE uint32_t pgb_route_step(const struct pgb_route *routes, uint32_t node
 PGB_INLINE uint32_t pgb_row_descend(const struct pgb_rows *rows, uint32_t row,
                                     const struct pgb_route *routes)
 {
-    uint32_t node = pgb_nodes(rows)[row];
+    uint32_t node = pgb_row_node(rows, row);
     do
         node = pgb_route_step(routes, node, pgb_row_at(rows, PGB_BINS, row));
     while (routes[node].left);
-    pgb_nodes(rows)[row] = node;
+    pgb_row_set_node(rows, row, node);
     return routes[node].build;
 }
 
@@ -94,7 +94,7 @@ PGB_INLINE const struct pgb_route *pgb_round_routes(const struct pgb_update *upd
 PGB_INLINE uint32_t pgb_row_start(const struct pgb_rows *rows, uint32_t row,
                                   const struct pgb_update *update, uint32_t output)
 {
-    return update->resumes ? pgb_nodes(rows)[row] : output;
+    return update->resumes ? pgb_row_node(rows, row) : output;
 }
 
 /* Ends a row's update, once the leaves of its trees have been added to its margins. */

@@ -62,9 +62,10 @@ static inline uint64_t pgb_stream_resident_rows(const struct pgb_stream *stream,
     return stream->state_rows;
 }
 
-/* With every knob at its least. `state` is a mask of the planes that go with the rows. */
+/* With every knob at its least. `tree_depth` is the most that trees grown on these rows can have,
+ * or 0 if none are. */
 void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
-                     const struct pgb_pagefile *file, struct pgb_task task, unsigned state);
+                     const struct pgb_pagefile *file, struct pgb_task task, uint64_t tree_depth);
 
 /* Likewise for a sample, which starts empty and is filled by pgb_stream_store. */
 void pgb_stream_init_sample(struct pgb_stream *stream, struct pgb_backend *backend,
@@ -85,8 +86,11 @@ void pgb_stream_close(struct pgb_stream *stream);
 pgb_status pgb_stream_store(struct pgb_stream *stream, uint64_t first, const struct pgb_rows *rows,
                             pgb_error *error);
 
-/* The bytes a row of a state plane, and of a mask of the stream's planes. */
-uint32_t pgb_state_stride(enum pgb_plane plane, struct pgb_task task);
+/* Those of the margins, and of what growing a tree takes. */
+void pgb_set_state_strides(uint32_t stride[PGB_PLANE_COUNT], struct pgb_task task,
+                           uint64_t tree_depth);
+
+/* The bytes a row of a mask of the stream's planes. */
 uint64_t pgb_stream_row_bytes(const struct pgb_stream *stream, unsigned planes);
 
 /* `reads` and `writes` are masks of planes. A plane that is only written arrives undefined. */

@@ -5,15 +5,15 @@ _Static_assert((int)PGB_BINS == PGB_SECTION_BINS && (int)PGB_LABELS == PGB_SECTI
                    (int)PGB_WEIGHTS == PGB_SECTION_WEIGHTS,
                "the data planes are a page's sections");
 
-uint32_t pgb_state_stride(enum pgb_plane plane, struct pgb_task task)
+void pgb_set_state_strides(uint32_t stride[PGB_PLANE_COUNT], struct pgb_task task,
+                           uint64_t tree_depth)
 {
-    const uint32_t strides[PGB_PLANE_COUNT] = {
-        [PGB_MARGINS] = pgb_margin_bytes(task),
-        [PGB_GRADIENTS] = sizeof(struct pgb_pair),
-        [PGB_NODES] = sizeof(uint32_t),
-        [PGB_PRIORITIES] = sizeof(uint64_t),
-    };
-    return strides[plane];
+    stride[PGB_MARGINS] = pgb_margin_bytes(task);
+    if (tree_depth == 0)
+        return;
+    stride[PGB_GRADIENTS] = sizeof(struct pgb_pair);
+    /* Rows stop a level short of the deepest leaves, at one of 2^tree_depth - 1 nodes. */
+    stride[PGB_NODES] = tree_depth <= 8 ? sizeof(uint8_t) : sizeof(uint32_t);
 }
 
 static uint64_t longest_run(const struct pgb_stream *stream)
@@ -45,16 +45,12 @@ static void set_least_knobs(struct pgb_stream *stream)
 }
 
 void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
-                     const struct pgb_pagefile *file, struct pgb_task task, unsigned state)
+                     const struct pgb_pagefile *file, struct pgb_task task, uint64_t tree_depth)
 {
     *stream = (struct pgb_stream){.backend = backend, .capacity = file->rows, .rows = file->rows};
     pgb_feed_init(&stream->feed, backend, file);
-    for (enum pgb_plane plane = 0; plane < PGB_PLANE_COUNT; plane++) {
-        if (pgb_stream_is_fed(stream, plane))
-            stream->stride[plane] = file->schema.stride[plane];
-        else if (state >> plane & 1)
-            stream->stride[plane] = pgb_state_stride(plane, task);
-    }
+    memcpy(stream->stride, file->schema.stride, sizeof file->schema.stride);
+    pgb_set_state_strides(stream->stride, task, tree_depth);
     set_least_knobs(stream);
 }
 

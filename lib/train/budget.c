@@ -37,17 +37,16 @@ static struct pgb_memory lay_out(struct pgb_trainer *trainer, double rate)
     const bool sampling = rows < file->rows;
     trainer->rate = rate;
     trainer->model_bytes = PGB_LEAST_MODEL_BYTES;
-    pgb_stream_init(&trainer->data, trainer->backend, file, task,
-                    PGB_PLANE(MARGINS) | (sampling ? 0 : PGB_GROWER_PLANES));
+    pgb_stream_init(&trainer->data, trainer->backend, file, task, sampling ? 0 : params->max_depth);
     trainer->sampler = (struct pgb_sampler){0};
     if (sampling)
-        pgb_sampler_init(&trainer->sampler, &trainer->data, task, params->sampler, rows,
-                         params->seed);
+        pgb_sampler_init(&trainer->sampler, &trainer->data, task, params->max_depth,
+                         params->sampler, rows, params->seed);
     pgb_routes_init(&trainer->routes, trainer->backend, task.outputs, params->max_depth, rows);
     pgb_grower_init(&trainer->grower, params, &file->schema, &trainer->routes, rows, task.outputs);
     for (size_t set = 0; set < trainer->scorer_count; set++)
         pgb_stream_init(&trainer->scorers[set].stream, trainer->backend, trainer->scorers[set].file,
-                        task, PGB_PLANE(MARGINS));
+                        task, 0);
     return pgb_plan_memory(&trainer->plan);
 }
 

@@ -191,7 +191,8 @@ static pgb_status sum_level(const struct growth *growth)
     while (pgb_stream_acquire(growth->stream, &page)) {
         /* Each piece numbers its nodes afresh, so rows start from its root. */
         if (growth->in_pieces)
-            backend->ops.zero(backend, pgb_nodes(&page), page.count * sizeof(uint32_t));
+            backend->ops.zero(backend, page.plane[PGB_NODES],
+                              (size_t)page.count * page.stride[PGB_NODES]);
         for (uint32_t done = 0; done < page.count; done += (uint32_t)grower->order_rows) {
             const struct pgb_rows rows = pgb_rows_slice(&page, done, grower->order_rows);
             backend->ops.accumulate(backend, &grower->histograms, &rows, grower->routes->device);

@@ -26,8 +26,8 @@ static struct pgb_rows as_one_page(const struct pgb_stream *sample, uint64_t row
 }
 
 void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data,
-                      struct pgb_task task, enum pgb_sampler_kind kind, uint64_t size,
-                      uint64_t seed)
+                      struct pgb_task task, uint64_t tree_depth, enum pgb_sampler_kind kind,
+                      uint64_t size, uint64_t seed)
 {
     *sampler = (struct pgb_sampler){
         .backend = data->backend, .size = size, .seed = seed, .draw = {.task = task, .kind = kind}};
@@ -36,11 +36,11 @@ void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data
                                : bound > 0                  ? bound
                                                             : PGB_UNBOUNDED_SCORE;
     uint32_t *stride = sampler->tray.stride;
-    for (enum pgb_plane plane = 0; plane < PGB_PLANE_COUNT; plane++)
-        stride[plane] = pgb_state_stride(plane, task);
     stride[PGB_BINS] = data->stride[PGB_BINS];
     stride[PGB_LABELS] = data->stride[PGB_LABELS];
     stride[PGB_WEIGHTS] = sizeof(float);
+    stride[PGB_PRIORITIES] = sizeof(uint64_t);
+    pgb_set_state_strides(stride, task, tree_depth);
     pgb_stream_init_sample(&sampler->sample, data->backend, size + 1 + slack_rows(sampler), stride);
 }
 

@@ -34,8 +34,8 @@ struct pgb_sampler {
 
 /* With every knob at its least. `size` is at least 1 and below the rows of `data`. */
 void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data,
-                      struct pgb_task task, enum pgb_sampler_kind kind, uint64_t size,
-                      uint64_t seed);
+                      struct pgb_task task, uint64_t tree_depth, enum pgb_sampler_kind kind,
+                      uint64_t size, uint64_t seed);
 void pgb_sampler_list(struct pgb_sampler *sampler, struct pgb_plan *plan);
 
 /* Samples `data` as it stands after `update`. Until the next draw, `sample` is then a data set
