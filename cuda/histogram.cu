@@ -24,7 +24,8 @@ constexpr unsigned PLANE_COUNTERS = PGB_BYTE_VALUES * BANKS;
 constexpr size_t SHARED_BYTES = 2 * PLANE_COUNTERS * sizeof(uint32_t);
 constexpr uint32_t ZERO = 1U << 31; /* counters start mid-range, because gradients have signs */
 constexpr uint32_t LEAST_SHARE_ROWS = 1024;
-constexpr uint32_t FEW_ROWS = 128; /* cost less to add directly than to flush the counters for */
+constexpr uint32_t LINE_ROWS = 512; /* that a share has in a line, or up to twice as many */
+constexpr uint32_t FEW_ROWS = 128;  /* cost less to add directly than to flush the counters for */
 
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
 constexpr unsigned BLOCKS_AT_ONCE = 2; /* where a multiprocessor runs 2,048 threads */
@@ -34,20 +35,41 @@ constexpr unsigned BLOCKS_AT_ONCE = 1;
 
 extern __shared__ uint32_t counters[];
 
-/* The rows of one build within one share, and the strip that a block sums for them. */
+/* The rows of one build within one share, and the strip that a block sums for them.
+ *
+ * A build's rows are scattered, and memory comes in units that also hold other builds' rows. So all
+ * blocks go through the page together, and the first to want a unit brings it into the cache for
+ * the rest. For that, each build's list is folded into lines, and a share takes some columns:
+ *
+ *     first ->  a a a a b b b b c c       a, b and c are shares
+ *               a a a a b b b b c c
+ *               a a a a b b b  <- end
+ */
 struct Piece {
     const uint8_t *bins; /* the strip's first byte in row 0 */
     const pgb_pair *pairs;
     const uint32_t *order; /* NULL: every row, as it lies */
     uint32_t stride;
     uint32_t width;
-    uint32_t first;
-    uint32_t end;
+    uint32_t first;   /* the position of its first row in the list */
+    uint32_t end;     /* of the build */
+    uint32_t columns; /* its own */
+    uint32_t gap;     /* the other pieces' columns */
     pgb_sum *totals;
 
-    __device__ uint32_t row_at(uint32_t position) const
+    __device__ uint32_t position_of(uint32_t index) const
     {
-        return order ? order[position] : position;
+        return first + index + index / columns * gap;
+    }
+
+    __device__ bool has(uint32_t index) const
+    {
+        return position_of(index) < end;
+    }
+
+    __device__ uint32_t row_at(uint32_t index) const
+    {
+        return order ? order[position_of(index)] : position_of(index);
     }
 
     /* A strip of 16 bytes or fewer would idle half the banks, so each half takes its own rows. */
@@ -91,9 +113,8 @@ template <bool ALIGNED> __device__ void count_rows(const Piece &piece)
     const unsigned turn = threadIdx.x / 2 % HALF;
     const unsigned offset = piece.is_narrow() ? 0 : side * HALF;
     const unsigned sharing = piece.is_narrow() ? 1 : 2; /* threads a row */
-    for (uint32_t position = piece.first + threadIdx.x / sharing; position < piece.end;
-         position += THREADS / sharing) {
-        const size_t row = piece.row_at(position);
+    for (uint32_t i = threadIdx.x / sharing; piece.has(i); i += THREADS / sharing) {
+        const size_t row = piece.row_at(i);
         const pgb_pair pair = piece.pairs[row];
         uint4 half =
             load_half<ALIGNED>(piece.bins + row * piece.stride + offset, piece.width - offset);
@@ -136,9 +157,8 @@ __device__ void flush_counters(const Piece &piece)
 
 __device__ void add_directly(const Piece &piece)
 {
-    for (unsigned cell = threadIdx.x; cell < (piece.end - piece.first) * piece.width;
-         cell += THREADS) {
-        const size_t row = piece.row_at(piece.first + cell / piece.width);
+    for (unsigned cell = threadIdx.x; piece.has(cell / piece.width); cell += THREADS) {
+        const size_t row = piece.row_at(cell / piece.width);
         const unsigned byte = cell % piece.width;
         const unsigned value = piece.bins[row * piece.stride + byte];
         piece.add(byte, value, 0, piece.pairs[row].gradient);
@@ -166,14 +186,24 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_AT_ONCE)
     piece.order = starts ? histograms.order : nullptr;
     piece.stride = histograms.row_bytes;
     piece.width = min(BANKS, histograms.row_bytes - first_byte);
-    for (piece.first = (uint32_t)(total * blockIdx.y / shares); piece.first < share_end;
-         piece.first = piece.end) {
-        const uint32_t build =
-            starts ? pgb_build_at(starts, histograms.build_count, piece.first) : 0;
-        piece.end = starts ? min(starts[build + 1], share_end) : share_end;
+    const uint32_t lines = starts ? max((uint32_t)total / shares / LINE_ROWS, 1U) : 1;
+    for (uint32_t from = (uint32_t)(total * blockIdx.y / shares), to = 0; from < share_end;
+         from = to) {
+        const uint32_t build = starts ? pgb_build_at(starts, histograms.build_count, from) : 0;
+        const uint32_t start = starts ? starts[build] : 0;
+        const auto column_at = [&](uint32_t position) {
+            return (position - start + lines - 1) / lines;
+        };
+        piece.end = starts ? starts[build + 1] : (uint32_t)total;
+        to = min(piece.end, share_end);
+        piece.first = start + column_at(from);
+        piece.columns = column_at(to) - column_at(from);
+        piece.gap = column_at(piece.end) - piece.columns;
+        if (piece.columns == 0)
+            continue;
         piece.totals = pgb_histogram(&histograms, histograms.builds[build].slot) +
                        (size_t)first_byte * PGB_BYTE_VALUES;
-        if (piece.end - piece.first <= FEW_ROWS) {
+        if (piece.columns * lines <= FEW_ROWS) {
             add_directly(piece);
             continue;
         }

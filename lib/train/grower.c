@@ -69,7 +69,7 @@ void pgb_grower_widen(struct pgb_grower *grower, struct pgb_plan *plan, unsigned
 {
     const uint64_t widest = pgb_most_on_level(grower->params->max_depth - 1, grower->rows);
     pgb_plan_widen(plan, &grower->slots, pgb_min(widest, PGB_MAX_HISTOGRAMS), parts);
-    pgb_plan_widen(plan, &grower->order_rows, pgb_min(grower->rows, 1 << 24), 4 * parts);
+    pgb_plan_widen(plan, &grower->order_rows, pgb_min(grower->rows, 1 << 25), 4 * parts);
 }
 
 void pgb_grower_start(struct pgb_grower *grower)
