@@ -35,17 +35,17 @@ def test_the_smallest_gpu_budget_grows_with_neither_rows_nor_leaves(pageboost, s
     job = f"--features 40 --subsample {subsample} --device cuda --gpu-memory 1G"
     small = pageboost.plan(f"{job} --rows 1e6 --max-depth 9")
     large = pageboost.plan(f"{job} --rows {2**39} --max-depth 100")
-    assert large["smallest_gpu_bytes"] <= small["smallest_gpu_bytes"] + 2 * 100 * 16 < MIB
+    assert large["smallest_gpu_bytes"] <= small["smallest_gpu_bytes"] + 2 * (100 - 9) * 16 < MIB
 
 
 @pytest.mark.parametrize(("rows", "features"), [(2**31 + 1000, 1), (2_000_000, 2500), (2**39, 32)])
-@pytest.mark.parametrize("subsample", [1, 0.1])
-def test_counts_past_32_bits_stay_whole(pageboost, rows, features, subsample):
-    plan = pageboost.plan(
-        f"--rows {rows} --features {features} --subsample {subsample} --host-memory 1G"
-    )
+@pytest.mark.parametrize(
+    ("job", "row_bytes"), [("--max-depth 8", 13), ("--max-depth 9", 16), ("--subsample 0.1", 4)]
+)
+def test_counts_past_32_bits_stay_whole(pageboost, rows, features, job, row_bytes):
+    plan = pageboost.plan(f"--rows {rows} --features {features} {job} --host-memory 1G")
     state = next(buffer for buffer in plan["buffers"] if buffer["name"] == "row state")
-    wanted = rows * (13 if subsample == 1 else 4)
+    wanted = rows * row_bytes
     assert state["host_bytes"] + state["scratch_bytes"] == pytest.approx(wanted, abs=5 * 4096)
     assert plan["rows"] == rows
 

@@ -86,7 +86,7 @@ void pgb_stream_close(struct pgb_stream *stream);
 pgb_status pgb_stream_store(struct pgb_stream *stream, uint64_t first, const struct pgb_rows *rows,
                             pgb_error *error);
 
-/* Those of the margins, and of what growing a tree takes. */
+/* Sets the margins' stride, and with a `tree_depth` those of the gradients and nodes too. */
 void pgb_set_state_strides(uint32_t stride[PGB_PLANE_COUNT], struct pgb_task task,
                            uint64_t tree_depth);
 
