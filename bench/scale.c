@@ -114,7 +114,7 @@ static void pack(const struct job *job, const pgb_params *params, const char *pa
     float *labels = values + batch_rows * job->features;
     pgb_packer *packer = NULL;
     must(pgb_packer_create(params, job->features, false, path, &packer, &error));
-    pgb_dense_rows batch = {.size = sizeof batch, .values = values, .labels = labels};
+    pgb_row_batch batch = {.size = sizeof batch, .values = values, .labels = labels};
     for (uint64_t first = 0; first < job->rows; first += batch.rows) {
         batch.rows = pgb_min(batch_rows, job->rows - first);
         for (size_t row = 0; row < batch.rows; row++)
@@ -185,7 +185,7 @@ static pgb_status score_ends(void *context, const struct pgb_batch *batch, pgb_e
         const bool classes = model->task.outputs > 1;
         const double miss = classes ? 1 - predictions[(int)label] : label - predictions[0];
         const double base_miss =
-            classes ? 1 - 1.0 / model->task.outputs : label - model->base_score;
+            classes ? 1 - 1.0 / model->task.outputs : label - model->base_scores[0];
         ends->errors[last] += miss * miss / (double)job->end_rows;
         ends->base_errors[last] += base_miss * base_miss / (double)job->end_rows;
     }

@@ -134,7 +134,11 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
     pgb_cuda_sample_ops(gpu);
     pgb_cuda_histogram_ops(gpu);
     pgb_cuda_split_ops(gpu);
+    pgb_cuda_score_ops(gpu);
+    pgb_cuda_tally_ops(gpu);
+    pgb_cuda_rank_ops(gpu);
     pgb_cuda_predict_ops(gpu);
+    pgb_cuda_explain_ops(gpu);
 
     size_t free_bytes = 0;
     size_t total_bytes = 0;

@@ -92,6 +92,10 @@ void pgb_cuda_row_ops(Gpu &gpu);
 void pgb_cuda_sample_ops(Gpu &gpu);
 void pgb_cuda_histogram_ops(Gpu &gpu);
 void pgb_cuda_split_ops(Gpu &gpu);
+void pgb_cuda_score_ops(Gpu &gpu);
+void pgb_cuda_tally_ops(Gpu &gpu);
+void pgb_cuda_rank_ops(Gpu &gpu);
 void pgb_cuda_predict_ops(Gpu &gpu);
+void pgb_cuda_explain_ops(Gpu &gpu);
 
 #endif

@@ -44,7 +44,10 @@ endforeach
 nvcc_args += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1])
 
 gpu_sources = []
-foreach name : ['device', 'histogram', 'partition', 'predict', 'rows', 'sample', 'splits']
+foreach name : [
+  'device', 'explain', 'histogram', 'partition', 'predict', 'rank', 'rows', 'sample', 'score',
+  'splits', 'tally',
+]
   gpu_sources += custom_target(
     name + '.cu',
     input: name + '.cu',

@@ -67,22 +67,6 @@ __global__ void quantize_rows(pgb_rows rows, pgb_quantizer how, pgb_bounds *boun
     }
 }
 
-/* A block's 256 significands of 24 bits cannot overflow a shared counter of 32. */
-__global__ void sum_losses(pgb_rows rows, pgb_task task, pgb_metric metric, uint64_t *counters)
-{
-    static_assert(BLOCK_THREADS == PGB_EXPONENTS, "a thread looks after one counter");
-    __shared__ uint32_t sums[PGB_EXPONENTS];
-    sums[threadIdx.x] = 0;
-    __syncthreads();
-    if (thread_number() < rows.count) {
-        const float loss = pgb_row_loss(&rows, thread_number(), task, metric);
-        atomicAdd(&sums[pgb_exponent_of(loss)], pgb_significand_of(loss));
-    }
-    __syncthreads();
-    if (sums[threadIdx.x])
-        add_to(&counters[threadIdx.x], sums[threadIdx.x]);
-}
-
 void update(pgb_backend *self, const pgb_rows *rows, const pgb_update *how)
 {
     if (how->sieve.stopped)
@@ -99,17 +83,10 @@ void quantize(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how,
                bounds);
 }
 
-void loss(pgb_backend *self, const pgb_rows *rows, pgb_task task, pgb_metric metric,
-          uint64_t *counters)
-{
-    enter(self).launch_each(sum_losses, rows->count, *rows, task, metric, counters);
-}
-
 } // namespace
 
 void pgb_cuda_row_ops(Gpu &gpu)
 {
     gpu.backend.ops.update = update;
     gpu.backend.ops.quantize = quantize;
-    gpu.backend.ops.loss = loss;
 }

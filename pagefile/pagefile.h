@@ -36,6 +36,7 @@ struct pgb_pagefile {
     struct pgb_schema schema;
     struct pgb_label_summary labels;
     uint64_t rows;
+    uint64_t groups; /* 0 if the rows have none */
     uint32_t most_page_rows;
     uint64_t pages_offset;
     uint64_t pages_bytes;

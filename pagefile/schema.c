@@ -33,7 +33,8 @@ void pgb_schema_lay_out(struct pgb_schema *schema, bool byte_labels)
         }
     }
     /* Whole 32-bit words, which is what kernels load. */
-    schema->stride[PGB_SECTION_BINS] = (uint32_t)pgb_round_up(next_bit, 32) / 8;
+    schema->layout.packed_bytes = (uint32_t)pgb_round_up(next_bit, 32) / 8;
+    schema->stride[PGB_SECTION_BINS] = schema->layout.packed_bytes;
     schema->stride[PGB_SECTION_LABELS] = byte_labels ? 1 : sizeof(float);
     schema->stride[PGB_SECTION_WEIGHTS] =
         pgb_columns_have_weight(&schema->columns) ? sizeof(float) : 0;

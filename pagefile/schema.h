@@ -10,6 +10,8 @@ enum pgb_section {
     PGB_SECTION_BINS,
     PGB_SECTION_LABELS,
     PGB_SECTION_WEIGHTS,
+    PGB_SECTION_OFFSETS,
+    PGB_SECTION_GROUPS,
     PGB_SECTION_COUNT,
 };
 
@@ -18,6 +20,7 @@ struct pgb_schema {
     uint32_t max_bin;
     struct pgb_field *fields;
     float *cuts; /* `max_bin` a feature: the least value of each bin, from -FLT_MAX up */
+    struct pgb_layout layout;
     uint32_t stride[PGB_SECTION_COUNT];
 };
 
@@ -31,6 +34,9 @@ struct pgb_label_summary {
     struct pgb_witness least;
     struct pgb_witness greatest;
     struct pgb_witness fraction; /* the first that is not whole; its label is 0 if all are */
+    /* The distinct labels, ascending; none if there are more than PGB_MAX_OUTPUTS. */
+    float *distinct;
+    uint32_t distinct_count;
     double weighted_sum;
     double weight_sum;
 };

@@ -26,7 +26,9 @@ struct operation {
     struct pgb_sieve sieve;
     struct pgb_update update;
     struct pgb_quantizer quantizer;
-    struct pgb_task task;
+    struct pgb_scoring scoring;
+    struct pgb_tally tally;
+    struct pgb_ranking ranking;
     struct pgb_draw draw;
     struct pgb_histograms histograms;
     struct pgb_split_job job;
@@ -145,10 +147,12 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
     X(quantize, PGB_COMPUTE, \
       (const struct pgb_rows *a, const struct pgb_quantizer *b, struct pgb_bounds *c), \
       (.rows = *a, .quantizer = *b, .to = c), (&it->rows, &it->quantizer, it->to)) \
-    X(loss, PGB_COMPUTE, \
-      (const struct pgb_rows *a, struct pgb_task b, enum pgb_metric c, uint64_t d[PGB_EXPONENTS]), \
-      (.rows = *a, .task = b, .small_number = c, .to = d), \
-      (&it->rows, it->task, it->small_number, it->to)) \
+    X(score, PGB_COMPUTE, (const struct pgb_rows *a, const struct pgb_scoring *b, uint64_t *c), \
+      (.rows = *a, .scoring = *b, .to = c), (&it->rows, &it->scoring, it->to)) \
+    X(tally, PGB_COMPUTE, (const struct pgb_rows *a, const struct pgb_tally *b, uint64_t *c), \
+      (.rows = *a, .tally = *b, .to = c), (&it->rows, &it->tally, it->to)) \
+    X(rank, PGB_COMPUTE, (const struct pgb_rows *a, const struct pgb_ranking *b), \
+      (.rows = *a, .ranking = *b), (&it->rows, &it->ranking)) \
     X(reweigh, PGB_COMPUTE, (const struct pgb_rows *a, const struct pgb_draw *b), \
       (.rows = *a, .draw = *b), (&it->rows, &it->draw)) \
     X(offer, PGB_COMPUTE, \
@@ -170,6 +174,9 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
       (&it->histograms)) \
     X(find_splits, PGB_COMPUTE, (const struct pgb_histograms *a, const struct pgb_split_job *b), \
       (.histograms = *a, .job = *b), (&it->histograms, &it->job)) \
+    X(explain, PGB_COMPUTE, (const struct pgb_forest *a, const float *b, uint32_t c, float *d), \
+      (.forest = *a, .from = b, .small_number = c, .to = d), \
+      (&it->forest, it->from, it->small_number, it->to)) \
     X(predict, PGB_COMPUTE, (const struct pgb_forest *a, const float *b, uint32_t c, float *d), \
       (.forest = *a, .from = b, .small_number = c, .to = d), \
       (&it->forest, it->from, it->small_number, it->to))

@@ -91,6 +91,12 @@ int main(int argc, char **argv)
         {"budgets", add_budget_tests},
         {"survey", add_survey_tests},
         {"api", add_api_tests},
+        {"layout", add_layout_tests},
+        {"objective", add_objective_tests},
+        {"metric", add_metric_tests},
+        {"rank", add_rank_tests},
+        {"model", add_model_tests},
+        {"booster", add_booster_tests},
     };
     const bool require_gpu = argc == 2 && strcmp(argv[1], "--require-gpu") == 0;
     const char *temporary = getenv("TMPDIR");

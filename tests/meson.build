@@ -4,9 +4,10 @@ if check.found()
     'pageboost-tests',
     files(
       'deferred.c', 'main.c', 'rig.c', 'support.c',
-      'test_api.c', 'test_binning.c', 'test_budgets.c', 'test_grower.c', 'test_histogram.c',
-      'test_math.c', 'test_pagefile.c', 'test_sampler.c', 'test_stream.c', 'test_survey.c',
-      'test_training.c',
+      'test_api.c', 'test_binning.c', 'test_booster.c', 'test_budgets.c', 'test_grower.c',
+      'test_histogram.c', 'test_layout.c', 'test_math.c', 'test_metric.c', 'test_model.c',
+      'test_objective.c', 'test_pagefile.c', 'test_rank.c', 'test_sampler.c', 'test_stream.c',
+      'test_survey.c', 'test_training.c',
     ),
     include_directories: private_headers,
     dependencies: [pageboost, check],

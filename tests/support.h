@@ -32,6 +32,12 @@ void add_training_tests(void);
 void add_budget_tests(void);
 void add_survey_tests(void);
 void add_api_tests(void);
+void add_layout_tests(void);
+void add_objective_tests(void);
+void add_metric_tests(void);
+void add_rank_tests(void);
+void add_model_tests(void);
+void add_booster_tests(void);
 
 /* Where every call under test leaves its message. */
 extern pgb_error error;

@@ -78,7 +78,7 @@ static pgb_data *push_table(const struct table *table, uint32_t most_rows, const
     pgb_params_free(params);
     uint64_t seed = most_rows;
     for (size_t done = 0; done < table->rows;) {
-        const pgb_dense_rows batch = {
+        const pgb_row_batch batch = {
             .size = sizeof batch,
             .rows = pgb_min(random_below(&seed, most_rows + 1), table->rows - done),
             .values = table->values + done * table->features,
@@ -130,7 +130,8 @@ START_TEST(a_bad_batch_is_refused_by_row_and_leaves_no_file)
     float values[] = {1, 2, NAN, 4};
     float labels[] = {0, 1};
     float weights[] = {1, 1};
-    const pgb_dense_rows batch = {sizeof batch, 2, values, labels, weights};
+    const pgb_row_batch batch = {
+        .size = sizeof batch, .rows = 2, .values = values, .labels = labels, .weights = weights};
     MUST(pgb_packer_push(packer, &batch, &error));
     values[3] = faults[_i].value;
     labels[1] = faults[_i].label;

@@ -29,7 +29,7 @@ static double plain_loss(enum pgb_objective objective, const double margins[3], 
 
 START_TEST(derivatives_match_finite_differences)
 {
-    const struct pgb_task task = {_i, _i == PGB_SOFTPROB ? 3 : 1};
+    const struct pgb_task task = {.objective = _i, .outputs = _i == PGB_SOFTPROB ? 3 : 1};
     uint64_t seed = 1;
     for (int trial = 0; trial < 200; trial++) {
         float margins[4];
@@ -40,8 +40,8 @@ START_TEST(derivatives_match_finite_differences)
         float weight = 2.5F;
         const struct pgb_rows row = {
             .count = 1,
-            .stride = {0, 1, 4, 16},
-            .plane = {NULL, &label, (uint8_t *)&weight, (uint8_t *)margins}};
+            .stride = {0, 1, 4, [PGB_MARGINS] = 16},
+            .plane = {NULL, &label, (uint8_t *)&weight, [PGB_MARGINS] = (uint8_t *)margins}};
         const uint32_t output = random_below(&seed, task.outputs);
         const double step = 1e-3;
         double losses[3];

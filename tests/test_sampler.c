@@ -1,7 +1,7 @@
 /* The sampler, against sorting every priority. */
 #include "rig.h"
 
-static const struct pgb_task TASK = {PGB_SQUARED_ERROR, 1};
+static const struct pgb_task TASK = {.objective = PGB_SQUARED_ERROR, .outputs = 1};
 static const struct pgb_update FROM_ZERO = {.task = {PGB_SQUARED_ERROR, 1}};
 enum {
     ROWS = 6007
@@ -37,8 +37,9 @@ static void sort_all_priorities(const struct table *table, const struct pgb_draw
     static float margins[ROWS];
     const struct pgb_rows rows = {
         .count = ROWS,
-        .stride = {0, 4, 4, 4},
-        .plane = {NULL, (uint8_t *)table->labels, (uint8_t *)table->weights, (uint8_t *)margins}};
+        .stride = {0, 4, 4, [PGB_MARGINS] = 4},
+        .plane = {NULL, (uint8_t *)table->labels,
+                  (uint8_t *)table->weights, [PGB_MARGINS] = (uint8_t *)margins}};
     size_t wrong = 0;
     for (uint32_t row = 0; row < ROWS; row++) {
         sorted[row] = pgb_row_priority(&rows, row, draw);
@@ -255,8 +256,9 @@ START_TEST(row_numbers_past_32_bits_stay_whole)
     };
     struct pgb_backend *backend = open_device(_i);
     struct pgb_rows rows = {
-        .first_row = PGB_MAX_ROWS - COUNT, .count = COUNT, .stride = {4, 1, 4, 4}};
-    struct pgb_rows room = {.count = COUNT, .stride = {4, 1, 4, 4, [PGB_PRIORITIES] = 8}};
+        .first_row = PGB_MAX_ROWS - COUNT, .count = COUNT, .stride = {4, 1, 4, [PGB_MARGINS] = 4}};
+    struct pgb_rows room = {.count = COUNT,
+                            .stride = {4, 1, 4, [PGB_MARGINS] = 4, [PGB_PRIORITIES] = 8}};
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
         rows.plane[plane] = device_copy(backend, NULL, COUNT * sizeof(uint64_t));
         room.plane[plane] = device_copy(backend, NULL, COUNT * sizeof(uint64_t));

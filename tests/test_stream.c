@@ -4,7 +4,7 @@
 #include "base/system.h"
 #include "rig.h"
 
-static const struct pgb_task TASK = {PGB_SQUARED_ERROR, 1};
+static const struct pgb_task TASK = {.objective = PGB_SQUARED_ERROR, .outputs = 1};
 enum {
     ROWS = 5003
 };

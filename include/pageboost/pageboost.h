@@ -78,7 +78,8 @@ typedef struct pgb_param_info {
     const char *default_value; /* NULL if it has none */
     const char *help;
     unsigned jobs;
-    char values[256]; /* what it accepts, in words */
+    int is_switch;    /* it is true or false, so a flag with no value can stand for true */
+    char values[512]; /* what it accepts, in words */
 } pgb_param_info;
 
 /* Describes parameter number `index`; PGB_ERROR_USAGE past the last. */
@@ -100,17 +101,28 @@ PGB_API pgb_status pgb_packer_create(const pgb_params *params, size_t features, 
                                      const char *path, pgb_packer **packer, pgb_error *error);
 PGB_API void pgb_packer_free(pgb_packer *packer);
 
-typedef struct pgb_dense_rows {
+/* The first batch that has rows settles which of the optional arrays every batch has. A feature
+ * that the `categorical` parameter names holds whole numbers from 0. */
+typedef struct pgb_row_batch {
     size_t size;
     size_t rows;
     const float *values; /* row after row: finite, or NaN for missing */
     const float *labels;
     const float *weights; /* NULL unless the packer is weighted */
-} pgb_dense_rows;
+
+    /* For compressed sparse rows: row r has the values from row_starts[r] to row_starts[r + 1], of
+     * the ascending features in `indices`. The others are missing, not zero. */
+    const uint64_t *row_starts;
+    const uint32_t *indices;
+
+    const float *upper_labels; /* the labels are then lower bounds; may be infinite */
+    const uint64_t *groups;    /* query ids: a group is a run of equal ones */
+    const float *base_margins; /* row after row */
+    size_t base_margins_a_row;
+} pgb_row_batch;
 
 /* The arrays are copied before it returns. Messages count rows and features from 0. */
-PGB_API pgb_status pgb_packer_push(pgb_packer *packer, const pgb_dense_rows *rows,
-                                   pgb_error *error);
+PGB_API pgb_status pgb_packer_push(pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error);
 
 /* Chooses the cuts and writes the file, which appears only now. */
 PGB_API pgb_status pgb_packer_finish(pgb_packer *packer, pgb_error *error);
@@ -143,14 +155,18 @@ typedef struct pgb_data_info {
     double label_min;
     double label_max;
     double label_mean;
+    uint64_t groups;       /* 0 if the rows have none */
+    uint32_t base_margins; /* a row */
+    uint32_t label_texts;  /* how many there are, if the labels are text */
 } pgb_data_info;
 
 typedef struct pgb_feature_info {
     size_t size;
     const char *name;
     uint32_t bins; /* for values; missing is one more */
-    uint32_t bits;
+    uint32_t bits; /* 0 if a row lists its value, as it does for a sparse or very fine feature */
     int has_missing;
+    int categorical;
 } pgb_feature_info;
 
 PGB_API void pgb_data_describe(const pgb_data *data, pgb_data_info *info);
@@ -175,6 +191,29 @@ PGB_API void pgb_trainer_free(pgb_trainer *trainer);
 PGB_API pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name,
                                               const pgb_data *data, pgb_error *error);
 
+/* Some rows, in host memory, whose loss is to be differentiated. */
+typedef struct pgb_objective_batch {
+    size_t size;
+    uint64_t round;
+    uint64_t first_row; /* in the training data */
+    size_t rows;
+    size_t outputs;
+    const float *labels;
+    const float *margins; /* this and the two below are row after row, `outputs` a row */
+    float *gradients;
+    float *hessians;
+} pgb_objective_batch;
+
+/* Fills the gradients and the hessians, without the rows' weights, and returns 0 or else stops the
+ * run. It sees each row once a round, on the thread that steps. A row's result must not depend on
+ * its batch, since budgets decide the batches. */
+typedef int pgb_objective_fn(void *context, const pgb_objective_batch *batch);
+
+/* Before pgb_trainer_start. The `objective` parameter still decides the outputs, the labels' range,
+ * the link and the default metric. */
+PGB_API pgb_status pgb_trainer_set_objective(pgb_trainer *trainer, pgb_objective_fn *objective,
+                                             void *context, pgb_error *error);
+
 /* Checks the labels, plans memory and takes it. The data must outlive the trainer. After this or a
  * step has failed, the trainer can only give up its model and be freed. */
 PGB_API pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_error *error);
@@ -186,11 +225,12 @@ PGB_API pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error);
 typedef struct pgb_progress {
     size_t size;
     uint64_t rounds_done;
-    uint64_t rounds; /* the `rounds` parameter */
+    uint64_t rounds; /* the `rounds` parameter, or those done once early stopping says to stop */
     double seconds;  /* of all rounds so far */
     size_t metric_count;
     const char *const *metric_names;
     const double *metric_values; /* after the last round */
+    uint64_t rounds_kept;        /* by the model: with early stopping, those up to the best */
 } pgb_progress;
 
 PGB_API void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress);

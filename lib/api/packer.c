@@ -110,11 +110,11 @@ static pgb_status check_rows(const struct pgb_packer *packer, const struct pgb_b
     return PGB_OK;
 }
 
-pgb_status pgb_packer_push(pgb_packer *packer, const pgb_dense_rows *rows, pgb_error *error)
+pgb_status pgb_packer_push(pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error)
 {
     PGB_TRY(enter(packer, error));
-    if (rows->size < sizeof *rows)
-        return PGB_FAIL(error, PGB_ERROR_USAGE, "set pgb_dense_rows.size to its sizeof");
+    if (rows->size < offsetof(pgb_row_batch, row_starts))
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "set pgb_row_batch.size to its sizeof");
     const struct pgb_batch batch = {
         .rows = rows->rows,
         .values = (float *)rows->values,

@@ -8,9 +8,12 @@
 
 #include <pageboost/pageboost.h>
 
-#include "math/fixed.h"
+#include "math/forest.h"
+#include "math/metric.h"
 #include "math/priority.h"
+#include "math/rank.h"
 #include "math/split.h"
+#include "math/tally.h"
 #include "math/walk.h"
 
 #ifdef __cplusplus
@@ -58,17 +61,6 @@ struct pgb_split_job {
     struct pgb_verdict *verdicts; /* one a node */
 };
 
-struct pgb_forest {
-    struct pgb_task task;
-    const struct pgb_node *nodes;
-    const struct pgb_tree *trees;
-    uint64_t tree_count;
-    uint32_t feature_count;
-    float base_margin;
-    bool resumes;   /* the predictions hold the margins of earlier trees, in place of the base */
-    bool transform; /* margins into predictions */
-};
-
 struct pgb_backend;
 
 struct pgb_backend_ops {
@@ -102,8 +94,12 @@ struct pgb_backend_ops {
                    const struct pgb_update *update);
     void (*quantize)(struct pgb_backend *self, const struct pgb_rows *rows,
                      const struct pgb_quantizer *how, struct pgb_bounds *bounds);
-    void (*loss)(struct pgb_backend *self, const struct pgb_rows *rows, struct pgb_task task,
-                 enum pgb_metric metric, uint64_t counters[PGB_EXPONENTS]);
+    void (*score)(struct pgb_backend *self, const struct pgb_rows *rows,
+                  const struct pgb_scoring *how, uint64_t *counters);
+    void (*tally)(struct pgb_backend *self, const struct pgb_rows *rows,
+                  const struct pgb_tally *how, uint64_t *counters);
+    void (*rank)(struct pgb_backend *self, const struct pgb_rows *rows,
+                 const struct pgb_ranking *how);
     void (*reweigh)(struct pgb_backend *self, const struct pgb_rows *sample,
                     const struct pgb_draw *draw);
 
@@ -129,6 +125,8 @@ struct pgb_backend_ops {
 
     void (*predict)(struct pgb_backend *self, const struct pgb_forest *forest, const float *values,
                     uint32_t rows, float *predictions);
+    void (*explain)(struct pgb_backend *self, const struct pgb_forest *forest, const float *values,
+                    uint32_t rows, float *contributions);
 };
 
 /* The first member of each back end's own state. */

@@ -21,9 +21,55 @@ pgb_status pgb_columns_create(struct pgb_columns *columns, uint32_t feature_coun
     columns->feature_count = feature_count;
     columns->label.position = PGB_NO_COLUMN;
     columns->weight.position = PGB_NO_COLUMN;
+    columns->upper_label.position = PGB_NO_COLUMN;
+    columns->group.position = PGB_NO_COLUMN;
     for (uint32_t feature = 0; feature < feature_count; feature++)
         columns->features[feature].position = feature;
     return PGB_OK;
+}
+
+pgb_status pgb_columns_add_base_margins(struct pgb_columns *columns, uint32_t count,
+                                        pgb_error *error)
+{
+    if (count > 0)
+        PGB_TRY(PGB_NEW(columns->base_margins, count, error));
+    while (columns->base_margin_count < count)
+        columns->base_margins[columns->base_margin_count++].position = PGB_NO_COLUMN;
+    return PGB_OK;
+}
+
+/* The room for texts doubles whenever their count is a power of two. */
+pgb_status pgb_levels_add(struct pgb_levels *levels, const char *text, size_t length,
+                          pgb_error *error)
+{
+    size_t capacity = levels->count;
+    if ((capacity & (capacity - 1)) == 0)
+        PGB_TRY(
+            pgb_grow(&levels->texts, &capacity, pgb_max(2 * capacity, 1), sizeof(char *), error));
+    levels->texts[levels->count] = NULL;
+    PGB_TRY(pgb_set_text(&levels->texts[levels->count], text, length, error));
+    levels->count++;
+    return PGB_OK;
+}
+
+void pgb_levels_close(struct pgb_levels *levels)
+{
+    for (uint32_t level = 0; level < levels->count; level++)
+        free(levels->texts[level]);
+    free((void *)levels->texts);
+    *levels = (struct pgb_levels){0};
+}
+
+static pgb_status copy_column(struct pgb_column *copy, const struct pgb_column *column,
+                              pgb_error *error)
+{
+    copy->categorical = column->categorical;
+    copy->levels.numeric = column->levels.numeric;
+    for (uint32_t level = 0; level < column->levels.count; level++) {
+        const char *text = column->levels.texts[level];
+        PGB_TRY(pgb_levels_add(&copy->levels, text, strlen(text), error));
+    }
+    return pgb_column_set(copy, column->name, column->position, error);
 }
 
 pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *columns,
@@ -31,21 +77,35 @@ pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *
 {
     PGB_TRY(pgb_columns_create(copy, columns->feature_count, error));
     copy->table_width = columns->table_width;
-    for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
-        const struct pgb_column *column = &columns->features[feature];
-        PGB_TRY(pgb_column_set(&copy->features[feature], column->name, column->position, error));
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        PGB_TRY(copy_column(&copy->features[feature], &columns->features[feature], error));
+    PGB_TRY(pgb_columns_add_base_margins(copy, columns->base_margin_count, error));
+    for (uint32_t output = 0; output < columns->base_margin_count; output++)
+        PGB_TRY(copy_column(&copy->base_margins[output], &columns->base_margins[output], error));
+    PGB_TRY(copy_column(&copy->label, &columns->label, error));
+    PGB_TRY(copy_column(&copy->upper_label, &columns->upper_label, error));
+    PGB_TRY(copy_column(&copy->group, &columns->group, error));
+    return copy_column(&copy->weight, &columns->weight, error);
+}
+
+static void close_each(struct pgb_column *columns, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        free(columns[i].name);
+        pgb_levels_close(&columns[i].levels);
     }
-    PGB_TRY(pgb_column_set(&copy->label, columns->label.name, columns->label.position, error));
-    return pgb_column_set(&copy->weight, columns->weight.name, columns->weight.position, error);
 }
 
 void pgb_columns_close(struct pgb_columns *columns)
 {
-    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
-        free(columns->features[feature].name);
+    close_each(columns->features, columns->feature_count);
+    close_each(columns->base_margins, columns->base_margin_count);
+    close_each(&columns->label, 1);
+    close_each(&columns->upper_label, 1);
+    close_each(&columns->group, 1);
+    close_each(&columns->weight, 1);
     free(columns->features);
-    free(columns->label.name);
-    free(columns->weight.name);
+    free(columns->base_margins);
     *columns = (struct pgb_columns){0};
 }
 

@@ -7,9 +7,19 @@
 
 #define PGB_NO_COLUMN UINT32_MAX
 
+/* The texts of a categorical feature or of class labels. Its values are indices into them. */
+struct pgb_levels {
+    char **texts;
+    uint32_t count;
+    bool numeric; /* every text is a number, and they sort as numbers; otherwise they sort by bytes
+                   */
+};
+
 struct pgb_column {
     char *name;        /* NULL if the table had no header */
     uint32_t position; /* from 0, or PGB_NO_COLUMN */
+    bool categorical;  /* with no levels, its cells are the categories' numbers themselves */
+    struct pgb_levels levels;
 };
 
 struct pgb_columns {
@@ -18,6 +28,10 @@ struct pgb_columns {
     struct pgb_column *features;
     struct pgb_column label;
     struct pgb_column weight;
+    struct pgb_column upper_label;
+    struct pgb_column group;
+    struct pgb_column *base_margins;
+    uint32_t base_margin_count;
 };
 
 static inline bool pgb_columns_are_named(const struct pgb_columns *columns)
@@ -37,9 +51,18 @@ pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *
                             pgb_error *error);
 void pgb_columns_close(struct pgb_columns *columns);
 
+/* Gives a table with no base margins `count` of them, unnamed and in no column. */
+pgb_status pgb_columns_add_base_margins(struct pgb_columns *columns, uint32_t count,
+                                        pgb_error *error);
+
 /* `name` may be NULL. */
 pgb_status pgb_column_set(struct pgb_column *column, const char *name, uint32_t position,
                           pgb_error *error);
+
+/* Appends a copy of `length` bytes. */
+pgb_status pgb_levels_add(struct pgb_levels *levels, const char *text, size_t length,
+                          pgb_error *error);
+void pgb_levels_close(struct pgb_levels *levels);
 
 /* The first feature whose names differ, or PGB_NO_COLUMN. Both must have as many features. */
 uint32_t pgb_columns_first_difference(const struct pgb_columns *a, const struct pgb_columns *b);

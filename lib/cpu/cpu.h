@@ -40,5 +40,10 @@ void pgb_cpu_row_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_sample_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_histogram_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_split_ops(struct pgb_backend_ops *ops);
+void pgb_cpu_score_ops(struct pgb_backend_ops *ops);
+void pgb_cpu_tally_ops(struct pgb_backend_ops *ops);
+void pgb_cpu_rank_ops(struct pgb_backend_ops *ops);
+void pgb_cpu_predict_ops(struct pgb_backend_ops *ops);
+void pgb_cpu_explain_ops(struct pgb_backend_ops *ops);
 
 #endif

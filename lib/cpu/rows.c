@@ -12,10 +12,7 @@ struct job {
     const struct pgb_rows *rows;
     const struct pgb_update *update;
     const struct pgb_quantizer *quantizer;
-    struct pgb_task task;
-    enum pgb_metric metric;
     struct pgb_bounds *bounds;
-    uint64_t *counters;
 };
 
 /* A few rows walk abreast, so that their loads overlap and no branch depends on one row's path. */
@@ -112,60 +109,8 @@ static void quantize(struct pgb_backend *self, const struct pgb_rows *rows,
     pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, quantize_range, &job);
 }
 
-static void loss_range(void *context, size_t first, size_t end, unsigned worker)
-{
-    const struct job *job = context;
-    uint64_t counters[PGB_EXPONENTS] = {0};
-    for (uint32_t row = (uint32_t)first; row < end; row++) {
-        const float loss = pgb_row_loss(job->rows, row, job->task, job->metric);
-        counters[pgb_exponent_of(loss)] += pgb_significand_of(loss);
-    }
-    pgb_cpu_merge_counts(job->backend, job->counters, counters, PGB_EXPONENTS);
-}
-
-static void loss(struct pgb_backend *self, const struct pgb_rows *rows, struct pgb_task task,
-                 enum pgb_metric metric, uint64_t counters[PGB_EXPONENTS])
-{
-    struct job job = {
-        .backend = self, .rows = rows, .task = task, .metric = metric, .counters = counters};
-    pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, loss_range, &job);
-}
-
-struct prediction {
-    const struct pgb_forest *forest;
-    const float *values;
-    float *predictions;
-};
-
-/* A few rows go through each tree together, while it is in the cache. */
-static void predict_range(void *context, size_t first, size_t end, unsigned worker)
-{
-    const struct prediction *job = context;
-    const struct pgb_forest *forest = job->forest;
-    const size_t outputs = forest->task.outputs;
-    for (size_t i = first * outputs; !forest->resumes && i < end * outputs; i++)
-        job->predictions[i] = forest->base_margin;
-    for (uint64_t number = 0; number < forest->tree_count; number++) {
-        const struct pgb_tree tree = forest->trees[number];
-        for (size_t row = first; row < end; row++)
-            job->predictions[row * outputs + tree.output] += pgb_tree_value(
-                forest->nodes + tree.root, job->values + row * forest->feature_count, 1);
-    }
-    for (size_t row = first; forest->transform && row < end; row++)
-        pgb_transform(forest->task, job->predictions + row * outputs);
-}
-
-static void predict(struct pgb_backend *self, const struct pgb_forest *forest, const float *values,
-                    uint32_t rows, float *predictions)
-{
-    struct prediction job = {.forest = forest, .values = values, .predictions = predictions};
-    pgb_cpu_each_range(self, rows, 64, predict_range, &job);
-}
-
 void pgb_cpu_row_ops(struct pgb_backend_ops *ops)
 {
     ops->update = update;
     ops->quantize = quantize;
-    ops->loss = loss;
-    ops->predict = predict;
 }

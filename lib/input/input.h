@@ -11,7 +11,18 @@ struct pgb_batch {
     size_t rows;
     float *values; /* row after row */
     float *labels;
-    float *weights; /* meaningful only if the columns have a weight */
+
+    /* In a sparse batch, row r has the values from row_starts[r] to row_starts[r + 1], of the
+     * ascending features in `indices`, and the rest are missing. Otherwise both are NULL. */
+    const uint64_t *row_starts;
+    const uint32_t *indices;
+
+    /* Each is meaningful only if the columns have it. */
+    float *weights;
+    float *upper_labels; /* at least the label, and perhaps infinite */
+    float *base_margins; /* row after row; finite */
+    bool *starts_group;  /* the row's id is not that of the row before */
+
     uint64_t *lines;
     const char *source;
     uint32_t label_position;
@@ -21,6 +32,10 @@ struct pgb_sink {
     /* Called once, before the first batch. May be NULL. */
     pgb_status (*begin)(void *context, const struct pgb_columns *columns, pgb_error *error);
     pgb_status (*take)(void *context, const struct pgb_batch *batch, pgb_error *error);
+    /* Called after the last batch, unless the input has `like`. Only these columns tell which are
+     * categorical, and they have the levels in the order that the values number them, which is not
+     * yet sorted. May be NULL. */
+    pgb_status (*end)(void *context, const struct pgb_columns *columns, pgb_error *error);
     void *context;
 };
 

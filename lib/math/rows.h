@@ -7,10 +7,12 @@
 enum pgb_plane {
     /* Data, which comes from the page file. */
     PGB_BINS,    /* the ELLPACK row */
-    PGB_LABELS,  /* uint8_t or float */
+    PGB_LABELS,  /* uint8_t, float, or two floats that bound it */
     PGB_WEIGHTS, /* float */
+    PGB_OFFSETS, /* the base margins: a float an output */
+    PGB_GROUPS,  /* struct pgb_member */
     /* State, which training writes. */
-    PGB_MARGINS,    /* a float an output; with several outputs, then their log-sum-exp */
+    PGB_MARGINS,    /* floats: see pgb_margin_bytes */
     PGB_GRADIENTS,  /* struct pgb_pair, for the tree being grown */
     PGB_NODES,      /* uint8_t or uint32_t: where the row is in that tree */
     PGB_PRIORITIES, /* uint64_t, in a sample only: see priority.h */
@@ -19,6 +21,7 @@ enum pgb_plane {
 
 #define PGB_PLANE(name) (1U << PGB_##name)
 #define PGB_ALL_PLANES (PGB_PLANE(PLANE_COUNT) - 1)
+#define PGB_FED_PLANES (PGB_PLANE(MARGINS) - 1)
 #define PGB_DATA_PLANES (PGB_PLANE(BINS) | PGB_PLANE(LABELS) | PGB_PLANE(WEIGHTS))
 
 /* A run has at most this many rows, so that kernels can count them in 32 bits. */
@@ -46,6 +49,19 @@ PGB_INLINE float pgb_row_label(const struct pgb_rows *rows, uint32_t row)
 {
     const uint8_t *label = pgb_row_at(rows, PGB_LABELS, row);
     return rows->stride[PGB_LABELS] == 1 ? (float)*label : *(const float *)label;
+}
+
+/* The label is then the lower bound. This one may be infinite. */
+PGB_INLINE float pgb_row_upper_label(const struct pgb_rows *rows, uint32_t row)
+{
+    return rows->stride[PGB_LABELS] == 2 * sizeof(float)
+               ? ((const float *)pgb_row_at(rows, PGB_LABELS, row))[1]
+               : pgb_row_label(rows, row);
+}
+
+PGB_INLINE struct pgb_member pgb_row_member(const struct pgb_rows *rows, uint32_t row)
+{
+    return ((const struct pgb_member *)rows->plane[PGB_GROUPS])[row];
 }
 
 PGB_INLINE float pgb_row_weight(const struct pgb_rows *rows, uint32_t row)

@@ -1,5 +1,5 @@
-/* Walking a row down a tree: on bins while training, on the user's values when predicting.
- * In both, a right child follows its left sibling, and `left` 0 marks a leaf. */
+/* Walking a row's bins down a tree. A right child follows its left sibling, and `left` 0 marks a
+ * leaf. */
 #ifndef PGB_MATH_WALK_H
 #define PGB_MATH_WALK_H
 
@@ -28,6 +28,7 @@ struct pgb_update {
     uint32_t rounds;
     uint32_t routes_a_round;
     const struct pgb_route *routes; /* in each round, output k's root comes k-th */
+    bool partial;                   /* more trees follow before the margins are current */
     bool resumes; /* the rows still stand where the one new tree was grown, near its leaves */
 
     /* Only the rows that pass `sieve` are updated. An earlier pass has given rounds 0 to r to the
@@ -35,19 +36,6 @@ struct pgb_update {
     struct pgb_sieve sieve;
     uint32_t earlier_count;
     const struct pgb_sieve *earlier;
-};
-
-struct __attribute__((aligned(16))) pgb_node {
-    uint32_t left; /* counted from the tree's root */
-    uint32_t feature;
-    float value; /* smaller values go left; in a leaf, what it adds to the margin */
-    uint32_t missing_left;
-};
-
-struct pgb_tree {
-    uint64_t root; /* in the model's array of nodes */
-    uint32_t node_count;
-    uint32_t output;
 };
 
 /* One step down; a leaf stays where it is. Nothing here branches on the data. */
@@ -107,18 +95,6 @@ PGB_INLINE void pgb_row_settle(const struct pgb_rows *rows, uint32_t row,
         margins[output] = update->base_margin;
     if (outputs > 1)
         margins[outputs] = pgb_log_sum_exp(margins, outputs);
-}
-
-/* A row's values lie `spacing` floats apart. */
-PGB_INLINE float pgb_tree_value(const struct pgb_node *root, const float *values, uint32_t spacing)
-{
-    struct pgb_node node = *root;
-    while (node.left) {
-        const float value = values[(size_t)node.feature * spacing];
-        const bool left = (value < node.value) | (isnan(value) & node.missing_left);
-        node = root[node.left + !left];
-    }
-    return node.value;
 }
 
 #endif

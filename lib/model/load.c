@@ -118,7 +118,6 @@ static pgb_status store_element(struct loader *loader, const char *text, size_t 
     };
     /* Parents follow from children, so until check_tree their place holds the right child. */
     uint32_t *const wholes[PGB_TREE_ARRAY_COUNT] = {
-        [PGB_DEFAULT_LEFT] = &node->missing_left,
         [PGB_LEFT_CHILDREN] = &node->left,
         [PGB_RIGHT_CHILDREN] = &stats->parent,
         [PGB_SPLIT_INDICES] = &node->feature,
@@ -127,6 +126,8 @@ static pgb_status store_element(struct loader *loader, const char *text, size_t 
         *reals[loader->array] = real;
     if (wholes[loader->array])
         *wholes[loader->array] = (uint32_t)whole;
+    if (loader->array == PGB_DEFAULT_LEFT)
+        node->missing_left = (uint16_t)pgb_min(whole, 2);
     if (loader->array == PGB_SPLIT_TYPE && whole != 0)
         return refuse(loader, "it has categorical splits");
     return PGB_OK;
@@ -265,13 +266,17 @@ static pgb_status settle_task(const struct loader *loader)
     const uint64_t outputs = classes ? count_in(settings[NUM_CLASS]) : 1;
     if (outputs < 1U + classes || outputs > PGB_MAX_OUTPUTS || count_in(settings[NUM_TARGET]) != 1)
         return refuse(loader, "its number of classes or targets is out of range");
-    model->task = (struct pgb_task){objective, (uint32_t)outputs};
+    model->task = (struct pgb_task){.objective = objective, .outputs = (uint32_t)outputs};
+    model->parallel_trees = 1;
+    PGB_TRY(PGB_NEW(model->base_scores, outputs, loader->error));
 
     const char *score = settings[BASE_SCORE] ? settings[BASE_SCORE] : "";
     score += *score == '[';
-    if (!pgb_parse_float(score, strcspn(score, "]"), &model->base_score) ||
-        !pgb_is_base_score(objective, model->base_score))
+    if (!pgb_parse_float(score, strcspn(score, "]"), model->base_scores) ||
+        !pgb_is_base_score(objective, model->base_scores[0]))
         return refuse(loader, "its base_score is not one number in the objective's range");
+    for (uint32_t output = 1; output < outputs; output++)
+        model->base_scores[output] = model->base_scores[0];
     return PGB_OK;
 }
 

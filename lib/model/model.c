@@ -39,23 +39,56 @@ pgb_status pgb_model_add_node(struct pgb_model *model, pgb_error *error)
     return PGB_OK;
 }
 
+pgb_status pgb_model_add_categories(struct pgb_model *model, size_t node,
+                                    const uint16_t *categories, uint32_t count, pgb_error *error)
+{
+    const size_t first = model->category_count;
+    if (first + count > UINT32_MAX)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "the splits list more categories than a model can number; lower "
+                        "--max-cat-threshold");
+    PGB_TRY(pgb_store_reserve(&model->category_store, (first + count) * sizeof *categories,
+                              model->allowance_bytes / 2, model->scratch, error));
+    model->categories = model->category_store.bytes;
+    memcpy(model->categories + first, categories, count * sizeof *categories);
+    model->category_count += count;
+    model->nodes[node].first_category = (uint32_t)first;
+    model->nodes[node].category_count = (uint16_t)count;
+    return PGB_OK;
+}
+
+pgb_status pgb_model_take_trees(struct pgb_model *model, const struct pgb_model *from, size_t trees,
+                                pgb_error *error)
+{
+    for (const struct pgb_tree *tree = from->trees; tree < from->trees + trees; tree++) {
+        PGB_TRY(pgb_model_add_tree(model, tree->output, error));
+        for (size_t node = tree->root; node < tree->root + tree->node_count; node++) {
+            pgb_model_pace(from, node);
+            PGB_TRY(pgb_model_add_node(model, error));
+            const struct pgb_node *original = &from->nodes[node];
+            model->nodes[node] = *original;
+            model->stats[node] = from->stats[node];
+            if (original->category_count > 0)
+                PGB_TRY(pgb_model_add_categories(model, node,
+                                                 from->categories + original->first_category,
+                                                 original->category_count, error));
+        }
+    }
+    return PGB_OK;
+}
+
 pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model, size_t trees,
                           pgb_error *error)
 {
     copy->task = model->task;
-    copy->base_score = model->base_score;
+    copy->parallel_trees = model->parallel_trees;
+    copy->uncertain = model->uncertain;
+    copy->tree_correlation = model->tree_correlation;
+    PGB_TRY(PGB_NEW(copy->base_scores, model->task.outputs, error));
+    memcpy(copy->base_scores, model->base_scores, model->task.outputs * sizeof(float));
     PGB_TRY(pgb_model_allow(copy, model->allowance_bytes, model->scratch, error));
     PGB_TRY(pgb_columns_copy(&copy->columns, &model->columns, error));
-    for (const struct pgb_tree *tree = model->trees; tree < model->trees + trees; tree++) {
-        PGB_TRY(pgb_model_add_tree(copy, tree->output, error));
-        for (size_t node = tree->root; node < tree->root + tree->node_count; node++) {
-            pgb_model_pace(model, node);
-            PGB_TRY(pgb_model_add_node(copy, error));
-            copy->nodes[node] = model->nodes[node];
-            copy->stats[node] = model->stats[node];
-        }
-    }
-    return PGB_OK;
+    return pgb_model_take_trees(copy, model, trees, error);
 }
 
 uint64_t pgb_model_frame_bytes(uint64_t features, uint64_t trees)
@@ -77,10 +110,12 @@ uint64_t pgb_model_held_bytes(const struct pgb_model *model)
 void pgb_model_close(struct pgb_model *model)
 {
     pgb_columns_close(&model->columns);
+    free(model->base_scores);
     free(model->trees);
     free(model->scratch);
     pgb_store_close(&model->node_store);
     pgb_store_close(&model->stats_store);
+    pgb_store_close(&model->category_store);
     *model = (struct pgb_model){0};
 }
 

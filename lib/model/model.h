@@ -4,7 +4,7 @@
 
 #include "base/columns.h"
 #include "base/store.h"
-#include "math/walk.h"
+#include "math/forest.h"
 
 enum {
     PGB_MODEL_VERSION = 1,
@@ -24,8 +24,11 @@ struct pgb_node_stats {
 /* A tree's nodes are together, and a child comes after its parent. */
 struct pgb_model {
     struct pgb_task task;
-    float base_score;
-    struct pgb_columns columns;
+    float *base_scores;         /* one an output */
+    struct pgb_columns columns; /* with classes, the label's levels name them */
+    uint32_t parallel_trees;    /* that each output has in a round, side by side */
+    bool uncertain;             /* its leaves have variances */
+    float tree_correlation;
 
     struct pgb_tree *trees;
     size_t tree_count;
@@ -33,12 +36,15 @@ struct pgb_model {
     struct pgb_node *nodes;
     struct pgb_node_stats *stats;
     size_t node_count;
+    uint16_t *categories;
+    size_t category_count;
 
     /* Beyond their allowance, the nodes and their statistics lie on scratch. */
     uint64_t allowance_bytes;
     char *scratch;
     struct pgb_store node_store;
     struct pgb_store stats_store;
+    struct pgb_store category_store;
 };
 
 #define PGB_NODE_BYTES (sizeof(struct pgb_node) + sizeof(struct pgb_node_stats))
@@ -52,6 +58,7 @@ static inline void pgb_model_pace(const struct pgb_model *model, size_t node)
     if (node % PGB_PACE_NODES == 0) {
         pgb_store_shed(&model->node_store);
         pgb_store_shed(&model->stats_store);
+        pgb_store_shed(&model->category_store);
     }
 }
 
@@ -69,6 +76,19 @@ pgb_status pgb_model_add_tree(struct pgb_model *model, uint32_t output, pgb_erro
 
 /* Adds a zeroed leaf to the last tree. Pointers to nodes do not survive it. */
 pgb_status pgb_model_add_node(struct pgb_model *model, pgb_error *error);
+
+/* Makes a node's split categorical. The categories are ascending, and go right. */
+pgb_status pgb_model_add_categories(struct pgb_model *model, size_t node,
+                                    const uint16_t *categories, uint32_t count, pgb_error *error);
+
+/* Adds the first `trees` trees of `from` to a model that has none. */
+pgb_status pgb_model_take_trees(struct pgb_model *model, const struct pgb_model *from, size_t trees,
+                                pgb_error *error);
+
+static inline uint64_t pgb_model_round_trees(const struct pgb_model *model)
+{
+    return (uint64_t)model->task.outputs * model->parallel_trees;
+}
 
 /* Copies the first `trees` trees into a zeroed model, with the same allowance. */
 pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model, size_t trees,

@@ -1,29 +1,15 @@
-/* Objectives and metrics, under XGBoost's names. */
+/* Objectives, under XGBoost's names. */
 #include "model/objective.h"
 
 const struct pgb_objective_row pgb_objectives[PGB_OBJECTIVE_COUNT] = {
-    [PGB_SQUARED_ERROR] = {"reg:squarederror", PGB_ANY_NUMBER, PGB_RMSE, 0},
-    [PGB_LOGISTIC] = {"binary:logistic", PGB_PROBABILITY, PGB_LOGLOSS, 1.001F},
-    [PGB_SOFTPROB] = {"multi:softprob", PGB_CLASS, PGB_MLOGLOSS, 1.45F},
-};
-
-const struct pgb_metric_row pgb_metrics[PGB_METRIC_COUNT] = {
-    [PGB_RMSE] = {"rmse", 1 << PGB_ANY_NUMBER | 1 << PGB_PROBABILITY, true},
-    [PGB_MAE] = {"mae", 1 << PGB_ANY_NUMBER | 1 << PGB_PROBABILITY, false},
-    [PGB_LOGLOSS] = {"logloss", 1 << PGB_PROBABILITY, false},
-    [PGB_ERROR_RATE] = {"error", 1 << PGB_PROBABILITY, false},
-    [PGB_MLOGLOSS] = {"mlogloss", 1 << PGB_CLASS, false},
-    [PGB_MERROR] = {"merror", 1 << PGB_CLASS, false},
+    [PGB_SQUARED_ERROR] = {"reg:squarederror", PGB_ANY_NUMBER, "rmse", 0},
+    [PGB_LOGISTIC] = {"binary:logistic", PGB_PROBABILITY, "logloss", 1.001F},
+    [PGB_SOFTPROB] = {"multi:softprob", PGB_CLASS, "mlogloss", 1.45F},
 };
 
 const char *pgb_objective_name(int objective)
 {
     return objective < PGB_OBJECTIVE_COUNT ? pgb_objectives[objective].name : NULL;
-}
-
-const char *pgb_metric_name(int metric)
-{
-    return metric < PGB_METRIC_COUNT ? pgb_metrics[metric].name : NULL;
 }
 
 float pgb_nearest_probability(float score)

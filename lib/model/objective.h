@@ -1,4 +1,4 @@
-/* The tables of objectives and metrics. Their arithmetic is in math/loss.h. */
+/* The table of objectives. Their arithmetic is in math/loss.h. */
 #ifndef PGB_MODEL_OBJECTIVE_H
 #define PGB_MODEL_OBJECTIVE_H
 
@@ -13,22 +13,14 @@ enum pgb_label_kind {
 struct pgb_objective_row {
     const char *name;
     enum pgb_label_kind labels;
-    enum pgb_metric default_metric;
+    const char *default_metric;
     float most_score; /* that an unweighted row can have when sampling; 0 if there is no bound */
 };
 
-struct pgb_metric_row {
-    const char *name;
-    unsigned label_kinds; /* a bit for each kind that it can score */
-    bool takes_root;      /* of the weighted mean */
-};
-
 extern const struct pgb_objective_row pgb_objectives[PGB_OBJECTIVE_COUNT];
-extern const struct pgb_metric_row pgb_metrics[PGB_METRIC_COUNT];
 
 /* NULL past the last. */
 const char *pgb_objective_name(int objective);
-const char *pgb_metric_name(int metric);
 
 /* Clips to the range that XGBoost takes logits in. */
 float pgb_nearest_probability(float score);

@@ -102,7 +102,7 @@ static void put_task(struct pgb_json *json, const struct pgb_model *model)
     const uint32_t classes = objective->labels == PGB_CLASS ? model->task.outputs : 0;
     pgb_json_object(json, "learner_model_param");
     /* A scalar of at most nine digits is the one form that every XGBoost 3 reads. */
-    pgb_json_text(json, "base_score", pgb_scientific_text(model->base_score).text);
+    pgb_json_text(json, "base_score", pgb_scientific_text(model->base_scores[0]).text);
     put_count(json, "boost_from_average", 0);
     put_count(json, "num_class", classes);
     put_count(json, "num_feature", model->columns.feature_count);

@@ -68,6 +68,21 @@ static void describe_choices(const struct pgb_param *param, char *text, size_t s
         used += snprintf(text + used, size - (size_t)used, "%s %s", i ? "," : "", param->choice(i));
 }
 
+static void describe_reals(const struct pgb_param *param, char *text, size_t size)
+{
+    char least[32] = "";
+    char most[32] = "";
+    if (param->least > -0x1p60)
+        snprintf(least, sizeof least, " %s %.0f", param->above_least ? "above" : "from",
+                 param->least);
+    if (param->most < 0x1p60)
+        snprintf(most, sizeof most, ", %s %.0f", param->below_most ? "below" : "up to",
+                 param->most);
+    snprintf(text, size, "%s%s%s%s",
+             param->kind == PGB_KIND_REALS ? "a list of numbers" : "a number", least, most,
+             param->may_be_auto ? ", or auto" : "");
+}
+
 static void describe_values(const struct pgb_param *param, char *text, size_t size)
 {
     const bool bounded = param->most < 0x1p60;
@@ -86,17 +101,16 @@ static void describe_values(const struct pgb_param *param, char *text, size_t si
         snprintf(text, size,
                  bounded ? "a whole number from %.0f to %.0f" : "a whole number from %.0f",
                  param->least, param->most);
-    else if (param->above_least)
-        snprintf(text, size, "a number above %.0f, up to %.0f%s", param->least, param->most,
-                 param->may_be_auto ? ", or auto" : "");
+    else if (param->kind == PGB_KIND_SWITCH)
+        snprintf(text, size, "true or false");
     else
-        snprintf(text, size, param->least < 0 ? "a number" : "a number from %.0f", param->least);
+        describe_reals(param, text, size);
 }
 
 static bool in_range(const struct pgb_param *param, double value)
 {
     return (param->above_least ? value > param->least : value >= param->least) &&
-           value <= param->most;
+           (param->below_most ? value < param->most : value <= param->most);
 }
 
 /* Digits, or an exact number such as 1e6. */
@@ -131,29 +145,39 @@ static bool parse_size(const char *text, uint64_t *bytes)
     return true;
 }
 
-static bool parse_choice(const struct pgb_param *param, const char *text, size_t length,
-                         int *choice)
+static bool parse_choice(const struct pgb_param *param, const char *text, int *choice)
 {
     for (*choice = 0; param->choice(*choice); ++*choice)
-        if (strlen(param->choice(*choice)) == length &&
-            !memcmp(param->choice(*choice), text, length))
+        if (strcmp(param->choice(*choice), text) == 0)
             return true;
     return false;
 }
 
-static bool parse_choices(const struct pgb_param *param, const char *text, struct pgb_choices *list)
+/* "1,2", or as Python prints a list or a tuple. */
+static bool parse_reals(const struct pgb_param *param, const char *text, struct pgb_reals *list)
 {
-    unsigned seen = 0;
+    text += strspn(text, "[( ");
     do {
-        const size_t length = strcspn(text, ",");
-        int choice = 0;
-        if (!parse_choice(param, text, length, &choice) || seen >> choice & 1)
+        const size_t length = strcspn(text, ", )]");
+        double *item = &list->items[list->count];
+        if (list->count++ == PGB_MAX_REALS || !pgb_parse_double(text, length, item) ||
+            !in_range(param, *item))
             return false;
-        seen |= 1U << choice;
-        list->items[list->count++] = choice;
-        text += length;
-    } while (*text++);
+        text += length + strspn(text + length, ", )]");
+    } while (*text);
     return true;
+}
+
+static bool parse_switch(const char *text, int *on)
+{
+    static const char *const words[] = {"false", "true", "False", "True", "no", "yes", "0", "1"};
+    for (int word = 0; word < (int)PGB_COUNT_OF(words); word++) {
+        if (strcmp(text, words[word]) == 0) {
+            *on = word % 2;
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool parse_device(const char *text, int *device)
@@ -177,7 +201,8 @@ static bool parse(const struct pgb_param *param, const char *text, void *field)
     uint64_t count = 0;
     double real = NAN;
     int choice = 0;
-    struct pgb_choices list = {0};
+    struct pgb_reals reals = {0};
+    struct pgb_metric_list list = {0};
     switch (param->kind) {
     case PGB_KIND_COUNT:
         return parse_count(text, &count) && in_range(param, (double)count) &&
@@ -190,10 +215,13 @@ static bool parse(const struct pgb_param *param, const char *text, void *field)
                 (pgb_parse_double(text, strlen(text), &real) && in_range(param, real))) &&
                memcpy(field, &real, sizeof real);
     case PGB_KIND_CHOICE:
-        return parse_choice(param, text, strlen(text), &choice) &&
-               memcpy(field, &choice, sizeof choice);
-    case PGB_KIND_CHOICES:
-        return parse_choices(param, text, &list) && memcpy(field, &list, sizeof list);
+        return parse_choice(param, text, &choice) && memcpy(field, &choice, sizeof choice);
+    case PGB_KIND_REALS:
+        return parse_reals(param, text, &reals) && memcpy(field, &reals, sizeof reals);
+    case PGB_KIND_SWITCH:
+        return parse_switch(text, field);
+    case PGB_KIND_METRICS:
+        return pgb_parse_metrics(text, &list) && memcpy(field, &list, sizeof list);
     case PGB_KIND_DEVICE:
         return parse_device(text, field);
     default:
@@ -210,13 +238,24 @@ pgb_status pgb_params_set(pgb_params *params, const char *name, const char *valu
 {
     const struct pgb_param *param = NULL;
     PGB_TRY(find(name, &param, error));
-    if (param->kind == PGB_KIND_TEXT && *value)
-        return pgb_set_text(field_of(params, param), value, strlen(value), error);
-    if (parse(param, value, field_of(params, param)))
-        return PGB_OK;
-    char values[256];
-    describe_values(param, values, sizeof values);
-    return PGB_FAIL(error, PGB_ERROR_USAGE, "%s cannot be '%s'; give %s", name, value, values);
+    if (param->kind == PGB_KIND_TEXT && *value) {
+        PGB_TRY(pgb_set_text(field_of(params, param), value, strlen(value), error));
+    } else if (!parse(param, value, field_of(params, param))) {
+        char values[512];
+        describe_values(param, values, sizeof values);
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "%s cannot be '%s'; give %s", name, value, values);
+    }
+    const size_t row = (size_t)(param - pgb_param_table);
+    params->given[row / 64] |= (uint64_t)1 << row % 64;
+    return PGB_OK;
+}
+
+bool pgb_params_given(const struct pgb_params *params, const char *name)
+{
+    for (size_t row = 0; row < pgb_param_count; row++)
+        if (strcmp(pgb_param_table[row].name, name) == 0)
+            return params->given[row / 64] >> row % 64 & 1;
+    return false;
 }
 
 pgb_status pgb_params_create(pgb_params **params, pgb_error *error)
@@ -256,6 +295,7 @@ pgb_status pgb_param_describe(size_t index, pgb_param_info *info)
         .default_value = param->default_value,
         .help = param->help,
         .jobs = param->jobs,
+        .is_switch = param->kind == PGB_KIND_SWITCH,
     };
     describe_values(param, whole.values, sizeof whole.values);
     PGB_FILL_SIZED(info, whole);

@@ -3,7 +3,7 @@
 #define PGB_PARAMS_PARAMS_H
 
 #include "base/error.h"
-#include "math/loss.h"
+#include "score/metrics.h"
 
 enum pgb_header {
     PGB_HEADER_AUTO,
@@ -14,6 +14,32 @@ enum pgb_header {
 enum pgb_prediction {
     PGB_PREDICT_VALUE,
     PGB_PREDICT_MARGIN,
+    PGB_PREDICT_LABEL,
+    PGB_PREDICT_LEAF,
+    PGB_PREDICT_SHAP,
+    PGB_PREDICT_DISTRIBUTION,
+};
+
+enum pgb_aft_distribution {
+    PGB_AFT_NORMAL,
+    PGB_AFT_LOGISTIC,
+    PGB_AFT_EXTREME,
+};
+
+enum pgb_pair_method {
+    PGB_PAIRS_TOP_K,
+    PGB_PAIRS_MEAN,
+};
+
+enum pgb_grow_policy {
+    PGB_GROW_DEPTHWISE,
+    PGB_GROW_LOSSGUIDE,
+};
+
+/* What becomes of a category that training did not see. */
+enum pgb_unseen {
+    PGB_UNSEEN_MISSING,
+    PGB_UNSEEN_ERROR,
 };
 
 /* A device is one of these, or a CUDA device's number. */
@@ -22,9 +48,13 @@ enum {
     PGB_DEVICE_CPU = -1,
 };
 
-struct pgb_choices {
+enum {
+    PGB_MAX_REALS = 32
+};
+
+struct pgb_reals {
     unsigned count;
-    int items[PGB_METRIC_COUNT];
+    double items[PGB_MAX_REALS];
 };
 
 struct pgb_log {
@@ -36,8 +66,15 @@ struct pgb_log {
 struct pgb_texts {
     char *label;
     char *weight;
+    char *label_upper_bound;
+    char *group;
+    char *base_margin;
+    char *categorical;
     char *drop;
     char *like;
+    char *monotone_constraints;
+    char *interaction_constraints;
+    char *xgb_model;
     char *scratch;
 };
 
@@ -45,21 +82,47 @@ struct pgb_texts {
 struct pgb_params {
     struct pgb_texts text;
     struct pgb_log log;
+    uint64_t given[2]; /* a bit for each row of the table */
 
     uint64_t rows;
     uint64_t features;
 
     int header;
     int delimiter;
+    int unseen_categories;
     uint64_t max_bin;
     uint64_t page_size;
 
     int objective;
     uint64_t num_class;
     double base_score;
-    struct pgb_choices eval_metric;
+    double scale_pos_weight;
+    double huber_slope;
+    struct pgb_reals quantile_alpha;
+    double tweedie_variance_power;
+    int aft_loss_distribution;
+    double aft_loss_distribution_scale;
+    int lambdarank_pair_method;
+    uint64_t lambdarank_num_pair_per_sample;
+    int lambdarank_normalization;
+    int lambdarank_score_normalization;
+    int ndcg_exp_gain;
+
+    struct pgb_metric_list eval_metric;
+    uint64_t early_stopping_rounds;
     uint64_t rounds;
+    uint64_t num_parallel_tree;
+    int grow_policy;
     uint64_t max_depth;
+    uint64_t max_leaves;
+    double max_delta_step;
+    double colsample_bytree;
+    double colsample_bylevel;
+    double colsample_bynode;
+    uint64_t max_cat_to_onehot;
+    uint64_t max_cat_threshold;
+    int uncertainty;
+    double tree_correlation;
     double eta;
     double lambda;
     double alpha;
@@ -70,12 +133,17 @@ struct pgb_params {
     uint64_t seed;
 
     int output;
+    struct pgb_reals iteration_range;
+    struct pgb_reals quantiles;
 
     int device;
     uint64_t gpu_memory;
     uint64_t host_memory;
     uint64_t threads;
 };
+
+/* Whether the parameter of this name was set, even if to its default. */
+bool pgb_params_given(const struct pgb_params *params, const char *name);
 
 /* The given value, or the one that suits this machine now. */
 unsigned pgb_params_threads(const struct pgb_params *params);

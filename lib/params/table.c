@@ -17,7 +17,11 @@
 CHOICES(header_name, "auto", "yes", "no")
 CHOICES(delimiter_name, "auto", "comma", "tab", "semicolon")
 CHOICES(sampler_name, "gradient", "uniform")
-CHOICES(output_name, "value", "margin")
+CHOICES(output_name, "value", "margin", "label", "leaf", "shap", "distribution")
+CHOICES(unseen_name, "missing", "error")
+CHOICES(distribution_name, "normal", "logistic", "extreme")
+CHOICES(pair_method_name, "topk", "mean")
+CHOICES(policy_name, "depthwise", "lossguide")
 
 char pgb_params_delimiter(const struct pgb_params *params)
 {
@@ -50,6 +54,17 @@ const struct pgb_param pgb_param_table[] = {
     {TEXT(label, READING, "a column's name, or its index from 0"), .help = "The column to learn."},
     {TEXT(weight, READING, "a column's name, or its index from 0"),
      .help = "The column of row weights."},
+    {TEXT(label_upper_bound, READING, "a column's name, or its index from 0"),
+     .help = "For survival:aft, the column of upper bounds, the label being the lower. inf or an "
+             "empty cell is no bound."},
+    {TEXT(group, READING, "a column's name, or its index from 0"), .alias = "qid",
+     .help = "For ranking, the column of query ids. A query's rows must lie together."},
+    {TEXT(base_margin, READING, "columns, separated by commas"),
+     .help = "The margins that rows start from, a column an output, in place of the base score."},
+    {TEXT(categorical, READING, "columns, separated by commas"),
+     .help = "Columns of numbers that are categories. Columns of text always are."},
+    {PARAM(unseen_categories, CHOICE, READING), .default_value = "missing", .choice = unseen_name,
+     .help = "What a category that training did not see is."},
     {TEXT(drop, READING, "columns, separated by commas"), .help = "Columns to leave out."},
     {PARAM(header, CHOICE, READING), .default_value = "auto", .choice = header_name,
      .help = "Whether the first line names the columns."},
@@ -57,7 +72,7 @@ const struct pgb_param pgb_param_table[] = {
      .help = "What separates cells."},
     {TEXT(like, PGB_JOB_PACK, "a page file"),
      .help = "Reuse this file's columns and cuts, as a validation set must."},
-    {PARAM(max_bin, COUNT, PACKING | SYNTH), .least = 3, .most = PGB_BYTE_VALUES,
+    {PARAM(max_bin, COUNT, PACKING | SYNTH), .least = 3, .most = PGB_MAX_BINS + 1,
      .help = "Most bins a feature, counting one for missing values. Unset: 256."},
     {PARAM(page_size, SIZE, PACKING | SYNTH), .least = 4 * PGB_KIB, .most = PGB_MAX_PAGE_BYTES,
      .help = "Decoded bytes a page. Unset: 64M, or an eighth of the host budget if that is less; "
@@ -66,15 +81,52 @@ const struct pgb_param pgb_param_table[] = {
     {PARAM(objective, CHOICE, TRAIN), .default_value = "reg:squarederror",
      .choice = pgb_objective_name, .help = "The loss to minimise."},
     {PARAM(num_class, COUNT, TRAIN), .least = 2, .most = PGB_MAX_OUTPUTS,
-     .help = "Classes, for multi:softprob. Unset: the greatest label plus one."},
+     .help = "Classes, for the multi objectives. Unset: as many as there are distinct labels."},
     {PARAM(base_score, REAL, TRAIN), .least = -FLT_MAX, .most = FLT_MAX,
-     .help = "The prediction before any tree. Unset: the mean label; with classes, 0.5."},
-    {PARAM(eval_metric, CHOICES, TRAIN), .choice = pgb_metric_name,
+     .help = "The prediction before any tree. Unset: estimated from the labels."},
+    {PARAM(scale_pos_weight, REAL, TRAIN), .default_value = "1", .above_least = true,
+     .most = FLT_MAX, .help = "A factor on the weight of rows whose label is 1."},
+    {PARAM(huber_slope, REAL, TRAIN), .default_value = "1", .above_least = true, .most = FLT_MAX,
+     .help = "Where the pseudo-Huber loss turns from square to linear."},
+    {PARAM(quantile_alpha, REALS, TRAIN), .above_least = true, .most = 1, .below_most = true,
+     .help = "The quantiles that reg:quantileerror learns, an output each."},
+    {PARAM(tweedie_variance_power, REAL, TRAIN), .default_value = "1.5", .least = 1, .most = 2,
+     .below_most = true, .help = "For reg:tweedie: near 1 it is Poisson, and near 2 gamma."},
+    {PARAM(aft_loss_distribution, CHOICE, TRAIN), .default_value = "normal",
+     .choice = distribution_name,
+     .help = "For survival:aft, the noise on the logarithm of a time."},
+    {PARAM(aft_loss_distribution_scale, REAL, TRAIN), .default_value = "1", .above_least = true,
+     .most = FLT_MAX, .help = "The scale of that noise."},
+    {PARAM(lambdarank_pair_method, CHOICE, TRAIN), .default_value = "topk",
+     .choice = pair_method_name,
+     .help = "For ranking: pair the top rows of a query with all below, or each row with a few at "
+             "random."},
+    {PARAM(lambdarank_num_pair_per_sample, COUNT, TRAIN), .least = 1, .most = UINT16_MAX,
+     .help = "How many those are. Unset: 32 for topk, and 1 for mean."},
+    {PARAM(lambdarank_normalization, SWITCH, TRAIN), .default_value = "true",
+     .help = "Damp the gradients of queries that have many pairs."},
+    {PARAM(lambdarank_score_normalization, SWITCH, TRAIN), .default_value = "true",
+     .help = "Divide a pair's weight by the difference of its margins."},
+    {PARAM(ndcg_exp_gain, SWITCH, TRAIN), .default_value = "true",
+     .help = "NDCG's gain is 2^label - 1, and not the label."},
+
+    {PARAM(eval_metric, METRICS, TRAIN), .choice = pgb_metric_name,
      .help = "Metrics for validation. Unset: the objective's own loss."},
     {PARAM(rounds, COUNT, TRAIN), .alias = "n_estimators", .default_value = "100", .least = 1,
      .most = INT32_MAX, .help = "Boosting rounds."},
-    {PARAM(max_depth, COUNT, TRAIN), .default_value = "6", .least = 1, .most = 65536,
-     .help = "Most splits from a root to a leaf."},
+    {PARAM(early_stopping_rounds, COUNT, TRAIN), .least = 1, .most = INT32_MAX,
+     .help = "Stop after this many rounds without a better last metric on the last validation set, "
+             "and keep the model of the best round."},
+    {TEXT(xgb_model, TRAIN, "a model file"), .alias = "init_model",
+     .help = "A model to add the rounds to."},
+    {PARAM(num_parallel_tree, COUNT, TRAIN), .default_value = "1", .least = 1, .most = 1 << 20,
+     .help = "Trees that each output averages in a round. With one round, a random forest."},
+    {PARAM(grow_policy, CHOICE, TRAIN), .default_value = "depthwise", .choice = policy_name,
+     .help = "Which splits max_leaves keeps: those nearest the root, or those of most gain."},
+    {PARAM(max_depth, COUNT, TRAIN), .default_value = "6", .most = 65536,
+     .help = "Most splits from a root to a leaf. 0 leaves the limit to max_leaves."},
+    {PARAM(max_leaves, COUNT, TRAIN), .default_value = "0", .most = 1 << 24,
+     .help = "Most leaves in a tree. 0 is no limit."},
     {PARAM(eta, REAL, TRAIN), .alias = "learning_rate", .default_value = "0.3", .most = FLT_MAX,
      .help = "The factor on each new tree."},
     {PARAM(lambda, REAL, TRAIN), .alias = "reg_lambda", .default_value = "1", .most = FLT_MAX,
@@ -85,6 +137,26 @@ const struct pgb_param pgb_param_table[] = {
      .help = "Least gain for a split."},
     {PARAM(min_child_weight, REAL, TRAIN), .default_value = "1", .most = FLT_MAX,
      .help = "Least sum of hessians in a child."},
+    {PARAM(max_delta_step, REAL, TRAIN), .most = FLT_MAX,
+     .help = "Largest leaf value, before eta; 0 is no limit. Unset: 0, or 0.7 for count:poisson."},
+    {PARAM(colsample_bytree, REAL, TRAIN), .default_value = "1", .above_least = true, .most = 1,
+     .help = "The share of features that a tree may use."},
+    {PARAM(colsample_bylevel, REAL, TRAIN), .default_value = "1", .above_least = true, .most = 1,
+     .help = "The share of the tree's features that a level may use."},
+    {PARAM(colsample_bynode, REAL, TRAIN), .default_value = "1", .above_least = true, .most = 1,
+     .help = "The share of the level's features that a split may use."},
+    {TEXT(monotone_constraints, TRAIN, "-1, 0 or 1 for each feature, or NAME:1,NAME:-1"),
+     .help = "Features that the prediction may only rise or only fall with."},
+    {TEXT(interaction_constraints, TRAIN, "lists of features, as [[0,1],[age,income]]"),
+     .help = "The features on a path from the root must all be in one list."},
+    {PARAM(max_cat_to_onehot, COUNT, TRAIN), .default_value = "4", .least = 1, .most = INT32_MAX,
+     .help = "A feature with fewer categories than this is split one against the rest."},
+    {PARAM(max_cat_threshold, COUNT, TRAIN), .default_value = "64", .least = 1, .most = INT32_MAX,
+     .help = "Most categories that any other categorical split sets apart."},
+    {PARAM(uncertainty, SWITCH, TRAIN), .default_value = "false",
+     .help = "Keep each leaf's variance, so that predict can give a distribution."},
+    {PARAM(tree_correlation, REAL, TRAIN | PREDICT), .least = -1, .most = 1,
+     .help = "With uncertainty, between a tree and those before it. Unset: log10(rows) / 100."},
     {PARAM(subsample, REAL, TRAIN), .default_value = "1", .above_least = true, .most = 1,
      .may_be_auto = true,
      .help = "The share of rows that a round's trees see. Below 1, a round is one pass. auto is "
@@ -95,7 +167,13 @@ const struct pgb_param pgb_param_table[] = {
      .most = 0x1p64, .help = "Decides every random draw."},
 
     {PARAM(output, CHOICE, PREDICT), .default_value = "value", .choice = output_name,
-     .help = "Predictions, or the raw sums before the objective's link."},
+     .help = "Predictions; the sums before the objective's link; the likeliest class; each tree's "
+             "leaf; each feature's contribution; or a mean, a standard deviation and quantiles."},
+    {PARAM(iteration_range, REALS, PREDICT), .most = INT32_MAX,
+     .help = "FIRST,END: use the rounds from FIRST to before END, counted from 0. An END of 0 is "
+             "the last."},
+    {PARAM(quantiles, REALS, PREDICT), .default_value = "0.05,0.5,0.95", .above_least = true,
+     .most = 1, .below_most = true, .help = "Those of a distribution."},
 
     {PARAM(device, DEVICE, TRAIN | PREDICT | DOCTOR), .default_value = "auto",
      .help = "Where to compute. auto takes a GPU if one works; cuda never falls back."},
@@ -110,3 +188,5 @@ const struct pgb_param pgb_param_table[] = {
 };
 
 const size_t pgb_param_count = PGB_COUNT_OF(pgb_param_table);
+_Static_assert(PGB_COUNT_OF(pgb_param_table) <= 8 * sizeof((struct pgb_params *)0)->given,
+               "each row has a bit");

@@ -10,7 +10,9 @@ enum pgb_param_kind {
     PGB_KIND_SIZE,    /* uint64_t, in bytes */
     PGB_KIND_REAL,    /* double */
     PGB_KIND_CHOICE,  /* int */
-    PGB_KIND_CHOICES, /* struct pgb_choices */
+    PGB_KIND_REALS,   /* struct pgb_reals */
+    PGB_KIND_SWITCH,  /* int */
+    PGB_KIND_METRICS, /* struct pgb_metric_list */
     PGB_KIND_DEVICE,  /* int */
 };
 
@@ -25,6 +27,7 @@ struct pgb_param {
     double least;
     double most;
     bool above_least;                 /* `least` itself is out of range */
+    bool below_most;                  /* and likewise `most` */
     bool may_be_auto;                 /* a real also takes "auto", and is then NaN */
     const char *(*choice)(int index); /* NULL past the last */
     const char *form;                 /* what a text names */

@@ -114,7 +114,7 @@ pgb_status pgb_predictor_set_up(struct pgb_predictor *predictor, const struct pg
         .task = model->task,
         .tree_count = model->tree_count,
         .feature_count = model->columns.feature_count,
-        .base_margin = pgb_base_margin(model->task.objective, model->base_score),
+        .base_margin = pgb_base_margin(model->task.objective, model->base_scores[0]),
         .transform = params->output == PGB_PREDICT_VALUE,
     };
     pgb_plan_start(&predictor->plan, predictor->backend, params, list_buffers, predictor);

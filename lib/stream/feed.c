@@ -85,6 +85,12 @@ pgb_status pgb_feed_take(struct pgb_feed *feed, uint64_t page, const uint8_t **i
     struct pgb_read *read = &feed->reads[feed->taken++ % feed->read_ahead];
     *image = read->image;
     PGB_TRY(pgb_reader_await(feed->reader, read, error));
+    if (feed->relabel) {
+        const uint32_t rows = feed->file->pages[page].rows;
+        feed->relabel(feed->relabel_context, feed->file,
+                      read->image + pgb_image_offset(&feed->file->schema, rows, PGB_SECTION_LABELS),
+                      rows);
+    }
     if (cached) {
         PGB_TRY(feed->backend->ops.pin(feed->backend, cached, feed->image_bytes, error));
         feed->pinned_pages++;

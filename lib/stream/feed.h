@@ -21,6 +21,11 @@ struct pgb_feed {
     const struct pgb_pagefile *file;
     uint64_t image_bytes;
 
+    /* If it is set, each page's labels go through it once, as they come from the disk. */
+    void (*relabel)(const void *context, const struct pgb_pagefile *file, void *labels,
+                    uint32_t rows);
+    const void *relabel_context;
+
     /* The planner's knobs. */
     uint64_t device_pages;
     uint64_t host_pages;

@@ -32,6 +32,10 @@ struct pgb_stream {
     uint8_t *ring[PGB_PLANE_COUNT];
     bool filled; /* the resident data has arrived */
 
+    /* If it is set, it is given each run whose margins have just become current, with its data. */
+    pgb_status (*refresh)(void *context, const struct pgb_rows *run, pgb_error *error);
+    void *refresh_context;
+
     /* The pass under way. Runs are staged ahead of their loans, so that copying overlaps work. */
     unsigned reads;
     unsigned writes;
@@ -52,7 +56,7 @@ struct pgb_stream {
 /* Whether a plane comes from the page file. The others are state. */
 static inline bool pgb_stream_is_fed(const struct pgb_stream *stream, int plane)
 {
-    return stream->feed.file && PGB_DATA_PLANES >> plane & 1;
+    return stream->feed.file && PGB_FED_PLANES >> plane & 1;
 }
 
 static inline uint64_t pgb_stream_resident_rows(const struct pgb_stream *stream, int plane)

@@ -2,7 +2,8 @@
 #include "stream/stream.h"
 
 _Static_assert((int)PGB_BINS == PGB_SECTION_BINS && (int)PGB_LABELS == PGB_SECTION_LABELS &&
-                   (int)PGB_WEIGHTS == PGB_SECTION_WEIGHTS,
+                   (int)PGB_WEIGHTS == PGB_SECTION_WEIGHTS &&
+                   (int)PGB_OFFSETS == PGB_SECTION_OFFSETS && (int)PGB_GROUPS == PGB_SECTION_GROUPS,
                "the data planes are a page's sections");
 
 void pgb_set_state_strides(uint32_t stride[PGB_PLANE_COUNT], struct pgb_task task,

@@ -1,8 +1,7 @@
 /* Spends a trainer's budgets, in the order that saves the most time for each byte. */
-#include "train/labels.h"
 #include "train/trainer.h"
 
-_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 7) + 40 <= PGB_MAX_BUFFERS,
+_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 7) + 80 <= PGB_MAX_BUFFERS,
                "the plan has room for every stream's buffers, and for the other parts'");
 
 static void list_buffers(void *job, struct pgb_plan *plan)
@@ -13,6 +12,7 @@ static void list_buffers(void *job, struct pgb_plan *plan)
     pgb_stream_list(&trainer->data, plan);
     if (trainer->sampler.size > 0)
         pgb_sampler_list(&trainer->sampler, plan);
+    pgb_goal_list(&trainer->goal, plan);
     pgb_routes_list(&trainer->routes, plan);
     pgb_grower_list(&trainer->grower, plan);
 
@@ -176,11 +176,14 @@ pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefi
 {
     struct pgb_model *model = &trainer->model;
     trainer->file = file;
-    PGB_TRY(pgb_choose_task(model, &trainer->params, file, error));
+    model->parallel_trees = 1;
     PGB_TRY(pgb_columns_copy(&model->columns, &file->schema.columns, error));
+    PGB_TRY(pgb_goal_choose(&trainer->goal, file, NULL, error));
     for (size_t set = 0; set < trainer->scorer_count; set++) {
         PGB_TRY(pgb_check_same_cuts(trainer->scorers[set].file, file, error));
-        PGB_TRY(pgb_check_labels(model->task, trainer->scorers[set].file, error));
+        PGB_TRY(pgb_goal_check(&trainer->goal, trainer->scorers[set].file, error));
+        PGB_TRY(pgb_scorer_prepare(&trainer->scorers[set], &trainer->params.eval_metric, model,
+                                   &trainer->params, error));
     }
 
     const bool automatic = isnan(trainer->params.subsample);

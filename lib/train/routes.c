@@ -177,7 +177,7 @@ pgb_status pgb_routes_last_round(struct pgb_routes *routes, const struct pgb_mod
 {
     *update = (struct pgb_update){
         .task = model->task,
-        .base_margin = pgb_base_margin(model->task.objective, model->base_score),
+        .base_margin = pgb_base_margin(model->task.objective, model->base_scores[0]),
     };
     if (model->tree_count == 0)
         return PGB_OK;
@@ -197,7 +197,7 @@ void pgb_begin_updating(struct pgb_stream *stream, const struct pgb_update *upda
 {
     const bool margins_exist = !update || update->rounds > 0;
     pgb_stream_begin(stream,
-                     PGB_DATA_PLANES | PGB_PLANE(PRIORITIES) |
+                     PGB_DATA_PLANES | PGB_PLANE(GROUPS) | PGB_PLANE(PRIORITIES) |
                          (margins_exist ? PGB_PLANE(MARGINS) : 0) |
                          (update && update->resumes ? PGB_PLANE(NODES) : 0),
                      writes | (update ? PGB_PLANE(MARGINS) : 0), error);
@@ -212,5 +212,7 @@ bool pgb_acquire_updated(struct pgb_stream *stream, const struct pgb_update *upd
         return false;
     if (update)
         stream->backend->ops.update(stream->backend, page, update);
+    if (update && !update->partial && stream->refresh)
+        stream->status = stream->refresh(stream->refresh_context, page, stream->error);
     return true;
 }

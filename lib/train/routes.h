@@ -13,6 +13,7 @@
 #ifndef PGB_TRAIN_ROUTES_H
 #define PGB_TRAIN_ROUTES_H
 
+#include "math/walk.h"
 #include "model/model.h"
 #include "pagefile/schema.h"
 #include "stream/stream.h"

@@ -227,9 +227,12 @@ pgb_status pgb_sampler_draw(struct pgb_sampler *sampler, struct pgb_stream *data
     struct pgb_backend *backend = sampler->backend;
     sampler->draw.sequence = pgb_random_sequence(sampler->seed, PGB_FOR_SAMPLING, round);
     sampler->draw.limit = opening_limit(sampler);
-    const struct pgb_update deferred =
-        pgb_backlog_defer(&sampler->backlog, backend, update, pgb_draw_sieve(&sampler->draw));
-    PGB_TRY(collect(sampler, data, &deferred, error));
+    if (!update)
+        sampler->backlog.capacity = 0;
+    const struct pgb_update none = {0};
+    const struct pgb_update deferred = pgb_backlog_defer(
+        &sampler->backlog, backend, update ? update : &none, pgb_draw_sieve(&sampler->draw));
+    PGB_TRY(collect(sampler, data, update ? &deferred : NULL, error));
     if (sampler->sample.rows <= sampler->size) {
         const struct pgb_update rest = pgb_backlog_settle(&sampler->backlog, &deferred);
         sampler->draw.limit = PGB_NO_LIMIT;

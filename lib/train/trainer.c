@@ -3,15 +3,18 @@
 
 #include "base/sized.h"
 #include "base/system.h"
+#include "goal/labels.h"
 #include "model/objective.h"
-#include "train/labels.h"
 
 static pgb_status score(struct pgb_trainer *trainer, double *scores, pgb_error *error)
 {
-    const struct pgb_choices *metrics = &trainer->params.eval_metric;
-    for (size_t set = 0; set < trainer->scorer_count; set++)
-        PGB_TRY(pgb_score(&trainer->scorers[set], &trainer->routes, &trainer->model, metrics,
-                          scores + set * metrics->count, error));
+    for (size_t set = 0; set < trainer->scorer_count; set++) {
+        struct pgb_scorer *scorer = &trainer->scorers[set];
+        struct pgb_update update;
+        PGB_TRY(pgb_routes_last_round(&trainer->routes, &trainer->model, &scorer->stream, &update,
+                                      error));
+        PGB_TRY(pgb_score(scorer, &update, scores + set * scorer->metrics->count, error));
+    }
     return PGB_OK;
 }
 
@@ -24,6 +27,7 @@ static pgb_status boost(struct pgb_trainer *trainer, double *scores, pgb_error *
     PGB_TRY(pgb_routes_last_round(&trainer->routes, model, &trainer->data, &update, error));
     const struct pgb_update *pending = &update;
     struct pgb_stream *rows = &trainer->data;
+    PGB_TRY(pgb_goal_begin_round(&trainer->goal, rows, trainer->rounds_done, &pending, error));
 
     if (trainer->sampler.size > 0) {
         PGB_TRY(pgb_sampler_draw(&trainer->sampler, rows, pending, trainer->rounds_done, error));
@@ -75,11 +79,11 @@ pgb_status pgb_trainer_create_on(const struct pgb_params *params, pgb_device_ope
     self->start_seconds = pgb_system_seconds();
     self->params = *params;
     self->params.text = (struct pgb_texts){0};
-    if (params->eval_metric.count == 0)
-        self->params.eval_metric =
-            (struct pgb_choices){1, {pgb_objectives[params->objective].default_metric}};
+    self->goal = (struct pgb_goal){.params = &self->params, .model = &self->model};
     const char *scratch = params->text.scratch;
-    pgb_status status = open_device(params, &self->backend, error);
+    pgb_status status = pgb_settle_metrics(&self->params.eval_metric, params->objective, error);
+    if (status == PGB_OK)
+        status = open_device(params, &self->backend, error);
     if (status == PGB_OK && scratch)
         status = pgb_set_text(&self->params.text.scratch, scratch, strlen(scratch), error);
     if (status == PGB_OK)
@@ -106,10 +110,10 @@ pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name, co
         snprintf(numbered, sizeof numbered, "valid%zu", trainer->scorer_count + 1);
     if (!name)
         name = numbered;
-    const struct pgb_choices *metrics = &trainer->params.eval_metric;
+    const struct pgb_metric_list *metrics = &trainer->params.eval_metric;
     for (size_t i = 0; i < metrics->count; i++) {
         char text[256];
-        snprintf(text, sizeof text, "%.200s-%s", name, pgb_metrics[metrics->items[i]].name);
+        snprintf(text, sizeof text, "%.200s-%s", name, metrics->items[i].name);
         PGB_TRY(pgb_set_text(&trainer->score_names[trainer->score_count + i], text, strlen(text),
                              error));
     }
@@ -117,6 +121,15 @@ pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name, co
     struct pgb_scorer *scorer = &trainer->scorers[trainer->scorer_count++];
     scorer->file = &data->pagefile;
     snprintf(scorer->name, sizeof scorer->name, "%s", name);
+    return PGB_OK;
+}
+
+pgb_status pgb_trainer_set_objective(pgb_trainer *trainer, pgb_objective_fn *objective,
+                                     void *context, pgb_error *error)
+{
+    PGB_TRY(require_state(trainer, PGB_TRAINER_NEW, error));
+    trainer->goal.custom = objective;
+    trainer->goal.custom_context = context;
     return PGB_OK;
 }
 
@@ -131,10 +144,14 @@ pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_err
 
     PGB_TRY(pgb_model_allow(&trainer->model, trainer->model_bytes, params->text.scratch, error));
     pgb_grower_start(&trainer->grower);
+    pgb_goal_attach(&trainer->goal, &trainer->data, true);
     PGB_TRY(pgb_stream_start(&trainer->data, params, error));
     PGB_TRY(pgb_stream_start(&trainer->sampler.sample, params, error));
-    for (size_t set = 0; set < trainer->scorer_count; set++)
+    for (size_t set = 0; set < trainer->scorer_count; set++) {
+        pgb_goal_attach(&trainer->goal, &trainer->scorers[set].stream, false);
         PGB_TRY(pgb_stream_start(&trainer->scorers[set].stream, params, error));
+    }
+    PGB_TRY(pgb_goal_find_intercept(&trainer->goal, &trainer->data, error));
     double scores_of_base[PGB_MAX_SCORES];
     PGB_TRY(score(trainer, scores_of_base, error));
     trainer->state = PGB_TRAINER_RUNNING;
@@ -181,6 +198,7 @@ void pgb_trainer_free(pgb_trainer *trainer)
         pgb_stream_close(&trainer->scorers[set].stream);
     pgb_plan_close(&trainer->plan);
     pgb_device_close(trainer->backend);
+    pgb_goal_close(&trainer->goal);
     pgb_model_close(&trainer->model);
     for (size_t i = 0; i < PGB_MAX_SCORES; i++)
         free(trainer->score_names[i]);

@@ -3,13 +3,14 @@
 #ifndef PGB_TRAIN_TRAINER_H
 #define PGB_TRAIN_TRAINER_H
 
+#include "goal/goal.h"
+#include "score/scorer.h"
 #include "train/grower.h"
 #include "train/sampler.h"
-#include "train/scorer.h"
 
 enum {
     PGB_MAX_VALIDATION_SETS = 8,
-    PGB_MAX_SCORES = PGB_MAX_VALIDATION_SETS * PGB_METRIC_COUNT,
+    PGB_MAX_SCORES = PGB_MAX_VALIDATION_SETS * PGB_MAX_METRICS,
 };
 
 enum pgb_trainer_state {
@@ -42,6 +43,7 @@ struct pgb_trainer {
     struct pgb_backend *backend;
     struct pgb_plan plan;
     struct pgb_memory least; /* the smallest budgets that work */
+    struct pgb_goal goal;
     struct pgb_model model;
     uint64_t model_bytes; /* the planner's knob for the nodes' allowance */
 

@@ -1,5 +1,5 @@
 /* Label checks. A page file keeps its extreme labels with their lines, so none needs a pass. */
-#include "train/labels.h"
+#include "goal/labels.h"
 
 #include "base/number.h"
 #include "model/objective.h"
@@ -16,13 +16,6 @@ pgb_status pgb_check_objective(const struct pgb_params *params, pgb_error *error
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "--base-score is a probability for %s; give one between 0 and 1",
                         objective->name);
-    for (unsigned i = 0; i < params->eval_metric.count; i++) {
-        const struct pgb_metric_row *metric = &pgb_metrics[params->eval_metric.items[i]];
-        if (!(metric->label_kinds >> objective->labels & 1))
-            return PGB_FAIL(error, PGB_ERROR_USAGE, "the metric %s cannot score %s; try %s",
-                            metric->name, objective->name,
-                            pgb_metrics[objective->default_metric].name);
-    }
     return PGB_OK;
 }
 
@@ -70,7 +63,8 @@ pgb_status pgb_choose_task(struct pgb_model *model, const struct pgb_params *par
     const struct pgb_label_summary *labels = &data->labels;
     const enum pgb_label_kind kind = pgb_objectives[params->objective].labels;
     const bool counting = kind == PGB_CLASS && !params->num_class;
-    model->task = (struct pgb_task){params->objective, (uint32_t)pgb_max(params->num_class, 1)};
+    model->task = (struct pgb_task){.objective = params->objective,
+                                    .outputs = (uint32_t)pgb_max(params->num_class, 1)};
     if (counting)
         model->task.outputs =
             (uint32_t)pgb_at_most(pgb_at_least(labels->greatest.label + 1, 2), PGB_MAX_OUTPUTS);
@@ -80,7 +74,9 @@ pgb_status pgb_choose_task(struct pgb_model *model, const struct pgb_params *par
                       "is the least, but classes count from 0; renumber them, or give --num-class "
                       "to keep the lower ones empty",
                       error);
-    model->base_score =
-        isnan(params->base_score) ? estimate_base_score(kind, labels) : (float)params->base_score;
+    PGB_TRY(PGB_NEW(model->base_scores, model->task.outputs, error));
+    for (uint32_t output = 0; output < model->task.outputs; output++)
+        model->base_scores[output] = isnan(params->base_score) ? estimate_base_score(kind, labels)
+                                                               : (float)params->base_score;
     return PGB_OK;
 }

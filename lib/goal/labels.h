@@ -1,6 +1,6 @@
 /* What the labels and the objective ask of one another, settled before any pass. */
-#ifndef PGB_TRAIN_LABELS_H
-#define PGB_TRAIN_LABELS_H
+#ifndef PGB_GOAL_LABELS_H
+#define PGB_GOAL_LABELS_H
 
 #include "model/model.h"
 #include "pagefile/pagefile.h"

@@ -1,12 +1,19 @@
 /* Validation metrics. Their sums are exact, so they are the same on any device and budget. */
-#include "train/scorer.h"
+#include "score/scorer.h"
 
-#include "model/objective.h"
 #include "train/reduce.h"
 
 enum {
-    COUNTERS = PGB_METRIC_COUNT * PGB_EXPONENTS
+    COUNTERS = PGB_MAX_METRICS * PGB_EXPONENTS
 };
+
+pgb_status pgb_scorer_prepare(struct pgb_scorer *scorer, const struct pgb_metric_list *metrics,
+                              const struct pgb_model *model, const struct pgb_params *params,
+                              pgb_error *error)
+{
+    scorer->metrics = metrics;
+    return PGB_OK;
+}
 
 void pgb_scorer_list(struct pgb_scorer *scorer, struct pgb_plan *plan)
 {
@@ -16,23 +23,22 @@ void pgb_scorer_list(struct pgb_scorer *scorer, struct pgb_plan *plan)
     plan->subject = NULL;
 }
 
-pgb_status pgb_score(struct pgb_scorer *scorer, struct pgb_routes *routes,
-                     const struct pgb_model *model, const struct pgb_choices *metrics,
-                     double *values, pgb_error *error)
+pgb_status pgb_score(struct pgb_scorer *scorer, const struct pgb_update *update, double *values,
+                     pgb_error *error)
 {
+    const struct pgb_metric_list *metrics = scorer->metrics;
     struct pgb_stream *stream = &scorer->stream;
     struct pgb_backend *backend = stream->backend;
-    struct pgb_update update;
-    PGB_TRY(pgb_routes_last_round(routes, model, stream, &update, error));
     uint64_t totals[COUNTERS];
     backend->ops.zero(backend, scorer->counters, sizeof totals);
 
     struct pgb_rows page;
-    pgb_begin_updating(stream, &update, 0, error);
-    while (pgb_acquire_updated(stream, &update, &page)) {
+    pgb_begin_updating(stream, update, 0, error);
+    while (pgb_acquire_updated(stream, update, &page)) {
         for (size_t i = 0; i < metrics->count; i++)
-            backend->ops.loss(backend, &page, model->task, metrics->items[i],
-                              scorer->counters + i * PGB_EXPONENTS);
+            backend->ops.score(backend, &page,
+                               &(struct pgb_scoring){update->task, metrics->items[i].metric},
+                               scorer->counters + i * PGB_EXPONENTS);
         pgb_stream_release(stream, &page);
     }
     PGB_TRY(pgb_stream_end(stream));
@@ -41,7 +47,7 @@ pgb_status pgb_score(struct pgb_scorer *scorer, struct pgb_routes *routes,
     for (size_t i = 0; i < metrics->count; i++) {
         const double mean =
             pgb_exact_sum(totals + i * PGB_EXPONENTS) / scorer->file->labels.weight_sum;
-        values[i] = pgb_metrics[metrics->items[i]].takes_root ? sqrt(mean) : mean;
+        values[i] = pgb_metrics[metrics->items[i].metric].takes_root ? sqrt(mean) : mean;
     }
     return PGB_OK;
 }

@@ -1,0 +1,7 @@
+/* SHAP values. */
+#include "gpu.cuh"
+
+void pgb_cuda_explain_ops(Gpu &gpu)
+{
+    (void)gpu;
+}

@@ -1,0 +1,7 @@
+/* Derivatives for ranking. */
+#include "gpu.cuh"
+
+void pgb_cuda_rank_ops(Gpu &gpu)
+{
+    (void)gpu;
+}

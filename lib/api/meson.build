@@ -1,0 +1,5 @@
+sources += files(
+  'data.c',
+  'forecast.c',
+  'packer.c',
+)

@@ -1,0 +1,4 @@
+sources += files(
+  'device.c',
+  'survey.c',
+)

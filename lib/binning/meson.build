@@ -1,0 +1,8 @@
+sources += files(
+  'cuts.c',
+  'encode.c',
+  'hold.c',
+  'options.c',
+  'pack.c',
+  'spool.c',
+)

@@ -1,0 +1,41 @@
+/* The objective's part in a run: what it settles before the first tree, and what it adds to the
+ * pass that brings margins up to date. */
+#ifndef PGB_GOAL_GOAL_H
+#define PGB_GOAL_GOAL_H
+
+#include "model/model.h"
+#include "stream/stream.h"
+
+struct pgb_goal {
+    const struct pgb_params *params;
+    struct pgb_model *model;
+    pgb_objective_fn *custom; /* or NULL */
+    void *custom_context;
+};
+
+/* With `params`, `model` and any custom objective filled in, and the model's columns those of the
+ * data: checks the labels, and sets the model's task, class names and room for its base scores.
+ * `earlier` is the model that is being continued, whose classes and base scores then hold. */
+pgb_status pgb_goal_choose(struct pgb_goal *goal, const struct pgb_pagefile *data,
+                           const struct pgb_model *earlier, pgb_error *error);
+
+/* Refuses a validation set whose labels the task cannot take. */
+pgb_status pgb_goal_check(const struct pgb_goal *goal, const struct pgb_pagefile *data,
+                          pgb_error *error);
+void pgb_goal_list(struct pgb_goal *goal, struct pgb_plan *plan);
+
+/* Before a stream starts: sets its feed's `relabel`, and for the training data its `refresh`. */
+void pgb_goal_attach(struct pgb_goal *goal, struct pgb_stream *stream, bool trains);
+
+/* Once the training data has started, and unless a model is being continued: sets the base scores.
+ * It may make passes, and leave anything in the margins. */
+pgb_status pgb_goal_find_intercept(struct pgb_goal *goal, struct pgb_stream *data,
+                                   pgb_error *error);
+
+/* Comes before the pass that applies the last round's trees. If it needs a pass of its own, it
+ * applies `*pending` in that, and sets it to NULL. */
+pgb_status pgb_goal_begin_round(struct pgb_goal *goal, struct pgb_stream *data, uint64_t round,
+                                const struct pgb_update **pending, pgb_error *error);
+void pgb_goal_close(struct pgb_goal *goal);
+
+#endif

@@ -1,0 +1,4 @@
+sources += files(
+  'goal.c',
+  'labels.c',
+)

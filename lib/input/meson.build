@@ -1,0 +1,7 @@
+sources += files(
+  'binding.c',
+  'cell.c',
+  'header.c',
+  'records.c',
+  'table.c',
+)

@@ -1,0 +1,6 @@
+sources += files(
+  'load.c',
+  'model.c',
+  'objective.c',
+  'save.c',
+)

@@ -1,0 +1,4 @@
+sources += files(
+  'params.c',
+  'table.c',
+)

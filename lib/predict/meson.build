@@ -1,0 +1,5 @@
+sources += files(
+  'binned.c',
+  'csv.c',
+  'predictor.c',
+)

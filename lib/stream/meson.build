@@ -1,0 +1,7 @@
+sources += files(
+  'feed.c',
+  'plan.c',
+  'spill.c',
+  'stream.c',
+  'tiers.c',
+)

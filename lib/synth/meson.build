@@ -1,0 +1,5 @@
+sources += files(
+  'pages.c',
+  'text.c',
+  'workload.c',
+)

@@ -1,0 +1,5 @@
+#include "support.h"
+
+void add_booster_tests(void)
+{
+}

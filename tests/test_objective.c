@@ -1,0 +1,5 @@
+#include "support.h"
+
+void add_objective_tests(void)
+{
+}

@@ -1,0 +1,5 @@
+#include "support.h"
+
+void add_rank_tests(void)
+{
+}
