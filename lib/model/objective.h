@@ -1,19 +1,29 @@
-/* The table of objectives. Their arithmetic is in math/loss.h. */
+/* The table of objectives, and their part of a model file. Their arithmetic is in math/loss.h. */
 #ifndef PGB_MODEL_OBJECTIVE_H
 #define PGB_MODEL_OBJECTIVE_H
 
 #include "math/loss.h"
 
+struct pgb_json;
+
 enum pgb_label_kind {
     PGB_ANY_NUMBER,
+    PGB_ABOVE_MINUS_ONE,
+    PGB_NOT_NEGATIVE,
+    PGB_POSITIVE,
     PGB_PROBABILITY, /* from 0 to 1; the margin is its logit */
-    PGB_CLASS,       /* whole, from 0; each class has an output */
+    PGB_ZERO_OR_ONE,
+    PGB_CLASS,     /* whole, from 0; each class has an output */
+    PGB_RELEVANCE, /* of a row to its query */
+    PGB_TIME,      /* or two times that bound it */
 };
 
 struct pgb_objective_row {
     const char *name;
     enum pgb_label_kind labels;
-    const char *default_metric;
+    bool classifies;            /* its labels stand for classes, which may have names */
+    const char *default_metric; /* less any @, which the task's parameters decide */
+    const char *block;          /* that holds its parameters in a model file, or NULL */
     float most_score; /* that an unweighted row can have when sampling; 0 if there is no bound */
 };
 
@@ -22,11 +32,25 @@ extern const struct pgb_objective_row pgb_objectives[PGB_OBJECTIVE_COUNT];
 /* NULL past the last. */
 const char *pgb_objective_name(int objective);
 
+/* The sampler's bound on the score of a row of weight 1, or 0 if there is none. */
+float pgb_most_score(const struct pgb_task *task);
+
 /* Clips to the range that XGBoost takes logits in. */
 float pgb_nearest_probability(float score);
 
 /* Whether a model can start from this prediction, and the margin that stands for it. */
 bool pgb_is_base_score(enum pgb_objective objective, float score);
 float pgb_base_margin(enum pgb_objective objective, float score);
+
+/* Writes the key "objective" and its object. */
+void pgb_put_objective(struct pgb_json *json, const struct pgb_task *task);
+
+/* Takes one value from anywhere in that object, under its innermost key, "name" included. They may
+ * come in any order, into a task that starts zeroed. False if the value is bad; a key that means
+ * nothing here is passed over. */
+bool pgb_read_objective_setting(struct pgb_task *task, const char *key, const char *text);
+
+/* For a task that has been read, and then given its outputs. */
+bool pgb_outputs_suit_objective(const struct pgb_task *task);
 
 #endif
