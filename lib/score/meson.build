@@ -1,4 +1,6 @@
 sources += files(
   'metrics.c',
+  'ranges.c',
+  'ranking.c',
   'scorer.c',
 )
