@@ -31,14 +31,14 @@ READERS = {
 @pytest.mark.parametrize(
     ("row", "phrases"),
     [
-        ("5,many,1", ["column 2 (b): 'many' is not a number", "leave it empty"]),
+        ("5,many,1", ["column 2 (b): 'many' is not a number", "or leave it empty"]),
         ('5,"1,5",1', ["column 2 (b): '1,5'", "decimal point"]),
         ("5,6", ["column 3: the row has 2 cells, and line 1 has 3", "give every row as many"]),
         ("5,6,1,7", ["column 4: the row has 4 cells", "give every row as many"]),
         ("5,inf,1", ["column 2 (b): 'inf'", "give a finite value"]),
         ("-1e300,6,1", ["column 1 (a): '-1e300'", "give a finite value"]),
         ('5,"6,1', ["column 2: a quote", "put the whole cell in quotes"]),
-        ("a,b,y", ["column 1 (a)", "remove the repeated header"]),
+        ("a,b,y", ["like line 1, names the columns", "remove the repeated header"]),
     ],
 )
 def test_a_bad_row(pageboost, reader, row, phrases):
@@ -87,7 +87,7 @@ def test_each_part_counts_its_own_lines(pageboost):
 @pytest.mark.parametrize(
     ("row", "phrases"),
     [
-        ("5,1,yes", ["column 3 (y): 'yes' is not a number", "write the labels as numbers"]),
+        ("5,1,yes", ["column 3 (y): 'yes' is not a number", "--categorical"]),
         ("5,1,", ["column 3 (y): '' is a missing label", "remove the row"]),
         ("5,1,NaN", ["column 3 (y): 'NaN' is a missing label", "remove the row"]),
         ("5,1,inf", ["column 3 (y): 'inf'", "give a finite value"]),
@@ -141,7 +141,7 @@ def test_a_label_outside_the_objectives_range(pageboost, data, objective, label,
         (",a,y\n0,2,0\n", "--label y", ["line 2, column 1", "no name", "--drop 0"]),
         ("0,1,2\n5,6,1\n", "--label 2", ["line 1", "pass --header yes or no"]),
         (",0,1,2\n0,5,6,1\n", "--label 3 --drop 0", ["line 1", "pass --header yes or no"]),
-        ("a,2020,y\n5,6,1\n", "--label 2", ["line 1, column 1", "pass --header yes"]),
+        ("a,2020,y\n5,6,1\n", "--label 2", ["line 2, column 1", "pass --header yes"]),
         ("a,y\n1,1\n2,2\n3,3\n", "--label y --objective multi:softprob", ["line 2", "renumber"]),
     ],
 )

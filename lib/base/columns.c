@@ -60,6 +60,22 @@ void pgb_levels_close(struct pgb_levels *levels)
     *levels = (struct pgb_levels){0};
 }
 
+static uint64_t level_bytes(const struct pgb_levels *levels)
+{
+    uint64_t bytes = 0;
+    for (uint32_t level = 0; level < levels->count; level++)
+        bytes += strlen(levels->texts[level]) + PGB_LEVEL_BYTES;
+    return bytes;
+}
+
+uint64_t pgb_columns_level_bytes(const struct pgb_columns *columns)
+{
+    uint64_t bytes = level_bytes(&columns->label.levels);
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        bytes += level_bytes(&columns->features[feature].levels);
+    return bytes;
+}
+
 static pgb_status copy_column(struct pgb_column *copy, const struct pgb_column *column,
                               pgb_error *error)
 {

@@ -1,4 +1,4 @@
-/* Which columns of the user's table are the features, the label and the weight. Page files and
+/* Which columns of the user's table are the features, the label and so on. Page files and
  * models keep this, so that another file of the same kind is read the same way. */
 #ifndef PGB_BASE_COLUMNS_H
 #define PGB_BASE_COLUMNS_H
@@ -11,8 +11,7 @@
 struct pgb_levels {
     char **texts;
     uint32_t count;
-    bool numeric; /* every text is a number, and they sort as numbers; otherwise they sort by bytes
-                   */
+    bool numeric; /* every text is a number, and they sort as numbers, not by bytes */
 };
 
 struct pgb_column {
@@ -63,6 +62,12 @@ pgb_status pgb_column_set(struct pgb_column *column, const char *name, uint32_t 
 pgb_status pgb_levels_add(struct pgb_levels *levels, const char *text, size_t length,
                           pgb_error *error);
 void pgb_levels_close(struct pgb_levels *levels);
+
+/* What a level holds beyond its text: a pointer, the allocator's due, and slots in a hash table. */
+#define PGB_LEVEL_BYTES 64
+
+/* The heap bytes of one copy of every level. */
+uint64_t pgb_columns_level_bytes(const struct pgb_columns *columns);
 
 /* The first feature whose names differ, or PGB_NO_COLUMN. Both must have as many features. */
 uint32_t pgb_columns_first_difference(const struct pgb_columns *a, const struct pgb_columns *b);

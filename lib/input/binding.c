@@ -9,6 +9,7 @@
 struct binder {
     struct pgb_binding *binding;
     struct pgb_heading header;
+    struct pgb_requests requests;
     const struct pgb_texts *options;
     const struct pgb_log *log;
     bool labelled;
@@ -28,69 +29,67 @@ static pgb_status keep_names(const struct binder *binder)
     return PGB_OK;
 }
 
-static pgb_status assign(const struct binder *binder, uint32_t position, int32_t role,
-                         const char *purpose)
+static pgb_status assign(const struct binder *binder, uint32_t position, struct pgb_use use)
 {
-    int32_t *assigned = &binder->binding->roles[position];
-    if (*assigned != PGB_ROLE_NONE && *assigned != role)
+    struct pgb_use *assigned = &binder->binding->uses[position];
+    const bool dropped_again = assigned->role == PGB_ROLE_DROPPED && use.role == PGB_ROLE_DROPPED;
+    if (assigned->role != PGB_ROLE_NONE && !dropped_again)
         return REFUSE(binder, PGB_ERROR_USAGE,
                       ", column %u: the column already has a use; choose another for %s",
-                      position + 1, purpose);
-    *assigned = role;
+                      position + 1, pgb_role_option(use.role));
+    *assigned = use;
     return PGB_OK;
 }
 
-/* Gives a role to the column that an option names, by name or else by index. */
-static pgb_status assign_option(const struct binder *binder, const char *column, int32_t role,
-                                const char *option)
+static pgb_status grant(const struct binder *binder, struct pgb_request *request, uint32_t position)
 {
+    PGB_TRY(assign(binder, position, request->use));
+    request->position = position;
+    return PGB_OK;
+}
+
+/* An option names its column by name, or else by index. */
+static pgb_status grant_asked(const struct binder *binder, struct pgb_request *request)
+{
+    const char *asked = request->asked;
     uint32_t position = 0;
     uint64_t index = 0;
-    PGB_TRY(pgb_header_find(&binder->header, column, &position, binder->error));
-    if (position == PGB_NO_COLUMN) {
-        if (!pgb_parse_count(column, strlen(column), &index) || index >= binder->binding->width)
-            return pgb_header_refuse_absent(&binder->header, column, option, binder->error);
-        position = (uint32_t)index;
-    }
-    return assign(binder, position, role, option);
+    PGB_TRY(pgb_header_find(&binder->header, asked, &position, binder->error));
+    if (position != PGB_NO_COLUMN)
+        return grant(binder, request, position);
+    if (pgb_parse_count(asked, strlen(asked), &index) && index < binder->binding->width)
+        return grant(binder, request, (uint32_t)index);
+    return pgb_header_refuse_absent(&binder->header, asked, pgb_role_option(request->use.role),
+                                    binder->error);
 }
 
-static pgb_status assign_options(const struct binder *binder)
+static pgb_status grant_options(const struct binder *binder)
 {
-    const struct pgb_texts *options = binder->options;
-    if (options->label)
-        PGB_TRY(assign_option(binder, options->label, PGB_ROLE_LABEL, "--label"));
-    if (options->weight)
-        PGB_TRY(assign_option(binder, options->weight, PGB_ROLE_WEIGHT, "--weight"));
-    char *list = NULL;
-    if (options->drop)
-        PGB_TRY(pgb_set_text(&list, options->drop, strlen(options->drop), binder->error));
-    pgb_status status = PGB_OK;
-    for (char *rest = list; rest && status == PGB_OK;)
-        status = assign_option(binder, strsep(&rest, ","), PGB_ROLE_DROPPED, "--drop");
-    free(list);
-    return status;
+    for (size_t i = 0; i < binder->requests.count; i++)
+        if (binder->requests.items[i].asked)
+            PGB_TRY(grant_asked(binder, &binder->requests.items[i]));
+    return PGB_OK;
 }
 
-static uint32_t count_role(const struct pgb_binding *binding, int32_t role, uint32_t *position)
+static bool is_read(const struct binder *binder, enum pgb_role role)
+{
+    return role == PGB_ROLE_BASE_MARGIN || (binder->labelled && role != PGB_ROLE_DROPPED);
+}
+
+static uint32_t count_role(const struct pgb_binding *binding, enum pgb_role role)
 {
     uint32_t count = 0;
-    *position = PGB_NO_COLUMN;
-    for (uint32_t cell = 0; cell < binding->width; cell++) {
-        if (binding->roles[cell] == role) {
-            *position = cell;
-            count++;
-        }
-    }
+    for (uint32_t cell = 0; cell < binding->width; cell++)
+        count += binding->uses[cell].role == role;
     return count;
 }
 
 static void number_the_rest(struct pgb_binding *binding)
 {
-    int32_t feature = 0;
+    uint32_t feature = 0;
     for (uint32_t cell = 0; cell < binding->width; cell++)
-        if (binding->roles[cell] == PGB_ROLE_NONE)
-            binding->roles[cell] = feature++;
+        if (binding->uses[cell].role == PGB_ROLE_NONE)
+            binding->uses[cell] = (struct pgb_use){PGB_ROLE_FEATURE, feature++};
 }
 
 static pgb_status bind_afresh(const struct binder *binder)
@@ -102,15 +101,15 @@ static pgb_status bind_afresh(const struct binder *binder)
         return PGB_FAIL(binder->error, PGB_ERROR_USAGE,
                         "which column of %s is the label? Give its name or index with --label",
                         binder->header.first->source);
-    PGB_TRY(assign_options(binder));
+    PGB_TRY(grant_options(binder));
     for (uint32_t cell = 0; binding->names && cell < binding->width; cell++) {
-        if (binding->roles[cell] == PGB_ROLE_NONE && !*binding->names[cell])
-            binding->roles[cell] = PGB_ROLE_BLANK;
-        else if (binding->roles[cell] != PGB_ROLE_DROPPED)
+        enum pgb_role *role = &binding->uses[cell].role;
+        if (*role == PGB_ROLE_NONE && !*binding->names[cell])
+            *role = PGB_ROLE_BLANK;
+        else if (*role != PGB_ROLE_DROPPED)
             PGB_TRY(pgb_header_check_name(&binder->header, cell, binder->error));
     }
-    uint32_t position = 0;
-    if (count_role(binding, PGB_ROLE_NONE, &position) == 0)
+    if (count_role(binding, PGB_ROLE_NONE) == 0)
         return REFUSE(binder, PGB_ERROR_DATA,
                       ": of %u columns, none is left to learn from; check --drop, and remove any "
                       "lines above the header",
@@ -121,67 +120,59 @@ static pgb_status bind_afresh(const struct binder *binder)
 
 /* An option's name comes before the remembered one, and its index after: the index may have been
  * meant for a file in another order. */
-static pgb_status find_either(const struct binder *binder, const char *option,
-                              const char *remembered, uint32_t *position)
+static pgb_status grant_by_name(const struct binder *binder, struct pgb_request *request)
 {
-    PGB_TRY(pgb_header_find(&binder->header, option, position, binder->error));
-    if (*position != PGB_NO_COLUMN)
+    const char *remembered = request->remembered ? request->remembered->name : NULL;
+    uint32_t position = 0;
+    PGB_TRY(pgb_header_find(&binder->header, request->asked, &position, binder->error));
+    if (position == PGB_NO_COLUMN)
+        PGB_TRY(pgb_header_find(&binder->header, remembered, &position, binder->error));
+    if (position != PGB_NO_COLUMN)
+        return grant(binder, request, position);
+    if (remembered && request->use.role == PGB_ROLE_WEIGHT) {
+        pgb_note(binder->log, "%s has no column '%s', so its rows weigh the same",
+                 binder->header.first->source, remembered);
         return PGB_OK;
-    return pgb_header_find(&binder->header, remembered, position, binder->error);
+    }
+    if (request->asked)
+        return grant_asked(binder, request);
+    return remembered ? pgb_header_refuse_absent(&binder->header, remembered,
+                                                 pgb_role_option(request->use.role), binder->error)
+                      : PGB_OK;
 }
 
 static pgb_status bind_by_name(const struct binder *binder, const struct pgb_columns *like)
 {
-    uint32_t position = 0;
     for (uint32_t feature = 0; feature < like->feature_count; feature++) {
-        const char *name = like->features[feature].name;
-        PGB_TRY(pgb_header_find(&binder->header, name, &position, binder->error));
-        if (position == PGB_NO_COLUMN)
-            return pgb_header_refuse_absent(&binder->header, name, "a feature", binder->error);
-        PGB_TRY(assign(binder, position, (int32_t)feature, "a feature"));
+        struct pgb_request request = {{PGB_ROLE_FEATURE, feature},
+                                      .remembered = &like->features[feature]};
+        PGB_TRY(grant_by_name(binder, &request));
     }
-    if (!binder->labelled)
-        return PGB_OK;
-
-    const struct pgb_texts *options = binder->options;
-    PGB_TRY(find_either(binder, options->weight, like->weight.name, &position));
-    if (position != PGB_NO_COLUMN)
-        PGB_TRY(assign(binder, position, PGB_ROLE_WEIGHT, "--weight"));
-    else if (pgb_columns_have_weight(like))
-        pgb_note(binder->log, "%s has no column '%s', so its rows weigh the same",
-                 binder->header.first->source, like->weight.name);
-    else if (options->weight)
-        PGB_TRY(assign_option(binder, options->weight, PGB_ROLE_WEIGHT, "--weight"));
-
-    PGB_TRY(find_either(binder, options->label, like->label.name, &position));
-    if (position != PGB_NO_COLUMN)
-        return assign(binder, position, PGB_ROLE_LABEL, "--label");
-    if (options->label)
-        return assign_option(binder, options->label, PGB_ROLE_LABEL, "--label");
-    return pgb_header_refuse_absent(&binder->header, like->label.name, "the label", binder->error);
+    for (size_t i = 0; i < binder->requests.count; i++)
+        if (is_read(binder, binder->requests.items[i].use.role))
+            PGB_TRY(grant_by_name(binder, &binder->requests.items[i]));
+    return PGB_OK;
 }
 
 /* The options must not have set aside a column that was one of the features. */
 static pgb_status copy_layout(const struct binder *binder, const struct pgb_columns *like)
 {
-    int32_t *roles = binder->binding->roles;
+    struct pgb_use *uses = binder->binding->uses;
     for (uint32_t feature = 0; feature < like->feature_count; feature++) {
         const uint32_t position = like->features[feature].position;
-        if (roles[position] != PGB_ROLE_NONE)
+        if (uses[position].role != PGB_ROLE_NONE)
             return REFUSE(binder, PGB_ERROR_DATA,
                           ", column %u: an option sets aside what was a feature in training; name "
                           "all but the %u features with --label and --drop",
                           position + 1, like->feature_count);
-        roles[position] = (int32_t)feature;
+        uses[position] = (struct pgb_use){PGB_ROLE_FEATURE, feature};
     }
-    uint32_t position = 0;
-    if (!binder->labelled)
-        return PGB_OK;
-    if (count_role(binder->binding, PGB_ROLE_LABEL, &position) == 0)
-        PGB_TRY(assign(binder, like->label.position, PGB_ROLE_LABEL, "the label"));
-    if (count_role(binder->binding, PGB_ROLE_WEIGHT, &position) == 0 &&
-        pgb_columns_have_weight(like))
-        PGB_TRY(assign(binder, like->weight.position, PGB_ROLE_WEIGHT, "the weight"));
+    for (size_t i = 0; i < binder->requests.count; i++) {
+        struct pgb_request *request = &binder->requests.items[i];
+        if (is_read(binder, request->use.role) && request->position == PGB_NO_COLUMN &&
+            request->remembered && request->remembered->position < like->table_width)
+            PGB_TRY(grant(binder, request, request->remembered->position));
+    }
     return PGB_OK;
 }
 
@@ -189,16 +180,14 @@ static pgb_status copy_layout(const struct binder *binder, const struct pgb_colu
 static pgb_status assign_positions(const struct binder *binder, const struct pgb_columns *like)
 {
     struct pgb_binding *binding = binder->binding;
-    const bool same_width = binding->width == like->table_width;
-    const pgb_status status = assign_options(binder);
-    uint32_t position = 0;
-    if (status == PGB_OK && count_role(binding, PGB_ROLE_NONE, &position) == like->feature_count &&
+    const pgb_status status = grant_options(binder);
+    if (status == PGB_OK && count_role(binding, PGB_ROLE_NONE) == like->feature_count &&
         (!binder->labelled || binder->options->label)) {
         number_the_rest(binding);
         return PGB_OK;
     }
     /* Options that name the training file's columns cannot be found in a file with no header. */
-    if (same_width)
+    if (binding->width == like->table_width)
         return copy_layout(binder, like);
     PGB_TRY(status);
     if (binding->width == 1)
@@ -215,7 +204,7 @@ static pgb_status bind_by_position(const struct binder *binder, const struct pgb
     PGB_TRY(assign_positions(binder, like));
     /* A title, padded with delimiters, would otherwise pass for a header. */
     for (uint32_t cell = 0; binding->names && cell < binding->width; cell++)
-        if (binding->roles[cell] >= 0 && !*binding->names[cell])
+        if (binding->uses[cell].role == PGB_ROLE_FEATURE && !*binding->names[cell])
             return pgb_header_check_name(&binder->header, cell, binder->error);
     if (binding->names || pgb_columns_are_named(like))
         pgb_note(binder->log, "%s is matched by position, because %s no header",
@@ -223,23 +212,38 @@ static pgb_status bind_by_position(const struct binder *binder, const struct pgb
     return PGB_OK;
 }
 
-static pgb_status bind_columns(const struct binder *binder, const struct pgb_columns *like)
+/* Only the training data's weight may be absent. What will not be read is as good as dropped. */
+static pgb_status settle_requests(const struct binder *binder)
+{
+    for (size_t i = 0; i < binder->requests.count; i++) {
+        const struct pgb_request *request = &binder->requests.items[i];
+        const enum pgb_role role = request->use.role;
+        if (request->position != PGB_NO_COLUMN && !is_read(binder, role))
+            binder->binding->uses[request->position].role = PGB_ROLE_DROPPED;
+        if (request->position == PGB_NO_COLUMN && is_read(binder, role) &&
+            !(role == PGB_ROLE_WEIGHT && request->remembered))
+            return REFUSE(binder, PGB_ERROR_DATA,
+                          ": which column is the %s? Give its index with %s", pgb_role_noun(role),
+                          pgb_role_option(role));
+    }
+    return PGB_OK;
+}
+
+static pgb_status bind_columns(struct binder *binder, const struct pgb_columns *like)
 {
     struct pgb_binding *binding = binder->binding;
-    PGB_TRY(PGB_NEW(binding->roles, binding->width, binder->error));
-    for (uint32_t cell = 0; cell < binding->width; cell++)
-        binding->roles[cell] = PGB_ROLE_NONE;
+    PGB_TRY(pgb_requests_list(&binder->requests, binder->options, like, binder->error));
+    PGB_TRY(PGB_NEW(binding->uses, binding->width, binder->error));
     if (binder->header.has_names)
         PGB_TRY(keep_names(binder));
+    binding->names_presumed = binder->header.presumed;
     if (!like)
         PGB_TRY(bind_afresh(binder));
     else if (binding->names && pgb_columns_are_named(like))
         PGB_TRY(bind_by_name(binder, like));
     else
         PGB_TRY(bind_by_position(binder, like));
-    count_role(binding, PGB_ROLE_LABEL, &binding->label_position);
-    count_role(binding, PGB_ROLE_WEIGHT, &binding->weight_position);
-    return PGB_OK;
+    return settle_requests(binder);
 }
 
 pgb_status pgb_bind(struct pgb_binding *binding, const struct pgb_record *first,
@@ -256,29 +260,32 @@ pgb_status pgb_bind(struct pgb_binding *binding, const struct pgb_record *first,
     pgb_status status = pgb_header_open(&binder.header, first, input->params, like, error);
     if (status == PGB_OK)
         status = bind_columns(&binder, like);
+    pgb_requests_close(&binder.requests);
     pgb_header_close(&binder.header);
     return status;
+}
+
+uint32_t pgb_binding_find(const struct pgb_binding *binding, enum pgb_role role)
+{
+    for (uint32_t cell = 0; cell < binding->width; cell++)
+        if (binding->uses[cell].role == role)
+            return cell;
+    return PGB_NO_COLUMN;
 }
 
 pgb_status pgb_binding_columns(const struct pgb_binding *binding, const struct pgb_columns *like,
                                struct pgb_columns *columns, pgb_error *error)
 {
-    uint32_t features = 0;
-    for (uint32_t cell = 0; cell < binding->width; cell++)
-        features += binding->roles[cell] >= 0;
-    PGB_TRY(pgb_columns_create(columns, features, error));
+    PGB_TRY(pgb_columns_create(columns, count_role(binding, PGB_ROLE_FEATURE), error));
+    PGB_TRY(
+        pgb_columns_add_base_margins(columns, count_role(binding, PGB_ROLE_BASE_MARGIN), error));
     columns->table_width = binding->width;
     /* Names that played no part in the match with `like` are not kept. */
     const bool named = binding->names && (!like || pgb_columns_are_named(like));
     for (uint32_t cell = 0; cell < binding->width; cell++) {
-        const int32_t role = binding->roles[cell];
-        const char *name = named ? binding->names[cell] : NULL;
-        if (role >= 0)
-            PGB_TRY(pgb_column_set(&columns->features[role], name, cell, error));
-        else if (role == PGB_ROLE_LABEL)
-            PGB_TRY(pgb_column_set(&columns->label, name, cell, error));
-        else if (role == PGB_ROLE_WEIGHT)
-            PGB_TRY(pgb_column_set(&columns->weight, name, cell, error));
+        struct pgb_column *column = pgb_role_column(columns, binding->uses[cell]);
+        if (column)
+            PGB_TRY(pgb_column_set(column, named ? binding->names[cell] : NULL, cell, error));
     }
     return PGB_OK;
 }
@@ -288,6 +295,6 @@ void pgb_binding_close(struct pgb_binding *binding)
     for (uint32_t cell = 0; binding->names && cell < binding->width; cell++)
         free(binding->names[cell]);
     free(binding->names);
-    free(binding->roles);
+    free(binding->uses);
     *binding = (struct pgb_binding){0};
 }

@@ -4,22 +4,13 @@
 
 #include "input/input.h"
 #include "input/records.h"
-
-/* A column's role is one of these, or its feature's number. */
-enum {
-    PGB_ROLE_NONE = -1,
-    PGB_ROLE_LABEL = -2,
-    PGB_ROLE_WEIGHT = -3,
-    PGB_ROLE_DROPPED = -4,
-    PGB_ROLE_BLANK = -5, /* it has no name, and so may hold no values */
-};
+#include "input/roles.h"
 
 struct pgb_binding {
     uint32_t width;
-    int32_t *roles;
-    char **names; /* NULL if the file has no header */
-    uint32_t label_position;
-    uint32_t weight_position;
+    struct pgb_use *uses;
+    char **names;        /* NULL if the file has no header */
+    bool names_presumed; /* they may yet prove to be a row of words */
 };
 
 /* With `like`, finds those columns: by name if both sides have names, else by position. Its weight
@@ -27,6 +18,9 @@ struct pgb_binding {
 pgb_status pgb_bind(struct pgb_binding *binding, const struct pgb_record *first,
                     const struct pgb_input *input, const struct pgb_columns *like,
                     pgb_error *error);
+
+/* The first column that has `role`, or PGB_NO_COLUMN. */
+uint32_t pgb_binding_find(const struct pgb_binding *binding, enum pgb_role role);
 
 /* The columns that a binding has found. */
 pgb_status pgb_binding_columns(const struct pgb_binding *binding, const struct pgb_columns *like,

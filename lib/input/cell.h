@@ -2,7 +2,16 @@
 #ifndef PGB_INPUT_CELL_H
 #define PGB_INPUT_CELL_H
 
-#include "base/common.h"
+#include <string.h>
+
+#include "base/number.h"
+#include "input/records.h"
+
+/* Borrowed, and not terminated. */
+struct pgb_text {
+    const char *bytes;
+    size_t length;
+};
 
 enum pgb_cell_kind {
     PGB_CELL_NUMBER,
@@ -11,7 +20,60 @@ enum pgb_cell_kind {
     PGB_CELL_TEXT,
 };
 
-/* `value` is NaN unless the cell is a number. */
-enum pgb_cell_kind pgb_read_cell(const char *text, size_t length, float *value);
+/* A cell, with what a message about it needs. */
+struct pgb_spot {
+    struct pgb_text text;
+    const struct pgb_record *record;
+    uint32_t cell;
+    const char *name;   /* its column's, or NULL */
+    bool may_be_header; /* its record was only guessed to be a row */
+};
+
+/* Returned by value, so that `pgb_excerpt(text).text` can be an argument to printf. */
+struct pgb_excerpt {
+    char text[61];
+};
+
+static inline struct pgb_text pgb_trim(const char *bytes, size_t length)
+{
+    for (; length > 0 && bytes[0] == ' '; length--)
+        bytes++;
+    while (length > 0 && bytes[length - 1] == ' ')
+        length--;
+    return (struct pgb_text){bytes, length};
+}
+
+static inline struct pgb_text pgb_text_of(const char *string)
+{
+    return pgb_trim(string, strlen(string));
+}
+
+/* Padding is no part of a value, even inside quotes. */
+static inline struct pgb_text pgb_cell_text(const struct pgb_record *record, uint32_t cell)
+{
+    return pgb_trim(pgb_cell(record, cell), pgb_cell_length(record, cell));
+}
+
+bool pgb_same_text(struct pgb_text a, struct pgb_text b);
+
+/* `value` is NaN for a word or a missing value. */
+enum pgb_cell_kind pgb_read_cell(struct pgb_text text, float *value);
+enum pgb_cell_kind pgb_cell_kind(struct pgb_text text);
+
+/* Whether a word is a number as a spreadsheet shows it: 1,5 or 1 200 or $3 or 12%. */
+bool pgb_is_formatted_number(struct pgb_text word);
+
+/* The one spelling of a number that is a category: 1 for 01, +1 and 1.0. It may lie in `room`. */
+struct pgb_text pgb_respell_number(struct pgb_text number, struct pgb_short_text *room);
+
+/* Names and levels go into JSON, which must be UTF-8. A zero byte fails too. */
+bool pgb_is_utf8(struct pgb_text text);
+
+/* The start of a text, for a message. It is UTF-8 even if the text is not. */
+struct pgb_excerpt pgb_excerpt(struct pgb_text text);
+
+/* Always fails, with "FILE, line N, column M (NAME): 'TEXT' " before the format. */
+__attribute__((format(printf, 3, 4))) pgb_status
+pgb_refuse_cell(const struct pgb_spot *spot, pgb_error *error, const char *format, ...);
 
 #endif

@@ -1,7 +1,6 @@
 /* Telling a header from a row, and looking up its names. */
 #include "input/header.h"
 
-#include <iconv.h>
 #include <string.h>
 
 #include "base/number.h"
@@ -36,9 +35,8 @@ static unsigned find_cells(const struct pgb_heading *header, const char *name, u
 static bool holds_word(const struct pgb_heading *header, const char *name)
 {
     uint32_t position = 0;
-    float value = 0;
-    return name && pgb_read_cell(name, strlen(name), &value) == PGB_CELL_TEXT &&
-           find_cells(header, name, &position) > 0;
+    return name && find_cells(header, name, &position) > 0 &&
+           pgb_cell_kind(pgb_text_of(name)) == PGB_CELL_TEXT;
 }
 
 static bool holds_every_feature(const struct pgb_heading *header, const struct pgb_columns *like)
@@ -63,28 +61,72 @@ static bool counts_from_zero(const struct pgb_record *first)
     return first->cell_count - start >= 3;
 }
 
-/* A header has words and no numbers, or else a word that we are looking for. */
+static pgb_status refuse_to_guess(const struct pgb_record *first, const char *from, const char *to,
+                                  pgb_error *error)
+{
+    return PGB_FAIL_AT(
+        error, PGB_ERROR_DATA, first,
+        ": '%.60s' to '%.60s' could be the columns' names or a row; pass --header yes or no", from,
+        to);
+}
+
+static bool holds_a_name(const struct pgb_heading *header, const char *label,
+                         const struct pgb_columns *like)
+{
+    bool found = holds_word(header, label) || (like && holds_word(header, like->label.name));
+    for (uint32_t feature = 0; like && feature < like->feature_count; feature++)
+        found |= holds_word(header, like->features[feature].name);
+    return found;
+}
+
+static bool holds_a_level(const struct pgb_heading *header, const struct pgb_levels *levels)
+{
+    for (uint32_t level = 0; level < levels->count; level++)
+        if (holds_word(header, levels->texts[level]))
+            return true;
+    return false;
+}
+
+/* Whether the record has a known category for each feature, or else a missing cell. */
+static bool holds_categories(const struct pgb_heading *header, const struct pgb_columns *like,
+                             uint32_t missing_cells)
+{
+    uint32_t known = 0;
+    for (uint32_t feature = 0; feature < like->feature_count; feature++)
+        known += holds_a_level(header, &like->features[feature].levels);
+    return known > 0 && known + missing_cells >= like->feature_count;
+}
+
+/* A header has a word that we are looking for, or else words and no numbers. */
 static pgb_status detect_names(struct pgb_heading *header, const char *label,
                                const struct pgb_columns *like, pgb_error *error)
 {
     const struct pgb_record *first = header->first;
     uint32_t kinds[PGB_CELL_TEXT + 1] = {0};
-    for (uint32_t cell = 0; cell < first->cell_count; cell++) {
-        float value = 0;
-        kinds[pgb_read_cell(pgb_cell(first, cell), pgb_cell_length(first, cell), &value)]++;
-    }
+    for (uint32_t cell = 0; cell < first->cell_count; cell++)
+        kinds[pgb_cell_kind(pgb_cell_text(first, cell))]++;
+    const bool has_words = kinds[PGB_CELL_TEXT] > 0;
     const bool has_features = like && holds_every_feature(header, like);
-    header->has_names =
-        (kinds[PGB_CELL_TEXT] > 0 && (kinds[PGB_CELL_NUMBER] == 0 || has_features)) ||
-        holds_word(header, label) || (like && holds_word(header, like->label.name));
-    for (uint32_t feature = 0; like && feature < like->feature_count; feature++)
-        header->has_names |= holds_word(header, like->features[feature].name);
+    const bool certain = (has_words && has_features) || holds_a_name(header, label, like);
+    header->presumed = !certain && has_words && kinds[PGB_CELL_NUMBER] == 0 &&
+                       !(like && holds_categories(header, like, kinds[PGB_CELL_MISSING]));
+    header->has_names = certain || header->presumed;
     if (!header->has_names && (has_features || counts_from_zero(first)))
-        return PGB_FAIL_AT(
-            error, PGB_ERROR_DATA, first,
-            ": '%.60s' to '%.60s' could be the columns' names or a row; pass --header yes or no",
-            pgb_cell(first, 0), pgb_cell(first, first->cell_count - 1));
+        return refuse_to_guess(first, pgb_cell(first, 0), pgb_cell(first, first->cell_count - 1),
+                               error);
     return PGB_OK;
+}
+
+pgb_status pgb_header_confirm(char *const *names, uint64_t line, const struct pgb_record *row,
+                              pgb_error *error)
+{
+    for (uint32_t cell = 0; cell < row->cell_count; cell++) {
+        if (pgb_cell_kind(pgb_text_of(names[cell])) == PGB_CELL_TEXT &&
+            pgb_cell_kind(pgb_cell_text(row, cell)) == PGB_CELL_NUMBER)
+            return PGB_OK;
+    }
+    const struct pgb_record first = {.source = row->source, .line = line};
+    return refuse_to_guess(&first, names[0], names[row->cell_count - 1], error);
 }
 
 pgb_status pgb_header_open(struct pgb_heading *header, const struct pgb_record *first,
@@ -108,33 +150,19 @@ void pgb_header_close(struct pgb_heading *header)
     *header = (struct pgb_heading){0};
 }
 
+static const char *doubt(const struct pgb_heading *header)
+{
+    return header->presumed ? ". If this line is a row, pass --header no" : "";
+}
+
 pgb_status pgb_header_find(const struct pgb_heading *header, const char *name, uint32_t *position,
                            pgb_error *error)
 {
     *position = PGB_NO_COLUMN;
     if (header->has_names && find_cells(header, name, position) > 1)
         return PGB_FAIL_AT(error, PGB_ERROR_DATA, header->first,
-                           ", column %u: another column is also named '%s'; rename one",
-                           *position + 1, name);
-    return PGB_OK;
-}
-
-/* Names go into JSON, which must be UTF-8. */
-static pgb_status check_utf8(const struct pgb_record *first, uint32_t cell, pgb_error *error)
-{
-    char *name = (char *)pgb_cell(first, cell);
-    size_t left = pgb_cell_length(first, cell);
-    size_t room = left;
-    char *copy = NULL;
-    PGB_TRY(PGB_NEW(copy, room, error));
-    iconv_t converter = iconv_open("UTF-8", "UTF-8");
-    iconv(converter, &name, &left, &(char *){copy}, &room);
-    iconv_close(converter);
-    free(copy);
-    if (left > 0)
-        return PGB_FAIL_AT(error, PGB_ERROR_DATA, first,
-                           ", column %u: the column's name is not UTF-8; save the file as UTF-8",
-                           cell + 1);
+                           ", column %u: another column is also named '%s'; rename one%s",
+                           *position + 1, name, doubt(header));
     return PGB_OK;
 }
 
@@ -144,9 +172,12 @@ pgb_status pgb_header_check_name(const struct pgb_heading *header, uint32_t cell
     if (!*name)
         return PGB_FAIL_AT(
             error, PGB_ERROR_DATA, header->first,
-            ", column %u: the column has no name; name it, or if the line is a title, remove it",
-            cell + 1);
-    PGB_TRY(check_utf8(header->first, cell, error));
+            ", column %u: the column has no name; name it, or if the line is a title, remove it%s",
+            cell + 1, doubt(header));
+    if (!pgb_is_utf8(pgb_cell_text(header->first, cell)))
+        return PGB_FAIL_AT(error, PGB_ERROR_DATA, header->first,
+                           ", column %u: the column's name is not UTF-8; save the file as UTF-8",
+                           cell + 1);
     uint32_t position = 0;
     return pgb_header_find(header, name, &position, error);
 }
@@ -170,10 +201,11 @@ pgb_status pgb_header_refuse_absent(const struct pgb_heading *header, const char
                 error, PGB_ERROR_DATA, first,
                 ", column %u: '%s' differs in case from '%s', wanted for %s; spell them alike",
                 cell + 1, pgb_cell(first, cell), name, purpose);
-    return PGB_FAIL_AT(error, PGB_ERROR_DATA, first,
-                       ": no column '%s' for %s among the %u here, '%.60s' to '%.60s'; check its "
-                       "spelling, and remove any lines above the header",
-                       name, purpose, last + 1, pgb_cell(first, 0), pgb_cell(first, last));
+    return PGB_FAIL_AT(
+        error, PGB_ERROR_DATA, first,
+        ": no column '%s' for %s among the %u here, '%.60s' to '%.60s'; check its "
+        "spelling, and remove any lines above the header. If this line is a row, pass --header no",
+        name, purpose, last + 1, pgb_cell(first, 0), pgb_cell(first, last));
 }
 
 pgb_status pgb_header_refuse_one_cell(const struct pgb_heading *header, pgb_error *error)

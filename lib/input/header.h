@@ -10,6 +10,7 @@ struct pgb_heading {
     const struct pgb_record *first; /* borrowed */
     uint32_t *by_name;              /* its cells, sorted by their text */
     bool has_names;                 /* if not, the record is a row */
+    bool presumed;                  /* only for being all words, as a row of categories is too */
 };
 
 /* `like` may be NULL. Its names help to tell a header from a row. */
@@ -17,6 +18,10 @@ pgb_status pgb_header_open(struct pgb_heading *header, const struct pgb_record *
                            const struct pgb_params *params, const struct pgb_columns *like,
                            pgb_error *error);
 void pgb_header_close(struct pgb_heading *header);
+
+/* Refuses presumed `names` unless the row below them has a number under one of their words. */
+pgb_status pgb_header_confirm(char *const *names, uint64_t line, const struct pgb_record *row,
+                              pgb_error *error);
 
 /* `position` is PGB_NO_COLUMN if `name` is NULL or absent. A name that occurs twice is refused. */
 pgb_status pgb_header_find(const struct pgb_heading *header, const char *name, uint32_t *position,

@@ -34,7 +34,8 @@ struct pgb_sink {
     pgb_status (*take)(void *context, const struct pgb_batch *batch, pgb_error *error);
     /* Called after the last batch, unless the input has `like`. Only these columns tell which are
      * categorical, and they have the levels in the order that the values number them, which is not
-     * yet sorted. May be NULL. */
+     * yet sorted. Numeric levels may repeat a text, as when cells said both 1 and 1.0; those are
+     * one category. May be NULL. */
     pgb_status (*end)(void *context, const struct pgb_columns *columns, pgb_error *error);
     void *context;
 };
@@ -42,12 +43,15 @@ struct pgb_sink {
 struct pgb_input {
     const struct pgb_params *params;
     const struct pgb_columns *like; /* the columns to find, or NULL to take what the file has */
-    bool labelled;                  /* if not, labels and weights are passed over */
+    bool labelled;                  /* if not, only features and base margins are read */
     struct pgb_sink sink;
 };
 
 /* What reading holds, whatever the file's length, for a table of usual width. */
 #define PGB_INPUT_BYTES (2 * PGB_MIB)
+
+/* New levels may also take one part in this many of the host budget. */
+#define PGB_LEVELS_SHARE 8
 
 /* Reads CSV or TSV files as one table. */
 pgb_status pgb_read_tables(const struct pgb_input *input, const char *const *paths, size_t count,

@@ -1,0 +1,285 @@
+/* Learning a column's levels, or looking its cells up among the training data's. */
+#include "input/categories.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/field.h"
+#include "input/roles.h"
+
+enum {
+    MOST_COLUMNS_NOTED = 12
+};
+
+static uint32_t label_coder(const struct pgb_categories *categories)
+{
+    return categories->columns->feature_count;
+}
+
+/* The column that has, or will have, the coder's levels. */
+static struct pgb_column *column_of(const struct pgb_categories *categories, uint32_t coder)
+{
+    const struct pgb_columns *like = categories->input->like;
+    const enum pgb_role role = coder == label_coder(categories) ? PGB_ROLE_LABEL : PGB_ROLE_FEATURE;
+    return pgb_role_column(like ? like : categories->columns, (struct pgb_use){role, coder});
+}
+
+static struct pgb_excerpt name_of(const struct pgb_column *column)
+{
+    char index[16];
+    snprintf(index, sizeof index, "%u", column->position);
+    return pgb_excerpt(pgb_text_of(column->name ? column->name : index));
+}
+
+static struct pgb_excerpt first_level(const struct pgb_levels *levels)
+{
+    return pgb_excerpt(pgb_text_of(levels->texts[0]));
+}
+
+/* By name, or else by index. PGB_NO_COLUMN if it is neither a feature nor the label. */
+static uint32_t find_coder(const struct pgb_categories *categories, const char *asked)
+{
+    uint64_t index = UINT64_MAX;
+    const bool is_index = pgb_parse_count(asked, strlen(asked), &index);
+    uint32_t found = PGB_NO_COLUMN;
+    for (uint32_t coder = 0; coder <= label_coder(categories); coder++) {
+        const struct pgb_column *column = column_of(categories, coder);
+        if (column->name && strcmp(column->name, asked) == 0)
+            return coder;
+        if (is_index && column->position == index)
+            found = coder;
+    }
+    return found;
+}
+
+/* With `like`, the option may repeat what training was told, but not add to it. */
+static pgb_status declare(const struct pgb_categories *categories, const char *asked,
+                          pgb_error *error)
+{
+    const uint32_t coder = find_coder(categories, asked);
+    if (coder == PGB_NO_COLUMN)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--categorical names '%s', which is neither a feature nor the label; check "
+                        "its spelling, and that no other option names it",
+                        asked);
+    if (!categories->input->like)
+        categories->coders[coder].content = PGB_HOLDS_ANY_LEVELS;
+    else if (coder != label_coder(categories) && !column_of(categories, coder)->categorical)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--categorical cannot take effect on '%s', which held numbers in the "
+                        "training data; leave it out, or give it when that data is read",
+                        asked);
+    return PGB_OK;
+}
+
+static pgb_status declare_each(const struct pgb_categories *categories, const char *option,
+                               pgb_error *error)
+{
+    char *list = NULL;
+    pgb_status status = pgb_set_text(&list, option, strlen(option), error);
+    for (char *rest = list; rest && status == PGB_OK;)
+        status = declare(categories, strsep(&rest, ","), error);
+    free(list);
+    return status;
+}
+
+static pgb_status index_known_levels(const struct pgb_categories *categories, pgb_error *error)
+{
+    bool any = false;
+    for (uint32_t i = 0; i <= label_coder(categories); i++) {
+        struct pgb_coder *coder = &categories->coders[i];
+        const struct pgb_levels *levels = &column_of(categories, i)->levels;
+        coder->content = levels->count > 0 ? PGB_HOLDS_KNOWN_LEVELS : PGB_HOLDS_NUMBERS;
+        any |= levels->count > 0 && i != label_coder(categories);
+        PGB_TRY(pgb_dictionary_update(&coder->dictionary, levels, error));
+    }
+    if (!any && pgb_params_given(categories->input->params, "unseen_categories"))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--unseen-categories cannot take effect, because no feature of the "
+                        "training data has named categories; leave it out");
+    return PGB_OK;
+}
+
+pgb_status pgb_categories_open(struct pgb_categories *categories, const struct pgb_input *input,
+                               struct pgb_columns *columns, pgb_error *error)
+{
+    categories->input = input;
+    categories->columns = columns;
+    PGB_TRY(PGB_NEW(categories->coders, columns->feature_count + 1, error));
+    if (input->params->text.categorical)
+        PGB_TRY(declare_each(categories, input->params->text.categorical, error));
+    if (input->like)
+        return index_known_levels(categories, error);
+    categories->budget_bytes = pgb_params_host_budget(input->params);
+    /* A label with an upper bound is a time. */
+    if (columns->upper_label.position != PGB_NO_COLUMN)
+        categories->coders[label_coder(categories)].content = PGB_HOLDS_NUMBERS;
+    return PGB_OK;
+}
+
+static bool is_word(struct pgb_text text)
+{
+    return pgb_cell_kind(text) == PGB_CELL_TEXT && !pgb_is_formatted_number(text);
+}
+
+bool pgb_is_category(struct pgb_coder *coder, const struct pgb_spot *spot)
+{
+    if (coder->content == PGB_HOLDS_NOTHING_YET && pgb_cell_kind(spot->text) != PGB_CELL_MISSING) {
+        coder->content = is_word(spot->text) ? PGB_HOLDS_WORDS : PGB_HOLDS_NUMBERS;
+        coder->first_source = spot->record->source;
+        coder->first_line = spot->record->line;
+    }
+    return coder->content >= PGB_HOLDS_WORDS;
+}
+
+static pgb_status check_new_level(const struct pgb_categories *categories, uint32_t index,
+                                  const struct pgb_spot *spot, pgb_error *error)
+{
+    const struct pgb_coder *coder = &categories->coders[index];
+    const struct pgb_levels *levels = &column_of(categories, index)->levels;
+    if (coder->content == PGB_HOLDS_WORDS && !is_word(spot->text))
+        return pgb_refuse_cell(
+            spot, error,
+            "is a number, but the column began with the word '%s' (%s, line %" PRIu64
+            "); correct the one that is astray, or name the column in --categorical%s",
+            first_level(levels).text, coder->first_source, coder->first_line,
+            !spot->name && coder->first_line == 1
+                ? ". If line 1 names the columns, pass --header yes"
+                : "");
+    if (levels->count == PGB_MAX_BINS)
+        return pgb_refuse_cell(spot, error, "makes more than %u %s", PGB_MAX_BINS,
+                               index == label_coder(categories)
+                                   ? "classes; check that --label names the right column"
+                                   : "categories; merge the rare ones, or if the column holds ids "
+                                     "or free text, leave it out with --drop");
+    if (categories->level_bytes > categories->budget_bytes / PGB_LEVELS_SHARE)
+        return pgb_refuse_cell(spot, error,
+                               "takes the categories past their share of a host budget of %s; "
+                               "raise --host-memory, or leave out ids and free text with --drop",
+                               pgb_size_text(categories->budget_bytes).text);
+    return PGB_OK;
+}
+
+static pgb_status add_level(struct pgb_categories *categories, uint32_t coder,
+                            const struct pgb_spot *spot, float *value, pgb_error *error)
+{
+    struct pgb_column *column = column_of(categories, coder);
+    categories->level_bytes += spot->text.length + PGB_LEVEL_BYTES;
+    PGB_TRY(check_new_level(categories, coder, spot, error));
+    column->categorical = true;
+    *value = (float)column->levels.count;
+    PGB_TRY(pgb_levels_add(&column->levels, spot->text.bytes, spot->text.length, error));
+    return pgb_dictionary_update(&categories->coders[coder].dictionary, &column->levels, error);
+}
+
+static pgb_status meet_unseen(struct pgb_categories *categories, uint32_t coder,
+                              const struct pgb_spot *spot, pgb_error *error)
+{
+    if (coder == label_coder(categories))
+        return pgb_refuse_cell(spot, error,
+                               "is not a class of the training data, whose first is '%s'; spell "
+                               "the labels alike, or remove the row",
+                               first_level(&column_of(categories, coder)->levels).text);
+    if (categories->input->params->unseen_categories == PGB_UNSEEN_ERROR)
+        return pgb_refuse_cell(spot, error,
+                               "is a category that training did not see; correct it, or take it "
+                               "as missing with --unseen-categories missing");
+    if (categories->unseen_rows == 0 && !categories->row_has_unseen)
+        pgb_refuse_cell(spot, &categories->first_unseen, "is the first");
+    categories->row_has_unseen = true;
+    return PGB_OK;
+}
+
+static uint32_t find_level(const struct pgb_dictionary *dictionary, const struct pgb_levels *levels,
+                           struct pgb_text text)
+{
+    const uint32_t level = pgb_dictionary_find(dictionary, levels, text);
+    if (level != PGB_NO_LEVEL || !levels->numeric || pgb_cell_kind(text) != PGB_CELL_NUMBER)
+        return level;
+    struct pgb_short_text room;
+    return pgb_dictionary_find(dictionary, levels, pgb_respell_number(text, &room));
+}
+
+pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t coder,
+                             const struct pgb_spot *spot, float *value, pgb_error *error)
+{
+    const uint32_t level = find_level(&categories->coders[coder].dictionary,
+                                      &column_of(categories, coder)->levels, spot->text);
+    *value = level == PGB_NO_LEVEL ? NAN : (float)level;
+    if (level != PGB_NO_LEVEL || pgb_cell_kind(spot->text) == PGB_CELL_MISSING)
+        return PGB_OK;
+    if (!pgb_is_utf8(spot->text))
+        return pgb_refuse_cell(spot, error,
+                               "starts a cell that is not UTF-8; save the file as UTF-8");
+    return categories->input->like ? meet_unseen(categories, coder, spot, error)
+                                   : add_level(categories, coder, spot, value, error);
+}
+
+void pgb_categories_end_row(struct pgb_categories *categories)
+{
+    categories->unseen_rows += categories->row_has_unseen;
+    categories->row_has_unseen = false;
+}
+
+/* Only now is it known that no word will come, and so that 1 and 1.0 are one category. */
+static pgb_status respell_if_numeric(struct pgb_levels *levels, pgb_error *error)
+{
+    for (uint32_t level = 0; level < levels->count; level++)
+        if (pgb_cell_kind(pgb_text_of(levels->texts[level])) != PGB_CELL_NUMBER)
+            return PGB_OK;
+    levels->numeric = true;
+    for (uint32_t level = 0; level < levels->count; level++) {
+        struct pgb_short_text room;
+        const struct pgb_text text = pgb_respell_number(pgb_text_of(levels->texts[level]), &room);
+        PGB_TRY(pgb_set_text(&levels->texts[level], text.bytes, text.length, error));
+    }
+    return PGB_OK;
+}
+
+/* Dates and ids are words too, and their counts give them away. */
+static void note_columns_of_words(const struct pgb_categories *categories)
+{
+    char list[MOST_COLUMNS_NOTED * (sizeof(struct pgb_excerpt) + sizeof ",  (65535)")];
+    size_t used = 0;
+    uint32_t count = 0;
+    for (uint32_t feature = 0; feature < label_coder(categories); feature++) {
+        const struct pgb_column *column = column_of(categories, feature);
+        if (categories->coders[feature].content == PGB_HOLDS_WORDS && ++count <= MOST_COLUMNS_NOTED)
+            used += (size_t)snprintf(list + used, sizeof list - used, ", %s (%u)",
+                                     name_of(column).text, column->levels.count);
+    }
+    if (count > 0)
+        pgb_note(&categories->input->params->log, "columns of text, read as categories: %s%s",
+                 list + 2, count > MOST_COLUMNS_NOTED ? " and more" : "");
+}
+
+pgb_status pgb_categories_finish(const struct pgb_categories *categories, pgb_error *error)
+{
+    for (uint32_t coder = 0; coder <= label_coder(categories); coder++) {
+        struct pgb_column *column = column_of(categories, coder);
+        if (categories->coders[coder].content != PGB_HOLDS_ANY_LEVELS)
+            continue;
+        if (column->levels.count == 0)
+            return PGB_FAIL(error, PGB_ERROR_DATA,
+                            "--categorical names '%s', which has no values; leave it out",
+                            name_of(column).text);
+        PGB_TRY(respell_if_numeric(&column->levels, error));
+    }
+    note_columns_of_words(categories);
+    if (categories->unseen_rows > 0)
+        pgb_note(&categories->input->params->log,
+                 "%" PRIu64 " %s a category that training did not see, which is taken as missing "
+                 "(--unseen-categories error refuses it); %s",
+                 categories->unseen_rows, categories->unseen_rows == 1 ? "row has" : "rows have",
+                 categories->first_unseen.message);
+    return PGB_OK;
+}
+
+void pgb_categories_close(struct pgb_categories *categories)
+{
+    for (uint32_t coder = 0; categories->coders && coder <= label_coder(categories); coder++)
+        pgb_dictionary_close(&categories->coders[coder].dictionary);
+    free(categories->coders);
+    *categories = (struct pgb_categories){0};
+}

@@ -1,0 +1,46 @@
+/* Open addressing, with linear probing. */
+#include "input/dictionary.h"
+
+#include <xxhash.h>
+
+/* The slot that has the text, or the empty one where it belongs. */
+static uint32_t *probe(const struct pgb_dictionary *dictionary, const struct pgb_levels *levels,
+                       struct pgb_text text)
+{
+    for (uint64_t hash = XXH3_64bits(text.bytes, text.length);; hash++) {
+        uint32_t *slot = &dictionary->slots[hash & (dictionary->slot_count - 1)];
+        if (*slot == 0 || pgb_same_text(pgb_text_of(levels->texts[*slot - 1]), text))
+            return slot;
+    }
+}
+
+pgb_status pgb_dictionary_update(struct pgb_dictionary *dictionary, const struct pgb_levels *levels,
+                                 pgb_error *error)
+{
+    if (levels->count > dictionary->slot_count / 2) {
+        uint32_t slot_count = 2;
+        while (levels->count > slot_count / 2)
+            slot_count *= 2;
+        pgb_dictionary_close(dictionary);
+        PGB_TRY(PGB_NEW(dictionary->slots, slot_count, error));
+        dictionary->slot_count = slot_count;
+    }
+    while (dictionary->level_count < levels->count) {
+        const uint32_t level = dictionary->level_count++;
+        *probe(dictionary, levels, pgb_text_of(levels->texts[level])) = level + 1;
+    }
+    return PGB_OK;
+}
+
+uint32_t pgb_dictionary_find(const struct pgb_dictionary *dictionary,
+                             const struct pgb_levels *levels, struct pgb_text text)
+{
+    const uint32_t found = dictionary->slots ? *probe(dictionary, levels, text) : 0;
+    return found > 0 ? found - 1 : PGB_NO_LEVEL;
+}
+
+void pgb_dictionary_close(struct pgb_dictionary *dictionary)
+{
+    free(dictionary->slots);
+    *dictionary = (struct pgb_dictionary){0};
+}

@@ -1,0 +1,173 @@
+/* Turns cells into a batch's numbers, and says what is wrong with those that are not. */
+#include "input/row.h"
+
+#include <math.h>
+
+pgb_status pgb_row_reader_open(struct pgb_row_reader *reader, const struct pgb_input *input,
+                               struct pgb_columns *columns, pgb_error *error)
+{
+    reader->input = input;
+    reader->columns = columns;
+    return pgb_categories_open(&reader->categories, input, columns, error);
+}
+
+void pgb_row_reader_close(struct pgb_row_reader *reader)
+{
+    pgb_categories_close(&reader->categories);
+    pgb_group_ids_close(&reader->group_ids);
+}
+
+static const char *remedy_for_word(const struct pgb_row_reader *reader, struct pgb_use use,
+                                   struct pgb_text word)
+{
+    const struct pgb_columns *like = reader->input->like;
+    const bool is_feature = use.role == PGB_ROLE_FEATURE;
+    const bool is_class =
+        use.role == PGB_ROLE_LABEL && reader->columns->upper_label.position == PGB_NO_COLUMN;
+    const bool could_be_category = !like && (is_feature || is_class);
+    if (pgb_is_formatted_number(word))
+        return could_be_category ? "write it with a decimal point and no thousands separator or "
+                                   "symbol, or name the column in --categorical"
+                                 : "write it with a decimal point and no thousands separator or "
+                                   "symbol";
+    if (!is_feature)
+        return could_be_category ? "correct it, or if the classes mix words with numbers, name the "
+                                   "column in --categorical"
+                                 : "write it as a plain number";
+    if (!like)
+        return "correct it or leave it empty; or name the column in --categorical, or in --drop";
+    return like->features[use.index].categorical
+               ? "the model has no names for this column's categories, so give their numbers"
+               : "correct it or leave it empty, since the training data had no words here";
+}
+
+/* `value` is finite, or NaN if the cell is missing. */
+static pgb_status read_number(const struct pgb_row_reader *reader, struct pgb_use use,
+                              const struct pgb_spot *spot, float *value, pgb_error *error)
+{
+    const enum pgb_cell_kind kind = pgb_read_cell(spot->text, value);
+    if (kind == PGB_CELL_TEXT)
+        return pgb_refuse_cell(spot, error, "is not a number; %s",
+                               remedy_for_word(reader, use, spot->text));
+    if (kind == PGB_CELL_INFINITE)
+        return pgb_refuse_cell(spot, error,
+                               "is beyond the range of a 32-bit float; give a finite value within "
+                               "3.4e38, or leave a feature empty");
+    return PGB_OK;
+}
+
+/* Dates and times written as whole numbers lose their last digits in a float. */
+static void note_rounding(struct pgb_row_reader *reader, const struct pgb_spot *spot, float value)
+{
+    const struct pgb_text text = spot->text;
+    const size_t sign = value < 0;
+    uint64_t whole = 0;
+    if (!pgb_parse_count(text.bytes + sign, text.length - sign, &whole) ||
+        (double)whole == (double)fabsf(value))
+        return;
+    reader->noted_rounding = true;
+    pgb_note(&reader->input->params->log,
+             "%s, line %" PRIu64 ", column %u: %.*s is rounded to a 32-bit float, so close values "
+             "merge; to keep them apart, subtract an offset from the column, or if they are "
+             "ids, name it in --categorical",
+             spot->record->source, spot->record->line, spot->cell + 1, (int)text.length,
+             text.bytes);
+}
+
+/* A feature or the label. */
+static pgb_status read_value(struct pgb_row_reader *reader, struct pgb_use use,
+                             const struct pgb_spot *spot, float *value, pgb_error *error)
+{
+    const uint32_t index = use.role == PGB_ROLE_LABEL ? reader->columns->feature_count : use.index;
+    struct pgb_coder *coder = &reader->categories.coders[index];
+    if (coder->content != PGB_HOLDS_NUMBERS && pgb_is_category(coder, spot))
+        return pgb_read_category(&reader->categories, index, spot, value, error);
+    PGB_TRY(read_number(reader, use, spot, value, error));
+    if (fabsf(*value) >= 0x1p24F && use.role == PGB_ROLE_FEATURE && !reader->input->like &&
+        !reader->noted_rounding)
+        note_rounding(reader, spot, *value);
+    return PGB_OK;
+}
+
+static pgb_status read_required(struct pgb_row_reader *reader, struct pgb_use use,
+                                const struct pgb_spot *spot, float *value, pgb_error *error)
+{
+    PGB_TRY(use.role == PGB_ROLE_LABEL ? read_value(reader, use, spot, value, error)
+                                       : read_number(reader, use, spot, value, error));
+    if (isnan(*value))
+        return pgb_refuse_cell(spot, error, "is a missing %s; fill it in, or remove the row",
+                               pgb_role_noun(use.role));
+    if (use.role == PGB_ROLE_WEIGHT && *value < 0)
+        return pgb_refuse_cell(spot, error, "is a negative weight; weights must be 0 or more");
+    return PGB_OK;
+}
+
+static pgb_status read_upper_label(const struct pgb_spot *spot, float label, float *value,
+                                   pgb_error *error)
+{
+    const enum pgb_cell_kind kind = pgb_read_cell(spot->text, value);
+    if (kind == PGB_CELL_TEXT)
+        return pgb_refuse_cell(spot, error,
+                               "is not a number; write it as one, or leave it empty for no bound");
+    if (kind == PGB_CELL_MISSING)
+        *value = INFINITY;
+    if (*value < label)
+        return pgb_refuse_cell(spot, error,
+                               "is below the label, %s, which is the lower bound; correct one, or "
+                               "leave it empty for no bound",
+                               pgb_float_text(label).text);
+    return PGB_OK;
+}
+
+static pgb_status read_cell(struct pgb_row_reader *reader, struct pgb_use use,
+                            const struct pgb_spot *spot, struct pgb_batch *batch, pgb_error *error)
+{
+    const size_t row = batch->rows;
+    const struct pgb_columns *columns = reader->columns;
+    switch (use.role) {
+    case PGB_ROLE_FEATURE:
+        return read_value(reader, use, spot,
+                          &batch->values[row * columns->feature_count + use.index], error);
+    case PGB_ROLE_LABEL:
+        return read_required(reader, use, spot, &batch->labels[row], error);
+    case PGB_ROLE_WEIGHT:
+        return read_required(reader, use, spot, &batch->weights[row], error);
+    case PGB_ROLE_BASE_MARGIN:
+        return read_required(reader, use, spot,
+                             &batch->base_margins[row * columns->base_margin_count + use.index],
+                             error);
+    case PGB_ROLE_GROUP:
+        return pgb_read_group_id(&reader->group_ids, spot, &batch->starts_group[row], error);
+    case PGB_ROLE_BLANK:
+        return spot->text.length == 0
+                   ? PGB_OK
+                   : pgb_refuse_cell(spot, error,
+                                     "is in a column with no name; name it in the header, or if it "
+                                     "only numbers the rows, leave it out with --drop %u",
+                                     spot->cell);
+    default:
+        return PGB_OK;
+    }
+}
+
+pgb_status pgb_read_row(struct pgb_row_reader *reader, const struct pgb_binding *binding,
+                        const struct pgb_record *record, bool may_be_header,
+                        struct pgb_batch *batch, pgb_error *error)
+{
+    struct pgb_spot spot = {.record = record, .may_be_header = may_be_header};
+    struct pgb_spot upper_label = {0}; /* waits for the label, which may lie to its right */
+    for (; spot.cell < binding->width; spot.cell++) {
+        spot.text = pgb_cell_text(record, spot.cell);
+        spot.name = binding->names ? binding->names[spot.cell] : NULL;
+        if (binding->uses[spot.cell].role == PGB_ROLE_UPPER_LABEL)
+            upper_label = spot;
+        else
+            PGB_TRY(read_cell(reader, binding->uses[spot.cell], &spot, batch, error));
+    }
+    if (upper_label.record)
+        PGB_TRY(read_upper_label(&upper_label, batch->labels[batch->rows],
+                                 &batch->upper_labels[batch->rows], error));
+    pgb_categories_end_row(&reader->categories);
+    batch->lines[batch->rows++] = record->line;
+    return PGB_OK;
+}

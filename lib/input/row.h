@@ -1,0 +1,28 @@
+/* Reads a record's cells, each by its column's role. */
+#ifndef PGB_INPUT_ROW_H
+#define PGB_INPUT_ROW_H
+
+#include "input/binding.h"
+#include "input/categories.h"
+#include "input/groups.h"
+
+/* What lasts from row to row, and from file to file. */
+struct pgb_row_reader {
+    const struct pgb_input *input;
+    const struct pgb_columns *columns;
+    struct pgb_categories categories;
+    struct pgb_group_ids group_ids;
+    bool noted_rounding;
+};
+
+/* Borrows `columns`, and adds to them the levels that it meets. */
+pgb_status pgb_row_reader_open(struct pgb_row_reader *reader, const struct pgb_input *input,
+                               struct pgb_columns *columns, pgb_error *error);
+void pgb_row_reader_close(struct pgb_row_reader *reader);
+
+/* Appends a row to a batch that has room. The record must be as wide as the binding. */
+pgb_status pgb_read_row(struct pgb_row_reader *reader, const struct pgb_binding *binding,
+                        const struct pgb_record *record, bool may_be_header,
+                        struct pgb_batch *batch, pgb_error *error);
+
+#endif
