@@ -1,6 +1,7 @@
 /* JSON output through yajl, with numbers that ignore the locale. */
 #include "base/json.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -81,6 +82,31 @@ void pgb_json_integer(struct pgb_json *json, const char *key, int64_t value)
 {
     put_string(json, key);
     yajl_gen_integer(json->generator, value);
+}
+
+void pgb_json_count_text(struct pgb_json *json, const char *key, uint64_t count)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, count);
+    pgb_json_text(json, key, text);
+}
+
+void pgb_json_list_text(struct pgb_json *json, const char *key, pgb_print_fn *print,
+                        const void *context, size_t count)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    for (size_t item = 0; stream && item < count; item++) {
+        fputs(item ? "," : "", stream);
+        print(stream, context, item);
+    }
+    const bool printed = stream && !ferror(stream);
+    if (stream && fclose(stream) == 0 && printed && text)
+        pgb_json_text(json, key, text);
+    else if (json->status == PGB_OK)
+        json->status = PGB_OUT_OF_MEMORY(json->error);
+    free(text);
 }
 
 static void put_real(struct pgb_json *json, const char *key, bool finite,

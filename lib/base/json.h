@@ -26,6 +26,12 @@ void pgb_json_text(struct pgb_json *json, const char *key, const char *text);
 void pgb_json_boolean(struct pgb_json *json, const char *key, bool value);
 void pgb_json_integer(struct pgb_json *json, const char *key, int64_t value);
 
+/* Strings that hold a number, or a list joined by commas, as XGBoost's parameters do. */
+typedef void pgb_print_fn(FILE *stream, const void *context, size_t item);
+void pgb_json_count_text(struct pgb_json *json, const char *key, uint64_t count);
+void pgb_json_list_text(struct pgb_json *json, const char *key, pgb_print_fn *print,
+                        const void *context, size_t count);
+
 /* Always a float literal, "2.0" and never "2". What is not finite becomes null. */
 void pgb_json_float(struct pgb_json *json, const char *key, float value);
 void pgb_json_double(struct pgb_json *json, const char *key, double value);

@@ -1,10 +1,11 @@
-/* The arrays that make a tree in XGBoost's JSON, one element a node. */
+/* The arrays that make a tree in XGBoost's JSON. */
 #ifndef PGB_MODEL_ARRAYS_H
 #define PGB_MODEL_ARRAYS_H
 
 #include <stdbool.h>
 
 enum pgb_tree_array {
+    /* An element a node. */
     PGB_BASE_WEIGHTS,
     PGB_DEFAULT_LEFT,
     PGB_LEFT_CHILDREN,
@@ -15,6 +16,12 @@ enum pgb_tree_array {
     PGB_SPLIT_INDICES,
     PGB_SPLIT_TYPE,
     PGB_SUM_HESSIAN,
+    /* The categorical splits' lists, end to end. */
+    PGB_CATEGORIES,
+    /* An element a categorical split: its node, and the start and the length of its list. */
+    PGB_CATEGORY_NODES,
+    PGB_CATEGORY_STARTS,
+    PGB_CATEGORY_COUNTS,
     PGB_TREE_ARRAY_COUNT,
 };
 
@@ -32,6 +39,10 @@ static const struct {
     [PGB_SPLIT_INDICES] = {"split_indices", false},
     [PGB_SPLIT_TYPE] = {"split_type", false},
     [PGB_SUM_HESSIAN] = {"sum_hessian", true},
+    [PGB_CATEGORIES] = {"categories", false},
+    [PGB_CATEGORY_NODES] = {"categories_nodes", false},
+    [PGB_CATEGORY_STARTS] = {"categories_segments", false},
+    [PGB_CATEGORY_COUNTS] = {"categories_sizes", false},
 };
 
 #endif

@@ -1,6 +1,10 @@
 /* A model's storage. */
 #include "model/model.h"
 
+enum {
+    PACE_CATEGORIES = 1 << 15
+};
+
 pgb_status pgb_model_allow(struct pgb_model *model, uint64_t bytes, const char *scratch,
                            pgb_error *error)
 {
@@ -17,6 +21,14 @@ pgb_status pgb_model_add_tree(struct pgb_model *model, uint32_t output, pgb_erro
     return PGB_OK;
 }
 
+/* The allowance is shared, and what has moved to scratch takes none of it. */
+static uint64_t allowance_beside(const struct pgb_model *model, const struct pgb_store *other,
+                                 uint64_t other_bytes)
+{
+    return model->allowance_bytes -
+           pgb_min(other->file.name ? 0 : other_bytes, model->allowance_bytes);
+}
+
 pgb_status pgb_model_add_node(struct pgb_model *model, pgb_error *error)
 {
     _Static_assert(sizeof *model->nodes == sizeof *model->stats, "each has half the allowance");
@@ -26,7 +38,9 @@ pgb_status pgb_model_add_node(struct pgb_model *model, pgb_error *error)
                         "a tree has more nodes than a model can number; lower --max-depth");
     const size_t node = model->node_count;
     const size_t bytes = (node + 1) * sizeof *model->nodes;
-    const uint64_t allowance = model->allowance_bytes / 2;
+    const uint64_t allowance = allowance_beside(model, &model->category_store,
+                                                model->category_count * sizeof *model->categories) /
+                               2;
     PGB_TRY(pgb_store_reserve(&model->node_store, bytes, allowance, model->scratch, error));
     model->nodes = model->node_store.bytes;
     PGB_TRY(pgb_store_reserve(&model->stats_store, bytes, allowance, model->scratch, error));
@@ -39,22 +53,54 @@ pgb_status pgb_model_add_node(struct pgb_model *model, pgb_error *error)
     return PGB_OK;
 }
 
-pgb_status pgb_model_add_categories(struct pgb_model *model, size_t node,
-                                    const uint16_t *categories, uint32_t count, pgb_error *error)
+pgb_status pgb_model_append_categories(struct pgb_model *model, const uint16_t *categories,
+                                       uint32_t count, pgb_error *error)
 {
     const size_t first = model->category_count;
     if (first + count > UINT32_MAX)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "the splits list more categories than a model can number; lower "
                         "--max-cat-threshold");
+    const uint64_t allowance =
+        allowance_beside(model, &model->node_store, model->node_count * PGB_NODE_BYTES);
     PGB_TRY(pgb_store_reserve(&model->category_store, (first + count) * sizeof *categories,
-                              model->allowance_bytes / 2, model->scratch, error));
+                              allowance, model->scratch, error));
     model->categories = model->category_store.bytes;
+    if (first / PACE_CATEGORIES != (first + count) / PACE_CATEGORIES)
+        pgb_store_shed(&model->category_store);
     memcpy(model->categories + first, categories, count * sizeof *categories);
     model->category_count += count;
-    model->nodes[node].first_category = (uint32_t)first;
+    return PGB_OK;
+}
+
+pgb_status pgb_model_add_categories(struct pgb_model *model, size_t node,
+                                    const uint16_t *categories, uint32_t count, pgb_error *error)
+{
+    PGB_TRY(pgb_model_append_categories(model, categories, count, error));
+    model->nodes[node].first_category = (uint32_t)(model->category_count - count);
     model->nodes[node].category_count = (uint16_t)count;
     return PGB_OK;
+}
+
+bool pgb_tour_advance(struct pgb_tour *tour, const struct pgb_model *model,
+                      const struct pgb_tree *tree)
+{
+    const struct pgb_node *nodes = model->nodes + tree->root;
+    pgb_model_pace(model, tree->root + tour->steps++);
+    if (nodes[tour->node].left) {
+        tour->node = nodes[tour->node].left;
+        tour->depth++;
+        return true;
+    }
+    for (; tour->depth > 0; tour->depth--) {
+        const uint32_t parent = model->stats[tree->root + tour->node].parent;
+        if (tour->node == nodes[parent].left) {
+            tour->node++;
+            return true;
+        }
+        tour->node = parent;
+    }
+    return false;
 }
 
 pgb_status pgb_model_take_trees(struct pgb_model *model, const struct pgb_model *from, size_t trees,
@@ -100,11 +146,16 @@ uint64_t pgb_model_frame_bytes(uint64_t features, uint64_t trees)
            trees * sizeof(struct pgb_tree);
 }
 
+static uint64_t held_bytes(const struct pgb_store *store, uint64_t bytes)
+{
+    return store->file.name ? PGB_LEAST_MODEL_BYTES : bytes;
+}
+
 uint64_t pgb_model_held_bytes(const struct pgb_model *model)
 {
     return pgb_model_frame_bytes(model->columns.feature_count, model->tree_count) +
-           (pgb_model_is_on_scratch(model) ? PGB_LEAST_MODEL_BYTES
-                                           : model->node_count * PGB_NODE_BYTES);
+           held_bytes(&model->node_store, model->node_count * PGB_NODE_BYTES) +
+           held_bytes(&model->category_store, model->category_count * sizeof *model->categories);
 }
 
 void pgb_model_close(struct pgb_model *model)
@@ -112,6 +163,7 @@ void pgb_model_close(struct pgb_model *model)
     pgb_columns_close(&model->columns);
     free(model->base_scores);
     free(model->trees);
+    free(model->estimator);
     free(model->scratch);
     pgb_store_close(&model->node_store);
     pgb_store_close(&model->stats_store);

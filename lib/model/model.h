@@ -13,6 +13,10 @@ enum {
     PGB_LOADED_MODEL_PARTS = 4,
 };
 
+/* Marks a leaf that XGBoost has pruned away. It keeps its place, and so the others their numbers.
+ */
+#define PGB_NO_PARENT UINT32_MAX
+
 /* What explains a node, and prediction does not need. */
 struct pgb_node_stats {
     uint32_t parent;
@@ -30,6 +34,10 @@ struct pgb_model {
     bool uncertain;             /* its leaves have variances */
     float tree_correlation;
 
+    /* What XGBoost noted when it stopped early and kept the later rounds. */
+    uint64_t best_rounds; /* or 0 */
+    char *estimator;      /* from its scikit-learn interface, which predicts with those alone */
+
     struct pgb_tree *trees;
     size_t tree_count;
     size_t tree_capacity;
@@ -39,7 +47,7 @@ struct pgb_model {
     uint16_t *categories;
     size_t category_count;
 
-    /* Beyond their allowance, the nodes and their statistics lie on scratch. */
+    /* Beyond their allowance, the nodes, their statistics and the categories lie on scratch. */
     uint64_t allowance_bytes;
     char *scratch;
     struct pgb_store node_store;
@@ -64,7 +72,7 @@ static inline void pgb_model_pace(const struct pgb_model *model, size_t node)
 
 static inline bool pgb_model_is_on_scratch(const struct pgb_model *model)
 {
-    return model->node_store.file.name != NULL;
+    return model->node_store.file.name || model->category_store.file.name;
 }
 
 /* Comes before the first node. A NULL `scratch` is the default folder. */
@@ -76,6 +84,10 @@ pgb_status pgb_model_add_tree(struct pgb_model *model, uint32_t output, pgb_erro
 
 /* Adds a zeroed leaf to the last tree. Pointers to nodes do not survive it. */
 pgb_status pgb_model_add_node(struct pgb_model *model, pgb_error *error);
+
+/* Lengthens the array of categories, for a split that will be told where they lie. */
+pgb_status pgb_model_append_categories(struct pgb_model *model, const uint16_t *categories,
+                                       uint32_t count, pgb_error *error);
 
 /* Makes a node's split categorical. The categories are ascending, and go right. */
 pgb_status pgb_model_add_categories(struct pgb_model *model, size_t node,
@@ -89,6 +101,23 @@ static inline uint64_t pgb_model_round_trees(const struct pgb_model *model)
 {
     return (uint64_t)model->task.outputs * model->parallel_trees;
 }
+
+static inline uint64_t pgb_model_rounds(const struct pgb_model *model)
+{
+    return model->tree_count / pgb_model_round_trees(model);
+}
+
+/* A place on a tour of a tree, which takes each node before its children and left before right.
+ * Zeroed, it is at the root. */
+struct pgb_tour {
+    uint32_t node;
+    uint32_t depth;
+    size_t steps;
+};
+
+/* False after the last node. It paces the model. */
+bool pgb_tour_advance(struct pgb_tour *tour, const struct pgb_model *model,
+                      const struct pgb_tree *tree);
 
 /* Copies the first `trees` trees into a zeroed model, with the same allowance. */
 pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model, size_t trees,

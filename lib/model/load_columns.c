@@ -1,0 +1,203 @@
+/* Loading what a model knows of its table: names, positions, categories and classes. */
+#include "model/loader.h"
+#include "model/objective.h"
+
+enum {
+    MOST_LEVELS = UINT16_MAX + 1
+};
+
+/* Until its object ends, a value may be an integer category or one byte of a text. */
+pgb_status pgb_loader_take_encoded(struct pgb_loader *loader, const char *text, size_t length)
+{
+    struct pgb_encoding *encoding = &loader->encoding;
+    const bool negative = length > 0 && *text == '-';
+    uint64_t size = 0;
+    if (!pgb_parse_count(text + negative, length - negative, &size))
+        return PGB_REFUSE_MODEL(loader, "its cats hold something other than integers");
+    PGB_TRY(pgb_grow(&encoding->bytes, &encoding->byte_capacity, encoding->byte_count + 1, 1,
+                     loader->error));
+    encoding->bytes[encoding->byte_count++] = (char)(uint8_t)(negative ? 0 - size : size);
+    if (encoding->offsets.count > 0 || encoding->integers.count > MOST_LEVELS)
+        return PGB_OK;
+    return pgb_levels_add(&encoding->integers, text, length, loader->error);
+}
+
+static pgb_status part_texts(struct pgb_loader *loader, struct pgb_levels *levels)
+{
+    const struct pgb_encoding *encoding = &loader->encoding;
+    for (size_t level = 0; level + 1 < encoding->offsets.count; level++) {
+        const double start = encoding->offsets.items[level];
+        const double end = encoding->offsets.items[level + 1];
+        if (!(start >= 0 && start <= end && end <= (double)encoding->byte_count))
+            return PGB_REFUSE_MODEL(loader, "the offsets of its cats are out of order");
+        const char *text = start < end ? encoding->bytes + (size_t)start : "";
+        PGB_TRY(pgb_levels_add(levels, text, (size_t)end - (size_t)start, loader->error));
+    }
+    for (size_t i = 0; i < encoding->byte_count && !encoding->declares_utf8; i++)
+        loader->has_doubtful_text |= (uint8_t)encoding->bytes[i] > INT8_MAX;
+    return PGB_OK;
+}
+
+pgb_status pgb_loader_end_encoding(struct pgb_loader *loader)
+{
+    struct pgb_encoding *encoding = &loader->encoding;
+    PGB_TRY(pgb_grow(&loader->levels, &loader->levels_capacity, loader->levels_count + 1,
+                     sizeof *loader->levels, loader->error));
+    struct pgb_levels *levels = &loader->levels[loader->levels_count++];
+    *levels = (struct pgb_levels){0};
+    if (encoding->offsets.count > 0) {
+        PGB_TRY(part_texts(loader, levels));
+    } else {
+        *levels = encoding->integers;
+        levels->numeric = levels->count > 0;
+        encoding->integers = (struct pgb_levels){0};
+    }
+    pgb_encoding_close(encoding);
+    if (levels->count > MOST_LEVELS)
+        return PGB_UNUSABLE(loader, "a feature has more than %d categories; predict with XGBoost",
+                            MOST_LEVELS);
+    return PGB_OK;
+}
+
+void pgb_encoding_close(struct pgb_encoding *encoding)
+{
+    pgb_levels_close(&encoding->integers);
+    free(encoding->offsets.items);
+    free(encoding->bytes);
+    *encoding = (struct pgb_encoding){0};
+}
+
+/* Appends the texts of an attribute, which are percent-encoded and joined by commas. */
+static pgb_status decode_texts(char *list, struct pgb_levels *texts, pgb_error *error)
+{
+    while (list) {
+        char *text = strsep(&list, ",");
+        size_t length = 0;
+        for (const char *letter = text; *letter; letter++) {
+            const bool escaped = *letter == '%' && letter[1] && letter[2];
+            text[length++] =
+                (char)(escaped ? strtol((char[]){letter[1], letter[2], 0}, NULL, 16) : *letter);
+            letter += escaped ? 2 : 0;
+        }
+        PGB_TRY(pgb_levels_add(texts, text, length, error));
+    }
+    return PGB_OK;
+}
+
+static bool are_numbers(const struct pgb_levels *levels)
+{
+    for (uint32_t level = 0; level < levels->count; level++) {
+        const char *text = levels->texts[level];
+        double number = 0;
+        if (!pgb_parse_double(text, strlen(text), &number) || !isfinite(number))
+            return false;
+    }
+    return levels->count > 0;
+}
+
+/* Moves the loader's names, with those in `attribute`, to the columns. There may be none. */
+static pgb_status give_names(struct pgb_loader *loader, enum pgb_setting attribute,
+                             struct pgb_column *columns, uint32_t count)
+{
+    struct pgb_levels *names = &loader->names;
+    PGB_TRY(decode_texts(loader->settings[attribute], names, loader->error));
+    if (names->count > 0 && names->count != count)
+        return PGB_REFUSE_MODEL(loader, "its columns and their names differ in number");
+    for (uint32_t i = 0; i < names->count; i++) {
+        columns[i].name = names->texts[i];
+        names->texts[i] = NULL;
+    }
+    pgb_levels_close(names);
+    return PGB_OK;
+}
+
+static pgb_status give_positions(const struct pgb_loader *loader, enum pgb_setting attribute,
+                                 struct pgb_column *columns, uint32_t count)
+{
+    char *list = loader->settings[attribute];
+    for (uint32_t i = 0; i < count; i++) {
+        const uint64_t position = pgb_count_in(strsep(&list, ","));
+        /* Base margins that came from memory stood in no column. */
+        if (position >= loader->model->columns.table_width &&
+            (position != PGB_NO_COLUMN || attribute == PGB_SETTING_POSITIONS))
+            return PGB_REFUSE_MODEL(loader, "the positions of its columns do not fit its table");
+        columns[i].position = (uint32_t)position;
+    }
+    return PGB_OK;
+}
+
+static pgb_status settle_features(struct pgb_loader *loader)
+{
+    struct pgb_columns *columns = &loader->model->columns;
+    const bool placed = loader->settings[PGB_SETTING_POSITIONS] != NULL;
+    const uint64_t features = pgb_count_in(loader->settings[PGB_SETTING_NUM_FEATURE]);
+    const uint64_t width =
+        placed ? pgb_count_in(loader->settings[PGB_SETTING_TABLE_WIDTH]) : features;
+    if (features < 1 || features > PGB_MAX_COLUMNS || width > PGB_MAX_COLUMNS)
+        return PGB_UNUSABLE(loader, "its number of columns is not from 1 to %d; train it on fewer",
+                            PGB_MAX_COLUMNS);
+    PGB_TRY(pgb_columns_create(columns, (uint32_t)features, loader->error));
+    columns->table_width = (uint32_t)width;
+    if (placed)
+        PGB_TRY(give_positions(loader, PGB_SETTING_POSITIONS, columns->features,
+                               columns->feature_count));
+    return give_names(loader, PGB_SETTING_NAMES, columns->features, columns->feature_count);
+}
+
+static pgb_status settle_categories(struct pgb_loader *loader)
+{
+    const struct pgb_columns *columns = &loader->model->columns;
+    const bool ours = loader->settings[PGB_SETTING_VERSION] != NULL;
+    if ((loader->categorical.count > 0 && loader->categorical.count != columns->feature_count) ||
+        (loader->levels_count > 0 && loader->levels_count != columns->feature_count))
+        return PGB_REFUSE_MODEL(loader, "feature_types or cats does not match its features");
+    /* XGBoost 3.2 takes a pandas category's length in characters for its length in bytes. */
+    if (loader->has_doubtful_text && !ours)
+        return PGB_UNUSABLE(loader,
+                            "it has categories that are not ASCII, from an XGBoost that may have "
+                            "cut them apart wrongly; %s",
+                            "train it again with XGBoost 3.5 or pageboost");
+    for (size_t feature = 0; feature < loader->categorical.count; feature++)
+        columns->features[feature].categorical = loader->categorical.items[feature] > 0;
+    for (size_t feature = 0; feature < loader->levels_count; feature++) {
+        struct pgb_column *column = &columns->features[feature];
+        column->levels = loader->levels[feature];
+        column->categorical |= column->levels.count > 0;
+        /* Numbers that are not whole had to be stored as text. */
+        column->levels.numeric |= ours && are_numbers(&column->levels);
+    }
+    loader->levels_count = 0;
+    return PGB_OK;
+}
+
+static pgb_status settle_classes(const struct pgb_loader *loader)
+{
+    const struct pgb_task *task = &loader->model->task;
+    struct pgb_column *label = &loader->model->columns.label;
+    PGB_TRY(decode_texts(loader->settings[PGB_SETTING_CLASSES], &label->levels, loader->error));
+    label->categorical = label->levels.count > 0;
+    label->levels.numeric = are_numbers(&label->levels);
+    if (label->levels.count >
+        (pgb_objectives[task->objective].classifies ? pgb_max(task->outputs, 2) : 0))
+        return PGB_REFUSE_MODEL(loader, "it names more classes than it has");
+    return PGB_OK;
+}
+
+static pgb_status settle_base_margins(struct pgb_loader *loader)
+{
+    struct pgb_columns *columns = &loader->model->columns;
+    const uint32_t count = loader->model->task.outputs;
+    if (!loader->settings[PGB_SETTING_MARGIN_POSITIONS])
+        return PGB_OK;
+    PGB_TRY(pgb_columns_add_base_margins(columns, count, loader->error));
+    PGB_TRY(give_positions(loader, PGB_SETTING_MARGIN_POSITIONS, columns->base_margins, count));
+    return give_names(loader, PGB_SETTING_MARGIN_NAMES, columns->base_margins, count);
+}
+
+pgb_status pgb_loader_settle_columns(struct pgb_loader *loader)
+{
+    PGB_TRY(settle_features(loader));
+    PGB_TRY(settle_categories(loader));
+    PGB_TRY(settle_classes(loader));
+    return settle_base_margins(loader);
+}

@@ -1,0 +1,208 @@
+/* See saver.h. */
+#include <errno.h>
+#include <string.h>
+
+#include "model/saver.h"
+
+enum {
+    INT64_ARRAY = 15 /* XGBoost's number for the type that pandas gives whole numbers */
+};
+
+/* XGBoost forbids these in a feature's name, or misreads their escapes. */
+static bool is_awkward(char letter)
+{
+    return (unsigned char)letter < ' ' || letter == '[' || letter == ']' || letter == '<';
+}
+
+static bool xgboost_takes_names(const struct pgb_columns *columns)
+{
+    if (!pgb_columns_are_named(columns))
+        return false;
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        for (const char *letter = columns->features[feature].name; *letter; letter++)
+            if (is_awkward(*letter))
+                return false;
+    return true;
+}
+
+/* Percent-encoded to plain ASCII, so that a text in any encoding comes back whole. */
+static void print_encoded(FILE *stream, const char *text)
+{
+    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++)
+        fprintf(stream, *byte < ' ' || *byte > '~' || strchr(",%", *byte) ? "%%%02X" : "%c", *byte);
+}
+
+static void print_position(FILE *stream, const void *columns, size_t index)
+{
+    fprintf(stream, "%u", ((const struct pgb_column *)columns)[index].position);
+}
+
+static void print_name(FILE *stream, const void *columns, size_t index)
+{
+    print_encoded(stream, ((const struct pgb_column *)columns)[index].name);
+}
+
+static void print_level(FILE *stream, const void *levels, size_t index)
+{
+    print_encoded(stream, ((const struct pgb_levels *)levels)->texts[index]);
+}
+
+void pgb_put_column_attributes(struct pgb_json *json, const struct pgb_columns *columns)
+{
+    const uint32_t features = columns->feature_count;
+    const uint32_t margins = columns->base_margin_count;
+    const struct pgb_levels *classes = &columns->label.levels;
+    pgb_json_count_text(json, "pageboost_table_width", columns->table_width);
+    pgb_json_list_text(json, "pageboost_positions", print_position, columns->features, features);
+    if (pgb_columns_are_named(columns) && !xgboost_takes_names(columns))
+        pgb_json_list_text(json, "pageboost_names", print_name, columns->features, features);
+    if (classes->count > 0)
+        pgb_json_list_text(json, "pageboost_classes", print_level, classes, classes->count);
+    if (margins > 0)
+        pgb_json_list_text(json, "pageboost_margin_positions", print_position,
+                           columns->base_margins, margins);
+    if (margins > 0 && columns->base_margins[0].name)
+        pgb_json_list_text(json, "pageboost_margin_names", print_name, columns->base_margins,
+                           margins);
+}
+
+void pgb_put_features(struct pgb_json *json, const struct pgb_columns *columns)
+{
+    const struct pgb_column *const end = columns->features + columns->feature_count;
+    const bool named = xgboost_takes_names(columns);
+    bool typed = false;
+    pgb_json_array(json, "feature_names");
+    for (const struct pgb_column *feature = columns->features; feature < end; feature++) {
+        typed |= feature->categorical;
+        if (named)
+            pgb_json_text(json, NULL, feature->name);
+    }
+    pgb_json_end_array(json);
+    pgb_json_array(json, "feature_types");
+    for (const struct pgb_column *feature = columns->features; typed && feature < end; feature++)
+        pgb_json_text(json, NULL, feature->categorical ? "c" : "float");
+    pgb_json_end_array(json);
+}
+
+bool pgb_features_have_levels(const struct pgb_columns *columns)
+{
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        if (columns->features[feature].levels.count > 0)
+            return true;
+    return false;
+}
+
+static bool parse_integer(const char *text, int64_t *value)
+{
+    char *end = NULL;
+    errno = 0;
+    *value = strtoll(text, &end, 10);
+    return end > text && !*end && errno == 0;
+}
+
+static bool are_integers(const struct pgb_levels *levels)
+{
+    int64_t value = 0;
+    for (uint32_t level = 0; level < levels->count; level++)
+        if (!parse_integer(levels->texts[level], &value))
+            return false;
+    return levels->numeric && levels->count > 0;
+}
+
+static void put_integers(struct pgb_json *json, const struct pgb_levels *levels)
+{
+    pgb_json_integer(json, "type", INT64_ARRAY);
+    pgb_json_array(json, "values");
+    int64_t value = 0;
+    for (uint32_t level = 0; level < levels->count && parse_integer(levels->texts[level], &value);
+         level++)
+        pgb_json_integer(json, NULL, value);
+    pgb_json_end_array(json);
+}
+
+/* Returns whether all are ASCII. */
+static bool put_bytes(struct pgb_json *json, const char *key, const struct pgb_levels *levels,
+                      bool is_signed)
+{
+    bool ascii = true;
+    pgb_json_array(json, key);
+    for (uint32_t level = 0; level < levels->count; level++) {
+        for (const uint8_t *byte = (const uint8_t *)levels->texts[level]; *byte; byte++) {
+            ascii &= *byte <= INT8_MAX;
+            pgb_json_integer(json, NULL, is_signed ? (int8_t)*byte : *byte);
+        }
+    }
+    pgb_json_end_array(json);
+    return ascii;
+}
+
+static void put_texts(struct pgb_json *json, const struct pgb_levels *levels)
+{
+    pgb_json_array(json, "offsets");
+    int64_t offset = 0;
+    for (uint32_t level = 0; level < levels->count; level++) {
+        if (level == 0)
+            pgb_json_integer(json, NULL, 0);
+        pgb_json_integer(json, NULL, offset += (int64_t)strlen(levels->texts[level]));
+    }
+    pgb_json_end_array(json);
+    /* XGBoost 3.2 reads only the first key, and 3.5 wants the second for anything but ASCII. */
+    if (!put_bytes(json, "values", levels, true))
+        put_bytes(json, "utf8_bytes", levels, false);
+}
+
+static int compare_texts(const void *a, const void *b, void *texts)
+{
+    return strcmp(((char **)texts)[*(const uint32_t *)a], ((char **)texts)[*(const uint32_t *)b]);
+}
+
+static int compare_integers(const void *a, const void *b, void *texts)
+{
+    int64_t one = 0;
+    int64_t other = 0;
+    parse_integer(((char **)texts)[*(const uint32_t *)a], &one);
+    parse_integer(((char **)texts)[*(const uint32_t *)b], &other);
+    return (one > other) - (one < other);
+}
+
+/* The order that XGBoost searches a feature's levels in. */
+static void put_order(struct pgb_json *json, const struct pgb_levels *levels)
+{
+    uint32_t *order = NULL;
+    if (json->status != PGB_OK ||
+        (json->status = PGB_NEW(order, levels->count, json->error)) != PGB_OK)
+        return;
+    for (uint32_t level = 0; level < levels->count; level++)
+        order[level] = level;
+    qsort_r(order, levels->count, sizeof *order,
+            are_integers(levels) ? compare_integers : compare_texts, (void *)levels->texts);
+    for (uint32_t level = 0; level < levels->count; level++)
+        pgb_json_integer(json, NULL, order[level]);
+    free(order);
+}
+
+void pgb_put_levels(struct pgb_json *json, const struct pgb_columns *columns)
+{
+    const struct pgb_column *const end = columns->features + columns->feature_count;
+    pgb_json_object(json, "cats");
+    pgb_json_array(json, "enc");
+    for (const struct pgb_column *feature = columns->features; feature < end; feature++) {
+        pgb_json_object(json, NULL);
+        (are_integers(&feature->levels) ? put_integers : put_texts)(json, &feature->levels);
+        pgb_json_end_object(json);
+    }
+    pgb_json_end_array(json);
+
+    pgb_json_array(json, "feature_segments");
+    int64_t levels = 0;
+    pgb_json_integer(json, NULL, levels);
+    for (const struct pgb_column *feature = columns->features; feature < end; feature++)
+        pgb_json_integer(json, NULL, levels += feature->levels.count);
+    pgb_json_end_array(json);
+
+    pgb_json_array(json, "sorted_idx");
+    for (const struct pgb_column *feature = columns->features; feature < end; feature++)
+        put_order(json, &feature->levels);
+    pgb_json_end_array(json);
+    pgb_json_end_object(json);
+}
