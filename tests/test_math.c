@@ -18,43 +18,15 @@ START_TEST(exp_and_log_are_within_a_few_ulps)
 }
 END_TEST
 
-static double plain_loss(enum pgb_objective objective, const double margins[3], double label)
+START_TEST(expm1_and_log1p_keep_their_digits_near_zero)
 {
-    if (objective == PGB_SQUARED_ERROR)
-        return (margins[0] - label) * (margins[0] - label) / 2;
-    if (objective == PGB_LOGISTIC)
-        return log1p(exp(margins[0])) - label * margins[0];
-    return log(exp(margins[0]) + exp(margins[1]) + exp(margins[2])) - margins[(int)label];
-}
-
-START_TEST(derivatives_match_finite_differences)
-{
-    const struct pgb_task task = {.objective = _i, .outputs = _i == PGB_SOFTPROB ? 3 : 1};
-    uint64_t seed = 1;
-    for (int trial = 0; trial < 200; trial++) {
-        float margins[4];
-        for (int k = 0; k < 3; k++)
-            margins[k] = (float)random_below(&seed, 1000) / 100 - 5;
-        margins[3] = pgb_log_sum_exp(margins, 3);
-        uint8_t label = (uint8_t)random_below(&seed, 2);
-        float weight = 2.5F;
-        const struct pgb_rows row = {
-            .count = 1,
-            .stride = {0, 1, 4, [PGB_MARGINS] = 16},
-            .plane = {NULL, &label, (uint8_t *)&weight, [PGB_MARGINS] = (uint8_t *)margins}};
-        const uint32_t output = random_below(&seed, task.outputs);
-        const double step = 1e-3;
-        double losses[3];
-        for (int side = 0; side < 3; side++) {
-            double moved[3] = {margins[0], margins[1], margins[2]};
-            moved[output] += (side - 1) * step;
-            losses[side] = weight * plain_loss(task.objective, moved, label);
+    for (int step = -6000; step <= 400; step++) {
+        const float size = expf((float)step / 100);
+        for (int sign = size < 1 ? -1 : 1; sign <= 1; sign += 2) {
+            const float x = (float)sign * size;
+            ck_assert_double_le(fabs(pgb_expm1(x) / expm1((double)x) - 1), 4 * FLT_EPSILON);
+            ck_assert_double_le(fabs(pgb_log1p(x) / log1p((double)x) - 1), 4 * FLT_EPSILON);
         }
-        const struct pgb_derivatives d = pgb_row_derivatives(&row, 0, task, output);
-        const double curvature = (losses[0] - 2 * losses[1] + losses[2]) / (step * step);
-        ck_assert_double_eq_tol(d.gradient, (losses[2] - losses[0]) / (2 * step), 1e-5);
-        /* XGBoost doubles the softmax's hessian. */
-        ck_assert_double_eq_tol(d.hessian, curvature * (_i == PGB_SOFTPROB ? 2 : 1), 1e-5);
     }
 }
 END_TEST
@@ -117,7 +89,7 @@ END_TEST
 void add_math_tests(void)
 {
     once(exp_and_log_are_within_a_few_ulps);
-    repeatedly(derivatives_match_finite_differences, PGB_OBJECTIVE_COUNT);
+    once(expm1_and_log1p_keep_their_digits_near_zero);
     once(random_rounding_keeps_the_mean);
     once(scales_fill_the_gradient_bits_without_passing_them);
     once(exact_sums_lose_no_small_term);

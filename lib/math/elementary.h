@@ -43,19 +43,31 @@ PGB_INLINE float pgb_power_of_two(int32_t exponent)
     return pgb_bits_float((uint32_t)(exponent + 127) << 23);
 }
 
-/* e^x = 2^n e^r with |r| <= ln 2 / 2, and a Taylor series for e^r. Saturates outside [-87, 88]. */
-PGB_INLINE float pgb_exp(float x)
+/* The Taylor series of e^r - 1, for |r| <= ln 2 / 2. */
+PGB_INLINE float pgb_small_expm1(float r)
 {
-    x = pgb_at_most(pgb_at_least(x, -87.0F), 88.0F);
-    const int32_t n = (int32_t)(x * 1.44269504F + 128.5F) - 128;
-    const float r = x - (float)n * PGB_LN2_HIGH - (float)n * PGB_LN2_LOW;
     float series = 1.0F / 5040;
     series = series * r + 1.0F / 720;
     series = series * r + 1.0F / 120;
     series = series * r + 1.0F / 24;
     series = series * r + 1.0F / 6;
     series = series * r + 0.5F;
-    return (series * r * r + r + 1) * pgb_power_of_two(n);
+    return series * r * r + r;
+}
+
+/* e^x = 2^n e^r with r small. Saturates outside [-87, 88]. */
+PGB_INLINE float pgb_exp(float x)
+{
+    x = pgb_at_most(pgb_at_least(x, -87.0F), 88.0F);
+    const int32_t n = (int32_t)(x * 1.44269504F + 128.5F) - 128;
+    const float r = x - (float)n * PGB_LN2_HIGH - (float)n * PGB_LN2_LOW;
+    return (pgb_small_expm1(r) + 1) * pgb_power_of_two(n);
+}
+
+/* e^x - 1, which keeps its digits near 0. */
+PGB_INLINE float pgb_expm1(float x)
+{
+    return fabsf(x) < PGB_LN2_HIGH / 2 ? pgb_small_expm1(x) : pgb_exp(x) - 1;
 }
 
 /* ln x = n ln 2 + 2 atanh((m - 1) / (m + 1)) with m near 1. For positive normal x. */
@@ -75,6 +87,13 @@ PGB_INLINE float pgb_log(float x)
     series = series * square + 2.0F / 5;
     series = series * square + 2.0F / 3;
     return series * square * s + (float)n * PGB_LN2_LOW + 2 * s + (float)n * PGB_LN2_HIGH;
+}
+
+/* ln(1 + x) for x above -1. The ratio undoes the rounding of the sum. */
+PGB_INLINE float pgb_log1p(float x)
+{
+    const float sum = 1 + x;
+    return sum == 1 ? x : pgb_log(sum) * (x / (sum - 1));
 }
 
 PGB_INLINE float pgb_sigmoid(float x)

@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "base/number.h"
+#include "math/priority.h"
 
 #define PLAIN_BLOCK "reg_loss_param"
 #define CLASS_BLOCK "softmax_multiclass_param"
@@ -27,9 +28,9 @@ const struct pgb_objective_row pgb_objectives[PGB_OBJECTIVE_COUNT] = {
                      "poisson_regression_param", 0},
     [PGB_LOGISTIC] = {"binary:logistic", PGB_PROBABILITY, true, "logloss", PLAIN_BLOCK, 1.001F},
     [PGB_LOGIT_RAW] = {"binary:logitraw", PGB_PROBABILITY, true, "logloss", PLAIN_BLOCK, 1.001F},
-    [PGB_HINGE] = {"binary:hinge", PGB_ZERO_OR_ONE, true, "error", NULL, 0},
-    [PGB_SOFTPROB] = {"multi:softprob", PGB_CLASS, true, "mlogloss", CLASS_BLOCK, 1.45F},
-    [PGB_SOFTMAX] = {"multi:softmax", PGB_CLASS, true, "mlogloss", CLASS_BLOCK, 1.45F},
+    [PGB_HINGE] = {"binary:hinge", PGB_ZERO_OR_ONE, true, "error", NULL, 1.05F},
+    [PGB_SOFTPROB] = {"multi:softprob", PGB_CLASS, true, "mlogloss", CLASS_BLOCK, 1.485F},
+    [PGB_SOFTMAX] = {"multi:softmax", PGB_CLASS, true, "mlogloss", CLASS_BLOCK, 1.485F},
     [PGB_RANK_NDCG] = {"rank:ndcg", PGB_RELEVANCE, false, "ndcg", RANK_BLOCK, 0},
     [PGB_RANK_PAIRWISE] = {"rank:pairwise", PGB_RELEVANCE, false, "ndcg", RANK_BLOCK, 0},
     [PGB_RANK_MAP] = {"rank:map", PGB_RELEVANCE, false, "map", RANK_BLOCK, 0},
@@ -44,9 +45,11 @@ const char *pgb_objective_name(int objective)
 /* Stored derivatives are made only for rows that are up to date, so no row may be passed over. */
 float pgb_most_score(const struct pgb_task *task)
 {
-    if (task->stored_floats)
-        return 0;
-    return pgb_objectives[task->objective].most_score * pgb_at_least(task->scale_pos_weight, 1);
+    const float bound =
+        task->objective == PGB_PSEUDO_HUBER
+            ? 1.001F * sqrtf(task->huber_slope * task->huber_slope + 0.1F)
+            : pgb_objectives[task->objective].most_score * pgb_at_least(task->scale_pos_weight, 1);
+    return task->stored_floats == 0 && bound < PGB_UNBOUNDED_SCORE ? bound : 0;
 }
 
 float pgb_nearest_probability(float score)
