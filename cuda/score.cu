@@ -1,28 +1,80 @@
-/* Summing metrics. */
+/* Summing metrics, with a thread a row. */
 #include "gpu.cuh"
 
 namespace
 {
 
 /* A block's 256 significands of 24 bits cannot overflow a shared counter of 32. */
-__global__ void sum_losses(pgb_rows rows, pgb_task task, pgb_metric metric, uint64_t *counters)
+__global__ void sum_shares(pgb_rows rows, const __grid_constant__ pgb_scoring how,
+                           uint64_t *counters)
 {
-    static_assert(BLOCK_THREADS == PGB_EXPONENTS, "a thread looks after one counter");
-    __shared__ uint32_t sums[PGB_EXPONENTS];
-    sums[threadIdx.x] = 0;
+    static_assert(BLOCK_THREADS <= 256, "the shared counters have 8 bits to spare");
+    __shared__ uint32_t sums[PGB_MEAN_COUNTERS];
+    for (uint32_t i = threadIdx.x; i < PGB_MEAN_COUNTERS; i += BLOCK_THREADS)
+        sums[i] = 0;
     __syncthreads();
     if (thread_number() < rows.count) {
-        const float loss = pgb_row_loss(&rows, thread_number(), task, metric);
-        atomicAdd(&sums[pgb_exponent_of(loss)], pgb_significand_of(loss));
+        const pgb_share share = pgb_row_share(&rows, thread_number(), &how);
+        atomicAdd(&sums[pgb_value_counter(share.value)], pgb_significand_of(share.value));
+        atomicAdd(&sums[PGB_WEIGHT_COUNTERS + pgb_exponent_of(share.weight)],
+                  pgb_significand_of(share.weight));
     }
     __syncthreads();
-    if (sums[threadIdx.x])
-        add_to(&counters[threadIdx.x], sums[threadIdx.x]);
+    for (uint32_t i = threadIdx.x; i < PGB_MEAN_COUNTERS; i += BLOCK_THREADS)
+        if (sums[i])
+            add_to(&counters[i], sums[i]);
+}
+
+__global__ void sort_queries(pgb_rows rows, pgb_window window)
+{
+    if (thread_number() < rows.count && pgb_window_has(&rows, thread_number())) {
+        const pgb_group group = pgb_window_group(&window, &rows, thread_number());
+        pgb_sort_row(&group, window.orders, thread_number() - group.first);
+    }
+}
+
+__global__ void find_extent(pgb_rows rows, pgb_task task, uint64_t *counters)
+{
+    __shared__ uint32_t widest[PGB_EXTENT_COUNTERS];
+    if (threadIdx.x < PGB_EXTENT_COUNTERS)
+        widest[threadIdx.x] = 0;
+    __syncthreads();
+    uint32_t extent[PGB_EXTENT_COUNTERS] = {};
+    if (thread_number() < rows.count)
+        pgb_widen_extent(&rows, thread_number(), &task, extent);
+    for (uint32_t i = 0; i < PGB_EXTENT_COUNTERS; i++)
+        atomicMax(&widest[i], extent[i]);
+    __syncthreads();
+    if (threadIdx.x < PGB_EXTENT_COUNTERS)
+        atomicMax(reinterpret_cast<unsigned long long *>(&counters[threadIdx.x]),
+                  (unsigned long long)widest[threadIdx.x]);
+}
+
+__global__ void fill_curves(pgb_rows rows, pgb_task task, pgb_grid grid, uint64_t *counters)
+{
+    for (uint32_t output = 0; thread_number() < rows.count && output < task.outputs; output++) {
+        const pgb_mark mark = pgb_row_mark(&rows, thread_number(), &task, &grid, output);
+        if (mark.positive)
+            add_to(&counters[mark.counter], (int64_t)mark.positive);
+        if (mark.negative)
+            add_to(&counters[mark.counter + 1], (int64_t)mark.negative);
+    }
 }
 
 void score(pgb_backend *self, const pgb_rows *rows, const pgb_scoring *how, uint64_t *counters)
 {
-    enter(self).launch_each(sum_losses, rows->count, *rows, how->task, how->metric, counters);
+    Gpu &gpu = enter(self);
+    switch (how->step) {
+    case PGB_SUM_ROWS:
+    case PGB_SUM_QUERIES:
+        return gpu.launch_each(sum_shares, rows->count, *rows, *how, counters);
+    case PGB_SORT_QUERIES:
+        return gpu.launch_each(sort_queries, rows->count, *rows, how->window);
+    case PGB_FIND_EXTENT:
+        return gpu.launch_each(find_extent, rows->count, *rows, how->task, counters);
+    case PGB_FILL_CURVES:
+        return gpu.launch_each(fill_curves, rows->count, *rows, how->task, how->grid, counters);
+    }
 }
 
 } // namespace

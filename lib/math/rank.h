@@ -224,13 +224,6 @@ PGB_INLINE float pgb_ideal_score(const struct pgb_group *group, const struct pgb
     return hits;
 }
 
-/* log2(1 + pull) / pull. Dividing by what the sum kept of `pull` makes up for its rounding. */
-PGB_INLINE float pgb_damping(float pull)
-{
-    const float sum = 1 + pull;
-    return (sum == 1 ? 1 : pgb_log(sum) / (sum - 1)) / pgb_log(2);
-}
-
 /* Applies the factors that all of a group's pairs share. */
 PGB_INLINE void pgb_scale_group(const struct pgb_group *group, const struct pgb_ranking *how)
 {
@@ -242,7 +235,8 @@ PGB_INLINE void pgb_scale_group(const struct pgb_group *group, const struct pgb_
         float pull = 0;
         for (uint32_t place = 0; place < group->count; place++)
             pull += pgb_ranked_at(group, place)->pull;
-        scale *= pgb_damping(pull * scale);
+        if (pull > 0)
+            scale = pgb_log1p(pull * scale) / pgb_log(2) / pull;
     }
     scale /= how->mean_weight;
     for (uint32_t place = 0; place < group->count; place++) {

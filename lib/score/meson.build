@@ -1,4 +1,5 @@
 sources += files(
+  'curves.c',
   'metrics.c',
   'ranges.c',
   'ranking.c',

@@ -1,20 +1,80 @@
 /* Metrics, under XGBoost's names. */
 #include "score/metrics.h"
 
+#include <stdio.h>
+
+#include "base/number.h"
 #include "model/objective.h"
+#include "score/ranking.h"
+
+/* What an objective predicts. It may be several of these. */
+enum {
+    AMOUNT = 1 << 0,
+    VERDICT = 1 << 1, /* between two classes */
+    PROBABILITY = 1 << 2,
+    CLASSES = 1 << 3,
+    QUANTILES = 1 << 4,
+    TIME = 1 << 5,
+    ONE_NUMBER = AMOUNT | VERDICT,
+};
 
 const struct pgb_metric_row pgb_metrics[PGB_METRIC_COUNT] = {
-    [PGB_RMSE] = {"rmse", 1 << PGB_ANY_NUMBER | 1 << PGB_PROBABILITY, true},
-    [PGB_MAE] = {"mae", 1 << PGB_ANY_NUMBER | 1 << PGB_PROBABILITY, false},
-    [PGB_LOGLOSS] = {"logloss", 1 << PGB_PROBABILITY, false},
-    [PGB_ERROR_RATE] = {"error", 1 << PGB_PROBABILITY, false},
-    [PGB_MLOGLOSS] = {"mlogloss", 1 << PGB_CLASS, false},
-    [PGB_MERROR] = {"merror", 1 << PGB_CLASS, false},
+    [PGB_RMSE] = {"rmse", PGB_LOSS, ONE_NUMBER, .takes_root = true},
+    [PGB_RMSLE] = {"rmsle", PGB_LOSS, ONE_NUMBER, PGB_RANGE_ABOVE_MINUS_ONE, .takes_root = true},
+    [PGB_MAE] = {"mae", PGB_LOSS, ONE_NUMBER},
+    [PGB_MAPE] = {"mape", PGB_LOSS, AMOUNT, PGB_RANGE_NOT_ZERO},
+    [PGB_MPHE] = {"mphe", PGB_LOSS, ONE_NUMBER},
+    [PGB_LOGLOSS] = {"logloss", PGB_LOSS, PROBABILITY},
+    [PGB_ERROR_RATE] = {"error[@T]", PGB_LOSS, ONE_NUMBER, PGB_RANGE_UNIT},
+    [PGB_MLOGLOSS] = {"mlogloss", PGB_LOSS, CLASSES},
+    [PGB_MERROR] = {"merror", PGB_LOSS, CLASSES},
+    [PGB_POISSON_NLOGLIK] = {"poisson-nloglik", PGB_LOSS, AMOUNT, PGB_RANGE_NOT_NEGATIVE},
+    [PGB_GAMMA_NLOGLIK] = {"gamma-nloglik", PGB_LOSS, AMOUNT, PGB_RANGE_NOT_NEGATIVE},
+    [PGB_GAMMA_DEVIANCE] = {"gamma-deviance", PGB_LOSS, AMOUNT, PGB_RANGE_NOT_NEGATIVE},
+    [PGB_TWEEDIE_NLOGLIK] = {"tweedie-nloglik[@P]", PGB_LOSS, AMOUNT, PGB_RANGE_NOT_NEGATIVE},
+    [PGB_PINBALL] = {"quantile", PGB_LOSS, QUANTILES},
+    [PGB_AFT_NLOGLIK] = {"aft-nloglik", PGB_LOSS, TIME},
+    [PGB_INTERVAL_ACCURACY] = {"interval-regression-accuracy", PGB_ACCURACY, TIME},
+    [PGB_AUC] = {"auc", PGB_AREA, ONE_NUMBER | CLASSES, PGB_RANGE_UNIT},
+    [PGB_AUCPR] = {"aucpr", PGB_AREA, ONE_NUMBER | CLASSES, PGB_RANGE_UNIT},
+    [PGB_NDCG] = {"ndcg[@K][-]", PGB_RETRIEVAL, ONE_NUMBER, PGB_RANGE_GRADES},
+    [PGB_MAP] = {"map[@K][-]", PGB_RETRIEVAL, ONE_NUMBER, PGB_RANGE_BINARY},
+    [PGB_PRECISION] = {"pre[@K][-]", PGB_RETRIEVAL, ONE_NUMBER, PGB_RANGE_BINARY},
 };
 
 const char *pgb_metric_name(int metric)
 {
-    return metric < PGB_METRIC_COUNT ? pgb_metrics[metric].name : NULL;
+    return metric < PGB_METRIC_COUNT ? pgb_metrics[metric].form : NULL;
+}
+
+static bool suits(const char *form, float argument)
+{
+    if (strstr(form, "@K"))
+        return argument >= 1 && isfinite(argument) && argument == floorf(argument);
+    if (strstr(form, "@P"))
+        return argument >= 1 && argument < 2;
+    return strstr(form, "@T") && isfinite(argument);
+}
+
+/* Fills in a choice from its name. */
+static bool parse_name(struct pgb_metric_choice *choice)
+{
+    const char *name = choice->name;
+    size_t length = strlen(name);
+    choice->strict = length > 0 && name[length - 1] == '-';
+    length -= choice->strict;
+    const size_t stem = pgb_min(strcspn(name, "@"), length);
+    const char *form = NULL;
+    while ((form = pgb_metric_name(choice->metric)) &&
+           (strcspn(form, "[") != stem || strncmp(form, name, stem) != 0))
+        choice->metric++;
+    if (!form || (choice->strict && !strstr(form, "[-]")))
+        return false;
+    choice->higher_is_better = pgb_metrics[choice->metric].kind != PGB_LOSS;
+    choice->argument = NAN;
+    return stem == length ||
+           (pgb_parse_float(name + stem + 1, length - stem - 1, &choice->argument) &&
+            suits(form, choice->argument));
 }
 
 bool pgb_parse_metrics(const char *text, struct pgb_metric_list *list)
@@ -25,9 +85,8 @@ bool pgb_parse_metrics(const char *text, struct pgb_metric_list *list)
             return false;
         struct pgb_metric_choice *choice = &list->items[list->count];
         memcpy(choice->name, text, length);
-        while (strcmp(choice->name, pgb_metrics[choice->metric].name) != 0)
-            if (++choice->metric == PGB_METRIC_COUNT)
-                return false;
+        if (!parse_name(choice))
+            return false;
         for (unsigned i = 0; i < list->count; i++)
             if (strcmp(list->items[i].name, choice->name) == 0)
                 return false;
@@ -37,15 +96,59 @@ bool pgb_parse_metrics(const char *text, struct pgb_metric_list *list)
     return true;
 }
 
+static unsigned predictions_of(const struct pgb_params *params)
+{
+    const struct pgb_objective_row *objective = &pgb_objectives[params->objective];
+    if (objective->labels == PGB_CLASS)
+        return CLASSES;
+    if (objective->labels == PGB_TIME)
+        return TIME;
+    if (params->objective == PGB_QUANTILE_ERROR)
+        return QUANTILES | (params->quantile_alpha.count > 1 ? 0 : AMOUNT);
+    return (objective->classifies ? VERDICT : AMOUNT) |
+           (objective->labels == PGB_PROBABILITY ? PROBABILITY : 0);
+}
+
+static struct pgb_short_text default_metric(const struct pgb_params *params)
+{
+    const struct pgb_objective_row *objective = &pgb_objectives[params->objective];
+    struct pgb_short_text name;
+    /* A power just below 2 may have no float of its own. */
+    const float power = fminf((float)params->tweedie_variance_power, nextafterf(2, 0));
+    if (params->objective == PGB_TWEEDIE)
+        snprintf(name.text, sizeof name.text, "%s@%.12s", objective->default_metric,
+                 pgb_float_text(power).text);
+    else if (objective->labels == PGB_RELEVANCE &&
+             params->lambdarank_pair_method == PGB_PAIRS_TOP_K)
+        snprintf(name.text, sizeof name.text, "%s@%u", objective->default_metric,
+                 pgb_ranking_pairs(params));
+    else
+        snprintf(name.text, sizeof name.text, "%s", objective->default_metric);
+    return name;
+}
+
+pgb_status pgb_choose_metrics(struct pgb_params *params, pgb_error *error)
+{
+    struct pgb_metric_list *list = &params->eval_metric;
+    const struct pgb_objective_row *objective = &pgb_objectives[params->objective];
+    const unsigned predictions = predictions_of(params);
+    if (list->count == 0)
+        pgb_parse_metrics(default_metric(params).text, list);
+    for (unsigned i = 0; i < list->count; i++)
+        if (!(pgb_metrics[list->items[i].metric].predictions & predictions))
+            return PGB_FAIL(error, PGB_ERROR_USAGE, "the metric %s cannot score %s%s; try %s",
+                            list->items[i].name, objective->name,
+                            predictions == QUANTILES ? " with several quantiles" : "",
+                            objective->default_metric);
+    return PGB_OK;
+}
+
 pgb_status pgb_settle_metrics(struct pgb_metric_list *list, enum pgb_objective objective,
                               pgb_error *error)
 {
-    const struct pgb_objective_row *row = &pgb_objectives[objective];
-    if (list->count == 0)
-        pgb_parse_metrics(row->default_metric, list);
-    for (unsigned i = 0; i < list->count; i++)
-        if (!(pgb_metrics[list->items[i].metric].label_kinds >> row->labels & 1))
-            return PGB_FAIL(error, PGB_ERROR_USAGE, "the metric %s cannot score %s; try %s",
-                            list->items[i].name, row->name, row->default_metric);
+    struct pgb_params params = {
+        .objective = objective, .eval_metric = *list, .tweedie_variance_power = 1.5};
+    PGB_TRY(pgb_choose_metrics(&params, error));
+    *list = params.eval_metric;
     return PGB_OK;
 }

@@ -4,15 +4,27 @@
 
 #include "base/error.h"
 #include "math/metric.h"
+#include "score/ranges.h"
+
+struct pgb_params;
 
 enum {
     PGB_MAX_METRICS = 8
 };
 
+enum pgb_metric_kind {
+    PGB_LOSS,      /* a mean over rows, where lower is better. In the others, higher is */
+    PGB_ACCURACY,  /* a mean over rows */
+    PGB_AREA,      /* under a curve of all the rows; but in a set with queries, a mean over them */
+    PGB_RETRIEVAL, /* a mean over queries */
+};
+
 struct pgb_metric_row {
-    const char *name;
-    unsigned label_kinds; /* a bit for each kind that it can score */
-    bool takes_root;      /* of the weighted mean */
+    const char *form; /* its name, and in brackets what may follow that */
+    enum pgb_metric_kind kind;
+    unsigned predictions; /* a bit for each kind that it can score */
+    enum pgb_label_range labels;
+    bool takes_root; /* of the mean */
 };
 
 extern const struct pgb_metric_row pgb_metrics[PGB_METRIC_COUNT];
@@ -21,6 +33,8 @@ struct pgb_metric_choice {
     enum pgb_metric metric;
     char name[32]; /* as it was asked for */
     bool higher_is_better;
+    bool strict;    /* the name ends in "-": a query with no relevant row scores 0, and not 1 */
+    float argument; /* the number after "@", or NaN */
 };
 
 struct pgb_metric_list {
@@ -34,7 +48,10 @@ const char *pgb_metric_name(int metric);
 /* Reads names that are separated by commas into an empty list. */
 bool pgb_parse_metrics(const char *text, struct pgb_metric_list *list);
 
-/* Gives an empty list the objective's own metric, and refuses one that cannot score it. */
+/* Gives an empty `eval_metric` the objective's own, and refuses a metric that cannot score it. */
+pgb_status pgb_choose_metrics(struct pgb_params *params, pgb_error *error);
+
+/* The same, with the objective's parameters at their defaults. */
 pgb_status pgb_settle_metrics(struct pgb_metric_list *list, enum pgb_objective objective,
                               pgb_error *error);
 

@@ -4,6 +4,7 @@
 #include <float.h>
 
 #include "base/number.h"
+#include "pagefile/schema.h"
 
 static const struct {
     float least;
@@ -16,8 +17,8 @@ static const struct {
     [PGB_RANGE_ABOVE_MINUS_ONE] = {-1 + FLT_EPSILON / 2, FLT_MAX, false, "above -1",
                                    "correct it, or use rmse"},
     [PGB_RANGE_NOT_NEGATIVE] = {0, FLT_MAX, false, "0 or more", "shift the labels, or correct it"},
-    [PGB_RANGE_POSITIVE] = {FLT_TRUE_MIN, FLT_MAX, false, "above 0",
-                            "correct it, or use tweedie-nloglik"},
+    [PGB_RANGE_NOT_ZERO] = {-FLT_MAX, FLT_MAX, false, "above or below 0",
+                            "leave such rows out, or use mae"},
     [PGB_RANGE_UNIT] = {0, 1, false, "from 0 to 1", "write the two classes as 0 and 1"},
     [PGB_RANGE_BINARY] = {0, 1, true, "0 or 1", "write relevance so, or use ndcg for grades"},
     [PGB_RANGE_GRADES] = {0, 31, true, "a whole number from 0 to 31",
@@ -34,6 +35,8 @@ pgb_status pgb_check_range(const struct pgb_label_summary *labels, enum pgb_labe
         witness = &labels->greatest;
     else if (ranges[range].whole && labels->fraction.label != 0)
         witness = &labels->fraction;
+    else if (range == PGB_RANGE_NOT_ZERO && labels->least.label == 0)
+        witness = &labels->least;
     else
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_DATA, "%s: the label %s is not %s, as %s needs; %s",

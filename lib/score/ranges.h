@@ -2,13 +2,15 @@
 #ifndef PGB_SCORE_RANGES_H
 #define PGB_SCORE_RANGES_H
 
-#include "pagefile/pagefile.h"
+#include "base/error.h"
+
+struct pgb_label_summary;
 
 enum pgb_label_range {
     PGB_RANGE_ANY,
     PGB_RANGE_ABOVE_MINUS_ONE,
     PGB_RANGE_NOT_NEGATIVE,
-    PGB_RANGE_POSITIVE,
+    PGB_RANGE_NOT_ZERO,
     PGB_RANGE_UNIT,
     PGB_RANGE_BINARY,
     PGB_RANGE_GRADES, /* that have an exponential gain */

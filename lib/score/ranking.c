@@ -11,7 +11,7 @@ enum {
 static bool uses_gains(const struct pgb_params *params, enum pgb_objective objective)
 {
     for (unsigned i = 0; i < params->eval_metric.count; i++)
-        if (strncmp(params->eval_metric.items[i].name, "ndcg", 4) == 0)
+        if (params->eval_metric.items[i].metric == PGB_NDCG)
             return true;
     return objective == PGB_RANK_NDCG;
 }

@@ -1,17 +1,94 @@
 /* Validation metrics. Their sums are exact, so they are the same on any device and budget. */
 #include "score/scorer.h"
 
+#include "model/objective.h"
 #include "train/reduce.h"
 
-enum {
-    COUNTERS = PGB_MAX_METRICS * PGB_EXPONENTS
-};
+static enum pgb_scoring_step step_for(const struct pgb_scorer *scorer, enum pgb_metric metric,
+                                      struct pgb_task task)
+{
+    const enum pgb_metric_kind kind = pgb_metrics[metric].kind;
+    if (kind == PGB_AREA)
+        return scorer->file->groups > 0 && task.outputs == 1 ? PGB_SUM_QUERIES : PGB_FILL_CURVES;
+    return kind == PGB_RETRIEVAL ? PGB_SUM_QUERIES : PGB_SUM_ROWS;
+}
+
+static float parameter_for(const struct pgb_metric_choice *choice, const struct pgb_params *params)
+{
+    if (!isnan(choice->argument))
+        return choice->argument;
+    if (choice->metric == PGB_TWEEDIE_NLOGLIK)
+        return (float)params->tweedie_variance_power;
+    return choice->metric == PGB_MPHE ? (float)params->huber_slope : 0.5F;
+}
+
+static enum pgb_label_range range_for(const struct pgb_scoring *how)
+{
+    if (how->metric == PGB_AUC && how->step == PGB_SUM_QUERIES)
+        return PGB_RANGE_ANY;
+    if (how->metric == PGB_NDCG && !how->rule.exponential_gain)
+        return PGB_RANGE_NOT_NEGATIVE;
+    return pgb_metrics[how->metric].labels;
+}
+
+static pgb_status refuse_area(const struct pgb_scorer *scorer, size_t index, pgb_error *error)
+{
+    const struct pgb_scoring *how = &scorer->hows[index];
+    const char *lack = "all of its weight is in one class";
+    if (how->step == PGB_SUM_QUERIES)
+        lack = how->metric == PGB_AUC ? "none of its queries has three rows"
+                                      : "none of its queries has both classes";
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "%s cannot score the set '%s', since %s; validate on other rows, or choose "
+                    "another --eval-metric",
+                    scorer->metrics->items[index].name, scorer->name, lack);
+}
+
+static pgb_status check_set(const struct pgb_scorer *scorer, size_t index,
+                            const struct pgb_model *model, pgb_error *error)
+{
+    const struct pgb_scoring *how = &scorer->hows[index];
+    const struct pgb_label_summary *labels = &scorer->file->labels;
+    const char *name = scorer->metrics->items[index].name;
+    if (how->step == PGB_SUM_QUERIES && scorer->file->groups == 0)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s scores queries, and the set '%s' has none; name the column of their "
+                        "ids with --group",
+                        name, scorer->name);
+    if (how->step == PGB_FILL_CURVES && labels->least.label == labels->greatest.label)
+        return refuse_area(scorer, index, error);
+    /* Metrics see the numbers of classes, and not the labels that stand for them. */
+    if (pgb_objectives[model->task.objective].classifies &&
+        (model->task.outputs > 1 || model->columns.label.levels.count > 0))
+        return PGB_OK;
+    return pgb_check_range(labels, range_for(how), name, error);
+}
 
 pgb_status pgb_scorer_prepare(struct pgb_scorer *scorer, const struct pgb_metric_list *metrics,
                               const struct pgb_model *model, const struct pgb_params *params,
                               pgb_error *error)
 {
     scorer->metrics = metrics;
+    for (size_t i = 0; i < metrics->count; i++) {
+        const struct pgb_metric_choice *choice = &metrics->items[i];
+        struct pgb_scoring *how = &scorer->hows[i];
+        *how = (struct pgb_scoring){
+            .task = model->task,
+            .step = step_for(scorer, choice->metric, model->task),
+            .metric = choice->metric,
+            .parameter = parameter_for(choice, params),
+            .rule = {.barren_score = choice->strict ? 0 : 1,
+                     .exponential_gain = params->ndcg_exp_gain},
+        };
+        PGB_TRY(check_set(scorer, i, model, error));
+        scorer->has_curves |= how->step == PGB_FILL_CURVES;
+        if (how->step == PGB_SUM_QUERIES) {
+            const bool by_label = how->metric == PGB_NDCG || how->metric == PGB_AUC;
+            how->rule.depth = (uint32_t)pgb_at_most(choice->argument, UINT16_MAX);
+            scorer->window.orders = (uint32_t)pgb_max(scorer->window.orders, 1 + by_label);
+        }
+    }
+    pgb_curves_init(&scorer->curves, model->task, scorer->file->labels.weight_sum);
     return PGB_OK;
 }
 
@@ -19,35 +96,85 @@ void pgb_scorer_list(struct pgb_scorer *scorer, struct pgb_plan *plan)
 {
     plan->subject = scorer->name;
     pgb_stream_list(&scorer->stream, plan);
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "metrics", scorer->counters, COUNTERS);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "metrics", scorer->counters,
+                   scorer->metrics->count * PGB_MEAN_COUNTERS);
+    if (scorer->window.orders > 0)
+        PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sorted queries", scorer->window.places,
+                       pgb_min(scorer->file->rows, PGB_WINDOW_ROWS) * PGB_ORDER_COUNT);
+    if (scorer->has_curves)
+        pgb_curves_list(&scorer->curves, plan);
     plan->subject = NULL;
+}
+
+static void sum_metrics(struct pgb_scorer *scorer, const struct pgb_rows *rows,
+                        enum pgb_scoring_step step)
+{
+    struct pgb_backend *backend = scorer->stream.backend;
+    for (size_t i = 0; i < scorer->metrics->count; i++)
+        if (scorer->hows[i].step == step) {
+            scorer->hows[i].window = scorer->window;
+            backend->ops.score(backend, rows, &scorer->hows[i],
+                               scorer->counters + i * PGB_MEAN_COUNTERS);
+        }
+}
+
+static pgb_status score_run(struct pgb_scorer *scorer, const struct pgb_rows *run, pgb_error *error)
+{
+    struct pgb_backend *backend = scorer->stream.backend;
+    const struct pgb_scoring sorting = {.step = PGB_SORT_QUERIES, .window = scorer->window};
+    sum_metrics(scorer, run, PGB_SUM_ROWS);
+    for (uint32_t first = 0; scorer->window.orders > 0 && first < run->count;
+         first += PGB_WINDOW_STARTS) {
+        const struct pgb_rows window = pgb_rows_slice(run, first, PGB_WINDOW_ROWS);
+        backend->ops.score(backend, &window, &sorting, NULL);
+        sum_metrics(scorer, &window, PGB_SUM_QUERIES);
+    }
+    return scorer->has_curves ? pgb_curves_add(&scorer->curves, run, error) : PGB_OK;
+}
+
+static pgb_status read_metric(const struct pgb_scorer *scorer, size_t index, double *value,
+                              pgb_error *error)
+{
+    const struct pgb_scoring *how = &scorer->hows[index];
+    const struct pgb_metric_row *row = &pgb_metrics[how->metric];
+    if (how->step == PGB_FILL_CURVES) {
+        *value = pgb_curves_area(&scorer->curves, how->metric);
+    } else {
+        uint64_t totals[PGB_MEAN_COUNTERS];
+        PGB_TRY(pgb_reduce_counts(scorer->stream.backend, totals,
+                                  scorer->counters + index * PGB_MEAN_COUNTERS, PGB_MEAN_COUNTERS,
+                                  error));
+        const double mean =
+            (pgb_exact_sum(totals) - pgb_exact_sum(totals + PGB_NEGATIVE_COUNTERS)) /
+            pgb_exact_sum(totals + PGB_WEIGHT_COUNTERS);
+        *value = row->takes_root ? sqrt(mean) : mean;
+    }
+    return row->kind == PGB_AREA && isnan(*value) ? refuse_area(scorer, index, error) : PGB_OK;
 }
 
 pgb_status pgb_score(struct pgb_scorer *scorer, const struct pgb_update *update, double *values,
                      pgb_error *error)
 {
-    const struct pgb_metric_list *metrics = scorer->metrics;
     struct pgb_stream *stream = &scorer->stream;
     struct pgb_backend *backend = stream->backend;
-    uint64_t totals[COUNTERS];
-    backend->ops.zero(backend, scorer->counters, sizeof totals);
+    const size_t count = scorer->metrics->count;
+    backend->ops.zero(backend, scorer->counters,
+                      count * PGB_MEAN_COUNTERS * sizeof *scorer->counters);
+    if (scorer->has_curves)
+        pgb_curves_begin(&scorer->curves, backend);
 
     struct pgb_rows page;
     pgb_begin_updating(stream, update, 0, error);
     while (pgb_acquire_updated(stream, update, &page)) {
-        for (size_t i = 0; i < metrics->count; i++)
-            backend->ops.score(backend, &page,
-                               &(struct pgb_scoring){update->task, metrics->items[i].metric},
-                               scorer->counters + i * PGB_EXPONENTS);
+        if (stream->status == PGB_OK)
+            stream->status = score_run(scorer, &page, error);
         pgb_stream_release(stream, &page);
     }
     PGB_TRY(pgb_stream_end(stream));
 
-    PGB_TRY(pgb_reduce_counts(backend, totals, scorer->counters, COUNTERS, error));
-    for (size_t i = 0; i < metrics->count; i++) {
-        const double mean =
-            pgb_exact_sum(totals + i * PGB_EXPONENTS) / scorer->file->labels.weight_sum;
-        values[i] = pgb_metrics[metrics->items[i].metric].takes_root ? sqrt(mean) : mean;
-    }
+    if (scorer->has_curves)
+        PGB_TRY(pgb_curves_end(&scorer->curves, error));
+    for (size_t i = 0; i < count; i++)
+        PGB_TRY(read_metric(scorer, i, &values[i], error));
     return PGB_OK;
 }
