@@ -126,7 +126,7 @@ PGB_INLINE float pgb_pinball_loss(const struct pgb_task *task, const float *marg
 {
     float sum = 0;
     for (uint32_t output = 0; output < task->outputs; output++) {
-        const float shortfall = label - margins[output];
+        const float shortfall = label - pgb_prediction_of(task->objective, margins[output]);
         sum += shortfall * (shortfall < 0 ? task->quantiles[output] - 1 : task->quantiles[output]);
     }
     return sum / (float)task->outputs;

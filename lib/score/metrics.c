@@ -106,7 +106,8 @@ static unsigned predictions_of(const struct pgb_params *params)
     if (params->objective == PGB_QUANTILE_ERROR)
         return QUANTILES | (params->quantile_alpha.count > 1 ? 0 : AMOUNT);
     return (objective->classifies ? VERDICT : AMOUNT) |
-           (objective->labels == PGB_PROBABILITY ? PROBABILITY : 0);
+           (objective->labels == PGB_PROBABILITY ? PROBABILITY : 0) |
+           (params->quantile_alpha.count == 1 ? QUANTILES : 0);
 }
 
 static struct pgb_short_text default_metric(const struct pgb_params *params)
@@ -134,12 +135,20 @@ pgb_status pgb_choose_metrics(struct pgb_params *params, pgb_error *error)
     const unsigned predictions = predictions_of(params);
     if (list->count == 0)
         pgb_parse_metrics(default_metric(params).text, list);
-    for (unsigned i = 0; i < list->count; i++)
-        if (!(pgb_metrics[list->items[i].metric].predictions & predictions))
-            return PGB_FAIL(error, PGB_ERROR_USAGE, "the metric %s cannot score %s%s; try %s",
-                            list->items[i].name, objective->name,
-                            predictions == QUANTILES ? " with several quantiles" : "",
-                            objective->default_metric);
+    for (unsigned i = 0; i < list->count; i++) {
+        const unsigned wanted = pgb_metrics[list->items[i].metric].predictions;
+        if (wanted & predictions)
+            continue;
+        if (wanted == QUANTILES && predictions & ONE_NUMBER)
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "the metric quantile must know which quantile %s stands for; give one "
+                            "--quantile-alpha",
+                            objective->name);
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "the metric %s cannot score %s%s; try %s",
+                        list->items[i].name, objective->name,
+                        predictions == QUANTILES ? " with several quantiles" : "",
+                        objective->default_metric);
+    }
     return PGB_OK;
 }
 

@@ -15,8 +15,10 @@ static const struct {
 } ranges[] = {
     [PGB_RANGE_ANY] = {-FLT_MAX, FLT_MAX, false, "finite", "correct it"},
     [PGB_RANGE_ABOVE_MINUS_ONE] = {-1 + FLT_EPSILON / 2, FLT_MAX, false, "above -1",
-                                   "correct it, or use rmse"},
+                                   "shift the labels, or correct it"},
     [PGB_RANGE_NOT_NEGATIVE] = {0, FLT_MAX, false, "0 or more", "shift the labels, or correct it"},
+    [PGB_RANGE_POSITIVE] = {FLT_TRUE_MIN, FLT_MAX, false, "above 0",
+                            "shift the labels, or correct it"},
     [PGB_RANGE_NOT_ZERO] = {-FLT_MAX, FLT_MAX, false, "above or below 0",
                             "leave such rows out, or use mae"},
     [PGB_RANGE_UNIT] = {0, 1, false, "from 0 to 1", "write the two classes as 0 and 1"},

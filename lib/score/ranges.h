@@ -1,4 +1,4 @@
-/* The labels that a metric or a ranking objective has a meaning for. */
+/* The labels that a metric or an objective has a meaning for. */
 #ifndef PGB_SCORE_RANGES_H
 #define PGB_SCORE_RANGES_H
 
@@ -10,6 +10,7 @@ enum pgb_label_range {
     PGB_RANGE_ANY,
     PGB_RANGE_ABOVE_MINUS_ONE,
     PGB_RANGE_NOT_NEGATIVE,
+    PGB_RANGE_POSITIVE,
     PGB_RANGE_NOT_ZERO,
     PGB_RANGE_UNIT,
     PGB_RANGE_BINARY,
