@@ -18,6 +18,7 @@ const struct option_row OPTIONS[OPTION_COUNT] = {
     [OPTION_REPORT] = {"--report", "FILE", PGB_JOB_TRAIN,
                        "Write the run's memory, traffic, times and metrics as JSON."},
     [OPTION_JSON] = {"--json", NULL, PGB_JOB_PLAN, "Print the plan as JSON."},
+    [OPTION_TREE] = {"--tree", "N", PGB_JOB_INFO, "Print the model's tree N, counted from 0."},
     [OPTION_QUIET] = {"--quiet", NULL, EVERY_JOB, "Print nothing but results and errors."},
 };
 
@@ -32,22 +33,51 @@ static void append(struct list *list, const char *item)
     list->items[list->count++] = item;
 }
 
+static bool is_among(const char *word, const char *const *words)
+{
+    while (*words && strcmp(*words, word) != 0)
+        words++;
+    return *words != NULL;
+}
+
 /* The last value of a parameter counts, but a second list would silently undo the first. */
 static pgb_status set_param(struct call *call, const char *option, const char *name,
                             const char *value, pgb_error *error)
 {
-    const bool is_list = strcmp(name, "drop") == 0 || strcmp(name, "eval_metric") == 0;
-    for (size_t i = 0; is_list && i < call->param_names.count; i++)
-        if (strcmp(call->param_names.items[i], name) == 0)
-            return FAIL(error, PGB_ERROR_USAGE,
-                        "%s is given twice; give one list, separated by commas", option);
+    static const char *const lists[] = {"base_margin",
+                                        "categorical",
+                                        "drop",
+                                        "eval_metric",
+                                        "interaction_constraints",
+                                        "monotone_constraints",
+                                        "quantile_alpha",
+                                        "quantiles",
+                                        NULL};
+    if (is_among(name, lists) && is_among(name, call->param_names.items))
+        return FAIL(error, PGB_ERROR_USAGE, "%s is given twice; give one list, separated by commas",
+                    option);
     append(&call->param_names, name);
     if (strcmp(name, "like") == 0)
         call->like = value;
+    if (strcmp(name, "xgb_model") == 0)
+        call->earlier_model = value;
     if (strcmp(name, "output") == 0 && strpbrk(value, "./"))
         return FAIL(error, PGB_ERROR_USAGE,
                     "%s says what to predict; name the file to write with -o", option);
     return pgb_params_set(call->params, name, value, error);
+}
+
+/* A switch takes no word after it, which may well be an operand. */
+static pgb_status set_switch(struct call *call, const char *option, const char *name,
+                             const char *value, const char *next, pgb_error *error)
+{
+    static const char *const answers[] = {"true", "false", "True", "False", "yes",
+                                          "no",   "1",     "0",    NULL};
+    if (!value && next && is_among(next, answers))
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "%s stands alone, or takes its value after '='; give %s=%s", option, option,
+                    next);
+    return set_param(call, option, name, value ? value : "true", error);
 }
 
 /* Takes one option. Its value follows '=', or else is the next argument, which it then consumes. */
@@ -75,6 +105,8 @@ static pgb_status take_option(struct call *call, char ***cursor, pgb_error *erro
         append(&call->options[own], name);
         return value ? FAIL(error, PGB_ERROR_USAGE, "%s takes no value", name) : PGB_OK;
     }
+    if (param.is_switch)
+        return set_switch(call, name, param.name, value, (*cursor)[1], error);
     if (!value)
         value = *++*cursor;
     if (!value || strncmp(value, "--", 2) == 0)
@@ -102,6 +134,11 @@ static bool is_same_file(const char *a, const char *b)
            one.st_ino == other.st_ino;
 }
 
+static struct list list_of(const char *const *item)
+{
+    return (struct list){(const char **)item, *item != NULL};
+}
+
 /* Before any work: an output must be writable, and must not replace a file that the job uses. */
 static pgb_status check_output(const struct call *call, enum option option, pgb_error *error)
 {
@@ -112,9 +149,13 @@ static pgb_status check_output(const struct call *call, enum option option, pgb_
         return FAIL(error, PGB_ERROR_USAGE,
                     "%s takes a file's name; for standard output, give /dev/stdout",
                     OPTIONS[option].name);
-    const struct list like = {(const char *[]){call->like}, call->like != NULL};
-    const struct list *others[] = {&call->operands, &call->options[OPTION_VALID], &like,
-                                   option == OPTION_OUT ? NULL : &call->options[OPTION_OUT], NULL};
+    const struct list like = list_of(&call->like);
+    const struct list earlier_model = list_of(&call->earlier_model);
+    /* The list ends early for -o, which may replace the model that it adds to. */
+    const struct list *others[] = {
+        &call->operands, &call->options[OPTION_VALID],
+        &like,           option == OPTION_OUT ? NULL : &call->options[OPTION_OUT],
+        &earlier_model,  NULL};
     for (const struct list **list = others; *list; list++)
         for (size_t i = 0; i < (*list)->count; i++)
             if (is_same_file(path, (*list)->items[i]))
@@ -151,6 +192,9 @@ static pgb_status check_call(const struct call *call, pgb_error *error)
         status = check_output(call, OPTION_REPORT, error);
     if (status == PGB_OK)
         status = check_inputs(&call->operands, error);
+    const struct list earlier_model = list_of(&call->earlier_model);
+    if (status == PGB_OK)
+        status = check_inputs(&earlier_model, error);
     return status == PGB_OK ? check_inputs(&call->options[OPTION_VALID], error) : status;
 }
 

@@ -12,6 +12,7 @@ enum option {
     OPTION_VALID,
     OPTION_REPORT,
     OPTION_JSON,
+    OPTION_TREE,
     OPTION_QUIET,
     OPTION_COUNT,
 };
@@ -37,6 +38,7 @@ struct call {
     struct list options[OPTION_COUNT]; /* every value given, in order */
     struct list param_names;           /* of the parameters given, as the library spells them */
     const char *like;
+    const char *earlier_model;
     bool wants_help;
 };
 
@@ -69,6 +71,15 @@ void print_overview(FILE *to);
 void print_command_help(const struct command *command);
 void print_parameter_reference(void);
 
+/* info.c. The text is returned by value, so that `size_text(n).text` can be an argument to printf.
+ */
+struct size_text {
+    char text[32];
+};
+
+struct size_text size_text(uint64_t bytes);
+pgb_status run_info(const struct call *call, pgb_error *error);
+
 /* progress.c: a bar on a terminal, and otherwise a line a round. */
 struct progress_display {
     bool is_terminal;
@@ -79,5 +90,6 @@ struct progress_display {
 struct progress_display start_progress(void);
 void show_progress(struct progress_display *display, const pgb_progress *progress);
 void end_progress(const struct progress_display *display);
+void show_kept_round(const pgb_progress *progress);
 
 #endif

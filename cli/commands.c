@@ -4,22 +4,6 @@
 
 #include "cli.h"
 
-/* Returned by value, so that `size_text(n).text` can be an argument to printf. */
-struct size_text {
-    char text[32];
-};
-
-static struct size_text size_text(uint64_t bytes)
-{
-    unsigned power = 1;
-    while (power < 4 && bytes >> (10 * power) >= 1024)
-        power++;
-    struct size_text size;
-    snprintf(size.text, sizeof size.text, "%.1f %ciB",
-             (double)bytes / (double)(1ULL << (10 * power)), "KMGT"[power - 1]);
-    return size;
-}
-
 static pgb_status run_synth(const struct call *call, pgb_error *error)
 {
     return pgb_synth(call->params, option_value(call, OPTION_OUT), error);
@@ -42,35 +26,6 @@ static pgb_status run_pack(const struct call *call, pgb_error *error)
     }
     pgb_data_free(data);
     return status;
-}
-
-static pgb_status run_info(const struct call *call, pgb_error *error)
-{
-    pgb_data *data = NULL;
-    const pgb_status status = pgb_data_load(call->operands.items[0], &data, error);
-    if (status != PGB_OK)
-        return status;
-    pgb_data_info info = {.size = sizeof info};
-    pgb_data_describe(data, &info);
-    const uint64_t decoded_bytes = info.rows * info.row_bytes;
-    printf("format    page file, version %u\n", info.format_version);
-    printf("rows      %" PRIu64 "\n", info.rows);
-    printf("features  %u, with at most %u bins\n", info.features, info.max_bin);
-    printf("label     %s%sfrom %g to %g, mean %g\n", info.label, *info.label ? ", " : "",
-           info.label_min, info.label_max, info.label_mean);
-    if (info.weight)
-        printf("weight    %s\n", *info.weight ? info.weight : "yes");
-    printf("pages     %" PRIu64 "\n", info.pages);
-    printf("decoded   %s, %u bytes a row\n", size_text(decoded_bytes).text, info.row_bytes);
-    printf("stored    %s, a ratio of %.2f\n", size_text(info.stored_bytes).text,
-           (double)decoded_bytes / (double)info.stored_bytes);
-    printf("\nfeature  bins  bits  missing  name\n");
-    pgb_feature_info feature = {.size = sizeof feature};
-    for (size_t i = 0; pgb_data_describe_feature(data, i, &feature) == PGB_OK; i++)
-        printf("%7zu  %4u  %4u  %7s  %s\n", i, feature.bins, feature.bits,
-               feature.has_missing ? "yes" : "no", feature.name);
-    pgb_data_free(data);
-    return PGB_OK;
 }
 
 /* The training data, and then the validation sets. */
@@ -121,6 +76,8 @@ static pgb_status run_rounds(const struct call *call, pgb_trainer *trainer, pgb_
             show_progress(&display, &progress);
     } while (status == PGB_OK && progress.rounds_done < progress.rounds);
     end_progress(&display);
+    if (status == PGB_OK && !option_value(call, OPTION_QUIET))
+        show_kept_round(&progress);
     return status;
 }
 
@@ -199,7 +156,9 @@ const struct command COMMANDS[] = {
     {"plan", "{DATA... | --rows N --features F} [train's options] [--json]",
      "Show the memory that train would take, and the smallest budgets. It writes no file.",
      PGB_JOB_TRAIN | PGB_JOB_PLAN, false, 0, SIZE_MAX, run_plan},
-    {"info", "DATA.pgb", "Describe a page file.", 0, false, 1, 1, run_info},
+    {"info", "{DATA.pgb | MODEL.json [--tree N]}",
+     "Describe a page file, or a model and the importance of its features.", PGB_JOB_INFO, false, 1,
+     1, run_info},
     {"doctor", "[--device DEVICE] [--scratch FOLDER]", "Check the driver, the GPUs and the disk.",
      PGB_JOB_DOCTOR, false, 0, 0, run_doctor},
     {"synth", "--rows N [--features F] -o OUT.{pgb,csv,tsv}", "Generate the reference workload.",

@@ -31,7 +31,7 @@ void print_command_help(const struct command *command)
             continue;
         printf("  ");
         print_flag(param.name);
-        printf(" (%s", param.values);
+        printf(" (%s", param.is_switch ? "alone, or with =true or =false" : param.values);
         if (param.default_value)
             printf("; default %s", param.default_value);
         printf(")\n      %s\n", param.help);

@@ -1,1 +1,1 @@
-cli_sources = files('arguments.c', 'commands.c', 'help.c', 'main.c', 'progress.c')
+cli_sources = files('arguments.c', 'commands.c', 'help.c', 'info.c', 'main.c', 'progress.c')

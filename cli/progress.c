@@ -67,3 +67,11 @@ void end_progress(const struct progress_display *display)
     if (display->drawn)
         fprintf(stderr, "\n");
 }
+
+void show_kept_round(const pgb_progress *progress)
+{
+    if (progress->rounds_kept > 0 && progress->rounds_kept < progress->rounds_done)
+        fprintf(stderr,
+                "round %" PRIu64 " of %" PRIu64 " was the best, and the model ends with it\n",
+                progress->rounds_kept, progress->rounds_done);
+}

@@ -2,6 +2,8 @@
  *
  * A row is read thousands of times, at scattered features. If a block's rows are narrow enough they
  * are kept in shared memory as [feature][thread], where a thread has a bank to itself. */
+#include <initializer_list>
+
 #include "gpu.cuh"
 
 namespace
@@ -12,8 +14,9 @@ constexpr unsigned LEAST_BLOCKS = 2; /* that a multiprocessor must still have ro
 
 extern __shared__ float staged[];
 
-template <bool STAGED>
-__global__ void predict_rows(pgb_forest forest, const float *__restrict__ all_values, uint32_t rows,
+template <bool STAGED, bool CATEGORICAL>
+__global__ void predict_rows(const __grid_constant__ pgb_forest forest,
+                             const float *__restrict__ all_values, uint32_t rows,
                              float *__restrict__ predictions)
 {
     const size_t row = thread_number();
@@ -26,8 +29,7 @@ __global__ void predict_rows(pgb_forest forest, const float *__restrict__ all_va
         values = staged + threadIdx.x;
     }
     float *margins = predictions + row * forest.task.outputs;
-    for (uint32_t output = 0; !forest.resumes && output < forest.task.outputs; output++)
-        margins[output] = forest.base_margin;
+    pgb_start_results(&forest, margins);
 
     /* The current output's margin stays in a register. */
     uint32_t output = 0;
@@ -39,22 +41,43 @@ __global__ void predict_rows(pgb_forest forest, const float *__restrict__ all_va
             output = tree.output;
             margin = margins[output];
         }
-        margin += pgb_tree_value(forest.nodes + tree.root, values, STAGED ? THREADS : 1);
+        constexpr unsigned SPACING = STAGED ? THREADS : 1;
+        margin += CATEGORICAL ? pgb_tree_leaf(&forest, tree, values, SPACING)->value
+                              : pgb_tree_value(forest.nodes + tree.root, values, SPACING);
     }
     margins[output] = margin;
     if (forest.transform)
         pgb_transform(forest.task, margins);
 }
 
+/* Leaves, or margins with their variances. */
+__global__ void find_in_rows(const __grid_constant__ pgb_forest forest,
+                             const float *__restrict__ values, uint32_t rows,
+                             float *__restrict__ all_results)
+{
+    const size_t row = thread_number();
+    if (row >= rows)
+        return;
+    float *results = all_results + row * forest.result_count;
+    pgb_start_results(&forest, results);
+    for (uint64_t number = 0; number < forest.tree_count; number++)
+        pgb_add_findings(&forest, number, values + row * forest.feature_count, results);
+}
+
 void predict(pgb_backend *self, const pgb_forest *forest, const float *values, uint32_t rows,
              float *predictions)
 {
     Gpu &gpu = enter(self);
+    if (forest->findings != PGB_FIND_MARGINS) {
+        gpu.launch_each(find_in_rows, rows, *forest, values, rows, predictions);
+        return;
+    }
     const size_t bytes = (size_t)forest->feature_count * THREADS * sizeof(float);
     const bool fits = bytes <= gpu.shared_bytes / LEAST_BLOCKS;
-    gpu.launch(fits ? predict_rows<true> : predict_rows<false>,
-               (unsigned)pgb_divide_up(rows, THREADS), THREADS, fits ? bytes : 0, *forest, values,
-               rows, predictions);
+    const auto plain = fits ? predict_rows<true, false> : predict_rows<false, false>;
+    const auto categorical = fits ? predict_rows<true, true> : predict_rows<false, true>;
+    gpu.launch(forest->categorical ? categorical : plain, (unsigned)pgb_divide_up(rows, THREADS),
+               THREADS, fits ? bytes : 0, *forest, values, rows, predictions);
 }
 
 } // namespace
@@ -62,6 +85,7 @@ void predict(pgb_backend *self, const pgb_forest *forest, const float *values, u
 void pgb_cuda_predict_ops(Gpu &gpu)
 {
     gpu.backend.ops.predict = predict;
-    gpu.check(cudaFuncSetAttribute(predict_rows<true>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                   (int)(gpu.shared_bytes / LEAST_BLOCKS)));
+    for (const auto kernel : {predict_rows<true, false>, predict_rows<true, true>})
+        gpu.check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                       (int)(gpu.shared_bytes / LEAST_BLOCKS)));
 }

@@ -29,10 +29,10 @@ def test_info_describes_what_was_packed(pageboost):
     # One 32-bit word of bins, a byte of label and a float of weight.
     assert facts["decoded"] == "26.4 KiB, 9 bytes a row"
     assert [line.split() for line in features.splitlines()] == [
-        ["feature", "bins", "bits", "missing", "name"],
-        ["0", "2", "1", "no", "flag"],
-        ["1", "3", "2", "yes", "gappy"],
-        ["2", "63", "8", "no", "id"],
+        ["feature", "kind", "bins", "bits", "missing", "name"],
+        ["0", "number", "2", "1", "no", "flag"],
+        ["1", "number", "3", "2", "yes", "gappy"],
+        ["2", "number", "63", "8", "no", "id"],
     ]
 
 

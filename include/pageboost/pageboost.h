@@ -69,6 +69,7 @@ enum {
     PGB_JOB_PREDICT = 8,
     PGB_JOB_PLAN = 16, /* beside those of PGB_JOB_TRAIN */
     PGB_JOB_DOCTOR = 32,
+    PGB_JOB_INFO = 64,
 };
 
 typedef struct pgb_param_info {
@@ -269,25 +270,80 @@ PGB_API pgb_status pgb_doctor(const pgb_params *params, const char *path, size_t
 /* Models are stored in XGBoost's JSON format. */
 PGB_API pgb_status pgb_model_save(const pgb_model *model, const char *path, pgb_error *error);
 
-/* A model that is larger than a quarter of the host budget is kept on scratch. */
+/* Takes tree models that XGBoost saved as JSON too. A model that is larger than a quarter of the
+ * host budget is kept on scratch. */
 PGB_API pgb_status pgb_model_load(const pgb_params *params, const char *path, pgb_model **model,
                                   pgb_error *error);
 PGB_API void pgb_model_free(pgb_model *model);
 PGB_API size_t pgb_model_features(const pgb_model *model);
 
-/* Takes a device and copies the trees to it, in turns if they do not all fit. The model must
- * outlive the predictor. */
+typedef struct pgb_model_info {
+    size_t size;
+    const char *objective;
+    uint32_t outputs;        /* margins a row */
+    uint32_t classes;        /* 0 unless the objective classifies */
+    uint32_t parallel_trees; /* that an output has in a round */
+    uint32_t base_margins;   /* that each training row had */
+    uint64_t rounds;
+    uint64_t best_rounds; /* of an XGBoost run that stopped early and kept the rest; otherwise 0 */
+    uint64_t trees;
+    uint64_t nodes;
+    int has_uncertainty;
+    double tree_correlation;
+} pgb_model_info;
+
+PGB_API void pgb_model_describe(const pgb_model *model, pgb_model_info *info);
+
+/* The text lives as long as the model. NULL where there is only a number, and past the last. */
+PGB_API const char *pgb_model_feature_name(const pgb_model *model, size_t feature);
+PGB_API const char *pgb_model_class_name(const pgb_model *model, size_t number);
+
+/* The text of a categorical feature's value `number`, likewise. */
+PGB_API const char *pgb_model_category_name(const pgb_model *model, size_t feature, size_t number);
+
+/* Of the splits on a feature, as XGBoost's get_score has them. */
+typedef enum pgb_importance {
+    PGB_IMPORTANCE_WEIGHT = 0, /* how many there are */
+    PGB_IMPORTANCE_GAIN = 1,   /* the mean fall in the loss */
+    PGB_IMPORTANCE_COVER = 2,  /* the mean sum of their rows' hessians */
+    PGB_IMPORTANCE_TOTAL_GAIN = 3,
+    PGB_IMPORTANCE_TOTAL_COVER = 4,
+} pgb_importance;
+
+/* Fills pgb_model_features scores. A feature that no tree uses scores 0. */
+PGB_API pgb_status pgb_model_importance(const pgb_model *model, pgb_importance kind, double *scores,
+                                        pgb_error *error);
+
+/* Writes one tree for people to read, a line a node. A NULL `path` is standard output. */
+PGB_API pgb_status pgb_model_write_tree(const pgb_model *model, size_t tree, const char *path,
+                                        pgb_error *error);
+
+/* Takes a device and copies the trees to it, in turns if they do not all fit. The `output`
+ * parameter says what is predicted, and `iteration_range` from which rounds. The model must outlive
+ * the predictor. */
 PGB_API pgb_status pgb_predictor_create(const pgb_params *params, const pgb_model *model,
                                         pgb_predictor **predictor, pgb_error *error);
 PGB_API void pgb_predictor_free(pgb_predictor *predictor);
 
-/* How many numbers one row's prediction has. */
+/* How many numbers one row's prediction has, which `output` decides:
+ *
+ *     value, margin   one an output; multi:softmax has one value, the class's number
+ *     label           the likeliest class's number
+ *     leaf            a node's number for each tree
+ *     shap            for each output, every feature's contribution and then the bias
+ *     distribution    for each output, the mean, the standard deviation and the `quantiles` */
 PGB_API size_t pgb_predictor_outputs(const pgb_predictor *predictor);
 
-/* Predicts `rows` rows of pgb_model_features values each, NaN for missing. Both arrays are in host
- * memory, row after row. */
+/* Predicts `rows` rows of pgb_model_features values each, NaN for missing. A categorical feature's
+ * value is its category's number. Both arrays are in host memory, row after row. */
 PGB_API pgb_status pgb_predictor_run(pgb_predictor *predictor, const float *values, size_t rows,
                                      float *predictions, pgb_error *error);
+
+/* The same for rows that may be sparse, and may have a base margin for each output, which replaces
+ * the base score. Labels, weights and groups are not read. The memory that it takes follows the
+ * features that the trees use. */
+PGB_API pgb_status pgb_predictor_run_batch(pgb_predictor *predictor, const pgb_row_batch *rows,
+                                           float *predictions, pgb_error *error);
 
 /* Streams text or page files through the model, and writes CSV with a header and one row an input
  * row. A NULL `path` is standard output. `params` says how the inputs are read. */

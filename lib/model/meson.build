@@ -1,10 +1,12 @@
 sources += files(
+  'describe.c',
   'load.c',
   'load_columns.c',
   'load_trees.c',
   'model.c',
   'objective.c',
   'parse.c',
+  'print.c',
   'save.c',
   'save_columns.c',
 )

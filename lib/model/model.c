@@ -154,6 +154,7 @@ static uint64_t held_bytes(const struct pgb_store *store, uint64_t bytes)
 uint64_t pgb_model_held_bytes(const struct pgb_model *model)
 {
     return pgb_model_frame_bytes(model->columns.feature_count, model->tree_count) +
+           pgb_columns_level_bytes(&model->columns) +
            held_bytes(&model->node_store, model->node_count * PGB_NODE_BYTES) +
            held_bytes(&model->category_store, model->category_count * sizeof *model->categories);
 }
@@ -176,9 +177,4 @@ void pgb_model_free(pgb_model *model)
     if (model)
         pgb_model_close(model);
     free(model);
-}
-
-size_t pgb_model_features(const pgb_model *model)
-{
-    return model->columns.feature_count;
 }

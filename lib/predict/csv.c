@@ -1,53 +1,48 @@
 /* Prediction from files to CSV. */
-#include "base/file.h"
 #include "base/number.h"
 #include "pagefile/pagefile.h"
 #include "predict/predictor.h"
 
 enum {
-    CHUNK_NUMBERS = PGB_MAX_OUTPUTS
+    TEXT_NUMBERS = 1 << 14
 };
 
 struct printer {
-    struct pgb_predictor *predictor;
+    const struct pgb_predictor *predictor;
+    struct pgb_columns like; /* borrowed from the model */
+    const char *source;
+    bool has_base_margins; /* in this file, and they count */
     struct pgb_output output;
-    bool has_header;
-    float numbers[CHUNK_NUMBERS];
-    char text[CHUNK_NUMBERS * (PGB_FLOAT_CHARS + 1)];
+    bool has_heading;
+    float *predictions;
+    char text[TEXT_NUMBERS * (PGB_FLOAT_CHARS + 1)];
 };
 
 /* It waits for the first rows, so that a file that is refused prints nothing. */
-static pgb_status put_header(struct printer *printer, pgb_error *error)
+static pgb_status put_heading(struct printer *printer, pgb_error *error)
 {
-    const struct pgb_forest *forest = &printer->predictor->forest;
-    const uint32_t outputs = forest->task.outputs;
-    for (uint32_t output = 0; output < outputs && !printer->has_header; output++) {
-        char name[32];
-        if (outputs == 1)
-            snprintf(name, sizeof name, "%s\n", forest->transform ? "prediction" : "margin");
-        else
-            snprintf(name, sizeof name, "%s_%u%c", forest->transform ? "class" : "margin", output,
-                     output + 1 < outputs ? ',' : '\n');
-        PGB_TRY(pgb_output_put(&printer->output, name, strlen(name), error));
-    }
-    printer->has_header = true;
-    return PGB_OK;
+    if (printer->has_heading)
+        return PGB_OK;
+    printer->has_heading = true;
+    return pgb_put_heading(&printer->output, printer->predictor, error);
 }
 
-static pgb_status print_batch(void *context, const struct pgb_batch *batch, pgb_error *error)
+/* A float's shortest text for 100000 has an exponent, which a node's number should not. */
+static char *put_whole(char *text, float number)
 {
-    struct printer *printer = context;
-    const size_t features = printer->predictor->forest.feature_count;
-    const size_t outputs = printer->predictor->forest.task.outputs;
-    PGB_TRY(put_header(printer, error));
-    for (size_t first = 0, rows = 0; first < batch->rows; first += rows) {
-        rows = pgb_min(CHUNK_NUMBERS / outputs, batch->rows - first);
-        PGB_TRY(pgb_predictor_run(printer->predictor, batch->values + first * features, rows,
-                                  printer->numbers, error));
+    return number < 100000 ? pgb_put_float(text, number)
+                           : text + sprintf(text, "%u", (unsigned)number);
+}
+
+static pgb_status put_numbers(struct printer *printer, size_t count, pgb_error *error)
+{
+    const struct pgb_predictor *predictor = printer->predictor;
+    const bool whole = predictor->output == PGB_PREDICT_LEAF;
+    for (size_t first = 0; first < count; first += TEXT_NUMBERS) {
         char *end = printer->text;
-        for (size_t i = 0; i < rows * outputs; i++) {
-            end = pgb_put_float(end, printer->numbers[i]);
-            *end++ = (i + 1) % outputs ? ',' : '\n';
+        for (size_t i = first; i < pgb_min(first + TEXT_NUMBERS, count); i++) {
+            end = (whole ? put_whole : pgb_put_float)(end, printer->predictions[i]);
+            *end++ = (i + 1) % predictor->width ? ',' : '\n';
         }
         PGB_TRY(
             pgb_output_put(&printer->output, printer->text, (size_t)(end - printer->text), error));
@@ -55,20 +50,96 @@ static pgb_status print_batch(void *context, const struct pgb_batch *batch, pgb_
     return PGB_OK;
 }
 
+static pgb_status put_classes(struct printer *printer, size_t count, pgb_error *error)
+{
+    for (size_t row = 0; row < count; row++) {
+        const float number = printer->predictions[row];
+        const char *name = pgb_model_class_name(printer->predictor->model, (size_t)number);
+        PGB_TRY(
+            pgb_put_cell(&printer->output, name ? name : pgb_float_text(number).text, '\n', error));
+    }
+    return PGB_OK;
+}
+
+static pgb_status begin_file(void *context, const struct pgb_columns *columns, pgb_error *error)
+{
+    struct printer *printer = context;
+    const struct pgb_predictor *predictor = printer->predictor;
+    const uint32_t count = columns->base_margin_count;
+    printer->has_base_margins = count > 0 && predictor->output != PGB_PREDICT_LEAF;
+    if (printer->has_base_margins && count != predictor->forest.task.outputs)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s has %u base margins a row, and the model needs %u; give --base-margin "
+                        "a column an output",
+                        printer->source, count, predictor->forest.task.outputs);
+    return PGB_OK;
+}
+
+static pgb_status print_batch(void *context, const struct pgb_batch *batch, pgb_error *error)
+{
+    struct printer *printer = context;
+    const struct pgb_predictor *predictor = printer->predictor;
+    if (printer->like.base_margin_count > 0 && !printer->has_base_margins)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s has no base margins, and the model was trained from them; pack it "
+                        "again with --like, or give its text file",
+                        printer->source);
+    const pgb_row_batch rows = {
+        .rows = batch->rows,
+        .values = batch->values,
+        .row_starts = batch->row_starts,
+        .indices = batch->indices,
+        .base_margins = printer->has_base_margins ? batch->base_margins : NULL,
+    };
+    const bool labels = predictor->output == PGB_PREDICT_LABEL;
+    PGB_TRY(put_heading(printer, error));
+    for (size_t first = 0; first < rows.rows; first += predictor->printed_rows) {
+        const pgb_row_batch slice =
+            pgb_slice_rows(predictor, &rows, first, predictor->printed_rows);
+        PGB_TRY(pgb_predict_rows(predictor, &slice, printer->predictions, error));
+        PGB_TRY(
+            (labels ? put_classes : put_numbers)(printer, slice.rows * predictor->width, error));
+    }
+    return PGB_OK;
+}
+
+static pgb_status print_file(struct printer *printer, const pgb_params *params, const char *path,
+                             pgb_error *error)
+{
+    const struct pgb_input input = {
+        .params = params,
+        .like = &printer->like,
+        .sink = {.begin = begin_file, .take = print_batch, .context = printer}};
+    printer->source = path;
+    printer->has_base_margins = false;
+    return pgb_is_pagefile(path) ? pgb_read_binned(path, printer->predictor, &input.sink, error)
+                                 : pgb_read_tables(&input, &path, 1, error);
+}
+
 static pgb_status print_files(struct printer *printer, const pgb_params *params,
                               const char *const *inputs, size_t input_count, const char *path,
                               pgb_error *error)
 {
-    const struct pgb_model *model = printer->predictor->model;
-    const struct pgb_input input = {.params = params,
-                                    .like = &model->columns,
-                                    .sink = {.take = print_batch, .context = printer}};
+    const struct pgb_predictor *predictor = printer->predictor;
+    printer->like = predictor->model->columns;
+    if (predictor->output == PGB_PREDICT_LEAF) {
+        if (params->text.base_margin)
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "--base-margin cannot change a row's leaves; leave it out, or name "
+                            "those columns with --drop");
+        printer->like.base_margin_count = 0;
+    }
+    for (size_t i = 0; params->text.base_margin && i < input_count; i++)
+        if (pgb_is_pagefile(inputs[i]))
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "--base-margin cannot take effect on the page file %s; give it to "
+                            "pack, or give the text file",
+                            inputs[i]);
+    PGB_TRY(PGB_NEW(printer->predictions, predictor->printed_rows * predictor->width, error));
     PGB_TRY(pgb_output_open(&printer->output, path, error));
     for (size_t i = 0; i < input_count; i++)
-        PGB_TRY(pgb_is_pagefile(inputs[i])
-                    ? pgb_read_binned(inputs[i], printer->predictor, &input.sink, error)
-                    : pgb_read_tables(&input, &inputs[i], 1, error));
-    PGB_TRY(put_header(printer, error));
+        PGB_TRY(print_file(printer, params, inputs[i], error));
+    PGB_TRY(put_heading(printer, error));
     return pgb_output_commit(&printer->output, error);
 }
 
@@ -81,6 +152,7 @@ pgb_status pgb_predictor_write_csv(pgb_predictor *predictor, const pgb_params *p
     printer->predictor = predictor;
     const pgb_status status = print_files(printer, params, inputs, input_count, path, error);
     pgb_output_close(&printer->output);
+    free(printer->predictions);
     free(printer);
     return status;
 }

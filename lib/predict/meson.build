@@ -1,5 +1,10 @@
 sources += files(
   'binned.c',
   'csv.c',
+  'heading.c',
+  'outputs.c',
   'predictor.c',
+  'run.c',
+  'shapley.c',
+  'trees.c',
 )

@@ -1,128 +1,130 @@
-/* Prediction from memory. */
+/* Making a predictor: its memory, planned and taken. */
 #include "predict/predictor.h"
 
 #include "base/number.h"
-#include "model/objective.h"
+#include "math/shapley.h"
 
 /* Set aside for a page file's index: enough for 30G of pages. */
 #define INDEX_BYTES PGB_MIB
 
+enum {
+    USUAL_FEATURES =
+        4096, /* a wider page file must find its own room, as rows in memory need none */
+    GPU_LANES = 1 << 16,
+    LANES_A_THREAD = 4,
+};
+
+static uint64_t paging_bytes(const struct pgb_model *model)
+{
+    return pgb_binned_bytes((uint32_t)pgb_min(model->columns.feature_count, USUAL_FEATURES)) +
+           INDEX_BYTES;
+}
+
+static void list_explainer(struct pgb_predictor *predictor, struct pgb_plan *plan)
+{
+    struct pgb_forest *forest = &predictor->forest;
+    struct pgb_explainer *explainer = &forest->explainer;
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "SHAP points", explainer->points, explainer->passes);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "SHAP sums", explainer->sums,
+                   predictor->batch_rows * forest->result_count);
+    pgb_plan_add(plan, PGB_ON_DEVICE, "SHAP paths", predictor->lanes * pgb_lane_bytes(forest),
+                 &explainer->scratch);
+    pgb_plan_add(plan, PGB_ON_HOST, "SHAP biases", forest->task.outputs * sizeof(double), NULL);
+}
+
 static void list_buffers(void *job, struct pgb_plan *plan)
 {
     struct pgb_predictor *predictor = job;
+    struct pgb_forest *forest = &predictor->forest;
     const struct pgb_model *model = predictor->model;
-    const uint64_t values = predictor->batch_rows * model->columns.feature_count;
-    const uint64_t predictions = predictor->batch_rows * model->task.outputs;
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "nodes", predictor->forest.nodes, predictor->node_room);
-    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "trees", predictor->trees, model->tree_count);
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "trees", predictor->forest.trees, model->tree_count);
-    for (int turn = 0; turn < 2; turn++) {
-        PGB_PLAN_ARRAY(plan, PGB_PINNED, "rows", predictor->batches[turn].host_values, values);
-        PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "rows", predictor->batches[turn].values, values);
-        PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "predictions", predictor->batches[turn].predictions,
-                       predictions);
+    const uint64_t values = predictor->batch_rows * forest->feature_count;
+    const uint64_t results = predictor->batch_rows * forest->result_count;
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "nodes", forest->nodes, predictor->node_room);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "nodes", predictor->parcel, PGB_PARCEL_BYTES);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "trees", predictor->trees, forest->tree_count);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "trees", forest->trees, forest->tree_count);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "base margins", forest->base_margins, forest->task.outputs);
+    for (struct pgb_turn *turn = predictor->turns; turn < predictor->turns + 2; turn++) {
+        PGB_PLAN_ARRAY(plan, PGB_PINNED, "rows", turn->host_values, values);
+        PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "rows", turn->values, values);
+        PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "predictions", turn->results, results);
+        PGB_PLAN_ARRAY(plan, PGB_PINNED, "predictions", turn->host_results, results);
     }
-    PGB_PLAN_ARRAY(plan, PGB_PINNED, "predictions", predictor->host_predictions, predictions);
+    if (predictor->output == PGB_PREDICT_SHAP)
+        list_explainer(predictor, plan);
+
+    const uint64_t slots = (uint64_t)model->columns.feature_count + forest->feature_count;
+    const uint64_t text_bytes = PGB_INPUT_BYTES + pgb_columns_level_bytes(&model->columns);
+    const uint64_t printed_bytes = predictor->printed_rows * predictor->width * sizeof(float);
     pgb_plan_add(plan, PGB_ON_HOST, "model", pgb_model_held_bytes(model), NULL);
-    const uint64_t paged_bytes = pgb_binned_bytes(model->columns.feature_count) + INDEX_BYTES;
-    pgb_plan_add(plan, PGB_ON_HOST, "input", pgb_max(PGB_INPUT_BYTES, paged_bytes), NULL);
-    pgb_plan_add(plan, PGB_ON_HOST, "text out", 2 * PGB_MIB, NULL);
+    pgb_plan_add(plan, PGB_ON_HOST, "slots", slots * sizeof(uint32_t), NULL);
+    pgb_plan_add(plan, PGB_ON_HOST, "input", pgb_max(text_bytes, paging_bytes(model)), NULL);
+    pgb_plan_add(plan, PGB_ON_HOST, "text out", PGB_MIB + printed_bytes, NULL);
 }
 
-static bool trees_take_turns(const struct pgb_predictor *predictor)
+static uint64_t lanes_wanted(const struct pgb_predictor *predictor, unsigned threads)
 {
-    return predictor->node_room < predictor->model->node_count;
+    if (!predictor->backend->is_gpu)
+        return (uint64_t)threads * LANES_A_THREAD;
+    return pgb_min(GPU_LANES, 1024 * PGB_MIB / pgb_lane_bytes(&predictor->forest));
 }
 
-static pgb_status fit_to_budgets(struct pgb_predictor *predictor, pgb_error *error)
+static pgb_status fit_to_budgets(struct pgb_predictor *predictor, unsigned threads,
+                                 pgb_error *error)
 {
-    const struct pgb_model *model = predictor->model;
+    const struct pgb_forest *forest = &predictor->forest;
     struct pgb_plan *plan = &predictor->plan;
-    const bool gpu = predictor->backend->is_gpu;
-    for (size_t tree = 0; tree < model->tree_count; tree++)
-        predictor->node_room = pgb_max(predictor->node_room, model->trees[tree].node_count);
-    predictor->batch_rows = gpu;
+    predictor->batch_rows = predictor->lanes = predictor->printed_rows = 1;
     struct pgb_memory least = pgb_plan_memory(plan);
     /* Under the budget that a refusal names, the model may be loaded whole. */
-    if (pgb_model_is_on_scratch(model))
+    if (pgb_model_is_on_scratch(predictor->model))
         least.host_bytes += least.host_bytes / (PGB_LOADED_MODEL_PARTS - 1);
     PGB_TRY(pgb_plan_require(plan, least, error));
 
-    pgb_plan_widen(plan, &predictor->node_room, model->node_count, 2);
-    const uint64_t row_bytes = (model->columns.feature_count + model->task.outputs) * sizeof(float);
+    pgb_plan_widen(plan, &predictor->node_room, predictor->nodes_wanted, 2);
+    if (predictor->output == PGB_PREDICT_SHAP)
+        pgb_plan_widen(plan, &predictor->lanes, lanes_wanted(predictor, threads), 2);
+    const uint64_t row_bytes = (forest->feature_count + forest->result_count) * sizeof(float);
     const uint64_t host_spare = plan->host_budget - pgb_plan_bytes(plan, PGB_ON_HOST);
-    if (gpu)
-        pgb_plan_widen(plan, &predictor->batch_rows,
-                       pgb_min(32 * PGB_MIB, host_spare / 8) / row_bytes, 1);
+    const uint64_t batch_bytes =
+        pgb_min((predictor->backend->is_gpu ? 32 : 8) * PGB_MIB, host_spare / 8);
+    pgb_plan_widen(plan, &predictor->batch_rows, batch_bytes / row_bytes, 1);
+    pgb_plan_widen(plan, &predictor->printed_rows, batch_bytes / (predictor->width * sizeof(float)),
+                   2);
+    predictor->forest.explainer.lanes = (uint32_t)predictor->lanes;
     return PGB_OK;
 }
 
 pgb_status pgb_predictor_require_index(const struct pgb_predictor *predictor, uint64_t bytes,
                                        const char *path, pgb_error *error)
 {
-    const uint64_t used = pgb_plan_bytes(&predictor->plan, PGB_ON_HOST);
-    if (used + bytes <= predictor->plan.host_budget + INDEX_BYTES)
+    const struct pgb_model *model = predictor->model;
+    const uint64_t used = pgb_plan_bytes(&predictor->plan, PGB_ON_HOST) - paging_bytes(model);
+    bytes += pgb_binned_bytes(model->columns.feature_count);
+    if (used + bytes <= predictor->plan.host_budget)
         return PGB_OK;
     /* The model, its trees and the batches would take most of whatever is added. */
     return PGB_FAIL(error, PGB_ERROR_MEMORY,
                     "a host budget of %s has no room for the index of %s; give --host-memory %s",
                     pgb_size_text(predictor->plan.host_budget).text, path,
-                    pgb_size_text(2 * used + 4 * bytes).text);
-}
-
-/* Sends the nodes of the group that starts with tree `first`, and returns the tree after it. */
-static size_t send_group(const struct pgb_predictor *predictor, size_t first)
-{
-    const struct pgb_model *model = predictor->model;
-    size_t next = first + 1;
-    while (next < model->tree_count && predictor->trees[next].root > 0)
-        next++;
-    const size_t start = model->trees[first].root;
-    const size_t end = model->trees[next - 1].root + model->trees[next - 1].node_count;
-    for (size_t node = start, count = 0; node < end; node += count) {
-        count = pgb_min(end, pgb_round_up(node + 1, PGB_PACE_NODES)) - node;
-        pgb_model_pace(model, node);
-        pgb_device_send(predictor->backend, (void *)(predictor->forest.nodes + (node - start)),
-                        model->nodes + node, count * sizeof *model->nodes);
-    }
-    return next;
-}
-
-static void send_trees(struct pgb_predictor *predictor)
-{
-    const struct pgb_model *model = predictor->model;
-    uint64_t used = 0;
-    for (size_t number = 0; number < model->tree_count; number++) {
-        struct pgb_tree tree = model->trees[number];
-        tree.root = used + tree.node_count <= predictor->node_room ? used : 0;
-        used = tree.root + tree.node_count;
-        predictor->trees[number] = tree;
-    }
-    if (model->tree_count == 0)
-        return;
-    pgb_device_send(predictor->backend, (void *)predictor->forest.trees, predictor->trees,
-                    model->tree_count * sizeof *model->trees);
-    if (!trees_take_turns(predictor))
-        send_group(predictor, 0);
+                    pgb_size_text(2 * used + 4 * bytes + 128 * PGB_MIB).text);
 }
 
 pgb_status pgb_predictor_set_up(struct pgb_predictor *predictor, const struct pgb_params *params,
                                 pgb_error *error)
 {
-    const struct pgb_model *model = predictor->model;
-    predictor->forest = (struct pgb_forest){
-        .task = model->task,
-        .tree_count = model->tree_count,
-        .feature_count = model->columns.feature_count,
-        .base_margin = pgb_base_margin(model->task.objective, model->base_scores[0]),
-        .transform = params->output == PGB_PREDICT_VALUE,
-    };
+    const unsigned threads = pgb_params_threads(params);
+    predictor->output = params->output;
+    predictor->forest.task = predictor->model->task;
+    PGB_TRY(pgb_choose_rounds(predictor, params, error));
+    PGB_TRY(pgb_survey_trees(predictor, error));
+    PGB_TRY(pgb_choose_output(predictor, params, error));
     pgb_plan_start(&predictor->plan, predictor->backend, params, list_buffers, predictor);
-    PGB_TRY(fit_to_budgets(predictor, error));
-    if (predictor->backend->is_gpu)
-        PGB_TRY(pgb_pool_create(pgb_params_threads(params), &predictor->copiers, error));
+    PGB_TRY(fit_to_budgets(predictor, threads, error));
+    PGB_TRY(pgb_pool_create(predictor->backend->is_gpu ? threads : 1, &predictor->copiers, error));
     PGB_TRY(pgb_plan_allocate(&predictor->plan, error));
-    send_trees(predictor);
+    pgb_send_forest(predictor);
+    pgb_send_points(predictor);
     return PGB_OK;
 }
 
@@ -148,89 +150,13 @@ void pgb_predictor_free(pgb_predictor *predictor)
     pgb_pool_free(predictor->copiers);
     pgb_plan_close(&predictor->plan);
     pgb_device_close(predictor->backend);
+    free(predictor->expected_leaves);
+    free(predictor->slot_of_feature);
+    free(predictor->feature_of_slot);
     free(predictor);
 }
 
 size_t pgb_predictor_outputs(const pgb_predictor *predictor)
 {
-    return predictor->model->task.outputs;
-}
-
-/* Enqueues the prediction of rows that are on the device. */
-static void predict(const struct pgb_predictor *predictor, const float *values, uint32_t rows,
-                    float *predictions)
-{
-    struct pgb_backend *backend = predictor->backend;
-    const struct pgb_forest *whole = &predictor->forest;
-    if (!trees_take_turns(predictor)) {
-        backend->ops.predict(backend, whole, values, rows, predictions);
-        return;
-    }
-    for (size_t first = 0, next = 0; first < whole->tree_count; first = next) {
-        next = send_group(predictor, first);
-        struct pgb_forest group = *whole;
-        group.trees += first;
-        group.tree_count = next - first;
-        group.resumes = first > 0;
-        group.transform &= next == whole->tree_count;
-        backend->ops.predict(backend, &group, values, rows, predictions);
-    }
-}
-
-enum fence {
-    UPLOADED,
-    PREDICTED,
-};
-
-static void start_batch(const struct pgb_predictor *predictor, size_t turn, const float *values,
-                        uint32_t rows)
-{
-    struct pgb_backend *backend = predictor->backend;
-    const size_t bytes = (size_t)rows * predictor->forest.feature_count * sizeof *values;
-    float *staged = predictor->batches[turn].host_values;
-    pgb_pool_copy(predictor->copiers, staged, values, bytes);
-    backend->ops.copy(backend, PGB_UPLOAD, predictor->batches[turn].values, staged, bytes);
-    backend->ops.signal(backend, PGB_UPLOAD, 2 * turn + UPLOADED);
-    backend->ops.await(backend, PGB_COMPUTE, 2 * turn + UPLOADED);
-    predict(predictor, predictor->batches[turn].values, rows, predictor->batches[turn].predictions);
-    backend->ops.signal(backend, PGB_COMPUTE, 2 * turn + PREDICTED);
-}
-
-static pgb_status finish_batch(const struct pgb_predictor *predictor, size_t turn,
-                               float *predictions, uint32_t rows, pgb_error *error)
-{
-    struct pgb_backend *backend = predictor->backend;
-    const size_t bytes = (size_t)rows * predictor->forest.task.outputs * sizeof *predictions;
-    backend->ops.await(backend, PGB_DOWNLOAD, 2 * turn + PREDICTED);
-    backend->ops.copy(backend, PGB_DOWNLOAD, predictor->host_predictions,
-                      predictor->batches[turn].predictions, bytes);
-    PGB_TRY(backend->ops.finish(backend, PGB_DOWNLOAD, error));
-    pgb_pool_copy(predictor->copiers, predictions, predictor->host_predictions, bytes);
-    return PGB_OK;
-}
-
-pgb_status pgb_predictor_run(pgb_predictor *predictor, const float *values, size_t rows,
-                             float *predictions, pgb_error *error)
-{
-    struct pgb_backend *backend = predictor->backend;
-    const size_t features = predictor->forest.feature_count;
-    const size_t outputs = predictor->forest.task.outputs;
-    if (!backend->is_gpu) {
-        for (size_t first = 0; first < rows; first += PGB_MAX_RUN_ROWS)
-            predict(predictor, values + first * features,
-                    (uint32_t)pgb_min(PGB_MAX_RUN_ROWS, rows - first),
-                    predictions + first * outputs);
-        return PGB_OK;
-    }
-    /* Each batch starts before the last one is waited for. */
-    const size_t step = predictor->batch_rows;
-    for (size_t first = 0, turn = 0; first < rows + step; first += step, turn ^= 1) {
-        if (first < rows)
-            start_batch(predictor, turn, values + first * features,
-                        (uint32_t)pgb_min(step, rows - first));
-        if (first > 0)
-            PGB_TRY(finish_batch(predictor, turn ^ 1, predictions + (first - step) * outputs,
-                                 (uint32_t)pgb_min(step, rows - (first - step)), error));
-    }
-    return PGB_OK;
+    return predictor->width;
 }

@@ -1,4 +1,7 @@
-/* Predicts a batch of rows at a time, in memory that does not depend on how many there are. */
+/* Predicts a batch of rows at a time, in memory that does not depend on how many there are.
+ *
+ *     rows --stage--> slots' values --device--> results --finish--> predictions --csv--> text
+ */
 #ifndef PGB_PREDICT_PREDICTOR_H
 #define PGB_PREDICT_PREDICTOR_H
 
@@ -7,34 +10,98 @@
 #include "model/model.h"
 #include "stream/plan.h"
 
+enum {
+    PGB_PARCEL_BYTES = 1 << 16
+};
+
+/* Makes one row's predictions from the device's results. The row may have no `base_margins`. */
+typedef void pgb_finish_fn(const struct pgb_predictor *predictor, const float *results,
+                           const float *base_margins, float *predictions);
+
 struct pgb_predictor {
     const struct pgb_model *model;
     struct pgb_backend *backend;
     struct pgb_plan plan;
     struct pgb_forest forest;
+    size_t first_tree; /* of the range of rounds, in the model */
 
-    /* Trees that do not fit on the device together take turns, in groups, for every batch. */
+    enum pgb_prediction output;
+    size_t width;          /* of a row's predictions */
+    pgb_finish_fn *finish; /* or NULL, if the results are the predictions */
+    struct pgb_reals quantiles;
+    float deviates[PGB_MAX_REALS]; /* those quantiles of the standard normal */
+    double *expected_leaves;       /* for SHAP: summed over each output's trees */
+
+    /* If the trees use few of the features, only those have a slot in a row on the device.
+     * Otherwise both are NULL. */
+    uint32_t *slot_of_feature; /* or PGB_NO_COLUMN */
+    uint32_t *feature_of_slot;
+
+    /* Trees that do not fit on the device together take turns, in groups, for every batch. Their
+     * sizes are in nodes, and count what follows the nodes there. */
+    uint64_t nodes_wanted;
     uint64_t node_room;     /* the planner's knob */
     struct pgb_tree *trees; /* each root counted from its group's first, so 0 starts a group */
+    uint8_t *parcel;        /* what is on its way to the device */
 
-    /* A GPU gets its rows through pinned memory, in two batches that take turns. */
+    /* Rows go through pinned memory, in two batches that take turns. */
     struct pgb_pool *copiers;
-    uint64_t batch_rows; /* the planner's knob */
-    struct {
+    uint64_t batch_rows;   /* the planner's knob, as are the next two */
+    uint64_t lanes;        /* for SHAP */
+    uint64_t printed_rows; /* that are predicted at a time for CSV */
+    struct pgb_turn {
         float *host_values;
         float *values;
-        float *predictions;
-    } batches[2];
-    float *host_predictions;
+        float *results;
+        float *host_results;
+    } turns[2];
 };
 
 /* With `model` and `backend` filled in, plans memory, takes it and sends the trees. */
 pgb_status pgb_predictor_set_up(struct pgb_predictor *predictor, const struct pgb_params *params,
                                 pgb_error *error);
 
-/* Refuses, naming a budget that works, unless the host's has room for the index of `path`. */
+/* Refuses, naming a budget that works, unless the host's has room to read the page file `path`,
+ * whose index has `bytes`. */
 pgb_status pgb_predictor_require_index(const struct pgb_predictor *predictor, uint64_t bytes,
                                        const char *path, pgb_error *error);
+
+/* outputs.c. Rounds are chosen before, and the output after, pgb_survey_trees. */
+pgb_status pgb_choose_rounds(struct pgb_predictor *predictor, const struct pgb_params *params,
+                             pgb_error *error);
+pgb_status pgb_choose_output(struct pgb_predictor *predictor, const struct pgb_params *params,
+                             pgb_error *error);
+
+/* trees.c. The survey finds the slots and the sizes, and leaves the least node_room. */
+pgb_status pgb_survey_trees(struct pgb_predictor *predictor, pgb_error *error);
+void pgb_send_forest(struct pgb_predictor *predictor);
+
+/* Sends the group that starts with tree `first`, and returns the tree after it. */
+size_t pgb_send_group(const struct pgb_predictor *predictor, size_t first);
+
+static inline bool pgb_trees_take_turns(const struct pgb_predictor *predictor)
+{
+    return predictor->node_room < predictor->nodes_wanted;
+}
+
+/* shapley.c */
+float pgb_share_to_right(const struct pgb_model *model, const struct pgb_tree *tree, uint32_t node);
+pgb_status pgb_prepare_explainer(struct pgb_predictor *predictor, pgb_error *error);
+void pgb_send_points(const struct pgb_predictor *predictor);
+pgb_finish_fn pgb_finish_contributions;
+
+/* run.c. The rows are sound, and have a base margin for each output or none. */
+pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
+                            float *predictions, pgb_error *error);
+
+/* The `count` rows from `first` on, or as many as there are. */
+pgb_row_batch pgb_slice_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
+                             size_t first, size_t count);
+
+/* heading.c. A cell's text is quoted where it must be, and never taken for a formula. */
+pgb_status pgb_put_cell(struct pgb_output *output, const char *text, char end, pgb_error *error);
+pgb_status pgb_put_heading(struct pgb_output *output, const struct pgb_predictor *predictor,
+                           pgb_error *error);
 
 /* What pgb_read_binned holds, apart from the file's index. */
 uint64_t pgb_binned_bytes(uint32_t features);

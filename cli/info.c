@@ -1,0 +1,219 @@
+/* The info command, for page files and models. */
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "cli.h"
+
+enum {
+    MOST_CLASSES_SHOWN = 20,
+    IMPORTANCE_KINDS = PGB_IMPORTANCE_TOTAL_COVER + 1,
+};
+
+struct size_text size_text(uint64_t bytes)
+{
+    unsigned power = 1;
+    while (power < 4 && bytes >> (10 * power) >= 1024)
+        power++;
+    struct size_text size;
+    snprintf(size.text, sizeof size.text, "%.1f %ciB",
+             (double)bytes / (double)(1ULL << (10 * power)), "KMGT"[power - 1]);
+    return size;
+}
+
+/* A file's text must not break a line or steer a terminal. */
+static void print_text(const char *text)
+{
+    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++)
+        printf(iscntrl(*byte) ? "\\x%02x" : "%c", *byte);
+}
+
+static void print_data_summary(const pgb_data_info *info)
+{
+    const uint64_t decoded_bytes = info->rows * info->row_bytes;
+    printf("format    page file, version %u\n", info->format_version);
+    printf("rows      %" PRIu64 "\n", info->rows);
+    printf("features  %u, with at most %u bins\n", info->features, info->max_bin);
+    printf("label     ");
+    print_text(info->label);
+    printf("%s", *info->label ? ", " : "");
+    if (info->label_texts > 0)
+        printf("%u classes of text\n", info->label_texts);
+    else
+        printf("from %g to %g, mean %g\n", info->label_min, info->label_max, info->label_mean);
+    if (info->weight) {
+        printf("weight    ");
+        print_text(*info->weight ? info->weight : "yes");
+        printf("\n");
+    }
+    if (info->groups > 0)
+        printf("groups    %" PRIu64 "\n", info->groups);
+    if (info->base_margins > 0)
+        printf("margins   %u a row\n", info->base_margins);
+    printf("pages     %" PRIu64 "\n", info->pages);
+    printf("decoded   %s, %u bytes a row\n", size_text(decoded_bytes).text, info->row_bytes);
+    printf("stored    %s, a ratio of %.2f\n", size_text(info->stored_bytes).text,
+           (double)decoded_bytes / (double)info->stored_bytes);
+}
+
+static void print_data_features(const pgb_data *data)
+{
+    printf("\nfeature  kind       bins    bits  missing  name\n");
+    pgb_feature_info feature = {.size = sizeof feature};
+    for (size_t i = 0; pgb_data_describe_feature(data, i, &feature) == PGB_OK; i++) {
+        char bits[16] = "listed";
+        if (feature.bits > 0)
+            snprintf(bits, sizeof bits, "%u", feature.bits);
+        printf("%7zu  %-8s  %5u  %6s  %7s  ", i, feature.categorical ? "category" : "number",
+               feature.bins, bits, feature.has_missing ? "yes" : "no");
+        print_text(feature.name);
+        printf("\n");
+    }
+}
+
+static pgb_status show_data(const char *path, pgb_error *error)
+{
+    pgb_data *data = NULL;
+    const pgb_status status = pgb_data_load(path, &data, error);
+    if (status != PGB_OK)
+        return status;
+    pgb_data_info info = {.size = sizeof info};
+    pgb_data_describe(data, &info);
+    print_data_summary(&info);
+    print_data_features(data);
+    pgb_data_free(data);
+    return PGB_OK;
+}
+
+static void print_classes(const pgb_model *model, uint32_t classes)
+{
+    printf("classes      %u", classes);
+    for (size_t i = 0; i <= MOST_CLASSES_SHOWN && pgb_model_class_name(model, i); i++) {
+        printf(i == 0 ? ": " : ", ");
+        print_text(i < MOST_CLASSES_SHOWN ? pgb_model_class_name(model, i) : "...");
+    }
+    printf("\n");
+}
+
+static void print_model_summary(const pgb_model *model)
+{
+    pgb_model_info info = {.size = sizeof info};
+    pgb_model_describe(model, &info);
+    printf("objective    %s\n", info.objective);
+    printf("features     %zu\n", pgb_model_features(model));
+    if (info.classes > 0)
+        print_classes(model, info.classes);
+    else
+        printf("outputs      %u\n", info.outputs);
+    printf("rounds       %" PRIu64, info.rounds);
+    if (info.best_rounds > 0)
+        printf(", best after %" PRIu64, info.best_rounds);
+    printf("\ntrees        %" PRIu64, info.trees);
+    if (info.parallel_trees > 1)
+        printf(", %u side by side", info.parallel_trees);
+    printf("\nnodes        %" PRIu64 "\n", info.nodes);
+    if (info.base_margins > 0)
+        printf("margins      %u a row, in place of the base score\n", info.base_margins);
+    if (info.has_uncertainty)
+        printf("uncertainty  yes, with a tree correlation of %g\n", info.tree_correlation);
+}
+
+struct ranked {
+    size_t feature;
+    double total_gain;
+};
+
+static int by_total_gain(const void *a, const void *b)
+{
+    const struct ranked *one = a;
+    const struct ranked *other = b;
+    if (one->total_gain != other->total_gain)
+        return one->total_gain > other->total_gain ? -1 : 1;
+    return one->feature < other->feature ? -1 : 1;
+}
+
+/* Of the features in use. `scores` has every feature's for each kind in turn. */
+static void print_importances(const pgb_model *model, const double *scores, struct ranked *order)
+{
+    const size_t features = pgb_model_features(model);
+    size_t used = 0;
+    for (size_t feature = 0; feature < features; feature++)
+        if (scores[PGB_IMPORTANCE_WEIGHT * features + feature] > 0)
+            order[used++] =
+                (struct ranked){feature, scores[PGB_IMPORTANCE_TOTAL_GAIN * features + feature]};
+    qsort(order, used, sizeof *order, by_total_gain);
+    printf("\nfeature     weight          gain         cover    total_gain   total_cover  name\n");
+    for (size_t i = 0; i < used; i++) {
+        const size_t feature = order[i].feature;
+        printf("%7zu  %9.0f  ", feature, scores[PGB_IMPORTANCE_WEIGHT * features + feature]);
+        for (size_t kind = PGB_IMPORTANCE_GAIN; kind < IMPORTANCE_KINDS; kind++)
+            printf("%12.7g  ", scores[kind * features + feature]);
+        if (pgb_model_feature_name(model, feature))
+            print_text(pgb_model_feature_name(model, feature));
+        else
+            printf("f%zu", feature);
+        printf("\n");
+    }
+}
+
+static pgb_status show_model(const pgb_model *model, pgb_error *error)
+{
+    const size_t features = pgb_model_features(model);
+    double *scores = calloc(IMPORTANCE_KINDS * features, sizeof *scores);
+    struct ranked *order = calloc(features, sizeof *order);
+    pgb_status status = scores && order ? PGB_OK : FAIL(error, PGB_ERROR_MEMORY, "out of memory");
+    for (size_t kind = 0; status == PGB_OK && kind < IMPORTANCE_KINDS; kind++)
+        status = pgb_model_importance(model, (pgb_importance)kind, scores + kind * features, error);
+    if (status == PGB_OK) {
+        print_model_summary(model);
+        print_importances(model, scores, order);
+    }
+    free(order);
+    free(scores);
+    return status;
+}
+
+static pgb_status show_tree(const pgb_model *model, const char *number, pgb_error *error)
+{
+    char *end = NULL;
+    errno = 0;
+    const size_t tree = strtoull(number, &end, 10);
+    if (!isdigit((unsigned char)*number) || *end || errno != 0)
+        return FAIL(error, PGB_ERROR_USAGE, "--tree cannot be '%s'; give a whole number from 0",
+                    number);
+    return pgb_model_write_tree(model, tree, NULL, error);
+}
+
+/* Looking into a pipe would use up its start, and only a model can come through one. */
+static bool is_model(const char *path)
+{
+    struct stat about;
+    if (stat(path, &about) == 0 && S_ISFIFO(about.st_mode))
+        return true;
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    int letter = 0;
+    while (isspace(letter = getc(file)))
+        continue;
+    fclose(file);
+    return letter == '{';
+}
+
+pgb_status run_info(const struct call *call, pgb_error *error)
+{
+    const char *path = call->operands.items[0];
+    const char *tree = option_value(call, OPTION_TREE);
+    if (!is_model(path))
+        return tree ? FAIL(error, PGB_ERROR_USAGE,
+                           "--tree needs a model, and %s is not one; leave it out", path)
+                    : show_data(path, error);
+    pgb_model *model = NULL;
+    pgb_status status = pgb_model_load(call->params, path, &model, error);
+    if (status == PGB_OK)
+        status = tree ? show_tree(model, tree, error) : show_model(model, error);
+    pgb_model_free(model);
+    return status;
+}
