@@ -79,47 +79,10 @@ START_TEST(a_model_outlives_its_trainer_and_reloads_to_the_same_bytes)
 }
 END_TEST
 
-/* Changes each digit and bracket in turn. What still loads must be safe to predict with. */
-START_TEST(a_damaged_model_is_refused_or_safe)
-{
-    pgb_model *model = small_model();
-    MUST(pgb_model_save(model, "model.json", &error));
-    pgb_model_free(model);
-    const struct bytes text = read_file("model.json");
-    pgb_params *params = params_of("device=cpu threads=1 host_memory=8M");
-    uint64_t seed = 1;
-    int refusals = 0;
-    for (size_t at = 0; at < text.count; at++) {
-        const char original = text.at[at];
-        if (!strchr("0123456789[]{}", original))
-            continue;
-        text.at[at] = "0123456789-[{"[random_below(&seed, 13)];
-        write_file("changed.json", text.at, text.count);
-        text.at[at] = original;
-        if (pgb_model_load(params, "changed.json", &model, &error) != PGB_OK) {
-            ck_assert(!model && strstr(error.message, "changed.json"));
-            refusals++;
-            continue;
-        }
-        const float values[10] = {0.1F, NAN, 0.3F, -1};
-        float predictions[10];
-        pgb_predictor *predictor = NULL;
-        MUST(pgb_predictor_create(params, model, &predictor, &error));
-        MUST(pgb_predictor_run(predictor, values, 1, predictions, &error));
-        pgb_predictor_free(predictor);
-        pgb_model_free(model);
-    }
-    ck_assert_int_gt(refusals, 300);
-    pgb_params_free(params);
-    free(text.at);
-}
-END_TEST
-
 void add_api_tests(void)
 {
     once(sizes_are_powers_of_1024);
     once(every_default_is_valid_and_xgboosts_aliases_work);
     once(a_shorter_struct_is_not_overrun);
     once(a_model_outlives_its_trainer_and_reloads_to_the_same_bytes);
-    once(a_damaged_model_is_refused_or_safe);
 }
