@@ -36,6 +36,20 @@ def test_info_describes_what_was_packed(pageboost):
     ]
 
 
+def test_info_describes_categories_groups_and_margins(pageboost):
+    rows = [f"{'abc'[i % 3]},{i},{i // 100},0.5,{['no', 'yes'][i % 2]}\n" for i in range(600)]
+    Path("data.csv").write_text("".join(["town,id,query,m,y\n", *rows]))
+    pageboost("pack data.csv --label y --group query --base-margin m --max-bin 1024 -o data.pgb")
+    summary, features = pageboost("info data.pgb").stdout.split("\n\n")
+    facts = dict(line.split(maxsplit=1) for line in summary.splitlines())
+    wanted = {"label": "y, 2 classes of text", "groups": "6", "margins": "1 a row"}
+    assert facts.items() >= wanted.items()
+    assert [line.split() for line in features.splitlines()[1:]] == [
+        ["0", "category", "3", "2", "no", "town"],
+        ["1", "number", "600", "listed", "no", "id"],
+    ]
+
+
 @pytest.mark.parametrize("kind", ["csv", "pgb"])
 def test_synth_depends_on_the_seed_alone(pageboost, kind):
     def generate(options):
@@ -133,7 +147,7 @@ def test_progress_is_a_line_a_round_in_a_log(pageboost, job):
     assert result.stdout == ""
 
 
-def test_progress_is_a_bar_on_a_terminal(pageboost, job):
+def show_on_terminal(pageboost, job):
     screen, terminal = pty.openpty()
     process = pageboost.start(job, stderr=terminal)
     os.close(terminal)
@@ -143,9 +157,45 @@ def test_progress_is_a_bar_on_a_terminal(pageboost, job):
             shown += chunk
     os.close(screen)
     pageboost.finish(process)
+    return shown
+
+
+def test_progress_is_a_bar_on_a_terminal(pageboost, job):
+    shown = show_on_terminal(pageboost, job)
     assert b"\r[######--------------] 1/3" in shown
     assert re.search(rb"\r\[#{20}\] 3/3  [\d.]+ s  valid-rmse 0\.\d+\x1b\[K\r\n$", shown)
     assert b"round 1/3" not in shown
+
+
+def test_early_stopping_ends_the_bar_and_names_the_round_kept(pageboost):
+    for seed, name in enumerate(["data", "valid"]):
+        pageboost(f"synth --rows 300 --features 4 --seed {seed} -o {name}.csv")
+    job = "train data.csv --label y --valid valid.csv --early-stopping-rounds 3 -o model.json"
+    shown = show_on_terminal(pageboost, job).decode()
+    kept = len(trees_of(Path("model.json").read_text()))
+    assert f"\r[{'#' * 20}] {kept + 3}/{kept + 3}  " in shown
+    assert f"\x1b[K\r\nround {kept} of {kept + 3} was the best" in shown
+
+
+def test_a_switch_stands_alone_or_takes_its_value_after_an_equals_sign(pageboost, job):
+    plain = pageboost.train("data.pgb --rounds 1")
+    alone = pageboost.train("--uncertainty data.pgb --rounds 1")
+    assert pageboost.train("data.pgb --rounds 1 --uncertainty=true") == alone != plain
+    assert pageboost.train("data.pgb --rounds 1 --uncertainty=false") == plain
+    pageboost.refuses(f"{job} --uncertainty false", "--uncertainty=false", status=2)
+
+
+@pytest.mark.parametrize("option", ["categorical", "quantile-alpha", "monotone-constraints"])
+def test_a_list_is_given_once(pageboost, job, option):
+    pageboost.refuses(f"{job} --{option} 0.5 --{option}=0.5", "given twice", status=2)
+
+
+def test_the_model_to_continue_is_an_input_that_may_be_replaced(pageboost, job):
+    pageboost.refuses(f"{job} --xgb-model model.json", "cannot open model.json")
+    pageboost(job)
+    again = "data.pgb --rounds 2 --xgb-model model.json"
+    pageboost.refuses(f"train {again} -o new --report model.json", "overwrite", status=2)
+    assert len(trees_of(pageboost.train(again))) == 5
 
 
 def test_quiet_prints_nothing(pageboost, job):

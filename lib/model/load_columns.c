@@ -6,7 +6,8 @@ enum {
     MOST_LEVELS = UINT16_MAX + 1
 };
 
-/* Until its object ends, a value may be an integer category or one byte of a text. */
+/* Until its object ends, a value may be an integer category or one byte of a text. Bytes that come
+ * under two keys are kept twice, and the offsets reach only the first copy. */
 pgb_status pgb_loader_take_encoded(struct pgb_loader *loader, const char *text, size_t length)
 {
     struct pgb_encoding *encoding = &loader->encoding;

@@ -120,20 +120,14 @@ static void put_integers(struct pgb_json *json, const struct pgb_levels *levels)
     pgb_json_end_array(json);
 }
 
-/* Returns whether all are ASCII. */
-static bool put_bytes(struct pgb_json *json, const char *key, const struct pgb_levels *levels,
+static void put_bytes(struct pgb_json *json, const char *key, const struct pgb_levels *levels,
                       bool is_signed)
 {
-    bool ascii = true;
     pgb_json_array(json, key);
-    for (uint32_t level = 0; level < levels->count; level++) {
-        for (const uint8_t *byte = (const uint8_t *)levels->texts[level]; *byte; byte++) {
-            ascii &= *byte <= INT8_MAX;
+    for (uint32_t level = 0; level < levels->count; level++)
+        for (const uint8_t *byte = (const uint8_t *)levels->texts[level]; *byte; byte++)
             pgb_json_integer(json, NULL, is_signed ? (int8_t)*byte : *byte);
-        }
-    }
     pgb_json_end_array(json);
-    return ascii;
 }
 
 static void put_texts(struct pgb_json *json, const struct pgb_levels *levels)
@@ -146,9 +140,9 @@ static void put_texts(struct pgb_json *json, const struct pgb_levels *levels)
         pgb_json_integer(json, NULL, offset += (int64_t)strlen(levels->texts[level]));
     }
     pgb_json_end_array(json);
-    /* XGBoost 3.2 reads only the first key, and 3.5 wants the second for anything but ASCII. */
-    if (!put_bytes(json, "values", levels, true))
-        put_bytes(json, "utf8_bytes", levels, false);
+    /* XGBoost 3.2 knows only the first key, which 3.5 deprecates for the second. */
+    put_bytes(json, "values", levels, true);
+    put_bytes(json, "utf8_bytes", levels, false);
 }
 
 static int compare_texts(const void *a, const void *b, void *texts)
