@@ -1,2 +1,2 @@
-pagefile_sources = files('metadata.c', 'pagefile.c', 'reader.c', 'schema.c', 'writer.c')
+pagefile_sources = files('metadata.c', 'pagefile.c', 'parts.c', 'reader.c', 'schema.c', 'writer.c')
 pagefile_dependencies = [dependency('liburing'), dependency('liblz4'), dependency('libxxhash')]

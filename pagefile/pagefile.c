@@ -23,6 +23,7 @@ void pgb_pagefile_close(struct pgb_pagefile *pagefile)
 {
     pgb_file_close(&pagefile->file);
     pgb_schema_close(&pagefile->schema);
+    free(pagefile->labels.distinct);
     free(pagefile->pages);
     free(pagefile->blocks);
     *pagefile = (struct pgb_pagefile){0};
@@ -54,8 +55,11 @@ uint64_t pgb_pagefile_index_bytes(const struct pgb_pagefile *pagefile)
 
 uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
 {
-    const struct pgb_schema *schema = &pagefile->schema;
-    return pgb_schema_bytes(schema->columns.feature_count, schema->max_bin) +
+    const uint64_t most_labels =
+        pagefile->schema.stride[PGB_SECTION_LABELS] == 1 ? PGB_BYTE_VALUES : PGB_MAX_OUTPUTS;
+    const uint64_t labels =
+        pagefile->pages ? pagefile->labels.distinct_count : pgb_min(pagefile->rows, most_labels);
+    return pagefile->schema.held_bytes + labels * sizeof(float) +
            pgb_pagefile_index_bytes(pagefile);
 }
 

@@ -1,7 +1,7 @@
 /* An open page file: its schema and its index. docs/page-file.md specifies the format.
  *
  *     | preamble, header | page 0 | page 1 | ... | index |
- *     page:  | blocks of bins | blocks of labels | blocks of weights |
+ *     page:  | blocks of bins | of labels | of weights | of base margins | of groups |
  *
  * Every block starts on a sector, and is stored raw or as one LZ4 block. */
 #ifndef PGB_PAGEFILE_PAGEFILE_H
@@ -71,7 +71,7 @@ pgb_status pgb_check_same_cuts(const struct pgb_pagefile *pagefile, const struct
 /* The row that `page` starts with; for the page after the last, the number of rows. */
 uint64_t pgb_pagefile_first_row(const struct pgb_pagefile *pagefile, uint64_t page);
 
-/* The heap memory that the index takes, and that the schema and it take together. */
+/* The heap memory that the index takes, and that all the metadata takes. */
 uint64_t pgb_pagefile_index_bytes(const struct pgb_pagefile *pagefile);
 uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile);
 

@@ -1,18 +1,71 @@
-/* The layout of an ELLPACK row. */
+/* The cuts' storage, and the layout of an ELLPACK row. */
 #include "pagefile/schema.h"
 
+#include <float.h>
 #include <string.h>
+
+#include "base/number.h"
+
+static uint64_t count_bins(const struct pgb_schema *schema)
+{
+    uint64_t bins = 0;
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
+        bins += schema->fields[feature].bins;
+    return bins;
+}
+
+uint64_t pgb_schema_bytes(const struct pgb_schema *schema)
+{
+    return schema->columns.feature_count * PGB_SCHEMA_FEATURE_BYTES +
+           count_bins(schema) * sizeof(float) + pgb_columns_level_bytes(&schema->columns);
+}
 
 pgb_status pgb_schema_allocate(struct pgb_schema *schema, uint32_t max_bin, pgb_error *error)
 {
-    const size_t features = schema->columns.feature_count;
     schema->max_bin = max_bin;
-    PGB_TRY(PGB_NEW(schema->fields, features, error));
-    return PGB_NEW(schema->cuts, features * max_bin, error);
+    PGB_TRY(PGB_NEW(schema->fields, schema->columns.feature_count, error));
+    return PGB_NEW(schema->first_cuts, schema->columns.feature_count, error);
 }
 
-static uint8_t bits_for(uint32_t codes)
+pgb_status pgb_schema_allocate_cuts(struct pgb_schema *schema, pgb_error *error)
 {
+    const uint64_t bins = count_bins(schema);
+    if (bins >= PGB_NO_ENTRY)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "the features have more than %u bins in all; lower --max-bin",
+                        PGB_NO_ENTRY - 1);
+    PGB_TRY(PGB_NEW(schema->cuts, bins, error));
+    for (uint32_t feature = 0, next = 0; feature < schema->columns.feature_count; feature++) {
+        const struct pgb_field field = schema->fields[feature];
+        schema->first_cuts[feature] = next;
+        if (field.bins > 0)
+            schema->cuts[next] = -FLT_MAX;
+        for (uint32_t bin = 1; field.categorical && bin < field.bins; bin++)
+            schema->cuts[next + bin] = (float)bin;
+        next += field.bins;
+    }
+    return PGB_OK;
+}
+
+void pgb_schema_trim_cuts(struct pgb_schema *schema)
+{
+    uint32_t next = 0;
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
+        const uint32_t bins = schema->fields[feature].bins;
+        memmove(schema->cuts + next, pgb_schema_cuts(schema, feature), bins * sizeof(float));
+        schema->first_cuts[feature] = next;
+        next += bins;
+    }
+    float *trimmed = reallocarray(schema->cuts, pgb_max(next, 1), sizeof(float));
+    if (trimmed)
+        schema->cuts = trimmed;
+}
+
+uint8_t pgb_packed_bits(struct pgb_field field)
+{
+    const uint32_t codes = (uint32_t)field.bins + field.has_missing;
+    if (field.bins == 0 || codes > PGB_BYTE_VALUES)
+        return 0;
     uint8_t bits = 1;
     while (codes > 1U << bits)
         bits *= 2;
@@ -21,23 +74,51 @@ static uint8_t bits_for(uint32_t codes)
 
 void pgb_schema_lay_out(struct pgb_schema *schema, bool byte_labels)
 {
-    uint32_t next_bit = 0;
-    for (uint8_t bits = 8; bits > 0; bits /= 2) {
-        for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
-            struct pgb_field *field = &schema->fields[feature];
-            if (bits_for(field->bins + field->has_missing) != bits)
-                continue;
-            field->bits = bits;
-            field->first_bit = next_bit;
-            next_bit += bits;
-        }
+    schema->layout.row_entries = 0;
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
+        struct pgb_field *field = &schema->fields[feature];
+        field->bits = pgb_packed_bits(*field);
+        schema->layout.row_entries += field->bits == 0 && field->bins > 0;
     }
-    /* Whole 32-bit words, which is what kernels load. */
-    schema->layout.packed_bytes = (uint32_t)pgb_round_up(next_bit, 32) / 8;
-    schema->stride[PGB_SECTION_BINS] = schema->layout.packed_bytes;
-    schema->stride[PGB_SECTION_LABELS] = byte_labels ? 1 : sizeof(float);
-    schema->stride[PGB_SECTION_WEIGHTS] =
-        pgb_columns_have_weight(&schema->columns) ? sizeof(float) : 0;
+    pgb_schema_place(schema, byte_labels);
+}
+
+/* Lays the fields of one width end to end from `next`, a bit or an entry, and returns their end. */
+static uint32_t place_fields(struct pgb_schema *schema, uint8_t bits, uint32_t next)
+{
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
+        struct pgb_field *field = &schema->fields[feature];
+        if (field->bits != bits)
+            continue;
+        *(bits ? &field->first_bit : &field->first_entry) = next;
+        next += bits ? bits : field->bins;
+    }
+    return next;
+}
+
+static uint32_t bytes_if_there(const struct pgb_column *column, uint32_t bytes)
+{
+    return column->position != PGB_NO_COLUMN ? bytes : 0;
+}
+
+void pgb_schema_place(struct pgb_schema *schema, bool byte_labels)
+{
+    const struct pgb_columns *columns = &schema->columns;
+    struct pgb_layout *layout = &schema->layout;
+    uint32_t packed_bits = 0;
+    for (uint8_t bits = 8; bits > 0; bits /= 2)
+        packed_bits = place_fields(schema, bits, packed_bits);
+    layout->packed_bytes = pgb_packed_bytes(packed_bits);
+    layout->listed_bins = place_fields(schema, 0, 0);
+
+    uint32_t *stride = schema->stride;
+    const uint32_t bounds_bytes = bytes_if_there(&columns->upper_label, 2 * sizeof(float));
+    stride[PGB_SECTION_BINS] = layout->packed_bytes + layout->row_entries * sizeof(uint32_t);
+    stride[PGB_SECTION_LABELS] = pgb_max(bounds_bytes, byte_labels ? 1 : sizeof(float));
+    stride[PGB_SECTION_WEIGHTS] = bytes_if_there(&columns->weight, sizeof(float));
+    stride[PGB_SECTION_OFFSETS] = columns->base_margin_count * sizeof(float);
+    stride[PGB_SECTION_GROUPS] = bytes_if_there(&columns->group, sizeof(struct pgb_member));
+    schema->held_bytes = pgb_schema_bytes(schema);
 }
 
 uint32_t pgb_schema_row_bytes(const struct pgb_schema *schema)
@@ -53,19 +134,47 @@ uint32_t pgb_schema_page_rows(const struct pgb_schema *schema, uint64_t rows, ui
     return (uint32_t)pgb_clamp(page_bytes / pgb_schema_row_bytes(schema), 1, rows);
 }
 
+static double number_of(const char *text)
+{
+    double number = 0;
+    return pgb_parse_double(text, strlen(text), &number) ? number : 0;
+}
+
+int pgb_compare_levels(const char *a, const char *b, bool numeric)
+{
+    const double one = numeric ? number_of(a) : 0;
+    const double other = numeric ? number_of(b) : 0;
+    const int order = (one > other) - (one < other);
+    return order ? order : strcmp(a, b);
+}
+
+bool pgb_same_levels(const struct pgb_levels *a, const struct pgb_levels *b)
+{
+    bool same = a->count == b->count;
+    for (uint32_t level = 0; same && level < a->count; level++)
+        same = strcmp(a->texts[level], b->texts[level]) == 0;
+    return same;
+}
+
+static bool same_bins(const struct pgb_schema *a, const struct pgb_schema *b, uint32_t feature)
+{
+    const struct pgb_field field = a->fields[feature];
+    return field.bins == b->fields[feature].bins &&
+           field.categorical == b->fields[feature].categorical &&
+           pgb_same_levels(&a->columns.features[feature].levels,
+                           &b->columns.features[feature].levels) &&
+           memcmp(pgb_schema_cuts(a, feature), pgb_schema_cuts(b, feature),
+                  field.bins * sizeof(float)) == 0;
+}
+
 bool pgb_schema_same_cuts(const struct pgb_schema *a, const struct pgb_schema *b)
 {
-    if (a->columns.feature_count != b->columns.feature_count ||
-        pgb_columns_first_difference(&a->columns, &b->columns) != PGB_NO_COLUMN)
-        return false;
-    for (uint32_t feature = 0; feature < a->columns.feature_count; feature++) {
-        const size_t bins = a->fields[feature].bins;
-        if (bins != b->fields[feature].bins ||
-            memcmp(pgb_schema_cuts(a, feature), pgb_schema_cuts(b, feature),
-                   bins * sizeof(float)) != 0)
-            return false;
-    }
-    return true;
+    bool same = a->columns.feature_count == b->columns.feature_count &&
+                pgb_columns_first_difference(&a->columns, &b->columns) == PGB_NO_COLUMN &&
+                pgb_same_levels(&a->columns.label.levels, &b->columns.label.levels);
+    for (uint32_t feature = 0; same && feature < a->columns.feature_count; feature++)
+        same = same_bins(a, b, feature);
+    return same;
 }
 
 void pgb_schema_close(struct pgb_schema *schema)
@@ -73,5 +182,6 @@ void pgb_schema_close(struct pgb_schema *schema)
     pgb_columns_close(&schema->columns);
     free(schema->fields);
     free(schema->cuts);
+    free(schema->first_cuts);
     *schema = (struct pgb_schema){0};
 }

@@ -19,9 +19,11 @@ struct pgb_schema {
     struct pgb_columns columns;
     uint32_t max_bin;
     struct pgb_field *fields;
-    float *cuts; /* `max_bin` a feature: the least value of each bin, from -FLT_MAX up */
+    float *cuts;          /* the least value of each bin, from -FLT_MAX up; NULL in a sketch */
+    uint32_t *first_cuts; /* where each feature's are */
     struct pgb_layout layout;
     uint32_t stride[PGB_SECTION_COUNT];
+    uint64_t held_bytes; /* pgb_schema_bytes, when it was laid out */
 };
 
 /* One label and where it was read, so that a later refusal can point at the line. */
@@ -39,11 +41,13 @@ struct pgb_label_summary {
     uint32_t distinct_count;
     double weighted_sum;
     double weight_sum;
+    double group_weight_sum; /* each query group's weight, once */
 };
 
+/* One for each bin. A categorical feature's are its categories' numbers, but for the first. */
 static inline float *pgb_schema_cuts(const struct pgb_schema *schema, uint32_t feature)
 {
-    return schema->cuts + (size_t)feature * schema->max_bin;
+    return schema->cuts + schema->first_cuts[feature];
 }
 
 /* The bin of a value that is not NaN. The loop has no branch that depends on the value. */
@@ -55,22 +59,48 @@ static inline uint32_t pgb_find_bin(const float *cuts, uint32_t bins, float valu
     return bin;
 }
 
-/* The heap memory of a schema, apart from its names. */
-static inline uint64_t pgb_schema_bytes(uint64_t features, uint32_t max_bin)
-{
-    return features *
-           (sizeof(struct pgb_column) + sizeof(struct pgb_field) + max_bin * sizeof(float));
-}
+/* What a feature takes of a schema's memory, apart from its name, levels and cuts. */
+#define PGB_SCHEMA_FEATURE_BYTES                                                                   \
+    (sizeof(struct pgb_column) + sizeof(struct pgb_field) + sizeof(uint32_t))
 
-/* With `columns` filled in, makes room for the fields and the cuts. */
+/* The heap memory of a schema with a cut for each of its bins, apart from its names. */
+uint64_t pgb_schema_bytes(const struct pgb_schema *schema);
+
+/* With `columns` filled in, makes room for the fields. */
 pgb_status pgb_schema_allocate(struct pgb_schema *schema, uint32_t max_bin, pgb_error *error);
 
-/* With each field's `bins` and `has_missing` filled in, places the fields and sets the strides. */
+/* With each field's `bins` and `categorical` filled in, makes room for the cuts, and writes those
+ * that do not depend on the values. */
+pgb_status pgb_schema_allocate_cuts(struct pgb_schema *schema, pgb_error *error);
+
+/* Gives back the room of features whose `bins` have fallen since. */
+void pgb_schema_trim_cuts(struct pgb_schema *schema);
+
+/* The fewest bits that hold a field's codes, or 0 if it must be listed. */
+uint8_t pgb_packed_bits(struct pgb_field field);
+
+/* Packed fields take whole 32-bit words, which is what kernels load. */
+static inline uint32_t pgb_packed_bytes(uint64_t bits)
+{
+    return (uint32_t)pgb_round_up(pgb_max(bits, 1), 32) / 8;
+}
+
+/* With each field's `bins` and `has_missing` filled in, packs all the fields that can be packed,
+ * gives a row room for all the others, and sets the strides. */
 void pgb_schema_lay_out(struct pgb_schema *schema, bool byte_labels);
+
+/* The same, where each field's `bits` and the layout's `row_entries` are given too. */
+void pgb_schema_place(struct pgb_schema *schema, bool byte_labels);
 uint32_t pgb_schema_row_bytes(const struct pgb_schema *schema);
 
 /* The rows in a full page of a file of `rows`. */
 uint32_t pgb_schema_page_rows(const struct pgb_schema *schema, uint64_t rows, uint64_t page_bytes);
+
+/* Orders two levels' texts as strcmp does; if they are `numeric`, by their numbers first. */
+int pgb_compare_levels(const char *a, const char *b, bool numeric);
+bool pgb_same_levels(const struct pgb_levels *a, const struct pgb_levels *b);
+
+/* Whether every bin and label means the same in both. Their rows may be laid out differently. */
 bool pgb_schema_same_cuts(const struct pgb_schema *a, const struct pgb_schema *b);
 void pgb_schema_close(struct pgb_schema *schema);
 

@@ -8,27 +8,20 @@
 #include "base/system.h"
 #include "pagefile/metadata.h"
 
-uint64_t pgb_writer_bytes(const struct pgb_schema *schema, uint64_t rows, uint64_t page_bytes)
+uint64_t pgb_writer_bytes(const struct pgb_schema *schema, uint64_t most_page_rows)
 {
-    return 3 * pgb_image_offset(schema, pgb_schema_page_rows(schema, rows, page_bytes),
-                                PGB_SECTION_COUNT);
+    return 3 * pgb_image_offset(schema, most_page_rows, PGB_SECTION_COUNT);
 }
 
 pgb_status pgb_writer_open(struct pgb_writer *writer, struct pgb_pagefile *pagefile,
-                           const struct pgb_file *file, struct pgb_pool *pool, uint64_t rows,
-                           uint64_t page_bytes, pgb_error *error)
+                           const struct pgb_file *file, struct pgb_pool *pool,
+                           uint32_t most_page_rows, pgb_error *error)
 {
     const struct pgb_schema *schema = &pagefile->schema;
-    *writer = (struct pgb_writer){
-        .pagefile = pagefile,
-        .file = file,
-        .pool = pool,
-        .total_rows = rows,
-        .page_rows = pgb_schema_page_rows(schema, rows, page_bytes),
-    };
-    const uint64_t image_bytes = pgb_image_offset(schema, writer->page_rows, PGB_SECTION_COUNT);
+    *writer = (struct pgb_writer){.pagefile = pagefile, .file = file, .pool = pool};
+    const uint64_t image_bytes = pgb_image_offset(schema, most_page_rows, PGB_SECTION_COUNT);
     void *memory = NULL;
-    PGB_TRY(pgb_system_allocate(pgb_writer_bytes(schema, rows, page_bytes), &memory, error));
+    PGB_TRY(pgb_system_allocate(pgb_writer_bytes(schema, most_page_rows), &memory, error));
     writer->image = memory;
     writer->encoded[0] = writer->image + image_bytes;
     writer->encoded[1] = writer->image + 2 * image_bytes;
@@ -38,13 +31,11 @@ pgb_status pgb_writer_open(struct pgb_writer *writer, struct pgb_pagefile *pagef
     return PGB_OK;
 }
 
-struct pgb_blank_page pgb_writer_blank_page(const struct pgb_writer *writer)
+struct pgb_blank_page pgb_writer_blank_page(struct pgb_writer *writer, uint32_t rows)
 {
     const struct pgb_pagefile *pagefile = writer->pagefile;
-    struct pgb_blank_page page = {
-        .first_row = pagefile->rows,
-        .rows = (uint32_t)pgb_min(writer->page_rows, writer->total_rows - pagefile->rows),
-    };
+    struct pgb_blank_page page = {.first_row = pagefile->rows, .rows = rows};
+    writer->blank_rows = rows;
     for (int section = 0; section < PGB_SECTION_COUNT; section++)
         page.section[section] =
             writer->image + pgb_image_offset(&pagefile->schema, page.rows, section);
@@ -104,7 +95,7 @@ static pgb_status await_write(struct pgb_writer *writer, pgb_error *error)
 pgb_status pgb_writer_put_page(struct pgb_writer *writer, pgb_error *error)
 {
     struct pgb_pagefile *pagefile = writer->pagefile;
-    PGB_TRY(pgb_pagefile_add_page(pagefile, pgb_writer_blank_page(writer).rows, error));
+    PGB_TRY(pgb_pagefile_add_page(pagefile, writer->blank_rows, error));
     const struct pgb_page *page = &pagefile->pages[pagefile->page_count - 1];
     struct encoding job = {
         .blocks = pagefile->blocks + page->first_block,
@@ -129,6 +120,9 @@ pgb_status pgb_writer_put_page(struct pgb_writer *writer, pgb_error *error)
 pgb_status pgb_writer_finish(struct pgb_writer *writer, pgb_error *error)
 {
     PGB_TRY(await_write(writer, error));
+    /* The metadata takes the pages' place in the budget. */
+    free(writer->image);
+    writer->image = NULL;
     pgb_file_bypass_cache(writer->file, false);
     return pgb_metadata_write(writer->pagefile, writer->file, error);
 }

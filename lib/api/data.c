@@ -47,8 +47,8 @@ pgb_status pgb_pack(const pgb_params *params, const char *const *inputs, size_t 
     pgb_status status = pgb_open_page_output(&output, path, error);
     if (status == PGB_OK && params->text.like)
         status = pgb_data_load(params->text.like, &like, error);
-    if (status == PGB_OK && like)
-        status = pgb_check_max_bin(params, &like->pagefile, error);
+    if (status == PGB_OK)
+        status = pgb_check_like(params, like ? &like->pagefile : NULL, error);
     if (status == PGB_OK)
         status = pack_tables(params, inputs, input_count, like, &data, &output.file, error);
     if (status == PGB_OK)
@@ -89,30 +89,6 @@ pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *erro
     return status;
 }
 
-static bool names_column(const char *option, const struct pgb_column *column)
-{
-    char index[16];
-    snprintf(index, sizeof index, "%u", column->position);
-    return !option || strcmp(option, index) == 0 || (column->name && !strcmp(option, column->name));
-}
-
-/* Options that shape a page file may repeat what it was packed with, but not contradict it. */
-static pgb_status check_options(const pgb_params *params, const struct pgb_pagefile *pagefile,
-                                pgb_error *error)
-{
-    const struct pgb_columns *columns = &pagefile->schema.columns;
-    if (!names_column(params->text.label, &columns->label))
-        return pgb_refuse_option("--label", pagefile, error);
-    if (!names_column(params->text.weight, &columns->weight))
-        return pgb_refuse_option("--weight", pagefile, error);
-    if (params->text.drop)
-        return pgb_refuse_option("--drop", pagefile, error);
-    if (params->page_size)
-        pgb_note(&params->log, "--page-size has no effect on %s, which is packed already",
-                 pagefile->file.name);
-    return pgb_check_max_bin(params, pagefile, error);
-}
-
 static pgb_status open_data(const pgb_params *params, const char *const *inputs, size_t count,
                             const pgb_data *like, pgb_data *data, pgb_error *error)
 {
@@ -120,7 +96,7 @@ static pgb_status open_data(const pgb_params *params, const char *const *inputs,
     if (count == 1 && pgb_is_pagefile(inputs[0])) {
         PGB_TRY(pgb_pagefile_open(pagefile, inputs[0], error));
         return like ? pgb_check_same_cuts(pagefile, &like->pagefile, error)
-                    : check_options(params, pagefile, error);
+                    : pgb_check_options(params, pagefile, error);
     }
     PGB_TRY(pgb_file_open_scratch(&pagefile->file, params->text.scratch, error));
     struct pgb_params scratch = *params;
@@ -182,6 +158,9 @@ void pgb_data_describe(const pgb_data *data, pgb_data_info *info)
         .label_min = pagefile->labels.least.label,
         .label_max = pagefile->labels.greatest.label,
         .label_mean = pagefile->labels.weighted_sum / pagefile->labels.weight_sum,
+        .groups = pagefile->groups,
+        .base_margins = columns->base_margin_count,
+        .label_texts = columns->label.levels.count,
     };
     PGB_FILL_SIZED(info, whole);
 }
@@ -196,6 +175,7 @@ pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index, pgb_fea
         .bins = schema->fields[index].bins,
         .bits = schema->fields[index].bits,
         .has_missing = schema->fields[index].has_missing,
+        .categorical = schema->fields[index].categorical,
     };
     PGB_FILL_SIZED(info, whole);
     return PGB_OK;

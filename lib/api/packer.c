@@ -1,61 +1,89 @@
 /* Packing rows that the caller holds in memory. */
-#include <inttypes.h>
+#include <math.h>
 
+#include "base/number.h"
 #include "binning/pack.h"
 
+enum {
+    GROUPED_ROWS = 1 << 15
+};
+
 struct pgb_packer {
-    struct pgb_params params; /* without its texts */
+    struct pgb_params params; /* with no text but its own copy of `scratch` */
     struct pgb_output output;
     pgb_data *like;
+    struct pgb_columns columns; /* until the first rows complete them */
     struct pgb_pagefile pagefile;
     struct pgb_packing packing;
     bool ended; /* by finishing, or by a failure */
+
+    uint64_t last_group;
+    bool starts_group[GROUPED_ROWS];
 };
 
-static pgb_status check_like(const struct pgb_pagefile *like, const struct pgb_params *params,
-                             size_t features, pgb_error *error)
+static pgb_status mark_categorical(struct pgb_packer *packer, const char *list, pgb_error *error)
 {
-    if (like->schema.columns.feature_count != features)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "%s has %u features, not %zu; give rows like its own", like->file.name,
-                        like->schema.columns.feature_count, features);
-    return pgb_check_max_bin(params, like, error);
+    const struct pgb_pagefile *like = packer->like ? &packer->like->pagefile : NULL;
+    for (size_t length = 0; list; list = list[length] ? list + length + 1 : NULL) {
+        length = strcspn(list, ",");
+        uint64_t feature = 0;
+        if (!pgb_parse_count(list, length, &feature) || feature >= packer->columns.feature_count)
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "categorical names '%.*s'; for a packer, list features by their "
+                            "indices, from 0 to %u",
+                            (int)length, list, packer->columns.feature_count - 1);
+        if (like && !like->schema.fields[feature].categorical)
+            return pgb_refuse_option("--categorical", like, error);
+        packer->columns.features[feature].categorical = true;
+    }
+    return PGB_OK;
 }
 
-/* The table is taken to be the features, then the label, then the weight. */
-static pgb_status begin(struct pgb_packer *packer, const struct pgb_params *params,
-                        uint32_t features, bool weighted, pgb_error *error)
+static pgb_status load_like(struct pgb_packer *packer, const char *path, size_t features,
+                            pgb_error *error)
 {
-    struct pgb_columns columns = {0};
-    PGB_TRY(pgb_columns_create(&columns, features, error));
-    columns.label.position = columns.table_width++;
-    if (weighted)
-        columns.weight.position = columns.table_width++;
-    packer->packing =
-        (struct pgb_packing){.params = params,
-                             .like = packer->like ? &packer->like->pagefile.schema : NULL,
-                             .pagefile = &packer->pagefile,
-                             .outruns_disk = true};
-    const pgb_status status = pgb_packing_begin(&packer->packing, &columns, error);
-    pgb_columns_close(&columns);
+    PGB_TRY(pgb_data_load(path, &packer->like, error));
+    packer->packing.like = &packer->like->pagefile.schema;
+    const uint32_t wanted = packer->packing.like->columns.feature_count;
+    if (features != wanted)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "%s has %u features, not %zu; give rows like its own", path, wanted,
+                        features);
+    return PGB_OK;
+}
+
+static pgb_status keep_params(struct pgb_packer *packer, const struct pgb_params *params,
+                              pgb_error *error)
+{
+    const char *scratch = pgb_scratch_folder(params->text.scratch);
     packer->params = *params;
     packer->params.text = (struct pgb_texts){0};
-    packer->packing.params = &packer->params;
-    return status;
+    packer->packing = (struct pgb_packing){
+        .params = &packer->params, .pagefile = &packer->pagefile, .outruns_disk = true};
+    return pgb_set_text(&packer->params.text.scratch, scratch, strlen(scratch), error);
 }
 
+/* The table is taken to be the features, then the label, then the other columns. */
 static pgb_status set_up(struct pgb_packer *packer, const struct pgb_params *params,
                          size_t features, bool weighted, const char *path, pgb_error *error)
 {
-    if (features < 1 || features > PGB_MAX_COLUMNS - 2)
-        return PGB_FAIL(error, PGB_ERROR_USAGE, "rows cannot have %zu features; give from 1 to %d",
-                        features, PGB_MAX_COLUMNS - 2);
+    if (features < 1 || features > PGB_MAX_COLUMNS)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "rows cannot have %zu features; give from 1 to %d, by numbering only those "
+                        "in use or by hashing them",
+                        features, PGB_MAX_COLUMNS);
+    PGB_TRY(keep_params(packer, params, error));
     PGB_TRY(pgb_open_page_output(&packer->output, path, error));
-    if (params->text.like) {
-        PGB_TRY(pgb_data_load(params->text.like, &packer->like, error));
-        PGB_TRY(check_like(&packer->like->pagefile, params, features, error));
-    }
-    return begin(packer, params, (uint32_t)features, weighted, error);
+    if (params->text.like)
+        PGB_TRY(load_like(packer, params->text.like, features, error));
+    PGB_TRY(pgb_check_like(params, packer->like ? &packer->like->pagefile : NULL, error));
+
+    struct pgb_columns *columns = &packer->columns;
+    PGB_TRY(pgb_columns_create(columns, (uint32_t)features, error));
+    columns->label.position = columns->table_width++;
+    if (weighted)
+        columns->weight.position = columns->table_width++;
+    return mark_categorical(packer, params->text.categorical, error);
 }
 
 pgb_status pgb_packer_create(const pgb_params *params, size_t features, int weighted,
@@ -76,6 +104,8 @@ void pgb_packer_free(pgb_packer *packer)
         return;
     pgb_packing_close(&packer->packing);
     pgb_pagefile_close(&packer->pagefile);
+    pgb_columns_close(&packer->columns);
+    free(packer->params.text.scratch);
     pgb_data_free(packer->like);
     pgb_output_close(&packer->output);
     free(packer);
@@ -91,22 +121,125 @@ static pgb_status enter(struct pgb_packer *packer, pgb_error *error)
     return PGB_OK;
 }
 
-static pgb_status check_rows(const struct pgb_packer *packer, const struct pgb_batch *batch,
-                             pgb_error *error)
+static pgb_status begin(struct pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error)
 {
-    const bool weighted = pgb_columns_have_weight(&packer->pagefile.schema.columns);
-    if (batch->rows > 0 &&
-        (!batch->values || !batch->labels || weighted != (batch->weights != NULL)))
+    struct pgb_columns *columns = &packer->columns;
+    const size_t margins = rows->base_margins ? rows->base_margins_a_row : 0;
+    if (rows->base_margins && (margins < 1 || margins > PGB_MAX_OUTPUTS))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "a row cannot have %zu base margins; set base_margins_a_row to the outputs",
+                        margins);
+    if (rows->upper_labels)
+        columns->upper_label.position = columns->table_width++;
+    if (rows->groups)
+        columns->group.position = columns->table_width++;
+    PGB_TRY(pgb_columns_add_base_margins(columns, (uint32_t)margins, error));
+    for (size_t output = 0; output < margins; output++)
+        columns->base_margins[output].position = columns->table_width++;
+    PGB_TRY(pgb_packing_begin(&packer->packing, columns, error));
+    pgb_columns_close(columns);
+    return PGB_OK;
+}
+
+static pgb_status check_arrays(const struct pgb_columns *columns, const pgb_row_batch *rows,
+                               pgb_error *error)
+{
+    const bool weighted = pgb_columns_have_weight(columns);
+    const bool has_cells = !rows->row_starts || rows->row_starts[rows->rows] > rows->row_starts[0];
+    if ((has_cells && !rows->values) || !rows->labels || weighted != (rows->weights != NULL))
         return PGB_FAIL(error, PGB_ERROR_USAGE, "a batch needs values, labels and %s weights",
                         weighted ? "also" : "no");
-    for (size_t row = 0; row < batch->rows; row++) {
-        const bool bad_label = !isfinite(batch->labels[row]);
-        if (bad_label || (weighted && !(isfinite(batch->weights[row]) && batch->weights[row] >= 0)))
-            return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "row %" PRIu64 ": the %s; correct it, or leave the row out",
-                            packer->packing.spool.rows + row,
-                            bad_label ? "label is not finite" : "weight is negative or not finite");
+    if (has_cells && !rows->row_starts != !rows->indices)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "row_starts and indices go together; give both or neither");
+    if (!rows->upper_labels != (columns->upper_label.position == PGB_NO_COLUMN) ||
+        !rows->groups != (columns->group.position == PGB_NO_COLUMN) ||
+        (rows->base_margins ? rows->base_margins_a_row : 0) != columns->base_margin_count)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "this batch has other upper labels, groups or base margins than the first; "
+                        "give every batch the same arrays");
+    return PGB_OK;
+}
+
+/* These two say what is wrong with a row, or give NULL. */
+static const char *sparse_fault(const pgb_row_batch *rows, size_t row, uint32_t features)
+{
+    const uint64_t first = rows->row_starts[row];
+    const uint64_t end = rows->row_starts[row + 1];
+    if (end < first || end > rows->row_starts[rows->rows])
+        return "row_starts does not ascend; give one offset for each row, and then their end";
+    for (uint64_t cell = first; cell < end; cell++) {
+        if (rows->indices[cell] >= features)
+            return "an index is beyond the last feature; count them from 0, or create the packer "
+                   "with more";
+        if (cell > first && rows->indices[cell] <= rows->indices[cell - 1])
+            return "the indices do not ascend; sort them, and give each feature once";
     }
+    return NULL;
+}
+
+static const char *fault_of(const struct pgb_columns *columns, const pgb_row_batch *rows,
+                            size_t row)
+{
+    const float label = rows->labels[row];
+    const uint32_t texts = columns->label.levels.count;
+    if (!isfinite(label))
+        return "the label is not finite; correct it, or leave the row out";
+    if (texts > 0 && (label < 0 || label >= (float)texts || label != truncf(label)))
+        return "the label is not a class of the training data; give its text's place, from 0";
+    if (rows->weights && !(isfinite(rows->weights[row]) && rows->weights[row] >= 0))
+        return "the weight is negative or not finite; correct it, or leave the row out";
+    if (rows->upper_labels && !(rows->upper_labels[row] >= label))
+        return "the upper label is NaN or below the label; for no bound, give infinity";
+    for (size_t output = 0; output < columns->base_margin_count; output++)
+        if (!isfinite(rows->base_margins[row * columns->base_margin_count + output]))
+            return "a base margin is not finite; correct it, or leave the row out";
+    return rows->row_starts ? sparse_fault(rows, row, columns->feature_count) : NULL;
+}
+
+static float *from_row(const float *values, size_t row, size_t width)
+{
+    return values ? (float *)values + row * width : NULL;
+}
+
+static pgb_status add_rows(struct pgb_packer *packer, const pgb_row_batch *rows, size_t first,
+                           size_t count, pgb_error *error)
+{
+    const struct pgb_columns *columns = &packer->pagefile.schema.columns;
+    for (size_t row = 0; rows->groups && row < count; row++) {
+        packer->starts_group[row] = rows->groups[first + row] != packer->last_group;
+        packer->last_group = rows->groups[first + row];
+    }
+    const struct pgb_batch batch = {
+        .rows = count,
+        .values = from_row(rows->values, first, rows->row_starts ? 0 : columns->feature_count),
+        .labels = from_row(rows->labels, first, 1),
+        .row_starts = rows->row_starts ? rows->row_starts + first : NULL,
+        .indices = rows->indices,
+        .weights = from_row(rows->weights, first, 1),
+        .upper_labels = from_row(rows->upper_labels, first, 1),
+        .base_margins = from_row(rows->base_margins, first, columns->base_margin_count),
+        .starts_group = packer->starts_group,
+        .source = "the batch",
+    };
+    return pgb_packing_add(&packer->packing, &batch, error);
+}
+
+static pgb_status push(struct pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error)
+{
+    const struct pgb_columns *columns = &packer->pagefile.schema.columns;
+    if (packer->packing.spool.rows == 0)
+        PGB_TRY(begin(packer, rows, error));
+    PGB_TRY(check_arrays(columns, rows, error));
+    for (size_t row = 0; row < rows->rows; row++) {
+        const char *fault = fault_of(columns, rows, row);
+        if (fault)
+            return PGB_FAIL(error, PGB_ERROR_DATA, "row %" PRIu64 ": %s",
+                            packer->packing.spool.rows + row, fault);
+    }
+    const size_t step = rows->groups ? GROUPED_ROWS : rows->rows;
+    for (size_t first = 0; first < rows->rows; first += step)
+        PGB_TRY(add_rows(packer, rows, first, pgb_min(step, rows->rows - first), error));
     return PGB_OK;
 }
 
@@ -115,15 +248,10 @@ pgb_status pgb_packer_push(pgb_packer *packer, const pgb_row_batch *rows, pgb_er
     PGB_TRY(enter(packer, error));
     if (rows->size < offsetof(pgb_row_batch, row_starts))
         return PGB_FAIL(error, PGB_ERROR_USAGE, "set pgb_row_batch.size to its sizeof");
-    const struct pgb_batch batch = {
-        .rows = rows->rows,
-        .values = (float *)rows->values,
-        .labels = (float *)rows->labels,
-        .weights = (float *)rows->weights,
-        .source = "the batch",
-    };
-    PGB_TRY(check_rows(packer, &batch, error));
-    PGB_TRY(pgb_packing_add(&packer->packing, &batch, error));
+    pgb_row_batch whole = {0};
+    memcpy(&whole, rows, pgb_min(rows->size, sizeof whole));
+    if (whole.rows > 0)
+        PGB_TRY(push(packer, &whole, error));
     packer->ended = false;
     return PGB_OK;
 }

@@ -1,26 +1,15 @@
-/* A feature's cuts come from a stratified sample of its present values: these are divided, in row
- * order, into SAMPLE_VALUES equal runs, and one is drawn from each. The first distinct values are
- * added to the sample, so a feature that has few keeps them all, however rare. */
+/* Feeds each feature's present values to a cutter: a dense table's from its columns in the spool,
+ * and a sparse one's from buckets. The cutter sees the same values either way. */
 #include "binning/cuts.h"
 
-#include <float.h>
+#include <math.h>
 
-#include "math/random.h"
+#include "binning/buckets.h"
 
-enum {
-    SAMPLE_VALUES = 1 << 17,
-    SAMPLE_ROOM = SAMPLE_VALUES + PGB_BYTE_VALUES,
-    FAMILIAR_BITS = 12,
-};
-
-struct cutter {
-    float sample[SAMPLE_ROOM];
-    float spare[SAMPLE_ROOM];
-    float distinct[PGB_BYTE_VALUES]; /* sorted */
-    uint32_t familiar[1 << FAMILIAR_BITS];
-    size_t sample_count;
-    uint32_t distinct_count;
-    float *column;
+struct worker {
+    struct pgb_cutter cutter;
+    float *values;             /* a block's column, or a bucket's values */
+    struct pgb_entry *entries; /* a bucket's */
     pgb_status status;
     pgb_error error;
 };
@@ -28,113 +17,36 @@ struct cutter {
 struct job {
     struct pgb_schema *schema;
     const struct pgb_spool *spool;
-    struct cutter *cutters;
+    struct pgb_buckets buckets;
+    uint32_t *ends; /* of each feature's values, among those of its bucket */
+    struct worker *workers;
 };
 
-uint64_t pgb_cuts_bytes(const struct pgb_columns *columns)
+uint64_t pgb_cuts_thread_bytes(const struct pgb_schema *schema, bool sparse)
 {
-    return sizeof(struct cutter) + pgb_spool_block_rows(columns) * sizeof(float);
+    const uint64_t reading_bytes =
+        sparse ? PGB_BUCKET_ENTRIES * (sizeof(struct pgb_entry) + sizeof(float))
+               : pgb_spool_block_rows(&schema->columns, false) * sizeof(float);
+    return sizeof(struct worker) + pgb_cutter_bytes(schema->max_bin) + reading_bytes;
 }
 
-/* A byte of an integer that orders as the float does. */
-static uint32_t sort_digit(float value, int shift)
+uint64_t pgb_cuts_shared_bytes(const struct pgb_schema *schema, bool sparse)
 {
-    const uint32_t bits = pgb_float_bits(value);
-    return (bits >> 31 ? ~bits : bits | 1U << 31) >> shift & 0xff;
+    return sparse ? pgb_buckets_bytes(schema->columns.feature_count) : 0;
 }
 
-/* A radix sort: with thousands of features, qsort would cost more than parsing them. */
-static void sort_values(float *values, float *spare, size_t count)
+void pgb_bound_bins(struct pgb_schema *schema, const struct pgb_spool *spool)
 {
-    for (int shift = 0; shift < 32; shift += 8) {
-        size_t next[PGB_BYTE_VALUES + 1] = {0};
-        for (size_t i = 0; i < count; i++)
-            next[sort_digit(values[i], shift) + 1]++;
-        for (int digit = 1; digit < PGB_BYTE_VALUES; digit++)
-            next[digit] += next[digit - 1];
-        for (size_t i = 0; i < count; i++)
-            spare[next[sort_digit(values[i], shift)]++] = values[i];
-        float *sorted = spare;
-        spare = values;
-        values = sorted;
-    }
+    for (uint32_t feature = 0; feature < spool->features; feature++)
+        if (!schema->fields[feature].categorical)
+            schema->fields[feature].bins =
+                (uint16_t)pgb_min(spool->present[feature], schema->max_bin - 1);
 }
 
-/* The first of the sorted values that is not below `value`. */
-static size_t first_reaching(const float *values, size_t count, float value)
+static void finish_feature(const struct job *job, struct worker *worker, uint32_t feature)
 {
-    size_t low = 0;
-    while (low < count) {
-        const size_t middle = (low + count) / 2;
-        if (values[middle] < value)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
-}
-
-/* Fills bins from the left, each with up to its share of `room` values, or with one value's run if
- * that is longer. Returns the bins used, or 0 if they run out. */
-static uint16_t fill_bins(const float *values, size_t count, uint32_t most_bins, size_t room,
-                          float *cuts)
-{
-    cuts[0] = -FLT_MAX;
-    for (size_t bin = 0, first = 0;; cuts[bin] = values[first]) {
-        const size_t end = first + (room + bin++) / most_bins;
-        if (end >= count || values[first] == values[count - 1])
-            return (uint16_t)bin;
-        if (bin == most_bins)
-            return 0;
-        first =
-            first_reaching(values, count, fmaxf(values[end], nextafterf(values[first], INFINITY)));
-    }
-}
-
-/* More room never needs more bins, so bisection finds the least that is enough. */
-uint16_t pgb_cut_sorted(const float *values, size_t count, uint32_t most_bins, float *cuts)
-{
-    size_t too_little = 0;
-    size_t enough = (count + 1) * most_bins;
-    while (too_little + 1 < enough) {
-        const size_t room = (too_little + enough) / 2;
-        *(fill_bins(values, count, most_bins, room, cuts) ? &enough : &too_little) = room;
-    }
-    return fill_bins(values, count, most_bins, enough, cuts);
-}
-
-/* A cheap memory of values met before, which spares nearly every row the search below. */
-static bool is_familiar(struct cutter *cutter, float value)
-{
-    const uint32_t bits = pgb_float_bits(value);
-    uint32_t *entry = &cutter->familiar[bits * 0x9e3779b1U >> (32 - FAMILIAR_BITS)];
-    if (*entry == bits)
-        return true;
-    *entry = bits;
-    return false;
-}
-
-static void note_distinct(struct cutter *cutter, float value)
-{
-    float *distinct = cutter->distinct;
-    const uint32_t count = cutter->distinct_count;
-    uint32_t place = count ? pgb_find_bin(distinct, count, value) : 0;
-    if (count && distinct[place] == value)
-        return;
-    place += count && distinct[place] < value;
-    memmove(distinct + place + 1, distinct + place, (count - place) * sizeof *distinct);
-    distinct[place] = value;
-    cutter->distinct_count++;
-}
-
-/* Which of `present` values stands for this stratum. */
-static uint64_t draw_from(uint64_t stratum, uint64_t present)
-{
-    if (present <= SAMPLE_VALUES)
-        return stratum;
-    const uint64_t first = stratum * present / SAMPLE_VALUES;
-    const uint64_t end = (stratum + 1) * present / SAMPLE_VALUES;
-    return first + pgb_random(pgb_random_sequence(0, PGB_FOR_CUTS, 0), stratum) % (end - first);
+    job->schema->fields[feature].bins =
+        pgb_cutter_finish(&worker->cutter, pgb_schema_cuts(job->schema, feature));
 }
 
 /* Returns how many there are. `to` may be `from`. */
@@ -142,70 +54,133 @@ static uint32_t copy_present(float *to, const float *from, uint32_t rows)
 {
     uint32_t count = 0;
     for (uint32_t row = 0; row < rows; row++) {
-        to[count] = from[row];
-        count += !isnan(from[row]);
+        const float value = from[row];
+        to[count] = value;
+        count += !isnan(value);
     }
     return count;
 }
 
-static pgb_status gather(struct cutter *cutter, const struct pgb_spool *spool, uint32_t feature)
+static pgb_status cut_column(const struct job *job, struct worker *worker, uint32_t feature)
 {
+    const struct pgb_spool *spool = job->spool;
     const uint64_t present = spool->present[feature];
-    const uint32_t most_distinct = present > SAMPLE_VALUES ? PGB_BYTE_VALUES : 0;
-    uint64_t seen = 0;
-    uint64_t wanted = draw_from(0, present);
-    cutter->sample_count = 0;
-    cutter->distinct_count = 0;
-    memset(cutter->familiar, 0xff, sizeof cutter->familiar); /* NaN */
-    for (uint64_t block = 0; seen < present; block++) {
+    if (job->schema->fields[feature].categorical)
+        return PGB_OK;
+    pgb_cutter_start(&worker->cutter, present);
+    for (uint64_t block = 0; worker->cutter.seen < present; block++) {
         const float *values = NULL;
-        PGB_TRY(pgb_spool_read(spool, block, feature, cutter->column, &values, &cutter->error));
+        PGB_TRY(pgb_spool_read(spool, block, feature, worker->values, &values, &worker->error));
         uint32_t count = pgb_spool_rows_in(spool, block);
         if (present < spool->rows) {
-            count = copy_present(cutter->column, values, count);
-            values = cutter->column;
+            count = copy_present(worker->values, values, count);
+            values = worker->values;
         }
-        for (uint32_t i = 0; i < count && cutter->distinct_count < most_distinct; i++)
-            if (!is_familiar(cutter, values[i]))
-                note_distinct(cutter, values[i]);
-        for (; wanted < seen + count; wanted = draw_from(cutter->sample_count, present))
-            cutter->sample[cutter->sample_count++] = values[wanted - seen];
-        seen += count;
+        pgb_cutter_feed(&worker->cutter, values, count);
     }
-    for (uint32_t i = 0; i < cutter->distinct_count; i++)
-        cutter->sample[cutter->sample_count++] = cutter->distinct[i];
+    finish_feature(job, worker, feature);
     return PGB_OK;
 }
 
-static void cut_feature(void *context, size_t feature, unsigned worker)
+static pgb_status cut_lone_feature(const struct job *job, struct worker *worker,
+                                   const struct pgb_bucket *bucket)
 {
-    const struct job *job = context;
-    struct cutter *cutter = &job->cutters[worker];
-    if (cutter->status == PGB_OK && !cutter->column)
-        cutter->status = PGB_NEW(cutter->column, job->spool->block_rows, &cutter->error);
-    if (cutter->status == PGB_OK)
-        cutter->status = gather(cutter, job->spool, (uint32_t)feature);
-    if (cutter->status != PGB_OK)
-        return;
-    sort_values(cutter->sample, cutter->spare, cutter->sample_count);
-    job->schema->fields[feature].bins =
-        pgb_cut_sorted(cutter->sample, cutter->sample_count, job->schema->max_bin - 1,
-                       pgb_schema_cuts(job->schema, (uint32_t)feature));
+    if (job->schema->fields[bucket->first_feature].categorical)
+        return PGB_OK;
+    pgb_cutter_start(&worker->cutter, bucket->entry_count);
+    for (uint64_t first = 0; first < bucket->entry_count; first += PGB_BUCKET_ENTRIES) {
+        const size_t count = pgb_min(PGB_BUCKET_ENTRIES, bucket->entry_count - first);
+        PGB_TRY(
+            pgb_buckets_read(&job->buckets, bucket, first, count, worker->entries, &worker->error));
+        for (size_t i = 0; i < count; i++)
+            worker->values[i] = worker->entries[i].value;
+        pgb_cutter_feed(&worker->cutter, worker->values, count);
+    }
+    finish_feature(job, worker, bucket->first_feature);
+    return PGB_OK;
 }
 
-pgb_status pgb_choose_cuts(struct pgb_schema *schema, const struct pgb_spool *spool,
+static pgb_status cut_bucket(const struct job *job, struct worker *worker,
+                             const struct pgb_bucket *bucket)
+{
+    if (bucket->entry_count > PGB_BUCKET_ENTRIES)
+        return cut_lone_feature(job, worker, bucket);
+    const uint64_t *present = job->spool->present;
+    PGB_TRY(pgb_buckets_read(&job->buckets, bucket, 0, bucket->entry_count, worker->entries,
+                             &worker->error));
+    for (uint32_t feature = bucket->first_feature + 1; feature < bucket->end_feature; feature++)
+        job->ends[feature] = job->ends[feature - 1] + (uint32_t)present[feature - 1];
+    for (size_t i = 0; i < bucket->entry_count; i++)
+        worker->values[job->ends[worker->entries[i].feature]++] = worker->entries[i].value;
+
+    for (uint32_t feature = bucket->first_feature; feature < bucket->end_feature; feature++) {
+        if (job->schema->fields[feature].categorical)
+            continue;
+        pgb_cutter_start(&worker->cutter, present[feature]);
+        pgb_cutter_feed(&worker->cutter, worker->values + job->ends[feature] - present[feature],
+                        present[feature]);
+        finish_feature(job, worker, feature);
+    }
+    return PGB_OK;
+}
+
+static pgb_status equip(const struct job *job, struct worker *worker)
+{
+    const struct pgb_spool *spool = job->spool;
+    PGB_TRY(pgb_cutter_open(&worker->cutter, job->schema->max_bin, &worker->error));
+    if (!spool->sparse)
+        return PGB_NEW(worker->values, spool->block_rows, &worker->error);
+    PGB_TRY(PGB_NEW(worker->values, PGB_BUCKET_ENTRIES, &worker->error));
+    return PGB_NEW(worker->entries, PGB_BUCKET_ENTRIES, &worker->error);
+}
+
+/* A task is a bucket, or a dense table's feature. */
+static void cut(void *context, size_t task, unsigned number)
+{
+    const struct job *job = context;
+    struct worker *worker = &job->workers[number];
+    if (worker->status == PGB_OK && !worker->values)
+        worker->status = equip(job, worker);
+    if (worker->status == PGB_OK)
+        worker->status = job->spool->sparse ? cut_bucket(job, worker, &job->buckets.items[task])
+                                            : cut_column(job, worker, (uint32_t)task);
+}
+
+static pgb_status run_workers(struct job *job, size_t tasks, struct pgb_pool *pool,
+                              pgb_error *error)
+{
+    PGB_TRY(PGB_NEW(job->workers, pgb_pool_size(pool), error));
+    pgb_pool_run(pool, tasks, cut, job);
+    pgb_status status = PGB_OK;
+    for (unsigned number = 0; number < pgb_pool_size(pool); number++) {
+        struct worker *worker = &job->workers[number];
+        if (worker->status != PGB_OK)
+            status = PGB_FAIL(error, worker->status, "%s", worker->error.message);
+        pgb_cutter_close(&worker->cutter);
+        free(worker->values);
+        free(worker->entries);
+    }
+    free(job->workers);
+    return status;
+}
+
+static pgb_status cut_sparse(struct job *job, struct pgb_spool *spool, const char *folder,
+                             struct pgb_pool *pool, pgb_error *error)
+{
+    PGB_TRY(pgb_buckets_deal(&job->buckets, spool, folder, error));
+    PGB_TRY(PGB_NEW(job->ends, spool->features, error));
+    return run_workers(job, job->buckets.count, pool, error);
+}
+
+pgb_status pgb_choose_cuts(struct pgb_schema *schema, struct pgb_spool *spool, const char *folder,
                            struct pgb_pool *pool, pgb_error *error)
 {
+    PGB_TRY(pgb_schema_allocate_cuts(schema, error));
     struct job job = {.schema = schema, .spool = spool};
-    PGB_TRY(PGB_NEW(job.cutters, pgb_pool_size(pool), error));
-    pgb_pool_run(pool, spool->features, cut_feature, &job);
-    pgb_status status = PGB_OK;
-    for (unsigned worker = 0; worker < pgb_pool_size(pool); worker++) {
-        const struct cutter *cutter = &job.cutters[worker];
-        if (cutter->status != PGB_OK)
-            status = PGB_FAIL(error, cutter->status, "%s", cutter->error.message);
-        free(cutter->column);
-    }
-    free(job.cutters);
+    const pgb_status status = spool->sparse ? cut_sparse(&job, spool, folder, pool, error)
+                                            : run_workers(&job, spool->features, pool, error);
+    pgb_buckets_close(&job.buckets);
+    free(job.ends);
+    pgb_schema_trim_cuts(schema);
     return status;
 }

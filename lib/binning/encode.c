@@ -1,9 +1,10 @@
-/* From values to ELLPACK rows. */
+/* See encode.h. */
 #include "binning/encode.h"
 
+#include <math.h>
+
 enum {
-    TILE_ROWS = 128,
-    FAN = 16,
+    FAN = 16
 };
 
 typedef float four_floats __attribute__((vector_size(16)));
@@ -11,17 +12,19 @@ typedef int32_t four_counts __attribute__((vector_size(16)));
 
 /* A feature's cuts as a tree of two levels, each searched with one round of comparisons: less than
  * half the time of a binary search. Unused places hold infinity. */
-struct ruler {
+struct pgb_ruler {
     four_floats coarse[FAN / 4]; /* the first cut of each line of `fine` */
     four_floats fine[FAN][FAN / 4];
 };
 
-uint64_t pgb_encode_bytes(const struct pgb_columns *columns)
+uint64_t pgb_encode_bytes(const struct pgb_columns *columns, bool sparse)
 {
-    return columns->feature_count * sizeof(struct ruler);
+    /* A blank row has at most an entry for each feature, and a word of padding. */
+    return sparse ? (columns->feature_count + 1) * sizeof(uint32_t)
+                  : columns->feature_count * sizeof(struct pgb_ruler);
 }
 
-static void make_ruler(struct ruler *ruler, const float *cuts, uint32_t bins)
+static void make_ruler(struct pgb_ruler *ruler, const float *cuts, uint32_t bins)
 {
     for (uint32_t bin = 0; bin < FAN * FAN; bin++)
         ruler->fine[bin / FAN][bin % FAN / 4][bin % 4] = bin < bins ? cuts[bin] : INFINITY;
@@ -40,8 +43,8 @@ static uint32_t place_among(const four_floats cuts[FAN / 4], float value)
 }
 
 /* No cut is above NaN, so it lands in the last place of all, and from there on the missing code. */
-static void encode_feature(struct pgb_field field, const struct ruler *ruler, const float *values,
-                           size_t rows, size_t stride, uint8_t *bins)
+static void encode_feature(struct pgb_field field, const struct pgb_ruler *ruler,
+                           const float *values, size_t rows, size_t stride, uint8_t *bins)
 {
     for (size_t row = 0; row < rows; row++) {
         const uint32_t line = field.bins >= FAN ? place_among(ruler->coarse, values[row]) : 0;
@@ -51,76 +54,108 @@ static void encode_feature(struct pgb_field field, const struct ruler *ruler, co
     }
 }
 
-/* Rows that lie in both the spool's loaded block and the page being filled. */
-struct overlap {
-    const struct pgb_schema *schema;
-    const struct ruler *rulers;
-    const struct pgb_spool *spool;
-    const struct pgb_blank_page *page;
-    size_t block_row;
-    size_t page_row;
-    size_t rows;
-};
-
-static void encode_tile(void *context, size_t tile, unsigned worker)
+static uint32_t code_of(const struct pgb_encoder *encoder, uint32_t feature, float value)
 {
-    const struct overlap *job = context;
-    const struct pgb_schema *schema = job->schema;
-    const size_t from = job->block_row + tile * TILE_ROWS;
-    const size_t to = job->page_row + tile * TILE_ROWS;
-    const size_t rows = pgb_min(TILE_ROWS, job->rows - tile * TILE_ROWS);
-    const size_t stride = schema->stride[PGB_SECTION_BINS];
-    const uint32_t features = schema->columns.feature_count;
-
-    uint8_t *bins = job->page->section[PGB_SECTION_BINS] + to * stride;
-    memset(bins, 0, rows * stride);
-    for (uint32_t feature = 0; feature < features; feature++)
-        encode_feature(schema->fields[feature], &job->rulers[feature],
-                       pgb_spool_column(job->spool, feature) + from, rows, stride, bins);
-
-    for (uint32_t section = PGB_SECTION_LABELS; section < PGB_SECTION_COUNT; section++) {
-        const size_t bytes = schema->stride[section];
-        if (bytes == 0)
-            continue;
-        const float *values = pgb_spool_column(job->spool, features + section - 1) + from;
-        uint8_t *stored = job->page->section[section] + to * bytes;
-        if (bytes == sizeof(float))
-            memcpy(stored, values, rows * bytes);
-        for (size_t row = 0; bytes == 1 && row < rows; row++)
-            stored[row] = (uint8_t)values[row];
-    }
+    const struct pgb_field field = encoder->schema->fields[feature];
+    if (isnan(value))
+        return field.bins;
+    if (!field.categorical)
+        return pgb_find_bin(pgb_schema_cuts(encoder->schema, feature), field.bins, value);
+    const uint32_t *ranks = pgb_feature_ranks(encoder->coding, feature);
+    if (ranks)
+        return ranks[(uint32_t)value];
+    return value < (float)field.bins ? (uint32_t)value : field.bins;
 }
 
-static pgb_status write_pages(struct pgb_spool *spool, const struct ruler *rulers,
-                              struct pgb_writer *writer, pgb_error *error)
+static uint32_t *entries_of(const struct pgb_schema *schema, uint8_t *row)
 {
-    struct pgb_blank_page page = pgb_writer_blank_page(writer);
-    struct overlap job = {
-        .schema = &writer->pagefile->schema, .rulers = rulers, .spool = spool, .page = &page};
-    for (uint64_t row = 0; row < spool->rows; row += job.rows) {
-        job.block_row = row % spool->block_rows;
-        job.page_row = row - page.first_row;
-        job.rows = pgb_min(spool->block_rows - job.block_row, page.rows - job.page_row);
-        if (job.block_row == 0)
-            PGB_TRY(pgb_spool_load(spool, row / spool->block_rows, error));
-        pgb_pool_run(spool->pool, pgb_divide_up(job.rows, TILE_ROWS), encode_tile, &job);
-        if (job.page_row + job.rows == page.rows) {
-            PGB_TRY(pgb_writer_put_page(writer, error));
-            page = pgb_writer_blank_page(writer);
+    return (uint32_t *)(row + schema->layout.packed_bytes);
+}
+
+/* Returns how many entries it added: 0 or 1. */
+static uint32_t put_code(struct pgb_field field, uint32_t code, uint8_t *row, uint32_t *next_entry)
+{
+    if (field.bits) {
+        const uint32_t shift = field.first_bit % 8;
+        uint8_t *byte = &row[field.first_bit / 8];
+        *byte = (uint8_t)((*byte & ~(((1U << field.bits) - 1) << shift)) | code << shift);
+        return 0;
+    }
+    if (code < field.bins)
+        *next_entry = field.first_entry + code;
+    return code < field.bins;
+}
+
+static void clear_rows(const struct pgb_schema *schema, size_t rows, uint8_t *bins)
+{
+    const size_t stride = schema->stride[PGB_SECTION_BINS];
+    memset(bins, 0, rows * stride);
+    for (size_t row = 0; row < rows && schema->layout.row_entries > 0; row++)
+        memset(entries_of(schema, bins + row * stride), 0xff,
+               schema->layout.row_entries * sizeof(uint32_t));
+}
+
+void pgb_encode_dense(const struct pgb_encoder *encoder, const struct pgb_spool *spool,
+                      size_t block_row, size_t rows, uint8_t *bins)
+{
+    const struct pgb_schema *schema = encoder->schema;
+    const size_t stride = schema->stride[PGB_SECTION_BINS];
+    uint32_t listed[PGB_TILE_ROWS] = {0};
+    clear_rows(schema, rows, bins);
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
+        const struct pgb_field field = schema->fields[feature];
+        const float *values = pgb_spool_column(spool, feature) + block_row;
+        if (field.bits && !field.categorical) {
+            encode_feature(field, &encoder->rulers[feature], values, rows, stride, bins);
+            continue;
+        }
+        for (size_t row = 0; row < rows; row++) {
+            uint8_t *at = bins + row * stride;
+            listed[row] += put_code(field, code_of(encoder, feature, values[row]), at,
+                                    entries_of(schema, at) + listed[row]);
         }
     }
-    return pgb_writer_finish(writer, error);
 }
 
-pgb_status pgb_encode_spool(struct pgb_spool *spool, struct pgb_writer *writer, pgb_error *error)
+void pgb_encode_sparse(const struct pgb_encoder *encoder, const struct pgb_entry *entry,
+                       uint8_t *row)
 {
-    const struct pgb_schema *schema = &writer->pagefile->schema;
-    struct ruler *rulers = NULL;
-    PGB_TRY(PGB_NEW(rulers, spool->features, error));
-    for (uint32_t feature = 0; feature < spool->features; feature++)
-        make_ruler(&rulers[feature], pgb_schema_cuts(schema, feature),
+    const struct pgb_schema *schema = encoder->schema;
+    memcpy(row, encoder->blank_row, schema->stride[PGB_SECTION_BINS]);
+    for (uint32_t *next = entries_of(schema, row); !pgb_ends_row(entry); entry++)
+        next += put_code(schema->fields[entry->feature],
+                         code_of(encoder, entry->feature, entry->value), row, next);
+}
+
+static pgb_status make_blank_row(struct pgb_encoder *encoder, pgb_error *error)
+{
+    const struct pgb_schema *schema = encoder->schema;
+    PGB_TRY(PGB_NEW(encoder->blank_row, schema->stride[PGB_SECTION_BINS], error));
+    clear_rows(schema, 1, encoder->blank_row);
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
+        const struct pgb_field field = schema->fields[feature];
+        if (field.bits && field.has_missing)
+            put_code(field, field.bins, encoder->blank_row, NULL);
+    }
+    return PGB_OK;
+}
+
+pgb_status pgb_encoder_open(struct pgb_encoder *encoder, const struct pgb_schema *schema,
+                            const struct pgb_coding *coding, bool sparse, pgb_error *error)
+{
+    *encoder = (struct pgb_encoder){.schema = schema, .coding = coding};
+    if (sparse)
+        return make_blank_row(encoder, error);
+    PGB_TRY(PGB_NEW(encoder->rulers, schema->columns.feature_count, error));
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
+        make_ruler(&encoder->rulers[feature], pgb_schema_cuts(schema, feature),
                    schema->fields[feature].bins);
-    const pgb_status status = write_pages(spool, rulers, writer, error);
-    free(rulers);
-    return status;
+    return PGB_OK;
+}
+
+void pgb_encoder_close(struct pgb_encoder *encoder)
+{
+    free(encoder->rulers);
+    free(encoder->blank_row);
+    *encoder = (struct pgb_encoder){0};
 }

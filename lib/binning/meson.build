@@ -1,8 +1,18 @@
 sources += files(
+  'append.c',
+  'buckets.c',
+  'budget.c',
+  'coding.c',
   'cuts.c',
+  'cutter.c',
   'encode.c',
+  'entries.c',
   'hold.c',
+  'listing.c',
   'options.c',
   'pack.c',
+  'pages.c',
   'spool.c',
+  'summary.c',
+  'values.c',
 )

@@ -20,11 +20,98 @@ pgb_status pgb_refuse_option(const char *option, const struct pgb_pagefile *page
                     option, pagefile->file.name);
 }
 
-pgb_status pgb_check_max_bin(const pgb_params *params, const struct pgb_pagefile *pagefile,
-                             pgb_error *error)
+static pgb_status check_max_bin(const pgb_params *params, const struct pgb_pagefile *pagefile,
+                                pgb_error *error)
 {
     if (params->max_bin && params->max_bin != pagefile->schema.max_bin)
         return pgb_refuse_option("--max-bin", pagefile, error);
+    return PGB_OK;
+}
+
+static bool names_column(const char *text, size_t length, const struct pgb_column *column)
+{
+    char index[16];
+    snprintf(index, sizeof index, "%u", column->position);
+    const char *const names[] = {index, column->name};
+    for (size_t i = 0; i < PGB_COUNT_OF(names) && column->position != PGB_NO_COLUMN; i++)
+        if (names[i] && strlen(names[i]) == length && memcmp(names[i], text, length) == 0)
+            return true;
+    return false;
+}
+
+static bool names_base_margins(const char *list, const struct pgb_columns *columns)
+{
+    for (uint32_t output = 0; output < columns->base_margin_count; output++) {
+        const size_t length = strcspn(list, ",");
+        if (!names_column(list, length, &columns->base_margins[output]))
+            return false;
+        if (!list[length])
+            return output + 1 == columns->base_margin_count;
+        list += length + 1;
+    }
+    return false;
+}
+
+static bool names_category(const char *text, size_t length, const struct pgb_columns *columns)
+{
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        if (columns->features[feature].categorical &&
+            names_column(text, length, &columns->features[feature]))
+            return true;
+    return columns->label.categorical && names_column(text, length, &columns->label);
+}
+
+static bool names_categories(const char *list, const struct pgb_columns *columns)
+{
+    for (;; list += strcspn(list, ",") + 1) {
+        if (!names_category(list, strcspn(list, ","), columns))
+            return false;
+        if (!strchr(list, ','))
+            return true;
+    }
+}
+
+pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_pagefile *pagefile,
+                             pgb_error *error)
+{
+    const struct pgb_columns *columns = &pagefile->schema.columns;
+    const struct pgb_texts *given = &params->text;
+    const struct {
+        const char *option;
+        const char *text;
+        const struct pgb_column *column;
+    } singles[] = {
+        {"--label", given->label, &columns->label},
+        {"--weight", given->weight, &columns->weight},
+        {"--label-upper-bound", given->label_upper_bound, &columns->upper_label},
+        {"--group", given->group, &columns->group},
+    };
+    for (size_t i = 0; i < PGB_COUNT_OF(singles); i++) {
+        const char *text = singles[i].text;
+        if (text && !names_column(text, strlen(text), singles[i].column))
+            return pgb_refuse_option(singles[i].option, pagefile, error);
+    }
+    if (given->base_margin && !names_base_margins(given->base_margin, columns))
+        return pgb_refuse_option("--base-margin", pagefile, error);
+    if (given->categorical && !names_categories(given->categorical, columns))
+        return pgb_refuse_option("--categorical", pagefile, error);
+    if (given->drop)
+        return pgb_refuse_option("--drop", pagefile, error);
+    if (params->page_size)
+        pgb_note(&params->log, "--page-size has no effect on %s, which is packed already",
+                 pagefile->file.name);
+    return check_max_bin(params, pagefile, error);
+}
+
+pgb_status pgb_check_like(const struct pgb_params *params, const struct pgb_pagefile *like,
+                          pgb_error *error)
+{
+    if (like)
+        return check_max_bin(params, like, error);
+    if (pgb_params_given(params, "unseen_categories"))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--unseen-categories cannot take effect, because without --like every "
+                        "category is kept; leave it out");
     return PGB_OK;
 }
 

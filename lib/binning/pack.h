@@ -2,9 +2,8 @@
 #ifndef PGB_BINNING_PACK_H
 #define PGB_BINNING_PACK_H
 
-#include "base/pool.h"
-#include "binning/spool.h"
-#include "pagefile/pagefile.h"
+#include "binning/coding.h"
+#include "binning/summary.h"
 
 /* Takes batches of any size, with no row count in advance. */
 struct pgb_packing {
@@ -16,10 +15,16 @@ struct pgb_packing {
      * worth spending on the spool. */
     bool outruns_disk;
 
+    /* The first batch that has rows settles these. */
+    bool sparse;
     uint64_t budget_bytes;
-    uint64_t needed_bytes; /* with one thread */
+    uint64_t foreseen_bytes; /* what it then seemed to need, with one thread */
+    uint64_t needed_bytes;
     struct pgb_pool *pool;
     struct pgb_spool spool;
+
+    struct pgb_summary summary;
+    struct pgb_coding coding;
 };
 
 pgb_status pgb_packing_begin(struct pgb_packing *packing, const struct pgb_columns *columns,
@@ -29,7 +34,7 @@ pgb_status pgb_packing_begin(struct pgb_packing *packing, const struct pgb_colum
 pgb_status pgb_packing_add(struct pgb_packing *packing, const struct pgb_batch *batch,
                            pgb_error *error);
 
-/* The two calls above, for a reader to make. */
+/* For a reader, which makes the two calls above and then gives its levels. */
 struct pgb_sink pgb_packing_sink(struct pgb_packing *packing);
 
 /* Chooses the cuts and writes the pages. At least one row must have come. */
@@ -37,14 +42,27 @@ pgb_status pgb_packing_finish(struct pgb_packing *packing, const struct pgb_file
                               pgb_error *error);
 void pgb_packing_close(struct pgb_packing *packing);
 
+/* Refuses, naming a budget that works, unless the host's holds what is known of the rows so far. */
+pgb_status pgb_packing_check_budget(struct pgb_packing *packing, pgb_error *error);
+
+/* What each thread but the first adds to the need. */
+uint64_t pgb_packing_thread_bytes(const struct pgb_packing *packing);
+
 /* A page file is written out of order, so its place must be a file that can be replaced. */
 pgb_status pgb_open_page_output(struct pgb_output *output, const char *path, pgb_error *error);
 
 /* Refuses an option that `pagefile`'s packing contradicts. */
 pgb_status pgb_refuse_option(const char *option, const struct pgb_pagefile *pagefile,
                              pgb_error *error);
-pgb_status pgb_check_max_bin(const struct pgb_params *params, const struct pgb_pagefile *pagefile,
+
+/* Refuses every such option. One that only repeats how it was packed is accepted. */
+pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_pagefile *pagefile,
                              pgb_error *error);
+
+/* Refuses what cannot take effect on a new file that is like this one, or if it is NULL, like none.
+ */
+pgb_status pgb_check_like(const struct pgb_params *params, const struct pgb_pagefile *like,
+                          pgb_error *error);
 
 /* Of text that is packed for one run. Pages that grew with the budget would move the smallest. */
 #define PGB_SCRATCH_PAGE_BYTES (4 * PGB_MIB)

@@ -1,37 +1,53 @@
-/* The spool. */
+/* The spool's blocks, in memory and on scratch. append.c fills them. */
 #include "binning/spool.h"
 
-#include <inttypes.h>
-#include <stdatomic.h>
+#include <math.h>
 
 enum {
     BLOCK_CELLS = 1 << 21,
     MOST_BLOCK_ROWS = 1 << 17,
-    CACHE_LINE_CELLS = 16,
-    TASK_CELLS = 1 << 15,
 };
 
-static uint32_t count_columns(const struct pgb_columns *columns)
+/* Returns how many there are in all. */
+static uint32_t number_columns(const struct pgb_columns *columns, bool sparse,
+                               uint32_t first[PGB_SECTION_COUNT + 1])
 {
-    return columns->feature_count + 1 + pgb_columns_have_weight(columns);
+    const uint32_t widths[PGB_SECTION_COUNT] = {
+        [PGB_SECTION_BINS] = sparse ? 0 : columns->feature_count,
+        [PGB_SECTION_LABELS] = 1 + (columns->upper_label.position != PGB_NO_COLUMN),
+        [PGB_SECTION_WEIGHTS] = pgb_columns_have_weight(columns),
+        [PGB_SECTION_OFFSETS] = columns->base_margin_count,
+        [PGB_SECTION_GROUPS] = columns->group.position != PGB_NO_COLUMN,
+    };
+    first[0] = 0;
+    for (int section = 0; section < PGB_SECTION_COUNT; section++)
+        first[section + 1] = first[section] + widths[section];
+    return first[PGB_SECTION_COUNT];
+}
+
+static uint64_t count_columns(const struct pgb_columns *columns, bool sparse)
+{
+    uint32_t first[PGB_SECTION_COUNT + 1];
+    return number_columns(columns, sparse, first);
 }
 
 /* An odd number of cache lines, so that one row's cells fall in different cache sets. */
-uint32_t pgb_spool_block_rows(const struct pgb_columns *columns)
+uint32_t pgb_spool_block_rows(const struct pgb_columns *columns, bool sparse)
 {
-    const uint64_t rows = pgb_min(BLOCK_CELLS / count_columns(columns), MOST_BLOCK_ROWS);
-    return (uint32_t)(rows / CACHE_LINE_CELLS | 1) * CACHE_LINE_CELLS;
+    const uint64_t rows = pgb_min(BLOCK_CELLS / count_columns(columns, sparse), MOST_BLOCK_ROWS);
+    return (uint32_t)(rows / PGB_LINE_CELLS | 1) * PGB_LINE_CELLS;
 }
 
-uint64_t pgb_spool_bytes(const struct pgb_columns *columns)
+uint64_t pgb_spool_bytes(const struct pgb_columns *columns, bool sparse)
 {
-    return count_columns(columns) *
-           (pgb_spool_block_rows(columns) * sizeof(float) + sizeof(uint64_t));
+    return count_columns(columns, sparse) * pgb_spool_block_rows(columns, sparse) * sizeof(float) +
+           columns->feature_count * sizeof(uint64_t) +
+           (sparse ? pgb_entries_bytes(columns->feature_count) : 0);
 }
 
 static uint64_t block_bytes(const struct pgb_spool *spool)
 {
-    return (uint64_t)spool->column_count * spool->block_rows * sizeof(float);
+    return (uint64_t)spool->first_column[PGB_SECTION_COUNT] * spool->block_rows * sizeof(float);
 }
 
 static float *place_of(const struct pgb_spool *spool, uint64_t block)
@@ -40,15 +56,15 @@ static float *place_of(const struct pgb_spool *spool, uint64_t block)
                                       : spool->buffer;
 }
 
-pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *columns,
+pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *columns, bool sparse,
                           uint64_t spare_bytes, const char *folder, struct pgb_pool *pool,
                           pgb_error *error)
 {
-    const uint32_t count = count_columns(columns);
+    const uint32_t count = number_columns(columns, sparse, spool->first_column);
     spool->pool = pool;
     spool->features = columns->feature_count;
-    spool->column_count = count;
-    spool->block_rows = pgb_spool_block_rows(columns);
+    spool->sparse = sparse;
+    spool->block_rows = pgb_spool_block_rows(columns, sparse);
     PGB_TRY(PGB_NEW(spool->present, spool->features, error));
     pgb_hold_open(&spool->hold, spare_bytes);
     spool->held_blocks = spool->hold.capacity / block_bytes(spool);
@@ -61,7 +77,7 @@ pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *col
         stripe->column_count = (uint32_t)pgb_min(width, count - first);
         PGB_TRY(pgb_file_open_scratch(&stripe->file, folder, error));
     }
-    return PGB_OK;
+    return sparse ? pgb_entries_open(&spool->entries, spool->features, folder, error) : PGB_OK;
 }
 
 uint32_t pgb_spool_rows_in(const struct pgb_spool *spool, uint64_t block)
@@ -79,6 +95,21 @@ static uint64_t offset_of(const struct pgb_spool *spool, const struct pgb_stripe
            sizeof(float);
 }
 
+pgb_status pgb_spool_copy(const struct pgb_spool *spool, uint32_t column, uint64_t first_row,
+                          size_t rows, float *values, pgb_error *error)
+{
+    const uint64_t block = first_row / spool->block_rows;
+    const size_t place = first_row % spool->block_rows;
+    if (block < spool->held_blocks) {
+        memcpy(values, place_of(spool, block) + (size_t)column * spool->block_rows + place,
+               rows * sizeof(float));
+        return PGB_OK;
+    }
+    const struct pgb_stripe *stripe = &spool->stripes[column / spool->stripes[0].column_count];
+    return pgb_file_read(&stripe->file, values, rows * sizeof(float),
+                         offset_of(spool, stripe, block, column) + place * sizeof(float), error);
+}
+
 pgb_status pgb_spool_read(const struct pgb_spool *spool, uint64_t block, uint32_t column,
                           float *buffer, const float **values, pgb_error *error)
 {
@@ -87,9 +118,8 @@ pgb_status pgb_spool_read(const struct pgb_spool *spool, uint64_t block, uint32_
         return PGB_OK;
     }
     *values = buffer;
-    const struct pgb_stripe *stripe = &spool->stripes[column / spool->stripes[0].column_count];
-    return pgb_file_read(&stripe->file, buffer, pgb_spool_rows_in(spool, block) * sizeof(float),
-                         offset_of(spool, stripe, block, column), error);
+    return pgb_spool_copy(spool, column, block * spool->block_rows, pgb_spool_rows_in(spool, block),
+                          buffer, error);
 }
 
 struct transfer {
@@ -114,7 +144,7 @@ static void transfer_stripe(void *context, size_t number, unsigned worker)
     const uint32_t rows = pgb_spool_rows_in(spool, job->block);
     const uint32_t end = stripe->first_column + stripe->column_count;
     for (uint32_t column = stripe->first_column;
-         job->writing && column < pgb_min(end, spool->features); column++)
+         job->writing && column < pgb_min(end, pgb_spool_width(spool, PGB_SECTION_BINS)); column++)
         spool->present[column] += count_present(pgb_spool_column(spool, column), rows);
 
     if (job->block < spool->held_blocks)
@@ -148,50 +178,7 @@ static pgb_status transfer_block(struct pgb_spool *spool, uint64_t block, bool w
     return PGB_OK;
 }
 
-/* Rows of a batch that fit in the block being filled. */
-struct transposition {
-    const struct pgb_spool *spool;
-    const float *values;
-    size_t rows;
-    size_t task_rows;
-    size_t place;
-    atomic_bool infinite;
-};
-
-static void transpose(void *context, size_t task, unsigned worker)
-{
-    struct transposition *job = context;
-    const size_t features = job->spool->features;
-    const size_t end = pgb_min((task + 1) * job->task_rows, job->rows);
-    unsigned infinite = 0;
-    for (size_t first = task * job->task_rows; first < end; first += CACHE_LINE_CELLS) {
-        const size_t last = pgb_min(first + CACHE_LINE_CELLS, end);
-        for (uint32_t feature = 0; feature < features; feature++) {
-            float *column = pgb_spool_column(job->spool, feature) + job->place;
-            for (size_t row = first; row < last; row++) {
-                column[row] = job->values[row * features + feature] + 0.0F;
-                infinite |= fabsf(column[row]) == INFINITY;
-            }
-        }
-    }
-    if (infinite)
-        job->infinite = true;
-}
-
-static pgb_status refuse_infinity(const struct pgb_spool *spool, const float *values,
-                                  pgb_error *error)
-{
-    size_t cell = 0;
-    while (!isinf(values[cell]))
-        cell++;
-    return PGB_FAIL(
-        error, PGB_ERROR_DATA,
-        "row %" PRIu64
-        ", feature %zu: the value is infinite; give a finite one, or NaN if it is missing",
-        spool->rows + cell / spool->features, cell % spool->features);
-}
-
-static void begin_block(struct pgb_spool *spool)
+void pgb_spool_begin_block(struct pgb_spool *spool)
 {
     const uint64_t block = spool->rows / spool->block_rows;
     if (block < spool->held_blocks)
@@ -199,35 +186,15 @@ static void begin_block(struct pgb_spool *spool)
     spool->block = place_of(spool, block);
 }
 
-pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *batch,
-                            pgb_error *error)
+pgb_status pgb_spool_end_block(struct pgb_spool *spool, pgb_error *error)
 {
-    struct transposition job = {
-        .spool = spool,
-        .task_rows = pgb_round_up(pgb_divide_up(TASK_CELLS, spool->features), CACHE_LINE_CELLS)};
-    for (size_t done = 0; done < batch->rows; done += job.rows) {
-        job.values = batch->values + done * spool->features;
-        job.place = spool->rows % spool->block_rows;
-        job.rows = pgb_min(batch->rows - done, spool->block_rows - job.place);
-        if (job.place == 0)
-            begin_block(spool);
-        pgb_pool_run(spool->pool, pgb_divide_up(job.rows, job.task_rows), transpose, &job);
-        if (job.infinite)
-            return refuse_infinity(spool, job.values, error);
-        const float *const others[] = {batch->labels, batch->weights};
-        for (uint32_t other = 0; other < 2 && spool->features + other < spool->column_count;
-             other++)
-            memcpy(pgb_spool_column(spool, spool->features + other) + job.place,
-                   others[other] + done, job.rows * sizeof(float));
-        spool->rows += job.rows;
-        if (spool->rows % spool->block_rows == 0)
-            PGB_TRY(transfer_block(spool, spool->rows / spool->block_rows - 1, true, error));
-    }
-    return PGB_OK;
+    return transfer_block(spool, spool->rows / spool->block_rows - 1, true, error);
 }
 
 pgb_status pgb_spool_seal(struct pgb_spool *spool, pgb_error *error)
 {
+    if (spool->sparse)
+        PGB_TRY(pgb_entries_flush(&spool->entries, error));
     return transfer_block(spool, spool->rows / spool->block_rows, true, error);
 }
 
@@ -251,6 +218,7 @@ void pgb_spool_close(struct pgb_spool *spool)
         pgb_pool_run(spool->pool, spool->stripe_count, close_stripe, spool);
     free(spool->present);
     free(spool->buffer);
+    pgb_entries_close(&spool->entries);
     pgb_hold_close(&spool->hold);
     *spool = (struct pgb_spool){0};
 }

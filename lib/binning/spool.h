@@ -1,19 +1,23 @@
 /* Holds rows on scratch until their cuts are known, so that the input is read and parsed once.
  * A block keeps each column together, so one feature can be read back without the others:
  *
- *     | feature 0 | feature 1 | ... | labels | weights |      `block_rows` floats each
+ *     | feature 0 | feature 1 | ... | labels | weights | ... |      `block_rows` floats each
+ *
+ * After the features comes a column for each float of the page's other sections, and one for the
+ * row's place in its group. A sparse table has no columns for its features: they are in `entries`.
  *
  * Writes to one file take turns in the kernel, so the columns are divided into stripes, each with a
  * file and a thread of its own. */
 #ifndef PGB_BINNING_SPOOL_H
 #define PGB_BINNING_SPOOL_H
 
-#include "base/file.h"
+#include "binning/entries.h"
 #include "binning/hold.h"
-#include "input/input.h"
+#include "pagefile/schema.h"
 
 enum {
-    PGB_MAX_STRIPES = 16
+    PGB_MAX_STRIPES = 16,
+    PGB_LINE_CELLS = 16, /* in a cache line */
 };
 
 struct pgb_stripe {
@@ -29,8 +33,9 @@ struct pgb_spool {
     struct pgb_stripe stripes[PGB_MAX_STRIPES];
     uint32_t stripe_count;
     uint32_t features;
-    uint32_t column_count;
+    uint32_t first_column[PGB_SECTION_COUNT + 1]; /* of each section, and then their count */
     uint32_t block_rows;
+    uint32_t group_place; /* of the next row, unless that starts a group */
     uint64_t rows;
     uint64_t *present; /* for each feature, the rows where it is not missing; whole once sealed */
     float *block;      /* being filled, or loaded */
@@ -39,17 +44,21 @@ struct pgb_spool {
     /* The first blocks may stay in memory. */
     struct pgb_hold hold;
     uint64_t held_blocks;
+
+    bool sparse;
+    struct pgb_entries entries;
 };
 
-uint32_t pgb_spool_block_rows(const struct pgb_columns *columns);
-uint64_t pgb_spool_bytes(const struct pgb_columns *columns);
+uint32_t pgb_spool_block_rows(const struct pgb_columns *columns, bool sparse);
+uint64_t pgb_spool_bytes(const struct pgb_columns *columns, bool sparse);
 
-/* Up to `spare_bytes` of rows are held in memory, and only the rest go to `folder`. */
-pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *columns,
+/* Up to `spare_bytes` of blocks are held in memory, and only the rest go to `folder`. */
+pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *columns, bool sparse,
                           uint64_t spare_bytes, const char *folder, struct pgb_pool *pool,
                           pgb_error *error);
 
-/* Refuses an infinite value, and stores -0 as 0. */
+/* Either kind of spool takes either kind of batch. Refuses an infinite value, and stores -0 as 0.
+ */
 pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *batch,
                             pgb_error *error);
 
@@ -62,9 +71,23 @@ uint32_t pgb_spool_rows_in(const struct pgb_spool *spool, uint64_t block);
 pgb_status pgb_spool_read(const struct pgb_spool *spool, uint64_t block, uint32_t column,
                           float *buffer, const float **values, pgb_error *error);
 
+/* Copies part of a column, which must lie in one block. */
+pgb_status pgb_spool_copy(const struct pgb_spool *spool, uint32_t column, uint64_t first_row,
+                          size_t rows, float *values, pgb_error *error);
+
 /* Reads a whole block, for pgb_spool_column. Earlier blocks are then gone. */
 pgb_status pgb_spool_load(struct pgb_spool *spool, uint64_t block, pgb_error *error);
+
+/* For append.c: these ready the block that the next row starts, and store the one that is full. */
+void pgb_spool_begin_block(struct pgb_spool *spool);
+pgb_status pgb_spool_end_block(struct pgb_spool *spool, pgb_error *error);
 void pgb_spool_close(struct pgb_spool *spool);
+
+/* How many columns a section has. */
+static inline uint32_t pgb_spool_width(const struct pgb_spool *spool, int section)
+{
+    return spool->first_column[section + 1] - spool->first_column[section];
+}
 
 static inline float *pgb_spool_column(const struct pgb_spool *spool, uint32_t column)
 {

@@ -1,56 +1,85 @@
 /* Page files as input to prediction, a block at a time, so that the size of a page costs nothing.
- */
+ * A file that lists any feature gives sparse batches. */
 #include "base/system.h"
 #include "pagefile/reader.h"
 #include "predict/predictor.h"
 
 enum {
-    BATCH_CELLS = 1 << 18
+    BATCH_BYTES = 1 << 20,
+    USUAL_FEATURES = 4096,
 };
 
-/* A row can straddle two blocks, so what is left of one is moved to just before the next:
+/* Reads one section's rows. A row can straddle two blocks, so what is left of one is moved to just
+ * before the next:
  *
- *     memory:  | staging | room for a row | block |
+ *     memory:  | room for a row | block |
  */
+struct cursor {
+    void *memory;
+    uint8_t *block;
+    size_t stride;
+    const struct pgb_block *next;
+    uint8_t *row;
+    size_t left; /* bytes from `row` on */
+};
+
 struct source {
     struct pgb_pagefile file;
     const struct pgb_sink *sink;
-    void *memory;
-    uint8_t *block;
+    void *staging;
+    struct cursor bins;
+    struct cursor offsets;
+
+    /* The features that have bins, ascending: the packed ones, and then the listed. */
+    uint32_t *features;
+    uint32_t packed_count;
+    uint32_t listed_count;
+
     struct pgb_batch batch;
+    uint64_t *row_starts;
+    uint32_t *indices;
+    size_t batch_rows;
 };
 
-static size_t batch_rows(size_t features)
+static uint64_t cursor_bytes(uint64_t stride)
 {
-    return pgb_divide_up(BATCH_CELLS, features);
+    return stride ? pgb_round_up(stride, PGB_SECTOR_BYTES) + PGB_BLOCK_BYTES : 0;
 }
 
-static uint64_t block_offset(uint64_t row_bytes)
-{
-    return PGB_BLOCK_BYTES + pgb_round_up(row_bytes, PGB_SECTOR_BYTES);
-}
-
+/* Enough for a file of packed features and no base margins, if it is not very wide. */
 uint64_t pgb_binned_bytes(uint32_t features)
 {
-    return block_offset(features) + PGB_BLOCK_BYTES +
-           batch_rows(features) * features * sizeof(float) +
-           pgb_schema_bytes(features, PGB_BYTE_VALUES);
+    const uint64_t usual = pgb_min(features, USUAL_FEATURES);
+    return PGB_BLOCK_BYTES + cursor_bytes(usual) + BATCH_BYTES +
+           usual * (PGB_SCHEMA_FEATURE_BYTES + sizeof(uint32_t) + PGB_BYTE_VALUES * sizeof(float));
+}
+
+static bool same_features(const struct pgb_columns *a, const struct pgb_columns *b)
+{
+    bool same =
+        a->feature_count == b->feature_count && pgb_columns_first_difference(a, b) == PGB_NO_COLUMN;
+    for (uint32_t feature = 0; same && feature < a->feature_count; feature++)
+        same = a->features[feature].categorical == b->features[feature].categorical &&
+               pgb_same_levels(&a->features[feature].levels, &b->features[feature].levels);
+    return same;
+}
+
+/* A feature with no bins is refused too: in a file packed like another, it may have had values. */
+static bool splits_at_a_cut(const struct pgb_schema *schema, const struct pgb_node *node)
+{
+    const float *cuts = pgb_schema_cuts(schema, node->feature);
+    const uint32_t bins = schema->fields[node->feature].bins;
+    return bins > 0 && cuts[pgb_find_bin(cuts, bins, node->value)] == node->value;
 }
 
 static pgb_status check_fit(const struct pgb_pagefile *file, const struct pgb_model *model,
                             pgb_error *error)
 {
-    const struct pgb_schema *schema = &file->schema;
-    bool fits = schema->columns.feature_count == model->columns.feature_count &&
-                pgb_columns_first_difference(&schema->columns, &model->columns) == PGB_NO_COLUMN;
+    bool fits = same_features(&file->schema.columns, &model->columns);
     for (size_t i = 0; fits && i < model->node_count; i++) {
         pgb_model_pace(model, i);
         const struct pgb_node *node = &model->nodes[i];
-        if (!node->left)
-            continue;
-        const float *cuts = pgb_schema_cuts(schema, node->feature);
-        fits = cuts[pgb_find_bin(cuts, schema->fields[node->feature].bins, node->value)] ==
-               node->value;
+        fits = !node->left || node->category_count > 0 || splits_at_a_cut(&file->schema, node);
     }
     if (fits)
         return PGB_OK;
@@ -60,13 +89,86 @@ static pgb_status check_fit(const struct pgb_pagefile *file, const struct pgb_mo
                     file->file.name);
 }
 
-static void decode_row(const struct pgb_schema *schema, const uint8_t *bins, float *values)
+static float value_of(const struct pgb_schema *schema, uint32_t feature, uint32_t code)
 {
-    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
-        const struct pgb_field field = schema->fields[feature];
-        const uint32_t code = pgb_read_code(bins, field.first_bit, field.bits);
-        values[feature] = code < field.bins ? pgb_schema_cuts(schema, feature)[code] : NAN;
+    const struct pgb_field field = schema->fields[feature];
+    if (code >= field.bins)
+        return NAN;
+    return field.categorical ? (float)code : pgb_schema_cuts(schema, feature)[code];
+}
+
+static float packed_value(const struct pgb_schema *schema, uint32_t feature, const uint8_t *row)
+{
+    const struct pgb_field field = schema->fields[feature];
+    return value_of(schema, feature, pgb_read_code(row, field.first_bit, field.bits));
+}
+
+/* PGB_NO_COLUMN for padding. */
+static uint32_t feature_of_entry(const struct source *source, uint32_t entry)
+{
+    const struct pgb_schema *schema = &source->file.schema;
+    const uint32_t *listed = source->features + source->packed_count;
+    if (entry >= schema->layout.listed_bins)
+        return PGB_NO_COLUMN;
+    for (uint32_t count = source->listed_count; count > 1; count -= count / 2)
+        listed += schema->fields[listed[count / 2]].first_entry <= entry ? count / 2 : 0;
+    return *listed;
+}
+
+/* Merges the packed features with the row's entries. */
+static void decode_sparse(struct source *source, const uint8_t *row)
+{
+    const struct pgb_schema *schema = &source->file.schema;
+    const uint32_t *entries = pgb_row_entries(row, schema->layout);
+    float *values = source->batch.values;
+    uint64_t cell = source->row_starts[source->batch.rows];
+    for (uint32_t packed = 0, place = 0;; place++) {
+        const uint32_t entry = place < schema->layout.row_entries ? entries[place] : PGB_NO_ENTRY;
+        const uint32_t feature = feature_of_entry(source, entry);
+        for (; packed < source->packed_count && source->features[packed] < feature; packed++) {
+            source->indices[cell] = source->features[packed];
+            values[cell++] = packed_value(schema, source->features[packed], row);
+        }
+        if (feature == PGB_NO_COLUMN)
+            break;
+        source->indices[cell] = feature;
+        values[cell++] = value_of(schema, feature, entry - schema->fields[feature].first_entry);
     }
+    source->row_starts[source->batch.rows + 1] = cell;
+}
+
+static void decode_dense(struct source *source, const uint8_t *row)
+{
+    const struct pgb_schema *schema = &source->file.schema;
+    float *values = source->batch.values + source->batch.rows * schema->columns.feature_count;
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
+        values[feature] = packed_value(schema, feature, row);
+}
+
+static void aim(struct cursor *cursor, const struct pgb_pagefile *file, uint64_t page, int section)
+{
+    const struct pgb_page *of = &file->pages[page];
+    cursor->next = &file->blocks[of->first_block];
+    for (int before = 0; before < section; before++)
+        cursor->next +=
+            pgb_divide_up((uint64_t)of->rows * file->schema.stride[before], PGB_BLOCK_BYTES);
+    cursor->row = cursor->block;
+    cursor->left = 0;
+}
+
+/* Points `row` at the next row, which lasts until the next call. */
+static pgb_status next_row(struct source *source, struct cursor *cursor, uint64_t page,
+                           const uint8_t **row, pgb_error *error)
+{
+    for (; cursor->left < cursor->stride; cursor->left += cursor->next++->raw_bytes) {
+        cursor->row = memmove(cursor->block - cursor->left, cursor->row, cursor->left);
+        PGB_TRY(pgb_read_block(&source->file, page, cursor->next, cursor->block, source->staging,
+                               error));
+    }
+    *row = cursor->row;
+    cursor->row += cursor->stride;
+    cursor->left -= cursor->stride;
+    return PGB_OK;
 }
 
 static pgb_status flush(struct source *source, pgb_error *error)
@@ -77,25 +179,85 @@ static pgb_status flush(struct source *source, pgb_error *error)
     return PGB_OK;
 }
 
-/* A page's blocks of bins come first, and its others are not read. */
 static pgb_status push_page(struct source *source, uint64_t page, pgb_error *error)
 {
-    const struct pgb_pagefile *file = &source->file;
-    const size_t features = file->schema.columns.feature_count;
-    const size_t stride = file->schema.stride[PGB_SECTION_BINS];
-    const struct pgb_block *next = &file->blocks[file->pages[page].first_block];
     struct pgb_batch *batch = &source->batch;
-    uint8_t *bins = source->block;
-    size_t left = 0;
-    for (uint32_t row = 0; row < file->pages[page].rows; row++, bins += stride, left -= stride) {
-        for (; left < stride; left += next++->raw_bytes) {
-            bins = memmove(source->block - left, bins, left);
-            PGB_TRY(pgb_read_block(file, page, next, source->block, source->memory, error));
+    const size_t margins = source->file.schema.columns.base_margin_count;
+    aim(&source->bins, &source->file, page, PGB_SECTION_BINS);
+    aim(&source->offsets, &source->file, page, PGB_SECTION_OFFSETS);
+    for (uint32_t left = source->file.pages[page].rows; left > 0; left--) {
+        const uint8_t *row = NULL;
+        PGB_TRY(next_row(source, &source->bins, page, &row, error));
+        (source->row_starts ? decode_sparse : decode_dense)(source, row);
+        if (margins > 0) {
+            PGB_TRY(next_row(source, &source->offsets, page, &row, error));
+            memcpy(batch->base_margins + batch->rows * margins, row, margins * sizeof(float));
         }
-        decode_row(&file->schema, bins, batch->values + batch->rows++ * features);
-        if (batch->rows == batch_rows(features))
+        if (++batch->rows == source->batch_rows)
             PGB_TRY(flush(source, error));
     }
+    return PGB_OK;
+}
+
+static pgb_status sort_features(struct source *source, pgb_error *error)
+{
+    const struct pgb_schema *schema = &source->file.schema;
+    PGB_TRY(PGB_NEW(source->features, schema->columns.feature_count, error));
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
+        if (schema->fields[feature].bits)
+            source->features[source->packed_count++] = feature;
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
+        if (!schema->fields[feature].bits && schema->fields[feature].bins > 0)
+            source->features[source->packed_count + source->listed_count++] = feature;
+    return PGB_OK;
+}
+
+static pgb_status open_cursor(struct cursor *cursor, size_t stride, pgb_error *error)
+{
+    cursor->stride = stride;
+    if (stride == 0)
+        return PGB_OK;
+    PGB_TRY(pgb_system_allocate(cursor_bytes(stride), &cursor->memory, error));
+    cursor->block = (uint8_t *)cursor->memory + cursor_bytes(stride) - PGB_BLOCK_BYTES;
+    return PGB_OK;
+}
+
+static pgb_status require_room(const struct source *source, uint64_t batch_bytes,
+                               const struct pgb_predictor *predictor, pgb_error *error)
+{
+    const struct pgb_pagefile *file = &source->file;
+    const uint32_t features = file->schema.columns.feature_count;
+    const uint64_t bytes = pgb_pagefile_held_bytes(file) + features * sizeof(uint32_t) +
+                           PGB_BLOCK_BYTES + cursor_bytes(file->schema.stride[PGB_SECTION_BINS]) +
+                           cursor_bytes(file->schema.stride[PGB_SECTION_OFFSETS]) + batch_bytes;
+    return pgb_predictor_require_index(
+        predictor, bytes - pgb_min(bytes, pgb_binned_bytes(features)), file->file.name, error);
+}
+
+static pgb_status take_memory(struct source *source, const struct pgb_predictor *predictor,
+                              pgb_error *error)
+{
+    const struct pgb_schema *schema = &source->file.schema;
+    struct pgb_batch *batch = &source->batch;
+    const bool sparse = source->packed_count < schema->columns.feature_count;
+    const size_t cells = source->packed_count + schema->layout.row_entries;
+    const size_t row_bytes = cells * sizeof(float) + schema->stride[PGB_SECTION_OFFSETS] +
+                             (sparse ? cells * sizeof(uint32_t) + sizeof(uint64_t) : 0);
+    const size_t rows = pgb_max(BATCH_BYTES / pgb_max(row_bytes, 1), 1);
+    PGB_TRY(require_room(source, rows * row_bytes, predictor, error));
+
+    source->batch_rows = rows;
+    PGB_TRY(pgb_system_allocate(PGB_BLOCK_BYTES, &source->staging, error));
+    PGB_TRY(open_cursor(&source->bins, schema->stride[PGB_SECTION_BINS], error));
+    PGB_TRY(open_cursor(&source->offsets, schema->stride[PGB_SECTION_OFFSETS], error));
+    PGB_TRY(PGB_NEW(batch->values, rows * cells, error));
+    PGB_TRY(PGB_NEW(batch->base_margins, rows * schema->columns.base_margin_count, error));
+    if (!sparse)
+        return PGB_OK;
+    PGB_TRY(PGB_NEW(source->row_starts, rows + 1, error));
+    PGB_TRY(PGB_NEW(source->indices, rows * cells, error));
+    batch->row_starts = source->row_starts;
+    batch->indices = source->indices;
     return PGB_OK;
 }
 
@@ -103,14 +265,13 @@ static pgb_status push_file(struct source *source, const char *path,
                             const struct pgb_predictor *predictor, pgb_error *error)
 {
     struct pgb_pagefile *file = &source->file;
+    const struct pgb_sink *sink = source->sink;
     PGB_TRY(pgb_pagefile_open(file, path, error));
     PGB_TRY(check_fit(file, predictor->model, error));
-    PGB_TRY(pgb_predictor_require_index(predictor, pgb_pagefile_index_bytes(file), path, error));
-    const size_t features = file->schema.columns.feature_count;
-    const uint64_t offset = block_offset(file->schema.stride[PGB_SECTION_BINS]);
-    PGB_TRY(pgb_system_allocate(offset + PGB_BLOCK_BYTES, &source->memory, error));
-    source->block = (uint8_t *)source->memory + offset;
-    PGB_TRY(PGB_NEW(source->batch.values, batch_rows(features) * features, error));
+    PGB_TRY(sort_features(source, error));
+    PGB_TRY(take_memory(source, predictor, error));
+    if (sink->begin)
+        PGB_TRY(sink->begin(sink->context, &file->schema.columns, error));
     for (uint64_t page = 0; page < file->page_count; page++)
         PGB_TRY(push_page(source, page, error));
     return flush(source, error);
@@ -119,10 +280,16 @@ static pgb_status push_file(struct source *source, const char *path,
 pgb_status pgb_read_binned(const char *path, const struct pgb_predictor *predictor,
                            const struct pgb_sink *sink, pgb_error *error)
 {
-    struct source source = {.sink = sink};
+    struct source source = {.sink = sink, .batch.source = path};
     const pgb_status status = push_file(&source, path, predictor, error);
     pgb_pagefile_close(&source.file);
-    free(source.memory);
+    free(source.staging);
+    free(source.bins.memory);
+    free(source.offsets.memory);
+    free(source.features);
     free(source.batch.values);
+    free(source.batch.base_margins);
+    free(source.row_starts);
+    free(source.indices);
     return status;
 }

@@ -17,7 +17,8 @@ struct job {
     struct pgb_writer writer;
     struct pgb_blank_page page;
     size_t tile_rows;
-    uint8_t bin_of_level[PGB_LEVELS];
+    float cuts[PGB_MAX_BINS];
+    uint16_t bin_of_level[PGB_LEVELS];
     atomic_uint_least64_t ones;
 };
 
@@ -29,27 +30,48 @@ static pgb_status describe(struct job *job, uint32_t max_bin, pgb_error *error)
     PGB_TRY(pgb_column_set(&schema->columns.label, "y", schema->columns.table_width++, error));
     PGB_TRY(pgb_schema_allocate(schema, max_bin, error));
 
-    float cuts[PGB_BYTE_VALUES];
-    const uint16_t bins = pgb_cut_sorted(workload->value, PGB_LEVELS, max_bin - 1, cuts);
+    const uint16_t bins = pgb_cut_sorted(workload->value, PGB_LEVELS, max_bin - 1, job->cuts);
     for (uint32_t level = 0; level < PGB_LEVELS; level++)
-        job->bin_of_level[level] = (uint8_t)pgb_find_bin(cuts, bins, workload->value[level]);
+        job->bin_of_level[level] = (uint16_t)pgb_find_bin(job->cuts, bins, workload->value[level]);
     for (uint32_t feature = 0; feature < workload->features; feature++) {
         char name[16];
         snprintf(name, sizeof name, "f%u", feature);
         PGB_TRY(pgb_column_set(&schema->columns.features[feature], name, feature, error));
-        memcpy(pgb_schema_cuts(schema, feature), cuts, bins * sizeof *cuts);
         schema->fields[feature].bins = bins;
     }
     pgb_schema_lay_out(schema, true);
     return PGB_OK;
 }
 
+static pgb_status share_cuts(struct job *job, pgb_error *error)
+{
+    struct pgb_schema *schema = &job->pagefile.schema;
+    PGB_TRY(pgb_schema_allocate_cuts(schema, error));
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
+        memcpy(pgb_schema_cuts(schema, feature), job->cuts, schema->fields[0].bins * sizeof(float));
+    return PGB_OK;
+}
+
+/* Every field is like the first. */
+static void fill_row(const struct job *job, const uint16_t *levels, uint8_t *row)
+{
+    const struct pgb_schema *schema = &job->pagefile.schema;
+    const struct pgb_field field = schema->fields[0];
+    const uint32_t features = job->workload->features;
+    if (field.bits) {
+        for (uint32_t feature = 0, bit = 0; feature < features; feature++, bit += field.bits)
+            row[bit / 8] |= (uint8_t)(job->bin_of_level[levels[feature]] << bit % 8);
+        return;
+    }
+    uint32_t *entries = (uint32_t *)(row + schema->layout.packed_bytes);
+    for (uint32_t feature = 0; feature < features; feature++)
+        entries[feature] = feature * field.bins + job->bin_of_level[levels[feature]];
+}
+
 static void fill_tile(void *context, size_t tile, unsigned worker)
 {
     struct job *job = context;
     const size_t stride = job->pagefile.schema.stride[PGB_SECTION_BINS];
-    const uint32_t bits = job->pagefile.schema.fields[0].bits;
-    const uint32_t features = job->workload->features;
     const size_t first = tile * job->tile_rows;
     const size_t rows = pgb_min(job->tile_rows, job->page.rows - first);
     uint8_t *bins = job->page.section[PGB_SECTION_BINS] + first * stride;
@@ -59,11 +81,26 @@ static void fill_tile(void *context, size_t tile, unsigned worker)
     for (size_t row = 0; row < rows; row++, bins += stride) {
         const uint16_t *levels = pgb_workload_row(job->workload, job->page.first_row + first + row,
                                                   worker, &labels[row]);
-        for (uint32_t feature = 0, bit = 0; feature < features; feature++, bit += bits)
-            bins[bit / 8] |= (uint8_t)(job->bin_of_level[levels[feature]] << bit % 8);
+        fill_row(job, levels, bins);
         ones += labels[row];
     }
     job->ones += ones;
+}
+
+static pgb_status summarize_labels(struct job *job, pgb_error *error)
+{
+    struct pgb_label_summary *labels = &job->pagefile.labels;
+    *labels = (struct pgb_label_summary){
+        .least = {job->ones == job->workload->rows ? 1 : 0, "a generated row"},
+        .greatest = {job->ones > 0 ? 1 : 0, "a generated row"},
+        .weighted_sum = (double)job->ones,
+        .weight_sum = (double)job->workload->rows,
+    };
+    PGB_TRY(PGB_NEW(labels->distinct, 2, error));
+    labels->distinct[0] = labels->least.label;
+    labels->distinct[1] = labels->greatest.label;
+    labels->distinct_count = labels->least.label == labels->greatest.label ? 1 : 2;
+    return PGB_OK;
 }
 
 static pgb_status write_pages(struct job *job, const struct pgb_params *params,
@@ -73,23 +110,21 @@ static pgb_status write_pages(struct job *job, const struct pgb_params *params,
     struct pgb_pagefile *pagefile = &job->pagefile;
     PGB_TRY(describe(job, pgb_pack_max_bin(params), error));
     const uint64_t page_bytes = pgb_pack_page_bytes(params, workload->budget_bytes);
-    const uint64_t writer_bytes = pgb_writer_bytes(&pagefile->schema, workload->rows, page_bytes);
-    PGB_TRY(pgb_workload_check_budget(workload,
-                                      writer_bytes + 2 * pgb_pagefile_held_bytes(pagefile), error));
-    PGB_TRY(pgb_writer_open(&job->writer, pagefile, file, workload->pool, workload->rows,
-                            page_bytes, error));
+    const uint32_t page_rows = pgb_schema_page_rows(&pagefile->schema, workload->rows, page_bytes);
+    const uint64_t writer_bytes = pgb_writer_bytes(&pagefile->schema, page_rows);
+    PGB_TRY(pgb_workload_check_budget(
+        workload, sizeof *job + writer_bytes + 2 * pagefile->schema.held_bytes, error));
+    PGB_TRY(share_cuts(job, error));
+    PGB_TRY(pgb_writer_open(&job->writer, pagefile, file, workload->pool, page_rows, error));
 
     job->tile_rows = pgb_divide_up(TILE_BYTES, pagefile->schema.stride[PGB_SECTION_BINS]);
-    while ((job->page = pgb_writer_blank_page(&job->writer)).rows > 0) {
+    while (pagefile->rows < workload->rows) {
+        job->page = pgb_writer_blank_page(
+            &job->writer, (uint32_t)pgb_min(page_rows, workload->rows - pagefile->rows));
         pgb_pool_run(workload->pool, pgb_divide_up(job->page.rows, job->tile_rows), fill_tile, job);
         PGB_TRY(pgb_writer_put_page(&job->writer, error));
     }
-    pagefile->labels = (struct pgb_label_summary){
-        .least = {job->ones == workload->rows ? 1 : 0, "a generated row"},
-        .greatest = {job->ones > 0 ? 1 : 0, "a generated row"},
-        .weighted_sum = (double)job->ones,
-        .weight_sum = (double)workload->rows,
-    };
+    PGB_TRY(summarize_labels(job, error));
     return pgb_writer_finish(&job->writer, error);
 }
 

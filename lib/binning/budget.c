@@ -1,0 +1,94 @@
+/* The host memory that packing takes. Dense rows are supposed to be as wide as they can be, so a
+ * budget is refused at the first batch. What only the rows can tell is checked once they have:
+ * the levels, a sparse table's cuts, and the longest query group. */
+#include "base/number.h"
+#include "binning/cuts.h"
+#include "binning/encode.h"
+#include "binning/listing.h"
+#include "binning/pack.h"
+
+enum {
+    /* A name, and what a reader holds for a column. */
+    NAMED_FEATURE_BYTES = 256
+};
+
+uint64_t pgb_packing_thread_bytes(const struct pgb_packing *packing)
+{
+    const struct pgb_schema *schema = &packing->pagefile->schema;
+    return pgb_max(pgb_cuts_thread_bytes(schema, packing->sparse),
+                   pgb_listing_thread_bytes(&schema->columns, packing->sparse));
+}
+
+static uint64_t schema_bytes(const struct pgb_packing *packing)
+{
+    const struct pgb_schema *schema = &packing->pagefile->schema;
+    const uint64_t features = schema->columns.feature_count;
+    if (packing->sparse)
+        return pgb_schema_bytes(schema);
+    return features * NAMED_FEATURE_BYTES +
+           pgb_max(features * schema->max_bin * sizeof(float), pgb_schema_bytes(schema));
+}
+
+/* A page has at least a row, and at least a group. */
+static uint64_t least_page_bytes(const struct pgb_packing *packing)
+{
+    const struct pgb_schema *schema = &packing->pagefile->schema;
+    const uint64_t cell_bytes = schema->max_bin > PGB_BYTE_VALUES ? sizeof(uint32_t) : 1;
+    const uint64_t supposed = packing->sparse ? 0 : schema->columns.feature_count * cell_bytes + 16;
+    return pgb_max(supposed,
+                   pgb_max(packing->summary.most_group_rows, 1) * pgb_schema_row_bytes(schema));
+}
+
+/* The peak with one thread. */
+static uint64_t bytes_needed(const struct pgb_packing *packing, uint64_t budget_bytes)
+{
+    const struct pgb_schema *schema = &packing->pagefile->schema;
+    const bool sparse = packing->sparse;
+    const uint64_t page_bytes =
+        pgb_max(pgb_pack_page_bytes(packing->params, budget_bytes), least_page_bytes(packing));
+    const uint64_t writing_bytes =
+        3 * (page_bytes + (uint64_t)PGB_SECTION_COUNT * PGB_SECTOR_BYTES) +
+        pgb_encode_bytes(&schema->columns, sparse);
+    /* The header is no larger than the schema, and neither is the reader's copy or `like`. */
+    const uint64_t copy_bytes = schema_bytes(packing);
+    const uint64_t stage_bytes =
+        pgb_max(pgb_max(pgb_cuts_shared_bytes(schema, sparse), writing_bytes), copy_bytes);
+    return PGB_INPUT_BYTES + pgb_summary_bytes() + (sparse && !packing->like ? 1 : 2) * copy_bytes +
+           pgb_spool_bytes(&schema->columns, sparse) + pgb_packing_thread_bytes(packing) +
+           stage_bytes;
+}
+
+/* The spool may hold half of what seemed spare, so what was not foreseen counts twice. */
+static uint64_t budget_needed(const struct pgb_packing *packing, uint64_t budget_bytes)
+{
+    const uint64_t unforeseen = packing->needed_bytes - packing->foreseen_bytes;
+    return bytes_needed(packing, budget_bytes) + (packing->outruns_disk ? unforeseen : 0);
+}
+
+static pgb_status refuse_budget(const struct pgb_packing *packing, pgb_error *error)
+{
+    /* The default page grows with the budget, so the need does too, but more slowly. */
+    uint64_t least = packing->budget_bytes;
+    while (budget_needed(packing, least) > least)
+        least = pgb_round_up(budget_needed(packing, least), 64 * PGB_KIB);
+    const bool cuts_counted = !packing->sparse || packing->like || packing->spool.rows > 0;
+    return PGB_FAIL(
+        error, PGB_ERROR_MEMORY,
+        "a host budget of %s is too small to pack %u features; %s --host-memory %s%s",
+        pgb_size_text(packing->budget_bytes).text, packing->pagefile->schema.columns.feature_count,
+        cuts_counted ? "the smallest that works is" : "their cuts aside, they need",
+        pgb_size_text(least).text,
+        packing->params->page_size > PGB_SCRATCH_PAGE_BYTES ? ", or less with a smaller --page-size"
+                                                            : "");
+}
+
+pgb_status pgb_packing_check_budget(struct pgb_packing *packing, pgb_error *error)
+{
+    packing->needed_bytes =
+        pgb_max(packing->needed_bytes, bytes_needed(packing, packing->budget_bytes));
+    if (packing->spool.rows == 0)
+        packing->foreseen_bytes = packing->needed_bytes;
+    if (budget_needed(packing, packing->budget_bytes) > packing->budget_bytes)
+        return refuse_budget(packing, error);
+    return PGB_OK;
+}

@@ -1,0 +1,151 @@
+/* See coding.h. */
+#include "binning/coding.h"
+
+#include <math.h>
+
+#include "base/number.h"
+#include "binning/cells.h"
+
+static pgb_status copy_levels(struct pgb_column *column, const struct pgb_column *from,
+                              pgb_error *error)
+{
+    pgb_levels_close(&column->levels);
+    column->categorical = from->categorical;
+    column->levels.numeric = from->levels.numeric;
+    for (uint32_t level = 0; level < from->levels.count; level++) {
+        const char *text = from->levels.texts[level];
+        PGB_TRY(pgb_levels_add(&column->levels, text, strlen(text), error));
+    }
+    return PGB_OK;
+}
+
+pgb_status pgb_coding_begin(struct pgb_coding *coding, struct pgb_schema *schema,
+                            const struct pgb_schema *like, pgb_error *error)
+{
+    struct pgb_columns *columns = &schema->columns;
+    size_t capacity = 0;
+    coding->closed = like != NULL;
+    if (like)
+        PGB_TRY(copy_levels(&columns->label, &like->columns.label, error));
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
+        struct pgb_column *column = &columns->features[feature];
+        if (like)
+            PGB_TRY(copy_levels(column, &like->columns.features[feature], error));
+        schema->fields[feature].categorical = column->categorical;
+        if (!column->categorical)
+            continue;
+        PGB_TRY(pgb_grow(&coding->features, &capacity, coding->feature_count + 1,
+                         sizeof *coding->features, error));
+        coding->features[coding->feature_count++] = feature;
+    }
+    return PGB_OK;
+}
+
+/* Returns what is wrong with the value, or NULL. */
+static const char *admit(const struct pgb_coding *coding, struct pgb_field *field, float value)
+{
+    if (!field->categorical || isnan(value))
+        return NULL;
+    if (value < 0 || value != truncf(value))
+        return "is not a category; number the categories 0, 1, 2 and so on";
+    if (value < (float)field->bins)
+        return NULL;
+    if (coding->closed) {
+        field->has_missing = true;
+        return coding->refuses_unseen ? "is a category that the training data did not have; to "
+                                        "take it as missing, pass --unseen-categories missing"
+                                      : NULL;
+    }
+    if (value >= PGB_MAX_BINS)
+        return "is beyond the last category, 65534; number them without gaps, or merge rare ones";
+    field->bins = (uint16_t)(value + 1);
+    return NULL;
+}
+
+pgb_status pgb_coding_admit(const struct pgb_coding *coding, struct pgb_schema *schema,
+                            const struct pgb_batch *batch, uint64_t first_row, pgb_error *error)
+{
+    for (size_t row = 0; row < batch->rows && coding->feature_count > 0; row++) {
+        const struct pgb_cells cells = pgb_batch_cells(batch, schema->columns.feature_count, row);
+        const size_t count = batch->row_starts ? cells.count : coding->feature_count;
+        for (size_t i = 0; i < count; i++) {
+            const size_t cell = batch->row_starts ? i : coding->features[i];
+            const uint32_t feature = pgb_cell_feature(cells, cell);
+            const char *fault = admit(coding, &schema->fields[feature], cells.values[cell]);
+            if (fault)
+                return PGB_FAIL(error, PGB_ERROR_DATA, "%s, feature %u: %s %s",
+                                pgb_row_origin(batch, first_row, row).text, feature,
+                                pgb_float_text(cells.values[cell]).text, fault);
+        }
+    }
+    return PGB_OK;
+}
+
+static int compare_numbered(const void *a, const void *b, void *context)
+{
+    const struct pgb_levels *levels = context;
+    return pgb_compare_levels(levels->texts[*(const uint32_t *)a],
+                              levels->texts[*(const uint32_t *)b], levels->numeric);
+}
+
+/* Levels with the same text share a rank. */
+static pgb_status rank_levels(struct pgb_levels *sorted, const struct pgb_levels *read,
+                              uint32_t *order, uint32_t *ranks, pgb_error *error)
+{
+    for (uint32_t level = 0; level < read->count; level++)
+        order[level] = level;
+    qsort_r(order, read->count, sizeof *order, compare_numbered, (void *)read);
+    for (uint32_t place = 0; place < read->count; place++) {
+        const char *text = read->texts[order[place]];
+        if (place == 0 || strcmp(text, read->texts[order[place - 1]]) != 0)
+            PGB_TRY(pgb_levels_add(sorted, text, strlen(text), error));
+        ranks[order[place]] = sorted->count - 1;
+    }
+    return PGB_OK;
+}
+
+static pgb_status sort_column(struct pgb_column *column, const struct pgb_column *read,
+                              uint32_t **ranks, pgb_error *error)
+{
+    pgb_levels_close(&column->levels);
+    column->categorical = read->categorical;
+    column->levels.numeric = read->levels.numeric;
+    if (read->levels.count == 0)
+        return PGB_OK;
+    uint32_t *order = NULL;
+    PGB_TRY(PGB_NEW(*ranks, read->levels.count, error));
+    PGB_TRY(PGB_NEW(order, read->levels.count, error));
+    const pgb_status status = rank_levels(&column->levels, &read->levels, order, *ranks, error);
+    free(order);
+    return status;
+}
+
+pgb_status pgb_coding_sort(struct pgb_coding *coding, struct pgb_schema *schema,
+                           const struct pgb_columns *read, pgb_error *error)
+{
+    const uint32_t features = schema->columns.feature_count;
+    PGB_TRY(PGB_NEW(coding->ranks, features + 1, error));
+    coding->rank_count = features + 1;
+    for (uint32_t feature = 0; feature < features; feature++) {
+        struct pgb_column *column = &schema->columns.features[feature];
+        PGB_TRY(sort_column(column, &read->features[feature], &coding->ranks[feature], error));
+        if (column->levels.count > PGB_MAX_BINS)
+            return PGB_FAIL(error, PGB_ERROR_DATA,
+                            "column %u has more than %d categories; merge the rare ones, or leave "
+                            "it out with --drop",
+                            column->position + 1, PGB_MAX_BINS);
+        schema->fields[feature].categorical = column->categorical;
+        if (column->levels.count > 0)
+            schema->fields[feature].bins = (uint16_t)column->levels.count;
+    }
+    return sort_column(&schema->columns.label, &read->label, &coding->ranks[features], error);
+}
+
+void pgb_coding_close(struct pgb_coding *coding)
+{
+    for (uint32_t column = 0; column < coding->rank_count; column++)
+        free(coding->ranks[column]);
+    free((void *)coding->ranks);
+    free(coding->features);
+    *coding = (struct pgb_coding){0};
+}
