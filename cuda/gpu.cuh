@@ -82,10 +82,20 @@ __device__ inline void add_to(void *counter, int64_t value)
     atomicAdd(static_cast<unsigned long long *>(counter), (unsigned long long)value);
 }
 
-/* Sorts the rows that `routes` sends to a build into `histograms.order`, and returns where each
+template <bool PLAIN> __device__ pgb_routing as_compiled(pgb_routing routing)
+{
+    return PLAIN ? pgb_plain_routing(routing) : routing;
+}
+
+/* Sorts the rows that `tree` sends to a build into `histograms.order`, and returns where each
  * build starts there. */
 const uint32_t *pgb_cuda_sort_rows(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
-                                   const pgb_route *routes);
+                                   pgb_routing tree);
+
+/* Does all of `accumulate` in one sweep, or returns false if these rows and builds do not suit. */
+bool pgb_cuda_sum_descending(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
+                             pgb_routing tree);
+void pgb_cuda_prepare_descending(Gpu &gpu);
 
 /* Each file fills its part of the table. */
 void pgb_cuda_row_ops(Gpu &gpu);

@@ -1,39 +1,15 @@
-/* The banked histogram kernel. Its reference is lib/cpu/histogram.c.
- *
- * A block sums one strip of the row, 32 bytes wide, over an equal share of the sorted rows. In
- * shared memory each byte of the strip owns a bank:
- *
- *     counters[gradient or hessian][value of the byte][bank]
- *
- * A thread loads half a strip, and visits its 16 bytes in an order turned by its lane. At every
- * step the 32 lanes of a warp are then in 32 different banks, whatever the data. Counters have 32
- * bits, and the rare addition that wraps one sends the carry to the 64-bit total, so sums are
- * exact.
- */
+/* Histograms of sorted rows. Their reference is lib/cpu/histogram.c. A block sums one strip of the
+ * row over an equal share of them. */
 #include <initializer_list>
 
-#include "gpu.cuh"
+#include "strip.cuh"
 
 namespace
 {
 
-constexpr unsigned THREADS = 1024;
-constexpr unsigned BANKS = 32;
-constexpr unsigned HALF = BANKS / 2;
-constexpr unsigned PLANE_COUNTERS = PGB_BYTE_VALUES * BANKS;
-constexpr size_t SHARED_BYTES = 2 * PLANE_COUNTERS * sizeof(uint32_t);
-constexpr uint32_t ZERO = 1U << 31; /* counters start mid-range, because gradients have signs */
 constexpr uint32_t LEAST_SHARE_ROWS = 1024;
 constexpr uint32_t LINE_ROWS = 512; /* that a share has in a line, or up to twice as many */
 constexpr uint32_t FEW_ROWS = 128;  /* cost less to add directly than to flush the counters for */
-
-#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
-constexpr unsigned BLOCKS_AT_ONCE = 2; /* where a multiprocessor runs 2,048 threads */
-#else
-constexpr unsigned BLOCKS_AT_ONCE = 1;
-#endif
-
-extern __shared__ uint32_t counters[];
 
 /* The rows of one build within one share, and the strip that a block sums for them.
  *
@@ -45,17 +21,12 @@ extern __shared__ uint32_t counters[];
  *               a a a a b b b b c c
  *               a a a a b b b  <- end
  */
-struct Piece {
-    const uint8_t *bins; /* the strip's first byte in row 0 */
-    const pgb_pair *pairs;
+struct Piece : Strip {
     const uint32_t *order; /* NULL: every row, as it lies */
-    uint32_t stride;
-    uint32_t width;
-    uint32_t first;   /* the position of its first row in the list */
-    uint32_t end;     /* of the build */
-    uint32_t columns; /* its own */
-    uint32_t gap;     /* the other pieces' columns */
-    pgb_sum *totals;
+    uint32_t first;        /* the position of its first row in the list */
+    uint32_t end;          /* of the build */
+    uint32_t columns;      /* its own */
+    uint32_t gap;          /* the other pieces' columns */
 
     __device__ uint32_t position_of(uint32_t index) const
     {
@@ -71,89 +42,7 @@ struct Piece {
     {
         return order ? order[position_of(index)] : position_of(index);
     }
-
-    /* A strip of 16 bytes or fewer would idle half the banks, so each half takes its own rows. */
-    __device__ bool is_narrow() const
-    {
-        return width <= HALF;
-    }
-
-    __device__ void add(unsigned bank, unsigned value, unsigned plane, int64_t amount) const
-    {
-        const unsigned byte = is_narrow() ? bank % HALF : bank;
-        if (byte < width)
-            add_to(&totals[byte * PGB_BYTE_VALUES + value].gradient + plane, amount);
-    }
 };
-
-/* Bytes past the row's end read as zero. They are counted, and dropped by Piece::add. */
-template <bool ALIGNED> __device__ uint4 load_half(const uint8_t *bytes, unsigned available)
-{
-    if (ALIGNED)
-        return __ldg(reinterpret_cast<const uint4 *>(bytes));
-    const uint32_t *words = reinterpret_cast<const uint32_t *>(bytes);
-    return {__ldg(words), available > 4 ? __ldg(words + 1) : 0,
-            available > 8 ? __ldg(words + 2) : 0, available > 12 ? __ldg(words + 3) : 0};
-}
-
-/* Adding a negative number carries out unless it wraps; adding any other, only if it does. */
-__device__ bool wraps(uint32_t before, int32_t amount)
-{
-    return (before > ~(uint32_t)amount) != (amount < 0);
-}
-
-__device__ int64_t carry_of(int32_t amount)
-{
-    return (int64_t)(amount < 0 ? -1 : 1) * ((int64_t)1 << 32);
-}
-
-template <bool ALIGNED> __device__ void count_rows(const Piece &piece)
-{
-    const unsigned side = threadIdx.x % 2;
-    const unsigned turn = threadIdx.x / 2 % HALF;
-    const unsigned offset = piece.is_narrow() ? 0 : side * HALF;
-    const unsigned sharing = piece.is_narrow() ? 1 : 2; /* threads a row */
-    for (uint32_t i = threadIdx.x / sharing; piece.has(i); i += THREADS / sharing) {
-        const size_t row = piece.row_at(i);
-        const pgb_pair pair = piece.pairs[row];
-        uint4 half =
-            load_half<ALIGNED>(piece.bins + row * piece.stride + offset, piece.width - offset);
-        /* Step k takes byte k ^ turn. Swapping words here keeps every register index constant. */
-        if (turn & 8)
-            half = {half.z, half.w, half.x, half.y};
-        if (turn & 4)
-            half = {half.y, half.x, half.w, half.z};
-        const uint32_t words[4] = {half.x, half.y, half.z, half.w};
-#pragma unroll
-        for (unsigned k = 0; k < HALF; k++) {
-            const unsigned bank = side * HALF + (k ^ turn);
-            const unsigned value = __byte_perm(words[k / 4], 0, 0x4440 | ((k ^ turn) & 3));
-            uint32_t *counter = &counters[value * BANKS + bank];
-            const uint32_t gradient = atomicAdd(counter, (uint32_t)pair.gradient);
-            const uint32_t hessian = atomicAdd(counter + PLANE_COUNTERS, (uint32_t)pair.hessian);
-            if (wraps(gradient, pair.gradient) || wraps(hessian, pair.hessian)) {
-                if (wraps(gradient, pair.gradient))
-                    piece.add(bank, value, 0, carry_of(pair.gradient));
-                if (wraps(hessian, pair.hessian))
-                    piece.add(bank, value, 1, carry_of(pair.hessian));
-            }
-        }
-    }
-}
-
-/* Four neighbouring threads take two neighbouring sums, which make one sector of global memory. */
-__device__ void flush_counters(const Piece &piece)
-{
-    for (unsigned i = threadIdx.x; i < 2 * PLANE_COUNTERS; i += THREADS) {
-        const unsigned plane = i % 2;
-        const unsigned bank = i / 4 % BANKS;
-        const unsigned value = i / (4 * BANKS) * 2 + i / 2 % 2;
-        uint32_t &counter = counters[plane * PLANE_COUNTERS + value * BANKS + bank];
-        if (counter != ZERO)
-            piece.add(bank, value, plane, (int64_t)counter - ZERO);
-        counter = ZERO;
-    }
-}
 
 __device__ void add_directly(const Piece &piece)
 {
@@ -175,7 +64,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_AT_ONCE)
     const uint32_t shares = (uint32_t)pgb_clamp(total / LEAST_SHARE_ROWS, 1, gridDim.y);
     if (blockIdx.y >= shares)
         return;
-    for (unsigned i = threadIdx.x; i < 2 * PLANE_COUNTERS; i += THREADS)
+    for (unsigned i = threadIdx.x; i < STRIP_COUNTERS; i += THREADS)
         counters[i] = ZERO;
 
     const uint32_t first_byte = blockIdx.x * BANKS;
@@ -184,8 +73,8 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_AT_ONCE)
     piece.bins = rows.plane[PGB_BINS] + first_byte;
     piece.pairs = pgb_pairs(&rows);
     piece.order = starts ? histograms.order : nullptr;
-    piece.stride = histograms.row_bytes;
-    piece.width = min(BANKS, histograms.row_bytes - first_byte);
+    piece.stride = rows.stride[PGB_BINS];
+    piece.width = min(BANKS, histograms.layout.packed_bytes - first_byte);
     const uint32_t lines = starts ? max((uint32_t)total / shares / LINE_ROWS, 1U) : 1;
     for (uint32_t from = (uint32_t)(total * blockIdx.y / shares), to = 0; from < share_end;
          from = to) {
@@ -208,21 +97,49 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_AT_ONCE)
             continue;
         }
         __syncthreads();
-        count_rows<ALIGNED>(piece);
+        for (uint32_t i = threadIdx.x / piece.threads_a_row(); piece.has(i);
+             i += THREADS / piece.threads_a_row())
+            count_row<ALIGNED>(piece, counters, piece.row_at(i));
         __syncthreads();
-        flush_counters(piece);
+        flush_counters(piece, counters);
+    }
+}
+
+/* A row has few of the listed features' many sums, so its entries go straight to global memory. */
+__global__ void sum_entries(pgb_histograms histograms, pgb_rows rows, const uint32_t *starts)
+{
+    const pgb_layout layout = histograms.layout;
+    const uint64_t total = starts ? starts[histograms.build_count] : rows.count;
+    for (uint64_t cell = thread_number(); cell < total * layout.row_entries;
+         cell += thread_count()) {
+        const uint32_t position = (uint32_t)(cell / layout.row_entries);
+        const uint32_t row = starts ? histograms.order[position] : position;
+        const uint32_t entry =
+            pgb_row_entries(pgb_row_at(&rows, PGB_BINS, row), layout)[cell % layout.row_entries];
+        if (entry >= layout.listed_bins)
+            continue;
+        const uint32_t build = starts ? pgb_build_at(starts, histograms.build_count, position) : 0;
+        pgb_sum &sum = pgb_listed_sums(&histograms, histograms.builds[build].slot)[entry];
+        add_to(&sum.gradient, pgb_pairs(&rows)[row].gradient);
+        add_to(&sum.hessian, pgb_pairs(&rows)[row].hessian);
     }
 }
 
 void accumulate(pgb_backend *self, const pgb_histograms *histograms, const pgb_rows *rows,
-                const pgb_route *routes)
+                pgb_routing tree)
 {
     Gpu &gpu = enter(self);
-    const uint32_t *starts = routes ? pgb_cuda_sort_rows(gpu, *histograms, *rows, routes) : nullptr;
-    const unsigned strips = (unsigned)pgb_divide_up(histograms->row_bytes, BANKS);
+    if (tree.routes && pgb_cuda_sum_descending(gpu, *histograms, *rows, tree))
+        return;
+    const uint32_t *starts =
+        tree.routes ? pgb_cuda_sort_rows(gpu, *histograms, *rows, tree) : nullptr;
+    const pgb_layout layout = histograms->layout;
+    const unsigned strips = (unsigned)pgb_divide_up(layout.packed_bytes, BANKS);
     const dim3 blocks(strips, (unsigned)pgb_max(gpu.histogram_blocks / strips, 1));
-    gpu.launch(histograms->row_bytes % HALF == 0 ? sum_strips<true> : sum_strips<false>, blocks,
-               THREADS, SHARED_BYTES, *histograms, *rows, starts);
+    gpu.launch(rows->stride[PGB_BINS] % HALF == 0 ? sum_strips<true> : sum_strips<false>, blocks,
+               THREADS, STRIP_BYTES, *histograms, *rows, starts);
+    gpu.launch(sum_entries, gpu.filling_blocks((uint64_t)rows->count * layout.row_entries),
+               BLOCK_THREADS, 0, *histograms, *rows, starts);
 }
 
 } // namespace
@@ -230,11 +147,12 @@ void accumulate(pgb_backend *self, const pgb_histograms *histograms, const pgb_r
 void pgb_cuda_histogram_ops(Gpu &gpu)
 {
     gpu.backend.ops.accumulate = accumulate;
+    pgb_cuda_prepare_descending(gpu);
     for (auto kernel : {sum_strips<true>, sum_strips<false>})
-        gpu.check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                       SHARED_BYTES));
+        gpu.check(
+            cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, STRIP_BYTES));
     int blocks = 0;
     gpu.check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, sum_strips<true>, THREADS,
-                                                            SHARED_BYTES));
+                                                            STRIP_BYTES));
     gpu.histogram_blocks = (unsigned)blocks * gpu.multiprocessors;
 }

@@ -28,12 +28,13 @@ __device__ void post_tallies(uint32_t builds, uint32_t *counters)
             tallies[build] = atomicAdd(&counters[build], tallies[build]);
 }
 
-__global__ void descend_and_count(pgb_rows rows, const pgb_route *__restrict__ routes,
-                                  uint32_t builds, uint32_t *counts)
+template <bool PLAIN>
+__global__ void descend_and_count(pgb_rows rows, pgb_routing tree, uint32_t builds,
+                                  uint32_t *counts)
 {
     clear_tallies(builds);
     for (uint32_t row = thread_number(); row < rows.count; row += thread_count()) {
-        const uint32_t build = pgb_row_descend(&rows, row, routes);
+        const uint32_t build = pgb_row_descend(&rows, row, as_compiled<PLAIN>(tree));
         if (build != PGB_NO_BUILD)
             atomicAdd(&tallies[build], 1);
     }
@@ -61,8 +62,8 @@ __global__ void scan_counts(uint32_t builds, uint32_t *cursors, uint32_t *starts
 }
 
 /* A tile's rows of one build stay together, so the gathers that follow stay near one another. */
-__global__ void scatter(pgb_rows rows, const pgb_route *__restrict__ routes, uint32_t builds,
-                        uint32_t *cursors, uint32_t *order)
+__global__ void scatter(pgb_rows rows, pgb_routing tree, uint32_t builds, uint32_t *cursors,
+                        uint32_t *order)
 {
     const uint32_t first = blockIdx.x * TILE_ROWS + threadIdx.x;
     uint32_t build_of[ROWS_A_THREAD];
@@ -71,8 +72,8 @@ __global__ void scatter(pgb_rows rows, const pgb_route *__restrict__ routes, uin
 #pragma unroll
     for (unsigned i = 0; i < ROWS_A_THREAD; i++) {
         const uint32_t row = first + i * BLOCK_THREADS;
-        build_of[i] =
-            row < rows.count ? routes[pgb_row_node(&rows, row)].build : (uint16_t)PGB_NO_BUILD;
+        build_of[i] = row < rows.count ? pgb_route_at(tree, pgb_row_node(&rows, row))->build
+                                       : (uint16_t)PGB_NO_BUILD;
     }
 #pragma unroll
     for (unsigned i = 0; i < ROWS_A_THREAD; i++)
@@ -88,7 +89,7 @@ __global__ void scatter(pgb_rows rows, const pgb_route *__restrict__ routes, uin
 } // namespace
 
 const uint32_t *pgb_cuda_sort_rows(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
-                                   const pgb_route *routes)
+                                   pgb_routing tree)
 {
     const uint32_t builds = histograms.build_count;
     const size_t tally_bytes = builds * sizeof(uint32_t);
@@ -97,10 +98,11 @@ const uint32_t *pgb_cuda_sort_rows(Gpu &gpu, const pgb_histograms &histograms, c
     uint32_t *cursors = static_cast<uint32_t *>(histograms.scratch);
     uint32_t *starts = cursors + builds;
     gpu.backend.ops.zero(&gpu.backend, cursors, tally_bytes);
-    gpu.launch(descend_and_count, gpu.filling_blocks(rows.count), BLOCK_THREADS, tally_bytes, rows,
-               routes, builds, cursors);
+    gpu.launch(pgb_routing_is_plain(tree) ? descend_and_count<true> : descend_and_count<false>,
+               gpu.filling_blocks(rows.count), BLOCK_THREADS, tally_bytes, rows, tree, builds,
+               cursors);
     gpu.launch(scan_counts, 1, BLOCK_THREADS, 0, builds, cursors, starts);
     gpu.launch(scatter, (unsigned)pgb_divide_up(rows.count, TILE_ROWS), BLOCK_THREADS, tally_bytes,
-               rows, routes, builds, cursors, histograms.order);
+               rows, tree, builds, cursors, histograms.order);
     return starts;
 }

@@ -24,6 +24,7 @@ struct operation {
     uint32_t small_number;
     struct pgb_rows rows, room;
     struct pgb_sieve sieve;
+    struct pgb_routing tree;
     struct pgb_update update;
     struct pgb_quantizer quantizer;
     struct pgb_scoring scoring;
@@ -168,8 +169,8 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
     X(clear_builds, PGB_COMPUTE, (const struct pgb_histograms *a), (.histograms = *a), \
       (&it->histograms)) \
     X(accumulate, PGB_COMPUTE, \
-      (const struct pgb_histograms *a, const struct pgb_rows *b, const struct pgb_route *c), \
-      (.histograms = *a, .rows = *b, .from = c), (&it->histograms, &it->rows, it->from)) \
+      (const struct pgb_histograms *a, const struct pgb_rows *b, struct pgb_routing c), \
+      (.histograms = *a, .rows = *b, .tree = c), (&it->histograms, &it->rows, it->tree)) \
     X(derive_siblings, PGB_COMPUTE, (const struct pgb_histograms *a), (.histograms = *a), \
       (&it->histograms)) \
     X(find_splits, PGB_COMPUTE, (const struct pgb_histograms *a, const struct pgb_split_job *b), \

@@ -50,10 +50,31 @@ static struct pgb_rows make_rows(uint32_t count, uint32_t row_bytes, bool skewed
     return rows;
 }
 
-static void check_histograms(struct pgb_backend *backend, const struct pgb_rows *host, bool routed)
+/* Its entries ascend, and most rows have fewer than there is room for. */
+static struct pgb_layout list_entries(const struct pgb_rows *rows, uint32_t entries)
 {
-    const uint32_t row_bytes = host->stride[PGB_BINS];
-    const size_t sums = (size_t)row_bytes * PGB_BYTE_VALUES;
+    const struct pgb_layout layout = {rows->stride[PGB_BINS] - 4 * entries, entries, 256 * entries};
+    uint64_t seed = entries;
+    for (uint32_t row = 0; row < rows->count; row++) {
+        uint32_t *listed = (uint32_t *)(pgb_row_at(rows, PGB_BINS, row) + layout.packed_bytes);
+        for (uint32_t i = 0; i < entries; i++)
+            listed[i] = i < row % (entries + 1) ? 256 * i + random_below(&seed, 256) : PGB_NO_ENTRY;
+    }
+    return layout;
+}
+
+/* With no builds, the rows are not routed. Otherwise the leaves of later builds are in none. */
+static void check_histograms(struct pgb_backend *backend, const struct pgb_rows *host,
+                             struct pgb_layout layout, uint32_t build_count)
+{
+    const bool routed = build_count > 0;
+    const uint32_t row_bytes = layout.packed_bytes;
+    const size_t sums = (size_t)row_bytes * PGB_BYTE_VALUES + layout.listed_bins;
+    struct pgb_route tree[PGB_COUNT_OF(ROUTES)];
+    for (size_t node = 0; node < PGB_COUNT_OF(tree); node++) {
+        tree[node] = ROUTES[node];
+        tree[node].build = tree[node].build < build_count ? tree[node].build : PGB_NO_BUILD;
+    }
     struct pgb_build builds[BUILDS];
     for (uint32_t build = 0; build < BUILDS; build++)
         builds[build] =
@@ -63,9 +84,16 @@ static void check_histograms(struct pgb_backend *backend, const struct pgb_rows 
     ck_assert(wanted && got);
     for (uint32_t row = 0; row < host->count; row++) {
         const uint8_t *bins = pgb_row_at(host, PGB_BINS, row);
-        const uint32_t build = routed ? ROUTES[leaf_of(bins[0])].build : 0;
-        for (size_t byte = 0; byte < row_bytes && build != PGB_NO_BUILD; byte++) {
-            struct pgb_sum *sum = &wanted[builds[build].slot * sums + byte * 256 + bins[byte]];
+        const uint32_t build = routed ? tree[leaf_of(bins[0])].build : 0;
+        for (size_t cell = 0; cell < row_bytes + layout.row_entries && build != PGB_NO_BUILD;
+             cell++) {
+            const size_t place =
+                cell < row_bytes
+                    ? cell * 256 + bins[cell]
+                    : (size_t)row_bytes * 256 + pgb_row_entries(bins, layout)[cell - row_bytes];
+            if (place >= sums)
+                continue;
+            struct pgb_sum *sum = &wanted[builds[build].slot * sums + place];
             sum->gradient += pgb_pairs(host)[row].gradient;
             sum->hessian += pgb_pairs(host)[row].hessian;
         }
@@ -76,19 +104,20 @@ static void check_histograms(struct pgb_backend *backend, const struct pgb_rows 
         if (host->plane[plane])
             rows.plane[plane] =
                 device_copy(backend, host->plane[plane], (size_t)rows.count * rows.stride[plane]);
-    struct pgb_route *routes = device_copy(backend, ROUTES, sizeof ROUTES);
+    struct pgb_route *routes = device_copy(backend, tree, sizeof tree);
     const struct pgb_histograms histograms = {
         .sums = device_copy(backend, NULL, BUILDS * sums * sizeof *got),
-        .row_bytes = row_bytes,
-        .build_count = routed ? BUILDS : 1,
+        .layout = layout,
+        .build_count = routed ? build_count : 1,
         .builds = device_copy(backend, builds, sizeof builds),
         .order = device_copy(backend, NULL, rows.count * sizeof(uint32_t)),
         .scratch = device_copy(backend, NULL, backend->ops.scratch_bytes(backend, BUILDS)),
     };
-    backend->ops.accumulate(backend, &histograms, &rows, routed ? routes : NULL);
+    backend->ops.accumulate(backend, &histograms, &rows,
+                            (struct pgb_routing){routed ? routes : NULL, 1, layout});
     MUST(pgb_device_fetch(backend, got, histograms.sums, BUILDS * sums * sizeof *got, &error));
     ck_assert_msg(memcmp(got, wanted, BUILDS * sums * sizeof *got) == 0,
-                  "%u rows of %u bytes, routed %d", rows.count, row_bytes, routed);
+                  "%u rows of %u bytes, %u builds", rows.count, row_bytes, build_count);
 
     void *held[] = {
         rows.plane[PGB_BINS], rows.plane[PGB_GRADIENTS], rows.plane[PGB_NODES], routes,
@@ -102,14 +131,31 @@ static void check_histograms(struct pgb_backend *backend, const struct pgb_rows 
 START_TEST(histograms_are_exact_at_every_row_width)
 {
     static const struct {
-        uint32_t rows, row_bytes;
-    } shapes[] = {{1, 4},      {100, 36},   {30001, 4},  {30001, 12}, {30001, 16},  {30001, 20},
-                  {30001, 28}, {30001, 44}, {30001, 48}, {9000, 520}, {400000, 32}, {300, 9000}};
+        uint32_t rows, row_bytes, entries;
+    } shapes[] = {{1, 4, 0},       {100, 36, 0},   {30001, 4, 0},  {30001, 12, 0}, {30001, 16, 0},
+                  {30001, 20, 0},  {30001, 28, 0}, {30001, 44, 0}, {30001, 48, 0}, {9000, 520, 0},
+                  {400000, 32, 0}, {300, 9000, 0}, {30001, 8, 1},  {30001, 32, 3}, {9000, 200, 40}};
     struct pgb_backend *backend = open_device(_i);
     for (size_t i = 0; i < 2 * PGB_COUNT_OF(shapes); i++) {
         struct pgb_rows rows = make_rows(shapes[i / 2].rows, shapes[i / 2].row_bytes, i % 2);
-        check_histograms(backend, &rows, false);
-        check_histograms(backend, &rows, true);
+        const struct pgb_layout layout = list_entries(&rows, shapes[i / 2].entries);
+        check_histograms(backend, &rows, layout, 0);
+        check_histograms(backend, &rows, layout, BUILDS);
+        free_rows(&rows);
+    }
+    pgb_device_close(backend);
+}
+END_TEST
+
+/* There are enough rows for a GPU to sum them as they descend. */
+START_TEST(histograms_of_few_builds_are_exact)
+{
+    static const uint32_t widths[] = {8, 16, 28, 32};
+    struct pgb_backend *backend = open_device(_i);
+    for (size_t i = 0; i < 2 * PGB_COUNT_OF(widths); i++) {
+        struct pgb_rows rows = make_rows(3000001, widths[i / 2], i % 2);
+        for (uint32_t builds = 1; builds <= 2; builds++)
+            check_histograms(backend, &rows, list_entries(&rows, 0), builds);
         free_rows(&rows);
     }
     pgb_device_close(backend);
@@ -118,5 +164,6 @@ END_TEST
 
 void add_histogram_tests(void)
 {
+    on_gpu(histograms_of_few_builds_are_exact);
     on_each_device(histograms_are_exact_at_every_row_width);
 }

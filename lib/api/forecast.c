@@ -39,7 +39,8 @@ static pgb_status sketch(struct pgb_pagefile *file, const struct pgb_params *par
     PGB_TRY(pgb_schema_allocate(schema, pgb_pack_max_bin(params), error));
     for (uint32_t feature = 0; feature < params->features; feature++)
         schema->fields[feature].bins = (uint16_t)schema->max_bin;
-    pgb_schema_lay_out(schema, labels != PGB_ANY_NUMBER && params->num_class <= PGB_BYTE_VALUES);
+    pgb_schema_lay_out(schema, pgb_objectives[params->objective].classifies &&
+                                   params->num_class <= PGB_BYTE_VALUES);
     file->labels.weight_sum = 1;
     pgb_pagefile_sketch(file, params->rows, pgb_pack_page_bytes(params, UINT64_MAX));
     return PGB_OK;

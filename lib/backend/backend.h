@@ -8,11 +8,11 @@
 
 #include <pageboost/pageboost.h>
 
+#include "math/category.h"
 #include "math/forest.h"
 #include "math/metric.h"
 #include "math/priority.h"
 #include "math/rank.h"
-#include "math/split.h"
 #include "math/tally.h"
 #include "math/walk.h"
 
@@ -44,21 +44,32 @@ struct pgb_build {
 };
 
 struct pgb_histograms {
-    struct pgb_sum *sums; /* [slot][byte of the row][value of that byte] */
-    uint32_t row_bytes;
+    struct pgb_sum *sums;     /* slot after slot */
+    struct pgb_layout layout; /* of the part of the row that is summed */
     uint32_t build_count;
     const struct pgb_build *builds;
     uint32_t *order; /* room for a number for each row given to `accumulate` */
     void *scratch;   /* of `scratch_bytes` */
 };
 
+struct pgb_searched_node {
+    uint32_t slot;
+    struct pgb_range range;
+};
+
 struct pgb_split_job {
     struct pgb_split_rule rule;
     const struct pgb_field *fields;
+    const int8_t *trends; /* one a feature, or NULL */
     uint32_t feature_count;
     uint32_t node_count;
-    const uint32_t *slots;        /* each node's histogram */
-    struct pgb_verdict *verdicts; /* one a node */
+    uint32_t set_bytes; /* 0 with no categorical feature */
+
+    /* For each node. */
+    const struct pgb_searched_node *nodes;
+    const uint8_t *allowed; /* a bit for each feature, in whole bytes; or NULL for all */
+    struct pgb_verdict *verdicts;
+    uint8_t *sets; /* of the splits that are categorical */
 };
 
 struct pgb_backend;
@@ -114,11 +125,11 @@ struct pgb_backend_ops {
     void (*evict)(struct pgb_backend *self, const struct pgb_rows *sample, uint64_t limit,
                   uint32_t kept, uint32_t *scratch);
 
-    /* Histograms. `accumulate` moves each row down `routes` and adds it to its leaf's build; with
+    /* Histograms. `accumulate` moves each row down `tree` and adds it to its leaf's build; with
      * no routes, every row goes to the first build. */
     void (*clear_builds)(struct pgb_backend *self, const struct pgb_histograms *histograms);
     void (*accumulate)(struct pgb_backend *self, const struct pgb_histograms *histograms,
-                       const struct pgb_rows *rows, const struct pgb_route *routes);
+                       const struct pgb_rows *rows, struct pgb_routing tree);
     void (*derive_siblings)(struct pgb_backend *self, const struct pgb_histograms *histograms);
     void (*find_splits)(struct pgb_backend *self, const struct pgb_histograms *histograms,
                         const struct pgb_split_job *job);
@@ -143,12 +154,37 @@ struct pgb_backend {
 
 PGB_INLINE size_t pgb_histogram_sums(const struct pgb_histograms *histograms)
 {
-    return (size_t)histograms->row_bytes * PGB_BYTE_VALUES;
+    return (size_t)histograms->layout.packed_bytes * PGB_BYTE_VALUES +
+           pgb_round_up(histograms->layout.listed_bins, PGB_BYTE_VALUES);
 }
 
 PGB_INLINE struct pgb_sum *pgb_histogram(const struct pgb_histograms *histograms, uint32_t slot)
 {
     return histograms->sums + slot * pgb_histogram_sums(histograms);
+}
+
+PGB_INLINE struct pgb_sum *pgb_listed_sums(const struct pgb_histograms *histograms, uint32_t slot)
+{
+    return pgb_histogram(histograms, slot) +
+           (size_t)histograms->layout.packed_bytes * PGB_BYTE_VALUES;
+}
+
+PGB_INLINE struct pgb_node_sums pgb_sums_in(const struct pgb_histograms *histograms, uint32_t slot)
+{
+    const struct pgb_node_sums sums = {pgb_histogram(histograms, slot),
+                                       pgb_listed_sums(histograms, slot)};
+    return sums;
+}
+
+/* Turns a node's search to a feature, unless the node may not split on it. */
+PGB_INLINE bool pgb_search_feature(struct pgb_search *search, const struct pgb_split_job *job,
+                                   size_t node, uint32_t feature)
+{
+    search->feature = feature;
+    search->trend = job->trends ? job->trends[feature] : 0;
+    return job->fields[feature].bins > 0 &&
+           (!job->allowed ||
+            pgb_read_code(job->allowed + node * pgb_divide_up(job->feature_count, 8), feature, 1));
 }
 
 /* A GPU's scratch holds each part's best split. It is here so that a plan needs no CUDA. */

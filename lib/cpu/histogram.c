@@ -1,5 +1,6 @@
 /* Summing histograms. Rows are sorted by build with a counting sort. The sorted list is then cut
- * into equal shares, and the row into strips of bytes; a task sums one strip of one share. */
+ * into equal shares, and the row into strips of bytes; a task sums one strip of one share.
+ * Listed features are divided among the threads by their entries, so that no sum has two. */
 #include "cpu/cpu.h"
 
 enum {
@@ -25,7 +26,7 @@ struct job {
     struct pgb_cpu *cpu;
     const struct pgb_histograms *histograms;
     const struct pgb_rows *rows;
-    const struct pgb_route *routes;
+    struct pgb_routing tree;
     size_t part_rows;
     uint32_t shares;
     uint32_t strips;
@@ -54,6 +55,13 @@ static uint32_t *cursors_of(const struct job *job, size_t part)
     return job->cursors + part * cursor_stride(job->histograms->build_count);
 }
 
+static inline void descend(const struct pgb_rows *rows, uint32_t first, uint32_t count,
+                           struct pgb_routing tree, uint32_t *build_of)
+{
+    for (uint32_t i = 0; i < count; i++)
+        build_of[i] = pgb_row_descend(rows, first + i, tree);
+}
+
 static void descend_and_count(void *context, size_t first, size_t end, unsigned worker)
 {
     const struct job *job = context;
@@ -62,12 +70,14 @@ static void descend_and_count(void *context, size_t first, size_t end, unsigned 
     uint32_t *counts = cursors_of(job, first / job->part_rows);
     memset(counts, 0, (builds + 1) * sizeof *counts);
     /* Counting waits for a tile of descents, so that it does not hold up their loads. */
-    const struct pgb_route *routes = job->routes;
+    const struct pgb_routing tree = job->tree;
     for (uint32_t row = (uint32_t)first; row < end; row += TILE_ROWS) {
         const uint32_t count = (uint32_t)pgb_min(TILE_ROWS, end - row);
         uint32_t build_of[TILE_ROWS];
-        for (uint32_t i = 0; i < count; i++)
-            build_of[i] = pgb_row_descend(&rows, row + i, routes);
+        if (pgb_routing_is_plain(tree))
+            descend(&rows, row, count, pgb_plain_routing(tree), build_of);
+        else
+            descend(&rows, row, count, tree, build_of);
         for (uint32_t i = 0; i < count; i++)
             counts[pgb_min(build_of[i], builds)]++;
     }
@@ -79,9 +89,10 @@ static void scatter(void *context, size_t first, size_t end, unsigned worker)
     const struct job *job = context;
     const struct pgb_rows rows = *job->rows;
     const uint32_t builds = job->histograms->build_count;
+    const struct pgb_routing tree = job->tree;
     uint32_t *cursors = cursors_of(job, first / job->part_rows);
     for (uint32_t row = (uint32_t)first; row < end; row++) {
-        const uint32_t build = job->routes[pgb_row_node(&rows, row)].build;
+        const uint32_t build = pgb_route_at(tree, pgb_row_node(&rows, row))->build;
         job->histograms->order[cursors[pgb_min(build, builds)]++] = row;
     }
 }
@@ -109,7 +120,7 @@ static void sort_rows(struct job *job)
 static void gather(const struct job *job, uint32_t first, uint32_t count, uint32_t first_byte,
                    uint32_t width, struct workspace *workspace)
 {
-    const uint32_t *order = job->routes ? job->histograms->order + first : NULL;
+    const uint32_t *order = job->tree.routes ? job->histograms->order + first : NULL;
     const uint8_t *bins = job->rows->plane[PGB_BINS] + first_byte;
     const size_t stride = job->rows->stride[PGB_BINS];
     const struct pgb_pair *pairs = pgb_pairs(job->rows);
@@ -158,7 +169,8 @@ static void sum_strip(void *context, size_t task, unsigned worker)
     const uint64_t share = task / job->strips;
     const uint32_t share_end = (uint32_t)(total * (share + 1) / job->shares);
     const uint32_t first_byte = (uint32_t)(task % job->strips) * STRIP_BYTES;
-    const uint32_t width = (uint32_t)pgb_min(STRIP_BYTES, histograms->row_bytes - first_byte);
+    const uint32_t width =
+        (uint32_t)pgb_min(STRIP_BYTES, histograms->layout.packed_bytes - first_byte);
     const size_t count = (size_t)width * PGB_BYTE_VALUES;
     struct workspace *workspace = &job->workspaces[worker];
 
@@ -182,21 +194,40 @@ static void sum_strip(void *context, size_t task, unsigned worker)
     }
 }
 
+static void sum_entries(void *context, size_t least, size_t end, unsigned worker)
+{
+    const struct job *job = context;
+    const struct pgb_histograms *histograms = job->histograms;
+    const struct pgb_layout layout = histograms->layout;
+    for (uint32_t build = 0; build < histograms->build_count; build++) {
+        sum_vector *sums = (void *)pgb_listed_sums(histograms, histograms->builds[build].slot);
+        for (uint32_t position = job->starts[build]; position < job->starts[build + 1];
+             position++) {
+            const uint32_t row = job->tree.routes ? histograms->order[position] : position;
+            const struct pgb_pair pair = pgb_pairs(job->rows)[row];
+            const uint32_t *entries = pgb_row_entries(pgb_row_at(job->rows, PGB_BINS, row), layout);
+            for (uint32_t i = 0; i < layout.row_entries && entries[i] < end; i++)
+                if (entries[i] >= least)
+                    sums[entries[i]] += (sum_vector){pair.gradient, pair.hessian};
+        }
+    }
+}
+
 static void accumulate(struct pgb_backend *self, const struct pgb_histograms *histograms,
-                       const struct pgb_rows *rows, const struct pgb_route *routes)
+                       const struct pgb_rows *rows, struct pgb_routing tree)
 {
     const size_t threads = pgb_cpu_threads(self);
     struct job job = {
         .cpu = pgb_cpu_of(self),
         .histograms = histograms,
         .rows = rows,
-        .routes = routes,
-        .strips = (uint32_t)pgb_divide_up(histograms->row_bytes, STRIP_BYTES),
+        .tree = tree,
+        .strips = (uint32_t)pgb_divide_up(histograms->layout.packed_bytes, STRIP_BYTES),
         .workspaces = histograms->scratch,
     };
     job.cursors = (uint32_t *)(job.workspaces + threads);
     job.starts = cursors_of(&job, threads);
-    if (routes) {
+    if (tree.routes) {
         sort_rows(&job);
     } else {
         job.starts[0] = 0;
@@ -205,6 +236,10 @@ static void accumulate(struct pgb_backend *self, const struct pgb_histograms *hi
     job.shares = (uint32_t)pgb_clamp(job.starts[histograms->build_count] / LEAST_SHARE_ROWS, 1,
                                      pgb_divide_up(2 * threads, job.strips));
     pgb_pool_run(job.cpu->pool, (size_t)job.shares * job.strips, sum_strip, &job);
+    const uint32_t listed_bins = histograms->layout.listed_bins;
+    if (listed_bins > 0)
+        pgb_cpu_each_range(self, listed_bins, pgb_divide_up(listed_bins, threads), sum_entries,
+                           &job);
 }
 
 void pgb_cpu_histogram_ops(struct pgb_backend_ops *ops)

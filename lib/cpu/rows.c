@@ -16,24 +16,38 @@ struct job {
 };
 
 /* A few rows walk abreast, so that their loads overlap and no branch depends on one row's path. */
+static inline void walk(const struct pgb_rows *rows, const uint32_t *which, uint32_t count,
+                        struct pgb_routing tree, uint32_t *nodes)
+{
+    for (uint32_t walking = 1; walking;) {
+        walking = 0;
+        for (uint32_t i = 0; i < count; i++) {
+            nodes[i] = pgb_route_step(tree, nodes[i], pgb_row_at(rows, PGB_BINS, which[i]));
+            walking |= pgb_route_at(tree, nodes[i])->left;
+        }
+    }
+}
+
 static void add_trees(const struct pgb_rows *rows, const uint32_t *which, uint32_t count,
                       const struct pgb_update *update, uint32_t round)
 {
-    const struct pgb_route *routes = pgb_round_routes(update, round);
-    for (uint32_t output = 0; output < update->task.outputs; output++) {
+    struct pgb_route heading;
+    size_t at = (size_t)round * update->routes_a_round;
+    do {
+        heading = *pgb_route_at(update->routing, at);
+        const struct pgb_routing tree = pgb_routing_from(update->routing, at + 1);
         uint32_t nodes[ROWS_ABREAST];
         for (uint32_t i = 0; i < count; i++)
-            nodes[i] = pgb_row_start(rows, which[i], update, output);
-        for (uint32_t walking = 1; walking;) {
-            walking = 0;
-            for (uint32_t i = 0; i < count; i++) {
-                nodes[i] = pgb_route_step(routes, nodes[i], pgb_row_at(rows, PGB_BINS, which[i]));
-                walking |= routes[nodes[i]].left;
-            }
-        }
+            nodes[i] = update->resumes ? pgb_row_node(rows, which[i]) : 0;
+        if (pgb_routing_is_plain(tree))
+            walk(rows, which, count, pgb_plain_routing(tree), nodes);
+        else
+            walk(rows, which, count, tree, nodes);
         for (uint32_t i = 0; i < count; i++)
-            pgb_row_margins(rows, which[i])[output] += pgb_bits_float(routes[nodes[i]].operand);
-    }
+            pgb_row_margins(rows, which[i])[heading.build] +=
+                pgb_bits_float(pgb_route_at(tree, nodes[i])->operand);
+        at += heading.left;
+    } while (heading.left);
 }
 
 static void update_abreast(const struct pgb_rows rows, const struct pgb_update update)
@@ -43,6 +57,8 @@ static void update_abreast(const struct pgb_rows rows, const struct pgb_update u
         due[row] = pgb_sieve_passes(update.sieve, rows.first_row + row)
                        ? pgb_first_round_due(&update, rows.first_row + row)
                        : UINT32_MAX;
+    for (uint32_t row = 0; update.restarts && row < rows.count; row++)
+        pgb_row_restart(&rows, row, update.task);
     for (uint32_t round = 0; round < update.rounds; round++) {
         uint32_t which[ROWS_ABREAST];
         uint32_t count = 0;
@@ -54,7 +70,7 @@ static void update_abreast(const struct pgb_rows rows, const struct pgb_update u
     }
     for (uint32_t row = 0; row < rows.count; row++)
         if (due[row] != UINT32_MAX)
-            pgb_row_settle(&rows, row, &update);
+            pgb_row_settle(&rows, row, update.task);
 }
 
 static void update_range(void *context, size_t first, size_t end, unsigned worker)
@@ -83,6 +99,9 @@ static void quantize_tile(const struct pgb_rows rows, const struct pgb_quantizer
         derivatives[row] = pgb_row_derivatives(&rows, row, how.task, how.output);
         numbers[row] = pgb_row_number(&rows, row);
     }
+    for (uint32_t row = 0; how.moments != PGB_DERIVATIVES && row < rows.count; row++)
+        derivatives[row] =
+            pgb_moments_of(how.moments, derivatives[row], pgb_row_weight(&rows, row));
     struct pgb_bounds widest = *bounds;
     for (size_t row = 0; row < rows.count; row++)
         pgb_pairs(&rows)[row] = pgb_quantize(&how, derivatives[row], numbers[row], &widest);

@@ -17,10 +17,19 @@ struct pgb_bounds {
     uint32_t hessian;
 };
 
+/* Which two of a row's terms make its pair, each times the row's weight. */
+enum pgb_moments {
+    PGB_DERIVATIVES,
+    PGB_SQUARES, /* of the gradient and of the hessian */
+    PGB_PRODUCT_AND_ONE,
+    PGB_MOMENTS_COUNT,
+};
+
 /* How one tree's derivatives become integers. */
 struct pgb_quantizer {
     struct pgb_task task;
     uint32_t output;
+    enum pgb_moments moments;
     float gradient_scale;
     float hessian_scale;
     uint64_t sequence;
@@ -48,6 +57,18 @@ PGB_INLINE int32_t pgb_round_randomly(float value, uint32_t luck)
     int32_t whole = (int32_t)value;
     whole -= (float)whole > value;
     return whole + ((float)(int32_t)(luck & 0xffffff) * 0x1p-24F < value - (float)whole);
+}
+
+/* From a row's weighted derivatives. */
+PGB_INLINE struct pgb_derivatives pgb_moments_of(enum pgb_moments moments, struct pgb_derivatives d,
+                                                 float weight)
+{
+    if (moments == PGB_DERIVATIVES || weight == 0)
+        return d;
+    struct pgb_derivatives terms;
+    terms.gradient = d.gradient / weight * (moments == PGB_SQUARES ? d.gradient : d.hessian);
+    terms.hessian = moments == PGB_SQUARES ? d.hessian / weight * d.hessian : weight;
+    return terms;
 }
 
 /* The pair is of use only if the scales suit the bounds that all rows come to. */

@@ -10,6 +10,8 @@ enum pgb_purpose {
     PGB_FOR_ROUNDING = 2,
     PGB_FOR_CUTS = 3,
     PGB_FOR_SYNTH = 4,
+    PGB_FOR_COLUMNS = 5,
+    PGB_FOR_PAIRS = 6,
 };
 
 PGB_INLINE uint64_t pgb_random(uint64_t sequence, uint64_t n)

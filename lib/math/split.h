@@ -1,9 +1,12 @@
 /* Histograms, and the rule that picks a node's split from one.
  *
  * A node's histogram has 256 sums for each byte of the ELLPACK row, whatever that byte holds.
- * Eight one-bit features therefore cost one addition a row, and are told apart only here. */
+ * Eight one-bit features therefore cost one addition a row, and are told apart only here. After
+ * those comes a sum for each entry of the listed features. */
 #ifndef PGB_MATH_SPLIT_H
 #define PGB_MATH_SPLIT_H
+
+#include <math.h>
 
 #include "base/field.h"
 
@@ -18,15 +21,30 @@ struct pgb_split_rule {
     double lambda;
     double alpha;
     double min_child_weight;
+    uint32_t max_cat_to_onehot;
+    uint32_t max_cat_threshold;
 };
 
-/* Bins below `first_right` go left. With `first_right` 0, only missing values do. */
+enum pgb_split_form {
+    PGB_BELOW_GO_LEFT, /* the bins below `bin`; with `bin` 0, only missing values go left */
+    PGB_ONE_GOES_RIGHT,
+    PGB_LOWEST_GO_RIGHT, /* the categories in order of their leaf weights, as far as `bin` */
+    PGB_HIGHEST_GO_RIGHT,
+};
+
 struct pgb_split {
     struct pgb_sum left;
     double gain; /* 0: no split */
     uint32_t feature;
-    uint16_t first_right;
-    uint16_t missing_left;
+    uint16_t bin;
+    uint8_t form;
+    uint8_t missing_left;
+};
+
+/* Every leaf below a node has a weight in its range. */
+struct pgb_range {
+    float least;
+    float most;
 };
 
 /* What the search learns about one node. */
@@ -52,11 +70,20 @@ PGB_INLINE bool pgb_sum_is_zero(struct pgb_sum sum)
     return (sum.gradient | sum.hessian) == 0;
 }
 
-/* The sum of the rows whose `field` holds `code`: that of every byte value with the code in it. */
-PGB_INLINE struct pgb_sum pgb_code_sum(const struct pgb_sum *histogram, struct pgb_field field,
+/* One node's sums. */
+struct pgb_node_sums {
+    const struct pgb_sum *packed;
+    const struct pgb_sum *listed;
+};
+
+/* The sum of the rows whose `field` holds `code`: if it is packed, that of every byte value with
+ * the code in it. */
+PGB_INLINE struct pgb_sum pgb_code_sum(struct pgb_node_sums sums, struct pgb_field field,
                                        uint32_t code)
 {
-    const struct pgb_sum *byte = histogram + (size_t)(field.first_bit / 8) * PGB_BYTE_VALUES;
+    if (field.bits == 0)
+        return sums.listed[field.first_entry + code];
+    const struct pgb_sum *byte = sums.packed + (size_t)(field.first_bit / 8) * PGB_BYTE_VALUES;
     const uint32_t shift = field.first_bit % 8;
     struct pgb_sum sum = {0, 0};
     for (uint32_t others = 0; others < (uint32_t)PGB_BYTE_VALUES >> field.bits; others++) {
@@ -66,10 +93,11 @@ PGB_INLINE struct pgb_sum pgb_code_sum(const struct pgb_sum *histogram, struct p
     return sum;
 }
 
-PGB_INLINE struct pgb_sum pgb_missing_sum(const struct pgb_sum *histogram, struct pgb_field field)
+/* A listed feature has no code for them: its missing rows are what its bins leave of the total. */
+PGB_INLINE struct pgb_sum pgb_packed_missing_sum(struct pgb_node_sums sums, struct pgb_field field)
 {
     const struct pgb_sum none = {0, 0};
-    return field.has_missing ? pgb_code_sum(histogram, field, field.bins) : none;
+    return field.has_missing ? pgb_code_sum(sums, field, field.bins) : none;
 }
 
 /* The gradient, moved towards zero by alpha. */
@@ -98,54 +126,101 @@ PGB_INLINE double pgb_leaf_weight(const struct pgb_split_rule *rule, struct pgb_
     return -pgb_shrunk_gradient(rule, sum) / (pgb_hessian(rule, sum) + rule->lambda);
 }
 
-PGB_INLINE double pgb_leaf_score(const struct pgb_split_rule *rule, struct pgb_sum sum)
+PGB_INLINE double pgb_clip_weight(double weight, struct pgb_range range)
 {
-    return -pgb_shrunk_gradient(rule, sum) * pgb_leaf_weight(rule, sum);
+    return weight < (double)range.least  ? (double)range.least
+           : weight > (double)range.most ? (double)range.most
+                                         : weight;
 }
 
-/* A total order: by gain, then lower feature, lower bin, and missing values to the right. */
+struct pgb_leaf {
+    double weight;
+    double score; /* twice the fall in the loss */
+};
+
+PGB_INLINE struct pgb_leaf pgb_best_leaf(const struct pgb_split_rule *rule, struct pgb_sum sum,
+                                         struct pgb_range range)
+{
+    const double free_weight = pgb_leaf_weight(rule, sum);
+    const double weight = pgb_clip_weight(free_weight, range);
+    struct pgb_leaf leaf = {weight, -pgb_shrunk_gradient(rule, sum) * weight};
+    if (weight != free_weight)
+        leaf.score = -2 * ((double)sum.gradient * rule->gradient_unit * weight +
+                           rule->alpha * fabs(weight)) -
+                     (pgb_hessian(rule, sum) + rule->lambda) * weight * weight;
+    return leaf;
+}
+
+/* A total order: by gain, then lower feature, lower bin, and missing values to the right. Of two
+ * sets, the lighter wins, because categories that the node has not seen go the other way. */
 PGB_INLINE bool pgb_split_beats(const struct pgb_split *a, const struct pgb_split *b)
 {
     if (a->gain != b->gain)
         return a->gain > b->gain;
     if (a->feature != b->feature)
         return a->feature < b->feature;
-    if (a->first_right != b->first_right)
-        return a->first_right < b->first_right;
+    if (a->form != PGB_BELOW_GO_LEFT && b->form != PGB_BELOW_GO_LEFT &&
+        a->left.hessian != b->left.hessian)
+        return a->left.hessian > b->left.hessian;
+    if (a->bin != b->bin)
+        return a->bin < b->bin;
+    if (a->form != b->form)
+        return a->form < b->form;
     return a->missing_left < b->missing_left;
 }
 
 /* A search in progress over one node. */
 struct pgb_search {
     struct pgb_verdict verdict;
+    struct pgb_range range;
     double unsplit_score;
+
+    /* The feature in hand. */
+    uint32_t feature;
+    int trend; /* 1 if the right child may not weigh less than the left, and -1 if not more */
+    struct pgb_sum missing;
 };
 
 PGB_INLINE struct pgb_search pgb_search_start(const struct pgb_split_rule *rule,
-                                              struct pgb_sum total)
+                                              struct pgb_sum total, struct pgb_range range)
 {
-    const struct pgb_search search = {{{{0, 0}, 0, 0, 0, 0}, total}, pgb_leaf_score(rule, total)};
+    const struct pgb_search search = {{{{0, 0}, 0, 0, 0, 0, 0}, total},
+                                      range,
+                                      pgb_best_leaf(rule, total, range).score,
+                                      0,
+                                      0,
+                                      {0, 0}};
     return search;
+}
+
+PGB_INLINE void pgb_search_try(struct pgb_search *search, const struct pgb_split_rule *rule,
+                               struct pgb_sum left, enum pgb_split_form form, uint32_t bin,
+                               bool missing_left)
+{
+    const struct pgb_sum right = pgb_sum_subtract(search->verdict.total, left);
+    if (!pgb_can_be_leaf(rule, left) || !pgb_can_be_leaf(rule, right))
+        return;
+    const struct pgb_leaf one = pgb_best_leaf(rule, left, search->range);
+    const struct pgb_leaf other = pgb_best_leaf(rule, right, search->range);
+    const struct pgb_split split = {left,
+                                    one.score + other.score - search->unsplit_score,
+                                    search->feature,
+                                    (uint16_t)bin,
+                                    (uint8_t)form,
+                                    missing_left};
+    if (search->trend * (other.weight - one.weight) >= 0 &&
+        pgb_split_beats(&split, &search->verdict.best))
+        search->verdict.best = split;
 }
 
 /* Tries a cut with the values in `below` to its left, and the missing ones on either side. */
 PGB_INLINE void pgb_search_cut(struct pgb_search *search, const struct pgb_split_rule *rule,
-                               uint32_t feature, uint32_t first_right, struct pgb_sum below,
-                               struct pgb_sum missing)
+                               uint32_t bin, struct pgb_sum below)
 {
-    const uint32_t sides = pgb_sum_is_zero(missing) ? 1 : 2;
-    for (uint32_t missing_left = 0; missing_left < sides; missing_left++) {
-        const struct pgb_sum left = missing_left ? pgb_sum_add(below, missing) : below;
-        const struct pgb_sum right = pgb_sum_subtract(search->verdict.total, left);
-        if (!pgb_can_be_leaf(rule, left) || !pgb_can_be_leaf(rule, right))
-            continue;
-        const double gain =
-            pgb_leaf_score(rule, left) + pgb_leaf_score(rule, right) - search->unsplit_score;
-        const struct pgb_split split = {left, gain, feature, (uint16_t)first_right,
-                                        (uint16_t)missing_left};
-        if (pgb_split_beats(&split, &search->verdict.best))
-            search->verdict.best = split;
-    }
+    pgb_search_try(search, rule, below, PGB_BELOW_GO_LEFT, bin, false);
+    if (!pgb_sum_is_zero(search->missing))
+        pgb_search_try(search, rule, pgb_sum_add(below, search->missing), PGB_BELOW_GO_LEFT, bin,
+                       true);
 }
 
 #endif

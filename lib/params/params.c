@@ -271,11 +271,32 @@ pgb_status pgb_params_create(pgb_params **params, pgb_error *error)
     return PGB_OK;
 }
 
-void pgb_params_free(pgb_params *params)
+pgb_status pgb_params_copy(struct pgb_params *copy, const struct pgb_params *params,
+                           pgb_error *error)
 {
-    for (size_t i = 0; params && i < pgb_param_count; i++)
+    *copy = *params;
+    copy->text = (struct pgb_texts){0};
+    for (const struct pgb_param *param = pgb_param_table; param < pgb_param_table + pgb_param_count;
+         param++) {
+        const char *text =
+            param->kind == PGB_KIND_TEXT ? *(char **)field_of((pgb_params *)params, param) : NULL;
+        if (text)
+            PGB_TRY(pgb_set_text(field_of(copy, param), text, strlen(text), error));
+    }
+    return PGB_OK;
+}
+
+void pgb_params_close(struct pgb_params *params)
+{
+    for (size_t i = 0; i < pgb_param_count; i++)
         if (pgb_param_table[i].kind == PGB_KIND_TEXT)
             free(*(char **)field_of(params, &pgb_param_table[i]));
+}
+
+void pgb_params_free(pgb_params *params)
+{
+    if (params)
+        pgb_params_close(params);
     free(params);
 }
 

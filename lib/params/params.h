@@ -20,12 +20,6 @@ enum pgb_prediction {
     PGB_PREDICT_DISTRIBUTION,
 };
 
-enum pgb_aft_distribution {
-    PGB_AFT_NORMAL,
-    PGB_AFT_LOGISTIC,
-    PGB_AFT_EXTREME,
-};
-
 enum pgb_pair_method {
     PGB_PAIRS_TOP_K,
     PGB_PAIRS_MEAN,
@@ -49,7 +43,8 @@ enum {
 };
 
 enum {
-    PGB_MAX_REALS = 32
+    PGB_MAX_REALS = 32,
+    PGB_MAX_DEPTH = 65536,
 };
 
 struct pgb_reals {
@@ -141,6 +136,11 @@ struct pgb_params {
     uint64_t host_memory;
     uint64_t threads;
 };
+
+/* Into zeroed memory, which must then be closed. */
+pgb_status pgb_params_copy(struct pgb_params *copy, const struct pgb_params *params,
+                           pgb_error *error);
+void pgb_params_close(struct pgb_params *params);
 
 /* Whether the parameter of this name was set, even if to its default. */
 bool pgb_params_given(const struct pgb_params *params, const char *name);

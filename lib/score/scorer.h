@@ -5,7 +5,7 @@
 
 #include "score/curves.h"
 #include "stream/stream.h"
-#include "train/routes.h"
+#include "train/update.h"
 
 struct pgb_scorer {
     char name[200];

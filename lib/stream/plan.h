@@ -17,7 +17,7 @@ enum pgb_tier {
 };
 
 enum {
-    PGB_MAX_BUFFERS = 448
+    PGB_MAX_BUFFERS = 480
 };
 
 struct pgb_buffer {

@@ -1,6 +1,8 @@
 /* Leases. A slot goes round the three queues, and a fence hands it from each to the next:
  *
  *     upload --READY--> compute --USED--> download --FREE--> upload
+ *
+ * A run that is all resident needs no fence.
  */
 #include "stream/stream.h"
 
@@ -67,6 +69,15 @@ static const uint8_t *image_at(const struct pgb_stream *stream, int plane, uint6
            (row - page->first_row) * stream->stride[plane];
 }
 
+/* The first row of the page that holds `row`. */
+static uint64_t page_start(const struct pgb_pagefile *file, uint64_t row)
+{
+    uint64_t page = 0;
+    for (uint64_t count = file->page_count + 1; count > 1; count -= count / 2)
+        page += pgb_pagefile_first_row(file, page + count / 2) <= row ? count / 2 : 0;
+    return pgb_pagefile_first_row(file, page);
+}
+
 /* Sets out the next run. It ends where a page, a slot or a resident prefix does. */
 static pgb_status place_run(struct pgb_stream *stream, uint64_t slot, bool needs_image)
 {
@@ -89,6 +100,8 @@ static pgb_status place_run(struct pgb_stream *stream, uint64_t slot, bool needs
         end = pgb_min(end, resident ? pgb_stream_resident_rows(stream, plane)
                                     : first + stream->slot_rows);
     }
+    if (stream->stride[PGB_GROUPS])
+        end = page_start(stream->feed.file, end);
     run->count = (uint32_t)(end - first);
     stream->next_row = end;
     return PGB_OK;
@@ -120,6 +133,10 @@ static pgb_status stage(struct pgb_stream *stream)
     PGB_TRY(place_run(stream, slot, needs_image));
 
     const struct pgb_rows *run = &stream->runs[slot];
+    stream->moves[slot] = needs_image || first >= stream->state_rows;
+    stream->has_moved |= stream->moves[slot];
+    if (!stream->moves[slot])
+        return PGB_OK;
     poison(stream, run, false);
     backend->ops.await(backend, PGB_UPLOAD, fence_of(FREE, slot));
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
@@ -143,6 +160,7 @@ void pgb_stream_begin(struct pgb_stream *stream, unsigned reads, unsigned writes
     stream->next_row = 0;
     stream->staged = 0;
     stream->lent = 0;
+    stream->has_moved = false;
     stream->page = 0;
     stream->image = NULL;
 }
@@ -156,16 +174,16 @@ bool pgb_stream_acquire(struct pgb_stream *stream, struct pgb_rows *page)
     if (stream->status != PGB_OK || stream->lent == stream->staged)
         return false;
     const uint64_t slot = stream->lent % backend->lease_slots;
-    backend->ops.await(backend, PGB_COMPUTE, fence_of(READY, slot));
+    if (stream->moves[slot])
+        backend->ops.await(backend, PGB_COMPUTE, fence_of(READY, slot));
     *page = stream->runs[slot];
     poison(stream, page, false);
     return true;
 }
 
-void pgb_stream_release(struct pgb_stream *stream, struct pgb_rows *page)
+static void write_back(struct pgb_stream *stream, uint64_t slot)
 {
     struct pgb_backend *backend = stream->backend;
-    const uint64_t slot = stream->lent++ % backend->lease_slots;
     const struct pgb_rows *run = &stream->runs[slot];
     backend->ops.signal(backend, PGB_COMPUTE, fence_of(USED, slot));
     backend->ops.await(backend, PGB_DOWNLOAD, fence_of(USED, slot));
@@ -174,14 +192,22 @@ void pgb_stream_release(struct pgb_stream *stream, struct pgb_rows *page)
             run->first_row >= stream->state_rows)
             stream->status = move_state(stream, PGB_DOWNLOAD, plane, run, stream->error);
     backend->ops.signal(backend, PGB_DOWNLOAD, fence_of(FREE, slot));
-    poison(stream, run, true);
+}
+
+void pgb_stream_release(struct pgb_stream *stream, struct pgb_rows *page)
+{
+    const uint64_t slot = stream->lent++ % stream->backend->lease_slots;
+    if (stream->moves[slot])
+        write_back(stream, slot);
+    poison(stream, &stream->runs[slot], true);
     *page = (struct pgb_rows){0};
 }
 
 pgb_status pgb_stream_end(struct pgb_stream *stream)
 {
     PGB_TRY(stream->status);
-    PGB_TRY(pgb_device_drain(stream->backend, stream->error));
+    if (stream->has_moved)
+        PGB_TRY(pgb_device_drain(stream->backend, stream->error));
     if (pgb_feed_awaits_return(&stream->feed))
         pgb_feed_return(&stream->feed);
     stream->filled = true;

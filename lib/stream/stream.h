@@ -9,7 +9,8 @@
  *
  * A prefix of the rows is resident: it lies on the device, plane by plane, and is lent as one run.
  * The other rows pass through a ring of slots, their data coming from the feed and their state
- * from the spill. The borrower cannot tell which, and keeps no pointer past the release. */
+ * from the spill. The borrower cannot tell which, and keeps no pointer past the release. If the
+ * rows have query groups, a run is whole pages, and so whole groups. */
 #ifndef PGB_STREAM_STREAM_H
 #define PGB_STREAM_STREAM_H
 
@@ -26,11 +27,17 @@ struct pgb_stream {
 
     /* The planner's knobs, beside the feed's and the spill's. */
     uint64_t slot_rows;
-    uint64_t state_rows; /* resident */
+    uint64_t state_rows;  /* resident */
+    uint64_t state_pages; /* which sets that, if the rows have groups */
 
     uint8_t *resident[PGB_PLANE_COUNT];
     uint8_t *ring[PGB_PLANE_COUNT];
     bool filled; /* the resident data has arrived */
+
+    /* How far the state has come. */
+    bool has_margins;
+    uint64_t trees_applied;
+    bool stands_in_last_tree; /* the nodes are those of the model's last tree */
 
     /* If it is set, it is given each run whose margins have just become current, with its data. */
     pgb_status (*refresh)(void *context, const struct pgb_rows *run, pgb_error *error);
@@ -44,6 +51,8 @@ struct pgb_stream {
     uint64_t staged;
     uint64_t lent;
     struct pgb_rows runs[PGB_MAX_LEASE_SLOTS];
+    bool moves[PGB_MAX_LEASE_SLOTS]; /* the run is not all resident */
+    bool has_moved;
     uint64_t page; /* whose image is held */
     const uint8_t *image;
     pgb_status status;
@@ -76,6 +85,7 @@ void pgb_stream_init_sample(struct pgb_stream *stream, struct pgb_backend *backe
                             uint64_t capacity, const uint32_t stride[PGB_PLANE_COUNT]);
 void pgb_stream_list(struct pgb_stream *stream, struct pgb_plan *plan);
 void pgb_stream_widen_slots(struct pgb_stream *stream, struct pgb_plan *plan);
+void pgb_stream_widen_state(struct pgb_stream *stream, struct pgb_plan *plan, unsigned parts);
 
 /* Whether every row's state, and its data too, is on the device. */
 bool pgb_stream_is_resident(const struct pgb_stream *stream);
@@ -106,7 +116,8 @@ bool pgb_stream_acquire(struct pgb_stream *stream, struct pgb_rows *page);
 /* The loan ends when the work enqueued so far has finished. Clears `page`. */
 void pgb_stream_release(struct pgb_stream *stream, struct pgb_rows *page);
 
-/* Waits for the pass's work. A stream whose pass failed or was cut short cannot begin another. */
+/* Waits for the pass's work, unless all of that is on PGB_COMPUTE. A stream whose pass failed or
+ * was cut short cannot begin another. */
 pgb_status pgb_stream_end(struct pgb_stream *stream);
 
 #endif

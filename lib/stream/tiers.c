@@ -38,7 +38,8 @@ uint64_t pgb_stream_row_bytes(const struct pgb_stream *stream, unsigned planes)
 
 static void set_least_knobs(struct pgb_stream *stream)
 {
-    stream->slot_rows = rows_in(stream, 64 * PGB_KIB);
+    stream->slot_rows =
+        stream->stride[PGB_GROUPS] ? longest_run(stream) : rows_in(stream, 64 * PGB_KIB);
     stream->spill =
         (struct pgb_spill){.backend = stream->backend, .bounce_bytes = PGB_LEAST_BOUNCE_BYTES};
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
@@ -67,6 +68,8 @@ void pgb_stream_list(struct pgb_stream *stream, struct pgb_plan *plan)
 {
     const char *state = stream->feed.file ? "row state" : "sample";
     const uint64_t ring_rows = stream->backend->lease_slots * stream->slot_rows;
+    if (stream->stride[PGB_GROUPS])
+        stream->state_rows = pgb_pagefile_first_row(stream->feed.file, stream->state_pages);
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
         const uint64_t stride = stream->stride[plane];
         const uint64_t resident = pgb_stream_resident_rows(stream, plane);
@@ -86,6 +89,15 @@ void pgb_stream_widen_slots(struct pgb_stream *stream, struct pgb_plan *plan)
 {
     const uint64_t runs = pgb_divide_up(longest_run(stream), rows_in(stream, 48 * PGB_MIB));
     pgb_plan_widen(plan, &stream->slot_rows, pgb_divide_up(longest_run(stream), runs), 4);
+}
+
+void pgb_stream_widen_state(struct pgb_stream *stream, struct pgb_plan *plan, unsigned parts)
+{
+    if (stream->stride[PGB_GROUPS])
+        pgb_plan_widen(plan, &stream->state_pages, stream->feed.file->page_count, parts);
+    else
+        pgb_plan_widen(plan, &stream->state_rows, stream->capacity, parts);
+    pgb_spill_widen(&stream->spill, plan, parts);
 }
 
 bool pgb_stream_is_resident(const struct pgb_stream *stream)

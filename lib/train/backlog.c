@@ -7,7 +7,7 @@ static const uint64_t LEAST_STOPPED = UINT64_MAX / 4;
 void pgb_backlog_list(struct pgb_backlog *backlog, struct pgb_plan *plan)
 {
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "backlog", backlog->routes,
-                   backlog->capacity * backlog->routes_a_round);
+                   backlog->capacity * backlog->routes_a_round * backlog->span);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "backlog", backlog->sieves, backlog->capacity);
 }
 
@@ -19,14 +19,16 @@ struct pgb_update pgb_backlog_defer(struct pgb_backlog *backlog, struct pgb_back
     const size_t place = backlog->rounds++;
     if (backlog->rounds == backlog->capacity || sieve.stopped < LEAST_STOPPED)
         sieve.stopped = 0;
-    backend->ops.copy(backend, PGB_COMPUTE, backlog->routes + place * backlog->routes_a_round,
-                      round->routes, round->routes_a_round * sizeof *round->routes);
+    backend->ops.copy(backend, PGB_COMPUTE,
+                      backlog->routes + place * backlog->routes_a_round * backlog->span,
+                      round->routing.routes,
+                      (uint64_t)round->routes_a_round * backlog->span * sizeof *backlog->routes);
     pgb_device_send(backend, backlog->sieves + place, &sieve, sizeof sieve);
 
     struct pgb_update update = *round;
     update.rounds = backlog->rounds;
     update.routes_a_round = backlog->routes_a_round;
-    update.routes = backlog->routes;
+    update.routing.routes = backlog->routes;
     update.sieve = sieve;
     update.earlier_count = (uint32_t)place;
     update.earlier = backlog->sieves;

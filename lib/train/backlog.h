@@ -18,6 +18,7 @@ enum {
 
 struct pgb_backlog {
     uint32_t routes_a_round;
+    uint32_t span;
     uint64_t capacity; /* in rounds; the planner's knob. With none, every pass takes every row */
     uint32_t rounds;   /* that some rows have not had */
 

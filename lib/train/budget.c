@@ -1,7 +1,7 @@
 /* Spends a trainer's budgets, in the order that saves the most time for each byte. */
 #include "train/trainer.h"
 
-_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 7) + 80 <= PGB_MAX_BUFFERS,
+_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 10) + 80 <= PGB_MAX_BUFFERS,
                "the plan has room for every stream's buffers, and for the other parts'");
 
 static void list_buffers(void *job, struct pgb_plan *plan)
@@ -18,9 +18,13 @@ static void list_buffers(void *job, struct pgb_plan *plan)
 
     /* These grow as they are used. The model counts twice, for the copy that the caller takes. */
     const uint64_t frame_bytes =
-        pgb_model_frame_bytes(model->columns.feature_count, rounds * model->task.outputs);
+        pgb_model_frame_bytes(model->columns.feature_count,
+                              trainer->earlier.trees + rounds * pgb_model_round_trees(model));
     pgb_plan_add(plan, PGB_ON_HOST, "model, at most", 2 * (frame_bytes + trainer->model_bytes),
                  NULL);
+    if (trainer->earlier.model)
+        pgb_plan_add(plan, PGB_ON_HOST, "earlier model",
+                     pgb_model_held_bytes(trainer->earlier.model), NULL);
     pgb_plan_add(plan, PGB_ON_HOST, "record of rounds", rounds * pgb_round_bytes(trainer), NULL);
 
     for (size_t set = 0; set < trainer->scorer_count; set++)
@@ -37,13 +41,18 @@ static struct pgb_memory lay_out(struct pgb_trainer *trainer, double rate)
     const bool sampling = rows < file->rows;
     trainer->rate = rate;
     trainer->model_bytes = PGB_LEAST_MODEL_BYTES;
-    pgb_stream_init(&trainer->data, trainer->backend, file, task, sampling ? 0 : params->max_depth);
+    const struct pgb_shape shape = pgb_shape_of(params, rows);
+    /* To be measured, leaves are reached; otherwise rows stop a level short of the deepest. */
+    const uint64_t depth = shape.depth + (uint64_t)params->uncertainty;
+    pgb_stream_init(&trainer->data, trainer->backend, file, task, sampling ? 0 : depth);
     trainer->sampler = (struct pgb_sampler){0};
     if (sampling)
-        pgb_sampler_init(&trainer->sampler, &trainer->data, task, params->max_depth,
-                         params->sampler, rows, params->seed);
-    pgb_routes_init(&trainer->routes, trainer->backend, task.outputs, params->max_depth, rows);
-    pgb_grower_init(&trainer->grower, params, &file->schema, &trainer->routes, rows, task.outputs);
+        pgb_sampler_init(&trainer->sampler, &trainer->data, task, depth, params->sampler, rows,
+                         params->seed);
+    pgb_routes_init(&trainer->routes, trainer->backend, &file->schema, shape, &trainer->model,
+                    &trainer->earlier);
+    pgb_grower_init(&trainer->grower, &trainer->limits, &file->schema, &trainer->routes, shape,
+                    task.outputs);
     for (size_t set = 0; set < trainer->scorer_count; set++)
         pgb_stream_init(&trainer->scorers[set].stream, trainer->backend, trainer->scorers[set].file,
                         task, 0);
@@ -69,13 +78,24 @@ static void widen_workspace(struct pgb_trainer *trainer, unsigned thrift)
     struct pgb_plan *plan = &trainer->plan;
     pgb_routes_widen(&trainer->routes, plan, 8 * thrift);
     pgb_grower_widen(&trainer->grower, plan, 2 * thrift);
+    const struct pgb_model *earlier = trainer->earlier.model;
     const double most_bytes =
-        (double)trainer->params.rounds * (double)trainer->routes.most_nodes * PGB_NODE_BYTES;
+        ((double)trainer->params.rounds * (double)trainer->routes.round_routes +
+         (earlier ? (double)earlier->node_count : 0)) *
+        PGB_NODE_BYTES;
     pgb_plan_widen(plan, &trainer->model_bytes, (uint64_t)fmin(most_bytes, 0x1p58), 8 * thrift);
     for (size_t i = 0; i <= trainer->scorer_count; i++) {
         pgb_stream_widen_slots(stream_at(trainer, i), plan);
         pgb_feed_widen_reads(&stream_at(trainer, i)->feed, plan, 4 * thrift);
     }
+}
+
+/* A row that the sieve stops falls behind, so nothing else may need every row to be current. */
+static bool can_sieve(const struct pgb_trainer *trainer)
+{
+    return trainer->backend->is_gpu && trainer->sampler.draw.most_score < PGB_UNBOUNDED_SCORE &&
+           trainer->routes.capacity >= trainer->routes.round_routes &&
+           trainer->model.parallel_trees == 1 && trainer->model.task.stored_floats == 0;
 }
 
 /* A sample is read once a level, and everything else once a round. */
@@ -86,24 +106,20 @@ static void widen_sample(struct pgb_trainer *trainer)
     struct pgb_stream *sample = &sampler->sample;
     if (!pgb_plan_try(plan, &sample->state_rows, sample->capacity, 1))
         pgb_stream_widen_slots(sample, plan);
-    if (trainer->backend->is_gpu && sampler->draw.most_score < PGB_UNBOUNDED_SCORE &&
-        trainer->routes.capacity >= trainer->routes.most_nodes) {
+    if (can_sieve(trainer)) {
         sampler->backlog.routes_a_round = (uint32_t)trainer->routes.capacity;
+        sampler->backlog.span = trainer->routes.span;
         pgb_plan_widen(plan, &sampler->backlog.capacity, PGB_MAX_BACKLOG_ROUNDS, 8);
     }
-    pgb_plan_widen(plan, &sample->state_rows, sample->capacity, 1);
-    pgb_spill_widen(&sample->spill, plan, 1);
+    pgb_stream_widen_state(sample, plan, 1);
 }
 
 /* State comes before pages, because it moves both ways in every pass. */
 static void widen_caches(struct pgb_trainer *trainer)
 {
     struct pgb_plan *plan = &trainer->plan;
-    for (size_t i = 0; i <= trainer->scorer_count; i++) {
-        struct pgb_stream *stream = stream_at(trainer, i);
-        pgb_plan_widen(plan, &stream->state_rows, stream->rows, parts_for(trainer, i));
-        pgb_spill_widen(&stream->spill, plan, parts_for(trainer, i));
-    }
+    for (size_t i = 0; i <= trainer->scorer_count; i++)
+        pgb_stream_widen_state(stream_at(trainer, i), plan, parts_for(trainer, i));
     for (size_t i = 0; i <= trainer->scorer_count; i++) {
         struct pgb_feed *feed = &stream_at(trainer, i)->feed;
         const uint64_t pages = feed->file->page_count;
@@ -174,17 +190,8 @@ static void find_fitting_rate(struct pgb_trainer *trainer, double asked)
 pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
                             pgb_error *error)
 {
-    struct pgb_model *model = &trainer->model;
     trainer->file = file;
-    model->parallel_trees = 1;
-    PGB_TRY(pgb_columns_copy(&model->columns, &file->schema.columns, error));
-    PGB_TRY(pgb_goal_choose(&trainer->goal, file, NULL, error));
-    for (size_t set = 0; set < trainer->scorer_count; set++) {
-        PGB_TRY(pgb_check_same_cuts(trainer->scorers[set].file, file, error));
-        PGB_TRY(pgb_goal_check(&trainer->goal, trainer->scorers[set].file, error));
-        PGB_TRY(pgb_scorer_prepare(&trainer->scorers[set], &trainer->params.eval_metric, model,
-                                   &trainer->params, error));
-    }
+    PGB_TRY(pgb_trainer_take_job(trainer, error));
 
     const bool automatic = isnan(trainer->params.subsample);
     const double asked = automatic ? 1 : trainer->params.subsample;

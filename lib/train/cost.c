@@ -46,27 +46,29 @@ static uint64_t level_passes(const struct pgb_grower *grower)
     const uint64_t piece_slots = pgb_min(grower->slots, pgb_routes_piece_leaves(grower->routes));
     uint64_t passes = 0;
     for (uint64_t depth = 1, nodes = 2;
-         depth < grower->params->max_depth && nodes < 2 * grower->rows; depth++, nodes *= 2) {
+         depth < grower->shape.depth && nodes < 2 * grower->shape.widest; depth++, nodes *= 2) {
         const bool whole = 2 * nodes - 1 <= grower->routes->capacity;
-        passes += pgb_divide_up(pgb_min(nodes, grower->rows), whole ? grower->slots : piece_slots);
+        passes += pgb_divide_up(pgb_most_on_level(grower->shape, depth),
+                                whole ? grower->slots : piece_slots);
     }
     return passes;
 }
 
 /* That apply a round's trees to a data set. */
-static uint64_t update_passes(const struct pgb_routes *routes, uint64_t trees)
+static uint64_t update_passes(const struct pgb_routes *routes)
 {
-    if (routes->most_nodes <= routes->capacity)
+    if (routes->round_routes <= routes->capacity)
         return 1;
-    return pgb_divide_up((routes->most_nodes + trees) / 2, pgb_routes_piece_leaves(routes));
+    return pgb_divide_up(routes->round_routes / 2, pgb_routes_piece_leaves(routes));
 }
 
 /* A sample that is streamed is stored, searched a digit at a time, sifted and reweighed. */
-static void add_sampling(struct pgb_traffic *traffic, const struct pgb_sampler *sampler)
+static void add_sampling(struct pgb_traffic *traffic, const struct pgb_sampler *sampler,
+                         uint64_t draws)
 {
     const struct pgb_stream *sample = &sampler->sample;
-    add_passes(traffic, sample, sampler->size, 2, PGB_SAMPLED_PLANES, PGB_SAMPLED_PLANES);
-    add_passes(traffic, sample, sampler->size, pgb_divide_up(64, PGB_DIGIT_BITS),
+    add_passes(traffic, sample, sampler->size, 2 * draws, PGB_SAMPLED_PLANES, PGB_SAMPLED_PLANES);
+    add_passes(traffic, sample, sampler->size, draws * pgb_divide_up(64, PGB_DIGIT_BITS),
                PGB_PLANE(PRIORITIES), 0);
 }
 
@@ -74,22 +76,29 @@ struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer)
 {
     const bool sampling = trainer->sampler.size > 0;
     const struct pgb_stream *tree_rows = pgb_trainer_tree_rows(trainer);
-    const uint64_t rows = trainer->grower.rows;
-    const uint64_t trees = trainer->model.task.outputs;
+    const uint64_t rows = trainer->grower.shape.rows;
+    const uint64_t trees = pgb_model_round_trees(&trainer->model);
+    const uint64_t draws = !sampling ? 0 : trainer->model.parallel_trees > 1 ? trees : 1;
     const uint64_t levels = level_passes(&trainer->grower);
-    const uint64_t updates = update_passes(&trainer->routes, trees);
-    /* Without a sample, the first root's pass is also the last that applies trees. */
-    const uint64_t own_updates = updates - !sampling;
+    const uint64_t roots =
+        1 + (trainer->model.uncertain
+                 ? PGB_MOMENTS_COUNT *
+                       pgb_divide_up(trainer->grower.shape.leaves, trainer->grower.slots)
+                 : 0);
+    const uint64_t updates = update_passes(&trainer->routes);
+    /* The first draw's pass, or else the first root's, is also the last that applies trees. */
+    const uint64_t own_updates = updates - 1 + draws;
     struct pgb_cost cost = {.data_passes = own_updates};
-    *(sampling ? &cost.sample_passes : &cost.data_passes) += trees * (1 + levels);
+    *(sampling ? &cost.sample_passes : &cost.data_passes) += trees * (roots + levels);
 
     add_passes(&cost.traffic, &trainer->data, trainer->data.rows, own_updates, PGB_SAMPLED_PLANES,
                PGB_PLANE(MARGINS));
-    add_passes(&cost.traffic, tree_rows, rows, trees, PGB_SAMPLED_PLANES, PGB_GROWER_PLANES);
+    add_passes(&cost.traffic, tree_rows, rows, trees * roots, PGB_SAMPLED_PLANES,
+               PGB_GROWER_PLANES);
     add_passes(&cost.traffic, tree_rows, rows, trees * levels, PGB_PLANE(BINS) | PGB_GROWER_PLANES,
                PGB_PLANE(NODES));
     if (sampling)
-        add_sampling(&cost.traffic, &trainer->sampler);
+        add_sampling(&cost.traffic, &trainer->sampler, draws);
     else
         add_state(&cost.traffic, tree_rows, rows, 1,
                   trees == 1 && updates == 1 ? PGB_PLANE(NODES) : 0, PGB_PLANE(MARGINS));
@@ -151,7 +160,7 @@ void pgb_trainer_explain(const struct pgb_trainer *trainer, const struct pgb_log
     const struct pgb_short_text host = pgb_size_text(pgb_plan_bytes(plan, PGB_ON_HOST));
     const uint64_t from_disk = feed->file->page_count - feed->device_pages - feed->host_pages;
     pgb_note(log, "data: %" PRIu64 " rows x %u features; a tree sees %" PRIu64 " rows",
-             trainer->data.rows, trainer->model.columns.feature_count, trainer->grower.rows);
+             trainer->data.rows, trainer->model.columns.feature_count, trainer->grower.shape.rows);
     if (trainer->backend->is_gpu) {
         pgb_note(log, "memory: %s on the GPU, up to %s on the host",
                  pgb_size_text(pgb_plan_bytes(plan, PGB_ON_DEVICE)).text, host.text);

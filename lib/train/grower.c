@@ -1,51 +1,43 @@
-/* The tree grower. */
-#include "train/grower.h"
-
-#include <float.h>
-#include <inttypes.h>
-
+/* The grower's memory, and its way down a tree. */
+#include "train/growth.h"
 #include "train/reduce.h"
 
 /* XGBoost's floor on a split's gain. */
 static const double LEAST_GAIN = 1e-6;
 
-/* One tree in the making. Nodes are numbered level by level, so a level is a range. */
-struct growth {
-    struct pgb_grower *grower;
-    struct pgb_stream *stream;
-    struct pgb_model *model;
-    const struct pgb_update *update;
-    uint64_t root;
-    uint32_t unsent; /* the first node whose route the device has not had as it stands */
-    bool in_pieces;  /* the tree has outgrown the routes */
-    pgb_error *error;
-};
-
-void pgb_grower_init(struct pgb_grower *grower, const struct pgb_params *params,
-                     const struct pgb_schema *schema, struct pgb_routes *routes, uint64_t rows,
-                     uint32_t outputs)
+void pgb_grower_init(struct pgb_grower *grower, struct pgb_limits *limits,
+                     const struct pgb_schema *schema, struct pgb_routes *routes,
+                     struct pgb_shape shape, uint32_t outputs)
 {
+    const struct pgb_params *params = limits->params;
     *grower = (struct pgb_grower){
         .backend = routes->backend,
         .params = params,
         .schema = schema,
         .routes = routes,
-        .rows = rows,
+        .limits = limits,
+        .shape = shape,
         .outputs = outputs,
         .slots = 1,
-        .order_rows = pgb_min(rows, 4096),
-        .histograms.row_bytes = schema->stride[PGB_SECTION_BINS],
+        .order_rows = pgb_min(shape.rows, 4096),
+        .histograms.layout = schema->layout,
         .job.feature_count = schema->columns.feature_count,
+        .job.set_bytes = pgb_set_bytes(schema),
         .job.rule = {.lambda = params->lambda,
                      .alpha = params->alpha,
-                     .min_child_weight = params->min_child_weight},
+                     .min_child_weight = params->min_child_weight,
+                     .max_cat_to_onehot = (uint32_t)params->max_cat_to_onehot,
+                     .max_cat_threshold = (uint32_t)params->max_cat_threshold},
     };
 }
 
 void pgb_grower_list(struct pgb_grower *grower, struct pgb_plan *plan)
 {
     struct pgb_histograms *histograms = &grower->histograms;
+    struct pgb_split_job *job = &grower->job;
+    const struct pgb_params *params = grower->params;
     const uint64_t slots = grower->slots;
+    const uint64_t mask_bytes = slots * pgb_mask_bytes(grower->limits);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "histograms", histograms->sums,
                    slots * pgb_histogram_sums(histograms));
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "row order", histograms->order, grower->order_rows);
@@ -53,63 +45,74 @@ void pgb_grower_list(struct pgb_grower *grower, struct pgb_plan *plan)
                  grower->backend->ops.scratch_bytes(grower->backend, (uint32_t)slots),
                  &histograms->scratch);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", histograms->builds, slots);
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->job.fields, grower->job.feature_count);
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->job.slots, slots);
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->job.verdicts, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", job->fields, job->feature_count);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", job->trends,
+                   grower->limits->trends ? job->feature_count : 0);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", job->nodes, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", job->allowed, mask_bytes);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", job->verdicts, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", job->sets, slots * job->set_bytes);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->bounds, 1);
-    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->last_bounds, grower->outputs);
+
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->last_bounds,
+                   grower->outputs * PGB_MOMENTS_COUNT);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->builds, slots);
-    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->node_slots, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->nodes, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->allowed, mask_bytes);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->verdicts, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->sets, slots * job->set_bytes);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->moments, params->uncertainty ? slots : 0);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->parent_slots, slots);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->slot_taken, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->categories, 8 * job->set_bytes);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->frontier,
+                   params->max_leaves ? grower->shape.leaves : 0);
+    pgb_plan_add(plan, PGB_ON_HOST, "grower", pgb_limits_held_bytes(grower->limits), NULL);
 }
 
 void pgb_grower_widen(struct pgb_grower *grower, struct pgb_plan *plan, unsigned parts)
 {
-    const uint64_t widest = pgb_most_on_level(grower->params->max_depth - 1, grower->rows);
+    const struct pgb_shape shape = grower->shape;
+    const uint64_t widest = pgb_most_on_level(shape, shape.depth - !grower->params->uncertainty);
     pgb_plan_widen(plan, &grower->slots, pgb_min(widest, PGB_MAX_HISTOGRAMS), parts);
-    pgb_plan_widen(plan, &grower->order_rows, pgb_min(grower->rows, 1 << 25), 4 * parts);
+    pgb_plan_widen(plan, &grower->order_rows, pgb_min(shape.rows, 1 << 25), 4 * parts);
 }
 
 void pgb_grower_start(struct pgb_grower *grower)
 {
+    const struct pgb_split_job *job = &grower->job;
     /* The logistic objective's limits make a first guess. */
-    for (uint32_t output = 0; output < grower->outputs; output++)
-        grower->last_bounds[output] = (struct pgb_bounds){pgb_float_bits(1), pgb_float_bits(0.25F)};
-    pgb_device_send(grower->backend, (void *)grower->job.fields, grower->schema->fields,
-                    grower->job.feature_count * sizeof *grower->job.fields);
-}
-
-static void add_build(struct pgb_grower *grower, struct pgb_route *leaf, struct pgb_build build)
-{
-    leaf->build = (uint16_t)grower->histograms.build_count;
-    grower->builds[grower->histograms.build_count++] = build;
+    for (uint32_t i = 0; i < grower->outputs * PGB_MOMENTS_COUNT; i++)
+        grower->last_bounds[i] = (struct pgb_bounds){pgb_float_bits(1), pgb_float_bits(0.25F)};
+    pgb_device_send(grower->backend, (void *)job->fields, grower->schema->fields,
+                    job->feature_count * sizeof *job->fields);
+    if (job->trends)
+        pgb_device_send(grower->backend, (void *)job->trends, grower->limits->trends,
+                        job->feature_count);
 }
 
 /* Returns how many of the nodes have a slot, which is all unless the piece is full first. */
-static uint32_t assign_every_node(const struct growth *growth, uint32_t first, uint32_t count)
+static uint32_t assign_every_node(const struct pgb_growth *growth, uint32_t first, uint32_t count)
 {
     struct pgb_grower *grower = growth->grower;
-    const struct pgb_model *model = growth->model;
     if (growth->in_pieces)
-        pgb_routes_begin_piece(grower->routes, 1);
+        pgb_routes_begin_piece(grower->routes, 0);
     for (uint32_t i = 0; i < count; i++) {
-        pgb_model_pace(model, growth->root + first + i);
+        pgb_model_pace(growth->model, growth->root + first + i);
         struct pgb_route *leaf =
-            growth->in_pieces ? pgb_routes_graft(grower->routes, model, grower->schema,
-                                                 &model->trees[model->tree_count - 1], 0, first + i)
-                              : &grower->routes->host[first + i];
+            growth->in_pieces ? pgb_routes_graft(grower->routes, growth->model, grower->schema,
+                                                 pgb_growing_tree(growth), first + i)
+                              : pgb_routes_at(grower->routes, first + i);
         if (!leaf)
             return i;
-        grower->node_slots[i] = i;
-        add_build(grower, leaf, (struct pgb_build){.slot = i, .parent_slot = PGB_NO_SLOT});
+        grower->nodes[i].slot = i;
+        pgb_add_build(grower, leaf, (struct pgb_build){.slot = i, .parent_slot = PGB_NO_SLOT});
     }
     return count;
 }
 
 /* The lighter of two siblings gets a free slot, and the heavier its parent's. */
-static void assign_lighter_siblings(const struct growth *growth, uint32_t first, uint32_t count)
+static void assign_lighter_siblings(const struct pgb_growth *growth, uint32_t first, uint32_t count)
 {
     struct pgb_grower *grower = growth->grower;
     const struct pgb_node_stats *stats = growth->model->stats + growth->root + first;
@@ -122,212 +125,140 @@ static void assign_lighter_siblings(const struct growth *growth, uint32_t first,
         const uint32_t lighter = left + (stats[left + 1].hessian < stats[left].hessian);
         const struct pgb_build build = {.slot = slot,
                                         .parent_slot = grower->parent_slots[left / 2]};
-        grower->node_slots[lighter] = build.slot;
-        grower->node_slots[lighter ^ 1] = build.parent_slot;
-        add_build(grower, &grower->routes->host[first + lighter], build);
+        grower->nodes[lighter].slot = build.slot;
+        grower->nodes[lighter ^ 1].slot = build.parent_slot;
+        pgb_add_build(grower, pgb_routes_at(grower->routes, first + lighter), build);
     }
 }
 
-/* One pass that makes the tree's gradient pairs, under scales that suit `bounds`, and sums them.
- * It leaves in `bounds` what they really were. */
-static pgb_status try_root(const struct growth *growth, const struct pgb_update *update,
-                           struct pgb_bounds *bounds)
+/* The device is still summing while this works out the nodes' limits. */
+static pgb_status search(const struct pgb_growth *growth, uint32_t first, uint32_t count)
 {
     struct pgb_grower *grower = growth->grower;
     struct pgb_backend *backend = grower->backend;
-    const size_t tree = growth->model->tree_count - 1;
-    const struct pgb_quantizer quantizer = {
-        .task = growth->model->task,
-        .output = growth->model->trees[tree].output,
-        .gradient_scale = pgb_scale_for(bounds->gradient),
-        .hessian_scale = pgb_scale_for(bounds->hessian),
-        .sequence = pgb_random_sequence(grower->params->seed, PGB_FOR_ROUNDING, tree),
-    };
-    grower->job.rule.gradient_unit = 1 / (double)quantizer.gradient_scale;
-    grower->job.rule.hessian_unit = 1 / (double)quantizer.hessian_scale;
-    backend->ops.zero(backend, grower->bounds, sizeof *bounds);
-    backend->ops.clear_builds(backend, &grower->histograms);
-
-    struct pgb_rows page;
-    pgb_begin_updating(growth->stream, update, PGB_GROWER_PLANES, growth->error);
-    while (pgb_acquire_updated(growth->stream, update, &page)) {
-        backend->ops.quantize(backend, &page, &quantizer, grower->bounds);
-        backend->ops.accumulate(backend, &grower->histograms, &page, NULL);
-        pgb_stream_release(growth->stream, &page);
+    struct pgb_split_job *job = &grower->job;
+    const size_t mask_bytes = pgb_mask_bytes(grower->limits);
+    for (uint32_t i = 0; i < count; i++) {
+        grower->nodes[i].range = pgb_node_range(grower->limits, growth->model, first + i);
+        if (job->allowed)
+            pgb_node_features(grower->limits, growth->model, first + i,
+                              grower->allowed + i * mask_bytes);
     }
-    PGB_TRY(pgb_stream_end(growth->stream));
-    return pgb_reduce_bounds(backend, bounds, grower->bounds, growth->error);
+    job->node_count = count;
+    pgb_device_send(backend, (void *)job->nodes, grower->nodes, count * sizeof *job->nodes);
+    if (job->allowed)
+        pgb_device_send(backend, (void *)job->allowed, grower->allowed, count * mask_bytes);
+    PGB_TRY(pgb_reduce_splits(backend, grower->verdicts, &grower->histograms, job, growth->error));
+    if (!job->sets)
+        return PGB_OK;
+    return pgb_device_fetch(backend, grower->sets, job->sets, (uint64_t)count * job->set_bytes,
+                            growth->error);
 }
 
-/* The scales follow from the largest derivatives, which only a whole pass can tell. They are powers
- * of two and seldom move, so the last tree's are tried, and the pass is redone if they have. */
-static pgb_status sum_root(const struct growth *growth)
-{
-    const struct pgb_model *model = growth->model;
-    struct pgb_bounds *bounds =
-        &growth->grower->last_bounds[model->trees[model->tree_count - 1].output];
-    const struct pgb_bounds guess = *bounds;
-    PGB_TRY(try_root(growth, growth->update, bounds));
-    if (pgb_max(bounds->gradient, bounds->hessian) > pgb_float_bits(FLT_MAX))
-        return PGB_FAIL(growth->error, PGB_ERROR_DATA,
-                        "gradients overflow in round %" PRIu64
-                        "; scale the labels or weights down, or lower --eta",
-                        pgb_divide_up(model->tree_count, model->task.outputs));
-    const bool suited = pgb_scale_for(guess.gradient) == pgb_scale_for(bounds->gradient) &&
-                        pgb_scale_for(guess.hessian) == pgb_scale_for(bounds->hessian);
-    return suited ? PGB_OK : try_root(growth, NULL, bounds);
-}
-
-static pgb_status sum_level(const struct growth *growth)
+/* Decides the `count` nodes from `first` on, whose histograms are being summed. */
+static pgb_status decide(const struct pgb_growth *growth, uint32_t first, uint32_t count)
 {
     const struct pgb_grower *grower = growth->grower;
-    struct pgb_backend *backend = grower->backend;
-    backend->ops.clear_builds(backend, &grower->histograms);
-
-    struct pgb_rows page;
-    const unsigned positions = growth->in_pieces ? 0 : PGB_PLANE(NODES);
-    pgb_stream_begin(growth->stream, PGB_PLANE(BINS) | PGB_PLANE(GRADIENTS) | positions,
-                     PGB_PLANE(NODES), growth->error);
-    while (pgb_stream_acquire(growth->stream, &page)) {
-        /* Each piece numbers its nodes afresh, so rows start from its root. */
-        if (growth->in_pieces)
-            backend->ops.zero(backend, page.plane[PGB_NODES],
-                              (size_t)page.count * page.stride[PGB_NODES]);
-        for (uint32_t done = 0; done < page.count; done += (uint32_t)grower->order_rows) {
-            const struct pgb_rows rows = pgb_rows_slice(&page, done, grower->order_rows);
-            backend->ops.accumulate(backend, &grower->histograms, &rows, grower->routes->device);
-        }
-        pgb_stream_release(growth->stream, &page);
-    }
-    return pgb_stream_end(growth->stream);
-}
-
-/* Statistics are kept as floats, and must stay numbers in JSON. */
-static float saturated(double value)
-{
-    return (float)fmin(fmax(value, -(double)FLT_MAX), (double)FLT_MAX);
-}
-
-static void make_leaf(const struct growth *growth, uint32_t node, uint32_t parent,
-                      struct pgb_sum sum)
-{
-    const struct pgb_split_rule *rule = &growth->grower->job.rule;
-    const double weight = pgb_leaf_weight(rule, sum);
-    growth->model->nodes[growth->root + node].value =
-        saturated(weight * growth->grower->params->eta);
-    growth->model->stats[growth->root + node] =
-        (struct pgb_node_stats){.parent = parent,
-                                .weight = saturated(weight),
-                                .hessian = saturated(pgb_hessian(rule, sum))};
-}
-
-static pgb_status make_split(const struct growth *growth, uint32_t node,
-                             const struct pgb_verdict *verdict)
-{
-    struct pgb_model *model = growth->model;
-    const struct pgb_split *split = &verdict->best;
-    const uint32_t left = (uint32_t)(model->node_count - growth->root);
-    for (int child = 0; child < 2; child++)
-        PGB_TRY(pgb_model_add_node(model, growth->error));
-    model->nodes[growth->root + node] = (struct pgb_node){
-        .left = left,
-        .feature = split->feature,
-        .value = pgb_schema_cuts(growth->grower->schema, split->feature)[split->first_right],
-        .missing_left = split->missing_left,
-    };
-    model->stats[growth->root + node].gain = saturated(split->gain);
-    make_leaf(growth, left, node, split->left);
-    make_leaf(growth, left + 1, node, pgb_sum_subtract(verdict->total, split->left));
-    return PGB_OK;
-}
-
-/* Decides, in one pass, the `count` nodes from `first` on, which have been given their slots. */
-static pgb_status grow_batch(const struct growth *growth, uint32_t first, uint32_t count)
-{
-    struct pgb_grower *grower = growth->grower;
-    struct pgb_backend *backend = grower->backend;
-    grower->job.node_count = count;
-    pgb_device_send(backend, (void *)grower->histograms.builds, grower->builds,
-                    grower->histograms.build_count * sizeof *grower->builds);
-    pgb_device_send(backend, (void *)grower->job.slots, grower->node_slots,
-                    count * sizeof *grower->node_slots);
-
-    PGB_TRY(first == 0 ? sum_root(growth) : sum_level(growth));
-    PGB_TRY(pgb_reduce_splits(backend, grower->verdicts, &grower->histograms, &grower->job,
-                              growth->error));
+    PGB_TRY(search(growth, first, count));
     if (first == 0)
-        make_leaf(growth, 0, 0, grower->verdicts[0].total);
-    for (uint32_t i = 0, splits = 0; i < count; i++) {
+        pgb_make_leaf(growth, 0, 0, grower->verdicts[0].total, grower->nodes[0].range);
+    for (uint32_t i = 0; i < count; i++) {
         const double gain = grower->verdicts[i].best.gain;
-        if (gain > LEAST_GAIN && gain >= grower->params->gamma) {
-            PGB_TRY(make_split(growth, first + i, &grower->verdicts[i]));
-            grower->parent_slots[splits++] = grower->node_slots[i];
-        }
+        if (gain > LEAST_GAIN && gain >= grower->params->gamma)
+            PGB_TRY(pgb_make_split(growth, first + i, i));
     }
     return PGB_OK;
 }
 
-/* The batch's builds are then taken out of the routes, and the device hears of that next time. */
-static void send_routes(struct growth *growth, uint32_t first, uint32_t count, uint32_t level_end)
-{
-    struct pgb_routes *routes = growth->grower->routes;
-    if (growth->in_pieces) {
-        pgb_routes_send(routes, 0, routes->used);
-        return;
-    }
-    /* The root's pass needs none, and the buffer still holds the trees that it applies. */
-    if (first > 0)
-        pgb_routes_send(routes, growth->unsent, level_end);
-    for (uint32_t node = first; node < first + count; node++)
-        routes->host[node].build = PGB_NO_BUILD;
-    growth->unsent = first;
-}
-
-static pgb_status grow_level(struct growth *growth, uint32_t first, uint32_t end, bool subtract)
+/* The routes' buffer still holds the trees that this pass applies, and it needs none of its own. */
+static pgb_status grow_root(const struct pgb_growth *growth, const struct pgb_update *update)
 {
     struct pgb_grower *grower = growth->grower;
-    for (uint32_t count = 0; first < end; first += count) {
+    grower->histograms.build_count = 1;
+    grower->builds[0] = (struct pgb_build){.parent_slot = PGB_NO_SLOT};
+    grower->nodes[0].slot = 0;
+    PGB_TRY(pgb_sum_new_pairs(growth, update, PGB_DERIVATIVES, false));
+    return decide(growth, 0, 1);
+}
+
+/* The nodes from `parents` to `first` are the level above. */
+static pgb_status grow_level(struct pgb_growth *growth, uint32_t parents, uint32_t first,
+                             uint32_t end)
+{
+    struct pgb_grower *grower = growth->grower;
+    struct pgb_routes *routes = grower->routes;
+    growth->in_pieces = end > routes->capacity;
+    routes->root = 0;
+    if (!growth->in_pieces)
+        pgb_routes_compile(routes, growth->model, grower->schema, pgb_growing_tree(growth),
+                           parents);
+    const bool subtract =
+        !growth->in_pieces && pgb_max(first - parents, end - first) <= grower->slots;
+    for (uint32_t unsent = parents, count = 0; first < end; unsent = first, first += count) {
         count = (uint32_t)pgb_min(grower->slots, end - first);
         grower->histograms.build_count = 0;
         if (subtract)
             assign_lighter_siblings(growth, first, count);
         else
             count = assign_every_node(growth, first, count);
-        send_routes(growth, first, count, end);
-        PGB_TRY(grow_batch(growth, first, count));
+        pgb_routes_send(routes, growth->in_pieces ? 0 : unsent, routes->used);
+        /* The device hears with the next batch that this one's builds are over. */
+        for (uint32_t node = first; !growth->in_pieces && node < first + count; node++)
+            pgb_routes_at(routes, node)->build = PGB_NO_BUILD;
+        PGB_TRY(pgb_sum_level(growth));
+        PGB_TRY(decide(growth, first, count));
     }
     return PGB_OK;
+}
+
+static void end_level(const struct pgb_growth *growth, uint32_t first, uint32_t end)
+{
+    const struct pgb_grower *grower = growth->grower;
+    if (grower->params->max_leaves) {
+        pgb_mark_surplus(growth, first, end);
+        pgb_prune(growth, first, end);
+    }
+    for (uint32_t node = first, splits = 0; end - first <= grower->slots && node < end; node++)
+        if (growth->model->nodes[growth->root + node].left)
+            grower->parent_slots[splits++] = grower->nodes[node - first].slot;
+}
+
+static bool is_full(const struct pgb_growth *growth)
+{
+    const struct pgb_params *params = growth->grower->params;
+    return params->max_leaves && params->grow_policy == PGB_GROW_DEPTHWISE &&
+           pgb_growing_tree(growth)->node_count + 1 >= 2 * params->max_leaves;
 }
 
 pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
                          const struct pgb_update *update, uint32_t output, struct pgb_model *model,
                          pgb_error *error)
 {
-    struct growth growth = {.grower = grower,
-                            .stream = stream,
-                            .model = model,
-                            .update = update,
-                            .root = model->node_count,
-                            .error = error};
+    struct pgb_growth growth = {.grower = grower,
+                                .stream = stream,
+                                .model = model,
+                                .root = model->node_count,
+                                .eta = grower->params->eta / model->parallel_trees,
+                                .error = error};
     PGB_TRY(pgb_model_add_tree(model, output, error));
     PGB_TRY(pgb_model_add_node(model, error));
 
-    bool parents_kept = false;
-    uint32_t parent_level = 0;
-    uint32_t level = 0;
-    for (uint64_t depth = 0; depth < grower->params->max_depth; depth++) {
-        const uint32_t end = (uint32_t)(model->node_count - growth.root);
-        if (level == end)
-            break;
-        growth.in_pieces = end > grower->routes->capacity;
-        growth.unsent = parent_level;
-        if (!growth.in_pieces)
-            pgb_routes_compile_growing(grower->routes, model, grower->schema, parent_level);
-        const bool fits = end - level <= grower->slots && !growth.in_pieces;
-        PGB_TRY(grow_level(&growth, level, end, fits && parents_kept));
-        parents_kept = fits;
-        parent_level = level;
-        level = end;
+    uint32_t parents = 0;
+    uint32_t first = 0;
+    uint32_t end = 1;
+    for (uint64_t depth = 0;
+         depth < grower->shape.depth && first < end && (depth == 0 || !is_full(&growth)); depth++) {
+        pgb_limits_begin_level(grower->limits, model, depth);
+        PGB_TRY(depth == 0 ? grow_root(&growth, update) : grow_level(&growth, parents, first, end));
+        end_level(&growth, first, end);
+        parents = first;
+        first = end;
+        end = pgb_growing_tree(&growth)->node_count;
     }
+    if (grower->params->max_leaves)
+        pgb_prune(&growth, 0, 1);
+    if (model->uncertain)
+        PGB_TRY(pgb_measure_leaves(&growth));
+    stream->stands_in_last_tree = !growth.in_pieces && pgb_growing_tree(&growth)->node_count == end;
     return PGB_OK;
 }

@@ -4,8 +4,8 @@
 #ifndef PGB_TRAIN_GROWER_H
 #define PGB_TRAIN_GROWER_H
 
-#include "stream/stream.h"
-#include "train/routes.h"
+#include "train/limits.h"
+#include "train/update.h"
 
 #define PGB_GROWER_PLANES (PGB_PLANE(GRADIENTS) | PGB_PLANE(NODES))
 
@@ -14,7 +14,8 @@ struct pgb_grower {
     const struct pgb_params *params;
     const struct pgb_schema *schema;
     struct pgb_routes *routes;
-    uint64_t rows;
+    struct pgb_limits *limits;
+    struct pgb_shape shape;
 
     /* The planner's knobs. */
     uint64_t slots;
@@ -24,20 +25,26 @@ struct pgb_grower {
     struct pgb_split_job job;
     uint32_t outputs;
     struct pgb_bounds *bounds;      /* on the device */
-    struct pgb_bounds *last_bounds; /* of each output's last tree */
+    struct pgb_bounds *last_bounds; /* of each output's last tree, for each of pgb_moments */
 
     /* On the host, `slots` long. */
     struct pgb_build *builds;
-    uint32_t *node_slots;
+    struct pgb_searched_node *nodes;
+    uint8_t *allowed;
     struct pgb_verdict *verdicts;
+    uint8_t *sets;
+    double (*moments)[PGB_MOMENTS_COUNT][2];
     uint32_t *parent_slots; /* of the last level's nodes that split, in order */
     bool *slot_taken;
+
+    uint16_t *categories; /* of one set */
+    uint32_t *frontier;   /* under max_leaves, a heap of splits that could be kept */
 };
 
 /* With every knob at its least. */
-void pgb_grower_init(struct pgb_grower *grower, const struct pgb_params *params,
-                     const struct pgb_schema *schema, struct pgb_routes *routes, uint64_t rows,
-                     uint32_t outputs);
+void pgb_grower_init(struct pgb_grower *grower, struct pgb_limits *limits,
+                     const struct pgb_schema *schema, struct pgb_routes *routes,
+                     struct pgb_shape shape, uint32_t outputs);
 void pgb_grower_list(struct pgb_grower *grower, struct pgb_plan *plan);
 void pgb_grower_widen(struct pgb_grower *grower, struct pgb_plan *plan, unsigned parts);
 

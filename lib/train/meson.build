@@ -1,10 +1,18 @@
 sources += files(
   'backlog.c',
   'budget.c',
+  'constraints.c',
   'cost.c',
+  'earlier.c',
   'grower.c',
+  'job.c',
+  'limits.c',
+  'nodes.c',
   'report.c',
   'routes.c',
   'sampler.c',
+  'sums.c',
   'trainer.c',
+  'update.c',
+  'variance.c',
 )

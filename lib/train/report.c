@@ -59,6 +59,8 @@ pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path,
     pgb_json_integer(&json, "passes", (int64_t)trainer->data.passes);
     put_traffic(&json, (struct pgb_traffic){0}, pgb_trainer_traffic(trainer));
     pgb_json_double(&json, "seconds", pgb_system_seconds() - trainer->start_seconds);
+    if (trainer->params.early_stopping_rounds)
+        pgb_json_integer(&json, "rounds_kept", (int64_t)trainer->rounds_kept);
     put_rounds(&json, trainer);
     return pgb_json_finish(&json);
 }

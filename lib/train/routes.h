@@ -1,5 +1,5 @@
 /* Trees on the device, compiled for one page file's row layout. One buffer serves in turn the tree
- * being grown and the last round's trees for each data set.
+ * being grown and the trees that each data set has yet to have.
  *
  * Trees that outgrow the buffer go through it in pieces, a pass each. A piece has the paths from
  * the root to some of the nodes, and a stub wherever a branch leaves them:
@@ -17,57 +17,63 @@
 #include "model/model.h"
 #include "pagefile/schema.h"
 #include "stream/stream.h"
+#include "train/earlier.h"
+#include "train/shape.h"
 
 struct pgb_routes {
     struct pgb_backend *backend;
-    uint64_t most_nodes; /* that a round's trees can have */
+    uint64_t round_routes; /* the most that a round's trees take, with their headings */
+    uint64_t wanted;
     uint64_t most_depth;
-    uint32_t outputs;
+    uint32_t span;
     uint64_t capacity; /* the planner's knob */
-    uint32_t used;     /* by the piece in the making */
     struct pgb_route *host;
     struct pgb_route *device;
     uint32_t *path; /* from a node up to its root */
+
+    /* Of what is being compiled. */
+    uint32_t used;
+    uint32_t root; /* of the last tree or piece */
 };
 
-/* The most nodes that a tree on `rows` rows can have at one depth. */
-uint64_t pgb_most_on_level(uint64_t depth, uint64_t rows);
-
 /* With its knob at the least, which is room for one path. */
-void pgb_routes_init(struct pgb_routes *routes, struct pgb_backend *backend, uint32_t outputs,
-                     uint64_t max_depth, uint64_t rows);
+void pgb_routes_init(struct pgb_routes *routes, struct pgb_backend *backend,
+                     const struct pgb_schema *schema, struct pgb_shape shape,
+                     const struct pgb_model *model, const struct pgb_earlier *earlier);
 void pgb_routes_list(struct pgb_routes *routes, struct pgb_plan *plan);
 void pgb_routes_widen(struct pgb_routes *routes, struct pgb_plan *plan, unsigned parts);
 
-/* Compiles the model's last tree from node `first` on, into the same places in `host`. */
-void pgb_routes_compile_growing(struct pgb_routes *routes, const struct pgb_model *model,
-                                const struct pgb_schema *schema, uint32_t first);
+static inline struct pgb_route pgb_leaf_route(float value)
+{
+    return (struct pgb_route){.operand = pgb_float_bits(value), .build = PGB_NO_BUILD};
+}
+
+static inline struct pgb_route *pgb_routes_at(const struct pgb_routes *routes, size_t index)
+{
+    return routes->host + index * routes->span;
+}
+
+static inline struct pgb_routing pgb_routes_on_device(const struct pgb_routes *routes,
+                                                      const struct pgb_schema *schema)
+{
+    return (struct pgb_routing){routes->device, routes->span, schema->layout};
+}
+
+/* Compiles a tree's nodes from `first` on, each at its number after `routes->root`. */
+void pgb_routes_compile(struct pgb_routes *routes, const struct pgb_model *model,
+                        const struct pgb_schema *schema, const struct pgb_tree *tree,
+                        uint32_t first);
 
 /* About how many leaves of a full tree a piece holds. */
 uint64_t pgb_routes_piece_leaves(const struct pgb_routes *routes);
 
-/* Starts a piece whose first `roots` routes are stubs. */
-void pgb_routes_begin_piece(struct pgb_routes *routes, uint32_t roots);
+/* Starts a piece at route `root`, with a stub. */
+void pgb_routes_begin_piece(struct pgb_routes *routes, uint32_t root);
 
-/* Adds the path to a leaf of `tree`, whose root is route `root`. Returns the leaf's route, or NULL
- * if the piece is full. */
+/* Adds the path to a leaf of `tree`. Returns the leaf's route, or NULL if the piece is full. */
 struct pgb_route *pgb_routes_graft(struct pgb_routes *routes, const struct pgb_model *model,
                                    const struct pgb_schema *schema, const struct pgb_tree *tree,
-                                   uint32_t root, uint32_t leaf);
+                                   uint32_t leaf);
 void pgb_routes_send(const struct pgb_routes *routes, uint64_t first, uint64_t end);
-
-/* Sends the last round's trees, and gives the update that applies them to `data`. If they come in
- * pieces, it applies all but the last itself. */
-pgb_status pgb_routes_last_round(struct pgb_routes *routes, const struct pgb_model *model,
-                                 struct pgb_stream *data, struct pgb_update *update,
-                                 pgb_error *error);
-
-/* A pass whose pages come with their data and current margins, and may have the planes in `writes`
- * written. With no `update`, the margins are current already. It is released and ended as any
- * other. */
-void pgb_begin_updating(struct pgb_stream *stream, const struct pgb_update *update, unsigned writes,
-                        pgb_error *error);
-bool pgb_acquire_updated(struct pgb_stream *stream, const struct pgb_update *update,
-                         struct pgb_rows *page);
 
 #endif

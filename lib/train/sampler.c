@@ -3,7 +3,7 @@
 
 #include "model/objective.h"
 #include "train/reduce.h"
-#include "train/routes.h"
+#include "train/update.h"
 
 /* Room beyond the sample and the one row after it, whose key is the threshold. With no limit to
  * start from, a pass evicts about 8 ln(rows / size) times. */
@@ -31,7 +31,7 @@ void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data
 {
     *sampler = (struct pgb_sampler){
         .backend = data->backend, .size = size, .seed = seed, .draw = {.task = task, .kind = kind}};
-    const float bound = data->stride[PGB_WEIGHTS] ? 0 : pgb_objectives[task.objective].most_score;
+    const float bound = data->stride[PGB_WEIGHTS] ? 0 : pgb_most_score(&task);
     sampler->draw.most_score = kind == PGB_SAMPLE_UNIFORMLY ? 1
                                : bound > 0                  ? bound
                                                             : PGB_UNBOUNDED_SCORE;
@@ -60,7 +60,6 @@ void pgb_sampler_list(struct pgb_sampler *sampler, struct pgb_plan *plan)
                    is_one_page(sampler) ? 2 + sampler->sample.capacity - sampler->size : 0);
 }
 
-/* One page is counted in place, since a pass over it would wait for the data's uploads. */
 static pgb_status count_digits(struct pgb_sampler *sampler, uint64_t prefix, uint32_t shift,
                                pgb_error *error)
 {
@@ -68,11 +67,6 @@ static pgb_status count_digits(struct pgb_sampler *sampler, uint64_t prefix, uin
     struct pgb_stream *sample = &sampler->sample;
     struct pgb_rows page;
     backend->ops.zero(backend, sampler->digit_counts, PGB_DIGIT_VALUES * sizeof(uint64_t));
-    if (is_one_page(sampler)) {
-        page = as_one_page(sample, sample->rows);
-        backend->ops.count_digits(backend, &page, prefix, shift, sampler->digit_counts);
-        return PGB_OK;
-    }
     pgb_stream_begin(sample, PGB_PLANE(PRIORITIES), 0, error);
     while (pgb_stream_acquire(sample, &page)) {
         backend->ops.count_digits(backend, &page, prefix, shift, sampler->digit_counts);
@@ -222,16 +216,15 @@ static pgb_status reweigh(struct pgb_sampler *sampler, pgb_error *error)
 }
 
 pgb_status pgb_sampler_draw(struct pgb_sampler *sampler, struct pgb_stream *data,
-                            const struct pgb_update *update, uint64_t round, pgb_error *error)
+                            const struct pgb_update *update, uint64_t draw, pgb_error *error)
 {
     struct pgb_backend *backend = sampler->backend;
-    sampler->draw.sequence = pgb_random_sequence(sampler->seed, PGB_FOR_SAMPLING, round);
+    sampler->draw.sequence = pgb_random_sequence(sampler->seed, PGB_FOR_SAMPLING, draw);
     sampler->draw.limit = opening_limit(sampler);
-    if (!update)
-        sampler->backlog.capacity = 0;
-    const struct pgb_update none = {0};
-    const struct pgb_update deferred = pgb_backlog_defer(
-        &sampler->backlog, backend, update ? update : &none, pgb_draw_sieve(&sampler->draw));
+    struct pgb_update deferred = {0};
+    if (update)
+        deferred =
+            pgb_backlog_defer(&sampler->backlog, backend, update, pgb_draw_sieve(&sampler->draw));
     PGB_TRY(collect(sampler, data, update ? &deferred : NULL, error));
     if (sampler->sample.rows <= sampler->size) {
         const struct pgb_update rest = pgb_backlog_settle(&sampler->backlog, &deferred);

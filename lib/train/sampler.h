@@ -39,8 +39,8 @@ void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data
 void pgb_sampler_list(struct pgb_sampler *sampler, struct pgb_plan *plan);
 
 /* Samples `data` as it stands after `update`. Until the next draw, `sample` is then a data set
- * whose weights make its sums unbiased. */
+ * whose weights make its sums unbiased. `draw` numbers it among the model's. */
 pgb_status pgb_sampler_draw(struct pgb_sampler *sampler, struct pgb_stream *data,
-                            const struct pgb_update *update, uint64_t round, pgb_error *error);
+                            const struct pgb_update *update, uint64_t draw, pgb_error *error);
 
 #endif

@@ -4,15 +4,13 @@
 #include "base/sized.h"
 #include "base/system.h"
 #include "goal/labels.h"
-#include "model/objective.h"
 
 static pgb_status score(struct pgb_trainer *trainer, double *scores, pgb_error *error)
 {
     for (size_t set = 0; set < trainer->scorer_count; set++) {
         struct pgb_scorer *scorer = &trainer->scorers[set];
         struct pgb_update update;
-        PGB_TRY(pgb_routes_last_round(&trainer->routes, &trainer->model, &scorer->stream, &update,
-                                      error));
+        PGB_TRY(pgb_catch_up(&trainer->routes, &trainer->model, &scorer->stream, &update, error));
         PGB_TRY(pgb_score(scorer, &update, scores + set * scorer->metrics->count, error));
     }
     return PGB_OK;
@@ -23,19 +21,22 @@ static pgb_status score(struct pgb_trainer *trainer, double *scores, pgb_error *
 static pgb_status boost(struct pgb_trainer *trainer, double *scores, pgb_error *error)
 {
     struct pgb_model *model = &trainer->model;
+    const uint64_t round = model->tree_count / pgb_model_round_trees(model);
     struct pgb_update update;
-    PGB_TRY(pgb_routes_last_round(&trainer->routes, model, &trainer->data, &update, error));
+    PGB_TRY(pgb_catch_up(&trainer->routes, model, &trainer->data, &update, error));
     const struct pgb_update *pending = &update;
-    struct pgb_stream *rows = &trainer->data;
-    PGB_TRY(pgb_goal_begin_round(&trainer->goal, rows, trainer->rounds_done, &pending, error));
+    PGB_TRY(pgb_goal_begin_round(&trainer->goal, &trainer->data, round, &pending, error));
 
-    if (trainer->sampler.size > 0) {
-        PGB_TRY(pgb_sampler_draw(&trainer->sampler, rows, pending, trainer->rounds_done, error));
-        pending = NULL;
-        rows = &trainer->sampler.sample;
+    const bool sampling = trainer->sampler.size > 0;
+    struct pgb_stream *rows = sampling ? &trainer->sampler.sample : &trainer->data;
+    for (uint64_t tree = 0; tree < pgb_model_round_trees(model); tree++, pending = NULL) {
+        /* A round's outputs share a sample, but each tree of a forest has its own. */
+        if (sampling && (tree == 0 || model->parallel_trees > 1))
+            PGB_TRY(pgb_sampler_draw(&trainer->sampler, &trainer->data, pending,
+                                     model->parallel_trees > 1 ? model->tree_count : round, error));
+        PGB_TRY(pgb_grow_tree(&trainer->grower, rows, sampling ? NULL : pending,
+                              (uint32_t)(tree / model->parallel_trees), model, error));
     }
-    for (uint32_t output = 0; output < model->task.outputs; output++, pending = NULL)
-        PGB_TRY(pgb_grow_tree(&trainer->grower, rows, pending, output, model, error));
     return score(trainer, scores, error);
 }
 
@@ -52,6 +53,20 @@ static pgb_status require_state(const struct pgb_trainer *trainer, enum pgb_trai
     return PGB_FAIL(error, PGB_ERROR_USAGE, "the trainer %s", complaints[trainer->state]);
 }
 
+/* With early stopping, the last score decides, and a tie does not count as better. */
+static void keep_if_better(struct pgb_trainer *trainer)
+{
+    const struct pgb_metric_list *metrics = &trainer->params.eval_metric;
+    if (trainer->params.early_stopping_rounds && trainer->rounds_kept > 0) {
+        const size_t last = trainer->score_count - 1;
+        const double now = pgb_round_record(trainer, trainer->rounds_done - 1)->scores[last];
+        const double best = pgb_round_record(trainer, trainer->rounds_kept - 1)->scores[last];
+        if (!(metrics->items[metrics->count - 1].higher_is_better ? now > best : now < best))
+            return;
+    }
+    trainer->rounds_kept = trainer->rounds_done;
+}
+
 pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
 {
     PGB_TRY(require_state(trainer, PGB_TRAINER_RUNNING, error));
@@ -65,31 +80,34 @@ pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
     record->traffic = pgb_trainer_traffic(trainer);
     trainer->round_seconds += record->seconds;
     trainer->rounds_done++;
+    keep_if_better(trainer);
     trainer->state = PGB_TRAINER_RUNNING;
     return PGB_OK;
+}
+
+static pgb_status set_up(struct pgb_trainer *trainer, const struct pgb_params *given,
+                         pgb_device_open_fn *open_device, pgb_error *error)
+{
+    struct pgb_params *params = &trainer->params;
+    trainer->start_seconds = pgb_system_seconds();
+    trainer->goal = (struct pgb_goal){.params = params, .model = &trainer->model};
+    PGB_TRY(pgb_params_copy(params, given, error));
+    PGB_TRY(pgb_earlier_open(&trainer->earlier, params, error));
+    PGB_TRY(pgb_check_objective(params, error));
+    PGB_TRY(pgb_check_growth(params, error));
+    PGB_TRY(pgb_choose_metrics(params, error));
+    return open_device(params, &trainer->backend, error);
 }
 
 pgb_status pgb_trainer_create_on(const struct pgb_params *params, pgb_device_open_fn *open_device,
                                  struct pgb_trainer **trainer, pgb_error *error)
 {
-    *trainer = NULL;
-    PGB_TRY(pgb_check_objective(params, error));
-    struct pgb_trainer *self = NULL;
-    PGB_TRY(PGB_NEW(self, 1, error));
-    self->start_seconds = pgb_system_seconds();
-    self->params = *params;
-    self->params.text = (struct pgb_texts){0};
-    self->goal = (struct pgb_goal){.params = &self->params, .model = &self->model};
-    const char *scratch = params->text.scratch;
-    pgb_status status = pgb_settle_metrics(&self->params.eval_metric, params->objective, error);
-    if (status == PGB_OK)
-        status = open_device(params, &self->backend, error);
-    if (status == PGB_OK && scratch)
-        status = pgb_set_text(&self->params.text.scratch, scratch, strlen(scratch), error);
-    if (status == PGB_OK)
-        *trainer = self;
-    else
-        pgb_trainer_free(self);
+    PGB_TRY(PGB_NEW(*trainer, 1, error));
+    const pgb_status status = set_up(*trainer, params, open_device, error);
+    if (status != PGB_OK) {
+        pgb_trainer_free(*trainer);
+        *trainer = NULL;
+    }
     return status;
 }
 
@@ -151,7 +169,9 @@ pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_err
         pgb_goal_attach(&trainer->goal, &trainer->scorers[set].stream, false);
         PGB_TRY(pgb_stream_start(&trainer->scorers[set].stream, params, error));
     }
-    PGB_TRY(pgb_goal_find_intercept(&trainer->goal, &trainer->data, error));
+    PGB_TRY(trainer->earlier.model
+                ? pgb_earlier_hand_over(&trainer->earlier, &trainer->model, error)
+                : pgb_goal_find_intercept(&trainer->goal, &trainer->data, error));
     double scores_of_base[PGB_MAX_SCORES];
     PGB_TRY(score(trainer, scores_of_base, error));
     trainer->state = PGB_TRAINER_RUNNING;
@@ -161,9 +181,12 @@ pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_err
 void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress)
 {
     const uint64_t done = trainer->rounds_done;
+    const uint64_t patience = trainer->params.early_stopping_rounds;
     pgb_progress whole = {
         .rounds_done = done,
-        .rounds = trainer->params.rounds,
+        .rounds =
+            patience && done - trainer->rounds_kept >= patience ? done : trainer->params.rounds,
+        .rounds_kept = trainer->rounds_kept,
         .seconds = trainer->round_seconds,
         .metric_count = done ? trainer->score_count : 0,
         .metric_names = (const char *const *)trainer->score_names,
@@ -178,7 +201,8 @@ pgb_status pgb_trainer_model(const pgb_trainer *trainer, pgb_model **model, pgb_
     if (trainer->rounds_done == 0)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "there is no model until a round has finished");
     PGB_TRY(PGB_NEW(*model, 1, error));
-    const size_t trees = trainer->rounds_done * trainer->model.task.outputs;
+    const size_t trees =
+        trainer->earlier.trees + trainer->rounds_kept * pgb_model_round_trees(&trainer->model);
     const pgb_status status = pgb_model_copy(*model, &trainer->model, trees, error);
     if (status != PGB_OK) {
         pgb_model_free(*model);
@@ -198,11 +222,13 @@ void pgb_trainer_free(pgb_trainer *trainer)
         pgb_stream_close(&trainer->scorers[set].stream);
     pgb_plan_close(&trainer->plan);
     pgb_device_close(trainer->backend);
+    pgb_limits_close(&trainer->limits);
+    pgb_earlier_close(&trainer->earlier);
     pgb_goal_close(&trainer->goal);
     pgb_model_close(&trainer->model);
     for (size_t i = 0; i < PGB_MAX_SCORES; i++)
         free(trainer->score_names[i]);
     free(trainer->history);
-    free(trainer->params.text.scratch);
+    pgb_params_close(&trainer->params);
     free(trainer);
 }

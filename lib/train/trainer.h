@@ -1,5 +1,5 @@
-/* A training run. trainer.c boosts, budget.c plans its memory, cost.c says what that plan costs,
- * and report.c tells of the run. */
+/* A training run. trainer.c boosts, job.c checks what is asked, budget.c plans its memory, cost.c
+ * says what that plan costs, and report.c tells of the run. */
 #ifndef PGB_TRAIN_TRAINER_H
 #define PGB_TRAIN_TRAINER_H
 
@@ -39,11 +39,13 @@ struct pgb_round {
 
 struct pgb_trainer {
     enum pgb_trainer_state state;
-    struct pgb_params params; /* with no text but `scratch` */
+    struct pgb_params params;
     struct pgb_backend *backend;
     struct pgb_plan plan;
     struct pgb_memory least; /* the smallest budgets that work */
     struct pgb_goal goal;
+    struct pgb_limits limits;
+    struct pgb_earlier earlier;
     struct pgb_model model;
     uint64_t model_bytes; /* the planner's knob for the nodes' allowance */
 
@@ -64,6 +66,7 @@ struct pgb_trainer {
     char *score_names[PGB_MAX_SCORES];
     size_t score_count;
     uint64_t rounds_done;
+    uint64_t rounds_kept;
     uint8_t *history; /* a pgb_round for each */
     size_t history_capacity;
     double start_seconds;
@@ -90,7 +93,13 @@ static inline const struct pgb_stream *pgb_trainer_tree_rows(const struct pgb_tr
 pgb_status pgb_trainer_create_on(const struct pgb_params *params, pgb_device_open_fn *open_device,
                                  struct pgb_trainer **trainer, pgb_error *error);
 
-/* Checks the data and fits the trainer's parts to the budgets, without taking any memory. If only
+/* Refuses parameters of the trees that cannot take effect. */
+pgb_status pgb_check_growth(const struct pgb_params *params, pgb_error *error);
+
+/* Checks the parameters against the data, and gives the model all but its trees. */
+pgb_status pgb_trainer_take_job(struct pgb_trainer *trainer, pgb_error *error);
+
+/* Takes the job and fits the trainer's parts to the budgets, without taking any memory. If only
  * the budgets are at fault, `least` is set and the plan lists the job at its smallest. */
 pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
                             pgb_error *error);

@@ -1,0 +1,123 @@
+/* See earlier.h. */
+#include "train/earlier.h"
+
+#include <inttypes.h>
+
+static uint64_t depth_of(const struct pgb_model *model)
+{
+    uint64_t deepest = 0;
+    for (const struct pgb_tree *tree = model->trees; tree < model->trees + model->tree_count;
+         tree++) {
+        for (uint32_t leaf = 0; leaf < tree->node_count; leaf++) {
+            pgb_model_pace(model, tree->root + leaf);
+            uint64_t depth = 0;
+            for (uint32_t node = leaf; node > 0 && node != PGB_NO_PARENT;
+                 node = model->stats[tree->root + node].parent)
+                depth++;
+            deepest = pgb_max(deepest, depth);
+        }
+    }
+    return deepest;
+}
+
+pgb_status pgb_earlier_open(struct pgb_earlier *earlier, struct pgb_params *params,
+                            pgb_error *error)
+{
+    const char *path = params->text.xgb_model;
+    if (!path)
+        return PGB_OK;
+    /* Its nodes are read once, in order, so scratch is as good as memory. */
+    struct pgb_params frugal = *params;
+    frugal.host_memory = 1;
+    PGB_TRY(pgb_model_load(&frugal, path, &earlier->model, error));
+    const struct pgb_model *model = earlier->model;
+    earlier->trees = model->tree_count;
+    earlier->depth = depth_of(model);
+
+    if (!pgb_params_given(params, "objective"))
+        params->objective = model->task.objective;
+    if (!pgb_params_given(params, "num_parallel_tree"))
+        params->num_parallel_tree = model->parallel_trees;
+    if (!pgb_params_given(params, "uncertainty"))
+        params->uncertainty = model->uncertain;
+    if (model->uncertain && isnan(params->tree_correlation))
+        params->tree_correlation = model->tree_correlation;
+    if (params->num_parallel_tree != model->parallel_trees ||
+        params->uncertainty != model->uncertain)
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "%s was trained with another --%s, which all of a model's rounds share; leave it out",
+            path, params->uncertainty != model->uncertain ? "uncertainty" : "num-parallel-tree");
+    return PGB_OK;
+}
+
+static bool same_categories(const struct pgb_column *a, const struct pgb_column *b)
+{
+    bool same = a->categorical == b->categorical && a->levels.count == b->levels.count;
+    for (uint32_t level = 0; same && level < a->levels.count; level++)
+        same = strcmp(a->levels.texts[level], b->levels.texts[level]) == 0;
+    return same;
+}
+
+static uint64_t splits_off_the_cuts(const struct pgb_model *model, const struct pgb_schema *schema)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < model->node_count; i++) {
+        pgb_model_pace(model, i);
+        const struct pgb_node *node = &model->nodes[i];
+        if (!node->left || node->category_count > 0 || schema->fields[node->feature].bins == 0)
+            continue;
+        const float *cuts = pgb_schema_cuts(schema, node->feature);
+        count += cuts[pgb_find_bin(cuts, schema->fields[node->feature].bins, node->value)] !=
+                 node->value;
+    }
+    return count;
+}
+
+pgb_status pgb_earlier_check(const struct pgb_earlier *earlier, const struct pgb_pagefile *data,
+                             const struct pgb_log *log, pgb_error *error)
+{
+    if (!earlier->model)
+        return PGB_OK;
+    const struct pgb_columns *known = &earlier->model->columns;
+    const struct pgb_columns *given = &data->schema.columns;
+    if (known->feature_count != given->feature_count)
+        return PGB_FAIL(
+            error, PGB_ERROR_DATA,
+            "the model to continue has %u features, and the data %u; give data like its own",
+            known->feature_count, given->feature_count);
+    const uint32_t renamed = pgb_columns_first_difference(known, given);
+    if (renamed != PGB_NO_COLUMN)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "feature %u is '%s' in the model to continue, and '%s' in the data; give "
+                        "the same columns in the same order",
+                        renamed, known->features[renamed].name, given->features[renamed].name);
+    for (uint32_t feature = 0; feature < known->feature_count; feature++)
+        if (!same_categories(&known->features[feature], &given->features[feature]))
+            return PGB_FAIL(error, PGB_ERROR_DATA,
+                            "feature %u has other categories than in the model to continue; pack "
+                            "the data --like the model's own",
+                            feature);
+    const uint64_t off = splits_off_the_cuts(earlier->model, &data->schema);
+    if (off > 0)
+        pgb_note(log,
+                 "%" PRIu64
+                 " of the earlier splits fall inside bins of this data, and training takes such a "
+                 "bin to go left; to be exact, pack it --like the model's own",
+                 off);
+    return PGB_OK;
+}
+
+pgb_status pgb_earlier_hand_over(struct pgb_earlier *earlier, struct pgb_model *model,
+                                 pgb_error *error)
+{
+    PGB_TRY(pgb_model_take_trees(model, earlier->model, earlier->trees, error));
+    pgb_earlier_close(earlier);
+    return PGB_OK;
+}
+
+void pgb_earlier_close(struct pgb_earlier *earlier)
+{
+    pgb_model_free(earlier->model);
+    earlier->model = NULL;
+}

@@ -1,0 +1,29 @@
+/* The model that a run adds its rounds to. */
+#ifndef PGB_TRAIN_EARLIER_H
+#define PGB_TRAIN_EARLIER_H
+
+#include "model/model.h"
+#include "pagefile/pagefile.h"
+#include "params/params.h"
+
+/* Zeroed, there is none. */
+struct pgb_earlier {
+    struct pgb_model *model; /* until its trees have been taken */
+    uint64_t trees;
+    uint64_t depth;
+};
+
+/* Loads the model that the parameters name, if any, and gives them what they leave unsaid. */
+pgb_status pgb_earlier_open(struct pgb_earlier *earlier, struct pgb_params *params,
+                            pgb_error *error);
+
+/* Refuses data whose features do not mean what the model's do. */
+pgb_status pgb_earlier_check(const struct pgb_earlier *earlier, const struct pgb_pagefile *data,
+                             const struct pgb_log *log, pgb_error *error);
+
+/* Gives its trees to `model`, and is then closed. */
+pgb_status pgb_earlier_hand_over(struct pgb_earlier *earlier, struct pgb_model *model,
+                                 pgb_error *error);
+void pgb_earlier_close(struct pgb_earlier *earlier);
+
+#endif

@@ -1,0 +1,59 @@
+/* Whether the parameters make sense together and for the data. One that could not take effect is
+ * refused, so that nobody believes that it did. */
+#include "train/trainer.h"
+
+static pgb_status refuse(const char *option, const char *without, pgb_error *error)
+{
+    return PGB_FAIL(error, PGB_ERROR_USAGE,
+                    "%s has no effect without %s; add that, or leave it out", option, without);
+}
+
+pgb_status pgb_check_growth(const struct pgb_params *params, pgb_error *error)
+{
+    if (params->grow_policy == PGB_GROW_LOSSGUIDE && !params->max_leaves)
+        return refuse("--grow-policy lossguide", "--max-leaves", error);
+    if (!isnan(params->tree_correlation) && !params->uncertainty)
+        return refuse("--tree-correlation", "--uncertainty", error);
+    return PGB_OK;
+}
+
+static pgb_status check_against_data(const struct pgb_trainer *trainer, pgb_error *error)
+{
+    const struct pgb_params *params = &trainer->params;
+    const bool has_categories = pgb_set_bytes(&trainer->file->schema) > 0;
+    if (params->early_stopping_rounds && trainer->scorer_count == 0)
+        return refuse("--early-stopping-rounds", "a --valid set", error);
+    if (pgb_params_given(params, "max_cat_to_onehot") && !has_categories)
+        return refuse("--max-cat-to-onehot", "a --categorical column", error);
+    if (pgb_params_given(params, "max_cat_threshold") && !has_categories)
+        return refuse("--max-cat-threshold", "a --categorical column", error);
+    if (params->uncertainty && trainer->model.task.outputs > 1)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--uncertainty is for a model of one output, and this has %u; leave it out",
+                        trainer->model.task.outputs);
+    return PGB_OK;
+}
+
+pgb_status pgb_trainer_take_job(struct pgb_trainer *trainer, pgb_error *error)
+{
+    const struct pgb_params *params = &trainer->params;
+    const struct pgb_pagefile *file = trainer->file;
+    struct pgb_model *model = &trainer->model;
+    model->parallel_trees = (uint32_t)params->num_parallel_tree;
+    model->uncertain = params->uncertainty;
+    if (model->uncertain)
+        model->tree_correlation = isnan(params->tree_correlation)
+                                      ? pgb_log((float)file->rows) / (100 * (float)M_LN10)
+                                      : (float)params->tree_correlation;
+    PGB_TRY(pgb_earlier_check(&trainer->earlier, file, &params->log, error));
+    PGB_TRY(pgb_columns_copy(&model->columns, &file->schema.columns, error));
+    PGB_TRY(pgb_goal_choose(&trainer->goal, file, trainer->earlier.model, error));
+    PGB_TRY(check_against_data(trainer, error));
+    for (struct pgb_scorer *set = trainer->scorers; set < trainer->scorers + trainer->scorer_count;
+         set++) {
+        PGB_TRY(pgb_check_same_cuts(set->file, file, error));
+        PGB_TRY(pgb_goal_check(&trainer->goal, set->file, error));
+        PGB_TRY(pgb_scorer_prepare(set, &params->eval_metric, model, params, error));
+    }
+    return pgb_limits_open(&trainer->limits, params, &model->columns, error);
+}
