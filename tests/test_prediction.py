@@ -259,8 +259,12 @@ def test_ubjson_is_refused_by_name(pageboost):
 
 
 def test_categories_that_xgboost_cut_apart_wrongly_are_refused(pageboost):
-    frame = pd.DataFrame({"city": pd.Categorical(["Zürich", "Bern", "Åre"] * 10)})
+    frame = pd.DataFrame({"city": pd.Categorical(["a", "b", "c"] * 10)})
     train({}, frame, frame.city.cat.codes)
+    # As XGBoost 3.2 saves them: the offsets count characters, and the bytes stop short.
+    values = np.frombuffer("BernZürichÅre".encode(), np.int8)[:13].tolist()
+    cats = {"enc": [{"offsets": [0, 4, 10, 13], "values": values}]}
+    edit_model(lambda learner: learner["gradient_booster"]["model"].update(cats=cats))
     pageboost.refuses("predict model.json data.csv", "not ASCII", "train it again")
 
 

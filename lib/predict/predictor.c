@@ -66,7 +66,7 @@ static uint64_t lanes_wanted(const struct pgb_predictor *predictor, unsigned thr
 {
     if (!predictor->backend->is_gpu)
         return (uint64_t)threads * LANES_A_THREAD;
-    return pgb_min(GPU_LANES, 1024 * PGB_MIB / pgb_lane_bytes(&predictor->forest));
+    return pgb_min(GPU_LANES, 256 * PGB_MIB / pgb_lane_bytes(&predictor->forest));
 }
 
 static pgb_status fit_to_budgets(struct pgb_predictor *predictor, unsigned threads,
