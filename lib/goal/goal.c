@@ -1,39 +1,202 @@
 /* See goal.h. */
 #include "goal/goal.h"
 
+#include "goal/intercept.h"
 #include "goal/labels.h"
+#include "model/objective.h"
+#include "score/ranking.h"
+#include "train/update.h"
+
+/* Where derivatives come from. All but the first are stored beside the margins. */
+enum source {
+    EACH_USE,
+    CUSTOM,
+    QUERIES,
+    RESIDUALS,
+    TIMES,
+};
+
+static enum source source_of(const struct pgb_goal *goal)
+{
+    const enum pgb_objective objective = goal->model->task.objective;
+    if (goal->custom)
+        return CUSTOM;
+    if (pgb_objectives[objective].labels == PGB_RELEVANCE)
+        return QUERIES;
+    if (objective == PGB_ABSOLUTE_ERROR || objective == PGB_QUANTILE_ERROR)
+        return RESIDUALS;
+    return objective == PGB_AFT ? TIMES : EACH_USE;
+}
+
+static bool classifies(const struct pgb_goal *goal)
+{
+    return pgb_objectives[goal->model->task.objective].classifies;
+}
+
+static pgb_status refuse_idle_parameters(const struct pgb_goal *goal, bool continues,
+                                         pgb_error *error)
+{
+    static const char *const factors[] = {"scale_pos_weight", "lambdarank_normalization",
+                                          "lambdarank_score_normalization"};
+    const bool has_base_score = !isnan(goal->params->base_score);
+    if (has_base_score && continues)
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "a model that is continued keeps its own base score; leave --base-score out");
+    if (has_base_score && goal->model->columns.base_margin_count > 0)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "the rows start from their base margins; leave --base-score out");
+    for (size_t i = 0; goal->custom && i < PGB_COUNT_OF(factors); i++)
+        if (pgb_params_given(goal->params, factors[i]))
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "%s does not reach a custom objective; leave it out, and scale the "
+                            "derivatives there",
+                            factors[i]);
+    return PGB_OK;
+}
+
+/* Unless they are given, they stand for a margin of 0 until they are estimated. */
+static pgb_status start_base_scores(struct pgb_goal *goal, const struct pgb_model *earlier,
+                                    pgb_error *error)
+{
+    struct pgb_model *model = goal->model;
+    const double given = goal->params->base_score;
+    const float score = isnan(given) ? pgb_prediction_of(model->task.objective, 0) : (float)given;
+    goal->estimates = isnan(given) && !earlier && model->columns.base_margin_count == 0;
+    PGB_TRY(PGB_NEW(model->base_scores, model->task.outputs, error));
+    for (uint32_t output = 0; output < model->task.outputs; output++)
+        model->base_scores[output] = earlier ? earlier->base_scores[output] : score;
+    return PGB_OK;
+}
 
 pgb_status pgb_goal_choose(struct pgb_goal *goal, const struct pgb_pagefile *data,
                            const struct pgb_model *earlier, pgb_error *error)
 {
-    return pgb_choose_task(goal->model, goal->params, data, error);
+    struct pgb_task *task = &goal->model->task;
+    *task = pgb_task_for(goal->params);
+    if (earlier)
+        PGB_TRY(pgb_check_same_task(goal->params, &earlier->task, error));
+    PGB_TRY(refuse_idle_parameters(goal, earlier != NULL, error));
+    if (classifies(goal))
+        PGB_TRY(pgb_classes_choose(&goal->classes, goal->model, data, earlier, error));
+    PGB_TRY(pgb_goal_check(goal, data, error));
+    PGB_TRY(pgb_ranking_check(goal->params, task->objective, data, error));
+    const enum source source = source_of(goal);
+    if (source != EACH_USE)
+        task->stored_floats = source == QUERIES ? PGB_RANK_STORED_FLOATS : 2 * task->outputs;
+    return start_base_scores(goal, earlier, error);
 }
 
 pgb_status pgb_goal_check(const struct pgb_goal *goal, const struct pgb_pagefile *data,
                           pgb_error *error)
 {
-    return pgb_check_labels(goal->model->task, data, error);
+    PGB_TRY(pgb_check_labels(goal->model, data, error));
+    return classifies(goal) ? pgb_classes_check(&goal->classes, data, error) : PGB_OK;
 }
 
 void pgb_goal_list(struct pgb_goal *goal, struct pgb_plan *plan)
 {
+    const struct pgb_task *task = &goal->model->task;
+    const enum source source = source_of(goal);
+    pgb_classes_list(&goal->classes, plan);
+    if (source == RESIDUALS || source == TIMES ||
+        (goal->estimates && pgb_intercept_takes_passes(task)))
+        pgb_tallies_list(&goal->tallies, task, plan);
+    if (source == CUSTOM)
+        pgb_custom_list(&goal->room, task, plan);
 }
 
 void pgb_goal_attach(struct pgb_goal *goal, struct pgb_stream *stream, bool trains)
 {
+    if (classifies(goal))
+        pgb_classes_attach(&goal->classes, &stream->feed);
+    if (trains)
+        goal->data = stream;
 }
 
 pgb_status pgb_goal_find_intercept(struct pgb_goal *goal, struct pgb_stream *data, pgb_error *error)
 {
+    return goal->estimates ? pgb_estimate_intercept(goal, data, error) : PGB_OK;
+}
+
+static pgb_status refresh(void *context, const struct pgb_rows *run, pgb_error *error)
+{
+    const struct pgb_goal *goal = context;
+    struct pgb_backend *backend = goal->data->backend;
+    if (source_of(goal) == CUSTOM)
+        return pgb_custom_derive(goal, run, error);
+    if (source_of(goal) == QUERIES) {
+        const struct pgb_pagefile *file = goal->data->feed.file;
+        struct pgb_ranking ranking = pgb_ranking_for(goal->params, goal->model->task, goal->round);
+        ranking.mean_weight = (float)(file->labels.group_weight_sum / (double)file->groups);
+        backend->ops.rank(backend, run, &ranking);
+    } else {
+        pgb_tallies_add(&goal->tallies, backend, run);
+    }
     return PGB_OK;
+}
+
+/* A spread is the square of the mean root of the residuals, which outliers hardly move. The tallies
+ * then start again. */
+static pgb_status take_spreads(struct pgb_goal *goal, pgb_error *error)
+{
+    struct pgb_tallies *tallies = &goal->tallies;
+    for (uint32_t output = 0; output < tallies->count; output++) {
+        double roots = 0;
+        PGB_TRY(pgb_tally_sum(tallies, goal->data->backend, output, &roots, error));
+        const double mean = roots / goal->data->feed.file->labels.weight_sum;
+        tallies->items[output].spread = pgb_at_least((float)(mean * mean), 1e-30F);
+    }
+    pgb_tallies_clear(tallies, goal->data->backend);
+    return PGB_OK;
+}
+
+static pgb_status tally_residuals(struct pgb_goal *goal, const struct pgb_update *update,
+                                  pgb_error *error)
+{
+    struct pgb_rows page;
+    pgb_begin_updating(goal->data, update, PGB_PLANE(MARGINS), error);
+    while (pgb_acquire_updated(goal->data, update, &page)) {
+        pgb_tallies_add(&goal->tallies, goal->data->backend, &page);
+        pgb_stream_release(goal->data, &page);
+    }
+    return pgb_stream_end(goal->data);
+}
+
+/* A round uses the spreads that the last one tallied, so that only the first pays: one pass to find
+ * them, and one to store the derivatives. */
+static pgb_status find_first_spreads(struct pgb_goal *goal, const struct pgb_update **pending,
+                                     pgb_error *error)
+{
+    PGB_TRY(tally_residuals(goal, *pending, error));
+    *pending = NULL;
+    PGB_TRY(take_spreads(goal, error));
+    return tally_residuals(goal, NULL, error);
 }
 
 pgb_status pgb_goal_begin_round(struct pgb_goal *goal, struct pgb_stream *data, uint64_t round,
                                 const struct pgb_update **pending, pgb_error *error)
 {
+    const enum source source = source_of(goal);
+    goal->round = round;
+    if (source == EACH_USE)
+        return PGB_OK;
+    if (data->refresh)
+        return source == RESIDUALS ? take_spreads(goal, error) : PGB_OK;
+
+    if (source == RESIDUALS || source == TIMES) {
+        pgb_tallies_set(&goal->tallies, &goal->model->task,
+                        source == TIMES ? PGB_TALLY_TIMES : PGB_TALLY_RESIDUALS);
+        pgb_tallies_clear(&goal->tallies, data->backend);
+    }
+    if (source == RESIDUALS)
+        PGB_TRY(find_first_spreads(goal, pending, error));
+    data->refresh = refresh;
+    data->refresh_context = goal;
     return PGB_OK;
 }
 
 void pgb_goal_close(struct pgb_goal *goal)
 {
+    pgb_classes_close(&goal->classes);
 }

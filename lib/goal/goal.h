@@ -3,14 +3,26 @@
 #ifndef PGB_GOAL_GOAL_H
 #define PGB_GOAL_GOAL_H
 
+#include "goal/classes.h"
+#include "goal/custom.h"
+#include "goal/settings.h"
+#include "goal/tallies.h"
 #include "model/model.h"
-#include "stream/stream.h"
 
 struct pgb_goal {
     const struct pgb_params *params;
     struct pgb_model *model;
     pgb_objective_fn *custom; /* or NULL */
     void *custom_context;
+
+    struct pgb_classes classes;
+    struct pgb_tallies tallies;
+    struct pgb_custom_room room;
+    bool estimates; /* the intercept is to come from the labels */
+
+    /* The round under way. */
+    struct pgb_stream *data;
+    uint64_t round;
 };
 
 /* With `params`, `model` and any custom objective filled in, and the model's columns those of the
@@ -24,16 +36,17 @@ pgb_status pgb_goal_check(const struct pgb_goal *goal, const struct pgb_pagefile
                           pgb_error *error);
 void pgb_goal_list(struct pgb_goal *goal, struct pgb_plan *plan);
 
-/* Before a stream starts: sets its feed's `relabel`, and for the training data its `refresh`. */
+/* Before a stream starts: sets its feed's `relabel`. */
 void pgb_goal_attach(struct pgb_goal *goal, struct pgb_stream *stream, bool trains);
 
 /* Once the training data has started, and unless a model is being continued: sets the base scores.
- * It may make passes, and leave anything in the margins. */
+ * It may make passes. */
 pgb_status pgb_goal_find_intercept(struct pgb_goal *goal, struct pgb_stream *data,
                                    pgb_error *error);
 
-/* Comes before the pass that applies the last round's trees. If it needs a pass of its own, it
- * applies `*pending` in that, and sets it to NULL. */
+/* Comes before the pass that applies the last round's trees, and sets the stream's `refresh` if
+ * derivatives are stored. If it needs a pass of its own, it applies `*pending` in that, and sets it
+ * to NULL. */
 pgb_status pgb_goal_begin_round(struct pgb_goal *goal, struct pgb_stream *data, uint64_t round,
                                 const struct pgb_update **pending, pgb_error *error);
 void pgb_goal_close(struct pgb_goal *goal);

@@ -1,18 +1,30 @@
-/* What the labels and the objective ask of one another, settled before any pass. */
+/* What the objective asks of a file's labels, bounds and base margins, settled before any pass. */
 #ifndef PGB_GOAL_LABELS_H
 #define PGB_GOAL_LABELS_H
 
 #include "model/model.h"
 #include "pagefile/pagefile.h"
-#include "params/params.h"
 
-/* Refuses parameters that do not go with the objective. */
-pgb_status pgb_check_objective(const struct pgb_params *params, pgb_error *error);
-
-/* Sets the model's task and base score from the training labels, once these have passed. */
-pgb_status pgb_choose_task(struct pgb_model *model, const struct pgb_params *params,
-                           const struct pgb_pagefile *data, pgb_error *error);
-pgb_status pgb_check_labels(struct pgb_task task, const struct pgb_pagefile *data,
+/* For any objective. classes.h checks the labels of those that classify. */
+pgb_status pgb_check_labels(const struct pgb_model *model, const struct pgb_pagefile *data,
                             pgb_error *error);
+
+/* A file that is only planned for has no labels to judge. */
+static inline bool pgb_has_labels(const struct pgb_pagefile *data)
+{
+    return data->pages != NULL;
+}
+
+/* NULL if the file's labels are numbers. */
+const char *pgb_label_name(const struct pgb_pagefile *data, float label);
+
+struct pgb_citation {
+    char text[sizeof(struct pgb_witness) + 80];
+};
+
+/* "ORIGIN: the label X", to open a message. A text's origin says no more, and NULL is an origin
+ * that is not known. */
+struct pgb_citation pgb_cite_label(const struct pgb_pagefile *data, float label,
+                                   const char *origin);
 
 #endif

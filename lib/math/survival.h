@@ -117,14 +117,14 @@ PGB_INLINE struct pgb_surprise pgb_tail_less(struct pgb_surprise outer, struct p
                                parting * odds * parting * (1 + odds));
 }
 
-/* Subtracts the pair of tails that are small, and so loses few digits. */
+/* Where the density hardly changes, its middle stands for it. Otherwise this subtracts the pair of
+ * tails that are small, which loses the fewest digits. */
 PGB_INLINE struct pgb_surprise pgb_noise_between(enum pgb_noise noise, float low, float width)
 {
     const float middle = low + width / 2;
-    if (width < 1.0F / 64) {
-        const struct pgb_surprise at = pgb_noise_at(noise, middle);
+    const struct pgb_surprise at = pgb_noise_at(noise, middle);
+    if (width * pgb_at_least(fabsf(at.slope), 1) < 1.0F / 64)
         return pgb_surprise_of(at.value - pgb_log(pgb_at_least(width, FLT_MIN)), at.slope, at.bend);
-    }
     if (middle > 0 && low > -1)
         return pgb_tail_less(pgb_noise_above(noise, low), pgb_noise_above(noise, low + width));
     return pgb_tail_less(pgb_noise_below(noise, low + width), pgb_noise_below(noise, low));

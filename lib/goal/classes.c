@@ -1,0 +1,222 @@
+/* See classes.h. */
+#include "goal/classes.h"
+
+#include "base/number.h"
+#include "goal/labels.h"
+#include "model/objective.h"
+
+static const struct pgb_objective_row *objective_of(const struct pgb_model *model)
+{
+    return &pgb_objectives[model->task.objective];
+}
+
+static const struct pgb_levels *names_in(const struct pgb_pagefile *data)
+{
+    return &data->schema.columns.label.levels;
+}
+
+/* NaN if it is not one. */
+static float number_in(const char *text)
+{
+    float number = 0;
+    return pgb_parse_float(text, strlen(text), &number) ? number : NAN;
+}
+
+/* A label that can stand for its class as it is. */
+static bool is_plain(const struct pgb_model *model, uint32_t count, float label)
+{
+    if (objective_of(model)->labels == PGB_PROBABILITY)
+        return label >= 0 && label <= 1;
+    return label >= 0 && label < (float)count && label == floorf(label);
+}
+
+/* One that cannot, or NULL. */
+static const struct pgb_witness *find_stranger(const struct pgb_model *model, uint32_t count,
+                                               const struct pgb_label_summary *labels)
+{
+    const struct pgb_witness *witnesses[] = {&labels->least, &labels->greatest, &labels->fraction};
+    for (size_t i = 0; i < PGB_COUNT_OF(witnesses); i++)
+        if (!is_plain(model, count, witnesses[i]->label))
+            return witnesses[i];
+    return NULL;
+}
+
+static pgb_status add_name(struct pgb_levels *names, const char *text, pgb_error *error)
+{
+    return pgb_levels_add(names, text, strlen(text), error);
+}
+
+static pgb_status take_names(struct pgb_levels *names, const struct pgb_levels *from,
+                             pgb_error *error)
+{
+    pgb_levels_close(names);
+    names->numeric = from->numeric;
+    for (uint32_t i = 0; i < from->count; i++)
+        PGB_TRY(add_name(names, from->texts[i], error));
+    return PGB_OK;
+}
+
+static pgb_status name_numbers(struct pgb_levels *names, const struct pgb_label_summary *labels,
+                               pgb_error *error)
+{
+    names->numeric = true;
+    for (uint32_t i = 0; i < labels->distinct_count; i++)
+        PGB_TRY(add_name(names, pgb_float_text(labels->distinct[i]).text, error));
+    return PGB_OK;
+}
+
+/* `found` is 0 if there are too many to count. */
+static pgb_status refuse_count(const struct pgb_model *model, const struct pgb_pagefile *data,
+                               const struct pgb_witness *witness, uint32_t found, uint32_t wanted,
+                               pgb_error *error)
+{
+    const bool binary = objective_of(model)->labels != PGB_CLASS;
+    const struct pgb_citation label = pgb_cite_label(data, witness->label, witness->origin);
+    if (found == 1)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s is the only one, so there are no classes to tell apart; check --label",
+                        label.text);
+    if (found == 0)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s is one of more than %d, too many to be classes; check --label, or "
+                        "choose an --objective for regression",
+                        label.text, PGB_MAX_OUTPUTS);
+    return PGB_FAIL(
+        error, PGB_ERROR_DATA,
+        "%s is one of %u distinct labels, and %s has %u classes; correct the labels, or %s",
+        label.text, found, binary ? objective_of(model)->name : "--num-class", wanted,
+        binary ? "pass --objective multi:softprob" : "leave --num-class out");
+}
+
+/* `classes->count` comes as the number that is wanted, or 0 for any. */
+static pgb_status find_classes(struct pgb_classes *classes, struct pgb_model *model,
+                               const struct pgb_pagefile *data, pgb_error *error)
+{
+    const struct pgb_label_summary *labels = &data->labels;
+    const uint32_t named = names_in(data)->count;
+    const uint32_t found = named ? named : labels->distinct_count;
+    const uint32_t wanted = classes->count;
+    classes->count = wanted ? wanted : found;
+    const struct pgb_witness *stranger =
+        named ? &labels->greatest : find_stranger(model, classes->count, labels);
+    if (!stranger && classes->count > 1)
+        return PGB_OK;
+    if (found < 2 || found > PGB_MAX_OUTPUTS || found != classes->count)
+        return refuse_count(model, data, stranger ? stranger : &labels->least,
+                            found > PGB_MAX_OUTPUTS ? 0 : found, wanted, error);
+    return named ? PGB_OK : name_numbers(&model->columns.label.levels, labels, error);
+}
+
+pgb_status pgb_classes_choose(struct pgb_classes *classes, struct pgb_model *model,
+                              const struct pgb_pagefile *data, const struct pgb_model *earlier,
+                              pgb_error *error)
+{
+    struct pgb_levels *names = &model->columns.label.levels;
+    const bool binary = objective_of(model)->labels != PGB_CLASS;
+    const uint32_t outputs = (earlier ? earlier : model)->task.outputs;
+    *classes = (struct pgb_classes){.model = model,
+                                    .count = binary        ? 2
+                                             : outputs > 1 ? outputs
+                                                           : 0};
+    if (earlier)
+        PGB_TRY(take_names(names, &earlier->columns.label.levels, error));
+    else if (pgb_has_labels(data))
+        PGB_TRY(find_classes(classes, model, data, error));
+    model->task.outputs = binary ? 1 : classes->count;
+    if (!names->numeric)
+        return PGB_OK;
+    PGB_TRY(PGB_NEW(classes->numbers, names->count, error));
+    for (uint32_t i = 0; i < names->count; i++)
+        classes->numbers[i] = number_in(names->texts[i]);
+    return PGB_OK;
+}
+
+static int compare_texts(const void *text, const void *name)
+{
+    return strcmp(text, *(char *const *)name);
+}
+
+float pgb_class_of(const struct pgb_classes *classes, const struct pgb_pagefile *data, float label)
+{
+    const struct pgb_levels *names = &classes->model->columns.label.levels;
+    const char *text = pgb_label_name(data, label);
+    if (names->count > 0 && !names->numeric) {
+        char **name =
+            text ? bsearch(text, names->texts, names->count, sizeof *name, compare_texts) : NULL;
+        return name ? (float)(name - names->texts) : NAN;
+    }
+    const float number = text ? number_in(text) : label;
+    if (names->count == 0)
+        return is_plain(classes->model, classes->count, number) ? number : NAN;
+    const uint32_t place = pgb_find_bin(classes->numbers, names->count, number);
+    return classes->numbers[place] == number ? (float)place : NAN;
+}
+
+static pgb_status check_label(const struct pgb_classes *classes, const struct pgb_pagefile *data,
+                              float label, const char *origin, pgb_error *error)
+{
+    const float number = pgb_class_of(classes, data, label);
+    if (isnan(number))
+        return PGB_FAIL(
+            error, PGB_ERROR_DATA,
+            "%s is not one of the model's %u classes; correct it, or train on rows that have it",
+            pgb_cite_label(data, label, origin).text, classes->count);
+    if (data->schema.stride[PGB_SECTION_LABELS] == 1 && number > UINT8_MAX)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s is class %s, and this file's labels have room only for classes below "
+                        "256; number the classes from 0",
+                        pgb_cite_label(data, label, origin).text, pgb_float_text(number).text);
+    return PGB_OK;
+}
+
+/* The labels whose lines are known come first. */
+pgb_status pgb_classes_check(const struct pgb_classes *classes, const struct pgb_pagefile *data,
+                             pgb_error *error)
+{
+    const struct pgb_label_summary *labels = &data->labels;
+    if (!pgb_has_labels(data))
+        return PGB_OK;
+    PGB_TRY(check_label(classes, data, labels->least.label, labels->least.origin, error));
+    PGB_TRY(check_label(classes, data, labels->greatest.label, labels->greatest.origin, error));
+    if (labels->fraction.label != 0)
+        PGB_TRY(check_label(classes, data, labels->fraction.label, labels->fraction.origin, error));
+    if (labels->distinct_count == 0 && classes->model->columns.label.levels.count > 0)
+        return refuse_count(classes->model, data, &labels->greatest, 0, classes->count, error);
+    for (uint32_t i = 0; i < labels->distinct_count; i++)
+        PGB_TRY(check_label(classes, data, labels->distinct[i], NULL, error));
+    return PGB_OK;
+}
+
+/* The model's copy of the names, the copy that the caller takes, and their numbers. */
+void pgb_classes_list(const struct pgb_classes *classes, struct pgb_plan *plan)
+{
+    const uint64_t class_bytes = 2 * (PGB_LEVEL_BYTES + PGB_FLOAT_CHARS) + sizeof(float);
+    if (classes->numbers)
+        pgb_plan_add(plan, PGB_ON_HOST, "classes", classes->count * class_bytes, NULL);
+}
+
+static void relabel(const void *context, const struct pgb_pagefile *file, void *labels,
+                    uint32_t rows)
+{
+    uint8_t *bytes = labels;
+    float *floats = labels;
+    for (uint32_t row = 0; row < rows; row++)
+        if (file->schema.stride[PGB_SECTION_LABELS] == 1)
+            bytes[row] = (uint8_t)pgb_at_least(pgb_class_of(context, file, bytes[row]), 0);
+        else
+            floats[row] = pgb_class_of(context, file, floats[row]);
+}
+
+void pgb_classes_attach(const struct pgb_classes *classes, struct pgb_feed *feed)
+{
+    const struct pgb_label_summary *labels = &feed->file->labels;
+    feed->relabel_context = classes;
+    for (uint32_t i = 0; i < labels->distinct_count; i++)
+        if (pgb_class_of(classes, feed->file, labels->distinct[i]) != labels->distinct[i])
+            feed->relabel = relabel;
+}
+
+void pgb_classes_close(struct pgb_classes *classes)
+{
+    free(classes->numbers);
+}

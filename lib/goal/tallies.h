@@ -1,0 +1,39 @@
+/* A few tallies that are kept side by side, each with a block of counters on the device. */
+#ifndef PGB_GOAL_TALLIES_H
+#define PGB_GOAL_TALLIES_H
+
+#include "stream/stream.h"
+
+enum {
+    PGB_MAX_TALLIES = PGB_MAX_QUANTILES
+};
+
+_Static_assert(PGB_MAX_OUTPUTS <= PGB_MAX_TALLIES * PGB_TALLY_COUNTERS, "each class has a counter");
+
+struct pgb_tallies {
+    uint32_t count;
+    struct pgb_tally items[PGB_MAX_TALLIES];
+    uint64_t *counters;
+};
+
+/* As many as the task can need, all of this kind, and each for the output of its number. */
+void pgb_tallies_set(struct pgb_tallies *tallies, const struct pgb_task *task,
+                     enum pgb_tally_kind kind);
+void pgb_tallies_list(struct pgb_tallies *tallies, const struct pgb_task *task,
+                      struct pgb_plan *plan);
+void pgb_tallies_clear(const struct pgb_tallies *tallies, struct pgb_backend *backend);
+void pgb_tallies_add(const struct pgb_tallies *tallies, struct pgb_backend *backend,
+                     const struct pgb_rows *run);
+
+/* Clears them, and adds every row's label and weight in one pass. */
+pgb_status pgb_tally_labels(const struct pgb_tallies *tallies, struct pgb_stream *data,
+                            pgb_error *error);
+
+pgb_status pgb_tally_counts(const struct pgb_tallies *tallies, struct pgb_backend *backend,
+                            uint32_t index, uint64_t counts[PGB_TALLY_COUNTERS], pgb_error *error);
+
+/* For the kinds that are exact sums. */
+pgb_status pgb_tally_sum(const struct pgb_tallies *tallies, struct pgb_backend *backend,
+                         uint32_t index, double *sum, pgb_error *error);
+
+#endif
