@@ -103,7 +103,7 @@ def test_xgboost_predicts_the_same_from_a_pandas_frame(pageboost, device):
     y = np.digitize(np.sin(town) + shop % 3 + frame.x, [0, 2])
     names = np.array(["low", "high, very", "middle"])
     frame.assign(y=names[y]).to_csv("train.csv", index=False)
-    job = "train.csv --label y --categorical shop --objective multi:softprob --rounds 4"
+    job = "train.csv --label y --categorical town,shop --objective multi:softprob --rounds 4"
     model = pageboost.train(f"{job} --device {device}")
     assert max(max(tree["categories_sizes"]) for tree in trees_of(model)) > 10
 
@@ -185,6 +185,13 @@ def test_xgboost_predicts_the_same_large_values(pageboost, device):
     assert_agree(pageboost.predict(f"data.csv --device {device}"), theirs)
 
 
+def softmax_of_xgboost_3_5(margins, matrix):
+    """Earlier versions have another hessian."""
+    chances = np.exp(margins) / np.exp(margins).sum(axis=1, keepdims=True)
+    gradients = (chances - np.eye(3)[matrix.get_label().astype(int)]) * matrix.get_weight()[:, None]
+    return gradients, np.abs(gradients)
+
+
 @pytest.mark.parametrize("objective", OBJECTIVES)
 @pytest.mark.parametrize(
     "change",
@@ -201,12 +208,14 @@ def test_parameters_grow_the_trees_that_xgboost_grows(pageboost, device, objecti
     write_table("data.csv", x, weights, y)
     matrix = xgboost.DMatrix(x, y, weight=weights)
     common = {"objective": objective, "max_depth": 4, "base_score": 0.5, "nthread": 1}
+    loss = None
     if objective == "multi:softprob":
         common["num_class"] = 3
+        loss = softmax_of_xgboost_3_5
 
     options = " ".join(f"--{name} {value}" for name, value in (common | change).items())
     model = pageboost.train(f"data.csv --label 5 --weight 4 --rounds 4 {options} --device {device}")
-    booster = xgboost.train(common | change, matrix, 4)
+    booster = xgboost.train(common | change, matrix, 4, obj=loss)
     margins = booster.predict(matrix, output_margin=True)
 
     def shapes(model):
@@ -215,7 +224,7 @@ def test_parameters_grow_the_trees_that_xgboost_grows(pageboost, device, objecti
     assert shapes(model) == shapes(booster.save_raw("json"))
     assert_agree(pageboost.predict("data.csv --output margin"), margins)
     if change:
-        unchanged = xgboost.train(common, matrix, 4).predict(matrix, output_margin=True)
+        unchanged = xgboost.train(common, matrix, 4, obj=loss).predict(matrix, output_margin=True)
         assert np.abs(margins - unchanged).max() > 0.01
 
 

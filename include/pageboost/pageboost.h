@@ -97,7 +97,8 @@ PGB_API pgb_status pgb_pack(const pgb_params *params, const char *const *inputs,
 
 /* A packer makes a page file from rows in memory. They come in batches of any size, once each, and
  * their number need not be known. Until it finishes it keeps 4 bytes a cell, in up to half of the
- * host budget and then on scratch. After any failure it can only be freed. */
+ * host budget and then on scratch; or, if its first rows are sparse, 16 bytes an entry on scratch.
+ * Those rows are also when the budget is checked. After any failure it can only be freed. */
 PGB_API pgb_status pgb_packer_create(const pgb_params *params, size_t features, int weighted,
                                      const char *path, pgb_packer **packer, pgb_error *error);
 PGB_API void pgb_packer_free(pgb_packer *packer);

@@ -3,7 +3,8 @@
 #include "model/objective.h"
 
 enum {
-    MOST_LEVELS = UINT16_MAX + 1
+    MOST_LEVELS = UINT16_MAX + 1,
+    MOST_TABLE_WIDTH = 2 * PGB_MAX_COLUMNS, /* the features, and the label and so on beside them */
 };
 
 /* Until its object ends, a value may be an integer category or one byte of a text. Bytes that come
@@ -134,8 +135,8 @@ static pgb_status settle_features(struct pgb_loader *loader)
     const uint64_t features = pgb_count_in(loader->settings[PGB_SETTING_NUM_FEATURE]);
     const uint64_t width =
         placed ? pgb_count_in(loader->settings[PGB_SETTING_TABLE_WIDTH]) : features;
-    if (features < 1 || features > PGB_MAX_COLUMNS || width > PGB_MAX_COLUMNS)
-        return PGB_UNUSABLE(loader, "its number of columns is not from 1 to %d; train it on fewer",
+    if (features < 1 || features > PGB_MAX_COLUMNS || width > MOST_TABLE_WIDTH)
+        return PGB_UNUSABLE(loader, "its number of features is not from 1 to %d; train it on fewer",
                             PGB_MAX_COLUMNS);
     PGB_TRY(pgb_columns_create(columns, (uint32_t)features, loader->error));
     columns->table_width = (uint32_t)width;

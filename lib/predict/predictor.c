@@ -8,17 +8,9 @@
 #define INDEX_BYTES PGB_MIB
 
 enum {
-    USUAL_FEATURES =
-        4096, /* a wider page file must find its own room, as rows in memory need none */
     GPU_LANES = 1 << 16,
     LANES_A_THREAD = 4,
 };
-
-static uint64_t paging_bytes(const struct pgb_model *model)
-{
-    return pgb_binned_bytes((uint32_t)pgb_min(model->columns.feature_count, USUAL_FEATURES)) +
-           INDEX_BYTES;
-}
 
 static void list_explainer(struct pgb_predictor *predictor, struct pgb_plan *plan)
 {
@@ -55,10 +47,11 @@ static void list_buffers(void *job, struct pgb_plan *plan)
 
     const uint64_t slots = (uint64_t)model->columns.feature_count + forest->feature_count;
     const uint64_t text_bytes = PGB_INPUT_BYTES + pgb_columns_level_bytes(&model->columns);
+    const uint64_t paged_bytes = pgb_binned_bytes(model->columns.feature_count) + INDEX_BYTES;
     const uint64_t printed_bytes = predictor->printed_rows * predictor->width * sizeof(float);
     pgb_plan_add(plan, PGB_ON_HOST, "model", pgb_model_held_bytes(model), NULL);
     pgb_plan_add(plan, PGB_ON_HOST, "slots", slots * sizeof(uint32_t), NULL);
-    pgb_plan_add(plan, PGB_ON_HOST, "input", pgb_max(text_bytes, paging_bytes(model)), NULL);
+    pgb_plan_add(plan, PGB_ON_HOST, "input", pgb_max(text_bytes, paged_bytes), NULL);
     pgb_plan_add(plan, PGB_ON_HOST, "text out", PGB_MIB + printed_bytes, NULL);
 }
 
@@ -98,16 +91,14 @@ static pgb_status fit_to_budgets(struct pgb_predictor *predictor, unsigned threa
 pgb_status pgb_predictor_require_index(const struct pgb_predictor *predictor, uint64_t bytes,
                                        const char *path, pgb_error *error)
 {
-    const struct pgb_model *model = predictor->model;
-    const uint64_t used = pgb_plan_bytes(&predictor->plan, PGB_ON_HOST) - paging_bytes(model);
-    bytes += pgb_binned_bytes(model->columns.feature_count);
-    if (used + bytes <= predictor->plan.host_budget)
+    const uint64_t used = pgb_plan_bytes(&predictor->plan, PGB_ON_HOST);
+    if (used + bytes <= predictor->plan.host_budget + INDEX_BYTES)
         return PGB_OK;
     /* The model, its trees and the batches would take most of whatever is added. */
     return PGB_FAIL(error, PGB_ERROR_MEMORY,
                     "a host budget of %s has no room for the index of %s; give --host-memory %s",
                     pgb_size_text(predictor->plan.host_budget).text, path,
-                    pgb_size_text(2 * used + 4 * bytes + 128 * PGB_MIB).text);
+                    pgb_size_text(2 * used + 4 * bytes + pgb_min(16 * bytes, 128 * PGB_MIB)).text);
 }
 
 pgb_status pgb_predictor_set_up(struct pgb_predictor *predictor, const struct pgb_params *params,

@@ -61,8 +61,8 @@ struct pgb_predictor {
 pgb_status pgb_predictor_set_up(struct pgb_predictor *predictor, const struct pgb_params *params,
                                 pgb_error *error);
 
-/* Refuses, naming a budget that works, unless the host's has room to read the page file `path`,
- * whose index has `bytes`. */
+/* Refuses, naming a budget that works, unless the host's has room for the `bytes` that the page
+ * file `path` needs beyond pgb_binned_bytes. */
 pgb_status pgb_predictor_require_index(const struct pgb_predictor *predictor, uint64_t bytes,
                                        const char *path, pgb_error *error);
 
