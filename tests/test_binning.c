@@ -1,7 +1,7 @@
 /* Cuts and the row layout. */
 #include <float.h>
 
-#include "binning/cuts.h"
+#include "binning/cutter.h"
 
 #include "support.h"
 
@@ -175,6 +175,87 @@ START_TEST(sampled_cuts_are_even_keep_rare_values_and_ignore_batching)
 }
 END_TEST
 
+/* Pushes one feature, whose last 100 values and labels are the only ones that are not 0. */
+static pgb_status push_flag(pgb_packer *packer, size_t rows, float value, bool sparse)
+{
+    enum {
+        BATCH_ROWS = 100
+    };
+    static const uint32_t indices[BATCH_ROWS];
+    uint64_t row_starts[BATCH_ROWS + 1] = {0};
+    float values[BATCH_ROWS] = {0};
+    float labels[BATCH_ROWS] = {0};
+    for (size_t row = 0; row <= BATCH_ROWS; row++)
+        row_starts[row] = row;
+    const pgb_row_batch batch = {.size = sizeof batch,
+                                 .rows = BATCH_ROWS,
+                                 .values = values,
+                                 .labels = labels,
+                                 .row_starts = sparse ? row_starts : NULL,
+                                 .indices = sparse ? indices : NULL};
+    for (size_t done = BATCH_ROWS; done < rows; done += BATCH_ROWS)
+        PGB_TRY(pgb_packer_push(packer, &batch, &error));
+    for (size_t row = 0; row < BATCH_ROWS; row++) {
+        values[row] = value;
+        labels[row] = 1000;
+    }
+    return pgb_packer_push(packer, &batch, &error);
+}
+
+START_TEST(the_last_rows_of_five_million_count_as_the_first_do)
+{
+    pgb_params *params = params_of("scratch=. threads=1");
+    pgb_packer *packer = NULL;
+    MUST(pgb_packer_create(params, 1, false, "data.pgb", &packer, &error));
+    REFUSED(push_flag(packer, 5000000, -INFINITY, _i), PGB_ERROR_DATA,
+            "row 4999900, feature 0: the value is infinite");
+    pgb_packer_free(packer);
+
+    MUST(pgb_packer_create(params, 1, false, "data.pgb", &packer, &error));
+    MUST(push_flag(packer, 5000000, 1, _i));
+    MUST(pgb_packer_finish(packer, &error));
+    pgb_data *data = NULL;
+    MUST(pgb_data_load("data.pgb", &data, &error));
+    const struct pgb_schema *schema = &data->pagefile.schema;
+    ck_assert(schema->fields[0].bins == 2 && pgb_schema_cuts(schema, 0)[1] == 1);
+    pgb_data_free(data);
+    pgb_packer_free(packer);
+    pgb_params_free(params);
+}
+END_TEST
+
+START_TEST(no_rows_at_all_is_refused)
+{
+    pgb_params *params = params_of("scratch=.");
+    pgb_packer *packer = NULL;
+    const pgb_row_batch empty = {.size = sizeof empty};
+    MUST(pgb_packer_create(params, 1, false, "data.pgb", &packer, &error));
+    MUST(pgb_packer_push(packer, &empty, &error));
+    REFUSED(pgb_packer_finish(packer, &error), PGB_ERROR_DATA, "no rows");
+    pgb_packer_free(packer);
+    pgb_params_free(params);
+}
+END_TEST
+
+/* More rows than the sample holds even at this `max_bin`, and values that only one row has. */
+START_TEST(the_finest_bins_keep_every_value)
+{
+    enum {
+        ROWS = 1200000,
+        RARE = 60000
+    };
+    struct table table = make_table(1, ROWS, 1, 2, false);
+    for (size_t row = 0; row < ROWS; row++)
+        table.values[row] = (float)(row < RARE ? row : RARE + row % (PGB_MAX_BINS - RARE));
+    pgb_data *data = push_table(&table, 300000, "max_bin=65536");
+    const struct pgb_schema *schema = &data->pagefile.schema;
+    ck_assert_uint_eq(schema->fields[0].bins, PGB_MAX_BINS);
+    ck_assert(pgb_schema_cuts(schema, 0)[PGB_MAX_BINS - 1] == PGB_MAX_BINS - 1);
+    pgb_data_free(data);
+    free_table(&table);
+}
+END_TEST
+
 START_TEST(fields_take_the_fewest_bits_widest_first)
 {
     struct table table = make_table(2, 5000, 7, 2, false);
@@ -199,5 +280,8 @@ void add_binning_tests(void)
     once(sampled_cuts_are_even_keep_rare_values_and_ignore_batching);
     repeatedly(pushed_rows_make_the_same_pages_as_their_csv, 2);
     repeatedly(a_bad_batch_is_refused_by_row_and_leaves_no_file, 3);
+    repeatedly(the_last_rows_of_five_million_count_as_the_first_do, 2);
+    once(no_rows_at_all_is_refused);
+    once(the_finest_bins_keep_every_value);
     once(fields_take_the_fewest_bits_widest_first);
 }

@@ -2,7 +2,7 @@
  * binned as they are made, and files of any seed can validate one another. */
 #include <stdatomic.h>
 
-#include "binning/cuts.h"
+#include "binning/cutter.h"
 #include "binning/pack.h"
 #include "pagefile/writer.h"
 #include "synth/workload.h"
