@@ -338,6 +338,10 @@ static void train_to(int device, const pgb_data *data, const char *settings, con
     pgb_trainer *trainer = create_trainer(device, settings);
     MUST(pgb_trainer_start(trainer, data, &error));
     pgb_model *model = finish_training(trainer);
+    size_t sparse_splits = 0;
+    for (size_t node = 0; node < model->node_count; node++)
+        sparse_splits += model->nodes[node].left && model->nodes[node].feature >= FIRST_SPARSE;
+    ck_assert_uint_gt(sparse_splits, 10);
     MUST(pgb_model_save(model, path, &error));
     pgb_model_free(model);
     pgb_trainer_free(trainer);

@@ -176,5 +176,5 @@ def test_synth_bins_its_own_text_at_any_max_bin(pageboost, max_bin):
     pageboost("synth --rows 500 --features 5 -o data.csv")
     file = PageFile("data.pgb")
     assert file.features["f4"].bins == max_bin - 1
-    check_features(file, pd.read_csv("data.csv", float_precision="round_trip"))
+    check_features(file, pd.read_csv("data.csv"))
     assert_array_equal(file.distinct, [0, 1])
