@@ -126,8 +126,9 @@ double pgb_curves_area(const struct pgb_curves *curves, enum pgb_metric metric)
         for (size_t bin = curves->how.grid.bins; bin-- > 0;)
             pgb_trace_step(&trace, (double)bins[2 * bin], (double)bins[2 * bin + 1]);
         if (pgb_trace_has_both(&trace)) {
-            sum += metric == PGB_AUC ? trace.roc_area / trace.negative : trace.precision_area;
-            weight += trace.positive;
+            sum += metric == PGB_AUC ? trace.roc_area / trace.negative
+                                     : trace.precision_area / trace.positive;
+            weight += metric == PGB_AUC ? trace.positive : 1;
         }
     }
     return weight > 0 ? sum / weight : NAN;

@@ -23,8 +23,8 @@ void pgb_curves_begin(struct pgb_curves *curves, struct pgb_backend *backend);
 pgb_status pgb_curves_add(struct pgb_curves *curves, const struct pgb_rows *run, pgb_error *error);
 pgb_status pgb_curves_end(struct pgb_curves *curves, pgb_error *error);
 
-/* With several classes, the mean of each against the rest, by their weights. NaN if all the weight
- * is in one class. */
+/* With several classes, the mean of each against the rest, which as in XGBoost weighs the classes
+ * for auc and not for aucpr. NaN if all the weight is in one class. */
 double pgb_curves_area(const struct pgb_curves *curves, enum pgb_metric metric);
 
 #endif

@@ -151,13 +151,3 @@ pgb_status pgb_choose_metrics(struct pgb_params *params, pgb_error *error)
     }
     return PGB_OK;
 }
-
-pgb_status pgb_settle_metrics(struct pgb_metric_list *list, enum pgb_objective objective,
-                              pgb_error *error)
-{
-    struct pgb_params params = {
-        .objective = objective, .eval_metric = *list, .tweedie_variance_power = 1.5};
-    PGB_TRY(pgb_choose_metrics(&params, error));
-    *list = params.eval_metric;
-    return PGB_OK;
-}

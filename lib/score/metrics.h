@@ -51,8 +51,4 @@ bool pgb_parse_metrics(const char *text, struct pgb_metric_list *list);
 /* Gives an empty `eval_metric` the objective's own, and refuses a metric that cannot score it. */
 pgb_status pgb_choose_metrics(struct pgb_params *params, pgb_error *error);
 
-/* The same, with the objective's parameters at their defaults. */
-pgb_status pgb_settle_metrics(struct pgb_metric_list *list, enum pgb_objective objective,
-                              pgb_error *error);
-
 #endif

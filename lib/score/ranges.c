@@ -24,7 +24,7 @@ static const struct {
     [PGB_RANGE_UNIT] = {0, 1, false, "from 0 to 1", "write the two classes as 0 and 1"},
     [PGB_RANGE_BINARY] = {0, 1, true, "0 or 1", "write relevance so, or use ndcg for grades"},
     [PGB_RANGE_GRADES] = {0, 31, true, "a whole number from 0 to 31",
-                          "pass --ndcg-exp-gain false to make the label itself the gain"},
+                          "pass --ndcg-exp-gain=false to make the label itself the gain"},
 };
 
 pgb_status pgb_check_range(const struct pgb_label_summary *labels, enum pgb_label_range range,

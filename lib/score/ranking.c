@@ -74,7 +74,7 @@ struct pgb_ranking pgb_ranking_for(const struct pgb_params *params, struct pgb_t
         .task = task,
         .top = at_random ? 0 : pgb_ranking_pairs(params),
         .draws = at_random ? pgb_ranking_pairs(params) : 0,
-        .sequence = pgb_random_sequence(params->seed, PGB_FOR_SYNTH, round),
+        .sequence = pgb_random_sequence(params->seed, PGB_FOR_PAIRS, round),
         .mean_weight = 1,
     };
 }

@@ -1,0 +1,215 @@
+"""Each metric has the value that XGBoost gives our model, whatever the pages, budget or device."""
+
+import numpy as np
+import pytest
+import xgboost
+from program import write, write_table
+
+ROWS = 1500
+LIKELIHOODS = "poisson-nloglik,gamma-nloglik,gamma-deviance,tweedie-nloglik@1.2,rmsle,mape"
+RETRIEVAL = "map@3,map@3-,pre@5,ndcg@4-,aucpr,auc"
+
+LABELS = {
+    "numbers": lambda signal: signal,
+    "amounts": lambda signal: np.exp(signal / 2),
+    "small amounts": lambda signal: np.exp(signal / 2) / 50,
+    "counts": lambda signal: np.floor(np.exp(signal / 2)),
+    "chances": lambda signal: 1 / (1 + np.exp(-signal)),
+    "bits": lambda signal: signal > 1,
+    "classes": lambda signal: np.digitize(signal, [-1, 0, 2]),
+}
+
+
+def draw(kind, rows=ROWS):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows, 3)).astype(np.float32)
+    signal = x[:, 0] * x[:, 1] + x[:, 2] + random.normal(size=rows)
+    return x, np.float32(LABELS[kind](signal)), random.exponential(size=rows).astype(np.float32)
+
+
+def options_of(settings):
+    return " ".join(f"--{name.replace('_', '-')}={value}" for name, value in settings.items())
+
+
+def our_metrics(pageboost, job):
+    report = pageboost.report(f"train.csv --valid valid.csv --label y --rounds 4 {job}")
+    return report["rounds"][-1]["metrics"]
+
+
+def their_metrics(matrix, metrics, settings):
+    """With no `metrics`, the objective's own."""
+    chosen = {"eval_metric": metrics.split(",")} if metrics else {}
+    booster = xgboost.Booster({"nthread": 1, **settings, **chosen}, model_file="model.json")
+    matrix.feature_names = booster.feature_names
+    scores = booster.eval(matrix, "valid").split()[1:]
+    return {name: float(value) for name, value in (score.split(":") for score in scores)}
+
+
+def assert_agree(pageboost, matrix, job, metrics, settings):
+    chosen = f"--eval-metric {metrics}" if metrics else ""
+    ours = our_metrics(pageboost, f"{job} {chosen} {options_of(settings)}")
+    theirs = their_metrics(matrix, metrics, settings)
+    assert ours.keys() == theirs.keys()
+    for name, value in theirs.items():
+        print(f"{name} differs by {ours[name] / value - 1:.2g}")
+        binned = "auc" in name and "--group" not in job
+        assert ours[name] == pytest.approx(value, rel=1e-4 if binned else 2e-6), name
+    return ours
+
+
+@pytest.mark.parametrize(
+    ("objective", "labels", "metrics", "settings"),
+    [
+        ("reg:squarederror", "numbers", "rmse,mae,mape,mphe", {"huber_slope": 0.3}),
+        ("reg:squarederror", "bits", "error@0.3,auc,aucpr", {}),
+        ("reg:squaredlogerror", "amounts", None, {}),
+        ("reg:pseudohubererror", "numbers", None, {"huber_slope": 2}),
+        ("reg:absoluteerror", "numbers", None, {}),
+        ("reg:quantileerror", "numbers", None, {"quantile_alpha": "[0.1,0.5,0.8]"}),
+        ("reg:logistic", "chances", "rmse,logloss,error,auc,aucpr", {}),
+        ("reg:gamma", "amounts", None, {}),
+        ("reg:gamma", "amounts", LIKELIHOODS, {}),
+        ("reg:gamma", "small amounts", LIKELIHOODS, {}),
+        ("reg:tweedie", "counts", None, {"tweedie_variance_power": 1.25}),
+        ("count:poisson", "counts", None, {}),
+        ("binary:logistic", "bits", "logloss,error,error@0.2,auc,aucpr,rmse", {}),
+        ("binary:logitraw", "bits", "error,error@-1,auc", {}),
+        ("binary:hinge", "bits", "error,auc,aucpr", {}),
+        ("multi:softprob", "classes", "mlogloss,merror,auc,aucpr", {}),
+        ("multi:softmax", "classes", "mlogloss,merror,auc", {}),
+    ],
+)
+def test_metrics_of_rows_are_xgboosts(pageboost, device, objective, labels, metrics, settings):
+    x, y, weights = draw(labels, 2 * ROWS)
+    for path, rows in [("train.csv", slice(ROWS)), ("valid.csv", slice(ROWS, None))]:
+        write_table(path, x[rows], weights[rows], y[rows], names="a,b,c,w,y")
+    matrix = xgboost.DMatrix(x[ROWS:], y[ROWS:], weight=weights[ROWS:])
+    job = f"--weight w --objective {objective} --device {device}"
+    ours = assert_agree(pageboost, matrix, job, metrics, settings)
+    if labels == "small amounts":
+        assert ours["valid-gamma-nloglik"] < 0
+
+
+@pytest.mark.parametrize("noise", ["normal", "logistic", "extreme"])
+def test_metrics_of_intervals_are_xgboosts(pageboost, device, noise):
+    x, time, weights = draw("amounts")
+    kind = np.arange(ROWS) % 4
+    lower = np.choose(kind, [time, 0, time, time / 2])
+    upper = np.choose(kind, [time, time, np.inf, time * 2])
+    for path in ["train.csv", "valid.csv"]:
+        write_table(path, x, weights, lower, upper, names="a,b,c,w,y,upper")
+    matrix = xgboost.DMatrix(x, weight=weights, label_lower_bound=lower, label_upper_bound=upper)
+    job = f"--weight w --label-upper-bound upper --objective survival:aft --device {device}"
+    settings = {"aft_loss_distribution": noise, "aft_loss_distribution_scale": 1.5}
+    assert_agree(pageboost, matrix, job, "aft-nloglik,interval-regression-accuracy", settings)
+
+
+def write_queries(labels, sizes, weighted=False):
+    """Trains on the first queries, and validates on all."""
+    x, y, weights = draw(labels, sum(sizes))
+    ids = np.repeat(np.arange(len(sizes)), sizes)
+    weights = weights[: len(sizes)] if weighted else np.ones(len(sizes))
+    table = np.column_stack([x, ids, weights[ids], y])
+    write_table("train.csv", table[:ROWS], names="a,b,c,q,w,y")
+    write_table("valid.csv", table, names="a,b,c,q,w,y")
+    return xgboost.DMatrix(x, y, group=sizes, weight=weights if weighted else None)
+
+
+# XGBoost 3.2 stops a bare ndcg or map at rank 32, and gives a query with no relevant row the ndcg
+# 1 whatever its weight. So whole lists are short here, and weighted ndcg is strict.
+@pytest.mark.parametrize(
+    ("objective", "labels", "weighted", "metrics", "settings"),
+    [
+        ("rank:ndcg", "classes", False, None, {"lambdarank_num_pair_per_sample": 6}),
+        ("rank:ndcg", "classes", False, None, {"lambdarank_pair_method": "mean"}),
+        ("rank:ndcg", "classes", False, "ndcg,ndcg-,ndcg@1,ndcg@10,auc", {}),
+        ("rank:ndcg", "amounts", True, "ndcg,ndcg@5", {"ndcg_exp_gain": "false"}),
+        ("rank:pairwise", "classes", False, None, {}),
+        ("rank:map", "bits", True, None, {}),
+        ("rank:map", "bits", True, f"map,map-,{RETRIEVAL}", {}),
+        ("binary:logistic", "bits", False, f"ndcg@4,pre,{RETRIEVAL}", {}),
+    ],
+)
+def test_metrics_of_queries_are_xgboosts(
+    pageboost, device, objective, labels, weighted, metrics, settings
+):
+    matrix = write_queries(labels, 1 + np.arange(180) % 30, weighted)
+    job = f"--group q --weight w --objective {objective} --max-depth 3 --device {device}"
+    assert_agree(pageboost, matrix, job, metrics, settings)
+
+
+def test_a_bare_name_scores_the_whole_query(pageboost):
+    matrix = write_queries("bits", [300] * 6)
+    ours = our_metrics(pageboost, "--group q --drop w --objective rank:map --eval-metric ndcg,map")
+    theirs = their_metrics(matrix, "ndcg@300,map@300", {})
+    assert list(ours.values()) == pytest.approx(list(theirs.values()), rel=1e-6)
+
+
+def test_a_query_with_no_relevant_row_counts_by_its_weight(pageboost):
+    for path in ["train.csv", "valid.csv"]:
+        write(path, "a,q,w,y\n0,1,3,0\n0,1,3,0\n0,2,1,0\n0,2,1,1\n")
+    job = "--group q --weight w --objective rank:ndcg --eval-metric ndcg,ndcg-"
+    second = 1 / np.log2(3)
+    wanted = {"valid-ndcg": (3 + second) / 4, "valid-ndcg-": second / 4}
+    assert our_metrics(pageboost, job) == pytest.approx(wanted)
+
+
+@pytest.mark.unsanitized
+def test_queries_may_lie_across_the_windows_that_they_are_sorted_in(pageboost, device):
+    matrix = write_queries("bits", [50] * 1310 + [65535] + [70] * 100)
+    job = f"--group q --drop w --objective binary:logistic --device {device}"
+    assert_agree(pageboost, matrix, job, "ndcg@65535-,map@1000,pre@20,aucpr", {})
+
+
+@pytest.mark.parametrize(
+    ("job", "labels"),
+    [
+        ("--drop q --objective binary:logistic --eval-metric auc,aucpr,logloss", "bits"),
+        ("--drop q --objective multi:softprob --eval-metric auc,aucpr,merror", "classes"),
+        (f"--group q --objective rank:map --eval-metric {RETRIEVAL}", "bits"),
+    ],
+)
+def test_pages_threads_and_devices_do_not_change_a_metric(pageboost, device, job, labels):
+    write_queries(labels, 1 + np.arange(400) % 40, weighted=True)
+    job += " --weight w"
+    wanted = our_metrics(pageboost, f"{job} --threads 1")
+    assert our_metrics(pageboost, f"{job} --threads 3 --page-size 4K --device {device}") == wanted
+
+
+def test_classes_are_scored_by_their_numbers(pageboost):
+    x, y, _ = draw("bits")
+    scores = []
+    for labels in [y, 8 * y - 3]:
+        for path in ["train.csv", "valid.csv"]:
+            write_table(path, x, labels, names="a,b,c,y")
+        scores.append(our_metrics(pageboost, "--objective binary:logistic --eval-metric auc,error"))
+    assert scores[0] == scores[1]
+
+
+@pytest.mark.parametrize(
+    ("job", "labels", "status", "phrases"),
+    [
+        ("--eval-metric ndcg", "0101", 1, ["ndcg scores queries", "--group"]),
+        ("--eval-metric logloss", "0101", 2, ["logloss cannot score reg:squarederror", "rmse"]),
+        ("--eval-metric quantile", "0101", 2, ["--quantile-alpha"]),
+        ("--eval-metric ndcg@0", "0101", 2, ["ndcg[@K][-]"]),
+        ("--eval-metric auc", "1111", 1, ["auc cannot score the set 'valid'", "one class"]),
+        ("--eval-metric aucpr --weight w", "0001", 1, ["aucpr cannot", "one class"]),
+        ("--eval-metric auc", "0121", 1, ["valid.csv", "label 2 is not from 0 to 1"]),
+        ("--eval-metric mape", "1101", 1, ["valid.csv", "label 0", "mae"]),
+        ("--eval-metric map --group q", "0121", 1, ["label 2 is not 0 or 1"]),
+        ("--eval-metric auc --group q", "0101", 1, ["none of its queries has three rows"]),
+        ("--eval-metric aucpr --group q", "0011", 1, ["none of its queries has both classes"]),
+        (
+            "--objective reg:quantileerror --quantile-alpha 0.1,0.9 --eval-metric mae",
+            "0101",
+            2,
+            ["mae cannot score", "several quantiles"],
+        ),
+    ],
+)
+def test_a_metric_that_cannot_score_is_refused(pageboost, job, labels, status, phrases):
+    for path, column in [("train.csv", "0101"), ("valid.csv", labels)]:
+        write_table(path, [1, 1, 2, 2], [1, 1, 1, 0], list(map(int, column)), names="q,w,y")
+    command = f"train train.csv --valid valid.csv --label y {job} -o model.json"
+    pageboost.refuses(command, *phrases, status=status)
