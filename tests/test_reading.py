@@ -195,3 +195,70 @@ def test_validation_rows_are_weighted_if_they_have_the_column(pageboost):
     # Every prediction is the weighted mean, 1.
     assert metrics == pytest.approx({"valid-rmse": 3**0.5, "valid2-rmse": 5**0.5})
     assert "plain.csv has no column 'w'" in pageboost(f"train {job} -o model.json").stderr
+
+
+RANKING = "--label y --group q --objective rank:pairwise --rounds 2 --min-child-weight 0"
+
+
+def queries(ids):
+    """Three rows for each id."""
+    random = np.random.default_rng(0)
+    rows = [[id, f"{random.normal():.3f}", str(grade)] for id in ids for grade in range(3)]
+    return [["q", "a", "y"], *rows]
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [["1", "4294967297", str(2**53), str(2**53 + 1)], ["7", "07", "7.0", "seven"]],
+    ids=["beyond int32 and double", "text"],
+)
+def test_query_ids_are_compared_exactly(pageboost, ids):
+    write("four.csv", text_of(queries("0123")))
+    write("two.csv", text_of(queries("0011")))
+    write("ids.csv", text_of(queries(ids)))
+    model = pageboost.train(f"ids.csv {RANKING}")
+    assert model == pageboost.train(f"four.csv {RANKING}")
+    assert model != pageboost.train(f"two.csv {RANKING}")
+
+
+def test_a_query_goes_on_across_batches_and_parts(pageboost):
+    header, *body = queries(str(i) for i in range(15_000))
+    write("whole.csv", text_of([header, *body]))
+    write("0.csv", text_of([header, *body[:4]]))
+    write("1.csv", text_of(pick([header, *body[4:8]], 2, 1, 0)))
+    write("2.csv", text_of(body[8:]))
+    model = pageboost.train(f"whole.csv {RANKING}")
+    assert pageboost.train(f"0.csv 1.csv 2.csv {RANKING}") == model
+
+
+def test_an_upper_bound_that_is_empty_or_infinite_is_none(pageboost):
+    def train(bound):
+        write("times.csv", f"u,a,y\n2,0,2\n{bound},1,3\n9,2,4\n")
+        job = "--label y --label-upper-bound u --objective survival:aft --min-child-weight 0"
+        return pageboost.train(f"times.csv {job} --rounds 2")
+
+    assert train("") == train("inf") == train("NA") != train("3")
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("m2,a,m0,m1\n3,0,1,2\n", ""),
+        ("a,p,q,r\n0,1,2,3\n", "--base-margin p,q,r"),
+        ("0,2,1,3,unknown\n", ""),
+        ("3,2,1,0\n", "--base-margin 2,1,0"),
+    ],
+    ids=["by name", "renamed", "as in training", "by index"],
+)
+def test_predict_finds_the_base_margins(pageboost, text, options):
+    write("data.csv", "a,m1,m0,m2,y\n0,0,0,0,0\n1,0,0,0,1\n2,0,0,0,2\n")
+    job = "--label y --base-margin m0,m1,m2 --objective multi:softprob --rounds 1 --eta 0"
+    pageboost.train(f"data.csv {job}")
+    write("new.csv", text)
+    assert_array_equal(pageboost.predict(f"new.csv {options} --output margin"), [1, 2, 3])
+
+
+def test_predict_passes_over_the_other_roles(pageboost, expected):
+    write("other.csv", text_of([["", "junk", *row[:3], "-1"] for row in BODY]))
+    options = "--group 0 --label-upper-bound 1 --weight 5"
+    assert_array_equal(pageboost.predict(f"other.csv {options}"), expected)

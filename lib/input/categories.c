@@ -7,6 +7,7 @@
 
 #include "base/field.h"
 #include "input/roles.h"
+#include "input/spellings.h"
 
 enum {
     MOST_COLUMNS_NOTED = 12
@@ -222,21 +223,6 @@ void pgb_categories_end_row(struct pgb_categories *categories)
     categories->row_has_unseen = false;
 }
 
-/* Only now is it known that no word will come, and so that 1 and 1.0 are one category. */
-static pgb_status respell_if_numeric(struct pgb_levels *levels, pgb_error *error)
-{
-    for (uint32_t level = 0; level < levels->count; level++)
-        if (pgb_cell_kind(pgb_text_of(levels->texts[level])) != PGB_CELL_NUMBER)
-            return PGB_OK;
-    levels->numeric = true;
-    for (uint32_t level = 0; level < levels->count; level++) {
-        struct pgb_short_text room;
-        const struct pgb_text text = pgb_respell_number(pgb_text_of(levels->texts[level]), &room);
-        PGB_TRY(pgb_set_text(&levels->texts[level], text.bytes, text.length, error));
-    }
-    return PGB_OK;
-}
-
 /* Dates and ids are words too, and their counts give them away. */
 static void note_columns_of_words(const struct pgb_categories *categories)
 {
@@ -254,18 +240,31 @@ static void note_columns_of_words(const struct pgb_categories *categories)
                  list + 2, count > MOST_COLUMNS_NOTED ? " and more" : "");
 }
 
+static pgb_status finish_column(const struct pgb_categories *categories, struct pgb_column *column,
+                                pgb_error *error)
+{
+    if (column->levels.count == 0)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "--categorical names '%s', which has no values; leave it out",
+                        name_of(column).text);
+    /* Only now is it known that no word will come, and so that 1 and 1.0 are one category. */
+    PGB_TRY(pgb_respell_if_numeric(&column->levels, error));
+    const char *pair[2] = {0};
+    if (!column->levels.numeric)
+        PGB_TRY(pgb_find_lookalikes(&column->levels, pair, error));
+    if (pair[0])
+        pgb_note(&categories->input->params->log,
+                 "column %s has both '%s' and '%s'; if they mean the same, spell them alike",
+                 name_of(column).text, pgb_excerpt(pgb_text_of(pair[0])).text,
+                 pgb_excerpt(pgb_text_of(pair[1])).text);
+    return PGB_OK;
+}
+
 pgb_status pgb_categories_finish(const struct pgb_categories *categories, pgb_error *error)
 {
-    for (uint32_t coder = 0; coder <= label_coder(categories); coder++) {
-        struct pgb_column *column = column_of(categories, coder);
-        if (categories->coders[coder].content != PGB_HOLDS_ANY_LEVELS)
-            continue;
-        if (column->levels.count == 0)
-            return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "--categorical names '%s', which has no values; leave it out",
-                            name_of(column).text);
-        PGB_TRY(respell_if_numeric(&column->levels, error));
-    }
+    for (uint32_t coder = 0; !categories->input->like && coder <= label_coder(categories); coder++)
+        if (categories->coders[coder].content >= PGB_HOLDS_WORDS)
+            PGB_TRY(finish_column(categories, column_of(categories, coder), error));
     note_columns_of_words(categories);
     if (categories->unseen_rows > 0)
         pgb_note(&categories->input->params->log,

@@ -8,6 +8,7 @@
 #include "input/dictionary.h"
 #include "input/input.h"
 
+/* From words on, the cells are categories. */
 enum pgb_content {
     PGB_HOLDS_NOTHING_YET,
     PGB_HOLDS_NUMBERS,

@@ -70,20 +70,6 @@ bool pgb_is_formatted_number(struct pgb_text word)
     return pgb_cell_kind((struct pgb_text){plain, length}) == PGB_CELL_NUMBER;
 }
 
-struct pgb_text pgb_respell_number(struct pgb_text number, struct pgb_short_text *room)
-{
-    double value = 0;
-    pgb_parse_double(number.bytes, number.length, &value);
-    /* A double would merge long ids. */
-    if (fabs(value) >= 0x1p53)
-        return number;
-    if (value == trunc(value))
-        snprintf(room->text, sizeof room->text, "%" PRId64, (int64_t)value);
-    else
-        *room = pgb_double_text(value);
-    return (struct pgb_text){room->text, strlen(room->text)};
-}
-
 /* How many of the first bytes are whole characters. */
 static size_t utf8_length(struct pgb_text text)
 {

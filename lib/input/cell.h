@@ -63,9 +63,6 @@ enum pgb_cell_kind pgb_cell_kind(struct pgb_text text);
 /* Whether a word is a number as a spreadsheet shows it: 1,5 or 1 200 or $3 or 12%. */
 bool pgb_is_formatted_number(struct pgb_text word);
 
-/* The one spelling of a number that is a category: 1 for 01, +1 and 1.0. It may lie in `room`. */
-struct pgb_text pgb_respell_number(struct pgb_text number, struct pgb_short_text *room);
-
 /* Names and levels go into JSON, which must be UTF-8. A zero byte fails too. */
 bool pgb_is_utf8(struct pgb_text text);
 

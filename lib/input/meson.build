@@ -8,5 +8,6 @@ sources += files(
   'records.c',
   'roles.c',
   'row.c',
+  'spellings.c',
   'table.c',
 )

@@ -42,8 +42,8 @@ static const char *remedy_for_word(const struct pgb_row_reader *reader, struct p
 }
 
 /* `value` is finite, or NaN if the cell is missing. */
-static pgb_status read_number(const struct pgb_row_reader *reader, struct pgb_use use,
-                              const struct pgb_spot *spot, float *value, pgb_error *error)
+static inline pgb_status read_number(const struct pgb_row_reader *reader, struct pgb_use use,
+                                     const struct pgb_spot *spot, float *value, pgb_error *error)
 {
     const enum pgb_cell_kind kind = pgb_read_cell(spot->text, value);
     if (kind == PGB_CELL_TEXT)
@@ -75,8 +75,8 @@ static void note_rounding(struct pgb_row_reader *reader, const struct pgb_spot *
 }
 
 /* A feature or the label. */
-static pgb_status read_value(struct pgb_row_reader *reader, struct pgb_use use,
-                             const struct pgb_spot *spot, float *value, pgb_error *error)
+static inline pgb_status read_value(struct pgb_row_reader *reader, struct pgb_use use,
+                                    const struct pgb_spot *spot, float *value, pgb_error *error)
 {
     const uint32_t index = use.role == PGB_ROLE_LABEL ? reader->columns->feature_count : use.index;
     struct pgb_coder *coder = &reader->categories.coders[index];
