@@ -1,4 +1,5 @@
 /* Every kind of row through the packer, and back out of the pages by plain decoding. */
+#include <sys/mman.h>
 #include <xxhash.h>
 
 #include "base/system.h"
@@ -409,6 +410,36 @@ START_TEST(a_million_sparse_features_cost_what_they_hold)
 }
 END_TEST
 
+/* The batch lies astride cell 2^32 of an array that takes memory only there. */
+START_TEST(row_offsets_are_never_narrowed)
+{
+    const uint64_t first = (1ULL << 32) - 1;
+    const size_t bytes = (first + 8) * sizeof(float);
+    float *values = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    ck_assert(values != MAP_FAILED);
+    for (int row = 0; row < 3; row++)
+        values[first + row] = (float)(10 + row);
+    /* The indices are the zeros that follow the values. */
+    const pgb_row_batch batch = {
+        .size = sizeof batch,
+        .rows = 3,
+        .values = values,
+        .labels = values + first,
+        .row_starts = (const uint64_t[]){first, first + 1, first + 2, first + 3},
+        .indices = (const uint32_t *)values + 3,
+    };
+    pgb_packer *packer = create_packer("", 1, false, "data.pgb");
+    MUST(pgb_packer_push(packer, &batch, &error));
+    pgb_data *data = finish_packing(packer, "data.pgb");
+    const struct pgb_schema *schema = &data->pagefile.schema;
+    ck_assert_uint_eq(schema->fields[0].bins, 3);
+    ck_assert(pgb_schema_cuts(schema, 0)[1] == 11 && pgb_schema_cuts(schema, 0)[2] == 12);
+    pgb_data_free(data);
+    munmap(values, bytes);
+}
+END_TEST
+
 START_TEST(a_packer_that_cannot_work_is_refused_at_once)
 {
     static const struct {
@@ -603,6 +634,7 @@ void add_layout_tests(void)
     repeatedly(a_like_file_has_the_same_cuts_and_its_own_layout, 2);
     on_each_device(listed_and_packed_features_give_one_model);
     once(a_million_sparse_features_cost_what_they_hold);
+    once(row_offsets_are_never_narrowed);
     repeatedly(a_packer_that_cannot_work_is_refused_at_once, 4);
     repeatedly(a_bad_row_is_refused_by_its_number, 11);
     once(a_group_has_at_most_65535_rows_and_one_page);

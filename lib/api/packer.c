@@ -1,7 +1,6 @@
 /* Packing rows that the caller holds in memory. */
-#include <math.h>
-
 #include "base/number.h"
+#include "binning/check.h"
 #include "binning/pack.h"
 
 enum {
@@ -141,62 +140,6 @@ static pgb_status begin(struct pgb_packer *packer, const pgb_row_batch *rows, pg
     return PGB_OK;
 }
 
-static pgb_status check_arrays(const struct pgb_columns *columns, const pgb_row_batch *rows,
-                               pgb_error *error)
-{
-    const bool weighted = pgb_columns_have_weight(columns);
-    const bool has_cells = !rows->row_starts || rows->row_starts[rows->rows] > rows->row_starts[0];
-    if ((has_cells && !rows->values) || !rows->labels || weighted != (rows->weights != NULL))
-        return PGB_FAIL(error, PGB_ERROR_USAGE, "a batch needs values, labels and %s weights",
-                        weighted ? "also" : "no");
-    if (has_cells && !rows->row_starts != !rows->indices)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "row_starts and indices go together; give both or neither");
-    if (!rows->upper_labels != (columns->upper_label.position == PGB_NO_COLUMN) ||
-        !rows->groups != (columns->group.position == PGB_NO_COLUMN) ||
-        (rows->base_margins ? rows->base_margins_a_row : 0) != columns->base_margin_count)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "this batch has other upper labels, groups or base margins than the first; "
-                        "give every batch the same arrays");
-    return PGB_OK;
-}
-
-/* These two say what is wrong with a row, or give NULL. */
-static const char *sparse_fault(const pgb_row_batch *rows, size_t row, uint32_t features)
-{
-    const uint64_t first = rows->row_starts[row];
-    const uint64_t end = rows->row_starts[row + 1];
-    if (end < first || end > rows->row_starts[rows->rows])
-        return "row_starts does not ascend; give one offset for each row, and then their end";
-    for (uint64_t cell = first; cell < end; cell++) {
-        if (rows->indices[cell] >= features)
-            return "an index is beyond the last feature; count them from 0, or create the packer "
-                   "with more";
-        if (cell > first && rows->indices[cell] <= rows->indices[cell - 1])
-            return "the indices do not ascend; sort them, and give each feature once";
-    }
-    return NULL;
-}
-
-static const char *fault_of(const struct pgb_columns *columns, const pgb_row_batch *rows,
-                            size_t row)
-{
-    const float label = rows->labels[row];
-    const uint32_t texts = columns->label.levels.count;
-    if (!isfinite(label))
-        return "the label is not finite; correct it, or leave the row out";
-    if (texts > 0 && (label < 0 || label >= (float)texts || label != truncf(label)))
-        return "the label is not a class of the training data; give its text's place, from 0";
-    if (rows->weights && !(isfinite(rows->weights[row]) && rows->weights[row] >= 0))
-        return "the weight is negative or not finite; correct it, or leave the row out";
-    if (rows->upper_labels && !(rows->upper_labels[row] >= label))
-        return "the upper label is NaN or below the label; for no bound, give infinity";
-    for (size_t output = 0; output < columns->base_margin_count; output++)
-        if (!isfinite(rows->base_margins[row * columns->base_margin_count + output]))
-            return "a base margin is not finite; correct it, or leave the row out";
-    return rows->row_starts ? sparse_fault(rows, row, columns->feature_count) : NULL;
-}
-
 static float *from_row(const float *values, size_t row, size_t width)
 {
     return values ? (float *)values + row * width : NULL;
@@ -230,13 +173,7 @@ static pgb_status push(struct pgb_packer *packer, const pgb_row_batch *rows, pgb
     const struct pgb_columns *columns = &packer->pagefile.schema.columns;
     if (packer->packing.spool.rows == 0)
         PGB_TRY(begin(packer, rows, error));
-    PGB_TRY(check_arrays(columns, rows, error));
-    for (size_t row = 0; row < rows->rows; row++) {
-        const char *fault = fault_of(columns, rows, row);
-        if (fault)
-            return PGB_FAIL(error, PGB_ERROR_DATA, "row %" PRIu64 ": %s",
-                            packer->packing.spool.rows + row, fault);
-    }
+    PGB_TRY(pgb_check_batch(columns, rows, packer->packing.spool.rows, error));
     const size_t step = rows->groups ? GROUPED_ROWS : rows->rows;
     for (size_t first = 0; first < rows->rows; first += step)
         PGB_TRY(add_rows(packer, rows, first, pgb_min(step, rows->rows - first), error));

@@ -10,13 +10,17 @@
 #include "math/random.h"
 
 enum {
-    LEAST_STRATA = 1 << 17,
+    LEAST_STRATA_BITS = 17,
     LEAST_STRATA_A_BIN = 16,
 };
 
-static uint64_t count_strata(uint32_t max_bin)
+/* The strata are a power of two, so that finding one takes no division. */
+static uint32_t strata_bits_for(uint32_t max_bin)
 {
-    return pgb_max(LEAST_STRATA, (uint64_t)LEAST_STRATA_A_BIN * max_bin);
+    uint32_t bits = LEAST_STRATA_BITS;
+    while (1U << bits < LEAST_STRATA_A_BIN * max_bin)
+        bits++;
+    return bits;
 }
 
 static uint32_t most_distinct(uint32_t max_bin)
@@ -26,7 +30,7 @@ static uint32_t most_distinct(uint32_t max_bin)
 
 static uint64_t sample_room(uint32_t max_bin)
 {
-    return count_strata(max_bin) + most_distinct(max_bin);
+    return (1U << strata_bits_for(max_bin)) + most_distinct(max_bin);
 }
 
 uint64_t pgb_cutter_bytes(uint32_t max_bin)
@@ -37,6 +41,7 @@ uint64_t pgb_cutter_bytes(uint32_t max_bin)
 pgb_status pgb_cutter_open(struct pgb_cutter *cutter, uint32_t max_bin, pgb_error *error)
 {
     cutter->max_bin = max_bin;
+    cutter->strata_bits = strata_bits_for(max_bin);
     PGB_TRY(PGB_NEW(cutter->sample, sample_room(max_bin), error));
     PGB_TRY(PGB_NEW(cutter->spare, sample_room(max_bin), error));
     return pgb_distinct_open(&cutter->distinct, most_distinct(max_bin), error);
@@ -93,15 +98,19 @@ uint16_t pgb_cut_sorted(const float *values, size_t count, uint32_t most_bins, f
     return fill_bins(values, count, most_bins, enough, cuts);
 }
 
+static bool takes_all(const struct pgb_cutter *cutter)
+{
+    return cutter->present <= 1U << cutter->strata_bits;
+}
+
 /* Which value stands for the next stratum. */
 static uint64_t draw_next(const struct pgb_cutter *cutter)
 {
-    const uint64_t strata = count_strata(cutter->max_bin);
     const uint64_t stratum = cutter->sampled;
-    if (cutter->present <= strata)
+    if (takes_all(cutter))
         return stratum;
-    const uint64_t first = stratum * cutter->present / strata;
-    const uint64_t end = (stratum + 1) * cutter->present / strata;
+    const uint64_t first = stratum * cutter->present >> cutter->strata_bits;
+    const uint64_t end = (stratum + 1) * cutter->present >> cutter->strata_bits;
     return first + pgb_random(pgb_random_sequence(0, PGB_FOR_CUTS, 0), stratum) % (end - first);
 }
 
@@ -115,7 +124,7 @@ void pgb_cutter_start(struct pgb_cutter *cutter, uint64_t present)
 
 void pgb_cutter_feed(struct pgb_cutter *cutter, const float *values, size_t count)
 {
-    if (cutter->present > count_strata(cutter->max_bin))
+    if (!takes_all(cutter))
         pgb_distinct_add(&cutter->distinct, values, count);
     for (; cutter->wanted < cutter->seen + count; cutter->wanted = draw_next(cutter))
         cutter->sample[cutter->sampled++] = values[cutter->wanted - cutter->seen];

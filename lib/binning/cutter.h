@@ -6,6 +6,7 @@
 
 struct pgb_cutter {
     uint32_t max_bin;
+    uint32_t strata_bits;
     float *sample;
     float *spare;
     struct pgb_distinct distinct;

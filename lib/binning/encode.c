@@ -117,10 +117,23 @@ void pgb_encode_dense(const struct pgb_encoder *encoder, const struct pgb_spool 
     }
 }
 
+/* A search is a chain of cache misses where features are many, so the first links of a whole row's
+ * are fetched together. */
+static void prefetch_cuts(const struct pgb_schema *schema, const struct pgb_entry *entry)
+{
+    for (; !pgb_ends_row(entry); entry++) {
+        const float *cuts = pgb_schema_cuts(schema, entry->feature);
+        const size_t bins = schema->fields[entry->feature].bins;
+        for (size_t quarter = 1; quarter < 4; quarter++)
+            __builtin_prefetch(cuts + bins * quarter / 4);
+    }
+}
+
 void pgb_encode_sparse(const struct pgb_encoder *encoder, const struct pgb_entry *entry,
                        uint8_t *row)
 {
     const struct pgb_schema *schema = encoder->schema;
+    prefetch_cuts(schema, entry);
     memcpy(row, encoder->blank_row, schema->stride[PGB_SECTION_BINS]);
     for (uint32_t *next = entries_of(schema, row); !pgb_ends_row(entry); entry++)
         next += put_code(schema->fields[entry->feature],

@@ -2,6 +2,7 @@ sources += files(
   'append.c',
   'buckets.c',
   'budget.c',
+  'check.c',
   'coding.c',
   'cuts.c',
   'cutter.c',

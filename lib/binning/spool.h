@@ -78,7 +78,7 @@ pgb_status pgb_spool_copy(const struct pgb_spool *spool, uint32_t column, uint64
 /* Reads a whole block, for pgb_spool_column. Earlier blocks are then gone. */
 pgb_status pgb_spool_load(struct pgb_spool *spool, uint64_t block, pgb_error *error);
 
-/* For append.c: these ready the block that the next row starts, and store the one that is full. */
+/* For append.c: before a block's first row, and after its last. */
 void pgb_spool_begin_block(struct pgb_spool *spool);
 pgb_status pgb_spool_end_block(struct pgb_spool *spool, pgb_error *error);
 void pgb_spool_close(struct pgb_spool *spool);

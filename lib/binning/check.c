@@ -1,0 +1,99 @@
+/* One thread does this for every row, so each array has a tight loop of its own. */
+#include "binning/check.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+
+/* The earliest row that is wrong, and why. */
+struct fault {
+    size_t row;
+    const char *words;
+};
+
+static pgb_status check_arrays(const struct pgb_columns *columns, const pgb_row_batch *rows,
+                               pgb_error *error)
+{
+    const bool weighted = pgb_columns_have_weight(columns);
+    const bool has_cells = !rows->row_starts || rows->row_starts[rows->rows] > rows->row_starts[0];
+    if ((has_cells && !rows->values) || !rows->labels || weighted != (rows->weights != NULL))
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "a batch needs values, labels and %s weights",
+                        weighted ? "also" : "no");
+    if (has_cells && !rows->row_starts != !rows->indices)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "row_starts and indices go together; give both or neither");
+    if (!rows->upper_labels != (columns->upper_label.position == PGB_NO_COLUMN) ||
+        !rows->groups != (columns->group.position == PGB_NO_COLUMN) ||
+        (rows->base_margins ? rows->base_margins_a_row : 0) != columns->base_margin_count)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "this batch has other upper labels, groups or base margins than the first; "
+                        "give every batch the same arrays");
+    return PGB_OK;
+}
+
+/* NULL if nothing is wrong. */
+static const char *sparse_fault(const pgb_row_batch *rows, size_t row, uint32_t features)
+{
+    const uint64_t first = rows->row_starts[row];
+    const uint64_t end = rows->row_starts[row + 1];
+    if (end < first || end > rows->row_starts[rows->rows])
+        return "row_starts does not ascend; give one offset for each row, and then their end";
+    for (uint64_t cell = first; cell < end; cell++) {
+        if (rows->indices[cell] >= features)
+            return "an index is beyond the last feature; count them from 0, or create the packer "
+                   "with more";
+        if (cell > first && rows->indices[cell] <= rows->indices[cell - 1])
+            return "the indices do not ascend; sort them, and give each feature once";
+    }
+    return NULL;
+}
+
+/* `values` may be NULL. */
+static void require_finite(struct fault *fault, const float *values, size_t width, float least,
+                           const char *words)
+{
+    for (size_t i = 0, end = values ? fault->row * width : 0; i < end; i++) {
+        if (!(values[i] >= least && values[i] <= FLT_MAX)) {
+            *fault = (struct fault){i / width, words};
+            return;
+        }
+    }
+}
+
+static struct fault find_fault(const struct pgb_columns *columns, const pgb_row_batch *rows)
+{
+    const float *labels = rows->labels;
+    const float texts = (float)columns->label.levels.count;
+    struct fault fault = {.row = rows->rows};
+    require_finite(&fault, labels, 1, -FLT_MAX,
+                   "the label is not finite; correct it, or leave the row out");
+    require_finite(&fault, rows->weights, 1, 0,
+                   "the weight is negative or not finite; correct it, or leave the row out");
+    require_finite(&fault, rows->base_margins, columns->base_margin_count, -FLT_MAX,
+                   "a base margin is not finite; correct it, or leave the row out");
+    for (size_t row = 0; texts > 0 && row < fault.row; row++)
+        if (labels[row] < 0 || labels[row] >= texts || labels[row] != truncf(labels[row]))
+            fault = (struct fault){row, "the label is not a class of the training data; give its "
+                                        "place among the sorted texts, from 0"};
+    for (size_t row = 0; rows->upper_labels && row < fault.row; row++)
+        if (!(rows->upper_labels[row] >= labels[row]))
+            fault = (struct fault){
+                row, "the upper label is NaN or below the label; for no bound, give infinity"};
+    for (size_t row = 0; rows->row_starts && row < fault.row; row++) {
+        const char *words = sparse_fault(rows, row, columns->feature_count);
+        if (words)
+            fault = (struct fault){row, words};
+    }
+    return fault;
+}
+
+pgb_status pgb_check_batch(const struct pgb_columns *columns, const pgb_row_batch *rows,
+                           uint64_t first_row, pgb_error *error)
+{
+    PGB_TRY(check_arrays(columns, rows, error));
+    const struct fault fault = find_fault(columns, rows);
+    if (fault.words)
+        return PGB_FAIL(error, PGB_ERROR_DATA, "row %" PRIu64 ": %s", first_row + fault.row,
+                        fault.words);
+    return PGB_OK;
+}
