@@ -32,13 +32,22 @@ static pgb_status sketch(struct pgb_pagefile *file, const struct pgb_params *par
     if (labels == PGB_CLASS && !params->num_class)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "without data the classes cannot be counted; give --num-class");
+    if (params->text.categorical || params->text.base_margin)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--%s needs the data itself to plan for; name it in place of --rows",
+                        params->text.categorical ? "categorical" : "base-margin");
     struct pgb_schema *schema = &file->schema;
     PGB_TRY(pgb_columns_create(&schema->columns, (uint32_t)params->features, error));
     if (params->text.weight)
         schema->columns.weight.position = schema->columns.table_width++;
+    if (params->text.label_upper_bound)
+        schema->columns.upper_label.position = schema->columns.table_width++;
+    if (params->text.group)
+        schema->columns.group.position = schema->columns.table_width++;
+    file->groups = params->text.group != NULL;
     PGB_TRY(pgb_schema_allocate(schema, pgb_pack_max_bin(params), error));
     for (uint32_t feature = 0; feature < params->features; feature++)
-        schema->fields[feature].bins = (uint16_t)schema->max_bin;
+        schema->fields[feature].bins = (uint16_t)pgb_min(schema->max_bin, PGB_MAX_BINS);
     pgb_schema_lay_out(schema, pgb_objectives[params->objective].classifies &&
                                    params->num_class <= PGB_BYTE_VALUES);
     file->labels.weight_sum = 1;

@@ -82,32 +82,22 @@ struct pgb_params {
     uint64_t rows;
     uint64_t features;
 
-    int header;
-    int delimiter;
-    int unseen_categories;
     uint64_t max_bin;
     uint64_t page_size;
 
-    int objective;
     uint64_t num_class;
     double base_score;
     double scale_pos_weight;
     double huber_slope;
     struct pgb_reals quantile_alpha;
     double tweedie_variance_power;
-    int aft_loss_distribution;
     double aft_loss_distribution_scale;
-    int lambdarank_pair_method;
     uint64_t lambdarank_num_pair_per_sample;
-    int lambdarank_normalization;
-    int lambdarank_score_normalization;
-    int ndcg_exp_gain;
 
     struct pgb_metric_list eval_metric;
     uint64_t early_stopping_rounds;
     uint64_t rounds;
     uint64_t num_parallel_tree;
-    int grow_policy;
     uint64_t max_depth;
     uint64_t max_leaves;
     double max_delta_step;
@@ -116,7 +106,6 @@ struct pgb_params {
     double colsample_bynode;
     uint64_t max_cat_to_onehot;
     uint64_t max_cat_threshold;
-    int uncertainty;
     double tree_correlation;
     double eta;
     double lambda;
@@ -124,17 +113,30 @@ struct pgb_params {
     double gamma;
     double min_child_weight;
     double subsample; /* NaN for auto */
-    int sampler;
     uint64_t seed;
 
-    int output;
     struct pgb_reals iteration_range;
     struct pgb_reals quantiles;
 
-    int device;
     uint64_t gpu_memory;
     uint64_t host_memory;
     uint64_t threads;
+
+    /* Choices and switches. */
+    int header;
+    int delimiter;
+    int unseen_categories;
+    int objective;
+    int aft_loss_distribution;
+    int lambdarank_pair_method;
+    int lambdarank_normalization;
+    int lambdarank_score_normalization;
+    int ndcg_exp_gain;
+    int grow_policy;
+    int uncertainty;
+    int sampler;
+    int output;
+    int device;
 };
 
 /* Into zeroed memory, which must then be closed. */

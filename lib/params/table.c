@@ -180,11 +180,11 @@ const struct pgb_param pgb_param_table[] = {
      .help = "Where to compute. auto takes a GPU if one works; cuda never falls back."},
     {PARAM(gpu_memory, SIZE, TRAIN | PREDICT), .least = 1, .most = 0x1p60,
      .help = "Most device memory, beyond the driver's context. Unset: 90% of what is free."},
-    {PARAM(host_memory, SIZE, READING | SYNTH), .least = 1, .most = 0x1p60,
+    {PARAM(host_memory, SIZE, READING | SYNTH | PGB_JOB_INFO), .least = 1, .most = 0x1p60,
      .help = "Most host memory. Unset: 75% of what is free, within the cgroup's limit."},
     {PARAM(threads, COUNT, READING | SYNTH), .alias = "nthread", .least = 1, .most = 1024,
      .help = "Threads that compute. Unset: one a core."},
-    {TEXT(scratch, READING | DOCTOR, "a folder"),
+    {TEXT(scratch, READING | DOCTOR | PGB_JOB_INFO, "a folder"),
      .help = "Where temporary files go. Unset: $TMPDIR, or /var/tmp."},
 };
 

@@ -59,7 +59,7 @@ void pgb_grower_list(struct pgb_grower *grower, struct pgb_plan *plan)
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->builds, slots);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->nodes, slots);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->allowed, mask_bytes);
-    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->verdicts, slots);
+    PGB_PLAN_ARRAY(plan, PGB_PINNED, "grower", grower->verdicts, slots);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->sets, slots * job->set_bytes);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->moments, params->uncertainty ? slots : 0);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->parent_slots, slots);
