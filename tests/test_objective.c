@@ -99,7 +99,8 @@ static struct example draw_example(enum pgb_objective objective, uint64_t *seed)
 {
     const bool several =
         pgb_objectives[objective].labels == PGB_CLASS || objective == PGB_QUANTILE_ERROR;
-    const bool stored = objective == PGB_ABSOLUTE_ERROR || objective == PGB_QUANTILE_ERROR;
+    const bool heavy = objective == PGB_SQUARED_LOG_ERROR;
+    const bool stored = heavy || objective == PGB_ABSOLUTE_ERROR || objective == PGB_QUANTILE_ERROR;
     const uint32_t outputs = several ? 3 : 1;
     struct example example = {
         .how = {.task = {.objective = objective,
@@ -108,7 +109,7 @@ static struct example draw_example(enum pgb_objective objective, uint64_t *seed)
                          .scale_pos_weight = 3,
                          .huber_slope = 0.7F,
                          .tweedie_power = 1.3F},
-                .kind = PGB_TALLY_RESIDUALS,
+                .kind = heavy ? PGB_TALLY_NOTHING : PGB_TALLY_RESIDUALS,
                 .output = random_below(seed, outputs),
                 .quantile = 0.8F,
                 .spread = 9},
@@ -217,7 +218,7 @@ static struct example draw_time(enum pgb_noise noise, int trial, uint64_t *seed)
                          .stored_floats = 2,
                          .noise = noise,
                          .noise_scale = scale},
-                .kind = PGB_TALLY_TIMES},
+                .kind = PGB_TALLY_NOTHING},
         .margins = {logf(time) -
                     scale * (float)uniform(seed, -12, noise == PGB_EXTREME_NOISE ? 4 : 12)},
         .labels = {bounds[trial % 4][0], bounds[trial % 4][1]},

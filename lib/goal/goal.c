@@ -13,7 +13,7 @@ enum source {
     CUSTOM,
     QUERIES,
     RESIDUALS,
-    TIMES,
+    ONCE_A_ROUND,
 };
 
 static enum source source_of(const struct pgb_goal *goal)
@@ -25,7 +25,7 @@ static enum source source_of(const struct pgb_goal *goal)
         return QUERIES;
     if (objective == PGB_ABSOLUTE_ERROR || objective == PGB_QUANTILE_ERROR)
         return RESIDUALS;
-    return objective == PGB_AFT ? TIMES : EACH_USE;
+    return objective == PGB_AFT || objective == PGB_SQUARED_LOG_ERROR ? ONCE_A_ROUND : EACH_USE;
 }
 
 static bool classifies(const struct pgb_goal *goal)
@@ -99,7 +99,7 @@ void pgb_goal_list(struct pgb_goal *goal, struct pgb_plan *plan)
     const struct pgb_task *task = &goal->model->task;
     const enum source source = source_of(goal);
     pgb_classes_list(&goal->classes, plan);
-    if (source == RESIDUALS || source == TIMES ||
+    if (source == RESIDUALS || source == ONCE_A_ROUND ||
         (goal->estimates && pgb_intercept_takes_passes(task)))
         pgb_tallies_list(&goal->tallies, task, plan);
     if (source == CUSTOM)
@@ -184,9 +184,9 @@ pgb_status pgb_goal_begin_round(struct pgb_goal *goal, struct pgb_stream *data, 
     if (data->refresh)
         return source == RESIDUALS ? take_spreads(goal, error) : PGB_OK;
 
-    if (source == RESIDUALS || source == TIMES) {
+    if (source == RESIDUALS || source == ONCE_A_ROUND) {
         pgb_tallies_set(&goal->tallies, &goal->model->task,
-                        source == TIMES ? PGB_TALLY_TIMES : PGB_TALLY_RESIDUALS);
+                        source == ONCE_A_ROUND ? PGB_TALLY_NOTHING : PGB_TALLY_RESIDUALS);
         pgb_tallies_clear(&goal->tallies, data->backend);
     }
     if (source == RESIDUALS)

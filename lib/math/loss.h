@@ -21,10 +21,16 @@ PGB_INLINE struct pgb_derivatives pgb_weighed(struct pgb_derivatives d, float we
     return pgb_derivatives_of(d.gradient * weight, d.hessian * weight);
 }
 
-PGB_INLINE struct pgb_derivatives pgb_logistic_derivatives(float margin, float label)
+/* A branch on the label would often be mispredicted, so only a factor that matters pays for one. */
+PGB_INLINE struct pgb_derivatives pgb_logistic_derivatives(float margin, float label,
+                                                           float positive_factor)
 {
     const float p = pgb_sigmoid(margin);
-    return pgb_derivatives_of(p - label, pgb_at_least(p * (1 - p), PGB_SMALLEST_HESSIAN));
+    const struct pgb_derivatives d =
+        pgb_derivatives_of(p - label, pgb_at_least(p * (1 - p), PGB_SMALLEST_HESSIAN));
+    if (positive_factor == 0 || positive_factor == 1)
+        return d;
+    return pgb_weighed(d, label == 1 ? positive_factor : 1);
 }
 
 /* With this curvature no leaf passes 1, however rare its class. */
@@ -79,7 +85,8 @@ PGB_INLINE struct pgb_derivatives pgb_quantile_derivatives(float residual, float
     return pgb_derivatives_of(spread * ((step + 1) / 2 - quantile), chord * (0.5F / corner));
 }
 
-/* For the objectives of one output whose derivatives are not stored. */
+/* For the objectives of one output that are light enough for every kernel to carry. The others'
+ * derivatives are stored: see tally.h. */
 PGB_INLINE struct pgb_derivatives pgb_margin_derivatives(const struct pgb_task *task, float margin,
                                                          float label)
 {
@@ -88,12 +95,9 @@ PGB_INLINE struct pgb_derivatives pgb_margin_derivatives(const struct pgb_task *
         return pgb_derivatives_of(margin - label, 1);
     if (objective == PGB_LOGISTIC || objective == PGB_LOGIT_RAW ||
         objective == PGB_LOGISTIC_REGRESSION)
-        return pgb_weighed(pgb_logistic_derivatives(margin, label),
-                           task->scale_pos_weight > 0 && label == 1 ? task->scale_pos_weight : 1);
+        return pgb_logistic_derivatives(margin, label, task->scale_pos_weight);
     if (objective == PGB_HINGE)
         return pgb_hinge_derivatives(margin, label);
-    if (objective == PGB_SQUARED_LOG_ERROR)
-        return pgb_squared_log_derivatives(margin, label);
     if (objective == PGB_PSEUDO_HUBER)
         return pgb_huber_derivatives(margin - label, task->huber_slope);
     return pgb_tweedie_derivatives(margin, label,

@@ -23,7 +23,7 @@ enum pgb_tally_kind {
 
     /* These also store the row's derivatives for one output. */
     PGB_TALLY_RESIDUALS, /* an exact weighted sum of the roots of their sizes */
-    PGB_TALLY_TIMES,     /* counts nothing */
+    PGB_TALLY_NOTHING,
 };
 
 struct pgb_tally {
@@ -90,6 +90,16 @@ PGB_INLINE struct pgb_derivatives pgb_residual_derivatives(const struct pgb_tall
                : pgb_quantile_derivatives(residual, how->quantile, how->spread);
 }
 
+PGB_INLINE struct pgb_derivatives pgb_heavy_derivatives(const struct pgb_rows *rows, uint32_t row,
+                                                        const struct pgb_task *task)
+{
+    const float margin = pgb_row_margins(rows, row)[0];
+    const float label = pgb_row_label(rows, row);
+    return task->objective == PGB_AFT
+               ? pgb_aft_derivatives(task, label, pgb_row_upper_label(rows, row), margin)
+               : pgb_squared_log_derivatives(margin, label);
+}
+
 PGB_INLINE struct pgb_count pgb_row_tally(const struct pgb_rows *rows, uint32_t row,
                                           const struct pgb_tally *how)
 {
@@ -113,10 +123,8 @@ PGB_INLINE struct pgb_count pgb_row_tally(const struct pgb_rows *rows, uint32_t 
         pgb_row_store(rows, row, how, pgb_residual_derivatives(how, residual));
         return pgb_count_term(weight * sqrtf(fabsf(residual)));
     }
-    case PGB_TALLY_TIMES:
-        pgb_row_store(rows, row, how,
-                      pgb_aft_derivatives(&how->task, label, pgb_row_upper_label(rows, row),
-                                          pgb_row_margins(rows, row)[0]));
+    case PGB_TALLY_NOTHING:
+        pgb_row_store(rows, row, how, pgb_heavy_derivatives(rows, row, &how->task));
         break;
     }
     return nothing;
