@@ -146,10 +146,13 @@ static void check_sums(struct pgb_backend *backend, enum pgb_metric metric)
                                   .noise_scale = 1,
                                   .quantiles = {0.1F, 0.5F, 0.7F}};
     struct pgb_rows rows = make_rows(task);
+    const bool of_queries = pgb_metrics[metric].kind >= PGB_AREA;
+    for (uint32_t row = 0; !of_queries && row < ROWS; row++)
+        ((float *)rows.plane[PGB_LABELS])[row] += (float)(1 + row % 7) / 2;
     const struct pgb_rows there = send_rows(backend, &rows);
     const struct pgb_scoring how = {
         .task = task,
-        .step = pgb_metrics[metric].kind >= PGB_AREA ? PGB_SUM_QUERIES : PGB_SUM_ROWS,
+        .step = of_queries ? PGB_SUM_QUERIES : PGB_SUM_ROWS,
         .metric = metric,
         .parameter = 1.25F,
         .rule = {.depth = 40, .exponential_gain = true},
@@ -164,6 +167,7 @@ static void check_sums(struct pgb_backend *backend, enum pgb_metric metric)
     MUST(pgb_device_fetch(backend, found, counters, sizeof found, &error));
     sum_on_host(&rows, how, wanted);
     ck_assert_msg(memcmp(found, wanted, sizeof found) == 0, "%s differs", pgb_metric_name(metric));
+    ck_assert_double_finite(pgb_exact_sum(found));
     ck_assert_double_gt(pgb_exact_sum(found + PGB_WEIGHT_COUNTERS), 1);
     backend->ops.release(backend, counters);
     backend->ops.release(backend, how.window.places);

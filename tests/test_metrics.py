@@ -176,6 +176,29 @@ def test_pages_threads_and_devices_do_not_change_a_metric(pageboost, device, job
     assert our_metrics(pageboost, f"{job} --threads 3 --page-size 4K --device {device}") == wanted
 
 
+@pytest.mark.parametrize(
+    ("options", "taken"),
+    [
+        ("--eval-metric rmse", set()),
+        ("--eval-metric auc,aucpr", {"curves", "curves, read back"}),
+        ("--eval-metric auc,ndcg --group q", {"sorted queries"}),
+    ],
+)
+def test_the_plan_lists_only_what_the_metrics_need(pageboost, options, taken):
+    write_queries("bits", [10] * 10)
+    plan = pageboost.plan(f"train.csv --valid valid.csv --label y {options}")
+    names = {buffer["name"].removeprefix("valid: ") for buffer in plan["buffers"]}
+    assert names & {"curves", "curves, read back", "sorted queries"} == taken
+
+
+def test_a_loss_with_no_value_does_not_stop_the_run(pageboost):
+    write("train.csv", "a,y\n0,-5\n1,-5\n")
+    write("valid.csv", "a,y\n0,1\n1,1\n")
+    job = "train.csv --valid valid.csv --label y --rounds 1 --eval-metric rmsle,mae"
+    assert "valid-rmsle inf" in pageboost(f"train {job} -o model.json").stderr
+    assert pageboost.report(job)["rounds"][0]["metrics"]["valid-mae"] == 6
+
+
 def test_classes_are_scored_by_their_numbers(pageboost):
     x, y, _ = draw("bits")
     scores = []

@@ -305,6 +305,80 @@ START_TEST(the_largest_group_is_ranked)
 }
 END_TEST
 
+static pgb_data *open_queries(const char *settings)
+{
+    static const char *const path = "queries.csv";
+    struct pgb_rows rows = make_queries(6000, 90, PGB_RANK_MAP);
+    FILE *file = fopen(path, "we");
+    ck_assert_ptr_nonnull(file);
+    fputs("a,b,q,w,y\n", file);
+    for (uint32_t row = 0; row < rows.count; row++) {
+        const uint32_t first = row - pgb_row_member(&rows, row).place;
+        const float label = pgb_row_label(&rows, row);
+        fprintf(file, "%.2f,%u,%u,%u,%g\n", *pgb_row_margins(&rows, row) + label, row % 9, first,
+                1 + first % 3, label);
+    }
+    ck_assert_int_eq(fclose(file), 0);
+    free_rows(&rows);
+    pgb_params *params = params_of("label=y weight=w %s", settings);
+    pgb_data *data = NULL;
+    MUST(pgb_data_open(params, &path, 1, NULL, &data, &error));
+    pgb_params_free(params);
+    return data;
+}
+
+enum {
+    RUN_METRICS = 3
+};
+
+/* Validates on the training data. Gives the smallest budget that the device could have. */
+static uint64_t run_job(int device, const char *settings, const pgb_data *data, const char *path,
+                        double scores[RUN_METRICS])
+{
+    pgb_trainer *trainer = create_trainer(device, settings);
+    MUST(pgb_trainer_add_validation(trainer, NULL, data, &error));
+    MUST(pgb_trainer_start(trainer, data, &error));
+    pgb_model *model = finish_training(trainer);
+    MUST(pgb_model_save(model, path, &error));
+    memcpy(scores, pgb_round_record(trainer, trainer->rounds_done - 1)->scores,
+           RUN_METRICS * sizeof *scores);
+    const uint64_t least = device == CPU ? trainer->least.host_bytes : trainer->least.gpu_bytes;
+    pgb_model_free(model);
+    pgb_trainer_free(trainer);
+    return least;
+}
+
+START_TEST(one_model_and_score_whether_rows_are_resident_or_spilled)
+{
+    static const char *const jobs[][2] = {
+        {"group=q", "objective=rank:ndcg eval_metric=ndcg@5,auc,aucpr"},
+        {"group=q", "objective=rank:map lambdarank_pair_method=mean subsample=0.4 "
+                    "eval_metric=map,pre@3,ndcg-"},
+        {"drop=q", "objective=binary:logistic eval_metric=auc,aucpr,logloss"},
+    };
+    for (size_t job = 0; job < PGB_COUNT_OF(jobs); job++) {
+        char text[256];
+        double wanted[RUN_METRICS];
+        double found[RUN_METRICS];
+        pgb_data *whole = open_queries(jobs[job][0]);
+        snprintf(text, sizeof text, "%s page_size=9K", jobs[job][0]);
+        pgb_data *paged = open_queries(text);
+        const int used =
+            snprintf(text, sizeof text, "%s rounds=3 max_depth=3 threads=2", jobs[job][1]);
+        run_job(CPU, text, whole, "wanted.json", wanted);
+        for (int tight = 0; tight < 2; tight++) {
+            const uint64_t least = run_job(_i, text, paged, "found.json", found);
+            ck_assert(same_files("found.json", "wanted.json"));
+            ck_assert_mem_eq(found, wanted, sizeof found);
+            snprintf(text + used, sizeof text - used, " %s_memory=%zu", _i == CPU ? "host" : "gpu",
+                     (size_t)least);
+        }
+        pgb_data_free(paged);
+        pgb_data_free(whole);
+    }
+}
+END_TEST
+
 void add_rank_tests(void)
 {
     on_each_device(derivatives_are_the_differences_of_the_pairwise_loss);
@@ -312,4 +386,5 @@ void add_rank_tests(void)
     on_each_device(groups_and_rows_give_the_same_bits_in_any_runs);
     once(each_round_draws_other_pairs);
     on_each_device(the_largest_group_is_ranked);
+    on_each_device(one_model_and_score_whether_rows_are_resident_or_spilled);
 }

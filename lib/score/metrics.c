@@ -19,22 +19,22 @@ enum {
 };
 
 const struct pgb_metric_row pgb_metrics[PGB_METRIC_COUNT] = {
-    [PGB_RMSE] = {"rmse", PGB_LOSS, ONE_NUMBER, .takes_root = true},
-    [PGB_RMSLE] = {"rmsle", PGB_LOSS, ONE_NUMBER, PGB_RANGE_ABOVE_MINUS_ONE, .takes_root = true},
-    [PGB_MAE] = {"mae", PGB_LOSS, ONE_NUMBER},
+    [PGB_RMSE] = {"rmse", PGB_ROOT_LOSS, ONE_NUMBER, PGB_RANGE_ANY},
+    [PGB_RMSLE] = {"rmsle", PGB_ROOT_LOSS, ONE_NUMBER, PGB_RANGE_ABOVE_MINUS_ONE},
+    [PGB_MAE] = {"mae", PGB_LOSS, ONE_NUMBER, PGB_RANGE_ANY},
     [PGB_MAPE] = {"mape", PGB_LOSS, AMOUNT, PGB_RANGE_NOT_ZERO},
-    [PGB_MPHE] = {"mphe", PGB_LOSS, ONE_NUMBER},
-    [PGB_LOGLOSS] = {"logloss", PGB_LOSS, PROBABILITY},
+    [PGB_MPHE] = {"mphe", PGB_LOSS, ONE_NUMBER, PGB_RANGE_ANY},
+    [PGB_LOGLOSS] = {"logloss", PGB_LOSS, PROBABILITY, PGB_RANGE_ANY},
     [PGB_ERROR_RATE] = {"error[@T]", PGB_LOSS, ONE_NUMBER, PGB_RANGE_UNIT},
-    [PGB_MLOGLOSS] = {"mlogloss", PGB_LOSS, CLASSES},
-    [PGB_MERROR] = {"merror", PGB_LOSS, CLASSES},
+    [PGB_MLOGLOSS] = {"mlogloss", PGB_LOSS, CLASSES, PGB_RANGE_ANY},
+    [PGB_MERROR] = {"merror", PGB_LOSS, CLASSES, PGB_RANGE_ANY},
     [PGB_POISSON_NLOGLIK] = {"poisson-nloglik", PGB_LOSS, AMOUNT, PGB_RANGE_NOT_NEGATIVE},
     [PGB_GAMMA_NLOGLIK] = {"gamma-nloglik", PGB_LOSS, AMOUNT, PGB_RANGE_NOT_NEGATIVE},
     [PGB_GAMMA_DEVIANCE] = {"gamma-deviance", PGB_LOSS, AMOUNT, PGB_RANGE_NOT_NEGATIVE},
     [PGB_TWEEDIE_NLOGLIK] = {"tweedie-nloglik[@P]", PGB_LOSS, AMOUNT, PGB_RANGE_NOT_NEGATIVE},
-    [PGB_PINBALL] = {"quantile", PGB_LOSS, QUANTILES},
-    [PGB_AFT_NLOGLIK] = {"aft-nloglik", PGB_LOSS, TIME},
-    [PGB_INTERVAL_ACCURACY] = {"interval-regression-accuracy", PGB_ACCURACY, TIME},
+    [PGB_PINBALL] = {"quantile", PGB_LOSS, QUANTILES, PGB_RANGE_ANY},
+    [PGB_AFT_NLOGLIK] = {"aft-nloglik", PGB_LOSS, TIME, PGB_RANGE_ANY},
+    [PGB_INTERVAL_ACCURACY] = {"interval-regression-accuracy", PGB_ACCURACY, TIME, PGB_RANGE_ANY},
     [PGB_AUC] = {"auc", PGB_AREA, ONE_NUMBER | CLASSES, PGB_RANGE_UNIT},
     [PGB_AUCPR] = {"aucpr", PGB_AREA, ONE_NUMBER | CLASSES, PGB_RANGE_UNIT},
     [PGB_NDCG] = {"ndcg[@K][-]", PGB_RETRIEVAL, ONE_NUMBER, PGB_RANGE_GRADES},
@@ -70,7 +70,7 @@ static bool parse_name(struct pgb_metric_choice *choice)
         choice->metric++;
     if (!form || (choice->strict && !strstr(form, "[-]")))
         return false;
-    choice->higher_is_better = pgb_metrics[choice->metric].kind != PGB_LOSS;
+    choice->higher_is_better = pgb_metrics[choice->metric].kind >= PGB_ACCURACY;
     choice->argument = NAN;
     return stem == length ||
            (pgb_parse_float(name + stem + 1, length - stem - 1, &choice->argument) &&

@@ -13,8 +13,9 @@ enum {
 };
 
 enum pgb_metric_kind {
-    PGB_LOSS,      /* a mean over rows, where lower is better. In the others, higher is */
-    PGB_ACCURACY,  /* a mean over rows */
+    PGB_LOSS,      /* a mean over rows */
+    PGB_ROOT_LOSS, /* the square root of one */
+    PGB_ACCURACY,  /* a mean over rows. From here on, higher is better */
     PGB_AREA,      /* under a curve of all the rows; but in a set with queries, a mean over them */
     PGB_RETRIEVAL, /* a mean over queries */
 };
@@ -24,7 +25,6 @@ struct pgb_metric_row {
     enum pgb_metric_kind kind;
     unsigned predictions; /* a bit for each kind that it can score */
     enum pgb_label_range labels;
-    bool takes_root; /* of the mean */
 };
 
 extern const struct pgb_metric_row pgb_metrics[PGB_METRIC_COUNT];

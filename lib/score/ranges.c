@@ -31,14 +31,13 @@ pgb_status pgb_check_range(const struct pgb_label_summary *labels, enum pgb_labe
                            const char *user, pgb_error *error)
 {
     const struct pgb_witness *witness = NULL;
-    if (labels->least.label < ranges[range].least)
+    if (labels->least.label < ranges[range].least ||
+        (range == PGB_RANGE_NOT_ZERO && labels->least.label == 0))
         witness = &labels->least;
     else if (labels->greatest.label > ranges[range].greatest)
         witness = &labels->greatest;
     else if (ranges[range].whole && labels->fraction.label != 0)
         witness = &labels->fraction;
-    else if (range == PGB_RANGE_NOT_ZERO && labels->least.label == 0)
-        witness = &labels->least;
     else
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_DATA, "%s: the label %s is not %s, as %s needs; %s",

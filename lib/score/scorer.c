@@ -147,7 +147,7 @@ static pgb_status read_metric(const struct pgb_scorer *scorer, size_t index, dou
         const double mean =
             (pgb_exact_sum(totals) - pgb_exact_sum(totals + PGB_NEGATIVE_COUNTERS)) /
             pgb_exact_sum(totals + PGB_WEIGHT_COUNTERS);
-        *value = row->takes_root ? sqrt(mean) : mean;
+        *value = row->kind == PGB_ROOT_LOSS ? sqrt(mean) : mean;
     }
     return row->kind == PGB_AREA && isnan(*value) ? refuse_area(scorer, index, error) : PGB_OK;
 }
