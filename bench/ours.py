@@ -5,7 +5,7 @@ import json
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +20,12 @@ from workloads import ROUNDS, SETTINGS, WARM_UP_ROUNDS, Workload, log_loss
 NAME = "pageboost"
 
 
-class DenseRows(c.Structure):
-    _fields_ = [(name, c.c_size_t) for name in ("size", "rows", "values", "labels", "weights")]
+def row_batch(**arrays: Any) -> Any:
+    """A pgb_row_batch, all of whose fields are as wide as a pointer. The arrays must outlive it."""
+    names = "values", "labels", "weights", "row_starts", "indices", "upper_labels", "groups"
+    fields = [len(arrays["labels"])]
+    fields += [arrays[name].ctypes.data if name in arrays else 0 for name in names]
+    return (c.c_size_t * (1 + len(fields)))(8 * (1 + len(fields)), *fields)
 
 
 @dataclass
@@ -55,54 +59,66 @@ class Pageboost:
         finally:
             self.library[f"pgb_{kind}_free"](pointer)
 
-    def pack(self, workload: Workload, path: Path) -> float:
-        """Seconds spent in the library, from the first batch to the file's fsync."""
-        features = c.c_size_t(workload.features)
-        seconds = 0.0
+    @contextmanager
+    def params(self, **settings: object) -> Iterator[c.c_void_p]:
         with self.handle("params", "create") as params:
-            self.call("params_set", params, b"scratch", bytes(path.parent))
-            with self.handle("packer", "create", params, features, 0, bytes(path)) as packer:
-                for batch in workload.batches():
-                    x, y = (array.get() for array in batch)
-                    rows = DenseRows(c.sizeof(DenseRows), len(x), x.ctypes.data, y.ctypes.data, 0)
-                    start = time.perf_counter()
-                    self.call("packer_push", packer, c.byref(rows))
-                    seconds += time.perf_counter() - start
+            for name, value in settings.items():
+                self.call("params_set", params, name.encode(), str(value).encode())
+            yield params
+
+    def pack_batches(
+        self, batches: Iterable[dict[str, Any]], features: int, path: Path, **settings: object
+    ) -> float:
+        """Seconds spent in the library, from the first batch to the file's fsync."""
+        seconds = 0.0
+        with (
+            self.params(scratch=path.parent, **settings) as params,
+            self.handle("packer", "create", params, c.c_size_t(features), 0, bytes(path)) as packer,
+        ):
+            for batch in batches:
                 start = time.perf_counter()
-                self.call("packer_finish", packer)
+                self.call("packer_push", packer, row_batch(**batch))
+                seconds += time.perf_counter() - start
+            start = time.perf_counter()
+            self.call("packer_finish", packer)
         return seconds + time.perf_counter() - start
 
-    def predict(self, path: Path, values: Any) -> tuple[Any, float]:
-        """The predictions, and the seconds that they take."""
-        predictions = np.empty(len(values), np.float32)
-        arrays = c.c_void_p(values.ctypes.data), c.c_size_t(len(values)), predictions.ctypes
-        with self.handle("params", "create") as params:
-            self.call("params_set", params, b"device", b"cuda")
-            with (
-                self.handle("model", "load", params, bytes(path)) as model,
-                self.handle("predictor", "create", params, model) as predictor,
-            ):
-                seconds = meters.median_seconds(
-                    lambda: self.call("predictor_run", predictor, *arrays)
-                )
+    def pack(self, workload: Workload, path: Path) -> float:
+        batches = ({"values": x.get(), "labels": y.get()} for x, y in workload.batches())
+        return self.pack_batches(batches, workload.features, path)
+
+    def predict(self, path: Path, values: Any, output: str = "value") -> tuple[Any, float]:
+        """The predictions, one row after another, and the seconds that they take."""
+        with (
+            self.params(device="cuda", output=output) as params,
+            self.handle("model", "load", params, bytes(path)) as model,
+            self.handle("predictor", "create", params, model) as predictor,
+        ):
+            predictions = np.empty(
+                len(values) * self.library.pgb_predictor_outputs(predictor), np.float32
+            )
+            arrays = c.c_void_p(values.ctypes.data), c.c_size_t(len(values)), predictions.ctypes
+            seconds = meters.median_seconds(lambda: self.call("predictor_run", predictor, *arrays))
         return predictions, seconds
+
+    def report(self, data: Path, model: Path, **options: object) -> Any:
+        report = model.with_suffix(".report")
+        options = SETTINGS | {"rounds": ROUNDS, "device": "cuda", "report": report} | options
+        flags = [f"--{name}={value}" for name, value in options.items()]
+        subprocess.run([self.program, "train", data, *flags, "--quiet", "-o", model], check=True)
+        return json.loads(report.read_text())
 
     def loss(self, model: Path, workload: Workload) -> float:
         x, y = workload.test_batch()
         return log_loss(y, self.predict(model, x.get())[0])
 
     def train(self, workload: Workload, data: Path, model: Path, **options: object) -> Run:
-        report = model.with_suffix(".report")
-        options = SETTINGS | {"rounds": ROUNDS, "device": "cuda", "report": report} | options
-        flags = [f"--{name}={value}" for name, value in options.items()]
-        command = [str(self.program), "train", str(data), *flags, "--quiet", "-o", str(model)]
         cp.get_default_memory_pool().free_all_blocks()
         idle_bytes = meters.gpu_used_bytes() + self.context_bytes
         start = time.perf_counter()
-        _, peak_bytes = meters.with_gpu_peak(lambda: subprocess.run(command, check=True))
+        facts, peak_bytes = meters.with_gpu_peak(lambda: self.report(data, model, **options))
         wall_seconds = time.perf_counter() - start
 
-        facts = json.loads(report.read_text())
         rounds = facts["rounds"][WARM_UP_ROUNDS:]
         result = Result(
             NAME,

@@ -1,4 +1,4 @@
-/* Jobs too large for the tests: counts past 32 bits, and trees of a million nodes.
+/* Jobs too large for the tests: counts past 32 bits, trees of a million nodes, and a forest.
  *
  *     build/bench/scale CASE FILE.pgb [NAME=VALUE...]
  *
@@ -93,6 +93,9 @@ static const struct job JOBS[] = {
      "max_depth=4 eta=1 lambda=0 rounds=2 gpu_memory=2G host_memory=6G"},
     {"deep", 1000000, DEEP_FEATURES, 100000, deep_row,
      "objective=multi:softprob max_depth=100 rounds=1 gpu_memory=128M host_memory=128M"},
+    {"forest", 21300, DEEP_FEATURES, 2000, deep_row,
+     "objective=multi:softprob max_depth=100 rounds=1 eta=1 num_parallel_tree=1000 "
+     "colsample_bytree=0.5 subsample=0.632 sampler=uniform gpu_memory=128M host_memory=2G"},
 };
 
 static void set(pgb_params *params, const char *settings)
@@ -223,7 +226,7 @@ int main(int argc, char **argv)
     while (argc > 2 && job < JOBS + PGB_COUNT_OF(JOBS) && strcmp(job->name, argv[1]) != 0)
         job++;
     if (argc < 3 || job == JOBS + PGB_COUNT_OF(JOBS)) {
-        fprintf(stderr, "usage: scale billion|wide|long|deep FILE.pgb [NAME=VALUE...]\n");
+        fprintf(stderr, "usage: scale billion|wide|long|deep|forest FILE.pgb [NAME=VALUE...]\n");
         return 2;
     }
     setlinebuf(stdout);
