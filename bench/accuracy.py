@@ -15,13 +15,15 @@ from accuracy_tasks import GENERATED, PUBLIC, Task
 
 FOLDS = 3
 ROUNDS = 100
-SETTINGS = {"eta": 0.1, "max_depth": 6, "max_bin": 256, "nthread": 1}
+# XGBoost 3.5 splits every categorical feature one against the rest unless it is told otherwise.
+SETTINGS = {"eta": 0.1, "max_depth": 6, "max_bin": 256, "max_cat_to_onehot": 4, "nthread": 1}
 # The same, with XGBoost's defaults where LightGBM's differ.
 LIGHTGBM_SETTINGS = {
     "learning_rate": SETTINGS["eta"],
     "max_depth": SETTINGS["max_depth"],
     "num_leaves": 2 ** SETTINGS["max_depth"],
     "max_bin": SETTINGS["max_bin"] - 1,
+    "max_cat_to_onehot": SETTINGS["max_cat_to_onehot"],
     "lambda_l2": 1,
     "min_data_in_leaf": 1,
     "min_sum_hessian_in_leaf": 1,
@@ -60,7 +62,10 @@ def classes(objective: str, frame: Frame) -> dict[str, int]:
 
 
 def with_pageboost(program: Path, objective: str, train: Frame, test: Frame) -> Array:
-    options = [f"--{name}={value}" for name, value in SETTINGS.items()]
+    settings = dict(SETTINGS)
+    if features(train).select_dtypes("category").empty:
+        del settings["max_cat_to_onehot"]  # which could not take effect
+    options = [f"--{name}={value}" for name, value in settings.items()]
     options += [f"{option}={column}" for column, option in ROLES.items() if column in train]
     options += ["--label=y", f"--objective={objective}", f"--rounds={ROUNDS}"]
     if objective == "reg:quantileerror":

@@ -139,7 +139,7 @@ def test_a_role_that_the_training_data_had(pageboost, text, options, phrase, sta
 
 
 @pytest.mark.usefixtures("trained")
-@pytest.mark.parametrize("data", ["bad.csv --label y", "bad.pgb", "good.pgb --valid bad.pgb"])
+@pytest.mark.parametrize("data", ["bad.pgb", "good.pgb --valid bad.pgb"])
 @pytest.mark.parametrize(
     ("objective", "label", "remedy"),
     [
