@@ -421,7 +421,7 @@ static pgb_trainer *start_custom(int device, const char *settings, const pgb_dat
 static pgb_trainer *start_cramped(int device, const char *settings, const pgb_data *data,
                                   struct witness *witness)
 {
-    char more[256];
+    char more[512];
     snprintf(more, sizeof more, "%s threads=3 gpu_memory=1", settings);
     pgb_trainer *trainer = create_trainer(device == CPU ? STAGED_CPU : device, more);
     REFUSED(start(trainer, data, witness), PGB_ERROR_MEMORY, "smallest");

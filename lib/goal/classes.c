@@ -190,7 +190,7 @@ pgb_status pgb_classes_check(const struct pgb_classes *classes, const struct pgb
 /* The model's copy of the names, the copy that the caller takes, and their numbers. */
 void pgb_classes_list(const struct pgb_classes *classes, struct pgb_plan *plan)
 {
-    const uint64_t class_bytes = 2 * (PGB_LEVEL_BYTES + PGB_FLOAT_CHARS) + sizeof(float);
+    const uint64_t class_bytes = 2 * (uint64_t)(PGB_LEVEL_BYTES + PGB_FLOAT_CHARS) + sizeof(float);
     if (classes->numbers)
         pgb_plan_add(plan, PGB_ON_HOST, "classes", classes->count * class_bytes, NULL);
 }

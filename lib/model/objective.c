@@ -130,31 +130,31 @@ static void put_setting(struct pgb_json *json, const struct setting *setting,
                         const struct pgb_task *task)
 {
     const void *field = (const char *)task + setting->offset;
-    struct pgb_short_text number = {"1"};
-    const char *text = number.text;
+    const float *real = field;
+    const uint32_t *count = field;
+    char digits[sizeof "4294967295"];
     switch (setting->form) {
     case REAL:
     case FACTOR:
-        if (setting->form == REAL || *(const float *)field > 0)
-            number = pgb_float_text(*(const float *)field);
+        pgb_json_text(json, setting->key,
+                      pgb_float_text(setting->form == FACTOR && *real == 0 ? 1 : *real).text);
         break;
     case CLASSES:
     case PAIRS:
-        snprintf(number.text, sizeof number.text, "%u",
-                 *(const uint32_t *)field ? *(const uint32_t *)field : UINT32_MAX);
+        snprintf(digits, sizeof digits, "%u", *count ? *count : UINT32_MAX);
+        pgb_json_text(json, setting->key, digits);
         break;
     case SWITCH:
     case METHOD:
-        text = words[setting->form][*(const bool *)field];
+        pgb_json_text(json, setting->key, words[setting->form][*(const bool *)field]);
         break;
     case NOISE:
-        text = words[NOISE][task->noise];
+        pgb_json_text(json, setting->key, words[NOISE][task->noise]);
         break;
     case QUANTILES:
         put_quantiles(json, setting->key, task);
-        return;
+        break;
     }
-    pgb_json_text(json, setting->key, text);
 }
 
 void pgb_put_objective(struct pgb_json *json, const struct pgb_task *task)
