@@ -272,7 +272,7 @@ static uint32_t check_pages(const pgb_data *data, const struct sample *sample)
 START_TEST(dense_and_sparse_rows_make_one_file_that_holds_them)
 {
     static const struct {
-        size_t rows;
+        uint32_t rows;
         uint32_t most_group_rows;
         const char *settings;
         uint32_t fine_bins;
