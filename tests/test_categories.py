@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from program import text_of, trees_of, write
 
@@ -121,6 +123,25 @@ def test_any_text_survives_the_model(pageboost):
     cells = ['"a,b"', '"say ""x"""', '"two\nlines"', "年齢", "back\\slash", "10-20", "x" * 5000]
     learn_positions(pageboost, cells)
     assert_allclose(pageboost.predict("data.csv"), range(len(cells)), atol=1e-4)
+
+
+def train_xgboost(values, **more):
+    matrix = xgboost.DMatrix(values, [1, 5, 9], enable_categorical=True, nthread=1, **more)
+    booster = xgboost.train({"nthread": 1}, matrix, 3)
+    booster.save_model("model.json")
+    return booster.predict(matrix)
+
+
+def test_xgboosts_categories_may_be_padded_or_spelled_as_missing(pageboost):
+    cells = [" Private", "None", " ?"]
+    expected = train_xgboost(pd.DataFrame({"a": pd.Categorical(cells, cells)}))
+    assert_allclose(pageboost.predict(column("a", *cells)), expected, rtol=1e-5)
+
+
+def test_categories_without_names_are_their_numbers(pageboost):
+    expected = train_xgboost(np.array([[4], [0], [2]]), feature_names=["a"], feature_types=["c"])
+    assert_allclose(pageboost.predict(column("a", "4", "0", "2")), expected, rtol=1e-5)
+    pageboost.refuses(f"predict model.json {column('a', 'x')} -o out", "give their numbers")
 
 
 def test_a_late_category_in_a_column_that_began_empty(pageboost):
