@@ -97,6 +97,11 @@ bool pgb_cuda_sum_descending(Gpu &gpu, const pgb_histograms &histograms, const p
                              pgb_routing tree);
 void pgb_cuda_prepare_descending(Gpu &gpu);
 
+/* Adds the listed features of the rows, which are sorted if there are `starts`. */
+void pgb_cuda_sum_entries(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
+                          const uint32_t *starts);
+void pgb_cuda_prepare_entries(Gpu &gpu);
+
 /* Each file fills its part of the table. */
 void pgb_cuda_row_ops(Gpu &gpu);
 void pgb_cuda_sample_ops(Gpu &gpu);

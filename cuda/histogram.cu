@@ -105,26 +105,6 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_AT_ONCE)
     }
 }
 
-/* A row has few of the listed features' many sums, so its entries go straight to global memory. */
-__global__ void sum_entries(pgb_histograms histograms, pgb_rows rows, const uint32_t *starts)
-{
-    const pgb_layout layout = histograms.layout;
-    const uint64_t total = starts ? starts[histograms.build_count] : rows.count;
-    for (uint64_t cell = thread_number(); cell < total * layout.row_entries;
-         cell += thread_count()) {
-        const uint32_t position = (uint32_t)(cell / layout.row_entries);
-        const uint32_t row = starts ? histograms.order[position] : position;
-        const uint32_t entry =
-            pgb_row_entries(pgb_row_at(&rows, PGB_BINS, row), layout)[cell % layout.row_entries];
-        if (entry >= layout.listed_bins)
-            continue;
-        const uint32_t build = starts ? pgb_build_at(starts, histograms.build_count, position) : 0;
-        pgb_sum &sum = pgb_listed_sums(&histograms, histograms.builds[build].slot)[entry];
-        add_to(&sum.gradient, pgb_pairs(&rows)[row].gradient);
-        add_to(&sum.hessian, pgb_pairs(&rows)[row].hessian);
-    }
-}
-
 void accumulate(pgb_backend *self, const pgb_histograms *histograms, const pgb_rows *rows,
                 pgb_routing tree)
 {
@@ -138,8 +118,8 @@ void accumulate(pgb_backend *self, const pgb_histograms *histograms, const pgb_r
     const dim3 blocks(strips, (unsigned)pgb_max(gpu.histogram_blocks / strips, 1));
     gpu.launch(rows->stride[PGB_BINS] % HALF == 0 ? sum_strips<true> : sum_strips<false>, blocks,
                THREADS, STRIP_BYTES, *histograms, *rows, starts);
-    gpu.launch(sum_entries, gpu.filling_blocks((uint64_t)rows->count * layout.row_entries),
-               BLOCK_THREADS, 0, *histograms, *rows, starts);
+    if (layout.row_entries > 0)
+        pgb_cuda_sum_entries(gpu, *histograms, *rows, starts);
 }
 
 } // namespace
@@ -148,6 +128,7 @@ void pgb_cuda_histogram_ops(Gpu &gpu)
 {
     gpu.backend.ops.accumulate = accumulate;
     pgb_cuda_prepare_descending(gpu);
+    pgb_cuda_prepare_entries(gpu);
     for (auto kernel : {sum_strips<true>, sum_strips<false>})
         gpu.check(
             cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, STRIP_BYTES));

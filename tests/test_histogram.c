@@ -50,7 +50,8 @@ static struct pgb_rows make_rows(uint32_t count, uint32_t row_bytes, bool skewed
     return rows;
 }
 
-/* Its entries ascend, and most rows have fewer than there is room for. */
+/* Its entries ascend, and most rows have fewer than there is room for. The first is always the
+ * same, so that its counters wrap. */
 static struct pgb_layout list_entries(const struct pgb_rows *rows, uint32_t entries)
 {
     const struct pgb_layout layout = {rows->stride[PGB_BINS] - 4 * entries, entries, 256 * entries};
@@ -58,7 +59,8 @@ static struct pgb_layout list_entries(const struct pgb_rows *rows, uint32_t entr
     for (uint32_t row = 0; row < rows->count; row++) {
         uint32_t *listed = (uint32_t *)(pgb_row_at(rows, PGB_BINS, row) + layout.packed_bytes);
         for (uint32_t i = 0; i < entries; i++)
-            listed[i] = i < row % (entries + 1) ? 256 * i + random_below(&seed, 256) : PGB_NO_ENTRY;
+            listed[i] =
+                i < row % (entries + 1) ? 256 * i + random_below(&seed, i ? 256 : 1) : PGB_NO_ENTRY;
     }
     return layout;
 }
@@ -132,9 +134,11 @@ START_TEST(histograms_are_exact_at_every_row_width)
 {
     static const struct {
         uint32_t rows, row_bytes, entries;
-    } shapes[] = {{1, 4, 0},       {100, 36, 0},   {30001, 4, 0},  {30001, 12, 0}, {30001, 16, 0},
-                  {30001, 20, 0},  {30001, 28, 0}, {30001, 44, 0}, {30001, 48, 0}, {9000, 520, 0},
-                  {400000, 32, 0}, {300, 9000, 0}, {30001, 8, 1},  {30001, 32, 3}, {9000, 200, 40}};
+    } shapes[] = {{1, 4, 0},         {100, 36, 0},     {30001, 4, 0},   {30001, 12, 0},
+                  {30001, 16, 0},    {30001, 20, 0},   {30001, 28, 0},  {30001, 44, 0},
+                  {30001, 48, 0},    {9000, 520, 0},   {400000, 32, 0}, {300, 9000, 0},
+                  {30001, 8, 1},     {30001, 32, 3},   {9000, 200, 40}, {400000, 12, 2},
+                  {30001, 604, 150}, {300, 4004, 1000}};
     struct pgb_backend *backend = open_device(_i);
     for (size_t i = 0; i < 2 * PGB_COUNT_OF(shapes); i++) {
         struct pgb_rows rows = make_rows(shapes[i / 2].rows, shapes[i / 2].row_bytes, i % 2);
