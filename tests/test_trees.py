@@ -250,6 +250,20 @@ def test_a_leafs_variance_is_that_of_its_ratio(pageboost, device, objective):
     assert float(attributes["pageboost_tree_correlation"]) == pytest.approx(np.log10(3000) / 100)
 
 
+def test_variances_do_not_depend_on_the_scale_of_the_weights(pageboost):
+    x, y = make_data()
+
+    def spreads(scale):
+        write_table("data.csv", x, y, (1 + x[:, 0]) * scale, names=f"{NAMES},y,w")
+        train(
+            pageboost,
+            "--weight w --rounds 3 --lambda 0 --min-child-weight 0 --max-depth 3 --uncertainty",
+        )
+        return pageboost.predict("data.csv --output distribution")[:, 1]
+
+    np.testing.assert_allclose(spreads(2**-12), spreads(1), rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("options", "phrase"),
     [

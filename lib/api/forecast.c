@@ -42,9 +42,9 @@ static pgb_status sketch(struct pgb_pagefile *file, const struct pgb_params *par
         schema->columns.weight.position = schema->columns.table_width++;
     if (params->text.label_upper_bound)
         schema->columns.upper_label.position = schema->columns.table_width++;
-    if (params->text.group)
-        schema->columns.group.position = schema->columns.table_width++;
     file->groups = params->text.group != NULL;
+    if (file->groups)
+        schema->columns.group.position = schema->columns.table_width++;
     PGB_TRY(pgb_schema_allocate(schema, pgb_pack_max_bin(params), error));
     for (uint32_t feature = 0; feature < params->features; feature++)
         schema->fields[feature].bins = (uint16_t)pgb_min(schema->max_bin, PGB_MAX_BINS);

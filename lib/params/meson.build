@@ -1,4 +1,5 @@
 sources += files(
   'params.c',
   'table.c',
+  'values.c',
 )

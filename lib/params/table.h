@@ -36,4 +36,9 @@ struct pgb_param {
 extern const struct pgb_param pgb_param_table[];
 extern const size_t pgb_param_count;
 
+void pgb_describe_values(const struct pgb_param *param, char *text, size_t size);
+
+/* For any kind but text. It stores the value in `field` only if that is good. */
+bool pgb_parse_value(const struct pgb_param *param, const char *text, void *field);
+
 #endif

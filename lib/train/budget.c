@@ -51,7 +51,7 @@ static struct pgb_memory lay_out(struct pgb_trainer *trainer, double rate)
                          params->seed);
     pgb_routes_init(&trainer->routes, trainer->backend, &file->schema, shape, &trainer->model,
                     &trainer->earlier);
-    pgb_grower_init(&trainer->grower, &trainer->limits, &file->schema, &trainer->routes, shape,
+    pgb_grower_init(&trainer->grower, &trainer->limits, file, &trainer->routes, shape,
                     task.outputs);
     for (size_t set = 0; set < trainer->scorer_count; set++)
         pgb_stream_init(&trainer->scorers[set].stream, trainer->backend, trainer->scorers[set].file,

@@ -53,10 +53,7 @@ pgb_status pgb_earlier_open(struct pgb_earlier *earlier, struct pgb_params *para
 
 static bool same_categories(const struct pgb_column *a, const struct pgb_column *b)
 {
-    bool same = a->categorical == b->categorical && a->levels.count == b->levels.count;
-    for (uint32_t level = 0; same && level < a->levels.count; level++)
-        same = strcmp(a->levels.texts[level], b->levels.texts[level]) == 0;
-    return same;
+    return a->categorical == b->categorical && pgb_same_levels(&a->levels, &b->levels);
 }
 
 static uint64_t splits_off_the_cuts(const struct pgb_model *model, const struct pgb_schema *schema)

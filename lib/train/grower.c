@@ -6,10 +6,11 @@
 static const double LEAST_GAIN = 1e-6;
 
 void pgb_grower_init(struct pgb_grower *grower, struct pgb_limits *limits,
-                     const struct pgb_schema *schema, struct pgb_routes *routes,
+                     const struct pgb_pagefile *file, struct pgb_routes *routes,
                      struct pgb_shape shape, uint32_t outputs)
 {
     const struct pgb_params *params = limits->params;
+    const struct pgb_schema *schema = &file->schema;
     *grower = (struct pgb_grower){
         .backend = routes->backend,
         .params = params,
@@ -17,6 +18,7 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_limits *limits,
         .routes = routes,
         .limits = limits,
         .shape = shape,
+        .mean_weight = file->labels.weight_sum / (double)file->rows,
         .outputs = outputs,
         .slots = 1,
         .order_rows = pgb_min(shape.rows, 4096),

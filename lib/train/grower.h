@@ -16,6 +16,7 @@ struct pgb_grower {
     struct pgb_routes *routes;
     struct pgb_limits *limits;
     struct pgb_shape shape;
+    double mean_weight; /* of the data's rows */
 
     /* The planner's knobs. */
     uint64_t slots;
@@ -43,7 +44,7 @@ struct pgb_grower {
 
 /* With every knob at its least. */
 void pgb_grower_init(struct pgb_grower *grower, struct pgb_limits *limits,
-                     const struct pgb_schema *schema, struct pgb_routes *routes,
+                     const struct pgb_pagefile *file, struct pgb_routes *routes,
                      struct pgb_shape shape, uint32_t outputs);
 void pgb_grower_list(struct pgb_grower *grower, struct pgb_plan *plan);
 void pgb_grower_widen(struct pgb_grower *grower, struct pgb_plan *plan, unsigned parts);

@@ -6,20 +6,21 @@
 #include "train/growth.h"
 #include "train/reduce.h"
 
-static double leaf_variance(double sums[PGB_MOMENTS_COUNT][2], double lambda)
+/* Weights count as rows once their mean over the data is 1. */
+static double leaf_variance(double sums[PGB_MOMENTS_COUNT][2], double lambda, double mean_weight)
 {
-    const double rows = sums[PGB_PRODUCT_AND_ONE][1];
-    if (rows <= 1 || sums[PGB_DERIVATIVES][1] + lambda == 0)
+    const double weight = sums[PGB_PRODUCT_AND_ONE][1];
+    if (weight <= mean_weight || sums[PGB_DERIVATIVES][1] + lambda == 0)
         return 0;
-    const double gradient = sums[PGB_DERIVATIVES][0] / rows;
-    const double hessian = sums[PGB_DERIVATIVES][1] / rows;
-    const double divisor = hessian + lambda / rows;
+    const double gradient = sums[PGB_DERIVATIVES][0] / weight;
+    const double hessian = sums[PGB_DERIVATIVES][1] / weight;
+    const double divisor = hessian + lambda / weight;
     const double ratio = gradient / divisor;
-    const double of_gradients = sums[PGB_SQUARES][0] / rows - gradient * gradient;
-    const double of_hessians = sums[PGB_SQUARES][1] / rows - hessian * hessian;
-    const double covariance = sums[PGB_PRODUCT_AND_ONE][0] / rows - gradient * hessian;
+    const double of_gradients = sums[PGB_SQUARES][0] / weight - gradient * gradient;
+    const double of_hessians = sums[PGB_SQUARES][1] / weight - hessian * hessian;
+    const double covariance = sums[PGB_PRODUCT_AND_ONE][0] / weight - gradient * hessian;
     return (of_gradients - 2 * ratio * covariance + ratio * ratio * of_hessians) /
-           (divisor * divisor) * rows / (rows - 1);
+           (divisor * divisor) * weight / (weight - mean_weight);
 }
 
 /* Only the totals are wanted, so one word of the row is summed and no feature is searched. */
@@ -81,7 +82,8 @@ pgb_status pgb_measure_leaves(struct pgb_growth *growth)
         for (uint32_t slot = 0; node < end; node++) {
             if (nodes[node].left)
                 continue;
-            const double variance = leaf_variance(grower->moments[slot++], grower->params->lambda);
+            const double variance =
+                leaf_variance(grower->moments[slot++], grower->params->lambda, grower->mean_weight);
             nodes[node].variance =
                 (float)fmin(fmax(variance * growth->eta * growth->eta, 0), FLT_MAX);
         }
