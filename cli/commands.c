@@ -1,6 +1,7 @@
 /* The commands. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli.h"
 
@@ -81,13 +82,26 @@ static pgb_status run_rounds(const struct call *call, pgb_trainer *trainer, pgb_
     return status;
 }
 
+/* XGBoost takes a model's format from its name. */
+static pgb_status check_model_name(const char *path, pgb_error *error)
+{
+    const char *dot = strrchr(path, '.');
+    if (dot && strcmp(dot, ".ubj") == 0)
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "a model is JSON, and XGBoost would take %s for UBJSON; end its name in .json",
+                    path);
+    return PGB_OK;
+}
+
 static pgb_status run_train(const struct call *call, pgb_error *error)
 {
     const char *report = option_value(call, OPTION_REPORT);
     struct sets sets = {0};
     pgb_trainer *trainer = NULL;
     pgb_model *model = NULL;
-    pgb_status status = pgb_trainer_create(call->params, &trainer, error);
+    pgb_status status = check_model_name(option_value(call, OPTION_OUT), error);
+    if (status == PGB_OK)
+        status = pgb_trainer_create(call->params, &trainer, error);
     if (status == PGB_OK)
         status = open_sets(call, &sets, error);
     if (status == PGB_OK)

@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
-from program import REPOSITORY, read_table, trees_of, write_table
+from program import REPOSITORY, read_table, trees_of, write, write_table
 
 
 def test_info_describes_what_was_packed(pageboost):
@@ -196,6 +196,18 @@ def test_the_model_to_continue_is_an_input_that_may_be_replaced(pageboost, job):
     again = "data.pgb --rounds 2 --xgb-model model.json"
     pageboost.refuses(f"train {again} -o new --report model.json", "overwrite", status=2)
     assert len(trees_of(pageboost.train(again))) == 5
+
+
+def test_a_model_is_not_named_as_ubjson(pageboost, job):
+    pageboost.refuses(f"{job} -o model.ubj", "UBJSON", ".json", status=2)
+
+
+@pytest.mark.parametrize("objective", ["multi:softmax", "binary:hinge"])
+@pytest.mark.parametrize("first", [0, 1])
+def test_predict_says_when_class_numbers_are_not_the_labels(pageboost, objective, first):
+    write("data.csv", f"x,y\n1,{first}\n2,{first + 1}\n")
+    pageboost.train(f"data.csv --label y --objective {objective}")
+    assert ("--output label" in pageboost("predict model.json data.csv").stderr) == (first != 0)
 
 
 def test_quiet_prints_nothing(pageboost, job):

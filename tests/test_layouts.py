@@ -151,6 +151,14 @@ def test_options_may_repeat_a_page_file_but_not_contradict_it(pageboost):
     pageboost.refuses(command, "--unseen-categories", "--like", status=2)
 
 
+@pytest.mark.parametrize("job", ["train data.pgb --valid data.pgb", "predict model.json data.pgb"])
+def test_a_page_file_cannot_tell_which_categories_were_unseen(pageboost, job):
+    write("data.csv", "kind,y\na,0\nb,1\n")
+    pageboost("pack data.csv --label y -o data.pgb")
+    pageboost.train("data.pgb")
+    pageboost.refuses(f"{job} --unseen-categories error -o out", "give it to pack", status=2)
+
+
 def test_weights_belong_to_whole_groups(pageboost):
     write("data.csv", "x,q,w,y\n1,7,1,0\n2,8,2,1\n3,8,3,0\n")
     command = "pack data.csv --label y --group q --weight w -o data.pgb"

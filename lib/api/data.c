@@ -95,8 +95,10 @@ static pgb_status open_data(const pgb_params *params, const char *const *inputs,
     struct pgb_pagefile *pagefile = &data->pagefile;
     if (count == 1 && pgb_is_pagefile(inputs[0])) {
         PGB_TRY(pgb_pagefile_open(pagefile, inputs[0], error));
-        return like ? pgb_check_same_cuts(pagefile, &like->pagefile, error)
-                    : pgb_check_options(params, pagefile, error);
+        if (!like)
+            return pgb_check_options(params, pagefile, error);
+        PGB_TRY(pgb_check_unseen(params, inputs[0], error));
+        return pgb_check_same_cuts(pagefile, &like->pagefile, error);
     }
     PGB_TRY(pgb_file_open_scratch(&pagefile->file, params->text.scratch, error));
     struct pgb_params scratch = *params;

@@ -115,6 +115,16 @@ pgb_status pgb_check_like(const struct pgb_params *params, const struct pgb_page
     return PGB_OK;
 }
 
+pgb_status pgb_check_unseen(const struct pgb_params *params, const char *path, pgb_error *error)
+{
+    if (params->unseen_categories == PGB_UNSEEN_ERROR)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--unseen-categories error cannot take effect on the page file %s, where "
+                        "they are missing values already; give it to pack, or give the text file",
+                        path);
+    return PGB_OK;
+}
+
 pgb_status pgb_open_page_output(struct pgb_output *output, const char *path, pgb_error *error)
 {
     PGB_TRY(pgb_output_open(output, path, error));

@@ -64,6 +64,9 @@ pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_p
 pgb_status pgb_check_like(const struct pgb_params *params, const struct pgb_pagefile *like,
                           pgb_error *error);
 
+/* For a page file that is scored or predicted. */
+pgb_status pgb_check_unseen(const struct pgb_params *params, const char *path, pgb_error *error);
+
 /* Of text that is packed for one run. Pages that grew with the budget would move the smallest. */
 #define PGB_SCRATCH_PAGE_BYTES (4 * PGB_MIB)
 

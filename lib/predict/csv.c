@@ -1,6 +1,6 @@
 /* Prediction from files to CSV. */
 #include "base/number.h"
-#include "pagefile/pagefile.h"
+#include "binning/pack.h"
 #include "predict/predictor.h"
 
 enum {
@@ -116,6 +116,16 @@ static pgb_status print_file(struct printer *printer, const pgb_params *params, 
                                  : pgb_read_tables(&input, &path, 1, error);
 }
 
+static pgb_status check_paged_options(const pgb_params *params, const char *path, pgb_error *error)
+{
+    if (params->text.base_margin)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--base-margin cannot take effect on the page file %s; give it to pack, or "
+                        "give the text file",
+                        path);
+    return pgb_check_unseen(params, path, error);
+}
+
 static pgb_status print_files(struct printer *printer, const pgb_params *params,
                               const char *const *inputs, size_t input_count, const char *path,
                               pgb_error *error)
@@ -129,12 +139,9 @@ static pgb_status print_files(struct printer *printer, const pgb_params *params,
                             "those columns with --drop");
         printer->like.base_margin_count = 0;
     }
-    for (size_t i = 0; params->text.base_margin && i < input_count; i++)
+    for (size_t i = 0; i < input_count; i++)
         if (pgb_is_pagefile(inputs[i]))
-            return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "--base-margin cannot take effect on the page file %s; give it to "
-                            "pack, or give the text file",
-                            inputs[i]);
+            PGB_TRY(check_paged_options(params, inputs[i], error));
     PGB_TRY(PGB_NEW(printer->predictions, predictor->printed_rows * predictor->width, error));
     PGB_TRY(pgb_output_open(&printer->output, path, error));
     for (size_t i = 0; i < input_count; i++)

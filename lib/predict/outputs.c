@@ -105,7 +105,12 @@ static pgb_status choose_label(struct pgb_predictor *predictor, const struct pgb
 static pgb_status choose_value(struct pgb_predictor *predictor, const struct pgb_params *params,
                                pgb_error *error)
 {
-    if (pgb_predictions_a_row(predictor->forest.task) < predictor->forest.task.outputs)
+    const struct pgb_task task = predictor->forest.task;
+    const bool picks_a_class = pgb_predictions_a_row(task) < task.outputs;
+    if (pgb_model_class_name(predictor->model, 0) && (picks_a_class || task.objective == PGB_HINGE))
+        pgb_note(&params->log, "predictions are the classes' numbers from 0, not their labels; "
+                               "--output label gives those");
+    if (picks_a_class)
         return choose_label(predictor, params, error);
     predictor->forest.transform = true;
     return choose_margin(predictor, params, error);
