@@ -119,6 +119,7 @@ void pgb_schema_place(struct pgb_schema *schema, bool byte_labels)
     stride[PGB_SECTION_OFFSETS] = columns->base_margin_count * sizeof(float);
     stride[PGB_SECTION_GROUPS] = bytes_if_there(&columns->group, sizeof(struct pgb_member));
     schema->held_bytes = pgb_schema_bytes(schema);
+    schema->level_bytes = pgb_columns_level_bytes(columns);
 }
 
 uint32_t pgb_schema_row_bytes(const struct pgb_schema *schema)
@@ -156,24 +157,30 @@ bool pgb_same_levels(const struct pgb_levels *a, const struct pgb_levels *b)
     return same;
 }
 
-static bool same_bins(const struct pgb_schema *a, const struct pgb_schema *b, uint32_t feature)
+bool pgb_same_features(const struct pgb_columns *a, const struct pgb_columns *b)
 {
-    const struct pgb_field field = a->fields[feature];
-    return field.bins == b->fields[feature].bins &&
-           field.categorical == b->fields[feature].categorical &&
-           pgb_same_levels(&a->columns.features[feature].levels,
-                           &b->columns.features[feature].levels) &&
-           memcmp(pgb_schema_cuts(a, feature), pgb_schema_cuts(b, feature),
-                  field.bins * sizeof(float)) == 0;
+    bool same =
+        a->feature_count == b->feature_count && pgb_columns_first_difference(a, b) == PGB_NO_COLUMN;
+    for (uint32_t feature = 0; same && feature < a->feature_count; feature++)
+        same = a->features[feature].categorical == b->features[feature].categorical &&
+               pgb_same_levels(&a->features[feature].levels, &b->features[feature].levels);
+    return same;
+}
+
+static bool same_cuts(const struct pgb_schema *a, const struct pgb_schema *b, uint32_t feature)
+{
+    const uint32_t bins = a->fields[feature].bins;
+    return bins == b->fields[feature].bins &&
+           memcmp(pgb_schema_cuts(a, feature), pgb_schema_cuts(b, feature), bins * sizeof(float)) ==
+               0;
 }
 
 bool pgb_schema_same_cuts(const struct pgb_schema *a, const struct pgb_schema *b)
 {
-    bool same = a->columns.feature_count == b->columns.feature_count &&
-                pgb_columns_first_difference(&a->columns, &b->columns) == PGB_NO_COLUMN &&
+    bool same = pgb_same_features(&a->columns, &b->columns) &&
                 pgb_same_levels(&a->columns.label.levels, &b->columns.label.levels);
     for (uint32_t feature = 0; same && feature < a->columns.feature_count; feature++)
-        same = same_bins(a, b, feature);
+        same = a->fields[feature].categorical || same_cuts(a, b, feature);
     return same;
 }
 

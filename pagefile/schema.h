@@ -23,7 +23,8 @@ struct pgb_schema {
     uint32_t *first_cuts; /* where each feature's are */
     struct pgb_layout layout;
     uint32_t stride[PGB_SECTION_COUNT];
-    uint64_t held_bytes; /* pgb_schema_bytes, when it was laid out */
+    uint64_t held_bytes;  /* pgb_schema_bytes, when it was laid out */
+    uint64_t level_bytes; /* the part of those that a copy of the columns takes again */
 };
 
 /* One label and where it was read, so that a later refusal can point at the line. */
@@ -100,7 +101,11 @@ uint32_t pgb_schema_page_rows(const struct pgb_schema *schema, uint64_t rows, ui
 int pgb_compare_levels(const char *a, const char *b, bool numeric);
 bool pgb_same_levels(const struct pgb_levels *a, const struct pgb_levels *b);
 
-/* Whether every bin and label means the same in both. Their rows may be laid out differently. */
+/* In number, names, kinds and levels. */
+bool pgb_same_features(const struct pgb_columns *a, const struct pgb_columns *b);
+
+/* Whether every bin and label means the same in both. Their rows may be laid out differently, and
+ * a categorical feature with no levels may have more bins in one. */
 bool pgb_schema_same_cuts(const struct pgb_schema *a, const struct pgb_schema *b);
 void pgb_schema_close(struct pgb_schema *schema);
 

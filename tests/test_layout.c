@@ -194,7 +194,7 @@ static bool is_code_of(const struct pgb_schema *schema, uint32_t feature, uint32
 {
     const struct pgb_field field = schema->fields[feature];
     const float *cuts = pgb_schema_cuts(schema, feature);
-    if (isnan(value) || field.bins == 0 || (field.categorical && value >= (float)field.bins))
+    if (isnan(value) || field.bins == 0)
         return code == field.bins && field.has_missing;
     if (field.categorical)
         return (float)code == value && (code == 0 || cuts[code] == value);
@@ -309,7 +309,7 @@ START_TEST(a_like_file_has_the_same_cuts_and_its_own_layout)
     struct sample second = make_sample(3, 5000, 10);
     second.table.values[NEVER] = 1;
     second.table.values[FLAG] = NAN;
-    second.table.values[FEW_KINDS] = 1e9F;
+    second.table.values[FEW_KINDS] = 9;
     for (uint32_t feature = FIRST_SPARSE; feature < FEATURES; feature++)
         second.table.values[feature] = 1;
     compress_rows(&second);
@@ -322,15 +322,69 @@ START_TEST(a_like_file_has_the_same_cuts_and_its_own_layout)
 
     data = pack_sample(&first, SPARSE, "categorical=3,4", "data.pgb");
     ck_assert(!pgb_schema_same_cuts(&data->pagefile.schema, &like->pagefile.schema));
-    pgb_packer *packer =
-        create_packer("like=like.pgb unseen_categories=error", FEATURES, true, "x");
-    const pgb_row_batch batch = batch_of(&second, 0, 1, _i);
-    REFUSED(pgb_packer_push(packer, &batch, &error), PGB_ERROR_DATA, "row 0, feature 3: 1e+09 is");
-    pgb_packer_free(packer);
     pgb_data_free(data);
     pgb_data_free(like);
     free_sample(&first);
     free_sample(&second);
+}
+END_TEST
+
+/* Missing values have the labels of the odd categories, so they go with those, and the others do
+ * not. With the labels that it predicts, a validation set must have no error. */
+START_TEST(a_new_category_is_validated_as_it_is_predicted)
+{
+    float values[] = {0, 1, 2, 3, NAN, 4, 200, 60000};
+    float labels[] = {0, 8, 0, 8, 8, 0, 0, 0};
+    pgb_row_batch rows = {.size = sizeof rows, .rows = 5, .values = values, .labels = labels};
+    for (int trial = 0; trial < 2; trial++) {
+        labels[4] = trial ? 8 : 0;
+        rows.rows = 5;
+        pgb_packer *packer = create_packer("categorical=0", 1, false, "train.pgb");
+        MUST(pgb_packer_push(packer, &rows, &error));
+        pgb_data *data = finish_packing(packer, "train.pgb");
+        pgb_trainer *trainer = create_trainer(_i, "rounds=2");
+        MUST(pgb_trainer_start(trainer, data, &error));
+        pgb_model *model = finish_training(trainer);
+        pgb_trainer_free(trainer);
+
+        float predictions[PGB_COUNT_OF(values)];
+        pgb_row_batch new_rows = rows;
+        new_rows.rows = PGB_COUNT_OF(values);
+        new_rows.labels = predictions;
+        pgb_predictor *predictor = create_predictor(_i, "", model);
+        MUST(pgb_predictor_run_batch(predictor, &new_rows, predictions, &error));
+        pgb_predictor_free(predictor);
+        pgb_model_free(model);
+        packer = create_packer("like=train.pgb", 1, false, "valid.pgb");
+        MUST(pgb_packer_push(packer, &new_rows, &error));
+        pgb_data *valid = finish_packing(packer, "valid.pgb");
+
+        trainer = create_trainer(_i, "rounds=2");
+        MUST(pgb_trainer_add_validation(trainer, NULL, valid, &error));
+        MUST(pgb_trainer_start(trainer, data, &error));
+        pgb_model_free(finish_training(trainer));
+        pgb_progress progress = {.size = sizeof progress};
+        pgb_trainer_progress(trainer, &progress);
+        ck_assert_double_eq(progress.metric_values[0], 0);
+        pgb_trainer_free(trainer);
+        pgb_data_free(valid);
+        pgb_data_free(data);
+    }
+}
+END_TEST
+
+START_TEST(a_number_beyond_the_named_categories_is_refused)
+{
+    static const char text[] = "kind,y\na,0\nb,1\n";
+    write_file("train.csv", text, strlen(text));
+    pgb_params *params = params_of("label=y scratch=.");
+    MUST(pgb_pack(params, &(const char *){"train.csv"}, 1, "train.pgb", &error));
+    pgb_params_free(params);
+    const float values[] = {1, 2};
+    const pgb_row_batch rows = {.size = sizeof rows, .rows = 2, .values = values, .labels = values};
+    pgb_packer *packer = create_packer("like=train.pgb", 1, false, "valid.pgb");
+    REFUSED(pgb_packer_push(packer, &rows, &error), PGB_ERROR_DATA, "row 1, feature 0: 2 is not");
+    pgb_packer_free(packer);
 }
 END_TEST
 
@@ -449,7 +503,7 @@ START_TEST(a_packer_that_cannot_work_is_refused_at_once)
     } faults[] = {{5000000, "", "cannot have 5000000 features; give from 1 to 1048576"},
                   {3, "categorical=0,3", "names '3'"},
                   {3, "categorical=city", "by their indices"},
-                  {3, "unseen_categories=error", "without --like"}};
+                  {3, "unseen_categories=error", "on a packer"}};
     pgb_params *params = params_of("%s", faults[_i].settings);
     pgb_packer *packer = NULL;
     REFUSED(pgb_packer_create(params, faults[_i].features, false, "data.pgb", &packer, &error),
@@ -632,6 +686,8 @@ void add_layout_tests(void)
 {
     repeatedly(dense_and_sparse_rows_make_one_file_that_holds_them, 4);
     repeatedly(a_like_file_has_the_same_cuts_and_its_own_layout, 2);
+    on_each_device(a_new_category_is_validated_as_it_is_predicted);
+    once(a_number_beyond_the_named_categories_is_refused);
     on_each_device(listed_and_packed_features_give_one_model);
     once(a_million_sparse_features_cost_what_they_hold);
     once(row_offsets_are_never_narrowed);

@@ -1,6 +1,7 @@
 """The host budget is a wall, as the kernel measures it, on data several times its size."""
 
 import random
+import re
 import sys
 
 import pytest
@@ -159,3 +160,16 @@ def test_two_runs_spill_side_by_side_and_a_killed_one_leaves_nothing(pageboost):
 def test_predict(large, data, rows):
     check_peak(large, f"predict small.json {data} -o out.csv")
     assert (large.folder / "out.csv").read_bytes().count(b"\n") == 1 + rows
+
+
+def test_many_long_categories(pageboost):
+    """Their texts are 12M, and every copy must be in the plan."""
+    rows = (f"{row:0400}a,{row % 7}\n" for row in range(30_000))
+    (pageboost.folder / "data.csv").write_text("id,y\n" + "".join(rows))
+    pageboost("pack data.csv --label y -o data.pgb")
+    start_up = peak_bytes(pageboost, "--version")
+    for job in ["train data.pgb --rounds 1 -o model.json", "predict model.json data.pgb -o out"]:
+        refusal = pageboost(f"{job} --host-memory 1M", status=1).stderr
+        least = re.search(r"smallest that works is --host-memory ([\d.]+)M", refusal)[1]
+        peak = peak_bytes(pageboost, f"{job} --host-memory {least}M")
+        assert peak <= (float(least) + 4) * MIB + start_up

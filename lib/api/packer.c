@@ -71,6 +71,10 @@ static pgb_status set_up(struct pgb_packer *packer, const struct pgb_params *par
                         "rows cannot have %zu features; give from 1 to %d, by numbering only those "
                         "in use or by hashing them",
                         features, PGB_MAX_COLUMNS);
+    if (pgb_params_given(params, "unseen_categories"))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "unseen_categories cannot take effect on a packer, whose categories are "
+                        "numbers; leave it out");
     PGB_TRY(keep_params(packer, params, error));
     PGB_TRY(pgb_open_page_output(&packer->output, path, error));
     if (params->text.like)

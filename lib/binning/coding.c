@@ -24,7 +24,6 @@ pgb_status pgb_coding_begin(struct pgb_coding *coding, struct pgb_schema *schema
 {
     struct pgb_columns *columns = &schema->columns;
     size_t capacity = 0;
-    coding->closed = like != NULL;
     if (like)
         PGB_TRY(copy_levels(&columns->label, &like->columns.label, error));
     for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
@@ -41,21 +40,20 @@ pgb_status pgb_coding_begin(struct pgb_coding *coding, struct pgb_schema *schema
     return PGB_OK;
 }
 
-/* Returns what is wrong with the value, or NULL. */
-static const char *admit(const struct pgb_coding *coding, struct pgb_field *field, float value)
+/* Returns what is wrong with the value, or NULL. A number that `like` lacks gets a bin too: as a
+ * missing value it could take another path than it does in prediction. */
+static const char *admit(struct pgb_schema *schema, uint32_t feature, float value)
 {
+    struct pgb_field *field = &schema->fields[feature];
     if (!field->categorical || isnan(value))
         return NULL;
     if (value < 0 || value != truncf(value))
         return "is not a category; number the categories 0, 1, 2 and so on";
     if (value < (float)field->bins)
         return NULL;
-    if (coding->closed) {
-        field->has_missing = true;
-        return coding->refuses_unseen ? "is a category that the training data did not have; to "
-                                        "take it as missing, pass --unseen-categories missing"
-                                      : NULL;
-    }
+    if (schema->columns.features[feature].levels.count > 0)
+        return "is not the number of a category of the training data; give its place among the "
+               "sorted texts, or NaN for a new one";
     if (value >= PGB_MAX_BINS)
         return "is beyond the last category, 65534; number them without gaps, or merge rare ones";
     field->bins = (uint16_t)(value + 1);
@@ -71,7 +69,7 @@ pgb_status pgb_coding_admit(const struct pgb_coding *coding, struct pgb_schema *
         for (size_t i = 0; i < count; i++) {
             const size_t cell = batch->row_starts ? i : coding->features[i];
             const uint32_t feature = pgb_cell_feature(cells, cell);
-            const char *fault = admit(coding, &schema->fields[feature], cells.values[cell]);
+            const char *fault = admit(schema, feature, cells.values[cell]);
             if (fault)
                 return PGB_FAIL(error, PGB_ERROR_DATA, "%s, feature %u: %s %s",
                                 pgb_row_origin(batch, first_row, row).text, feature,

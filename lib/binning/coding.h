@@ -10,8 +10,6 @@
 struct pgb_coding {
     uint32_t *features; /* those that are categorical from the start */
     uint32_t feature_count;
-    bool closed;         /* they are those of `like` */
-    bool refuses_unseen; /* else a number beyond them is missing */
 
     uint32_t **ranks; /* for each feature, and then the label */
     uint32_t rank_count;

@@ -62,9 +62,7 @@ static uint32_t code_of(const struct pgb_encoder *encoder, uint32_t feature, flo
     if (!field.categorical)
         return pgb_find_bin(pgb_schema_cuts(encoder->schema, feature), field.bins, value);
     const uint32_t *ranks = pgb_feature_ranks(encoder->coding, feature);
-    if (ranks)
-        return ranks[(uint32_t)value];
-    return value < (float)field.bins ? (uint32_t)value : field.bins;
+    return ranks ? ranks[(uint32_t)value] : (uint32_t)value;
 }
 
 static uint32_t *entries_of(const struct pgb_schema *schema, uint8_t *row)

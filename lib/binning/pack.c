@@ -16,7 +16,6 @@ pgb_status pgb_packing_begin(struct pgb_packing *packing, const struct pgb_colum
                                 error));
     if (like)
         memcpy(schema->fields, like->fields, columns->feature_count * sizeof *schema->fields);
-    packing->coding.refuses_unseen = packing->params->unseen_categories == PGB_UNSEEN_ERROR;
     PGB_TRY(pgb_coding_begin(&packing->coding, schema, like, error));
     return pgb_summary_open(&packing->summary, packing->pagefile, error);
 }
@@ -107,8 +106,9 @@ static pgb_status copy_cuts(struct pgb_schema *schema, const struct pgb_schema *
 {
     PGB_TRY(pgb_schema_allocate_cuts(schema, error));
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
-        memcpy(pgb_schema_cuts(schema, feature), pgb_schema_cuts(like, feature),
-               schema->fields[feature].bins * sizeof(float));
+        if (!schema->fields[feature].categorical)
+            memcpy(pgb_schema_cuts(schema, feature), pgb_schema_cuts(like, feature),
+                   schema->fields[feature].bins * sizeof(float));
     return PGB_OK;
 }
 

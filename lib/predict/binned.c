@@ -46,22 +46,14 @@ static uint64_t cursor_bytes(uint64_t stride)
     return stride ? pgb_round_up(stride, PGB_SECTOR_BYTES) + PGB_BLOCK_BYTES : 0;
 }
 
-/* Enough for a file of packed features and no base margins, if it is not very wide. */
-uint64_t pgb_binned_bytes(uint32_t features)
+/* Enough for a file of packed features and no base margins, if it is not very wide. Its levels
+ * are the model's, and count twice: they are copied out of its header. */
+uint64_t pgb_binned_bytes(const struct pgb_columns *columns)
 {
-    const uint64_t usual = pgb_min(features, USUAL_FEATURES);
+    const uint64_t usual = pgb_min(columns->feature_count, USUAL_FEATURES);
     return PGB_BLOCK_BYTES + cursor_bytes(usual) + BATCH_BYTES +
+           2 * pgb_columns_level_bytes(columns) +
            usual * (PGB_SCHEMA_FEATURE_BYTES + sizeof(uint32_t) + PGB_BYTE_VALUES * sizeof(float));
-}
-
-static bool same_features(const struct pgb_columns *a, const struct pgb_columns *b)
-{
-    bool same =
-        a->feature_count == b->feature_count && pgb_columns_first_difference(a, b) == PGB_NO_COLUMN;
-    for (uint32_t feature = 0; same && feature < a->feature_count; feature++)
-        same = a->features[feature].categorical == b->features[feature].categorical &&
-               pgb_same_levels(&a->features[feature].levels, &b->features[feature].levels);
-    return same;
 }
 
 /* A feature with no bins is refused too: in a file packed like another, it may have had values. */
@@ -75,7 +67,7 @@ static bool splits_at_a_cut(const struct pgb_schema *schema, const struct pgb_no
 static pgb_status check_fit(const struct pgb_pagefile *file, const struct pgb_model *model,
                             pgb_error *error)
 {
-    bool fits = same_features(&file->schema.columns, &model->columns);
+    bool fits = pgb_same_features(&file->schema.columns, &model->columns);
     for (size_t i = 0; fits && i < model->node_count; i++) {
         pgb_model_pace(model, i);
         const struct pgb_node *node = &model->nodes[i];
@@ -231,7 +223,8 @@ static pgb_status require_room(const struct source *source, uint64_t batch_bytes
                            PGB_BLOCK_BYTES + cursor_bytes(file->schema.stride[PGB_SECTION_BINS]) +
                            cursor_bytes(file->schema.stride[PGB_SECTION_OFFSETS]) + batch_bytes;
     return pgb_predictor_require_index(
-        predictor, bytes - pgb_min(bytes, pgb_binned_bytes(features)), file->file.name, error);
+        predictor, bytes - pgb_min(bytes, pgb_binned_bytes(&file->schema.columns)), file->file.name,
+        error);
 }
 
 static pgb_status take_memory(struct source *source, const struct pgb_predictor *predictor,

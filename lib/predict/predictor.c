@@ -46,12 +46,10 @@ static void list_buffers(void *job, struct pgb_plan *plan)
         list_explainer(predictor, plan);
 
     const uint64_t slots = (uint64_t)model->columns.feature_count + forest->feature_count;
-    const uint64_t text_bytes = PGB_INPUT_BYTES + pgb_columns_level_bytes(&model->columns);
-    const uint64_t paged_bytes = pgb_binned_bytes(model->columns.feature_count) + INDEX_BYTES;
     const uint64_t printed_bytes = predictor->printed_rows * predictor->width * sizeof(float);
-    pgb_plan_add(plan, PGB_ON_HOST, "model", pgb_model_held_bytes(model), NULL);
+    pgb_plan_add(plan, PGB_ON_HOST, "model", predictor->model_bytes, NULL);
     pgb_plan_add(plan, PGB_ON_HOST, "slots", slots * sizeof(uint32_t), NULL);
-    pgb_plan_add(plan, PGB_ON_HOST, "input", pgb_max(text_bytes, paged_bytes), NULL);
+    pgb_plan_add(plan, PGB_ON_HOST, "input", predictor->input_bytes, NULL);
     pgb_plan_add(plan, PGB_ON_HOST, "text out", PGB_MIB + printed_bytes, NULL);
 }
 
@@ -67,6 +65,10 @@ static pgb_status fit_to_budgets(struct pgb_predictor *predictor, unsigned threa
 {
     const struct pgb_forest *forest = &predictor->forest;
     struct pgb_plan *plan = &predictor->plan;
+    const struct pgb_columns *columns = &predictor->model->columns;
+    predictor->model_bytes = pgb_model_held_bytes(predictor->model);
+    predictor->input_bytes = pgb_max(PGB_INPUT_BYTES + pgb_columns_level_bytes(columns),
+                                     pgb_binned_bytes(columns) + INDEX_BYTES);
     predictor->batch_rows = predictor->lanes = predictor->printed_rows = 1;
     struct pgb_memory least = pgb_plan_memory(plan);
     /* Under the budget that a refusal names, the model may be loaded whole. */

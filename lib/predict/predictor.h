@@ -24,6 +24,8 @@ struct pgb_predictor {
     struct pgb_plan plan;
     struct pgb_forest forest;
     size_t first_tree; /* of the range of rounds, in the model */
+    uint64_t model_bytes;
+    uint64_t input_bytes; /* set aside for a reader of text or of pages */
 
     enum pgb_prediction output;
     size_t width;          /* of a row's predictions */
@@ -104,7 +106,7 @@ pgb_status pgb_put_heading(struct pgb_output *output, const struct pgb_predictor
                            pgb_error *error);
 
 /* What pgb_read_binned holds, apart from the file's index. */
-uint64_t pgb_binned_bytes(uint32_t features);
+uint64_t pgb_binned_bytes(const struct pgb_columns *columns);
 
 /* Pushes a page file's rows into a sink, each value standing for its bin. That routes rows exactly
  * as their own values would, or else the file is refused. */

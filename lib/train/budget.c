@@ -18,6 +18,7 @@ static void list_buffers(void *job, struct pgb_plan *plan)
 
     /* These grow as they are used. The model counts twice, for the copy that the caller takes. */
     const uint64_t frame_bytes =
+        trainer->file->schema.level_bytes +
         pgb_model_frame_bytes(model->columns.feature_count,
                               trainer->earlier.trees + rounds * pgb_model_round_trees(model));
     pgb_plan_add(plan, PGB_ON_HOST, "model, at most", 2 * (frame_bytes + trainer->model_bytes),
@@ -29,6 +30,15 @@ static void list_buffers(void *job, struct pgb_plan *plan)
 
     for (size_t set = 0; set < trainer->scorer_count; set++)
         pgb_scorer_list(&trainer->scorers[set], plan);
+}
+
+/* A validation set may have greater numbers for its categories than the training data. */
+static uint32_t widest_set_bytes(const struct pgb_trainer *trainer)
+{
+    uint32_t bytes = pgb_set_bytes(&trainer->file->schema);
+    for (size_t set = 0; set < trainer->scorer_count; set++)
+        bytes = (uint32_t)pgb_max(bytes, pgb_set_bytes(&trainer->scorers[set].file->schema));
+    return bytes;
 }
 
 /* Sets up every part for a sampling rate, with its knobs at their least. */
@@ -49,8 +59,8 @@ static struct pgb_memory lay_out(struct pgb_trainer *trainer, double rate)
     if (sampling)
         pgb_sampler_init(&trainer->sampler, &trainer->data, task, depth, params->sampler, rows,
                          params->seed);
-    pgb_routes_init(&trainer->routes, trainer->backend, &file->schema, shape, &trainer->model,
-                    &trainer->earlier);
+    pgb_routes_init(&trainer->routes, trainer->backend, widest_set_bytes(trainer), shape,
+                    &trainer->model, &trainer->earlier);
     pgb_grower_init(&trainer->grower, &trainer->limits, file, &trainer->routes, shape,
                     task.outputs);
     for (size_t set = 0; set < trainer->scorer_count; set++)

@@ -6,16 +6,16 @@ enum {
     MOST_ROUTES = 1 << 22
 };
 
-void pgb_routes_init(struct pgb_routes *routes, struct pgb_backend *backend,
-                     const struct pgb_schema *schema, struct pgb_shape shape,
-                     const struct pgb_model *model, const struct pgb_earlier *earlier)
+void pgb_routes_init(struct pgb_routes *routes, struct pgb_backend *backend, uint32_t set_bytes,
+                     struct pgb_shape shape, const struct pgb_model *model,
+                     const struct pgb_earlier *earlier)
 {
     *routes = (struct pgb_routes){
         .backend = backend,
         .round_routes = (uint64_t)fmin(
             (double)pgb_model_round_trees(model) * (double)(2 * shape.leaves), 0x1p58),
         .most_depth = pgb_max(shape.depth, earlier->depth),
-        .span = 1 + (uint32_t)pgb_divide_up(pgb_set_bytes(schema), sizeof(struct pgb_route)),
+        .span = 1 + (uint32_t)pgb_divide_up(set_bytes, sizeof(struct pgb_route)),
     };
     routes->wanted = pgb_max(routes->round_routes, shape.tried_nodes);
     if (earlier->model)

@@ -37,9 +37,9 @@ struct pgb_routes {
 };
 
 /* With its knob at the least, which is room for one path. */
-void pgb_routes_init(struct pgb_routes *routes, struct pgb_backend *backend,
-                     const struct pgb_schema *schema, struct pgb_shape shape,
-                     const struct pgb_model *model, const struct pgb_earlier *earlier);
+void pgb_routes_init(struct pgb_routes *routes, struct pgb_backend *backend, uint32_t set_bytes,
+                     struct pgb_shape shape, const struct pgb_model *model,
+                     const struct pgb_earlier *earlier);
 void pgb_routes_list(struct pgb_routes *routes, struct pgb_plan *plan);
 void pgb_routes_widen(struct pgb_routes *routes, struct pgb_plan *plan, unsigned parts);
 
