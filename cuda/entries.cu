@@ -38,8 +38,9 @@ struct Window {
     }
 };
 
+/* Neighbouring threads take neighbouring entries of a row, which tend to be in one window. */
 __device__ void add_part(const Window &window, const pgb_rows &rows, pgb_layout layout,
-                         uint32_t row, uint32_t first)
+                         uint32_t row, uint32_t part, uint32_t parts)
 {
     const uint32_t *entries = pgb_row_entries(pgb_row_at(&rows, PGB_BINS, row), layout);
     const pgb_pair pair = pgb_pairs(&rows)[row];
@@ -47,7 +48,8 @@ __device__ void add_part(const Window &window, const pgb_rows &rows, pgb_layout 
 #pragma unroll
     for (unsigned i = 0; i < ENTRIES_A_THREAD; i++)
         bins[i] =
-            (first + i < layout.row_entries ? entries[first + i] : PGB_NO_ENTRY) - window.first;
+            (part + i * parts < layout.row_entries ? entries[part + i * parts] : PGB_NO_ENTRY) -
+            window.first;
 #pragma unroll
     for (unsigned i = 0; i < ENTRIES_A_THREAD; i++) {
         if (bins[i] < window.bins) {
@@ -80,10 +82,13 @@ __global__ void __launch_bounds__(THREADS)
         window.totals = pgb_listed_sums(&histograms, histograms.builds[build].slot) + window.first;
         window.counted =
             has_counters && (uint64_t)(to - from) * layout.row_entries >= layout.listed_bins;
-        for (uint64_t part = threadIdx.x; part < (uint64_t)(to - from) * parts; part += THREADS) {
-            const uint32_t position = from + (uint32_t)(part / parts);
-            add_part(window, rows, layout, starts ? histograms.order[position] : position,
-                     (uint32_t)(part % parts) * ENTRIES_A_THREAD);
+        for (uint32_t position = from + threadIdx.x / parts, part = threadIdx.x % parts;
+             position < to;) {
+            add_part(window, rows, layout, starts ? histograms.order[position] : position, part,
+                     parts);
+            part += THREADS % parts;
+            position += THREADS / parts + (part >= parts);
+            part -= part >= parts ? parts : 0;
         }
         if (window.counted)
             window.flush();
