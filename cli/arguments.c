@@ -175,6 +175,19 @@ static pgb_status check_inputs(const struct list *paths, pgb_error *error)
     return PGB_OK;
 }
 
+/* The library lets these pass, since its callers may share parameters among jobs. */
+static pgb_status check_validation(const struct call *call, pgb_error *error)
+{
+    if (!(call->command->job & PGB_JOB_TRAIN) || option_value(call, OPTION_VALID))
+        return PGB_OK;
+    const bool metric = is_among("eval_metric", call->param_names.items);
+    if (metric || is_among("unseen_categories", call->param_names.items))
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "--%s cannot take effect without a --valid set; give one, or leave it out",
+                    metric ? "eval-metric" : "unseen-categories");
+    return PGB_OK;
+}
+
 static pgb_status check_call(const struct call *call, pgb_error *error)
 {
     const struct command *command = call->command;
@@ -187,7 +200,9 @@ static pgb_status check_call(const struct call *call, pgb_error *error)
         return FAIL(error, PGB_ERROR_USAGE, "%s is missing; usage: pageboost %s %s",
                     operands < command->least_operands ? "an input" : "-o", command->name,
                     command->usage);
-    pgb_status status = check_output(call, OPTION_OUT, error);
+    pgb_status status = check_validation(call, error);
+    if (status == PGB_OK)
+        status = check_output(call, OPTION_OUT, error);
     if (status == PGB_OK)
         status = check_output(call, OPTION_REPORT, error);
     if (status == PGB_OK)
