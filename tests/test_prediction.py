@@ -113,6 +113,14 @@ def test_categories_with_names_in_any_order(pageboost, device):
     assert_same_outputs(pageboost, booster, matrix, f"--device {device}")
 
 
+@pytest.mark.parametrize("spell", [str, str.upper, str.lower])
+def test_a_frames_truth_values_are_numbers(pageboost, spell):
+    x, y = make_rows()
+    booster, matrix = train({}, pd.DataFrame({"_1": y > 0, "_2": x[:, 0] > 0}), y)
+    write("data.csv", spell(Path("data.csv").read_text()))
+    assert_close(pageboost.predict("data.csv"), booster.predict(matrix))
+
+
 def test_a_model_that_uses_few_of_its_features(pageboost, device):
     x, y = make_rows()
     wide = np.zeros((len(x), 60), np.float32)

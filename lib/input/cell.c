@@ -42,6 +42,18 @@ enum pgb_cell_kind pgb_cell_kind(struct pgb_text text)
     return pgb_read_cell(text, &value);
 }
 
+bool pgb_read_truth(struct pgb_text word, float *value)
+{
+    static const char *const spellings[] = {"False", "True", "FALSE", "TRUE", "false", "true"};
+    for (size_t i = 0; i < PGB_COUNT_OF(spellings); i++) {
+        if (pgb_same_text(word, pgb_text_of(spellings[i]))) {
+            *value = (float)(i % 2);
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The length of the separator, sign or symbol that the text starts with, or 0. */
 static size_t ornament_length(const char *bytes, size_t length)
 {

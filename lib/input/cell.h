@@ -60,6 +60,9 @@ bool pgb_same_text(struct pgb_text a, struct pgb_text b);
 enum pgb_cell_kind pgb_read_cell(struct pgb_text text, float *value);
 enum pgb_cell_kind pgb_cell_kind(struct pgb_text text);
 
+/* Whether a word is True or False, as pandas, R or JSON spells it. If so, `value` is 1 or 0. */
+bool pgb_read_truth(struct pgb_text word, float *value);
+
 /* Whether a word is a number as a spreadsheet shows it: 1,5 or 1 200 or $3 or 12%. */
 bool pgb_is_formatted_number(struct pgb_text word);
 

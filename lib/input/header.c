@@ -208,10 +208,19 @@ pgb_status pgb_header_refuse_absent(const struct pgb_heading *header, const char
         name, purpose, last + 1, pgb_cell(first, 0), pgb_cell(first, last));
 }
 
+/* A label, and then pairs such as 3:0.5. */
+static bool is_libsvm(const char *line)
+{
+    return strchr(line, ' ') && strchr(line, ':') && !line[strspn(line, "0123456789+-.eE: qid")];
+}
+
 pgb_status pgb_header_refuse_one_cell(const struct pgb_heading *header, pgb_error *error)
 {
-    return PGB_FAIL_AT(error, PGB_ERROR_DATA, header->first,
-                       ": the line is one cell, '%.60s'; remove any lines above the table, and "
-                       "separate cells by commas, tabs or semicolons",
-                       pgb_cell(header->first, 0));
+    const char *line = pgb_cell(header->first, 0);
+    return PGB_FAIL_AT(
+        error, PGB_ERROR_DATA, header->first, ": the line is one cell, '%.60s'; %s", line,
+        is_libsvm(line)
+            ? "LIBSVM is not read, so write it as CSV with absent values empty, or give sparse "
+              "rows to the C API"
+            : "remove any lines above the table, and separate cells by commas, tabs or semicolons");
 }

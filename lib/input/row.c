@@ -41,12 +41,19 @@ static const char *remedy_for_word(const struct pgb_row_reader *reader, struct p
                : "correct it or leave it empty, since the training data had no words here";
 }
 
+/* XGBoost takes a data frame's column of truth values for numbers, and CSV has them as words. */
+static bool takes_truths(const struct pgb_row_reader *reader, struct pgb_use use)
+{
+    const struct pgb_columns *like = reader->input->like;
+    return like && use.role == PGB_ROLE_FEATURE && !like->features[use.index].categorical;
+}
+
 /* `value` is finite, or NaN if the cell is missing. */
 static inline pgb_status read_number(const struct pgb_row_reader *reader, struct pgb_use use,
                                      const struct pgb_spot *spot, float *value, pgb_error *error)
 {
     const enum pgb_cell_kind kind = pgb_read_cell(spot->text, value);
-    if (kind == PGB_CELL_TEXT)
+    if (kind == PGB_CELL_TEXT && !(takes_truths(reader, use) && pgb_read_truth(spot->text, value)))
         return pgb_refuse_cell(spot, error, "is not a number; %s",
                                remedy_for_word(reader, use, spot->text));
     if (kind == PGB_CELL_INFINITE)
