@@ -22,8 +22,7 @@ PGB_INLINE uint64_t pgb_category_turn(const struct pgb_split_rule *rule, struct 
     const struct pgb_sum sum = pgb_code_sum(sums, field, category);
     if (pgb_sum_is_zero(sum))
         return PGB_NO_TURN;
-    const uint32_t bits = pgb_float_bits((float)pgb_leaf_weight(rule, sum));
-    const uint32_t ascending = bits >> 31 ? ~bits : bits | 1U << 31;
+    const uint32_t ascending = pgb_ordered_bits((float)pgb_leaf_weight(rule, sum));
     return (uint64_t)(form == PGB_LOWEST_GO_RIGHT ? ascending : ~ascending) << 16 | category;
 }
 

@@ -26,6 +26,18 @@ PGB_INLINE float pgb_bits_float(uint32_t bits)
     return value;
 }
 
+/* Unsigned numbers that sort as the floats do. */
+PGB_INLINE uint32_t pgb_ordered_bits(float value)
+{
+    const uint32_t bits = pgb_float_bits(value);
+    return bits >> 31 ? ~bits : bits | 1U << 31;
+}
+
+PGB_INLINE float pgb_ordered_float(uint32_t key)
+{
+    return pgb_bits_float(key >> 31 ? key & INT32_MAX : ~key);
+}
+
 /* Both turn NaN into the bound. */
 PGB_INLINE float pgb_at_least(float value, float low)
 {

@@ -46,18 +46,6 @@ struct pgb_count {
     uint64_t amount;
 };
 
-/* Unsigned numbers that sort as the floats do. */
-PGB_INLINE uint32_t pgb_ordered_bits(float value)
-{
-    const uint32_t bits = pgb_float_bits(value);
-    return bits >> 31 ? ~bits : bits | 1U << 31;
-}
-
-PGB_INLINE float pgb_ordered_float(uint32_t key)
-{
-    return pgb_bits_float(key >> 31 ? key & INT32_MAX : ~key);
-}
-
 PGB_INLINE struct pgb_count pgb_count_weight(const struct pgb_tally *how, uint32_t key,
                                              float weight)
 {
