@@ -298,6 +298,30 @@ def test_classes_are_numbered_in_order_and_given_back(pageboost, objective, name
     assert np.mean(np.array(named[2]) == np.array(names)[y]) > 0.7
 
 
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        (["-3000000", "0.5", "1000000"], ""),
+        (["20240100", "20240101", "20240102"], "--categorical y"),
+        (["9007199254740992", "9007199254740993", "9007199254740994"], "--categorical y"),
+    ],
+)
+def test_large_numbers_come_back_as_the_classes_they_were(pageboost, names, options):
+    labels = names * 10
+    write_labels("all.csv", labels, [0, 1, 2] * 10)
+    write_labels("some.csv", names[1:] * 10, [1, 2] * 10)
+    job = f"--label y --objective multi:softprob --rounds 2 {options}"
+    pageboost(f"train all.csv {job} -o first.json")
+    pageboost.train(f"some.csv {job} --xgb-model first.json --eta 0.01")
+    assert pageboost("predict model.json all.csv --output label").stdout.split()[1:] == labels
+
+
+def test_classes_that_a_float_would_merge_are_refused(pageboost):
+    write_labels("train.csv", [1, 16777216, 16777217])
+    job = "train train.csv --label y --objective multi:softprob -o model.json"
+    pageboost.refuses(job, "line 3", "too large", "--categorical")
+
+
 def test_num_class_keeps_empty_classes(pageboost):
     write_labels("train.csv", [1, 3] * 10)
     pageboost.train("train.csv --label y --objective multi:softprob --num-class 5 --rounds 1")

@@ -5,6 +5,9 @@
 #include "goal/labels.h"
 #include "model/objective.h"
 
+/* Labels are kept as floats, in which whole numbers from here on merge with their neighbours. */
+static const float FIRST_BLURRED_LABEL = 0x1p24F;
+
 static const struct pgb_objective_row *objective_of(const struct pgb_model *model)
 {
     return &pgb_objectives[model->task.objective];
@@ -56,12 +59,29 @@ static pgb_status take_names(struct pgb_levels *names, const struct pgb_levels *
     return PGB_OK;
 }
 
-static pgb_status name_numbers(struct pgb_levels *names, const struct pgb_label_summary *labels,
+/* A whole number is in digits, as it was in the data. */
+static struct pgb_short_text name_of(float label)
+{
+    struct pgb_short_text name = pgb_float_text(label);
+    if (label == floorf(label))
+        snprintf(name.text, sizeof name.text, "%d", (int)label);
+    return name;
+}
+
+static pgb_status name_numbers(struct pgb_levels *names, const struct pgb_pagefile *data,
                                pgb_error *error)
 {
+    const struct pgb_label_summary *labels = &data->labels;
+    const struct pgb_witness *farthest =
+        labels->greatest.label > -labels->least.label ? &labels->greatest : &labels->least;
+    if (fabsf(farthest->label) >= FIRST_BLURRED_LABEL)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s is too large to be told from its neighbours as a number; name the "
+                        "label's column in --categorical, or number the classes from 0",
+                        pgb_cite_label(data, farthest->label, farthest->origin).text);
     names->numeric = true;
     for (uint32_t i = 0; i < labels->distinct_count; i++)
-        PGB_TRY(add_name(names, pgb_float_text(labels->distinct[i]).text, error));
+        PGB_TRY(add_name(names, name_of(labels->distinct[i]).text, error));
     return PGB_OK;
 }
 
@@ -104,7 +124,7 @@ static pgb_status find_classes(struct pgb_classes *classes, struct pgb_model *mo
     if (found < 2 || found > PGB_MAX_OUTPUTS || found != classes->count)
         return refuse_count(model, data, stranger ? stranger : &labels->least,
                             found > PGB_MAX_OUTPUTS ? 0 : found, wanted, error);
-    return named ? PGB_OK : name_numbers(&model->columns.label.levels, labels, error);
+    return named ? PGB_OK : name_numbers(&model->columns.label.levels, data, error);
 }
 
 pgb_status pgb_classes_choose(struct pgb_classes *classes, struct pgb_model *model,
@@ -136,20 +156,38 @@ static int compare_texts(const void *text, const void *name)
     return strcmp(text, *(char *const *)name);
 }
 
+/* Long numbers may share a float, so that only narrows the search. */
+static float class_named(const struct pgb_classes *classes, const char *text)
+{
+    const struct pgb_levels *names = &classes->model->columns.label.levels;
+    if (!names->numeric) {
+        char **name = bsearch(text, names->texts, names->count, sizeof *name, compare_texts);
+        return name ? (float)(name - names->texts) : NAN;
+    }
+    const float number = number_in(text);
+    for (uint32_t place = pgb_find_bin(classes->numbers, names->count, number) + 1;
+         place-- > 0 && classes->numbers[place] == number;)
+        if (strcmp(names->texts[place], text) == 0)
+            return (float)place;
+    return NAN;
+}
+
 float pgb_class_of(const struct pgb_classes *classes, const struct pgb_pagefile *data, float label)
 {
     const struct pgb_levels *names = &classes->model->columns.label.levels;
     const char *text = pgb_label_name(data, label);
-    if (names->count > 0 && !names->numeric) {
-        char **name =
-            text ? bsearch(text, names->texts, names->count, sizeof *name, compare_texts) : NULL;
-        return name ? (float)(name - names->texts) : NAN;
-    }
-    const float number = text ? number_in(text) : label;
-    if (names->count == 0)
+    if (names->count == 0) {
+        const float number = text ? number_in(text) : label;
         return is_plain(classes->model, classes->count, number) ? number : NAN;
-    const uint32_t place = pgb_find_bin(classes->numbers, names->count, number);
-    return classes->numbers[place] == number ? (float)place : NAN;
+    }
+    if (text && label < (float)names->count && strcmp(names->texts[(uint32_t)label], text) == 0)
+        return label;
+    if (text)
+        return class_named(classes, text);
+    if (!names->numeric || fabsf(label) >= FIRST_BLURRED_LABEL)
+        return NAN;
+    const uint32_t place = pgb_find_bin(classes->numbers, names->count, label);
+    return classes->numbers[place] == label ? (float)place : NAN;
 }
 
 static pgb_status check_label(const struct pgb_classes *classes, const struct pgb_pagefile *data,
