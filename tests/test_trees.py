@@ -124,7 +124,8 @@ def test_columns_are_sampled_by_tree_level_and_node(pageboost):
     by_tree = [set().union(*tree) for tree in features("--colsample-bytree 0.4")]
     assert {len(used) for used in by_tree} == {3}
     counts = np.bincount([feature for used in by_tree for feature in used])
-    assert len(counts) == 8 and counts.min() >= 10 and counts.max() <= 35
+    assert len(counts) == 8
+    assert 10 <= counts.min() <= counts.max() <= 35
 
     by_level = features("--colsample-bytree 0.5 --colsample-bylevel 0.5")
     assert max(len(level) for tree in by_level for level in tree) == 2
@@ -217,9 +218,8 @@ def test_early_stopping_keeps_the_best_round_of_the_last_score(pageboost, metric
         x, y = make_data(400, seed=seed)
         write_table(name, x, y > np.median(y), names=f"{NAMES},y")
     job = "train.csv --label y --objective binary:logistic --eta 0.8"
-    report = pageboost.report(
-        f"{job} --valid train.csv --valid valid.csv --eval-metric {metrics} --early-stopping-rounds 5"
-    )
+    sets = "--valid train.csv --valid valid.csv"
+    report = pageboost.report(f"{job} {sets} --eval-metric {metrics} --early-stopping-rounds 5")
     stopped = (pageboost.folder / "model.json").read_bytes()
     scores = [record["metrics"]["valid2-" + metrics.split(",")[1]] for record in report["rounds"]]
     assert report["rounds_kept"] == best_of(scores) + 1 == len(scores) - 5
@@ -270,6 +270,7 @@ def test_variances_do_not_depend_on_the_scale_of_the_weights(pageboost):
         ("--grow-policy lossguide", "without --max-leaves"),
         ("--tree-correlation 0.1", "without --uncertainty"),
         ("--early-stopping-rounds 3", "without a --valid set"),
+        ("--eval-metric mae", "without a --valid set"),
         ("--max-cat-threshold 8", "without a --categorical column"),
         ("--max-cat-to-onehot 8", "without a --categorical column"),
         ("--objective reg:quantileerror --quantile-alpha 0.1,0.9 --uncertainty", "one output"),

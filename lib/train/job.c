@@ -23,6 +23,8 @@ static pgb_status check_against_data(const struct pgb_trainer *trainer, pgb_erro
     const bool has_categories = pgb_set_bytes(&trainer->file->schema) > 0;
     if (params->early_stopping_rounds && trainer->scorer_count == 0)
         return refuse("--early-stopping-rounds", "a --valid set", error);
+    if (pgb_params_given(params, "eval_metric") && trainer->scorer_count == 0)
+        return refuse("--eval-metric", "a --valid set", error);
     if (pgb_params_given(params, "max_cat_to_onehot") && !has_categories)
         return refuse("--max-cat-to-onehot", "a --categorical column", error);
     if (pgb_params_given(params, "max_cat_threshold") && !has_categories)
