@@ -115,6 +115,41 @@ struct pgb_task pgb_task_for(const struct pgb_params *params)
     return task;
 }
 
+#define INHERIT(params, name, value)                                                               \
+    ((params)->name = pgb_params_given(params, #name) ? (params)->name : (value))
+
+/* A model has only its own objective's parameters, and the others are 0. */
+void pgb_inherit_task(struct pgb_params *params, const struct pgb_task *earlier)
+{
+    INHERIT(params, objective, (int)earlier->objective);
+    if (params->objective != (int)earlier->objective)
+        return;
+    if (earlier->max_delta_step > 0)
+        INHERIT(params, max_delta_step, earlier->max_delta_step);
+    if (earlier->scale_pos_weight > 0)
+        INHERIT(params, scale_pos_weight, earlier->scale_pos_weight);
+    if (earlier->huber_slope > 0)
+        INHERIT(params, huber_slope, earlier->huber_slope);
+    if (earlier->tweedie_power >= 1 && earlier->tweedie_power <= 2)
+        INHERIT(params, tweedie_variance_power, earlier->tweedie_power);
+    if (earlier->noise_scale > 0) {
+        INHERIT(params, aft_loss_distribution, (int)earlier->noise);
+        INHERIT(params, aft_loss_distribution_scale, earlier->noise_scale);
+    }
+    if (pgb_objectives[earlier->objective].labels == PGB_RELEVANCE) {
+        INHERIT(params, lambdarank_pair_method,
+                earlier->pairs_at_random ? PGB_PAIRS_MEAN : PGB_PAIRS_TOP_K);
+        INHERIT(params, lambdarank_num_pair_per_sample, pgb_min(earlier->pair_count, UINT16_MAX));
+        INHERIT(params, lambdarank_normalization, earlier->normalizes_queries);
+        INHERIT(params, lambdarank_score_normalization, earlier->normalizes_scores);
+        INHERIT(params, ndcg_exp_gain, earlier->exponential_gain);
+    }
+    struct pgb_reals *quantiles = &params->quantile_alpha;
+    if (earlier->objective == PGB_QUANTILE_ERROR && quantiles->count == 0)
+        for (; quantiles->count < earlier->outputs; quantiles->count++)
+            quantiles->items[quantiles->count] = earlier->quantiles[quantiles->count];
+}
+
 pgb_status pgb_check_same_task(const struct pgb_params *params, const struct pgb_task *earlier,
                                pgb_error *error)
 {
@@ -133,7 +168,7 @@ pgb_status pgb_check_same_task(const struct pgb_params *params, const struct pgb
     if (task.objective == PGB_QUANTILE_ERROR && !same)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "the model to continue learned other quantiles, %u of them from %s up; "
-                        "give those as --quantile-alpha",
+                        "leave --quantile-alpha out",
                         earlier->outputs, pgb_float_text(earlier->quantiles[0]).text);
     return PGB_OK;
 }

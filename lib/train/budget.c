@@ -23,9 +23,7 @@ static void list_buffers(void *job, struct pgb_plan *plan)
                               trainer->earlier.trees + rounds * pgb_model_round_trees(model));
     pgb_plan_add(plan, PGB_ON_HOST, "model, at most", 2 * (frame_bytes + trainer->model_bytes),
                  NULL);
-    if (trainer->earlier.model)
-        pgb_plan_add(plan, PGB_ON_HOST, "earlier model",
-                     pgb_model_held_bytes(trainer->earlier.model), NULL);
+    pgb_plan_add(plan, PGB_ON_HOST, "earlier model", trainer->earlier.held_bytes, NULL);
     pgb_plan_add(plan, PGB_ON_HOST, "record of rounds", rounds * pgb_round_bytes(trainer), NULL);
 
     for (size_t set = 0; set < trainer->scorer_count; set++)
@@ -81,6 +79,21 @@ static unsigned parts_for(const struct pgb_trainer *trainer, size_t index)
     return index < trainer->scorer_count ? 4 : 1;
 }
 
+/* Of its nodes, half of which are splits, and of the categories that those list. */
+static uint64_t most_model_bytes(const struct pgb_trainer *trainer)
+{
+    const struct pgb_model *earlier = trainer->earlier.model;
+    const uint64_t listed =
+        pgb_min(trainer->params.max_cat_threshold, 8 * (uint64_t)trainer->grower.job.set_bytes);
+    const uint64_t node_bytes = PGB_NODE_BYTES + listed * sizeof *earlier->categories / 2;
+    const double nodes = (double)trainer->params.rounds * (double)trainer->routes.round_routes;
+    const uint64_t bytes = (uint64_t)fmin(nodes * (double)node_bytes, 0x1p58);
+    if (!earlier)
+        return bytes;
+    return bytes + earlier->node_count * PGB_NODE_BYTES +
+           earlier->category_count * sizeof *earlier->categories;
+}
+
 /* Too few routes or histograms multiply the passes, and short runs starve the link and the disk.
  * `thrift` divides the shares. */
 static void widen_workspace(struct pgb_trainer *trainer, unsigned thrift)
@@ -88,12 +101,7 @@ static void widen_workspace(struct pgb_trainer *trainer, unsigned thrift)
     struct pgb_plan *plan = &trainer->plan;
     pgb_routes_widen(&trainer->routes, plan, 8 * thrift);
     pgb_grower_widen(&trainer->grower, plan, 2 * thrift);
-    const struct pgb_model *earlier = trainer->earlier.model;
-    const double most_bytes =
-        ((double)trainer->params.rounds * (double)trainer->routes.round_routes +
-         (earlier ? (double)earlier->node_count : 0)) *
-        PGB_NODE_BYTES;
-    pgb_plan_widen(plan, &trainer->model_bytes, (uint64_t)fmin(most_bytes, 0x1p58), 8 * thrift);
+    pgb_plan_widen(plan, &trainer->model_bytes, most_model_bytes(trainer), 8 * thrift);
     for (size_t i = 0; i <= trainer->scorer_count; i++) {
         pgb_stream_widen_slots(stream_at(trainer, i), plan);
         pgb_feed_widen_reads(&stream_at(trainer, i)->feed, plan, 4 * thrift);

@@ -3,20 +3,14 @@
 
 #include <inttypes.h>
 
+#include "goal/settings.h"
+
 static uint64_t depth_of(const struct pgb_model *model)
 {
     uint64_t deepest = 0;
-    for (const struct pgb_tree *tree = model->trees; tree < model->trees + model->tree_count;
-         tree++) {
-        for (uint32_t leaf = 0; leaf < tree->node_count; leaf++) {
-            pgb_model_pace(model, tree->root + leaf);
-            uint64_t depth = 0;
-            for (uint32_t node = leaf; node > 0 && node != PGB_NO_PARENT;
-                 node = model->stats[tree->root + node].parent)
-                depth++;
-            deepest = pgb_max(deepest, depth);
-        }
-    }
+    for (size_t tree = 0; tree < model->tree_count; tree++)
+        for (struct pgb_tour tour = {0}; pgb_tour_advance(&tour, model, &model->trees[tree]);)
+            deepest = pgb_max(deepest, tour.depth);
     return deepest;
 }
 
@@ -33,9 +27,9 @@ pgb_status pgb_earlier_open(struct pgb_earlier *earlier, struct pgb_params *para
     const struct pgb_model *model = earlier->model;
     earlier->trees = model->tree_count;
     earlier->depth = depth_of(model);
+    earlier->held_bytes = pgb_model_held_bytes(model);
 
-    if (!pgb_params_given(params, "objective"))
-        params->objective = model->task.objective;
+    pgb_inherit_task(params, &model->task);
     if (!pgb_params_given(params, "num_parallel_tree"))
         params->num_parallel_tree = model->parallel_trees;
     if (!pgb_params_given(params, "uncertainty"))

@@ -11,6 +11,7 @@ struct pgb_earlier {
     struct pgb_model *model; /* until its trees have been taken */
     uint64_t trees;
     uint64_t depth;
+    uint64_t held_bytes;
 };
 
 /* Loads the model that the parameters name, if any, and gives them what they leave unsaid. */
