@@ -329,47 +329,42 @@ START_TEST(a_like_file_has_the_same_cuts_and_its_own_layout)
 }
 END_TEST
 
-/* Missing values have the labels of the odd categories, so they go with those, and the others do
- * not. With the labels that it predicts, a validation set must have no error. */
+static pgb_data *pack_column(const char *settings, const float *values, const float *labels,
+                             size_t count, const char *path)
+{
+    const pgb_row_batch rows = {
+        .size = sizeof rows, .rows = count, .values = values, .labels = labels};
+    pgb_packer *packer = create_packer(settings, 1, false, path);
+    MUST(pgb_packer_push(packer, &rows, &error));
+    return finish_packing(packer, path);
+}
+
+/* Missing values go right with category 1, and new categories left with 0 and 2. One tree fits the
+ * first four rows exactly, so it must fit all. */
 START_TEST(a_new_category_is_validated_as_it_is_predicted)
 {
-    float values[] = {0, 1, 2, 3, NAN, 4, 200, 60000};
-    float labels[] = {0, 8, 0, 8, 8, 0, 0, 0};
-    pgb_row_batch rows = {.size = sizeof rows, .rows = 5, .values = values, .labels = labels};
-    for (int trial = 0; trial < 2; trial++) {
-        labels[4] = trial ? 8 : 0;
-        rows.rows = 5;
-        pgb_packer *packer = create_packer("categorical=0", 1, false, "train.pgb");
-        MUST(pgb_packer_push(packer, &rows, &error));
-        pgb_data *data = finish_packing(packer, "train.pgb");
-        pgb_trainer *trainer = create_trainer(_i, "rounds=2");
-        MUST(pgb_trainer_start(trainer, data, &error));
-        pgb_model *model = finish_training(trainer);
-        pgb_trainer_free(trainer);
+    static const float values[] = {0, 1, 2, NAN, 3, 200, 60000};
+    static const float labels[] = {0, 8, 0, 8, 0, 0, 0};
+    pgb_data *data = pack_column("categorical=0", values, labels, 4, "train.pgb");
+    pgb_data *valid =
+        pack_column("like=train.pgb", values, labels, PGB_COUNT_OF(values), "valid.pgb");
+    pgb_trainer *trainer = create_trainer(_i, "rounds=1 eta=1 lambda=0");
+    MUST(pgb_trainer_add_validation(trainer, NULL, valid, &error));
+    MUST(pgb_trainer_start(trainer, data, &error));
+    pgb_model *model = finish_training(trainer);
+    pgb_progress progress = {.size = sizeof progress};
+    pgb_trainer_progress(trainer, &progress);
+    ck_assert_double_eq(progress.metric_values[0], 0);
+    pgb_trainer_free(trainer);
 
-        float predictions[PGB_COUNT_OF(values)];
-        pgb_row_batch new_rows = rows;
-        new_rows.rows = PGB_COUNT_OF(values);
-        new_rows.labels = predictions;
-        pgb_predictor *predictor = create_predictor(_i, "", model);
-        MUST(pgb_predictor_run_batch(predictor, &new_rows, predictions, &error));
-        pgb_predictor_free(predictor);
-        pgb_model_free(model);
-        packer = create_packer("like=train.pgb", 1, false, "valid.pgb");
-        MUST(pgb_packer_push(packer, &new_rows, &error));
-        pgb_data *valid = finish_packing(packer, "valid.pgb");
-
-        trainer = create_trainer(_i, "rounds=2");
-        MUST(pgb_trainer_add_validation(trainer, NULL, valid, &error));
-        MUST(pgb_trainer_start(trainer, data, &error));
-        pgb_model_free(finish_training(trainer));
-        pgb_progress progress = {.size = sizeof progress};
-        pgb_trainer_progress(trainer, &progress);
-        ck_assert_double_eq(progress.metric_values[0], 0);
-        pgb_trainer_free(trainer);
-        pgb_data_free(valid);
-        pgb_data_free(data);
-    }
+    float predictions[PGB_COUNT_OF(values)];
+    pgb_predictor *predictor = create_predictor(_i, "", model);
+    MUST(pgb_predictor_run(predictor, values, PGB_COUNT_OF(values), predictions, &error));
+    ck_assert_mem_eq(predictions, labels, sizeof labels);
+    pgb_predictor_free(predictor);
+    pgb_model_free(model);
+    pgb_data_free(valid);
+    pgb_data_free(data);
 }
 END_TEST
 
