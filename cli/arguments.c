@@ -175,16 +175,14 @@ static pgb_status check_inputs(const struct list *paths, pgb_error *error)
     return PGB_OK;
 }
 
-/* The library lets these pass, since its callers may share parameters among jobs. */
+/* The library lets this pass, since its callers may share parameters with a predictor. */
 static pgb_status check_validation(const struct call *call, pgb_error *error)
 {
-    if (!(call->command->job & PGB_JOB_TRAIN) || option_value(call, OPTION_VALID))
-        return PGB_OK;
-    const bool metric = is_among("eval_metric", call->param_names.items);
-    if (metric || is_among("unseen_categories", call->param_names.items))
+    if (call->command->job & PGB_JOB_TRAIN && !option_value(call, OPTION_VALID) &&
+        is_among("unseen_categories", call->param_names.items))
         return FAIL(error, PGB_ERROR_USAGE,
-                    "--%s cannot take effect without a --valid set; give one, or leave it out",
-                    metric ? "eval-metric" : "unseen-categories");
+                    "--unseen-categories cannot take effect without a --valid set; give one, or "
+                    "leave it out");
     return PGB_OK;
 }
 
