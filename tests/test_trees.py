@@ -267,6 +267,8 @@ def test_variances_do_not_depend_on_the_scale_of_the_weights(pageboost):
 @pytest.mark.parametrize(
     ("options", "phrase"),
     [
+        ("--num-boost-round 5", "give --rounds"),
+        ("--tree_method hist", "leave it out"),
         ("--grow-policy lossguide", "without --max-leaves"),
         ("--tree-correlation 0.1", "without --uncertainty"),
         ("--early-stopping-rounds 3", "without a --valid set"),

@@ -36,6 +36,22 @@ static size_t distance(const char *typed, const char *name)
     return row[length];
 }
 
+/* XGBoost's options that go by another name here, or are not needed. */
+static const struct {
+    const char *name;
+    const char *remedy;
+} FOREIGN[] = {
+    {"num_boost_round", "give --rounds"},
+    {"n_jobs", "give --threads"},
+    {"sampling_method", "give --sampler"},
+    {"pred_contribs", "give --output shap"},
+    {"pred_leaf", "give --output leaf"},
+    {"output_margin", "give --output margin"},
+    {"tree_method", "trees always come from histograms, so leave it out"},
+    {"booster", "it is always gbtree, so leave it out"},
+    {"enable_categorical", "columns of text always are, and --categorical names others"},
+};
+
 static pgb_status find(const char *name, const struct pgb_param **found, pgb_error *error)
 {
     size_t nearest = SIZE_MAX;
@@ -50,6 +66,10 @@ static pgb_status find(const char *name, const struct pgb_param **found, pgb_err
     }
     if (nearest == 0)
         return PGB_OK;
+    for (size_t i = 0; i < PGB_COUNT_OF(FOREIGN); i++)
+        if (distance(name, FOREIGN[i].name) == 0)
+            return PGB_FAIL(error, PGB_ERROR_USAGE, "'%s' is XGBoost's option; %s", name,
+                            FOREIGN[i].remedy);
     if (nearest > 1 + strlen(name) / 4)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "unknown option '%s'", name);
     char suggestion[LONGEST_NAME + 1];
