@@ -6,6 +6,10 @@
 
 #include "base/number.h"
 
+enum {
+    HEAP_BLOCK_BYTES = 32 /* the most that malloc adds to a text */
+};
+
 static uint64_t count_bins(const struct pgb_schema *schema)
 {
     uint64_t bins = 0;
@@ -16,8 +20,13 @@ static uint64_t count_bins(const struct pgb_schema *schema)
 
 uint64_t pgb_schema_bytes(const struct pgb_schema *schema)
 {
-    return schema->columns.feature_count * PGB_SCHEMA_FEATURE_BYTES +
-           count_bins(schema) * sizeof(float) + pgb_columns_level_bytes(&schema->columns);
+    const struct pgb_columns *columns = &schema->columns;
+    uint64_t bytes = count_bins(schema) * sizeof(float) + pgb_columns_level_bytes(columns);
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
+        const char *name = columns->features[feature].name;
+        bytes += PGB_SCHEMA_FEATURE_BYTES + (name ? strlen(name) + HEAP_BLOCK_BYTES : 0);
+    }
+    return bytes;
 }
 
 pgb_status pgb_schema_allocate(struct pgb_schema *schema, uint32_t max_bin, pgb_error *error)

@@ -64,7 +64,7 @@ static inline uint32_t pgb_find_bin(const float *cuts, uint32_t bins, float valu
 #define PGB_SCHEMA_FEATURE_BYTES                                                                   \
     (sizeof(struct pgb_column) + sizeof(struct pgb_field) + sizeof(uint32_t))
 
-/* The heap memory of a schema with a cut for each of its bins, apart from its names. */
+/* The heap memory of a schema with a cut for each of its bins. */
 uint64_t pgb_schema_bytes(const struct pgb_schema *schema);
 
 /* With `columns` filled in, makes room for the fields. */

@@ -2,7 +2,8 @@
 #include "rig.h"
 
 static const struct pgb_task TASK = {.objective = PGB_SQUARED_ERROR, .outputs = 1};
-static const struct pgb_update FROM_ZERO = {.task = {PGB_SQUARED_ERROR, 1}, .restarts = true};
+static const struct pgb_update FROM_ZERO = {.task = {.objective = PGB_SQUARED_ERROR, .outputs = 1},
+                                            .restarts = true};
 enum {
     ROWS = 6007
 };

@@ -83,7 +83,9 @@ static void settle_best_round(struct pgb_loader *loader)
 static pgb_status load(struct pgb_loader *loader, const struct pgb_params *params, FILE *file)
 {
     PGB_TRY(PGB_NEW(loader->model, 1, loader->error));
-    loader->model->task.objective = PGB_OBJECTIVE_COUNT;
+    /* Older ranking models do not say that they normalize. */
+    loader->model->task = (struct pgb_task){
+        .objective = PGB_OBJECTIVE_COUNT, .normalizes_queries = true, .normalizes_scores = true};
     PGB_TRY(pgb_model_allow(loader->model, pgb_params_host_budget(params) / PGB_LOADED_MODEL_PARTS,
                             params->text.scratch, loader->error));
     PGB_TRY(pgb_loader_parse(loader, file));

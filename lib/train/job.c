@@ -12,6 +12,8 @@ pgb_status pgb_check_growth(const struct pgb_params *params, pgb_error *error)
 {
     if (params->grow_policy == PGB_GROW_LOSSGUIDE && !params->max_leaves)
         return refuse("--grow-policy lossguide", "--max-leaves", error);
+    if (pgb_params_given(params, "sampler") && !pgb_params_given(params, "subsample"))
+        return refuse("--sampler", "--subsample", error);
     if (!isnan(params->tree_correlation) && !params->uncertainty)
         return refuse("--tree-correlation", "--uncertainty", error);
     return PGB_OK;

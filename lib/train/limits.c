@@ -109,7 +109,7 @@ struct pgb_range pgb_node_range(const struct pgb_limits *limits, const struct pg
     struct pgb_range range = {-step, step};
     for (; limits->trends && node > 0; node = stats[node].parent) {
         const struct pgb_node *parent = &model->nodes[root + stats[node].parent];
-        const int trend = limits->trends[parent->feature];
+        const int8_t trend = limits->trends[parent->feature];
         const float middle =
             (float)(((double)stats[parent->left].weight + (double)stats[parent->left + 1].weight) /
                     2);
