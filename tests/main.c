@@ -27,9 +27,14 @@ void skip(const TTest *test, const char *why)
     skipped++;
 }
 
+/* Late queues look for missing fences, which needs no sanitizer, and cannot poison pages. */
 void on_each_device(const TTest *test)
 {
+#ifdef __SANITIZE_ADDRESS__
+    tcase_add_loop_test(cpu_case, test, CPU, LATE_CPU);
+#else
     tcase_add_loop_test(cpu_case, test, CPU, GPU);
+#endif
     on_gpu(test);
 }
 
