@@ -84,6 +84,8 @@ PGB_INLINE struct pgb_sum pgb_code_sum(struct pgb_node_sums sums, struct pgb_fie
     if (field.bits == 0)
         return sums.listed[field.first_entry + code];
     const struct pgb_sum *byte = sums.packed + (size_t)(field.first_bit / 8) * PGB_BYTE_VALUES;
+    if (field.bits == 8)
+        return byte[code];
     const uint32_t shift = field.first_bit % 8;
     struct pgb_sum sum = {0, 0};
     for (uint32_t others = 0; others < (uint32_t)PGB_BYTE_VALUES >> field.bits; others++) {
@@ -126,13 +128,6 @@ PGB_INLINE double pgb_leaf_weight(const struct pgb_split_rule *rule, struct pgb_
     return -pgb_shrunk_gradient(rule, sum) / (pgb_hessian(rule, sum) + rule->lambda);
 }
 
-PGB_INLINE double pgb_clip_weight(double weight, struct pgb_range range)
-{
-    return weight < (double)range.least  ? (double)range.least
-           : weight > (double)range.most ? (double)range.most
-                                         : weight;
-}
-
 struct pgb_leaf {
     double weight;
     double score; /* twice the fall in the loss */
@@ -141,13 +136,15 @@ struct pgb_leaf {
 PGB_INLINE struct pgb_leaf pgb_best_leaf(const struct pgb_split_rule *rule, struct pgb_sum sum,
                                          struct pgb_range range)
 {
-    const double free_weight = pgb_leaf_weight(rule, sum);
-    const double weight = pgb_clip_weight(free_weight, range);
-    struct pgb_leaf leaf = {weight, -pgb_shrunk_gradient(rule, sum) * weight};
-    if (weight != free_weight)
-        leaf.score = -2 * ((double)sum.gradient * rule->gradient_unit * weight +
-                           rule->alpha * fabs(weight)) -
-                     (pgb_hessian(rule, sum) + rule->lambda) * weight * weight;
+    double weight = pgb_leaf_weight(rule, sum);
+    double score = -pgb_shrunk_gradient(rule, sum) * weight;
+    if (weight < (double)range.least || weight > (double)range.most) {
+        weight = (double)(weight < (double)range.least ? range.least : range.most);
+        score = -2 * ((double)sum.gradient * rule->gradient_unit * weight +
+                      rule->alpha * fabs(weight)) -
+                (pgb_hessian(rule, sum) + rule->lambda) * weight * weight;
+    }
+    const struct pgb_leaf leaf = {weight, score};
     return leaf;
 }
 
@@ -202,14 +199,12 @@ PGB_INLINE void pgb_search_try(struct pgb_search *search, const struct pgb_split
         return;
     const struct pgb_leaf one = pgb_best_leaf(rule, left, search->range);
     const struct pgb_leaf other = pgb_best_leaf(rule, right, search->range);
-    const struct pgb_split split = {left,
-                                    one.score + other.score - search->unsplit_score,
-                                    search->feature,
-                                    (uint16_t)bin,
-                                    (uint8_t)form,
-                                    missing_left};
-    if (search->trend * (other.weight - one.weight) >= 0 &&
-        pgb_split_beats(&split, &search->verdict.best))
+    const double gain = one.score + other.score - search->unsplit_score;
+    if (gain < search->verdict.best.gain || search->trend * (other.weight - one.weight) < 0)
+        return;
+    const struct pgb_split split = {left,          gain,          search->feature,
+                                    (uint16_t)bin, (uint8_t)form, missing_left};
+    if (pgb_split_beats(&split, &search->verdict.best))
         search->verdict.best = split;
 }
 
