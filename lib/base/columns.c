@@ -52,6 +52,16 @@ pgb_status pgb_levels_add(struct pgb_levels *levels, const char *text, size_t le
     return PGB_OK;
 }
 
+pgb_status pgb_levels_copy(struct pgb_levels *copy, const struct pgb_levels *levels,
+                           pgb_error *error)
+{
+    pgb_levels_close(copy);
+    copy->numeric = levels->numeric;
+    for (uint32_t level = 0; level < levels->count; level++)
+        PGB_TRY(pgb_levels_add(copy, levels->texts[level], strlen(levels->texts[level]), error));
+    return PGB_OK;
+}
+
 void pgb_levels_close(struct pgb_levels *levels)
 {
     for (uint32_t level = 0; level < levels->count; level++)
@@ -80,11 +90,7 @@ static pgb_status copy_column(struct pgb_column *copy, const struct pgb_column *
                               pgb_error *error)
 {
     copy->categorical = column->categorical;
-    copy->levels.numeric = column->levels.numeric;
-    for (uint32_t level = 0; level < column->levels.count; level++) {
-        const char *text = column->levels.texts[level];
-        PGB_TRY(pgb_levels_add(&copy->levels, text, strlen(text), error));
-    }
+    PGB_TRY(pgb_levels_copy(&copy->levels, &column->levels, error));
     return pgb_column_set(copy, column->name, column->position, error);
 }
 

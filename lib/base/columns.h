@@ -61,6 +61,10 @@ pgb_status pgb_column_set(struct pgb_column *column, const char *name, uint32_t 
 /* Appends a copy of `length` bytes. */
 pgb_status pgb_levels_add(struct pgb_levels *levels, const char *text, size_t length,
                           pgb_error *error);
+
+/* Replaces what `copy` held. */
+pgb_status pgb_levels_copy(struct pgb_levels *copy, const struct pgb_levels *levels,
+                           pgb_error *error);
 void pgb_levels_close(struct pgb_levels *levels);
 
 /* What a level holds beyond its text: a pointer, the allocator's due, and slots in a hash table. */

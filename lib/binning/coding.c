@@ -9,14 +9,8 @@
 static pgb_status copy_levels(struct pgb_column *column, const struct pgb_column *from,
                               pgb_error *error)
 {
-    pgb_levels_close(&column->levels);
     column->categorical = from->categorical;
-    column->levels.numeric = from->levels.numeric;
-    for (uint32_t level = 0; level < from->levels.count; level++) {
-        const char *text = from->levels.texts[level];
-        PGB_TRY(pgb_levels_add(&column->levels, text, strlen(text), error));
-    }
-    return PGB_OK;
+    return pgb_levels_copy(&column->levels, &from->levels, error);
 }
 
 pgb_status pgb_coding_begin(struct pgb_coding *coding, struct pgb_schema *schema,

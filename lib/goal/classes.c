@@ -49,16 +49,6 @@ static pgb_status add_name(struct pgb_levels *names, const char *text, pgb_error
     return pgb_levels_add(names, text, strlen(text), error);
 }
 
-static pgb_status take_names(struct pgb_levels *names, const struct pgb_levels *from,
-                             pgb_error *error)
-{
-    pgb_levels_close(names);
-    names->numeric = from->numeric;
-    for (uint32_t i = 0; i < from->count; i++)
-        PGB_TRY(add_name(names, from->texts[i], error));
-    return PGB_OK;
-}
-
 /* A whole number is in digits, as it was in the data. */
 static struct pgb_short_text name_of(float label)
 {
@@ -139,7 +129,7 @@ pgb_status pgb_classes_choose(struct pgb_classes *classes, struct pgb_model *mod
                                              : outputs > 1 ? outputs
                                                            : 0};
     if (earlier)
-        PGB_TRY(take_names(names, &earlier->columns.label.levels, error));
+        PGB_TRY(pgb_levels_copy(names, &earlier->columns.label.levels, error));
     else if (pgb_has_labels(data))
         PGB_TRY(find_classes(classes, model, data, error));
     model->task.outputs = binary ? 1 : classes->count;
