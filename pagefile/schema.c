@@ -184,6 +184,13 @@ static bool same_cuts(const struct pgb_schema *a, const struct pgb_schema *b, ui
                0;
 }
 
+bool pgb_schema_has_cut(const struct pgb_schema *schema, uint32_t feature, float value)
+{
+    const float *cuts = pgb_schema_cuts(schema, feature);
+    const uint32_t bins = schema->fields[feature].bins;
+    return bins > 0 && cuts[pgb_find_bin(cuts, bins, value)] == value;
+}
+
 bool pgb_schema_same_cuts(const struct pgb_schema *a, const struct pgb_schema *b)
 {
     bool same = pgb_same_features(&a->columns, &b->columns) &&

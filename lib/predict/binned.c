@@ -57,13 +57,6 @@ uint64_t pgb_binned_bytes(const struct pgb_columns *columns)
 }
 
 /* A feature with no bins is refused too: in a file packed like another, it may have had values. */
-static bool splits_at_a_cut(const struct pgb_schema *schema, const struct pgb_node *node)
-{
-    const float *cuts = pgb_schema_cuts(schema, node->feature);
-    const uint32_t bins = schema->fields[node->feature].bins;
-    return bins > 0 && cuts[pgb_find_bin(cuts, bins, node->value)] == node->value;
-}
-
 static pgb_status check_fit(const struct pgb_pagefile *file, const struct pgb_model *model,
                             pgb_error *error)
 {
@@ -71,7 +64,8 @@ static pgb_status check_fit(const struct pgb_pagefile *file, const struct pgb_mo
     for (size_t i = 0; fits && i < model->node_count; i++) {
         pgb_model_pace(model, i);
         const struct pgb_node *node = &model->nodes[i];
-        fits = !node->left || node->category_count > 0 || splits_at_a_cut(&file->schema, node);
+        fits = !node->left || node->category_count > 0 ||
+               pgb_schema_has_cut(&file->schema, node->feature, node->value);
     }
     if (fits)
         return PGB_OK;

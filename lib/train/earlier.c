@@ -58,9 +58,7 @@ static uint64_t splits_off_the_cuts(const struct pgb_model *model, const struct 
         const struct pgb_node *node = &model->nodes[i];
         if (!node->left || node->category_count > 0 || schema->fields[node->feature].bins == 0)
             continue;
-        const float *cuts = pgb_schema_cuts(schema, node->feature);
-        count += cuts[pgb_find_bin(cuts, schema->fields[node->feature].bins, node->value)] !=
-                 node->value;
+        count += !pgb_schema_has_cut(schema, node->feature, node->value);
     }
     return count;
 }
