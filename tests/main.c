@@ -97,6 +97,7 @@ int main(int argc, char **argv)
         {"survey", add_survey_tests},
         {"api", add_api_tests},
         {"layout", add_layout_tests},
+        {"packer", add_packer_tests},
         {"objective", add_objective_tests},
         {"metric", add_metric_tests},
         {"rank", add_rank_tests},

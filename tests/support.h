@@ -33,6 +33,7 @@ void add_budget_tests(void);
 void add_survey_tests(void);
 void add_api_tests(void);
 void add_layout_tests(void);
+void add_packer_tests(void);
 void add_objective_tests(void);
 void add_metric_tests(void);
 void add_rank_tests(void);

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/system.h"
 #include "support.h"
@@ -180,6 +181,61 @@ START_TEST(a_file_cut_during_training_is_an_error)
 }
 END_TEST
 
+/* What the trainer takes on trust. */
+static bool is_sound(const struct pgb_pagefile *file)
+{
+    const struct pgb_schema *schema = &file->schema;
+    const struct pgb_layout layout = schema->layout;
+    bool sound = file->groups <= file->rows && layout.row_entries <= schema->columns.feature_count;
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
+        const struct pgb_field field = schema->fields[feature];
+        const uint32_t levels = schema->columns.features[feature].levels.count;
+        const float *cuts = pgb_schema_cuts(schema, feature);
+        sound &= levels == 0 || levels == field.bins;
+        sound &= field.bits
+                     ? field.bits <= 8 && field.bins + field.has_missing <= 1 << field.bits &&
+                           field.first_bit + field.bits <= 8 * layout.packed_bytes
+                     : field.first_entry + field.bins <= layout.listed_bins;
+        for (uint32_t bin = 1; bin < field.bins; bin++)
+            sound &= cuts[bin] > cuts[bin - 1];
+    }
+    for (uint32_t i = 1; i < file->labels.distinct_count; i++)
+        sound &= file->labels.distinct[i] > file->labels.distinct[i - 1];
+    return sound;
+}
+
+/* As a faulty writer would leave it: each byte in turn is wrong, and the checksums are right. */
+START_TEST(wrong_metadata_is_refused_or_sound)
+{
+    static const char text[] = "x,city,q,m,y\n1,Oslo,7,0.5,no\n2,Bern,7,1,yes\n,Rome,8,2,maybe\n";
+    const char *path = "table.csv";
+    write_file(path, text, strlen(text));
+    pgb_params *params = params_of("label=y group=q base_margin=m");
+    MUST(pgb_pack(params, &path, 1, "data.pgb", &error));
+    pgb_params_free(params);
+    const struct bytes file = read_file("data.pgb");
+    uint64_t *preamble = (uint64_t *)file.at;
+    uint64_t *extent = preamble + (_i ? 5 : 2);
+    uint8_t *part = (uint8_t *)file.at + extent[0];
+    uint64_t refusals = 0;
+    for (uint64_t trial = 0; trial < 3 * extent[1]; trial++) {
+        static const uint8_t flips[] = {1, 4, 0x80};
+        part[trial / 3] ^= flips[trial % 3];
+        extent[2] = XXH3_64bits(part, extent[1]);
+        preamble[8] = XXH3_64bits(preamble, 64);
+        write_file("wrong.pgb", file.at, file.count);
+        part[trial / 3] ^= flips[trial % 3];
+        pgb_data *data = NULL;
+        const pgb_status status = pgb_data_load("wrong.pgb", &data, &error);
+        ck_assert(status == PGB_OK ? is_sound(&data->pagefile) : status == PGB_ERROR_DATA);
+        refusals += status != PGB_OK;
+        pgb_data_free(data);
+    }
+    ck_assert(refusals > extent[1] / 2 && refusals < 3 * extent[1]);
+    free(file.at);
+}
+END_TEST
+
 void add_pagefile_tests(void)
 {
     repeatedly(rows_come_back_at_any_page_size, 5);
@@ -187,4 +243,5 @@ void add_pagefile_tests(void)
     repeatedly(rows_come_back_without_io_uring_or_direct_io, 3);
     once(damage_is_refused_or_harmless);
     on_each_device(a_file_cut_during_training_is_an_error);
+    repeatedly(wrong_metadata_is_refused_or_sound, 2);
 }

@@ -1,0 +1,235 @@
+/* The packer at its limits, and what it refuses. */
+#include <sys/mman.h>
+
+#include "base/system.h"
+#include "samples.h"
+
+START_TEST(a_number_beyond_the_named_categories_is_refused)
+{
+    static const char text[] = "kind,y\na,0\nb,1\n";
+    write_file("train.csv", text, strlen(text));
+    pgb_params *params = params_of("label=y scratch=.");
+    MUST(pgb_pack(params, &(const char *){"train.csv"}, 1, "train.pgb", &error));
+    pgb_params_free(params);
+    const float values[] = {1, 2};
+    const pgb_row_batch rows = {.size = sizeof rows, .rows = 2, .values = values, .labels = values};
+    pgb_packer *packer = create_packer("like=train.pgb", 1, false, "valid.pgb");
+    REFUSED(pgb_packer_push(packer, &rows, &error), PGB_ERROR_DATA, "row 1, feature 0: 2 is not");
+    pgb_packer_free(packer);
+}
+END_TEST
+
+START_TEST(a_million_sparse_features_cost_what_they_hold)
+{
+    enum {
+        BATCHES = 200,
+        ROWS = 1000,
+        ENTRIES = 20,
+        SPAN = PGB_MAX_COLUMNS / ENTRIES,
+    };
+    static uint64_t row_starts[ROWS + 1];
+    static uint32_t indices[ROWS * ENTRIES];
+    static float values[ROWS * ENTRIES];
+    static uint8_t used[PGB_MAX_COLUMNS];
+    const pgb_row_batch batch = {.size = sizeof batch,
+                                 .rows = ROWS,
+                                 .values = values,
+                                 .labels = values,
+                                 .row_starts = row_starts,
+                                 .indices = indices};
+    pgb_packer *packer = create_packer("host_memory=256M", PGB_MAX_COLUMNS, false, "wide.pgb");
+    for (uint64_t number = 0, seed = 5; number < BATCHES; number++) {
+        for (uint32_t cell = 0; cell < ROWS * ENTRIES; cell++) {
+            indices[cell] = cell % ENTRIES * SPAN + random_below(&seed, SPAN);
+            values[cell] = (float)++used[indices[cell]];
+            row_starts[cell / ENTRIES + 1] = cell + 1;
+        }
+        MUST(pgb_packer_push(packer, &batch, &error));
+    }
+    pgb_data *data = finish_packing(packer, "wide.pgb");
+#ifndef __SANITIZE_ADDRESS__
+    ck_assert_uint_le(pgb_system_peak_bytes(), 256 * PGB_MIB);
+#endif
+    const struct pgb_schema *schema = &data->pagefile.schema;
+    size_t wrong = 0;
+    for (uint32_t feature = 0; feature < PGB_MAX_COLUMNS; feature++)
+        wrong += schema->fields[feature].bins != used[feature];
+    ck_assert_uint_eq(wrong, 0);
+    ck_assert_uint_eq(schema->stride[PGB_SECTION_BINS], (1 + ENTRIES) * sizeof(uint32_t));
+    pgb_data_free(data);
+}
+END_TEST
+
+/* The batch lies astride cell 2^32 of an array that takes memory only there. */
+START_TEST(row_offsets_are_never_narrowed)
+{
+    const uint64_t first = (1ULL << 32) - 1;
+    const size_t bytes = (first + 8) * sizeof(float);
+    float *values = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    ck_assert(values != MAP_FAILED);
+    for (int row = 0; row < 3; row++)
+        values[first + row] = (float)(10 + row);
+    /* The indices are the zeros that follow the values. */
+    const pgb_row_batch batch = {
+        .size = sizeof batch,
+        .rows = 3,
+        .values = values,
+        .labels = values + first,
+        .row_starts = (const uint64_t[]){first, first + 1, first + 2, first + 3},
+        .indices = (const uint32_t *)values + 3,
+    };
+    pgb_packer *packer = create_packer("", 1, false, "data.pgb");
+    MUST(pgb_packer_push(packer, &batch, &error));
+    pgb_data *data = finish_packing(packer, "data.pgb");
+    const struct pgb_schema *schema = &data->pagefile.schema;
+    ck_assert_uint_eq(schema->fields[0].bins, 3);
+    ck_assert(pgb_schema_cuts(schema, 0)[1] == 11 && pgb_schema_cuts(schema, 0)[2] == 12);
+    pgb_data_free(data);
+    munmap(values, bytes);
+}
+END_TEST
+
+START_TEST(a_packer_that_cannot_work_is_refused_at_once)
+{
+    static const struct {
+        size_t features;
+        const char *settings;
+        const char *words;
+    } faults[] = {{5000000, "", "cannot have 5000000 features; give from 1 to 1048576"},
+                  {3, "categorical=0,3", "names '3'"},
+                  {3, "categorical=city", "by their indices"},
+                  {3, "unseen_categories=error", "on a packer"}};
+    pgb_params *params = params_of("%s", faults[_i].settings);
+    pgb_packer *packer = NULL;
+    REFUSED(pgb_packer_create(params, faults[_i].features, false, "data.pgb", &packer, &error),
+            PGB_ERROR_USAGE, faults[_i].words);
+    pgb_params_free(params);
+}
+END_TEST
+
+/* Spoils row 1 of a sparse batch, or the batch itself, and returns what the refusal must say. */
+static const char *spoil(struct sample *sample, pgb_row_batch *batch, int fault)
+{
+    const uint64_t cell = batch->row_starts[1];
+    const uint64_t last = batch->row_starts[2] - 1;
+    switch (fault) {
+    case 0:
+        sample->indices[last] = FEATURES;
+        return "row 11: an index is beyond";
+    case 1:
+        sample->indices[cell + 1] = sample->indices[cell];
+        return "row 11: the indices do not ascend";
+    case 2:
+        sample->row_starts[2] = cell - 1;
+        return "row 11: row_starts does not ascend";
+    case 3:
+        sample->cells[cell] = INFINITY;
+        return "row 11, feature 0: the value is infinite";
+    case 4:
+        sample->upper_labels[1] = sample->table.labels[1] - 1;
+        return "row 11: the upper label";
+    case 5:
+        sample->base_margins[MARGINS + 2] = NAN;
+        return "row 11: a base margin";
+    case 6:
+        sample->groups[1] = sample->groups[0];
+        sample->table.weights[1] = 9;
+        return "row 11: the weight is 9, and the query group's first row";
+    case 7:
+        sample->cells[cell + 1] = 0.5F;
+        return "row 11, feature 1: 0.5 is not a category";
+    case 8:
+        sample->cells[cell + 1] = PGB_MAX_BINS;
+        return "row 11, feature 1: 65535 is beyond the last category";
+    case 9:
+        batch->groups = NULL;
+        return "the same arrays";
+    default:
+        batch->indices = NULL;
+        return "give both or neither";
+    }
+}
+
+START_TEST(a_bad_row_is_refused_by_its_number)
+{
+    struct sample sample = make_sample(6, 10, 1);
+    for (size_t row = 0; row < 10; row++)
+        sample.table.values[row * FEATURES + FLAG] = 1;
+    compress_rows(&sample);
+    pgb_packer *packer = create_packer("categorical=1", FEATURES, true, "data.pgb");
+    pgb_row_batch batch = batch_of(&sample, 0, 10, true);
+    MUST(pgb_packer_push(packer, &batch, &error));
+    const char *words = spoil(&sample, &batch, _i);
+    REFUSED(pgb_packer_push(packer, &batch, &error), _i < 9 ? PGB_ERROR_DATA : PGB_ERROR_USAGE,
+            words);
+    pgb_packer_free(packer);
+    free_sample(&sample);
+}
+END_TEST
+
+START_TEST(a_group_has_at_most_65535_rows_and_one_page)
+{
+    enum {
+        ROWS = UINT16_MAX + 4
+    };
+    static float zeros[ROWS];
+    static uint64_t groups[ROWS] = {1, (1ULL << 32) + 1, 1ULL << 53, (1ULL << 53) + 1};
+    const pgb_row_batch batch = {
+        .size = sizeof batch, .rows = ROWS, .values = zeros, .labels = zeros, .groups = groups};
+    pgb_packer *packer = create_packer("page_size=4K", 1, false, "data.pgb");
+    MUST(pgb_packer_push(packer, &batch, &error));
+    pgb_data *data = finish_packing(packer, "data.pgb");
+    pgb_data_info info = {.size = sizeof info};
+    pgb_data_describe(data, &info);
+    ck_assert(info.groups == 5 && info.pages == 2 && data->pagefile.pages[1].rows == UINT16_MAX);
+    pgb_data_free(data);
+
+    groups[3] = 0;
+    packer = create_packer("", 1, false, "data.pgb");
+    REFUSED(pgb_packer_push(packer, &batch, &error), PGB_ERROR_DATA,
+            "row 65538: the query group has more than 65535 rows");
+    pgb_packer_free(packer);
+}
+END_TEST
+
+/* What lies beyond the batch's `size` would be refused if it were read. */
+START_TEST(distinct_labels_are_kept_up_to_a_limit)
+{
+    enum {
+        ROWS = 200000
+    };
+    static const int counts[] = {1, 3, PGB_MAX_OUTPUTS, PGB_MAX_OUTPUTS + 1};
+    static float labels[ROWS];
+    const int count = counts[_i];
+    for (int row = 0; row < ROWS; row++)
+        labels[row] = (float)((ROWS - row) % count - 1) / 2;
+    labels[0] = count > 1 ? -0.0F : labels[0];
+    const pgb_row_batch batch = {.size = offsetof(pgb_row_batch, row_starts),
+                                 .rows = ROWS,
+                                 .values = labels,
+                                 .labels = labels,
+                                 .base_margins = labels};
+    pgb_packer *packer = create_packer("", 1, false, "data.pgb");
+    MUST(pgb_packer_push(packer, &batch, &error));
+    pgb_data *data = finish_packing(packer, "data.pgb");
+    const struct pgb_label_summary *summary = &data->pagefile.labels;
+    ck_assert_uint_eq(summary->distinct_count, count <= PGB_MAX_OUTPUTS ? count : 0);
+    size_t wrong = 0;
+    for (uint32_t i = 0; i < summary->distinct_count; i++)
+        wrong += summary->distinct[i] != ((float)i - 1) / 2;
+    ck_assert_uint_eq(wrong, 0);
+    pgb_data_free(data);
+}
+END_TEST
+
+void add_packer_tests(void)
+{
+    once(a_number_beyond_the_named_categories_is_refused);
+    once(a_million_sparse_features_cost_what_they_hold);
+    once(row_offsets_are_never_narrowed);
+    repeatedly(a_packer_that_cannot_work_is_refused_at_once, 4);
+    repeatedly(a_bad_row_is_refused_by_its_number, 11);
+    once(a_group_has_at_most_65535_rows_and_one_page);
+    repeatedly(distinct_labels_are_kept_up_to_a_limit, 4);
+}
