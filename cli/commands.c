@@ -5,6 +5,11 @@
 
 #include "cli.h"
 
+static pgb_source files(const char *const *paths, size_t count)
+{
+    return (pgb_source){.size = sizeof(pgb_source), .paths = paths, .path_count = count};
+}
+
 static pgb_status run_synth(const struct call *call, pgb_error *error)
 {
     return pgb_synth(call->params, option_value(call, OPTION_OUT), error);
@@ -13,8 +18,8 @@ static pgb_status run_synth(const struct call *call, pgb_error *error)
 static pgb_status run_pack(const struct call *call, pgb_error *error)
 {
     const char *path = option_value(call, OPTION_OUT);
-    pgb_status status =
-        pgb_pack(call->params, call->operands.items, call->operands.count, path, error);
+    const pgb_source source = files(call->operands.items, call->operands.count);
+    pgb_status status = pgb_pack(call->params, &source, path, error);
     if (status != PGB_OK || option_value(call, OPTION_QUIET))
         return status;
     pgb_data *data = NULL;
@@ -42,11 +47,12 @@ static pgb_status open_sets(const struct call *call, struct sets *sets, pgb_erro
     if (!sets->items)
         return FAIL(error, PGB_ERROR_MEMORY, "out of memory");
     sets->count = 1 + valid->count;
-    pgb_status status = pgb_data_open(call->params, call->operands.items, call->operands.count,
-                                      NULL, &sets->items[0], error);
-    for (size_t i = 1; status == PGB_OK && i < sets->count; i++)
-        status = pgb_data_open(call->params, &valid->items[i - 1], 1, sets->items[0],
-                               &sets->items[i], error);
+    pgb_source source = files(call->operands.items, call->operands.count);
+    pgb_status status = pgb_data_open(call->params, &source, NULL, &sets->items[0], error);
+    for (size_t i = 1; status == PGB_OK && i < sets->count; i++) {
+        source = files(&valid->items[i - 1], 1);
+        status = pgb_data_open(call->params, &source, sets->items[0], &sets->items[i], error);
+    }
     return status;
 }
 
@@ -139,13 +145,13 @@ static pgb_status run_predict(const struct call *call, pgb_error *error)
 {
     pgb_model *model = NULL;
     pgb_predictor *predictor = NULL;
+    const pgb_source source = files(call->operands.items + 1, call->operands.count - 1);
     pgb_status status = pgb_model_load(call->params, call->operands.items[0], &model, error);
     if (status == PGB_OK)
         status = pgb_predictor_create(call->params, model, &predictor, error);
     if (status == PGB_OK)
-        status = pgb_predictor_write_csv(predictor, call->params, call->operands.items + 1,
-                                         call->operands.count - 1, option_value(call, OPTION_OUT),
-                                         error);
+        status = pgb_predictor_write_csv(predictor, call->params, &source,
+                                         option_value(call, OPTION_OUT), error);
     pgb_predictor_free(predictor);
     pgb_model_free(model);
     return status;

@@ -1,11 +1,3 @@
-sources = []
-foreach folder : [
-  'api', 'backend', 'base', 'binning', 'cpu', 'doctor', 'goal', 'input', 'model',
-  'params', 'predict', 'score', 'stream', 'synth', 'train',
-]
-  subdir(folder)
-endforeach
-
 dependencies = [
   pagefile_dependencies,
   gpu_dependencies,
@@ -14,6 +6,15 @@ dependencies = [
   cc.find_library('csv', has_headers: 'csv.h'),
   cc.find_library('m'),
 ]
+
+# Each folder adds to these and to the dependencies.
+sources = []
+foreach folder : [
+  'api', 'backend', 'base', 'binning', 'cpu', 'doctor', 'goal', 'input', 'model',
+  'params', 'predict', 'score', 'stream', 'synth', 'train',
+]
+  subdir(folder)
+endforeach
 
 libraries = both_libraries(
   'pageboost', sources, pagefile_sources, gpu_sources,

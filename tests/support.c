@@ -175,7 +175,7 @@ static pgb_params *stage_table(const struct table *table, const char *settings)
 void pack_table(const struct table *table, const char *settings, const char *path)
 {
     pgb_params *params = stage_table(table, settings);
-    MUST(pgb_pack(params, &TABLE_PATH, 1, path, &error));
+    MUST(pgb_pack(params, ONE_FILE(TABLE_PATH), path, &error));
     pgb_params_free(params);
 }
 
@@ -183,7 +183,7 @@ pgb_data *open_table(const struct table *table, const char *settings, const pgb_
 {
     pgb_params *params = stage_table(table, settings);
     pgb_data *data = NULL;
-    MUST(pgb_data_open(params, &TABLE_PATH, 1, like, &data, &error));
+    MUST(pgb_data_open(params, ONE_FILE(TABLE_PATH), like, &data, &error));
     pgb_params_free(params);
     return data;
 }

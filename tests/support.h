@@ -43,6 +43,8 @@ void add_booster_tests(void);
 /* Where every call under test leaves its message. */
 extern pgb_error error;
 
+#define ONE_FILE(path) (&(pgb_source){sizeof(pgb_source), &(const char *){path}, 1, NULL})
+
 #define MUST(call) ck_assert_msg((call) == PGB_OK, "%s: %s", #call, error.message)
 #define REFUSED(call, status, words)                                                               \
     do {                                                                                           \

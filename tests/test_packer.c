@@ -9,7 +9,7 @@ START_TEST(a_number_beyond_the_named_categories_is_refused)
     static const char text[] = "kind,y\na,0\nb,1\n";
     write_file("train.csv", text, strlen(text));
     pgb_params *params = params_of("label=y scratch=.");
-    MUST(pgb_pack(params, &(const char *){"train.csv"}, 1, "train.pgb", &error));
+    MUST(pgb_pack(params, ONE_FILE("train.csv"), "train.pgb", &error));
     pgb_params_free(params);
     const float values[] = {1, 2};
     const pgb_row_batch rows = {.size = sizeof rows, .rows = 2, .values = values, .labels = values};

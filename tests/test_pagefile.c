@@ -211,7 +211,7 @@ START_TEST(wrong_metadata_is_refused_or_sound)
     const char *path = "table.csv";
     write_file(path, text, strlen(text));
     pgb_params *params = params_of("label=y group=q base_margin=m");
-    MUST(pgb_pack(params, &path, 1, "data.pgb", &error));
+    MUST(pgb_pack(params, ONE_FILE(path), "data.pgb", &error));
     pgb_params_free(params);
     const struct bytes file = read_file("data.pgb");
     uint64_t *preamble = (uint64_t *)file.at;

@@ -322,7 +322,7 @@ static pgb_data *open_queries(const char *settings)
     free_rows(&rows);
     pgb_params *params = params_of("label=y weight=w %s", settings);
     pgb_data *data = NULL;
-    MUST(pgb_data_open(params, &path, 1, NULL, &data, &error));
+    MUST(pgb_data_open(params, ONE_FILE(path), NULL, &data, &error));
     pgb_params_free(params);
     return data;
 }

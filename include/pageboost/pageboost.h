@@ -26,11 +26,12 @@ extern "C" {
 
 typedef enum pgb_status {
     PGB_OK = 0,
-    PGB_ERROR_USAGE = 1,  /* a wrong call: unknown parameter, value out of range */
-    PGB_ERROR_DATA = 2,   /* a file's content cannot be used */
-    PGB_ERROR_SYSTEM = 3, /* a file or thread could not be opened, read or written */
-    PGB_ERROR_MEMORY = 4, /* a budget is too small, or memory ran out */
-    PGB_ERROR_DEVICE = 5, /* the GPU is absent or failed */
+    PGB_ERROR_USAGE = 1,     /* a wrong call: unknown parameter, value out of range */
+    PGB_ERROR_DATA = 2,      /* a file's content cannot be used */
+    PGB_ERROR_SYSTEM = 3,    /* a file or thread could not be opened, read or written */
+    PGB_ERROR_MEMORY = 4,    /* a budget is too small, or memory ran out */
+    PGB_ERROR_DEVICE = 5,    /* the GPU is absent or failed */
+    PGB_ERROR_CANCELLED = 6, /* a callback asked for the call to end */
 } pgb_status;
 
 typedef struct pgb_error {
@@ -61,6 +62,11 @@ PGB_API pgb_status pgb_params_set(pgb_params *params, const char *name, const ch
 typedef void pgb_log_fn(void *context, const char *line);
 PGB_API void pgb_params_set_log(pgb_params *params, pgb_log_fn *log, void *context);
 
+/* Long calls ask this between batches and pages, on the calling thread. Any answer but 0 ends the
+ * call with PGB_ERROR_CANCELLED. `context` must last as the log's does. */
+typedef int pgb_cancel_fn(void *context);
+PGB_API void pgb_params_set_cancel(pgb_params *params, pgb_cancel_fn *cancel, void *context);
+
 /* The jobs that a parameter affects. */
 enum {
     PGB_JOB_SYNTH = 1,
@@ -81,6 +87,7 @@ typedef struct pgb_param_info {
     unsigned jobs;
     int is_switch;    /* it is true or false, so a flag with no value can stand for true */
     char values[512]; /* what it accepts, in words */
+    int is_scalar;    /* its value is one number, size or word, and so has no comma */
 } pgb_param_info;
 
 /* Describes parameter number `index`; PGB_ERROR_USAGE past the last. */
@@ -91,9 +98,20 @@ PGB_API pgb_status pgb_param_find(const char *name, pgb_param_info *info, pgb_er
 
 /* ---- Data ------------------------------------------------------------------------------------ */
 
-/* Packs CSV or TSV files, taken as one table, into a page file. "-" is standard input. */
-PGB_API pgb_status pgb_pack(const pgb_params *params, const char *const *inputs, size_t input_count,
-                            const char *path, pgb_error *error);
+struct ArrowArrayStream;
+
+/* A table to be read once: either files and folders, in order, or an Arrow C stream of record
+ * batches. "-" is standard input. The stream stays the caller's to release. */
+typedef struct pgb_source {
+    size_t size;
+    const char *const *paths;
+    size_t path_count;
+    struct ArrowArrayStream *arrow;
+} pgb_source;
+
+/* Packs a table into a page file. */
+PGB_API pgb_status pgb_pack(const pgb_params *params, const pgb_source *source, const char *path,
+                            pgb_error *error);
 
 /* A packer makes a page file from rows in memory. They come in batches of any size, once each, and
  * their number need not be known. Until it finishes it keeps 4 bytes a cell, in up to half of the
@@ -132,15 +150,18 @@ PGB_API pgb_status pgb_packer_finish(pgb_packer *packer, pgb_error *error);
 /* Writes the reference workload, in the format that `path` ends in: .pgb, .csv or .tsv. */
 PGB_API pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *error);
 
-/* Opens one page file, or packs text files to private scratch and opens that. With `like`, the
+/* Opens one page file, or packs any other table to private scratch and opens that. With `like`, the
  * data takes that set's columns and cuts, as a validation set must. */
-PGB_API pgb_status pgb_data_open(const pgb_params *params, const char *const *inputs,
-                                 size_t input_count, const pgb_data *like, pgb_data **data,
-                                 pgb_error *error);
+PGB_API pgb_status pgb_data_open(const pgb_params *params, const pgb_source *source,
+                                 const pgb_data *like, pgb_data **data, pgb_error *error);
 
 /* Opens a page file, and nothing else. */
 PGB_API pgb_status pgb_data_load(const char *path, pgb_data **data, pgb_error *error);
 PGB_API void pgb_data_free(pgb_data *data);
+
+/* Pages are normally read past the kernel's cache. This reads them through it, for data that many
+ * runs will use. What the kernel keeps is not counted in the host budget. */
+PGB_API void pgb_data_keep_warm(pgb_data *data);
 
 /* Text in these two structs lives as long as the data. A file without a header has names "". */
 typedef struct pgb_data_info {
@@ -233,6 +254,10 @@ typedef struct pgb_progress {
     const char *const *metric_names;
     const double *metric_values; /* after the last round */
     uint64_t rounds_kept;        /* by the model: with early stopping, those up to the best */
+    int higher_is_better;        /* of the last metric */
+    uint64_t passes;             /* over the training data */
+    uint64_t planned_gpu_bytes;  /* what the run holds there; 0 on the CPU */
+    uint64_t planned_host_bytes;
 } pgb_progress;
 
 PGB_API void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress);
@@ -346,11 +371,11 @@ PGB_API pgb_status pgb_predictor_run(pgb_predictor *predictor, const float *valu
 PGB_API pgb_status pgb_predictor_run_batch(pgb_predictor *predictor, const pgb_row_batch *rows,
                                            float *predictions, pgb_error *error);
 
-/* Streams text or page files through the model, and writes CSV with a header and one row an input
- * row. A NULL `path` is standard output. `params` says how the inputs are read. */
+/* Streams a table or page files through the model, and writes CSV with a header and one row an
+ * input row. A NULL `path` is standard output. `params` says how the inputs are read. */
 PGB_API pgb_status pgb_predictor_write_csv(pgb_predictor *predictor, const pgb_params *params,
-                                           const char *const *inputs, size_t input_count,
-                                           const char *path, pgb_error *error);
+                                           const pgb_source *source, const char *path,
+                                           pgb_error *error);
 
 #ifdef __cplusplus
 }

@@ -3,7 +3,6 @@
 
 #include "base/sized.h"
 #include "binning/pack.h"
-#include "input/records.h"
 #include "synth/workload.h"
 
 const char *pgb_version(void)
@@ -12,12 +11,10 @@ const char *pgb_version(void)
 }
 
 /* Packs text into `file`, and leaves its description in `data`. */
-static pgb_status pack_tables(const pgb_params *params, const char *const *inputs, size_t count,
+static pgb_status pack_tables(const pgb_params *params, const pgb_source *source,
                               const pgb_data *like, pgb_data *data, const struct pgb_file *file,
                               pgb_error *error)
 {
-    if (count == 0)
-        return PGB_FAIL(error, PGB_ERROR_USAGE, "there is no input; name a CSV or TSV file");
     struct pgb_packing packing = {.params = params,
                                   .like = like ? &like->pagefile.schema : NULL,
                                   .pagefile = &data->pagefile};
@@ -27,10 +24,11 @@ static pgb_status pack_tables(const pgb_params *params, const char *const *input
         .labelled = true,
         .sink = pgb_packing_sink(&packing),
     };
-    pgb_status status = pgb_read_tables(&input, inputs, count, error);
+    pgb_status status = pgb_read_source(&input, source, error);
     if (status == PGB_OK && packing.spool.rows == 0)
         status = PGB_FAIL(error, PGB_ERROR_DATA, "%s%s no rows; check that the export finished",
-                          pgb_source_name(inputs[0]), count > 1 ? " and the others have" : " has");
+                          pgb_source_title(source),
+                          source->path_count > 1 ? " and the others have" : " has");
     if (status == PGB_OK)
         status = pgb_packing_finish(&packing, file, error);
     data->packing_bytes = packing.needed_bytes;
@@ -38,9 +36,11 @@ static pgb_status pack_tables(const pgb_params *params, const char *const *input
     return status;
 }
 
-pgb_status pgb_pack(const pgb_params *params, const char *const *inputs, size_t input_count,
-                    const char *path, pgb_error *error)
+pgb_status pgb_pack(const pgb_params *params, const pgb_source *given, const char *path,
+                    pgb_error *error)
 {
+    pgb_source source;
+    PGB_TRY(pgb_source_check(given, &source, error));
     pgb_data *like = NULL;
     struct pgb_output output = {0};
     pgb_data data = {0};
@@ -50,7 +50,7 @@ pgb_status pgb_pack(const pgb_params *params, const char *const *inputs, size_t 
     if (status == PGB_OK)
         status = pgb_check_like(params, like ? &like->pagefile : NULL, error);
     if (status == PGB_OK)
-        status = pack_tables(params, inputs, input_count, like, &data, &output.file, error);
+        status = pack_tables(params, &source, like, &data, &output.file, error);
     if (status == PGB_OK)
         status = pgb_output_commit(&output, error);
     pgb_pagefile_close(&data.pagefile);
@@ -89,22 +89,24 @@ pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *erro
     return status;
 }
 
-static pgb_status open_data(const pgb_params *params, const char *const *inputs, size_t count,
-                            const pgb_data *like, pgb_data *data, pgb_error *error)
+static pgb_status open_data(const pgb_params *params, const pgb_source *given, const pgb_data *like,
+                            pgb_data *data, pgb_error *error)
 {
     struct pgb_pagefile *pagefile = &data->pagefile;
-    if (count == 1 && pgb_is_pagefile(inputs[0])) {
-        PGB_TRY(pgb_pagefile_open(pagefile, inputs[0], error));
+    pgb_source source;
+    PGB_TRY(pgb_source_check(given, &source, error));
+    if (source.path_count == 1 && pgb_is_pagefile(source.paths[0])) {
+        PGB_TRY(pgb_pagefile_open(pagefile, source.paths[0], error));
         if (!like)
             return pgb_check_options(params, pagefile, error);
-        PGB_TRY(pgb_check_unseen(params, inputs[0], error));
+        PGB_TRY(pgb_check_unseen(params, source.paths[0], error));
         return pgb_check_same_cuts(pagefile, &like->pagefile, error);
     }
     PGB_TRY(pgb_file_open_scratch(&pagefile->file, params->text.scratch, error));
     struct pgb_params scratch = *params;
     if (!scratch.page_size)
         scratch.page_size = PGB_SCRATCH_PAGE_BYTES;
-    PGB_TRY(pack_tables(&scratch, inputs, count, like, data, &pagefile->file, error));
+    PGB_TRY(pack_tables(&scratch, &source, like, data, &pagefile->file, error));
     pgb_file_bypass_cache(&pagefile->file, true);
     return PGB_OK;
 }
@@ -118,11 +120,11 @@ static pgb_status keep_if_opened(pgb_data **data, pgb_status status)
     return status;
 }
 
-pgb_status pgb_data_open(const pgb_params *params, const char *const *inputs, size_t input_count,
-                         const pgb_data *like, pgb_data **data, pgb_error *error)
+pgb_status pgb_data_open(const pgb_params *params, const pgb_source *given, const pgb_data *like,
+                         pgb_data **data, pgb_error *error)
 {
     PGB_TRY(PGB_NEW(*data, 1, error));
-    return keep_if_opened(data, open_data(params, inputs, input_count, like, *data, error));
+    return keep_if_opened(data, open_data(params, given, like, *data, error));
 }
 
 pgb_status pgb_data_load(const char *path, pgb_data **data, pgb_error *error)
@@ -136,6 +138,11 @@ void pgb_data_free(pgb_data *data)
     if (data)
         pgb_pagefile_close(&data->pagefile);
     free(data);
+}
+
+void pgb_data_keep_warm(pgb_data *data)
+{
+    pgb_file_bypass_cache(&data->pagefile.file, false);
 }
 
 static const char *name_of(const struct pgb_column *column)

@@ -73,6 +73,8 @@ static pgb_status grant_options(const struct binder *binder)
 
 static bool is_read(const struct binder *binder, enum pgb_role role)
 {
+    if (role == PGB_ROLE_ID)
+        return !binder->labelled;
     return role == PGB_ROLE_BASE_MARGIN || (binder->labelled && role != PGB_ROLE_DROPPED);
 }
 

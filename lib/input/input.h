@@ -5,6 +5,16 @@
 #include "base/columns.h"
 #include "params/params.h"
 
+/* The cells of the `id` column, row after row, each ended by a NUL. */
+struct pgb_ids {
+    char *texts;
+    size_t used_bytes;
+    size_t capacity;
+};
+
+/* A text ends at its first zero byte. */
+pgb_status pgb_ids_add(struct pgb_ids *ids, const char *text, size_t length, pgb_error *error);
+
 /* Rows from one file. Values are finite or NaN, labels finite, and weights finite and not negative.
  */
 struct pgb_batch {
@@ -22,6 +32,8 @@ struct pgb_batch {
     float *upper_labels; /* at least the label, and perhaps infinite */
     float *base_margins; /* row after row; finite */
     bool *starts_group;  /* the row's id is not that of the row before */
+
+    struct pgb_ids ids; /* if the `id` parameter is given, and the input is not labelled */
 
     uint64_t *lines;
     const char *source;
@@ -53,8 +65,14 @@ struct pgb_input {
 /* New levels may also take one part in this many of the host budget. */
 #define PGB_LEVELS_SHARE 8
 
-/* Reads CSV or TSV files as one table. */
-pgb_status pgb_read_tables(const struct pgb_input *input, const char *const *paths, size_t count,
+/* Copies a caller's source, whatever its `size`, and refuses one that names no table or two. */
+pgb_status pgb_source_check(const pgb_source *given, pgb_source *source, pgb_error *error);
+
+/* For messages: its first file, or what else it is. */
+const char *pgb_source_title(const pgb_source *source);
+
+/* Reads a checked source as one table. */
+pgb_status pgb_read_source(const struct pgb_input *input, const pgb_source *source,
                            pgb_error *error);
 
 #endif

@@ -1,5 +1,6 @@
 sources += files(
   'binding.c',
+  'bytes.c',
   'categories.c',
   'cell.c',
   'dictionary.c',
@@ -8,6 +9,9 @@ sources += files(
   'records.c',
   'roles.c',
   'row.c',
+  'source.c',
   'spellings.c',
   'table.c',
 )
+subdir('csv')
+subdir('libsvm')

@@ -2,7 +2,6 @@
 #include "input/records.h"
 
 #include <csv.h>
-#include <errno.h>
 #include <string.h>
 
 enum {
@@ -98,12 +97,14 @@ static char detect_delimiter(const char *text, size_t length)
     return delimiter;
 }
 
-static pgb_status split_file(struct splitter *splitter, FILE *file, char delimiter, char *chunk)
+static pgb_status split_file(struct splitter *splitter, struct pgb_bytes *bytes, char delimiter,
+                             char *chunk)
 {
     static const char BAD_QUOTE[] = "a quote is misplaced or never closed; put the whole cell in "
                                     "quotes, and double the quotes inside it";
     struct csv_parser *parser = &splitter->parser;
-    size_t length = fread(chunk, 1, CHUNK_BYTES, file);
+    size_t length = 0;
+    PGB_TRY(pgb_bytes_read(bytes, chunk, CHUNK_BYTES, &length, splitter->error));
     size_t skipped = length >= 3 && memcmp(chunk, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     if (memchr(chunk, '\0', length))
         return PGB_FAIL(splitter->error, PGB_ERROR_DATA,
@@ -114,7 +115,7 @@ static pgb_status split_file(struct splitter *splitter, FILE *file, char delimit
         delimiter = detect_delimiter(chunk + skipped, length - skipped);
     csv_set_delim(parser, (unsigned char)delimiter);
 
-    for (; length > 0; length = fread(chunk, 1, CHUNK_BYTES, file), skipped = 0) {
+    for (; length > 0; skipped = 0) {
         const size_t parsed =
             csv_parse(parser, chunk + skipped, length - skipped, on_cell, on_line_end, splitter);
         PGB_TRY(splitter->status);
@@ -122,22 +123,18 @@ static pgb_status split_file(struct splitter *splitter, FILE *file, char delimit
             return refuse(splitter, csv_error(parser) == CSV_EPARSE
                                         ? BAD_QUOTE
                                         : "a cell can hold 1M bytes; look for an unclosed quote");
+        PGB_TRY(pgb_bytes_read(bytes, chunk, CHUNK_BYTES, &length, splitter->error));
     }
-    if (ferror(file))
-        return PGB_FAIL_SYSTEM(splitter->error, errno, "read", splitter->record.source);
     if (csv_fini(parser, on_cell, on_line_end, splitter) != 0)
         return refuse(splitter, BAD_QUOTE);
     return splitter->status;
 }
 
-pgb_status pgb_read_records(const char *path, char delimiter, pgb_record_fn *take, void *context,
-                            pgb_error *error)
+pgb_status pgb_read_records(struct pgb_bytes *bytes, char delimiter, pgb_record_fn *take,
+                            void *context, pgb_error *error)
 {
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-    if (!file)
-        return PGB_FAIL_SYSTEM(error, errno, "open", path);
     struct splitter splitter = {
-        .record = {.source = pgb_source_name(path), .line = 1},
+        .record = {.source = bytes->name, .line = 1},
         .start_capacity = 1,
         .take = take,
         .context = context,
@@ -152,13 +149,11 @@ pgb_status pgb_read_records(const char *path, char delimiter, pgb_record_fn *tak
     if (status == PGB_OK)
         status = PGB_NEW(splitter.record.starts, 1, error);
     if (status == PGB_OK)
-        status = split_file(&splitter, file, delimiter, chunk);
+        status = split_file(&splitter, bytes, delimiter, chunk);
 
     free(chunk);
     free(splitter.record.text);
     free(splitter.record.starts);
     csv_free(&splitter.parser);
-    if (file != stdin)
-        fclose(file);
     return status;
 }

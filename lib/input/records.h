@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "base/error.h"
+#include "input/bytes.h"
 
 struct pgb_record {
     const char *source;
@@ -31,13 +31,8 @@ static inline size_t pgb_cell_length(const struct pgb_record *record, uint32_t c
     return record->starts[cell + 1] - record->starts[cell] - 1;
 }
 
-static inline const char *pgb_source_name(const char *path)
-{
-    return path[0] == '-' && !path[1] ? "standard input" : path;
-}
-
 /* Passes over blank lines. A `delimiter` of 0 is taken from the first line. */
-pgb_status pgb_read_records(const char *path, char delimiter, pgb_record_fn *take, void *context,
-                            pgb_error *error);
+pgb_status pgb_read_records(struct pgb_bytes *bytes, char delimiter, pgb_record_fn *take,
+                            void *context, pgb_error *error);
 
 #endif

@@ -12,6 +12,7 @@ static const struct {
     [PGB_ROLE_WEIGHT] = {"--weight", "weight"},
     [PGB_ROLE_UPPER_LABEL] = {"--label-upper-bound", "upper bound"},
     [PGB_ROLE_GROUP] = {"--group", "query id"},
+    [PGB_ROLE_ID] = {"--id", "id"},
     [PGB_ROLE_BASE_MARGIN] = {"--base-margin", "base margin"},
     [PGB_ROLE_DROPPED] = {"--drop", "dropped column"},
 };
@@ -93,6 +94,7 @@ pgb_status pgb_requests_list(struct pgb_requests *requests, const struct pgb_tex
         [PGB_ROLE_WEIGHT] = options->weight,
         [PGB_ROLE_UPPER_LABEL] = options->label_upper_bound,
         [PGB_ROLE_GROUP] = options->group,
+        [PGB_ROLE_ID] = options->id,
     };
     for (enum pgb_role role = PGB_ROLE_LABEL; role < PGB_COUNT_OF(asked); role++)
         PGB_TRY(add(requests, (struct pgb_use){role, 0}, asked[role], like, error));

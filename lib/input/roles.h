@@ -13,6 +13,7 @@ enum pgb_role {
     PGB_ROLE_WEIGHT,
     PGB_ROLE_UPPER_LABEL,
     PGB_ROLE_GROUP,
+    PGB_ROLE_ID,
     PGB_ROLE_BASE_MARGIN,
     PGB_ROLE_DROPPED,
     PGB_ROLE_BLANK, /* it has no name, and so may hold no values */

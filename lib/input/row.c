@@ -145,6 +145,8 @@ static pgb_status read_cell(struct pgb_row_reader *reader, struct pgb_use use,
                              error);
     case PGB_ROLE_GROUP:
         return pgb_read_group_id(&reader->group_ids, spot, &batch->starts_group[row], error);
+    case PGB_ROLE_ID:
+        return pgb_ids_add(&batch->ids, spot->text.bytes, spot->text.length, error);
     case PGB_ROLE_BLANK:
         return spot->text.length == 0
                    ? PGB_OK

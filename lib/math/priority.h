@@ -14,6 +14,7 @@
 enum pgb_sampler_kind {
     PGB_SAMPLE_BY_GRADIENT,
     PGB_SAMPLE_UNIFORMLY,
+    PGB_SAMPLE_ONE_SIDE,
 };
 
 enum {

@@ -156,6 +156,18 @@ void pgb_params_set_log(pgb_params *params, pgb_log_fn *log, void *context)
     params->log = (struct pgb_log){.write = log, .context = context};
 }
 
+void pgb_params_set_cancel(pgb_params *params, pgb_cancel_fn *cancel, void *context)
+{
+    params->cancel = (struct pgb_cancel){.ask = cancel, .context = context};
+}
+
+pgb_status pgb_check_cancel(const struct pgb_cancel *cancel, pgb_error *error)
+{
+    if (cancel->ask && cancel->ask(cancel->context))
+        return PGB_FAIL(error, PGB_ERROR_CANCELLED, "cancelled");
+    return PGB_OK;
+}
+
 pgb_status pgb_param_describe(size_t index, pgb_param_info *info)
 {
     if (index >= pgb_param_count)
@@ -168,6 +180,8 @@ pgb_status pgb_param_describe(size_t index, pgb_param_info *info)
         .help = param->help,
         .jobs = param->jobs,
         .is_switch = param->kind == PGB_KIND_SWITCH,
+        .is_scalar = param->kind != PGB_KIND_TEXT && param->kind != PGB_KIND_REALS &&
+                     param->kind != PGB_KIND_METRICS,
     };
     pgb_describe_values(param, whole.values, sizeof whole.values);
     PGB_FILL_SIZED(info, whole);

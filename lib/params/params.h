@@ -36,6 +36,20 @@ enum pgb_unseen {
     PGB_UNSEEN_ERROR,
 };
 
+enum pgb_input_format {
+    PGB_INPUT_AUTO,
+    PGB_INPUT_CSV,
+    PGB_INPUT_LIBSVM,
+    PGB_INPUT_NPY,
+    PGB_INPUT_PARQUET,
+};
+
+/* What an entry that a LIBSVM row leaves out stands for. */
+enum pgb_absent {
+    PGB_ABSENT_MISSING,
+    PGB_ABSENT_ZERO,
+};
+
 /* A device is one of these, or a CUDA device's number. */
 enum {
     PGB_DEVICE_AUTO = -2,
@@ -57,6 +71,11 @@ struct pgb_log {
     void *context;
 };
 
+struct pgb_cancel {
+    pgb_cancel_fn *ask;
+    void *context;
+};
+
 /* The heap strings, apart so that the rest can be copied by assignment. NULL where not given. */
 struct pgb_texts {
     char *label;
@@ -66,6 +85,7 @@ struct pgb_texts {
     char *base_margin;
     char *categorical;
     char *drop;
+    char *id;
     char *like;
     char *monotone_constraints;
     char *interaction_constraints;
@@ -77,11 +97,13 @@ struct pgb_texts {
 struct pgb_params {
     struct pgb_texts text;
     struct pgb_log log;
+    struct pgb_cancel cancel;
     uint64_t given[2]; /* a bit for each row of the table */
 
     uint64_t rows;
     uint64_t features;
 
+    uint64_t index_base;
     uint64_t max_bin;
     uint64_t page_size;
 
@@ -112,7 +134,10 @@ struct pgb_params {
     double alpha;
     double gamma;
     double min_child_weight;
-    double subsample; /* NaN for auto */
+    double subsample;        /* NaN for auto */
+    uint64_t trees_per_pass; /* 0 for auto */
+    double hessian_weight;
+    double top_rate;
     uint64_t seed;
 
     struct pgb_reals iteration_range;
@@ -123,6 +148,8 @@ struct pgb_params {
     uint64_t threads;
 
     /* Choices and switches. */
+    int format;
+    int absent;
     int header;
     int delimiter;
     int unseen_categories;
@@ -153,6 +180,9 @@ uint64_t pgb_params_host_budget(const struct pgb_params *params);
 
 /* The character between cells, or 0 to detect it. */
 char pgb_params_delimiter(const struct pgb_params *params);
+
+/* Fails if the caller wants to stop. Only for the thread that called the library. */
+pgb_status pgb_check_cancel(const struct pgb_cancel *cancel, pgb_error *error);
 
 __attribute__((format(printf, 2, 3))) void pgb_note(const struct pgb_log *log, const char *format,
                                                     ...);

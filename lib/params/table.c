@@ -14,9 +14,11 @@
     }
 
 /* Each in the order of its enum. */
+CHOICES(format_name, "auto", "csv", "libsvm", "npy", "parquet")
+CHOICES(absent_name, "missing", "zero")
 CHOICES(header_name, "auto", "yes", "no")
 CHOICES(delimiter_name, "auto", "comma", "tab", "semicolon")
-CHOICES(sampler_name, "gradient", "uniform")
+CHOICES(sampler_name, "gradient", "uniform", "goss")
 CHOICES(output_name, "value", "margin", "label", "leaf", "shap", "distribution")
 CHOICES(unseen_name, "missing", "error")
 CHOICES(distribution_name, "normal", "logistic", "extreme")
@@ -66,6 +68,14 @@ const struct pgb_param pgb_param_table[] = {
     {PARAM(unseen_categories, CHOICE, READING), .default_value = "missing", .choice = unseen_name,
      .help = "What a category that training did not see is."},
     {TEXT(drop, READING, "columns, separated by commas"), .help = "Columns to leave out."},
+    {TEXT(id, READING, "a column's name, or its index from 0"),
+     .help = "A column that is no feature, and that predict copies to its output."},
+    {PARAM(format, CHOICE, READING), .default_value = "auto", .choice = format_name,
+     .help = "The inputs' format. auto goes by each file's first bytes."},
+    {PARAM(index_base, COUNT, READING), .most = 1,
+     .help = "The index of a LIBSVM file's first feature. Unset: the training data's, or 0."},
+    {PARAM(absent, CHOICE, READING), .choice = absent_name,
+     .help = "What an entry left out of a LIBSVM row is. Unset: as in training, or missing."},
     {PARAM(header, CHOICE, READING), .default_value = "auto", .choice = header_name,
      .help = "Whether the first line names the columns."},
     {PARAM(delimiter, CHOICE, READING), .default_value = "auto", .choice = delimiter_name,
@@ -163,7 +173,16 @@ const struct pgb_param pgb_param_table[] = {
      .help = "The share of rows that a round's trees see. Below 1, a round is one pass. auto is "
              "the most that fits on the device."},
     {PARAM(sampler, CHOICE, TRAIN), .default_value = "gradient", .choice = sampler_name,
-     .help = "How a sample favours rows: by the size of their gradients, or not at all."},
+     .help = "How a sample favours rows: by the size of their gradients; not at all; or by taking "
+             "the largest gradients for certain and the rest at random."},
+    {PARAM(hessian_weight, REAL, TRAIN), .default_value = "0.1", .most = 1e6,
+     .help = "For the gradient sampler, w in a row's score, the root of g^2 + w h^2."},
+    {PARAM(top_rate, REAL, TRAIN), .above_least = true, .most = 1, .below_most = true,
+     .help = "For goss, the share of all rows that is taken for its gradients. Unset: half of "
+             "subsample."},
+    {PARAM(trees_per_pass, COUNT, TRAIN), .default_value = "1", .least = 1, .most = 1024,
+     .may_be_auto = true,
+     .help = "Rounds that are grown on each sample. auto draws the next when one is used up."},
     {PARAM(seed, COUNT, TRAIN | SYNTH), .alias = "random_state", .default_value = "0",
      .most = 0x1p64, .help = "Decides every random draw."},
 

@@ -28,7 +28,7 @@ struct pgb_param {
     double most;
     bool above_least;                 /* `least` itself is out of range */
     bool below_most;                  /* and likewise `most` */
-    bool may_be_auto;                 /* a real also takes "auto", and is then NaN */
+    bool may_be_auto;                 /* it also takes "auto": a real is then NaN, and a count 0 */
     const char *(*choice)(int index); /* NULL past the last */
     const char *form;                 /* what a text names */
 };

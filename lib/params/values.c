@@ -43,8 +43,8 @@ void pgb_describe_values(const struct pgb_param *param, char *text, size_t size)
         snprintf(text, size, "a size, such as 512M or 1.5G");
     else if (param->kind == PGB_KIND_COUNT)
         snprintf(text, size,
-                 bounded ? "a whole number from %.0f to %.0f" : "a whole number from %.0f",
-                 param->least, param->most);
+                 bounded ? "%sa whole number from %.0f to %.0f" : "%sa whole number from %.0f",
+                 param->may_be_auto ? "auto, or " : "", param->least, param->most);
     else if (param->kind == PGB_KIND_SWITCH)
         snprintf(text, size, "true or false");
     else
@@ -148,7 +148,8 @@ bool pgb_parse_value(const struct pgb_param *param, const char *text, void *fiel
     struct pgb_metric_list list = {0};
     switch (param->kind) {
     case PGB_KIND_COUNT:
-        return parse_count(text, &count) && in_range(param, (double)count) &&
+        return ((param->may_be_auto && strcmp(text, "auto") == 0) ||
+                (parse_count(text, &count) && in_range(param, (double)count))) &&
                memcpy(field, &count, sizeof count);
     case PGB_KIND_SIZE:
         return parse_size(text, &count) && in_range(param, (double)count) &&

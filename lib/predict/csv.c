@@ -112,8 +112,9 @@ static pgb_status print_file(struct printer *printer, const pgb_params *params, 
         .sink = {.begin = begin_file, .take = print_batch, .context = printer}};
     printer->source = path;
     printer->has_base_margins = false;
-    return pgb_is_pagefile(path) ? pgb_read_binned(path, printer->predictor, &input.sink, error)
-                                 : pgb_read_tables(&input, &path, 1, error);
+    return pgb_is_pagefile(path)
+               ? pgb_read_binned(path, printer->predictor, &input.sink, error)
+               : pgb_read_source(&input, &(pgb_source){.paths = &path, .path_count = 1}, error);
 }
 
 static pgb_status check_paged_options(const pgb_params *params, const char *path, pgb_error *error)
@@ -151,13 +152,15 @@ static pgb_status print_files(struct printer *printer, const pgb_params *params,
 }
 
 pgb_status pgb_predictor_write_csv(pgb_predictor *predictor, const pgb_params *params,
-                                   const char *const *inputs, size_t input_count, const char *path,
-                                   pgb_error *error)
+                                   const pgb_source *given, const char *path, pgb_error *error)
 {
+    pgb_source source;
+    PGB_TRY(pgb_source_check(given, &source, error));
     struct printer *printer = NULL;
     PGB_TRY(PGB_NEW(printer, 1, error));
     printer->predictor = predictor;
-    const pgb_status status = print_files(printer, params, inputs, input_count, path, error);
+    const pgb_status status =
+        print_files(printer, params, source.paths, source.path_count, path, error);
     pgb_output_close(&printer->output);
     free(printer->predictions);
     free(printer);

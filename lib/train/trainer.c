@@ -180,6 +180,7 @@ pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_err
 
 void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress)
 {
+    const struct pgb_metric_list *metrics = &trainer->params.eval_metric;
     const uint64_t done = trainer->rounds_done;
     const uint64_t patience = trainer->params.early_stopping_rounds;
     pgb_progress whole = {
@@ -188,6 +189,11 @@ void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress)
             patience && done - trainer->rounds_kept >= patience ? done : trainer->params.rounds,
         .rounds_kept = trainer->rounds_kept,
         .seconds = trainer->round_seconds,
+        .higher_is_better = metrics->items[metrics->count - 1].higher_is_better,
+        .passes = trainer->data.passes,
+        .planned_gpu_bytes =
+            trainer->backend->is_gpu ? pgb_plan_bytes(&trainer->plan, PGB_ON_DEVICE) : 0,
+        .planned_host_bytes = pgb_plan_bytes(&trainer->plan, PGB_ON_HOST),
         .metric_count = done ? trainer->score_count : 0,
         .metric_names = (const char *const *)trainer->score_names,
         .metric_values = done ? pgb_round_record(trainer, done - 1)->scores : NULL,

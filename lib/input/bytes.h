@@ -1,0 +1,33 @@
+/* An input's bytes, read once and in order, so that a pipe serves as well as a file. */
+#ifndef PGB_INPUT_BYTES_H
+#define PGB_INPUT_BYTES_H
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+struct pgb_bytes {
+    const char *path;
+    const char *name; /* for messages */
+
+    /* The first bytes, which tell the format. Reading starts with them too. */
+    char *start;
+    size_t start_length;
+
+    size_t start_read;
+    FILE *file;
+};
+
+static inline const char *pgb_source_name(const char *path)
+{
+    return path[0] == '-' && !path[1] ? "standard input" : path;
+}
+
+pgb_status pgb_bytes_open(struct pgb_bytes *bytes, const char *path, pgb_error *error);
+
+/* `length` is less than `wanted` only at the end. */
+pgb_status pgb_bytes_read(struct pgb_bytes *bytes, void *into, size_t wanted, size_t *length,
+                          pgb_error *error);
+void pgb_bytes_close(struct pgb_bytes *bytes);
+
+#endif
