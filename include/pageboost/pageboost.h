@@ -116,10 +116,19 @@ PGB_API pgb_status pgb_pack(const pgb_params *params, const pgb_source *source, 
 /* A packer makes a page file from rows in memory. They come in batches of any size, once each, and
  * their number need not be known. Until it finishes it keeps 4 bytes a cell, in up to half of the
  * host budget and then on scratch; or, if its first rows are sparse, 16 bytes an entry on scratch.
- * Those rows are also when the budget is checked. After any failure it can only be freed. */
+ * Those rows are also when the budget is checked. After any failure it can only be freed. A NULL
+ * `path` is private scratch, whose pages only pgb_packer_data can reach. */
 PGB_API pgb_status pgb_packer_create(const pgb_params *params, size_t features, int weighted,
                                      const char *path, pgb_packer **packer, pgb_error *error);
 PGB_API void pgb_packer_free(pgb_packer *packer);
+
+/* Before the first rows: copies a name for each feature. They must differ, and none is empty. */
+PGB_API pgb_status pgb_packer_set_names(pgb_packer *packer, const char *const *names,
+                                        pgb_error *error);
+
+/* Before the first rows: takes that set's cuts, categories and names, as a validation set must. It
+ * stands for the `like` parameter, and must outlive the packer. */
+PGB_API pgb_status pgb_packer_set_like(pgb_packer *packer, const pgb_data *like, pgb_error *error);
 
 /* The first batch that has rows settles which of the optional arrays every batch has. A feature
  * that the `categorical` parameter names holds whole numbers from 0. */
@@ -146,6 +155,9 @@ PGB_API pgb_status pgb_packer_push(pgb_packer *packer, const pgb_row_batch *rows
 
 /* Chooses the cuts and writes the file, which appears only now. */
 PGB_API pgb_status pgb_packer_finish(pgb_packer *packer, pgb_error *error);
+
+/* After pgb_packer_finish: opens what was packed. The data may outlive the packer. */
+PGB_API pgb_status pgb_packer_data(pgb_packer *packer, pgb_data **data, pgb_error *error);
 
 /* Writes the reference workload, in the format that `path` ends in: .pgb, .csv or .tsv. */
 PGB_API pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *error);
@@ -262,6 +274,19 @@ typedef struct pgb_progress {
 
 PGB_API void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress);
 
+/* Is told of each round, on the calling thread. Any answer but 0 cancels the rounds left. */
+typedef int pgb_progress_fn(void *context, const pgb_progress *progress);
+
+/* Steps a started trainer through the rounds that are left. `progress` may be NULL. */
+PGB_API pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *progress, void *context,
+                                   pgb_error *error);
+
+/* Trains in one call. `validation` and `progress` may be NULL. Unlike any other failure,
+ * PGB_ERROR_CANCELLED leaves a handle: the model of the rounds that had finished, if any had. */
+PGB_API pgb_status pgb_train(const pgb_params *params, const pgb_data *data,
+                             const pgb_data *validation, pgb_progress_fn *progress, void *context,
+                             pgb_model **model, pgb_error *error);
+
 /* Writes the run's device, memory, traffic, times and metrics as JSON. */
 PGB_API pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path,
                                            pgb_error *error);
@@ -300,6 +325,16 @@ PGB_API pgb_status pgb_model_save(const pgb_model *model, const char *path, pgb_
  * host budget is kept on scratch. */
 PGB_API pgb_status pgb_model_load(const pgb_params *params, const char *path, pgb_model **model,
                                   pgb_error *error);
+
+/* The same JSON, in memory. A zero byte follows its `length` bytes. The buffer is the caller's, is
+ * outside the host budget, and is released by pgb_buffer_free. */
+PGB_API pgb_status pgb_model_save_buffer(const pgb_model *model, char **buffer, size_t *length,
+                                         pgb_error *error);
+PGB_API void pgb_buffer_free(char *buffer);
+
+/* The buffer needs no zero byte, and is not used after the call. */
+PGB_API pgb_status pgb_model_load_buffer(const pgb_params *params, const char *buffer,
+                                         size_t length, pgb_model **model, pgb_error *error);
 PGB_API void pgb_model_free(pgb_model *model);
 PGB_API size_t pgb_model_features(const pgb_model *model);
 
@@ -370,6 +405,15 @@ PGB_API pgb_status pgb_predictor_run(pgb_predictor *predictor, const float *valu
  * features that the trees use. */
 PGB_API pgb_status pgb_predictor_run_batch(pgb_predictor *predictor, const pgb_row_batch *rows,
                                            float *predictions, pgb_error *error);
+
+/* Receives the next rows' predictions, pgb_predictor_outputs a row, on the calling thread. They
+ * last until it returns. Any answer but 0 ends the call with PGB_ERROR_CANCELLED. */
+typedef int pgb_predictions_fn(void *context, const float *predictions, size_t rows);
+
+/* Streams a table or page files through the model. `params` says how they are read. */
+PGB_API pgb_status pgb_predictor_run_source(pgb_predictor *predictor, const pgb_params *params,
+                                            const pgb_source *source, pgb_predictions_fn *take,
+                                            void *context, pgb_error *error);
 
 /* Streams a table or page files through the model, and writes CSV with a header and one row an
  * input row. A NULL `path` is standard output. `params` says how the inputs are read. */
