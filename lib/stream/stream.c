@@ -124,6 +124,7 @@ static void upload_data(struct pgb_stream *stream, const struct pgb_rows *run, i
 
 static pgb_status stage(struct pgb_stream *stream)
 {
+    PGB_TRY(pgb_check_cancel(&stream->cancel, stream->error));
     struct pgb_backend *backend = stream->backend;
     const uint64_t slot = stream->staged++ % backend->lease_slots;
     const uint64_t first = stream->next_row;

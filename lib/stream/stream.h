@@ -21,6 +21,7 @@ struct pgb_stream {
     struct pgb_backend *backend;
     struct pgb_feed feed; /* has no file in a sample, where every plane is state */
     struct pgb_spill spill;
+    struct pgb_cancel cancel;
     uint64_t capacity;
     uint64_t rows; /* that a pass lends: all of a file's, or as many as a sample holds */
     uint32_t stride[PGB_PLANE_COUNT];

@@ -109,6 +109,7 @@ bool pgb_stream_is_resident(const struct pgb_stream *stream)
 pgb_status pgb_stream_start(struct pgb_stream *stream, const struct pgb_params *params,
                             pgb_error *error)
 {
+    stream->cancel = params->cancel;
     PGB_TRY(pgb_spill_start(&stream->spill, params->text.scratch, error));
     return stream->feed.file ? pgb_feed_start(&stream->feed, pgb_params_threads(params), error)
                              : PGB_OK;
