@@ -36,6 +36,7 @@ struct pgb_batch {
     struct pgb_ids ids; /* if the `id` parameter is given, and the input is not labelled */
 
     uint64_t *lines;
+    bool counts_rows; /* `lines` are rows of a binary format, from 1 */
     const char *source;
     uint32_t label_position;
 };

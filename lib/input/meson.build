@@ -4,6 +4,7 @@ sources += files(
   'categories.c',
   'cell.c',
   'dictionary.c',
+  'files.c',
   'groups.c',
   'header.c',
   'records.c',

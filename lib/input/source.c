@@ -1,6 +1,16 @@
 /* Goes through a source's files, and gives each to its format's reader. */
+#include "input/files.h"
 #include "input/table.h"
 #include "pagefile/pagefile.h"
+
+static const struct format {
+    const char *name;
+    bool (*recognises)(const struct pgb_bytes *bytes); /* NULL for text, which is what is left */
+    pgb_read_fn *read;
+    bool reads_partitions;
+} formats[] = {
+    [PGB_INPUT_CSV] = {"CSV", NULL, pgb_read_csv, false},
+};
 
 pgb_status pgb_source_check(const pgb_source *given, pgb_source *source, pgb_error *error)
 {
@@ -18,41 +28,94 @@ const char *pgb_source_title(const pgb_source *source)
     return source->arrow ? "the Arrow stream" : pgb_source_name(source->paths[0]);
 }
 
-static pgb_status read_file(struct pgb_table *table, const char *path, pgb_error *error)
+static const struct format *find_format(const struct pgb_params *params,
+                                        const struct pgb_bytes *bytes)
 {
-    if (pgb_is_pagefile(path))
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "%s is a page file already; train on it alone, or give the text files",
-                        path);
-    pgb_binding_close(&table->binding);
-    table->file_rows = 0;
-    struct pgb_bytes bytes;
-    pgb_status status = pgb_bytes_open(&bytes, path, error);
-    if (status == PGB_OK)
-        status = pgb_read_csv(table, &bytes, error);
-    pgb_bytes_close(&bytes);
-    return status == PGB_OK ? pgb_table_flush(table, error) : status;
+    if (params->format != PGB_INPUT_AUTO && (size_t)params->format < PGB_COUNT_OF(formats))
+        return &formats[params->format];
+    for (size_t i = 0; i < PGB_COUNT_OF(formats); i++)
+        if (formats[i].recognises && formats[i].recognises(bytes))
+            return &formats[i];
+    return &formats[PGB_INPUT_CSV];
 }
 
-static pgb_status read_files(struct pgb_table *table, const pgb_source *source, pgb_error *error)
+static pgb_status read_bytes(struct pgb_table *table, struct pgb_bytes *bytes, pgb_error *error)
+{
+    const struct format *format = find_format(table->input->params, bytes);
+    struct pgb_partition partition;
+    if (!format->reads_partitions &&
+        pgb_next_partition(&(const char *){table->found_path}, &partition))
+        return PGB_FAIL(
+            error, PGB_ERROR_DATA,
+            "%s is %s, and only Parquet files gain a column from a folder's name, as "
+            "'%.*s' here; to read the files without it, name them in place of the folder",
+            bytes->name, format->name, (int)partition.key_length, partition.key);
+    PGB_TRY(format->read(table, bytes, error));
+    return pgb_table_flush(table, error);
+}
+
+static pgb_status read_file(struct pgb_table *table, const struct pgb_listed_file *file,
+                            pgb_error *error)
+{
+    if (pgb_is_pagefile(file->path))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "%s is a page file already; train on it alone, or give the text files",
+                        file->path);
+    pgb_binding_close(&table->binding);
+    table->file_rows = 0;
+    table->found_path = file->path + file->given_length;
+    struct pgb_bytes bytes;
+    pgb_status status = pgb_bytes_open(&bytes, file->path, error);
+    if (status == PGB_OK)
+        status = read_bytes(table, &bytes, error);
+    pgb_bytes_close(&bytes);
+    return status;
+}
+
+/* A shell's wildcard can name the partitions one by one, and so hide that they are a column. */
+static void note_given_partition(const struct pgb_log *log, const struct pgb_listed_file *file)
+{
+    struct pgb_partition partition;
+    if (pgb_next_partition(&(const char *){file->path}, &partition) &&
+        partition.key < file->path + file->given_length)
+        pgb_note(
+            log,
+            "'%.*s' in the path %s is not read as a column; for that, give the folder above it",
+            (int)partition.key_length, partition.key, file->path);
+}
+
+static pgb_status read_files(struct pgb_table *table, const struct pgb_files *files,
+                             pgb_error *error)
 {
     const struct pgb_input *input = table->input;
+    note_given_partition(&input->params->log, &files->items[0]);
     uint64_t rows = 0;
-    for (size_t i = 0; i < source->path_count; i++) {
-        PGB_TRY(read_file(table, source->paths[i], error));
+    for (size_t i = 0; i < files->count; i++) {
+        PGB_TRY(read_file(table, &files->items[i], error));
         rows += table->file_rows;
         /* A lone file to learn from that has no rows is the caller's to refuse. */
-        if (table->file_rows == 0 && (source->path_count > 1 || !input->labelled))
-            pgb_note(&input->params->log, "%s has no rows", pgb_source_name(source->paths[i]));
+        if (table->file_rows == 0 && (files->count > 1 || !input->labelled))
+            pgb_note(&input->params->log, "%s has no rows", pgb_source_name(files->items[i].path));
     }
     return rows > 0 ? pgb_table_finish(table, error) : PGB_OK;
+}
+
+/* The table borrows the files' names for its messages, so they must outlast it. */
+static pgb_status read_paths(struct pgb_table *table, const pgb_source *source,
+                             struct pgb_files *files, pgb_error *error)
+{
+    for (size_t i = 0; i < source->path_count; i++)
+        PGB_TRY(pgb_files_add(files, source->paths[i], error));
+    return read_files(table, files, error);
 }
 
 pgb_status pgb_read_source(const struct pgb_input *input, const pgb_source *source,
                            pgb_error *error)
 {
     struct pgb_table table = {.input = input};
-    const pgb_status status = read_files(&table, source, error);
+    struct pgb_files files = {0};
+    const pgb_status status = read_paths(&table, source, &files, error);
     pgb_table_close(&table);
+    pgb_files_close(&files);
     return status;
 }
