@@ -29,6 +29,7 @@ struct pgb_columns {
     struct pgb_column weight;
     struct pgb_column upper_label;
     struct pgb_column group;
+    struct pgb_column id; /* of a table to predict on; neither copied nor stored */
     struct pgb_column *base_margins;
     uint32_t base_margin_count;
 };

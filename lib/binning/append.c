@@ -138,8 +138,10 @@ pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *bat
     for (; piece.first < batch->rows; piece.first += piece.rows) {
         piece.place = spool->rows % spool->block_rows;
         piece.rows = pgb_min(batch->rows - piece.first, spool->block_rows - piece.place);
-        if (piece.place == 0)
+        if (piece.place == 0) {
+            PGB_TRY(pgb_check_cancel(spool->cancel, error));
             pgb_spool_begin_block(spool);
+        }
         PGB_TRY(put_features(&piece, error));
         put_others(&piece);
         spool->rows += piece.rows;

@@ -75,7 +75,7 @@ static pgb_status deal(struct dealer *dealer, struct pgb_spool *spool, pgb_error
     PGB_TRY(PGB_NEW(dealer->sorted, entries->capacity, error));
     pgb_entries_rewind(entries);
     for (uint64_t row = 0; row < spool->rows; row += entries->row_count) {
-        PGB_TRY(pgb_entries_read(entries, spool->rows - row, error));
+        PGB_TRY(pgb_spool_read_entries(spool, spool->rows - row, error));
         sort_rows(dealer, entries);
         PGB_TRY(write_pieces(dealer, error));
     }

@@ -11,15 +11,20 @@ struct fault {
     const char *words;
 };
 
+static pgb_status refuse_row(uint64_t row, const char *words, pgb_error *error)
+{
+    return PGB_FAIL(error, PGB_ERROR_DATA, "row %" PRIu64 ": %s", row, words);
+}
+
 static pgb_status check_arrays(const struct pgb_columns *columns, const pgb_row_batch *rows,
                                pgb_error *error)
 {
     const bool weighted = pgb_columns_have_weight(columns);
-    const bool has_cells = !rows->row_starts || rows->row_starts[rows->rows] > rows->row_starts[0];
-    if ((has_cells && !rows->values) || !rows->labels || weighted != (rows->weights != NULL))
+    if ((!rows->row_starts && !rows->values) || !rows->labels ||
+        weighted != (rows->weights != NULL))
         return PGB_FAIL(error, PGB_ERROR_USAGE, "a batch needs values, labels and %s weights",
                         weighted ? "also" : "no");
-    if (has_cells && !rows->row_starts != !rows->indices)
+    if (rows->indices && !rows->row_starts)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "row_starts and indices go together; give both or neither");
     if (!rows->upper_labels != (columns->upper_label.position == PGB_NO_COLUMN) ||
@@ -40,12 +45,26 @@ static const char *sparse_fault(const pgb_row_batch *rows, size_t row, uint32_t 
         return "row_starts does not ascend; give one offset for each row, and then their end";
     for (uint64_t cell = first; cell < end; cell++) {
         if (rows->indices[cell] >= features)
-            return "an index is beyond the last feature; count them from 0, or create the packer "
-                   "with more";
+            return "an index is beyond the last feature; count them from 0, and give only those "
+                   "that the packer or the model has";
         if (cell > first && rows->indices[cell] <= rows->indices[cell - 1])
             return "the indices do not ascend; sort them, and give each feature once";
     }
     return NULL;
+}
+
+pgb_status pgb_check_sparse_rows(const pgb_row_batch *rows, uint32_t features, uint64_t first_row,
+                                 pgb_error *error)
+{
+    if (rows->row_starts[rows->rows] > rows->row_starts[0] && (!rows->indices || !rows->values))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "row_starts, indices and values go together; give all three");
+    for (size_t row = 0; row < rows->rows; row++) {
+        const char *words = sparse_fault(rows, row, features);
+        if (words)
+            return refuse_row(first_row + row, words, error);
+    }
+    return PGB_OK;
 }
 
 /* `values` may be NULL. */
@@ -79,11 +98,6 @@ static struct fault find_fault(const struct pgb_columns *columns, const pgb_row_
         if (!(rows->upper_labels[row] >= labels[row]))
             fault = (struct fault){
                 row, "the upper label is NaN or below the label; for no bound, give infinity"};
-    for (size_t row = 0; rows->row_starts && row < fault.row; row++) {
-        const char *words = sparse_fault(rows, row, columns->feature_count);
-        if (words)
-            fault = (struct fault){row, words};
-    }
     return fault;
 }
 
@@ -91,9 +105,8 @@ pgb_status pgb_check_batch(const struct pgb_columns *columns, const pgb_row_batc
                            uint64_t first_row, pgb_error *error)
 {
     PGB_TRY(check_arrays(columns, rows, error));
+    if (rows->row_starts)
+        PGB_TRY(pgb_check_sparse_rows(rows, columns->feature_count, first_row, error));
     const struct fault fault = find_fault(columns, rows);
-    if (fault.words)
-        return PGB_FAIL(error, PGB_ERROR_DATA, "row %" PRIu64 ": %s", first_row + fault.row,
-                        fault.words);
-    return PGB_OK;
+    return fault.words ? refuse_row(first_row + fault.row, fault.words, error) : PGB_OK;
 }

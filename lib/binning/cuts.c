@@ -150,8 +150,8 @@ static pgb_status run_workers(struct job *job, size_t tasks, struct pgb_pool *po
                               pgb_error *error)
 {
     PGB_TRY(PGB_NEW(job->workers, pgb_pool_size(pool), error));
-    pgb_pool_run(pool, tasks, cut, job);
-    pgb_status status = PGB_OK;
+    const uint64_t task_cells = job->spool->sparse ? PGB_BUCKET_ENTRIES : job->spool->rows;
+    pgb_status status = pgb_spool_run(job->spool, pool, tasks, task_cells, cut, job, error);
     for (unsigned number = 0; number < pgb_pool_size(pool); number++) {
         struct worker *worker = &job->workers[number];
         if (worker->status != PGB_OK)

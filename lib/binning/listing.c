@@ -59,7 +59,7 @@ static pgb_status survey_entries(struct pgb_spool *spool, const uint8_t *tiers,
     struct pgb_entries *entries = &spool->entries;
     pgb_entries_rewind(entries);
     for (uint64_t done = 0; done < spool->rows; done += entries->row_count) {
-        PGB_TRY(pgb_entries_read(entries, spool->rows - done, error));
+        PGB_TRY(pgb_spool_read_entries(spool, spool->rows - done, error));
         for (uint32_t row = 0; row < entries->row_count; row++) {
             uint32_t counts[TIERS + 1] = {0};
             for (const struct pgb_entry *entry = entries->rows[row]; !pgb_ends_row(entry); entry++)
@@ -120,8 +120,9 @@ static pgb_status survey_blocks(const struct pgb_spool *spool, const uint8_t *ti
 {
     struct job job = {.spool = spool, .tiers = tiers};
     PGB_TRY(PGB_NEW(job.workers, pgb_pool_size(pool), error));
-    pgb_pool_run(pool, pgb_divide_up(spool->rows, spool->block_rows), survey_block, &job);
-    pgb_status status = PGB_OK;
+    pgb_status status =
+        pgb_spool_run(spool, pool, pgb_divide_up(spool->rows, spool->block_rows),
+                      (uint64_t)spool->block_rows * spool->features, survey_block, &job, error);
     for (unsigned number = 0; number < pgb_pool_size(pool); number++) {
         const struct worker *worker = &job.workers[number];
         if (worker->status != PGB_OK)

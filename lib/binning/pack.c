@@ -39,8 +39,8 @@ static pgb_status open_spool(struct pgb_packing *packing, bool sparse, pgb_error
     const uint64_t spare = packing->budget_bytes - packing->needed_bytes -
                            (pgb_pool_size(packing->pool) - 1) * pgb_packing_thread_bytes(packing);
     return pgb_spool_open(&packing->spool, &packing->pagefile->schema.columns, sparse,
-                          packing->outruns_disk ? spare / 2 : 0, packing->params->text.scratch,
-                          packing->pool, error);
+                          packing->outruns_disk ? spare / 2 : 0, packing->params, packing->pool,
+                          error);
 }
 
 pgb_status pgb_packing_add(struct pgb_packing *packing, const struct pgb_batch *batch,

@@ -121,7 +121,7 @@ static pgb_status fill_page(struct job *job, pgb_error *error)
         if (job->block_row == 0)
             PGB_TRY(pgb_spool_load(spool, row / spool->block_rows, error));
         if (spool->sparse) {
-            PGB_TRY(pgb_entries_read(&spool->entries, job->rows, error));
+            PGB_TRY(pgb_spool_read_entries(spool, job->rows, error));
             job->rows = spool->entries.row_count;
         }
         pgb_pool_run(spool->pool, pgb_divide_up(job->rows, PGB_TILE_ROWS), fill_tile, job);

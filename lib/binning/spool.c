@@ -6,6 +6,7 @@
 enum {
     BLOCK_CELLS = 1 << 21,
     MOST_BLOCK_ROWS = 1 << 17,
+    ROUND_CELLS = 1 << 23, /* for one thread: a fraction of a second */
 };
 
 /* Returns how many there are in all. */
@@ -57,11 +58,13 @@ static float *place_of(const struct pgb_spool *spool, uint64_t block)
 }
 
 pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *columns, bool sparse,
-                          uint64_t spare_bytes, const char *folder, struct pgb_pool *pool,
-                          pgb_error *error)
+                          uint64_t spare_bytes, const struct pgb_params *params,
+                          struct pgb_pool *pool, pgb_error *error)
 {
     const uint32_t count = number_columns(columns, sparse, spool->first_column);
+    const char *folder = params->text.scratch;
     spool->pool = pool;
+    spool->cancel = &params->cancel;
     spool->features = columns->feature_count;
     spool->sparse = sparse;
     spool->block_rows = pgb_spool_block_rows(columns, sparse);
@@ -200,9 +203,40 @@ pgb_status pgb_spool_seal(struct pgb_spool *spool, pgb_error *error)
 
 pgb_status pgb_spool_load(struct pgb_spool *spool, uint64_t block, pgb_error *error)
 {
+    PGB_TRY(pgb_check_cancel(spool->cancel, error));
     /* Memory is given back now, while the disk is busy with pages, and not after. */
     pgb_hold_drop(&spool->hold, block * block_bytes(spool));
     return transfer_block(spool, block, false, error);
+}
+
+pgb_status pgb_spool_read_entries(struct pgb_spool *spool, uint64_t most_rows, pgb_error *error)
+{
+    PGB_TRY(pgb_check_cancel(spool->cancel, error));
+    return pgb_entries_read(&spool->entries, most_rows, error);
+}
+
+struct round {
+    pgb_task_fn *run;
+    void *context;
+    size_t first_task;
+};
+
+static void run_in_round(void *context, size_t task, unsigned worker)
+{
+    const struct round *round = context;
+    round->run(round->context, round->first_task + task, worker);
+}
+
+pgb_status pgb_spool_run(const struct pgb_spool *spool, struct pgb_pool *pool, size_t tasks,
+                         uint64_t task_cells, pgb_task_fn *run, void *context, pgb_error *error)
+{
+    const size_t step = pgb_pool_size(pool) * pgb_divide_up(ROUND_CELLS, task_cells);
+    for (struct round round = {run, context, 0}; round.first_task < tasks;
+         round.first_task += step) {
+        PGB_TRY(pgb_check_cancel(spool->cancel, error));
+        pgb_pool_run(pool, pgb_min(step, tasks - round.first_task), run_in_round, &round);
+    }
+    return PGB_OK;
 }
 
 static void close_stripe(void *context, size_t number, unsigned worker)

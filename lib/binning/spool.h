@@ -30,6 +30,7 @@ struct pgb_stripe {
 
 struct pgb_spool {
     struct pgb_pool *pool;
+    const struct pgb_cancel *cancel; /* for each pass over the rows to ask */
     struct pgb_stripe stripes[PGB_MAX_STRIPES];
     uint32_t stripe_count;
     uint32_t features;
@@ -52,10 +53,10 @@ struct pgb_spool {
 uint32_t pgb_spool_block_rows(const struct pgb_columns *columns, bool sparse);
 uint64_t pgb_spool_bytes(const struct pgb_columns *columns, bool sparse);
 
-/* Up to `spare_bytes` of blocks are held in memory, and only the rest go to `folder`. */
+/* Up to `spare_bytes` of blocks are held in memory, and only the rest go to scratch. */
 pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *columns, bool sparse,
-                          uint64_t spare_bytes, const char *folder, struct pgb_pool *pool,
-                          pgb_error *error);
+                          uint64_t spare_bytes, const struct pgb_params *params,
+                          struct pgb_pool *pool, pgb_error *error);
 
 /* Either kind of spool takes either kind of batch. Refuses an infinite value, and stores -0 as 0.
  */
@@ -77,6 +78,13 @@ pgb_status pgb_spool_copy(const struct pgb_spool *spool, uint32_t column, uint64
 
 /* Reads a whole block, for pgb_spool_column. Earlier blocks are then gone. */
 pgb_status pgb_spool_load(struct pgb_spool *spool, uint64_t block, pgb_error *error);
+
+/* Reads from 1 to `most_rows` more rows of a sparse spool into its `entries`. */
+pgb_status pgb_spool_read_entries(struct pgb_spool *spool, uint64_t most_rows, pgb_error *error);
+
+/* As pgb_pool_run, but it may be cancelled: the tasks go in rounds, with a question before each. */
+pgb_status pgb_spool_run(const struct pgb_spool *spool, struct pgb_pool *pool, size_t tasks,
+                         uint64_t task_cells, pgb_task_fn *run, void *context, pgb_error *error);
 
 /* For append.c: before a block's first row, and after its last. */
 void pgb_spool_begin_block(struct pgb_spool *spool);

@@ -119,6 +119,8 @@ static pgb_status sum_ranks(const struct pgb_spool *spool, const uint32_t *ranks
     for (uint64_t first = 0, rows = 0; first < spool->rows; first += rows) {
         rows = pgb_min(pgb_min(SUMMING_ROWS, spool->rows - first),
                        spool->block_rows - first % spool->block_rows);
+        if (first % spool->block_rows == 0)
+            PGB_TRY(pgb_check_cancel(spool->cancel, error));
         PGB_TRY(pgb_spool_copy(spool, column[PGB_SECTION_LABELS], first, rows, labels, error));
         if (weighted)
             PGB_TRY(

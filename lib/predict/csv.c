@@ -1,6 +1,5 @@
-/* Prediction from files to CSV. */
+/* Predictions as CSV. */
 #include "base/number.h"
-#include "binning/pack.h"
 #include "predict/predictor.h"
 
 enum {
@@ -9,12 +8,9 @@ enum {
 
 struct printer {
     const struct pgb_predictor *predictor;
-    struct pgb_columns like; /* borrowed from the model */
-    const char *source;
-    bool has_base_margins; /* in this file, and they count */
     struct pgb_output output;
+    char *id_name; /* NULL if there is no such column */
     bool has_heading;
-    float *predictions;
     char text[TEXT_NUMBERS * (PGB_FLOAT_CHARS + 1)];
 };
 
@@ -24,6 +20,8 @@ static pgb_status put_heading(struct printer *printer, pgb_error *error)
     if (printer->has_heading)
         return PGB_OK;
     printer->has_heading = true;
+    if (printer->id_name)
+        PGB_TRY(pgb_put_cell(&printer->output, printer->id_name, ',', error));
     return pgb_put_heading(&printer->output, printer->predictor, error);
 }
 
@@ -34,14 +32,16 @@ static char *put_whole(char *text, float number)
                            : text + sprintf(text, "%u", (unsigned)number);
 }
 
-static pgb_status put_numbers(struct printer *printer, size_t count, pgb_error *error)
+static pgb_status put_numbers(struct printer *printer, const float *predictions, size_t rows,
+                              pgb_error *error)
 {
     const struct pgb_predictor *predictor = printer->predictor;
     const bool whole = predictor->output == PGB_PREDICT_LEAF;
+    const size_t count = rows * predictor->width;
     for (size_t first = 0; first < count; first += TEXT_NUMBERS) {
         char *end = printer->text;
         for (size_t i = first; i < pgb_min(first + TEXT_NUMBERS, count); i++) {
-            end = (whole ? put_whole : pgb_put_float)(end, printer->predictions[i]);
+            end = (whole ? put_whole : pgb_put_float)(end, predictions[i]);
             *end++ = (i + 1) % predictor->width ? ',' : '\n';
         }
         PGB_TRY(
@@ -50,10 +50,11 @@ static pgb_status put_numbers(struct printer *printer, size_t count, pgb_error *
     return PGB_OK;
 }
 
-static pgb_status put_classes(struct printer *printer, size_t count, pgb_error *error)
+static pgb_status put_classes(struct printer *printer, const float *predictions, size_t rows,
+                              pgb_error *error)
 {
-    for (size_t row = 0; row < count; row++) {
-        const float number = printer->predictions[row];
+    for (size_t row = 0; row < rows; row++) {
+        const float number = predictions[row];
         const char *name = pgb_model_class_name(printer->predictor->model, (size_t)number);
         PGB_TRY(
             pgb_put_cell(&printer->output, name ? name : pgb_float_text(number).text, '\n', error));
@@ -61,108 +62,57 @@ static pgb_status put_classes(struct printer *printer, size_t count, pgb_error *
     return PGB_OK;
 }
 
-static pgb_status begin_file(void *context, const struct pgb_columns *columns, pgb_error *error)
+static pgb_status put_rows(void *context, const float *predictions, size_t rows, const char *ids,
+                           pgb_error *error)
 {
     struct printer *printer = context;
     const struct pgb_predictor *predictor = printer->predictor;
-    const uint32_t count = columns->base_margin_count;
-    printer->has_base_margins = count > 0 && predictor->output != PGB_PREDICT_LEAF;
-    if (printer->has_base_margins && count != predictor->forest.task.outputs)
-        return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "%s has %u base margins a row, and the model needs %u; give --base-margin "
-                        "a column an output",
-                        printer->source, count, predictor->forest.task.outputs);
-    return PGB_OK;
-}
-
-static pgb_status print_batch(void *context, const struct pgb_batch *batch, pgb_error *error)
-{
-    struct printer *printer = context;
-    const struct pgb_predictor *predictor = printer->predictor;
-    if (printer->like.base_margin_count > 0 && !printer->has_base_margins)
-        return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "%s has no base margins, and the model was trained from them; pack it "
-                        "again with --like, or give its text file",
-                        printer->source);
-    const pgb_row_batch rows = {
-        .rows = batch->rows,
-        .values = batch->values,
-        .row_starts = batch->row_starts,
-        .indices = batch->indices,
-        .base_margins = printer->has_base_margins ? batch->base_margins : NULL,
-    };
-    const bool labels = predictor->output == PGB_PREDICT_LABEL;
+    const size_t step = ids ? 1 : rows;
     PGB_TRY(put_heading(printer, error));
-    for (size_t first = 0; first < rows.rows; first += predictor->printed_rows) {
-        const pgb_row_batch slice =
-            pgb_slice_rows(predictor, &rows, first, predictor->printed_rows);
-        PGB_TRY(pgb_predict_rows(predictor, &slice, printer->predictions, error));
-        PGB_TRY(
-            (labels ? put_classes : put_numbers)(printer, slice.rows * predictor->width, error));
+    for (size_t row = 0; row < rows; row += step) {
+        if (ids) {
+            PGB_TRY(pgb_put_cell(&printer->output, ids, ',', error));
+            ids += strlen(ids) + 1;
+        }
+        PGB_TRY((predictor->output == PGB_PREDICT_LABEL ? put_classes : put_numbers)(
+            printer, predictions + row * predictor->width, step, error));
     }
     return PGB_OK;
 }
 
-static pgb_status print_file(struct printer *printer, const pgb_params *params, const char *path,
-                             pgb_error *error)
+static pgb_status name_ids(struct printer *printer, const char *name, pgb_error *error)
 {
-    const struct pgb_input input = {
-        .params = params,
-        .like = &printer->like,
-        .sink = {.begin = begin_file, .take = print_batch, .context = printer}};
-    printer->source = path;
-    printer->has_base_margins = false;
-    return pgb_is_pagefile(path)
-               ? pgb_read_binned(path, printer->predictor, &input.sink, error)
-               : pgb_read_source(&input, &(pgb_source){.paths = &path, .path_count = 1}, error);
+    return name ? pgb_set_text(&printer->id_name, name, strlen(name), error) : PGB_OK;
 }
 
-static pgb_status check_paged_options(const pgb_params *params, const char *path, pgb_error *error)
+static pgb_status take_id_name(void *printer, const struct pgb_columns *columns, pgb_error *error)
 {
-    if (params->text.base_margin)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "--base-margin cannot take effect on the page file %s; give it to pack, or "
-                        "give the text file",
-                        path);
-    return pgb_check_unseen(params, path, error);
+    const char *name = columns->id.name;
+    return name && *name ? name_ids(printer, name, error) : PGB_OK;
 }
 
-static pgb_status print_files(struct printer *printer, const pgb_params *params,
-                              const char *const *inputs, size_t input_count, const char *path,
-                              pgb_error *error)
+static pgb_status print_source(struct printer *printer, const pgb_params *params,
+                               const pgb_source *source, const char *path, pgb_error *error)
 {
-    const struct pgb_predictor *predictor = printer->predictor;
-    printer->like = predictor->model->columns;
-    if (predictor->output == PGB_PREDICT_LEAF) {
-        if (params->text.base_margin)
-            return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "--base-margin cannot change a row's leaves; leave it out, or name "
-                            "those columns with --drop");
-        printer->like.base_margin_count = 0;
-    }
-    for (size_t i = 0; i < input_count; i++)
-        if (pgb_is_pagefile(inputs[i]))
-            PGB_TRY(check_paged_options(params, inputs[i], error));
-    PGB_TRY(PGB_NEW(printer->predictions, predictor->printed_rows * predictor->width, error));
+    const struct pgb_receiver receiver = {take_id_name, put_rows, printer};
+    const char *id = params->text.id;
+    uint64_t index = 0;
+    PGB_TRY(name_ids(printer, id && pgb_parse_count(id, strlen(id), &index) ? "id" : id, error));
     PGB_TRY(pgb_output_open(&printer->output, path, error));
-    for (size_t i = 0; i < input_count; i++)
-        PGB_TRY(print_file(printer, params, inputs[i], error));
+    PGB_TRY(pgb_predict_source(printer->predictor, params, source, &receiver, error));
     PGB_TRY(put_heading(printer, error));
     return pgb_output_commit(&printer->output, error);
 }
 
 pgb_status pgb_predictor_write_csv(pgb_predictor *predictor, const pgb_params *params,
-                                   const pgb_source *given, const char *path, pgb_error *error)
+                                   const pgb_source *source, const char *path, pgb_error *error)
 {
-    pgb_source source;
-    PGB_TRY(pgb_source_check(given, &source, error));
     struct printer *printer = NULL;
     PGB_TRY(PGB_NEW(printer, 1, error));
     printer->predictor = predictor;
-    const pgb_status status =
-        print_files(printer, params, source.paths, source.path_count, path, error);
+    const pgb_status status = print_source(printer, params, source, path, error);
     pgb_output_close(&printer->output);
-    free(printer->predictions);
+    free(printer->id_name);
     free(printer);
     return status;
 }

@@ -6,5 +6,6 @@ sources += files(
   'predictor.c',
   'run.c',
   'shapley.c',
+  'source.c',
   'trees.c',
 )

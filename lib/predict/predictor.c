@@ -107,6 +107,7 @@ pgb_status pgb_predictor_set_up(struct pgb_predictor *predictor, const struct pg
                                 pgb_error *error)
 {
     const unsigned threads = pgb_params_threads(params);
+    predictor->cancel = params->cancel;
     predictor->output = params->output;
     predictor->forest.task = predictor->model->task;
     PGB_TRY(pgb_choose_rounds(predictor, params, error));

@@ -21,6 +21,7 @@ typedef void pgb_finish_fn(const struct pgb_predictor *predictor, const float *r
 struct pgb_predictor {
     const struct pgb_model *model;
     struct pgb_backend *backend;
+    struct pgb_cancel cancel; /* for rows in memory */
     struct pgb_plan plan;
     struct pgb_forest forest;
     size_t first_tree; /* of the range of rounds, in the model */
@@ -50,7 +51,7 @@ struct pgb_predictor {
     struct pgb_pool *copiers;
     uint64_t batch_rows;   /* the planner's knob, as are the next two */
     uint64_t lanes;        /* for SHAP */
-    uint64_t printed_rows; /* that are predicted at a time for CSV */
+    uint64_t printed_rows; /* that are predicted at a time from a source */
     struct pgb_turn {
         float *host_values;
         float *values;
@@ -94,11 +95,25 @@ pgb_finish_fn pgb_finish_contributions;
 
 /* run.c. The rows are sound, and have a base margin for each output or none. */
 pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
-                            float *predictions, pgb_error *error);
+                            const struct pgb_cancel *cancel, float *predictions, pgb_error *error);
 
 /* The `count` rows from `first` on, or as many as there are. */
 pgb_row_batch pgb_slice_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
                              size_t first, size_t count);
+
+/* source.c. A receiver is given a source's predictions in order, a few rows at a time. */
+struct pgb_receiver {
+    /* Called before each input's rows. May be NULL. */
+    pgb_status (*begin)(void *context, const struct pgb_columns *columns, pgb_error *error);
+    /* `ids` is NULL, or a text for each row as in struct pgb_ids. */
+    pgb_status (*take)(void *context, const float *predictions, size_t rows, const char *ids,
+                       pgb_error *error);
+    void *context;
+};
+
+pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_params *params,
+                              const pgb_source *given, const struct pgb_receiver *receiver,
+                              pgb_error *error);
 
 /* heading.c. A cell's text is quoted where it must be, and never taken for a formula. */
 pgb_status pgb_put_cell(struct pgb_output *output, const char *text, char end, pgb_error *error);

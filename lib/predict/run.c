@@ -1,10 +1,10 @@
 /* Prediction from rows in memory. */
-#include <inttypes.h>
-
+#include "binning/check.h"
 #include "predict/predictor.h"
 
 enum {
-    TASK_ROWS = 1024
+    TASK_ROWS = 1024,
+    IN_PLACE_ROWS = 1 << 16,
 };
 
 enum fence {
@@ -169,23 +169,33 @@ static pgb_status finish_batch(struct batch *batch, pgb_error *error)
     return PGB_OK;
 }
 
+/* The CPU needs no copy of rows that are laid out as it takes them. */
+static pgb_status predict_in_place(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
+                                   const struct pgb_cancel *cancel, float *predictions,
+                                   pgb_error *error)
+{
+    for (size_t first = 0; first < rows->rows; first += IN_PLACE_ROWS) {
+        PGB_TRY(pgb_check_cancel(cancel, error));
+        const pgb_row_batch slice = pgb_slice_rows(predictor, rows, first, IN_PLACE_ROWS);
+        compute(predictor, slice.values, (uint32_t)slice.rows, false,
+                predictions + first * predictor->width);
+    }
+    return PGB_OK;
+}
+
 pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
-                            float *predictions, pgb_error *error)
+                            const struct pgb_cancel *cancel, float *predictions, pgb_error *error)
 {
     if (!predictor->backend->is_gpu && !need_staging(predictor, rows) && !rows->base_margins &&
-        !predictor->finish) {
-        for (size_t first = 0; first < rows->rows; first += PGB_MAX_RUN_ROWS) {
-            const pgb_row_batch slice = pgb_slice_rows(predictor, rows, first, PGB_MAX_RUN_ROWS);
-            compute(predictor, slice.values, (uint32_t)slice.rows, false,
-                    predictions + first * predictor->width);
-        }
-        return PGB_OK;
-    }
-    /* Each batch starts before the last one is waited for. */
+        !predictor->finish)
+        return predict_in_place(predictor, rows, cancel, predictions, error);
+
+    /* Each batch starts before the last one is waited for, and none is left under way. */
     struct batch batches[2];
     const size_t step = predictor->batch_rows;
     for (size_t first = 0, turn = 0; first < rows->rows + step; first += step, turn ^= 1) {
-        if (first < rows->rows) {
+        const pgb_status status = first < rows->rows ? pgb_check_cancel(cancel, error) : PGB_OK;
+        if (first < rows->rows && status == PGB_OK) {
             batches[turn] =
                 (struct batch){predictor, turn, pgb_slice_rows(predictor, rows, first, step),
                                predictions + first * predictor->width};
@@ -193,6 +203,7 @@ pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row
         }
         if (first > 0)
             PGB_TRY(finish_batch(&batches[turn ^ 1], error));
+        PGB_TRY(status);
     }
     return PGB_OK;
 }
@@ -201,28 +212,7 @@ pgb_status pgb_predictor_run(pgb_predictor *predictor, const float *values, size
                              float *predictions, pgb_error *error)
 {
     return pgb_predict_rows(predictor, &(pgb_row_batch){.rows = rows, .values = values},
-                            predictions, error);
-}
-
-static pgb_status check_sparse(const pgb_row_batch *rows, size_t features, pgb_error *error)
-{
-    for (size_t row = 0; row < rows->rows; row++) {
-        const uint64_t start = rows->row_starts[row];
-        const uint64_t end = rows->row_starts[row + 1];
-        if (end < start || (end > start && (!rows->indices || !rows->values)))
-            return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "row %zu ends before it starts, or has no arrays; give rising "
-                            "row_starts, with indices and values",
-                            row);
-        for (uint64_t i = start; i < end; i++)
-            if (rows->indices[i] >= features ||
-                (i > start && rows->indices[i] <= rows->indices[i - 1]))
-                return PGB_FAIL(error, PGB_ERROR_DATA,
-                                "row %zu lists feature %" PRIu32
-                                "; give ascending features below the model's %zu",
-                                row, rows->indices[i], features);
-    }
-    return PGB_OK;
+                            &predictor->cancel, predictions, error);
 }
 
 static pgb_status check_base_margins(const struct pgb_predictor *predictor,
@@ -252,9 +242,9 @@ pgb_status pgb_predictor_run_batch(pgb_predictor *predictor, const pgb_row_batch
     if (rows->size < offsetof(pgb_row_batch, labels) ||
         (whole.rows > 0 && !whole.values && !whole.row_starts))
         return PGB_FAIL(error, PGB_ERROR_USAGE, "the batch has no size or no values; set both");
-    if (whole.row_starts)
-        PGB_TRY(check_sparse(&whole, pgb_model_features(predictor->model), error));
+    if (whole.row_starts && whole.rows > 0)
+        PGB_TRY(pgb_check_sparse_rows(&whole, predictor->model->columns.feature_count, 0, error));
     if (whole.base_margins)
         PGB_TRY(check_base_margins(predictor, &whole, error));
-    return pgb_predict_rows(predictor, &whole, predictions, error);
+    return pgb_predict_rows(predictor, &whole, &predictor->cancel, predictions, error);
 }

@@ -1,0 +1,158 @@
+/* Prediction from a source of any length: tables, page files or an Arrow stream. */
+#include "binning/pack.h"
+#include "predict/predictor.h"
+
+struct job {
+    const struct pgb_predictor *predictor;
+    const struct pgb_params *params;
+    const struct pgb_receiver *receiver;
+    struct pgb_columns like; /* borrowed from the model */
+    float *predictions;
+
+    /* Of the input that is being read. */
+    const char *title;
+    bool has_base_margins; /* and they count */
+};
+
+static pgb_status begin_input(void *context, const struct pgb_columns *columns, pgb_error *error)
+{
+    struct job *job = context;
+    const struct pgb_receiver *receiver = job->receiver;
+    const uint32_t outputs = job->predictor->forest.task.outputs;
+    const uint32_t count = columns->base_margin_count;
+    job->has_base_margins = count > 0 && job->predictor->output != PGB_PREDICT_LEAF;
+    if (job->has_base_margins && count != outputs)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s has %u base margins a row, and the model needs %u; give --base-margin "
+                        "a column an output",
+                        job->title, count, outputs);
+    return receiver->begin ? receiver->begin(receiver->context, columns, error) : PGB_OK;
+}
+
+static const char *skip_ids(const char *ids, size_t count)
+{
+    for (; ids && count > 0; count--)
+        ids += strlen(ids) + 1;
+    return ids;
+}
+
+static pgb_status predict_batch(void *context, const struct pgb_batch *batch, pgb_error *error)
+{
+    struct job *job = context;
+    const struct pgb_predictor *predictor = job->predictor;
+    if (job->like.base_margin_count > 0 && !job->has_base_margins)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s has no base margins, and the model was trained from them; pack it "
+                        "again with --like, or give its text file",
+                        job->title);
+    const pgb_row_batch rows = {
+        .rows = batch->rows,
+        .values = batch->values,
+        .row_starts = batch->row_starts,
+        .indices = batch->indices,
+        .base_margins = job->has_base_margins ? batch->base_margins : NULL,
+    };
+    const char *ids = job->params->text.id ? batch->ids.texts : NULL;
+    for (size_t first = 0; first < rows.rows; first += predictor->printed_rows) {
+        const pgb_row_batch slice =
+            pgb_slice_rows(predictor, &rows, first, predictor->printed_rows);
+        PGB_TRY(pgb_predict_rows(predictor, &slice, &job->params->cancel, job->predictions, error));
+        PGB_TRY(
+            job->receiver->take(job->receiver->context, job->predictions, slice.rows, ids, error));
+        ids = skip_ids(ids, slice.rows);
+    }
+    return PGB_OK;
+}
+
+/* `source` is a stream, or has one path. */
+static pgb_status predict_input(struct job *job, const pgb_source *source, pgb_error *error)
+{
+    const struct pgb_input input = {
+        .params = job->params,
+        .like = &job->like,
+        .sink = {.begin = begin_input, .take = predict_batch, .context = job},
+    };
+    job->title = pgb_source_title(source);
+    if (!source->arrow && pgb_is_pagefile(source->paths[0]))
+        return pgb_read_binned(source->paths[0], job->predictor, &input.sink, error);
+    return pgb_read_source(&input, source, error);
+}
+
+static pgb_status check_paged_options(const pgb_params *params, const char *path, pgb_error *error)
+{
+    if (params->text.base_margin)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--base-margin cannot take effect on the page file %s; give it to pack, or "
+                        "give the text file",
+                        path);
+    if (params->text.id)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--id cannot take effect on the page file %s, which keeps no ids; give the "
+                        "file that it was packed from",
+                        path);
+    return pgb_check_unseen(params, path, error);
+}
+
+static pgb_status predict_inputs(struct job *job, const pgb_source *source, pgb_error *error)
+{
+    const struct pgb_predictor *predictor = job->predictor;
+    if (predictor->output == PGB_PREDICT_LEAF) {
+        if (job->params->text.base_margin)
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "--base-margin cannot change a row's leaves; leave it out, or name "
+                            "those columns with --drop");
+        job->like.base_margin_count = 0;
+    }
+    for (size_t i = 0; i < source->path_count; i++)
+        if (pgb_is_pagefile(source->paths[i]))
+            PGB_TRY(check_paged_options(job->params, source->paths[i], error));
+    PGB_TRY(PGB_NEW(job->predictions, predictor->printed_rows * predictor->width, error));
+    for (size_t i = 0; i < source->path_count; i++)
+        PGB_TRY(
+            predict_input(job, &(pgb_source){.paths = &source->paths[i], .path_count = 1}, error));
+    return source->arrow ? predict_input(job, source, error) : PGB_OK;
+}
+
+pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_params *params,
+                              const pgb_source *given, const struct pgb_receiver *receiver,
+                              pgb_error *error)
+{
+    pgb_source source;
+    PGB_TRY(pgb_source_check(given, &source, error));
+    struct job job = {.predictor = predictor,
+                      .params = params,
+                      .receiver = receiver,
+                      .like = predictor->model->columns};
+    const pgb_status status = predict_inputs(&job, &source, error);
+    free(job.predictions);
+    return status;
+}
+
+struct caller {
+    pgb_predictions_fn *take;
+    void *context;
+};
+
+static pgb_status hand_to_caller(void *context, const float *predictions, size_t rows,
+                                 const char *ids, pgb_error *error)
+{
+    const struct caller *caller = context;
+    if (caller->take(caller->context, predictions, rows) != 0)
+        return PGB_FAIL(error, PGB_ERROR_CANCELLED, "the callback ended the prediction");
+    return PGB_OK;
+}
+
+pgb_status pgb_predictor_run_source(pgb_predictor *predictor, const pgb_params *params,
+                                    const pgb_source *source, pgb_predictions_fn *take,
+                                    void *context, pgb_error *error)
+{
+    if (!take)
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "give a function to receive the predictions");
+    if (params->text.id)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "id cannot take effect, because only CSV output has a place for it; name "
+                        "the column in drop");
+    struct caller caller = {take, context};
+    const struct pgb_receiver receiver = {.take = hand_to_caller, .context = &caller};
+    return pgb_predict_source(predictor, params, source, &receiver, error);
+}
