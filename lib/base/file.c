@@ -160,13 +160,27 @@ pgb_status pgb_output_open(struct pgb_output *output, const char *path, pgb_erro
     return PGB_OK;
 }
 
+pgb_status pgb_output_open_memory(struct pgb_output *output, char **bytes, size_t *count,
+                                  pgb_error *error)
+{
+    output->stream = open_memstream(bytes, count);
+    return output->stream ? PGB_OK : PGB_OUT_OF_MEMORY(error);
+}
+
+static pgb_status fail_to_write(const struct pgb_output *output, pgb_error *error)
+{
+    if (!output->file.name)
+        return PGB_OUT_OF_MEMORY(error);
+    return PGB_FAIL_SYSTEM(error, errno, "write", output->file.name);
+}
+
 pgb_status pgb_output_put(struct pgb_output *output, const void *bytes, size_t count,
                           pgb_error *error)
 {
     if (!output->stream)
         output->stream = fdopen(output->file.descriptor, "w");
     if (!output->stream || fwrite(bytes, 1, count, output->stream) != count)
-        return PGB_FAIL_SYSTEM(error, errno, "write", output->file.name);
+        return fail_to_write(output, error);
     return PGB_OK;
 }
 
@@ -174,7 +188,7 @@ pgb_status pgb_output_commit(struct pgb_output *output, pgb_error *error)
 {
     const struct pgb_file *file = &output->file;
     if (output->stream && fflush(output->stream) != 0)
-        return PGB_FAIL_SYSTEM(error, errno, "write", file->name);
+        return fail_to_write(output, error);
     if (!output->target)
         return PGB_OK;
     if (fsync(file->descriptor) != 0)

@@ -45,6 +45,11 @@ struct pgb_output {
 /* A NULL `path` is standard output. */
 pgb_status pgb_output_open(struct pgb_output *output, const char *path, pgb_error *error);
 
+/* Takes only pgb_output_put. `*bytes` is the caller's to free once the output is closed, whatever
+ * has failed. */
+pgb_status pgb_output_open_memory(struct pgb_output *output, char **bytes, size_t *count,
+                                  pgb_error *error);
+
 /* Appends through a buffer, in place of pgb_file_write. */
 pgb_status pgb_output_put(struct pgb_output *output, const void *bytes, size_t count,
                           pgb_error *error);

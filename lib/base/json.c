@@ -20,18 +20,30 @@ static void put_string(struct pgb_json *json, const char *text)
         yajl_gen_string(json->generator, (const unsigned char *)text, strlen(text));
 }
 
-pgb_status pgb_json_start(struct pgb_json *json, const char *path, bool indented, pgb_error *error)
+static pgb_status start(struct pgb_json *json, pgb_status opened, bool indented)
 {
-    *json = (struct pgb_json){.error = error, .generator = yajl_gen_alloc(NULL)};
-    if (!json->generator)
-        return PGB_OUT_OF_MEMORY(error);
-    json->status = pgb_output_open(&json->output, path, error);
-    if (json->status != PGB_OK)
-        return pgb_json_finish(json);
+    json->generator = opened == PGB_OK ? yajl_gen_alloc(NULL) : NULL;
+    if (!json->generator) {
+        pgb_output_close(&json->output);
+        return opened == PGB_OK ? PGB_OUT_OF_MEMORY(json->error) : opened;
+    }
     yajl_gen_config(json->generator, yajl_gen_print_callback, put, json);
     yajl_gen_config(json->generator, yajl_gen_beautify, indented);
     pgb_json_object(json, NULL);
     return PGB_OK;
+}
+
+pgb_status pgb_json_start(struct pgb_json *json, const char *path, bool indented, pgb_error *error)
+{
+    *json = (struct pgb_json){.error = error};
+    return start(json, pgb_output_open(&json->output, path, error), indented);
+}
+
+pgb_status pgb_json_start_in_memory(struct pgb_json *json, char **bytes, size_t *count,
+                                    pgb_error *error)
+{
+    *json = (struct pgb_json){.error = error};
+    return start(json, pgb_output_open_memory(&json->output, bytes, count, error), false);
 }
 
 pgb_status pgb_json_finish(struct pgb_json *json)

@@ -15,6 +15,8 @@ struct pgb_json {
 
 /* Opens the file and its outer object. After success, pgb_json_finish must follow. */
 pgb_status pgb_json_start(struct pgb_json *json, const char *path, bool indented, pgb_error *error);
+pgb_status pgb_json_start_in_memory(struct pgb_json *json, char **bytes, size_t *count,
+                                    pgb_error *error);
 pgb_status pgb_json_finish(struct pgb_json *json);
 
 /* `key` is NULL inside an array. */

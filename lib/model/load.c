@@ -115,14 +115,14 @@ static void close_loader(struct pgb_loader *loader)
     free(loader->levels);
 }
 
-pgb_status pgb_model_load(const pgb_params *params, const char *path, pgb_model **model,
-                          pgb_error *error)
+/* Takes the result of an open call, and with it the blame for errno. */
+static pgb_status load_and_close(const pgb_params *params, FILE *file, const char *source,
+                                 pgb_model **model, pgb_error *error)
 {
     *model = NULL;
-    FILE *file = fopen(path, "re");
     if (!file)
-        return PGB_FAIL_SYSTEM(error, errno, "open", path);
-    struct pgb_loader loader = {.source = path, .error = error};
+        return PGB_FAIL_SYSTEM(error, errno, "open", source);
+    struct pgb_loader loader = {.source = source, .error = error};
     const pgb_status status = load(&loader, params, file);
     fclose(file);
     close_loader(&loader);
@@ -131,4 +131,17 @@ pgb_status pgb_model_load(const pgb_params *params, const char *path, pgb_model 
     else
         pgb_model_free(loader.model);
     return status;
+}
+
+pgb_status pgb_model_load(const pgb_params *params, const char *path, pgb_model **model,
+                          pgb_error *error)
+{
+    return load_and_close(params, fopen(path, "re"), path, model, error);
+}
+
+pgb_status pgb_model_load_buffer(const pgb_params *params, const char *buffer, size_t length,
+                                 pgb_model **model, pgb_error *error)
+{
+    FILE *file = fmemopen((void *)(length > 0 ? buffer : ""), length, "r");
+    return load_and_close(params, file, "the buffer", model, error);
 }

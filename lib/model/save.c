@@ -169,22 +169,48 @@ static void put_attributes(struct pgb_json *json, const struct pgb_model *model)
     pgb_json_end_object(json);
 }
 
+static pgb_status finish_with(struct pgb_json *json, const struct pgb_model *model)
+{
+    pgb_json_object(json, "learner");
+    put_attributes(json, model);
+    pgb_put_features(json, &model->columns);
+    put_task(json, model);
+    put_booster(json, model);
+    pgb_json_end_object(json);
+
+    pgb_json_array(json, "version"); /* of the first XGBoost that reads all of it */
+    pgb_json_integer(json, NULL, 3);
+    pgb_json_integer(json, NULL,
+                     base_scores_differ(model) || pgb_features_have_levels(&model->columns));
+    pgb_json_integer(json, NULL, 0);
+    pgb_json_end_array(json);
+    return pgb_json_finish(json);
+}
+
 pgb_status pgb_model_save(const pgb_model *model, const char *path, pgb_error *error)
 {
     struct pgb_json json;
     PGB_TRY(pgb_json_start(&json, path, false, error));
-    pgb_json_object(&json, "learner");
-    put_attributes(&json, model);
-    pgb_put_features(&json, &model->columns);
-    put_task(&json, model);
-    put_booster(&json, model);
-    pgb_json_end_object(&json);
+    return finish_with(&json, model);
+}
 
-    pgb_json_array(&json, "version"); /* of the first XGBoost that reads all of it */
-    pgb_json_integer(&json, NULL, 3);
-    pgb_json_integer(&json, NULL,
-                     base_scores_differ(model) || pgb_features_have_levels(&model->columns));
-    pgb_json_integer(&json, NULL, 0);
-    pgb_json_end_array(&json);
-    return pgb_json_finish(&json);
+pgb_status pgb_model_save_buffer(const pgb_model *model, char **buffer, size_t *length,
+                                 pgb_error *error)
+{
+    struct pgb_json json;
+    *buffer = NULL;
+    pgb_status status = pgb_json_start_in_memory(&json, buffer, length, error);
+    if (status == PGB_OK)
+        status = finish_with(&json, model);
+    if (status != PGB_OK) {
+        pgb_buffer_free(*buffer);
+        *buffer = NULL;
+        *length = 0;
+    }
+    return status;
+}
+
+void pgb_buffer_free(char *buffer)
+{
+    free(buffer);
 }
