@@ -223,6 +223,153 @@ START_TEST(distinct_labels_are_kept_up_to_a_limit)
 }
 END_TEST
 
+static pgb_data *hand_over(pgb_packer *packer)
+{
+    pgb_data *data = NULL;
+    pgb_data *second = NULL;
+    REFUSED(pgb_packer_data(packer, &data, &error), PGB_ERROR_USAGE, "after pgb_packer_finish");
+    MUST(pgb_packer_finish(packer, &error));
+    MUST(pgb_packer_data(packer, &data, &error));
+    REFUSED(pgb_packer_data(packer, &second, &error), PGB_ERROR_USAGE, "call this once");
+    pgb_packer_free(packer);
+    return data;
+}
+
+static void train_and_free(pgb_data *data, const char *path)
+{
+    pgb_params *params = params_of("device=cpu rounds=3 scratch=.");
+    pgb_model *model = NULL;
+    MUST(pgb_train(params, data, NULL, NULL, NULL, &model, &error));
+    MUST(pgb_model_save(model, path, &error));
+    pgb_model_free(model);
+    pgb_params_free(params);
+    pgb_data_free(data);
+}
+
+/* Dense or sparse, and to scratch or to a file. */
+START_TEST(empty_batches_and_scratch_change_no_model)
+{
+    static const size_t sizes[] = {0, 500, 0, 500, 0};
+    struct sample sample = make_sample(3, 1000, 1);
+    sample.plain = true;
+    pgb_packer *packer = create_packer("", FEATURES, true, "whole.pgb");
+    pgb_row_batch batch = batch_of(&sample, 0, 1000, false);
+    MUST(pgb_packer_push(packer, &batch, &error));
+    train_and_free(finish_packing(packer, "whole.pgb"), "whole.json");
+
+    packer = create_packer("", FEATURES, true, _i / 2 ? "parts.pgb" : NULL);
+    for (size_t i = 0, first = 0; i < PGB_COUNT_OF(sizes); first += sizes[i++]) {
+        batch = batch_of(&sample, first, sizes[i], _i % 2);
+        MUST(pgb_packer_push(packer, &batch, &error));
+    }
+    train_and_free(hand_over(packer), "parts.json");
+    ck_assert(same_files("whole.json", "parts.json"));
+    free_sample(&sample);
+}
+END_TEST
+
+START_TEST(only_empty_batches_are_no_rows)
+{
+    const pgb_row_batch empty = {.size = sizeof empty};
+    pgb_packer *packer = create_packer("", 1, false, NULL);
+    pgb_data *data = NULL;
+    MUST(pgb_packer_push(packer, &empty, &error));
+    REFUSED(pgb_packer_finish(packer, &error), PGB_ERROR_DATA, "there are no rows");
+    REFUSED(pgb_packer_data(packer, &data, &error), PGB_ERROR_USAGE, "has no data");
+    pgb_packer_free(packer);
+}
+END_TEST
+
+static const char *const NAMES[] = {"größe", "age"};
+static const char *const CLASSES[] = {"ham", "spam"};
+static const pgb_row_batch MAIL = {.size = sizeof MAIL,
+                                   .rows = 4,
+                                   .values = (const float[]){1, 9, 2, 7, 3, 8, 4, 6},
+                                   .labels = (const float[]){1, 1, 0, 0}};
+
+static pgb_data *pack_mail(void)
+{
+    pgb_packer *packer = create_packer("", 2, false, NULL);
+    MUST(pgb_packer_set_names(packer, NAMES, &error));
+    MUST(pgb_packer_set_classes(packer, CLASSES, 2, &error));
+    MUST(pgb_packer_push(packer, &MAIL, &error));
+    return hand_over(packer);
+}
+
+START_TEST(named_rows_train_as_their_csv_does)
+{
+    static const char text[] = "größe,age,y\n1,9,spam\n2,7,spam\n3,8,ham\n4,6,ham\n";
+    write_file("mail.csv", text, strlen(text));
+    pgb_params *params = params_of("device=cpu scratch=. label=y objective=binary:logistic "
+                                   "min_child_weight=0 rounds=2");
+    pgb_data *sets[2] = {pack_mail()};
+    MUST(pgb_data_open(params, ONE_FILE("mail.csv"), NULL, &sets[1], &error));
+    for (int set = 0; set < 2; set++) {
+        pgb_data_info info = {.size = sizeof info};
+        pgb_data_describe(sets[set], &info);
+        ck_assert_uint_eq(info.distinct_labels, 2);
+        ck_assert_str_eq(pgb_data_class_name(sets[set], 1), "spam");
+        ck_assert_ptr_null(pgb_data_class_name(sets[set], 2));
+        pgb_model *model = NULL;
+        MUST(pgb_train(params, sets[set], NULL, NULL, NULL, &model, &error));
+        MUST(pgb_model_save(model, set ? "read.json" : "pushed.json", &error));
+        pgb_model_free(model);
+        pgb_data_free(sets[set]);
+    }
+    ck_assert(same_files("read.json", "pushed.json"));
+    pgb_params_free(params);
+}
+END_TEST
+
+START_TEST(a_packer_takes_the_cuts_of_open_data)
+{
+    pgb_data *training = pack_mail();
+    pgb_packer *packer = create_packer("", 2, false, NULL);
+    pgb_row_batch one = MAIL;
+    one.rows = 1;
+    MUST(pgb_packer_set_like(packer, training, &error));
+    MUST(pgb_packer_push(packer, &one, &error));
+    pgb_data *validation = hand_over(packer);
+    MUST(pgb_check_same_cuts(&validation->pagefile, &training->pagefile, &error));
+    ck_assert_uint_eq(validation->pagefile.schema.fields[0].bins, 4);
+    pgb_data_free(validation);
+    pgb_data_free(training);
+}
+END_TEST
+
+static pgb_status misname(pgb_packer *packer, const pgb_data *like, int fault)
+{
+    static const char *const names[][2] = {{"a", "a"}, {"a", ""}, {"a", "\xff"}, {"age", "größe"}};
+    static const char *const classes[][2] = {{"spam", "ham"}, {"eggs", "ham"}};
+    if (fault < 4)
+        PGB_TRY(pgb_packer_set_names(packer, names[fault], &error));
+    else if (fault < 6)
+        PGB_TRY(pgb_packer_set_classes(packer, classes[fault - 4], 2, &error));
+    PGB_TRY(pgb_packer_set_like(packer, like, &error));
+    PGB_TRY(pgb_packer_push(packer, &MAIL, &error));
+    return pgb_packer_set_names(packer, NAMES, &error);
+}
+
+START_TEST(names_that_would_mislead_are_refused)
+{
+    static const struct {
+        pgb_status status;
+        const char *words;
+    } faults[] = {{PGB_ERROR_DATA, "two features are named 'a'"},
+                  {PGB_ERROR_DATA, "feature 1 is empty"},
+                  {PGB_ERROR_DATA, "not UTF-8"},
+                  {PGB_ERROR_DATA, "feature 0 is 'age' here and 'größe' in the training data"},
+                  {PGB_ERROR_USAGE, "class 1 is out of order"},
+                  {PGB_ERROR_DATA, "the classes are not those"},
+                  {PGB_ERROR_USAGE, "has rows already"}};
+    pgb_data *training = pack_mail();
+    pgb_packer *packer = create_packer("", 2, false, NULL);
+    REFUSED(misname(packer, training, _i), faults[_i].status, faults[_i].words);
+    pgb_packer_free(packer);
+    pgb_data_free(training);
+}
+END_TEST
+
 void add_packer_tests(void)
 {
     once(a_number_beyond_the_named_categories_is_refused);
@@ -232,4 +379,9 @@ void add_packer_tests(void)
     repeatedly(a_bad_row_is_refused_by_its_number, 11);
     once(a_group_has_at_most_65535_rows_and_one_page);
     repeatedly(distinct_labels_are_kept_up_to_a_limit, 4);
+    repeatedly(empty_batches_and_scratch_change_no_model, 4);
+    once(only_empty_batches_are_no_rows);
+    once(named_rows_train_as_their_csv_does);
+    once(a_packer_takes_the_cuts_of_open_data);
+    repeatedly(names_that_would_mislead_are_refused, 7);
 }

@@ -126,8 +126,13 @@ PGB_API void pgb_packer_free(pgb_packer *packer);
 PGB_API pgb_status pgb_packer_set_names(pgb_packer *packer, const char *const *names,
                                         pgb_error *error);
 
-/* Before the first rows: takes that set's cuts, categories and names, as a validation set must. It
- * stands for the `like` parameter, and must outlive the packer. */
+/* Before the first rows: makes the labels text. A row's label is then its class's index among these
+ * `count` names, which ascend as strcmp has it. */
+PGB_API pgb_status pgb_packer_set_classes(pgb_packer *packer, const char *const *names,
+                                          size_t count, pgb_error *error);
+
+/* Before the first rows: takes that set's cuts, categories and classes, as a validation set must.
+ * It stands for the `like` parameter, and must outlive the packer. */
 PGB_API pgb_status pgb_packer_set_like(pgb_packer *packer, const pgb_data *like, pgb_error *error);
 
 /* The first batch that has rows settles which of the optional arrays every batch has. A feature
@@ -156,7 +161,7 @@ PGB_API pgb_status pgb_packer_push(pgb_packer *packer, const pgb_row_batch *rows
 /* Chooses the cuts and writes the file, which appears only now. */
 PGB_API pgb_status pgb_packer_finish(pgb_packer *packer, pgb_error *error);
 
-/* After pgb_packer_finish: opens what was packed. The data may outlive the packer. */
+/* Once, after pgb_packer_finish: hands over what was packed. The data may outlive the packer. */
 PGB_API pgb_status pgb_packer_data(pgb_packer *packer, pgb_data **data, pgb_error *error);
 
 /* Writes the reference workload, in the format that `path` ends in: .pgb, .csv or .tsv. */
@@ -190,9 +195,14 @@ typedef struct pgb_data_info {
     double label_min;
     double label_max;
     double label_mean;
-    uint64_t groups;       /* 0 if the rows have none */
-    uint32_t base_margins; /* a row */
-    uint32_t label_texts;  /* how many there are, if the labels are text */
+    uint64_t groups;          /* 0 if the rows have none */
+    uint32_t base_margins;    /* a row */
+    uint32_t label_texts;     /* how many there are, if the labels are text */
+    uint32_t distinct_labels; /* 0 if there are more than 65,536 */
+    uint32_t columns;         /* of the table that was packed, with those left out */
+    uint32_t label_column;    /* from 0 */
+    const char *group;        /* NULL if the rows have none */
+    const char *upper_label;  /* likewise */
 } pgb_data_info;
 
 typedef struct pgb_feature_info {
@@ -201,10 +211,15 @@ typedef struct pgb_feature_info {
     uint32_t bins; /* for values; missing is one more */
     uint32_t bits; /* 0 if a row lists its value, as it does for a sparse or very fine feature */
     int has_missing;
-    int categorical;
+    int categorical; /* then it has a bin for each category */
+    uint32_t column; /* of the table that was packed, from 0 */
 } pgb_feature_info;
 
 PGB_API void pgb_data_describe(const pgb_data *data, pgb_data_info *info);
+
+/* The text of label `number`, which lives as long as the data. NULL if labels are numbers, and past
+ * the last. */
+PGB_API const char *pgb_data_class_name(const pgb_data *data, size_t number);
 
 /* PGB_ERROR_USAGE past the last feature. */
 PGB_API pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index,
@@ -378,6 +393,13 @@ PGB_API pgb_status pgb_model_importance(const pgb_model *model, pgb_importance k
 /* Writes one tree for people to read, a line a node. A NULL `path` is standard output. */
 PGB_API pgb_status pgb_model_write_tree(const pgb_model *model, size_t tree, const char *path,
                                         pgb_error *error);
+
+/* Predicts `rows` rows of `features` values in one call, as pgb_predictor_run does. It refuses rows
+ * of the wrong width, and predictions that would take more than `capacity` floats. For many calls,
+ * keep a predictor instead. */
+PGB_API pgb_status pgb_predict(const pgb_params *params, const pgb_model *model,
+                               const float *values, size_t rows, size_t features,
+                               float *predictions, size_t capacity, pgb_error *error);
 
 /* Takes a device and copies the trees to it, in turns if they do not all fit. The `output`
  * parameter says what is predicted, and `iteration_range` from which rounds. The model must outlive

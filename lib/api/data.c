@@ -150,6 +150,11 @@ static const char *name_of(const struct pgb_column *column)
     return column->name ? column->name : "";
 }
 
+static const char *name_if_present(const struct pgb_column *column)
+{
+    return column->position == PGB_NO_COLUMN ? NULL : name_of(column);
+}
+
 void pgb_data_describe(const pgb_data *data, pgb_data_info *info)
 {
     const struct pgb_pagefile *pagefile = &data->pagefile;
@@ -163,15 +168,26 @@ void pgb_data_describe(const pgb_data *data, pgb_data_info *info)
         .pages = pagefile->page_count,
         .stored_bytes = pagefile->pages_bytes,
         .label = name_of(&columns->label),
-        .weight = pgb_columns_have_weight(columns) ? name_of(&columns->weight) : NULL,
+        .weight = name_if_present(&columns->weight),
         .label_min = pagefile->labels.least.label,
         .label_max = pagefile->labels.greatest.label,
         .label_mean = pagefile->labels.weighted_sum / pagefile->labels.weight_sum,
         .groups = pagefile->groups,
         .base_margins = columns->base_margin_count,
         .label_texts = columns->label.levels.count,
+        .distinct_labels = pagefile->labels.distinct_count,
+        .columns = columns->table_width,
+        .label_column = columns->label.position,
+        .group = name_if_present(&columns->group),
+        .upper_label = name_if_present(&columns->upper_label),
     };
     PGB_FILL_SIZED(info, whole);
+}
+
+const char *pgb_data_class_name(const pgb_data *data, size_t number)
+{
+    const struct pgb_levels *classes = &data->pagefile.schema.columns.label.levels;
+    return number < classes->count ? classes->texts[number] : NULL;
 }
 
 pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index, pgb_feature_info *info)
@@ -185,6 +201,7 @@ pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index, pgb_fea
         .bits = schema->fields[index].bits,
         .has_missing = schema->fields[index].has_missing,
         .categorical = schema->fields[index].categorical,
+        .column = schema->columns.features[index].position,
     };
     PGB_FILL_SIZED(info, whole);
     return PGB_OK;

@@ -2,4 +2,6 @@ sources += files(
   'data.c',
   'forecast.c',
   'packer.c',
+  'push.c',
+  'shortcuts.c',
 )

@@ -1,65 +1,48 @@
-/* Packing rows that the caller holds in memory. */
+/* The life of a packer, which packs rows that the caller holds in memory. */
+#include "api/packer.h"
+
 #include "base/number.h"
-#include "binning/check.h"
-#include "binning/pack.h"
+#include "input/cell.h"
 
-enum {
-    GROUPED_ROWS = 1 << 15
-};
-
-struct pgb_packer {
-    struct pgb_params params; /* with no text but its own copy of `scratch` */
-    struct pgb_output output;
-    pgb_data *like;
-    struct pgb_columns columns; /* until the first rows complete them */
-    struct pgb_pagefile pagefile;
-    struct pgb_packing packing;
-    bool ended; /* by finishing, or by a failure */
-
-    uint64_t last_group;
-    bool starts_group[GROUPED_ROWS];
-};
-
-static pgb_status mark_categorical(struct pgb_packer *packer, const char *list, pgb_error *error)
+static pgb_status mark_categorical(struct pgb_columns *columns, const char *list, pgb_error *error)
 {
-    const struct pgb_pagefile *like = packer->like ? &packer->like->pagefile : NULL;
     for (size_t length = 0; list; list = list[length] ? list + length + 1 : NULL) {
         length = strcspn(list, ",");
         uint64_t feature = 0;
-        if (!pgb_parse_count(list, length, &feature) || feature >= packer->columns.feature_count)
+        if (!pgb_parse_count(list, length, &feature) || feature >= columns->feature_count)
             return PGB_FAIL(error, PGB_ERROR_USAGE,
                             "categorical names '%.*s'; for a packer, list features by their "
                             "indices, from 0 to %u",
-                            (int)length, list, packer->columns.feature_count - 1);
-        if (like && !like->schema.fields[feature].categorical)
-            return pgb_refuse_option("--categorical", like, error);
-        packer->columns.features[feature].categorical = true;
+                            (int)length, list, columns->feature_count - 1);
+        columns->features[feature].categorical = true;
     }
     return PGB_OK;
 }
 
-static pgb_status load_like(struct pgb_packer *packer, const char *path, size_t features,
-                            pgb_error *error)
+static pgb_status take_like(struct pgb_packer *packer, const pgb_data *like, pgb_error *error)
 {
-    PGB_TRY(pgb_data_load(path, &packer->like, error));
-    packer->packing.like = &packer->like->pagefile.schema;
-    const uint32_t wanted = packer->packing.like->columns.feature_count;
-    if (features != wanted)
+    const uint32_t wanted = like->pagefile.schema.columns.feature_count;
+    if (packer->columns.feature_count != wanted)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "%s has %u features, not %zu; give rows like its own", path, wanted,
-                        features);
-    return PGB_OK;
+                        "the training data has %u features, not %u; give rows like its own", wanted,
+                        packer->columns.feature_count);
+    packer->like = like;
+    packer->packing.like = &like->pagefile.schema;
+    return pgb_check_like(&packer->params, &like->pagefile, error);
 }
 
-static pgb_status keep_params(struct pgb_packer *packer, const struct pgb_params *params,
-                              pgb_error *error)
+static pgb_status open_destination(struct pgb_packer *packer, const char *path, pgb_error *error)
 {
-    const char *scratch = pgb_scratch_folder(params->text.scratch);
-    packer->params = *params;
-    packer->params.text = (struct pgb_texts){0};
-    packer->packing = (struct pgb_packing){
-        .params = &packer->params, .pagefile = &packer->pagefile, .outruns_disk = true};
-    return pgb_set_text(&packer->params.text.scratch, scratch, strlen(scratch), error);
+    struct pgb_params *params = &packer->params;
+    PGB_TRY(PGB_NEW(packer->data, 1, error));
+    struct pgb_pagefile *pagefile = &packer->data->pagefile;
+    packer->packing =
+        (struct pgb_packing){.params = params, .pagefile = pagefile, .outruns_disk = true};
+    if (path)
+        return pgb_open_page_output(&packer->output, path, error);
+    if (!params->page_size)
+        params->page_size = PGB_SCRATCH_PAGE_BYTES;
+    return pgb_file_open_scratch(&pagefile->file, params->text.scratch, error);
 }
 
 /* The table is taken to be the features, then the label, then the other columns. */
@@ -75,18 +58,19 @@ static pgb_status set_up(struct pgb_packer *packer, const struct pgb_params *par
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "unseen_categories cannot take effect on a packer, whose categories are "
                         "numbers; leave it out");
-    PGB_TRY(keep_params(packer, params, error));
-    PGB_TRY(pgb_open_page_output(&packer->output, path, error));
-    if (params->text.like)
-        PGB_TRY(load_like(packer, params->text.like, features, error));
-    PGB_TRY(pgb_check_like(params, packer->like ? &packer->like->pagefile : NULL, error));
+    PGB_TRY(pgb_params_copy(&packer->params, params, error));
+    PGB_TRY(open_destination(packer, path, error));
 
     struct pgb_columns *columns = &packer->columns;
     PGB_TRY(pgb_columns_create(columns, (uint32_t)features, error));
     columns->label.position = columns->table_width++;
     if (weighted)
         columns->weight.position = columns->table_width++;
-    return mark_categorical(packer, params->text.categorical, error);
+    PGB_TRY(mark_categorical(columns, params->text.categorical, error));
+    if (!params->text.like)
+        return PGB_OK;
+    PGB_TRY(pgb_data_load(params->text.like, &packer->loaded_like, error));
+    return take_like(packer, packer->loaded_like, error);
 }
 
 pgb_status pgb_packer_create(const pgb_params *params, size_t features, int weighted,
@@ -106,10 +90,10 @@ void pgb_packer_free(pgb_packer *packer)
     if (!packer)
         return;
     pgb_packing_close(&packer->packing);
-    pgb_pagefile_close(&packer->pagefile);
+    pgb_data_free(packer->data);
     pgb_columns_close(&packer->columns);
-    free(packer->params.text.scratch);
-    pgb_data_free(packer->like);
+    pgb_params_close(&packer->params);
+    pgb_data_free(packer->loaded_like);
     pgb_output_close(&packer->output);
     free(packer);
 }
@@ -124,63 +108,84 @@ static pgb_status enter(struct pgb_packer *packer, pgb_error *error)
     return PGB_OK;
 }
 
-static pgb_status begin(struct pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error)
+static pgb_status enter_before_rows(struct pgb_packer *packer, pgb_error *error)
 {
-    struct pgb_columns *columns = &packer->columns;
-    const size_t margins = rows->base_margins ? rows->base_margins_a_row : 0;
-    if (rows->base_margins && (margins < 1 || margins > PGB_MAX_OUTPUTS))
+    PGB_TRY(enter(packer, error));
+    if (packer->packing.spool.rows > 0)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "a row cannot have %zu base margins; set base_margins_a_row to the outputs",
-                        margins);
-    if (rows->upper_labels)
-        columns->upper_label.position = columns->table_width++;
-    if (rows->groups)
-        columns->group.position = columns->table_width++;
-    PGB_TRY(pgb_columns_add_base_margins(columns, (uint32_t)margins, error));
-    for (size_t output = 0; output < margins; output++)
-        columns->base_margins[output].position = columns->table_width++;
-    PGB_TRY(pgb_packing_begin(&packer->packing, columns, error));
-    pgb_columns_close(columns);
+                        "the packer has rows already; make this call before the first");
     return PGB_OK;
 }
 
-static float *from_row(const float *values, size_t row, size_t width)
+static int compare_names(const void *a, const void *b)
 {
-    return values ? (float *)values + row * width : NULL;
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static pgb_status add_rows(struct pgb_packer *packer, const pgb_row_batch *rows, size_t first,
-                           size_t count, pgb_error *error)
+static pgb_status check_distinct(const char *const *names, size_t count, pgb_error *error)
 {
-    const struct pgb_columns *columns = &packer->pagefile.schema.columns;
-    for (size_t row = 0; rows->groups && row < count; row++) {
-        packer->starts_group[row] = rows->groups[first + row] != packer->last_group;
-        packer->last_group = rows->groups[first + row];
+    const char **sorted = NULL;
+    PGB_TRY(PGB_NEW(sorted, count, error));
+    memcpy((void *)sorted, (const void *)names, count * sizeof *sorted);
+    qsort((void *)sorted, count, sizeof *sorted, compare_names);
+    pgb_status status = PGB_OK;
+    for (size_t i = 1; status == PGB_OK && i < count; i++)
+        if (strcmp(sorted[i - 1], sorted[i]) == 0)
+            status = PGB_FAIL(error, PGB_ERROR_DATA, "two features are named '%s'; rename one",
+                              pgb_excerpt(pgb_text_of(sorted[i])).text);
+    free((void *)sorted);
+    return status;
+}
+
+static pgb_status check_name(const char *name, const char *kind, size_t number, pgb_error *error)
+{
+    if (name && *name && pgb_is_utf8(pgb_text_of(name)))
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "the name of %s %zu is empty or not UTF-8; give it another", kind, number);
+}
+
+pgb_status pgb_packer_set_names(pgb_packer *packer, const char *const *names, pgb_error *error)
+{
+    PGB_TRY(enter_before_rows(packer, error));
+    const struct pgb_columns *columns = &packer->columns;
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
+        PGB_TRY(check_name(names[feature], "feature", feature, error));
+        PGB_TRY(pgb_column_set(&columns->features[feature], names[feature], feature, error));
     }
-    const struct pgb_batch batch = {
-        .rows = count,
-        .values = from_row(rows->values, first, rows->row_starts ? 0 : columns->feature_count),
-        .labels = from_row(rows->labels, first, 1),
-        .row_starts = rows->row_starts ? rows->row_starts + first : NULL,
-        .indices = rows->indices,
-        .weights = from_row(rows->weights, first, 1),
-        .upper_labels = from_row(rows->upper_labels, first, 1),
-        .base_margins = from_row(rows->base_margins, first, columns->base_margin_count),
-        .starts_group = packer->starts_group,
-        .source = "the batch",
-    };
-    return pgb_packing_add(&packer->packing, &batch, error);
+    PGB_TRY(check_distinct(names, columns->feature_count, error));
+    packer->ended = false;
+    return PGB_OK;
 }
 
-static pgb_status push(struct pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error)
+pgb_status pgb_packer_set_classes(pgb_packer *packer, const char *const *names, size_t count,
+                                  pgb_error *error)
 {
-    const struct pgb_columns *columns = &packer->pagefile.schema.columns;
-    if (packer->packing.spool.rows == 0)
-        PGB_TRY(begin(packer, rows, error));
-    PGB_TRY(pgb_check_batch(columns, rows, packer->packing.spool.rows, error));
-    const size_t step = rows->groups ? GROUPED_ROWS : rows->rows;
-    for (size_t first = 0; first < rows->rows; first += step)
-        PGB_TRY(add_rows(packer, rows, first, pgb_min(step, rows->rows - first), error));
+    PGB_TRY(enter_before_rows(packer, error));
+    if (count < 1 || count > PGB_MAX_OUTPUTS)
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "there cannot be %zu classes; give from 1 to %d",
+                        count, PGB_MAX_OUTPUTS);
+    struct pgb_column *label = &packer->columns.label;
+    label->categorical = true;
+    pgb_levels_close(&label->levels);
+    for (size_t number = 0; number < count; number++) {
+        PGB_TRY(check_name(names[number], "class", number, error));
+        if (number > 0 && strcmp(names[number - 1], names[number]) >= 0)
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "class %zu is out of order; sort the names by their bytes, and give "
+                            "each once",
+                            number);
+        PGB_TRY(pgb_levels_add(&label->levels, names[number], strlen(names[number]), error));
+    }
+    packer->ended = false;
+    return PGB_OK;
+}
+
+pgb_status pgb_packer_set_like(pgb_packer *packer, const pgb_data *like, pgb_error *error)
+{
+    PGB_TRY(enter_before_rows(packer, error));
+    PGB_TRY(take_like(packer, like, error));
+    packer->ended = false;
     return PGB_OK;
 }
 
@@ -192,7 +197,7 @@ pgb_status pgb_packer_push(pgb_packer *packer, const pgb_row_batch *rows, pgb_er
     pgb_row_batch whole = {0};
     memcpy(&whole, rows, pgb_min(rows->size, sizeof whole));
     if (whole.rows > 0)
-        PGB_TRY(push(packer, &whole, error));
+        PGB_TRY(pgb_packer_add(packer, &whole, error));
     packer->ended = false;
     return PGB_OK;
 }
@@ -202,7 +207,30 @@ pgb_status pgb_packer_finish(pgb_packer *packer, pgb_error *error)
     PGB_TRY(enter(packer, error));
     if (packer->packing.spool.rows == 0)
         return PGB_FAIL(error, PGB_ERROR_DATA, "there are no rows; push some before finishing");
-    PGB_TRY(pgb_packing_finish(&packer->packing, &packer->output.file, error));
+    struct pgb_output *output = &packer->output;
+    struct pgb_file *file = &packer->data->pagefile.file;
+    PGB_TRY(pgb_packing_finish(&packer->packing, output->target ? &output->file : file, error));
+    packer->data->packing_bytes = packer->packing.needed_bytes;
     pgb_packing_close(&packer->packing);
-    return pgb_output_commit(&packer->output, error);
+    if (output->target) {
+        PGB_TRY(pgb_output_commit(output, error));
+        /* By the time that the data is wanted, its path may name another file. */
+        *file = output->file;
+        output->file = (struct pgb_file){0};
+    }
+    pgb_file_bypass_cache(file, true);
+    packer->finished = true;
+    return PGB_OK;
+}
+
+pgb_status pgb_packer_data(pgb_packer *packer, pgb_data **data, pgb_error *error)
+{
+    *data = NULL;
+    if (!packer->finished)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "the packer has no data; call this once, after pgb_packer_finish");
+    *data = packer->data;
+    packer->data = NULL;
+    packer->finished = false;
+    return PGB_OK;
 }

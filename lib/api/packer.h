@@ -1,0 +1,29 @@
+/* A packer, which packer.c makes and push.c fills. */
+#ifndef PGB_API_PACKER_H
+#define PGB_API_PACKER_H
+
+#include "binning/pack.h"
+
+enum {
+    PGB_GROUPED_ROWS = 1 << 15
+};
+
+struct pgb_packer {
+    struct pgb_params params;
+    struct pgb_output output; /* closed if the pages go to scratch */
+    const pgb_data *like;
+    pgb_data *loaded_like;      /* what the `like` parameter names */
+    struct pgb_columns columns; /* until the first rows complete them */
+    pgb_data *data;             /* until it is handed over */
+    struct pgb_packing packing;
+    bool ended;    /* by finishing, or by a failure */
+    bool finished; /* and the data is still here */
+
+    uint64_t last_group;
+    bool starts_group[PGB_GROUPED_ROWS];
+};
+
+/* There is at least one row. */
+pgb_status pgb_packer_add(struct pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error);
+
+#endif
