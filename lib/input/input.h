@@ -50,6 +50,9 @@ struct pgb_sink {
      * yet sorted. Numeric levels may repeat a text, as when cells said both 1 and 1.0; those are
      * one category. May be NULL. */
     pgb_status (*end)(void *context, const struct pgb_columns *columns, pgb_error *error);
+    /* What the host budget leaves a reader beyond PGB_INPUT_BYTES, for threads, long lines or a
+     * decompressor's window. Before the first batch it may be too hopeful. NULL leaves nothing. */
+    uint64_t (*spare_bytes)(void *context);
     void *context;
 };
 

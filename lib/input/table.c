@@ -24,17 +24,17 @@ pgb_status pgb_table_flush(struct pgb_table *table, pgb_error *error)
     return pgb_check_cancel(&table->input->params->cancel, error);
 }
 
-static pgb_status allocate_batch(struct pgb_table *table, pgb_error *error)
+size_t pgb_batch_row_bytes(const struct pgb_columns *columns)
 {
-    struct pgb_batch *batch = &table->batch;
-    const size_t features = table->columns.feature_count;
-    const size_t margins = table->columns.base_margin_count;
-    const size_t row_bytes =
-        (features + margins + 3) * sizeof(float) + sizeof(bool) + sizeof(uint64_t);
-    const size_t rows = pgb_max(1, BATCH_BYTES / row_bytes);
-    table->batch_capacity = rows;
-    PGB_TRY(PGB_NEW(batch->values, rows * features, error));
-    PGB_TRY(PGB_NEW(batch->base_margins, rows * margins, error));
+    const size_t numbers = (size_t)columns->feature_count + columns->base_margin_count + 3;
+    return numbers * sizeof(float) + sizeof(bool) + sizeof(uint64_t);
+}
+
+pgb_status pgb_batch_open(struct pgb_batch *batch, const struct pgb_columns *columns, size_t rows,
+                          pgb_error *error)
+{
+    PGB_TRY(PGB_NEW(batch->values, rows * columns->feature_count, error));
+    PGB_TRY(PGB_NEW(batch->base_margins, rows * columns->base_margin_count, error));
     PGB_TRY(PGB_NEW(batch->labels, rows, error));
     PGB_TRY(PGB_NEW(batch->weights, rows, error));
     PGB_TRY(PGB_NEW(batch->upper_labels, rows, error));
@@ -42,7 +42,7 @@ static pgb_status allocate_batch(struct pgb_table *table, pgb_error *error)
     return PGB_NEW(batch->lines, rows, error);
 }
 
-static void free_batch(const struct pgb_batch *batch)
+void pgb_batch_close(const struct pgb_batch *batch)
 {
     free(batch->values);
     free(batch->base_margins);
@@ -59,7 +59,8 @@ static pgb_status begin_table(struct pgb_table *table, pgb_error *error)
     const struct pgb_input *input = table->input;
     PGB_TRY(pgb_binding_columns(&table->binding, input->like, &table->columns, error));
     PGB_TRY(pgb_row_reader_open(&table->reader, input, &table->columns, error));
-    PGB_TRY(allocate_batch(table, error));
+    table->batch_capacity = pgb_max(1, BATCH_BYTES / pgb_batch_row_bytes(&table->columns));
+    PGB_TRY(pgb_batch_open(&table->batch, &table->columns, table->batch_capacity, error));
     return input->sink.begin ? input->sink.begin(input->sink.context, &table->columns, error)
                              : PGB_OK;
 }
@@ -100,5 +101,5 @@ void pgb_table_close(struct pgb_table *table)
     pgb_row_reader_close(&table->reader);
     pgb_binding_close(&table->binding);
     pgb_columns_close(&table->columns);
-    free_batch(&table->batch);
+    pgb_batch_close(&table->batch);
 }
