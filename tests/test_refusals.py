@@ -1,6 +1,5 @@
 """Bad input and wrong calls: the message says where and what to do, and no file is touched."""
 
-import gzip
 import re
 from pathlib import Path
 
@@ -165,7 +164,7 @@ def test_a_label_outside_the_objectives_range(pageboost, data, objective, label,
         ("a,b,y\n", "--label y", ["has no rows"]),
         (GOOD, "--label z", ["line 1: no column 'z' for --label", "check its spelling"]),
         (GOOD, "--label 3", ["line 1: no column '3' for --label"]),
-        (GOOD, "--label Y", ["line 1, column 3: 'y' differs in case from 'Y'"]),
+        (GOOD, "--label Y", ["line 1, column 3: 'y' differs in case or spaces from 'Y'"]),
         (GOOD, "--label y --drop a,z", ["line 1: no column 'z' for --drop"]),
         (GOOD, "--label y --drop a,b", ["none is left to learn from", "check --drop"]),
         ("Sales,,\n" + GOOD, "--label y", ["line 1", "remove any lines above the header"]),
@@ -188,11 +187,10 @@ def test_a_table_that_cannot_be_used(pageboost, text, options, phrases):
 @pytest.mark.parametrize(
     ("content", "remedy"),
     [
-        (gzip.compress(GOOD.encode(), mtime=0), "unpack it"),
         (GOOD.encode("utf-16"), "save it as UTF-8"),
         ("größe,y\n1,0\n".encode("latin-1"), "save the file as UTF-8"),
     ],
-    ids=["gzip", "utf-16", "latin-1"],
+    ids=["utf-16", "latin-1"],
 )
 def test_a_file_that_is_not_utf8_text(pageboost, content, remedy):
     Path("bad.csv").write_bytes(content)
@@ -213,7 +211,7 @@ def test_parts_that_all_lack_rows(pageboost):
     ("text", "phrase"),
     [
         ("a,c,y\n1,2,0\n", "line 1: no column 'b' for a feature"),
-        ("A,B,Y\n1,2,0\n", "line 1, column 1: 'A' differs in case from 'a'"),
+        ("A,B,Y\n1,2,0\n", "line 1, column 1: 'A' differs in case or spaces from 'a'"),
         ("7,1,2,0\n", "line 1: the file has 4 columns, and the training data had 3"),
     ],
 )
@@ -226,7 +224,7 @@ def test_a_title_does_not_pass_for_a_header(pageboost):
     write("good.csv", "1,2,0\n3,4,1\n")
     write("bad.csv", "Sales,,\n,,\n1,2,0\n")
     pageboost.train("good.csv --label 2 --rounds 1")
-    pageboost.refuses("predict model.json bad.csv", "line 1, column 2", "title, remove it")
+    pageboost.refuses("predict model.json bad.csv", "line 1, column 2", "--skip-lines")
 
 
 def test_an_option_cannot_take_a_feature_from_a_file_matched_by_position(pageboost):

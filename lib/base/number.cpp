@@ -9,14 +9,20 @@
 namespace
 {
 
-template <typename Real> bool parse_real(const char *text, size_t length, Real *value)
+template <typename Real>
+const char *scan_real(const char *text, const char *end, char decimal_mark, Real *value)
 {
-    const char *end = text + length;
-    if (length > 1 && text[0] == '+' && text[1] != '-')
+    if (end - text > 1 && text[0] == '+' && text[1] != '-')
         text++;
     /* Overflow and underflow count as parsed: they leave infinity or zero for the caller. */
-    const auto result = fast_float::from_chars(text, end, *value);
-    return result.ec != std::errc::invalid_argument && result.ptr == end;
+    const fast_float::parse_options options{fast_float::chars_format::general, decimal_mark};
+    const auto result = fast_float::from_chars_advanced(text, end, *value, options);
+    return result.ec == std::errc::invalid_argument ? nullptr : result.ptr;
+}
+
+template <typename Real> bool parse_real(const char *text, size_t length, Real *value)
+{
+    return length > 0 && scan_real(text, text + length, '.', value) == text + length;
 }
 
 template <typename... Arguments> pgb_short_text real_text(Arguments... arguments)
@@ -42,6 +48,11 @@ bool pgb_parse_count(const char *text, size_t length, uint64_t *value)
 {
     const auto result = std::from_chars(text, text + length, *value);
     return result.ec == std::errc() && result.ptr == text + length;
+}
+
+const char *pgb_scan_double(const char *text, const char *end, char decimal_mark, double *value)
+{
+    return scan_real(text, end, decimal_mark, value);
 }
 
 char *pgb_put_float(char *text, float value)

@@ -22,6 +22,9 @@ bool pgb_parse_double(const char *text, size_t length, double *value);
 bool pgb_parse_float(const char *text, size_t length, float *value);
 bool pgb_parse_count(const char *text, size_t length, uint64_t *value);
 
+/* Reads the number that `text` starts with, and returns its end, or NULL if there is none. */
+const char *pgb_scan_double(const char *text, const char *end, char decimal_mark, double *value);
+
 /* Writes the shortest text that reads back as `value`, unterminated, and returns its end. */
 char *pgb_put_float(char *text, float value);
 struct pgb_short_text pgb_float_text(float value);

@@ -5,8 +5,84 @@
 #include <string.h>
 
 enum {
-    START_BYTES = 1 << 16
+    BUFFER_BYTES = 1 << 16
 };
+
+static pgb_status read_stored(const struct pgb_bytes *bytes, char *into, size_t wanted,
+                              size_t *length, pgb_error *error)
+{
+    *length = fread(into, 1, wanted, bytes->file);
+    return ferror(bytes->file) ? PGB_FAIL_SYSTEM(error, errno, "read", bytes->name) : PGB_OK;
+}
+
+static pgb_status refill(struct pgb_bytes *bytes, pgb_error *error)
+{
+    size_t length = 0;
+    PGB_TRY(read_stored(bytes, bytes->packed, BUFFER_BYTES, &length, error));
+    bytes->flow.from = bytes->packed;
+    bytes->flow.from_end = bytes->packed + length;
+    return PGB_OK;
+}
+
+/* Fills the flow's room, unless the file ends first. */
+static pgb_status unpack(struct pgb_bytes *bytes, pgb_error *error)
+{
+    struct pgb_flow *flow = &bytes->flow;
+    while (flow->to < flow->to_end) {
+        if (flow->from == flow->from_end)
+            PGB_TRY(refill(bytes, error));
+        const bool ended = flow->from == flow->from_end;
+        if (ended && flow->at_boundary)
+            break;
+        const char *before = flow->to;
+        const char *fault = bytes->codec->step(bytes->decoder, flow);
+        if (!fault && ended && flow->to == before && !flow->at_boundary)
+            fault = "it ends too soon";
+        if (fault)
+            return PGB_FAIL(error, PGB_ERROR_DATA,
+                            "%s is a damaged %s file (%s); copy or compress it again", bytes->name,
+                            bytes->compression, fault);
+    }
+    return PGB_OK;
+}
+
+static pgb_status read_on(struct pgb_bytes *bytes, char *into, size_t wanted, size_t *length,
+                          pgb_error *error)
+{
+    if (!bytes->codec)
+        return read_stored(bytes, into, wanted, length, error);
+    bytes->flow.to = into;
+    bytes->flow.to_end = into + wanted;
+    PGB_TRY(unpack(bytes, error));
+    *length = (size_t)(bytes->flow.to - into);
+    return PGB_OK;
+}
+
+static pgb_status read_start(struct pgb_bytes *bytes, const struct pgb_codec **codec,
+                             pgb_error *error)
+{
+    PGB_TRY(PGB_NEW(bytes->start, BUFFER_BYTES, error));
+    PGB_TRY(read_on(bytes, bytes->start, BUFFER_BYTES, &bytes->start_length, error));
+    return pgb_find_codec(bytes->start, bytes->start_length, bytes->name, codec, error);
+}
+
+/* What was read as the start is the decoder's first input. */
+static pgb_status begin_unpacking(struct pgb_bytes *bytes, pgb_error *error)
+{
+    bytes->compression = bytes->codec->name;
+    bytes->decoder = bytes->codec->create();
+    if (!bytes->decoder)
+        return PGB_OUT_OF_MEMORY(error);
+    bytes->packed = bytes->start;
+    bytes->flow.from = bytes->packed;
+    bytes->flow.from_end = bytes->packed + bytes->start_length;
+    const struct pgb_codec *inner = NULL;
+    PGB_TRY(read_start(bytes, &inner, error));
+    if (inner)
+        return PGB_FAIL(error, PGB_ERROR_DATA, "%s is compressed twice; unpack it once",
+                        bytes->name);
+    return PGB_OK;
+}
 
 pgb_status pgb_bytes_open(struct pgb_bytes *bytes, const char *path, pgb_error *error)
 {
@@ -14,26 +90,27 @@ pgb_status pgb_bytes_open(struct pgb_bytes *bytes, const char *path, pgb_error *
     bytes->file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
     if (!bytes->file)
         return PGB_FAIL_SYSTEM(error, errno, "open", path);
-    PGB_TRY(PGB_NEW(bytes->start, START_BYTES, error));
-    size_t length = 0;
-    PGB_TRY(pgb_bytes_read(bytes, bytes->start, START_BYTES, &length, error));
-    bytes->start_length = length;
-    return PGB_OK;
+    PGB_TRY(read_start(bytes, &bytes->codec, error));
+    return bytes->codec ? begin_unpacking(bytes, error) : PGB_OK;
 }
 
 pgb_status pgb_bytes_read(struct pgb_bytes *bytes, void *into, size_t wanted, size_t *length,
                           pgb_error *error)
 {
     const size_t kept = pgb_min(wanted, bytes->start_length - bytes->start_read);
-    memmove(into, bytes->start + bytes->start_read, kept);
+    memcpy(into, bytes->start + bytes->start_read, kept);
     bytes->start_read += kept;
-    *length = kept + fread((char *)into + kept, 1, wanted - kept, bytes->file);
-    return ferror(bytes->file) ? PGB_FAIL_SYSTEM(error, errno, "read", bytes->name) : PGB_OK;
+    PGB_TRY(read_on(bytes, (char *)into + kept, wanted - kept, length, error));
+    *length += kept;
+    return PGB_OK;
 }
 
 void pgb_bytes_close(struct pgb_bytes *bytes)
 {
     if (bytes->file && bytes->file != stdin)
         fclose(bytes->file);
+    if (bytes->decoder)
+        bytes->codec->destroy(bytes->decoder);
+    free(bytes->packed);
     free(bytes->start);
 }

@@ -1,14 +1,19 @@
-/* An input's bytes, read once and in order, so that a pipe serves as well as a file. */
+/* An input's bytes, unpacked if they are compressed. They are read once and in order, so that a
+ * pipe serves as well as a file. */
 #ifndef PGB_INPUT_BYTES_H
 #define PGB_INPUT_BYTES_H
 
 #include <stdio.h>
 
-#include "base/error.h"
+#include "input/codecs.h"
+
+struct pgb_input;
 
 struct pgb_bytes {
     const char *path;
-    const char *name; /* for messages */
+    const char *name;              /* for messages */
+    const char *compression;       /* its name, or NULL */
+    const struct pgb_input *input; /* once set, its budget must hold the decoder */
 
     /* The first bytes, which tell the format. Reading starts with them too. */
     char *start;
@@ -16,6 +21,11 @@ struct pgb_bytes {
 
     size_t start_read;
     FILE *file;
+
+    const struct pgb_codec *codec;
+    void *decoder;
+    char *packed;
+    struct pgb_flow flow;
 };
 
 static inline const char *pgb_source_name(const char *path)
@@ -25,7 +35,7 @@ static inline const char *pgb_source_name(const char *path)
 
 pgb_status pgb_bytes_open(struct pgb_bytes *bytes, const char *path, pgb_error *error);
 
-/* `length` is less than `wanted` only at the end. */
+/* `length` is less than `wanted` only at the end. A checksum is checked when the end is read. */
 pgb_status pgb_bytes_read(struct pgb_bytes *bytes, void *into, size_t wanted, size_t *length,
                           pgb_error *error);
 void pgb_bytes_close(struct pgb_bytes *bytes);

@@ -108,6 +108,8 @@ pgb_status pgb_categories_open(struct pgb_categories *categories, const struct p
     categories->input = input;
     categories->columns = columns;
     PGB_TRY(PGB_NEW(categories->coders, columns->feature_count + 1, error));
+    for (uint32_t coder = 0; coder <= label_coder(categories); coder++)
+        categories->coders[coder].dictionary.loose = input->params->spelling == PGB_SPELLING_LOOSE;
     if (input->params->text.categorical)
         PGB_TRY(declare_each(categories, input->params->text.categorical, error));
     if (input->like)
@@ -130,6 +132,7 @@ bool pgb_is_category(struct pgb_coder *coder, const struct pgb_spot *spot)
         coder->content = is_word(spot->text) ? PGB_HOLDS_WORDS : PGB_HOLDS_NUMBERS;
         coder->first_source = spot->record->source;
         coder->first_line = spot->record->line;
+        coder->first_typed = spot->record->typed;
     }
     return coder->content >= PGB_HOLDS_WORDS;
 }
@@ -139,13 +142,14 @@ static pgb_status check_new_level(const struct pgb_categories *categories, uint3
 {
     const struct pgb_coder *coder = &categories->coders[index];
     const struct pgb_levels *levels = &column_of(categories, index)->levels;
+    const struct pgb_record first = {.line = coder->first_line, .typed = coder->first_typed};
     if (coder->content == PGB_HOLDS_WORDS && !is_word(spot->text))
         return pgb_refuse_cell(
             spot, error,
-            "is a number, but the column began with the word '%s' (%s, line %" PRIu64
-            "); correct the one that is astray, or name the column in --categorical%s",
-            first_level(levels).text, coder->first_source, coder->first_line,
-            !spot->name && coder->first_line == 1
+            "is a number, but the column began with the word '%s' (%s%s); correct the one that "
+            "is astray, or name the word in --missing, or the column in --categorical%s",
+            first_level(levels).text, coder->first_source, pgb_line_text(&first).text,
+            !spot->name && first.line == 1 && !first.typed
                 ? ". If line 1 names the columns, pass --header yes"
                 : "");
     if (levels->count == PGB_MAX_BINS)
@@ -174,20 +178,32 @@ static pgb_status add_level(struct pgb_categories *categories, uint32_t coder,
     return pgb_dictionary_update(&categories->coders[coder].dictionary, &column->levels, error);
 }
 
+static const char *lookalike_advice(const struct pgb_levels *levels, struct pgb_text text)
+{
+    for (uint32_t level = 0; level < levels->count; level++)
+        if (pgb_look_alike(pgb_text_of(levels->texts[level]), text))
+            return ". With --spelling loose it matches one of training's, despite case, spaces and "
+                   "a last full stop";
+    return "";
+}
+
 static pgb_status meet_unseen(struct pgb_categories *categories, uint32_t coder,
                               const struct pgb_spot *spot, pgb_error *error)
 {
+    const struct pgb_levels *levels = &column_of(categories, coder)->levels;
     if (coder == label_coder(categories))
         return pgb_refuse_cell(spot, error,
                                "is not a class of the training data, whose first is '%s'; spell "
-                               "the labels alike, or remove the row",
-                               first_level(&column_of(categories, coder)->levels).text);
+                               "the labels alike, or remove the row%s",
+                               first_level(levels).text, lookalike_advice(levels, spot->text));
     if (categories->input->params->unseen_categories == PGB_UNSEEN_ERROR)
         return pgb_refuse_cell(spot, error,
                                "is a category that training did not see; correct it, or take it "
-                               "as missing with --unseen-categories missing");
+                               "as missing with --unseen-categories missing%s",
+                               lookalike_advice(levels, spot->text));
     if (categories->unseen_rows == 0 && !categories->row_has_unseen)
-        pgb_refuse_cell(spot, &categories->first_unseen, "is the first");
+        pgb_refuse_cell(spot, &categories->first_unseen, "is the first%s",
+                        lookalike_advice(levels, spot->text));
     categories->row_has_unseen = true;
     return PGB_OK;
 }
@@ -202,13 +218,22 @@ static uint32_t find_level(const struct pgb_dictionary *dictionary, const struct
     return pgb_dictionary_find(dictionary, levels, pgb_respell_number(text, &room));
 }
 
+bool pgb_find_category(const struct pgb_categories *categories, uint32_t coder,
+                       struct pgb_text text, float *value)
+{
+    const struct pgb_coder *known = &categories->coders[coder];
+    const uint32_t level =
+        find_level(&known->dictionary, &column_of(categories, coder)->levels, text);
+    *value = level == PGB_NO_LEVEL ? NAN : (float)level;
+    if (level != PGB_NO_LEVEL || text.length == 0)
+        return true;
+    return known->content != PGB_HOLDS_TEXTS && pgb_cell_kind(text) == PGB_CELL_MISSING;
+}
+
 pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t coder,
                              const struct pgb_spot *spot, float *value, pgb_error *error)
 {
-    const uint32_t level = find_level(&categories->coders[coder].dictionary,
-                                      &column_of(categories, coder)->levels, spot->text);
-    *value = level == PGB_NO_LEVEL ? NAN : (float)level;
-    if (level != PGB_NO_LEVEL || pgb_cell_kind(spot->text) == PGB_CELL_MISSING)
+    if (pgb_find_category(categories, coder, spot->text, value))
         return PGB_OK;
     if (!pgb_is_utf8(spot->text))
         return pgb_refuse_cell(spot, error,
@@ -231,7 +256,9 @@ static void note_columns_of_words(const struct pgb_categories *categories)
     uint32_t count = 0;
     for (uint32_t feature = 0; feature < label_coder(categories); feature++) {
         const struct pgb_column *column = column_of(categories, feature);
-        if (categories->coders[feature].content == PGB_HOLDS_WORDS && ++count <= MOST_COLUMNS_NOTED)
+        const enum pgb_content content = categories->coders[feature].content;
+        if ((content == PGB_HOLDS_WORDS || content == PGB_HOLDS_TEXTS) &&
+            ++count <= MOST_COLUMNS_NOTED)
             used += (size_t)snprintf(list + used, sizeof list - used, ", %s (%u)",
                                      name_of(column).text, column->levels.count);
     }
@@ -240,21 +267,24 @@ static void note_columns_of_words(const struct pgb_categories *categories)
                  list + 2, count > MOST_COLUMNS_NOTED ? " and more" : "");
 }
 
-static pgb_status finish_column(const struct pgb_categories *categories, struct pgb_column *column,
+static pgb_status finish_column(const struct pgb_categories *categories, uint32_t coder,
                                 pgb_error *error)
 {
+    struct pgb_column *column = column_of(categories, coder);
     if (column->levels.count == 0)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "--categorical names '%s', which has no values; leave it out",
                         name_of(column).text);
     /* Only now is it known that no word will come, and so that 1 and 1.0 are one category. */
-    PGB_TRY(pgb_respell_if_numeric(&column->levels, error));
+    if (categories->coders[coder].content != PGB_HOLDS_TEXTS)
+        PGB_TRY(pgb_respell_if_numeric(&column->levels, error));
     const char *pair[2] = {0};
     if (!column->levels.numeric)
         PGB_TRY(pgb_find_lookalikes(&column->levels, pair, error));
     if (pair[0])
         pgb_note(&categories->input->params->log,
-                 "column %s has both '%s' and '%s'; if they mean the same, spell them alike",
+                 "column %s has both '%s' and '%s'; if they mean the same, spell them alike, or "
+                 "pass --spelling loose",
                  name_of(column).text, pgb_excerpt(pgb_text_of(pair[0])).text,
                  pgb_excerpt(pgb_text_of(pair[1])).text);
     return PGB_OK;
@@ -264,7 +294,7 @@ pgb_status pgb_categories_finish(const struct pgb_categories *categories, pgb_er
 {
     for (uint32_t coder = 0; !categories->input->like && coder <= label_coder(categories); coder++)
         if (categories->coders[coder].content >= PGB_HOLDS_WORDS)
-            PGB_TRY(finish_column(categories, column_of(categories, coder), error));
+            PGB_TRY(finish_column(categories, coder, error));
     note_columns_of_words(categories);
     if (categories->unseen_rows > 0)
         pgb_note(&categories->input->params->log,

@@ -13,6 +13,7 @@ enum pgb_content {
     PGB_HOLDS_NOTHING_YET,
     PGB_HOLDS_NUMBERS,
     PGB_HOLDS_WORDS,
+    PGB_HOLDS_TEXTS,        /* its format says so: any text but none is a level, as it is spelled */
     PGB_HOLDS_ANY_LEVELS,   /* --categorical names it */
     PGB_HOLDS_KNOWN_LEVELS, /* those of `like` */
 };
@@ -22,6 +23,7 @@ struct pgb_coder {
     struct pgb_dictionary dictionary;
     const char *first_source; /* where its first word was */
     uint64_t first_line;
+    bool first_typed;
 };
 
 struct pgb_categories {
@@ -41,6 +43,10 @@ pgb_status pgb_categories_open(struct pgb_categories *categories, const struct p
 
 /* Whether a coder's cell is for pgb_read_category. If not, it is a number, missing or wrong. */
 bool pgb_is_category(struct pgb_coder *coder, const struct pgb_spot *spot);
+
+/* The same for a cell that is a level already or is missing, which any thread may ask. */
+bool pgb_find_category(const struct pgb_categories *categories, uint32_t coder,
+                       struct pgb_text text, float *value);
 
 /* `value` is the level's index, or NaN for a missing or unseen one. */
 pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t coder,

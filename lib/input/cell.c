@@ -12,28 +12,44 @@ bool pgb_same_text(struct pgb_text a, struct pgb_text b)
     return a.length == b.length && memcmp(a.bytes, b.bytes, a.length) == 0;
 }
 
+size_t pgb_prefix_length(struct pgb_text text, const char *const *prefixes, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const size_t length = strlen(prefixes[i]);
+        if (length <= text.length && memcmp(text.bytes, prefixes[i], length) == 0)
+            return length;
+    }
+    return 0;
+}
+
 static bool spells_missing(struct pgb_text text)
 {
-    static const char *const spellings[] = {"",     "NA",   "na",   "N/A",  "n/a", "#N/A", "<NA>",
-                                            "NULL", "null", "Null", "None", "?",   "\\N"};
+    static const char *const spellings[] = {"NA",   "na",   "N/A",  "n/a",  "#N/A", "<NA>",
+                                            "NULL", "null", "Null", "None", "?",    "\\N"};
     for (size_t i = 0; i < PGB_COUNT_OF(spellings); i++)
         if (pgb_same_text(text, (struct pgb_text){spellings[i], strlen(spellings[i])}))
             return true;
     return false;
 }
 
-enum pgb_cell_kind pgb_read_cell(struct pgb_text text, float *value)
+enum pgb_cell_kind pgb_read_marked(struct pgb_text text, char decimal_mark, float *value)
 {
     *value = NAN;
     double number = 0;
-    if (!pgb_parse_double(text.bytes, text.length, &number))
+    if (text.length == 0)
+        return PGB_CELL_MISSING;
+    const char *end = text.bytes + text.length;
+    if (pgb_scan_double(text.bytes, end, decimal_mark, &number) != end)
         return spells_missing(text) ? PGB_CELL_MISSING : PGB_CELL_TEXT;
     if (isnan(number))
         return PGB_CELL_MISSING;
-    /* By way of a double, as in a data frame, so that the same table as an array has the same bits.
-     * Adding zero makes -0 into 0. */
-    *value = (float)number + 0.0F;
+    *value = pgb_cell_value(number);
     return isinf(*value) ? PGB_CELL_INFINITE : PGB_CELL_NUMBER;
+}
+
+enum pgb_cell_kind pgb_read_cell(struct pgb_text text, float *value)
+{
+    return pgb_read_marked(text, '.', value);
 }
 
 enum pgb_cell_kind pgb_cell_kind(struct pgb_text text)
@@ -61,10 +77,7 @@ static size_t ornament_length(const char *bytes, size_t length)
         ",", ".", "'", " ", "\u00a0", "\u202f", "\u2019", "\u2212",
         "(", ")", "%", "$", "\u00a3", "\u00a5", "\u20ac", "\u20b9",
     };
-    for (size_t i = 0; i < PGB_COUNT_OF(ornaments); i++)
-        if (strlen(ornaments[i]) <= length && !memcmp(bytes, ornaments[i], strlen(ornaments[i])))
-            return strlen(ornaments[i]);
-    return 0;
+    return pgb_prefix_length((struct pgb_text){bytes, length}, ornaments, PGB_COUNT_OF(ornaments));
 }
 
 bool pgb_is_formatted_number(struct pgb_text word)

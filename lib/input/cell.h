@@ -56,7 +56,18 @@ static inline struct pgb_text pgb_cell_text(const struct pgb_record *record, uin
 
 bool pgb_same_text(struct pgb_text a, struct pgb_text b);
 
+/* The length of the first of the `prefixes` that the text starts with, or 0. */
+size_t pgb_prefix_length(struct pgb_text text, const char *const *prefixes, size_t count);
+
+/* By way of a double, as in a data frame, so that the same table as an array has the same bits.
+ * Adding zero makes -0 into 0. */
+static inline float pgb_cell_value(double number)
+{
+    return (float)number + 0.0F;
+}
+
 /* `value` is NaN for a word or a missing value. */
+enum pgb_cell_kind pgb_read_marked(struct pgb_text text, char decimal_mark, float *value);
 enum pgb_cell_kind pgb_read_cell(struct pgb_text text, float *value);
 enum pgb_cell_kind pgb_cell_kind(struct pgb_text text);
 

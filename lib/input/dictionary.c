@@ -3,13 +3,17 @@
 
 #include <xxhash.h>
 
+#include "input/spellings.h"
+
 /* The slot that has the text, or the empty one where it belongs. */
 static uint32_t *probe(const struct pgb_dictionary *dictionary, const struct pgb_levels *levels,
-                       struct pgb_text text)
+                       struct pgb_text text, bool (*matches)(struct pgb_text, struct pgb_text))
 {
-    for (uint64_t hash = XXH3_64bits(text.bytes, text.length);; hash++) {
+    uint64_t hash =
+        dictionary->loose ? pgb_lookalike_hash(text) : XXH3_64bits(text.bytes, text.length);
+    for (;; hash++) {
         uint32_t *slot = &dictionary->slots[hash & (dictionary->slot_count - 1)];
-        if (*slot == 0 || pgb_same_text(pgb_text_of(levels->texts[*slot - 1]), text))
+        if (*slot == 0 || matches(pgb_text_of(levels->texts[*slot - 1]), text))
             return slot;
     }
 }
@@ -27,7 +31,7 @@ pgb_status pgb_dictionary_update(struct pgb_dictionary *dictionary, const struct
     }
     while (dictionary->level_count < levels->count) {
         const uint32_t level = dictionary->level_count++;
-        *probe(dictionary, levels, pgb_text_of(levels->texts[level])) = level + 1;
+        *probe(dictionary, levels, pgb_text_of(levels->texts[level]), pgb_same_text) = level + 1;
     }
     return PGB_OK;
 }
@@ -35,12 +39,16 @@ pgb_status pgb_dictionary_update(struct pgb_dictionary *dictionary, const struct
 uint32_t pgb_dictionary_find(const struct pgb_dictionary *dictionary,
                              const struct pgb_levels *levels, struct pgb_text text)
 {
-    const uint32_t found = dictionary->slots ? *probe(dictionary, levels, text) : 0;
+    if (!dictionary->slots)
+        return PGB_NO_LEVEL;
+    uint32_t found = *probe(dictionary, levels, text, pgb_same_text);
+    if (found == 0 && dictionary->loose)
+        found = *probe(dictionary, levels, text, pgb_look_alike);
     return found > 0 ? found - 1 : PGB_NO_LEVEL;
 }
 
 void pgb_dictionary_close(struct pgb_dictionary *dictionary)
 {
     free(dictionary->slots);
-    *dictionary = (struct pgb_dictionary){0};
+    *dictionary = (struct pgb_dictionary){.loose = dictionary->loose};
 }

@@ -11,6 +11,7 @@ struct pgb_dictionary {
     uint32_t *slots;     /* a level plus 1, or 0; at most half are taken */
     uint32_t slot_count; /* 0 or a power of two */
     uint32_t level_count;
+    bool loose; /* a text that is no level finds one that looks like it */
 };
 
 /* Takes in the levels that have been added since the last call. */

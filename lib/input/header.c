@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/number.h"
-#include "input/cell.h"
+#include "input/missing.h"
+#include "input/notation.h"
+#include "input/spellings.h"
 
 static int compare_cells(const void *a, const void *b, void *record)
 {
@@ -97,6 +99,13 @@ static bool holds_categories(const struct pgb_heading *header, const struct pgb_
     return known > 0 && known + missing_cells >= like->feature_count;
 }
 
+static enum pgb_cell_kind kind_of(const struct pgb_heading *header, struct pgb_text text)
+{
+    const enum pgb_cell_kind kind = pgb_kind_in_any_notation(text);
+    return kind == PGB_CELL_TEXT && pgb_missing_has_text(&header->missing, text) ? PGB_CELL_MISSING
+                                                                                 : kind;
+}
+
 /* A header has a word that we are looking for, or else words and no numbers. */
 static pgb_status detect_names(struct pgb_heading *header, const char *label,
                                const struct pgb_columns *like, pgb_error *error)
@@ -104,7 +113,7 @@ static pgb_status detect_names(struct pgb_heading *header, const char *label,
     const struct pgb_record *first = header->first;
     uint32_t kinds[PGB_CELL_TEXT + 1] = {0};
     for (uint32_t cell = 0; cell < first->cell_count; cell++)
-        kinds[pgb_cell_kind(pgb_cell_text(first, cell))]++;
+        kinds[kind_of(header, pgb_cell_text(first, cell))]++;
     const bool has_words = kinds[PGB_CELL_TEXT] > 0;
     const bool has_features = like && holds_every_feature(header, like);
     const bool certain = (has_words && has_features) || holds_a_name(header, label, like);
@@ -122,7 +131,7 @@ pgb_status pgb_header_confirm(char *const *names, uint64_t line, const struct pg
 {
     for (uint32_t cell = 0; cell < row->cell_count; cell++) {
         if (pgb_cell_kind(pgb_text_of(names[cell])) == PGB_CELL_TEXT &&
-            pgb_cell_kind(pgb_cell_text(row, cell)) == PGB_CELL_NUMBER)
+            pgb_kind_in_any_notation(pgb_cell_text(row, cell)) == PGB_CELL_NUMBER)
             return PGB_OK;
     }
     const struct pgb_record first = {.source = row->source, .line = line};
@@ -135,6 +144,7 @@ pgb_status pgb_header_open(struct pgb_heading *header, const struct pgb_record *
 {
     header->first = first;
     header->has_names = params->header == PGB_HEADER_YES;
+    PGB_TRY(pgb_missing_open(&header->missing, params, like, error));
     PGB_TRY(PGB_NEW(header->by_name, first->cell_count, error));
     for (uint32_t cell = 0; cell < first->cell_count; cell++)
         header->by_name[cell] = cell;
@@ -147,6 +157,7 @@ pgb_status pgb_header_open(struct pgb_heading *header, const struct pgb_record *
 void pgb_header_close(struct pgb_heading *header)
 {
     free(header->by_name);
+    pgb_missing_close(&header->missing);
     *header = (struct pgb_heading){0};
 }
 
@@ -170,10 +181,12 @@ pgb_status pgb_header_check_name(const struct pgb_heading *header, uint32_t cell
 {
     const char *name = pgb_cell(header->first, cell);
     if (!*name)
-        return PGB_FAIL_AT(
-            error, PGB_ERROR_DATA, header->first,
-            ", column %u: the column has no name; name it, or if the line is a title, remove it%s",
-            cell + 1, doubt(header));
+        return PGB_FAIL_AT(error, PGB_ERROR_DATA, header->first,
+                           ", column %u: the column has no name; name it%s%s", cell + 1,
+                           header->first->typed
+                               ? ""
+                               : ", or if the line is a title, pass it over with --skip-lines",
+                           doubt(header));
     if (!pgb_is_utf8(pgb_cell_text(header->first, cell)))
         return PGB_FAIL_AT(error, PGB_ERROR_DATA, header->first,
                            ", column %u: the column's name is not UTF-8; save the file as UTF-8",
@@ -187,6 +200,11 @@ pgb_status pgb_header_refuse_absent(const struct pgb_heading *header, const char
 {
     const struct pgb_record *first = header->first;
     const uint32_t last = first->cell_count - 1;
+    if (!header->has_names && first->typed)
+        return PGB_FAIL_AT(error, PGB_ERROR_DATA, first,
+                           ": no column '%s' for %s; the columns have no names, so give an index "
+                           "from 0 to %u",
+                           name, purpose, last);
     if (!header->has_names)
         return PGB_FAIL_AT(
             error, PGB_ERROR_DATA, first,
@@ -196,16 +214,19 @@ pgb_status pgb_header_refuse_absent(const struct pgb_heading *header, const char
     if (last == 0)
         return pgb_header_refuse_one_cell(header, error);
     for (uint32_t cell = 0; cell <= last; cell++)
-        if (strcasecmp(pgb_cell(first, cell), name) == 0)
-            return PGB_FAIL_AT(
-                error, PGB_ERROR_DATA, first,
-                ", column %u: '%s' differs in case from '%s', wanted for %s; spell them alike",
-                cell + 1, pgb_cell(first, cell), name, purpose);
+        if (pgb_look_alike(pgb_cell_text(first, cell), pgb_text_of(name)))
+            return PGB_FAIL_AT(error, PGB_ERROR_DATA, first,
+                               ", column %u: '%s' differs in case or spaces from '%s', wanted for "
+                               "%s; spell them alike",
+                               cell + 1, pgb_cell(first, cell), name, purpose);
     return PGB_FAIL_AT(
         error, PGB_ERROR_DATA, first,
         ": no column '%s' for %s among the %u here, '%.60s' to '%.60s'; check its "
-        "spelling, and remove any lines above the header. If this line is a row, pass --header no",
-        name, purpose, last + 1, pgb_cell(first, 0), pgb_cell(first, last));
+        "spelling%s",
+        name, purpose, last + 1, pgb_cell(first, 0), pgb_cell(first, last),
+        first->typed
+            ? ""
+            : ", and remove any lines above the header. If this line is a row, pass --header no");
 }
 
 /* A label, and then pairs such as 3:0.5. */
@@ -217,6 +238,9 @@ static bool is_libsvm(const char *line)
 pgb_status pgb_header_refuse_one_cell(const struct pgb_heading *header, pgb_error *error)
 {
     const char *line = pgb_cell(header->first, 0);
+    if (header->first->typed)
+        return PGB_FAIL_AT(error, PGB_ERROR_DATA, header->first, ": %s",
+                           "there is only one column; give the table every column that is needed");
     return PGB_FAIL_AT(
         error, PGB_ERROR_DATA, header->first, ": the line is one cell, '%.60s'; %s", line,
         is_libsvm(line)

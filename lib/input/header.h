@@ -3,14 +3,14 @@
 #define PGB_INPUT_HEADER_H
 
 #include "base/columns.h"
-#include "input/records.h"
-#include "params/params.h"
+#include "input/missing.h"
 
 struct pgb_heading {
     const struct pgb_record *first; /* borrowed */
     uint32_t *by_name;              /* its cells, sorted by their text */
-    bool has_names;                 /* if not, the record is a row */
-    bool presumed;                  /* only for being all words, as a row of categories is too */
+    struct pgb_missing missing;
+    bool has_names; /* if not, the record is a row */
+    bool presumed;  /* only for being all words, as a row of categories is too */
 };
 
 /* `like` may be NULL. Its names help to tell a header from a row. */

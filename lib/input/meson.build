@@ -3,10 +3,13 @@ sources += files(
   'bytes.c',
   'categories.c',
   'cell.c',
+  'codecs.c',
   'dictionary.c',
   'files.c',
   'groups.c',
   'header.c',
+  'missing.c',
+  'notation.c',
   'records.c',
   'roles.c',
   'row.c',
@@ -14,5 +17,6 @@ sources += files(
   'spellings.c',
   'table.c',
 )
+dependencies += [dependency('zlib'), dependency('libzstd')]
 subdir('csv')
 subdir('libsvm')

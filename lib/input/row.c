@@ -8,6 +8,7 @@ pgb_status pgb_row_reader_open(struct pgb_row_reader *reader, const struct pgb_i
 {
     reader->input = input;
     reader->columns = columns;
+    PGB_TRY(pgb_missing_open(&reader->missing, input->params, input->like, error));
     return pgb_categories_open(&reader->categories, input, columns, error);
 }
 
@@ -15,30 +16,33 @@ void pgb_row_reader_close(struct pgb_row_reader *reader)
 {
     pgb_categories_close(&reader->categories);
     pgb_group_ids_close(&reader->group_ids);
+    pgb_missing_close(&reader->missing);
 }
 
-static const char *remedy_for_word(const struct pgb_row_reader *reader, struct pgb_use use,
-                                   struct pgb_text word)
+static pgb_status refuse_word(const struct pgb_row_reader *reader, struct pgb_use use,
+                              const struct pgb_spot *spot, pgb_error *error)
 {
     const struct pgb_columns *like = reader->input->like;
     const bool is_feature = use.role == PGB_ROLE_FEATURE;
     const bool is_class =
         use.role == PGB_ROLE_LABEL && reader->columns->upper_label.position == PGB_NO_COLUMN;
     const bool could_be_category = !like && (is_feature || is_class);
-    if (pgb_is_formatted_number(word))
-        return could_be_category ? "write it with a decimal point and no thousands separator or "
-                                   "symbol, or name the column in --categorical"
-                                 : "write it with a decimal point and no thousands separator or "
-                                   "symbol";
-    if (!is_feature)
-        return could_be_category ? "correct it, or if the classes mix words with numbers, name the "
-                                   "column in --categorical"
-                                 : "write it as a plain number";
-    if (!like)
-        return "correct it or leave it empty; or name the column in --categorical, or in --drop";
-    return like->features[use.index].categorical
-               ? "the model has no names for this column's categories, so give their numbers"
-               : "correct it or leave it empty, since the training data had no words here";
+    if (pgb_is_formatted_number(spot->text))
+        return pgb_refuse_cell(spot, error, "is not a plain number; %s%s",
+                               pgb_notation_remedy(&reader->notation, spot->text),
+                               could_be_category ? "; or name the column in --categorical" : "");
+    const char *remedy = "write it as a plain number";
+    if (could_be_category)
+        remedy = is_feature ? "correct it or leave it empty; or name the word in --missing, or the "
+                              "column in --categorical or --drop"
+                            : "correct it, or if the classes mix words with numbers, name the "
+                              "column in --categorical";
+    else if (is_feature)
+        remedy = like->features[use.index].categorical
+                     ? "the model has no names for this column's categories, so give their numbers"
+                     : "the training data had no words here, so correct it or leave it empty, or "
+                       "name it in --missing";
+    return pgb_refuse_cell(spot, error, "is not a number; %s", remedy);
 }
 
 /* XGBoost takes a data frame's column of truth values for numbers, and CSV has them as words. */
@@ -48,14 +52,23 @@ static bool takes_truths(const struct pgb_row_reader *reader, struct pgb_use use
     return like && use.role == PGB_ROLE_FEATURE && !like->features[use.index].categorical;
 }
 
-/* `value` is finite, or NaN if the cell is missing. */
-static inline pgb_status read_number(const struct pgb_row_reader *reader, struct pgb_use use,
-                                     const struct pgb_spot *spot, float *value, pgb_error *error)
+static enum pgb_cell_kind read_noted(struct pgb_row_reader *reader, const struct pgb_spot *spot,
+                                     float *value)
 {
-    const enum pgb_cell_kind kind = pgb_read_cell(spot->text, value);
+    if (pgb_notation_awaits(&reader->notation, spot->text))
+        pgb_notation_learn(&reader->notation, spot);
+    return pgb_notation_read(&reader->notation, spot->text, value);
+}
+
+/* `value` is finite, or NaN if the cell is missing. */
+static pgb_status read_number(struct pgb_row_reader *reader, struct pgb_use use,
+                              const struct pgb_spot *spot, float *value, pgb_error *error)
+{
+    const enum pgb_cell_kind kind = read_noted(reader, spot, value);
     if (kind == PGB_CELL_TEXT && !(takes_truths(reader, use) && pgb_read_truth(spot->text, value)))
-        return pgb_refuse_cell(spot, error, "is not a number; %s",
-                               remedy_for_word(reader, use, spot->text));
+        return refuse_word(reader, use, spot, error);
+    if (use.role == PGB_ROLE_FEATURE && pgb_missing_has_value(&reader->missing, *value))
+        *value = NAN;
     if (kind == PGB_CELL_INFINITE)
         return pgb_refuse_cell(spot, error,
                                "is beyond the range of a 32-bit float; give a finite value within "
@@ -74,11 +87,11 @@ static void note_rounding(struct pgb_row_reader *reader, const struct pgb_spot *
         return;
     reader->noted_rounding = true;
     pgb_note(&reader->input->params->log,
-             "%s, line %" PRIu64 ", column %u: %.*s is rounded to a 32-bit float, so close values "
+             "%s%s, column %u: %.*s is rounded to a 32-bit float, so close values "
              "merge; to keep them apart, subtract an offset from the column, or if they are "
              "ids, name it in --categorical",
-             spot->record->source, spot->record->line, spot->cell + 1, (int)text.length,
-             text.bytes);
+             spot->record->source, pgb_line_text(spot->record).text, spot->cell + 1,
+             (int)text.length, text.bytes);
 }
 
 /* A feature or the label. */
@@ -87,6 +100,9 @@ static inline pgb_status read_value(struct pgb_row_reader *reader, struct pgb_us
 {
     const uint32_t index = use.role == PGB_ROLE_LABEL ? reader->columns->feature_count : use.index;
     struct pgb_coder *coder = &reader->categories.coders[index];
+    *value = NAN;
+    if (use.role == PGB_ROLE_FEATURE && pgb_missing_has_text(&reader->missing, spot->text))
+        return PGB_OK;
     if (coder->content != PGB_HOLDS_NUMBERS && pgb_is_category(coder, spot))
         return pgb_read_category(&reader->categories, index, spot, value, error);
     PGB_TRY(read_number(reader, use, spot, value, error));
@@ -109,10 +125,10 @@ static pgb_status read_required(struct pgb_row_reader *reader, struct pgb_use us
     return PGB_OK;
 }
 
-static pgb_status read_upper_label(const struct pgb_spot *spot, float label, float *value,
-                                   pgb_error *error)
+static pgb_status read_upper_label(struct pgb_row_reader *reader, const struct pgb_spot *spot,
+                                   float label, float *value, pgb_error *error)
 {
-    const enum pgb_cell_kind kind = pgb_read_cell(spot->text, value);
+    const enum pgb_cell_kind kind = read_noted(reader, spot, value);
     if (kind == PGB_CELL_TEXT)
         return pgb_refuse_cell(spot, error,
                                "is not a number; write it as one, or leave it empty for no bound");
@@ -126,8 +142,8 @@ static pgb_status read_upper_label(const struct pgb_spot *spot, float label, flo
     return PGB_OK;
 }
 
-static pgb_status read_cell(struct pgb_row_reader *reader, struct pgb_use use,
-                            const struct pgb_spot *spot, struct pgb_batch *batch, pgb_error *error)
+pgb_status pgb_read_spot(struct pgb_row_reader *reader, struct pgb_use use,
+                         const struct pgb_spot *spot, struct pgb_batch *batch, pgb_error *error)
 {
     const size_t row = batch->rows;
     const struct pgb_columns *columns = reader->columns;
@@ -143,6 +159,8 @@ static pgb_status read_cell(struct pgb_row_reader *reader, struct pgb_use use,
         return read_required(reader, use, spot,
                              &batch->base_margins[row * columns->base_margin_count + use.index],
                              error);
+    case PGB_ROLE_UPPER_LABEL:
+        return read_upper_label(reader, spot, batch->labels[row], &batch->upper_labels[row], error);
     case PGB_ROLE_GROUP:
         return pgb_read_group_id(&reader->group_ids, spot, &batch->starts_group[row], error);
     case PGB_ROLE_ID:
@@ -171,11 +189,10 @@ pgb_status pgb_read_row(struct pgb_row_reader *reader, const struct pgb_binding 
         if (binding->uses[spot.cell].role == PGB_ROLE_UPPER_LABEL)
             upper_label = spot;
         else
-            PGB_TRY(read_cell(reader, binding->uses[spot.cell], &spot, batch, error));
+            PGB_TRY(pgb_read_spot(reader, binding->uses[spot.cell], &spot, batch, error));
     }
     if (upper_label.record)
-        PGB_TRY(read_upper_label(&upper_label, batch->labels[batch->rows],
-                                 &batch->upper_labels[batch->rows], error));
+        PGB_TRY(pgb_read_spot(reader, binding->uses[upper_label.cell], &upper_label, batch, error));
     pgb_categories_end_row(&reader->categories);
     batch->lines[batch->rows++] = record->line;
     return PGB_OK;

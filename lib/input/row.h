@@ -5,6 +5,8 @@
 #include "input/binding.h"
 #include "input/categories.h"
 #include "input/groups.h"
+#include "input/missing.h"
+#include "input/notation.h"
 
 /* What lasts from row to row, and from file to file. */
 struct pgb_row_reader {
@@ -12,13 +14,20 @@ struct pgb_row_reader {
     const struct pgb_columns *columns;
     struct pgb_categories categories;
     struct pgb_group_ids group_ids;
+    struct pgb_missing missing;
+    struct pgb_notation notation;
     bool noted_rounding;
+    bool noted_dialect;
 };
 
 /* Borrows `columns`, and adds to them the levels that it meets. */
 pgb_status pgb_row_reader_open(struct pgb_row_reader *reader, const struct pgb_input *input,
                                struct pgb_columns *columns, pgb_error *error);
 void pgb_row_reader_close(struct pgb_row_reader *reader);
+
+/* Reads one cell into the row after the batch's last. An upper bound must follow its label. */
+pgb_status pgb_read_spot(struct pgb_row_reader *reader, struct pgb_use use,
+                         const struct pgb_spot *spot, struct pgb_batch *batch, pgb_error *error);
 
 /* Appends a row to a batch that has room. The record must be as wide as the binding. */
 pgb_status pgb_read_row(struct pgb_row_reader *reader, const struct pgb_binding *binding,

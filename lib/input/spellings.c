@@ -32,32 +32,48 @@ pgb_status pgb_respell_if_numeric(struct pgb_levels *levels, pgb_error *error)
     return PGB_OK;
 }
 
-/* The next byte that matters, in lower case. tolower would follow the host's locale. */
-static int next_folded(const char **text)
+/* Takes the next byte that matters, in lower case, or 0. tolower would follow the host's locale. */
+static int next_folded(struct pgb_text *text)
 {
-    static const char NO_BREAK_SPACE[] = "\u00a0";
-    for (;;) {
-        if (strncmp(*text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0)
-            *text += strlen(NO_BREAK_SPACE);
-        else if (**text == ' ' || **text == '\t' || strcmp(*text, ".") == 0)
-            ++*text;
-        else
-            break;
+    while (text->length > 0) {
+        const int byte = (unsigned char)text->bytes[0];
+        const bool no_break_space = text->length > 1 && memcmp(text->bytes, "\u00a0", 2) == 0;
+        text->bytes += 1 + no_break_space;
+        text->length -= 1 + no_break_space;
+        if (!no_break_space && byte != ' ' && byte != '\t' && (byte != '.' || text->length > 0))
+            return byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte;
     }
-    const int byte = (unsigned char)*(*text)++;
-    return byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte;
+    return 0;
 }
 
-static int compare_folded(const void *a, const void *b)
+static int compare_folded(struct pgb_text one, struct pgb_text other)
 {
-    const char *one = *(const char *const *)a;
-    const char *other = *(const char *const *)b;
     for (;;) {
         const int byte = next_folded(&one);
         const int difference = byte - next_folded(&other);
         if (difference != 0 || byte == 0)
             return difference;
     }
+}
+
+bool pgb_look_alike(struct pgb_text one, struct pgb_text other)
+{
+    return compare_folded(one, other) == 0;
+}
+
+/* FNV-1a, which takes a byte at a time. Its high bits are the better mixed. */
+uint64_t pgb_lookalike_hash(struct pgb_text text)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+    for (int byte = next_folded(&text); byte != 0; byte = next_folded(&text))
+        hash = (hash ^ (uint64_t)byte) * 0x100000001b3;
+    return hash ^ hash >> 32;
+}
+
+static int compare_levels(const void *a, const void *b)
+{
+    return compare_folded(pgb_text_of(*(const char *const *)a),
+                          pgb_text_of(*(const char *const *)b));
 }
 
 pgb_status pgb_find_lookalikes(const struct pgb_levels *levels, const char *pair[2],
@@ -67,9 +83,9 @@ pgb_status pgb_find_lookalikes(const struct pgb_levels *levels, const char *pair
     PGB_TRY(PGB_NEW(sorted, levels->count, error));
     for (uint32_t level = 0; level < levels->count; level++)
         sorted[level] = levels->texts[level];
-    qsort((void *)sorted, levels->count, sizeof *sorted, compare_folded);
+    qsort((void *)sorted, levels->count, sizeof *sorted, compare_levels);
     for (uint32_t level = 1; level < levels->count; level++) {
-        if (compare_folded(&sorted[level - 1], &sorted[level]) == 0) {
+        if (compare_levels(&sorted[level - 1], &sorted[level]) == 0) {
             pair[0] = sorted[level - 1];
             pair[1] = sorted[level];
             break;

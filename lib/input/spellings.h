@@ -11,8 +11,11 @@ struct pgb_text pgb_respell_number(struct pgb_text number, struct pgb_short_text
 /* If every level is a number, respells them all and marks them numeric. */
 pgb_status pgb_respell_if_numeric(struct pgb_levels *levels, pgb_error *error);
 
-/* Finds two levels that differ only in ASCII case, spaces or a last full stop. If there are none,
- * `pair` is left as it was. */
+/* Texts look alike if they differ only in ASCII case, spaces or a last full stop. */
+bool pgb_look_alike(struct pgb_text one, struct pgb_text other);
+uint64_t pgb_lookalike_hash(struct pgb_text text);
+
+/* Finds two levels that look alike. If there are none, `pair` is left as it was. */
 pgb_status pgb_find_lookalikes(const struct pgb_levels *levels, const char *pair[2],
                                pgb_error *error);
 

@@ -11,6 +11,17 @@ enum pgb_header {
     PGB_HEADER_NO,
 };
 
+enum pgb_decimal {
+    PGB_DECIMAL_AUTO,
+    PGB_DECIMAL_POINT,
+    PGB_DECIMAL_COMMA,
+};
+
+enum pgb_spelling_rule {
+    PGB_SPELLING_EXACT,
+    PGB_SPELLING_LOOSE,
+};
+
 enum pgb_prediction {
     PGB_PREDICT_VALUE,
     PGB_PREDICT_MARGIN,
@@ -86,6 +97,8 @@ struct pgb_texts {
     char *categorical;
     char *drop;
     char *id;
+    char *missing;
+    char *comment;
     char *like;
     char *monotone_constraints;
     char *interaction_constraints;
@@ -104,6 +117,7 @@ struct pgb_params {
     uint64_t features;
 
     uint64_t index_base;
+    uint64_t skip_lines;
     uint64_t max_bin;
     uint64_t page_size;
 
@@ -152,6 +166,8 @@ struct pgb_params {
     int absent;
     int header;
     int delimiter;
+    int decimal;
+    int spelling;
     int unseen_categories;
     int objective;
     int aft_loss_distribution;

@@ -18,6 +18,8 @@ CHOICES(format_name, "auto", "csv", "libsvm", "npy", "parquet")
 CHOICES(absent_name, "missing", "zero")
 CHOICES(header_name, "auto", "yes", "no")
 CHOICES(delimiter_name, "auto", "comma", "tab", "semicolon")
+CHOICES(decimal_name, "auto", "point", "comma")
+CHOICES(spelling_name, "exact", "loose")
 CHOICES(sampler_name, "gradient", "uniform", "goss")
 CHOICES(output_name, "value", "margin", "label", "leaf", "shap", "distribution")
 CHOICES(unseen_name, "missing", "error")
@@ -67,6 +69,12 @@ const struct pgb_param pgb_param_table[] = {
      .help = "Columns of numbers that are categories. Columns of text always are."},
     {PARAM(unseen_categories, CHOICE, READING), .default_value = "missing", .choice = unseen_name,
      .help = "What a category that training did not see is."},
+    {PARAM(spelling, CHOICE, READING), .choice = spelling_name,
+     .help =
+         "loose matches categories and classes that differ in ASCII case, spaces or a last full "
+         "stop. Unset: as in training, or exact."},
+    {TEXT(missing, READING, "words or numbers, separated by commas"),
+     .help = "What else marks a missing feature. Page files and models remember it."},
     {TEXT(drop, READING, "columns, separated by commas"), .help = "Columns to leave out."},
     {TEXT(id, READING, "a column's name, or its index from 0"),
      .help = "A column that is no feature, and that predict copies to its output."},
@@ -80,6 +88,12 @@ const struct pgb_param pgb_param_table[] = {
      .help = "Whether the first line names the columns."},
     {PARAM(delimiter, CHOICE, READING), .default_value = "auto", .choice = delimiter_name,
      .help = "What separates cells."},
+    {PARAM(decimal, CHOICE, READING), .default_value = "auto", .choice = decimal_name,
+     .help = "The decimal mark. Naming it also allows thousands separators."},
+    {PARAM(skip_lines, COUNT, READING), .default_value = "0", .most = INT32_MAX,
+     .help = "Lines to pass over at the top of every CSV file, such as titles."},
+    {TEXT(comment, READING, "a text, such as #"),
+     .help = "Lines of a CSV file that start with this are passed over."},
     {TEXT(like, PGB_JOB_PACK, "a page file"),
      .help = "Reuse this file's columns and cuts, as a validation set must."},
     {PARAM(max_bin, COUNT, PACKING | SYNTH), .least = 3, .most = PGB_MAX_BINS + 1,
