@@ -18,7 +18,7 @@ add_project_arguments(
   language: 'c',
 )
 
-public_headers = include_directories('include')
+subdir('include')
 private_headers = include_directories('.', 'include', 'lib')
 
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
@@ -34,6 +34,11 @@ subdir('pagefile')
 subdir('lib')
 subdir('cli')
 # Declared here so that it lands in the build folder itself. It sees the public header only.
-executable('pageboost', cli_sources, dependencies: pageboost, implicit_include_directories: false)
+program = executable(
+  'pageboost', cli_sources,
+  dependencies: pageboost,
+  implicit_include_directories: false,
+  install: true,
+)
 subdir('tests')
 subdir('bench')

@@ -21,7 +21,19 @@ libraries = both_libraries(
   include_directories: private_headers,
   dependencies: dependencies,
   gnu_symbol_visibility: 'hidden',
-  link_args: '-Wl,--exclude-libs,ALL',
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+  link_depends: 'exports.map',
+  # Released calls never break, so the soname stays whatever the version becomes.
+  soversion: 0,
+  version: meson.project_version(),
+  install: true,
+)
+
+import('pkgconfig').generate(
+  libraries,
+  description: 'Gradient-boosted trees for data larger than GPU memory',
+  # A C compiler does not add this when it links the static library.
+  libraries_private: '-lstdc++',
 )
 
 pageboost = declare_dependency(link_with: libraries.get_static_lib(), include_directories: public_headers)

@@ -1,15 +1,15 @@
 /* Whole jobs in one call, made of the public calls alone. */
 #include "base/error.h"
 
-pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *report, void *context,
+pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *progress, void *context,
                            pgb_error *error)
 {
-    pgb_progress progress = {.size = sizeof progress};
-    pgb_trainer_progress(trainer, &progress);
-    while (progress.rounds_done < progress.rounds) {
+    pgb_progress now = {.size = sizeof now};
+    pgb_trainer_progress(trainer, &now);
+    while (now.rounds_done < now.rounds) {
         PGB_TRY(pgb_trainer_step(trainer, error));
-        pgb_trainer_progress(trainer, &progress);
-        if (report && report(context, &progress))
+        pgb_trainer_progress(trainer, &now);
+        if (progress && progress(context, &now))
             return PGB_FAIL(error, PGB_ERROR_CANCELLED, "cancelled");
     }
     return PGB_OK;
@@ -19,15 +19,15 @@ pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *report, void *
 static pgb_status take_model(const pgb_trainer *trainer, pgb_status run, pgb_model **model,
                              pgb_error *error)
 {
-    pgb_progress progress = {.size = sizeof progress};
-    pgb_trainer_progress(trainer, &progress);
-    if (run == PGB_OK || (run == PGB_ERROR_CANCELLED && progress.rounds_done > 0))
+    pgb_progress now = {.size = sizeof now};
+    pgb_trainer_progress(trainer, &now);
+    if (run == PGB_OK || (run == PGB_ERROR_CANCELLED && now.rounds_done > 0))
         PGB_TRY(pgb_trainer_model(trainer, model, error));
     return run;
 }
 
 pgb_status pgb_train(const pgb_params *params, const pgb_data *data, const pgb_data *validation,
-                     pgb_progress_fn *report, void *context, pgb_model **model, pgb_error *error)
+                     pgb_progress_fn *progress, void *context, pgb_model **model, pgb_error *error)
 {
     *model = NULL;
     pgb_trainer *trainer = NULL;
@@ -38,7 +38,7 @@ pgb_status pgb_train(const pgb_params *params, const pgb_data *data, const pgb_d
         status = pgb_trainer_start(trainer, data, error);
     if (status == PGB_OK)
         status =
-            take_model(trainer, pgb_trainer_run(trainer, report, context, error), model, error);
+            take_model(trainer, pgb_trainer_run(trainer, progress, context, error), model, error);
     pgb_trainer_free(trainer);
     return status;
 }

@@ -1,0 +1,91 @@
+/* Tables, and the page files that they are packed into. */
+#ifndef PAGEBOOST_DATA_H
+#define PAGEBOOST_DATA_H
+
+#include "base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct ArrowArrayStream;
+
+/* A table to be read once: either files and folders, in order, or an Arrow C stream of record
+ * batches. "-" is standard input. The stream stays the caller's to release. */
+typedef struct pgb_source {
+    size_t size;
+    const char *const *paths;
+    size_t path_count;
+    struct ArrowArrayStream *arrow;
+} pgb_source;
+
+/* Packs a table into a page file. */
+PGB_API pgb_status pgb_pack(const pgb_params *params, const pgb_source *source, const char *path,
+                            pgb_error *error);
+
+/* Writes the reference workload, in the format that `path` ends in: .pgb, .csv or .tsv. */
+PGB_API pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *error);
+
+/* Opens one page file, or packs any other table to private scratch and opens that. With `like`, the
+ * data takes that set's columns and cuts, as a validation set must. */
+PGB_API pgb_status pgb_data_open(const pgb_params *params, const pgb_source *source,
+                                 const pgb_data *like, pgb_data **data, pgb_error *error);
+
+/* Opens a page file, and nothing else. */
+PGB_API pgb_status pgb_data_load(const char *path, pgb_data **data, pgb_error *error);
+PGB_API void pgb_data_free(pgb_data *data);
+
+/* Pages are normally read past the kernel's cache. This reads them through it, for data that many
+ * runs will use. What the kernel keeps is not counted in the host budget. */
+PGB_API void pgb_data_keep_warm(pgb_data *data);
+
+/* Text in these two structs lives as long as the data. A file without a header has names "". */
+typedef struct pgb_data_info {
+    size_t size;
+    uint32_t format_version;
+    uint32_t features;
+    uint32_t max_bin;
+    uint32_t row_bytes; /* bins, label and weight */
+    uint64_t rows;
+    uint64_t pages;
+    uint64_t stored_bytes; /* the pages on disk */
+    const char *label;
+    const char *weight; /* NULL if rows are not weighted */
+    double label_min;
+    double label_max;
+    double label_mean;
+    uint64_t groups;          /* 0 if the rows have none */
+    uint32_t base_margins;    /* a row */
+    uint32_t label_texts;     /* how many there are, if the labels are text */
+    uint32_t distinct_labels; /* 0 if there are more than 65,536 */
+    uint32_t columns;         /* of the table that was packed, with those left out */
+    uint32_t label_column;    /* from 0 */
+    const char *group;        /* NULL if the rows have none */
+    const char *upper_label;  /* likewise */
+} pgb_data_info;
+
+typedef struct pgb_feature_info {
+    size_t size;
+    const char *name;
+    uint32_t bins; /* for values; missing is one more */
+    uint32_t bits; /* 0 if a row lists its value, as it does for a sparse or very fine feature */
+    int has_missing;
+    int categorical; /* then it has a bin for each category */
+    uint32_t column; /* of the table that was packed, from 0 */
+} pgb_feature_info;
+
+PGB_API void pgb_data_describe(const pgb_data *data, pgb_data_info *info);
+
+/* The text of label `number`, which lives as long as the data. NULL if labels are numbers, and past
+ * the last. */
+PGB_API const char *pgb_data_class_name(const pgb_data *data, size_t number);
+
+/* PGB_ERROR_USAGE past the last feature. */
+PGB_API pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index,
+                                             pgb_feature_info *info);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
