@@ -32,6 +32,12 @@ void pgb_pagefile_close(struct pgb_pagefile *pagefile)
 pgb_status pgb_check_same_cuts(const struct pgb_pagefile *pagefile, const struct pgb_pagefile *like,
                                pgb_error *error)
 {
+    const char *rule = pgb_columns_other_rule(&pagefile->schema.columns, &like->schema.columns);
+    if (rule)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s was packed with another %s than the training data; pack it again with "
+                        "--like, or give its text file",
+                        pagefile->file.name, rule);
     if (pgb_schema_same_cuts(&pagefile->schema, &like->schema))
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_DATA,

@@ -73,14 +73,43 @@ static void visit_levels(struct pgb_walk *walk, struct pgb_levels *levels)
     }
 }
 
+/* NULL is stored as an empty text. */
+static void visit_heap_text(struct pgb_walk *walk, char **kept)
+{
+    char *text = *kept;
+    const uint32_t length = visit_text(walk, &text);
+    if (length > 0 && is_to_read(walk, 0))
+        walk->status = pgb_set_text(kept, text, length, NULL);
+}
+
+static void visit_switch(struct pgb_walk *walk, bool *on)
+{
+    uint8_t byte = *on;
+    VISIT(walk, byte);
+    pgb_require(walk, byte <= 1);
+    *on = byte;
+}
+
+static void visit_rules(struct pgb_walk *walk, struct pgb_columns *columns)
+{
+    struct pgb_libsvm_origin *libsvm = &columns->libsvm;
+    visit_heap_text(walk, &columns->missing);
+    visit_switch(walk, &columns->loose_spelling);
+    visit_switch(walk, &columns->absent_is_zero);
+    visit_switch(walk, &libsvm->is_libsvm);
+    if (!libsvm->is_libsvm)
+        return;
+    visit_switch(walk, &libsvm->weighted);
+    VISIT(walk, libsvm->index_base);
+    VISIT(walk, libsvm->least_index);
+    pgb_require(walk, libsvm->index_base <= 1 && columns->table_width <= PGB_MAX_SPARSE_COLUMNS);
+}
+
 static void visit_column(struct pgb_walk *walk, struct pgb_column *column, uint32_t table_width)
 {
     VISIT(walk, column->position);
     pgb_require(walk, column->position < table_width || column->position == PGB_NO_COLUMN);
-    char *name = column->name;
-    const uint32_t length = visit_text(walk, &name);
-    if (length > 0 && is_to_read(walk, 0))
-        walk->status = pgb_set_text(&column->name, name, length, NULL);
+    visit_heap_text(walk, &column->name);
 
     uint8_t flags =
         (column->categorical ? CATEGORICAL : 0) | (column->levels.numeric ? NUMERIC_LEVELS : 0);
@@ -115,6 +144,8 @@ static void visit_feature(struct pgb_walk *walk, struct pgb_schema *schema, uint
     struct pgb_field *field = &schema->fields[feature];
     visit_column(walk, column, schema->columns.table_width);
     pgb_require(walk, column->position != PGB_NO_COLUMN);
+    if (feature > 0 && pgb_columns_have_gaps(&schema->columns))
+        pgb_require(walk, column->position > column[-1].position);
     pgb_require(walk, (column->name != NULL) == pgb_columns_are_named(&schema->columns));
     VISIT(walk, field->bins);
     VISIT(walk, field->has_missing);
@@ -164,6 +195,7 @@ void pgb_visit_header(struct pgb_walk *walk, struct pgb_pagefile *pagefile)
         walk->status = pgb_schema_allocate(schema, max_bin, NULL);
 
     VISIT(walk, schema->columns.table_width);
+    visit_rules(walk, &schema->columns);
     visit_other_columns(walk, &schema->columns);
     visit_features(walk, schema);
     if (is_to_read(walk, 0))

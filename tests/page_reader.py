@@ -65,12 +65,16 @@ class PageFile:
 
     def read_header(self, header):
         count, self.max_bin, self.label_bytes, self.row_entries, _ = header.take("5I")
+        self.missing = header.text()
+        self.loose_spelling, self.absent_is_zero, is_libsvm = header.take("3?")
+        _, self.index_base, self.least_index = header.take("?II") if is_libsvm else [None] * 3
         self.label, weight, _, group = (header.column() for _ in range(4))
         margins = [header.column() for _ in range(header.take("I"))]
         self.features = {}
         for _ in range(count):
             feature = header.column()
             feature.bins, feature.has_missing, feature.bits = header.take("HBB")
+            feature.name = feature.name or f"f{len(self.features)}"
             self.features[feature.name] = feature
         for feature in self.features.values():
             if not feature.categorical:

@@ -280,7 +280,7 @@ START_TEST(sparse_rows_cost_the_features_in_use)
     REFUSED(pgb_predictor_run_batch(predictor, &rows, got, &error), PGB_ERROR_USAGE, "2 outputs");
     indices[0] = 10 * SPACING;
     REFUSED(pgb_predictor_run_batch(predictor, &rows, got, &error), PGB_ERROR_DATA,
-            "row 0 lists feature 1000000");
+            "row 0: an index is beyond the last feature: 1000000");
     pgb_predictor_free(predictor);
     free((void *)rows.values);
     free(indices);

@@ -1,6 +1,7 @@
 /* Making, copying and comparing a table's columns. */
 #include "base/columns.h"
 
+#include <stdio.h>
 #include <string.h>
 
 pgb_status pgb_column_set(struct pgb_column *column, const char *name, uint32_t position,
@@ -100,6 +101,11 @@ pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *
 {
     PGB_TRY(pgb_columns_create(copy, columns->feature_count, error));
     copy->table_width = columns->table_width;
+    copy->loose_spelling = columns->loose_spelling;
+    copy->absent_is_zero = columns->absent_is_zero;
+    copy->libsvm = columns->libsvm;
+    if (columns->missing)
+        PGB_TRY(pgb_set_text(&copy->missing, columns->missing, strlen(columns->missing), error));
     for (uint32_t feature = 0; feature < columns->feature_count; feature++)
         PGB_TRY(copy_column(&copy->features[feature], &columns->features[feature], error));
     PGB_TRY(pgb_columns_add_base_margins(copy, columns->base_margin_count, error));
@@ -130,6 +136,7 @@ void pgb_columns_close(struct pgb_columns *columns)
     close_each(&columns->weight, 1);
     free(columns->features);
     free(columns->base_margins);
+    free(columns->missing);
     *columns = (struct pgb_columns){0};
 }
 
@@ -142,4 +149,32 @@ uint32_t pgb_columns_first_difference(const struct pgb_columns *a, const struct 
             return feature;
     }
     return PGB_NO_COLUMN;
+}
+
+const char *pgb_columns_other_rule(const struct pgb_columns *a, const struct pgb_columns *b)
+{
+    if (a->libsvm.is_libsvm && b->libsvm.is_libsvm && a->libsvm.index_base != b->libsvm.index_base)
+        return "--index-base";
+    return a->absent_is_zero != b->absent_is_zero ? "--absent" : NULL;
+}
+
+uint32_t pgb_columns_inner_index(const struct pgb_columns *columns, uint32_t outer_index)
+{
+    if (!pgb_columns_have_gaps(columns))
+        return outer_index < columns->feature_count ? outer_index : PGB_NO_COLUMN;
+    uint32_t feature = 0;
+    for (uint32_t count = columns->feature_count; count > 1; count -= count / 2)
+        feature += columns->features[feature + count / 2].position <= outer_index ? count / 2 : 0;
+    return columns->features[feature].position == outer_index ? feature : PGB_NO_COLUMN;
+}
+
+pgb_status pgb_columns_name_by_position(struct pgb_columns *columns, pgb_error *error)
+{
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
+        struct pgb_column *column = &columns->features[feature];
+        char name[16];
+        snprintf(name, sizeof name, "f%u", column->position);
+        PGB_TRY(pgb_column_set(column, name, column->position, error));
+    }
+    return PGB_OK;
 }

@@ -21,6 +21,14 @@ struct pgb_column {
     struct pgb_levels levels;
 };
 
+/* What a table of LIBSVM text showed. All zero for any other. */
+struct pgb_libsvm_origin {
+    bool is_libsvm;
+    bool weighted;        /* its rows started with label:weight */
+    uint32_t index_base;  /* the index of column 0 */
+    uint32_t least_index; /* that any row had */
+};
+
 struct pgb_columns {
     uint32_t table_width; /* dropped columns included */
     uint32_t feature_count;
@@ -32,7 +40,40 @@ struct pgb_columns {
     struct pgb_column id; /* of a table to predict on; neither copied nor stored */
     struct pgb_column *base_margins;
     uint32_t base_margin_count;
+
+    /* How the cells were read, which later tables follow. */
+    char *missing; /* the parameter's text, or NULL */
+    bool loose_spelling;
+    bool absent_is_zero; /* and so is every other missing value */
+    struct pgb_libsvm_origin libsvm;
 };
+
+/* A LIBSVM table may have this many, which is what XGBoost's models can number. */
+#define PGB_MAX_SPARSE_COLUMNS ((uint32_t)INT32_MAX)
+
+/* Where a LIBSVM table has too many columns to make each a feature, only those in use are. Their
+ * positions ascend, and their names are "f" and the position. */
+static inline bool pgb_columns_have_gaps(const struct pgb_columns *columns)
+{
+    return columns->libsvm.is_libsvm && columns->table_width > PGB_MAX_COLUMNS;
+}
+
+/* LIBSVM text and a model's JSON number the features with the gaps left in. */
+static inline uint32_t pgb_columns_outer_count(const struct pgb_columns *columns)
+{
+    return pgb_columns_have_gaps(columns) ? columns->table_width : columns->feature_count;
+}
+
+static inline uint32_t pgb_columns_outer_index(const struct pgb_columns *columns, uint32_t feature)
+{
+    return pgb_columns_have_gaps(columns) ? columns->features[feature].position : feature;
+}
+
+/* The feature with that outer index, or PGB_NO_COLUMN. */
+uint32_t pgb_columns_inner_index(const struct pgb_columns *columns, uint32_t outer_index);
+
+/* Names the features of a table with gaps. */
+pgb_status pgb_columns_name_by_position(struct pgb_columns *columns, pgb_error *error);
 
 static inline bool pgb_columns_are_named(const struct pgb_columns *columns)
 {
@@ -76,5 +117,8 @@ uint64_t pgb_columns_level_bytes(const struct pgb_columns *columns);
 
 /* The first feature whose names differ, or PGB_NO_COLUMN. Both must have as many features. */
 uint32_t pgb_columns_first_difference(const struct pgb_columns *a, const struct pgb_columns *b);
+
+/* The option by which the same LIBSVM row means one thing in `a` and another in `b`, or NULL. */
+const char *pgb_columns_other_rule(const struct pgb_columns *a, const struct pgb_columns *b);
 
 #endif

@@ -43,8 +43,8 @@ static inline struct pgb_origin pgb_row_origin(const struct pgb_batch *batch, ui
     struct pgb_origin origin;
     const char *slash = strrchr(batch->source, '/');
     if (batch->lines)
-        snprintf(origin.text, sizeof origin.text, "%.255s, line %" PRIu64,
-                 slash ? slash + 1 : batch->source, batch->lines[row]);
+        snprintf(origin.text, sizeof origin.text, "%.255s, %s %" PRIu64,
+                 slash ? slash + 1 : batch->source, batch->counts_rows ? "row" : "line", batch->lines[row]);
     else
         snprintf(origin.text, sizeof origin.text, "row %" PRIu64, first_row + row);
     return origin;

@@ -36,34 +36,32 @@ static pgb_status check_arrays(const struct pgb_columns *columns, const pgb_row_
     return PGB_OK;
 }
 
-/* NULL if nothing is wrong. */
-static const char *sparse_fault(const pgb_row_batch *rows, size_t row, uint32_t features)
+static pgb_status check_sparse_row(const pgb_row_batch *rows, size_t row, uint32_t features,
+                                   uint64_t number, pgb_error *error)
 {
     const uint64_t first = rows->row_starts[row];
     const uint64_t end = rows->row_starts[row + 1];
     if (end < first || end > rows->row_starts[rows->rows])
-        return "row_starts does not ascend; give one offset for each row, and then their end";
+        return refuse_row(number, "row_starts does not ascend; give one offset for each row, and then their end", error);
     for (uint64_t cell = first; cell < end; cell++) {
         if (rows->indices[cell] >= features)
-            return "an index is beyond the last feature; count them from 0, and give only those "
-                   "that the packer or the model has";
+            return PGB_FAIL(error, PGB_ERROR_DATA,
+                            "row %" PRIu64 ": an index is beyond the last feature: %u, of %u; count them from 0", number, rows->indices[cell], features);
         if (cell > first && rows->indices[cell] <= rows->indices[cell - 1])
-            return "the indices do not ascend; sort them, and give each feature once";
+            return refuse_row(number, "the indices do not ascend; sort them, and give each feature once", error);
     }
-    return NULL;
+    return PGB_OK;
 }
 
 pgb_status pgb_check_sparse_rows(const pgb_row_batch *rows, uint32_t features, uint64_t first_row,
                                  pgb_error *error)
 {
-    if (rows->row_starts[rows->rows] > rows->row_starts[0] && (!rows->indices || !rows->values))
+    const bool has_cells = rows->row_starts[rows->rows] > rows->row_starts[0];
+    if (has_cells && (!rows->indices || !rows->values))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "row_starts, indices and values go together; give all three");
-    for (size_t row = 0; row < rows->rows; row++) {
-        const char *words = sparse_fault(rows, row, features);
-        if (words)
-            return refuse_row(first_row + row, words, error);
-    }
+                        "row_starts needs indices and values; give both or neither of row_starts and indices");
+    for (size_t row = 0; row < rows->rows; row++)
+        PGB_TRY(check_sparse_row(rows, row, features, first_row + row, error));
     return PGB_OK;
 }
 

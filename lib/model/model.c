@@ -123,6 +123,20 @@ pgb_status pgb_model_take_trees(struct pgb_model *model, const struct pgb_model 
     return PGB_OK;
 }
 
+/* Where absent is zero, training sees no missing values and leaves their way open. Sending them
+ * zero's way lets any reader of the model take sparse rows as they are. */
+static void route_missing_as_zero(struct pgb_model *model)
+{
+    for (size_t i = 0; i < model->node_count; i++) {
+        pgb_model_pace(model, i);
+        struct pgb_node *node = &model->nodes[i];
+        if (node->left)
+            node->missing_left = node->category_count > 0
+                                     ? model->categories[node->first_category] != 0
+                                     : node->value > 0;
+    }
+}
+
 pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model, size_t trees,
                           pgb_error *error)
 {
@@ -134,7 +148,10 @@ pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model,
     memcpy(copy->base_scores, model->base_scores, model->task.outputs * sizeof(float));
     PGB_TRY(pgb_model_allow(copy, model->allowance_bytes, model->scratch, error));
     PGB_TRY(pgb_columns_copy(&copy->columns, &model->columns, error));
-    return pgb_model_take_trees(copy, model, trees, error);
+    PGB_TRY(pgb_model_take_trees(copy, model, trees, error));
+    if (copy->columns.absent_is_zero)
+        route_missing_as_zero(copy);
+    return PGB_OK;
 }
 
 uint64_t pgb_model_frame_bytes(uint64_t features, uint64_t trees)

@@ -119,7 +119,8 @@ struct pgb_tour {
 bool pgb_tour_advance(struct pgb_tour *tour, const struct pgb_model *model,
                       const struct pgb_tree *tree);
 
-/* Copies the first `trees` trees into a zeroed model, with the same allowance. */
+/* Copies the first `trees` trees into a zeroed model, with the same allowance. If absent
+ * is zero, the copy's missing values go where zero does. */
 pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model, size_t trees,
                           pgb_error *error);
 

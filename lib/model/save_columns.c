@@ -16,7 +16,7 @@ static bool is_awkward(char letter)
 
 static bool xgboost_takes_names(const struct pgb_columns *columns)
 {
-    if (!pgb_columns_are_named(columns))
+    if (!pgb_columns_are_named(columns) || pgb_columns_have_gaps(columns))
         return false;
     for (uint32_t feature = 0; feature < columns->feature_count; feature++)
         for (const char *letter = columns->features[feature].name; *letter; letter++)
@@ -47,6 +47,28 @@ static void print_level(FILE *stream, const void *levels, size_t index)
     print_encoded(stream, ((const struct pgb_levels *)levels)->texts[index]);
 }
 
+static void print_text(FILE *stream, const void *text, size_t index)
+{
+    print_encoded(stream, text);
+}
+
+static void put_rules(struct pgb_json *json, const struct pgb_columns *columns)
+{
+    const struct pgb_libsvm_origin *libsvm = &columns->libsvm;
+    if (columns->missing)
+        pgb_json_list_text(json, "pageboost_missing", print_text, columns->missing, 1);
+    if (columns->loose_spelling)
+        pgb_json_text(json, "pageboost_spelling", "loose");
+    if (columns->absent_is_zero || libsvm->is_libsvm)
+        pgb_json_text(json, "pageboost_absent", columns->absent_is_zero ? "zero" : "missing");
+    if (!libsvm->is_libsvm)
+        return;
+    pgb_json_count_text(json, "pageboost_index_base", libsvm->index_base);
+    pgb_json_count_text(json, "pageboost_least_index", libsvm->least_index);
+    if (libsvm->weighted)
+        pgb_json_text(json, "pageboost_weighted", "true");
+}
+
 void pgb_put_column_attributes(struct pgb_json *json, const struct pgb_columns *columns)
 {
     const uint32_t features = columns->feature_count;
@@ -54,7 +76,8 @@ void pgb_put_column_attributes(struct pgb_json *json, const struct pgb_columns *
     const struct pgb_levels *classes = &columns->label.levels;
     pgb_json_count_text(json, "pageboost_table_width", columns->table_width);
     pgb_json_list_text(json, "pageboost_positions", print_position, columns->features, features);
-    if (pgb_columns_are_named(columns) && !xgboost_takes_names(columns))
+    put_rules(json, columns);
+    if (pgb_columns_are_named(columns) && !pgb_columns_have_gaps(columns) && !xgboost_takes_names(columns))
         pgb_json_list_text(json, "pageboost_names", print_name, columns->features, features);
     if (classes->count > 0)
         pgb_json_list_text(json, "pageboost_classes", print_level, classes, classes->count);

@@ -60,6 +60,12 @@ uint64_t pgb_binned_bytes(const struct pgb_columns *columns)
 static pgb_status check_fit(const struct pgb_pagefile *file, const struct pgb_model *model,
                             pgb_error *error)
 {
+    const char *rule = pgb_columns_other_rule(&file->schema.columns, &model->columns);
+    if (rule)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s was packed with another %s than the model was trained with; pack it "
+                        "again with --like, or give its text file",
+                        file->file.name, rule);
     bool fits = pgb_same_features(&file->schema.columns, &model->columns);
     for (size_t i = 0; fits && i < model->node_count; i++) {
         pgb_model_pace(model, i);
