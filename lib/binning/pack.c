@@ -12,6 +12,8 @@ pgb_status pgb_packing_begin(struct pgb_packing *packing, const struct pgb_colum
     const struct pgb_schema *like = packing->like;
     struct pgb_schema *schema = &packing->pagefile->schema;
     PGB_TRY(pgb_columns_copy(&schema->columns, columns, error));
+    schema->columns.absent_is_zero =
+        like ? like->columns.absent_is_zero : packing->params->absent == PGB_ABSENT_ZERO;
     PGB_TRY(pgb_schema_allocate(schema, like ? like->max_bin : pgb_pack_max_bin(packing->params),
                                 error));
     if (like)
@@ -53,7 +55,9 @@ pgb_status pgb_packing_add(struct pgb_packing *packing, const struct pgb_batch *
         return PGB_FAIL(error, PGB_ERROR_DATA, "%s passes the limit of %" PRIu64 " rows",
                         batch->source, PGB_MAX_ROWS);
     if (first_row == 0)
-        PGB_TRY(open_spool(packing, batch->row_starts != NULL, error));
+        PGB_TRY(open_spool(packing,
+                           batch->row_starts && !packing->pagefile->schema.columns.absent_is_zero,
+                           error));
     PGB_TRY(pgb_summary_add(&packing->summary, batch, first_row, error));
     PGB_TRY(pgb_spool_append(&packing->spool, batch, error));
     return pgb_coding_admit(&packing->coding, &packing->pagefile->schema, batch, first_row, error);

@@ -66,6 +66,7 @@ pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *col
     spool->pool = pool;
     spool->cancel = &params->cancel;
     spool->features = columns->feature_count;
+    spool->absent_is_zero = columns->absent_is_zero;
     spool->sparse = sparse;
     spool->block_rows = pgb_spool_block_rows(columns, sparse);
     PGB_TRY(PGB_NEW(spool->present, spool->features, error));
@@ -139,6 +140,12 @@ static uint32_t count_present(const float *values, uint32_t count)
     return present;
 }
 
+static void fill_with_zeros(float *values, uint32_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = isnan(values[i]) ? 0 : values[i];
+}
+
 static void transfer_stripe(void *context, size_t number, unsigned worker)
 {
     const struct transfer *job = context;
@@ -147,8 +154,12 @@ static void transfer_stripe(void *context, size_t number, unsigned worker)
     const uint32_t rows = pgb_spool_rows_in(spool, job->block);
     const uint32_t end = stripe->first_column + stripe->column_count;
     for (uint32_t column = stripe->first_column;
-         job->writing && column < pgb_min(end, pgb_spool_width(spool, PGB_SECTION_BINS)); column++)
+         job->writing && column < pgb_min(end, pgb_spool_width(spool, PGB_SECTION_BINS));
+         column++) {
+        if (spool->absent_is_zero)
+            fill_with_zeros(pgb_spool_column(spool, column), rows);
         spool->present[column] += count_present(pgb_spool_column(spool, column), rows);
+    }
 
     if (job->block < spool->held_blocks)
         return;

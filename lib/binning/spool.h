@@ -46,6 +46,7 @@ struct pgb_spool {
     struct pgb_hold hold;
     uint64_t held_blocks;
 
+    bool absent_is_zero; /* a block's missing values become 0 as it ends; never with `sparse` */
     bool sparse;
     struct pgb_entries entries;
 };

@@ -69,19 +69,25 @@ void pgb_encoding_close(struct pgb_encoding *encoding)
     *encoding = (struct pgb_encoding){0};
 }
 
+/* Undoes percent-encoding in place, and returns the new length. */
+static size_t decode(char *text)
+{
+    size_t length = 0;
+    for (const char *letter = text; *letter; letter++) {
+        const bool escaped = *letter == '%' && letter[1] && letter[2];
+        text[length++] =
+            (char)(escaped ? strtol((char[]){letter[1], letter[2], 0}, NULL, 16) : *letter);
+        letter += escaped ? 2 : 0;
+    }
+    return length;
+}
+
 /* Appends the texts of an attribute, which are percent-encoded and joined by commas. */
 static pgb_status decode_texts(char *list, struct pgb_levels *texts, pgb_error *error)
 {
     while (list) {
         char *text = strsep(&list, ",");
-        size_t length = 0;
-        for (const char *letter = text; *letter; letter++) {
-            const bool escaped = *letter == '%' && letter[1] && letter[2];
-            text[length++] =
-                (char)(escaped ? strtol((char[]){letter[1], letter[2], 0}, NULL, 16) : *letter);
-            letter += escaped ? 2 : 0;
-        }
-        PGB_TRY(pgb_levels_add(texts, text, length, error));
+        PGB_TRY(pgb_levels_add(texts, text, decode(text), error));
     }
     return PGB_OK;
 }
@@ -128,22 +134,74 @@ static pgb_status give_positions(const struct pgb_loader *loader, enum pgb_setti
     return PGB_OK;
 }
 
+static bool says(const struct pgb_loader *loader, enum pgb_setting attribute, const char *word)
+{
+    return loader->settings[attribute] && strcmp(loader->settings[attribute], word) == 0;
+}
+
+static pgb_status settle_rules(const struct pgb_loader *loader)
+{
+    struct pgb_columns *columns = &loader->model->columns;
+    char *missing = loader->settings[PGB_SETTING_MISSING];
+    if (missing)
+        PGB_TRY(pgb_set_text(&columns->missing, missing, decode(missing), loader->error));
+    columns->loose_spelling = says(loader, PGB_SETTING_SPELLING, "loose");
+    columns->absent_is_zero = says(loader, PGB_SETTING_ABSENT, "zero");
+    if (!loader->settings[PGB_SETTING_INDEX_BASE])
+        return PGB_OK;
+    const uint64_t base = pgb_count_in(loader->settings[PGB_SETTING_INDEX_BASE]);
+    const uint64_t least = pgb_count_in(loader->settings[PGB_SETTING_LEAST_INDEX]);
+    if (base > 1 || least > PGB_MAX_SPARSE_COLUMNS)
+        return PGB_REFUSE_MODEL(loader, "its index base or least index is out of range");
+    columns->libsvm = (struct pgb_libsvm_origin){
+        .is_libsvm = true,
+        .weighted = says(loader, PGB_SETTING_WEIGHTED, "true"),
+        .index_base = (uint32_t)base,
+        .least_index = (uint32_t)least,
+    };
+    return PGB_OK;
+}
+
+static uint64_t count_items(const char *list)
+{
+    uint64_t count = 1;
+    for (; *list; list++)
+        count += *list == ',';
+    return count;
+}
+
+static pgb_status settle_gaps(const struct pgb_loader *loader)
+{
+    struct pgb_columns *columns = &loader->model->columns;
+    for (uint32_t feature = 1; feature < columns->feature_count; feature++)
+        if (columns->features[feature].position <= columns->features[feature - 1].position)
+            return PGB_REFUSE_MODEL(loader, "the positions of its features do not ascend");
+    return pgb_columns_name_by_position(columns, loader->error);
+}
+
 static pgb_status settle_features(struct pgb_loader *loader)
 {
     struct pgb_columns *columns = &loader->model->columns;
-    const bool placed = loader->settings[PGB_SETTING_POSITIONS] != NULL;
-    const uint64_t features = pgb_count_in(loader->settings[PGB_SETTING_NUM_FEATURE]);
+    const char *positions = loader->settings[PGB_SETTING_POSITIONS];
+    const uint64_t outer_count = pgb_count_in(loader->settings[PGB_SETTING_NUM_FEATURE]);
     const uint64_t width =
-        placed ? pgb_count_in(loader->settings[PGB_SETTING_TABLE_WIDTH]) : features;
-    if (features < 1 || features > PGB_MAX_COLUMNS || width > MOST_TABLE_WIDTH)
+        positions ? pgb_count_in(loader->settings[PGB_SETTING_TABLE_WIDTH]) : outer_count;
+    const bool has_gaps =
+        positions && loader->settings[PGB_SETTING_INDEX_BASE] && width > PGB_MAX_COLUMNS;
+    const uint64_t features = has_gaps ? count_items(positions) : outer_count;
+    if (features < 1 || features > PGB_MAX_COLUMNS ||
+        width > (has_gaps ? PGB_MAX_SPARSE_COLUMNS : MOST_TABLE_WIDTH))
         return PGB_UNUSABLE(loader, "its number of features is not from 1 to %d; train it on fewer",
                             PGB_MAX_COLUMNS);
     PGB_TRY(pgb_columns_create(columns, (uint32_t)features, loader->error));
     columns->table_width = (uint32_t)width;
-    if (placed)
+    PGB_TRY(settle_rules(loader));
+    if (positions)
         PGB_TRY(give_positions(loader, PGB_SETTING_POSITIONS, columns->features,
                                columns->feature_count));
-    return give_names(loader, PGB_SETTING_NAMES, columns->features, columns->feature_count);
+    return has_gaps
+               ? settle_gaps(loader)
+               : give_names(loader, PGB_SETTING_NAMES, columns->features, columns->feature_count);
 }
 
 static pgb_status settle_categories(struct pgb_loader *loader)

@@ -197,13 +197,14 @@ static pgb_status settle_rounds(const struct pgb_loader *loader)
                          loader, "its rounds do not all have num_parallel_tree trees an output");
 }
 
-static pgb_status settle_split(const struct pgb_loader *loader, const struct pgb_node *node,
+static pgb_status settle_split(const struct pgb_loader *loader, struct pgb_node *node,
                                const struct pgb_node_stats *stats)
 {
     const struct pgb_columns *columns = &loader->model->columns;
     if (stats->parent == PGB_NO_PARENT)
         return PGB_REFUSE_MODEL(loader, "a tree has a split that no row can reach");
-    if (node->feature >= columns->feature_count)
+    node->feature = pgb_columns_inner_index(columns, node->feature);
+    if (node->feature == PGB_NO_COLUMN)
         return PGB_REFUSE_MODEL(loader, "a tree splits on a feature that it does not have");
     columns->features[node->feature].categorical |= node->category_count > 0;
     return PGB_OK;

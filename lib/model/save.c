@@ -23,7 +23,8 @@ static double element_of(const struct pgb_model *model, const struct pgb_tree *t
                                    : stats->parent,
         [PGB_RIGHT_CHILDREN] = node->left ? node->left + 1 : -1.0,
         [PGB_SPLIT_CONDITIONS] = node->category_count ? 0 : node->value,
-        [PGB_SPLIT_INDICES] = node->left ? node->feature : leaf_feature,
+        [PGB_SPLIT_INDICES] =
+            node->left ? pgb_columns_outer_index(&model->columns, node->feature) : leaf_feature,
         [PGB_SPLIT_TYPE] = node->category_count > 0,
         [PGB_SUM_HESSIAN] = stats->hessian,
     };
@@ -86,7 +87,7 @@ static void put_tree(struct pgb_json *json, const struct pgb_model *model, size_
     }
     pgb_json_object(json, "tree_param");
     pgb_json_count_text(json, "num_deleted", count_pruned(model, tree));
-    pgb_json_count_text(json, "num_feature", model->columns.feature_count);
+    pgb_json_count_text(json, "num_feature", pgb_columns_outer_count(&model->columns));
     pgb_json_count_text(json, "num_nodes", tree->node_count);
     pgb_json_count_text(json, "size_leaf_vector", 1);
     pgb_json_end_object(json);
@@ -148,7 +149,7 @@ static void put_task(struct pgb_json *json, const struct pgb_model *model)
         pgb_json_text(json, "base_score", pgb_scientific_text(model->base_scores[0]).text);
     pgb_json_count_text(json, "boost_from_average", 0);
     pgb_json_count_text(json, "num_class", by_class ? outputs : 0);
-    pgb_json_count_text(json, "num_feature", model->columns.feature_count);
+    pgb_json_count_text(json, "num_feature", pgb_columns_outer_count(&model->columns));
     pgb_json_count_text(json, "num_target", by_class ? 1 : outputs);
     pgb_json_end_object(json);
     pgb_put_objective(json, &model->task);
