@@ -33,6 +33,11 @@ static pgb_status assign(const struct binder *binder, uint32_t position, struct 
 {
     struct pgb_use *assigned = &binder->binding->uses[position];
     const bool dropped_again = assigned->role == PGB_ROLE_DROPPED && use.role == PGB_ROLE_DROPPED;
+    if (assigned->role == PGB_ROLE_FEATURE && use.role == PGB_ROLE_ID)
+        return REFUSE(binder, PGB_ERROR_USAGE,
+                      ", column %u: --id names a feature of the model; copy the column under "
+                      "another name",
+                      position + 1);
     if (assigned->role != PGB_ROLE_NONE && !dropped_again)
         return REFUSE(binder, PGB_ERROR_USAGE,
                       ", column %u: the column already has a use; choose another for %s",
@@ -63,11 +68,22 @@ static pgb_status grant_asked(const struct binder *binder, struct pgb_request *r
                                     binder->error);
 }
 
+/* Arrow's name for a pandas index that has none. */
+static bool is_frame_index(const char *name)
+{
+    static const char START[] = "__index_level_";
+    return strncmp(name, START, strlen(START)) == 0;
+}
+
 static pgb_status grant_options(const struct binder *binder)
 {
     for (size_t i = 0; i < binder->requests.count; i++)
         if (binder->requests.items[i].asked)
             PGB_TRY(grant_asked(binder, &binder->requests.items[i]));
+    const struct pgb_binding *binding = binder->binding;
+    for (uint32_t cell = 0; binding->names && cell < binding->width; cell++)
+        if (binding->uses[cell].role == PGB_ROLE_NONE && is_frame_index(binding->names[cell]))
+            binding->uses[cell].role = PGB_ROLE_DROPPED;
     return PGB_OK;
 }
 
@@ -113,9 +129,8 @@ static pgb_status bind_afresh(const struct binder *binder)
     }
     if (count_role(binding, PGB_ROLE_NONE) == 0)
         return REFUSE(binder, PGB_ERROR_DATA,
-                      ": of %u columns, none is left to learn from; check --drop, and remove any "
-                      "lines above the header",
-                      binding->width);
+                      ": of %u columns, none is left to learn from; check --drop%s", binding->width,
+                      binder->header.first->typed ? "" : ", and remove any lines above the header");
     number_the_rest(binding);
     return PGB_OK;
 }
@@ -259,7 +274,12 @@ pgb_status pgb_bind(struct pgb_binding *binding, const struct pgb_record *first,
         .labelled = input->labelled,
         .error = error,
     };
-    pgb_status status = pgb_header_open(&binder.header, first, input->params, like, error);
+    /* A binary format leaves nothing to guess: it has a header if it has any name. */
+    struct pgb_params params = *input->params;
+    if (first->typed && params.header != PGB_HEADER_NO)
+        params.header =
+            first->starts[binding->width] > binding->width ? PGB_HEADER_YES : PGB_HEADER_NO;
+    pgb_status status = pgb_header_open(&binder.header, first, &params, like, error);
     if (status == PGB_OK)
         status = bind_columns(&binder, like);
     pgb_requests_close(&binder.requests);
@@ -286,8 +306,9 @@ pgb_status pgb_binding_columns(const struct pgb_binding *binding, const struct p
     const bool named = binding->names && (!like || pgb_columns_are_named(like));
     for (uint32_t cell = 0; cell < binding->width; cell++) {
         struct pgb_column *column = pgb_role_column(columns, binding->uses[cell]);
+        const bool keeps_name = named || (binding->names && column == &columns->id);
         if (column)
-            PGB_TRY(pgb_column_set(column, named ? binding->names[cell] : NULL, cell, error));
+            PGB_TRY(pgb_column_set(column, keeps_name ? binding->names[cell] : NULL, cell, error));
     }
     return PGB_OK;
 }

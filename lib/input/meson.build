@@ -18,5 +18,8 @@ sources += files(
   'table.c',
 )
 dependencies += [dependency('zlib'), dependency('libzstd')]
+subdir('arrow')
 subdir('csv')
 subdir('libsvm')
+subdir('npy')
+subdir('typed')

@@ -40,6 +40,8 @@ static const struct pgb_column *find_column(const struct pgb_columns *columns, s
         return &columns->upper_label;
     case PGB_ROLE_GROUP:
         return &columns->group;
+    case PGB_ROLE_ID:
+        return &columns->id;
     case PGB_ROLE_BASE_MARGIN:
         return use.index < columns->base_margin_count ? &columns->base_margins[use.index] : NULL;
     default:
@@ -55,7 +57,8 @@ struct pgb_column *pgb_role_column(const struct pgb_columns *columns, struct pgb
 static pgb_status add(struct pgb_requests *requests, struct pgb_use use, const char *asked,
                       const struct pgb_columns *like, pgb_error *error)
 {
-    const struct pgb_column *remembered = like ? find_column(like, use) : NULL;
+    const struct pgb_column *remembered =
+        like && use.role != PGB_ROLE_ID ? find_column(like, use) : NULL;
     const bool optional = use.role != PGB_ROLE_LABEL && use.role != PGB_ROLE_BASE_MARGIN;
     if (remembered && optional && remembered->position == PGB_NO_COLUMN)
         remembered = NULL;

@@ -1,6 +1,7 @@
 /* Goes through a source's files, and gives each to its format's reader. */
+#include "input/arrow/arrow.h"
 #include "input/files.h"
-#include "input/table.h"
+#include "input/npy/npy.h"
 #include "pagefile/pagefile.h"
 
 static const struct format {
@@ -10,6 +11,7 @@ static const struct format {
     bool reads_partitions;
 } formats[] = {
     [PGB_INPUT_CSV] = {"CSV", NULL, pgb_read_csv, false},
+    [PGB_INPUT_NPY] = {"npy", pgb_is_npy, pgb_read_npy, false},
 };
 
 pgb_status pgb_source_check(const pgb_source *given, pgb_source *source, pgb_error *error)
@@ -109,12 +111,20 @@ static pgb_status read_paths(struct pgb_table *table, const pgb_source *source,
     return read_files(table, files, error);
 }
 
+static pgb_status read_stream(struct pgb_table *table, const pgb_source *source, pgb_error *error)
+{
+    PGB_TRY(pgb_read_arrow(table, source->arrow, pgb_source_title(source), error));
+    PGB_TRY(pgb_table_flush(table, error));
+    return table->file_rows > 0 ? pgb_table_finish(table, error) : PGB_OK;
+}
+
 pgb_status pgb_read_source(const struct pgb_input *input, const pgb_source *source,
                            pgb_error *error)
 {
     struct pgb_table table = {.input = input};
     struct pgb_files files = {0};
-    const pgb_status status = read_paths(&table, source, &files, error);
+    const pgb_status status = source->arrow ? read_stream(&table, source, error)
+                                            : read_paths(&table, source, &files, error);
     pgb_table_close(&table);
     pgb_files_close(&files);
     return status;

@@ -75,6 +75,7 @@ pgb_status pgb_table_begin_file(struct pgb_table *table, const struct pgb_record
     PGB_TRY(pgb_bind(&table->binding, first, input, like, error));
     table->first_line = first->line;
     table->batch.source = first->source;
+    table->batch.counts_rows = first->typed;
     table->batch.label_position = pgb_binding_find(&table->binding, PGB_ROLE_LABEL);
     if (!begun)
         return begin_table(table, error);

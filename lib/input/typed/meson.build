@@ -1,0 +1,1 @@
+sources += files('decimal.c', 'seekable.c', 'typed.c', 'vector.c')
