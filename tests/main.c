@@ -96,6 +96,7 @@ int main(int argc, char **argv)
         {"budgets", add_budget_tests},
         {"survey", add_survey_tests},
         {"api", add_api_tests},
+        {"guest", add_guest_tests},
         {"layout", add_layout_tests},
         {"packer", add_packer_tests},
         {"objective", add_objective_tests},

@@ -32,6 +32,7 @@ void add_training_tests(void);
 void add_budget_tests(void);
 void add_survey_tests(void);
 void add_api_tests(void);
+void add_guest_tests(void);
 void add_layout_tests(void);
 void add_packer_tests(void);
 void add_objective_tests(void);
