@@ -40,5 +40,6 @@ program = executable(
   implicit_include_directories: false,
   install: true,
 )
+subdir('examples')
 subdir('tests')
 subdir('bench')
