@@ -99,6 +99,7 @@ int main(int argc, char **argv)
         {"guest", add_guest_tests},
         {"layout", add_layout_tests},
         {"packer", add_packer_tests},
+        {"arrow", add_arrow_tests},
         {"objective", add_objective_tests},
         {"metric", add_metric_tests},
         {"rank", add_rank_tests},

@@ -35,6 +35,7 @@ void add_api_tests(void);
 void add_guest_tests(void);
 void add_layout_tests(void);
 void add_packer_tests(void);
+void add_arrow_tests(void);
 void add_objective_tests(void);
 void add_metric_tests(void);
 void add_rank_tests(void);
