@@ -1,9 +1,6 @@
 /* Reads a command's arguments. An option is the command line's own, or else a library parameter. */
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "cli.h"
 
@@ -12,13 +9,18 @@ enum {
 };
 
 const struct option_row OPTIONS[OPTION_COUNT] = {
-    [OPTION_OUT] = {"-o", "FILE", EVERY_JOB, "The file to write. It appears whole or not at all."},
+    [OPTION_OUT] = {"-o", "PATH", EVERY_JOB, "Where to write. A file appears whole or not at all."},
     [OPTION_VALID] = {"--valid", "DATA", PGB_JOB_TRAIN,
-                      "Data to score after each round. May be given more than once."},
-    [OPTION_REPORT] = {"--report", "FILE", PGB_JOB_TRAIN,
+                      "A file or a folder to score after each round. May be given more than once."},
+    [OPTION_REPORT] = {"--report", "FILE", JOB_ONE_RUN,
                        "Write the run's memory, traffic, times and metrics as JSON."},
     [OPTION_JSON] = {"--json", NULL, PGB_JOB_PLAN, "Print the plan as JSON."},
     [OPTION_TREE] = {"--tree", "N", PGB_JOB_INFO, "Print the model's tree N, counted from 0."},
+    [OPTION_SEEDS] = {"--seeds", "N", JOB_SWEEP,
+                      "Run each setting with N seeds, counting up from --seed. Unset: 1."},
+    [OPTION_TOLERANCE] = {"--tolerance", "SHARE", JOB_SWEEP,
+                          "How much worse than the baseline's the chosen setting's metric may be, "
+                          "as 0.5% or 0.005. Unset: 1%."},
     [OPTION_QUIET] = {"--quiet", NULL, EVERY_JOB, "Print nothing but results and errors."},
 };
 
@@ -28,12 +30,20 @@ const char *option_value(const struct call *call, enum option option)
     return values->count ? values->items[values->count - 1] : NULL;
 }
 
+const char *param_value(const struct call *call, const char *name)
+{
+    for (size_t i = call->param_names.count; i-- > 0;)
+        if (strcmp(call->param_names.items[i], name) == 0)
+            return call->param_values.items[i];
+    return NULL;
+}
+
 static void append(struct list *list, const char *item)
 {
     list->items[list->count++] = item;
 }
 
-static bool is_among(const char *word, const char *const *words)
+bool is_among(const char *word, const char *const *words)
 {
     while (*words && strcmp(*words, word) != 0)
         words++;
@@ -41,7 +51,7 @@ static bool is_among(const char *word, const char *const *words)
 }
 
 /* The last value of a parameter counts, but a second list would silently undo the first. */
-static pgb_status set_param(struct call *call, const char *option, const char *name,
+static pgb_status set_param(struct call *call, const char *option, const pgb_param_info *param,
                             const char *value, pgb_error *error)
 {
     static const char *const lists[] = {"base_margin",
@@ -49,26 +59,27 @@ static pgb_status set_param(struct call *call, const char *option, const char *n
                                         "drop",
                                         "eval_metric",
                                         "interaction_constraints",
+                                        "missing",
                                         "monotone_constraints",
                                         "quantile_alpha",
                                         "quantiles",
                                         NULL};
-    if (is_among(name, lists) && is_among(name, call->param_names.items))
+    const char *name = param->name;
+    const bool swept = param->is_scalar && call->command->job & JOB_SWEEP;
+    if ((swept || is_among(name, lists)) && param_value(call, name))
         return FAIL(error, PGB_ERROR_USAGE, "%s is given twice; give one list, separated by commas",
                     option);
     append(&call->param_names, name);
-    if (strcmp(name, "like") == 0)
-        call->like = value;
-    if (strcmp(name, "xgb_model") == 0)
-        call->earlier_model = value;
+    append(&call->param_values, value);
     if (strcmp(name, "output") == 0 && strpbrk(value, "./"))
         return FAIL(error, PGB_ERROR_USAGE,
                     "%s says what to predict; name the file to write with -o", option);
-    return pgb_params_set(call->params, name, value, error);
+    /* A sweep splits its lists, and checks each value. */
+    return swept ? PGB_OK : pgb_params_set(call->params, name, value, error);
 }
 
 /* A switch takes no word after it, which may well be an operand. */
-static pgb_status set_switch(struct call *call, const char *option, const char *name,
+static pgb_status set_switch(struct call *call, const char *option, const pgb_param_info *param,
                              const char *value, const char *next, pgb_error *error)
 {
     static const char *const answers[] = {"true", "false", "True", "False", "yes",
@@ -77,7 +88,7 @@ static pgb_status set_switch(struct call *call, const char *option, const char *
         return FAIL(error, PGB_ERROR_USAGE,
                     "%s stands alone, or takes its value after '='; give %s=%s", option, option,
                     next);
-    return set_param(call, option, name, value ? value : "true", error);
+    return set_param(call, option, param, value ? value : "true", error);
 }
 
 /* Takes one option. Its value follows '=', or else is the next argument, which it then consumes. */
@@ -106,72 +117,22 @@ static pgb_status take_option(struct call *call, char ***cursor, pgb_error *erro
         return value ? FAIL(error, PGB_ERROR_USAGE, "%s takes no value", name) : PGB_OK;
     }
     if (param.is_switch)
-        return set_switch(call, name, param.name, value, (*cursor)[1], error);
+        return set_switch(call, name, &param, value, (*cursor)[1], error);
     if (!value)
         value = *++*cursor;
     if (!value || strncmp(value, "--", 2) == 0)
         return FAIL(error, PGB_ERROR_USAGE, "%s needs a value after it", name);
     if (own == OPTION_COUNT)
-        return set_param(call, name, param.name, value, error);
+        return set_param(call, name, &param, value, error);
     append(&call->options[own], value);
     /* What a shell makes of "--valid test-*.csv" would train on all but the first. */
     const char *next = (*cursor)[1];
     if (own == OPTION_VALID && call->operands.count > 0 && next && next[0] != '-')
-        return FAIL(error, PGB_ERROR_USAGE,
-                    "--valid takes one file, and '%s' follows it; give that its own --valid, or "
-                    "move it beside the training data",
-                    next);
-    return PGB_OK;
-}
-
-static bool is_same_file(const char *a, const char *b)
-{
-    struct stat one;
-    struct stat other;
-    if (stat(a, &one) != 0)
-        return strcmp(a, b) == 0;
-    return stat(b, &other) == 0 && S_ISREG(one.st_mode) && one.st_dev == other.st_dev &&
-           one.st_ino == other.st_ino;
-}
-
-static struct list list_of(const char *const *item)
-{
-    return (struct list){(const char **)item, *item != NULL};
-}
-
-/* Before any work: an output must be writable, and must not replace a file that the job uses. */
-static pgb_status check_output(const struct call *call, enum option option, pgb_error *error)
-{
-    const char *path = option_value(call, option);
-    if (!path)
-        return PGB_OK;
-    if (strcmp(path, "-") == 0)
-        return FAIL(error, PGB_ERROR_USAGE,
-                    "%s takes a file's name; for standard output, give /dev/stdout",
-                    OPTIONS[option].name);
-    const struct list like = list_of(&call->like);
-    const struct list earlier_model = list_of(&call->earlier_model);
-    /* The list ends early for -o, which may replace the model that it adds to. */
-    const struct list *others[] = {
-        &call->operands, &call->options[OPTION_VALID],
-        &like,           option == OPTION_OUT ? NULL : &call->options[OPTION_OUT],
-        &earlier_model,  NULL};
-    for (const struct list **list = others; *list; list++)
-        for (size_t i = 0; i < (*list)->count; i++)
-            if (is_same_file(path, (*list)->items[i]))
-                return FAIL(error, PGB_ERROR_USAGE,
-                            "%s would overwrite %s, which this job uses; choose another name",
-                            OPTIONS[option].name, (*list)->items[i]);
-    return pgb_check_output(path, error);
-}
-
-/* Before any work, so that a slip in the last name does not cost the packing of all the others. */
-static pgb_status check_inputs(const struct list *paths, pgb_error *error)
-{
-    for (size_t i = 0; i < paths->count; i++)
-        if (strcmp(paths->items[i], "-") != 0 && access(paths->items[i], R_OK) != 0)
-            return FAIL(error, PGB_ERROR_SYSTEM, "cannot open %s: %s; check the path",
-                        paths->items[i], strerror(errno));
+        return FAIL(
+            error, PGB_ERROR_USAGE,
+            "--valid takes one file or folder, and '%s' follows it; give that its own --valid, or "
+            "move it beside the training data",
+            next);
     return PGB_OK;
 }
 
@@ -179,7 +140,7 @@ static pgb_status check_inputs(const struct list *paths, pgb_error *error)
 static pgb_status check_validation(const struct call *call, pgb_error *error)
 {
     if (call->command->job & PGB_JOB_TRAIN && !option_value(call, OPTION_VALID) &&
-        is_among("unseen_categories", call->param_names.items))
+        param_value(call, "unseen_categories"))
         return FAIL(error, PGB_ERROR_USAGE,
                     "--unseen-categories cannot take effect without a --valid set; give one, or "
                     "leave it out");
@@ -198,20 +159,11 @@ static pgb_status check_call(const struct call *call, pgb_error *error)
         return FAIL(error, PGB_ERROR_USAGE, "%s is missing; usage: pageboost %s %s",
                     operands < command->least_operands ? "an input" : "-o", command->name,
                     command->usage);
-    pgb_status status = check_validation(call, error);
-    if (status == PGB_OK)
-        status = check_output(call, OPTION_OUT, error);
-    if (status == PGB_OK)
-        status = check_output(call, OPTION_REPORT, error);
-    if (status == PGB_OK)
-        status = check_inputs(&call->operands, error);
-    const struct list earlier_model = list_of(&call->earlier_model);
-    if (status == PGB_OK)
-        status = check_inputs(&earlier_model, error);
-    return status == PGB_OK ? check_inputs(&call->options[OPTION_VALID], error) : status;
+    const pgb_status status = check_validation(call, error);
+    return status == PGB_OK ? check_paths(call, error) : status;
 }
 
-static void print_note(void *context, const char *line)
+void print_note(void *context, const char *line)
 {
     fprintf(stderr, "%s\n", line);
 }
@@ -220,12 +172,13 @@ pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error 
 {
     /* One block holds every list, each long enough for all the arguments. */
     const size_t room = (size_t)count + 1;
-    call->operands.items = calloc((2 + OPTION_COUNT) * room, sizeof(char *));
+    call->operands.items = calloc((3 + OPTION_COUNT) * room, sizeof(char *));
     if (!call->operands.items)
         return FAIL(error, PGB_ERROR_MEMORY, "out of memory");
     for (size_t option = 0; option < OPTION_COUNT; option++)
         call->options[option].items = call->operands.items + (1 + option) * room;
     call->param_names.items = call->operands.items + (1 + OPTION_COUNT) * room;
+    call->param_values.items = call->param_names.items + room;
 
     pgb_status status = pgb_params_create(&call->params, error);
     bool options_ended = false;

@@ -2,9 +2,18 @@
 #ifndef PGB_CLI_H
 #define PGB_CLI_H
 
+#include <errno.h>
 #include <pageboost/pageboost.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Beside the library's PGB_JOB_* bits, for options that only some commands of a job take. */
+enum {
+    JOB_SWEEP = 1 << 16,
+    JOB_ONE_RUN = 1 << 17,
+};
 
 /* Options that are the command line's own, not the library's parameters. */
 enum option {
@@ -13,6 +22,8 @@ enum option {
     OPTION_REPORT,
     OPTION_JSON,
     OPTION_TREE,
+    OPTION_SEEDS,
+    OPTION_TOLERANCE,
     OPTION_QUIET,
     OPTION_COUNT,
 };
@@ -37,8 +48,7 @@ struct call {
     struct list operands;
     struct list options[OPTION_COUNT]; /* every value given, in order */
     struct list param_names;           /* of the parameters given, as the library spells them */
-    const char *like;
-    const char *earlier_model;
+    struct list param_values;          /* in step with the names */
     bool wants_help;
 };
 
@@ -59,37 +69,84 @@ extern const struct command COMMANDS[];
 #define FAIL(error, status, ...)                                                                   \
     (snprintf((error)->message, sizeof(error)->message, __VA_ARGS__), (status))
 
+#define FAIL_SYSTEM(error, verb, path)                                                             \
+    FAIL(error, PGB_ERROR_SYSTEM, "cannot %s %.900s: %s", verb, path, strerror(errno))
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
 /* arguments.c. `call` starts with only its command, and is closed whatever happens. */
 pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error *error);
 void close_call(struct call *call);
 
-/* The option's last value, or NULL. */
+/* The last value that was given, or NULL. */
 const char *option_value(const struct call *call, enum option option);
+const char *param_value(const struct call *call, const char *name);
+
+/* `words` ends with NULL. */
+bool is_among(const char *word, const char *const *words);
+
+/* The log of a command that is not quiet. */
+void print_note(void *context, const char *line);
+
+/* paths.c. Before any work: every input can be read, and every output written without harm. */
+pgb_status check_paths(const struct call *call, pgb_error *error);
+
+/* Visits a file, or the files that a folder holds as an input, in the order of their names. */
+typedef pgb_status visit_fn(void *context, const char *path, const struct stat *about,
+                            pgb_error *error);
+pgb_status visit_files(const char *path, visit_fn *visit, void *context, pgb_error *error);
+
+/* sets.c: the training data, and then the validation sets. They are closed whatever happens. */
+struct sets {
+    pgb_data **items;
+    size_t count;
+};
+
+pgb_source source_of(const char *const *paths, size_t count);
+pgb_status open_sets(const struct call *call, const pgb_params *params, struct sets *sets,
+                     pgb_error *error);
+void close_sets(struct sets *sets);
+pgb_status start_training(pgb_trainer *trainer, const struct sets *sets, pgb_error *error);
 
 /* help.c */
 void print_overview(FILE *to);
 void print_command_help(const struct command *command);
 void print_parameter_reference(void);
 
-/* info.c. The text is returned by value, so that `size_text(n).text` can be an argument to printf.
+/* text.c. The text is returned by value, so that `size_text(n).text` can be an argument to printf.
  */
-struct size_text {
-    char text[32];
+struct short_text {
+    char text[64];
 };
 
-struct size_text size_text(uint64_t bytes);
+struct short_text size_text(uint64_t bytes);
+
+/* A parameter's option: "--max-depth" for "max_depth". */
+struct short_text flag_text(const char *name);
+
+/* A file's text must not break a line or steer a terminal, so control bytes are written as \xNN. */
+void print_text(FILE *to, const char *text);
+
+/* "s", unless the count is 1. */
+const char *plural(uint64_t count);
+
+/* The commands that have files of their own. */
 pgb_status run_info(const struct call *call, pgb_error *error);
+pgb_status run_sweep(const struct call *call, pgb_error *error);
 
 /* progress.c: a bar on a terminal, and otherwise a line a round. */
 struct progress_display {
+    const char *title;   /* what each line starts with */
+    double line_seconds; /* the least time between lines */
     bool is_terminal;
     bool drawn;
-    double drawn_at_seconds;
+    double shown_at_seconds;
 };
 
-struct progress_display start_progress(void);
+struct progress_display start_progress(const char *title, double line_seconds);
 void show_progress(struct progress_display *display, const pgb_progress *progress);
 void end_progress(const struct progress_display *display);
+void erase_progress(const struct progress_display *display);
 void show_kept_round(const pgb_progress *progress);
 
 #endif

@@ -1,14 +1,8 @@
 /* The commands. */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli.h"
-
-static pgb_source files(const char *const *paths, size_t count)
-{
-    return (pgb_source){.size = sizeof(pgb_source), .paths = paths, .path_count = count};
-}
 
 static pgb_status run_synth(const struct call *call, pgb_error *error)
 {
@@ -18,7 +12,7 @@ static pgb_status run_synth(const struct call *call, pgb_error *error)
 static pgb_status run_pack(const struct call *call, pgb_error *error)
 {
     const char *path = option_value(call, OPTION_OUT);
-    const pgb_source source = files(call->operands.items, call->operands.count);
+    const pgb_source source = source_of(call->operands.items, call->operands.count);
     pgb_status status = pgb_pack(call->params, &source, path, error);
     if (status != PGB_OK || option_value(call, OPTION_QUIET))
         return status;
@@ -34,46 +28,9 @@ static pgb_status run_pack(const struct call *call, pgb_error *error)
     return status;
 }
 
-/* The training data, and then the validation sets. */
-struct sets {
-    pgb_data **items;
-    size_t count;
-};
-
-static pgb_status open_sets(const struct call *call, struct sets *sets, pgb_error *error)
-{
-    const struct list *valid = &call->options[OPTION_VALID];
-    sets->items = calloc(1 + valid->count, sizeof(pgb_data *));
-    if (!sets->items)
-        return FAIL(error, PGB_ERROR_MEMORY, "out of memory");
-    sets->count = 1 + valid->count;
-    pgb_source source = files(call->operands.items, call->operands.count);
-    pgb_status status = pgb_data_open(call->params, &source, NULL, &sets->items[0], error);
-    for (size_t i = 1; status == PGB_OK && i < sets->count; i++) {
-        source = files(&valid->items[i - 1], 1);
-        status = pgb_data_open(call->params, &source, sets->items[0], &sets->items[i], error);
-    }
-    return status;
-}
-
-static void close_sets(const struct sets *sets)
-{
-    for (size_t i = 0; i < sets->count; i++)
-        pgb_data_free(sets->items[i]);
-    free((void *)sets->items);
-}
-
-static pgb_status start_training(pgb_trainer *trainer, const struct sets *sets, pgb_error *error)
-{
-    pgb_status status = PGB_OK;
-    for (size_t i = 1; status == PGB_OK && i < sets->count; i++)
-        status = pgb_trainer_add_validation(trainer, NULL, sets->items[i], error);
-    return status == PGB_OK ? pgb_trainer_start(trainer, sets->items[0], error) : status;
-}
-
 static pgb_status run_rounds(const struct call *call, pgb_trainer *trainer, pgb_error *error)
 {
-    struct progress_display display = start_progress();
+    struct progress_display display = start_progress("", 0);
     pgb_progress progress = {.size = sizeof progress};
     pgb_status status = PGB_OK;
     do {
@@ -109,7 +66,7 @@ static pgb_status run_train(const struct call *call, pgb_error *error)
     if (status == PGB_OK)
         status = pgb_trainer_create(call->params, &trainer, error);
     if (status == PGB_OK)
-        status = open_sets(call, &sets, error);
+        status = open_sets(call, call->params, &sets, error);
     if (status == PGB_OK)
         status = start_training(trainer, &sets, error);
     if (status == PGB_OK)
@@ -132,7 +89,8 @@ static pgb_status run_plan(const struct call *call, pgb_error *error)
         return FAIL(error, PGB_ERROR_USAGE,
                     "--valid needs the training data's cuts; name that data, or leave it out");
     struct sets sets = {0};
-    pgb_status status = call->operands.count > 0 ? open_sets(call, &sets, error) : PGB_OK;
+    pgb_status status =
+        call->operands.count > 0 ? open_sets(call, call->params, &sets, error) : PGB_OK;
     if (status == PGB_OK)
         status = pgb_forecast(call->params, (const pgb_data *const *)sets.items, sets.count,
                               option_value(call, OPTION_JSON) ? PGB_FORMAT_JSON : PGB_FORMAT_TEXT,
@@ -145,7 +103,7 @@ static pgb_status run_predict(const struct call *call, pgb_error *error)
 {
     pgb_model *model = NULL;
     pgb_predictor *predictor = NULL;
-    const pgb_source source = files(call->operands.items + 1, call->operands.count - 1);
+    const pgb_source source = source_of(call->operands.items + 1, call->operands.count - 1);
     pgb_status status = pgb_model_load(call->params, call->operands.items[0], &model, error);
     if (status == PGB_OK)
         status = pgb_predictor_create(call->params, model, &predictor, error);
@@ -163,19 +121,25 @@ static pgb_status run_doctor(const struct call *call, pgb_error *error)
     const pgb_status status = pgb_doctor(call->params, NULL, &problems, error);
     if (status != PGB_OK || problems == 0)
         return status;
-    return FAIL(error, PGB_ERROR_DEVICE, "found %zu problem%s", problems, problems == 1 ? "" : "s");
+    return FAIL(error, PGB_ERROR_DEVICE, "found %zu problem%s", problems, plural(problems));
 }
 
 const struct command COMMANDS[] = {
-    {"pack", "INPUT... --label COL -o DATA.pgb", "Pack CSV or TSV files into a page file.",
-     PGB_JOB_PACK, true, 1, SIZE_MAX, run_pack},
-    {"train", "DATA... [--valid DATA] -o MODEL.json", "Train on a page file, or on text files.",
-     PGB_JOB_TRAIN, true, 1, SIZE_MAX, run_train},
+    {"pack", "INPUT... --label COL -o DATA.pgb",
+     "Pack a table into a page file, and show how each column was read.", PGB_JOB_PACK, true, 1,
+     SIZE_MAX, run_pack},
+    {"train", "DATA... [--valid DATA] -o MODEL.json",
+     "Train on a page file, or on anything that pack reads.", PGB_JOB_TRAIN | JOB_ONE_RUN, true, 1,
+     SIZE_MAX, run_train},
+    {"sweep", "DATA... --valid DATA [train's options, with lists] [--seeds N] -o FOLDER",
+     "Train with every combination of the listed values, as in --subsample 0.1,0.3, and find the "
+     "fastest that is as good as no sampling.",
+     PGB_JOB_TRAIN | JOB_SWEEP, true, 1, SIZE_MAX, run_sweep},
     {"predict", "MODEL.json DATA... [-o OUT.csv]", "Write a prediction for each row, as CSV.",
      PGB_JOB_PREDICT, false, 2, SIZE_MAX, run_predict},
     {"plan", "{DATA... | --rows N --features F} [train's options] [--json]",
      "Show the memory that train would take, and the smallest budgets. It writes no file.",
-     PGB_JOB_TRAIN | PGB_JOB_PLAN, false, 0, SIZE_MAX, run_plan},
+     PGB_JOB_TRAIN | PGB_JOB_PLAN | JOB_ONE_RUN, false, 0, SIZE_MAX, run_plan},
     {"info", "{DATA.pgb | MODEL.json [--tree N]}",
      "Describe a page file, or a model and the importance of its features.", PGB_JOB_INFO, false, 1,
      1, run_info},

@@ -1,26 +1,26 @@
 /* Help and the parameter reference, both made from the library's table of parameters. */
 #include "cli.h"
 
+static const char DATA_HELP[] =
+    "INPUT and DATA are files or folders of CSV, TSV, LIBSVM, npy or Parquet, which may be\n"
+    "compressed with gzip or zstd; - is standard input. DATA may also be a page file.\n";
+
 void print_overview(FILE *to)
 {
     fprintf(to, "pageboost: gradient-boosted trees for data larger than GPU memory\n\n");
     for (const struct command *command = COMMANDS; command->name; command++)
         fprintf(to, "  pageboost %s %s\n      %s\n", command->name, command->usage,
                 command->summary);
+    fprintf(to, "\n%s", DATA_HELP);
     fprintf(to, "\n'pageboost COMMAND --help' lists a command's options, and 'pageboost help "
                 "parameters' all of them.\n");
-}
-
-static void print_flag(const char *name)
-{
-    printf("--");
-    for (; *name; name++)
-        putchar(*name == '_' ? '-' : *name);
 }
 
 void print_command_help(const struct command *command)
 {
     printf("usage: pageboost %s %s\n\n%s\n\n", command->name, command->usage, command->summary);
+    if (command->job & (PGB_JOB_PACK | PGB_JOB_TRAIN | PGB_JOB_PREDICT))
+        printf("%s\n", DATA_HELP);
     for (const struct option_row *own = OPTIONS; own < OPTIONS + OPTION_COUNT; own++)
         if (own->jobs & command->job)
             printf("  %s%s%s\n      %s\n", own->name, own->value ? " " : "",
@@ -29,9 +29,8 @@ void print_command_help(const struct command *command)
     for (size_t i = 0; pgb_param_describe(i, &param) == PGB_OK; i++) {
         if (!(param.jobs & command->job))
             continue;
-        printf("  ");
-        print_flag(param.name);
-        printf(" (%s", param.is_switch ? "alone, or with =true or =false" : param.values);
+        printf("  %s (%s", flag_text(param.name).text,
+               param.is_switch ? "alone, or with =true or =false" : param.values);
         if (param.default_value)
             printf("; default %s", param.default_value);
         printf(")\n      %s\n", param.help);
@@ -47,12 +46,9 @@ void print_parameter_reference(void)
            "| Option | Commands | Values | Default | Meaning |\n|---|---|---|---|---|\n");
     pgb_param_info param = {.size = sizeof param};
     for (size_t i = 0; pgb_param_describe(i, &param) == PGB_OK; i++) {
-        printf("| `");
-        print_flag(param.name);
-        if (param.alias) {
-            printf("`, `");
-            print_flag(param.alias);
-        }
+        printf("| `%s", flag_text(param.name).text);
+        if (param.alias)
+            printf("`, `%s", flag_text(param.alias).text);
         const char *separator = "` | ";
         for (const struct command *command = COMMANDS; command->name; command++) {
             if (param.jobs & command->job) {

@@ -12,24 +12,6 @@ enum {
     IMPORTANCE_KINDS = PGB_IMPORTANCE_TOTAL_COVER + 1,
 };
 
-struct size_text size_text(uint64_t bytes)
-{
-    unsigned power = 1;
-    while (power < 4 && bytes >> (10 * power) >= 1024)
-        power++;
-    struct size_text size;
-    snprintf(size.text, sizeof size.text, "%.1f %ciB",
-             (double)bytes / (double)(1ULL << (10 * power)), "KMGT"[power - 1]);
-    return size;
-}
-
-/* A file's text must not break a line or steer a terminal. */
-static void print_text(const char *text)
-{
-    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++)
-        printf(iscntrl(*byte) ? "\\x%02x" : "%c", *byte);
-}
-
 static void print_data_summary(const pgb_data_info *info)
 {
     const uint64_t decoded_bytes = info->rows * info->row_bytes;
@@ -37,7 +19,7 @@ static void print_data_summary(const pgb_data_info *info)
     printf("rows      %" PRIu64 "\n", info->rows);
     printf("features  %u, with at most %u bins\n", info->features, info->max_bin);
     printf("label     ");
-    print_text(info->label);
+    print_text(stdout, info->label);
     printf("%s", *info->label ? ", " : "");
     if (info->label_texts > 0)
         printf("%u classes of text\n", info->label_texts);
@@ -45,7 +27,7 @@ static void print_data_summary(const pgb_data_info *info)
         printf("from %g to %g, mean %g\n", info->label_min, info->label_max, info->label_mean);
     if (info->weight) {
         printf("weight    ");
-        print_text(*info->weight ? info->weight : "yes");
+        print_text(stdout, *info->weight ? info->weight : "yes");
         printf("\n");
     }
     if (info->groups > 0)
@@ -68,7 +50,7 @@ static void print_data_features(const pgb_data *data)
             snprintf(bits, sizeof bits, "%u", feature.bits);
         printf("%7zu  %-8s  %5u  %6s  %7s  ", i, feature.categorical ? "category" : "number",
                feature.bins, bits, feature.has_missing ? "yes" : "no");
-        print_text(feature.name);
+        print_text(stdout, feature.name);
         printf("\n");
     }
 }
@@ -92,7 +74,7 @@ static void print_classes(const pgb_model *model, uint32_t classes)
     printf("classes      %u", classes);
     for (size_t i = 0; i <= MOST_CLASSES_SHOWN && pgb_model_class_name(model, i); i++) {
         printf(i == 0 ? ": " : ", ");
-        print_text(i < MOST_CLASSES_SHOWN ? pgb_model_class_name(model, i) : "...");
+        print_text(stdout, i < MOST_CLASSES_SHOWN ? pgb_model_class_name(model, i) : "...");
     }
     printf("\n");
 }
@@ -151,7 +133,7 @@ static void print_importances(const pgb_model *model, const double *scores, stru
         for (size_t kind = PGB_IMPORTANCE_GAIN; kind < IMPORTANCE_KINDS; kind++)
             printf("%12.7g  ", scores[kind * features + feature]);
         if (pgb_model_feature_name(model, feature))
-            print_text(pgb_model_feature_name(model, feature));
+            print_text(stdout, pgb_model_feature_name(model, feature));
         else
             printf("f%zu", feature);
         printf("\n");

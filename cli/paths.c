@@ -1,0 +1,148 @@
+/* The files that a call names. A slip in one must cost neither data nor an hour of packing. */
+#include <fts.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+static int by_name(const FTSENT **one, const FTSENT **other)
+{
+    return strcmp((*one)->fts_name, (*other)->fts_name);
+}
+
+pgb_status visit_files(const char *path, visit_fn *visit, void *context, pgb_error *error)
+{
+    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL, by_name);
+    if (!tree)
+        return FAIL_SYSTEM(error, "open", path);
+    pgb_status status = PGB_OK;
+    for (FTSENT *entry = NULL; status == PGB_OK && (entry = fts_read(tree));) {
+        if (entry->fts_level > FTS_ROOTLEVEL && strchr("._", entry->fts_name[0]))
+            fts_set(tree, entry, FTS_SKIP);
+        else if (entry->fts_info == FTS_F)
+            status = visit(context, entry->fts_path, entry->fts_statp, error);
+    }
+    fts_close(tree);
+    return status;
+}
+
+struct output {
+    const char *title; /* for messages */
+    const char *path;
+};
+
+static bool is_at(const char *path, const struct stat *file)
+{
+    struct stat about;
+    return stat(path, &about) == 0 && about.st_dev == file->st_dev && about.st_ino == file->st_ino;
+}
+
+/* `path` need not exist, but its parent must. */
+static bool is_inside(const char *path, const struct stat *folder)
+{
+    char copy[PATH_MAX];
+    char real[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    if (!realpath(path, real) && !realpath(dirname(copy), real))
+        return false;
+    char *ancestor = real;
+    while (!is_at(ancestor, folder) && strcmp(ancestor, "/") != 0)
+        ancestor = dirname(ancestor);
+    return is_at(ancestor, folder);
+}
+
+static pgb_status refuse_overwriting(const struct output *output, const char *path,
+                                     pgb_error *error)
+{
+    return FAIL(error, PGB_ERROR_USAGE,
+                "%s would overwrite %s, which this job uses; choose another name", output->title,
+                path);
+}
+
+static pgb_status spare_file(void *context, const char *path, const struct stat *about,
+                             pgb_error *error)
+{
+    const struct output *output = context;
+    return is_at(output->path, about) ? refuse_overwriting(output, path, error) : PGB_OK;
+}
+
+/* A folder's files are visited too, since one may be a link to elsewhere. */
+static pgb_status spare(struct output *output, const char *input, pgb_error *error)
+{
+    struct stat about;
+    if (!input || strcmp(input, "-") == 0)
+        return PGB_OK;
+    if (stat(input, &about) != 0)
+        return strcmp(input, output->path) == 0 ? refuse_overwriting(output, input, error) : PGB_OK;
+    if (S_ISDIR(about.st_mode) && is_inside(output->path, &about))
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "%s is inside the input folder %s, where it would be read as data; write it "
+                    "elsewhere, or name the input files",
+                    output->title, input);
+    return visit_files(input, spare_file, output, error);
+}
+
+static pgb_status spare_inputs(const struct call *call, struct output *output, pgb_error *error)
+{
+    const struct list *valid = &call->options[OPTION_VALID];
+    pgb_status status = spare(output, param_value(call, "like"), error);
+    for (size_t i = 0; status == PGB_OK && i < call->operands.count; i++)
+        status = spare(output, call->operands.items[i], error);
+    for (size_t i = 0; status == PGB_OK && i < valid->count; i++)
+        status = spare(output, valid->items[i], error);
+    return status;
+}
+
+static pgb_status check_output(const struct call *call, enum option option, pgb_error *error)
+{
+    struct output output = {OPTIONS[option].name, option_value(call, option)};
+    if (!output.path)
+        return PGB_OK;
+    const bool is_folder = call->command->job & JOB_SWEEP;
+    if (strcmp(output.path, "-") == 0)
+        return FAIL(error, PGB_ERROR_USAGE, "%s takes %s", output.title,
+                    is_folder ? "a folder's name"
+                              : "a file's name; for standard output, give /dev/stdout");
+    pgb_status status = spare_inputs(call, &output, error);
+    /* -o may replace the model that it adds to. */
+    if (status == PGB_OK && option != OPTION_OUT)
+        status = spare(&output, param_value(call, "xgb_model"), error);
+    if (status == PGB_OK && option != OPTION_OUT)
+        status = spare(&output, option_value(call, OPTION_OUT), error);
+    return status == PGB_OK && !is_folder ? pgb_check_output(output.path, error) : status;
+}
+
+/* After "> parts/scores.csv", predict would go on to read its own output. */
+static pgb_status check_redirection(const struct call *call, pgb_error *error)
+{
+    struct stat about;
+    if (!(call->command->job & PGB_JOB_PREDICT) || option_value(call, OPTION_OUT) ||
+        fstat(STDOUT_FILENO, &about) != 0 || !S_ISREG(about.st_mode))
+        return PGB_OK;
+    return spare_inputs(call, &(struct output){"standard output", "/dev/stdout"}, error);
+}
+
+static pgb_status check_input(const char *path, pgb_error *error)
+{
+    if (path && strcmp(path, "-") != 0 && access(path, R_OK) != 0)
+        return FAIL(error, PGB_ERROR_SYSTEM, "cannot open %s: %s; check the path", path,
+                    strerror(errno));
+    return PGB_OK;
+}
+
+pgb_status check_paths(const struct call *call, pgb_error *error)
+{
+    const struct list *valid = &call->options[OPTION_VALID];
+    pgb_status status = check_output(call, OPTION_OUT, error);
+    if (status == PGB_OK)
+        status = check_output(call, OPTION_REPORT, error);
+    if (status == PGB_OK)
+        status = check_redirection(call, error);
+    for (size_t i = 0; status == PGB_OK && i < call->operands.count; i++)
+        status = check_input(call->operands.items[i], error);
+    for (size_t i = 0; status == PGB_OK && i < valid->count; i++)
+        status = check_input(valid->items[i], error);
+    return status == PGB_OK ? check_input(param_value(call, "xgb_model"), error) : status;
+}

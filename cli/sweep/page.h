@@ -1,0 +1,56 @@
+/* The parts of report.html. */
+#ifndef PGB_CLI_SWEEP_PAGE_H
+#define PGB_CLI_SWEEP_PAGE_H
+
+#include "sweep.h"
+
+/* How a setting is drawn. Those that differ only in rate are a family, and share a colour. */
+struct mark {
+    const char *colour;
+    const char *shape; /* an SVG path around the origin */
+    bool hollow;       /* its lines are then dashed */
+    bool follows;      /* the row before is of its family */
+};
+
+/* A setting is known by its row in the table, which is also the class "sROW" of all that shows it.
+ */
+struct page {
+    FILE *to;
+    const struct sweep *sweep;
+    struct arena *arena;
+    struct table table;
+    struct mark *marks; /* a row each */
+};
+
+/* page.c */
+void put_escaped(FILE *to, const char *text);
+
+/* marks.c */
+void choose_marks(struct page *page);
+void put_mark(FILE *to, const struct mark *mark, double x, double y);
+
+/* scale.c: an axis of a plot. */
+enum {
+    MOST_TICKS = 16
+};
+
+struct scale {
+    double low; /* NaN until a value is included */
+    double high;
+    bool logarithmic;
+    double low_pixel;
+    double high_pixel;
+    double ticks[MOST_TICKS];
+    size_t tick_count;
+};
+
+void include_value(struct scale *scale, double value);
+
+/* Widens the scale by a margin, and gives it round ticks at least about `spacing` pixels apart. */
+void settle_scale(struct scale *scale, double spacing);
+double pixel_of(const struct scale *scale, double value);
+
+/* plots.c */
+void put_plots(const struct page *page);
+
+#endif

@@ -1,0 +1,133 @@
+/* One run: the calls that `train` makes, with a clock and a curve. */
+#include <malloc.h>
+#include <time.h>
+
+#include "sweep.h"
+
+/* In a log, a run that takes longer than this gives signs of life. */
+static const double LOG_SECONDS = 30;
+
+double clock_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+pgb_status make_params(const struct sweep *sweep, const struct run *run, pgb_log_fn *log,
+                       pgb_params **params, pgb_error *error)
+{
+    pgb_status status = pgb_params_create(params, error);
+    if (status != PGB_OK)
+        return status;
+    pgb_params_set_log(*params, sweep->quiet ? NULL : log, NULL);
+    status = pgb_params_set(*params, "seed", run->seed, error);
+    for (size_t axis = 0; status == PGB_OK && axis < sweep->axis_count; axis++)
+        if (needs_option(sweep, run->setting, axis))
+            status = pgb_params_set(*params, sweep->axes[axis].param.name,
+                                    run->setting->values[axis], error);
+    return status;
+}
+
+/* With no `sets`, the trainer is only made, which checks its parameters and takes its device. */
+static pgb_status open_trainer(const struct sweep *sweep, const struct run *run, pgb_log_fn *log,
+                               const struct sets *sets, pgb_trainer **trainer, pgb_error *error)
+{
+    pgb_params *params = NULL;
+    pgb_status status = make_params(sweep, run, log, &params, error);
+    if (status == PGB_OK)
+        status = pgb_trainer_create(params, trainer, error);
+    pgb_params_free(params);
+    return status == PGB_OK && sets ? start_training(*trainer, sets, error) : status;
+}
+
+/* What the allocator kept would lie outside the next run's budget. */
+static void close_trainer(pgb_trainer *trainer)
+{
+    pgb_trainer_free(trainer);
+    malloc_trim(0);
+}
+
+pgb_status try_run(const struct sweep *sweep, const struct run *run, pgb_log_fn *log,
+                   const struct sets *sets, pgb_error *error)
+{
+    pgb_trainer *trainer = NULL;
+    pgb_status status = open_trainer(sweep, run, log, sets, &trainer, error);
+    if (status == PGB_OK && sets)
+        status = pgb_trainer_step(trainer, error);
+    close_trainer(trainer);
+    return status;
+}
+
+static void adopt_metrics(struct sweep *sweep, const pgb_progress *progress)
+{
+    sweep->higher_is_better = progress->higher_is_better;
+    sweep->metric_count = progress->metric_count;
+    sweep->metrics = allocate(sweep->arena, sweep->metric_count, sizeof *sweep->metrics);
+    for (size_t i = 0; i < sweep->metric_count; i++)
+        sweep->metrics[i] = format(sweep->arena, "%s", progress->metric_names[i]);
+}
+
+struct tracker {
+    struct arena arena;
+    struct progress_display display;
+    double start_seconds;
+    double *curve;
+};
+
+static void track_round(struct sweep *sweep, struct run *run, struct tracker *tracker,
+                        const pgb_progress *progress)
+{
+    if (!sweep->metrics)
+        adopt_metrics(sweep, progress);
+    const size_t width = curve_width(sweep);
+    const size_t earlier = progress->rounds_done - 1;
+    tracker->curve = make_room(&tracker->arena, tracker->curve, earlier, width * sizeof(double));
+    double *row = &tracker->curve[earlier * width];
+    row[COLUMN_SECONDS] = clock_seconds() - tracker->start_seconds;
+    row[COLUMN_PASSES] = (double)progress->passes;
+    for (size_t i = 0; i < sweep->metric_count && i < progress->metric_count; i++)
+        row[COLUMN_FIRST_METRIC + i] = progress->metric_values[i];
+    run->rounds_done = progress->rounds_done;
+    run->rounds_kept = progress->rounds_kept;
+    run->gpu_bytes = progress->planned_gpu_bytes;
+    run->host_bytes = progress->planned_host_bytes;
+    if (!sweep->quiet)
+        show_progress(&tracker->display, progress);
+}
+
+static pgb_status save_model(const pgb_trainer *trainer, const char *path, pgb_error *error)
+{
+    pgb_model *model = NULL;
+    pgb_status status = pgb_trainer_model(trainer, &model, error);
+    if (status == PGB_OK)
+        status = pgb_model_save(model, path, error);
+    pgb_model_free(model);
+    return status;
+}
+
+pgb_status make_run(struct sweep *sweep, struct run *run, const struct sets *sets,
+                    const char *title, pgb_error *error)
+{
+    struct tracker tracker = {.display = start_progress(title, LOG_SECONDS),
+                              .start_seconds = clock_seconds()};
+    pgb_progress progress = {.size = sizeof progress, .rounds = 1};
+    pgb_trainer *trainer = NULL;
+    pgb_status status = open_trainer(sweep, run, NULL, sets, &trainer, error);
+    while (status == PGB_OK && progress.rounds_done < progress.rounds) {
+        status = pgb_trainer_step(trainer, error);
+        pgb_trainer_progress(trainer, &progress);
+        if (status == PGB_OK)
+            track_round(sweep, run, &tracker, &progress);
+    }
+    erase_progress(&tracker.display);
+    if (status == PGB_OK)
+        status = save_model(
+            trainer, format(&tracker.arena, "%s/%s", sweep->folder, run_file(run, "json").text),
+            error);
+    if (status == PGB_OK)
+        status = save_record(sweep, run, tracker.curve, error);
+    close_trainer(trainer);
+    close_arena(&tracker.arena);
+    return status;
+}
