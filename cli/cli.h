@@ -108,7 +108,15 @@ pgb_status open_sets(const struct call *call, const pgb_params *params, struct s
 void close_sets(struct sets *sets);
 pgb_status start_training(pgb_trainer *trainer, const struct sets *sets, pgb_error *error);
 
-/* help.c */
+/* help.c and manual.c */
+extern const char DATA_HELP[];
+
+/* What the parameter's option accepts, in words. */
+const char *accepted_values(const pgb_param_info *param);
+
+/* The names of those that take an option of these jobs. */
+void print_commands(unsigned jobs);
+void print_manual(void);
 void print_overview(FILE *to);
 void print_command_help(const struct command *command);
 void print_parameter_reference(void);
@@ -131,6 +139,7 @@ void print_text(FILE *to, const char *text);
 const char *plural(uint64_t count);
 
 /* The commands that have files of their own. */
+pgb_status run_pack(const struct call *call, pgb_error *error);
 pgb_status run_info(const struct call *call, pgb_error *error);
 pgb_status run_sweep(const struct call *call, pgb_error *error);
 

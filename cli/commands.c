@@ -1,5 +1,4 @@
 /* The commands. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "cli.h"
@@ -9,38 +8,22 @@ static pgb_status run_synth(const struct call *call, pgb_error *error)
     return pgb_synth(call->params, option_value(call, OPTION_OUT), error);
 }
 
-static pgb_status run_pack(const struct call *call, pgb_error *error)
+static int show_round(void *display, const pgb_progress *progress)
 {
-    const char *path = option_value(call, OPTION_OUT);
-    const pgb_source source = source_of(call->operands.items, call->operands.count);
-    pgb_status status = pgb_pack(call->params, &source, path, error);
-    if (status != PGB_OK || option_value(call, OPTION_QUIET))
-        return status;
-    pgb_data *data = NULL;
-    status = pgb_data_load(path, &data, error);
-    if (status == PGB_OK) {
-        pgb_data_info info = {.size = sizeof info};
-        pgb_data_describe(data, &info);
-        fprintf(stderr, "packed %" PRIu64 " rows x %u features into %s (%s)\n", info.rows,
-                info.features, path, size_text(info.stored_bytes).text);
-    }
-    pgb_data_free(data);
-    return status;
+    show_progress(display, progress);
+    return 0;
 }
 
 static pgb_status run_rounds(const struct call *call, pgb_trainer *trainer, pgb_error *error)
 {
+    if (option_value(call, OPTION_QUIET))
+        return pgb_trainer_run(trainer, NULL, NULL, error);
     struct progress_display display = start_progress("", 0);
-    pgb_progress progress = {.size = sizeof progress};
-    pgb_status status = PGB_OK;
-    do {
-        status = pgb_trainer_step(trainer, error);
-        pgb_trainer_progress(trainer, &progress);
-        if (status == PGB_OK && !option_value(call, OPTION_QUIET))
-            show_progress(&display, &progress);
-    } while (status == PGB_OK && progress.rounds_done < progress.rounds);
+    const pgb_status status = pgb_trainer_run(trainer, show_round, &display, error);
     end_progress(&display);
-    if (status == PGB_OK && !option_value(call, OPTION_QUIET))
+    pgb_progress progress = {.size = sizeof progress};
+    pgb_trainer_progress(trainer, &progress);
+    if (status == PGB_OK)
         show_kept_round(&progress);
     return status;
 }

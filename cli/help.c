@@ -1,9 +1,25 @@
 /* Help and the parameter reference, both made from the library's table of parameters. */
 #include "cli.h"
 
-static const char DATA_HELP[] =
+const char DATA_HELP[] =
     "INPUT and DATA are files or folders of CSV, TSV, LIBSVM, npy or Parquet, which may be\n"
     "compressed with gzip or zstd; - is standard input. DATA may also be a page file.\n";
+
+const char *accepted_values(const pgb_param_info *param)
+{
+    return param->is_switch ? "alone, or with =true or =false" : param->values;
+}
+
+void print_commands(unsigned jobs)
+{
+    const char *separator = "";
+    for (const struct command *command = COMMANDS; command->name; command++) {
+        if (jobs & command->job) {
+            printf("%s%s", separator, command->name);
+            separator = ", ";
+        }
+    }
+}
 
 void print_overview(FILE *to)
 {
@@ -29,8 +45,7 @@ void print_command_help(const struct command *command)
     for (size_t i = 0; pgb_param_describe(i, &param) == PGB_OK; i++) {
         if (!(param.jobs & command->job))
             continue;
-        printf("  %s (%s", flag_text(param.name).text,
-               param.is_switch ? "alone, or with =true or =false" : param.values);
+        printf("  %s (%s", flag_text(param.name).text, accepted_values(&param));
         if (param.default_value)
             printf("; default %s", param.default_value);
         printf(")\n      %s\n", param.help);
@@ -49,13 +64,8 @@ void print_parameter_reference(void)
         printf("| `%s", flag_text(param.name).text);
         if (param.alias)
             printf("`, `%s", flag_text(param.alias).text);
-        const char *separator = "` | ";
-        for (const struct command *command = COMMANDS; command->name; command++) {
-            if (param.jobs & command->job) {
-                printf("%s%s", separator, command->name);
-                separator = ", ";
-            }
-        }
+        printf("` | ");
+        print_commands(param.jobs);
         printf(" | %s | %s | %s |\n", param.values, param.default_value ? param.default_value : "",
                param.help);
     }

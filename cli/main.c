@@ -39,6 +39,8 @@ static pgb_status dispatch(int count, char **arguments, pgb_error *error)
         print_overview(stdout);
     else if (help && strcmp(topic, "parameters") == 0)
         print_parameter_reference();
+    else if (help && strcmp(topic, "manual") == 0)
+        print_manual();
     else if (strcmp(word, "--version") == 0)
         printf("pageboost %s\n", pgb_version());
     else

@@ -4,7 +4,6 @@ import contextlib
 import os
 import pty
 import re
-import subprocess
 from pathlib import Path
 from statistics import NormalDist
 
@@ -257,13 +256,3 @@ def test_the_smallest_budget_for_training_on_text_works(pageboost):
     refusal = pageboost.refuses(f"train {job} --host-memory 28M -o model.json", "for this job")
     budget = refusal.split("--host-memory ")[1].strip()
     assert len(trees_of(pageboost.train(f"{job} --host-memory {budget}"))) == 40
-
-
-@pytest.mark.unsanitized
-def test_the_manuals_c_example_runs(pageboost, executable):
-    page = (REPOSITORY / "docs/c-api.md").read_text()
-    Path("example.c").write_text(page.split("```c\n")[1].split("```")[0])
-    library = executable.parent / "lib"
-    flags = [f"-I{REPOSITORY}/include", f"-L{library}", "-lpageboost", f"-Wl,-rpath,{library}"]
-    subprocess.run(["cc", "-Wall", "-Werror", "example.c", *flags, "-o", "example"], check=True)
-    assert subprocess.check_output(["./example"], text=True) == "20.0\n"

@@ -38,6 +38,7 @@ struct scale {
     double low; /* NaN until a value is included */
     double high;
     bool logarithmic;
+    bool starts_at_zero;
     double low_pixel;
     double high_pixel;
     double ticks[MOST_TICKS];

@@ -156,8 +156,7 @@ static bool choose_scales(struct plot *plot)
     if (page->sweep->reference && sign * tolerance_limit(page->sweep) <= worst)
         include_value(&plot->y, tolerance_limit(page->sweep));
     plot->x.logarithmic = plot->x.high >= LOGARITHMIC_RATIO * plot->x.low;
-    if (!plot->x.logarithmic)
-        include_value(&plot->x, 0);
+    plot->x.starts_at_zero = !plot->x.logarithmic;
     settle_scale(&plot->x, X_TICK_SPACING);
     settle_scale(&plot->y, Y_TICK_SPACING);
     return true;

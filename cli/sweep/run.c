@@ -69,15 +69,19 @@ static void adopt_metrics(struct sweep *sweep, const pgb_progress *progress)
 }
 
 struct tracker {
+    struct sweep *sweep;
+    struct run *run;
     struct arena arena;
     struct progress_display display;
     double start_seconds;
     double *curve;
 };
 
-static void track_round(struct sweep *sweep, struct run *run, struct tracker *tracker,
-                        const pgb_progress *progress)
+static int track_round(void *context, const pgb_progress *progress)
 {
+    struct tracker *tracker = context;
+    struct sweep *sweep = tracker->sweep;
+    struct run *run = tracker->run;
     if (!sweep->metrics)
         adopt_metrics(sweep, progress);
     const size_t width = curve_width(sweep);
@@ -94,6 +98,7 @@ static void track_round(struct sweep *sweep, struct run *run, struct tracker *tr
     run->host_bytes = progress->planned_host_bytes;
     if (!sweep->quiet)
         show_progress(&tracker->display, progress);
+    return 0;
 }
 
 static pgb_status save_model(const pgb_trainer *trainer, const char *path, pgb_error *error)
@@ -109,17 +114,14 @@ static pgb_status save_model(const pgb_trainer *trainer, const char *path, pgb_e
 pgb_status make_run(struct sweep *sweep, struct run *run, const struct sets *sets,
                     const char *title, pgb_error *error)
 {
-    struct tracker tracker = {.display = start_progress(title, LOG_SECONDS),
+    struct tracker tracker = {.sweep = sweep,
+                              .run = run,
+                              .display = start_progress(title, LOG_SECONDS),
                               .start_seconds = clock_seconds()};
-    pgb_progress progress = {.size = sizeof progress, .rounds = 1};
     pgb_trainer *trainer = NULL;
     pgb_status status = open_trainer(sweep, run, NULL, sets, &trainer, error);
-    while (status == PGB_OK && progress.rounds_done < progress.rounds) {
-        status = pgb_trainer_step(trainer, error);
-        pgb_trainer_progress(trainer, &progress);
-        if (status == PGB_OK)
-            track_round(sweep, run, &tracker, &progress);
-    }
+    if (status == PGB_OK)
+        status = pgb_trainer_run(trainer, track_round, &tracker, error);
     erase_progress(&tracker.display);
     if (status == PGB_OK)
         status = save_model(

@@ -31,10 +31,12 @@ static double round_step(double least)
 
 static void settle_linear(struct scale *scale, double most_ticks)
 {
+    if (scale->starts_at_zero)
+        scale->low = 0;
     const double size = fmax(fabs(scale->low), fabs(scale->high));
     const double span = scale->high - scale->low;
     const double margin = span > size * 1e-6 ? span * MARGIN : size > 0 ? size * MARGIN : 1;
-    scale->low -= margin;
+    scale->low -= scale->starts_at_zero ? 0 : margin;
     scale->high += margin;
     const double step = round_step((scale->high - scale->low) / most_ticks);
     for (int i = 0; i < MOST_TICKS; i++)

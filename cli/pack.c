@@ -1,0 +1,141 @@
+/* The pack command, and its account of how each column was read. */
+#include <inttypes.h>
+
+#include "cli.h"
+
+/* A table of more than FEW_FEATURES shows its first, and then those that may be a surprise. */
+enum {
+    FEW_FEATURES = 64,
+    FIRST_FEATURES = 8,
+    MOST_SURPRISES = 16,
+    MOST_CLASSES = 10,
+};
+
+#define ROW "%7s  %-11s  %-22s  %-7s  "
+
+static struct short_text column_text(uint32_t column)
+{
+    struct short_text number;
+    snprintf(number.text, sizeof number.text, "%u", column);
+    return number;
+}
+
+static void print_row(const char *column, const char *role, const char *reading,
+                      const char *missing, const char *name)
+{
+    fprintf(stderr, ROW, column, role, reading, missing);
+    print_text(stderr, name ? name : "");
+    fputc('\n', stderr);
+}
+
+static void print_feature(const pgb_feature_info *feature)
+{
+    char reading[64];
+    if (feature->categorical)
+        snprintf(reading, sizeof reading, "%u categor%s", feature->bins,
+                 feature->bins == 1 ? "y" : "ies");
+    else
+        snprintf(reading, sizeof reading, "numbers, %u bin%s", feature->bins,
+                 plural(feature->bins));
+    print_row(column_text(feature->column).text, "feature", reading,
+              feature->has_missing ? "yes" : "no", feature->name);
+}
+
+static void print_features(const pgb_data *data, const pgb_data_info *info, const char *path)
+{
+    size_t surprises = 0;
+    size_t others = 0;
+    size_t categorical = 0;
+    size_t with_missing = 0;
+    pgb_feature_info feature = {.size = sizeof feature};
+    for (size_t i = 0; pgb_data_describe_feature(data, i, &feature) == PGB_OK; i++) {
+        const bool surprising = feature.categorical || (feature.bins <= 1 && !feature.has_missing);
+        if (info->features <= FEW_FEATURES || i < FIRST_FEATURES ||
+            (surprising && surprises++ < MOST_SURPRISES)) {
+            print_feature(&feature);
+            continue;
+        }
+        others++;
+        categorical += feature.categorical != 0;
+        with_missing += feature.has_missing != 0;
+    }
+    if (others > 0)
+        fprintf(stderr,
+                "    ...  %zu more features: %zu of numbers, %zu of categories, %zu with missing "
+                "values; 'pageboost info %s' lists them\n",
+                others, others - categorical, categorical, with_missing, path);
+}
+
+static void print_label(const pgb_data *data, const pgb_data_info *info)
+{
+    char reading[64];
+    if (info->label_texts > 0)
+        snprintf(reading, sizeof reading, "%u class%s", info->label_texts,
+                 info->label_texts == 1 ? "" : "es");
+    else
+        snprintf(reading, sizeof reading, "numbers, %g to %g", info->label_min, info->label_max);
+    fprintf(stderr, ROW, column_text(info->label_column).text, "label", reading, "no");
+    print_text(stderr, info->label);
+    for (size_t i = 0; i <= MOST_CLASSES && pgb_data_class_name(data, i); i++) {
+        fputs(i > 0 ? ", " : *info->label ? " (" : "(", stderr);
+        print_text(stderr, i < MOST_CLASSES ? pgb_data_class_name(data, i) : "...");
+    }
+    fputs(info->label_texts > 0 ? ")\n" : "\n", stderr);
+}
+
+/* Without a header, a column is known only by the index that the call gave. */
+static const char *name_of(const struct call *call, const char *parameter, const char *name)
+{
+    return *name ? name : param_value(call, parameter);
+}
+
+/* A page file keeps no names for the columns that it leaves out, so those come from the call. */
+static void print_other_roles(const struct call *call, const pgb_data_info *info)
+{
+    if (info->upper_label)
+        print_row("", "upper label", "numbers", "",
+                  name_of(call, "label_upper_bound", info->upper_label));
+    if (info->weight)
+        print_row("", "weight", "numbers", "", name_of(call, "weight", info->weight));
+    char reading[64];
+    snprintf(reading, sizeof reading, "%" PRIu64 " group%s", info->groups, plural(info->groups));
+    if (info->group)
+        print_row("", "group", reading, "", name_of(call, "group", info->group));
+    if (info->base_margins > 0)
+        print_row("", "base margin", "numbers", "", param_value(call, "base_margin"));
+    if (param_value(call, "id"))
+        print_row("", "id", "left out", "", param_value(call, "id"));
+    if (param_value(call, "drop"))
+        print_row("", "dropped", "left out", "", param_value(call, "drop"));
+}
+
+static void print_account(const struct call *call, const pgb_data *data, const char *path)
+{
+    pgb_data_info info = {.size = sizeof info};
+    pgb_data_describe(data, &info);
+    if (param_value(call, "like")) {
+        fprintf(stderr, "the columns are read as they were for %s\n", param_value(call, "like"));
+    } else {
+        print_row("column", "role", "read as", "missing", "name");
+        print_features(data, &info, path);
+        print_label(data, &info);
+        print_other_roles(call, &info);
+    }
+    fprintf(stderr, "packed %" PRIu64 " rows x %u features into %s (%s)\n", info.rows,
+            info.features, path, size_text(info.stored_bytes).text);
+}
+
+pgb_status run_pack(const struct call *call, pgb_error *error)
+{
+    const char *path = option_value(call, OPTION_OUT);
+    const pgb_source source = source_of(call->operands.items, call->operands.count);
+    pgb_status status = pgb_pack(call->params, &source, path, error);
+    if (status != PGB_OK || option_value(call, OPTION_QUIET))
+        return status;
+    pgb_data *data = NULL;
+    status = pgb_data_load(path, &data, error);
+    if (status == PGB_OK)
+        print_account(call, data, path);
+    pgb_data_free(data);
+    return status;
+}
