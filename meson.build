@@ -40,6 +40,16 @@ program = executable(
   implicit_include_directories: false,
   install: true,
 )
+if meson.can_run_host_binaries()
+  custom_target(
+    output: 'pageboost.1',
+    command: [program, 'help', 'manual'],
+    capture: true,
+    install: true,
+    install_dir: get_option('mandir') / 'man1',
+    install_tag: 'man',
+  )
+endif
 subdir('examples')
 subdir('tests')
 subdir('bench')

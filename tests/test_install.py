@@ -171,3 +171,19 @@ def test_the_program_and_the_package_have_one_version(installed):
     version = installed.run("pkg-config", "--modversion", "pageboost").strip()
     assert installed.run(installed.find("bin/pageboost"), "--version") == f"pageboost {version}\n"
     assert (installed.libraries / "libpageboost.so").resolve().name == f"libpageboost.so.{version}"
+
+
+def test_the_man_page_is_sound_and_has_every_command_and_option(installed, pageboost):
+    result = subprocess.run(
+        ["man", "--warnings", "-M", installed.find("man1").parent, "pageboost"],
+        env={**installed.environment, "MANWIDTH": "1000", "LC_ALL": "C"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert result.stderr == ""
+    entries = set(re.findall(r"^ {7}([\w-]+)", result.stdout, re.MULTILINE))
+    commands = re.findall(r"^  pageboost (\w+)", pageboost("help").stdout, re.MULTILINE)
+    helps = "".join(pageboost(f"help {command}").stdout for command in commands)
+    options = re.findall(r"^  (-[\w-]+)", helps, re.MULTILINE)
+    assert {"train", "-o", "--max-depth"} <= {*commands, *options} <= entries
