@@ -20,6 +20,10 @@ def respell(spell):
 SAVED = {
     "tabs": text_of(ROWS, "\t"),
     "semicolons": text_of(ROWS, ";"),
+    "pipes": text_of(ROWS, "|"),
+    "stated delimiter": "sep=;\r\n" + text_of(ROWS, ";"),
+    "decimal commas": text_of(ROWS, ";").replace(".", ","),
+    "decimal commas and tabs": text_of(ROWS, "\t").replace(".", ","),
     "bom": "\ufeff" + CLEAN,
     "crlf": text_of(ROWS, line_end="\r\n"),
     "cr": text_of(ROWS, line_end="\r"),
@@ -90,6 +94,7 @@ def test_a_label_by_index(pageboost, clean_model):
         ([[*row, ""] for row in ROWS], "--label y"),
         ([[str(i - 1) if i else "", *row] for i, row in enumerate(ROWS)], "--label y --drop 0"),
         ([[f'"note, {i}\n""x"""', *row] for i, row in enumerate(ROWS)], "--label y --drop 0"),
+        ([['a 5" nail', *row] for row in ROWS], "--label y --drop 0"),
         ([["1", "2", "3", "target"], *BODY], "--label target"),
         ([["2019", "2020", "2021", "2022"], *BODY], "--label 2022 --header yes"),
         ([["größe", "年齢", "net income", "y"], *BODY], "--label y"),
@@ -100,6 +105,7 @@ def test_a_label_by_index(pageboost, clean_model):
         "trailing comma",
         "index",
         "notes",
+        "inches",
         "numbered",
         "years",
         "utf8",
@@ -119,8 +125,8 @@ def test_numbers_that_could_be_the_models_names_are_not_guessed(pageboost):
 
 
 def test_a_delimiter_can_be_named(pageboost, clean_model):
-    write("other.csv", text_of([["a;1", "b", "c", "y"], *BODY]))
-    model = pageboost.train("other.csv --label y --delimiter comma --rounds 3")
+    write("other.csv", text_of([["a;1", "b", "c", "y", "x"], *([*r, ";"] for r in BODY)]))
+    model = pageboost.train("other.csv --label y --drop x --delimiter comma --rounds 3")
     assert trees_of(model) == trees_of(clean_model)
     assert json.loads(model)["learner"]["feature_names"] == ["a;1", "b", "c"]
 

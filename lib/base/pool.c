@@ -93,7 +93,7 @@ unsigned pgb_pool_size(const struct pgb_pool *pool)
     return pool->size;
 }
 
-void pgb_pool_run(struct pgb_pool *pool, size_t tasks, pgb_task_fn *run, void *context)
+void pgb_pool_start(struct pgb_pool *pool, size_t tasks, pgb_task_fn *run, void *context)
 {
     pthread_mutex_lock(&pool->lock);
     pool->run = run;
@@ -103,13 +103,22 @@ void pgb_pool_run(struct pgb_pool *pool, size_t tasks, pgb_task_fn *run, void *c
     if (tasks > 1)
         pthread_cond_broadcast(&pool->posted);
     pthread_mutex_unlock(&pool->lock);
+}
 
+void pgb_pool_finish(struct pgb_pool *pool)
+{
     take_tasks(pool, 0);
 
     pthread_mutex_lock(&pool->lock);
     while (pool->busy > 0)
         pthread_cond_wait(&pool->drained, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
+}
+
+void pgb_pool_run(struct pgb_pool *pool, size_t tasks, pgb_task_fn *run, void *context)
+{
+    pgb_pool_start(pool, tasks, run, context);
+    pgb_pool_finish(pool);
 }
 
 enum {

@@ -16,6 +16,11 @@ unsigned pgb_pool_size(const struct pgb_pool *pool);
 /* Runs tasks 0 to `tasks` - 1, in any order, and returns when all have ended. */
 void pgb_pool_run(struct pgb_pool *pool, size_t tasks, pgb_task_fn *run, void *context);
 
+/* The same in two halves. Between them the helpers work, and the caller may do something else. The
+ * pool may be freed in place of the second, and some tasks may then never run. */
+void pgb_pool_start(struct pgb_pool *pool, size_t tasks, pgb_task_fn *run, void *context);
+void pgb_pool_finish(struct pgb_pool *pool);
+
 /* memcpy by all threads: one alone cannot fill the memory bus. */
 void pgb_pool_copy(struct pgb_pool *pool, void *to, const void *from, size_t bytes);
 

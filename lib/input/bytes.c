@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "input/allowance.h"
+
 enum {
     BUFFER_BYTES = 1 << 16
 };
@@ -51,11 +53,14 @@ static pgb_status read_on(struct pgb_bytes *bytes, char *into, size_t wanted, si
 {
     if (!bytes->codec)
         return read_stored(bytes, into, wanted, length, error);
+    if (bytes->input)
+        PGB_TRY(pgb_input_afford(bytes->input, bytes->flow.window_bytes, "the compression window",
+                                 bytes->name, error));
     bytes->flow.to = into;
     bytes->flow.to_end = into + wanted;
-    PGB_TRY(unpack(bytes, error));
+    const pgb_status status = unpack(bytes, error);
     *length = (size_t)(bytes->flow.to - into);
-    return PGB_OK;
+    return status;
 }
 
 static pgb_status read_start(struct pgb_bytes *bytes, const struct pgb_codec **codec,
@@ -100,9 +105,10 @@ pgb_status pgb_bytes_read(struct pgb_bytes *bytes, void *into, size_t wanted, si
     const size_t kept = pgb_min(wanted, bytes->start_length - bytes->start_read);
     memcpy(into, bytes->start + bytes->start_read, kept);
     bytes->start_read += kept;
-    PGB_TRY(read_on(bytes, (char *)into + kept, wanted - kept, length, error));
-    *length += kept;
-    return PGB_OK;
+    size_t more = 0;
+    const pgb_status status = read_on(bytes, (char *)into + kept, wanted - kept, &more, error);
+    *length = kept + more;
+    return status;
 }
 
 void pgb_bytes_close(struct pgb_bytes *bytes)

@@ -35,7 +35,8 @@ static inline const char *pgb_source_name(const char *path)
 
 pgb_status pgb_bytes_open(struct pgb_bytes *bytes, const char *path, pgb_error *error);
 
-/* `length` is less than `wanted` only at the end. A checksum is checked when the end is read. */
+/* `length` is less than `wanted` only at the end, or after a failure, when it counts what came
+ * before. A checksum is checked when the end is read. */
 pgb_status pgb_bytes_read(struct pgb_bytes *bytes, void *into, size_t wanted, size_t *length,
                           pgb_error *error);
 void pgb_bytes_close(struct pgb_bytes *bytes);

@@ -109,7 +109,7 @@ pgb_status pgb_categories_open(struct pgb_categories *categories, const struct p
     categories->columns = columns;
     PGB_TRY(PGB_NEW(categories->coders, columns->feature_count + 1, error));
     for (uint32_t coder = 0; coder <= label_coder(categories); coder++)
-        categories->coders[coder].dictionary.loose = input->params->spelling == PGB_SPELLING_LOOSE;
+        categories->coders[coder].dictionary.loose = columns->loose_spelling;
     if (input->params->text.categorical)
         PGB_TRY(declare_each(categories, input->params->text.categorical, error));
     if (input->like)

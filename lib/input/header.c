@@ -219,20 +219,21 @@ pgb_status pgb_header_refuse_absent(const struct pgb_heading *header, const char
                                ", column %u: '%s' differs in case or spaces from '%s', wanted for "
                                "%s; spell them alike",
                                cell + 1, pgb_cell(first, cell), name, purpose);
-    return PGB_FAIL_AT(
-        error, PGB_ERROR_DATA, first,
-        ": no column '%s' for %s among the %u here, '%.60s' to '%.60s'; check its "
-        "spelling%s",
-        name, purpose, last + 1, pgb_cell(first, 0), pgb_cell(first, last),
-        first->typed
-            ? ""
-            : ", and remove any lines above the header. If this line is a row, pass --header no");
+    return PGB_FAIL_AT(error, PGB_ERROR_DATA, first,
+                       ": no column '%s' for %s among the %u here, '%.60s' to '%.60s'; check its "
+                       "spelling%s",
+                       name, purpose, last + 1, pgb_cell(first, 0), pgb_cell(first, last),
+                       first->typed ? "" : ". If this line is a row, pass --header no");
 }
 
-/* A label, and then pairs such as 3:0.5. */
-static bool is_libsvm(const char *line)
+/* LIBSVM has a label, and then pairs such as 3:0.5. */
+static const char *remedy_for_one_cell(const char *line)
 {
-    return strchr(line, ' ') && strchr(line, ':') && !line[strspn(line, "0123456789+-.eE: qid")];
+    if (!strchr(line, ' '))
+        return "separate cells by commas, tabs, semicolons or pipes, and check any --delimiter";
+    if (strchr(line, ':') && !line[strspn(line, "0123456789+-.eE: qid")])
+        return "if the file is LIBSVM, pass --format libsvm";
+    return "if spaces separate the cells, pass --delimiter space";
 }
 
 pgb_status pgb_header_refuse_one_cell(const struct pgb_heading *header, pgb_error *error)
@@ -241,10 +242,6 @@ pgb_status pgb_header_refuse_one_cell(const struct pgb_heading *header, pgb_erro
     if (header->first->typed)
         return PGB_FAIL_AT(error, PGB_ERROR_DATA, header->first, ": %s",
                            "there is only one column; give the table every column that is needed");
-    return PGB_FAIL_AT(
-        error, PGB_ERROR_DATA, header->first, ": the line is one cell, '%.60s'; %s", line,
-        is_libsvm(line)
-            ? "LIBSVM is not read, so write it as CSV with absent values empty, or give sparse "
-              "rows to the C API"
-            : "remove any lines above the table, and separate cells by commas, tabs or semicolons");
+    return PGB_FAIL_AT(error, PGB_ERROR_DATA, header->first, ": the line is one cell, '%.60s'; %s",
+                       line, remedy_for_one_cell(line));
 }

@@ -1,4 +1,5 @@
 sources += files(
+  'allowance.c',
   'binding.c',
   'bytes.c',
   'categories.c',
@@ -10,7 +11,6 @@ sources += files(
   'header.c',
   'missing.c',
   'notation.c',
-  'records.c',
   'roles.c',
   'row.c',
   'source.c',

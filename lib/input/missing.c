@@ -21,6 +21,7 @@ pgb_status pgb_missing_open(struct pgb_missing *missing, const struct pgb_params
     const char *given = params ? params->text.missing : NULL;
     if (given && !pgb_is_utf8(pgb_text_of(given)))
         return PGB_FAIL(error, PGB_ERROR_USAGE, "--missing is not UTF-8; write it in UTF-8");
+    PGB_TRY(add_list(missing, like ? like->missing : NULL, error));
     return add_list(missing, given, error);
 }
 

@@ -1,4 +1,4 @@
-/* Splits delimited text into records of cells, and counts lines for messages. */
+/* A record of cells, and its place for messages. */
 #ifndef PGB_INPUT_RECORDS_H
 #define PGB_INPUT_RECORDS_H
 
@@ -31,8 +31,6 @@ static inline struct pgb_short_text pgb_line_text(const struct pgb_record *recor
     PGB_FAIL(error, status, "%s%s" format, (record)->source, pgb_line_text(record).text,           \
              __VA_ARGS__)
 
-typedef pgb_status pgb_record_fn(void *context, const struct pgb_record *record, pgb_error *error);
-
 static inline const char *pgb_cell(const struct pgb_record *record, uint32_t cell)
 {
     return record->text + record->starts[cell];
@@ -42,9 +40,5 @@ static inline size_t pgb_cell_length(const struct pgb_record *record, uint32_t c
 {
     return record->starts[cell + 1] - record->starts[cell] - 1;
 }
-
-/* Passes over blank lines. A `delimiter` of 0 is taken from the first line. */
-pgb_status pgb_read_records(struct pgb_bytes *bytes, char delimiter, pgb_record_fn *take,
-                            void *context, pgb_error *error);
 
 #endif

@@ -3,11 +3,25 @@
 
 #include <math.h>
 
+/* Page files and models keep these, so that later tables are read alike. */
+static pgb_status record_spellings(struct pgb_columns *columns, const struct pgb_input *input,
+                                   pgb_error *error)
+{
+    const struct pgb_params *params = input->params;
+    const struct pgb_columns *like = input->like;
+    columns->loose_spelling = like && !pgb_params_given(params, "spelling")
+                                  ? like->loose_spelling
+                                  : params->spelling == PGB_SPELLING_LOOSE;
+    const char *missing = like ? like->missing : params->text.missing;
+    return missing ? pgb_set_text(&columns->missing, missing, strlen(missing), error) : PGB_OK;
+}
+
 pgb_status pgb_row_reader_open(struct pgb_row_reader *reader, const struct pgb_input *input,
                                struct pgb_columns *columns, pgb_error *error)
 {
     reader->input = input;
     reader->columns = columns;
+    PGB_TRY(record_spellings(columns, input, error));
     PGB_TRY(pgb_missing_open(&reader->missing, input->params, input->like, error));
     return pgb_categories_open(&reader->categories, input, columns, error);
 }
@@ -65,8 +79,10 @@ static pgb_status read_number(struct pgb_row_reader *reader, struct pgb_use use,
                               const struct pgb_spot *spot, float *value, pgb_error *error)
 {
     const enum pgb_cell_kind kind = read_noted(reader, spot, value);
-    if (kind == PGB_CELL_TEXT && !(takes_truths(reader, use) && pgb_read_truth(spot->text, value)))
-        return refuse_word(reader, use, spot, error);
+    if (kind == PGB_CELL_TEXT)
+        return takes_truths(reader, use) && pgb_read_truth(spot->text, value)
+                   ? PGB_OK
+                   : refuse_word(reader, use, spot, error);
     if (use.role == PGB_ROLE_FEATURE && pgb_missing_has_value(&reader->missing, *value))
         *value = NAN;
     if (kind == PGB_CELL_INFINITE)
@@ -76,15 +92,25 @@ static pgb_status read_number(struct pgb_row_reader *reader, struct pgb_use use,
     return PGB_OK;
 }
 
-/* Dates and times written as whole numbers lose their last digits in a float. */
-static void note_rounding(struct pgb_row_reader *reader, const struct pgb_spot *spot, float value)
+float pgb_plain_bound(const struct pgb_row_reader *reader)
 {
-    const struct pgb_text text = spot->text;
+    return reader->input->like || reader->noted_rounding ? INFINITY : 0x1p24F;
+}
+
+/* Dates and times written as whole numbers lose their last digits in a float. */
+static bool deserves_note(const struct pgb_row_reader *reader, struct pgb_use use,
+                          struct pgb_text text, float value)
+{
     const size_t sign = value < 0;
     uint64_t whole = 0;
-    if (!pgb_parse_count(text.bytes + sign, text.length - sign, &whole) ||
-        (double)whole == (double)fabsf(value))
-        return;
+    return use.role == PGB_ROLE_FEATURE && fabsf(value) >= pgb_plain_bound(reader) &&
+           pgb_parse_count(text.bytes + sign, text.length - sign, &whole) &&
+           (double)whole != (double)fabsf(value);
+}
+
+static void note_rounding(struct pgb_row_reader *reader, const struct pgb_spot *spot)
+{
+    const struct pgb_text text = spot->text;
     reader->noted_rounding = true;
     pgb_note(&reader->input->params->log,
              "%s%s, column %u: %.*s is rounded to a 32-bit float, so close values "
@@ -94,11 +120,16 @@ static void note_rounding(struct pgb_row_reader *reader, const struct pgb_spot *
              (int)text.length, text.bytes);
 }
 
+static uint32_t coder_of(const struct pgb_row_reader *reader, struct pgb_use use)
+{
+    return use.role == PGB_ROLE_LABEL ? reader->columns->feature_count : use.index;
+}
+
 /* A feature or the label. */
 static inline pgb_status read_value(struct pgb_row_reader *reader, struct pgb_use use,
                                     const struct pgb_spot *spot, float *value, pgb_error *error)
 {
-    const uint32_t index = use.role == PGB_ROLE_LABEL ? reader->columns->feature_count : use.index;
+    const uint32_t index = coder_of(reader, use);
     struct pgb_coder *coder = &reader->categories.coders[index];
     *value = NAN;
     if (use.role == PGB_ROLE_FEATURE && pgb_missing_has_text(&reader->missing, spot->text))
@@ -106,9 +137,8 @@ static inline pgb_status read_value(struct pgb_row_reader *reader, struct pgb_us
     if (coder->content != PGB_HOLDS_NUMBERS && pgb_is_category(coder, spot))
         return pgb_read_category(&reader->categories, index, spot, value, error);
     PGB_TRY(read_number(reader, use, spot, value, error));
-    if (fabsf(*value) >= 0x1p24F && use.role == PGB_ROLE_FEATURE && !reader->input->like &&
-        !reader->noted_rounding)
-        note_rounding(reader, spot, *value);
+    if (deserves_note(reader, use, spot->text, *value))
+        note_rounding(reader, spot);
     return PGB_OK;
 }
 
@@ -175,6 +205,48 @@ pgb_status pgb_read_spot(struct pgb_row_reader *reader, struct pgb_use use,
     default:
         return PGB_OK;
     }
+}
+
+static bool read_known_number(const struct pgb_row_reader *reader, struct pgb_use use,
+                              struct pgb_text text, float *value)
+{
+    if (pgb_notation_awaits(&reader->notation, text))
+        return false;
+    const enum pgb_cell_kind kind = pgb_notation_read(&reader->notation, text, value);
+    if (kind == PGB_CELL_TEXT)
+        return takes_truths(reader, use) && pgb_read_truth(text, value);
+    if (use.role == PGB_ROLE_UPPER_LABEL && kind == PGB_CELL_MISSING)
+        *value = INFINITY;
+    if (use.role == PGB_ROLE_FEATURE && pgb_missing_has_value(&reader->missing, *value))
+        *value = NAN;
+    return (kind != PGB_CELL_INFINITE || use.role == PGB_ROLE_UPPER_LABEL) &&
+           !deserves_note(reader, use, text, *value);
+}
+
+static bool read_known_value(const struct pgb_row_reader *reader, struct pgb_use use,
+                             struct pgb_text text, float *value)
+{
+    const uint32_t coder = coder_of(reader, use);
+    switch (reader->categories.coders[coder].content) {
+    case PGB_HOLDS_NOTHING_YET:
+        return pgb_read_cell(text, value) == PGB_CELL_MISSING;
+    case PGB_HOLDS_NUMBERS:
+        return read_known_number(reader, use, text, value);
+    default:
+        return pgb_find_category(&reader->categories, coder, text, value);
+    }
+}
+
+bool pgb_read_known(const struct pgb_row_reader *reader, struct pgb_use use, struct pgb_text text,
+                    float *value)
+{
+    *value = NAN;
+    if (use.role == PGB_ROLE_FEATURE)
+        return pgb_missing_has_text(&reader->missing, text) ||
+               read_known_value(reader, use, text, value);
+    const bool known = use.role == PGB_ROLE_LABEL ? read_known_value(reader, use, text, value)
+                                                  : read_known_number(reader, use, text, value);
+    return known && !isnan(*value) && !(use.role == PGB_ROLE_WEIGHT && *value < 0);
 }
 
 pgb_status pgb_read_row(struct pgb_row_reader *reader, const struct pgb_binding *binding,

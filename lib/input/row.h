@@ -29,6 +29,15 @@ void pgb_row_reader_close(struct pgb_row_reader *reader);
 pgb_status pgb_read_spot(struct pgb_row_reader *reader, struct pgb_use use,
                          const struct pgb_spot *spot, struct pgb_batch *batch, pgb_error *error);
 
+/* Reads a cell whose role has a value, unless pgb_read_spot would learn from it, note it or refuse
+ * it. An upper bound is not compared with its label. It changes nothing, so threads may share it.
+ */
+bool pgb_read_known(const struct pgb_row_reader *reader, struct pgb_use use, struct pgb_text text,
+                    float *value);
+
+/* A feature's number of a smaller magnitude than this is neither noted nor refused. */
+float pgb_plain_bound(const struct pgb_row_reader *reader);
+
 /* Appends a row to a batch that has room. The record must be as wide as the binding. */
 pgb_status pgb_read_row(struct pgb_row_reader *reader, const struct pgb_binding *binding,
                         const struct pgb_record *record, bool may_be_header,

@@ -68,6 +68,7 @@ static pgb_status read_file(struct pgb_table *table, const struct pgb_listed_fil
     table->found_path = file->path + file->given_length;
     struct pgb_bytes bytes;
     pgb_status status = pgb_bytes_open(&bytes, file->path, error);
+    bytes.input = table->input;
     if (status == PGB_OK)
         status = read_bytes(table, &bytes, error);
     pgb_bytes_close(&bytes);

@@ -17,7 +17,7 @@
 CHOICES(format_name, "auto", "csv", "libsvm", "npy", "parquet")
 CHOICES(absent_name, "missing", "zero")
 CHOICES(header_name, "auto", "yes", "no")
-CHOICES(delimiter_name, "auto", "comma", "tab", "semicolon")
+CHOICES(delimiter_name, "auto", "comma", "tab", "semicolon", "pipe", "space")
 CHOICES(decimal_name, "auto", "point", "comma")
 CHOICES(spelling_name, "exact", "loose")
 CHOICES(sampler_name, "gradient", "uniform", "goss")
@@ -29,7 +29,7 @@ CHOICES(policy_name, "depthwise", "lossguide")
 
 char pgb_params_delimiter(const struct pgb_params *params)
 {
-    return "\0,\t;"[params->delimiter];
+    return "\0,\t;| "[params->delimiter];
 }
 
 enum {
@@ -87,7 +87,7 @@ const struct pgb_param pgb_param_table[] = {
     {PARAM(header, CHOICE, READING), .default_value = "auto", .choice = header_name,
      .help = "Whether the first line names the columns."},
     {PARAM(delimiter, CHOICE, READING), .default_value = "auto", .choice = delimiter_name,
-     .help = "What separates cells."},
+     .help = "What separates cells. space is any run of spaces and tabs, and is never guessed."},
     {PARAM(decimal, CHOICE, READING), .default_value = "auto", .choice = decimal_name,
      .help = "The decimal mark. Naming it also allows thousands separators."},
     {PARAM(skip_lines, COUNT, READING), .default_value = "0", .most = INT32_MAX,

@@ -1,1 +1,1 @@
-sources += files('csv.c')
+sources += files('chunks.c', 'crew.c', 'csv.c', 'cursor.c', 'dialect.c', 'drafts.c', 'parser.c')
