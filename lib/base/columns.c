@@ -96,16 +96,25 @@ static pgb_status copy_column(struct pgb_column *copy, const struct pgb_column *
     return pgb_column_set(copy, column->name, column->position, error);
 }
 
+pgb_status pgb_columns_follow(struct pgb_columns *columns, const struct pgb_columns *like,
+                              pgb_error *error)
+{
+    columns->loose_spelling = like->loose_spelling;
+    columns->absent_is_zero = like->absent_is_zero;
+    free(columns->missing);
+    columns->missing = NULL;
+    return like->missing
+               ? pgb_set_text(&columns->missing, like->missing, strlen(like->missing), error)
+               : PGB_OK;
+}
+
 pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *columns,
                             pgb_error *error)
 {
     PGB_TRY(pgb_columns_create(copy, columns->feature_count, error));
     copy->table_width = columns->table_width;
-    copy->loose_spelling = columns->loose_spelling;
-    copy->absent_is_zero = columns->absent_is_zero;
     copy->libsvm = columns->libsvm;
-    if (columns->missing)
-        PGB_TRY(pgb_set_text(&copy->missing, columns->missing, strlen(columns->missing), error));
+    PGB_TRY(pgb_columns_follow(copy, columns, error));
     for (uint32_t feature = 0; feature < columns->feature_count; feature++)
         PGB_TRY(copy_column(&copy->features[feature], &columns->features[feature], error));
     PGB_TRY(pgb_columns_add_base_margins(copy, columns->base_margin_count, error));
@@ -155,6 +164,8 @@ const char *pgb_columns_other_rule(const struct pgb_columns *a, const struct pgb
 {
     if (a->libsvm.is_libsvm && b->libsvm.is_libsvm && a->libsvm.index_base != b->libsvm.index_base)
         return "--index-base";
+    if (strcmp(a->missing ? a->missing : "", b->missing ? b->missing : "") != 0)
+        return "--missing";
     return a->absent_is_zero != b->absent_is_zero ? "--absent" : NULL;
 }
 

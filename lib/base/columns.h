@@ -92,6 +92,10 @@ pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *
                             pgb_error *error);
 void pgb_columns_close(struct pgb_columns *columns);
 
+/* Takes over `like`'s `missing`, `loose_spelling` and `absent_is_zero`. */
+pgb_status pgb_columns_follow(struct pgb_columns *columns, const struct pgb_columns *like,
+                              pgb_error *error);
+
 /* Gives a table with no base margins `count` of them, unnamed and in no column. */
 pgb_status pgb_columns_add_base_margins(struct pgb_columns *columns, uint32_t count,
                                         pgb_error *error);
@@ -118,7 +122,7 @@ uint64_t pgb_columns_level_bytes(const struct pgb_columns *columns);
 /* The first feature whose names differ, or PGB_NO_COLUMN. Both must have as many features. */
 uint32_t pgb_columns_first_difference(const struct pgb_columns *a, const struct pgb_columns *b);
 
-/* The option by which the same LIBSVM row means one thing in `a` and another in `b`, or NULL. */
+/* The option by which the same row means one thing in `a` and another in `b`, or NULL. */
 const char *pgb_columns_other_rule(const struct pgb_columns *a, const struct pgb_columns *b);
 
 #endif

@@ -83,7 +83,7 @@ static pgb_status put_features(struct piece *piece, pgb_error *error)
     for (size_t row = 0; row < piece->rows && spool->sparse; row++)
         PGB_TRY(pgb_entries_append(
             &spool->entries, pgb_batch_cells(piece->batch, spool->features, piece->first + row),
-            spool->present, error));
+            &spool->sentinels, spool->present, error));
     return PGB_OK;
 }
 

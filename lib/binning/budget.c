@@ -39,23 +39,31 @@ static uint64_t least_page_bytes(const struct pgb_packing *packing)
                    pgb_max(packing->summary.most_group_rows, 1) * pgb_schema_row_bytes(schema));
 }
 
-/* The peak with one thread. */
-static uint64_t bytes_needed(const struct pgb_packing *packing, uint64_t budget_bytes)
+/* The most that is taken, beside a thread's own, by any step after the last row. */
+static uint64_t later_bytes(const struct pgb_packing *packing, uint64_t budget_bytes)
 {
     const struct pgb_schema *schema = &packing->pagefile->schema;
-    const bool sparse = packing->sparse;
     const uint64_t page_bytes =
         pgb_max(pgb_pack_page_bytes(packing->params, budget_bytes), least_page_bytes(packing));
     const uint64_t writing_bytes =
         3 * (page_bytes + (uint64_t)PGB_SECTION_COUNT * PGB_SECTOR_BYTES) +
-        pgb_encode_bytes(&schema->columns, sparse);
-    /* The header is no larger than the schema, and neither is the reader's copy or `like`. */
-    const uint64_t copy_bytes = schema_bytes(packing);
-    const uint64_t stage_bytes =
-        pgb_max(pgb_max(pgb_cuts_shared_bytes(schema, sparse), writing_bytes), copy_bytes);
-    return PGB_INPUT_BYTES + pgb_summary_bytes() + (sparse && !packing->like ? 1 : 2) * copy_bytes +
-           pgb_spool_bytes(&schema->columns, sparse) + pgb_packing_thread_bytes(packing) +
-           stage_bytes;
+        pgb_encode_bytes(&schema->columns, packing->sparse);
+    /* The header is no larger than the schema. */
+    return pgb_max(pgb_max(pgb_cuts_shared_bytes(schema, packing->sparse), writing_bytes),
+                   schema_bytes(packing));
+}
+
+/* The peak with one thread. Neither the reader's copy of the schema nor `like` is larger than it.
+ */
+static uint64_t bytes_needed(const struct pgb_packing *packing, uint64_t budget_bytes)
+{
+    const bool sparse = packing->sparse;
+    const uint64_t copies =
+        sparse && !packing->like && !pgb_columns_have_gaps(&packing->pagefile->schema.columns) ? 1
+                                                                                               : 2;
+    return PGB_INPUT_BYTES + pgb_summary_bytes() + copies * schema_bytes(packing) +
+           pgb_spool_bytes(&packing->pagefile->schema.columns, sparse) +
+           pgb_packing_thread_bytes(packing) + later_bytes(packing, budget_bytes);
 }
 
 /* The spool may hold half of what seemed spare, so what was not foreseen counts twice. */
@@ -86,6 +94,7 @@ pgb_status pgb_packing_check_budget(struct pgb_packing *packing, pgb_error *erro
 {
     packing->needed_bytes =
         pgb_max(packing->needed_bytes, bytes_needed(packing, packing->budget_bytes));
+    packing->later_bytes = later_bytes(packing, packing->budget_bytes);
     if (packing->spool.rows == 0)
         packing->foreseen_bytes = packing->needed_bytes;
     if (budget_needed(packing, packing->budget_bytes) > packing->budget_bytes)

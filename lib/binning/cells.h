@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "input/input.h"
+#include "input/missing.h"
 
 /* Values, which may be NaN, of ascending features. */
 struct pgb_cells {
@@ -31,6 +32,20 @@ static inline uint32_t pgb_cell_feature(struct pgb_cells cells, size_t cell)
     return cells.features ? cells.features[cell] : (uint32_t)cell;
 }
 
+/* The numbers that stand for missing in rows from memory. A reader has applied them already. */
+struct pgb_sentinels {
+    struct pgb_missing missing;
+    const struct pgb_column *features;
+};
+
+/* A level's number is not the user's value, so it is never one. */
+static inline bool pgb_is_sentinel(const struct pgb_sentinels *sentinels, uint32_t feature,
+                                   float value)
+{
+    return pgb_missing_has_value(&sentinels->missing, value) &&
+           sentinels->features[feature].levels.count == 0;
+}
+
 struct pgb_origin {
     char text[296];
 };
@@ -44,7 +59,8 @@ static inline struct pgb_origin pgb_row_origin(const struct pgb_batch *batch, ui
     const char *slash = strrchr(batch->source, '/');
     if (batch->lines)
         snprintf(origin.text, sizeof origin.text, "%.255s, %s %" PRIu64,
-                 slash ? slash + 1 : batch->source, batch->counts_rows ? "row" : "line", batch->lines[row]);
+                 slash ? slash + 1 : batch->source, batch->counts_rows ? "row" : "line",
+                 batch->lines[row]);
     else
         snprintf(origin.text, sizeof origin.text, "row %" PRIu64, first_row + row);
     return origin;

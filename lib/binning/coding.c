@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "base/number.h"
-#include "binning/cells.h"
 
 static pgb_status copy_levels(struct pgb_column *column, const struct pgb_column *from,
                               pgb_error *error)
@@ -55,7 +54,8 @@ static const char *admit(struct pgb_schema *schema, uint32_t feature, float valu
 }
 
 pgb_status pgb_coding_admit(const struct pgb_coding *coding, struct pgb_schema *schema,
-                            const struct pgb_batch *batch, uint64_t first_row, pgb_error *error)
+                            const struct pgb_sentinels *sentinels, const struct pgb_batch *batch,
+                            uint64_t first_row, pgb_error *error)
 {
     for (size_t row = 0; row < batch->rows && coding->feature_count > 0; row++) {
         const struct pgb_cells cells = pgb_batch_cells(batch, schema->columns.feature_count, row);
@@ -63,6 +63,8 @@ pgb_status pgb_coding_admit(const struct pgb_coding *coding, struct pgb_schema *
         for (size_t i = 0; i < count; i++) {
             const size_t cell = batch->row_starts ? i : coding->features[i];
             const uint32_t feature = pgb_cell_feature(cells, cell);
+            if (pgb_is_sentinel(sentinels, feature, cells.values[cell]))
+                continue;
             const char *fault = admit(schema, feature, cells.values[cell]);
             if (fault)
                 return PGB_FAIL(error, PGB_ERROR_DATA, "%s, feature %u: %s %s",

@@ -2,7 +2,7 @@
 #ifndef PGB_BINNING_CODING_H
 #define PGB_BINNING_CODING_H
 
-#include "input/input.h"
+#include "binning/cells.h"
 #include "pagefile/schema.h"
 
 /* A reader numbers levels as it meets them, and a page file in sorted order. A column's ranks turn
@@ -31,7 +31,8 @@ pgb_status pgb_coding_begin(struct pgb_coding *coding, struct pgb_schema *schema
 
 /* Refuses a value that is not a category's number, and gives each field bins for the others. */
 pgb_status pgb_coding_admit(const struct pgb_coding *coding, struct pgb_schema *schema,
-                            const struct pgb_batch *batch, uint64_t first_row, pgb_error *error);
+                            const struct pgb_sentinels *sentinels, const struct pgb_batch *batch,
+                            uint64_t first_row, pgb_error *error);
 
 /* Puts a reader's levels in the schema, sorted, and makes their ranks. */
 pgb_status pgb_coding_sort(struct pgb_coding *coding, struct pgb_schema *schema,

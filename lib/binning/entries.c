@@ -39,16 +39,18 @@ pgb_status pgb_entries_flush(struct pgb_entries *entries, pgb_error *error)
     return PGB_OK;
 }
 
-pgb_status pgb_entries_append(struct pgb_entries *entries, struct pgb_cells row, uint64_t *present,
+pgb_status pgb_entries_append(struct pgb_entries *entries, struct pgb_cells row,
+                              const struct pgb_sentinels *sentinels, uint64_t *present,
                               pgb_error *error)
 {
     if (entries->filled + row.count >= entries->capacity)
         PGB_TRY(pgb_entries_flush(entries, error));
     struct pgb_entry *next = entries->buffer + entries->filled;
     for (size_t cell = 0; cell < row.count; cell++) {
-        if (isnan(row.values[cell]))
+        const uint32_t feature = pgb_cell_feature(row, cell);
+        if (isnan(row.values[cell]) || pgb_is_sentinel(sentinels, feature, row.values[cell]))
             continue;
-        *next = (struct pgb_entry){pgb_cell_feature(row, cell), row.values[cell] + 0.0F};
+        *next = (struct pgb_entry){feature, row.values[cell] + 0.0F};
         present[next++->feature]++;
     }
     *next++ = (struct pgb_entry){.feature = PGB_NO_COLUMN};

@@ -39,7 +39,8 @@ pgb_status pgb_entries_open(struct pgb_entries *entries, uint32_t features, cons
                             pgb_error *error);
 
 /* Leaves out the missing values, and counts each of the others in its feature's `present`. */
-pgb_status pgb_entries_append(struct pgb_entries *entries, struct pgb_cells row, uint64_t *present,
+pgb_status pgb_entries_append(struct pgb_entries *entries, struct pgb_cells row,
+                              const struct pgb_sentinels *sentinels, uint64_t *present,
                               pgb_error *error);
 
 /* Ends the appending. */

@@ -1,5 +1,6 @@
 /* What the parameters and the output path mean for a page file. */
 #include "binning/pack.h"
+#include "input/libsvm/rules.h"
 
 uint32_t pgb_pack_max_bin(const struct pgb_params *params)
 {
@@ -39,11 +40,19 @@ static bool names_column(const char *text, size_t length, const struct pgb_colum
     return false;
 }
 
+/* A packer may name its features alone. A name for another column is then a validation set's. */
+static bool may_name_column(const char *text, size_t length, const struct pgb_column *column,
+                            const struct pgb_columns *columns)
+{
+    return names_column(text, length, column) ||
+           (column->position != PGB_NO_COLUMN && !column->name && pgb_columns_are_named(columns));
+}
+
 static bool names_base_margins(const char *list, const struct pgb_columns *columns)
 {
     for (uint32_t output = 0; output < columns->base_margin_count; output++) {
         const size_t length = strcspn(list, ",");
-        if (!names_column(list, length, &columns->base_margins[output]))
+        if (!may_name_column(list, length, &columns->base_margins[output], columns))
             return false;
         if (!list[length])
             return output + 1 == columns->base_margin_count;
@@ -71,6 +80,12 @@ static bool names_categories(const char *list, const struct pgb_columns *columns
     }
 }
 
+bool pgb_is_new_missing(const struct pgb_params *params, const struct pgb_columns *columns)
+{
+    const char *given = params->text.missing;
+    return given && strcmp(given, columns->missing ? columns->missing : "") != 0;
+}
+
 pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_pagefile *pagefile,
                              pgb_error *error)
 {
@@ -88,7 +103,7 @@ pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_p
     };
     for (size_t i = 0; i < PGB_COUNT_OF(singles); i++) {
         const char *text = singles[i].text;
-        if (text && !names_column(text, strlen(text), singles[i].column))
+        if (text && !may_name_column(text, strlen(text), singles[i].column, columns))
             return pgb_refuse_option(singles[i].option, pagefile, error);
     }
     if (given->base_margin && !names_base_margins(given->base_margin, columns))
@@ -97,6 +112,10 @@ pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_p
         return pgb_refuse_option("--categorical", pagefile, error);
     if (given->drop)
         return pgb_refuse_option("--drop", pagefile, error);
+    if (pgb_is_new_missing(params, columns))
+        return pgb_refuse_option("--missing", pagefile, error);
+    if (pgb_new_rule(params, columns))
+        return pgb_refuse_option(pgb_new_rule(params, columns), pagefile, error);
     if (params->page_size)
         pgb_note(&params->log, "--page-size has no effect on %s, which is packed already",
                  pagefile->file.name);

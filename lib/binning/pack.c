@@ -5,21 +5,58 @@
 #include "binning/cuts.h"
 #include "binning/listing.h"
 #include "binning/pages.h"
+#include "input/libsvm/rules.h"
 
-pgb_status pgb_packing_begin(struct pgb_packing *packing, const struct pgb_columns *columns,
-                             pgb_error *error)
+static const struct pgb_columns *like_columns(const struct pgb_packing *packing)
+{
+    return packing->like ? &packing->like->columns : NULL;
+}
+
+/* A file has the rules of the one that it is like, whatever else its text needed. */
+static pgb_status settle_rules(const struct pgb_packing *packing, pgb_error *error)
+{
+    struct pgb_columns *columns = &packing->pagefile->schema.columns;
+    const char *missing = packing->params->text.missing;
+    if (packing->like)
+        return pgb_columns_follow(columns, like_columns(packing), error);
+    columns->absent_is_zero = packing->params->absent == PGB_ABSENT_ZERO;
+    return missing && *missing ? pgb_set_text(&columns->missing, missing, strlen(missing), error)
+                               : PGB_OK;
+}
+
+static pgb_status begin_schema(struct pgb_packing *packing, const struct pgb_columns *columns,
+                               pgb_error *error)
 {
     const struct pgb_schema *like = packing->like;
     struct pgb_schema *schema = &packing->pagefile->schema;
     PGB_TRY(pgb_columns_copy(&schema->columns, columns, error));
-    schema->columns.absent_is_zero =
-        like ? like->columns.absent_is_zero : packing->params->absent == PGB_ABSENT_ZERO;
+    PGB_TRY(settle_rules(packing, error));
     PGB_TRY(pgb_schema_allocate(schema, like ? like->max_bin : pgb_pack_max_bin(packing->params),
                                 error));
     if (like)
         memcpy(schema->fields, like->fields, columns->feature_count * sizeof *schema->fields);
     PGB_TRY(pgb_coding_begin(&packing->coding, schema, like, error));
     return pgb_summary_open(&packing->summary, packing->pagefile, error);
+}
+
+pgb_status pgb_packing_begin(struct pgb_packing *packing, const struct pgb_columns *columns,
+                             pgb_error *error)
+{
+    const struct pgb_params *params = packing->params;
+    struct pgb_sentinels *sentinels = &packing->spool.sentinels;
+    PGB_TRY(begin_schema(packing, columns, error));
+    const struct pgb_columns *settled = &packing->pagefile->schema.columns;
+    if (pgb_params_given(params, "index_base"))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "index_base cannot take effect on rows in memory, whose features count "
+                        "from 0; leave it out");
+    if (pgb_params_given(params, "absent") &&
+        settled->absent_is_zero != (params->absent == PGB_ABSENT_ZERO))
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "absent cannot take effect, because the training data had the other; leave it out");
+    sentinels->features = settled->features;
+    return pgb_missing_open(&sentinels->missing, params, like_columns(packing), error);
 }
 
 static unsigned affordable_threads(const struct pgb_packing *packing)
@@ -60,16 +97,23 @@ pgb_status pgb_packing_add(struct pgb_packing *packing, const struct pgb_batch *
                            error));
     PGB_TRY(pgb_summary_add(&packing->summary, batch, first_row, error));
     PGB_TRY(pgb_spool_append(&packing->spool, batch, error));
-    return pgb_coding_admit(&packing->coding, &packing->pagefile->schema, batch, first_row, error);
+    return pgb_coding_admit(&packing->coding, &packing->pagefile->schema, &packing->spool.sentinels,
+                            batch, first_row, error);
 }
 
-static pgb_status begin(void *packing, const struct pgb_columns *columns, pgb_error *error)
+static pgb_status begin(void *context, const struct pgb_columns *columns, pgb_error *error)
 {
-    return pgb_packing_begin(packing, columns, error);
+    struct pgb_packing *packing = context;
+    if (!columns->libsvm.is_libsvm)
+        PGB_TRY(pgb_check_no_new_rule(packing->params, like_columns(packing), error));
+    return begin_schema(packing, columns, error);
 }
 
-static pgb_status take(void *packing, const struct pgb_batch *batch, pgb_error *error)
+static pgb_status take(void *context, const struct pgb_batch *batch, pgb_error *error)
 {
+    struct pgb_packing *packing = context;
+    if (!packing->noted_zeros)
+        packing->noted_zeros = pgb_note_zeros(&packing->params->log, like_columns(packing), batch);
     return pgb_packing_add(packing, batch, error);
 }
 
@@ -79,9 +123,19 @@ static pgb_status end(void *context, const struct pgb_columns *columns, pgb_erro
     return pgb_coding_sort(&packing->coding, &packing->pagefile->schema, columns, error);
 }
 
+static uint64_t spare_bytes(void *context)
+{
+    const struct pgb_packing *packing = context;
+    if (packing->spool.rows == 0)
+        return pgb_params_host_budget(packing->params);
+    return packing->budget_bytes - packing->needed_bytes + packing->later_bytes -
+           packing->spool.hold.capacity;
+}
+
 struct pgb_sink pgb_packing_sink(struct pgb_packing *packing)
 {
-    return (struct pgb_sink){.begin = begin, .take = take, .end = end, .context = packing};
+    return (struct pgb_sink){
+        .begin = begin, .take = take, .end = end, .spare_bytes = spare_bytes, .context = packing};
 }
 
 static void list_constant_features(const struct pgb_packing *packing)
@@ -92,7 +146,9 @@ static void list_constant_features(const struct pgb_packing *packing)
     uint32_t count = 0;
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
         const uint64_t present = packing->spool.present[feature];
-        if (schema->fields[feature].bins > 1 || (present > 0 && present < packing->spool.rows))
+        /* LIBSVM text does not have the columns that it leaves unused. */
+        if (schema->fields[feature].bins > 1 || (present > 0 && present < packing->spool.rows) ||
+            (present == 0 && schema->columns.libsvm.is_libsvm))
             continue;
         const struct pgb_column *column = &schema->columns.features[feature];
         if (++count <= 6)

@@ -20,13 +20,16 @@ struct pgb_packing {
     uint64_t budget_bytes;
     uint64_t foreseen_bytes; /* what it then seemed to need, with one thread */
     uint64_t needed_bytes;
+    uint64_t later_bytes; /* the part of those that is idle until the last row has come */
     struct pgb_pool *pool;
     struct pgb_spool spool;
 
     struct pgb_summary summary;
     struct pgb_coding coding;
+    bool noted_zeros;
 };
 
+/* For rows from memory. */
 pgb_status pgb_packing_begin(struct pgb_packing *packing, const struct pgb_columns *columns,
                              pgb_error *error);
 
@@ -34,7 +37,7 @@ pgb_status pgb_packing_begin(struct pgb_packing *packing, const struct pgb_colum
 pgb_status pgb_packing_add(struct pgb_packing *packing, const struct pgb_batch *batch,
                            pgb_error *error);
 
-/* For a reader, which makes the two calls above and then gives its levels. */
+/* For a reader, in place of the two calls above. */
 struct pgb_sink pgb_packing_sink(struct pgb_packing *packing);
 
 /* Chooses the cuts and writes the pages. At least one row must have come. */
@@ -63,6 +66,9 @@ pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_p
  */
 pgb_status pgb_check_like(const struct pgb_params *params, const struct pgb_pagefile *like,
                           pgb_error *error);
+
+/* Whether --missing is given, and is not what these columns were read with. */
+bool pgb_is_new_missing(const struct pgb_params *params, const struct pgb_columns *columns);
 
 /* For a page file that is scored or predicted. */
 pgb_status pgb_check_unseen(const struct pgb_params *params, const char *path, pgb_error *error);

@@ -140,9 +140,12 @@ static uint32_t count_present(const float *values, uint32_t count)
     return present;
 }
 
-static void fill_with_zeros(float *values, uint32_t count)
+static void settle_missing(const struct pgb_spool *spool, uint32_t feature, uint32_t rows)
 {
-    for (size_t i = 0; i < count; i++)
+    float *values = pgb_spool_column(spool, feature);
+    for (size_t i = 0; spool->sentinels.missing.count > 0 && i < rows; i++)
+        values[i] = pgb_is_sentinel(&spool->sentinels, feature, values[i]) ? NAN : values[i];
+    for (size_t i = 0; spool->absent_is_zero && i < rows; i++)
         values[i] = isnan(values[i]) ? 0 : values[i];
 }
 
@@ -156,8 +159,7 @@ static void transfer_stripe(void *context, size_t number, unsigned worker)
     for (uint32_t column = stripe->first_column;
          job->writing && column < pgb_min(end, pgb_spool_width(spool, PGB_SECTION_BINS));
          column++) {
-        if (spool->absent_is_zero)
-            fill_with_zeros(pgb_spool_column(spool, column), rows);
+        settle_missing(spool, column, rows);
         spool->present[column] += count_present(pgb_spool_column(spool, column), rows);
     }
 
@@ -261,6 +263,7 @@ void pgb_spool_close(struct pgb_spool *spool)
     /* Giving back a file's cached pages takes a second for every few gigabytes. */
     if (spool->stripe_count > 0)
         pgb_pool_run(spool->pool, spool->stripe_count, close_stripe, spool);
+    pgb_missing_close(&spool->sentinels.missing);
     free(spool->present);
     free(spool->buffer);
     pgb_entries_close(&spool->entries);

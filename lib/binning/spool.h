@@ -46,7 +46,10 @@ struct pgb_spool {
     struct pgb_hold hold;
     uint64_t held_blocks;
 
-    bool absent_is_zero; /* a block's missing values become 0 as it ends; never with `sparse` */
+    /* As a block ends, these become missing, and then what is missing may become 0. */
+    struct pgb_sentinels sentinels; /* may be opened before the spool is */
+    bool absent_is_zero;            /* never with `sparse` */
+
     bool sparse;
     struct pgb_entries entries;
 };

@@ -1,6 +1,7 @@
 /* Goes through a source's files, and gives each to its format's reader. */
 #include "input/arrow/arrow.h"
 #include "input/files.h"
+#include "input/libsvm/libsvm.h"
 #include "input/npy/npy.h"
 #include "pagefile/pagefile.h"
 
@@ -11,6 +12,7 @@ static const struct format {
     bool reads_partitions;
 } formats[] = {
     [PGB_INPUT_CSV] = {"CSV", NULL, pgb_read_csv, false},
+    [PGB_INPUT_LIBSVM] = {"LIBSVM", pgb_is_libsvm, pgb_read_libsvm, false},
     [PGB_INPUT_NPY] = {"npy", pgb_is_npy, pgb_read_npy, false},
 };
 
@@ -30,20 +32,28 @@ const char *pgb_source_title(const pgb_source *source)
     return source->arrow ? "the Arrow stream" : pgb_source_name(source->paths[0]);
 }
 
-static const struct format *find_format(const struct pgb_params *params,
+static const struct format *find_format(const struct pgb_table *table,
                                         const struct pgb_bytes *bytes)
 {
+    const struct pgb_params *params = table->input->params;
     if (params->format != PGB_INPUT_AUTO && (size_t)params->format < PGB_COUNT_OF(formats))
         return &formats[params->format];
     for (size_t i = 0; i < PGB_COUNT_OF(formats); i++)
         if (formats[i].recognises && formats[i].recognises(bytes))
             return &formats[i];
-    return &formats[PGB_INPUT_CSV];
+    /* A part of a LIBSVM table may have no entry to be known by. */
+    return &formats[table->libsvm ? PGB_INPUT_LIBSVM : PGB_INPUT_CSV];
 }
 
 static pgb_status read_bytes(struct pgb_table *table, struct pgb_bytes *bytes, pgb_error *error)
 {
-    const struct format *format = find_format(table->input->params, bytes);
+    const struct format *format = find_format(table, bytes);
+    if (format->read == pgb_read_libsvm ? table->columns.features != NULL : table->libsvm != NULL)
+        return PGB_FAIL(
+            error, PGB_ERROR_DATA,
+            "%s is %s, unlike the files before it, and LIBSVM cannot share a table with "
+            "another format; convert one to the other",
+            bytes->name, format->name);
     struct pgb_partition partition;
     if (!format->reads_partitions &&
         pgb_next_partition(&(const char *){table->found_path}, &partition))

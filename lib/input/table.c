@@ -1,6 +1,8 @@
 /* Binds each file's columns, and hands its rows on in batches. */
 #include "input/table.h"
 
+#include "input/libsvm/libsvm.h"
+
 enum {
     BATCH_BYTES = 1 << 20
 };
@@ -91,6 +93,8 @@ pgb_status pgb_table_begin_file(struct pgb_table *table, const struct pgb_record
 pgb_status pgb_table_finish(struct pgb_table *table, pgb_error *error)
 {
     const struct pgb_input *input = table->input;
+    if (table->libsvm)
+        return pgb_libsvm_finish(table->libsvm, error);
     PGB_TRY(pgb_categories_finish(&table->reader.categories, error));
     return input->sink.end && !input->like
                ? input->sink.end(input->sink.context, &table->columns, error)
@@ -99,6 +103,7 @@ pgb_status pgb_table_finish(struct pgb_table *table, pgb_error *error)
 
 void pgb_table_close(struct pgb_table *table)
 {
+    pgb_libsvm_free(table->libsvm);
     pgb_row_reader_close(&table->reader);
     pgb_binding_close(&table->binding);
     pgb_columns_close(&table->columns);

@@ -10,6 +10,7 @@ struct pgb_table {
     struct pgb_columns columns; /* the first file's */
     struct pgb_binding binding; /* this file's */
     struct pgb_row_reader reader;
+    struct pgb_libsvm *libsvm; /* in place of the three above, if the files are LIBSVM */
     const char *found_path; /* the end of this file's path, below the folder that the user gave */
     uint64_t first_line;
     uint64_t file_rows;

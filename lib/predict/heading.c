@@ -1,6 +1,4 @@
-/* The text in a CSV file of predictions: the names of its columns, and of classes. */
-#include <csv.h>
-
+/* The text in a CSV file of predictions: ids, and the names of its columns and of classes. */
 #include "base/number.h"
 #include "model/objective.h"
 #include "predict/predictor.h"
@@ -25,13 +23,13 @@ static pgb_status put_quoted(struct pgb_output *output, const char *text, pgb_er
     const size_t length = strlen(text);
     if (!needs_quotes(text, length))
         return pgb_output_put(output, text, length, error);
-    const size_t size = csv_write(NULL, 0, text, length);
-    char *quoted = NULL;
-    PGB_TRY(PGB_NEW(quoted, size, error));
-    const pgb_status status =
-        pgb_output_put(output, quoted, csv_write(quoted, size, text, length), error);
-    free(quoted);
-    return status;
+    PGB_TRY(pgb_output_put(output, "\"", 1, error));
+    for (const char *quote = NULL; (quote = strchr(text, '"')); text = quote + 1) {
+        PGB_TRY(pgb_output_put(output, text, (size_t)(quote - text), error));
+        PGB_TRY(pgb_output_put(output, "\"\"", 2, error));
+    }
+    PGB_TRY(pgb_output_put(output, text, strlen(text), error));
+    return pgb_output_put(output, "\"", 1, error);
 }
 
 pgb_status pgb_put_cell(struct pgb_output *output, const char *text, char end, pgb_error *error)

@@ -107,7 +107,10 @@ pgb_status pgb_predictor_set_up(struct pgb_predictor *predictor, const struct pg
                                 pgb_error *error)
 {
     const unsigned threads = pgb_params_threads(params);
-    predictor->cancel = params->cancel;
+    predictor->manner.cancel = params->cancel;
+    predictor->manner.sentinels.features = predictor->model->columns.features;
+    PGB_TRY(pgb_missing_open(&predictor->manner.sentinels.missing, params,
+                             &predictor->model->columns, error));
     predictor->output = params->output;
     predictor->forest.task = predictor->model->task;
     PGB_TRY(pgb_choose_rounds(predictor, params, error));
@@ -144,6 +147,7 @@ void pgb_predictor_free(pgb_predictor *predictor)
     pgb_pool_free(predictor->copiers);
     pgb_plan_close(&predictor->plan);
     pgb_device_close(predictor->backend);
+    pgb_missing_close(&predictor->manner.sentinels.missing);
     free(predictor->expected_leaves);
     free(predictor->slot_of_feature);
     free(predictor->feature_of_slot);

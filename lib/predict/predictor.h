@@ -6,7 +6,7 @@
 #define PGB_PREDICT_PREDICTOR_H
 
 #include "base/pool.h"
-#include "input/input.h"
+#include "binning/cells.h"
 #include "model/model.h"
 #include "stream/plan.h"
 
@@ -18,10 +18,16 @@ enum {
 typedef void pgb_finish_fn(const struct pgb_predictor *predictor, const float *results,
                            const float *base_margins, float *predictions);
 
+/* What rows in memory take from the predictor's parameters, and a source from its own. */
+struct pgb_manner {
+    struct pgb_cancel cancel;
+    struct pgb_sentinels sentinels;
+};
+
 struct pgb_predictor {
     const struct pgb_model *model;
     struct pgb_backend *backend;
-    struct pgb_cancel cancel; /* for rows in memory */
+    struct pgb_manner manner; /* for rows in memory */
     struct pgb_plan plan;
     struct pgb_forest forest;
     size_t first_tree; /* of the range of rounds, in the model */
@@ -95,7 +101,7 @@ pgb_finish_fn pgb_finish_contributions;
 
 /* run.c. The rows are sound, and have a base margin for each output or none. */
 pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
-                            const struct pgb_cancel *cancel, float *predictions, pgb_error *error);
+                            const struct pgb_manner *manner, float *predictions, pgb_error *error);
 
 /* The `count` rows from `first` on, or as many as there are. */
 pgb_row_batch pgb_slice_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,

@@ -53,6 +53,7 @@ static void compute(const struct pgb_predictor *predictor, const float *values, 
 
 struct batch {
     const struct pgb_predictor *predictor;
+    const struct pgb_manner *manner;
     size_t turn;
     pgb_row_batch rows;
     float *predictions;
@@ -71,28 +72,50 @@ static void spread_row(const struct batch *batch, size_t row, float *staged)
     }
 }
 
+static uint32_t feature_of(const struct pgb_predictor *predictor, uint32_t slot)
+{
+    return predictor->feature_of_slot ? predictor->feature_of_slot[slot] : slot;
+}
+
 static void gather_row(const struct batch *batch, size_t row, float *staged)
 {
     const struct pgb_predictor *predictor = batch->predictor;
     const float *values = batch->rows.values + row * predictor->model->columns.feature_count;
     for (uint32_t slot = 0; slot < predictor->forest.feature_count; slot++)
-        staged[slot] = values[predictor->feature_of_slot[slot]];
+        staged[slot] = values[feature_of(predictor, slot)];
+}
+
+static bool has_sentinels(const struct pgb_manner *manner)
+{
+    return manner->sentinels.missing.count > 0;
+}
+
+static void clear_sentinels(const struct batch *batch, float *staged)
+{
+    const struct pgb_predictor *predictor = batch->predictor;
+    for (uint32_t slot = 0; slot < predictor->forest.feature_count; slot++)
+        if (pgb_is_sentinel(&batch->manner->sentinels, feature_of(predictor, slot), staged[slot]))
+            staged[slot] = NAN;
 }
 
 static void stage_values(void *context, size_t task, unsigned worker)
 {
     const struct batch *batch = context;
     const struct pgb_predictor *predictor = batch->predictor;
-    float *staged = predictor->turns[batch->turn].host_values;
     for (size_t row = task * TASK_ROWS; row < pgb_min((task + 1) * TASK_ROWS, batch->rows.rows);
-         row++)
-        (batch->rows.row_starts ? spread_row : gather_row)(
-            batch, row, staged + row * predictor->forest.feature_count);
+         row++) {
+        float *staged =
+            predictor->turns[batch->turn].host_values + row * predictor->forest.feature_count;
+        (batch->rows.row_starts ? spread_row : gather_row)(batch, row, staged);
+        if (has_sentinels(batch->manner))
+            clear_sentinels(batch, staged);
+    }
 }
 
-static bool need_staging(const struct pgb_predictor *predictor, const pgb_row_batch *rows)
+static bool need_staging(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
+                         const struct pgb_manner *manner)
 {
-    return rows->row_starts || predictor->feature_of_slot;
+    return rows->row_starts || predictor->feature_of_slot || has_sentinels(manner);
 }
 
 static void upload_values(struct batch *batch)
@@ -100,7 +123,7 @@ static void upload_values(struct batch *batch)
     const struct pgb_predictor *predictor = batch->predictor;
     const struct pgb_turn *turn = &predictor->turns[batch->turn];
     const size_t bytes = batch->rows.rows * predictor->forest.feature_count * sizeof(float);
-    if (need_staging(predictor, &batch->rows))
+    if (need_staging(predictor, &batch->rows, batch->manner))
         pgb_pool_run(predictor->copiers, pgb_divide_up(batch->rows.rows, TASK_ROWS), stage_values,
                      batch);
     else
@@ -171,11 +194,11 @@ static pgb_status finish_batch(struct batch *batch, pgb_error *error)
 
 /* The CPU needs no copy of rows that are laid out as it takes them. */
 static pgb_status predict_in_place(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
-                                   const struct pgb_cancel *cancel, float *predictions,
+                                   const struct pgb_manner *manner, float *predictions,
                                    pgb_error *error)
 {
     for (size_t first = 0; first < rows->rows; first += IN_PLACE_ROWS) {
-        PGB_TRY(pgb_check_cancel(cancel, error));
+        PGB_TRY(pgb_check_cancel(&manner->cancel, error));
         const pgb_row_batch slice = pgb_slice_rows(predictor, rows, first, IN_PLACE_ROWS);
         compute(predictor, slice.values, (uint32_t)slice.rows, false,
                 predictions + first * predictor->width);
@@ -184,21 +207,22 @@ static pgb_status predict_in_place(const struct pgb_predictor *predictor, const 
 }
 
 pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
-                            const struct pgb_cancel *cancel, float *predictions, pgb_error *error)
+                            const struct pgb_manner *manner, float *predictions, pgb_error *error)
 {
-    if (!predictor->backend->is_gpu && !need_staging(predictor, rows) && !rows->base_margins &&
-        !predictor->finish)
-        return predict_in_place(predictor, rows, cancel, predictions, error);
+    if (!predictor->backend->is_gpu && !need_staging(predictor, rows, manner) &&
+        !rows->base_margins && !predictor->finish)
+        return predict_in_place(predictor, rows, manner, predictions, error);
 
     /* Each batch starts before the last one is waited for, and none is left under way. */
     struct batch batches[2];
     const size_t step = predictor->batch_rows;
     for (size_t first = 0, turn = 0; first < rows->rows + step; first += step, turn ^= 1) {
-        const pgb_status status = first < rows->rows ? pgb_check_cancel(cancel, error) : PGB_OK;
+        const pgb_status status =
+            first < rows->rows ? pgb_check_cancel(&manner->cancel, error) : PGB_OK;
         if (first < rows->rows && status == PGB_OK) {
-            batches[turn] =
-                (struct batch){predictor, turn, pgb_slice_rows(predictor, rows, first, step),
-                               predictions + first * predictor->width};
+            batches[turn] = (struct batch){predictor, manner, turn,
+                                           pgb_slice_rows(predictor, rows, first, step),
+                                           predictions + first * predictor->width};
             start_batch(&batches[turn]);
         }
         if (first > 0)
@@ -212,7 +236,7 @@ pgb_status pgb_predictor_run(pgb_predictor *predictor, const float *values, size
                              float *predictions, pgb_error *error)
 {
     return pgb_predict_rows(predictor, &(pgb_row_batch){.rows = rows, .values = values},
-                            &predictor->cancel, predictions, error);
+                            &predictor->manner, predictions, error);
 }
 
 static pgb_status check_base_margins(const struct pgb_predictor *predictor,
@@ -246,5 +270,5 @@ pgb_status pgb_predictor_run_batch(pgb_predictor *predictor, const pgb_row_batch
         PGB_TRY(pgb_check_sparse_rows(&whole, predictor->model->columns.feature_count, 0, error));
     if (whole.base_margins)
         PGB_TRY(check_base_margins(predictor, &whole, error));
-    return pgb_predict_rows(predictor, &whole, &predictor->cancel, predictions, error);
+    return pgb_predict_rows(predictor, &whole, &predictor->manner, predictions, error);
 }

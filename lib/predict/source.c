@@ -1,5 +1,6 @@
 /* Prediction from a source of any length: tables, page files or an Arrow stream. */
 #include "binning/pack.h"
+#include "input/libsvm/rules.h"
 #include "predict/predictor.h"
 
 struct job {
@@ -12,6 +13,7 @@ struct job {
     /* Of the input that is being read. */
     const char *title;
     bool has_base_margins; /* and they count */
+    bool noted_zeros;
 };
 
 static pgb_status begin_input(void *context, const struct pgb_columns *columns, pgb_error *error)
@@ -20,6 +22,8 @@ static pgb_status begin_input(void *context, const struct pgb_columns *columns, 
     const struct pgb_receiver *receiver = job->receiver;
     const uint32_t outputs = job->predictor->forest.task.outputs;
     const uint32_t count = columns->base_margin_count;
+    if (!columns->libsvm.is_libsvm)
+        PGB_TRY(pgb_check_no_new_rule(job->params, &job->like, error));
     job->has_base_margins = count > 0 && job->predictor->output != PGB_PREDICT_LEAF;
     if (job->has_base_margins && count != outputs)
         return PGB_FAIL(error, PGB_ERROR_DATA,
@@ -45,6 +49,8 @@ static pgb_status predict_batch(void *context, const struct pgb_batch *batch, pg
                         "%s has no base margins, and the model was trained from them; pack it "
                         "again with --like, or give its text file",
                         job->title);
+    if (!job->noted_zeros)
+        job->noted_zeros = pgb_note_zeros(&job->params->log, &job->like, batch);
     const pgb_row_batch rows = {
         .rows = batch->rows,
         .values = batch->values,
@@ -52,16 +58,23 @@ static pgb_status predict_batch(void *context, const struct pgb_batch *batch, pg
         .indices = batch->indices,
         .base_margins = job->has_base_margins ? batch->base_margins : NULL,
     };
+    const struct pgb_manner manner = {.cancel = job->params->cancel};
     const char *ids = job->params->text.id ? batch->ids.texts : NULL;
     for (size_t first = 0; first < rows.rows; first += predictor->printed_rows) {
         const pgb_row_batch slice =
             pgb_slice_rows(predictor, &rows, first, predictor->printed_rows);
-        PGB_TRY(pgb_predict_rows(predictor, &slice, &job->params->cancel, job->predictions, error));
+        PGB_TRY(pgb_predict_rows(predictor, &slice, &manner, job->predictions, error));
         PGB_TRY(
             job->receiver->take(job->receiver->context, job->predictions, slice.rows, ids, error));
         ids = skip_ids(ids, slice.rows);
     }
     return PGB_OK;
+}
+
+static uint64_t spare_bytes(void *context)
+{
+    const struct pgb_plan *plan = &((const struct job *)context)->predictor->plan;
+    return plan->host_budget - pgb_plan_bytes(plan, PGB_ON_HOST);
 }
 
 /* `source` is a stream, or has one path. */
@@ -70,7 +83,10 @@ static pgb_status predict_input(struct job *job, const pgb_source *source, pgb_e
     const struct pgb_input input = {
         .params = job->params,
         .like = &job->like,
-        .sink = {.begin = begin_input, .take = predict_batch, .context = job},
+        .sink = {.begin = begin_input,
+                 .take = predict_batch,
+                 .spare_bytes = spare_bytes,
+                 .context = job},
     };
     job->title = pgb_source_title(source);
     if (!source->arrow && pgb_is_pagefile(source->paths[0]))
@@ -78,13 +94,18 @@ static pgb_status predict_input(struct job *job, const pgb_source *source, pgb_e
     return pgb_read_source(&input, source, error);
 }
 
-static pgb_status check_paged_options(const pgb_params *params, const char *path, pgb_error *error)
+static pgb_status check_paged_options(const struct job *job, const char *path, pgb_error *error)
 {
-    if (params->text.base_margin)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "--base-margin cannot take effect on the page file %s; give it to pack, or "
-                        "give the text file",
-                        path);
+    const struct pgb_params *params = job->params;
+    const char *option = params->text.base_margin ? "--base-margin"
+                         : pgb_is_new_missing(params, &job->like)
+                             ? "--missing"
+                             : pgb_new_rule(params, &job->like);
+    if (option)
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "%s cannot take effect on the page file %s; give it to pack, or give the text file",
+            option, path);
     if (params->text.id)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "--id cannot take effect on the page file %s, which keeps no ids; give the "
@@ -105,7 +126,7 @@ static pgb_status predict_inputs(struct job *job, const pgb_source *source, pgb_
     }
     for (size_t i = 0; i < source->path_count; i++)
         if (pgb_is_pagefile(source->paths[i]))
-            PGB_TRY(check_paged_options(job->params, source->paths[i], error));
+            PGB_TRY(check_paged_options(job, source->paths[i], error));
     PGB_TRY(PGB_NEW(job->predictions, predictor->printed_rows * predictor->width, error));
     for (size_t i = 0; i < source->path_count; i++)
         PGB_TRY(

@@ -1,1 +1,9 @@
-sources += files()
+sources += files(
+  'libsvm.c',
+  'like.c',
+  'lines.c',
+  'numbering.c',
+  'rules.c',
+  'stage.c',
+  'text.c',
+)

@@ -1,0 +1,133 @@
+/* See rules.h. */
+#include "input/libsvm/rules.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name;
+    const char *option;
+    const char *why;
+} IDLE_OPTIONS[] = {
+    {"weight", "--weight", "whose rows give a weight as label:weight"},
+    {"group", "--group", "whose rows give their query as qid:ID"},
+    {"label_upper_bound", "--label-upper-bound", "which has no place for one"},
+    {"base_margin", "--base-margin", "which has no place for one"},
+    {"id", "--id", "which has no place for one"},
+    {"categorical", "--categorical", "whose values are all numbers"},
+    {"unseen_categories", "--unseen-categories", "whose values are all numbers"},
+    {"spelling", "--spelling", "whose values are all numbers"},
+    {"drop", "--drop", "whose entries are all features"},
+    {"header", "--header", "which has none"},
+    {"skip_lines", "--skip-lines", "where a line to pass over starts with #"},
+    {"comment", "--comment", "where a comment always starts with #"},
+    {"delimiter", "--delimiter", "where spaces or tabs part the entries"},
+    {"decimal", "--decimal", "whose numbers have a decimal point"},
+};
+
+static bool is_from_libsvm(const struct pgb_columns *like)
+{
+    return like && like->libsvm.is_libsvm;
+}
+
+static bool settles_absent(const struct pgb_columns *like)
+{
+    return like && (like->libsvm.is_libsvm || like->absent_is_zero);
+}
+
+static bool repeats_absent(const struct pgb_params *params, const struct pgb_columns *like)
+{
+    return settles_absent(like) && like->absent_is_zero == (params->absent == PGB_ABSENT_ZERO);
+}
+
+static pgb_status check_options(const struct pgb_params *params, const char *name, pgb_error *error)
+{
+    if (params->text.label && strcmp(params->text.label, "0") != 0)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--label cannot take effect on %s: it is LIBSVM, whose rows start with "
+                        "their label; leave the option out",
+                        name);
+    for (size_t i = 0; i < PGB_COUNT_OF(IDLE_OPTIONS); i++)
+        if (pgb_params_given(params, IDLE_OPTIONS[i].name))
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "%s cannot take effect on %s: it is LIBSVM, %s; leave the option out",
+                            IDLE_OPTIONS[i].option, name, IDLE_OPTIONS[i].why);
+    return PGB_OK;
+}
+
+/* What `like` has that a LIBSVM row cannot say, or NULL. */
+static const char *beyond_libsvm(const struct pgb_columns *like, bool labelled)
+{
+    for (uint32_t feature = 0; feature < like->feature_count; feature++)
+        if (like->features[feature].levels.count > 0)
+            return "named categories";
+    if (labelled && like->label.levels.count > 0)
+        return "named classes";
+    if (labelled && like->upper_label.position != PGB_NO_COLUMN)
+        return "upper bounds";
+    return like->base_margin_count > 0 ? "base margins" : NULL;
+}
+
+pgb_status pgb_check_libsvm_input(const struct pgb_input *input, const char *name, pgb_error *error)
+{
+    const struct pgb_params *params = input->params;
+    const struct pgb_columns *like = input->like;
+    /* A validation set is read with the options of the training table. */
+    const bool options_are_anothers = like && input->labelled && !is_from_libsvm(like);
+    if (!options_are_anothers)
+        PGB_TRY(check_options(params, name, error));
+    const char *beyond = like ? beyond_libsvm(like, input->labelled) : NULL;
+    if (beyond)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s is LIBSVM, which cannot hold the training data's %s; give a table with "
+                        "the training data's columns",
+                        name, beyond);
+    if (pgb_params_given(params, "absent") && settles_absent(like) && !repeats_absent(params, like))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--absent cannot take effect, because the training data had --absent %s; "
+                        "leave the option out, or train again with it",
+                        like->absent_is_zero ? "zero" : "missing");
+    return PGB_OK;
+}
+
+uint32_t pgb_index_base(const struct pgb_params *params, const struct pgb_columns *like)
+{
+    return is_from_libsvm(like) && !pgb_params_given(params, "index_base")
+               ? like->libsvm.index_base
+               : (uint32_t)params->index_base;
+}
+
+const char *pgb_new_rule(const struct pgb_params *params, const struct pgb_columns *like)
+{
+    if (pgb_params_given(params, "index_base") &&
+        !(is_from_libsvm(like) && like->libsvm.index_base == params->index_base))
+        return "--index-base";
+    return pgb_params_given(params, "absent") && !repeats_absent(params, like) ? "--absent" : NULL;
+}
+
+pgb_status pgb_check_no_new_rule(const struct pgb_params *params, const struct pgb_columns *like,
+                                 pgb_error *error)
+{
+    const char *option = pgb_new_rule(params, like);
+    if (option)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "%s cannot take effect on a table that is not LIBSVM text; leave it out",
+                        option);
+    return PGB_OK;
+}
+
+bool pgb_note_zeros(const struct pgb_log *log, const struct pgb_columns *like,
+                    const struct pgb_batch *batch)
+{
+    if (!is_from_libsvm(like) || like->absent_is_zero || batch->row_starts || !batch->lines)
+        return false;
+    for (size_t cell = 0; cell < batch->rows * like->feature_count; cell++) {
+        if (batch->values[cell] != 0)
+            continue;
+        pgb_note(log,
+                 "%s has zeros, which are values, but the entries that the training data left out "
+                 "were missing; if they are the same, train with --absent zero",
+                 batch->source);
+        return true;
+    }
+    return false;
+}
