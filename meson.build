@@ -51,5 +51,8 @@ if meson.can_run_host_binaries()
   )
 endif
 subdir('examples')
+if get_option('python')
+  subdir('python')
+endif
 subdir('tests')
 subdir('bench')

@@ -1,0 +1,49 @@
+"""Gradient-boosted trees for data larger than GPU memory."""
+
+import importlib.util
+from typing import TYPE_CHECKING
+
+from . import _api
+from ._booster import Booster
+from ._dataset import Dataset, pack
+from ._errors import BudgetError, DataError, DeviceError, Error, FileError, UsageError
+from ._inputs import Batch
+from ._params import Parameter, parameters
+from ._train import Progress, train
+
+__all__ = [
+    "Batch",
+    "Booster",
+    "BudgetError",
+    "DataError",
+    "Dataset",
+    "DeviceError",
+    "Error",
+    "FileError",
+    "Parameter",
+    "Progress",
+    "UsageError",
+    "pack",
+    "parameters",
+    "train",
+]
+
+if TYPE_CHECKING:
+    from .sklearn import PageBoostClassifier as PageBoostClassifier
+    from .sklearn import PageBoostRanker as PageBoostRanker
+    from .sklearn import PageBoostRegressor as PageBoostRegressor
+
+    __version__: str
+else:
+
+    def __getattr__(name: str) -> object:
+        """Loads the library, or scikit-learn, only for those who use it."""
+        if name == "__version__":
+            return _api.library().pgb_version().decode()
+        if name in ("PageBoostClassifier", "PageBoostRanker", "PageBoostRegressor"):
+            if not importlib.util.find_spec("sklearn"):
+                raise ImportError(f"{name} needs scikit-learn; pip install scikit-learn")
+            from . import sklearn
+
+            return getattr(sklearn, name)
+        raise AttributeError(f"module 'pageboost' has no attribute {name!r}")

@@ -1,0 +1,244 @@
+"""The part of the C API that the package uses. A test holds it to the headers."""
+
+import ctypes
+import functools
+import os
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_char,
+    c_char_p,
+    c_double,
+    c_float,
+    c_int,
+    c_size_t,
+    c_uint,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
+from typing import Any
+
+from _pageboost_program import compiled_file
+
+JOB_PACK = 2
+JOB_TRAIN = 4
+JOB_PREDICT = 8
+
+IMPORTANCES = {"weight": 0, "gain": 1, "cover": 2, "total_gain": 3, "total_cover": 4}
+
+
+class Sized(Structure):
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(size=ctypes.sizeof(self), **fields)
+
+
+class Error(Structure):
+    _fields_ = [("message", c_char * 1024)]
+
+
+class ParamInfo(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("alias", c_char_p),
+        ("default_value", c_char_p),
+        ("help", c_char_p),
+        ("jobs", c_uint),
+        ("is_switch", c_int),
+        ("values", c_char * 512),
+    ]
+
+
+class Source(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("paths", POINTER(c_char_p)),
+        ("path_count", c_size_t),
+        ("arrow", c_void_p),
+    ]
+
+
+class RowBatch(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("rows", c_size_t),
+        ("values", POINTER(c_float)),
+        ("labels", POINTER(c_float)),
+        ("weights", POINTER(c_float)),
+        ("row_starts", POINTER(c_uint64)),
+        ("indices", POINTER(c_uint32)),
+        ("upper_labels", POINTER(c_float)),
+        ("groups", POINTER(c_uint64)),
+        ("base_margins", POINTER(c_float)),
+        ("base_margins_a_row", c_size_t),
+    ]
+
+
+class DataInfo(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("format_version", c_uint32),
+        ("features", c_uint32),
+        ("max_bin", c_uint32),
+        ("row_bytes", c_uint32),
+        ("rows", c_uint64),
+        ("pages", c_uint64),
+        ("stored_bytes", c_uint64),
+        ("label", c_char_p),
+        ("weight", c_char_p),
+        ("label_min", c_double),
+        ("label_max", c_double),
+        ("label_mean", c_double),
+        ("groups", c_uint64),
+        ("base_margins", c_uint32),
+        ("label_texts", c_uint32),
+        ("distinct_labels", c_uint32),
+    ]
+
+
+class FeatureInfo(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("bins", c_uint32),
+        ("bits", c_uint32),
+        ("has_missing", c_int),
+        ("categorical", c_int),
+    ]
+
+
+class ObjectiveBatch(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("round", c_uint64),
+        ("first_row", c_uint64),
+        ("rows", c_size_t),
+        ("outputs", c_size_t),
+        ("labels", POINTER(c_float)),
+        ("margins", POINTER(c_float)),
+        ("gradients", POINTER(c_float)),
+        ("hessians", POINTER(c_float)),
+    ]
+
+
+class Progress(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("rounds_done", c_uint64),
+        ("rounds", c_uint64),
+        ("seconds", c_double),
+        ("metric_count", c_size_t),
+        ("metric_names", POINTER(c_char_p)),
+        ("metric_values", POINTER(c_double)),
+        ("rounds_kept", c_uint64),
+        ("higher_is_better", c_int),
+        ("passes", c_uint64),
+        ("planned_gpu_bytes", c_uint64),
+        ("planned_host_bytes", c_uint64),
+    ]
+
+
+class ModelInfo(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("objective", c_char_p),
+        ("outputs", c_uint32),
+        ("classes", c_uint32),
+        ("parallel_trees", c_uint32),
+        ("base_margins", c_uint32),
+        ("rounds", c_uint64),
+        ("best_rounds", c_uint64),
+        ("trees", c_uint64),
+    ]
+
+
+LogFn = CFUNCTYPE(None, c_void_p, c_char_p)
+CancelFn = CFUNCTYPE(c_int, c_void_p)
+ObjectiveFn = CFUNCTYPE(c_int, c_void_p, POINTER(ObjectiveBatch))
+PredictionsFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_float), c_size_t)
+
+_STATUS = c_uint
+_HANDLE = c_void_p
+_NEW = POINTER(c_void_p)
+_ERROR = POINTER(Error)
+
+# The result, and then the arguments.
+SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "pgb_version": (c_char_p,),
+    "pgb_params_create": (_STATUS, _NEW, _ERROR),
+    "pgb_params_free": (None, _HANDLE),
+    "pgb_params_set": (_STATUS, _HANDLE, c_char_p, c_char_p, _ERROR),
+    "pgb_params_set_log": (None, _HANDLE, LogFn, c_void_p),
+    "pgb_params_set_cancel": (None, _HANDLE, CancelFn, c_void_p),
+    "pgb_param_describe": (_STATUS, c_size_t, POINTER(ParamInfo)),
+    "pgb_param_find": (_STATUS, c_char_p, POINTER(ParamInfo), _ERROR),
+    "pgb_pack": (_STATUS, _HANDLE, POINTER(Source), c_char_p, _ERROR),
+    "pgb_packer_create": (_STATUS, _HANDLE, c_size_t, c_int, c_char_p, _NEW, _ERROR),
+    "pgb_packer_free": (None, _HANDLE),
+    "pgb_packer_set_names": (_STATUS, _HANDLE, POINTER(c_char_p), _ERROR),
+    "pgb_packer_set_classes": (_STATUS, _HANDLE, POINTER(c_char_p), c_size_t, _ERROR),
+    "pgb_packer_set_like": (_STATUS, _HANDLE, _HANDLE, _ERROR),
+    "pgb_packer_push": (_STATUS, _HANDLE, POINTER(RowBatch), _ERROR),
+    "pgb_packer_finish": (_STATUS, _HANDLE, _ERROR),
+    "pgb_packer_data": (_STATUS, _HANDLE, _NEW, _ERROR),
+    "pgb_data_open": (_STATUS, _HANDLE, POINTER(Source), _HANDLE, _NEW, _ERROR),
+    "pgb_data_load": (_STATUS, c_char_p, _NEW, _ERROR),
+    "pgb_data_free": (None, _HANDLE),
+    "pgb_data_describe": (None, _HANDLE, POINTER(DataInfo)),
+    "pgb_data_class_name": (c_char_p, _HANDLE, c_size_t),
+    "pgb_data_describe_feature": (_STATUS, _HANDLE, c_size_t, POINTER(FeatureInfo)),
+    "pgb_trainer_create": (_STATUS, _HANDLE, _NEW, _ERROR),
+    "pgb_trainer_free": (None, _HANDLE),
+    "pgb_trainer_add_validation": (_STATUS, _HANDLE, c_char_p, _HANDLE, _ERROR),
+    "pgb_trainer_set_objective": (_STATUS, _HANDLE, ObjectiveFn, c_void_p, _ERROR),
+    "pgb_trainer_start": (_STATUS, _HANDLE, _HANDLE, _ERROR),
+    "pgb_trainer_step": (_STATUS, _HANDLE, _ERROR),
+    "pgb_trainer_progress": (None, _HANDLE, POINTER(Progress)),
+    "pgb_trainer_model": (_STATUS, _HANDLE, _NEW, _ERROR),
+    "pgb_model_save": (_STATUS, _HANDLE, c_char_p, _ERROR),
+    "pgb_model_load": (_STATUS, _HANDLE, c_char_p, _NEW, _ERROR),
+    "pgb_model_save_buffer": (_STATUS, _HANDLE, POINTER(c_char_p), POINTER(c_size_t), _ERROR),
+    "pgb_buffer_free": (None, c_char_p),
+    "pgb_model_load_buffer": (_STATUS, _HANDLE, c_char_p, c_size_t, _NEW, _ERROR),
+    "pgb_model_free": (None, _HANDLE),
+    "pgb_model_features": (c_size_t, _HANDLE),
+    "pgb_model_describe": (None, _HANDLE, POINTER(ModelInfo)),
+    "pgb_model_feature_name": (c_char_p, _HANDLE, c_size_t),
+    "pgb_model_class_name": (c_char_p, _HANDLE, c_size_t),
+    "pgb_model_category_name": (c_char_p, _HANDLE, c_size_t, c_size_t),
+    "pgb_model_importance": (_STATUS, _HANDLE, c_uint, POINTER(c_double), _ERROR),
+    "pgb_predictor_create": (_STATUS, _HANDLE, _HANDLE, _NEW, _ERROR),
+    "pgb_predictor_free": (None, _HANDLE),
+    "pgb_predictor_outputs": (c_size_t, _HANDLE),
+    "pgb_predictor_run_batch": (_STATUS, _HANDLE, POINTER(RowBatch), POINTER(c_float), _ERROR),
+    "pgb_predictor_run_source": (
+        _STATUS,
+        _HANDLE,
+        _HANDLE,
+        POINTER(Source),
+        PredictionsFn,
+        c_void_p,
+        _ERROR,
+    ),
+}
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """ctypes releases the GIL during each of its calls."""
+    loaded = ctypes.CDLL(os.environ.get("PAGEBOOST_LIBRARY") or compiled_file("libpageboost.so.0"))
+    for name, (result, *arguments) in SIGNATURES.items():
+        function = getattr(loaded, name)
+        function.restype = result
+        function.argtypes = arguments
+    return loaded
+
+
+def text(raw: bytes) -> str:
+    return raw.decode(errors="replace")
+
+
+def texts(items: list[bytes]) -> ctypes.Array[c_char_p]:
+    return (c_char_p * len(items))(*items)

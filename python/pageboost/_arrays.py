@@ -1,0 +1,90 @@
+"""NumPy and SciPy matrices as pgb_row_batch, a slice at a time, so that none is copied whole."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _api
+from ._errors import DataError, UsageError
+from ._inputs import Input, Piece, is_sparse
+
+_FIELDS = {
+    "label": "labels",
+    "weight": "weights",
+    "label_upper_bound": "upper_labels",
+    "base_margin": "base_margins",
+    "qid": "groups",
+}
+_POINTERS: dict[str, Any] = {field[0]: field[1] for field in _api.RowBatch._fields_}
+
+
+def is_text(array: Any) -> bool:
+    if array.dtype.kind == "O":
+        return any(isinstance(item, str) for item in array.flat)
+    return array.dtype.kind in "UST"
+
+
+def check_no_columns(given: Input, params: dict[str, Any]) -> None:
+    """Arrays hold nothing but features."""
+    named = ("label", "weight", "group", "base_margin", "label_upper_bound", "drop", "id")
+    for name in (*given.columns, *(name for name in named if name in params)):
+        raise UsageError(
+            f"{name} names a column, and an array's columns are all features; give a data frame, "
+            "or take that column out of the array"
+        )
+
+
+def slices(pieces: Iterator[Piece], cells: int) -> Iterator[Piece]:
+    for piece in pieces:
+        matrix, first = piece.data, 0
+        while first < len(piece):
+            count = cells // max(matrix.shape[1], 1)
+            if is_sparse(matrix):
+                limit = min(int(matrix.indptr[first]) + cells, matrix.nnz)
+                end = np.searchsorted(matrix.indptr, matrix.indptr.dtype.type(limit), "right") - 1
+                count = min(int(end) - first, cells)
+            yield piece.rows(first, max(count, 1))
+            first += max(count, 1)
+
+
+def floats(array: Any, what: str) -> NDArray[np.float32]:
+    if array.dtype == np.float32 and not isinstance(array, np.ma.MaskedArray):
+        return np.ascontiguousarray(array)
+    if array.dtype.kind not in "biufO":
+        raise DataError(f"{what} has the type {array.dtype}; give real numbers")
+    try:
+        # What is too large becomes infinite, which the library refuses with its row.
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(np.ma.filled(array.astype(np.float32, order="C"), np.nan))
+    except (TypeError, ValueError) as error:
+        raise DataError(
+            f"{what} is not all numbers ({error}); give NaN where one is missing"
+        ) from None
+
+
+def _entries(matrix: Any) -> dict[str, NDArray[Any]]:
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return {
+        "values": floats(matrix.data, "the data"),
+        "row_starts": matrix.indptr.astype(np.uint64),
+        "indices": matrix.indices.astype(np.uint32),
+    }
+
+
+def row_batch(piece: Piece) -> _api.RowBatch:
+    """It keeps its arrays alive. Query ids must be numbered already."""
+    matrix = piece.data
+    arrays = _entries(matrix) if is_sparse(matrix) else {"values": floats(matrix, "the data")}
+    for role, array in piece.arrays.items():
+        arrays[_FIELDS[role]] = array if role == "qid" else floats(array, role)
+    batch = _api.RowBatch(rows=len(piece))
+    for field, array in arrays.items():
+        setattr(batch, field, array.ctypes.data_as(_POINTERS[field]))
+    if "base_margins" in arrays:
+        batch.base_margins_a_row = arrays["base_margins"].size // len(piece)
+    batch.arrays = arrays
+    return batch

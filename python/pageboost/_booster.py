@@ -1,0 +1,126 @@
+"""A trained model."""
+
+import os
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+from . import _api
+from ._calls import Handle, Job, call, encode
+from ._dataset import Path
+from ._errors import UsageError
+from ._model import Model
+from ._params import RESOURCES, settle
+from ._predict import predict
+
+Output = Literal["value", "margin", "label", "leaf", "shap", "distribution"]
+Importance = Literal["weight", "gain", "cover", "total_gain", "total_cover"]
+History = dict[str, dict[str, list[float]]]
+
+
+class Booster:
+    """A model, from `train` or from XGBoost's JSON in a file or in bytes.
+
+    It never changes, and any number of threads may predict with it at once.
+    """
+
+    resources: dict[str, Any]
+    """The device, budgets, threads and scratch that `predict` uses unless it is given others."""
+    history: History
+    """For each validation set and metric, the score after each round of the run that made it."""
+    best_iteration: int | None
+    """After early stopping, the best round from 0, which is the model's last."""
+    best_score: float | None
+
+    def __init__(self, model_file: Path | bytes | bytearray, **resources: Any) -> None:
+        settled = settle("predict", resources)
+        for name in settled.keys() - RESOURCES:
+            raise UsageError(f"{name} has no effect on loading a model; give it to predict")
+        handle = Handle("model")
+        with Job(settled) as job:
+            if isinstance(model_file, bytes | bytearray):
+                raw = bytes(model_file)
+                job.call("pgb_model_load_buffer", job.params, raw, len(raw), handle.pointer)
+            else:
+                job.call("pgb_model_load", job.params, encode(model_file), handle.pointer)
+        self._adopt(handle, settled)
+
+    def _adopt(self, handle: Handle, resources: dict[str, Any]) -> None:
+        self._model = Model(handle)
+        self.resources = resources
+        self.history = {}
+        self.best_iteration = self.best_score = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The scratch folder is this machine's."""
+        resources = {name: value for name, value in self.resources.items() if name != "scratch"}
+        return self.__dict__ | {"_model": self.save_raw(), "resources": resources}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _model=Booster(state["_model"])._model)
+
+    def __repr__(self) -> str:
+        return f"<Booster of {self.rounds} rounds, {self.objective}, {self.features} features>"
+
+    def predict(
+        self,
+        data: Any,
+        output: Output = "value",
+        *,
+        base_margin: Any = None,
+        iteration_range: tuple[int, int] | None = None,
+        **params: Any,
+    ) -> NDArray[Any]:
+        """Gives a row for each row of `data`, which is anything that `pack` takes.
+
+        A table's columns are matched by name, and an array's by position. `params` are those of
+        `pageboost predict`.
+        """
+        params.update(output=output, iteration_range=iteration_range)
+        return predict(self._model, data, base_margin, params, self.resources)
+
+    def save_model(self, path: Path) -> None:
+        """Writes XGBoost's JSON. The file appears whole or not at all."""
+        if os.fspath(path).endswith(".ubj"):
+            raise UsageError(f"XGBoost would take {path} for UBJSON; end its name in .json")
+        call("pgb_model_save", self._model.pointer, encode(path))
+
+    def save_raw(self) -> bytes:
+        """What `save_model` writes."""
+        return self._model.to_bytes()
+
+    def importances(self, importance_type: Importance = "gain") -> NDArray[Any]:
+        """A score for every feature, in order."""
+        if importance_type not in _api.IMPORTANCES:
+            kinds = ", ".join(_api.IMPORTANCES)
+            raise UsageError(f"importance_type cannot be {importance_type!r}; give one of {kinds}")
+        return self._model.importances(_api.IMPORTANCES[importance_type])
+
+    def get_score(self, importance_type: Importance = "weight") -> dict[str, float]:
+        """As XGBoost's: the scores of the features that a tree uses, by name."""
+        scores, names = self.importances(importance_type), self.feature_names
+        used = self.importances("weight").nonzero()[0]
+        return {names[i] if names else f"f{i}": float(scores[i]) for i in used}
+
+    @property
+    def objective(self) -> str:
+        return _api.text(self._model.info.objective)
+
+    @property
+    def rounds(self) -> int:
+        return int(self._model.info.rounds)
+
+    @property
+    def features(self) -> int:
+        return self._model.features
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        names = self._model.feature_names
+        return list(names) if names else None
+
+    @property
+    def classes(self) -> NDArray[Any] | None:
+        """Each class's label, in the order of the probabilities; None unless it classifies."""
+        classes = self._model.classes
+        return None if classes is None else classes.copy()

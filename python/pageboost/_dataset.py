@@ -1,0 +1,200 @@
+"""Packed data: in a page file, or in private scratch."""
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _api
+from ._arrays import check_no_columns, is_text
+from ._calls import Handle, Job, encode
+from ._errors import DataError, UsageError
+from ._inputs import Batch, Input, is_sparse, open_input
+from ._packer import pack_arrays
+from ._params import settle
+from ._sources import as_tables, open_source, reading_params
+
+Path = str | os.PathLike[str]
+
+
+class Dataset:
+    """Rows that are binned once, for any number of runs.
+
+    `data` is a page file, which is opened, or anything that `pack` takes, which is packed to
+    private scratch. The rows stay on disk. A validation set needs `like=` the training set.
+    """
+
+    path: str | None
+    """The page file, unless the rows are on scratch."""
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        weight: Any = None,
+        qid: Any = None,
+        base_margin: Any = None,
+        label_upper_bound: Any = None,
+        feature_names: Sequence[str] | None = None,
+        like: "Dataset | Path | None" = None,
+        **params: Any,
+    ) -> None:
+        batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
+        self._open(batch, None, feature_names, like, params)
+
+    def _open(
+        self,
+        batch: Batch,
+        path: Path | None,
+        names: Sequence[str] | None,
+        like: "Dataset | Path | None",
+        params: Mapping[str, Any],
+    ) -> None:
+        if isinstance(batch.data, Dataset):
+            raise UsageError("the data is a Dataset already; use it as it is")
+        if like is not None and not isinstance(like, Dataset):
+            like = Dataset(like)
+        settled = settle("pack", params)
+        given = open_input(batch, settled)
+        self._handle = _pack(given, path, None if names is None else list(names), like, settled)
+        if path is None and len(given.paths) == 1 and given.paths[0].endswith(".pgb"):
+            path = given.paths[0]
+        self.path = None if path is None else os.path.abspath(path)
+        self._info = _api.DataInfo()
+        _api.library().pgb_data_describe(self._handle.pointer, self._info)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.path is None:
+            raise UsageError(
+                "a Dataset on private scratch cannot be pickled or copied; make it with pack, "
+                "which writes a file"
+            )
+        return Dataset, (self.path,)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Dataset of {self.rows} rows x {self.features} features in {self.path or 'scratch'}>"
+        )
+
+    @property
+    def rows(self) -> int:
+        return int(self._info.rows)
+
+    @property
+    def features(self) -> int:
+        return int(self._info.features)
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        names = [name for name, _ in self._features]
+        return names if any(names) else None
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The labels in sorted order, if they are text."""
+        name = _api.library().pgb_data_class_name
+        count = self._info.label_texts
+        return [_api.text(name(self._handle.pointer, i)) for i in range(count)] or None
+
+    @functools.cached_property
+    def _features(self) -> list[tuple[str, bool]]:
+        """Each one's name, and whether it is categorical."""
+        found, info = [], _api.FeatureInfo()
+        for index in range(self.features):
+            _api.library().pgb_data_describe_feature(self._handle.pointer, index, info)
+            found.append((_api.text(info.name), bool(info.categorical)))
+        return found
+
+
+def pack(
+    data: Any,
+    path: Path,
+    *,
+    label: Any = None,
+    weight: Any = None,
+    qid: Any = None,
+    base_margin: Any = None,
+    label_upper_bound: Any = None,
+    feature_names: Sequence[str] | None = None,
+    like: Dataset | Path | None = None,
+    **params: Any,
+) -> Dataset:
+    """Reads `data` once, writes the page file `path`, and opens it.
+
+    `data` is a matrix, a table, a generator of batches, or paths. `label` and the like are each a
+    column's name or an array. `params` are those of `pageboost pack`.
+    """
+    dataset = Dataset.__new__(Dataset)
+    batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
+    dataset._open(batch, path, feature_names, like, params)
+    return dataset
+
+
+def _check_arrays(
+    given: Input, names: list[str] | None, like: Dataset | None, params: dict[str, Any]
+) -> None:
+    assert given.first is not None
+    check_no_columns(given, params)
+    features = given.first.data.shape[1]
+    if "label" not in given.first.arrays:
+        raise UsageError("the rows have no labels; give label, an array with a value a row")
+    if names is not None and len(names) != features:
+        raise UsageError(
+            f"{len(names)} feature_names are given for {features} features; give one each"
+        )
+    if like and like.features != features:
+        raise DataError(
+            f"the data has {features} features, and the training data {like.features}; give the "
+            "training data's, in its order"
+        )
+
+
+def _needs_tables(given: Input, like: Dataset | None) -> bool:
+    """The packer takes only numbers, and must know every class before the first rows."""
+    assert given.first is not None
+    if is_sparse(given.first.data):
+        return False
+    if is_text(given.first.data) or (like and any(kind for _, kind in like._features)):
+        return True
+    return given.rows is None and is_text(given.first.arrays["label"])
+
+
+def _pack(
+    given: Input,
+    path: Path | None,
+    names: list[str] | None,
+    like: Dataset | None,
+    params: dict[str, Any],
+) -> Handle:
+    if not given.paths and given.first is None:
+        raise DataError("the data has no rows; if it is a generator, check that it is a new one")
+    output = None if path is None else encode(path)
+    if given.is_arrays:
+        _check_arrays(given, names, like, params)
+        if not _needs_tables(given, like):
+            with Job(params) as job:
+                known = (like._handle, like.classes) if like else (None, None)
+                return pack_arrays(job, given, output, names, *known)
+        given = as_tables(given, names or (like.feature_names if like else None))
+    elif names is not None:
+        raise UsageError("feature_names is for arrays, and a table has its own; leave it out")
+    return _pack_source(given, output, like, reading_params("pack", given, params))
+
+
+def _pack_source(
+    given: Input, output: bytes | None, like: Dataset | None, params: dict[str, Any]
+) -> Handle:
+    if output is not None and like:
+        if like.path is None:
+            raise UsageError("like is on private scratch; make it with pack too")
+        params["like"] = like.path
+    data = Handle("data")
+    with Job(params) as job, open_source(job, given, params) as source:
+        if output is None:
+            cuts = like._handle.pointer if like else None
+            job.call("pgb_data_open", job.params, source, cuts, data.pointer)
+        else:
+            job.call("pgb_pack", job.params, source, output)
+            job.call("pgb_data_load", output, data.pointer)
+    return data

@@ -1,0 +1,227 @@
+"""What scikit-learn's estimators share."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar, Union
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from ._arrays import is_text
+from ._booster import Booster, History, Importance, Output
+from ._dataset import Dataset, Path
+from ._errors import DataError, UsageError
+from ._inputs import Batch, is_matrix, names_columns, unwrap
+from ._params import RESOURCES, select, settle
+from ._predict import predict
+from ._train import Callback, open_training_set, open_validation_set, train
+
+Self = TypeVar("Self", bound="PageBoostModel")
+Earlier = Union[Booster, "PageBoostModel", Path, None]
+Size = str | int
+Columns = Sequence[str | int] | str
+Loss = Callable[[NDArray[np.float32], NDArray[np.float32]], tuple[ArrayLike, ArrayLike]]
+
+
+def _is_matrix(X: Any) -> bool:
+    return not isinstance(X, Dataset) and is_matrix(X)
+
+
+def is_array(label: Any) -> bool:
+    return label is not None and not names_columns(label, "label")
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class PageBoostModel(BaseEstimator):  # type: ignore[misc]
+    """The fields are the constructor's keywords. One that is None has the library's default."""
+
+    n_estimators: int = 100
+    objective: str | Loss | None = None
+    learning_rate: float | None = None
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    grow_policy: str | None = None
+    num_parallel_tree: int | None = None
+    reg_lambda: float | None = None
+    reg_alpha: float | None = None
+    gamma: float | None = None
+    min_child_weight: float | None = None
+    max_delta_step: float | None = None
+    base_score: float | None = None
+    colsample_bytree: float | None = None
+    colsample_bylevel: float | None = None
+    colsample_bynode: float | None = None
+    subsample: float | str | None = None
+    sampler: str | None = None
+    hessian_weight: float | None = None
+    top_rate: float | None = None
+    trees_per_pass: int | str | None = None
+    monotone_constraints: Sequence[int] | Mapping[str, int] | str | None = None
+    interaction_constraints: Sequence[Sequence[str | int]] | str | None = None
+    uncertainty: bool | None = None
+    tree_correlation: float | None = None
+    eval_metric: Sequence[str] | str | None = None
+    early_stopping_rounds: int | None = None
+    callbacks: Sequence[Callback] | None = None
+    random_state: int | np.random.RandomState | None = None
+    max_bin: int | None = None
+    categorical: Columns | None = None
+    max_cat_to_onehot: int | None = None
+    max_cat_threshold: int | None = None
+    drop: Columns | None = None
+    absent: str | None = None
+    importance_type: Importance = "gain"
+    device: str | None = None
+    gpu_memory: Size | None = None
+    host_memory: Size | None = None
+    n_jobs: int | None = None
+    scratch: Path | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        return tags
+
+    def _resources(self) -> dict[str, Any]:
+        given = {name: getattr(self, name) for name in RESOURCES if name != "threads"}
+        given["threads"] = self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
+        return {name: value for name, value in given.items() if value is not None}
+
+    def _params(self) -> dict[str, Any]:
+        params = self.get_params(deep=False)
+        for name in ("callbacks", "importance_type", "n_jobs"):
+            del params[name]
+        if callable(self.objective):
+            del params["objective"]
+        if isinstance(self.random_state, np.random.RandomState):
+            params["random_state"] = self.random_state.randint(1 << 31)
+        return settle("train", params, self._resources())
+
+    def _check_matrix(self, X: Any) -> Any:
+        """Tables, paths and generators are the library's to check."""
+        if not _is_matrix(X):
+            return X
+        has_text = isinstance(X, np.ndarray) and is_text(X)
+        return check_array(
+            X,
+            accept_sparse=True,
+            dtype=None if has_text else "numeric",
+            ensure_all_finite=False,
+            estimator=self,
+        )
+
+    def _check_batch(self, batch: Batch) -> Batch:
+        batch = unwrap(batch)
+        if batch.label is None and _is_matrix(batch.data):
+            name = type(self).__name__
+            raise UsageError(f"{name} requires y to be passed, but the target y is None")
+        if is_array(batch.weight) and not np.asarray(batch.weight).any():
+            raise DataError("every weight is zero, so no row counts; check sample_weight")
+        label = batch.label
+        if is_array(label):
+            label = column_or_1d(np.asarray(label), warn=True)
+        return batch._replace(data=self._check_matrix(batch.data), label=label)
+
+    def _choose_objective(self, data: Dataset) -> str:
+        return "reg:squarederror"
+
+    def _fit(self, batches: list[Batch], earlier: Earlier, verbose: bool | int) -> Dataset:
+        """The first batch is for training. Returns it as it was packed."""
+        params = self._params()
+        data = open_training_set(batches[0], params)
+        sets = [open_validation_set(batch, data, params) for batch in batches[1:]]
+        for name in select("pack", params).keys() - RESOURCES:
+            del params[name]
+        if earlier is None:
+            params.setdefault("objective", self._choose_objective(data))
+        loss = self.objective if callable(self.objective) else None
+        self.booster_ = train(
+            params,
+            data,
+            evals={f"validation_{i}": rows for i, rows in enumerate(sets)},
+            obj=(lambda margins, labels: loss(labels, margins)) if loss else None,
+            xgb_model=earlier.get_booster() if isinstance(earlier, PageBoostModel) else earlier,
+            callbacks=self.callbacks or (),
+            verbose_eval=verbose,
+        )
+        return data
+
+    def fit(
+        self: Self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        base_margin: Any = None,
+        eval_set: Iterable[Any] | None = None,
+        xgb_model: Earlier = None,
+        verbose: bool | int = False,
+    ) -> Self:
+        """`X` is anything that `train` takes, and `y` an array or the name of one of its columns.
+
+        Each of `eval_set` is an (X, y) pair, a Batch, or data that has the label's column.
+        """
+        batches = [Batch(X, y, sample_weight, None, base_margin), *map(Batch, eval_set or ())]
+        self._fit([self._check_batch(batch) for batch in batches], xgb_model, verbose)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "booster_")
+
+    def get_booster(self) -> Booster:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self.booster_
+
+    def _predict(self, X: Any, output: Output, base_margin: Any, rounds: Any) -> NDArray[Any]:
+        model = self.get_booster()._model
+        if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f"):
+            X = self._check_matrix(X)
+        if _is_matrix(X) and X.shape[1] != model.features:
+            raise DataError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{model.features} features as input"
+            )
+        params = {"output": output, "iteration_range": rounds}
+        return predict(model, X, base_margin, params, self._resources())
+
+    def predict(
+        self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
+    ) -> NDArray[Any]:
+        """A table's columns are matched by name, and an array's by position."""
+        return self._predict(X, "value", base_margin, iteration_range)
+
+    def apply(self, X: Any) -> NDArray[Any]:
+        """The leaf that each row reaches in each tree."""
+        return self._predict(X, "leaf", None, None)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.get_booster().features
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        if names := self.get_booster().feature_names:
+            return np.array(names, object)
+        raise AttributeError("the training data's features had no names")
+
+    @property
+    def feature_importances_(self) -> NDArray[Any]:
+        """Of `importance_type`, as shares of their sum."""
+        scores = self.get_booster().importances(self.importance_type)
+        return scores / (float(scores.sum()) or 1)
+
+    @property
+    def evals_result_(self) -> History:
+        return self.get_booster().history
+
+    @property
+    def best_iteration(self) -> int | None:
+        return self.get_booster().best_iteration
+
+    @property
+    def best_score(self) -> float | None:
+        return self.get_booster().best_score

@@ -1,0 +1,231 @@
+"""Sorts whatever the user gives into files, tables and arrays, and pairs rows with their labels."""
+
+import itertools
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _tables
+from ._errors import DataError, UsageError
+
+
+class Batch(NamedTuple):
+    """Rows with what goes with them: each is an array with an entry a row, or a table's column."""
+
+    data: Any
+    label: Any = None
+    weight: Any = None
+    qid: Any = None
+    base_margin: Any = None
+    label_upper_bound: Any = None
+
+
+ROLES = Batch._fields[1:]
+
+
+@dataclass
+class Piece:
+    """An Arrow record batch, a NumPy matrix or a CSR matrix, and its rows' arrays by role."""
+
+    data: Any
+    arrays: dict[str, NDArray[Any]]
+
+    def __len__(self) -> int:
+        return int(self.data.shape[0])
+
+    def rows(self, first: int, count: int) -> "Piece":
+        if first == 0 and count >= len(self):
+            return self
+        span = slice(first, first + count)
+        return Piece(self.data[span], {role: array[span] for role, array in self.arrays.items()})
+
+
+@dataclass
+class Input:
+    """Either `paths`, or `pieces` that begin with `first`, if there are any."""
+
+    columns: dict[str, Any]  # the roles that were given by a column's name or index
+    paths: list[str]
+    first: Piece | None
+    pieces: Iterator[Piece]
+    rows: int | None = None  # if the data is all in memory
+
+    @property
+    def is_arrays(self) -> bool:
+        return self.first is not None and not _tables.is_record_batch(self.first.data)
+
+    def only(self, role: str) -> "Input":
+        """Without the other roles' arrays."""
+
+        def strip(piece: Piece) -> Piece:
+            return Piece(
+                piece.data, {key: item for key, item in piece.arrays.items() if key == role}
+            )
+
+        first = self.first and strip(self.first)
+        return Input(self.columns, self.paths, first, map(strip, self.pieces), self.rows)
+
+
+def is_sparse(data: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return bool(sparse and sparse.issparse(data))
+
+
+def paths_in(data: Any) -> list[str]:
+    items = data if isinstance(data, list | tuple) else [data]
+    is_paths = all(isinstance(item, str | os.PathLike) for item in items)
+    return [os.fspath(item) for item in items] if is_paths else []
+
+
+def _is_block(data: Any) -> bool:
+    """Whether it is itself many rows, as a batch of a list is and a row of a matrix is not."""
+    return getattr(data, "ndim", 0) == 2 or _tables.is_table(data)
+
+
+def _is_batch(data: Any) -> bool:
+    if not isinstance(data, tuple) or not 1 < len(data) <= len(Batch._fields):
+        return False
+    return isinstance(data, Batch) or _is_block(data[0])
+
+
+def is_matrix(data: Any) -> bool:
+    """Whether NumPy or SciPy should read it, and not Arrow, the library or a loop."""
+    if isinstance(data, np.ndarray) or is_sparse(data):
+        return True
+    if _tables.is_table(data) or paths_in(data) or _is_batch(data):
+        return False
+    if isinstance(data, list | tuple):
+        return not (data and (_is_block(data[0]) or _is_batch(data[0])))
+    return hasattr(data, "__array__") or not isinstance(data, Iterable)
+
+
+def names_columns(value: object, role: str) -> bool:
+    if role == "base_margin" and isinstance(value, list | tuple) and value:
+        return all(isinstance(item, str) for item in value)
+    return isinstance(value, str | int | np.integer)
+
+
+def _as_array(value: Any, role: str) -> NDArray[Any]:
+    array = np.asarray(value)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1 and (role != "base_margin" or array.ndim != 2):
+        raise DataError(f"{role} has the shape {array.shape}; give one value for each row")
+    return array
+
+
+def _as_matrix(data: Any) -> Any:
+    matrix = data if is_sparse(data) else np.asanyarray(data)
+    if matrix.ndim != 2:
+        raise DataError(
+            f"the data is a {type(data).__name__} of shape {matrix.shape}; give a table, a path, "
+            "or an array of rows and columns (one row is x.reshape(1, -1))"
+        )
+    return matrix.tocsr() if is_sparse(matrix) else matrix
+
+
+def _blocks(data: Any) -> Iterator[Piece]:
+    if is_matrix(data):
+        yield Piece(_as_matrix(data), {})
+    elif _tables.is_table(data):
+        yield from (Piece(batch, {}) for batch in _tables.record_batches(data))
+    elif _is_batch(data):
+        batch = Batch(*data)
+        columns, arrays = _sort_roles(batch)
+        if columns:
+            raise UsageError(
+                f"a batch gives {next(iter(columns))} as a column's name; give that name once, "
+                "beside the batches"
+            )
+        yield from _pair(_blocks(batch.data), arrays)
+    elif paths := paths_in(data):
+        raise UsageError(f"a batch is the path {paths[0]}; give all of the paths as one list")
+    else:
+        for item in data:
+            yield from _blocks(item)
+
+
+def _pair(pieces: Iterator[Piece], arrays: dict[str, NDArray[Any]]) -> Iterator[Piece]:
+    """Deals the arrays out over pieces whose lengths are not known beforehand."""
+    rows = 0
+    for piece in pieces:
+        span = slice(rows, rows + len(piece))
+        rows = span.stop
+        for role, array in arrays.items():
+            if role in piece.arrays:
+                raise UsageError(f"{role} is in the batches and beside them; give it once")
+            if len(array) < rows:
+                raise _unequal(role, array, f"at least {rows}")
+        yield Piece(piece.data, piece.arrays | {role: item[span] for role, item in arrays.items()})
+    for role, array in arrays.items():
+        if len(array) != rows:
+            raise _unequal(role, array, str(rows))
+
+
+def _unequal(role: str, array: NDArray[Any], rows: str) -> DataError:
+    return DataError(f"{role} has {len(array)} values, and the data {rows} rows; give one a row")
+
+
+def _sort_roles(batch: Batch) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    columns, arrays = {}, {}
+    for role, value in zip(ROLES, batch[1:], strict=True):
+        if names_columns(value, role):
+            columns[role] = value
+        elif value is not None:
+            arrays[role] = _as_array(value, role)
+    return columns, arrays
+
+
+def unwrap(batch: Batch) -> Batch:
+    """Takes data that is itself a batch, such as (X, y), for one with the roles of both."""
+    if not _is_batch(batch.data):
+        return batch
+    inner = Batch(*batch.data)
+    given = {role: getattr(batch, role) for role in ROLES if getattr(batch, role) is not None}
+    for role in given:
+        if getattr(inner, role) is not None:
+            raise UsageError(f"{role} is in the batch and beside it; give it once")
+    return unwrap(inner._replace(**given))
+
+
+def _alike(pieces: Iterator[Piece], first: Piece) -> Iterator[Piece]:
+    is_table = _tables.is_record_batch(first.data)
+    for piece in filter(len, pieces):
+        if _tables.is_record_batch(piece.data) != is_table:
+            raise DataError("some batches are tables and some are arrays; give one kind")
+        if piece.arrays.keys() != first.arrays.keys():
+            role = min(piece.arrays.keys() ^ first.arrays.keys())
+            raise DataError(f"only some batches have {role}; give it in all, or in none")
+        if piece.data.shape[1] != first.data.shape[1]:
+            raise DataError(
+                f"a batch has {piece.data.shape[1]} columns, and the first had "
+                f"{first.data.shape[1]}; give every batch the same"
+            )
+        yield piece
+
+
+def open_input(batch: Batch, params: dict[str, Any]) -> Input:
+    """Reads as far as the first rows. Takes `format` out of `params` if Python does the reading."""
+    batch = unwrap(batch)
+    columns, arrays = _sort_roles(batch)
+    data, paths = batch.data, paths_in(batch.data)
+    if paths and _tables.is_parquet(paths[0], params.get("format", "auto")):
+        params.pop("format", None)
+        data = _tables.open_parquet(paths)
+    elif paths and arrays:
+        role = next(iter(arrays))
+        raise UsageError(f"{role} is an array, and the data is in files; name the {role}'s column")
+    elif paths:
+        return Input(columns, paths, None, iter(()))
+
+    pieces = _pair(_blocks(data), arrays)
+    first = next(filter(len, pieces), None)
+    if first is None:
+        return Input(columns, [], None, pieces)
+    rows = len(first) if is_matrix(data) else _tables.known_rows(data)
+    return Input(columns, [], first, itertools.chain([first], _alike(pieces, first)), rows)

@@ -1,0 +1,180 @@
+"""Prediction from any input."""
+
+import ctypes
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _api
+from ._arrays import check_no_columns, is_text, row_batch, slices
+from ._calls import Handle, Job, call, log, make_params
+from ._dataset import Dataset
+from ._errors import DataError, DeviceError, UsageError
+from ._inputs import Batch, Input, is_sparse, open_input
+from ._model import Model
+from ._params import settle
+from ._sources import as_tables, open_source, reading_params
+from ._tables import BATCH_CELLS, is_frame
+
+SLICE_CELLS = 1 << 22
+
+# Up to this many walks of a tree, one thread is done before a device or a team has started.
+FEW_WALKS = 1 << 17
+WALKS_A_SHAP_TREE = 256
+IDLE_PREDICTORS = 4
+
+_FLOATS = ctypes.POINTER(ctypes.c_float)
+
+
+def _is_quick(model: Model, given: Input, params: Mapping[str, Any]) -> bool:
+    if given.rows is None or params.get("device", "auto") not in ("auto", "cpu"):
+        return False
+    walks = given.rows * model.info.trees * (WALKS_A_SHAP_TREE if params["output"] == "shap" else 1)
+    return bool(walks <= FEW_WALKS)
+
+
+@contextmanager
+def _kept_predictor(model: Model, params: Mapping[str, Any]) -> Iterator[Handle]:
+    """It has no device and no thread, so it is cheap to keep and still works after a fork.
+
+    A thread takes it out of the model while it uses it, which needs no lock.
+    """
+    key = repr(params)
+    predictor = model.idle_predictors.pop(key, None)
+    if predictor is None:
+        predictor = Handle("predictor")
+        with make_params({**params, "device": "cpu", "threads": 1}) as alone:
+            call("pgb_predictor_create", alone.pointer, model.pointer, predictor.pointer)
+    yield predictor
+    if len(model.idle_predictors) >= IDLE_PREDICTORS:
+        model.idle_predictors.clear()
+    model.idle_predictors[key] = predictor
+
+
+def _new_predictor(job: Job, model: Model, may_fall_back: bool) -> Handle:
+    predictor = Handle("predictor")
+    try:
+        job.call("pgb_predictor_create", job.params, model.pointer, predictor.pointer)
+    except DeviceError as error:
+        if not may_fall_back:
+            raise
+        log.warning("predicting on the CPU: %s", error)
+        job.call("pgb_params_set", job.params, b"device", b"cpu")
+        job.call("pgb_predictor_create", job.params, model.pointer, predictor.pointer)
+    return predictor
+
+
+def _width(predictor: Handle) -> int:
+    return int(_api.library().pgb_predictor_outputs(predictor.pointer))
+
+
+def _run_arrays(run: Any, predictor: Handle, given: Input) -> NDArray[np.float32]:
+    width = _width(predictor)
+    parts = [np.empty((0, width), np.float32)]
+    for piece in given.pieces:
+        parts.append(np.empty((len(piece), width), np.float32))
+        first = 0
+        for rows in slices(iter([piece]), SLICE_CELLS):
+            place = parts[-1][first:].ctypes.data_as(_FLOATS)
+            run("pgb_predictor_run_batch", predictor.pointer, row_batch(rows), place)
+            first += len(rows)
+    return parts[1] if len(parts) == 2 else np.concatenate(parts)
+
+
+def _run_source(
+    job: Job, predictor: Handle, given: Input, params: Mapping[str, Any]
+) -> NDArray[np.float32]:
+    width = _width(predictor)
+    results = bytearray()
+
+    def take(predictions: Any, rows: int) -> None:
+        results.extend(np.ctypeslib.as_array(predictions, (rows * width,)).data)
+
+    taker = job.callback(_api.PredictionsFn, take)
+    with open_source(job, given, params) as source:
+        job.call("pgb_predictor_run_source", predictor.pointer, job.params, source, taker, None)
+    return np.frombuffer(results, np.float32).reshape(-1, width)
+
+
+def _simplify(model: Model, data: Any, params: Mapping[str, Any]) -> Any:
+    if isinstance(data, Dataset):
+        if data.path is None:
+            raise UsageError("a Dataset on scratch cannot be predicted; give predict its table")
+        return data.path
+    # Arrow costs a call for each column, which would be most of the time for a few rows.
+    is_plain = (
+        is_frame(data)
+        and data.size <= BATCH_CELLS
+        and params.keys() <= {"output", "iteration_range"}
+        and not model.info.base_margins
+        and data.columns.tolist() == model.feature_names
+        and not model.has_named_categories
+        and all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in data.dtypes.values)
+    )
+    return data.to_numpy(np.float32) if is_plain else data
+
+
+def _check_arrays(model: Model, given: Input, params: dict[str, Any]) -> Input:
+    first = given.first
+    assert first is not None
+    check_no_columns(given, params)
+    if first.data.shape[1] != model.features:
+        raise DataError(
+            f"the data has {first.data.shape[1]} features, and the model {model.features}; give "
+            "the training data's, in its order"
+        )
+    if model.info.base_margins and "base_margin" not in first.arrays and params["output"] != "leaf":
+        raise UsageError("the model was trained from base margins; give base_margin")
+    if not is_sparse(first.data) and (model.has_named_categories or is_text(first.data)):
+        return as_tables(given, model.feature_names)
+    return given
+
+
+def _shape(model: Model, results: NDArray[np.float32], output: str) -> NDArray[Any]:
+    if output == "label":
+        assert model.classes is not None
+        return model.classes[results[:, 0].astype(np.intp)]
+    if output == "leaf":
+        return results.astype(np.int32)
+    if output == "shap" and model.info.outputs > 1:
+        return results.reshape(len(results), model.info.outputs, model.features + 1)
+    return results[:, 0] if results.shape[1] == 1 else results
+
+
+def predict(
+    model: Model,
+    data: Any,
+    base_margin: Any,
+    params: Mapping[str, Any],
+    defaults: Mapping[str, Any],
+) -> NDArray[Any]:
+    """A device among the `defaults` is only preferred, so that a model works where it is absent."""
+    asked = {"output": "value"} | settle("predict", params)
+    data = (
+        _simplify(model, data, asked) if base_margin is None or isinstance(data, Dataset) else data
+    )
+    given = open_input(Batch(data, base_margin=base_margin), asked).only("base_margin")
+    if given.is_arrays:
+        given = _check_arrays(model, given, asked)
+    is_source = bool(given.paths) or (given.first is not None and not given.is_arrays)
+    is_quick = _is_quick(model, given, asked)
+    may_fall_back = "device" not in asked
+    settled = {**defaults, **(reading_params("predict", given, asked) if is_source else asked)}
+
+    if is_quick and not is_source:
+        with _kept_predictor(model, settled) as predictor:
+            return _shape(model, _run_arrays(call, predictor, given), asked["output"])
+    with (
+        Job(settled) as job,
+        _kept_predictor(model, settled)
+        if is_quick
+        else _new_predictor(job, model, may_fall_back) as predictor,
+    ):
+        if is_source:
+            results = _run_source(job, predictor, given, settled)
+        else:
+            results = _run_arrays(job.call, predictor, given)
+    return _shape(model, results, asked["output"])

@@ -1,0 +1,144 @@
+"""Makes a pgb_source of files, or of tables as one Arrow stream."""
+
+import ctypes
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from . import _api
+from ._arrays import slices
+from ._calls import Job, encode
+from ._errors import DataError
+from ._inputs import Input, Piece, is_sparse
+from ._params import is_list, settle, spell
+from ._tables import BATCH_CELLS, column_of
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _added_columns(piece: Piece) -> Iterator[tuple[str, str, Any]]:
+    """Each array's role, a name that a table is unlikely to have, and its values."""
+    for role, array in piece.arrays.items():
+        if array.ndim == 1:
+            yield role, f"({role})", array
+        else:
+            yield from ((role, f"({role} {i})", column) for i, column in enumerate(array.T))
+
+
+def _join(piece: Piece) -> Any:
+    """A table without names must stay so."""
+    batch = piece.data
+    has_names = any(batch.schema.names)
+    for _, name, values in _added_columns(piece):
+        batch = batch.append_column(name if has_names else "", column_of(values))
+    return batch
+
+
+def reading_params(job: str, given: Input, params: Mapping[str, Any]) -> dict[str, Any]:
+    """Adds the parameters that say which column has which role."""
+    if given.first is None:
+        return settle(job, params, given.columns)
+    names = given.first.data.schema.names
+    added: dict[str, list[str | int]] = {}
+    for index, (role, name, _) in enumerate(_added_columns(given.first), start=len(names)):
+        added.setdefault(role, []).append(name if any(names) else index)
+    settled = settle(job, params, given.columns, added)
+    for listing in ("categorical", "drop", "base_margin"):
+        if is_list(settled.get(listing)):
+            # A comma would split the name in two.
+            settled[listing] = [
+                names.index(name) if "," in str(name) and name in names else name
+                for name in settled[listing]
+            ]
+    return settled
+
+
+def as_tables(given: Input, names: Sequence[str] | None) -> Input:
+    """Makes tables of dense matrices, so that text is read and categories are matched by value."""
+    import pyarrow as pa
+
+    def convert(piece: Piece) -> Piece:
+        if is_sparse(piece.data):
+            raise DataError("some batches are sparse, which cannot hold text; make them dense")
+        columns = [column_of(column) for column in piece.data.T]
+        return Piece(pa.record_batch(columns, names=names or [""] * len(columns)), piece.arrays)
+
+    pieces = map(convert, slices(given.pieces, BATCH_CELLS))
+    first = next(pieces)
+    return Input(given.columns, [], first, itertools.chain([first], pieces), given.rows)
+
+
+def _widen(field: Any, is_exact: bool) -> Any:
+    """A type that also holds what later batches may bring, as chunks of one CSV file differ."""
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(field.type):
+        return pa.dictionary(pa.int32(), field.type.value_type)
+    if pa.types.is_null(field.type):
+        return pa.large_string()
+    if pa.types.is_integer(field.type):
+        return field.type if is_exact else pa.float64()
+    return field.type
+
+
+def _conform(batch: Any, schema: Any) -> Any:
+    import pyarrow as pa
+
+    if batch.schema.names != schema.names:
+        if absent := set(schema.names) - set(batch.schema.names):
+            raise DataError(f"a batch lacks the first one's column {min(absent)!r}; add it")
+        batch = batch.select(schema.names)
+    columns = batch.columns
+    for index, (column, field) in enumerate(zip(columns, schema, strict=True)):
+        if column.type == field.type:
+            continue
+        if column.null_count == len(column):
+            columns[index] = pa.nulls(len(column), field.type)
+            continue
+        rounds = pa.types.is_integer(column.type) and pa.types.is_floating(field.type)
+        try:
+            columns[index] = column.cast(field.type, safe=not rounds)
+        except pa.ArrowException:
+            raise DataError(
+                f"column {field.name!r} is {column.type} in one batch, and {field.type} in the "
+                "first; give it one type"
+            ) from None
+    return pa.record_batch(columns, schema=schema)
+
+
+def _stream(job: Job, given: Input, exact: set[str]) -> Iterator[Any]:
+    """Yields the schema, and then the batches. From then on it is only resumed inside its `try`."""
+    import pyarrow as pa
+
+    assert given.first is not None
+    fields = enumerate(_join(given.first).schema)
+    schema = pa.schema(
+        (field.name, _widen(field, bool({field.name, str(index)} & exact)))
+        for index, field in fields
+    )
+    try:
+        yield schema
+        for piece in given.pieces:
+            yield _conform(_join(piece), schema)
+    except GeneratorExit:
+        raise
+    except BaseException as failure:
+        job.failure = failure
+        raise
+
+
+@contextmanager
+def open_source(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[_api.Source]:
+    if given.paths:
+        paths = _api.texts([encode(path) for path in given.paths])
+        yield _api.Source(paths=paths, path_count=len(paths))
+        return
+    import pyarrow as pa
+
+    exact = f"{spell(params.get('group', ''))},{spell(params.get('categorical', ''))}"
+    batches = _stream(job, given, set(exact.split(",")))
+    capsule = pa.RecordBatchReader.from_batches(next(batches), batches).__arrow_c_stream__()
+    yield _api.Source(arrow=_capsule_pointer(capsule, b"arrow_array_stream"))

@@ -1,0 +1,145 @@
+"""Each kind of table with named columns, as Arrow record batches of a bounded size."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ._errors import DataError
+
+BATCH_CELLS = 1 << 19
+# Each column of a batch costs a call in Python, which too few rows would not repay.
+FEWEST_ROWS = 2048
+
+
+def _is_a(data: object, module: str, name: str) -> bool:
+    """A module that nobody has imported has made no objects, so this imports none."""
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def is_record_batch(data: object) -> bool:
+    return _is_a(data, "pyarrow", "RecordBatch")
+
+
+def is_frame(data: object) -> bool:
+    return _is_a(data, "pandas", "DataFrame")
+
+
+def known_rows(data: Any) -> int | None:
+    """None where counting would run a query."""
+    kinds = [("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch")]
+    return len(data) if is_frame(data) or any(_is_a(data, *kind) for kind in kinds) else None
+
+
+def _batch_rows(columns: int) -> int:
+    return max(BATCH_CELLS // max(columns, 1), FEWEST_ROWS)
+
+
+def column_of(values: Any) -> Any:
+    """Objects of mixed types become text, which the library judges if the column is used."""
+    import pyarrow as pa
+
+    try:
+        column = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, TypeError, OverflowError):
+        column = pa.array([_text_of(value) for value in values], pa.large_string())
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def _text_of(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _read_frame(frame: Any) -> Iterator[Any]:
+    """The index is left out."""
+    import pyarrow as pa
+
+    names = [str(name) for name in frame.columns]
+    step = _batch_rows(len(names))
+    for first in range(0, len(frame), step):
+        rows = frame.iloc[first : first + step]
+        yield pa.record_batch([column_of(values) for _, values in rows.items()], names=names)
+
+
+def _read_dataset(dataset: Any) -> Iterator[Any]:
+    """Its own scanner would read many files ahead, however slowly the batches are taken."""
+    import pyarrow.dataset as ds
+
+    options = {"batch_size": _batch_rows(len(dataset.schema)), "use_threads": False}
+    if isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
+        options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(pre_buffer=False)
+    yield from dataset.to_batches(batch_readahead=1, fragment_readahead=1, **options)
+
+
+def _read_relation(relation: Any) -> Iterator[Any]:
+    """Its C stream has a million rows a batch."""
+    yield from relation.to_arrow_reader(_batch_rows(len(relation.columns)))
+
+
+def _read_lazy_frame(frame: Any) -> Iterator[Any]:
+    for chunk in frame.collect_batches(chunk_size=_batch_rows(len(frame.collect_schema()))):
+        yield from _read_stream(chunk)
+
+
+def _read_stream(table: Any) -> Iterator[Any]:
+    import pyarrow as pa
+
+    try:
+        reader = pa.RecordBatchReader.from_stream(table)
+    except pa.ArrowInvalid as error:
+        raise DataError(
+            f"the {type(table).__name__} is not a table ({error}); give one with named columns"
+        ) from None
+    yield from reader
+
+
+READERS = [
+    ("pandas", "DataFrame", _read_frame),
+    ("polars", "LazyFrame", _read_lazy_frame),
+    ("pyarrow", "RecordBatchReader", iter),
+    ("pyarrow.dataset", "Dataset", _read_dataset),
+    ("pyarrow.dataset", "Scanner", lambda scanner: scanner.to_batches()),
+    ("duckdb", "DuckDBPyRelation", _read_relation),
+]
+
+
+def _reader_for(data: object) -> Any:
+    for module, name, reader in READERS:
+        if _is_a(data, module, name):
+            return reader
+    return _read_stream if hasattr(type(data), "__arrow_c_stream__") else None
+
+
+def is_table(data: object) -> bool:
+    return _reader_for(data) is not None
+
+
+def record_batches(table: Any) -> Iterator[Any]:
+    for batch in _reader_for(table)(table):
+        step = _batch_rows(batch.num_columns)
+        for first in range(0, batch.num_rows, step):
+            yield batch.slice(first, step)
+
+
+def is_parquet(path: str, given_format: str) -> bool:
+    """A wheel's library has no Parquet reader, since PyArrow brings one."""
+    if given_format != "auto":
+        return given_format == "parquet"
+    if os.path.isdir(path):
+        return any(Path(path).rglob("*.parquet"))
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def open_parquet(paths: list[str]) -> Iterator[Any]:
+    import pyarrow as pa
+    import pyarrow.dataset as ds
+
+    for path in paths:
+        try:
+            yield from record_batches(ds.dataset(path, format="parquet", partitioning="hive"))
+        except pa.ArrowInvalid as error:
+            raise DataError(f"{path} cannot be read as Parquet: {error}") from None

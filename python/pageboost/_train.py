@@ -1,0 +1,232 @@
+"""The training loop."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _api
+from ._booster import Booster, History
+from ._calls import Handle, Job, call, encode, log
+from ._dataset import Dataset, Path
+from ._errors import UsageError
+from ._inputs import ROLES, Batch, paths_in, unwrap
+from ._params import RESOURCES, select, settle, spell
+
+Objective = Callable[[NDArray[np.float32], NDArray[np.float32]], tuple[ArrayLike, ArrayLike]]
+Evals = Mapping[str, Any] | Iterable[tuple[Any, str]]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a callback is told after a round."""
+
+    rounds_done: int
+    rounds: int
+    seconds: float
+    metrics: dict[str, dict[str, float]]
+    """By validation set, and then by metric."""
+    gpu_bytes: int
+    """What the run holds on the device; 0 on the CPU."""
+    host_bytes: int
+    booster: Callable[[], Booster] = field(repr=False)
+    """Copies out the model so far, for as long as the run lasts."""
+
+
+Callback = Callable[[Progress], object]
+
+
+class Run:
+    """A pgb_trainer, and the scores that it has given."""
+
+    def __init__(self, job: Job, trainer: Handle, params: Mapping[str, Any]) -> None:
+        self._job = job
+        self._trainer = trainer.pointer
+        self._params = params
+        self._sets: dict[str, Dataset] = {}
+        self._history: History = {}
+        self._progress = _api.Progress()
+        job.call("pgb_trainer_create", job.params, self._trainer)
+
+    def start(self, data: Dataset, sets: dict[str, Dataset], objective: Objective | None) -> None:
+        job = self._job
+        self._data, self._sets = data, sets
+        for name, rows in sets.items():
+            job.call(
+                "pgb_trainer_add_validation", self._trainer, encode(name), rows._handle.pointer
+            )
+        if objective:
+            fill = job.callback(_api.ObjectiveFn, lambda batch: _derive(objective, batch.contents))
+            job.call("pgb_trainer_set_objective", self._trainer, fill, None)
+        job.call("pgb_trainer_start", self._trainer, data._handle.pointer)
+
+    def step(self) -> Progress:
+        progress = self._progress
+        self._job.call("pgb_trainer_step", self._trainer)
+        _api.library().pgb_trainer_progress(self._trainer, progress)
+        metrics: dict[str, dict[str, float]] = {name: {} for name in self._sets}
+        for i in range(progress.metric_count):
+            name = list(metrics)[i * len(metrics) // progress.metric_count]
+            metric = _api.text(progress.metric_names[i]).removeprefix(f"{name}-")
+            metrics[name][metric] = score = progress.metric_values[i]
+            self._history.setdefault(name, {}).setdefault(metric, []).append(score)
+        return Progress(
+            progress.rounds_done,
+            progress.rounds,
+            progress.seconds,
+            metrics,
+            progress.planned_gpu_bytes,
+            progress.planned_host_bytes,
+            self.booster,
+        )
+
+    def booster(self) -> Booster:
+        if not self._trainer:
+            raise UsageError("the run has ended; use the Booster that train returned")
+        model = Handle("model")
+        call("pgb_trainer_model", self._trainer, model.pointer)
+        booster = Booster.__new__(Booster)
+        booster._adopt(model, {key: self._params[key] for key in RESOURCES if key in self._params})
+        for name, metrics in self._history.items():
+            booster.history[name] = {metric: list(scores) for metric, scores in metrics.items()}
+        if "early_stopping_rounds" in self._params:
+            deciding = [*[*self._history.values()][-1].values()][-1]
+            booster.best_iteration = booster.rounds - 1
+            booster.best_score = deciding[self._progress.rounds_kept - 1]
+        return booster
+
+
+def _derive(objective: Objective, batch: _api.ObjectiveBatch) -> None:
+    """The function gets copies, since it could keep them and the library's do not last."""
+    view = np.ctypeslib.as_array
+    shape = (batch.rows, batch.outputs) if batch.outputs > 1 else (batch.rows,)
+    gradients, hessians = objective(
+        view(batch.margins, shape).copy(), view(batch.labels, (batch.rows,)).copy()
+    )
+    for place, values in ((batch.gradients, gradients), (batch.hessians, hessians)):
+        if np.shape(values) not in (shape, ()):
+            raise UsageError(
+                f"the objective returned the shape {np.shape(values)} for margins of {shape}; "
+                "return gradients and hessians like the margins"
+            )
+        view(place, shape)[...] = values
+
+
+@contextmanager
+def _as_file(model: Any, scratch: Any) -> Iterator[Any]:
+    """The library continues from a file. This one has no name, so nothing is ever left behind."""
+    if not isinstance(model, Booster | bytes | bytearray):
+        yield model
+        return
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        file.write(model.save_raw() if isinstance(model, Booster) else model)
+        file.flush()
+        yield f"/proc/self/fd/{file.fileno()}"
+
+
+def _check_packed(batch: Batch, reading: Mapping[str, Any]) -> None:
+    given = {role: getattr(batch, role) for role in ROLES} | dict(reading)
+    for name, value in given.items():
+        agrees = name == "max_bin" and spell(value) == str(batch.data._info.max_bin)
+        if value is not None and name not in RESOURCES and not agrees:
+            raise UsageError(
+                f"{name} cannot take effect on a Dataset, which is packed already; give it when "
+                "the Dataset is made"
+            )
+
+
+def open_training_set(batch: Batch, params: Mapping[str, Any]) -> Dataset:
+    reading = select("pack", params)
+    reading.pop("unseen_categories", None)
+    if isinstance(batch.data, Dataset):
+        _check_packed(batch, reading)
+        return batch.data
+    return Dataset(batch, **reading)
+
+
+def open_validation_set(data: Any, like: Dataset, params: Mapping[str, Any]) -> Dataset:
+    """Where it does not say otherwise, it is read as the training data was."""
+    batch = unwrap(Batch(data))
+    if isinstance(batch.data, Dataset):
+        _check_packed(batch, {})
+        return batch.data
+    reading = select("pack", params)
+    if not paths_in(batch.data):
+        # `like` knows the columns, and the rest is about files.
+        kept = (*RESOURCES, "page_size", "unseen_categories")
+        reading = {name: value for name, value in reading.items() if name in kept}
+    return Dataset(batch, like=like, **reading)
+
+
+def _name_sets(evals: Evals) -> dict[str, Any]:
+    if isinstance(evals, Mapping):
+        return dict(evals)
+    named: dict[str, Any] = {}
+    for pair in evals:
+        if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[1], str)):
+            raise UsageError("evals is a list of (data, name) pairs, or a dict from name to data")
+        if pair[1] in named:
+            raise UsageError(f"two validation sets are called {pair[1]!r}; give each its own name")
+        named[pair[1]] = pair[0]
+    return named
+
+
+def _describe(progress: Progress) -> str:
+    scores = (
+        f"  {name}-{metric} {score:.6g}"
+        for name, metrics in progress.metrics.items()
+        for metric, score in metrics.items()
+    )
+    return f"round {progress.rounds_done}" + "".join(scores)
+
+
+def train(
+    params: Mapping[str, Any],
+    data: Any,
+    num_boost_round: int | None = None,
+    *,
+    label: Any = None,
+    weight: Any = None,
+    qid: Any = None,
+    base_margin: Any = None,
+    label_upper_bound: Any = None,
+    evals: Evals = (),
+    early_stopping_rounds: int | None = None,
+    obj: Objective | None = None,
+    xgb_model: Booster | Path | bytes | None = None,
+    callbacks: Iterable[Callback] = (),
+    verbose_eval: bool | int = False,
+) -> Booster:
+    """Trains on a Dataset, or on anything that `pack` takes.
+
+    `params` are those of `pageboost train`. `evals` are scored after each round. `obj(margins,
+    labels)` returns the gradients and hessians of some rows. The rounds are added to `xgb_model`.
+    A callback ends the run by returning True. `verbose_eval` prints every so many rounds' scores.
+    """
+    keywords = {"rounds": num_boost_round, "early_stopping_rounds": early_stopping_rounds}
+    settled = settle("train", params, keywords, {"xgb_model": xgb_model})
+    batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
+    named, callbacks = _name_sets(evals), list(callbacks)
+    with ExitStack() as stack:
+        earlier = _as_file(settled.get("xgb_model"), settled.get("scratch"))
+        if model_file := stack.enter_context(earlier):
+            settled["xgb_model"] = model_file
+        job = stack.enter_context(Job(settled))
+        # Before the packing, so that a wrong parameter or an absent GPU is told at once.
+        run = Run(job, stack.enter_context(Handle("trainer")), settled)
+        training = open_training_set(batch, settled)
+        sets = {name: open_validation_set(rows, training, settled) for name, rows in named.items()}
+        run.start(training, sets, obj)
+        while True:
+            progress = run.step()
+            stops = [callback(progress) for callback in callbacks]
+            is_last = any(stops) or progress.rounds_done >= progress.rounds
+            log.debug("%s", _describe(progress))
+            if verbose_eval and (is_last or progress.rounds_done % verbose_eval == 0):
+                print(_describe(progress), flush=True)
+            if is_last:
+                return run.booster()

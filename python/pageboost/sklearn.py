@@ -1,0 +1,170 @@
+"""scikit-learn's estimators."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import check_consistent_length
+from sklearn.utils.multiclass import check_classification_targets
+
+from ._dataset import Dataset
+from ._errors import DataError, UsageError
+from ._estimator import Earlier, PageBoostModel, Self, is_array
+from ._inputs import Batch
+
+__all__ = ["PageBoostClassifier", "PageBoostRanker", "PageBoostRegressor"]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class PageBoostRegressor(RegressorMixin, PageBoostModel):  # type: ignore[misc]
+    """Boosted trees for regression, with XGBRegressor's parameters."""
+
+    huber_slope: float | None = None
+    quantile_alpha: float | Sequence[float] | None = None
+    tweedie_variance_power: float | None = None
+
+
+def _can_name_classes(classes: NDArray[Any]) -> bool:
+    """Whether the model would keep these labels as they are, and in this order."""
+    if classes.dtype.kind in "iuf":
+        return bool(np.abs(classes.astype(float)).max() < 1 << 24)
+    return all(isinstance(text, str) and text and text == text.strip() for text in classes)
+
+
+def _number_labels(batch: Batch, classes: NDArray[Any]) -> Batch:
+    if not is_array(batch.label):
+        raise UsageError("y is an array, so give each validation set's labels as an array too")
+    numbers = np.searchsorted(classes, batch.label).clip(max=len(classes) - 1)
+    for stranger in batch.label[classes[numbers] != batch.label][:1].tolist():
+        raise DataError(f"the label {stranger!r} is not a class of the training data; correct it")
+    return batch._replace(label=numbers)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc]
+    """Boosted trees for two or more classes, with XGBClassifier's parameters."""
+
+    scale_pos_weight: float | None = None
+
+    def _params(self) -> dict[str, Any]:
+        params = super()._params()
+        if not params.get("objective", "multi:").startswith(("binary:", "multi:")):
+            raise UsageError(f"{self.objective} has no classes; give a binary: or multi: objective")
+        return params
+
+    def _choose_objective(self, data: Dataset) -> str:
+        labels = data._info
+        if labels.distinct_labels == 1:
+            raise DataError("the labels have only one class; give rows of two or more")
+        if labels.label_min % 1 or labels.label_max % 1:
+            raise DataError("the labels are continuous, not classes; use PageBoostRegressor")
+        return "binary:logistic" if labels.distinct_labels == 2 else "multi:softprob"
+
+    def _fit(self, batches: list[Batch], earlier: Earlier, verbose: bool | int) -> Dataset:
+        classes = None
+        if is_array(labels := batches[0].label):
+            check_classification_targets(labels)
+            classes = getattr(earlier, "classes_", np.unique(labels))
+            if len(classes) > 0 and not _can_name_classes(classes):
+                batches = [_number_labels(batch, classes) for batch in batches]
+        data = super()._fit(batches, earlier, verbose)
+        if classes is None and data.classes:
+            classes = np.array(data.classes)
+        known = self.booster_.classes
+        assert known is not None
+        # Rows that a model is continued on may lack some of its classes.
+        self.classes_ = classes if classes is not None and len(classes) == len(known) else known
+        return data
+
+    def decision_function(
+        self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
+    ) -> NDArray[Any]:
+        """The margins: of two classes the second's, and otherwise each one's."""
+        return self._predict(X, "margin", base_margin, iteration_range)
+
+    def predict(
+        self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
+    ) -> NDArray[Any]:
+        """Each row's likeliest class. A table's columns are matched by name."""
+        margins = self._predict(X, "margin", base_margin, iteration_range)
+        numbers = margins.argmax(axis=1) if margins.ndim == 2 else (margins > 0).astype(np.intp)
+        return np.take(self.classes_, numbers)
+
+    def predict_proba(
+        self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
+    ) -> NDArray[Any]:
+        """A column for each of `classes_`."""
+        if self.get_booster().objective == "binary:hinge":
+            raise UsageError("binary:hinge gives no probabilities; train with binary:logistic")
+        margins = self._predict(X, "margin", base_margin, iteration_range).astype(np.float64)
+        if margins.ndim == 2:
+            return np.asarray(softmax(margins, axis=1))
+        return np.column_stack([expit(-margins), expit(margins)])
+
+
+def _ndcg(gains: NDArray[Any], scores: NDArray[Any]) -> float:
+    """As the library's metric: ties keep their order, and a query with no gain scores 1."""
+    discounts = 1 / np.log2(np.arange(len(gains)) + 2)
+    best = np.sort(gains)[::-1] @ discounts
+    return float(gains[np.argsort(-scores, kind="stable")] @ discounts / best) if best else 1.0
+
+
+def _own_qid(X: Any) -> str | None:
+    """XGBoost's convention, by which queries follow their rows through cross-validation."""
+    return "qid" if "qid" in getattr(X, "column_names", getattr(X, "columns", ())) else None
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class PageBoostRanker(PageBoostModel):
+    """LambdaMART, with XGBRanker's parameters."""
+
+    lambdarank_pair_method: str | None = None
+    lambdarank_num_pair_per_sample: int | None = None
+    lambdarank_normalization: bool | None = None
+    lambdarank_score_normalization: bool | None = None
+    ndcg_exp_gain: bool | None = None
+
+    def _choose_objective(self, data: Dataset) -> str:
+        return "rank:ndcg"
+
+    def fit(
+        self: Self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        qid: Any = None,
+        base_margin: Any = None,
+        eval_set: Iterable[Any] | None = None,
+        eval_qid: Sequence[Any] | None = None,
+        xgb_model: Earlier = None,
+        verbose: bool | int = False,
+    ) -> Self:
+        """`qid` is an array or a column's name; by default, the column "qid".
+
+        A query's rows must lie together, and have one weight. `eval_qid` goes with `eval_set`.
+        """
+        sets = list(eval_set or ())
+        if eval_qid is not None and len(eval_qid) != len(sets):
+            raise UsageError("eval_qid and eval_set differ in length; give a qid for each set")
+        batches = [Batch(X, y, sample_weight, _own_qid(X) if qid is None else qid, base_margin)]
+        for i, rows in enumerate(sets):
+            batches.append(Batch(rows, qid=None if eval_qid is None else eval_qid[i]))
+        self._fit([self._check_batch(batch) for batch in batches], xgb_model, verbose)
+        return self
+
+    def score(self, X: Any, y: ArrayLike, qid: Any = None) -> float:
+        """The mean NDCG of whole queries. `qid` is an array, or a column of a data frame."""
+        qid = _own_qid(X) if qid is None else qid
+        if qid is None:
+            raise UsageError("the rows have no queries; give qid, or a table with a column qid")
+        ids = np.asarray(X[qid] if isinstance(qid, str) else qid)
+        labels, scores = np.asarray(y, np.float64), self.predict(X)
+        check_consistent_length(ids, labels, scores)
+        gains = labels if self.ndcg_exp_gain is False else np.exp2(labels) - 1
+        starts = np.flatnonzero(ids[1:] != ids[:-1]) + 1
+        return float(np.mean(list(map(_ndcg, np.split(gains, starts), np.split(scores, starts)))))
