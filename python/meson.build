@@ -24,6 +24,7 @@ executable(
   'pageboost', cli_sources,
   include_directories: public_headers,
   implicit_include_directories: false,
+  dependencies: [dependency('libxxhash'), cc.find_library('m')],
   link_with: libraries.get_shared_lib(),
   install: true,
   install_dir: get_option('libdir'),

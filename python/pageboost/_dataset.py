@@ -12,7 +12,7 @@ from ._errors import DataError, UsageError
 from ._inputs import Batch, Input, is_sparse, open_input
 from ._packer import pack_arrays
 from ._params import settle
-from ._sources import as_tables, open_source, reading_params
+from ._sources import as_tables, open_source, reading_params, refuse_mixed_columns
 
 Path = str | os.PathLike[str]
 
@@ -189,6 +189,8 @@ def _pack_source(
         if like.path is None:
             raise UsageError("like is on private scratch; make it with pack too")
         params["like"] = like.path
+    if given.first and not like:
+        refuse_mixed_columns(given, params)
     data = Handle("data")
     with Job(params) as job, open_source(job, given, params) as source:
         if output is None:

@@ -212,7 +212,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     def feature_importances_(self) -> NDArray[Any]:
         """Of `importance_type`, as shares of their sum."""
         scores = self.get_booster().importances(self.importance_type)
-        return scores / (float(scores.sum()) or 1)
+        return np.asarray(scores / (scores.sum() or 1))
 
     @property
     def evals_result_(self) -> History:

@@ -12,7 +12,7 @@ from ._calls import Job, encode
 from ._errors import DataError
 from ._inputs import Input, Piece, is_sparse
 from ._params import is_list, settle, spell
-from ._tables import BATCH_CELLS, column_of
+from ._tables import BATCH_CELLS, MIXED, record_batch
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -33,7 +33,8 @@ def _join(piece: Piece) -> Any:
     batch = piece.data
     has_names = any(batch.schema.names)
     for _, name, values in _added_columns(piece):
-        batch = batch.append_column(name if has_names else "", column_of(values))
+        added = record_batch([values], [name if has_names else ""])
+        batch = batch.append_column(added.field(0), added.column(0))
     return batch
 
 
@@ -58,17 +59,40 @@ def reading_params(job: str, given: Input, params: Mapping[str, Any]) -> dict[st
 
 def as_tables(given: Input, names: Sequence[str] | None) -> Input:
     """Makes tables of dense matrices, so that text is read and categories are matched by value."""
-    import pyarrow as pa
 
     def convert(piece: Piece) -> Piece:
         if is_sparse(piece.data):
             raise DataError("some batches are sparse, which cannot hold text; make them dense")
-        columns = [column_of(column) for column in piece.data.T]
-        return Piece(pa.record_batch(columns, names=names or [""] * len(columns)), piece.arrays)
+        return Piece(record_batch(piece.data.T, names or [""] * piece.data.shape[1]), piece.arrays)
 
     pieces = map(convert, slices(given.pieces, BATCH_CELLS))
     first = next(pieces)
     return Input(given.columns, [], first, itertools.chain([first], pieces), given.rows)
+
+
+def _fields_except(given: Input, params: Mapping[str, Any], *listings: str) -> dict[int, Any]:
+    """By index, the columns that none of those parameters names."""
+    assert given.first is not None
+    listed = {
+        item for name in listings if name in params for item in spell(params[name]).split(",")
+    }
+    schema = _join(given.first).schema
+    listed_indices = listed - set(schema.names)
+    return {
+        index: field
+        for index, field in enumerate(schema)
+        if field.name not in listed and str(index) not in listed_indices
+    }
+
+
+def refuse_mixed_columns(given: Input, params: Mapping[str, Any]) -> None:
+    """So that a stray word never turns a column of numbers into categories."""
+    for index, field in _fields_except(given, params, "categorical", "drop", "id").items():
+        if MIXED in (field.metadata or ()):
+            raise DataError(
+                f"column {field.name or index!r} holds objects of several types, such as numbers "
+                "and text; give it one type, or name it in categorical or drop"
+            )
 
 
 def _widen(field: Any, is_exact: bool) -> Any:
@@ -109,16 +133,14 @@ def _conform(batch: Any, schema: Any) -> Any:
     return pa.record_batch(columns, schema=schema)
 
 
-def _stream(job: Job, given: Input, exact: set[str]) -> Iterator[Any]:
+def _stream(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[Any]:
     """Yields the schema, and then the batches. From then on it is only resumed inside its `try`."""
     import pyarrow as pa
 
     assert given.first is not None
+    inexact = _fields_except(given, params, "group", "categorical")
     fields = enumerate(_join(given.first).schema)
-    schema = pa.schema(
-        (field.name, _widen(field, bool({field.name, str(index)} & exact)))
-        for index, field in fields
-    )
+    schema = pa.schema((field.name, _widen(field, index not in inexact)) for index, field in fields)
     try:
         yield schema
         for piece in given.pieces:
@@ -138,7 +160,6 @@ def open_source(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[_
         return
     import pyarrow as pa
 
-    exact = f"{spell(params.get('group', ''))},{spell(params.get('categorical', ''))}"
-    batches = _stream(job, given, set(exact.split(",")))
+    batches = _stream(job, given, params)
     capsule = pa.RecordBatchReader.from_batches(next(batches), batches).__arrow_c_stream__()
     yield _api.Source(arrow=_capsule_pointer(capsule, b"arrow_array_stream"))

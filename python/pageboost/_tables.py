@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ from ._errors import DataError
 BATCH_CELLS = 1 << 19
 # Each column of a batch costs a call in Python, which too few rows would not repay.
 FEWEST_ROWS = 2048
+
+MIXED = b"pageboost: mixed"
 
 
 def _is_a(data: object, module: str, name: str) -> bool:
@@ -36,30 +38,33 @@ def _batch_rows(columns: int) -> int:
     return max(BATCH_CELLS // max(columns, 1), FEWEST_ROWS)
 
 
-def column_of(values: Any) -> Any:
-    """Objects of mixed types become text, which the library judges if the column is used."""
+def record_batch(columns: Iterable[Any], names: Sequence[str]) -> Any:
+    """Of NumPy arrays or pandas series. One with objects of several types is text, marked MIXED."""
     import pyarrow as pa
 
-    try:
-        column = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, TypeError, OverflowError):
-        column = pa.array([_text_of(value) for value in values], pa.large_string())
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    arrays, fields = [], []
+    for values, name in zip(columns, names, strict=True):
+        try:
+            array, marks = pa.array(values, from_pandas=True), None
+        except (pa.ArrowException, TypeError, OverflowError):
+            texts = [None if _is_missing(value) else str(value) for value in values]
+            array, marks = pa.array(texts, pa.large_string()), {MIXED: b""}
+        arrays.append(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
+        fields.append(pa.field(name, array.type, metadata=marks))
+    return pa.record_batch(arrays, schema=pa.schema(fields))
 
 
-def _text_of(value: object) -> str | None:
-    return None if value is None else str(value)
+def _is_missing(value: object) -> bool:
+    return value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>"))
 
 
 def _read_frame(frame: Any) -> Iterator[Any]:
     """The index is left out."""
-    import pyarrow as pa
-
     names = [str(name) for name in frame.columns]
     step = _batch_rows(len(names))
     for first in range(0, len(frame), step):
         rows = frame.iloc[first : first + step]
-        yield pa.record_batch([column_of(values) for _, values in rows.items()], names=names)
+        yield record_batch((values for _, values in rows.items()), names)
 
 
 def _read_dataset(dataset: Any) -> Iterator[Any]:

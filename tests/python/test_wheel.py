@@ -92,10 +92,14 @@ def test_the_package_and_the_command_train_and_predict_alike(scripts):
     script = """
 import numpy, pageboost
 data = numpy.load("data.npz")
-numpy.save("package.npy", pageboost.train({}, data["x"], 10, label=data["y"]).predict(data["x"]))
+booster = pageboost.train({}, data["x"], 10, label=data["y"])
+numpy.save("package.npy", booster.predict(data["x"]))
 """
     run(scripts / "python", "-c", script)
-    run(scripts / "pageboost", *["train", "data.csv", "--label", "y", "--rounds", "10", "-o", "model.json"])
+    run(
+        scripts / "pageboost",
+        *["train", "data.csv", "--label", "y", "--rounds", "10", "-o", "model.json"],
+    )
     run(scripts / "pageboost", *["predict", "model.json", "data.csv", "-o", "command.csv"])
     predictions = np.load("package.npy")
     assert np.array_equal(predictions, read_table("command.csv"))

@@ -1,0 +1,74 @@
+"""The memory that a Python process takes and keeps. Each test has a process of its own."""
+
+import json
+
+from samples import run_python
+
+MIB = 1 << 20
+STATUS = """
+        def status(field):
+            lines = dict(line.split(":") for line in open("/proc/self/status"))
+            return int(lines[field].split()[0]) * 1024
+"""
+
+
+def test_a_query_larger_than_the_host_budget_is_not_materialised():
+    script = """
+        import duckdb, json, pageboost
+
+        def query(rows):
+            features = ", ".join(f"(i * {2 * k + 3} % 101)::DOUBLE AS x{k}" for k in range(19))
+            return duckdb.sql(f"SELECT {features}, x0 - x1 AS y FROM range({rows}) AS t(i)")
+
+        def fit(rows):
+            params = {"device": "cpu", "host_memory": "32M", "max_depth": 3, "threads": 2}
+            data = pageboost.Dataset(query(rows), "y", host_memory="32M", threads=2)
+            return data.rows, pageboost.train(params, data, 2).get_score()
+
+        duckdb.sql("SET threads = 2; SET enable_progress_bar = false")
+        fit(1000)
+        before = status("VmRSS")
+        print(json.dumps([*fit(4_000_000), status("VmHWM") - before]))
+    """
+    rows, scores, growth = json.loads(run_python(STATUS + script))
+    assert (rows, set(scores)) == (4_000_000, {"x0", "x1"})
+    # The result is 610M as DuckDB gives it, 305M as floats, and 76M even as bins.
+    assert growth < 64 * MIB
+
+
+def test_fifty_models_and_failed_fits_hold_no_training_memory(device):
+    script = """
+        import ctypes, json, os, sys
+        import numpy, pageboost
+
+        def device_bytes():
+            free, total = ctypes.c_size_t(), ctypes.c_size_t()
+            if sys.argv[1] == "cuda":
+                driver = ctypes.CDLL("libcuda.so.1")
+                assert driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
+            return total.value - free.value
+
+        def held():
+            ctypes.CDLL(None).malloc_trim(0)
+            handles = len(os.listdir("/proc/self/fd")) + len(os.listdir("/proc/self/task"))
+            return numpy.array([status("VmRSS"), device_bytes(), handles])
+
+        def fit():
+            params = {"device": sys.argv[1], "rounds": 2, "max_depth": 3, "threads": 2}
+            booster = pageboost.train(params, (x, x[:, 0]))
+            booster.predict(x, device=sys.argv[1]), booster.predict(x[:1])
+            try:
+                pageboost.train(params, (x, x[:, 0]), callbacks=[lambda progress: 1 / 0])
+            except ZeroDivisionError as failure:
+                return booster, failure
+
+        x = numpy.random.default_rng(0).integers(50, size=(20_000, 10)).astype("float32")
+        kept = [fit(), fit()]
+        before = held()
+        kept += [fit() for _ in range(50)]
+        print(json.dumps((held() - before).tolist()))
+    """
+    host_bytes, device_bytes, files_and_threads = json.loads(run_python(STATUS + script, device))
+    assert host_bytes < 10 * MIB
+    assert device_bytes <= 2 * MIB
+    assert files_and_threads == 0
