@@ -3,7 +3,6 @@ dependencies = [
   gpu_dependencies,
   dependency('threads'),
   dependency('yajl'),
-  cc.find_library('csv', has_headers: 'csv.h'),
   cc.find_library('m'),
 ]
 

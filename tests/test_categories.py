@@ -159,7 +159,7 @@ def test_a_late_category_in_a_column_that_began_empty(pageboost):
         (["oops", '"1,5"'], ["line 3, column 1 (a): '1,5'", "'oops'"]),
         *(
             ([f'"{cell}"'] * 2, [f"line 2, column 1 (a): '{cell}'", "decimal point"])
-            for cell in ["1,5", "1,234.5", "1 200", "$3", "4 €", "12%", "(7)", "\u22122"]
+            for cell in ["1,5", "1,234.5", "1 200", "$3", "4 €", "12%", "(7)", "7-", "\u22122"]
         ),
     ],
 )

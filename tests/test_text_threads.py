@@ -92,6 +92,21 @@ def test_values_from_a_pipe_are_those_of_the_array(pageboost):
     assert_allclose(pageboost.predict("- --threads 4", stdin=text), expected, atol=1e-5)
 
 
+def test_numbers_are_rounded_as_a_double_and_then_a_float(pageboost):
+    """A feature's few values are its cuts, and a page file with other cuts is refused."""
+    draw = np.random.default_rng(0)
+    lows = (draw.random(60) * 10.0 ** draw.integers(-3, 6, 60)).astype(np.float32)
+    ties = (lows.astype(float) + np.nextafter(lows, np.float32(np.inf))) / 2
+    cells = [f"{tie:.{digits}g}" for tie in ties for digits in [7, 16, 17, 19]]
+    cells += ["16777217", "-.5", "5.", "+0.25", "-0", "18446744073709551616", "0." + "0" * 30 + "1"]
+    write("data.csv", "x,y\n" + "0,0\n" * 10_000 + "".join(f"{cell},1\n" for cell in cells))
+    exact = [repr(float(np.float32(float(cell)))) for cell in cells]
+    write("exact.csv", "x,y\n" + "".join(f"{cell},1\n" for cell in exact) + "0,0\n" * 10_000)
+    pageboost("pack data.csv --label y -o data.pgb")
+    pageboost("pack exact.csv --label y -o exact.pgb")
+    pageboost("train data.pgb --valid exact.pgb --rounds 1 -o model.json")
+
+
 @pytest.mark.parametrize(
     ("row", "phrase"),
     [
@@ -160,7 +175,5 @@ def test_an_endless_line_is_refused_without_reading_it_all(
 ):
     process = pageboost.start(f"pack - --label y {options} -o out")
     with pytest.raises(BrokenPipeError):
-        process.stdin.write(f"a,y\n1,0\n{start}")
-        for _ in range(10_000):
-            process.stdin.write(repeated)
+        process.stdin.writelines([f"a,y\n1,0\n{start}", *[repeated] * 10_000])
     assert phrase in pageboost.finish(process, status=1).stderr

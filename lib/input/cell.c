@@ -86,6 +86,8 @@ bool pgb_is_formatted_number(struct pgb_text word)
     size_t length = 0;
     if (word.length > sizeof plain)
         return false;
+    /* Accounting systems put the sign last. */
+    word.length -= word.length > 0 && word.bytes[word.length - 1] == '-';
     for (size_t i = 0; i < word.length;) {
         const size_t skipped = ornament_length(word.bytes + i, word.length - i);
         if (skipped == 0)

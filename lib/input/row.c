@@ -3,25 +3,14 @@
 
 #include <math.h>
 
-/* Page files and models keep these, so that later tables are read alike. */
-static pgb_status record_spellings(struct pgb_columns *columns, const struct pgb_input *input,
-                                   pgb_error *error)
-{
-    const struct pgb_params *params = input->params;
-    const struct pgb_columns *like = input->like;
-    columns->loose_spelling = like && !pgb_params_given(params, "spelling")
-                                  ? like->loose_spelling
-                                  : params->spelling == PGB_SPELLING_LOOSE;
-    const char *missing = like ? like->missing : params->text.missing;
-    return missing ? pgb_set_text(&columns->missing, missing, strlen(missing), error) : PGB_OK;
-}
-
 pgb_status pgb_row_reader_open(struct pgb_row_reader *reader, const struct pgb_input *input,
                                struct pgb_columns *columns, pgb_error *error)
 {
     reader->input = input;
     reader->columns = columns;
-    PGB_TRY(record_spellings(columns, input, error));
+    columns->loose_spelling = input->like && !pgb_params_given(input->params, "spelling")
+                                  ? input->like->loose_spelling
+                                  : input->params->spelling == PGB_SPELLING_LOOSE;
     PGB_TRY(pgb_missing_open(&reader->missing, input->params, input->like, error));
     return pgb_categories_open(&reader->categories, input, columns, error);
 }
@@ -86,9 +75,11 @@ static pgb_status read_number(struct pgb_row_reader *reader, struct pgb_use use,
     if (use.role == PGB_ROLE_FEATURE && pgb_missing_has_value(&reader->missing, *value))
         *value = NAN;
     if (kind == PGB_CELL_INFINITE)
-        return pgb_refuse_cell(spot, error,
-                               "is beyond the range of a 32-bit float; give a finite value within "
-                               "3.4e38, or leave a feature empty");
+        return pgb_refuse_cell(
+            spot, error,
+            "is beyond the range of a 32-bit float; give a finite value within "
+            "3.4e38%s",
+            use.role == PGB_ROLE_FEATURE ? ", or leave it empty, or pass --missing inf,-inf" : "");
     return PGB_OK;
 }
 

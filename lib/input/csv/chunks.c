@@ -2,9 +2,10 @@
 #include "input/csv/chunks.h"
 
 #include "input/allowance.h"
+#include "input/csv/decimal.h"
 
 enum {
-    CLOSING_BYTES = 2, /* a line break and a NUL */
+    CLOSING_BYTES = 1 + PGB_OVERREAD_BYTES, /* a line break, and a NUL among the rest */
     UNCHARGED_BYTES = 1 << 19,
     COPIES_OF_A_LINE = 3, /* in its chunk, split into cells, and the next chunk meanwhile */
 };

@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+#include "input/csv/decimal.h"
+
 enum {
     LABEL_FROM_END = 3,
     WEIGHT_FROM_END = 2,
@@ -141,7 +143,7 @@ static inline enum pgb_ending draft_plain_cell(struct sketch *sketch, struct pgb
 {
     const char *start = pgb_skip_padding(cursor->dialect, cursor->at);
     double number = 0;
-    const char *after = pgb_scan_double(start, cursor->end, sketch->decimal_mark, &number);
+    const char *after = pgb_scan_decimal(start, cursor->end, sketch->decimal_mark, &number);
     const float value = pgb_cell_value(number);
     if (!after || !(fabsf(value) < sketch->plain_below) || after - start > PGB_MOST_CELL_BYTES ||
         (!sketch->marks_are_plain && memchr(start, sketch->decimal_mark, (size_t)(after - start))))
