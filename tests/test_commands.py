@@ -4,6 +4,7 @@ import contextlib
 import os
 import pty
 import re
+import shutil
 from pathlib import Path
 from statistics import NormalDist
 
@@ -33,6 +34,83 @@ def test_info_describes_what_was_packed(pageboost):
         ["1", "number", "3", "2", "yes", "gappy"],
         ["2", "number", "63", "8", "no", "id"],
     ]
+
+
+def account_of(result):
+    """The cells of pack's table of columns."""
+    table = result.stderr.partition(" name\n")[2].partition("packed ")[0]
+    return [re.split(r"  +", line.strip()) for line in table.splitlines()]
+
+
+def test_pack_says_how_it_read_each_column(pageboost):
+    rows = [
+        f"{i},{'abc'[i % 3]},{i % 7 or ''},x,{['no', 'yes'][i % 2]},2,{i // 10},0\n"
+        for i in range(60)
+    ]
+    write("data.csv", "".join(['key,town,"a\x1bge",note,y,w,query,m\n', *rows]))
+    pack = "pack data.csv --label y --weight w --group query --base-margin m"
+    pack += " --id key --drop note -o data.pgb"
+    assert account_of(pageboost(pack)) == [
+        ["1", "feature", "3 categories", "no", "town"],
+        ["2", "feature", "numbers, 6 bins", "yes", "a\\x1bge"],
+        ["4", "label", "2 classes", "no", "y (no, yes)"],
+        ["weight", "numbers", "w"],
+        ["group", "6 groups", "query"],
+        ["base margin", "numbers", "m"],
+        ["id", "left out", "key"],
+        ["dropped", "left out", "note"],
+    ]
+    assert pageboost(f"{pack} --quiet").stderr == ""
+
+
+def test_packs_account_of_a_wide_table_is_short(pageboost):
+    table = np.tile(np.arange(4.0)[:, None], 2001)
+    table[:, 1500] = 7
+    table[0, 100:150] = np.nan
+    write_table("data.csv", table)
+    account = account_of(
+        pageboost("pack data.csv --label 2000 --header no --categorical 900 -o data.pgb")
+    )
+    assert [row[0] for row in account] == [*"01234567", "900", "1500", "...", "2000"]
+    assert account[-2][1].startswith(
+        "1990 more features: 1990 of numbers, 0 of categories, 50 with"
+    )
+
+
+@pytest.fixture
+def folders(pageboost):
+    for seed, name in enumerate(["parts/a", "parts/deep/b", "held/c"]):
+        Path(name).parent.mkdir(exist_ok=True)
+        pageboost(f"synth --rows 200 --features 4 --seed {seed} -o {name}.csv")
+    return "parts --valid held --label y --rounds 2"
+
+
+def test_inputs_may_be_folders(pageboost, folders):
+    files = "parts/a.csv parts/deep/b.csv --valid held/c.csv --label y --rounds 2"
+    scores = [pageboost.report(job)["rounds"][-1]["metrics"] for job in [folders, files]]
+    assert scores[0] == scores[1]
+
+
+def test_an_output_may_not_lie_in_an_input_folder(pageboost, folders):
+    Path("alias").symlink_to("parts/deep")
+    pageboost.train(folders)
+    for command in [
+        "pack parts/ --label y -o parts/data.pgb",
+        "pack parts --label y -o parts/a.csv",
+        "pack . --label y -o data.pgb",
+        f"train {folders} -o alias/model.json",
+        f"train {folders} -o model.json --report held/report.json",
+        f"sweep {folders} -o parts/out/",
+        "predict model.json held -o held/scores.csv",
+    ]:
+        pageboost.refuses(command, "inside the input folder", status=2)
+    with Path("held/scores.csv").open("w") as scores:
+        result = pageboost.finish(pageboost.start("predict model.json held", stdout=scores), 2)
+    assert "standard output is inside the input folder held" in result.stderr
+    shutil.copy("held/c.csv", "linked.csv")
+    Path("parts/link.csv").symlink_to("../linked.csv")
+    pageboost.refuses("pack parts --label y -o linked.csv", "overwrite parts/link.csv", status=2)
+    pageboost("pack parts --label y -o parts.pgb")
 
 
 def test_info_describes_categories_groups_and_margins(pageboost):
@@ -184,7 +262,9 @@ def test_a_switch_stands_alone_or_takes_its_value_after_an_equals_sign(pageboost
     pageboost.refuses(f"{job} --uncertainty false", "--uncertainty=false", status=2)
 
 
-@pytest.mark.parametrize("option", ["categorical", "quantile-alpha", "monotone-constraints"])
+@pytest.mark.parametrize(
+    "option", ["categorical", "missing", "quantile-alpha", "monotone-constraints"]
+)
 def test_a_list_is_given_once(pageboost, job, option):
     pageboost.refuses(f"{job} --{option} 0.5 --{option}=0.5", "given twice", status=2)
 
@@ -235,7 +315,12 @@ def test_predict_names_its_columns_and_writes_a_file_as_it_prints(pageboost):
 
 @pytest.mark.parametrize(
     ("command", "own", "foreign"),
-    [("pack", "--like", "--eta"), ("train", "--eta", "--like"), ("predict", "--output", "--eta")],
+    [
+        ("sweep", "--seeds", "--report"),
+        ("pack", "--like", "--eta"),
+        ("train", "--eta", "--like"),
+        ("predict", "--output", "--eta"),
+    ],
 )
 def test_help_lists_a_commands_own_options(pageboost, command, own, foreign):
     text = pageboost(f"{command} --help").stdout

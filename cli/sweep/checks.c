@@ -8,48 +8,47 @@ void fail_run(struct sweep *sweep, struct run *run, const pgb_error *error)
     run->failure = format(sweep->arena, "%s", error->message);
 }
 
-/* These affect packing, but not the pages that it makes. */
-static bool decides_pages(const struct axis *axis)
+/* The resources decide whether packing fits, but not the pages that it makes. */
+static bool suits(const struct sweep *sweep, const struct packing *packing,
+                  const struct setting *setting)
 {
     static const char *const resources[] = {"host_memory", "threads", NULL};
-    return axis->param.jobs & PGB_JOB_PACK && !is_among(axis->param.name, resources);
+    for (size_t axis = 0; axis < sweep->axis_count; axis++) {
+        const pgb_param_info *param = &sweep->axes[axis].param;
+        if (param->jobs & PGB_JOB_PACK &&
+            !same_text(packing->first->values[axis], setting->values[axis]) &&
+            (packing->status != PGB_OK || !is_among(param->name, resources)))
+            return false;
+    }
+    return true;
 }
 
-static bool packs_alike(const struct sweep *sweep, const struct setting *one,
-                        const struct setting *other)
+static struct packing *make_packing(const struct sweep *sweep, const struct run *run)
 {
-    for (size_t axis = 0; axis < sweep->axis_count; axis++)
-        if (!same_text(one->values[axis], other->values[axis]) && decides_pages(&sweep->axes[axis]))
-            return false;
-    return true;
+    struct packing *packing = allocate(sweep->arena, 1, sizeof *packing);
+    pgb_params *params = NULL;
+    if (!sweep->quiet)
+        fprintf(stderr, "reading %s\n", sweep->inputs[0].name);
+    packing->first = run->setting;
+    packing->status = make_params(sweep, run, print_note, &params, &packing->error);
+    if (packing->status == PGB_OK)
+        packing->status = open_sets(sweep->call, params, &packing->sets, &packing->error);
+    pgb_params_free(params);
+    for (size_t i = 0; packing->status == PGB_OK && i < packing->sets.count; i++)
+        pgb_data_keep_warm(packing->sets.items[i]);
+    return packing;
 }
 
 static pgb_status pack(struct sweep *sweep, const struct run *run, pgb_error *error)
 {
     struct packing **link = &sweep->packings;
-    while (*link && !packs_alike(sweep, (*link)->first, run->setting))
+    while (*link && !suits(sweep, *link, run->setting))
         link = &(*link)->next;
-    if (*link) {
-        run->setting->packing = *link;
-        return PGB_OK;
-    }
-    struct packing *packing = allocate(sweep->arena, 1, sizeof *packing);
-    pgb_params *params = NULL;
-    pgb_status status = make_params(sweep, run, print_note, &params, error);
-    if (status == PGB_OK && !sweep->quiet)
-        fprintf(stderr, "reading %s\n", sweep->inputs[0].name);
-    if (status == PGB_OK)
-        status = open_sets(sweep->call, params, &packing->sets, error);
-    pgb_params_free(params);
-    if (status != PGB_OK) {
-        close_sets(&packing->sets);
-        return status;
-    }
-    for (size_t i = 0; i < packing->sets.count; i++)
-        pgb_data_keep_warm(packing->sets.items[i]);
-    packing->first = run->setting;
-    run->setting->packing = *link = packing;
-    return PGB_OK;
+    if (!*link)
+        *link = make_packing(sweep, run);
+    run->setting->packing = *link;
+    *error = (*link)->error;
+    return (*link)->status;
 }
 
 static pgb_status check_parameters(struct sweep *sweep, const struct run *run, pgb_error *error)

@@ -101,6 +101,30 @@ static int track_round(void *context, const pgb_progress *progress)
     return 0;
 }
 
+/* Under --device auto, a sweep that carries on may find that the GPU has come or gone. */
+static pgb_status check_device(const struct sweep *sweep, const pgb_trainer *trainer,
+                               pgb_error *error)
+{
+    const char *device = param_value(sweep->call, "device");
+    if (device && !same_text(device, "auto"))
+        return PGB_OK;
+    pgb_progress progress = {.size = sizeof progress};
+    pgb_trainer_progress(trainer, &progress);
+    const bool on_gpu = progress.planned_gpu_bytes > 0;
+    bool comparable = true;
+    for (const struct run *run = sweep->runs; run < sweep->runs + sweep->run_count; run++) {
+        if (run->state == RUN_FINISHED && (run->gpu_bytes > 0) == on_gpu)
+            return PGB_OK;
+        comparable &= run->state != RUN_FINISHED;
+    }
+    return comparable ? PGB_OK
+                      : FAIL(error, PGB_ERROR_DEVICE,
+                             "the finished runs had %s GPU and this one has %s, so their times "
+                             "cannot be compared; "
+                             "carry on where they ran, or choose another folder",
+                             on_gpu ? "no" : "a", on_gpu ? "one" : "none");
+}
+
 static pgb_status save_model(const pgb_trainer *trainer, const char *path, pgb_error *error)
 {
     pgb_model *model = NULL;
@@ -120,6 +144,8 @@ pgb_status make_run(struct sweep *sweep, struct run *run, const struct sets *set
                               .start_seconds = clock_seconds()};
     pgb_trainer *trainer = NULL;
     pgb_status status = open_trainer(sweep, run, NULL, sets, &trainer, error);
+    if (status == PGB_OK)
+        status = check_device(sweep, trainer, error);
     if (status == PGB_OK)
         status = pgb_trainer_run(trainer, track_round, &tracker, error);
     erase_progress(&tracker.display);

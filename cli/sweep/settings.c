@@ -113,8 +113,10 @@ static bool is_used(const struct sweep *sweep, size_t axis)
 static pgb_status check_all_used(const struct sweep *sweep, pgb_error *error)
 {
     const bool samples = is_used(sweep, AXIS_SUBSAMPLE);
+    /* As in `train`, any sampler may go with a --subsample of 1. */
     for (size_t axis = AXIS_SUBSAMPLE + 1; axis < SAMPLING_AXES; axis++)
-        if (sweep->axes[axis].given && !is_used(sweep, axis))
+        if (sweep->axes[axis].given && !is_used(sweep, axis) &&
+            !(axis == AXIS_SAMPLER && sweep->axes[AXIS_SUBSAMPLE].given))
             return FAIL(
                 error, PGB_ERROR_USAGE, "%s has no effect without %s%s; add that, or leave it out",
                 flag_text(sweep->axes[axis].param.name).text,

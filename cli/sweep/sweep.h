@@ -87,6 +87,8 @@ struct packing {
     struct packing *next;
     const struct setting *first;
     struct sets sets;
+    pgb_status status; /* a failure is kept too, since it may have taken as long */
+    pgb_error error;
 };
 
 /* The training data, a validation set, or the model that the rounds are added to. */
