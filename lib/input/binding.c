@@ -209,6 +209,12 @@ static pgb_status assign_positions(const struct binder *binder, const struct pgb
     PGB_TRY(status);
     if (binding->width == 1)
         return pgb_header_refuse_one_cell(&binder->header, binder->error);
+    if (like->libsvm.is_libsvm && like->libsvm.index_base == 0 && like->libsvm.least_index > 0 &&
+        count_role(binding, PGB_ROLE_NONE) + 1 == like->feature_count)
+        return REFUSE(binder, PGB_ERROR_DATA,
+                      ": the file has %u features, and the training data had %u, because its "
+                      "LIBSVM indices were counted from 0; train with --index-base 1",
+                      like->feature_count - 1, like->feature_count);
     return REFUSE(binder, PGB_ERROR_DATA,
                   ": the file has %u columns, and the training data had %u, of which %u were "
                   "features; give it every feature, and name the others with --label and --drop",
@@ -279,6 +285,11 @@ pgb_status pgb_bind(struct pgb_binding *binding, const struct pgb_record *first,
     if (first->typed && params.header != PGB_HEADER_NO)
         params.header =
             first->starts[binding->width] > binding->width ? PGB_HEADER_YES : PGB_HEADER_NO;
+    if (!like && params.header != PGB_HEADER_YES && input->params->header == PGB_HEADER_YES)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--header yes cannot take effect, because the columns of %s have no "
+                        "names; leave it out, and give columns by index",
+                        first->source);
     pgb_status status = pgb_header_open(&binder.header, first, &params, like, error);
     if (status == PGB_OK)
         status = bind_columns(&binder, like);

@@ -3,17 +3,20 @@
 #include "input/files.h"
 #include "input/libsvm/libsvm.h"
 #include "input/npy/npy.h"
+#include "input/parquet/parquet.h"
 #include "pagefile/pagefile.h"
 
 static const struct format {
     const char *name;
     bool (*recognises)(const struct pgb_bytes *bytes); /* NULL for text, which is what is left */
     pgb_read_fn *read;
+    bool is_binary;
     bool reads_partitions;
 } formats[] = {
-    [PGB_INPUT_CSV] = {"CSV", NULL, pgb_read_csv, false},
-    [PGB_INPUT_LIBSVM] = {"LIBSVM", pgb_is_libsvm, pgb_read_libsvm, false},
-    [PGB_INPUT_NPY] = {"npy", pgb_is_npy, pgb_read_npy, false},
+    [PGB_INPUT_CSV] = {"CSV", NULL, pgb_read_csv, false, false},
+    [PGB_INPUT_LIBSVM] = {"LIBSVM", pgb_is_libsvm, pgb_read_libsvm, false, false},
+    [PGB_INPUT_NPY] = {"npy", pgb_is_npy, pgb_read_npy, true, false},
+    [PGB_INPUT_PARQUET] = {"Parquet", pgb_is_parquet, pgb_read_parquet, true, true},
 };
 
 pgb_status pgb_source_check(const pgb_source *given, pgb_source *source, pgb_error *error)
@@ -36,13 +39,36 @@ static const struct format *find_format(const struct pgb_table *table,
                                         const struct pgb_bytes *bytes)
 {
     const struct pgb_params *params = table->input->params;
-    if (params->format != PGB_INPUT_AUTO && (size_t)params->format < PGB_COUNT_OF(formats))
+    if (params->format != PGB_INPUT_AUTO)
         return &formats[params->format];
     for (size_t i = 0; i < PGB_COUNT_OF(formats); i++)
         if (formats[i].recognises && formats[i].recognises(bytes))
             return &formats[i];
     /* A part of a LIBSVM table may have no entry to be known by. */
     return &formats[table->libsvm ? PGB_INPUT_LIBSVM : PGB_INPUT_CSV];
+}
+
+/* It shares its options with the training data, which may have had a use for them. */
+static bool is_validation(const struct pgb_input *input)
+{
+    return input->like && input->labelled && !input->params->text.like;
+}
+
+/* For a source that starts with a binary format. */
+static pgb_status refuse_text_options(const struct pgb_input *input, const char *source,
+                                      pgb_error *error)
+{
+    static const char *const options[][2] = {{"delimiter", "--delimiter"},
+                                             {"decimal", "--decimal"},
+                                             {"skip_lines", "--skip-lines"},
+                                             {"comment", "--comment"}};
+    for (size_t i = 0; !is_validation(input) && i < PGB_COUNT_OF(options); i++)
+        if (pgb_params_given(input->params, options[i][0]))
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "%s cannot take effect, because %s is not CSV; leave it out, and pack "
+                            "any CSV that needs it apart",
+                            options[i][1], source);
+    return PGB_OK;
 }
 
 static pgb_status read_bytes(struct pgb_table *table, struct pgb_bytes *bytes, pgb_error *error)
@@ -62,6 +88,8 @@ static pgb_status read_bytes(struct pgb_table *table, struct pgb_bytes *bytes, p
             "%s is %s, and only Parquet files gain a column from a folder's name, as "
             "'%.*s' here; to read the files without it, name them in place of the folder",
             bytes->name, format->name, (int)partition.key_length, partition.key);
+    if (format->is_binary && !table->columns.features)
+        PGB_TRY(refuse_text_options(table->input, bytes->name, error));
     PGB_TRY(format->read(table, bytes, error));
     return pgb_table_flush(table, error);
 }
@@ -71,7 +99,8 @@ static pgb_status read_file(struct pgb_table *table, const struct pgb_listed_fil
 {
     if (pgb_is_pagefile(file->path))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "%s is a page file already; train on it alone, or give the text files",
+                        "%s is a page file already; train on it alone, or give the tables that it "
+                        "was packed from",
                         file->path);
     pgb_binding_close(&table->binding);
     table->file_rows = 0;
@@ -101,9 +130,10 @@ static pgb_status read_files(struct pgb_table *table, const struct pgb_files *fi
                              pgb_error *error)
 {
     const struct pgb_input *input = table->input;
-    note_given_partition(&input->params->log, &files->items[0]);
     uint64_t rows = 0;
     for (size_t i = 0; i < files->count; i++) {
+        if (i == 0)
+            note_given_partition(&input->params->log, &files->items[i]);
         PGB_TRY(read_file(table, &files->items[i], error));
         rows += table->file_rows;
         /* A lone file to learn from that has no rows is the caller's to refuse. */
@@ -124,6 +154,10 @@ static pgb_status read_paths(struct pgb_table *table, const pgb_source *source,
 
 static pgb_status read_stream(struct pgb_table *table, const pgb_source *source, pgb_error *error)
 {
+    if (table->input->params->format != PGB_INPUT_AUTO && !is_validation(table->input))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--format cannot take effect on an Arrow stream; leave it out");
+    PGB_TRY(refuse_text_options(table->input, pgb_source_title(source), error));
     PGB_TRY(pgb_read_arrow(table, source->arrow, pgb_source_title(source), error));
     PGB_TRY(pgb_table_flush(table, error));
     return table->file_rows > 0 ? pgb_table_finish(table, error) : PGB_OK;

@@ -80,7 +80,7 @@ pgb_status pgb_arrow_bind(struct pgb_arrow *arrow, struct pgb_table *table, cons
 static bool attach(struct pgb_vector *vector, const struct ArrowArray *batch, int64_t child)
 {
     const struct ArrowArray *array = child < batch->n_children ? batch->children[child] : NULL;
-    if (!pgb_arrow_attach(vector, array, batch->offset, batch->length))
+    if (!array || !pgb_arrow_attach(vector, array, batch->offset, batch->length))
         return false;
     const struct ArrowArray *entries = array->dictionary;
     return !vector->dictionary ||

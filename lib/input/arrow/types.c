@@ -72,7 +72,7 @@ const char *pgb_arrow_type_name(const char *format)
 bool pgb_arrow_attach(struct pgb_vector *vector, const struct ArrowArray *array, int64_t first_row,
                       int64_t rows)
 {
-    if (!array || array->offset < 0 || rows < 0 || array->length - rows < first_row)
+    if (array->offset < 0 || rows < 0 || array->length - rows < first_row)
         return false;
     vector->offset = (uint64_t)(array->offset + first_row);
     vector->length = (uint64_t)rows;

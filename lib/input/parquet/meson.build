@@ -1,0 +1,59 @@
+sources += files('load.c', 'parquet.c', 'partitions.c')
+dependencies += dependency('dl')
+
+module_name = 'parquet-' + meson.project_version()
+module_folder = get_option('libdir') / 'pageboost'
+
+arrow = dependency('', required: false)
+arrow_folder = ''
+if get_option('parquet').allowed()
+  arrow = dependency('parquet', version: '>= 23', required: false, include_type: 'system')
+  arrow_python = find_program(
+    meson.project_source_root() / get_option('arrow_python'),
+    required: false,
+  )
+endif
+
+# Apache's wheel has Arrow's libraries and headers. The libraries are installed with the module.
+if get_option('parquet').allowed() and not arrow.found() and arrow_python.found()
+  found = run_command(arrow_python, files('find_pyarrow.py'), check: false)
+  if found.returncode() == 0
+    paths = found.stdout().strip().split('\n')
+    arrow_folder = paths[0]
+    arrow = declare_dependency(
+      compile_args: ['-isystem', arrow_folder / 'include'],
+      link_args: [paths[1], paths[2]],
+    )
+    install_data(paths[1], paths[2], install_dir: module_folder)
+  endif
+endif
+
+get_option('parquet').require(
+  arrow.found(),
+  error_message: 'install Apache Arrow for C++, or give -Darrow_python a Python that has pyarrow',
+)
+summary('Parquet', arrow.found() ? 'yes' : 'no: this build refuses Parquet files')
+
+if arrow.found()
+  shared_module(
+    module_name, 'module.cpp',
+    name_prefix: '',
+    include_directories: private_headers,
+    implicit_include_directories: false,
+    dependencies: arrow,
+    # It only passes calls on, and Arrow's headers are slow to optimise.
+    override_options: ['cpp_std=c++20', 'optimization=0', 'debug=false', 'b_sanitize=none'],
+    gnu_symbol_visibility: 'hidden',
+    build_rpath: arrow_folder,
+    install: true,
+    install_dir: module_folder,
+    install_rpath: '$ORIGIN',
+  )
+endif
+
+places = configuration_data()
+places.set10('PGB_HAS_PARQUET', arrow.found())
+places.set_quoted('PGB_PARQUET_MODULE', module_name + '.so')
+places.set_quoted('PGB_LIBDIR', get_option('libdir'))
+places.set_quoted('PGB_FULL_LIBDIR', get_option('prefix') / get_option('libdir'))
+configure_file(output: 'places.h', configuration: places)

@@ -1,0 +1,305 @@
+"""Parquet, .npy and folders give what the same table gives as CSV, or a refusal that says why."""
+
+import gzip
+import io
+import json
+import re
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xgboost as xgb
+from program import Program, trees_of, write, write_table
+from test_memory import MIB, peak_bytes
+
+ROWS = 600
+JOB = "--rounds 3 --max-depth 4"
+
+
+@pytest.fixture(scope="session")
+def why_no_parquet(executable, tmp_path_factory):
+    program = Program(executable, tmp_path_factory.mktemp("parquet"))
+    message = program("pack - --format parquet -o data.pgb", status=None, stdin="").stderr
+    return message if "this build has no reader" in message else None
+
+
+@pytest.fixture
+def parquet(pageboost, why_no_parquet):
+    """The program, if it reads Parquet."""
+    if why_no_parquet:
+        pytest.skip(why_no_parquet)
+    return pageboost
+
+
+def numbers(rows=ROWS):
+    """Three features, the second with missing values, and a label."""
+    random = np.random.default_rng(0)
+    table = random.integers(-40, 40, (rows, 4)) / 4
+    table[:, 3] += table[:, :3] @ [1, -2, 3]
+    table[random.random(rows) < 0.1, 1] = np.nan
+    return table
+
+
+def frame():
+    table = pd.DataFrame(numbers(), columns=["a", "b", "c", "y"])
+    table["c"] = (4 * table.c).astype("int64")
+    town = np.random.default_rng(1).choice(["east", "the far north-west", "süd", None], ROWS)
+    table.insert(3, "town", town)
+    table["y"] += 20 * (town == "east")
+    return table
+
+
+def csv_model(program, table, options=""):
+    table.to_csv("table.csv", index=False)
+    return program.train(f"table.csv --label y {JOB} {options}")
+
+
+def npy_bytes(array, version=None):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, array, version)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "order", "version"),
+    [("<f4", "C", 1), (">f8", "F", 2), ("<f2", "F", 3), (">i2", "C", 1), ("u1", "F", 1)]
+    + [("<i8", "C", 3), ("?", "C", 1)],
+)
+def test_npy_gives_the_model_of_its_csv(pageboost, dtype, order, version):
+    # As doubles, these are more rows than are read at once.
+    table = numbers(17_000 if dtype[-1] == "8" else ROWS)
+    if "f" not in dtype:
+        table = np.nan_to_num(table).astype(int)
+    table = table.astype(dtype, order=order)
+    Path("table.npy").write_bytes(npy_bytes(table, (version, 0)))
+    write_table("table.csv", table)
+    assert pageboost.train(f"table.npy --label 3 {JOB}") == pageboost.train(
+        f"table.csv --label 3 {JOB}"
+    )
+
+
+def test_an_empty_cell_is_nan_and_not_zero(pageboost):
+    write("table.csv", "1,,3\n0,0,3\n1,2,\n-5,-1,-1\n" * 10)
+    np.save("table.npy", [[1, np.nan, 3], [0, 0, 3], [1, 2, np.nan], [-5, -1, -1]] * 10)
+    pageboost.train("table.csv --label 0 --rounds 1 --eta 1 --lambda 0")
+    for name in ["table.csv", "table.npy"]:
+        assert pageboost.predict(name)[:4] == pytest.approx([1, 0, 1, -5], abs=1e-5)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_npy_may_be_compressed_and_piped(pageboost, order):
+    Path("table.npy.gz").write_bytes(gzip.compress(npy_bytes(np.asarray(numbers(), order=order))))
+    write_table("table.csv", numbers())
+    with open("table.npy.gz") as file:
+        pageboost.finish(pageboost.start(f"train - --label 3 {JOB} -o piped.json", stdin=file))
+    assert Path("piped.json").read_bytes() == pageboost.train(f"table.csv --label 3 {JOB}")
+
+
+BY_ROW = npy_bytes(np.ones((5, 3)))
+BY_COLUMN = npy_bytes(np.ones((5, 3), order="F"))
+BAD_NPY = {
+    "holds less than the 5 rows of 3": BY_ROW[:-1],
+    "holds less than the 9 rows": BY_COLUMN.replace(b"(5,", b"(9,"),
+    "holds more than the 5 rows": BY_ROW + BY_ROW,
+    "holds more than the 4 rows": BY_COLUMN.replace(b"(5,", b"(4,"),
+    "cut short": BY_ROW[:60],
+    "damaged": BY_ROW.replace(b"(5,", b"(-5"),
+    "version 4": BY_ROW.replace(b"NUMPY\1", b"NUMPY\4"),
+    "has 0 columns": npy_bytes(np.ones((5, 0))),
+    "has no rows": npy_bytes(np.ones((0, 3))),
+    "has 1 dimension;": npy_bytes(np.ones(5)),
+    "pickled objects": npy_bytes(np.ones((5, 3), object)),
+    "dtype 'c16'": npy_bytes(np.ones((5, 3), complex)),
+    "holds records": npy_bytes(np.ones(5, [("shape", "f4")])),
+    "row 2, column 3: 'inf'": npy_bytes(np.array([[1, 2, 3], [1, 2, np.inf]])),
+}
+
+
+@pytest.mark.parametrize("phrase", BAD_NPY)
+def test_a_bad_npy_is_refused(pageboost, phrase):
+    Path("bad.npy").write_bytes(BAD_NPY[phrase])
+    pageboost.refuses("pack bad.npy --label 0 -o data.pgb", "bad.npy", phrase)
+
+
+@pytest.mark.parametrize("option", ["--delimiter tab", "--skip-lines 1", "--header yes"])
+def test_an_option_for_text_is_refused_for_npy(pageboost, option):
+    np.save("table.npy", numbers())
+    command = f"pack table.npy --label 3 {option} -o data.pgb"
+    pageboost.refuses(command, option.split()[0], "cannot take effect", status=2)
+
+
+def test_a_label_is_blamed_by_its_row(pageboost):
+    np.save("table.npy", [[0, 1], [1, 2], [-3, 3]])
+    command = "train table.npy --label 0 --objective count:poisson -o model.json"
+    pageboost.refuses(command, "table.npy, row 3, column 1")
+
+
+def test_a_header_that_starts_like_parquet_is_text(pageboost):
+    write("table.csv", "PAR1,PARENT\n1,2\n3,4\n")
+    assert b'"PARENT"' in pageboost.train("table.csv --label PAR1 --rounds 1")
+
+
+def test_a_folder_is_its_files_in_order(pageboost):
+    table = frame()
+    Path("parts/later/_temporary").mkdir(parents=True)
+    for number, name in enumerate(["2.csv", "10.csv", "later/1.csv"]):
+        table[200 * number : 200 * (number + 1)].to_csv(f"parts/{name}", index=False)
+    for name in ["_SUCCESS", ".hidden", "2.csv.crc", "later/_temporary/0.csv"]:
+        write(f"parts/{name}", "junk")
+    sampled = "--subsample 0.5"
+    expected = csv_model(pageboost, table, sampled)
+    assert pageboost.train(f"parts --label y {JOB} {sampled}") == expected
+    assert np.array_equal(pageboost.predict("parts/"), pageboost.predict("table.csv"))
+
+
+@pytest.mark.parametrize(
+    ("name", "phrase"),
+    [
+        ("_SUCCESS", "the folder parts has no files"),
+        ("year=2024/0.csv", "'year' here"),
+        ("_delta_log/0.json", "Delta Lake"),
+    ],
+)
+def test_a_folder_that_would_mislead_is_refused(pageboost, name, phrase):
+    Path("parts", name).parent.mkdir(parents=True)
+    write(f"parts/{name}", "x,y\n1,2\n")
+    pageboost.refuses("pack parts --label y -o data.pgb", phrase)
+
+
+def test_a_build_without_parquet_says_how_to_get_it(pageboost, why_no_parquet):
+    frame().to_parquet("table.parquet")
+    result = pageboost("pack table.parquet --label y -o data.pgb", 2 if why_no_parquet else 0)
+    assert ("-Dparquet=enabled" in result.stderr) == bool(why_no_parquet)
+
+
+def by_duckdb(table, path):
+    columns = "a::decimal(9, 2) as a, b::decimal(30, 18) as b, c::short as c, town, y"
+    duckdb.from_df(table).select(columns).write_parquet(path)
+
+
+WRITERS = {
+    "pandas": lambda table, path: table.set_axis(table.index.to_numpy() ** 2).to_parquet(path),
+    "uneven groups": lambda table, path: table.astype({"town": "category"}).to_parquet(
+        path, row_group_size=77, compression="zstd"
+    ),
+    "polars": lambda table, path: pl.from_pandas(table).write_parquet(path),
+    "duckdb": by_duckdb,
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_parquet_gives_the_trees_of_its_csv(parquet, writer):
+    WRITERS[writer](frame(), "table.parquet")
+    expected = trees_of(csv_model(parquet, frame()))
+    assert trees_of(parquet.train(f"table.parquet --label y {JOB}")) == expected
+    assert np.array_equal(parquet.predict("table.parquet"), parquet.predict("table.csv"))
+
+
+@pytest.mark.parametrize(
+    "roles",
+    [
+        "--weight w --base-margin m --drop top,q --categorical c",
+        "--label-upper-bound top --objective survival:aft --drop w,m,q",
+        "--group q --objective rank:pairwise --drop w,m,top",
+    ],
+)
+def test_each_role_reads_as_in_csv(parquet, roles):
+    table = frame().assign(y=lambda table: table.y.abs().round() % 9 + 1)
+    table.insert(0, "top", (table.y + 1).where(table.a > 0))
+    table = table.assign(w=table.a.abs(), m=table.a / 8, q=2**53 + table.index // 20)
+    table.to_parquet("table.parquet")
+    expected = csv_model(parquet, table, roles)
+    assert parquet.train(f"table.parquet --label y {JOB} {roles}") == expected
+
+
+def test_xgboost_predicts_the_same_from_the_frame(parquet):
+    table = frame().assign(flag=lambda table: table.a > 0, y=lambda table: table.y * (table.a > 0))
+    table["code"] = table.c.map(lambda number: ["01", "1", "10", "NA"][number % 4])
+    table["town"] = table.town.replace("süd", "south")  # XGBoost 3.2 needs ASCII
+    table = table.drop(columns=["a", "c"]).astype({"town": "category", "code": "category"})
+    table.to_parquet("table.parquet")
+    parquet.train(f"table.parquet --label y {JOB}")
+    rows = xgb.DMatrix(table.drop(columns="y"), enable_categorical=True)
+    theirs = xgb.Booster(model_file="model.json").predict(rows)
+    assert parquet.predict("table.parquet") == pytest.approx(theirs, abs=1e-4)
+
+
+@pytest.mark.parametrize("words", [["False", "True"], ["false", "true"], ["0", "1"]])
+def test_a_bool_matches_the_training_datas_spelling(parquet, words):
+    write("train.csv", "flag,y\n" + f"{words[0]},0\n{words[1]},8\n" * 5)
+    parquet.train("train.csv --label y --categorical flag --rounds 1 --eta 1 --lambda 0")
+    pq.write_table(pa.table({"flag": [True, False]}), "new.parquet")
+    assert parquet.predict("new.parquet").tolist() == [8, 0]
+
+
+def test_only_the_columns_in_use_are_read(parquet):
+    table = frame()
+    expected = trees_of(csv_model(parquet, table))
+    table.insert(0, "point", [{"u": 1, "v": [2]}] * ROWS)
+    table.insert(2, "when", pd.Timestamp("2024-02-29 12:00"))
+    table["price"] = Decimal("1.50")
+    table.to_parquet("table.parquet")
+    pack = "pack table.parquet --label y -o data.pgb"
+    parquet.refuses(pack, "column 1 (point): it holds structs", "--drop")
+    parquet.refuses(f"{pack} --drop point", "column 3 (when): it holds dates or times", "--drop")
+    model = parquet.train(f"table.parquet --label y --drop point,when,price {JOB}")
+    assert trees_of(model) == expected
+    lines = parquet("predict model.json table.parquet --id when").stdout.splitlines()
+    assert lines[1].startswith("2024-02-29 12:00:00,")
+
+
+def test_partition_folders_are_columns(parquet):
+    table = frame().assign(year=lambda table: 2023 + (table.y > 0))
+    table = table[["a", "b", "c", "y", "year", "town"]]
+    # Rows come in the order of the folders, and the one for nulls sorts first.
+    table = table.sort_values(["year", "town"], na_position="first").reset_index(drop=True)
+    table.to_parquet("parts", partition_cols=["year", "town"])
+    expected = trees_of(csv_model(parquet, table))
+    model = parquet.train(f"parts --label y {JOB}")
+    assert trees_of(model) == expected
+    assert json.loads(model)["learner"]["feature_types"][3:] == ["float", "c"]
+    notes = parquet("pack parts/year=2023 parts/year=2024 --label y -o data.pgb").stderr
+    assert "'year' in the path" in notes
+
+
+def test_a_part_of_nulls_or_of_no_rows_settles_no_type(parquet):
+    table = frame().sort_values("town", na_position="first")
+    nulls = table.town.isna().sum()
+    table[:nulls].assign(town=np.nan).to_parquet("0.parquet", index=False)
+    table[:0].to_parquet("1.parquet", index=False)
+    table[nulls:].iloc[:, ::-1].to_parquet("2.parquet", index=False)
+    expected = csv_model(parquet, table)
+    assert parquet.train(f"0.parquet 1.parquet 2.parquet --label y {JOB}") == expected
+
+
+@pytest.mark.parametrize("fault", ["cut", "flipped"])
+def test_damaged_parquet_is_refused(parquet, fault):
+    frame().to_parquet("bad.parquet", compression=None, write_page_checksum=True)
+    content = bytearray(Path("bad.parquet").read_bytes())
+    content[100] ^= 1
+    Path("bad.parquet").write_bytes(content[:-1] if fault == "cut" else content)
+    parquet.refuses("pack bad.parquet --label y -o data.pgb", "cannot read bad.parquet as Parquet")
+
+
+@pytest.mark.unsanitized
+def test_parquet_and_npy_stay_in_the_budget(parquet):
+    table = np.random.default_rng(0).random((750_000, 12))
+    np.save("large.npy", np.asfortranarray(table))
+    duckdb.from_df(pd.DataFrame(table).add_prefix("x")).write_parquet("large.parquet")
+    frame().to_parquet("small.parquet")
+    start_up = peak_bytes(parquet, "pack small.parquet --label y -o data.pgb")
+    pack = "--label 0 --threads 2 -o data.pgb --host-memory"
+    message = parquet(f"pack large.parquet {pack} 20M", status=1).stderr
+    assert "a page of each column" in message
+    parquet(f"pack large.parquet {pack} {re.search(r'--host-memory (.*)', message)[1]}")
+    assert peak_bytes(parquet, f"pack large.parquet {pack} 40M") <= start_up + 40 * MIB
+    start_up = peak_bytes(parquet, "--version")
+    assert peak_bytes(parquet, f"pack large.npy {pack} 24M") <= start_up + 24 * MIB
+    for path in parquet.folder.iterdir():
+        path.unlink()
