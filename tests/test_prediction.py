@@ -351,3 +351,46 @@ def test_info_prints_a_tree(pageboost):
     pageboost.refuses("info model.json --tree 1", "no tree 1", "below the model's 1", status=2)
     pageboost.refuses("info model.json --tree=-1", "a whole number", status=2)
     pageboost.refuses("info data.csv --tree 0", "--tree needs a model", status=2)
+
+
+IDS = ["007", "18446744073709551615", "-5", "1.50", 'a "b", c', "two\nlines", "Zoë 東京", "NA", ""]
+
+
+@pytest.fixture
+def identified(pageboost):
+    """Leaves a model of a and b, and ids.csv."""
+    x, y = make_rows(features=3)
+    write_table("data.csv", x[:, :2], y > 0, names="a,b,y")
+    pageboost.train("data.csv --label y --objective binary:logistic --rounds 2")
+    rows = [["b", "key", "a"], *([n, id, n - 4] for n, id in enumerate([*IDS, "=1+1"]))]
+    with open("ids.csv", "w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
+@pytest.mark.usefixtures("identified")
+@pytest.mark.parametrize(("column", "output"), [("key", "value"), (1, "shap"), ("key", "label")])
+def test_ids_lead_the_rows_as_they_were_written(pageboost, column, output):
+    job = f"predict model.json ids.csv --output {output}"
+    plain = list(csv.reader(io.StringIO(pageboost(job).stdout)))
+    rows = list(csv.reader(io.StringIO(pageboost(f"{job} --id {column}").stdout)))
+    assert [row[0] for row in rows] == ["key", *IDS, "'=1+1"]
+    assert [row[1:] for row in rows] == plain
+
+
+@pytest.mark.usefixtures("identified")
+def test_ids_stay_with_their_rows_across_batches_and_files(pageboost):
+    count = 70_000
+    write("many.csv", "key,a,b\n" + "".join(f"{n},{n % 7 - 3},{n % 12}\n" for n in range(count)))
+    rows = pageboost.predict("many.csv many.csv --id key --host-memory 8M")
+    np.testing.assert_array_equal(rows[:, 0], np.tile(np.arange(count), 2))
+    np.testing.assert_array_equal(rows[:count, 1], pageboost.predict("many.csv"))
+
+
+@pytest.mark.usefixtures("identified")
+def test_an_id_that_cannot_be_copied_is_refused(pageboost):
+    pageboost("pack data.csv --label y -o data.pgb")
+    write("data.svm", "0 0:1 1:2\n")
+    for source in ["data.pgb", "data.svm"]:
+        pageboost.refuses(f"predict model.json {source} --id 0", "--id cannot take", status=2)
+    pageboost.refuses("predict model.json ids.csv --id a", "--id", "feature", status=2)
+    assert "no column 'name'" in pageboost("predict model.json ids.csv --id name", None).stderr
