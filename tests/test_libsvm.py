@@ -129,7 +129,8 @@ def test_weights_and_queries_are_those_of_the_table(pageboost):
     ours = pageboost.report(f"data.svm --valid data.svm {job}")
     assert trees_of(Path("model.json").read_text()) == trees
     assert ours["rounds"][-1]["metrics"] == theirs["rounds"][-1]["metrics"]
-    assert_xgboost_agrees(pageboost, "data.svm")
+    write_lines("weighted.svm", lines_of(x, [start.split()[0] for start in starts], base=0))
+    assert_xgboost_agrees(pageboost, "weighted.svm")
 
 
 def test_labels_of_plus_and_minus_one_are_classes(pageboost):
@@ -175,8 +176,8 @@ def test_absent_zero_is_the_table_with_zeros_for_every_reader(pageboost, table):
     write_table("holes.csv", y, x)
     pageboost.train(f"table.csv --label 0 {SHORT}")
     expected = pageboost.predict("zeros.csv")
-    job = f"data.svm --index-base 1 --absent zero --label 0 --valid data.svm --valid holes.csv {SHORT}"
-    for score in pageboost.report(job)["rounds"][-1]["metrics"].values():
+    job = "data.svm --index-base 1 --absent zero --label 0 --valid data.svm --valid holes.csv"
+    for score in pageboost.report(f"{job} {SHORT}")["rounds"][-1]["metrics"].values():
         assert score == pytest.approx(np.sqrt(np.mean((expected - y) ** 2)), rel=1e-5)
     for same in ["data.svm", "zeros.csv", "empty.csv"]:
         np.testing.assert_array_equal(pageboost.predict(same), expected)
@@ -243,7 +244,7 @@ def write_wide_rows():
 def test_only_the_indices_in_use_of_a_very_wide_file_are_features(pageboost):
     labels, used = write_wide_rows()
     pageboost("pack wide.svm -o wide.pgb")
-    assert f" {used}\n" in pageboost("info wide.pgb").stdout
+    assert f"features  {used}," in pageboost("info wide.pgb").stdout
     model = pageboost.train(f"wide.pgb --valid wide.svm --objective binary:logistic {SHORT}")
     assert json.loads(model)["learner"]["learner_model_param"]["num_feature"] == "5000001"
     assert trees_of(model)[0]["split_indices"][0] == 4_999_999
