@@ -97,6 +97,7 @@ int main(int argc, char **argv)
         {"survey", add_survey_tests},
         {"api", add_api_tests},
         {"guest", add_guest_tests},
+        {"sources", add_source_tests},
         {"layout", add_layout_tests},
         {"packer", add_packer_tests},
         {"arrow", add_arrow_tests},

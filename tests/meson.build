@@ -9,6 +9,7 @@ if check.found()
       'test_guest.c',
       'test_histogram.c', 'test_layout.c', 'test_math.c', 'test_metric.c', 'test_model.c',
       'test_objective.c', 'test_packer.c', 'test_pagefile.c', 'test_rank.c', 'test_sampler.c',
+      'test_sources.c',
       'test_stream.c', 'test_survey.c', 'test_training.c',
     ),
     include_directories: private_headers,

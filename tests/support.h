@@ -33,6 +33,7 @@ void add_budget_tests(void);
 void add_survey_tests(void);
 void add_api_tests(void);
 void add_guest_tests(void);
+void add_source_tests(void);
 void add_layout_tests(void);
 void add_packer_tests(void);
 void add_arrow_tests(void);

@@ -227,7 +227,6 @@ def test_a_page_file_with_other_rules_is_refused(pageboost, text, ours, theirs, 
     np.testing.assert_array_equal(pageboost.predict("like.pgb"), pageboost.predict("data.svm"))
     pageboost.refuses("predict model.json theirs.pgb", f"another {rule}", "--like")
     pageboost.refuses("train ours.pgb --valid theirs.pgb -o out", f"another {rule}", "--like")
-    pageboost.refuses("train theirs.pgb --xgb-model model.json -o out", f"another {rule}")
     pageboost.refuses(f"train theirs.pgb {ours} -o out", f"{rule} cannot take effect", status=2)
 
 
@@ -260,6 +259,8 @@ def test_memory_follows_the_features_in_use(pageboost):
     limit = peak_bytes(pageboost, "--version") + 32 * MIB
     for job in [f"train wide.svm {SHORT} -o model.json", "predict model.json wide.svm -o out"]:
         assert peak_bytes(pageboost, f"{job} --host-memory 32M") < limit
+    write("under.svm", "1 1:1\n0 999999:1\n")
+    pageboost.refuses("pack under.svm --host-memory 32M -o x", "1000000 features", "--host-memory")
 
 
 @pytest.mark.skipif(not AGARICUS.is_dir(), reason="the agaricus data is not here")

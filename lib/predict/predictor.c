@@ -10,6 +10,9 @@
 enum {
     GPU_LANES = 1 << 16,
     LANES_A_THREAD = 4,
+    STEP_NODES = 1 << 23, /* for a thread to visit: a fraction of a second */
+    LEAST_STEP_ROWS = 64, /* for a thread to share a tree among, while it is in the cache */
+    USUAL_DEPTH = 8,
 };
 
 static void list_explainer(struct pgb_predictor *predictor, struct pgb_plan *plan)
@@ -90,6 +93,19 @@ static pgb_status fit_to_budgets(struct pgb_predictor *predictor, unsigned threa
     return PGB_OK;
 }
 
+/* A GPU's whole batch is quick enough. */
+static uint64_t choose_step_rows(const struct pgb_predictor *predictor, unsigned threads)
+{
+    const struct pgb_forest *forest = &predictor->forest;
+    if (predictor->backend->is_gpu)
+        return predictor->batch_rows;
+    const uint64_t row_nodes = predictor->output == PGB_PREDICT_SHAP
+                                   ? predictor->nodes_wanted * forest->explainer.passes
+                                   : forest->tree_count * USUAL_DEPTH;
+    const uint64_t thread_rows = pgb_max(STEP_NODES / pgb_max(row_nodes, 1), LEAST_STEP_ROWS);
+    return pgb_min(threads * thread_rows, PGB_MAX_RUN_ROWS);
+}
+
 pgb_status pgb_predictor_require_index(const struct pgb_predictor *predictor, uint64_t bytes,
                                        const char *path, pgb_error *error)
 {
@@ -118,6 +134,7 @@ pgb_status pgb_predictor_set_up(struct pgb_predictor *predictor, const struct pg
     PGB_TRY(pgb_choose_output(predictor, params, error));
     pgb_plan_start(&predictor->plan, predictor->backend, params, list_buffers, predictor);
     PGB_TRY(fit_to_budgets(predictor, threads, error));
+    predictor->step_rows = choose_step_rows(predictor, threads);
     PGB_TRY(pgb_pool_create(predictor->backend->is_gpu ? threads : 1, &predictor->copiers, error));
     PGB_TRY(pgb_plan_allocate(&predictor->plan, error));
     pgb_send_forest(predictor);

@@ -55,6 +55,7 @@ struct pgb_predictor {
 
     /* Rows go through pinned memory, in two batches that take turns. */
     struct pgb_pool *copiers;
+    uint64_t step_rows;    /* the most that are predicted between two questions of `cancel` */
     uint64_t batch_rows;   /* the planner's knob, as are the next two */
     uint64_t lanes;        /* for SHAP */
     uint64_t printed_rows; /* that are predicted at a time from a source */

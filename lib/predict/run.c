@@ -3,8 +3,7 @@
 #include "predict/predictor.h"
 
 enum {
-    TASK_ROWS = 1024,
-    IN_PLACE_ROWS = 1 << 16,
+    TASK_ROWS = 1024
 };
 
 enum fence {
@@ -197,9 +196,9 @@ static pgb_status predict_in_place(const struct pgb_predictor *predictor, const 
                                    const struct pgb_manner *manner, float *predictions,
                                    pgb_error *error)
 {
-    for (size_t first = 0; first < rows->rows; first += IN_PLACE_ROWS) {
+    for (size_t first = 0; first < rows->rows; first += predictor->step_rows) {
         PGB_TRY(pgb_check_cancel(&manner->cancel, error));
-        const pgb_row_batch slice = pgb_slice_rows(predictor, rows, first, IN_PLACE_ROWS);
+        const pgb_row_batch slice = pgb_slice_rows(predictor, rows, first, predictor->step_rows);
         compute(predictor, slice.values, (uint32_t)slice.rows, false,
                 predictions + first * predictor->width);
     }
@@ -215,7 +214,7 @@ pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row
 
     /* Each batch starts before the last one is waited for, and none is left under way. */
     struct batch batches[2];
-    const size_t step = predictor->batch_rows;
+    const size_t step = pgb_min(predictor->step_rows, predictor->batch_rows);
     for (size_t first = 0, turn = 0; first < rows->rows + step; first += step, turn ^= 1) {
         const pgb_status status =
             first < rows->rows ? pgb_check_cancel(&manner->cancel, error) : PGB_OK;

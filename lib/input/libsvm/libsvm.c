@@ -143,9 +143,9 @@ static pgb_status replay(void *context, const struct pgb_batch *batch, uint32_t 
 
 static pgb_status make_columns(struct pgb_libsvm *libsvm, pgb_error *error)
 {
-    const struct pgb_params *params = libsvm->input->params;
     struct pgb_columns *columns = &libsvm->columns;
-    PGB_TRY(pgb_stage_number_features(&libsvm->stage, &params->cancel, columns, error));
+    PGB_TRY(pgb_stage_number_features(&libsvm->stage, libsvm->input, libsvm->dialect.source,
+                                      columns, error));
     columns->libsvm = (struct pgb_libsvm_origin){
         .is_libsvm = true,
         .weighted = libsvm->parts & PGB_HAS_WEIGHT,

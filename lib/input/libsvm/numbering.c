@@ -1,5 +1,19 @@
 /* Which columns of a staged table become its features. */
+#include "input/allowance.h"
 #include "input/libsvm/stage.h"
+
+/* What a feature takes here and in the sink's copy, before the sink can check its own budget. */
+enum {
+    FEATURE_BYTES = 80,
+    NAMED_FEATURE_BYTES = FEATURE_BYTES + 64,
+};
+
+struct numberer {
+    const struct pgb_stage *stage;
+    const struct pgb_input *input;
+    const char *name;
+    struct pgb_columns *columns;
+};
 
 /* A hash table that is at most half full. */
 struct column_set {
@@ -36,33 +50,54 @@ static int compare_keys(const void *a, const void *b)
     return (one > other) - (one < other);
 }
 
-static pgb_status number_those_in_use(const struct pgb_stage *stage,
-                                      const struct pgb_cancel *cancel, struct column_set *set,
-                                      struct pgb_columns *columns, pgb_error *error)
+/* Leaves the set's keys at the front of its slots, ascending. */
+static pgb_status find_columns(const struct numberer *numberer, struct column_set *set,
+                               pgb_error *error)
 {
-    while (1U << set->slot_bits < 2 * pgb_min(stage->entries, PGB_MAX_COLUMNS))
+    while (1U << set->slot_bits < 2 * pgb_min(numberer->stage->entries, PGB_MAX_COLUMNS))
         set->slot_bits++;
+    PGB_TRY(pgb_input_afford(numberer->input, sizeof *set->slots << set->slot_bits, "the indices",
+                             numberer->name, error));
     PGB_TRY(PGB_NEW(set->slots, (size_t)1 << set->slot_bits, error));
-    PGB_TRY(pgb_stage_replay(stage, cancel, collect, set, error));
+    PGB_TRY(
+        pgb_stage_replay(numberer->stage, &numberer->input->params->cancel, collect, set, error));
     for (uint32_t slot = 0, kept = 0; kept < set->count; slot++)
         if (set->slots[slot] != 0)
             set->slots[kept++] = set->slots[slot];
     qsort(set->slots, set->count, sizeof *set->slots, compare_keys);
+    return PGB_OK;
+}
 
-    PGB_TRY(pgb_columns_create(columns, set->count, error));
-    columns->table_width = stage->greatest_column + 1;
+static pgb_status create_features(const struct numberer *numberer, uint32_t count,
+                                  uint64_t feature_bytes, pgb_error *error)
+{
+    char what[32];
+    snprintf(what, sizeof what, "the %u features", count);
+    PGB_TRY(pgb_input_afford(numberer->input, count * feature_bytes, what, numberer->name, error));
+    return pgb_columns_create(numberer->columns, count, error);
+}
+
+static pgb_status number_those_in_use(const struct numberer *numberer, struct column_set *set,
+                                      pgb_error *error)
+{
+    struct pgb_columns *columns = numberer->columns;
+    PGB_TRY(find_columns(numberer, set, error));
+    PGB_TRY(create_features(numberer, set->count, NAMED_FEATURE_BYTES, error));
+    columns->table_width = numberer->stage->greatest_column + 1;
     for (uint32_t feature = 0; feature < set->count; feature++)
         columns->features[feature].position = set->slots[feature] - 1;
     return pgb_columns_name_by_position(columns, error);
 }
 
-pgb_status pgb_stage_number_features(const struct pgb_stage *stage, const struct pgb_cancel *cancel,
-                                     struct pgb_columns *columns, pgb_error *error)
+pgb_status pgb_stage_number_features(const struct pgb_stage *stage, const struct pgb_input *input,
+                                     const char *name, struct pgb_columns *columns,
+                                     pgb_error *error)
 {
+    const struct numberer numberer = {stage, input, name, columns};
     if (stage->greatest_column < PGB_MAX_COLUMNS)
-        return pgb_columns_create(columns, stage->greatest_column + 1, error);
+        return create_features(&numberer, stage->greatest_column + 1, FEATURE_BYTES, error);
     struct column_set set = {0};
-    const pgb_status status = number_those_in_use(stage, cancel, &set, columns, error);
+    const pgb_status status = number_those_in_use(&numberer, &set, error);
     free(set.slots);
     return status;
 }

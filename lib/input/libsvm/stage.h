@@ -29,8 +29,9 @@ pgb_status pgb_stage_replay(const struct pgb_stage *stage, const struct pgb_canc
                             pgb_replay_fn *take, void *context, pgb_error *error);
 
 /* numbering.c. Makes the features of the rows that were staged: every column up to the greatest,
- * or if those are too many, the ones in use. */
-pgb_status pgb_stage_number_features(const struct pgb_stage *stage, const struct pgb_cancel *cancel,
-                                     struct pgb_columns *columns, pgb_error *error);
+ * or if those are too many, the ones in use. `name` is a file's, for messages. */
+pgb_status pgb_stage_number_features(const struct pgb_stage *stage, const struct pgb_input *input,
+                                     const char *name, struct pgb_columns *columns,
+                                     pgb_error *error);
 
 #endif

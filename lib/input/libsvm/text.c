@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/pool.h"
+#include "input/allowance.h"
 
 #define PASSAGE_BYTES (128 * PGB_KIB)
 #define MOST_LINE_BYTES (256 * PGB_MIB)
@@ -36,12 +37,6 @@ struct reader {
     float *values;
 };
 
-static uint64_t spare_bytes(const struct reader *reader)
-{
-    const struct pgb_sink *sink = &reader->input->sink;
-    return sink->spare_bytes ? sink->spare_bytes(sink->context) : 0;
-}
-
 static pgb_status resize(struct reader *reader, size_t capacity, pgb_error *error)
 {
     free(reader->indices);
@@ -57,8 +52,9 @@ static pgb_status open_reader(struct reader *reader, const struct pgb_dialect *d
                               pgb_error *error)
 {
     const uint64_t cost = BYTE_COST * PASSAGE_BYTES + sizeof(struct pgb_passage);
-    const size_t count = pgb_min(pgb_params_threads(reader->input->params),
-                                 FREE_PASSAGES + spare_bytes(reader) / SPARE_PARTS / cost);
+    const size_t count =
+        pgb_min(pgb_params_threads(reader->input->params),
+                FREE_PASSAGES + pgb_input_spare_bytes(reader->input) / SPARE_PARTS / cost);
     PGB_TRY(PGB_NEW(reader->passages, count, error));
     while (reader->passage_count < count)
         reader->passages[reader->passage_count++].dialect = dialect;
@@ -74,11 +70,7 @@ static pgb_status make_room_for_line(struct reader *reader, pgb_error *error)
                         "%s, line %" PRIu64 " passes the limit of %s; give each row its own line",
                         name, reader->line, pgb_size_text(MOST_LINE_BYTES).text);
     const size_t capacity = 2 * reader->capacity;
-    if (BYTE_COST * capacity > spare_bytes(reader))
-        return PGB_FAIL(error, PGB_ERROR_MEMORY,
-                        "%s, line %" PRIu64 " is longer than the %s that the host budget has room "
-                        "for; raise --host-memory",
-                        name, reader->line, pgb_size_text(reader->capacity).text);
+    PGB_TRY(pgb_input_afford(reader->input, BYTE_COST * capacity, "a long line", name, error));
     return resize(reader, capacity, error);
 }
 
@@ -99,7 +91,8 @@ static void divide(struct reader *reader, size_t length)
         struct pgb_passage *passage = &reader->passages[i];
         const size_t first_entry = (size_t)(at - reader->text) / PGB_LEAST_ENTRY_CHARS;
         passage->next = at;
-        passage->end = at = pgb_next_line(at + (size_t)(end - at) / (reader->passage_count - i), end);
+        passage->end = at =
+            pgb_next_line(at + (size_t)(end - at) / (reader->passage_count - i), end);
         passage->line = 0;
         passage->run.indices = reader->indices + first_entry;
         passage->run.values = reader->values + first_entry;
