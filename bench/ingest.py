@@ -90,6 +90,7 @@ def compare(paths: list[Path], options: argparse.Namespace) -> list[Run]:
     files, folder, threads = [str(path) for path in paths], paths[0].parent, str(options.threads)
     pack = [options.program, "pack", *files, "--label", "y", "-o", f"{folder}/data.pgb"]
     pack += ["--host-memory", options.host_memory, "--threads", threads, "--scratch", str(folder)]
+    pack += ["--page-size", options.page_size] if options.page_size else []
     peers = [[sys.executable, "-c", PEER, engine, threads, *files] for engine in ENGINES]
     return [measure(command, options.times) for command in [pack, *peers]]
 
@@ -99,6 +100,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("sizes", nargs="*", default=["200M", "2G"], help="of the CSV")
     parser.add_argument("--program", default="build/pageboost")
     parser.add_argument("--host-memory", default="256M")
+    parser.add_argument("--page-size", help="pack holds three pages, once it has the rows for them")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--features", type=int, default=32)
     parser.add_argument("--parts", type=int, default=100)

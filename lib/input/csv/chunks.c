@@ -12,8 +12,14 @@ enum {
 
 static pgb_status make_room(struct pgb_chunker *chunker, struct pgb_chunk *chunk, size_t more)
 {
-    return pgb_grow(&chunk->text, &chunk->capacity, chunk->length + more + CLOSING_BYTES, 1,
-                    &chunker->error);
+    const size_t wanted = chunk->length + more + CLOSING_BYTES;
+    if (!chunk->lent || wanted <= chunk->capacity)
+        return pgb_grow(&chunk->text, &chunk->capacity, wanted, 1, &chunker->error);
+    char *text = NULL;
+    PGB_TRY(PGB_NEW(text, wanted, &chunker->error));
+    memcpy(text, chunk->text, chunk->length + 1);
+    *chunk = (struct pgb_chunk){.text = text, .length = chunk->length, .capacity = wanted};
+    return PGB_OK;
 }
 
 static pgb_status append(struct pgb_chunker *chunker, struct pgb_chunk *chunk, const char *text,
@@ -227,10 +233,10 @@ void pgb_chunker_open(struct pgb_chunker *chunker, const struct pgb_input *input
     stop_on_failure(chunker, status);
     if (status != PGB_OK)
         chunker->rest.length = 0;
-    free(lines.text);
+    pgb_chunk_close(&lines);
 }
 
 void pgb_chunker_close(struct pgb_chunker *chunker)
 {
-    free(chunker->rest.text);
+    pgb_chunk_close(&chunker->rest);
 }

@@ -13,6 +13,7 @@ struct pgb_chunk {
     char *text;
     size_t length;
     size_t capacity;
+    bool lent; /* the text is in its owner's room, which it leaves for the heap if it must grow */
 };
 
 struct pgb_chunker {
@@ -38,6 +39,13 @@ void pgb_chunker_open(struct pgb_chunker *chunker, const struct pgb_input *input
  */
 bool pgb_next_chunk(struct pgb_chunker *chunker, size_t wanted, struct pgb_chunk *chunk);
 void pgb_chunker_close(struct pgb_chunker *chunker);
+
+static inline void pgb_chunk_close(struct pgb_chunk *chunk)
+{
+    if (!chunk->lent)
+        free(chunk->text);
+    *chunk = (struct pgb_chunk){0};
+}
 
 static inline struct pgb_cursor pgb_chunk_cursor(const struct pgb_chunk *chunk,
                                                  const struct pgb_dialect *dialect, uint64_t line)

@@ -16,7 +16,7 @@ static pgb_status read_head(struct pgb_chunker *chunker, struct pgb_csv_parser *
             pgb_advise_on_title((struct pgb_text){chunk.text, chunk.length}, line,
                                 parser->record.line, error);
     }
-    free(chunk.text);
+    pgb_chunk_close(&chunk);
     return status;
 }
 

@@ -36,17 +36,18 @@ static uint32_t find_witness(const struct pgb_binding *binding)
 }
 
 void pgb_drafting_set_up(struct pgb_drafting *drafting, const struct pgb_table *table,
-                         const struct pgb_dialect *dialect, size_t draft_bytes)
+                         const struct pgb_dialect *dialect, size_t room_bytes)
 {
     const struct pgb_binding *binding = &table->binding;
     const size_t floats =
         (size_t)table->columns.feature_count + table->columns.base_margin_count + LABEL_FROM_END;
     const size_t row_bytes = floats * sizeof(float) + sizeof(struct pgb_drafted_row);
     /* A row's text has at least a byte for each cell. */
-    const size_t rows = pgb_max(draft_bytes / (row_bytes + binding->width), 1);
+    const size_t rows = room_bytes / 2 / (row_bytes + binding->width);
     *drafting = (struct pgb_drafting){
         .table = table,
         .dialect = dialect,
+        .room_bytes = room_bytes,
         .chunk_bytes = rows * binding->width,
         .most_rows = rows,
         .row_floats = floats,
@@ -56,21 +57,15 @@ void pgb_drafting_set_up(struct pgb_drafting *drafting, const struct pgb_table *
     };
 }
 
-/* Not cleared, since most of the room is never touched. */
-pgb_status pgb_draft_open(struct pgb_draft *draft, const struct pgb_drafting *drafting,
-                          pgb_error *error)
+void pgb_draft_place(struct pgb_draft *draft, const struct pgb_drafting *drafting, void *room)
 {
-    draft->rows = malloc(drafting->most_rows * sizeof *draft->rows);
-    draft->floats = malloc(drafting->most_rows * drafting->row_floats * sizeof(float));
-    return draft->rows && draft->floats ? PGB_OK : PGB_OUT_OF_MEMORY(error);
-}
-
-void pgb_draft_close(struct pgb_draft *draft)
-{
-    free(draft->chunk.text);
-    free(draft->rows);
-    free(draft->floats);
-    *draft = (struct pgb_draft){0};
+    draft->rows = room;
+    draft->floats = (float *)(draft->rows + drafting->most_rows);
+    char *text = (char *)(draft->floats + drafting->most_rows * drafting->row_floats);
+    draft->chunk =
+        (struct pgb_chunk){.text = text,
+                           .capacity = drafting->room_bytes - (size_t)(text - (char *)room),
+                           .lent = true};
 }
 
 /* One row in the making. */

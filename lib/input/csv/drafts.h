@@ -12,6 +12,7 @@
 struct pgb_drafting {
     const struct pgb_table *table;
     const struct pgb_dialect *dialect;
+    size_t room_bytes;
     size_t chunk_bytes;
     size_t most_rows; /* that so many bytes can spell */
     size_t row_floats;
@@ -28,14 +29,13 @@ struct pgb_draft {
     bool needs_parser;      /* and so taking it may change what drafts are made from */
 };
 
-/* For a file whose columns are bound. Chunk and rows together take at most `draft_bytes`, unless a
- * record is longer than the chunk. */
+/* For a file whose columns are bound. A draft uses at most half of its `room_bytes`, and the rest
+ * only for records that are longer than a chunk. */
 void pgb_drafting_set_up(struct pgb_drafting *drafting, const struct pgb_table *table,
-                         const struct pgb_dialect *dialect, size_t draft_bytes);
+                         const struct pgb_dialect *dialect, size_t room_bytes);
 
-pgb_status pgb_draft_open(struct pgb_draft *draft, const struct pgb_drafting *drafting,
-                          pgb_error *error);
-void pgb_draft_close(struct pgb_draft *draft);
+/* Gives a draft its room, which need not be cleared. Its chunk must be closed afterwards. */
+void pgb_draft_place(struct pgb_draft *draft, const struct pgb_drafting *drafting, void *room);
 
 /* Any thread may call it, while no other is in the parser. */
 void pgb_make_draft(struct pgb_draft *draft, const struct pgb_drafting *drafting);
