@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import re
+import shutil
 from decimal import Decimal
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 import xgboost as xgb
 from program import Program, trees_of, write, write_table
+from test_install import Installation
 from test_memory import MIB, peak_bytes
 
 ROWS = 600
@@ -285,6 +287,23 @@ def test_damaged_parquet_is_refused(parquet, fault):
     content[100] ^= 1
     Path("bad.parquet").write_bytes(content[:-1] if fault == "cut" else content)
     parquet.refuses("pack bad.parquet --label y -o data.pgb", "cannot read bad.parquet as Parquet")
+
+
+@pytest.mark.unsanitized
+def test_the_installed_program_finds_its_module(parquet, tmp_path_factory):
+    build = parquet.executable.parent
+    if not (build / "meson-private").is_dir():
+        pytest.skip("the program is not in a build folder")
+    root = tmp_path_factory.mktemp("installed")
+    installed = Program(Installation(build, root).find("bin/pageboost"), parquet.folder)
+    frame().to_parquet("table.parquet")
+    assert installed.train(f"table.parquet --label y {JOB}") == csv_model(parquet, frame())
+    shutil.rmtree(root)
+
+
+def test_a_footer_that_would_pass_the_budget_is_refused(parquet):
+    pq.write_table(pa.table(frame()).replace_schema_metadata({"note": "x" * MIB}), "table.parquet")
+    parquet.refuses("pack table.parquet --label y --host-memory 16M -o data.pgb", "the footer")
 
 
 @pytest.mark.unsanitized

@@ -8,6 +8,7 @@ import shlex
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import pytest
 from program import REPOSITORY
 from sklearn.datasets import load_svmlight_file
@@ -20,21 +21,21 @@ pytestmark = [
 ]
 
 ADULT = {"header": None, "skipinitialspace": True, "na_values": "?", "comment": "|"}
-HIGGS = {"header": None, "sep": "\t"}
+TABS = {"header": None, "sep": "\t"}
 
 # The label, how pandas reads the file, and the option without which pageboost refuses it.
 TABLES = {
     "adult/adult.data": (14, ADULT, ""),
     "adult/adult.test": (14, ADULT, "--skip-lines 1"),
+    "agaricus/featmap.txt": (0, TABS, ""),
     "bank/bank-additional-full.csv": ("y", {"sep": ";"}, ""),
     "california/housing.csv": ("median_house_value", {}, ""),
     "covertype/test.csv.gz": ("Cover_Type", {}, ""),
-    "higgs/binary.train": (0, HIGGS, ""),
-    "higgs/binary.test": (0, HIGGS, ""),
+    "higgs/binary.train": (0, TABS, ""),
+    "higgs/binary.test": (0, TABS, ""),
 }
 LIBSVM = ["agaricus/agaricus.txt.train", "agaricus/agaricus.txt.test"]
 PROSE = ["SOURCES.md", "adult/adult.names", "bank/bank-additional-names.txt"]
-FEATURE_MAP = "agaricus/featmap.txt"
 
 
 def quoted(name):
@@ -43,7 +44,7 @@ def quoted(name):
 
 def test_every_file_is_listed():
     found = {str(path.relative_to(DATA)) for path in DATA.rglob("*") if path.is_file()}
-    assert found == {*TABLES, *LIBSVM, *PROSE, FEATURE_MAP}
+    assert found == {*TABLES, *LIBSVM, *PROSE}
 
 
 @pytest.mark.parametrize("name", TABLES)
@@ -52,8 +53,12 @@ def test_a_table_gives_the_model_of_its_clean_copy(pageboost, name):
     job = f"--label {label} --rounds 2 --max-depth 4"
     if option:
         pageboost.refuses(f"train {quoted(name)} {job} -o model.json", option.split()[0])
-    table = pd.read_csv(DATA / name, float_precision="round_trip", **dialect)
-    table.to_csv("clean.csv", index=False, header="header" not in dialect)
+    table = pd.read_csv(DATA / name, **dialect)
+    pyarrow.csv.write_csv(
+        pyarrow.table(table),
+        "clean.csv",
+        pyarrow.csv.WriteOptions(include_header="header" not in dialect),
+    )
     if table[label].dtype.kind not in "if":
         job += " --objective binary:logistic"
     assert pageboost.train(f"{quoted(name)} {job} {option}") == pageboost.train(f"clean.csv {job}")

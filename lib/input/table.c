@@ -26,14 +26,14 @@ pgb_status pgb_table_flush(struct pgb_table *table, pgb_error *error)
     return pgb_check_cancel(&table->input->params->cancel, error);
 }
 
-size_t pgb_batch_row_bytes(const struct pgb_columns *columns)
+static size_t batch_row_bytes(const struct pgb_columns *columns)
 {
     const size_t numbers = (size_t)columns->feature_count + columns->base_margin_count + 3;
     return numbers * sizeof(float) + sizeof(bool) + sizeof(uint64_t);
 }
 
-pgb_status pgb_batch_open(struct pgb_batch *batch, const struct pgb_columns *columns, size_t rows,
-                          pgb_error *error)
+static pgb_status open_batch(struct pgb_batch *batch, const struct pgb_columns *columns,
+                             size_t rows, pgb_error *error)
 {
     PGB_TRY(PGB_NEW(batch->values, rows * columns->feature_count, error));
     PGB_TRY(PGB_NEW(batch->base_margins, rows * columns->base_margin_count, error));
@@ -44,7 +44,7 @@ pgb_status pgb_batch_open(struct pgb_batch *batch, const struct pgb_columns *col
     return PGB_NEW(batch->lines, rows, error);
 }
 
-void pgb_batch_close(const struct pgb_batch *batch)
+static void close_batch(const struct pgb_batch *batch)
 {
     free(batch->values);
     free(batch->base_margins);
@@ -61,8 +61,8 @@ static pgb_status begin_table(struct pgb_table *table, pgb_error *error)
     const struct pgb_input *input = table->input;
     PGB_TRY(pgb_binding_columns(&table->binding, input->like, &table->columns, error));
     PGB_TRY(pgb_row_reader_open(&table->reader, input, &table->columns, error));
-    table->batch_capacity = pgb_max(1, BATCH_BYTES / pgb_batch_row_bytes(&table->columns));
-    PGB_TRY(pgb_batch_open(&table->batch, &table->columns, table->batch_capacity, error));
+    table->batch_capacity = pgb_max(1, BATCH_BYTES / batch_row_bytes(&table->columns));
+    PGB_TRY(open_batch(&table->batch, &table->columns, table->batch_capacity, error));
     return input->sink.begin ? input->sink.begin(input->sink.context, &table->columns, error)
                              : PGB_OK;
 }
@@ -107,5 +107,5 @@ void pgb_table_close(struct pgb_table *table)
     pgb_row_reader_close(&table->reader);
     pgb_binding_close(&table->binding);
     pgb_columns_close(&table->columns);
-    pgb_batch_close(&table->batch);
+    close_batch(&table->batch);
 }

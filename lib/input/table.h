@@ -19,12 +19,6 @@ struct pgb_table {
     size_t batch_capacity;
 };
 
-/* The arrays of a dense batch. */
-size_t pgb_batch_row_bytes(const struct pgb_columns *columns);
-pgb_status pgb_batch_open(struct pgb_batch *batch, const struct pgb_columns *columns, size_t rows,
-                          pgb_error *error);
-void pgb_batch_close(const struct pgb_batch *batch);
-
 /* Binds a file's columns, given its header or its first row. */
 pgb_status pgb_table_begin_file(struct pgb_table *table, const struct pgb_record *first,
                                 pgb_error *error);

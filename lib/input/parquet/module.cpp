@@ -18,7 +18,6 @@ namespace
 
 constexpr int64_t READ_BYTES = 1 << 14;  /* a column */
 constexpr int64_t LARGE_BYTES = 1 << 16; /* a multiple of any kernel's page */
-constexpr uint64_t FOOTER_GROWTH = 10;   /* from the disk to memory */
 
 struct Meter {
     uint64_t most_bytes = UINT64_MAX;
@@ -150,9 +149,5 @@ const struct pgb_parquet_module pgb_parquet_module = {
     .select = select_columns,
     .next = next_batch,
     .peak_bytes = [](const pgb_parquet_file *file) { return file->meter.peak_bytes; },
-    .footer_bytes =
-        [](const pgb_parquet_file *file) {
-            return FOOTER_GROWTH * file->reader->parquet_reader()->metadata()->size();
-        },
     .close = [](pgb_parquet_file *file) { delete file; },
 };

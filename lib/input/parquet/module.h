@@ -30,9 +30,6 @@ struct pgb_parquet_module {
     /* The most that the columns have held since `select`. */
     uint64_t (*peak_bytes)(const struct pgb_parquet_file *file);
 
-    /* An estimate of what the file's index holds. */
-    uint64_t (*footer_bytes)(const struct pgb_parquet_file *file);
-
     /* After every batch has been released. Accepts NULL. */
     void (*close)(struct pgb_parquet_file *file);
 };

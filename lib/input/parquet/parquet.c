@@ -8,10 +8,13 @@
 
 enum {
     BATCH_CELLS = 1 << 18,
-    LEAST_BATCH_ROWS = 64,
+    LEAST_BATCH_ROWS = 512,
     MOST_BATCH_ROWS = 4096,
     /* Far enough to meet a column's full dictionary and its largest page. */
     MEASURED_ROWS = 1 << 19,
+    /* Arrow's objects, which its pool does not count, as measured. */
+    FOOTER_GROWTH = 10,
+    COLUMN_BYTES = 12 << 10,
 };
 
 struct reading {
@@ -25,7 +28,8 @@ struct reading {
     uint32_t *columns; /* those in use */
     size_t column_count;
     size_t batch_rows;
-    pgb_error cause; /* of the module's last failure */
+    uint64_t footer_bytes; /* in memory */
+    pgb_error cause;       /* of the module's last failure */
 };
 
 /* PARE marks an encrypted footer, which Arrow will explain. A line of text may start with either
@@ -57,7 +61,8 @@ static pgb_status select_columns(struct reading *reading, size_t first, size_t c
 /* The allocator's waste is allowed a quarter of what the columns hold. */
 static uint64_t with_overhead(const struct reading *reading, uint64_t column_bytes)
 {
-    return reading->module->footer_bytes(reading->file) + column_bytes + column_bytes / 4;
+    return reading->footer_bytes + reading->column_count * COLUMN_BYTES + column_bytes +
+           column_bytes / 4;
 }
 
 static uint64_t column_allowance(const struct reading *reading)
@@ -106,6 +111,8 @@ static pgb_status bind_columns(struct reading *reading, pgb_error *error)
             reading->columns[reading->column_count++] = column;
     reading->batch_rows =
         pgb_clamp(BATCH_CELLS / (reading->column_count + 1), LEAST_BATCH_ROWS, MOST_BATCH_ROWS);
+    PGB_TRY(pgb_input_afford(reading->table->input, with_overhead(reading, 0),
+                             "a reader for each column", reading->source, error));
     return select_columns(reading, 0, reading->column_count, error);
 }
 
@@ -123,11 +130,27 @@ static pgb_status read_batches(struct reading *reading, pgb_error *error)
     }
 }
 
+/* A file ends with its footer's length and a magic word. Arrow explains one that does not. */
+static pgb_status afford_footer(struct reading *reading, uint64_t file_bytes, pgb_error *error)
+{
+    struct {
+        uint32_t length;
+        char magic[4];
+    } end = {0};
+    if (file_bytes >= sizeof end)
+        PGB_TRY(pgb_file_read(&reading->bytes, &end, sizeof end, file_bytes - sizeof end, error));
+    if (memcmp(end.magic, "PAR1", sizeof end.magic) == 0 && end.length < file_bytes)
+        reading->footer_bytes = (uint64_t)end.length * FOOTER_GROWTH;
+    return pgb_input_afford(reading->table->input, reading->footer_bytes, "the footer",
+                            reading->source, error);
+}
+
 static pgb_status read_file(struct reading *reading, struct pgb_bytes *bytes, pgb_error *error)
 {
     uint64_t length = 0;
     PGB_TRY(pgb_open_seekable(bytes, reading->table->input->params->text.scratch, &reading->bytes,
                               &length, error));
+    PGB_TRY(afford_footer(reading, length, error));
     PGB_TRY(explain(reading,
                     reading->module->open(reading->bytes.descriptor, &reading->file,
                                           &reading->arrow.schema, &reading->cause),
