@@ -209,8 +209,8 @@ def test_memory_is_each_runs_own(pageboost):
 
 
 def test_a_budget_that_is_too_small_fails_alone(pageboost):
-    result = pageboost(f"{SWEEP} --host-memory 1K,200M --subsample 0.5", status=1)
-    assert result.stderr.index("host-memory 1K cannot run") < result.stderr.index("run 1/2")
+    result = pageboost(f"{SWEEP} --host-memory 0.2G,900K --subsample 0.5", status=1)
+    assert result.stderr.index("host-memory 900K cannot run") < result.stderr.index("run 1/2")
     assert result.stderr.count("reading train.csv") == 2
     assert "2 runs failed" in result.stderr
     rows = rows_of()
@@ -418,6 +418,17 @@ def test_the_page_copes_with_one_setting(pageboost):
     page = Page()
     assert [len(page.find("setting", plot)) for plot in page.find("plot")] == [1] * 5
     assert not re.search(r"\b(nan|inf)\b", Path("out/report.html").read_text())
+
+
+def test_a_setting_that_diverges_does_not_flatten_the_others(pageboost):
+    job = JOB.replace("binary:logistic", "reg:squarederror")
+    pageboost(f"sweep {job} --rounds 10 --eta 0.3,9 --subsample 0.5 -o out")
+    assert float(rows_of()[-1]["valid-rmse"]) > 1e6
+    page = Page()
+    for plot in page.find("plot"):
+        assert max(float(tick["text"]) for tick in page.find("y", plot)) < 1
+        arrows = [bool(page.find("text", each)) for each in page.find("setting", plot)]
+        assert arrows == [False, False, True, True]
 
 
 def test_a_metric_that_is_not_a_number_chooses_nothing(pageboost):

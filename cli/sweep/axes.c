@@ -60,14 +60,26 @@ bool has_value(const struct axis *axis, const char *text)
     return false;
 }
 
-/* Numbers are kept in rising order, and words in the order given. */
+/* Of a number or a size; NaN for a word. */
+static double magnitude_of(const char *text)
+{
+    static const char units[] = "KkMmGgTt";
+    char *end = NULL;
+    const double number = strtod(text, &end);
+    const char *unit = strpbrk(end, units);
+    if (end == text)
+        return NAN;
+    return unit ? ldexp(number, 10 * (int)((strchr(units, *unit) - units) / 2 + 1)) : number;
+}
+
+/* Numbers and sizes are kept in rising order, and words in the order given. */
 void add_value(struct sweep *sweep, struct axis *axis, const char *text, bool asked)
 {
     if (has_value(axis, text))
         return;
     axis->values = make_room(sweep->arena, axis->values, axis->count, sizeof *axis->values);
     size_t place = 0;
-    while (place < axis->count && !(number_of(axis->values[place].text) > number_of(text)))
+    while (place < axis->count && !(magnitude_of(axis->values[place].text) > magnitude_of(text)))
         place++;
     memmove(&axis->values[place + 1], &axis->values[place],
             (axis->count++ - place) * sizeof *axis->values);

@@ -8,7 +8,8 @@ void fail_run(struct sweep *sweep, struct run *run, const pgb_error *error)
     run->failure = format(sweep->arena, "%s", error->message);
 }
 
-/* The resources decide whether packing fits, but not the pages that it makes. */
+/* The resources decide whether packing fits, but not the pages that it makes. The smallest budget comes
+ * first, so no run is let off a refusal that `train` would meet. */
 static bool suits(const struct sweep *sweep, const struct packing *packing,
                   const struct setting *setting)
 {

@@ -1,5 +1,6 @@
 /* report.html: one file, with no script, that asks nothing of the network. */
 #include <ctype.h>
+#include <math.h>
 
 #include "page.h"
 
@@ -126,6 +127,8 @@ static void put_legend(const struct page *page)
         fprintf(page->to, "<li class=\"s%zu%s\">", row, chosen_class(page, row));
         put_key(page, row);
         put_escaped(page->to, setting_label(page->sweep, page->table.settings[row], page->arena));
+        if (!isfinite(page->table.settings[row]->summary.metric.mean))
+            fputs(" (no result)", page->to);
         fputs("</li>\n", page->to);
     }
     fputs("</ul>\n", page->to);

@@ -51,6 +51,52 @@ void include_value(struct scale *scale, double value);
 void settle_scale(struct scale *scale, double spacing);
 double pixel_of(const struct scale *scale, double value);
 
+/* A plot's height and margins, in pixels. */
+enum {
+    HEIGHT = 360,
+    LEFT = 76,
+    RIGHT = 14,
+    TOP = 12,
+    BOTTOM = 46,
+};
+
+enum {
+    ACROSS_RATE = COLUMN_FIRST_METRIC
+};
+
+struct plot_kind {
+    const char *title;
+    size_t across; /* a curve's column of costs, or ACROSS_RATE */
+    bool has_curves;
+    int width;
+};
+
+struct plot {
+    const struct page *page;
+    const struct plot_kind *kind;
+    struct scale x;
+    struct scale y;
+};
+
+struct point {
+    double x;
+    double y;
+};
+
+/* points.c. A setting's means, which may have no place: it failed, or its rate is auto. */
+struct point end_of(const struct plot *plot, const struct setting *setting);
+bool is_placed(struct point point);
+
+/* The first seed's rounds, up to the one kept. Returns how many there are. */
+size_t load_points(const struct plot *plot, const struct setting *setting, struct arena *arena,
+                   struct point **points);
+
+/* The worst metric within the tolerance. The sweep must have a reference. */
+double tolerance_limit(const struct sweep *sweep);
+
+/* False if there is nothing to draw. */
+bool choose_scales(struct plot *plot);
+
 /* plots.c */
 void put_plots(const struct page *page);
 
