@@ -195,7 +195,7 @@ def test_a_model_to_add_to_is_an_input(pageboost):
     pageboost.train(f"{JOB} --rounds 2")
     sweep = f"{SWEEP} --xgb-model model.json --subsample 0.5"
     assert len(trees_of(paste(pageboost, pageboost(sweep)))) == 5
-    pageboost.refuses(f"{SWEEP} --subsample 0.5", "--xgb-model", status=2)
+    pageboost.refuses(f"{SWEEP} --subsample 0.5", "holds another sweep", status=2)
     pageboost.train(f"{JOB} --rounds 1")
     pageboost.refuses(sweep, "model.json, has changed", status=2)
 
@@ -335,6 +335,10 @@ def test_another_sweeps_folder_is_refused(pageboost):
         ("-o ", "--valid train.csv -o ", "no validation set 2"),
     ]:
         pageboost.refuses(sweep.replace(old, new), "out holds another sweep", phrase, status=2)
+    manifest = Path("out/sweep.txt").read_text()
+    write("out/sweep.txt", re.sub("version: .*", "version: 0.0.1", manifest))
+    pageboost.refuses(sweep, "version 0.0.1 of pageboost ran it", status=2)
+    write("out/sweep.txt", manifest)
     # The same size, so that only its bytes can tell.
     write("test.csv", Path("test.csv").read_text().replace(",1\n", ",0\n", 1))
     pageboost.refuses(sweep, "test.csv, has changed", status=2)

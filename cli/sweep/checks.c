@@ -8,8 +8,8 @@ void fail_run(struct sweep *sweep, struct run *run, const pgb_error *error)
     run->failure = format(sweep->arena, "%s", error->message);
 }
 
-/* The resources decide whether packing fits, but not the pages that it makes. The smallest budget comes
- * first, so no run is let off a refusal that `train` would meet. */
+/* The resources decide whether packing fits, but not the pages that it makes. The smallest budget
+ * comes first, so no run is let off a refusal that `train` would meet. */
 static bool suits(const struct sweep *sweep, const struct packing *packing,
                   const struct setting *setting)
 {
@@ -102,19 +102,26 @@ static pgb_status check_setting(struct sweep *sweep, const struct setting *setti
     return status;
 }
 
-pgb_status check_pending(struct sweep *sweep, pgb_error *error)
+static pgb_status check_each(struct sweep *sweep, check_fn *check, pgb_error *error)
 {
-    static check_fn *const checks[] = {check_parameters, pack, check_against_data};
-    for (size_t stage = 0; stage < COUNT_OF(checks); stage++) {
-        for (size_t i = 0; i < sweep->setting_count; i++) {
-            const pgb_status status =
-                check_setting(sweep, &sweep->settings[i], checks[stage], error);
-            if (status != PGB_OK && status != PGB_ERROR_MEMORY)
-                return status;
-            if (status != PGB_OK &&
-                count_runs(sweep, RUN_PENDING) + count_runs(sweep, RUN_FINISHED) == 0)
-                return status;
-        }
+    for (size_t i = 0; i < sweep->setting_count; i++) {
+        const pgb_status status = check_setting(sweep, &sweep->settings[i], check, error);
+        if (status == PGB_OK)
+            continue;
+        const size_t others = count_runs(sweep, RUN_PENDING) + count_runs(sweep, RUN_FINISHED);
+        if (status != PGB_ERROR_MEMORY || others == 0)
+            return status;
     }
     return PGB_OK;
+}
+
+pgb_status check_settings(struct sweep *sweep, pgb_error *error)
+{
+    return check_each(sweep, check_parameters, error);
+}
+
+pgb_status pack_and_check(struct sweep *sweep, pgb_error *error)
+{
+    const pgb_status status = check_each(sweep, pack, error);
+    return status == PGB_OK ? check_each(sweep, check_against_data, error) : status;
 }

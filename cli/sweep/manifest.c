@@ -75,12 +75,11 @@ static pgb_status check_input(const struct sweep *sweep, const char *manifest,
     return refuse(sweep, difference, error);
 }
 
-static pgb_status check_inputs(const struct sweep *sweep, const char *manifest, pgb_error *error)
+pgb_status check_same_inputs(const struct sweep *sweep, pgb_error *error)
 {
-    const char *version = look_up(sweep, manifest, "version", "");
-    if (!same_text(version, pgb_version()))
-        return refuse(sweep, format(sweep->arena, "version %s of pageboost ran it", version),
-                      error);
+    const char *manifest = sweep->manifest;
+    if (!manifest)
+        return PGB_OK;
     pgb_status status = PGB_OK;
     for (size_t i = 0; status == PGB_OK && i < sweep->input_count; i++)
         status = check_input(sweep, manifest, &sweep->inputs[i], error);
@@ -118,7 +117,12 @@ pgb_status merge_manifest(struct sweep *sweep, pgb_error *error)
         return refuse_foreign(sweep, MANIFEST, error);
     if (!manifest || !folder_has_runs(sweep))
         return PGB_OK;
-    pgb_status status = check_inputs(sweep, manifest, error);
+    sweep->manifest = manifest;
+    const char *version = look_up(sweep, manifest, "version", "");
+    if (!same_text(version, pgb_version()))
+        return refuse(sweep, format(sweep->arena, "version %s of pageboost ran it", version),
+                      error);
+    pgb_status status = PGB_OK;
     for (size_t axis = 0; status == PGB_OK && axis < sweep->axis_count; axis++)
         status = merge_axis(sweep, manifest, &sweep->axes[axis], axis < SAMPLING_AXES, error);
     return status == PGB_OK ? merge_axis(sweep, manifest, &sweep->seeds, true, error) : status;

@@ -34,7 +34,7 @@ static size_t rate_number(const struct axis *rates, const struct setting *settin
     while (number < rates->count &&
            !same_text(rates->values[number].text, setting->values[AXIS_SUBSAMPLE]))
         number++;
-    return number % rates->count;
+    return number < rates->count ? number : 0;
 }
 
 /* Returns how many sampled families there are. */

@@ -8,7 +8,7 @@ enum {
     X_TICK_PIXELS = 48,
     Y_TICK_PIXELS = 30,
     LOGARITHMIC_RATIO = 8, /* of the greatest cost to the least */
-    EARLY_PART = 6,        /* a curve's first sixth may run off the plot, to leave room for the rest */
+    EARLY_PART = 6, /* a curve's first sixth may run off the plot, to leave room for the rest */
 };
 
 static int by_value(const void *one, const void *other)
@@ -17,8 +17,9 @@ static int by_value(const void *one, const void *other)
            (*(const double *)one < *(const double *)other);
 }
 
-/* The worst metric to make room for: one setting that diverged must not flatten all the others. It is between a half and ten times the best's size away, by how far the upper quartile is.
- * Metrics are signed here so that lower is better. */
+/* The worst metric to make room for: one setting that diverged must not flatten all the others. It
+ * is between a half and ten times the best's size away, by how far the upper quartile is. Metrics
+ * are signed here so that lower is better. */
 static double worst_shown(const struct page *page, double sign)
 {
     double *metrics = allocate(page->arena, page->table.rows, sizeof *metrics);
@@ -51,8 +52,8 @@ bool is_placed(struct point point)
     return point.x > 0 && isfinite(point.y);
 }
 
-size_t load_points(const struct plot *plot, const struct setting *setting,
-                          struct arena *arena, struct point **points)
+size_t load_points(const struct plot *plot, const struct setting *setting, struct arena *arena,
+                   struct point **points)
 {
     const struct sweep *sweep = plot->page->sweep;
     const struct run *run = setting->summary.first;

@@ -109,7 +109,7 @@ static struct record read_record(const struct sweep *sweep, const struct run *ru
     record.run.host_bytes = read_count(&rest, "host_bytes");
     record.higher_is_better = read_count(&rest, "higher_is_better");
     char *heading = strsep(&rest, "\n");
-    if (!rest || strncmp(heading, COSTS, strlen(COSTS)) != 0)
+    if (!heading || !rest || strncmp(heading, COSTS, strlen(COSTS)) != 0)
         return record;
     record.metrics = heading + strlen(COSTS);
     const size_t width = count_words(heading);

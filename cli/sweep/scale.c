@@ -59,7 +59,8 @@ static void settle_logarithmic(struct scale *scale, double most_ticks)
 
 void settle_scale(struct scale *scale, double spacing)
 {
-    const double most_ticks = fmin(fabs(scale->high_pixel - scale->low_pixel) / spacing, MOST_TICKS - 3);
+    const double most_ticks =
+        fmin(fabs(scale->high_pixel - scale->low_pixel) / spacing, MOST_TICKS - 3);
     if (scale->logarithmic)
         settle_logarithmic(scale, most_ticks);
     else

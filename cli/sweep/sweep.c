@@ -12,14 +12,13 @@ pgb_status publish(struct sweep *sweep, pgb_error *error)
     return status == PGB_OK ? write_in_folder(sweep, REPORT_PAGE, write_page, NULL, error) : status;
 }
 
-/* Writes nothing, so that a sweep that is refused leaves no trace. */
+/* Writes nothing, so that a sweep that is refused leaves no trace. What needs no data is checked
+ * first. */
 static pgb_status prepare(struct sweep *sweep, pgb_error *error)
 {
     pgb_status status = read_axes(sweep, error);
     if (status == PGB_OK)
         status = claim_folder(sweep, error);
-    if (status == PGB_OK)
-        status = digest_inputs(sweep, error);
     if (status == PGB_OK)
         status = merge_manifest(sweep, error);
     if (status == PGB_OK)
@@ -27,7 +26,12 @@ static pgb_status prepare(struct sweep *sweep, pgb_error *error)
     if (status != PGB_OK)
         return status;
     load_records(sweep);
-    return check_pending(sweep, error);
+    status = check_settings(sweep, error);
+    if (status == PGB_OK)
+        status = digest_inputs(sweep, error);
+    if (status == PGB_OK)
+        status = check_same_inputs(sweep, error);
+    return status == PGB_OK ? pack_and_check(sweep, error) : status;
 }
 
 static pgb_status conclude(const struct sweep *sweep, pgb_error *error)

@@ -120,7 +120,8 @@ struct sweep {
     size_t input_count;
     struct packing *packings;
     const char *folder;
-    int lock; /* the folder's descriptor, or -1 while there is no folder */
+    const char *manifest; /* as earlier calls left it; NULL if they finished no run */
+    int lock;             /* the folder's descriptor, or -1 while there is no folder */
 
     /* Known once a run has finished. The last metric decides. */
     const char **metrics;
@@ -217,6 +218,7 @@ pgb_status write_in_folder(const struct sweep *sweep, const char *name, write_fn
 
 /* manifest.c. Refuses another sweep's folder, and adds this sweep's earlier values to the axes. */
 pgb_status merge_manifest(struct sweep *sweep, pgb_error *error);
+pgb_status check_same_inputs(const struct sweep *sweep, pgb_error *error);
 write_fn write_manifest;
 
 /* records.c: a finished run's file. */
@@ -242,7 +244,8 @@ pgb_status make_run(struct sweep *sweep, struct run *run, const struct sets *set
 double clock_seconds(void);
 
 /* checks.c */
-pgb_status check_pending(struct sweep *sweep, pgb_error *error);
+pgb_status check_settings(struct sweep *sweep, pgb_error *error);
+pgb_status pack_and_check(struct sweep *sweep, pgb_error *error);
 void fail_run(struct sweep *sweep, struct run *run, const pgb_error *error);
 
 /* schedule.c */
