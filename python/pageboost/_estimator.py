@@ -1,6 +1,7 @@
 """What scikit-learn's estimators share."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, TypeVar, Union
 
@@ -72,6 +73,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     max_cat_to_onehot: int | None = None
     max_cat_threshold: int | None = None
     drop: Columns | None = None
+    missing: float | str | Sequence[float | str] | None = None
     absent: str | None = None
     importance_type: Importance = "gain"
     device: str | None = None
@@ -128,26 +130,29 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     def _choose_objective(self, data: Dataset) -> str:
         return "reg:squarederror"
 
-    def _fit(self, batches: list[Batch], earlier: Earlier, verbose: bool | int) -> Dataset:
-        """The first batch is for training. Returns it as it was packed."""
+    def _fit(self, batches: list[Batch], earlier: Earlier, verbose: bool | int) -> list[str] | None:
+        """The first batch is for training. Returns its classes, if its labels are text."""
         params = self._params()
-        data = open_training_set(batches[0], params)
-        sets = [open_validation_set(batch, data, params) for batch in batches[1:]]
-        for name in select("pack", params).keys() - RESOURCES:
-            del params[name]
-        if earlier is None:
-            params.setdefault("objective", self._choose_objective(data))
-        loss = self.objective if callable(self.objective) else None
-        self.booster_ = train(
-            params,
-            data,
-            evals={f"validation_{i}": rows for i, rows in enumerate(sets)},
-            obj=(lambda margins, labels: loss(labels, margins)) if loss else None,
-            xgb_model=earlier.get_booster() if isinstance(earlier, PageBoostModel) else earlier,
-            callbacks=self.callbacks or (),
-            verbose_eval=verbose,
-        )
-        return data
+        with ExitStack() as owner:
+            data = open_training_set(batches[0], params, owner)
+            sets = [open_validation_set(batch, data, params, owner) for batch in batches[1:]]
+            for name in select("pack", params).keys() - RESOURCES:
+                del params[name]
+            if earlier is None:
+                params.setdefault("objective", self._choose_objective(data))
+            elif isinstance(earlier, PageBoostModel):
+                earlier = earlier.get_booster()
+            loss = self.objective if callable(self.objective) else None
+            self.booster_ = train(
+                params,
+                data,
+                evals={f"validation_{i}": rows for i, rows in enumerate(sets)},
+                obj=(lambda margins, labels: loss(labels, margins)) if loss else None,
+                xgb_model=earlier,
+                callbacks=self.callbacks or (),
+                verbose_eval=verbose,
+            )
+            return data.classes
 
     def fit(
         self: Self,

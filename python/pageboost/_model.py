@@ -2,14 +2,28 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _api
-from ._calls import Handle, call
+from ._calls import Handle, call, make_params
+
+# Each has a few megabytes of buffers, so the limit is the process's and not a model's.
+IDLE_PREDICTORS = 8
+
+# By model and parameters, the least recently used first.
+_idle_predictors: dict[tuple[Handle, str], Handle] = {}
+
+
+def _forget_predictors(model: Handle) -> None:
+    for key in list(_idle_predictors):
+        if key[0] is model:
+            _idle_predictors.pop(key, None)
 
 
 def _numbers_or_texts(texts: list[str]) -> NDArray[Any]:
@@ -32,8 +46,24 @@ class Model:
         self.features: int = _api.library().pgb_model_features(self.pointer)
         self.info = _api.ModelInfo()
         _api.library().pgb_model_describe(self.pointer, self.info)
-        # Predictors for a few rows, by their parameters. See _predict.py.
-        self.idle_predictors: dict[str, Handle] = {}
+        weakref.finalize(self, _forget_predictors, handle)
+
+    @contextmanager
+    def kept_predictor(self, params: Mapping[str, Any]) -> Iterator[Handle]:
+        """One for a few rows. It has no device and no thread, so it still works after a fork.
+
+        It is out of the idle ones while it is in use, so no lock is needed.
+        """
+        key = (self.handle, repr(params))
+        predictor = _idle_predictors.pop(key, None)
+        if predictor is None:
+            predictor = Handle("predictor")
+            with make_params({**params, "device": "cpu", "threads": 1}) as alone:
+                call("pgb_predictor_create", alone.pointer, self.pointer, predictor.pointer)
+        yield predictor
+        _idle_predictors[key] = predictor
+        for oldest in list(_idle_predictors)[:-IDLE_PREDICTORS]:
+            _idle_predictors.pop(oldest, None)
 
     def _texts(self, name: Callable[..., bytes | None], count: int) -> list[str] | None:
         if not any(name(self.pointer, index) for index in range(min(count, 2))):

@@ -1,8 +1,7 @@
 """Prediction from any input."""
 
 import ctypes
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from . import _api
 from ._arrays import check_no_columns, is_text, row_batch, slices
-from ._calls import Handle, Job, call, log, make_params
+from ._calls import Handle, Job, call, log
 from ._dataset import Dataset
 from ._errors import DataError, DeviceError, UsageError
 from ._inputs import Batch, Input, is_sparse, open_input
@@ -24,7 +23,6 @@ SLICE_CELLS = 1 << 22
 # Up to this many walks of a tree, one thread is done before a device or a team has started.
 FEW_WALKS = 1 << 17
 WALKS_A_SHAP_TREE = 256
-IDLE_PREDICTORS = 4
 
 _FLOATS = ctypes.POINTER(ctypes.c_float)
 
@@ -34,24 +32,6 @@ def _is_quick(model: Model, given: Input, params: Mapping[str, Any]) -> bool:
         return False
     walks = given.rows * model.info.trees * (WALKS_A_SHAP_TREE if params["output"] == "shap" else 1)
     return bool(walks <= FEW_WALKS)
-
-
-@contextmanager
-def _kept_predictor(model: Model, params: Mapping[str, Any]) -> Iterator[Handle]:
-    """It has no device and no thread, so it is cheap to keep and still works after a fork.
-
-    A thread takes it out of the model while it uses it, which needs no lock.
-    """
-    key = repr(params)
-    predictor = model.idle_predictors.pop(key, None)
-    if predictor is None:
-        predictor = Handle("predictor")
-        with make_params({**params, "device": "cpu", "threads": 1}) as alone:
-            call("pgb_predictor_create", alone.pointer, model.pointer, predictor.pointer)
-    yield predictor
-    if len(model.idle_predictors) >= IDLE_PREDICTORS:
-        model.idle_predictors.clear()
-    model.idle_predictors[key] = predictor
 
 
 def _new_predictor(job: Job, model: Model, may_fall_back: bool) -> Handle:
@@ -161,20 +141,17 @@ def predict(
         given = _check_arrays(model, given, asked)
     is_source = bool(given.paths) or (given.first is not None and not given.is_arrays)
     is_quick = _is_quick(model, given, asked)
-    may_fall_back = "device" not in asked
+    is_free = "device" not in asked
     settled = {**defaults, **(reading_params("predict", given, asked) if is_source else asked)}
 
     if is_quick and not is_source:
-        with _kept_predictor(model, settled) as predictor:
+        with model.kept_predictor(settled) as predictor:
             return _shape(model, _run_arrays(call, predictor, given), asked["output"])
-    with (
-        Job(settled) as job,
-        _kept_predictor(model, settled)
-        if is_quick
-        else _new_predictor(job, model, may_fall_back) as predictor,
-    ):
-        if is_source:
-            results = _run_source(job, predictor, given, settled)
-        else:
-            results = _run_arrays(job.call, predictor, given)
+    with Job(settled) as job:
+        taken = model.kept_predictor(settled) if is_quick else _new_predictor(job, model, is_free)
+        with taken as predictor:
+            if is_source:
+                results = _run_source(job, predictor, given, settled)
+            else:
+                results = _run_arrays(job.call, predictor, given)
     return _shape(model, results, asked["output"])

@@ -47,14 +47,14 @@ class Run:
         self._job = job
         self._trainer = trainer.pointer
         self._params = params
-        self._sets: dict[str, Dataset] = {}
+        self._set_names: list[str] = []
         self._history: History = {}
         self._progress = _api.Progress()
         job.call("pgb_trainer_create", job.params, self._trainer)
 
     def start(self, data: Dataset, sets: dict[str, Dataset], objective: Objective | None) -> None:
         job = self._job
-        self._data, self._sets = data, sets
+        self._set_names = list(sets)
         for name, rows in sets.items():
             job.call(
                 "pgb_trainer_add_validation", self._trainer, encode(name), rows._handle.pointer
@@ -68,9 +68,9 @@ class Run:
         progress = self._progress
         self._job.call("pgb_trainer_step", self._trainer)
         _api.library().pgb_trainer_progress(self._trainer, progress)
-        metrics: dict[str, dict[str, float]] = {name: {} for name in self._sets}
+        metrics: dict[str, dict[str, float]] = {name: {} for name in self._set_names}
         for i in range(progress.metric_count):
-            name = list(metrics)[i * len(metrics) // progress.metric_count]
+            name = self._set_names[i * len(metrics) // progress.metric_count]
             metric = _api.text(progress.metric_names[i]).removeprefix(f"{name}-")
             metrics[name][metric] = score = progress.metric_values[i]
             self._history.setdefault(name, {}).setdefault(metric, []).append(score)
@@ -139,16 +139,24 @@ def _check_packed(batch: Batch, reading: Mapping[str, Any]) -> None:
             )
 
 
-def open_training_set(batch: Batch, params: Mapping[str, Any]) -> Dataset:
+def _lent(data: Dataset, owner: ExitStack) -> Dataset:
+    """Its scratch goes when the run ends, even if a traceback keeps the object."""
+    owner.enter_context(data._handle)
+    return data
+
+
+def open_training_set(batch: Batch, params: Mapping[str, Any], owner: ExitStack) -> Dataset:
     reading = select("pack", params)
     reading.pop("unseen_categories", None)
     if isinstance(batch.data, Dataset):
         _check_packed(batch, reading)
         return batch.data
-    return Dataset(batch, **reading)
+    return _lent(Dataset(batch, **reading), owner)
 
 
-def open_validation_set(data: Any, like: Dataset, params: Mapping[str, Any]) -> Dataset:
+def open_validation_set(
+    data: Any, like: Dataset, params: Mapping[str, Any], owner: ExitStack
+) -> Dataset:
     """Where it does not say otherwise, it is read as the training data was."""
     batch = unwrap(Batch(data))
     if isinstance(batch.data, Dataset):
@@ -159,7 +167,7 @@ def open_validation_set(data: Any, like: Dataset, params: Mapping[str, Any]) -> 
         # `like` knows the columns, and the rest is about files.
         kept = (*RESOURCES, "page_size", "unseen_categories")
         reading = {name: value for name, value in reading.items() if name in kept}
-    return Dataset(batch, like=like, **reading)
+    return _lent(Dataset(batch, like=like, **reading), owner)
 
 
 def _name_sets(evals: Evals) -> dict[str, Any]:
@@ -211,15 +219,18 @@ def train(
     settled = settle("train", params, keywords, {"xgb_model": xgb_model})
     batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
     named, callbacks = _name_sets(evals), list(callbacks)
-    with ExitStack() as stack:
+    with ExitStack() as owner, ExitStack() as stack:
         earlier = _as_file(settled.get("xgb_model"), settled.get("scratch"))
         if model_file := stack.enter_context(earlier):
             settled["xgb_model"] = model_file
         job = stack.enter_context(Job(settled))
         # Before the packing, so that a wrong parameter or an absent GPU is told at once.
         run = Run(job, stack.enter_context(Handle("trainer")), settled)
-        training = open_training_set(batch, settled)
-        sets = {name: open_validation_set(rows, training, settled) for name, rows in named.items()}
+        training = open_training_set(batch, settled, owner)
+        sets = {
+            name: open_validation_set(rows, training, settled, owner)
+            for name, rows in named.items()
+        }
         run.start(training, sets, obj)
         while True:
             progress = run.step()

@@ -64,21 +64,21 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
             raise DataError("the labels are continuous, not classes; use PageBoostRegressor")
         return "binary:logistic" if labels.distinct_labels == 2 else "multi:softprob"
 
-    def _fit(self, batches: list[Batch], earlier: Earlier, verbose: bool | int) -> Dataset:
+    def _fit(self, batches: list[Batch], earlier: Earlier, verbose: bool | int) -> list[str] | None:
         classes = None
         if is_array(labels := batches[0].label):
             check_classification_targets(labels)
             classes = getattr(earlier, "classes_", np.unique(labels))
             if len(classes) > 0 and not _can_name_classes(classes):
                 batches = [_number_labels(batch, classes) for batch in batches]
-        data = super()._fit(batches, earlier, verbose)
-        if classes is None and data.classes:
-            classes = np.array(data.classes)
+        texts = super()._fit(batches, earlier, verbose)
+        if classes is None and texts:
+            classes = np.array(texts)
         known = self.booster_.classes
         assert known is not None
         # Rows that a model is continued on may lack some of its classes.
         self.classes_ = classes if classes is not None and len(classes) == len(known) else known
-        return data
+        return texts
 
     def decision_function(
         self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None

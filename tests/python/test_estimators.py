@@ -114,12 +114,13 @@ def test_classes_keep_their_type_and_order(names, form):
     assert losses[-1] == pytest.approx(-np.log(chance), 1e-5)
 
 
-@pytest.mark.parametrize("names", [["no", "yes"], [2, 5, 9], [0, 1]])
+@pytest.mark.parametrize("names", [["no", "yes"], [2, 5, 9], [0, 1], ["1", "2"]])
 def test_classes_are_found_in_a_querys_column(names):
     table = frame().assign(y=np.array(names)[GRADES % len(names)])
     streamed = PageBoostClassifier(**QUICK).fit(duckdb.from_df(table), "y")
     in_memory = PageBoostClassifier(**QUICK).fit(table[NAMES], table["y"])
-    assert streamed.classes_.tolist() == streamed.booster_.classes.tolist() == names
+    assert streamed.classes_.tolist() == names
+    assert list(map(str, streamed.booster_.classes)) == list(map(str, names))
     assert streamed.feature_names_in_.tolist() == NAMES
     assert np.array_equal(streamed.predict_proba(table), in_memory.predict_proba(X))
     assert np.array_equal(streamed.predict(table[NAMES[::-1]]), in_memory.predict(X))

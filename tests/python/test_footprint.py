@@ -13,6 +13,7 @@ STATUS = """
 
 
 def test_a_query_larger_than_the_host_budget_is_not_materialised():
+    """The peak may pass that of merely reading the query by the budget."""
     script = """
         import duckdb, json, pageboost
 
@@ -27,13 +28,15 @@ def test_a_query_larger_than_the_host_budget_is_not_materialised():
 
         duckdb.sql("SET threads = 2; SET enable_progress_bar = false")
         fit(1000)
-        before = status("VmRSS")
+        for batch in query(1_000_000).to_arrow_reader(25_000):
+            pass
+        before = status("VmHWM")
         print(json.dumps([*fit(4_000_000), status("VmHWM") - before]))
     """
     rows, scores, growth = json.loads(run_python(STATUS + script))
     assert (rows, set(scores)) == (4_000_000, {"x0", "x1"})
     # The result is 610M as DuckDB gives it, 305M as floats, and 76M even as bins.
-    assert growth < 64 * MIB
+    assert growth < 32 * MIB
 
 
 def test_fifty_models_and_failed_fits_hold_no_training_memory(device):
@@ -62,8 +65,8 @@ def test_fifty_models_and_failed_fits_hold_no_training_memory(device):
             except ZeroDivisionError as failure:
                 return booster, failure
 
-        x = numpy.random.default_rng(0).integers(50, size=(20_000, 10)).astype("float32")
-        kept = [fit(), fit()]
+        x = numpy.random.default_rng(0).integers(50, size=(10_000, 10)).astype("float32")
+        kept = [fit() for _ in range(10)]
         before = held()
         kept += [fit() for _ in range(50)]
         print(json.dumps((held() - before).tolist()))
