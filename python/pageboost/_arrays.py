@@ -26,8 +26,11 @@ def is_text(array: Any) -> bool:
     return array.dtype.kind in "UST"
 
 
-def check_no_columns(given: Input, params: dict[str, Any]) -> None:
-    """Arrays hold nothing but features."""
+def check_params(given: Input, params: dict[str, Any]) -> None:
+    """Refuses those that only a table or a file has a use for."""
+    for name in ("format", "index_base", "header", "delimiter", "decimal", "skip_lines", "comment"):
+        if name in params:
+            raise UsageError(f"{name} is for files, and the data is an array; leave it out")
     named = ("label", "weight", "group", "base_margin", "label_upper_bound", "drop", "id")
     for name in (*given.columns, *(name for name in named if name in params)):
         raise UsageError(

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _api
-from ._arrays import check_no_columns, is_text
+from ._arrays import check_params, is_text
 from ._calls import Handle, Job, encode
 from ._errors import DataError, UsageError
 from ._inputs import Batch, Input, is_sparse, open_input
@@ -135,7 +135,7 @@ def _check_arrays(
     given: Input, names: list[str] | None, like: Dataset | None, params: dict[str, Any]
 ) -> None:
     assert given.first is not None
-    check_no_columns(given, params)
+    check_params(given, params)
     features = given.first.data.shape[1]
     if "label" not in given.first.arrays:
         raise UsageError("the rows have no labels; give label, an array with a value a row")
@@ -189,6 +189,10 @@ def _pack_source(
         if like.path is None:
             raise UsageError("like is on private scratch; make it with pack too")
         params["like"] = like.path
+    if like and like._info.label == b"(label)" and "label" not in params:
+        raise UsageError(
+            "the rows have no labels, and training's were an array; give (data, label)"
+        )
     if given.first and not like:
         refuse_mixed_columns(given, params)
     data = Handle("data")

@@ -49,19 +49,26 @@ def by_name() -> dict[str, Parameter]:
     return {name: item for item in parameters() for name in (item.name, item.alias) if name}
 
 
+_OTHER_WORDS = {"valid": "validation", "group": "qid"}
+
+
 def reword(message: str) -> str:
     """Spells the command line's options as keywords: `--host-memory 5M` is `host_memory='5M'`."""
 
     def keyword(match: re.Match[str]) -> str:
         name, value = match[1].replace("-", "_"), match[2]
+        rest = match[0].removeprefix(f"--{match[1]}")
+        if name in _OTHER_WORDS:
+            return _OTHER_WORDS[name] + rest
         if name not in by_name():
-            return "validation" + match[0][len("--valid") :] if name == "valid" else match[0]
+            return match[0]
         values = by_name()[name].values
         choices = values.removeprefix("one of ").split(", ")
         if value and (value[0].isdigit() or value in choices):
             return f"{name}={value if value.isdigit() else repr(value)}"
-        return name + match[0][match.end(1) - match.start() :]
+        return name + rest
 
+    message = message.replace("the Arrow stream", "the table")
     return re.sub(r"(?<![\w'-])--([a-z][a-z-]*)(?: (\w(?:[\w:.,]*\w)?))?", keyword, message)
 
 

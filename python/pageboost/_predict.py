@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _api
-from ._arrays import check_no_columns, is_text, row_batch, slices
+from ._arrays import check_params, floats, is_text, row_batch, slices
 from ._calls import Handle, Job, call, log
 from ._dataset import Dataset
 from ._errors import DataError, DeviceError, UsageError
@@ -94,13 +94,16 @@ def _simplify(model: Model, data: Any, params: Mapping[str, Any]) -> Any:
         and not model.has_named_categories
         and all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in data.dtypes.values)
     )
-    return data.to_numpy(np.float32) if is_plain else data
+    if not is_plain:
+        return data
+    values = floats(data.to_numpy(np.float64), "the data")
+    return data if np.isinf(values).any() else values
 
 
 def _check_arrays(model: Model, given: Input, params: dict[str, Any]) -> Input:
     first = given.first
     assert first is not None
-    check_no_columns(given, params)
+    check_params(given, params)
     if first.data.shape[1] != model.features:
         raise DataError(
             f"the data has {first.data.shape[1]} features, and the model {model.features}; give "
@@ -110,6 +113,10 @@ def _check_arrays(model: Model, given: Input, params: dict[str, Any]) -> Input:
         raise UsageError("the model was trained from base margins; give base_margin")
     if not is_sparse(first.data) and (model.has_named_categories or is_text(first.data)):
         return as_tables(given, model.feature_names)
+    for name in params.keys() & {"absent", "spelling", "unseen_categories"}:
+        raise UsageError(
+            f"{name} cannot take effect, since an array is read as in training; leave it out"
+        )
     return given
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ._errors import DataError
+from ._params import is_list
 
 BATCH_CELLS = 1 << 19
 # Each column of a batch costs a call in Python, which too few rows would not repay.
@@ -34,6 +35,16 @@ def known_rows(data: Any) -> int | None:
     return len(data) if is_frame(data) or any(_is_a(data, *kind) for kind in kinds) else None
 
 
+def has_column(data: Any, name: str) -> bool:
+    """False where only reading the data would tell."""
+    if _is_a(data, "polars", "LazyFrame"):
+        return name in data.collect_schema()
+    if isinstance(data, dict):
+        return name in data
+    names = getattr(getattr(data, "schema", None), "names", None)
+    return name in (names if isinstance(names, list) else getattr(data, "columns", ()))
+
+
 def _batch_rows(columns: int) -> int:
     return max(BATCH_CELLS // max(columns, 1), FEWEST_ROWS)
 
@@ -58,13 +69,29 @@ def _is_missing(value: object) -> bool:
     return value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>"))
 
 
+def _plain(series: Any) -> Any:
+    """In place of the kinds of pandas column that Arrow has no simple type for."""
+    pandas = sys.modules["pandas"]
+    if isinstance(series.dtype, pandas.SparseDtype):
+        return series.sparse.to_dense()
+    if isinstance(getattr(series.dtype, "categories", None), pandas.IntervalIndex):
+        return series.cat.rename_categories(str)
+    return series
+
+
 def _read_frame(frame: Any) -> Iterator[Any]:
     """The index is left out."""
     names = [str(name) for name in frame.columns]
     step = _batch_rows(len(names))
     for first in range(0, len(frame), step):
         rows = frame.iloc[first : first + step]
-        yield record_batch((values for _, values in rows.items()), names)
+        yield record_batch((_plain(series) for _, series in rows.items()), names)
+
+
+def _read_columns(columns: dict[Any, Any]) -> Iterator[Any]:
+    if not all(map(is_list, columns.values())) or len(set(map(len, columns.values()))) != 1:
+        raise DataError("a dict's values are its columns; give lists or arrays of one length")
+    yield record_batch(columns.values(), [str(name) for name in columns])
 
 
 def _read_dataset(dataset: Any) -> Iterator[Any]:
@@ -100,6 +127,7 @@ def _read_stream(table: Any) -> Iterator[Any]:
 
 
 READERS = [
+    ("builtins", "dict", _read_columns),
     ("pandas", "DataFrame", _read_frame),
     ("polars", "LazyFrame", _read_lazy_frame),
     ("pyarrow", "RecordBatchReader", iter),

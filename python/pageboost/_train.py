@@ -15,7 +15,7 @@ from ._calls import Handle, Job, call, encode, log
 from ._dataset import Dataset, Path
 from ._errors import UsageError
 from ._inputs import ROLES, Batch, paths_in, unwrap
-from ._params import RESOURCES, select, settle, spell
+from ._params import RESOURCES, is_list, select, settle, spell
 
 Objective = Callable[[NDArray[np.float32], NDArray[np.float32]], tuple[ArrayLike, ArrayLike]]
 Evals = Mapping[str, Any] | Iterable[tuple[Any, str]]
@@ -215,6 +215,8 @@ def train(
     labels)` returns the gradients and hessians of some rows. The rounds are added to `xgb_model`.
     A callback ends the run by returning True. `verbose_eval` prints every so many rounds' scores.
     """
+    if is_list(num_boost_round):
+        raise UsageError("the third argument is the number of rounds; give label=y, or (X, y)")
     keywords = {"rounds": num_boost_round, "early_stopping_rounds": early_stopping_rounds}
     settled = settle("train", params, keywords, {"xgb_model": xgb_model})
     batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)

@@ -15,6 +15,7 @@ from ._dataset import Dataset
 from ._errors import DataError, UsageError
 from ._estimator import Earlier, PageBoostModel, Self, is_array
 from ._inputs import Batch
+from ._tables import has_column
 
 __all__ = ["PageBoostClassifier", "PageBoostRanker", "PageBoostRegressor"]
 
@@ -115,7 +116,7 @@ def _ndcg(gains: NDArray[Any], scores: NDArray[Any]) -> float:
 
 def _own_qid(X: Any) -> str | None:
     """XGBoost's convention, by which queries follow their rows through cross-validation."""
-    return "qid" if "qid" in getattr(X, "column_names", getattr(X, "columns", ())) else None
+    return "qid" if has_column(X, "qid") else None
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -209,6 +209,10 @@ def test_prediction_refuses_other_columns():
         booster.predict(frame().to_numpy())
     with pytest.raises(pgb.DataError, match="'c'"):
         booster.predict(frame()[NAMES].rename(columns={"c": "e"}))
+    with pytest.raises(pgb.DataError, match="inf"):
+        booster.predict(frame(1)[NAMES].assign(a=np.inf))
+    with pytest.raises(pgb.UsageError, match="delimiter is for files"):
+        booster.predict(X, delimiter="tab")
     with pytest.raises(pgb.DataError):
         pgb.Booster(json.dumps({"learner": 1}).encode())
 

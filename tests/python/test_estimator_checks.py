@@ -1,6 +1,7 @@
 """scikit-learn's own checks of an estimator."""
 
 import numpy as np
+import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pageboost import PageBoostClassifier, PageBoostRanker, PageBoostRegressor
@@ -29,6 +30,7 @@ def expected_failures(estimator):
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in kinds}
 
 
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 @parametrize_with_checks(
     [PageBoostClassifier(**QUICK), PageBoostRegressor(**QUICK), RankerOfOneQuery(**QUICK)],
     expected_failed_checks=expected_failures,

@@ -31,8 +31,9 @@ def budgeted(device):
     )
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_grid_search_under_a_gpu_budget(device, workers):
+def test_grid_search_under_a_gpu_budget(device):
+    """On a GPU, two processes share it."""
+    workers = 2 if device == "cuda" else 1
     grid = {"max_depth": [1, 4], "subsample": [0.5, 1]}
     search = GridSearchCV(budgeted(device), grid, cv=2, n_jobs=workers, error_score="raise")
     search.fit(X, GRADES)

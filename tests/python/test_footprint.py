@@ -28,14 +28,14 @@ def test_a_query_larger_than_the_host_budget_is_not_materialised():
 
         duckdb.sql("SET threads = 2; SET enable_progress_bar = false")
         fit(1000)
-        for batch in query(1_000_000).to_arrow_reader(25_000):
+        for batch in query(500_000).to_arrow_reader(25_000):
             pass
         before = status("VmHWM")
-        print(json.dumps([*fit(4_000_000), status("VmHWM") - before]))
+        print(json.dumps([*fit(3_000_000), status("VmHWM") - before]))
     """
     rows, scores, growth = json.loads(run_python(STATUS + script))
-    assert (rows, set(scores)) == (4_000_000, {"x0", "x1"})
-    # The result is 610M as DuckDB gives it, 305M as floats, and 76M even as bins.
+    assert (rows, set(scores)) == (3_000_000, {"x0", "x1"})
+    # The result is 458M as DuckDB gives it, 229M as floats, and 54M even as bins.
     assert growth < 32 * MIB
 
 

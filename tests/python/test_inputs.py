@@ -82,6 +82,8 @@ def refilled(x):
 
 TABLES = {
     "pandas": lambda table: table.set_axis(pd.Index(table.index[::-1], name="key")),
+    "sparse pandas": lambda table: table.astype({"b": pd.SparseDtype(np.float32)}),
+    "dict": lambda table: {name: table[name].to_numpy() for name in table},
     "polars": pl.from_pandas,
     "lazy polars": lambda table: pl.from_pandas(table).lazy(),
     "arrow": pa.table,
@@ -211,6 +213,12 @@ def test_numbers_that_are_categories_mean_the_same_in_a_frame_and_in_an_array():
         assert booster.history["same"]["rmse"][-1] < 1e-4
 
 
+def test_intervals_are_categories():
+    table = pd.DataFrame({"band": pd.cut(np.arange(30), 3)})
+    booster = pgb.train(SMALL | {"eta": 1, "lambda": 0}, table, label=np.arange(30) // 10)
+    assert booster.predict(table[::-10]) == pytest.approx([2, 1, 0], abs=1e-4)
+
+
 def test_chunks_of_a_csv_file_may_differ_in_type(command):
     lines = [f"{i},a,,{i}" for i in range(20)] + [f"{i}.5,,{i},{-i}" for i in range(20)]
     text = "\n".join(["count,word,late,y", *lines, ""])
@@ -256,6 +264,7 @@ REFUSALS = [
     (pgb.Batch("data.csv", Y), pgb.UsageError, "name the label's column"),
     (pgb.Batch("absent.csv", "y"), pgb.FileError, "absent.csv"),
     ((frame(20), "why"), pgb.Error, "why"),
+    (pgb.Batch({"a": 1, "y": 2}, "y"), pgb.DataError, "lists or arrays of one length"),
     (iter([]), pgb.DataError, "no rows"),
     ([(X, Y), (X[:, :3], Y)], pgb.DataError, "3 columns, and the first had 4"),
     ([(X, Y), (X, Y, Y * Y)], pgb.DataError, "only some batches have weight"),
