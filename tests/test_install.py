@@ -8,6 +8,8 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from program import REPOSITORY, trees_of, write_table
 
@@ -121,6 +123,17 @@ def test_the_files_example_keeps_its_rounds_after_ctrl_c(installed, examples, pa
     assert rounds < 1000
     shorter = pageboost.train(f"data.pgb --objective binary:logistic --rounds {rounds}")
     assert trees_of(Path("example.json").read_bytes()) == trees_of(shorter)
+
+
+def test_the_program_and_the_shared_library_find_the_parquet_reader(installed, examples, pageboost):
+    pq.write_table(pa.table({"x": range(100), "y": [0] * 50 + [1] * 50}), "data.parquet")
+    if "has no reader" in pageboost("pack data.parquet --label y -o built.pgb", status=None).stderr:
+        pytest.skip("this build has no Parquet reader")
+    pack = ["pack", "data.parquet", "--label", "y", "-o", "installed.pgb"]
+    installed.run(installed.find("bin/pageboost"), *pack)
+    assert Path("installed.pgb").read_bytes() == Path("built.pgb").read_bytes()
+    installed.run(examples / "shared/files", "data.parquet", "data.parquet", "y", "model.json")
+    assert list(pageboost.predict("data.parquet") > 0.5) == [False] * 50 + [True] * 50
 
 
 def test_the_objective_example_finds_the_expectile(installed, programs, pageboost):
