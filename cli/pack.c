@@ -31,7 +31,9 @@ static void print_row(const char *column, const char *role, const char *reading,
 static void print_feature(const pgb_feature_info *feature)
 {
     char reading[64];
-    if (feature->categorical)
+    if (feature->bins == 0)
+        snprintf(reading, sizeof reading, "always missing");
+    else if (feature->categorical)
         snprintf(reading, sizeof reading, "%u categor%s", feature->bins,
                  feature->bins == 1 ? "y" : "ies");
     else

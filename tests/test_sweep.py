@@ -86,6 +86,7 @@ class Page(HTMLParser):
         return [each for each in among if name in [each["tag"], *each["class"].split()]]
 
 
+@pytest.mark.unsanitized
 def test_a_sweep_of_sampling(pageboost):
     result = pageboost(
         f"{SWEEP} --sampler uniform,gradient --subsample 0.05,0.1,0.3 --trees-per-pass 1,4,16 "
@@ -160,6 +161,7 @@ def test_settings_that_come_to_one_run_are_run_once(pageboost):
     ]
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(("metric", "sign"), [("logloss", 1), ("auc", -1)])
 def test_the_choice_is_the_fastest_within_the_tolerance(pageboost, metric, sign):
     sweep = f"{SWEEP} --eval-metric {metric} --max-depth 1,4 --subsample 0.02,0.5 --seeds 2"

@@ -18,11 +18,14 @@ const char *verdict_text(const struct sweep *sweep, struct arena *arena)
         return format(arena, "No faster setting is within %g%% of %s.", 100 * sweep->tolerance,
                       mark);
     const double worse = shortfall(sweep, choice, reference);
-    return format(
-        arena, "Fastest within %g%% of %s: %s.\nIt is %.1f times as fast, and its %s is %.2f%% %s.",
-        100 * sweep->tolerance, mark, setting_label(sweep, choice, arena),
-        reference->summary.seconds.mean / choice->summary.seconds.mean, deciding_metric(sweep),
-        100 * fabs(worse), worse < 0 ? "better" : "worse");
+    const char *change =
+        worse == 0 ? "the same"
+                   : format(arena, "%.2f%% %s", 100 * fabs(worse), worse < 0 ? "better" : "worse");
+    return format(arena,
+                  "Fastest within %g%% of %s: %s.\nIt is %.1f times as fast, and its %s is %s.",
+                  100 * sweep->tolerance, mark, setting_label(sweep, choice, arena),
+                  reference->summary.seconds.mean / choice->summary.seconds.mean,
+                  deciding_metric(sweep), change);
 }
 
 static void put_word(FILE *to, const char *word)
