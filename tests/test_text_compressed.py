@@ -80,6 +80,12 @@ def test_a_large_window_must_fit_the_budget(pageboost, command):
     pageboost(f"{command} {re.search(r'--host-memory [0-9.]+M', message)[0]} -o out")
 
 
+def test_the_smallest_budget_holds_a_usual_window(pageboost):
+    Path("data").write_bytes(zstd_frame(TEXT, window_log=21))
+    message = pageboost.refuses("pack data --label y --host-memory 1M -o out", "too small")
+    pageboost(f"pack data --label y {re.search(r'--host-memory [0-9.]+M', message)[0]} -o out")
+
+
 def zipped(data):
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as writer:

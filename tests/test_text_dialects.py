@@ -88,8 +88,8 @@ def test_one_note_tells_how_the_text_was_read(pageboost):
     notes = pageboost("pack 1.csv 2.csv --label y -o out").stderr
     assert notes.count("is read as") == 1
     assert "1.csv is read as text: semicolons between cells, a header, decimal commas" in notes
-    notes = pageboost("pack 2.csv --label 3 -o out").stderr
-    assert "tabs between cells, no header, decimal points" in notes
+    notes = pageboost("pack 2.csv --label 3 --skip-lines 2 -o out").stderr
+    assert "tabs between cells, no header, decimal points, from line 3" in notes
 
 
 def test_columns_aligned_by_spaces(pageboost, clean_model):

@@ -148,6 +148,17 @@ def test_decimal_commas_do_not_join_cells_that_commas_separate(pageboost):
     assert "from 2 to 4.5, mean 3.25" in pageboost("info data.pgb").stdout
 
 
+@pytest.mark.unsanitized
+def test_a_wide_table(pageboost):
+    x = np.random.default_rng(0).integers(0, 3, (12, 20_001))
+    write("short.csv", text_of(x.astype(str)))
+    write("long.csv", text_of(np.char.add(x.astype(str), ".000000000000000000000000")))
+    job = "--label 0 --max-bin 4 --rounds 1 --min-child-weight 0"
+    assert pageboost.train(f"long.csv {job} --threads 3") == pageboost.train(
+        f"short.csv {job} --threads 1"
+    )
+
+
 def test_records_longer_than_a_chunk(pageboost):
     rows = [[str(row % 5), "", str(row % 3)] for row in range(30_000)]
     write("short.csv", text_of(rows))

@@ -53,7 +53,8 @@ static pgb_status read_on(struct pgb_bytes *bytes, char *into, size_t wanted, si
 {
     if (!bytes->codec)
         return read_stored(bytes, into, wanted, length, error);
-    if (bytes->input)
+    /* Not while the start lasts: by then the sink has named the least budget that it needs. */
+    if (bytes->input && wanted > 0)
         PGB_TRY(pgb_input_afford(bytes->input, bytes->flow.window_bytes, "the compression window",
                                  bytes->name, error));
     bytes->flow.to = into;

@@ -7,6 +7,7 @@
 enum {
     CLOSING_BYTES = 1 + PGB_OVERREAD_BYTES, /* a line break, and a NUL among the rest */
     UNCHARGED_BYTES = 1 << 19,
+    UNCHARGED_BYTES_A_FEATURE = 32, /* a sink that knows the features has allowed for them */
     COPIES_OF_A_LINE = 3, /* in its chunk, split into cells, and the next chunk meanwhile */
 };
 
@@ -111,7 +112,9 @@ static pgb_status lengthen(struct pgb_chunker *chunker, struct pgb_chunk *chunk)
 {
     const size_t more = pgb_max(chunk->length / 2, PGB_HEAD_BYTES);
     const size_t length = pgb_min(chunk->length + more, PGB_MOST_RECORD_BYTES + PGB_HEAD_BYTES);
-    if (length > UNCHARGED_BYTES)
+    const struct pgb_columns *like = chunker->input->like;
+    const size_t features = like ? like->feature_count : 0;
+    if (length > pgb_max(UNCHARGED_BYTES, features * UNCHARGED_BYTES_A_FEATURE))
         PGB_TRY(pgb_input_afford(chunker->input, COPIES_OF_A_LINE * length, "a long line",
                                  chunker->bytes->name, &chunker->error));
     return read_more(chunker, chunk, length - chunk->length);

@@ -28,10 +28,13 @@ static void note_dialect(struct pgb_table *table, const struct pgb_chunker *chun
     if (table->reader.noted_dialect || table->file_rows == 0)
         return;
     table->reader.noted_dialect = true;
-    pgb_note(&table->input->params->log, "%s is read as %s%stext: %s between cells, %s header%s",
+    char start[64] = "";
+    if (table->first_line > 1)
+        snprintf(start, sizeof start, ", from line %" PRIu64, table->first_line);
+    pgb_note(&table->input->params->log, "%s is read as %s%stext: %s between cells, %s header%s%s",
              chunker->bytes->name, compression ? compression : "",
              compression ? "-compressed " : "", pgb_delimiter_noun(chunker->dialect.delimiter),
-             table->binding.names ? "a" : "no", notation->unsettled ? "" : decimals);
+             table->binding.names ? "a" : "no", notation->unsettled ? "" : decimals, start);
 }
 
 static pgb_status read_text(struct pgb_chunker *chunker, struct pgb_csv_parser *parser,
