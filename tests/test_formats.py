@@ -36,6 +36,8 @@ def parquet(pageboost, why_no_parquet):
     """The program, if it reads Parquet."""
     if why_no_parquet:
         pytest.skip(why_no_parquet)
+    # Up to GCC 13, the leak checker can crash on the thread-local data of a loaded module.
+    pageboost.environment["ASAN_OPTIONS"] = "intercept_tls_get_addr=0"
     return pageboost
 
 

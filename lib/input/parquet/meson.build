@@ -7,7 +7,14 @@ module_folder = get_option('libdir') / 'pageboost'
 arrow = dependency('', required: false)
 arrow_folder = ''
 if get_option('parquet').allowed()
-  arrow = dependency('parquet', version: '>= 23', required: false, include_type: 'system')
+  arrow = dependency(
+    'parquet',
+    version: '>= 23',
+    method: 'pkg-config',
+    include_type: 'system',
+    required: false,
+  )
+  arrow_folder = arrow.get_variable(pkgconfig: 'libdir', default_value: '')
   arrow_python = find_program(
     meson.project_source_root() / get_option('arrow_python'),
     required: false,
@@ -47,7 +54,7 @@ if arrow.found()
     build_rpath: arrow_folder,
     install: true,
     install_dir: module_folder,
-    install_rpath: '$ORIGIN',
+    install_rpath: arrow.type_name() == 'internal' ? '$ORIGIN' : arrow_folder,
   )
 endif
 
