@@ -97,6 +97,7 @@ def zipped(data):
     ("pack", "phrase"),
     [
         (zipped, "is a zip archive, as .xlsx"),
+        (lambda data: b"ARROW1\0\0" + data, "Feather"),
         (lzma.compress, "xzcat"),
         (bz2.compress, "bzcat"),
         (lambda data: gzip.compress(tarfile.TarInfo("data.csv").tobuf() + data), "tar archive"),
@@ -104,7 +105,7 @@ def zipped(data):
         (lambda data: gzip.compress(data.decode().encode("utf-16")), "UTF-16"),
         (lambda data: data.decode().encode("utf-16-le"), "save it as UTF-8"),
     ],
-    ids=["zip", "xz", "bzip2", "tar", "twice", "utf-16", "utf-16 with no mark"],
+    ids=["zip", "feather", "xz", "bzip2", "tar", "twice", "utf-16", "utf-16 with no mark"],
 )
 def test_what_is_not_unpacked_is_named(pageboost, pack, phrase):
     Path("data.csv").write_bytes(pack(b"a,y\n1,0\n"))
