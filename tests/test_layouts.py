@@ -186,3 +186,15 @@ def test_synth_bins_its_own_text_at_any_max_bin(pageboost, max_bin):
     assert file.features["f4"].bins == max_bin - 1
     check_features(file, pd.read_csv("data.csv"))
     assert_array_equal(file.distinct, [0, 1])
+
+
+@pytest.mark.parametrize("other", ["east,no\nsouth,yes\n", "east,No\nwest,Yes\n"])
+def test_a_page_file_that_numbers_other_texts_alike_is_refused(pageboost, other):
+    for name, rows in [("ours", "east,no\nwest,yes\n"), ("other", other)]:
+        write(f"{name}.csv", "side,y\n" + rows * 10)
+        pageboost(f"pack {name}.csv --label y -o {name}.pgb")
+    job = "ours.pgb --objective binary:logistic --rounds 1"
+    pageboost.refuses(f"train {job} --valid other.pgb -o out", "other.pgb has other", "--like")
+    if "south" in other:
+        pageboost.train(job)
+        pageboost.refuses("predict model.json other.pgb", "other.pgb has other", "--like")
