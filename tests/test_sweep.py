@@ -85,6 +85,11 @@ class Page(HTMLParser):
         among = parent["children"] if parent else self.elements
         return [each for each in among if name in [each["tag"], *each["class"].split()]]
 
+    def settings(self, plot):
+        """In the table's order."""
+        drawn = self.find("setting", plot)
+        return sorted(drawn, key=lambda each: int(each["class"].removeprefix("setting s")))
+
 
 @pytest.mark.unsanitized
 def test_a_sweep_of_sampling(pageboost):
@@ -404,7 +409,7 @@ def test_the_plots_put_each_setting_where_their_axes_say(pageboost):
         plots, ["seconds", "passes", "subsample", "seconds", "passes"], strict=True
     ):
         logarithmic = "log scale" in page.find("name", plot)[0]["text"]
-        marks = [page.find("mark", each)[0] for each in page.find("setting", plot)]
+        marks = [page.find("mark", each)[0] for each in page.settings(plot)]
         assert [mark["color"] for mark in marks] == [key["color"] for key in keys]
         places = np.array([re.findall(r"[\d.]+", mark["transform"]) for mark in marks], float)
         # A label of the upward axis has its baseline 4 pixels below its tick.
@@ -422,7 +427,7 @@ def test_the_plots_put_each_setting_where_their_axes_say(pageboost):
 def test_the_page_copes_with_one_setting(pageboost):
     pageboost(f"sweep {JOB} --rounds 1 -o out")
     page = Page()
-    assert [len(page.find("setting", plot)) for plot in page.find("plot")] == [1] * 5
+    assert [len(page.settings(plot)) for plot in page.find("plot")] == [1] * 5
     assert not re.search(r"\b(nan|inf)\b", Path("out/report.html").read_text())
 
 
@@ -433,7 +438,7 @@ def test_a_setting_that_diverges_does_not_flatten_the_others(pageboost):
     page = Page()
     for plot in page.find("plot"):
         assert max(float(tick["text"]) for tick in page.find("y", plot)) < 1
-        arrows = [bool(page.find("text", each)) for each in page.find("setting", plot)]
+        arrows = [bool(page.find("text", each)) for each in page.settings(plot)]
         assert arrows == [False, False, True, True]
 
 

@@ -21,7 +21,7 @@ static const char HEAD[] =
     "pre{white-space:pre-wrap;font-size:13px;background:#fff;padding:8px 12px;margin:8px "
     "0;user-select:all}\n"
     ".plots{display:grid;grid-template-columns:minmax(0,1fr) "
-    "fit-content(330px);gap:20px;align-items:start}\n"
+    "fit-content(370px);gap:20px;align-items:start}\n"
     ".figures{display:grid;grid-template-columns:1fr 1fr;gap:14px 20px}\n"
     "figure{margin:0}figure.wide{grid-column:1/-1}figcaption{font-weight:600;font-size:14px}\n"
     ".plot{width:100%;display:block}.plot text{font-size:12px;fill:#3d454e}\n"

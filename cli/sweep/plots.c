@@ -141,8 +141,11 @@ static void put_plot(FILE *to, const struct plot *plot)
     if (plot->page->sweep->reference)
         put_tolerance(to, plot);
     put_axes(to, plot);
-    for (size_t row = 1; row < plot->page->table.rows; row++)
-        put_setting(to, plot, row);
+    /* The choice goes last, so that nothing covers it. */
+    for (int chosen = 0; chosen <= 1; chosen++)
+        for (size_t row = 1; row < plot->page->table.rows; row++)
+            if ((plot->page->table.settings[row] == plot->page->sweep->choice) == chosen)
+                put_setting(to, plot, row);
     fputs("</svg>\n", to);
 }
 
