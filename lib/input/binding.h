@@ -19,6 +19,8 @@ pgb_status pgb_bind(struct pgb_binding *binding, const struct pgb_record *first,
                     const struct pgb_input *input, const struct pgb_columns *like,
                     pgb_error *error);
 
+uint32_t pgb_binding_count(const struct pgb_binding *binding, enum pgb_role role);
+
 /* The first column that has `role`, or PGB_NO_COLUMN. */
 uint32_t pgb_binding_find(const struct pgb_binding *binding, enum pgb_role role);
 

@@ -1,5 +1,6 @@
 sources += files(
   'allowance.c',
+  'binder.c',
   'binding.c',
   'bytes.c',
   'categories.c',
