@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from . import _tables
 from ._errors import DataError, UsageError
+from ._parquet import is_parquet, read_parquet
 
 
 class Batch(NamedTuple):
@@ -214,9 +215,9 @@ def open_input(batch: Batch, params: dict[str, Any]) -> Input:
     batch = unwrap(batch)
     columns, arrays = _sort_roles(batch)
     data, paths = batch.data, paths_in(batch.data)
-    if paths and _tables.is_parquet(paths[0], params.get("format", "auto")):
+    if paths and is_parquet(paths[0], params.get("format", "auto")):
         params.pop("format", None)
-        data = _tables.open_parquet(paths)
+        data = read_parquet(paths)
     elif paths and arrays:
         role = next(iter(arrays))
         raise UsageError(f"{role} is an array, and the data is in files; name the {role}'s column")

@@ -1,9 +1,7 @@
 """Each kind of table with named columns, as Arrow record batches of a bounded size."""
 
-import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from ._errors import DataError
@@ -45,7 +43,7 @@ def has_column(data: Any, name: str) -> bool:
     return name in (names if isinstance(names, list) else getattr(data, "columns", ()))
 
 
-def _batch_rows(columns: int) -> int:
+def batch_rows(columns: int) -> int:
     return max(BATCH_CELLS // max(columns, 1), FEWEST_ROWS)
 
 
@@ -82,7 +80,7 @@ def _plain(series: Any) -> Any:
 def _read_frame(frame: Any) -> Iterator[Any]:
     """The index is left out."""
     names = [str(name) for name in frame.columns]
-    step = _batch_rows(len(names))
+    step = batch_rows(len(names))
     for first in range(0, len(frame), step):
         rows = frame.iloc[first : first + step]
         yield record_batch((_plain(series) for _, series in rows.items()), names)
@@ -98,7 +96,7 @@ def _read_dataset(dataset: Any) -> Iterator[Any]:
     """Its own scanner would read many files ahead, however slowly the batches are taken."""
     import pyarrow.dataset as ds
 
-    options = {"batch_size": _batch_rows(len(dataset.schema)), "use_threads": False}
+    options = {"batch_size": batch_rows(len(dataset.schema)), "use_threads": False}
     if isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
         options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(pre_buffer=False)
     yield from dataset.to_batches(batch_readahead=1, fragment_readahead=1, **options)
@@ -106,11 +104,17 @@ def _read_dataset(dataset: Any) -> Iterator[Any]:
 
 def _read_relation(relation: Any) -> Iterator[Any]:
     """Its C stream has a million rows a batch."""
-    yield from relation.to_arrow_reader(_batch_rows(len(relation.columns)))
+    try:
+        yield from relation.to_arrow_reader(batch_rows(len(relation.columns)))
+    except RuntimeError as error:
+        # What DuckDB makes of a KeyboardInterrupt.
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
 
 
 def _read_lazy_frame(frame: Any) -> Iterator[Any]:
-    for chunk in frame.collect_batches(chunk_size=_batch_rows(len(frame.collect_schema()))):
+    for chunk in frame.collect_batches(chunk_size=batch_rows(len(frame.collect_schema()))):
         yield from _read_stream(chunk)
 
 
@@ -150,29 +154,6 @@ def is_table(data: object) -> bool:
 
 def record_batches(table: Any) -> Iterator[Any]:
     for batch in _reader_for(table)(table):
-        step = _batch_rows(batch.num_columns)
+        step = batch_rows(batch.num_columns)
         for first in range(0, batch.num_rows, step):
             yield batch.slice(first, step)
-
-
-def is_parquet(path: str, given_format: str) -> bool:
-    """A wheel's library has no Parquet reader, since PyArrow brings one."""
-    if given_format != "auto":
-        return given_format == "parquet"
-    if os.path.isdir(path):
-        return any(Path(path).rglob("*.parquet"))
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
-    with open(path, "rb") as file:
-        return file.read(4) == b"PAR1"
-
-
-def open_parquet(paths: list[str]) -> Iterator[Any]:
-    import pyarrow as pa
-    import pyarrow.dataset as ds
-
-    for path in paths:
-        try:
-            yield from record_batches(ds.dataset(path, format="parquet", partitioning="hive"))
-        except pa.ArrowInvalid as error:
-            raise DataError(f"{path} cannot be read as Parquet: {error}") from None

@@ -49,14 +49,13 @@ def saved(table, name):
     return name
 
 
-def parts(table, suffix):
-    return [saved(table[a:b], f"part-{a:03}{suffix}") for a, b in CUTS if a < b]
+def parts(table, pattern):
+    return [saved(table[a : a + 90], pattern.format(a)) for a in range(0, len(table), 90)]
 
 
-def parquet_folder(table):
+def parquet_folder(table, pattern):
     os.mkdir("parts")
-    for name in parts(table, ".parquet"):
-        os.rename(name, f"parts/{name}")
+    parts(table, f"parts/{pattern}.parquet")
     return "parts"
 
 
@@ -89,14 +88,14 @@ TABLES = {
     "arrow": pa.table,
     "reader": lambda table: pa.table(table).to_reader(77),
     "stream": OnlyAStream,
-    "dataset": lambda table: pyarrow.dataset.dataset(parquet_folder(table)),
+    "dataset": lambda table: pyarrow.dataset.dataset(parquet_folder(table, "{:03}")),
     "duckdb": lambda table: duckdb.connect().from_arrow(pa.table(table)),
     "frames": lambda table: (table[a:b] for a, b in CUTS),
     "shuffled frames": lambda table: [table[:9], table.iloc[9:, ::-1]],
     "parquet": lambda table: saved(table, "data.parquet"),
-    "parquet folder": parquet_folder,
+    "parquet folder": lambda table: parquet_folder(table, "part-{}"),
 }
-FILES = {"csv": lambda table: Path(saved(table, "t.csv")), "parts": lambda t: parts(t, ".csv")}
+FILES = {"csv": lambda table: Path(saved(table, "t.csv")), "parts": lambda t: parts(t, "{}.csv")}
 MATRICES = {
     "float32": lambda x: x,
     "float64 by column": lambda x: np.asfortranarray(x, np.float64),
@@ -157,7 +156,7 @@ JOBS = {
     "reg:squarederror": lambda y: {"label": y, "weight": ROW % 3, "base_margin": ROW / 512},
     "multi:softprob": lambda y: {"label": np.array(["no", "é", "Yes"])[np.digitize(y, [-1, 1])]},
     "rank:ndcg": lambda y: {"label": np.digitize(y, [-1, 1]), "qid": 2**53 + ROW // 40},
-    "rank:map": lambda y: {"label": y > 0, "qid": [f"query {row // 40}" for row in ROW]},
+    "rank:map": lambda y: {"label": 1 * (y > 0), "qid": [f"query {row // 40}" for row in ROW]},
     "survival:aft": lambda y: {"label": ROW + 1, "label_upper_bound": np.where(y > 0, np.inf, 700)},
 }
 
@@ -166,7 +165,7 @@ JOBS = {
 def test_every_role_may_be_a_column_or_an_array(objective, command):
     roles = JOBS[objective](matrix()[1])
     table = frame()[NAMES].assign(**roles)
-    table.replace({True: 1, False: 0}).to_csv("data.csv", index=False)
+    table.to_csv("data.csv", index=False)
     options = " ".join(f"--{role.replace('_', '-')} {role}" for role in roles)
     model = command.train(f"data.csv {options} {OPTIONS} --objective {objective}")
     for name, form in FORMS.items():
@@ -211,6 +210,17 @@ def test_numbers_that_are_categories_mean_the_same_in_a_frame_and_in_an_array():
         booster = pgb.train(params, data, label=y, evals={"same": (x[2:], y[2:])})
         assert booster.predict(x) == pytest.approx(y, abs=1e-4)
         assert booster.history["same"]["rmse"][-1] < 1e-4
+
+
+def test_a_parquet_folders_keys_are_columns():
+    table = frame().assign(site=np.repeat(["north", "south"], 300), day=ROW // 25)
+    table["y"] += table["day"] + 9 * (table["site"] == "north")
+    table.to_parquet("parts", index=False, partition_cols=["site", "day"])
+    models = [pgb.train(SMALL, data, label="y") for data in ("parts", table)]
+    assert models[0].save_raw() == models[1].save_raw()
+    os.mkdir("parts/_delta_log")
+    with pytest.raises(pgb.DataError, match="deleted rows"):
+        pgb.Dataset("parts", "y")
 
 
 def test_intervals_are_categories():

@@ -76,8 +76,9 @@ def test_a_signal_that_waits_at_a_callbacks_door_is_not_lost(capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def endless_query():
-    return duckdb.sql("SELECT i % 7 AS a, i % 5 AS y FROM range(100000000000) AS t(i)")
+def long_query(columns):
+    query = duckdb.sql(f"SELECT {columns} AS y FROM range(3000000000) AS t(i)")
+    return functools.partial(pgb.pack, query, "data.pgb", label="y")
 
 
 def deep_model():
@@ -106,7 +107,8 @@ def many_files():
 
 LONG_JOBS = {
     "pack files": many_files,
-    "pack a query": lambda: functools.partial(pgb.pack, endless_query(), "data.pgb", label="y"),
+    "pack a query": lambda: long_query("i % 7 AS a, i % 5"),
+    "pack a sum": lambda: long_query("1 AS a, sum(hash(i))::DOUBLE"),
     "train": one_long_round,
     "predict an array": shap_of_many_rows,
     "predict a file": shap_of_a_file,
