@@ -77,7 +77,9 @@ def test_a_signal_that_waits_at_a_callbacks_door_is_not_lost(capfd):
 
 
 def long_query(columns):
-    query = duckdb.sql(f"SELECT {columns} AS y FROM range(3000000000) AS t(i)")
+    """With more threads, DuckDB would go on with it during later tests."""
+    connection = duckdb.connect(config={"threads": 1})
+    query = connection.sql(f"SELECT {columns} AS y FROM range(3000000000) AS t(i)")
     return functools.partial(pgb.pack, query, "data.pgb", label="y")
 
 
