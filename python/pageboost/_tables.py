@@ -7,9 +7,11 @@ from typing import Any
 from ._errors import DataError
 from ._params import is_list
 
-BATCH_CELLS = 1 << 19
+BATCH_CELLS = 1 << 17
 # Each column of a batch costs a call in Python, which too few rows would not repay.
 FEWEST_ROWS = 2048
+# A column of pandas' costs so much more that several batches are converted at once.
+FRAME_BATCHES = 4
 
 MIXED = b"pageboost: mixed"
 
@@ -80,7 +82,7 @@ def _plain(series: Any) -> Any:
 def _read_frame(frame: Any) -> Iterator[Any]:
     """The index is left out."""
     names = [str(name) for name in frame.columns]
-    step = batch_rows(len(names))
+    step = FRAME_BATCHES * batch_rows(len(names))
     for first in range(0, len(frame), step):
         rows = frame.iloc[first : first + step]
         yield record_batch((_plain(series) for _, series in rows.items()), names)

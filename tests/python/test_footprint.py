@@ -13,7 +13,10 @@ STATUS = """
 
 
 def test_a_query_larger_than_the_host_budget_is_not_materialised():
-    """The peak may pass that of merely reading the query by the budget."""
+    """Packing is measured from the peak of merely reading the query, and training from its start.
+
+    DuckDB has one thread, since with more its own buffers vary from run to run.
+    """
     script = """
         import duckdb, json, pageboost
 
@@ -21,22 +24,24 @@ def test_a_query_larger_than_the_host_budget_is_not_materialised():
             features = ", ".join(f"(i * {2 * k + 3} % 101)::DOUBLE AS x{k}" for k in range(19))
             return duckdb.sql(f"SELECT {features}, x0 - x1 AS y FROM range({rows}) AS t(i)")
 
-        def fit(rows):
-            params = {"device": "cpu", "host_memory": "32M", "max_depth": 3, "threads": 2}
-            data = pageboost.Dataset(query(rows), "y", host_memory="32M", threads=2)
-            return data.rows, pageboost.train(params, data, 2).get_score()
-
-        duckdb.sql("SET threads = 2; SET enable_progress_bar = false")
-        fit(1000)
-        for batch in query(500_000).to_arrow_reader(25_000):
+        duckdb.sql("SET threads = 1; SET enable_progress_bar = false")
+        budget = {"host_memory": "32M", "threads": 2}
+        params = {"device": "cpu", "max_depth": 3, "rounds": 2, **budget}
+        pageboost.train(params, query(1000), label="y")
+        for batch in query(500_000).to_arrow_reader(6500):
             pass
+
         before = status("VmHWM")
-        print(json.dumps([*fit(3_000_000), status("VmHWM") - before]))
+        data = pageboost.Dataset(query(3_000_000), "y", **budget)
+        packing, before = status("VmHWM") - before, status("VmRSS")
+        scores = pageboost.train(params, data).get_score()
+        print(json.dumps([data.rows, scores, packing, status("VmHWM") - before]))
     """
-    rows, scores, growth = json.loads(run_python(STATUS + script))
+    rows, scores, packing_bytes, training_bytes = json.loads(run_python(STATUS + script))
     assert (rows, set(scores)) == (3_000_000, {"x0", "x1"})
     # The result is 458M as DuckDB gives it, 229M as floats, and 54M even as bins.
-    assert growth < 32 * MIB
+    assert packing_bytes < 32 * MIB
+    assert training_bytes < 32 * MIB
 
 
 def test_fifty_models_and_failed_fits_hold_no_training_memory(device):

@@ -31,7 +31,7 @@ def command(executable, folder):
 def small_slices(monkeypatch):
     """So that 600 rows cross the ends of slices."""
     monkeypatch.setattr("pageboost._tables.BATCH_CELLS", 1)
-    monkeypatch.setattr("pageboost._tables.FEWEST_ROWS", 170)
+    monkeypatch.setattr("pageboost._tables.FEWEST_ROWS", 70)
     for name in ("_packer.SLICE_CELLS", "_predict.SLICE_CELLS", "_sources.BATCH_CELLS"):
         monkeypatch.setattr(f"pageboost.{name}", 700)
 
