@@ -82,6 +82,32 @@ __device__ inline void add_to(void *counter, int64_t value)
     atomicAdd(static_cast<unsigned long long *>(counter), (unsigned long long)value);
 }
 
+/* A block's own counters, in shared memory. Each has room for a 24-bit significand a thread. */
+template <unsigned COUNT> struct BlockSums {
+    static_assert(BLOCK_THREADS <= 256, "the counters have 8 bits to spare");
+    uint32_t counters[COUNT];
+
+    __device__ void clear()
+    {
+        for (unsigned i = threadIdx.x; i < COUNT; i += BLOCK_THREADS)
+            counters[i] = 0;
+        __syncthreads();
+    }
+
+    __device__ void add(uint32_t counter, uint32_t amount)
+    {
+        atomicAdd(&counters[counter], amount);
+    }
+
+    __device__ void flush(uint64_t *totals)
+    {
+        __syncthreads();
+        for (unsigned i = threadIdx.x; i < COUNT; i += BLOCK_THREADS)
+            if (counters[i])
+                add_to(&totals[i], counters[i]);
+    }
+};
+
 template <bool PLAIN> __device__ pgb_routing as_compiled(pgb_routing routing)
 {
     return PLAIN ? pgb_plain_routing(routing) : routing;

@@ -105,25 +105,35 @@ __global__ void fill_holes(pgb_rows sample, uint64_t limit, uint32_t kept, uint3
 
 __global__ void count_row_digits(pgb_rows sample, uint64_t prefix, uint32_t shift, uint64_t *counts)
 {
-    __shared__ uint32_t own[PGB_DIGIT_VALUES];
-    for (unsigned digit = threadIdx.x; digit < PGB_DIGIT_VALUES; digit += BLOCK_THREADS)
-        own[digit] = 0;
-    __syncthreads();
+    __shared__ BlockSums<PGB_DIGIT_VALUES> own;
+    own.clear();
     for (uint32_t row = thread_number(); row < sample.count; row += thread_count()) {
         const uint64_t digit = pgb_priority_digit(pgb_priorities(&sample)[row], prefix, shift);
         if (digit < PGB_DIGIT_VALUES)
-            atomicAdd(&own[digit], 1);
+            own.add((uint32_t)digit, 1);
     }
-    __syncthreads();
-    for (unsigned digit = threadIdx.x; digit < PGB_DIGIT_VALUES; digit += BLOCK_THREADS)
-        if (own[digit])
-            add_to(&counts[digit], own[digit]);
+    own.flush(counts);
 }
 
-__global__ void reweigh_rows(pgb_rows sample, pgb_draw draw)
+__global__ void prioritize_rows(pgb_rows sample, pgb_draw draw)
 {
     if (thread_number() < sample.count)
-        pgb_row_reweigh(&sample, thread_number(), &draw);
+        pgb_priorities(&sample)[thread_number()] =
+            pgb_row_priority(&sample, thread_number(), &draw);
+}
+
+__global__ void reweigh_rows(pgb_rows sample, pgb_draw draw, uint64_t *counters)
+{
+    __shared__ BlockSums<PGB_FACTOR_COUNTERS> sums;
+    sums.clear();
+    if (thread_number() < sample.count) {
+        const float factor = pgb_row_reweigh(&sample, thread_number(), &draw);
+        const float square = factor * factor;
+        sums.add(pgb_exponent_of(factor), pgb_significand_of(factor));
+        sums.add(PGB_SQUARE_COUNTERS + pgb_exponent_of(square), pgb_significand_of(square));
+        sums.add(PGB_CERTAIN_COUNTER, factor == 1);
+    }
+    sums.flush(counters);
 }
 
 constexpr unsigned FETCH_THREADS = 1024;
@@ -188,9 +198,14 @@ void count_digits(pgb_backend *self, const pgb_rows *sample, uint64_t prefix, ui
                prefix, shift, counts);
 }
 
-void reweigh(pgb_backend *self, const pgb_rows *sample, const pgb_draw *draw)
+void prioritize(pgb_backend *self, const pgb_rows *sample, const pgb_draw *draw)
 {
-    enter(self).launch_each(reweigh_rows, sample->count, *sample, *draw);
+    enter(self).launch_each(prioritize_rows, sample->count, *sample, *draw);
+}
+
+void reweigh(pgb_backend *self, const pgb_rows *sample, const pgb_draw *draw, uint64_t *counters)
+{
+    enter(self).launch_each(reweigh_rows, sample->count, *sample, *draw, counters);
 }
 
 } // namespace
@@ -201,5 +216,6 @@ void pgb_cuda_sample_ops(Gpu &gpu)
     gpu.backend.ops.offer = offer;
     gpu.backend.ops.evict = evict;
     gpu.backend.ops.count_digits = count_digits;
+    gpu.backend.ops.prioritize = prioritize;
     gpu.backend.ops.reweigh = reweigh;
 }

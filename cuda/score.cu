@@ -4,25 +4,18 @@
 namespace
 {
 
-/* A block's 256 significands of 24 bits cannot overflow a shared counter of 32. */
 __global__ void sum_shares(pgb_rows rows, const __grid_constant__ pgb_scoring how,
                            uint64_t *counters)
 {
-    static_assert(BLOCK_THREADS <= 256, "the shared counters have 8 bits to spare");
-    __shared__ uint32_t sums[PGB_MEAN_COUNTERS];
-    for (uint32_t i = threadIdx.x; i < PGB_MEAN_COUNTERS; i += BLOCK_THREADS)
-        sums[i] = 0;
-    __syncthreads();
+    __shared__ BlockSums<PGB_MEAN_COUNTERS> sums;
+    sums.clear();
     if (thread_number() < rows.count) {
         const pgb_share share = pgb_row_share(&rows, thread_number(), &how);
-        atomicAdd(&sums[pgb_value_counter(share.value)], pgb_significand_of(share.value));
-        atomicAdd(&sums[PGB_WEIGHT_COUNTERS + pgb_exponent_of(share.weight)],
-                  pgb_significand_of(share.weight));
+        sums.add(pgb_value_counter(share.value), pgb_significand_of(share.value));
+        sums.add(PGB_WEIGHT_COUNTERS + pgb_exponent_of(share.weight),
+                 pgb_significand_of(share.weight));
     }
-    __syncthreads();
-    for (uint32_t i = threadIdx.x; i < PGB_MEAN_COUNTERS; i += BLOCK_THREADS)
-        if (sums[i])
-            add_to(&counters[i], sums[i]);
+    sums.flush(counters);
 }
 
 __global__ void sort_queries(pgb_rows rows, pgb_window window)

@@ -154,8 +154,11 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
       (.rows = *a, .tally = *b, .to = c), (&it->rows, &it->tally, it->to)) \
     X(rank, PGB_COMPUTE, (const struct pgb_rows *a, const struct pgb_ranking *b), \
       (.rows = *a, .ranking = *b), (&it->rows, &it->ranking)) \
-    X(reweigh, PGB_COMPUTE, (const struct pgb_rows *a, const struct pgb_draw *b), \
+    X(prioritize, PGB_COMPUTE, (const struct pgb_rows *a, const struct pgb_draw *b), \
       (.rows = *a, .draw = *b), (&it->rows, &it->draw)) \
+    X(reweigh, PGB_COMPUTE, \
+      (const struct pgb_rows *a, const struct pgb_draw *b, uint64_t c[PGB_FACTOR_COUNTERS]), \
+      (.rows = *a, .draw = *b, .to = c), (&it->rows, &it->draw, it->to)) \
     X(offer, PGB_COMPUTE, \
       (const struct pgb_rows *a, const struct pgb_draw *b, const struct pgb_rows *c, uint32_t *d), \
       (.rows = *a, .draw = *b, .room = *c, .to = d), (&it->rows, &it->draw, &it->room, it->to)) \

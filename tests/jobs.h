@@ -14,6 +14,7 @@ struct outcome {
     double score;
     uint64_t device_pages;
     uint64_t pages;
+    uint64_t passes;
 };
 
 /* Saves the model at `path`. */

@@ -5,7 +5,7 @@ static void list_buffers(void *job, struct pgb_plan *plan)
 {
     struct rig *rig = job;
     pgb_stream_list(&rig->stream, plan);
-    if (rig->sampler.size > 0)
+    if (rig->sampler.reservoir.size > 0)
         pgb_sampler_list(&rig->sampler, plan);
 }
 
@@ -44,9 +44,12 @@ void place_rig(struct rig *rig, struct pgb_backend *backend, const pgb_data *dat
 
 void place_sample(struct rig *rig, struct pgb_task task, int kind, uint64_t size, int placement)
 {
-    pgb_sampler_init(&rig->sampler, &rig->stream, task, 6, kind, size, 7);
-    place_state(&rig->sampler.sample, placement);
-    rig->sampler.sample.slot_rows = 40 * PLACES[placement].slot;
+    pgb_params *params = params_of("seed=7");
+    params->sampler = kind;
+    pgb_sampler_init(&rig->sampler, &rig->stream, task, 6, params, size);
+    pgb_params_free(params);
+    place_state(&rig->sampler.reservoir.sample, placement);
+    rig->sampler.reservoir.sample.slot_rows = 40 * PLACES[placement].slot;
 }
 
 void start_rig(struct rig *rig)
@@ -55,13 +58,13 @@ void start_rig(struct rig *rig)
     pgb_plan_start(&rig->plan, rig->backend, params, list_buffers, rig);
     MUST(pgb_plan_allocate(&rig->plan, &error));
     MUST(pgb_stream_start(&rig->stream, params, &error));
-    MUST(pgb_stream_start(&rig->sampler.sample, params, &error));
+    MUST(pgb_stream_start(&rig->sampler.reservoir.sample, params, &error));
     pgb_params_free(params);
 }
 
 void close_rig(struct rig *rig)
 {
     pgb_stream_close(&rig->stream);
-    pgb_stream_close(&rig->sampler.sample);
+    pgb_stream_close(&rig->sampler.reservoir.sample);
     pgb_plan_close(&rig->plan);
 }

@@ -134,7 +134,7 @@ START_TEST(random_jobs_run_in_the_smallest_budgets_and_no_less)
             const struct pgb_memory budgets = {least.gpu_bytes + random_below(&seed, spare),
                                                least.host_bytes + random_below(&seed, spare)};
             pgb_trainer *trainer = run_beside_roomy_cpu(_i, job, budgets, data);
-            streamed_samples += !pgb_stream_is_resident(&trainer->sampler.sample);
+            streamed_samples += !pgb_stream_is_resident(&trainer->sampler.reservoir.sample);
             on_scratch += pgb_plan_bytes(&trainer->plan, PGB_ON_SCRATCH) > 0;
             in_pieces += trainer->model.node_count > 3 * trainer->routes.capacity;
             pgb_trainer_free(trainer);
@@ -200,7 +200,7 @@ START_TEST(the_rate_that_is_named_is_the_largest_that_fits)
     for (int over = 0; over < 2; over++) {
         snprintf(job, sizeof job, "%s subsample=%.3f", plain, rate + 0.01 * over);
         trainer = run_beside_roomy_cpu(_i, job, budgets, data);
-        ck_assert(pgb_stream_is_resident(&trainer->sampler.sample) == !over);
+        ck_assert(pgb_stream_is_resident(&trainer->sampler.reservoir.sample) == !over);
         ck_assert(trainer->fitting_rate == (over ? rate : 0));
         ck_assert(same_files("got.json", "auto.json") == !over);
         ck_assert_uint_eq(trainer->data.passes, 2);

@@ -186,7 +186,7 @@ def test_the_report(pageboost, device):
     )
     assert set(report) == {
         *["device", "subsample", "peak_gpu_bytes", "peak_host_bytes", "passes"],
-        *["disk_bytes", "link_bytes", "seconds", "rounds"],
+        *["disk_bytes", "link_bytes", "seconds", "rounds", "samples"],
     }
     assert report["device"].startswith(device)
     assert report["passes"] == len(report["rounds"]) == 4

@@ -270,7 +270,9 @@ END_TEST
 START_TEST(bounds_on_scores_hold_and_are_nearly_met)
 {
     uint64_t seed = 4;
-    for (enum pgb_objective objective = 0; objective < PGB_OBJECTIVE_COUNT; objective++) {
+    for (int turn = 0; turn < 2 * PGB_OBJECTIVE_COUNT; turn++) {
+        const enum pgb_objective objective = turn / 2;
+        const float hessian_weight = turn % 2 ? 50 : 0.1F;
         double largest = 0;
         float bound = 0;
         for (int trial = 0; is_pointwise(objective) && trial < 2000; trial++) {
@@ -284,12 +286,13 @@ START_TEST(bounds_on_scores_hold_and_are_nearly_met)
             double sum = 0;
             for (example.how.output = 0; example.how.output < task->outputs; example.how.output++) {
                 const struct pgb_derivatives d = derivatives_of(&example);
-                sum += (double)d.gradient * d.gradient + 0.1 * d.hessian * d.hessian;
+                sum += (double)d.gradient * d.gradient +
+                       (double)hessian_weight * d.hessian * d.hessian;
             }
             largest = fmax(largest, sqrt(sum));
-            bound = pgb_most_score(task);
+            bound = pgb_most_score(task, hessian_weight);
         }
-        ck_assert_msg(bound == 0 || (largest <= bound && largest > 0.98 * bound),
+        ck_assert_msg(bound == 0 || (largest <= bound && (turn % 2 || largest > 0.98 * bound)),
                       "%s: %g against %g", pgb_objective_name(objective), largest, bound);
     }
 }

@@ -19,11 +19,13 @@ static struct table skewed_table(void)
 }
 
 /* What the design says, in double precision, for margins of zero. */
-static double plain_score(const struct table *table, size_t row, int kind)
+static double plain_score(const struct table *table, size_t row, const struct pgb_draw *draw)
 {
     const double hessian = table->weights[row];
     const double gradient = -table->labels[row] * hessian;
-    return kind == PGB_SAMPLE_UNIFORMLY ? 1 : sqrt(gradient * gradient + 0.1 * hessian * hessian);
+    return draw->kind == PGB_SAMPLE_UNIFORMLY
+               ? 1
+               : sqrt(gradient * gradient + draw->hessian_weight * hessian * hessian);
 }
 
 static int compare_priorities(const void *a, const void *b)
@@ -45,7 +47,7 @@ static void sort_all_priorities(const struct table *table, const struct pgb_draw
     for (uint32_t row = 0; row < ROWS; row++) {
         sorted[row] = pgb_row_priority(&rows, row, draw);
         const double u = (double)pgb_random(draw->sequence, row) * 0x1p-64;
-        const double score = plain_score(table, row, draw->kind);
+        const double score = plain_score(table, row, draw);
         wrong += score > 0 && fabs(pgb_priority_key(sorted[row]) * score / u - 1) > 1e-5;
     }
     ck_assert_uint_eq(wrong, 0);
@@ -55,7 +57,7 @@ static void sort_all_priorities(const struct table *table, const struct pgb_draw
 /* A copy of the sample on the host. */
 static struct pgb_rows draw_sample(struct rig *rig, uint64_t round)
 {
-    struct pgb_stream *stream = &rig->sampler.sample;
+    struct pgb_stream *stream = &rig->sampler.reservoir.sample;
     MUST(pgb_sampler_draw(&rig->sampler, &rig->stream, &FROM_ZERO, round, &error));
     struct pgb_rows sample = {.count = (uint32_t)stream->rows};
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
@@ -79,18 +81,24 @@ static struct pgb_rows draw_sample(struct rig *rig, uint64_t round)
 static void check_sample(struct rig *rig, const struct table *table, uint64_t round)
 {
     const struct pgb_schema *schema = &rig->stream.feed.file->schema;
-    const uint64_t size = rig->sampler.size;
+    const uint64_t size = rig->sampler.reservoir.size;
     struct pgb_rows sample = draw_sample(rig, round);
     ck_assert_uint_eq(sample.count, size);
     static uint64_t sorted[ROWS];
-    sort_all_priorities(table, &rig->sampler.draw, sorted);
+    sort_all_priorities(table, &rig->sampler.reservoir.draw, sorted);
 
     size_t wrong = 0;
+    size_t certain = 0;
+    double factors = 0;
+    double squares = 0;
     for (uint32_t i = 0; i < size; i++) {
         const size_t row = pgb_row_number(&sample, i);
         const double chance =
-            plain_score(table, row, rig->sampler.draw.kind) * pgb_priority_key(sorted[size]);
+            plain_score(table, row, &rig->sampler.reservoir.draw) * pgb_priority_key(sorted[size]);
         const double weight = table->weights[row] ? table->weights[row] / fmin(1, chance) : 0;
+        certain += chance >= 1;
+        factors += 1 / fmin(1, chance);
+        squares += pow(fmin(1, chance), -2);
         wrong += pgb_row_label(&sample, i) != table->labels[row];
         wrong += !(fabs(pgb_row_weight(&sample, i) - weight) <= 1e-5 * weight);
         for (uint32_t feature = 0; feature < table->features; feature++) {
@@ -103,6 +111,13 @@ static void check_sample(struct rig *rig, const struct table *table, uint64_t ro
         }
     }
     ck_assert_uint_eq(wrong, 0);
+    const struct pgb_sample_facts *facts = &rig->sampler.facts;
+    ck_assert_double_eq_tol(facts->threshold * pgb_priority_key(sorted[size]), 1, 1e-9);
+    /* Only a sample of nearly all the rows has some that score 0, which the sampler rounds up. */
+    if (isfinite(factors)) {
+        ck_assert_double_eq(facts->certain_share, (double)certain / (double)size);
+        ck_assert_double_eq_tol(facts->effective_rows * squares / (factors * factors), 1, 1e-5);
+    }
     qsort(pgb_priorities(&sample), size, sizeof *sorted, compare_priorities);
     ck_assert(memcmp(pgb_priorities(&sample), sorted, size * sizeof *sorted) == 0);
     free_rows(&sample);
@@ -155,12 +170,13 @@ START_TEST(one_pass_sees_each_row_once_and_keeps_the_k_smallest)
         struct rig rig;
         place_rig(&rig, backend, data, TASK, placement);
         place_sample(&rig, TASK, trial % 2, sizes[placement], trial & 2 ? streamed[placement] : 1);
+        rig.sampler.reservoir.draw.hessian_weight = placement % 2 ? 0.1F : 30;
         start_rig(&rig);
         for (uint64_t round = 0; round < 5; round++) {
             const uint64_t passes = rig.stream.passes;
             check_sample(&rig, &table, round);
             /* A sample of one row, or of all but one, has a threshold too erratic to guess. */
-            if (rig.sampler.size > 1 && rig.sampler.size < ROWS - 1)
+            if (rig.sampler.reservoir.size > 1 && rig.sampler.reservoir.size < ROWS - 1)
                 ck_assert_uint_eq(rig.stream.passes, passes + 1);
             check_offers((int)(rig.stream.passes - passes));
         }
@@ -191,6 +207,74 @@ START_TEST(a_pass_that_ends_short_is_redone_to_the_same_sample)
 }
 END_TEST
 
+struct ranked {
+    double key;
+    size_t row;
+};
+
+static int compare_ranked(const void *a, const void *b)
+{
+    const struct ranked *one = a;
+    const struct ranked *other = b;
+    return one->key != other->key ? (one->key > other->key) - (one->key < other->key)
+                                  : (one->row > other->row) - (one->row < other->row);
+}
+
+/* GOSS in two passes: each row's weight, or 0 if it is left out. */
+static void two_pass_goss(const struct table *table, uint64_t sequence, size_t size,
+                          double weights[ROWS])
+{
+    static struct ranked ranked[ROWS];
+    const size_t top = size / 2;
+    for (size_t row = 0; row < ROWS; row++)
+        ranked[row] = (struct ranked){-fabsf(table->labels[row]), row};
+    qsort(ranked, ROWS, sizeof *ranked, compare_ranked);
+    for (size_t place = top; place < ROWS; place++)
+        ranked[place].key = (double)pgb_random(sequence, ranked[place].row) * 0x1p-64;
+    qsort(ranked + top, ROWS - top, sizeof *ranked, compare_ranked);
+    for (size_t place = 0; place < ROWS; place++)
+        weights[ranked[place].row] = place < top ? 1 : place < size ? 1 / ranked[size].key : 0;
+}
+
+/* Rising gradients are the worst order, since every row enters the top and is pushed out again. */
+START_TEST(goss_keeps_in_one_pass_what_two_would)
+{
+    static const uint32_t sizes[PLACEMENTS] = {ROWS / 2, 600, ROWS - 1, 1, 2500, 40};
+    static double wanted[ROWS];
+    struct pgb_backend *backend = open_device(_i);
+    for (int order = 0; order < 3; order++) {
+        struct table table = make_table(1, ROWS, 9, 2, false);
+        for (int row = 0; row < ROWS; row++) {
+            const int sizes_by_order[] = {1 + row, ROWS - row, 1 + row * 1009 % 700};
+            table.labels[row] = (float)(row % 2 ? sizes_by_order[order] : -sizes_by_order[order]);
+        }
+        pgb_data *data = open_table(&table, "page_size=12K", NULL);
+        for (int placement = 0; placement < PLACEMENTS; placement++) {
+            struct rig rig;
+            place_rig(&rig, backend, data, TASK, placement);
+            place_sample(&rig, TASK, PGB_SAMPLE_ONE_SIDE, sizes[placement],
+                         (placement + order) % 3);
+            start_rig(&rig);
+            struct pgb_rows sample = draw_sample(&rig, (uint64_t)order);
+            ck_assert(rig.stream.passes == 1 && sample.count == sizes[placement]);
+            two_pass_goss(&table, rig.sampler.reservoir.draw.sequence, sample.count, wanted);
+            size_t wrong = 0;
+            for (uint32_t i = 0; i < sample.count; i++) {
+                double *weight = &wanted[pgb_row_number(&sample, i)];
+                wrong += !(fabs(pgb_row_weight(&sample, i) - *weight) < 1e-5 * *weight);
+                *weight = 0;
+            }
+            ck_assert_msg(wrong == 0, "order %d, placement %d", order, placement);
+            free_rows(&sample);
+            close_rig(&rig);
+        }
+        pgb_data_free(data);
+        free_table(&table);
+    }
+    pgb_device_close(backend);
+}
+END_TEST
+
 /* Sums of hessians and gradients, over all rows and over the last tenth. */
 enum {
     SUMS = 4
@@ -216,8 +300,8 @@ START_TEST(weighted_sums_are_unbiased)
     double truth[SUMS] = {0};
     for (size_t row = 0; row < ROWS; row++)
         add_row_to(truth, row, table.labels[row], table.weights[row]);
-    double gradient_error[2];
-    for (int kind = 0; kind < 2; kind++) {
+    double gradient_error[PGB_SAMPLE_ONE_SIDE + 1];
+    for (int kind = 0; kind <= PGB_SAMPLE_ONE_SIDE; kind++) {
         struct rig rig;
         place_rig(&rig, backend, data, TASK, 1);
         /* So small that the bias of using the k-th key in place of the next, 1 / k, would show. */
@@ -265,7 +349,8 @@ START_TEST(row_numbers_past_32_bits_stay_whole)
         room.plane[plane] = device_copy(backend, NULL, COUNT * sizeof(uint64_t));
     }
     uint32_t *found = device_copy(backend, NULL, sizeof *found);
-    const struct pgb_draw draw = {TASK, PGB_SAMPLE_UNIFORMLY, 1, PGB_NO_LIMIT, 1};
+    const struct pgb_draw draw = {
+        .task = TASK, .kind = PGB_SAMPLE_UNIFORMLY, .sequence = 1, .limit = PGB_NO_LIMIT};
     backend->ops.offer(backend, &rows, &draw, &room, found);
     struct pgb_rows sample = fetch_rows(backend, &room);
     uint64_t sum = 0;
@@ -290,6 +375,7 @@ void add_sampler_tests(void)
 {
     on_each_device(one_pass_sees_each_row_once_and_keeps_the_k_smallest);
     on_each_device(a_pass_that_ends_short_is_redone_to_the_same_sample);
+    on_each_device(goss_keeps_in_one_pass_what_two_would);
     on_each_device(weighted_sums_are_unbiased);
     on_each_device(row_numbers_past_32_bits_stay_whole);
 }

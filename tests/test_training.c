@@ -53,6 +53,36 @@ START_TEST(one_model_whatever_the_pages_budget_threads_or_device)
 }
 END_TEST
 
+START_TEST(one_model_when_samples_serve_several_rounds)
+{
+    static const char *const jobs[] = {
+        "objective=binary:logistic subsample=0.4 trees_per_pass=auto max_depth=2",
+        "objective=multi:softprob subsample=0.2 trees_per_pass=3 max_depth=3 sampler=goss",
+        "objective=reg:absoluteerror subsample=0.4 trees_per_pass=4 max_depth=4",
+        "subsample=0.2 trees_per_pass=5 max_depth=4 uncertainty=true hessian_weight=2",
+    };
+    static const uint32_t classes[] = {2, 3, 1000, 1000};
+    for (size_t job = 0; job < PGB_COUNT_OF(jobs); job++) {
+        struct table table = make_table(job, job ? 6001 : 40001, 11, classes[job], job % 2);
+        pgb_data *data = open_table(&table, "page_size=14K", NULL);
+        pgb_data *const sets[2] = {data, data};
+        const char *more = "rounds=9 eta=0.05";
+        const struct outcome wanted =
+            run_job(CPU, jobs[job], more, 512 * PGB_MIB, sets, "wanted.json");
+        ck_assert_uint_lt(wanted.passes, 9);
+        const uint64_t smallest = smallest_budget(_i, jobs[job], more, sets);
+        for (uint64_t spare = 0; spare <= 600 * PGB_KIB; spare += 300 * PGB_KIB) {
+            const struct outcome got =
+                run_job(_i, jobs[job], more, smallest + spare, sets, "got.json");
+            ck_assert_msg(same_files("got.json", "wanted.json") && got.score == wanted.score,
+                          "%s, %zu spare", jobs[job], (size_t)spare);
+        }
+        pgb_data_free(data);
+        free_table(&table);
+    }
+}
+END_TEST
+
 /* A short backlog fills several times, and some passes are made to end short. */
 START_TEST(sieved_passes_move_fewer_bytes_to_the_same_model)
 {
@@ -60,9 +90,10 @@ START_TEST(sieved_passes_move_fewer_bytes_to_the_same_model)
         "objective=binary:logistic subsample=0.05",
         "objective=multi:softprob subsample=0.05 max_depth=3",
         "sampler=uniform subsample=0.2 eta=0.1",
+        "objective=binary:logistic subsample=0.05 trees_per_pass=2 max_depth=4 hessian_weight=0.2",
     };
     for (uint32_t job = 0; job < PGB_COUNT_OF(jobs); job++) {
-        struct table table = make_table(job, 30000, job == 1 ? 50 : 29, job ? 3 : 2, job == 2);
+        struct table table = make_table(job, 30000, job == 1 ? 50 : 29, job % 3 ? 3 : 2, job == 2);
         pgb_data *data = open_table(&table, "page_size=40K", NULL);
         pgb_data *const sets[2] = {data, data};
         run_job(CPU, jobs[job], "rounds=24", 512 * PGB_MIB, sets, "wanted.json");
@@ -84,8 +115,9 @@ START_TEST(sieved_passes_move_fewer_bytes_to_the_same_model)
             MUST(pgb_trainer_step(trainer, &error));
             traffic[round] = trainer->data.link_bytes - before;
         }
-        ck_assert_uint_ge(trainer->data.passes, 24 + 3);
-        ck_assert_uint_lt(traffic[2], traffic[1] * 3 / 4);
+        const uint64_t step = trainer->params.trees_per_pass;
+        ck_assert_uint_ge(trainer->data.passes, 24 / step + 3);
+        ck_assert_uint_lt(traffic[2 * step], traffic[step] * 3 / 4);
         pgb_model *model = finish_training(trainer);
         MUST(pgb_model_save(model, "got.json", &error));
         ck_assert_msg(same_files("got.json", "wanted.json"), "%s", jobs[job]);
@@ -231,6 +263,7 @@ END_TEST
 void add_training_tests(void)
 {
     on_each_device(one_model_whatever_the_pages_budget_threads_or_device);
+    on_each_device(one_model_when_samples_serve_several_rounds);
     on_each_device(sieved_passes_move_fewer_bytes_to_the_same_model);
     on_each_device(a_budget_clearly_below_the_smallest_is_refused);
     on_each_device(a_sampled_round_is_one_pass_and_an_unsampled_one_a_pass_a_level);

@@ -111,8 +111,10 @@ struct pgb_backend_ops {
                   const struct pgb_tally *how, uint64_t *counters);
     void (*rank)(struct pgb_backend *self, const struct pgb_rows *rows,
                  const struct pgb_ranking *how);
+    void (*prioritize)(struct pgb_backend *self, const struct pgb_rows *sample,
+                       const struct pgb_draw *draw);
     void (*reweigh)(struct pgb_backend *self, const struct pgb_rows *sample,
-                    const struct pgb_draw *draw);
+                    const struct pgb_draw *draw, uint64_t counters[PGB_FACTOR_COUNTERS]);
 
     /* Counts the rows whose priority is below the limit in `found`, which starts at 0, and copies
      * them into `room` in any order. If they do not all fit, `room` is left undefined. */

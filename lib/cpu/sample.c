@@ -81,17 +81,38 @@ static void evict(struct pgb_backend *self, const struct pgb_rows *sample, uint6
     }
 }
 
-static void reweigh_range(void *context, size_t first, size_t end, unsigned worker)
+static void prioritize_range(void *context, size_t first, size_t end, unsigned worker)
 {
     const struct job *job = context;
     for (uint32_t row = (uint32_t)first; row < end; row++)
-        pgb_row_reweigh(job->rows, row, job->draw);
+        pgb_priorities(job->rows)[row] = pgb_row_priority(job->rows, row, job->draw);
+}
+
+static void prioritize(struct pgb_backend *self, const struct pgb_rows *sample,
+                       const struct pgb_draw *draw)
+{
+    struct job job = {.rows = sample, .draw = draw};
+    pgb_cpu_each_range(self, sample->count, PGB_CPU_GRAIN_ROWS, prioritize_range, &job);
+}
+
+static void reweigh_range(void *context, size_t first, size_t end, unsigned worker)
+{
+    const struct job *job = context;
+    uint64_t counters[PGB_FACTOR_COUNTERS] = {0};
+    for (uint32_t row = (uint32_t)first; row < end; row++) {
+        const float factor = pgb_row_reweigh(job->rows, row, job->draw);
+        const float square = factor * factor;
+        counters[pgb_exponent_of(factor)] += pgb_significand_of(factor);
+        counters[PGB_SQUARE_COUNTERS + pgb_exponent_of(square)] += pgb_significand_of(square);
+        counters[PGB_CERTAIN_COUNTER] += factor == 1;
+    }
+    pgb_cpu_merge_counts(job->backend, job->counts, counters, PGB_FACTOR_COUNTERS);
 }
 
 static void reweigh(struct pgb_backend *self, const struct pgb_rows *sample,
-                    const struct pgb_draw *draw)
+                    const struct pgb_draw *draw, uint64_t counters[PGB_FACTOR_COUNTERS])
 {
-    struct job job = {.rows = sample, .draw = draw};
+    struct job job = {.backend = self, .rows = sample, .draw = draw, .counts = counters};
     pgb_cpu_each_range(self, sample->count, PGB_CPU_GRAIN_ROWS, reweigh_range, &job);
 }
 
@@ -110,5 +131,6 @@ void pgb_cpu_sample_ops(struct pgb_backend_ops *ops)
     ops->offer = offer;
     ops->count_digits = count_digits;
     ops->evict = evict;
+    ops->prioritize = prioritize;
     ops->reweigh = reweigh;
 }

@@ -151,16 +151,16 @@ static pgb_status take_spreads(struct pgb_goal *goal, pgb_error *error)
     return PGB_OK;
 }
 
-static pgb_status tally_residuals(struct pgb_goal *goal, const struct pgb_update *update,
-                                  pgb_error *error)
+static pgb_status tally(struct pgb_goal *goal, struct pgb_stream *rows,
+                        const struct pgb_update *update, pgb_error *error)
 {
     struct pgb_rows page;
-    pgb_begin_updating(goal->data, update, PGB_PLANE(MARGINS), error);
-    while (pgb_acquire_updated(goal->data, update, &page)) {
-        pgb_tallies_add(&goal->tallies, goal->data->backend, &page);
-        pgb_stream_release(goal->data, &page);
+    pgb_begin_updating(rows, update, PGB_PLANE(MARGINS), error);
+    while (pgb_acquire_updated(rows, update, &page)) {
+        pgb_tallies_add(&goal->tallies, rows->backend, &page);
+        pgb_stream_release(rows, &page);
     }
-    return pgb_stream_end(goal->data);
+    return pgb_stream_end(rows);
 }
 
 /* A round uses the spreads that the last one tallied, so that only the first pays: one pass to find
@@ -168,10 +168,10 @@ static pgb_status tally_residuals(struct pgb_goal *goal, const struct pgb_update
 static pgb_status find_first_spreads(struct pgb_goal *goal, const struct pgb_update **pending,
                                      pgb_error *error)
 {
-    PGB_TRY(tally_residuals(goal, *pending, error));
+    PGB_TRY(tally(goal, goal->data, *pending, error));
     *pending = NULL;
     PGB_TRY(take_spreads(goal, error));
-    return tally_residuals(goal, NULL, error);
+    return tally(goal, goal->data, NULL, error);
 }
 
 pgb_status pgb_goal_begin_round(struct pgb_goal *goal, struct pgb_stream *data, uint64_t round,
@@ -194,6 +194,19 @@ pgb_status pgb_goal_begin_round(struct pgb_goal *goal, struct pgb_stream *data, 
     data->refresh = refresh;
     data->refresh_context = goal;
     return PGB_OK;
+}
+
+bool pgb_goal_is_row_by_row(const struct pgb_goal *goal)
+{
+    return source_of(goal) != CUSTOM && source_of(goal) != QUERIES;
+}
+
+pgb_status pgb_goal_begin_round_on_sample(struct pgb_goal *goal, struct pgb_stream *sample,
+                                          pgb_error *error)
+{
+    if (source_of(goal) == RESIDUALS)
+        PGB_TRY(take_spreads(goal, error));
+    return source_of(goal) == EACH_USE ? PGB_OK : tally(goal, sample, NULL, error);
 }
 
 void pgb_goal_close(struct pgb_goal *goal)

@@ -49,6 +49,13 @@ pgb_status pgb_goal_find_intercept(struct pgb_goal *goal, struct pgb_stream *dat
  * to NULL. */
 pgb_status pgb_goal_begin_round(struct pgb_goal *goal, struct pgb_stream *data, uint64_t round,
                                 const struct pgb_update **pending, pgb_error *error);
+
+/* Whether a row's loss and derivatives can be had from that row alone, and so in a sample. */
+bool pgb_goal_is_row_by_row(const struct pgb_goal *goal);
+
+/* For such a goal, in place of pgb_goal_begin_round, once a sample that is kept is current. */
+pgb_status pgb_goal_begin_round_on_sample(struct pgb_goal *goal, struct pgb_stream *sample,
+                                          pgb_error *error);
 void pgb_goal_close(struct pgb_goal *goal);
 
 #endif

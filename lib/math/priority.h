@@ -8,13 +8,13 @@
 #ifndef PGB_MATH_PRIORITY_H
 #define PGB_MATH_PRIORITY_H
 
-#include "math/loss.h"
-#include "math/random.h"
+#include "math/fixed.h"
 
 enum pgb_sampler_kind {
     PGB_SAMPLE_BY_GRADIENT,
     PGB_SAMPLE_UNIFORMLY,
-    PGB_SAMPLE_ONE_SIDE,
+    PGB_SAMPLE_ONE_SIDE, /* GOSS: the largest gradients score without bound, and the others 1 */
+    PGB_SAMPLE_LARGEST,  /* has no luck in it, and serves to find which those are */
 };
 
 enum {
@@ -22,6 +22,14 @@ enum {
     /* The k-th priority is found a digit at a time. */
     PGB_DIGIT_BITS = 11,
     PGB_DIGIT_VALUES = 1 << PGB_DIGIT_BITS,
+};
+
+/* Of the factors that kept rows' weights gain: exact sums (see fixed.h) of them and of their
+ * squares, and how many are 1. */
+enum {
+    PGB_SQUARE_COUNTERS = PGB_EXPONENTS,
+    PGB_CERTAIN_COUNTER = 2 * PGB_EXPONENTS,
+    PGB_FACTOR_COUNTERS,
 };
 
 #define PGB_NO_LIMIT UINT64_MAX
@@ -34,21 +42,9 @@ struct pgb_draw {
     uint64_t sequence;
     uint64_t limit; /* only priorities below it can still be kept */
     float most_score;
+    float hessian_weight;
+    uint64_t top_limit; /* on pgb_row_standing, for the rows that GOSS is certain to keep */
 };
-
-/* Any positive score is unbiased, so it can be clamped to keep keys finite. */
-PGB_INLINE float pgb_row_score(const struct pgb_rows *rows, uint32_t row,
-                               const struct pgb_draw *draw)
-{
-    if (draw->kind == PGB_SAMPLE_UNIFORMLY)
-        return 1;
-    float sum = 0;
-    for (uint32_t output = 0; output < draw->task.outputs; output++) {
-        const struct pgb_derivatives d = pgb_row_derivatives(rows, row, draw->task, output);
-        sum += d.gradient * d.gradient + 0.1F * d.hessian * d.hessian;
-    }
-    return pgb_at_most(sqrtf(pgb_at_least(sum, 1e-37F)), draw->most_score);
-}
 
 PGB_INLINE uint64_t pgb_priority(float key, uint64_t row_number)
 {
@@ -62,9 +58,42 @@ PGB_INLINE float pgb_priority_key(uint64_t priority)
     return pgb_bits_float((2 * kept + 1) << (PGB_KEY_BITS_DROPPED - 1));
 }
 
+/* It is never 0, so keys stay finite. */
+PGB_INLINE float pgb_row_size(const struct pgb_rows *rows, uint32_t row,
+                              const struct pgb_task *task, float hessian_weight)
+{
+    float sum = 0;
+    for (uint32_t output = 0; output < task->outputs; output++) {
+        const struct pgb_derivatives d = pgb_row_derivatives(rows, row, *task, output);
+        sum += d.gradient * d.gradient + hessian_weight * d.hessian * d.hessian;
+    }
+    return sqrtf(pgb_at_least(sum, 1e-37F));
+}
+
+/* The larger a row's gradient, the lower this is. */
+PGB_INLINE uint64_t pgb_row_standing(const struct pgb_rows *rows, uint32_t row,
+                                     const struct pgb_task *task)
+{
+    return pgb_priority(1 / pgb_row_size(rows, row, task, 0), pgb_row_number(rows, row));
+}
+
+/* Any positive score is unbiased, so it can be clamped. */
+PGB_INLINE float pgb_row_score(const struct pgb_rows *rows, uint32_t row,
+                               const struct pgb_draw *draw)
+{
+    if (draw->kind == PGB_SAMPLE_UNIFORMLY)
+        return 1;
+    if (draw->kind == PGB_SAMPLE_ONE_SIDE)
+        return pgb_row_standing(rows, row, &draw->task) < draw->top_limit ? PGB_UNBOUNDED_SCORE : 1;
+    return pgb_at_most(pgb_row_size(rows, row, &draw->task, draw->hessian_weight),
+                       draw->most_score);
+}
+
 PGB_INLINE uint64_t pgb_row_priority(const struct pgb_rows *rows, uint32_t row,
                                      const struct pgb_draw *draw)
 {
+    if (draw->kind == PGB_SAMPLE_LARGEST)
+        return pgb_row_standing(rows, row, &draw->task);
     const uint64_t number = pgb_row_number(rows, row);
     const float u = (float)(int64_t)(pgb_random(draw->sequence, number) >> 1 | 1) * 0x1p-63F;
     return pgb_priority(u / pgb_row_score(rows, row, draw), number);
@@ -80,12 +109,14 @@ static inline struct pgb_sieve pgb_draw_sieve(const struct pgb_draw *draw)
     return sieve;
 }
 
-/* For a kept row, once draw->limit is the first priority left out. */
-PGB_INLINE void pgb_row_reweigh(const struct pgb_rows *rows, uint32_t row,
-                                const struct pgb_draw *draw)
+/* For a kept row, once draw->limit is the first priority left out. Returns its weight's factor. */
+PGB_INLINE float pgb_row_reweigh(const struct pgb_rows *rows, uint32_t row,
+                                 const struct pgb_draw *draw)
 {
-    const float chance = pgb_row_score(rows, row, draw) * pgb_priority_key(draw->limit);
-    pgb_weights(rows)[row] /= pgb_at_most(chance, 1);
+    const float chance =
+        pgb_at_most(pgb_row_score(rows, row, draw) * pgb_priority_key(draw->limit), 1);
+    pgb_weights(rows)[row] /= chance;
+    return 1 / chance;
 }
 
 /* The digit at `shift`, or PGB_DIGIT_VALUES and more if the higher digits are not `prefix`'s, whose

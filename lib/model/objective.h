@@ -33,7 +33,7 @@ extern const struct pgb_objective_row pgb_objectives[PGB_OBJECTIVE_COUNT];
 const char *pgb_objective_name(int objective);
 
 /* The sampler's bound on the score of a row of weight 1, or 0 if there is none. */
-float pgb_most_score(const struct pgb_task *task);
+float pgb_most_score(const struct pgb_task *task, float hessian_weight);
 
 /* Clips to the range that XGBoost takes logits in. */
 float pgb_nearest_probability(float score);

@@ -1,5 +1,6 @@
 sources += files(
   'curves.c',
+  'gauge.c',
   'metrics.c',
   'ranges.c',
   'ranking.c',

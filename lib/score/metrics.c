@@ -128,13 +128,36 @@ static struct pgb_short_text default_metric(const struct pgb_params *params)
     return name;
 }
 
+struct pgb_metric_choice pgb_own_metric(const struct pgb_params *params)
+{
+    struct pgb_metric_list list = {0};
+    pgb_parse_metrics(default_metric(params).text, &list);
+    return list.items[0];
+}
+
+float pgb_metric_parameter(const struct pgb_metric_choice *choice, const struct pgb_params *params)
+{
+    if (!isnan(choice->argument))
+        return choice->argument;
+    if (choice->metric == PGB_TWEEDIE_NLOGLIK)
+        return (float)params->tweedie_variance_power;
+    return choice->metric == PGB_MPHE ? (float)params->huber_slope : 0.5F;
+}
+
+double pgb_metric_mean(enum pgb_metric metric, const uint64_t *totals, double weight)
+{
+    const double mean =
+        (pgb_exact_sum(totals) - pgb_exact_sum(totals + PGB_NEGATIVE_COUNTERS)) / weight;
+    return pgb_metrics[metric].kind == PGB_ROOT_LOSS ? sqrt(mean) : mean;
+}
+
 pgb_status pgb_choose_metrics(struct pgb_params *params, pgb_error *error)
 {
     struct pgb_metric_list *list = &params->eval_metric;
     const struct pgb_objective_row *objective = &pgb_objectives[params->objective];
     const unsigned predictions = predictions_of(params);
     if (list->count == 0)
-        pgb_parse_metrics(default_metric(params).text, list);
+        list->items[list->count++] = pgb_own_metric(params);
     for (unsigned i = 0; i < list->count; i++) {
         const unsigned wanted = pgb_metrics[list->items[i].metric].predictions;
         if (wanted & predictions)

@@ -48,6 +48,14 @@ const char *pgb_metric_name(int metric);
 /* Reads names that are separated by commas into an empty list. */
 bool pgb_parse_metrics(const char *text, struct pgb_metric_list *list);
 
+struct pgb_metric_choice pgb_own_metric(const struct pgb_params *params);
+
+/* For pgb_scoring's `parameter`. */
+float pgb_metric_parameter(const struct pgb_metric_choice *choice, const struct pgb_params *params);
+
+/* From the sums of the shares' values. */
+double pgb_metric_mean(enum pgb_metric metric, const uint64_t *totals, double weight);
+
 /* Gives an empty `eval_metric` the objective's own, and refuses a metric that cannot score it. */
 pgb_status pgb_choose_metrics(struct pgb_params *params, pgb_error *error);
 

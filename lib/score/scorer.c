@@ -13,15 +13,6 @@ static enum pgb_scoring_step step_for(const struct pgb_scorer *scorer, enum pgb_
     return kind == PGB_RETRIEVAL ? PGB_SUM_QUERIES : PGB_SUM_ROWS;
 }
 
-static float parameter_for(const struct pgb_metric_choice *choice, const struct pgb_params *params)
-{
-    if (!isnan(choice->argument))
-        return choice->argument;
-    if (choice->metric == PGB_TWEEDIE_NLOGLIK)
-        return (float)params->tweedie_variance_power;
-    return choice->metric == PGB_MPHE ? (float)params->huber_slope : 0.5F;
-}
-
 static enum pgb_label_range range_for(const struct pgb_scoring *how)
 {
     if (how->metric == PGB_AUC && how->step == PGB_SUM_QUERIES)
@@ -76,7 +67,7 @@ pgb_status pgb_scorer_prepare(struct pgb_scorer *scorer, const struct pgb_metric
             .task = model->task,
             .step = step_for(scorer, choice->metric, model->task),
             .metric = choice->metric,
-            .parameter = parameter_for(choice, params),
+            .parameter = pgb_metric_parameter(choice, params),
             .rule = {.barren_score = choice->strict ? 0 : 1,
                      .exponential_gain = params->ndcg_exp_gain},
         };
@@ -144,10 +135,7 @@ static pgb_status read_metric(const struct pgb_scorer *scorer, size_t index, dou
         PGB_TRY(pgb_reduce_counts(scorer->stream.backend, totals,
                                   scorer->counters + index * PGB_MEAN_COUNTERS, PGB_MEAN_COUNTERS,
                                   error));
-        const double mean =
-            (pgb_exact_sum(totals) - pgb_exact_sum(totals + PGB_NEGATIVE_COUNTERS)) /
-            pgb_exact_sum(totals + PGB_WEIGHT_COUNTERS);
-        *value = row->kind == PGB_ROOT_LOSS ? sqrt(mean) : mean;
+        *value = pgb_metric_mean(how->metric, totals, pgb_exact_sum(totals + PGB_WEIGHT_COUNTERS));
     }
     return row->kind == PGB_AREA && isnan(*value) ? refuse_area(scorer, index, error) : PGB_OK;
 }

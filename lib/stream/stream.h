@@ -19,6 +19,7 @@
 
 struct pgb_stream {
     struct pgb_backend *backend;
+    const struct pgb_schema *schema;
     struct pgb_feed feed; /* has no file in a sample, where every plane is state */
     struct pgb_spill spill;
     struct pgb_cancel cancel;
@@ -81,8 +82,8 @@ static inline uint64_t pgb_stream_resident_rows(const struct pgb_stream *stream,
 void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
                      const struct pgb_pagefile *file, struct pgb_task task, uint64_t tree_depth);
 
-/* Likewise for a sample, which starts empty and is filled by pgb_stream_store. */
-void pgb_stream_init_sample(struct pgb_stream *stream, struct pgb_backend *backend,
+/* Likewise for a sample of `data`, which starts empty and is filled by pgb_stream_store. */
+void pgb_stream_init_sample(struct pgb_stream *stream, const struct pgb_stream *data,
                             uint64_t capacity, const uint32_t stride[PGB_PLANE_COUNT]);
 void pgb_stream_list(struct pgb_stream *stream, struct pgb_plan *plan);
 void pgb_stream_widen_slots(struct pgb_stream *stream, struct pgb_plan *plan);

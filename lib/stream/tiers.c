@@ -49,17 +49,19 @@ static void set_least_knobs(struct pgb_stream *stream)
 void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
                      const struct pgb_pagefile *file, struct pgb_task task, uint64_t tree_depth)
 {
-    *stream = (struct pgb_stream){.backend = backend, .capacity = file->rows, .rows = file->rows};
+    *stream = (struct pgb_stream){
+        .backend = backend, .schema = &file->schema, .capacity = file->rows, .rows = file->rows};
     pgb_feed_init(&stream->feed, backend, file);
     memcpy(stream->stride, file->schema.stride, sizeof file->schema.stride);
     pgb_set_state_strides(stream->stride, task, tree_depth);
     set_least_knobs(stream);
 }
 
-void pgb_stream_init_sample(struct pgb_stream *stream, struct pgb_backend *backend,
+void pgb_stream_init_sample(struct pgb_stream *stream, const struct pgb_stream *data,
                             uint64_t capacity, const uint32_t stride[PGB_PLANE_COUNT])
 {
-    *stream = (struct pgb_stream){.backend = backend, .capacity = capacity};
+    *stream =
+        (struct pgb_stream){.backend = data->backend, .schema = data->schema, .capacity = capacity};
     memcpy(stream->stride, stride, sizeof stream->stride);
     set_least_knobs(stream);
 }

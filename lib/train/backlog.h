@@ -6,7 +6,8 @@
  * are still added in order, so the margins, the sample and the model are the same.
  *
  * Nothing is stored for each row: the passes that took it follow from their sieves. When the
- * backlog is full, a pass takes every row and empties it. */
+ * backlog is full, a pass takes every row and empties it. A round here is all the trees that were
+ * grown between two passes. */
 #ifndef PGB_TRAIN_BACKLOG_H
 #define PGB_TRAIN_BACKLOG_H
 

@@ -10,7 +10,7 @@ static void list_buffers(void *job, struct pgb_plan *plan)
     const struct pgb_model *model = &trainer->model;
     const uint64_t rounds = trainer->params.rounds;
     pgb_stream_list(&trainer->data, plan);
-    if (trainer->sampler.size > 0)
+    if (pgb_trainer_samples(trainer))
         pgb_sampler_list(&trainer->sampler, plan);
     pgb_goal_list(&trainer->goal, plan);
     pgb_routes_list(&trainer->routes, plan);
@@ -55,10 +55,13 @@ static struct pgb_memory lay_out(struct pgb_trainer *trainer, double rate)
     pgb_stream_init(&trainer->data, trainer->backend, file, task, sampling ? 0 : depth);
     trainer->sampler = (struct pgb_sampler){0};
     if (sampling)
-        pgb_sampler_init(&trainer->sampler, &trainer->data, task, depth, params->sampler, rows,
-                         params->seed);
+        pgb_sampler_init(&trainer->sampler, &trainer->data, task, depth, params, rows);
+    if (sampling && pgb_goal_is_row_by_row(&trainer->goal) && params->num_parallel_tree == 1)
+        pgb_gauge_init(&trainer->sampler.gauge, trainer->backend, params, task,
+                       file->labels.weight_sum);
     pgb_routes_init(&trainer->routes, trainer->backend, widest_set_bytes(trainer), shape,
-                    &trainer->model, &trainer->earlier);
+                    sampling ? pgb_most_sample_rounds(params) : 1, &trainer->model,
+                    &trainer->earlier);
     pgb_grower_init(&trainer->grower, &trainer->limits, file, &trainer->routes, shape,
                     task.outputs);
     for (size_t set = 0; set < trainer->scorer_count; set++)
@@ -108,12 +111,15 @@ static void widen_workspace(struct pgb_trainer *trainer, unsigned thrift)
     }
 }
 
-/* A row that the sieve stops falls behind, so nothing else may need every row to be current. */
+/* A row that the sieve stops falls behind, so nothing else may need every row to be current, as
+ * `--trees-per-pass auto` does to measure their loss. */
 static bool can_sieve(const struct pgb_trainer *trainer)
 {
-    return trainer->backend->is_gpu && trainer->sampler.draw.most_score < PGB_UNBOUNDED_SCORE &&
-           trainer->routes.capacity >= trainer->routes.round_routes &&
-           trainer->model.parallel_trees == 1 && trainer->model.task.stored_floats == 0;
+    return trainer->backend->is_gpu &&
+           trainer->sampler.reservoir.draw.most_score < PGB_UNBOUNDED_SCORE &&
+           trainer->routes.capacity >= trainer->routes.pass_routes &&
+           trainer->params.trees_per_pass > 0 && trainer->model.parallel_trees == 1 &&
+           trainer->model.task.stored_floats == 0;
 }
 
 /* A sample is read once a level, and everything else once a round. */
@@ -121,7 +127,7 @@ static void widen_sample(struct pgb_trainer *trainer)
 {
     struct pgb_plan *plan = &trainer->plan;
     struct pgb_sampler *sampler = &trainer->sampler;
-    struct pgb_stream *sample = &sampler->sample;
+    struct pgb_stream *sample = &sampler->reservoir.sample;
     if (!pgb_plan_try(plan, &sample->state_rows, sample->capacity, 1))
         pgb_stream_widen_slots(sample, plan);
     if (can_sieve(trainer)) {
@@ -158,7 +164,7 @@ static bool fit_with(struct pgb_trainer *trainer, double rate, unsigned thrift)
 {
     if (pgb_plan_require(&trainer->plan, lay_out(trainer, rate), NULL) != PGB_OK)
         return false;
-    const bool sampling = trainer->sampler.size > 0;
+    const bool sampling = pgb_trainer_samples(trainer);
     widen_workspace(trainer, thrift);
     (sampling ? widen_sample : widen_caches)(trainer);
     const bool resident = pgb_stream_is_resident(pgb_trainer_tree_rows(trainer));

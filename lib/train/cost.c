@@ -54,27 +54,27 @@ static uint64_t level_passes(const struct pgb_grower *grower)
     return passes;
 }
 
-/* That apply a round's trees to a data set. */
-static uint64_t update_passes(const struct pgb_routes *routes)
+/* That apply trees of so many routes to a data set. */
+static uint64_t update_passes(const struct pgb_routes *routes, uint64_t count)
 {
-    if (routes->round_routes <= routes->capacity)
-        return 1;
-    return pgb_divide_up(routes->round_routes / 2, pgb_routes_piece_leaves(routes));
+    return count <= routes->capacity ? 1
+                                     : pgb_divide_up(count / 2, pgb_routes_piece_leaves(routes));
 }
 
 /* A sample that is streamed is stored, searched a digit at a time, sifted and reweighed. */
 static void add_sampling(struct pgb_traffic *traffic, const struct pgb_sampler *sampler,
                          uint64_t draws)
 {
-    const struct pgb_stream *sample = &sampler->sample;
-    add_passes(traffic, sample, sampler->size, 2 * draws, PGB_SAMPLED_PLANES, PGB_SAMPLED_PLANES);
-    add_passes(traffic, sample, sampler->size, draws * pgb_divide_up(64, PGB_DIGIT_BITS),
+    const struct pgb_stream *sample = &sampler->reservoir.sample;
+    add_passes(traffic, sample, sampler->reservoir.size, 2 * draws, PGB_SAMPLED_PLANES,
+               PGB_SAMPLED_PLANES);
+    add_passes(traffic, sample, sampler->reservoir.size, draws * pgb_divide_up(64, PGB_DIGIT_BITS),
                PGB_PLANE(PRIORITIES), 0);
 }
 
 struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer)
 {
-    const bool sampling = trainer->sampler.size > 0;
+    const bool sampling = pgb_trainer_samples(trainer);
     const struct pgb_stream *tree_rows = pgb_trainer_tree_rows(trainer);
     const uint64_t rows = trainer->grower.shape.rows;
     const uint64_t trees = pgb_model_round_trees(&trainer->model);
@@ -85,9 +85,10 @@ struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer)
                  ? PGB_MOMENTS_COUNT *
                        pgb_divide_up(trainer->grower.shape.leaves, trainer->grower.slots)
                  : 0);
-    const uint64_t updates = update_passes(&trainer->routes);
+    const uint64_t updates = update_passes(&trainer->routes, trainer->routes.round_routes);
     /* The first draw's pass, or else the first root's, is also the last that applies trees. */
-    const uint64_t own_updates = updates - 1 + draws;
+    const uint64_t own_updates =
+        update_passes(&trainer->routes, trainer->routes.pass_routes) - 1 + draws;
     struct pgb_cost cost = {.data_passes = own_updates};
     *(sampling ? &cost.sample_passes : &cost.data_passes) += trees * (roots + levels);
 
@@ -97,6 +98,8 @@ struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer)
                PGB_GROWER_PLANES);
     add_passes(&cost.traffic, tree_rows, rows, trees * levels, PGB_PLANE(BINS) | PGB_GROWER_PLANES,
                PGB_PLANE(NODES));
+    if (pgb_gauge_is_on(&trainer->sampler.gauge))
+        add_passes(&cost.traffic, tree_rows, rows, updates, PGB_SAMPLED_PLANES, PGB_PLANE(MARGINS));
     if (sampling)
         add_sampling(&cost.traffic, &trainer->sampler, draws);
     else
@@ -129,7 +132,7 @@ static struct phrase cost_text(const struct pgb_trainer *trainer, struct pgb_cos
 static void explain_rate(const struct pgb_trainer *trainer, const struct pgb_log *log)
 {
     const char *place = trainer->backend->is_gpu ? "on the GPU" : "in memory";
-    const bool sampling = trainer->sampler.size > 0;
+    const bool sampling = pgb_trainer_samples(trainer);
     const bool fits = pgb_stream_is_resident(pgb_trainer_tree_rows(trainer));
     const struct pgb_short_text rate = pgb_double_text(trainer->fitting_rate);
     if (isnan(trainer->params.subsample))
@@ -151,6 +154,8 @@ static void explain_rate(const struct pgb_trainer *trainer, const struct pgb_log
                  rate.text, cost_text(trainer, trainer->fitting_cost).text);
     if (!sampling && trainer->params.sampler != PGB_SAMPLE_BY_GRADIENT)
         pgb_note(log, "--sampler has no effect, because --subsample keeps every row");
+    if (!sampling && trainer->params.trees_per_pass != 1)
+        pgb_note(log, "--trees-per-pass has no effect, because --subsample keeps every row");
 }
 
 void pgb_trainer_explain(const struct pgb_trainer *trainer, const struct pgb_log *log)
@@ -173,7 +178,9 @@ void pgb_trainer_explain(const struct pgb_trainer *trainer, const struct pgb_log
     }
     if (pgb_plan_bytes(plan, PGB_ON_SCRATCH) > 0)
         pgb_note(log, "scratch: %s", pgb_size_text(pgb_plan_bytes(plan, PGB_ON_SCRATCH)).text);
-    pgb_note(log, "a round: %s", cost_text(trainer, pgb_trainer_cost(trainer)).text);
+    const bool all_alike = !pgb_trainer_samples(trainer) || trainer->params.trees_per_pass == 1;
+    pgb_note(log, "a round%s: %s", all_alike ? "" : " that draws a sample",
+             cost_text(trainer, pgb_trainer_cost(trainer)).text);
     if (pgb_plan_require(plan, trainer->least, NULL) == PGB_OK)
         explain_rate(trainer, log);
 }

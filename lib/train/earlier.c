@@ -70,6 +70,12 @@ pgb_status pgb_earlier_check(const struct pgb_earlier *earlier, const struct pgb
         return PGB_OK;
     const struct pgb_columns *known = &earlier->model->columns;
     const struct pgb_columns *given = &data->schema.columns;
+    const char *rule = pgb_columns_other_rule(known, given);
+    if (rule)
+        return PGB_FAIL(
+            error, PGB_ERROR_DATA,
+            "the model to continue was trained with another %s than the data; give the model's own",
+            rule);
     if (known->feature_count != given->feature_count)
         return PGB_FAIL(
             error, PGB_ERROR_DATA,

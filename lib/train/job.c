@@ -8,12 +8,38 @@ static pgb_status refuse(const char *option, const char *without, pgb_error *err
                     "%s has no effect without %s; add that, or leave it out", option, without);
 }
 
+static pgb_status refuse_kept_sample(const char *because, pgb_error *error)
+{
+    return PGB_FAIL(error, PGB_ERROR_USAGE, "--trees-per-pass must be 1, because %s; leave it out",
+                    because);
+}
+
+static pgb_status check_sampling(const struct pgb_params *params, pgb_error *error)
+{
+    const bool has_rate = pgb_params_given(params, "subsample");
+    if (pgb_params_given(params, "sampler") && !has_rate)
+        return refuse("--sampler", "--subsample", error);
+    if (params->trees_per_pass != 1 && !has_rate)
+        return refuse("--trees-per-pass", "--subsample", error);
+    if (params->trees_per_pass != 1 && params->num_parallel_tree > 1)
+        return refuse_kept_sample("each tree of a forest has its own sample", error);
+    if (pgb_params_given(params, "hessian_weight") &&
+        !(has_rate && params->sampler == PGB_SAMPLE_BY_GRADIENT))
+        return refuse("--hessian-weight", has_rate ? "--sampler gradient" : "--subsample", error);
+    if (!isnan(params->top_rate) && params->sampler != PGB_SAMPLE_ONE_SIDE)
+        return refuse("--top-rate", "--sampler goss", error);
+    if (!isnan(params->top_rate) && !(params->top_rate < params->subsample))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "--top-rate is a part of the sample, so --subsample must be a larger "
+                        "number; change either, or leave --top-rate out for half of the sample");
+    return PGB_OK;
+}
+
 pgb_status pgb_check_growth(const struct pgb_params *params, pgb_error *error)
 {
     if (params->grow_policy == PGB_GROW_LOSSGUIDE && !params->max_leaves)
         return refuse("--grow-policy lossguide", "--max-leaves", error);
-    if (pgb_params_given(params, "sampler") && !pgb_params_given(params, "subsample"))
-        return refuse("--sampler", "--subsample", error);
+    PGB_TRY(check_sampling(params, error));
     if (!isnan(params->tree_correlation) && !params->uncertainty)
         return refuse("--tree-correlation", "--uncertainty", error);
     return PGB_OK;
@@ -31,6 +57,11 @@ static pgb_status check_against_data(const struct pgb_trainer *trainer, pgb_erro
         return refuse("--max-cat-to-onehot", "a --categorical column", error);
     if (pgb_params_given(params, "max_cat_threshold") && !has_categories)
         return refuse("--max-cat-threshold", "a --categorical column", error);
+    if (params->trees_per_pass != 1 && !pgb_goal_is_row_by_row(&trainer->goal))
+        return refuse_kept_sample(trainer->goal.custom
+                                      ? "a custom objective is given the data's rows in order"
+                                      : "a ranking's gradients need whole queries in every round",
+                                  error);
     if (params->uncertainty && trainer->model.task.outputs > 1)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "--uncertainty is for a model of one output, and this has %u; leave it out",

@@ -14,7 +14,7 @@ struct pgb_traffic pgb_trainer_traffic(const struct pgb_trainer *trainer)
 {
     struct pgb_traffic traffic = {0};
     add_traffic(&traffic, &trainer->data);
-    add_traffic(&traffic, &trainer->sampler.sample);
+    add_traffic(&traffic, &trainer->sampler.reservoir.sample);
     for (size_t set = 0; set < trainer->scorer_count; set++)
         add_traffic(&traffic, &trainer->scorers[set].stream);
     return traffic;
@@ -45,6 +45,28 @@ static void put_rounds(struct pgb_json *json, const struct pgb_trainer *trainer)
     pgb_json_end_array(json);
 }
 
+static void put_samples(struct pgb_json *json, const struct pgb_trainer *trainer)
+{
+    pgb_json_array(json, "samples");
+    for (uint64_t round = 0; round < trainer->rounds_done; round++) {
+        const struct pgb_sample_record *sample = &pgb_round_record(trainer, round)->sample;
+        if (sample->rounds == 0)
+            continue;
+        pgb_json_object(json, NULL);
+        pgb_json_integer(json, "first_round", (int64_t)round + 1);
+        pgb_json_integer(json, "rounds", (int64_t)sample->rounds);
+        pgb_json_integer(json, "rows", (int64_t)trainer->sampler.reservoir.size);
+        pgb_json_double(json, "threshold", sample->facts.threshold);
+        pgb_json_double(json, "certain_share", sample->facts.certain_share);
+        pgb_json_double(json, "effective_rows", sample->facts.effective_rows);
+        pgb_json_double(json, "data_loss", sample->facts.data_loss);
+        pgb_json_double(json, "sample_loss", sample->facts.sample_loss);
+        pgb_json_double(json, "drift", sample->drift);
+        pgb_json_end_object(json);
+    }
+    pgb_json_end_array(json);
+}
+
 pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path, pgb_error *error)
 {
     const uint64_t gpu_bytes =
@@ -62,5 +84,6 @@ pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path,
     if (trainer->params.early_stopping_rounds)
         pgb_json_integer(&json, "rounds_kept", (int64_t)trainer->rounds_kept);
     put_rounds(&json, trainer);
+    put_samples(&json, trainer);
     return pgb_json_finish(&json);
 }

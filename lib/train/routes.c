@@ -7,7 +7,7 @@ enum {
 };
 
 void pgb_routes_init(struct pgb_routes *routes, struct pgb_backend *backend, uint32_t set_bytes,
-                     struct pgb_shape shape, const struct pgb_model *model,
+                     struct pgb_shape shape, uint64_t pass_rounds, const struct pgb_model *model,
                      const struct pgb_earlier *earlier)
 {
     *routes = (struct pgb_routes){
@@ -17,7 +17,9 @@ void pgb_routes_init(struct pgb_routes *routes, struct pgb_backend *backend, uin
         .most_depth = pgb_max(shape.depth, earlier->depth),
         .span = 1 + (uint32_t)pgb_divide_up(set_bytes, sizeof(struct pgb_route)),
     };
-    routes->wanted = pgb_max(routes->round_routes, shape.tried_nodes);
+    routes->pass_routes =
+        (uint64_t)fmin((double)routes->round_routes * (double)pass_rounds, 0x1p58);
+    routes->wanted = pgb_max(routes->pass_routes, shape.tried_nodes);
     if (earlier->model)
         routes->wanted = pgb_max(routes->wanted, 2 * earlier->model->node_count);
     routes->capacity = 2 + 2 * routes->most_depth;

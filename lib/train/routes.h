@@ -23,6 +23,7 @@
 struct pgb_routes {
     struct pgb_backend *backend;
     uint64_t round_routes; /* the most that a round's trees take, with their headings */
+    uint64_t pass_routes;  /* likewise, of the rounds between two passes over the data */
     uint64_t wanted;
     uint64_t most_depth;
     uint32_t span;
@@ -38,7 +39,7 @@ struct pgb_routes {
 
 /* With its knob at the least, which is room for one path. */
 void pgb_routes_init(struct pgb_routes *routes, struct pgb_backend *backend, uint32_t set_bytes,
-                     struct pgb_shape shape, const struct pgb_model *model,
+                     struct pgb_shape shape, uint64_t pass_rounds, const struct pgb_model *model,
                      const struct pgb_earlier *earlier);
 void pgb_routes_list(struct pgb_routes *routes, struct pgb_plan *plan);
 void pgb_routes_widen(struct pgb_routes *routes, struct pgb_plan *plan, unsigned parts);

@@ -1,46 +1,45 @@
-/* The priority sampler: in one pass, it copies exactly `size` rows into a stream of its own.
- *
- * Rows below a limit on priority are appended as their pages go by. When the sample fills, all but
- * the best are evicted and the limit tightens. The limit that a pass opens with is only a guess
- * that saves evictions; the rows kept are the same whatever it is.
- *
- * A sample that fits on the device is one page, and is filled in place. Any other gets its rows
- * by way of a tray, and spills as row state does. */
+/* The priority sampler: in one pass, it copies an exact number of rows into a stream of its own,
+ * and weighs them. The limit that a pass opens with is only a guess that saves evictions; the rows
+ * kept are the same whatever it is. */
 #ifndef PGB_TRAIN_SAMPLER_H
 #define PGB_TRAIN_SAMPLER_H
 
-#include "stream/stream.h"
+#include "score/gauge.h"
 #include "train/backlog.h"
+#include "train/reservoir.h"
 
-/* What a sampled row brings with it. */
-#define PGB_SAMPLED_PLANES (PGB_DATA_PLANES | PGB_PLANE(MARGINS) | PGB_PLANE(PRIORITIES))
+/* Of a sample, as it was drawn. A loss that could not be measured is NaN. */
+struct pgb_sample_facts {
+    double threshold; /* the score from which a row is certain to be kept */
+    double certain_share;
+    double effective_rows; /* Kish's, from the chances of being kept */
+    double data_loss;
+    double sample_loss;
+};
 
 struct pgb_sampler {
-    struct pgb_backend *backend;
-    uint64_t size;
+    struct pgb_reservoir reservoir;
     uint64_t seed;
-    struct pgb_draw draw;
-    struct pgb_stream sample;
-    struct pgb_rows tray;
-    uint64_t stride_rows; /* how many to offer at a time */
-    float thresholds[2];  /* of the last two passes, the later first; 0 before there were any */
-
+    float thresholds[2]; /* on the keys of the last two passes, the later first; or 0 */
     struct pgb_backlog backlog;
-
-    uint32_t *found;
-    uint64_t *digit_counts;
-    uint32_t *eviction_scratch;
+    struct pgb_gauge gauge; /* idle unless its owner sets it up */
+    uint64_t *factor_counters;
+    struct pgb_sample_facts facts;
 };
 
 /* With every knob at its least. `size` is at least 1 and below the rows of `data`. */
 void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data,
-                      struct pgb_task task, uint64_t tree_depth, enum pgb_sampler_kind kind,
-                      uint64_t size, uint64_t seed);
+                      struct pgb_task task, uint64_t tree_depth, const struct pgb_params *params,
+                      uint64_t size);
 void pgb_sampler_list(struct pgb_sampler *sampler, struct pgb_plan *plan);
 
-/* Samples `data` as it stands after `update`. Until the next draw, `sample` is then a data set
- * whose weights make its sums unbiased. `draw` numbers it among the model's. */
+/* Samples `data` as it stands after `update`. Until the next draw, the reservoir's `sample` is then
+ * a data set whose weights make its sums unbiased. `draw` numbers it among the model's. */
 pgb_status pgb_sampler_draw(struct pgb_sampler *sampler, struct pgb_stream *data,
                             const struct pgb_update *update, uint64_t draw, pgb_error *error);
+
+/* Gives the sample the trees that were grown on it, and measures its loss. Its weights stay. */
+pgb_status pgb_sampler_update(struct pgb_sampler *sampler, const struct pgb_update *update,
+                              double *loss, pgb_error *error);
 
 #endif

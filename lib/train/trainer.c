@@ -17,26 +17,39 @@ static pgb_status score(struct pgb_trainer *trainer, double *scores, pgb_error *
 }
 
 /* The last round's trees are applied by this round's first pass, so that they need none of their
- * own. With a sample, that pass is the only one over the data. */
-static pgb_status boost(struct pgb_trainer *trainer, double *scores, pgb_error *error)
+ * own. */
+static pgb_status grow_on_data(struct pgb_trainer *trainer, pgb_error *error)
 {
     struct pgb_model *model = &trainer->model;
     const uint64_t round = model->tree_count / pgb_model_round_trees(model);
     struct pgb_update update;
-    PGB_TRY(pgb_catch_up(&trainer->routes, model, &trainer->data, &update, error));
     const struct pgb_update *pending = &update;
+    PGB_TRY(pgb_catch_up(&trainer->routes, model, &trainer->data, &update, error));
     PGB_TRY(pgb_goal_begin_round(&trainer->goal, &trainer->data, round, &pending, error));
+    for (uint64_t tree = 0; tree < pgb_model_round_trees(model); tree++, pending = NULL)
+        PGB_TRY(pgb_grow_tree(&trainer->grower, &trainer->data, pending,
+                              (uint32_t)(tree / model->parallel_trees), model, error));
+    return PGB_OK;
+}
 
-    const bool sampling = trainer->sampler.size > 0;
-    struct pgb_stream *rows = sampling ? &trainer->sampler.sample : &trainer->data;
-    for (uint64_t tree = 0; tree < pgb_model_round_trees(model); tree++, pending = NULL) {
-        /* A round's outputs share a sample, but each tree of a forest has its own. */
-        if (sampling && (tree == 0 || model->parallel_trees > 1))
-            PGB_TRY(pgb_sampler_draw(&trainer->sampler, &trainer->data, pending,
-                                     model->parallel_trees > 1 ? model->tree_count : round, error));
-        PGB_TRY(pgb_grow_tree(&trainer->grower, rows, sampling ? NULL : pending,
+/* A round's outputs share a sample, but each tree of a forest has its own. */
+static pgb_status grow_on_sample(struct pgb_trainer *trainer, pgb_error *error)
+{
+    struct pgb_model *model = &trainer->model;
+    struct pgb_sampler *sampler = &trainer->sampler;
+    PGB_TRY(pgb_renew_sample(trainer, error));
+    for (uint64_t tree = 0; tree < pgb_model_round_trees(model); tree++) {
+        if (tree > 0 && model->parallel_trees > 1)
+            PGB_TRY(pgb_sampler_draw(sampler, &trainer->data, NULL, model->tree_count, error));
+        PGB_TRY(pgb_grow_tree(&trainer->grower, &sampler->reservoir.sample, NULL,
                               (uint32_t)(tree / model->parallel_trees), model, error));
     }
+    return PGB_OK;
+}
+
+static pgb_status boost(struct pgb_trainer *trainer, double *scores, pgb_error *error)
+{
+    PGB_TRY((pgb_trainer_samples(trainer) ? grow_on_sample : grow_on_data)(trainer, error));
     return score(trainer, scores, error);
 }
 
@@ -74,6 +87,7 @@ pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
     PGB_TRY(pgb_grow(&trainer->history, &trainer->history_capacity, trainer->rounds_done + 1,
                      pgb_round_bytes(trainer), error));
     struct pgb_round *record = pgb_round_record(trainer, trainer->rounds_done);
+    *record = (struct pgb_round){0};
     const double start = pgb_system_seconds();
     PGB_TRY(boost(trainer, record->scores, error));
     record->seconds = pgb_system_seconds() - start;
@@ -164,7 +178,7 @@ pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_err
     pgb_grower_start(&trainer->grower);
     pgb_goal_attach(&trainer->goal, &trainer->data, true);
     PGB_TRY(pgb_stream_start(&trainer->data, params, error));
-    PGB_TRY(pgb_stream_start(&trainer->sampler.sample, params, error));
+    PGB_TRY(pgb_stream_start(&trainer->sampler.reservoir.sample, params, error));
     for (size_t set = 0; set < trainer->scorer_count; set++) {
         pgb_goal_attach(&trainer->goal, &trainer->scorers[set].stream, false);
         PGB_TRY(pgb_stream_start(&trainer->scorers[set].stream, params, error));
@@ -223,7 +237,7 @@ void pgb_trainer_free(pgb_trainer *trainer)
         return;
     /* Readers write into the plan's memory, so they stop first. */
     pgb_stream_close(&trainer->data);
-    pgb_stream_close(&trainer->sampler.sample);
+    pgb_stream_close(&trainer->sampler.reservoir.sample);
     for (size_t set = 0; set < trainer->scorer_count; set++)
         pgb_stream_close(&trainer->scorers[set].stream);
     pgb_plan_close(&trainer->plan);

@@ -1,5 +1,5 @@
-/* A training run. trainer.c boosts, job.c checks what is asked, budget.c plans its memory, cost.c
- * says what that plan costs, and report.c tells of the run. */
+/* A training run. trainer.c boosts, renewal.c keeps its sample fresh, job.c checks what is asked,
+ * budget.c plans its memory, cost.c says what that plan costs, and report.c tells of the run. */
 #ifndef PGB_TRAIN_TRAINER_H
 #define PGB_TRAIN_TRAINER_H
 
@@ -24,17 +24,27 @@ struct pgb_traffic {
     uint64_t link_bytes;
 };
 
-/* Of a round whose trees are full. Passes over the sample are those that grow trees. */
+/* Of a round whose trees are full, and that draws a sample if any does. Passes over the sample are
+ * those that grow trees. */
 struct pgb_cost {
     uint64_t data_passes;
     uint64_t sample_passes;
     struct pgb_traffic traffic;
 };
 
+struct pgb_sample_record {
+    uint64_t rounds; /* that it has served */
+    struct pgb_sample_facts facts;
+    /* How much further its loss fell in those rounds than the data's, as a share of the data's. It
+     * is NaN until the next sample is drawn. */
+    double drift;
+};
+
 struct pgb_round {
     double seconds;
-    struct pgb_traffic traffic; /* of the whole run, when the round ended */
-    double scores[];            /* `score_count` of them */
+    struct pgb_traffic traffic;      /* of the whole run, when the round ended */
+    struct pgb_sample_record sample; /* of 0 rounds, unless this one drew it */
+    double scores[];                 /* `score_count` of them */
 };
 
 struct pgb_trainer {
@@ -57,6 +67,9 @@ struct pgb_trainer {
     const struct pgb_pagefile *file;
     struct pgb_stream data;
     struct pgb_sampler sampler; /* of size 0 if every row is used */
+    uint64_t drawn_in;          /* the round of the present sample, among this run's */
+    uint64_t due_rounds;        /* that it is to serve */
+    double drift_pace;          /* a round */
     struct pgb_routes routes;
     struct pgb_grower grower;
 
@@ -83,10 +96,15 @@ static inline struct pgb_round *pgb_round_record(const struct pgb_trainer *train
     return (struct pgb_round *)(trainer->history + round * pgb_round_bytes(trainer));
 }
 
+static inline bool pgb_trainer_samples(const struct pgb_trainer *trainer)
+{
+    return trainer->sampler.reservoir.size > 0;
+}
+
 /* The rows that trees are grown on. */
 static inline const struct pgb_stream *pgb_trainer_tree_rows(const struct pgb_trainer *trainer)
 {
-    return trainer->sampler.size > 0 ? &trainer->sampler.sample : &trainer->data;
+    return pgb_trainer_samples(trainer) ? &trainer->sampler.reservoir.sample : &trainer->data;
 }
 
 /* pgb_trainer_create, with a choice of how the device is found. */
@@ -103,6 +121,12 @@ pgb_status pgb_trainer_take_job(struct pgb_trainer *trainer, pgb_error *error);
  * the budgets are at fault, `least` is set and the plan lists the job at its smallest. */
 pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
                             pgb_error *error);
+
+/* The most rounds that a sample may serve. */
+uint64_t pgb_most_sample_rounds(const struct pgb_params *params);
+
+/* Readies a sample for the next round: the present one, or if that is used up, a new one. */
+pgb_status pgb_renew_sample(struct pgb_trainer *trainer, pgb_error *error);
 
 struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer);
 

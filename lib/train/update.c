@@ -48,7 +48,7 @@ static pgb_status add_tree(const struct load *load, const struct pgb_tree *tree)
 {
     struct pgb_routes *routes = load->routes;
     const struct pgb_model *model = load->model;
-    const struct pgb_schema *schema = &load->data->feed.file->schema;
+    const struct pgb_schema *schema = load->data->schema;
     PGB_TRY(begin_tree(load, tree->output, tree->node_count));
     if (tree->node_count < routes->capacity) {
         pgb_routes_compile(routes, model, schema, tree, 0);
@@ -84,7 +84,7 @@ pgb_status pgb_catch_up(struct pgb_routes *routes, const struct pgb_model *model
     const struct load load = {routes, model, data, update, error};
     *update = (struct pgb_update){
         .task = model->task,
-        .routing = pgb_routes_on_device(routes, &data->feed.file->schema),
+        .routing = pgb_routes_on_device(routes, data->schema),
         .restarts = !data->has_margins,
         .resumes = data->stands_in_last_tree && data->trees_applied + 1 == model->tree_count,
         .partial = true,
