@@ -61,8 +61,8 @@ def classes(objective: str, frame: Frame) -> dict[str, int]:
     return {"num_class": frame["y"].nunique()} if objective.startswith("multi:") else {}
 
 
-def with_pageboost(program: Path, objective: str, train: Frame, test: Frame) -> Array:
-    settings = dict(SETTINGS)
+def with_pageboost(program: Path, objective: str, train: Frame, test: Frame, **more: Any) -> Array:
+    settings = SETTINGS | more
     if features(train).select_dtypes("category").empty:
         del settings["max_cat_to_onehot"]  # which could not take effect
     options = [f"--{name}={value}" for name, value in settings.items()]
@@ -85,8 +85,8 @@ def with_pageboost(program: Path, objective: str, train: Frame, test: Frame) -> 
         return np.loadtxt(folder / "predictions.csv", delimiter=",", skiprows=1)
 
 
-def with_xgboost(objective: str, train: Frame, test: Frame) -> Array:
-    settings: dict[str, Any] = SETTINGS | {"objective": objective, "tree_method": "hist"}
+def with_xgboost(objective: str, train: Frame, test: Frame, **more: Any) -> Array:
+    settings: dict[str, Any] = SETTINGS | {"objective": objective, "tree_method": "hist"} | more
     if objective == "reg:quantileerror":
         settings["quantile_alpha"] = QUANTILES
     matrix = xgboost.DMatrix(

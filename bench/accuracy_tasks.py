@@ -49,8 +49,8 @@ def california(folder: Path) -> Frame:
     return named(pd.read_csv(folder / "california/housing.csv"), "median_house_value")
 
 
-def covertype(folder: Path) -> Frame:
-    table = pd.read_csv(folder / "covertype/test.csv.gz")[::4]
+def covertype(folder: Path, step: int = 4) -> Frame:
+    table = pd.read_csv(folder / "covertype/test.csv.gz")[::step]
     return named(table.astype({"Cover_Type": "category"}), "Cover_Type")
 
 

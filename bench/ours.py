@@ -32,6 +32,7 @@ def row_batch(**arrays: Any) -> Any:
 class Run:
     result: Result
     rounds: list[dict[str, Any]]  # the report's
+    passes: int
 
     def rate(self, hop: str, first: int = WARM_UP_ROUNDS, end: int | None = None) -> float:
         """Bytes a second over the disk or the link, in a range of rounds."""
@@ -42,7 +43,7 @@ class Run:
 class Pageboost:
     def __init__(self, build: Path, context_bytes: int) -> None:
         self.program = build / "pageboost"
-        self.library = c.CDLL(str(build / "lib/libpageboost.so"))
+        self.library = c.CDLL(str(build / "lib/libpageboost.so.0"))
         self.context_bytes = context_bytes
 
     def call(self, name: str, *arguments: object) -> None:
@@ -128,4 +129,4 @@ class Pageboost:
             facts["peak_host_bytes"],
             self.loss(model, workload),
         )
-        return Run(result, facts["rounds"])
+        return Run(result, facts["rounds"], facts["passes"])

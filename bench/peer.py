@@ -19,6 +19,7 @@ from results import Result
 from workloads import (
     BATCH_CELLS,
     CPU_ROUNDS,
+    LONG_ROUNDS,
     ROUNDS,
     SETTINGS,
     WARM_UP_ROUNDS,
@@ -34,6 +35,7 @@ MODES: dict[str, dict[str, object]] = {
     "cpu": {"device": "cpu"},
     "paged": {},
     "paged-sampled": SAMPLED,
+    "paged-long": SAMPLED,
     "paged-single": SAMPLED | {"extmem_single_page": True},
 }
 
@@ -87,14 +89,15 @@ def train(mode: str, workload: Workload) -> Result:
     cp.cuda.runtime.memPoolTrimTo(cp.cuda.runtime.deviceGetDefaultMemPool(0), 0)
 
     settings, stopwatch = SETTINGS | {"device": "cuda"} | MODES[mode], Stopwatch()
-    rounds = CPU_ROUNDS if mode == "cpu" else ROUNDS
+    rounds = {"cpu": CPU_ROUNDS, "paged-long": LONG_ROUNDS}.get(mode, ROUNDS)
     model, peak_bytes = meters.with_gpu_peak(
         lambda: xgboost.train(settings, matrix, rounds, callbacks=[stopwatch])
     )
     x, y = workload.test_batch()
+    laps = np.diff(stopwatch.stamps)
     return Result(
         NAME,
-        statistics.median(np.diff(stopwatch.stamps)[WARM_UP_ROUNDS:]),
+        laps.sum() if mode == "paged-long" else statistics.median(laps[WARM_UP_ROUNDS:]),
         gpu_bytes=None if mode == "cpu" else peak_bytes - idle_bytes,
         host_bytes=meters.host_peak_bytes(),
         loss=log_loss(y, model.inplace_predict(x.get() if mode == "cpu" else x)),

@@ -20,7 +20,7 @@ import cupy as cp
 import meters
 from ours import NAME, Pageboost, Run
 from results import HEADER, MIB, Case, Record, Result, table_rows
-from workloads import CPU_ROUNDS, SETTINGS, WORKLOADS, Workload
+from workloads import CPU_ROUNDS, LONG_ROUNDS, SETTINGS, WORKLOADS, Workload
 
 
 class Bench:
@@ -41,7 +41,7 @@ class Bench:
         """Also holds every run to the promise that budgets and devices do not change the model."""
         path = self.folder / "model.json"
         run = self.ours.train(self.workload, self.data, path, **options)
-        job = options.get("subsample"), options.get("rounds")
+        job = tuple(options.get(name) for name in ["subsample", "rounds", "trees_per_pass"])
         if self.models.setdefault(job, path.read_bytes()) != path.read_bytes():
             raise RuntimeError(f"{options} gave another model than the run before")
         return run
@@ -98,11 +98,12 @@ class Bench:
         run = self.train(subsample=0.1, gpu_memory="1.5G")
         peers = self.run_peers("paged-sampled") + self.run_peers("paged-single")
         # The second round sends every row, and late ones send more than early ones.
-        late = self.train(subsample=0.1, gpu_memory="1.5G", rounds=200).rounds[-10:]
+        late = self.train(subsample=0.1, gpu_memory="1.5G", rounds=LONG_ROUNDS).rounds[-10:]
         full_share = run.rate("link", 1, 2) / self.link_rate
+        late_seconds = statistics.median(record["seconds"] for record in late)
         remark = (
             f"{self.link_share(run)}, {full_share:.0%} in a full pass; "
-            f"{statistics.median(record['seconds'] for record in late):.3g} s by round 200"
+            f"{late_seconds:.3g} s by round {LONG_ROUNDS}"
         )
         return self.case("Pages in RAM, 10% sample", run.result, remark, peers)
 
