@@ -9,7 +9,9 @@ uint32_t pgb_pack_max_bin(const struct pgb_params *params)
 
 uint64_t pgb_pack_page_bytes(const struct pgb_params *params, uint64_t budget_bytes)
 {
-    return params->page_size ? params->page_size : pgb_min(64 * PGB_MIB, budget_bytes / 8);
+    const uint64_t least = pgb_min(256 * PGB_KIB, budget_bytes / 8);
+    return params->page_size ? params->page_size
+                             : pgb_clamp(budget_bytes / 64, least, 64 * PGB_MIB);
 }
 
 pgb_status pgb_refuse_option(const char *option, const struct pgb_pagefile *pagefile,

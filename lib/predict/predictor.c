@@ -13,6 +13,8 @@ enum {
     STEP_NODES = 1 << 23, /* for a thread to visit: a fraction of a second */
     LEAST_STEP_ROWS = 64, /* for a thread to share a tree among, while it is in the cache */
     USUAL_DEPTH = 8,
+    READER_COLUMN_BYTES = 256,
+    MOST_UNNAMED_COLUMNS = 1 << 16,
 };
 
 static void list_explainer(struct pgb_predictor *predictor, struct pgb_plan *plan)
@@ -63,6 +65,16 @@ static uint64_t lanes_wanted(const struct pgb_predictor *predictor, unsigned thr
     return pgb_min(GPU_LANES, 256 * PGB_MIB / pgb_lane_bytes(&predictor->forest));
 }
 
+/* A wider model without names is taken to be for sparse rows, whose readers hold nothing a column.
+ */
+static uint64_t reader_bytes(const struct pgb_columns *columns)
+{
+    const bool has_header = pgb_columns_are_named(columns) && !pgb_columns_have_gaps(columns);
+    const uint64_t count =
+        pgb_min(columns->feature_count, has_header ? PGB_MAX_COLUMNS : MOST_UNNAMED_COLUMNS);
+    return PGB_INPUT_BYTES + count * READER_COLUMN_BYTES + pgb_columns_level_bytes(columns);
+}
+
 static pgb_status fit_to_budgets(struct pgb_predictor *predictor, unsigned threads,
                                  pgb_error *error)
 {
@@ -70,8 +82,8 @@ static pgb_status fit_to_budgets(struct pgb_predictor *predictor, unsigned threa
     struct pgb_plan *plan = &predictor->plan;
     const struct pgb_columns *columns = &predictor->model->columns;
     predictor->model_bytes = pgb_model_held_bytes(predictor->model);
-    predictor->input_bytes = pgb_max(PGB_INPUT_BYTES + pgb_columns_level_bytes(columns),
-                                     pgb_binned_bytes(columns) + INDEX_BYTES);
+    predictor->input_bytes =
+        pgb_max(reader_bytes(columns), pgb_binned_bytes(columns) + INDEX_BYTES);
     predictor->batch_rows = predictor->lanes = predictor->printed_rows = 1;
     struct pgb_memory least = pgb_plan_memory(plan);
     /* Under the budget that a refusal names, the model may be loaded whole. */
