@@ -15,13 +15,14 @@ enum {
     BYTE_COST = 1 + (sizeof(uint32_t) + sizeof(float)) / PGB_LEAST_ENTRY_CHARS,
     /* That PGB_INPUT_BYTES has room for. */
     FREE_PASSAGES = 2,
-    /* The sink has yet to take its own memory, so the threads get one part in this many. */
-    SPARE_PARTS = 8,
+    /* The threads get one part in this many of what is spare. A decompressor needs some too. */
+    SPARE_PARTS = 4,
 };
 
 struct reader {
     const struct pgb_input *input;
     struct pgb_bytes *bytes;
+    const struct pgb_dialect *dialect;
     pgb_run_fn *take;
     void *context;
     uint64_t line; /* at the start of the buffer */
@@ -48,16 +49,17 @@ static pgb_status resize(struct reader *reader, size_t capacity, pgb_error *erro
     return PGB_NEW(reader->values, reader->capacity / PGB_LEAST_ENTRY_CHARS, error);
 }
 
-static pgb_status open_reader(struct reader *reader, const struct pgb_dialect *dialect,
-                              pgb_error *error)
+/* Takes as many threads as `spare_bytes` allows, in place of those that it had. */
+static pgb_status hire(struct reader *reader, uint64_t spare_bytes, pgb_error *error)
 {
     const uint64_t cost = BYTE_COST * PASSAGE_BYTES + sizeof(struct pgb_passage);
-    const size_t count =
-        pgb_min(pgb_params_threads(reader->input->params),
-                FREE_PASSAGES + pgb_input_spare_bytes(reader->input) / SPARE_PARTS / cost);
+    const size_t count = pgb_min(pgb_params_threads(reader->input->params),
+                                 FREE_PASSAGES + spare_bytes / SPARE_PARTS / cost);
+    pgb_pool_free(reader->pool);
+    reader->pool = NULL;
+    free(reader->passages);
     PGB_TRY(PGB_NEW(reader->passages, count, error));
-    while (reader->passage_count < count)
-        reader->passages[reader->passage_count++].dialect = dialect;
+    reader->passage_count = count;
     PGB_TRY(pgb_pool_create((unsigned)count, &reader->pool, error));
     return resize(reader, pgb_max(count, FREE_PASSAGES) * PASSAGE_BYTES, error);
 }
@@ -90,6 +92,7 @@ static void divide(struct reader *reader, size_t length)
     for (size_t i = 0; i < reader->passage_count; i++) {
         struct pgb_passage *passage = &reader->passages[i];
         const size_t first_entry = (size_t)(at - reader->text) / PGB_LEAST_ENTRY_CHARS;
+        passage->dialect = reader->dialect;
         passage->next = at;
         passage->end = at =
             pgb_next_line(at + (size_t)(end - at) / (reader->passage_count - i), end);
@@ -133,9 +136,12 @@ static pgb_status read_lines(struct reader *reader, size_t length, pgb_error *er
     return pgb_check_cancel(&reader->input->params->cancel, error);
 }
 
+/* What is spare is known only once the sink has had some rows. */
 static pgb_status read_all(struct reader *reader, pgb_error *error)
 {
+    PGB_TRY(hire(reader, 0, error));
     for (;;) {
+        const bool is_first = reader->line == 1;
         size_t length = 0;
         PGB_TRY(pgb_bytes_read(reader->bytes, reader->text + reader->length,
                                reader->capacity - reader->length, &length, error));
@@ -144,6 +150,8 @@ static pgb_status read_all(struct reader *reader, pgb_error *error)
             return read_lines(reader, reader->length, error);
         length = whole_length(reader);
         PGB_TRY(length > 0 ? read_lines(reader, length, error) : make_room_for_line(reader, error));
+        if (is_first && length > 0)
+            PGB_TRY(hire(reader, pgb_input_spare_bytes(reader->input), error));
     }
 }
 
@@ -151,11 +159,13 @@ pgb_status pgb_read_runs(const struct pgb_input *input, struct pgb_bytes *bytes,
                          const struct pgb_dialect *dialect, pgb_run_fn *take, void *context,
                          pgb_error *error)
 {
-    struct reader reader = {
-        .input = input, .bytes = bytes, .take = take, .context = context, .line = 1};
-    pgb_status status = open_reader(&reader, dialect, error);
-    if (status == PGB_OK)
-        status = read_all(&reader, error);
+    struct reader reader = {.input = input,
+                            .bytes = bytes,
+                            .dialect = dialect,
+                            .take = take,
+                            .context = context,
+                            .line = 1};
+    const pgb_status status = read_all(&reader, error);
     pgb_pool_free(reader.pool);
     free(reader.passages);
     free(reader.text);
