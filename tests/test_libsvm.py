@@ -227,6 +227,7 @@ def test_a_page_file_with_other_rules_is_refused(pageboost, text, ours, theirs, 
     np.testing.assert_array_equal(pageboost.predict("like.pgb"), pageboost.predict("data.svm"))
     pageboost.refuses("predict model.json theirs.pgb", f"another {rule}", "--like")
     pageboost.refuses("train ours.pgb --valid theirs.pgb -o out", f"another {rule}", "--like")
+    pageboost.refuses("train theirs.pgb --xgb-model model.json -o out", f"another {rule}")
     pageboost.refuses(f"train theirs.pgb {ours} -o out", f"{rule} cannot take effect", status=2)
 
 
