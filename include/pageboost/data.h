@@ -80,6 +80,9 @@ PGB_API void pgb_data_describe(const pgb_data *data, pgb_data_info *info);
  * the last. */
 PGB_API const char *pgb_data_class_name(const pgb_data *data, size_t number);
 
+/* The text of a categorical feature's value `number`, likewise. */
+PGB_API const char *pgb_data_category_name(const pgb_data *data, size_t feature, size_t number);
+
 /* PGB_ERROR_USAGE past the last feature. */
 PGB_API pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index,
                                              pgb_feature_info *info);

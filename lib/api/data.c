@@ -1,8 +1,8 @@
 /* The public calls that make, open and describe data. */
 #include <sys/stat.h>
 
+#include "api/packer.h"
 #include "base/sized.h"
-#include "binning/pack.h"
 #include "synth/workload.h"
 
 const char *pgb_version(void)
@@ -32,7 +32,7 @@ static pgb_status pack_tables(const pgb_params *params, const pgb_source *source
     if (status == PGB_OK)
         status = pgb_packing_finish(&packing, file, error);
     data->packing_bytes = packing.needed_bytes;
-    pgb_packing_close(&packing);
+    pgb_end_packing(&packing);
     return status;
 }
 
@@ -188,6 +188,14 @@ const char *pgb_data_class_name(const pgb_data *data, size_t number)
 {
     const struct pgb_levels *classes = &data->pagefile.schema.columns.label.levels;
     return number < classes->count ? classes->texts[number] : NULL;
+}
+
+const char *pgb_data_category_name(const pgb_data *data, size_t feature, size_t number)
+{
+    const struct pgb_columns *columns = &data->pagefile.schema.columns;
+    if (feature >= columns->feature_count || number >= columns->features[feature].levels.count)
+        return NULL;
+    return columns->features[feature].levels.texts[number];
 }
 
 pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index, pgb_feature_info *info)

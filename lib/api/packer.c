@@ -1,6 +1,8 @@
 /* The life of a packer, which packs rows that the caller holds in memory. */
 #include "api/packer.h"
 
+#include <malloc.h>
+
 #include "base/number.h"
 #include "input/cell.h"
 
@@ -83,6 +85,12 @@ pgb_status pgb_packer_create(const pgb_params *params, size_t features, int weig
         *packer = NULL;
     }
     return status;
+}
+
+void pgb_end_packing(struct pgb_packing *packing)
+{
+    pgb_packing_close(packing);
+    malloc_trim(0);
 }
 
 void pgb_packer_free(pgb_packer *packer)
@@ -211,7 +219,7 @@ pgb_status pgb_packer_finish(pgb_packer *packer, pgb_error *error)
     struct pgb_file *file = &packer->data->pagefile.file;
     PGB_TRY(pgb_packing_finish(&packer->packing, output->target ? &output->file : file, error));
     packer->data->packing_bytes = packer->packing.needed_bytes;
-    pgb_packing_close(&packer->packing);
+    pgb_end_packing(&packer->packing);
     if (output->target) {
         PGB_TRY(pgb_output_commit(output, error));
         /* By the time that the data is wanted, its path may name another file. */

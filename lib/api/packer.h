@@ -23,6 +23,10 @@ struct pgb_packer {
     bool starts_group[PGB_GROUPED_ROWS];
 };
 
+/* Also gives the system back what malloc would keep of it, which would lie outside the budget of
+ * the training that follows. */
+void pgb_end_packing(struct pgb_packing *packing);
+
 /* There is at least one row. */
 pgb_status pgb_packer_add(struct pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error);
 

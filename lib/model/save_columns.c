@@ -77,7 +77,8 @@ void pgb_put_column_attributes(struct pgb_json *json, const struct pgb_columns *
     pgb_json_count_text(json, "pageboost_table_width", columns->table_width);
     pgb_json_list_text(json, "pageboost_positions", print_position, columns->features, features);
     put_rules(json, columns);
-    if (pgb_columns_are_named(columns) && !pgb_columns_have_gaps(columns) && !xgboost_takes_names(columns))
+    if (pgb_columns_are_named(columns) && !pgb_columns_have_gaps(columns) &&
+        !xgboost_takes_names(columns))
         pgb_json_list_text(json, "pageboost_names", print_name, columns->features, features);
     if (classes->count > 0)
         pgb_json_list_text(json, "pageboost_classes", print_level, classes, classes->count);

@@ -13,35 +13,37 @@ STATUS = """
 
 
 def test_a_query_larger_than_the_host_budget_is_not_materialised():
-    """Packing is measured from the peak of merely reading the query, and training from its start.
+    """Whole fits, from the peak of merely reading the query. The second meets what the first left.
 
     DuckDB has one thread, since with more its own buffers vary from run to run.
     """
     script = """
-        import duckdb, json, pageboost
+        import ctypes, duckdb, json, pageboost
 
         def query(rows):
             features = ", ".join(f"(i * {2 * k + 3} % 101)::DOUBLE AS x{k}" for k in range(19))
             return duckdb.sql(f"SELECT {features}, x0 - x1 AS y FROM range({rows}) AS t(i)")
 
+        def fit(rows):
+            params = {"device": "cpu", "max_depth": 3, "host_memory": "32M", "threads": 2}
+            return pageboost.train(params, query(rows), 2, label="y").get_score()
+
         duckdb.sql("SET threads = 1; SET enable_progress_bar = false")
-        budget = {"host_memory": "32M", "threads": 2}
-        params = {"device": "cpu", "max_depth": 3, "rounds": 2, **budget}
-        pageboost.train(params, query(1000), label="y")
+        # This loads the code, and must not raise the peak that is measured from.
+        fit(1000)
+        ctypes.CDLL(None).malloc_trim(0)
+        with open("/proc/self/clear_refs", "w") as file:
+            file.write("5")
         for batch in query(500_000).to_arrow_reader(6500):
             pass
 
         before = status("VmHWM")
-        data = pageboost.Dataset(query(3_000_000), "y", **budget)
-        packing, before = status("VmHWM") - before, status("VmRSS")
-        scores = pageboost.train(params, data).get_score()
-        print(json.dumps([data.rows, scores, packing, status("VmHWM") - before]))
+        print(json.dumps([fit(1_500_000), fit(1_500_000), status("VmHWM") - before]))
     """
-    rows, scores, packing_bytes, training_bytes = json.loads(run_python(STATUS + script))
-    assert (rows, set(scores)) == (3_000_000, {"x0", "x1"})
-    # The result is 458M as DuckDB gives it, 229M as floats, and 54M even as bins.
-    assert packing_bytes < 32 * MIB
-    assert training_bytes < 32 * MIB
+    first, second, grown_bytes = json.loads(run_python(STATUS + script))
+    assert set(first) == set(second) == {"x0", "x1"}
+    # The result is 229M as DuckDB gives it, and 114M as floats.
+    assert grown_bytes < 32 * MIB
 
 
 def test_fifty_models_and_failed_fits_hold_no_training_memory(device):
