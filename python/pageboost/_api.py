@@ -188,6 +188,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_data_free": (None, _HANDLE),
     "pgb_data_describe": (None, _HANDLE, POINTER(DataInfo)),
     "pgb_data_class_name": (c_char_p, _HANDLE, c_size_t),
+    "pgb_data_category_name": (c_char_p, _HANDLE, c_size_t, c_size_t),
     "pgb_data_describe_feature": (_STATUS, _HANDLE, c_size_t, POINTER(FeatureInfo)),
     "pgb_trainer_create": (_STATUS, _HANDLE, _NEW, _ERROR),
     "pgb_trainer_free": (None, _HANDLE),

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from . import _api
 from ._errors import DataError, UsageError
 from ._inputs import Input, Piece, is_sparse
+from ._params import COLUMN_ROLES
 
 _FIELDS = {
     "label": "labels",
@@ -31,8 +32,7 @@ def check_params(given: Input, params: dict[str, Any]) -> None:
     for name in ("format", "index_base", "header", "delimiter", "decimal", "skip_lines", "comment"):
         if name in params:
             raise UsageError(f"{name} is for files, and the data is an array; leave it out")
-    named = ("label", "weight", "group", "base_margin", "label_upper_bound", "drop", "id")
-    for name in (*given.columns, *(name for name in named if name in params)):
+    for name in (*given.columns, *(name for name in COLUMN_ROLES if name in params)):
         raise UsageError(
             f"{name} names a column, and an array's columns are all features; give a data frame, "
             "or take that column out of the array"

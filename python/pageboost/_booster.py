@@ -1,7 +1,7 @@
 """A trained model."""
 
 import os
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, Union
 
 from numpy.typing import NDArray
 
@@ -18,8 +18,32 @@ Importance = Literal["weight", "gain", "cover", "total_gain", "total_cover"]
 History = dict[str, dict[str, list[float]]]
 
 
+class XGBoostBooster(Protocol):
+    def save_raw(self, raw_format: str) -> bytearray: ...
+
+
+class Estimator(Protocol):
+    def get_booster(self) -> Any: ...
+
+
+ModelSource = Union["Booster", XGBoostBooster, Estimator, Path, bytes, bytearray]
+
+
+def path_or_bytes(model: Any) -> Path | bytes:
+    """An estimator, pageboost's or XGBoost's, stands for its booster."""
+    if hasattr(model, "get_booster"):
+        model = model.get_booster()
+    if isinstance(model, str | os.PathLike):
+        return model
+    if isinstance(model, bytes | bytearray):
+        return bytes(model)
+    if not hasattr(model, "save_raw"):
+        raise UsageError(f"a {type(model).__name__} is no model; give a Booster, a path or bytes")
+    return model.save_raw() if isinstance(model, Booster) else bytes(model.save_raw("json"))
+
+
 class Booster:
-    """A model, from `train` or from XGBoost's JSON in a file or in bytes.
+    """A model, from `train`, from XGBoost's JSON in a file or in bytes, or from its Booster.
 
     It never changes, and any number of threads may predict with it at once.
     """
@@ -32,17 +56,16 @@ class Booster:
     """After early stopping, the best round from 0, which is the model's last."""
     best_score: float | None
 
-    def __init__(self, model_file: Path | bytes | bytearray, **resources: Any) -> None:
+    def __init__(self, model_file: ModelSource, **resources: Any) -> None:
         settled = settle("predict", resources)
         for name in settled.keys() - RESOURCES:
             raise UsageError(f"{name} has no effect on loading a model; give it to predict")
-        handle = Handle("model")
+        handle, source = Handle("model"), path_or_bytes(model_file)
         with Job(settled) as job:
-            if isinstance(model_file, bytes | bytearray):
-                raw = bytes(model_file)
-                job.call("pgb_model_load_buffer", job.params, raw, len(raw), handle.pointer)
+            if isinstance(source, bytes):
+                job.call("pgb_model_load_buffer", job.params, source, len(source), handle.pointer)
             else:
-                job.call("pgb_model_load", job.params, encode(model_file), handle.pointer)
+                job.call("pgb_model_load", job.params, encode(source), handle.pointer)
         self._adopt(handle, settled)
 
     def _adopt(self, handle: Handle, resources: dict[str, Any]) -> None:

@@ -9,10 +9,11 @@ from . import _api
 from ._arrays import check_params, is_text
 from ._calls import Handle, Job, encode
 from ._errors import DataError, UsageError
+from ._guards import check_width, keep_numbers_numeric
 from ._inputs import Batch, Input, is_sparse, open_input
 from ._packer import pack_arrays
 from ._params import settle
-from ._sources import as_tables, open_source, reading_params, refuse_mixed_columns
+from ._sources import as_tables, open_source, reading_params
 
 Path = str | os.PathLike[str]
 
@@ -87,8 +88,7 @@ class Dataset:
 
     @property
     def feature_names(self) -> list[str] | None:
-        names = [name for name, _ in self._features]
-        return names if any(names) else None
+        return list(self._names) if any(self._names) else None
 
     @property
     def classes(self) -> list[str] | None:
@@ -98,13 +98,17 @@ class Dataset:
         return [_api.text(name(self._handle.pointer, i)) for i in range(count)] or None
 
     @functools.cached_property
-    def _features(self) -> list[tuple[str, bool]]:
-        """Each one's name, and whether it is categorical."""
-        found, info = [], _api.FeatureInfo()
+    def _names(self) -> list[str]:
+        names, info = [], _api.FeatureInfo()
         for index in range(self.features):
             _api.library().pgb_data_describe_feature(self._handle.pointer, index, info)
-            found.append((_api.text(info.name), bool(info.categorical)))
-        return found
+            names.append(_api.text(info.name))
+        return names
+
+    @functools.cached_property
+    def _has_named_categories(self) -> bool:
+        name = _api.library().pgb_data_category_name
+        return any(name(self._handle.pointer, feature, 0) for feature in range(self.features))
 
 
 def pack(
@@ -153,9 +157,11 @@ def _check_arrays(
 def _needs_tables(given: Input, like: Dataset | None) -> bool:
     """The packer takes only numbers, and must know every class before the first rows."""
     assert given.first is not None
+    if like and like._has_named_categories:
+        return True
     if is_sparse(given.first.data):
         return False
-    if is_text(given.first.data) or (like and any(kind for _, kind in like._features)):
+    if is_text(given.first.data):
         return True
     return given.rows is None and is_text(given.first.arrays["label"])
 
@@ -189,12 +195,10 @@ def _pack_source(
         if like.path is None:
             raise UsageError("like is on private scratch; make it with pack too")
         params["like"] = like.path
-    if like and like._info.label == b"(label)" and "label" not in params:
-        raise UsageError(
-            "the rows have no labels, and training's were an array; give (data, label)"
-        )
     if given.first and not like:
-        refuse_mixed_columns(given, params)
+        given = keep_numbers_numeric(given, params)
+    elif given.first and like and not like.feature_names:
+        check_width(given, like.features, params)
     data = Handle("data")
     with Job(params) as job, open_source(job, given, params) as source:
         if output is None:

@@ -1,9 +1,10 @@
 """What scikit-learn's estimators share."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, TypeVar, Union
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,16 +13,16 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from ._arrays import is_text
-from ._booster import Booster, History, Importance, Output
+from ._booster import Booster, History, Importance, ModelSource, Output
 from ._dataset import Dataset, Path
 from ._errors import DataError, UsageError
-from ._inputs import Batch, is_matrix, names_columns, unwrap
+from ._inputs import Batch, is_matrix, names_columns, refuse_masked, unwrap
 from ._params import RESOURCES, select, settle
 from ._predict import predict
 from ._train import Callback, open_training_set, open_validation_set, train
 
 Self = TypeVar("Self", bound="PageBoostModel")
-Earlier = Union[Booster, "PageBoostModel", Path, None]
+Earlier = ModelSource | None
 Size = str | int
 Columns = Sequence[str | int] | str
 Loss = Callable[[NDArray[np.float32], NDArray[np.float32]], tuple[ArrayLike, ArrayLike]]
@@ -33,6 +34,21 @@ def _is_matrix(X: Any) -> bool:
 
 def is_array(label: Any) -> bool:
     return label is not None and not names_columns(label, "label")
+
+
+def _threads(n_jobs: int | None) -> int | None:
+    """joblib gives each worker of a search its share of the cores through OMP_NUM_THREADS."""
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    if n_jobs is None and share.isdecimal():
+        n_jobs = int(share)
+    return n_jobs if n_jobs and n_jobs > 0 else None
+
+
+def validation_batches(eval_set: Iterable[Any] | None) -> list[Batch]:
+    sets = list(eval_set or ())
+    if any(isinstance(rows, np.ndarray) for rows in sets):
+        raise UsageError("eval_set is a list of validation sets; give [(X, y)]")
+    return [Batch(*rows) if isinstance(rows, tuple) else unwrap(Batch(rows)) for rows in sets]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -67,7 +83,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     eval_metric: Sequence[str] | str | None = None
     early_stopping_rounds: int | None = None
     callbacks: Sequence[Callback] | None = None
-    random_state: int | np.random.RandomState | None = None
+    random_state: int | np.random.RandomState | np.random.Generator | None = None
     max_bin: int | None = None
     categorical: Columns | None = None
     max_cat_to_onehot: int | None = None
@@ -89,7 +105,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
 
     def _resources(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in RESOURCES if name != "threads"}
-        given["threads"] = self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
+        given["threads"] = _threads(self.n_jobs)
         return {name: value for name, value in given.items() if value is not None}
 
     def _params(self) -> dict[str, Any]:
@@ -100,11 +116,14 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
             del params["objective"]
         if isinstance(self.random_state, np.random.RandomState):
             params["random_state"] = self.random_state.randint(1 << 31)
+        elif isinstance(self.random_state, np.random.Generator):
+            params["random_state"] = self.random_state.integers(1 << 31)
         return settle("train", params, self._resources())
 
     def _check_matrix(self, X: Any) -> Any:
         """Tables, paths and generators are the library's to check."""
-        if not _is_matrix(X):
+        # check_array would drop a mask.
+        if not _is_matrix(X) or isinstance(X, np.ma.MaskedArray):
             return X
         has_text = isinstance(X, np.ndarray) and is_text(X)
         return check_array(
@@ -124,6 +143,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
             raise DataError("every weight is zero, so no row counts; check sample_weight")
         label = batch.label
         if is_array(label):
+            refuse_masked(label, "label")
             label = column_or_1d(np.asarray(label), warn=True)
         return batch._replace(data=self._check_matrix(batch.data), label=label)
 
@@ -140,8 +160,6 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
                 del params[name]
             if earlier is None:
                 params.setdefault("objective", self._choose_objective(data))
-            elif isinstance(earlier, PageBoostModel):
-                earlier = earlier.get_booster()
             loss = self.objective if callable(self.objective) else None
             self.booster_ = train(
                 params,
@@ -169,7 +187,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
 
         Each of `eval_set` is an (X, y) pair, a Batch, or data that has the label's column.
         """
-        batches = [Batch(X, y, sample_weight, None, base_margin), *map(Batch, eval_set or ())]
+        batches = [Batch(X, y, sample_weight, None, base_margin), *validation_batches(eval_set)]
         self._fit([self._check_batch(batch) for batch in batches], xgb_model, verbose)
         return self
 
@@ -180,6 +198,15 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self.booster_
+
+    def save_model(self, path: Path) -> None:
+        """Writes XGBoost's JSON, without the estimator's keywords."""
+        self.get_booster().save_model(path)
+
+    def load_model(self: Self, model: ModelSource) -> Self:
+        """Takes a model of pageboost's or of XGBoost's, in place of `fit`."""
+        self.booster_ = Booster(model, **self._resources())
+        return self
 
     def _predict(self, X: Any, output: Output, base_margin: Any, rounds: Any) -> NDArray[Any]:
         model = self.get_booster()._model
@@ -222,6 +249,9 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     @property
     def evals_result_(self) -> History:
         return self.get_booster().history
+
+    def evals_result(self) -> History:
+        return self.evals_result_
 
     @property
     def best_iteration(self) -> int | None:

@@ -89,9 +89,13 @@ def _is_block(data: Any) -> bool:
 
 
 def _is_batch(data: Any) -> bool:
-    if not isinstance(data, tuple) or not 1 < len(data) <= len(Batch._fields):
+    if not isinstance(data, tuple | list) or not 1 < len(data) <= len(Batch._fields):
         return False
-    return isinstance(data, Batch) or _is_block(data[0])
+    if isinstance(data, list):
+        # As PyTorch's loaders give them. Any other list is of batches or of rows.
+        return _is_block(data[0]) and getattr(data[1], "ndim", 0) == 1
+    is_nested = isinstance(data[0], list) and any(isinstance(row, list) for row in data[0][:1])
+    return isinstance(data, Batch) or is_nested or _is_block(data[0])
 
 
 def is_matrix(data: Any) -> bool:
@@ -111,7 +115,13 @@ def names_columns(value: object, role: str) -> bool:
     return isinstance(value, str | int | np.integer)
 
 
+def refuse_masked(value: Any, role: str) -> None:
+    if isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        raise DataError(f"{role} has masked values; fill them in, or leave their rows out")
+
+
 def _as_array(value: Any, role: str) -> NDArray[Any]:
+    refuse_masked(value, role)
     array = np.asarray(value)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -122,6 +132,8 @@ def _as_array(value: Any, role: str) -> NDArray[Any]:
 
 def _as_matrix(data: Any) -> Any:
     matrix = data if is_sparse(data) else np.asanyarray(data)
+    if matrix.ndim == 0:
+        raise DataError(f"a {type(data).__name__} cannot be read; give an array, a table or a path")
     if matrix.ndim != 2:
         raise DataError(
             f"the data is a {type(data).__name__} of shape {matrix.shape}; give a table, a path, "
@@ -210,6 +222,13 @@ def _alike(pieces: Iterator[Piece], first: Piece) -> Iterator[Piece]:
         yield piece
 
 
+def _refuse_constants(columns: dict[str, Any], names: list[str]) -> None:
+    """`weight=1` would silently take a feature away."""
+    for role in ("weight", "base_margin"):
+        if isinstance(value := columns.get(role), int | np.integer) and str(value) not in names:
+            raise UsageError(f"{role} is {value}; give a column's name, or a value for each row")
+
+
 def open_input(batch: Batch, params: dict[str, Any]) -> Input:
     """Reads as far as the first rows. Takes `format` out of `params` if Python does the reading."""
     batch = unwrap(batch)
@@ -228,5 +247,7 @@ def open_input(batch: Batch, params: dict[str, Any]) -> Input:
     first = next(filter(len, pieces), None)
     if first is None:
         return Input(columns, [], None, pieces)
+    if _tables.is_record_batch(first.data):
+        _refuse_constants(columns, first.data.schema.names)
     rows = len(first) if is_matrix(data) else _tables.known_rows(data)
     return Input(columns, [], first, itertools.chain([first], _alike(pieces, first)), rows)

@@ -15,6 +15,8 @@ JOBS = {"pack": _api.JOB_PACK, "train": _api.JOB_TRAIN, "predict": _api.JOB_PRED
 
 # They change only the speed, so they mean the same to every job that has them.
 RESOURCES = ("device", "gpu_memory", "host_memory", "threads", "scratch")
+# They name columns that are not features.
+COLUMN_ROLES = ("label", "weight", "group", "base_margin", "label_upper_bound", "drop", "id")
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,9 @@ def reword(message: str) -> str:
             return f"{name}={value if value.isdigit() else repr(value)}"
         return name + rest
 
+    # The name that an array has as a column.
+    if absent := re.search(r"no column '\((label\w*|weight|qid|base_margin)[ \d]*\)'", message):
+        return f"these rows have no {absent[1]}, which was an array in training; give theirs too"
     message = message.replace("the Arrow stream", "the table")
     return re.sub(r"(?<![\w'-])--([a-z][a-z-]*)(?: (\w(?:[\w:.,]*\w)?))?", keyword, message)
 

@@ -12,7 +12,8 @@ from ._arrays import check_params, floats, is_text, row_batch, slices
 from ._calls import Handle, Job, call, log
 from ._dataset import Dataset
 from ._errors import DataError, DeviceError, UsageError
-from ._inputs import Batch, Input, is_sparse, open_input
+from ._guards import check_width
+from ._inputs import Batch, Input, open_input
 from ._model import Model
 from ._params import settle
 from ._sources import as_tables, open_source, reading_params
@@ -111,7 +112,7 @@ def _check_arrays(model: Model, given: Input, params: dict[str, Any]) -> Input:
         )
     if model.info.base_margins and "base_margin" not in first.arrays and params["output"] != "leaf":
         raise UsageError("the model was trained from base margins; give base_margin")
-    if not is_sparse(first.data) and (model.has_named_categories or is_text(first.data)):
+    if model.has_named_categories or is_text(first.data):
         return as_tables(given, model.feature_names)
     for name in params.keys() & {"absent", "spelling", "unseen_categories"}:
         raise UsageError(
@@ -150,6 +151,8 @@ def predict(
     is_quick = _is_quick(model, given, asked)
     is_free = "device" not in asked
     settled = {**defaults, **(reading_params("predict", given, asked) if is_source else asked)}
+    if is_source and given.first and not model.feature_names:
+        check_width(given, model.features, settled)
 
     if is_quick and not is_source:
         with model.kept_predictor(settled) as predictor:

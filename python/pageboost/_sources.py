@@ -3,7 +3,7 @@
 import ctypes
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from . import _api
@@ -12,7 +12,9 @@ from ._calls import Job, encode
 from ._errors import DataError
 from ._inputs import Input, Piece, is_sparse
 from ._params import is_list, settle, spell
-from ._tables import BATCH_CELLS, MIXED, record_batch
+from ._tables import BATCH_CELLS, record_batch
+
+PANDAS_INDEX = "__index_level_"
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -28,7 +30,7 @@ def _added_columns(piece: Piece) -> Iterator[tuple[str, str, Any]]:
             yield from ((role, f"({role} {i})", column) for i, column in enumerate(array.T))
 
 
-def _join(piece: Piece) -> Any:
+def join(piece: Piece) -> Any:
     """A table without names must stay so."""
     batch = piece.data
     has_names = any(batch.schema.names)
@@ -62,7 +64,10 @@ def as_tables(given: Input, names: Sequence[str] | None) -> Input:
 
     def convert(piece: Piece) -> Piece:
         if is_sparse(piece.data):
-            raise DataError("some batches are sparse, which cannot hold text; make them dense")
+            raise DataError(
+                "a sparse matrix cannot hold text, or categories that are matched by value; give a "
+                "table or a dense array"
+            )
         return Piece(record_batch(piece.data.T, names or [""] * piece.data.shape[1]), piece.arrays)
 
     pieces = map(convert, slices(given.pieces, BATCH_CELLS))
@@ -70,29 +75,16 @@ def as_tables(given: Input, names: Sequence[str] | None) -> Input:
     return Input(given.columns, [], first, itertools.chain([first], pieces), given.rows)
 
 
-def _fields_except(given: Input, params: Mapping[str, Any], *listings: str) -> dict[int, Any]:
-    """By index, the columns that none of those parameters names."""
-    assert given.first is not None
-    listed = {
-        item for name in listings if name in params for item in spell(params[name]).split(",")
-    }
-    schema = _join(given.first).schema
-    listed_indices = listed - set(schema.names)
+def unlisted(schema: Any, params: Mapping[str, Any], *listings: str) -> set[int]:
+    """The columns that the library reads, and that none of those parameters names."""
+    values = [spell(params[name]) for name in listings if name in params]
+    listed = {*values, *(item for value in values for item in value.split(","))}
+    indices = listed - set(schema.names)
     return {
-        index: field
-        for index, field in enumerate(schema)
-        if field.name not in listed and str(index) not in listed_indices
+        index
+        for index, name in enumerate(schema.names)
+        if name not in listed and str(index) not in indices and not name.startswith(PANDAS_INDEX)
     }
-
-
-def refuse_mixed_columns(given: Input, params: Mapping[str, Any]) -> None:
-    """So that a stray word never turns a column of numbers into categories."""
-    for index, field in _fields_except(given, params, "categorical", "drop", "id").items():
-        if MIXED in (field.metadata or ()):
-            raise DataError(
-                f"column {field.name or index!r} holds objects of several types, such as numbers "
-                "and text; give it one type, or name it in categorical or drop"
-            )
 
 
 def _widen(field: Any, is_exact: bool) -> Any:
@@ -105,7 +97,23 @@ def _widen(field: Any, is_exact: bool) -> Any:
         return pa.large_string()
     if pa.types.is_integer(field.type):
         return field.type if is_exact else pa.float64()
-    return field.type
+    return pa.float32() if pa.types.is_float16(field.type) else field.type
+
+
+def _cast(column: Any, field: Any) -> Any:
+    import pyarrow as pa
+
+    if column.null_count == len(column):
+        return pa.nulls(len(column), field.type)
+    rounds = pa.types.is_integer(column.type) and pa.types.is_floating(field.type)
+    # Arrow would make every number but 0 true.
+    if not pa.types.is_boolean(field.type):
+        with suppress(pa.ArrowException):
+            return column.cast(field.type, safe=not rounds)
+    raise DataError(
+        f"column {field.name!r} is {column.type} in some rows, and {field.type} in the first; give "
+        "it one type"
+    )
 
 
 def _conform(batch: Any, schema: Any) -> Any:
@@ -117,19 +125,8 @@ def _conform(batch: Any, schema: Any) -> Any:
         batch = batch.select(schema.names)
     columns = batch.columns
     for index, (column, field) in enumerate(zip(columns, schema, strict=True)):
-        if column.type == field.type:
-            continue
-        if column.null_count == len(column):
-            columns[index] = pa.nulls(len(column), field.type)
-            continue
-        rounds = pa.types.is_integer(column.type) and pa.types.is_floating(field.type)
-        try:
-            columns[index] = column.cast(field.type, safe=not rounds)
-        except pa.ArrowException:
-            raise DataError(
-                f"column {field.name!r} is {column.type} in one batch, and {field.type} in the "
-                "first; give it one type"
-            ) from None
+        if column.type != field.type:
+            columns[index] = _cast(column, field)
     return pa.record_batch(columns, schema=schema)
 
 
@@ -138,13 +135,13 @@ def _stream(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[Any]:
     import pyarrow as pa
 
     assert given.first is not None
-    inexact = _fields_except(given, params, "group", "categorical")
-    fields = enumerate(_join(given.first).schema)
-    schema = pa.schema((field.name, _widen(field, index not in inexact)) for index, field in fields)
+    first = join(given.first).schema
+    inexact = unlisted(first, params, "group", "categorical")
+    schema = pa.schema((item.name, _widen(item, i not in inexact)) for i, item in enumerate(first))
     try:
         yield schema
         for piece in given.pieces:
-            yield _conform(_join(piece), schema)
+            yield _conform(join(piece), schema)
     except GeneratorExit:
         raise
     except BaseException as failure:

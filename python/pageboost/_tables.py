@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from ._errors import DataError
 from ._params import is_list
 
@@ -55,6 +57,8 @@ def record_batch(columns: Iterable[Any], names: Sequence[str]) -> Any:
 
     arrays, fields = [], []
     for values, name in zip(columns, names, strict=True):
+        if isinstance(kind := getattr(values, "dtype", None), np.dtype) and not kind.isnative:
+            values = values.astype(kind.newbyteorder())
         try:
             array, marks = pa.array(values, from_pandas=True), None
         except (pa.ArrowException, TypeError, OverflowError):
@@ -127,7 +131,8 @@ def _read_stream(table: Any) -> Iterator[Any]:
         reader = pa.RecordBatchReader.from_stream(table)
     except pa.ArrowInvalid as error:
         raise DataError(
-            f"the {type(table).__name__} is not a table ({error}); give one with named columns"
+            f"the {type(table).__name__} cannot be read as a table ({error}); give one with named "
+            "columns of numbers or text"
         ) from None
     yield from reader
 

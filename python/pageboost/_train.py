@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _api
-from ._booster import Booster, History
+from ._booster import Booster, History, ModelSource, path_or_bytes
 from ._calls import Handle, Job, call, encode, log
-from ._dataset import Dataset, Path
+from ._dataset import Dataset
 from ._errors import UsageError
 from ._inputs import ROLES, Batch, paths_in, unwrap
 from ._params import RESOURCES, is_list, select, settle, spell
@@ -119,11 +119,11 @@ def _derive(objective: Objective, batch: _api.ObjectiveBatch) -> None:
 @contextmanager
 def _as_file(model: Any, scratch: Any) -> Iterator[Any]:
     """The library continues from a file. This one has no name, so nothing is ever left behind."""
-    if not isinstance(model, Booster | bytes | bytearray):
+    if not isinstance(model, bytes):
         yield model
         return
     with tempfile.TemporaryFile(dir=scratch) as file:
-        file.write(model.save_raw() if isinstance(model, Booster) else model)
+        file.write(model)
         file.flush()
         yield f"/proc/self/fd/{file.fileno()}"
 
@@ -205,7 +205,7 @@ def train(
     evals: Evals = (),
     early_stopping_rounds: int | None = None,
     obj: Objective | None = None,
-    xgb_model: Booster | Path | bytes | None = None,
+    xgb_model: ModelSource | None = None,
     callbacks: Iterable[Callback] = (),
     verbose_eval: bool | int = False,
 ) -> Booster:
@@ -218,7 +218,9 @@ def train(
     if is_list(num_boost_round):
         raise UsageError("the third argument is the number of rounds; give label=y, or (X, y)")
     keywords = {"rounds": num_boost_round, "early_stopping_rounds": early_stopping_rounds}
-    settled = settle("train", params, keywords, {"xgb_model": xgb_model})
+    settled = settle("train", params, keywords)
+    if xgb_model is not None:
+        settled = settle("train", settled, {"xgb_model": path_or_bytes(xgb_model)})
     batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
     named, callbacks = _name_sets(evals), list(callbacks)
     with ExitStack() as owner, ExitStack() as stack:
@@ -236,8 +238,10 @@ def train(
         run.start(training, sets, obj)
         while True:
             progress = run.step()
-            stops = [callback(progress) for callback in callbacks]
-            is_last = any(stops) or progress.rounds_done >= progress.rounds
+            answers = [callback(progress) for callback in callbacks]
+            # Not any true value: a callback may end in a call such as file.write.
+            stops = any(answer is True or answer is np.True_ for answer in answers)
+            is_last = stops or progress.rounds_done >= progress.rounds
             log.debug("%s", _describe(progress))
             if verbose_eval and (is_last or progress.rounds_done % verbose_eval == 0):
                 print(_describe(progress), flush=True)

@@ -11,9 +11,10 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 
+from ._booster import Booster, ModelSource
 from ._dataset import Dataset
 from ._errors import DataError, UsageError
-from ._estimator import Earlier, PageBoostModel, Self, is_array
+from ._estimator import Earlier, PageBoostModel, Self, is_array, validation_batches
 from ._inputs import Batch
 from ._tables import has_column
 
@@ -45,6 +46,12 @@ def _number_labels(batch: Batch, classes: NDArray[Any]) -> Batch:
     return batch._replace(label=numbers)
 
 
+def _classes_of(booster: Booster) -> NDArray[Any]:
+    if booster.classes is None:
+        raise UsageError(f"the model is for {booster.objective}; give a classifier's")
+    return booster.classes
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
 class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc]
     """Boosted trees for two or more classes, with XGBClassifier's parameters."""
@@ -67,6 +74,8 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
 
     def _fit(self, batches: list[Batch], earlier: Earlier, verbose: bool | int) -> list[str] | None:
         classes = None
+        if earlier is not None:
+            _classes_of(Booster(earlier, **self._resources()))
         if is_array(labels := batches[0].label):
             check_classification_targets(labels)
             classes = getattr(earlier, "classes_", np.unique(labels))
@@ -75,17 +84,26 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
         texts = super()._fit(batches, earlier, verbose)
         if classes is None and texts:
             classes = np.array(texts)
-        known = self.booster_.classes
-        assert known is not None
+        known = _classes_of(self.booster_)
         # Rows that a model is continued on may lack some of its classes.
         self.classes_ = classes if classes is not None and len(classes) == len(known) else known
         return texts
 
+    def load_model(self, model: ModelSource) -> "PageBoostClassifier":
+        booster = Booster(model, **self._resources())
+        self.classes_, self.booster_ = _classes_of(booster), booster
+        return self
+
+    @property
+    def n_classes_(self) -> int:
+        return len(self.classes_)
+
     def decision_function(
         self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
     ) -> NDArray[Any]:
-        """The margins: of two classes the second's, and otherwise each one's."""
-        return self._predict(X, "margin", base_margin, iteration_range)
+        """The margins: of two classes the second's lead, and otherwise each one's."""
+        margins = self._predict(X, "margin", base_margin, iteration_range)
+        return margins[:, 1] - margins[:, 0] if margins.shape[1:] == (2,) else margins
 
     def predict(
         self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
@@ -149,7 +167,7 @@ class PageBoostRanker(PageBoostModel):
 
         A query's rows must lie together, and have one weight. `eval_qid` goes with `eval_set`.
         """
-        sets = list(eval_set or ())
+        sets = validation_batches(eval_set)
         if eval_qid is not None and len(eval_qid) != len(sets):
             raise UsageError("eval_qid and eval_set differ in length; give a qid for each set")
         batches = [Batch(X, y, sample_weight, _own_qid(X) if qid is None else qid, base_margin)]

@@ -119,7 +119,7 @@ def test_callbacks_see_each_round_and_may_stop_or_keep_a_model(booster, capsys):
 
     def watch(progress):
         seen.append((progress, progress.booster()))
-        return progress.rounds_done == 3
+        return progress.rounds_done == 3 or "not True"
 
     last = pgb.train(SMALL, (X, Y), evals={"t": (X, Y)}, callbacks=[watch], verbose_eval=2)
     assert [trees(model) for _, model in seen] == [trees(booster)[:n] for n in (1, 2, 3)]
@@ -156,6 +156,15 @@ def test_a_continued_run_is_one_longer_run(booster, folder):
     assert longer.save_raw() == pgb.train(SMALL | {"rounds": 8}, X, label=Y).save_raw()
     assert booster.rounds == 4
     assert not list(folder.iterdir())
+
+
+def test_xgboosts_own_objects_are_models():
+    theirs = xgboost.XGBRegressor(n_estimators=3, n_jobs=1).fit(X, Y)
+    for model in (theirs, theirs.get_booster()):
+        np.testing.assert_allclose(pgb.Booster(model).predict(X), theirs.predict(X), atol=1e-5)
+        assert pgb.train(SMALL, (X, Y), xgb_model=model).rounds == 7
+    with pytest.raises(pgb.UsageError, match="a dict is no model"):
+        pgb.Booster({})
 
 
 def test_lists_and_dicts_are_parameters():

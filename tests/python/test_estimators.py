@@ -137,6 +137,53 @@ def test_a_classifier_is_continued_on_rows_that_lack_a_class():
         assert (second.classes_.tolist(), second.booster_.rounds) == (["x", "y", "z"], 10)
 
 
+def test_a_saved_classifier_is_loaded_with_its_classes():
+    labels = np.array(["x", "y", "z"])[GRADES]
+    model = PageBoostClassifier(**QUICK).fit(X, labels)
+    model.save_model("model.json")
+    loaded = PageBoostClassifier().load_model("model.json")
+    assert (loaded.n_classes_, loaded.predict(X).tolist()) == (3, model.predict(X).tolist())
+    regressor = PageBoostRegressor(**QUICK).fit(X, Y)
+    for call in (loaded.load_model, lambda other: loaded.fit(X, Y > 0, xgb_model=other)):
+        with pytest.raises(pgb.UsageError, match="give a classifier's"):
+            call(regressor)
+    assert loaded.booster_.objective == "multi:softprob"
+
+
+def test_two_classes_have_one_margin_whatever_the_objective():
+    model = PageBoostClassifier(objective="multi:softprob", **QUICK).fit(X, Y > 0)
+    no, yes = model.predict_proba(X).T
+    np.testing.assert_allclose(model.decision_function(X), np.log(yes / no), atol=1e-5)
+
+
+def test_masked_values_are_missing():
+    masked = np.ma.array(np.nan_to_num(X), mask=np.isnan(X))
+    models = [PageBoostRegressor(**QUICK).fit(x, Y) for x in (masked, X)]
+    assert trees(models[0].booster_) == trees(models[1].booster_)
+    with pytest.raises(pgb.DataError, match="masked"):
+        models[0].fit(X, np.ma.masked_less(Y, 0))
+
+
+def test_a_validation_set_is_given_as_fits_own_arguments_are():
+    frame().to_csv("data.csv", index=False)
+    weights = np.arange(len(Y))
+    sets = [(X, Y), [X, Y], ("data.csv", "y"), "data.csv", (X, Y, weights)]
+    model = PageBoostRegressor(**QUICK).fit("data.csv", "y", eval_set=sets)
+    squares = (model.predict(X) - Y) ** 2
+    means = [squares.mean()] * 4 + [np.average(squares, weights=weights)]
+    last = [scores["rmse"][-1] for scores in model.evals_result().values()]
+    assert last == pytest.approx(np.sqrt(means), 1e-5)
+    with pytest.raises(pgb.UsageError, match=r"give \[\(X, y\)\]"):
+        model.fit(X, Y, eval_set=(X, Y))
+
+
+@pytest.mark.parametrize(("n_jobs", "threads"), [(None, 3), (2, 2), (-1, None)])
+def test_a_searchs_worker_keeps_to_its_share_of_the_cores(n_jobs, threads, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    model = PageBoostRegressor(n_estimators=1, device="cpu", n_jobs=n_jobs).fit(X, Y)
+    assert model.booster_.resources.get("threads") == threads
+
+
 def test_a_function_as_objective_takes_the_labels_first():
     model = PageBoostRegressor(objective=lambda y, margins: (margins - y, 1), **QUICK).fit(X, Y)
     assert trees(model.booster_) == trees(PageBoostRegressor(**QUICK).fit(X, Y).booster_)

@@ -82,6 +82,7 @@ def refilled(x):
 TABLES = {
     "pandas": lambda table: table.set_axis(pd.Index(table.index[::-1], name="key")),
     "sparse pandas": lambda table: table.astype({"b": pd.SparseDtype(np.float32)}),
+    "big-endian": lambda table: table.astype({"b": ">f4"}),
     "dict": lambda table: {name: table[name].to_numpy() for name in table},
     "polars": pl.from_pandas,
     "lazy polars": lambda table: pl.from_pandas(table).lazy(),
@@ -185,7 +186,7 @@ def test_several_outputs_start_from_their_own_margins(form, command):
     params = SMALL | {"objective": "multi:softprob"}
     booster = pgb.train(params, data, label=labels, base_margin=margins)
     assert np.array_equal(booster.predict(data, base_margin=margins), command.predict("data.csv"))
-    with pytest.raises(pgb.Error, match="margin"):
+    with pytest.raises(pgb.Error, match="give base_margin|no base_margin, which"):
         booster.predict(data)
 
 
@@ -221,6 +222,51 @@ def test_a_parquet_folders_keys_are_columns():
     os.mkdir("parts/_delta_log")
     with pytest.raises(pgb.DataError, match="deleted rows"):
         pgb.Dataset("parts", "y")
+
+
+def test_a_sparse_matrix_is_not_taken_for_the_numbers_of_categories():
+    x, y = np.arange(60)[:, None] % 11, np.arange(60)
+    data = pgb.Dataset(pd.DataFrame(x).astype("category"), y)
+    with pytest.raises(pgb.DataError, match="matched by value"):
+        pgb.train(SMALL, data).predict(scipy.sparse.csr_array(x))
+    with pytest.raises(pgb.DataError, match="matched by value"):
+        pgb.Dataset(scipy.sparse.csr_array(x), y, like=data)
+
+
+@pytest.mark.parametrize(
+    ("texts", "params", "is_warned"),
+    [
+        (["?", *map(str, range(19))], {}, True),
+        (["1.5", "2"] * 10, {}, True),
+        (["?", *map(str, range(19))], {"categorical": "a"}, False),
+        (["01234", "56789"] * 10, {}, False),
+        (["1", "2", "many", None] * 5, {}, False),
+    ],
+)
+def test_numbers_that_were_read_as_text_bring_a_warning(texts, params, is_warned, caplog):
+    pgb.Dataset(frame(20).assign(a=texts), "y", **params)
+    assert ("'a' is text" in caplog.text) == is_warned
+
+
+def test_features_without_names_take_only_a_table_of_their_width(expected):
+    data, table = pgb.pack(matrix(), "data.pgb"), frame()[["y", *NAMES]]
+    booster = pgb.train(SMALL, data)
+    with pytest.raises(pgb.DataError, match="5 columns for 4 features"):
+        booster.predict(table)
+    with pytest.raises(pgb.DataError, match="5 columns for 4 features"):
+        pgb.Dataset(table, like=data)
+    indexed = pa.Table.from_pandas(table[NAMES], preserve_index=True)
+    assert np.array_equal(booster.predict(indexed), expected[1])
+    assert np.array_equal(booster.predict(table, drop="y"), expected[1])
+    assert np.array_equal(
+        booster.predict(pgb.pack(table, "t.pgb", label="y", like=data)), expected[1]
+    )
+
+
+def test_a_pair_may_be_a_list_or_hold_lists(expected):
+    x, y = matrix()
+    for data in ([x, y], (x.tolist(), y.tolist()), ([x[a:b], y[a:b]] for a, b in CUTS)):
+        assert trees(pgb.train(SMALL, data)) == expected[0]
 
 
 def test_intervals_are_categories():
@@ -285,6 +331,11 @@ REFUSALS = [
     (pgb.Batch(X, Y, qid=[1, 2] * 10), pgb.DataError, "query 1 comes back"),
     ([(entries(X), ["a", "b"] * 10), (X, ["c"] * 20)], pgb.DataError, "'c' is not a class"),
     ((frame(20).assign(a=[1, "one"] * 10), "y"), pgb.DataError, "'a'"),
+    (pgb.Batch([frame(20).assign(a=None), frame(20)], "y"), pgb.DataError, "numbers later"),
+    (pgb.Batch([frame(20).assign(a=True), frame(20)], "y"), pgb.DataError, "bool in the first"),
+    ((X, np.ma.masked_less(Y, 0)), pgb.DataError, "label has masked values"),
+    (pgb.Batch(frame(20), "y", base_margin=0), pgb.UsageError, "base_margin is 0"),
+    (pgb.Batch(object(), Y), pgb.DataError, "object cannot be read"),
 ]
 
 
