@@ -47,6 +47,22 @@ static pgb_status open_destination(struct pgb_packer *packer, const char *path, 
     return pgb_file_open_scratch(&pagefile->file, params->text.scratch, error);
 }
 
+/* The label and a file's dialect are let pass, so that the same parameters can read a validation
+ * file. Any of these would leave the caller believing that the rows were treated otherwise. */
+static pgb_status refuse_table_params(const struct pgb_params *params, pgb_error *error)
+{
+    static const char *const names[] = {
+        "weight", "group", "base_margin", "label_upper_bound", "drop", "id", "unseen_categories",
+    };
+    for (size_t i = 0; i < PGB_COUNT_OF(names); i++)
+        if (pgb_params_given(params, names[i]))
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "%s cannot take effect on a packer, which takes each array of a batch "
+                            "as it is; leave it out",
+                            names[i]);
+    return PGB_OK;
+}
+
 /* The table is taken to be the features, then the label, then the other columns. */
 static pgb_status set_up(struct pgb_packer *packer, const struct pgb_params *params,
                          size_t features, bool weighted, const char *path, pgb_error *error)
@@ -56,10 +72,7 @@ static pgb_status set_up(struct pgb_packer *packer, const struct pgb_params *par
                         "rows cannot have %zu features; give from 1 to %d, by numbering only those "
                         "in use or by hashing them",
                         features, PGB_MAX_COLUMNS);
-    if (pgb_params_given(params, "unseen_categories"))
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "unseen_categories cannot take effect on a packer, whose categories are "
-                        "numbers; leave it out");
+    PGB_TRY(refuse_table_params(params, error));
     PGB_TRY(pgb_params_copy(&packer->params, params, error));
     PGB_TRY(open_destination(packer, path, error));
 
