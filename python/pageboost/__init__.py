@@ -28,6 +28,10 @@ __all__ = [
     "train",
 ]
 
+# Tracebacks and pickles then have the public names.
+for _kind in (Booster, Dataset, Error, *Error.__subclasses__()):
+    _kind.__module__ = __name__
+
 if TYPE_CHECKING:
     from .sklearn import PageBoostClassifier as PageBoostClassifier
     from .sklearn import PageBoostRanker as PageBoostRanker

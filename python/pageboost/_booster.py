@@ -1,5 +1,6 @@
 """A trained model."""
 
+import math
 import os
 from typing import Any, Literal, Protocol, Union
 
@@ -29,10 +30,20 @@ class Estimator(Protocol):
 ModelSource = Union["Booster", XGBoostBooster, Estimator, Path, bytes, bytearray]
 
 
+def _booster_of(estimator: Any) -> Any:
+    """XGBoost's estimators predict up to their best round, and keep `missing` outside the model."""
+    booster = estimator.get_booster()
+    if not isinstance(booster, Booster):
+        booster = booster.copy()
+        booster.set_attr(scikit_learn="{}")
+        if estimator.missing is not None and not math.isnan(estimator.missing):
+            booster.set_attr(pageboost_missing=str(estimator.missing))
+    return booster
+
+
 def path_or_bytes(model: Any) -> Path | bytes:
-    """An estimator, pageboost's or XGBoost's, stands for its booster."""
     if hasattr(model, "get_booster"):
-        model = model.get_booster()
+        model = _booster_of(model)
     if isinstance(model, str | os.PathLike):
         return model
     if isinstance(model, bytes | bytearray):
@@ -53,7 +64,7 @@ class Booster:
     history: History
     """For each validation set and metric, the score after each round of the run that made it."""
     best_iteration: int | None
-    """After early stopping, the best round from 0, which is the model's last."""
+    """After early stopping, the best round from 0. Only XGBoost's models have rounds beyond it."""
     best_score: float | None
 
     def __init__(self, model_file: ModelSource, **resources: Any) -> None:
@@ -72,7 +83,8 @@ class Booster:
         self._model = Model(handle)
         self.resources = resources
         self.history = {}
-        self.best_iteration = self.best_score = None
+        best_rounds = self._model.info.best_rounds
+        self.best_iteration, self.best_score = best_rounds - 1 if best_rounds else None, None
 
     def __getstate__(self) -> dict[str, Any]:
         """The scratch folder is this machine's."""

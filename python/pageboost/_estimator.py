@@ -147,6 +147,9 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
             label = column_or_1d(np.asarray(label), warn=True)
         return batch._replace(data=self._check_matrix(batch.data), label=label)
 
+    def _load(self, model: ModelSource) -> Booster:
+        return Booster(model, **self._resources())
+
     def _choose_objective(self, data: Dataset) -> str:
         return "reg:squarederror"
 
@@ -170,6 +173,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
                 callbacks=self.callbacks or (),
                 verbose_eval=verbose,
             )
+            self._loaded_missing: Any = None
             return data.classes
 
     def fit(
@@ -205,7 +209,9 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
 
     def load_model(self: Self, model: ModelSource) -> Self:
         """Takes a model of pageboost's or of XGBoost's, in place of `fit`."""
-        self.booster_ = Booster(model, **self._resources())
+        self.booster_ = self._load(model)
+        # A model of XGBoost's does not remember it.
+        self._loaded_missing = self.missing
         return self
 
     def _predict(self, X: Any, output: Output, base_margin: Any, rounds: Any) -> NDArray[Any]:
@@ -217,7 +223,9 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{model.features} features as input"
             )
-        params = {"output": output, "iteration_range": rounds}
+        if rounds is None and model.info.best_rounds:
+            rounds = (0, model.info.best_rounds)
+        params = {"output": output, "iteration_range": rounds, "missing": self._loaded_missing}
         return predict(model, X, base_margin, params, self._resources())
 
     def predict(

@@ -46,12 +46,6 @@ def _number_labels(batch: Batch, classes: NDArray[Any]) -> Batch:
     return batch._replace(label=numbers)
 
 
-def _classes_of(booster: Booster) -> NDArray[Any]:
-    if booster.classes is None:
-        raise UsageError(f"the model is for {booster.objective}; give a classifier's")
-    return booster.classes
-
-
 @dataclass(kw_only=True, repr=False, eq=False)
 class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc]
     """Boosted trees for two or more classes, with XGBClassifier's parameters."""
@@ -64,6 +58,12 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
             raise UsageError(f"{self.objective} has no classes; give a binary: or multi: objective")
         return params
 
+    def _load(self, model: ModelSource) -> Booster:
+        booster = super()._load(model)
+        if booster.classes is None:
+            raise UsageError(f"the model is for {booster.objective}; give a classifier's")
+        return booster
+
     def _choose_objective(self, data: Dataset) -> str:
         labels = data._info
         if labels.distinct_labels == 1:
@@ -75,7 +75,7 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
     def _fit(self, batches: list[Batch], earlier: Earlier, verbose: bool | int) -> list[str] | None:
         classes = None
         if earlier is not None:
-            _classes_of(Booster(earlier, **self._resources()))
+            self._load(earlier)
         if is_array(labels := batches[0].label):
             check_classification_targets(labels)
             classes = getattr(earlier, "classes_", np.unique(labels))
@@ -84,14 +84,15 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
         texts = super()._fit(batches, earlier, verbose)
         if classes is None and texts:
             classes = np.array(texts)
-        known = _classes_of(self.booster_)
+        known = self.booster_.classes
+        assert known is not None
         # Rows that a model is continued on may lack some of its classes.
         self.classes_ = classes if classes is not None and len(classes) == len(known) else known
         return texts
 
     def load_model(self, model: ModelSource) -> "PageBoostClassifier":
-        booster = Booster(model, **self._resources())
-        self.classes_, self.booster_ = _classes_of(booster), booster
+        super().load_model(model)
+        self.classes_ = np.asarray(self.booster_.classes)
         return self
 
     @property

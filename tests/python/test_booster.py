@@ -71,6 +71,7 @@ def test_it_comes_back_from_a_file_bytes_a_pickle_and_a_copy():
     expected = booster.predict(X)
     booster.save_model(Path("model.json"))
     assert Path("model.json").read_bytes() == booster.save_raw()
+    assert b"pageboost._" not in pickle.dumps(booster)
     copies = [pickle.loads(pickle.dumps(booster)), copy.deepcopy(booster)]
     assert all(other.history == booster.history for other in copies)
     copies += [pgb.Booster("model.json"), pgb.Booster(booster.save_raw())]

@@ -7,6 +7,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 from samples import NAMES, frame, matrix, run_python, trees
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
@@ -148,6 +149,16 @@ def test_a_saved_classifier_is_loaded_with_its_classes():
         with pytest.raises(pgb.UsageError, match="give a classifier's"):
             call(regressor)
     assert loaded.booster_.objective == "multi:softprob"
+
+
+def test_xgboosts_estimator_keeps_its_best_round_and_its_missing_value():
+    x, noise = np.nan_to_num(X), np.random.default_rng(0).normal(0, 9, len(Y))
+    theirs = xgboost.XGBRegressor(missing=0, early_stopping_rounds=3, n_jobs=1)
+    theirs.fit(x, Y + noise, eval_set=[(x, Y)], verbose=False)
+    theirs.get_booster().save_model("booster.json")
+    for ours in (pgb.Booster(theirs), PageBoostRegressor(missing=0).load_model("booster.json")):
+        assert ours.best_iteration == theirs.best_iteration
+        np.testing.assert_allclose(ours.predict(x), theirs.predict(x), atol=1e-5)
 
 
 def test_two_classes_have_one_margin_whatever_the_objective():
