@@ -22,6 +22,7 @@ typedef struct pgb_progress {
     uint64_t passes;             /* over the training data */
     uint64_t planned_gpu_bytes;  /* what the run holds there; 0 on the CPU */
     uint64_t planned_host_bytes;
+    double subsample; /* the share of rows that trees see, as `auto` chose it */
 } pgb_progress;
 
 /* Is told of each round, on the calling thread. Any answer but 0 cancels the rounds left. */

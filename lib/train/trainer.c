@@ -208,6 +208,7 @@ void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress)
         .planned_gpu_bytes =
             trainer->backend->is_gpu ? pgb_plan_bytes(&trainer->plan, PGB_ON_DEVICE) : 0,
         .planned_host_bytes = pgb_plan_bytes(&trainer->plan, PGB_ON_HOST),
+        .subsample = trainer->rate,
         .metric_count = done ? trainer->score_count : 0,
         .metric_names = (const char *const *)trainer->score_names,
         .metric_values = done ? pgb_round_record(trainer, done - 1)->scores : NULL,

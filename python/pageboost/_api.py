@@ -137,6 +137,7 @@ class Progress(Sized):
         ("passes", c_uint64),
         ("planned_gpu_bytes", c_uint64),
         ("planned_host_bytes", c_uint64),
+        ("subsample", c_double),
     ]
 
 
