@@ -1,5 +1,4 @@
 /* One run: the calls that `train` makes, with a clock and a curve. */
-#include <malloc.h>
 #include <time.h>
 
 #include "sweep.h"
@@ -41,13 +40,6 @@ static pgb_status open_trainer(const struct sweep *sweep, const struct run *run,
     return status == PGB_OK && sets ? start_training(*trainer, sets, error) : status;
 }
 
-/* What the allocator kept would lie outside the next run's budget. */
-static void close_trainer(pgb_trainer *trainer)
-{
-    pgb_trainer_free(trainer);
-    malloc_trim(0);
-}
-
 pgb_status try_run(const struct sweep *sweep, const struct run *run, pgb_log_fn *log,
                    const struct sets *sets, pgb_error *error)
 {
@@ -55,7 +47,7 @@ pgb_status try_run(const struct sweep *sweep, const struct run *run, pgb_log_fn 
     pgb_status status = open_trainer(sweep, run, log, sets, &trainer, error);
     if (status == PGB_OK && sets)
         status = pgb_trainer_step(trainer, error);
-    close_trainer(trainer);
+    pgb_trainer_free(trainer);
     return status;
 }
 
@@ -155,7 +147,7 @@ pgb_status make_run(struct sweep *sweep, struct run *run, const struct sets *set
             error);
     if (status == PGB_OK)
         status = save_record(sweep, run, tracker.curve, error);
-    close_trainer(trainer);
+    pgb_trainer_free(trainer);
     close_arena(&tracker.arena);
     return status;
 }

@@ -1,6 +1,8 @@
 /* The boosting loop, and the life of a trainer. */
 #include "train/trainer.h"
 
+#include <malloc.h>
+
 #include "base/sized.h"
 #include "base/system.h"
 #include "goal/labels.h"
@@ -252,4 +254,6 @@ void pgb_trainer_free(pgb_trainer *trainer)
     free(trainer->history);
     pgb_params_close(&trainer->params);
     free(trainer);
+    /* What the allocator kept would lie outside the next job's budget. */
+    malloc_trim(0);
 }
