@@ -99,7 +99,7 @@ const struct pgb_param pgb_param_table[] = {
     {PARAM(max_bin, COUNT, PACKING | SYNTH), .least = 3, .most = PGB_MAX_BINS + 1,
      .help = "Most bins a feature, counting one for missing values. Unset: 256."},
     {PARAM(page_size, SIZE, PACKING | SYNTH), .least = 4 * PGB_KIB, .most = PGB_MAX_PAGE_BYTES,
-     .help = "Decoded bytes a page. Unset: 64M, or an eighth of the host budget if that is less; "
+     .help = "Decoded bytes a page. Unset: a 64th of the host budget, from 256K to 64M; "
              "4M when training on text."},
 
     {PARAM(objective, CHOICE, TRAIN), .default_value = "reg:squarederror",

@@ -64,7 +64,8 @@ pgb_status pgb_workload_check_budget(const struct pgb_workload *workload, uint64
              pgb_pool_size(workload->pool) * levels_a_worker(workload) * sizeof(uint16_t);
     if (bytes <= workload->budget_bytes)
         return PGB_OK;
-    /* Pages of the default size take three eighths of any budget, so twice the need is enough. */
+    /* Pages of the default size take at most three eighths of any budget, so twice the need is
+     * enough. */
     return PGB_FAIL(error, PGB_ERROR_MEMORY,
                     "a host budget of %s is too small to generate this; give --host-memory %s",
                     pgb_size_text(workload->budget_bytes).text, pgb_size_text(2 * bytes).text);
