@@ -139,6 +139,14 @@ def test_auto_keeps_a_large_sample_and_not_a_small_one(pageboost, device):
     assert max(abs(sample["drift"]) for sample in report["samples"][:-1]) < 2 * 0.004
 
 
+@pytest.mark.parametrize("option", ["--sampler goss", "--trees-per-pass 2", "--hessian-weight 1"])
+def test_a_rate_that_keeps_every_row_says_so(pageboost, option):
+    result = pageboost(f"train {LOGISTIC} --rounds 1 --subsample auto {option} -o model.json")
+    assert (
+        f"{option.split()[0]} has no effect, because --subsample keeps every row" in result.stderr
+    )
+
+
 def test_a_forest_and_a_ranking_report_no_loss(pageboost):
     write_table("data.csv", np.arange(100), np.arange(100) % 3, np.arange(100) // 10, names="a,y,q")
     for job in ["--num-parallel-tree 2", "--objective rank:ndcg --group q"]:

@@ -129,6 +129,18 @@ static struct phrase cost_text(const struct pgb_trainer *trainer, struct pgb_cos
     return phrase;
 }
 
+/* They are not refused, since it may be the budget or the rounding that leaves no sample. */
+static void note_idle_options(const struct pgb_params *params, const struct pgb_log *log)
+{
+    static const char idle[] = "has no effect, because --subsample keeps every row";
+    if (params->sampler != PGB_SAMPLE_BY_GRADIENT)
+        pgb_note(log, "--sampler %s", idle);
+    if (params->trees_per_pass != 1)
+        pgb_note(log, "--trees-per-pass %s", idle);
+    if (pgb_params_given(params, "hessian_weight"))
+        pgb_note(log, "--hessian-weight %s", idle);
+}
+
 static void explain_rate(const struct pgb_trainer *trainer, const struct pgb_log *log)
 {
     const char *place = trainer->backend->is_gpu ? "on the GPU" : "in memory";
@@ -152,10 +164,8 @@ static void explain_rate(const struct pgb_trainer *trainer, const struct pgb_log
     else if (!fits && trainer->fitting_rate > 0)
         pgb_note(log, "the data does not fit %s; with --subsample %s a round would be %s", place,
                  rate.text, cost_text(trainer, trainer->fitting_cost).text);
-    if (!sampling && trainer->params.sampler != PGB_SAMPLE_BY_GRADIENT)
-        pgb_note(log, "--sampler has no effect, because --subsample keeps every row");
-    if (!sampling && trainer->params.trees_per_pass != 1)
-        pgb_note(log, "--trees-per-pass has no effect, because --subsample keeps every row");
+    if (!sampling)
+        note_idle_options(&trainer->params, log);
 }
 
 void pgb_trainer_explain(const struct pgb_trainer *trainer, const struct pgb_log *log)
