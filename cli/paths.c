@@ -124,11 +124,13 @@ static pgb_status check_redirection(const struct call *call, pgb_error *error)
     return spare_inputs(call, &(struct output){"standard output", "/dev/stdout"}, error);
 }
 
-static pgb_status check_input(const char *path, pgb_error *error)
+static pgb_status check_input(const char *path, bool may_be_value, pgb_error *error)
 {
     if (path && strcmp(path, "-") != 0 && access(path, R_OK) != 0)
-        return FAIL(error, PGB_ERROR_SYSTEM, "cannot open %s: %s; check the path", path,
-                    strerror(errno));
+        return FAIL(
+            error, PGB_ERROR_SYSTEM, "cannot open %s: %s; check the path%s", path, strerror(errno),
+            may_be_value ? ", or if it is part of a list, join that with commas and no spaces"
+                         : "");
     return PGB_OK;
 }
 
@@ -141,8 +143,9 @@ pgb_status check_paths(const struct call *call, pgb_error *error)
     if (status == PGB_OK)
         status = check_redirection(call, error);
     for (size_t i = 0; status == PGB_OK && i < call->operands.count; i++)
-        status = check_input(call->operands.items[i], error);
+        status =
+            check_input(call->operands.items[i], i > 0 && call->command->job & JOB_SWEEP, error);
     for (size_t i = 0; status == PGB_OK && i < valid->count; i++)
-        status = check_input(valid->items[i], error);
-    return status == PGB_OK ? check_input(param_value(call, "xgb_model"), error) : status;
+        status = check_input(valid->items[i], false, error);
+    return status == PGB_OK ? check_input(param_value(call, "xgb_model"), false, error) : status;
 }

@@ -233,6 +233,11 @@ def test_a_budget_that_is_too_small_fails_alone(pageboost):
     [
         ("--subsample 0.1,2", "subsample cannot be '2'", 2),
         ("--subsample 0.1,", "subsample cannot be ''", 2),
+        ("--subsample 0.1, 0.2", "commas and no spaces", 1),
+        ("--huber-slope 1,2", "each --huber-slope has a metric of its own", 2),
+        ("--huber-slope 1,2 --eval-metric mae,mphe", "is part of mphe", 2),
+        ("--ndcg-exp-gain=true,false --eval-metric ndcg@3", "is part of ndcg@3", 2),
+        ("--tweedie-variance-power 1.1,1.9 --eval-metric tweedie-nloglik", "is part of", 2),
         ("--eta 0.1 --eta 0.2", "given twice", 2),
         ("--sampler uniform,goss", "without a --subsample", 2),
         ("--subsample 1 --trees-per-pass 2", "without a --subsample", 2),
@@ -263,6 +268,10 @@ def test_runs_are_compared_by_one_metric(pageboost):
     sweep = SWEEP.replace("binary:logistic", "binary:logistic,reg:squarederror")
     pageboost.refuses(sweep, "--eval-metric", status=2)
     assert len(table_of(pageboost(f"{sweep} --eval-metric rmse"))) == 2
+    powers = "--objective reg:tweedie --tweedie-variance-power 1.1,1.9"
+    sweep = SWEEP.replace("--objective binary:logistic", powers)
+    result = pageboost(f"{sweep} --eval-metric tweedie-nloglik,tweedie-nloglik@1.5 -o other")
+    assert len(table_of(result)) == 2
 
 
 def test_a_killed_sweep_carries_on(pageboost):

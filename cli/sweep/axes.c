@@ -1,5 +1,6 @@
 /* Turns the call's options into axes: the values that each parameter of training takes. */
 #include <float.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -177,23 +178,52 @@ static pgb_status read_tolerance(struct sweep *sweep, pgb_error *error)
     return PGB_OK;
 }
 
-/* Settings can be compared only by one metric, and these decide what the default one is. */
+/* Parameters that decide what the default metric is, and the metric, if any, that each is part of.
+ */
+static const struct decider {
+    const char *parameter;
+    const char *metric;   /* as a pattern for fnmatch */
+    const char *steadier; /* one to suggest in its place */
+} DECIDERS[] = {
+    {.parameter = "objective"},
+    {.parameter = "lambdarank_pair_method"},
+    {.parameter = "lambdarank_num_pair_per_sample"},
+    {"huber_slope", "mphe", "mae"},
+    {"ndcg_exp_gain", "ndcg*", "map or auc"},
+    {"tweedie_variance_power", "tweedie-nloglik", "tweedie-nloglik@1.5"},
+};
+
+/* Settings can be compared only if the metric that decides means the same for them all. */
+static pgb_status check_same_meaning(const struct sweep *sweep, const struct decider *decider,
+                                     pgb_error *error)
+{
+    const struct short_text flag = flag_text(decider->parameter);
+    const char *metrics = param_value(sweep->call, "eval_metric");
+    if (!metrics)
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "each %s has a metric of its own; give one --eval-metric to compare them by",
+                    flag.text);
+    const char *comma = strrchr(metrics, ',');
+    const char *last = comma ? comma + 1 : metrics;
+    if (decider->metric && fnmatch(decider->metric, last, 0) == 0)
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "%s is part of %s, which therefore cannot compare its values; end "
+                    "--eval-metric with another, such as %s",
+                    flag.text, last, decider->steadier);
+    return PGB_OK;
+}
+
 static pgb_status check_one_metric(const struct sweep *sweep, pgb_error *error)
 {
-    static const char *const deciders[] = {"objective", "tweedie_variance_power",
-                                           "lambdarank_pair_method",
-                                           "lambdarank_num_pair_per_sample", NULL};
     if (!option_value(sweep->call, OPTION_VALID))
         return FAIL(error, PGB_ERROR_USAGE,
                     "a sweep compares its runs on data that they did not train on; give --valid");
+    pgb_status status = PGB_OK;
     for (const struct axis *axis = sweep->axes; axis < sweep->axes + sweep->axis_count; axis++)
-        if (axis->count > 1 && is_among(axis->param.name, deciders) &&
-            !param_value(sweep->call, "eval_metric"))
-            return FAIL(
-                error, PGB_ERROR_USAGE,
-                "each %s has a metric of its own; give one --eval-metric to compare them by",
-                flag_text(axis->param.name).text);
-    return PGB_OK;
+        for (size_t i = 0; status == PGB_OK && i < COUNT_OF(DECIDERS); i++)
+            if (axis->count > 1 && same_text(axis->param.name, DECIDERS[i].parameter))
+                status = check_same_meaning(sweep, &DECIDERS[i], error);
+    return status;
 }
 
 pgb_status read_axes(struct sweep *sweep, pgb_error *error)

@@ -40,7 +40,7 @@ static const char HEAD[] =
     "tr:hover{background:#eef1f4}\n"
     ".scroll{overflow-x:auto}table{border-collapse:collapse;font-size:14px;font-variant-numeric:"
     "tabular-nums}\n"
-    "th,td{padding:3px 11px;text-align:right;white-space:nowrap;border-bottom:1px solid #e3e6ea}\n"
+    "th,td{padding:3px 8px;text-align:right;white-space:nowrap;border-bottom:1px solid #e3e6ea}\n"
     "th{border-color:#545d68}.value{text-align:left}.chosen{background:#eef7f0;font-weight:600}\n"
     "@media(max-width:1000px){.plots{display:flex;flex-direction:column-reverse;align-items:"
     "stretch}"

@@ -17,9 +17,9 @@ static int by_value(const void *one, const void *other)
            (*(const double *)one < *(const double *)other);
 }
 
-/* The worst metric to make room for: one setting that diverged must not flatten all the others. It
- * is between a half and ten times the best's size away, by how far the upper quartile is. Metrics
- * are signed here so that lower is better. */
+/* The worst metric to make room for: settings that diverged must not flatten those worth choosing.
+ * It is between a half and ten times the best's size away, by how far the median is. Metrics are
+ * signed here so that lower is better. */
 static double worst_shown(const struct page *page, double sign)
 {
     double *metrics = allocate(page->arena, page->table.rows, sizeof *metrics);
@@ -31,9 +31,9 @@ static double worst_shown(const struct page *page, double sign)
         return NAN;
     qsort(metrics, count, sizeof *metrics, by_value);
     const double best = metrics[0];
-    const double quartile = metrics[(count - 1) * 3 / 4];
+    const double median = metrics[(count - 1) / 2];
     const double size = best == 0 ? 1 : fabs(best);
-    return best + fmin(fmax(8 * (quartile - best), size / 2), 10 * size);
+    return best + fmin(fmax(3 * (median - best), size / 2), 10 * size);
 }
 
 struct point end_of(const struct plot *plot, const struct setting *setting)
