@@ -215,6 +215,36 @@ def test_memory_is_each_runs_own(pageboost):
     assert planned[1] < planned[2]
 
 
+def make_fastest(row):
+    record = Path("out", row["model"]).with_suffix(".txt")
+    record.write_text(re.sub(r"(?m)^[\d.e-]+ ", "1e-9 ", record.read_text()))
+
+
+def test_an_automatic_rate_is_shown_and_pasted(pageboost):
+    pageboost("synth --rows 60000 --features 32 --page-size 64K -o big.pgb")
+    job = "big.pgb --valid big.pgb --device cpu --threads 1 --rounds 1 --max-depth 1"
+    budget = pageboost.plan(f"{job} --subsample 0.1")["smallest_host_bytes"] + 2**20
+    job += f" --host-memory {budget} --subsample auto"
+    rate = pageboost.report(job)["subsample"]
+    sweep = f"sweep {job} --tolerance 50% -o out"
+    pageboost(sweep)
+    assert columns_of("subsample", "subsample_used") == [("1", "1"), ("auto", str(rate))]
+    make_fastest(rows_of()[1])
+    result = pageboost(sweep)
+    assert table_of(result)[1][:2] == ["*", f"auto={rate}"]
+    assert f"--subsample {rate} " in result.stdout.splitlines()[-1]
+    assert paste(pageboost, result) == model_of(rows_of()[1])
+    page = Page()
+    assert all(page.find("mark", each) for each in page.settings(page.find("plot")[2]))
+
+
+def test_an_automatic_rate_that_keeps_every_row_is_not_chosen(pageboost):
+    sweep = f"{SWEEP} --subsample auto"
+    pageboost(sweep)
+    make_fastest(rows_of()[1])
+    assert [row[0] for row in table_of(pageboost(sweep))] == ["*", "auto=1"]
+
+
 def test_a_budget_that_is_too_small_fails_alone(pageboost):
     result = pageboost(f"{SWEEP} --host-memory 0.2G,900K --subsample 0.5", status=1)
     assert result.stderr.index("host-memory 900K cannot run") < result.stderr.index("run 1/2")

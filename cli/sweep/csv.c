@@ -59,12 +59,13 @@ static void put_run(FILE *to, const struct sweep *sweep, const struct run *run)
     put_key(to, sweep, run);
     if (run->state == RUN_FINISHED) {
         put_figures(to, sweep, run->totals);
-        fprintf(to, ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%s,", run->rounds_done,
-                run->rounds_kept, run->gpu_bytes, run->host_bytes, run_file(run, "json").text);
+        fprintf(to, ",%s,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%s,",
+                number_text(run->rate).text, run->rounds_done, run->rounds_kept, run->gpu_bytes,
+                run->host_bytes, run_file(run, "json").text);
     } else {
         for (size_t column = 0; column < curve_width(sweep); column++)
             fputc(',', to);
-        fputs(",,,,,,", to);
+        fputs(",,,,,,,", to);
         put_text(to, run->failure);
     }
     fputc('\n', to);
@@ -74,7 +75,9 @@ void write_runs_csv(FILE *to, const struct sweep *sweep, const void *context)
 {
     put_key(to, sweep, NULL);
     put_figure_headings(to, sweep);
-    fputs(",rounds_done,rounds_kept,planned_gpu_bytes,planned_host_bytes,model,error\n", to);
+    fputs(",subsample_used,rounds_done,rounds_kept,planned_gpu_bytes,planned_host_bytes,model,"
+          "error\n",
+          to);
     for (const struct run *run = sweep->runs; run < sweep->runs + sweep->run_count; run++)
         if (run->state == RUN_FINISHED || run->state == RUN_FAILED)
             put_run(to, sweep, run);

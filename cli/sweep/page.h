@@ -83,7 +83,7 @@ struct point {
     double y;
 };
 
-/* points.c. A setting's means, which may have no place: it failed, or its rate is auto. */
+/* points.c. A setting's means, which may have no place: it failed, or diverged. */
 struct point end_of(const struct plot *plot, const struct setting *setting);
 bool is_placed(struct point point);
 

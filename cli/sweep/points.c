@@ -39,9 +39,8 @@ static double worst_shown(const struct page *page, double sign)
 struct point end_of(const struct plot *plot, const struct setting *setting)
 {
     const struct summary *summary = &setting->summary;
-    const char *rate = setting->values[AXIS_SUBSAMPLE];
     if (plot->kind->across == ACROSS_RATE)
-        return (struct point){rate ? number_of(rate) : 1, summary->metric.mean};
+        return (struct point){rate_of(setting), summary->metric.mean};
     return (struct point){plot->kind->across == COLUMN_SECONDS ? summary->seconds.mean
                                                                : summary->passes.mean,
                           summary->metric.mean};

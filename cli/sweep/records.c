@@ -1,6 +1,6 @@
 /* A finished run's record. It is written after the run's model, so its presence means both:
  *
- *     rounds 2 kept 2 gpu_bytes 0 host_bytes 1048576 higher_is_better 0
+ *     subsample 0.1 rounds 2 kept 2 gpu_bytes 0 host_bytes 1048576 higher_is_better 0
  *     seconds passes valid-logloss
  *     0.25 1 0.61
  *     0.5 2 0.58
@@ -44,10 +44,10 @@ static void write_record(FILE *to, const struct sweep *sweep, const void *contex
     const struct run *run = &record->run;
     const size_t width = curve_width(sweep);
     fprintf(to,
-            "rounds %" PRIu64 " kept %" PRIu64 " gpu_bytes %" PRIu64 " host_bytes %" PRIu64
-            " higher_is_better %d\n%s",
-            run->rounds_done, run->rounds_kept, run->gpu_bytes, run->host_bytes,
-            sweep->higher_is_better, COSTS);
+            "subsample %s rounds %" PRIu64 " kept %" PRIu64 " gpu_bytes %" PRIu64
+            " host_bytes %" PRIu64 " higher_is_better %d\n%s",
+            number_text(run->rate).text, run->rounds_done, run->rounds_kept, run->gpu_bytes,
+            run->host_bytes, sweep->higher_is_better, COSTS);
     for (size_t i = 0; i < sweep->metric_count; i++)
         fprintf(to, "%s%c", sweep->metrics[i], i + 1 < sweep->metric_count ? ' ' : '\n');
     for (size_t i = 0; i < run->rounds_done * width; i++)
@@ -65,14 +65,14 @@ pgb_status save_record(const struct sweep *sweep, struct run *run, const double 
     return status;
 }
 
-/* Reads "NAME COUNT". A fault leaves `*rest` NULL. */
-static uint64_t read_count(char **rest, const char *name)
+/* Reads "NAME NUMBER", where that fits a count. A fault leaves `*rest` NULL. */
+static double read_field(char **rest, const char *name)
 {
     const char *found = strsep(rest, " ");
     const char *digits = strsep(rest, " \n");
-    const double count = digits && same_text(found, name) ? number_of(digits) : NAN;
-    if (count >= 0 && count <= 0x1p62)
-        return (uint64_t)count;
+    const double number = digits && same_text(found, name) ? number_of(digits) : NAN;
+    if (number >= 0 && number <= 0x1p62)
+        return number;
     *rest = NULL;
     return 0;
 }
@@ -103,11 +103,12 @@ static struct record read_record(const struct sweep *sweep, const struct run *ru
                                  struct arena *arena)
 {
     struct record record = {.run = *run};
-    const uint64_t rounds = record.run.rounds_done = read_count(&rest, "rounds");
-    const uint64_t kept = record.run.rounds_kept = read_count(&rest, "kept");
-    record.run.gpu_bytes = read_count(&rest, "gpu_bytes");
-    record.run.host_bytes = read_count(&rest, "host_bytes");
-    record.higher_is_better = read_count(&rest, "higher_is_better");
+    record.run.rate = read_field(&rest, "subsample");
+    const uint64_t rounds = record.run.rounds_done = (uint64_t)read_field(&rest, "rounds");
+    const uint64_t kept = record.run.rounds_kept = (uint64_t)read_field(&rest, "kept");
+    record.run.gpu_bytes = (uint64_t)read_field(&rest, "gpu_bytes");
+    record.run.host_bytes = (uint64_t)read_field(&rest, "host_bytes");
+    record.higher_is_better = read_field(&rest, "higher_is_better") != 0;
     char *heading = strsep(&rest, "\n");
     if (!heading || !rest || strncmp(heading, COSTS, strlen(COSTS)) != 0)
         return record;

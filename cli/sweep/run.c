@@ -84,6 +84,7 @@ static int track_round(void *context, const pgb_progress *progress)
     row[COLUMN_PASSES] = (double)progress->passes;
     for (size_t i = 0; i < sweep->metric_count && i < progress->metric_count; i++)
         row[COLUMN_FIRST_METRIC + i] = progress->metric_values[i];
+    run->rate = progress->subsample;
     run->rounds_done = progress->rounds_done;
     run->rounds_kept = progress->rounds_kept;
     run->gpu_bytes = progress->planned_gpu_bytes;

@@ -62,6 +62,13 @@ double shortfall(const struct sweep *sweep, const struct setting *setting,
     return (sweep->higher_is_better ? -excess : excess) / fabs(other->summary.metric.mean);
 }
 
+/* A --subsample auto that kept every row repeats its baseline, and is faster only by chance. */
+static bool may_be_chosen(const struct sweep *sweep, const struct setting *setting)
+{
+    return (is_baseline(setting) || rate_of(setting) < 1) &&
+           shortfall(sweep, setting, sweep->reference) <= sweep->tolerance;
+}
+
 /* The best baseline is the mark to meet, or else the crudest model would win by matching its own.
  */
 void summarise(struct sweep *sweep)
@@ -76,7 +83,7 @@ void summarise(struct sweep *sweep)
     }
     sweep->choice = sweep->reference;
     for (const struct setting *setting = sweep->settings; sweep->choice && setting < end; setting++)
-        if (shortfall(sweep, setting, sweep->reference) <= sweep->tolerance &&
+        if (may_be_chosen(sweep, setting) &&
             setting->summary.seconds.mean < sweep->choice->summary.seconds.mean)
             sweep->choice = setting;
 }

@@ -3,6 +3,8 @@
 #ifndef PGB_CLI_SWEEP_H
 #define PGB_CLI_SWEEP_H
 
+#include <math.h>
+
 #include "../cli.h"
 
 /* The axes that are known by name. They come first, and vary fastest. */
@@ -40,6 +42,7 @@ struct run {
     const char *seed;
     enum run_state state;
     const char *failure;
+    double rate; /* its subsample, as auto chose it */
     uint64_t rounds_done;
     uint64_t rounds_kept;
     uint64_t gpu_bytes;
@@ -135,6 +138,12 @@ struct sweep {
 static inline bool is_baseline(const struct setting *setting)
 {
     return setting->baseline == setting;
+}
+
+/* That of the first finished run, which the pasted command repeats; NaN if there is none. */
+static inline double rate_of(const struct setting *setting)
+{
+    return setting->summary.first ? setting->summary.first->rate : NAN;
 }
 
 static inline size_t curve_width(const struct sweep *sweep)

@@ -75,11 +75,13 @@ static const char *figure_cell(const struct sweep *sweep, const struct setting *
     }
 }
 
-static const char *axis_cell(const struct setting *setting, size_t axis)
+static const char *axis_cell(const struct setting *setting, size_t axis, struct arena *arena)
 {
     const char *value = setting->values[axis];
     if (!value)
         return axis == AXIS_SUBSAMPLE ? "baseline" : "";
+    if (axis == AXIS_SUBSAMPLE && same_text(value, "auto") && setting->summary.first)
+        return format(arena, "auto=%s", number_text(rate_of(setting)).text);
     return *value ? value : "unset";
 }
 
@@ -119,7 +121,7 @@ struct table make_table(const struct sweep *sweep, struct arena *arena)
         const char **column = next_column(
             &table, format(arena, "%s", flag_text(sweep->axes[axis].param.name).text + 2));
         for (size_t row = 1; row < table.rows; row++)
-            column[row] = axis_cell(table.settings[row], axis);
+            column[row] = axis_cell(table.settings[row], axis, arena);
     }
     table.axis_columns = table.columns;
     add_figures(sweep, &table, arena);

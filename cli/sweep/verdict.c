@@ -71,8 +71,11 @@ const char *train_command(const struct sweep *sweep, struct arena *arena)
     for (size_t place = 0; place < sweep->axis_count; place++) {
         const size_t axis = axis_at(sweep, place);
         const pgb_param_info *param = &sweep->axes[axis].param;
+        /* What auto takes depends on the memory that is free. */
+        const struct short_text rate = number_text(rate_of(choice));
         if (needs_option(sweep, choice, axis))
-            put_option(to, flag_text(param->name).text, choice->values[axis], param->is_switch);
+            put_option(to, flag_text(param->name).text,
+                       axis == AXIS_SUBSAMPLE ? rate.text : choice->values[axis], param->is_switch);
     }
     if (!same_text(choice->summary.first->seed, sweep->seeds.unset))
         put_option(to, "--seed", choice->summary.first->seed, false);
