@@ -242,6 +242,89 @@ def test_a_bool_matches_the_training_datas_spelling(parquet, words):
     assert parquet.predict("new.parquet").tolist() == [8, 0]
 
 
+@pytest.mark.parametrize("words", [["False", "True"], ["false", "true"], ["FALSE", "True"]])
+def test_truths_give_one_model_in_any_format(parquet, words):
+    # Enough rows that False first comes in a thread's share.
+    flags = [True, None] * 4000 + [False, True] * 100
+    table = pd.DataFrame({"flag": flags, "y": [{True: 8, False: 0, None: 2}[f] for f in flags]})
+    table.to_parquet("table.parquet")
+    expected = parquet.train("table.parquet --label y --rounds 1 --eta 1 --lambda 0")
+    table["flag"] = table.flag.map(dict(enumerate(words)))
+    table.to_csv("table.csv", index=False)
+    assert parquet.train("table.csv --label y --rounds 1 --eta 1 --lambda 0") == expected
+    assert parquet.predict("table.csv") == pytest.approx(table.y, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["True", "Maybe\t"], ["false", "Maybe"], ["True", "Maybe", "False"]],
+)
+def test_truths_among_other_words_are_categories(parquet, words):
+    table = pd.DataFrame({"answer": words * 3, "y": [0, 8, 3][: len(words)] * 3})
+    table.to_parquet("table.parquet")
+    table.to_csv("table.csv", index=False)
+    notes = parquet("pack table.csv --label y -o data.pgb").stderr
+    assert f"answer ({len(words)})" in notes and "has both" not in notes
+    job = "--label y --rounds 1 --eta 1 --lambda 0"
+    assert parquet.train(f"table.csv {job}") == parquet.train(f"table.parquet {job}")
+    shouted = parquet.predict("-", stdin=f"answer\n{words[0].upper()}\nMaybe\n")
+    assert shouted == pytest.approx([0, 8], abs=1e-5)
+
+
+@pytest.mark.parametrize("training", ["table.parquet", "table.csv"])
+def test_a_truth_is_one_label_in_any_format(parquet, training):
+    table = pd.DataFrame({"x": range(20), "y": np.arange(20) > 7})
+    table.to_parquet("table.parquet")
+    table.to_csv("table.csv", index=False)
+    pl.from_pandas(table).write_csv("lower.csv")
+    losses = set()
+    parquet(f"pack {training} --label y -o data.pgb")
+    for name in ["table.parquet", "table.csv", "lower.csv"]:
+        job = f"data.pgb --valid {name} --objective binary:logistic --rounds 1 -o model.json"
+        losses.add(re.search(r"valid\S*logloss\W+([\d.]+)", parquet(f"train {job}").stderr)[1])
+    assert len(losses) == 1
+
+
+@pytest.mark.parametrize("cells", [[0, 1], [False, True]])
+def test_codes_are_not_taken_for_unseen_words(parquet, cells):
+    parquet.train("- --label y --rounds 1", stdin="loan,y\nno,0\nyes,8\n")
+    pq.write_table(pa.table({"loan": cells}), "new.parquet")
+    parquet.refuses("predict model.json new.parquet -o new.csv", "row 1, column 1 (loan)", "'no'")
+
+
+def test_none_may_be_a_class(pageboost):
+    write("table.csv", "x,y\n" + "0,None\n1,Apnea\n" * 10)
+    job = "table.csv --label y --objective binary:logistic --rounds 1"
+    pageboost.refuses(f"train {job} -o model.json", "'None'", "--categorical")
+    pageboost.train(f"{job} --categorical y --valid table.csv")
+    labels = pageboost("predict model.json table.csv --output label").stdout
+    assert labels.split()[:3] == ["label", "None", "Apnea"]
+
+
+def test_a_lone_columns_blank_lines_are_its_nulls(pageboost):
+    pageboost.train("- --label y --rounds 1 --eta 1 --lambda 0", stdin="x,y\n1,0\n,8\n")
+    pl.DataFrame({"x": [None, 1, 1, None] * 10_000}).write_csv("new.csv")
+    assert pageboost.predict("new.csv").tolist() == [8, 0, 0, 8] * 10_000
+
+
+def test_a_uuid_is_an_id(parquet):
+    parquet.train("- --label y --rounds 1", stdin="x,y\n1,0\n2,8\n")
+    key = "00f1e2d3-04b5-0697-0879-0a5b4c3d2e1f"
+    duckdb.sql(f"select 1 as x, '{key}'::uuid as id").write_parquet("new.parquet")
+    assert f"\n{key}," in parquet("predict model.json new.parquet --id id").stdout
+
+
+def test_libsvm_rounds_as_a_table_does(pageboost):
+    # As a double, this is halfway between 1 and the next float. As text, it is just above.
+    write("table.svm", f"0 0:1\n8 0:{1 + 2**-24}\n4 0:20180131\n")
+    np.save("table.npy", [[0, 1], [8, 1 + 2**-24], [4, 20180131]])
+    job = "--label 0 --rounds 1"
+    expected = trees_of(pageboost.train(f"table.npy {job}"))
+    assert trees_of(pageboost.train(f"table.svm {job}")) == expected
+    assert "line 3: numbers beyond" in pageboost("pack table.svm -o data.pgb").stderr
+    pageboost.refuses("train table.svm --valid table.npy -o model.json", "--label and --like")
+
+
 def test_only_the_columns_in_use_are_read(parquet):
     table = frame()
     expected = trees_of(csv_model(parquet, table))

@@ -25,7 +25,9 @@ static pgb_status refuse_any_infinity(const struct piece *piece, pgb_error *erro
         const struct pgb_cells cells =
             pgb_batch_cells(piece->batch, piece->spool->features, piece->first + row);
         for (size_t cell = 0; cell < cells.count; cell++)
-            if (isinf(cells.values[cell]))
+            if (isinf(cells.values[cell]) &&
+                !pgb_is_sentinel(&piece->spool->sentinels, pgb_cell_feature(cells, cell),
+                                 cells.values[cell]))
                 return PGB_FAIL(error, PGB_ERROR_DATA,
                                 "row %" PRIu64 ", feature %u: the value is infinite; give a finite "
                                 "one, or NaN if it is missing",

@@ -42,13 +42,18 @@ static pgb_status check_sparse_row(const pgb_row_batch *rows, size_t row, uint32
     const uint64_t first = rows->row_starts[row];
     const uint64_t end = rows->row_starts[row + 1];
     if (end < first || end > rows->row_starts[rows->rows])
-        return refuse_row(number, "row_starts does not ascend; give one offset for each row, and then their end", error);
+        return refuse_row(
+            number, "row_starts does not ascend; give one offset for each row, and then their end",
+            error);
     for (uint64_t cell = first; cell < end; cell++) {
         if (rows->indices[cell] >= features)
             return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "row %" PRIu64 ": an index is beyond the last feature: %u, of %u; count them from 0", number, rows->indices[cell], features);
+                            "row %" PRIu64
+                            ": an index is beyond the last feature: %u, of %u; count them from 0",
+                            number, rows->indices[cell], features);
         if (cell > first && rows->indices[cell] <= rows->indices[cell - 1])
-            return refuse_row(number, "the indices do not ascend; sort them, and give each feature once", error);
+            return refuse_row(
+                number, "the indices do not ascend; sort them, and give each feature once", error);
     }
     return PGB_OK;
 }
@@ -58,8 +63,9 @@ pgb_status pgb_check_sparse_rows(const pgb_row_batch *rows, uint32_t features, u
 {
     const bool has_cells = rows->row_starts[rows->rows] > rows->row_starts[0];
     if (has_cells && (!rows->indices || !rows->values))
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "row_starts needs indices and values; give both or neither of row_starts and indices");
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "row_starts needs indices and values; give both or neither of row_starts and indices");
     for (size_t row = 0; row < rows->rows; row++)
         PGB_TRY(check_sparse_row(rows, row, features, first_row + row, error));
     return PGB_OK;

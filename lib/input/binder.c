@@ -216,6 +216,10 @@ static pgb_status assign_positions(const struct binder *binder, const struct pgb
 static pgb_status bind_by_position(const struct binder *binder, const struct pgb_columns *like)
 {
     const struct pgb_binding *binding = binder->binding;
+    if (like->libsvm.is_libsvm && binder->labelled && !binder->options->label)
+        return REFUSE(binder, PGB_ERROR_DATA, ": %s",
+                      "the training data was LIBSVM, which does not say where this file's label "
+                      "is; pack the file with --label and --like, and give the page file");
     PGB_TRY(assign_positions(binder, like));
     /* A title, padded with delimiters, would otherwise pass for a header. */
     for (uint32_t cell = 0; binding->names && cell < binding->width; cell++)

@@ -85,6 +85,16 @@ static pgb_status declare_each(const struct pgb_categories *categories, const ch
     return status;
 }
 
+static void survey_levels(struct pgb_coder *coder, const struct pgb_levels *levels)
+{
+    for (uint32_t level = 0; level < levels->count; level++) {
+        const struct pgb_text text = pgb_text_of(levels->texts[level]);
+        coder->knows_numbers |= pgb_cell_kind(text) == PGB_CELL_NUMBER;
+        coder->knows_truths |= pgb_read_truth(text, &(float){0});
+    }
+    coder->knows_truths |= levels->numeric;
+}
+
 static pgb_status index_known_levels(const struct pgb_categories *categories, pgb_error *error)
 {
     bool any = false;
@@ -92,6 +102,7 @@ static pgb_status index_known_levels(const struct pgb_categories *categories, pg
         struct pgb_coder *coder = &categories->coders[i];
         const struct pgb_levels *levels = &column_of(categories, i)->levels;
         coder->content = levels->count > 0 ? PGB_HOLDS_KNOWN_LEVELS : PGB_HOLDS_NUMBERS;
+        survey_levels(coder, levels);
         any |= levels->count > 0 && i != label_coder(categories);
         PGB_TRY(pgb_dictionary_update(&coder->dictionary, levels, error));
     }
@@ -126,15 +137,19 @@ static bool is_word(struct pgb_text text)
     return pgb_cell_kind(text) == PGB_CELL_TEXT && !pgb_is_formatted_number(text);
 }
 
-bool pgb_is_category(struct pgb_coder *coder, const struct pgb_spot *spot)
+bool pgb_is_category(const struct pgb_categories *categories, uint32_t index,
+                     const struct pgb_spot *spot)
 {
+    struct pgb_coder *coder = &categories->coders[index];
     if (coder->content == PGB_HOLDS_NOTHING_YET && pgb_cell_kind(spot->text) != PGB_CELL_MISSING) {
         coder->content = is_word(spot->text) ? PGB_HOLDS_WORDS : PGB_HOLDS_NUMBERS;
+        if (index != label_coder(categories) && pgb_read_truth(spot->text, &(float){0}))
+            coder->content = PGB_HOLDS_TRUTHS;
         coder->first_source = spot->record->source;
         coder->first_line = spot->record->line;
         coder->first_typed = spot->record->typed;
     }
-    return coder->content >= PGB_HOLDS_WORDS;
+    return coder->content >= PGB_HOLDS_TRUTHS;
 }
 
 static pgb_status check_new_level(const struct pgb_categories *categories, uint32_t index,
@@ -208,26 +223,43 @@ static pgb_status meet_unseen(struct pgb_categories *categories, uint32_t coder,
     return PGB_OK;
 }
 
-static uint32_t find_level(const struct pgb_dictionary *dictionary, const struct pgb_levels *levels,
-                           struct pgb_text text)
+/* None is a usual name for a class, and a label cannot be missing. */
+static bool spells_no_level(const struct pgb_categories *categories, uint32_t coder,
+                            struct pgb_text text)
 {
-    const uint32_t level = pgb_dictionary_find(dictionary, levels, text);
-    if (level != PGB_NO_LEVEL || !levels->numeric || pgb_cell_kind(text) != PGB_CELL_NUMBER)
-        return level;
-    struct pgb_short_text room;
-    return pgb_dictionary_find(dictionary, levels, pgb_respell_number(text, &room));
+    const enum pgb_content content = categories->coders[coder].content;
+    if (content == PGB_HOLDS_ANY_LEVELS && coder == label_coder(categories) &&
+        pgb_same_text(text, pgb_text_of("None")))
+        return false;
+    return content == PGB_HOLDS_TEXTS ? text.length == 0 : pgb_cell_kind(text) == PGB_CELL_MISSING;
 }
 
 bool pgb_find_category(const struct pgb_categories *categories, uint32_t coder,
                        struct pgb_text text, float *value)
 {
     const struct pgb_coder *known = &categories->coders[coder];
-    const uint32_t level =
-        find_level(&known->dictionary, &column_of(categories, coder)->levels, text);
+    if (known->content == PGB_HOLDS_TRUTHS && pgb_read_truth(text, value))
+        return *known->truths[(int)*value] != '\0';
+    const struct pgb_levels *levels = &column_of(categories, coder)->levels;
+    uint32_t level = pgb_dictionary_find(&known->dictionary, levels, text);
+    if (level == PGB_NO_LEVEL && known->content != PGB_HOLDS_TEXTS)
+        level = pgb_dictionary_find_value(&known->dictionary, levels, text);
     *value = level == PGB_NO_LEVEL ? NAN : (float)level;
-    if (level != PGB_NO_LEVEL || text.length == 0)
-        return true;
-    return known->content != PGB_HOLDS_TEXTS && pgb_cell_kind(text) == PGB_CELL_MISSING;
+    return level != PGB_NO_LEVEL || spells_no_level(categories, coder, text);
+}
+
+/* Rows have been given 0 and 1 already. A truth that never came repeats the other's text. */
+static pgb_status make_truths_levels(struct pgb_categories *categories, uint32_t index,
+                                     pgb_error *error)
+{
+    struct pgb_coder *coder = &categories->coders[index];
+    struct pgb_levels *levels = &column_of(categories, index)->levels;
+    coder->content = PGB_HOLDS_WORDS;
+    for (int truth = 0; truth < 2; truth++) {
+        const char *text = coder->truths[*coder->truths[truth] ? truth : !truth];
+        PGB_TRY(pgb_levels_add(levels, text, strlen(text), error));
+    }
+    return PGB_OK;
 }
 
 pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t coder,
@@ -235,6 +267,13 @@ pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t coder,
 {
     if (pgb_find_category(categories, coder, spot->text, value))
         return PGB_OK;
+    struct pgb_coder *known = &categories->coders[coder];
+    if (known->content == PGB_HOLDS_TRUTHS && pgb_read_truth(spot->text, value)) {
+        memcpy(known->truths[(int)*value], spot->text.bytes, spot->text.length);
+        return PGB_OK;
+    }
+    if (known->content == PGB_HOLDS_TRUTHS)
+        PGB_TRY(make_truths_levels(categories, coder, error));
     if (!pgb_is_utf8(spot->text))
         return pgb_refuse_cell(spot, error,
                                "starts a cell that is not UTF-8; save the file as UTF-8");
@@ -246,6 +285,11 @@ void pgb_categories_end_row(struct pgb_categories *categories)
 {
     categories->unseen_rows += categories->row_has_unseen;
     categories->row_has_unseen = false;
+}
+
+static uint32_t distinct_levels(const struct pgb_levels *levels)
+{
+    return levels->count - (levels->count > 1 && strcmp(levels->texts[0], levels->texts[1]) == 0);
 }
 
 /* Dates and ids are words too, and their counts give them away. */
@@ -260,7 +304,7 @@ static void note_columns_of_words(const struct pgb_categories *categories)
         if ((content == PGB_HOLDS_WORDS || content == PGB_HOLDS_TEXTS) &&
             ++count <= MOST_COLUMNS_NOTED)
             used += (size_t)snprintf(list + used, sizeof list - used, ", %s (%u)",
-                                     name_of(column).text, column->levels.count);
+                                     name_of(column).text, distinct_levels(&column->levels));
     }
     if (count > 0)
         pgb_note(&categories->input->params->log, "columns of text, read as categories: %s%s",

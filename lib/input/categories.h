@@ -8,10 +8,11 @@
 #include "input/dictionary.h"
 #include "input/input.h"
 
-/* From words on, the cells are categories. */
+/* From truths on, the cells are for pgb_read_category. */
 enum pgb_content {
     PGB_HOLDS_NOTHING_YET,
     PGB_HOLDS_NUMBERS,
+    PGB_HOLDS_TRUTHS, /* a feature's 0 and 1, which become levels if another word comes */
     PGB_HOLDS_WORDS,
     PGB_HOLDS_TEXTS,        /* its format says so: any text but none is a level, as it is spelled */
     PGB_HOLDS_ANY_LEVELS,   /* --categorical names it */
@@ -24,6 +25,9 @@ struct pgb_coder {
     const char *first_source; /* where its first word was */
     uint64_t first_line;
     bool first_typed;
+    char truths[2][sizeof "False"]; /* as first spelled; empty until met */
+    bool knows_numbers;             /* one of `like`'s levels is a number */
+    bool knows_truths;
 };
 
 struct pgb_categories {
@@ -42,7 +46,8 @@ pgb_status pgb_categories_open(struct pgb_categories *categories, const struct p
                                struct pgb_columns *columns, pgb_error *error);
 
 /* Whether a coder's cell is for pgb_read_category. If not, it is a number, missing or wrong. */
-bool pgb_is_category(struct pgb_coder *coder, const struct pgb_spot *spot);
+bool pgb_is_category(const struct pgb_categories *categories, uint32_t index,
+                     const struct pgb_spot *spot);
 
 /* The same for a cell that is a level already or is missing, which any thread may ask. */
 bool pgb_find_category(const struct pgb_categories *categories, uint32_t coder,

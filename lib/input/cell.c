@@ -58,11 +58,17 @@ enum pgb_cell_kind pgb_cell_kind(struct pgb_text text)
     return pgb_read_cell(text, &value);
 }
 
+struct pgb_text pgb_truth_spelling(unsigned index)
+{
+    static const char *const spellings[PGB_TRUTH_SPELLINGS] = {"False", "True",  "FALSE",
+                                                               "TRUE",  "false", "true"};
+    return (struct pgb_text){spellings[index], index % 2 ? strlen("True") : strlen("False")};
+}
+
 bool pgb_read_truth(struct pgb_text word, float *value)
 {
-    static const char *const spellings[] = {"False", "True", "FALSE", "TRUE", "false", "true"};
-    for (size_t i = 0; i < PGB_COUNT_OF(spellings); i++) {
-        if (pgb_same_text(word, pgb_text_of(spellings[i]))) {
+    for (unsigned i = 0; i < PGB_TRUTH_SPELLINGS; i++) {
+        if (pgb_same_text(word, pgb_truth_spelling(i))) {
             *value = (float)(i % 2);
             return true;
         }

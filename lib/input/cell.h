@@ -34,11 +34,16 @@ struct pgb_excerpt {
     char text[61];
 };
 
+static inline bool pgb_is_padding(char byte)
+{
+    return byte == ' ' || byte == '\t';
+}
+
 static inline struct pgb_text pgb_trim(const char *bytes, size_t length)
 {
-    for (; length > 0 && bytes[0] == ' '; length--)
+    for (; length > 0 && pgb_is_padding(bytes[0]); length--)
         bytes++;
-    while (length > 0 && bytes[length - 1] == ' ')
+    while (length > 0 && pgb_is_padding(bytes[length - 1]))
         length--;
     return (struct pgb_text){bytes, length};
 }
@@ -71,7 +76,14 @@ enum pgb_cell_kind pgb_read_marked(struct pgb_text text, char decimal_mark, floa
 enum pgb_cell_kind pgb_read_cell(struct pgb_text text, float *value);
 enum pgb_cell_kind pgb_cell_kind(struct pgb_text text);
 
-/* Whether a word is True or False, as pandas, R or JSON spells it. If so, `value` is 1 or 0. */
+enum {
+    PGB_TRUTH_SPELLINGS = 6
+};
+
+/* False and True in turn, as pandas, R and JSON spell them. */
+struct pgb_text pgb_truth_spelling(unsigned index);
+
+/* Whether a word is one of those. If so, `value` is 0 or 1. */
 bool pgb_read_truth(struct pgb_text word, float *value);
 
 /* Whether a word is a number as a spreadsheet shows it: 1,5 or 1 200 or $3 or 12%. */

@@ -47,6 +47,24 @@ uint32_t pgb_dictionary_find(const struct pgb_dictionary *dictionary,
     return found > 0 ? found - 1 : PGB_NO_LEVEL;
 }
 
+uint32_t pgb_dictionary_find_value(const struct pgb_dictionary *dictionary,
+                                   const struct pgb_levels *levels, struct pgb_text text)
+{
+    float truth = 0;
+    if (!pgb_read_truth(text, &truth)) {
+        struct pgb_short_text room;
+        return levels->numeric && pgb_cell_kind(text) == PGB_CELL_NUMBER
+                   ? pgb_dictionary_find(dictionary, levels, pgb_respell_number(text, &room))
+                   : PGB_NO_LEVEL;
+    }
+    if (levels->numeric)
+        return pgb_dictionary_find(dictionary, levels, pgb_text_of(truth != 0 ? "1" : "0"));
+    uint32_t level = PGB_NO_LEVEL;
+    for (unsigned i = (unsigned)truth; level == PGB_NO_LEVEL && i < PGB_TRUTH_SPELLINGS; i += 2)
+        level = pgb_dictionary_find(dictionary, levels, pgb_truth_spelling(i));
+    return level;
+}
+
 void pgb_dictionary_close(struct pgb_dictionary *dictionary)
 {
     free(dictionary->slots);

@@ -21,6 +21,10 @@ pgb_status pgb_dictionary_update(struct pgb_dictionary *dictionary, const struct
 /* The level, or PGB_NO_LEVEL. Levels that another program left padded are found without it. */
 uint32_t pgb_dictionary_find(const struct pgb_dictionary *dictionary,
                              const struct pgb_levels *levels, struct pgb_text text);
+
+/* Finds a truth, or a number among numeric levels, however either is spelled. */
+uint32_t pgb_dictionary_find_value(const struct pgb_dictionary *dictionary,
+                                   const struct pgb_levels *levels, struct pgb_text text);
 void pgb_dictionary_close(struct pgb_dictionary *dictionary);
 
 #endif

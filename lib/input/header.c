@@ -181,12 +181,12 @@ pgb_status pgb_header_check_name(const struct pgb_heading *header, uint32_t cell
 {
     const char *name = pgb_cell(header->first, cell);
     if (!*name)
-        return PGB_FAIL_AT(error, PGB_ERROR_DATA, header->first,
-                           ", column %u: the column has no name; name it%s%s", cell + 1,
-                           header->first->typed
-                               ? ""
-                               : ", or if the line is a title, pass it over with --skip-lines",
-                           doubt(header));
+        return PGB_FAIL_AT(
+            error, PGB_ERROR_DATA, header->first,
+            ", column %u: the column has no name; name it, or leave it out with --drop%s%s",
+            cell + 1,
+            header->first->typed ? "" : ". If the line is a title, pass it over with --skip-lines",
+            doubt(header));
     if (!pgb_is_utf8(pgb_cell_text(header->first, cell)))
         return PGB_FAIL_AT(error, PGB_ERROR_DATA, header->first,
                            ", column %u: the column's name is not UTF-8; save the file as UTF-8",

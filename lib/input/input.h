@@ -47,7 +47,7 @@ struct pgb_sink {
     pgb_status (*take)(void *context, const struct pgb_batch *batch, pgb_error *error);
     /* Called after the last batch, unless the input has `like`. Only these columns tell which are
      * categorical, and they have the levels in the order that the values number them, which is not
-     * yet sorted. Numeric levels may repeat a text, as when cells said both 1 and 1.0; those are
+     * yet sorted. Levels may repeat a text, as when cells said both 1 and 1.0; those are
      * one category. May be NULL. */
     pgb_status (*end)(void *context, const struct pgb_columns *columns, pgb_error *error);
     /* What the host budget leaves a reader beyond PGB_INPUT_BYTES, for threads, long lines or a

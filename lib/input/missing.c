@@ -39,6 +39,7 @@ bool pgb_missing_has_text(const struct pgb_missing *missing, struct pgb_text tex
         if (pgb_same_text(missing->items[i].text, text))
             return true;
     float value = 0;
-    pgb_read_cell(text, &value);
+    if (!pgb_read_truth(text, &value))
+        pgb_read_cell(text, &value);
     return pgb_missing_has_value(missing, value);
 }

@@ -22,7 +22,7 @@ pgb_status pgb_missing_open(struct pgb_missing *missing, const struct pgb_params
                             const struct pgb_columns *like, pgb_error *error);
 void pgb_missing_close(struct pgb_missing *missing);
 
-/* A number matches by value, so -999.0 is -999. */
+/* A number matches by value, so -999.0 is -999, and False is 0. */
 bool pgb_missing_has_text(const struct pgb_missing *missing, struct pgb_text text);
 
 static inline bool pgb_missing_has_value(const struct pgb_missing *missing, float value)

@@ -22,14 +22,18 @@ void pgb_row_reader_close(struct pgb_row_reader *reader)
     pgb_missing_close(&reader->missing);
 }
 
+static bool could_be_class(const struct pgb_row_reader *reader, struct pgb_use use)
+{
+    return !reader->input->like && use.role == PGB_ROLE_LABEL &&
+           reader->columns->upper_label.position == PGB_NO_COLUMN;
+}
+
 static pgb_status refuse_word(const struct pgb_row_reader *reader, struct pgb_use use,
                               const struct pgb_spot *spot, pgb_error *error)
 {
     const struct pgb_columns *like = reader->input->like;
     const bool is_feature = use.role == PGB_ROLE_FEATURE;
-    const bool is_class =
-        use.role == PGB_ROLE_LABEL && reader->columns->upper_label.position == PGB_NO_COLUMN;
-    const bool could_be_category = !like && (is_feature || is_class);
+    const bool could_be_category = (!like && is_feature) || could_be_class(reader, use);
     if (pgb_is_formatted_number(spot->text))
         return pgb_refuse_cell(spot, error, "is not a plain number; %s%s",
                                pgb_notation_remedy(&reader->notation, spot->text),
@@ -48,11 +52,12 @@ static pgb_status refuse_word(const struct pgb_row_reader *reader, struct pgb_us
     return pgb_refuse_cell(spot, error, "is not a number; %s", remedy);
 }
 
-/* XGBoost takes a data frame's column of truth values for numbers, and CSV has them as words. */
+/* The training data does not remember which of its numbers were truths. */
 static bool takes_truths(const struct pgb_row_reader *reader, struct pgb_use use)
 {
     const struct pgb_columns *like = reader->input->like;
-    return like && use.role == PGB_ROLE_FEATURE && !like->features[use.index].categorical;
+    return like && (use.role == PGB_ROLE_LABEL ||
+                    (use.role == PGB_ROLE_FEATURE && !like->features[use.index].categorical));
 }
 
 static enum pgb_cell_kind read_noted(struct pgb_row_reader *reader, const struct pgb_spot *spot,
@@ -121,11 +126,10 @@ static inline pgb_status read_value(struct pgb_row_reader *reader, struct pgb_us
                                     const struct pgb_spot *spot, float *value, pgb_error *error)
 {
     const uint32_t index = coder_of(reader, use);
-    struct pgb_coder *coder = &reader->categories.coders[index];
     *value = NAN;
     if (use.role == PGB_ROLE_FEATURE && pgb_missing_has_text(&reader->missing, spot->text))
         return PGB_OK;
-    if (coder->content != PGB_HOLDS_NUMBERS && pgb_is_category(coder, spot))
+    if (pgb_is_category(&reader->categories, index, spot))
         return pgb_read_category(&reader->categories, index, spot, value, error);
     PGB_TRY(read_number(reader, use, spot, value, error));
     if (deserves_note(reader, use, spot->text, *value))
@@ -139,8 +143,12 @@ static pgb_status read_required(struct pgb_row_reader *reader, struct pgb_use us
     PGB_TRY(use.role == PGB_ROLE_LABEL ? read_value(reader, use, spot, value, error)
                                        : read_number(reader, use, spot, value, error));
     if (isnan(*value))
-        return pgb_refuse_cell(spot, error, "is a missing %s; fill it in, or remove the row",
-                               pgb_role_noun(use.role));
+        return pgb_refuse_cell(spot, error, "is a missing %s; fill it in, or remove the row%s",
+                               pgb_role_noun(use.role),
+                               could_be_class(reader, use) &&
+                                       pgb_same_text(spot->text, pgb_text_of("None"))
+                                   ? ". If it is a class, name the column in --categorical"
+                                   : "");
     if (use.role == PGB_ROLE_WEIGHT && *value < 0)
         return pgb_refuse_cell(spot, error, "is a negative weight; weights must be 0 or more");
     return PGB_OK;

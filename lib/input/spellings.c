@@ -85,7 +85,8 @@ pgb_status pgb_find_lookalikes(const struct pgb_levels *levels, const char *pair
         sorted[level] = levels->texts[level];
     qsort((void *)sorted, levels->count, sizeof *sorted, compare_levels);
     for (uint32_t level = 1; level < levels->count; level++) {
-        if (compare_levels(&sorted[level - 1], &sorted[level]) == 0) {
+        if (compare_levels(&sorted[level - 1], &sorted[level]) == 0 &&
+            strcmp(sorted[level - 1], sorted[level]) != 0) {
             pair[0] = sorted[level - 1];
             pair[1] = sorted[level];
             break;

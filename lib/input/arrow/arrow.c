@@ -23,7 +23,6 @@ static pgb_status refuse_type(const struct pgb_arrow *arrow, uint32_t column, co
                     droppable && !table->input->like ? ", or leave it out with --drop" : "");
 }
 
-/* A date has no one good number, so it may only name a row or a query. */
 static pgb_status find_type(const struct pgb_arrow *arrow, uint32_t column, pgb_error *error)
 {
     const struct ArrowSchema *field = arrow->schema.children[column];
@@ -37,8 +36,7 @@ static pgb_status find_type(const struct pgb_arrow *arrow, uint32_t column, pgb_
     }
     const enum pgb_role role = arrow->typed.table->binding.uses[column].role;
     const bool known = !field->dictionary && pgb_arrow_type(field->format, vector);
-    const bool is_time = vector->type == PGB_TYPE_DAYS || vector->type == PGB_TYPE_SECONDS;
-    if (!known || (is_time && role != PGB_ROLE_ID && role != PGB_ROLE_GROUP))
+    if (!known || (pgb_type_is_key(vector->type) && role != PGB_ROLE_ID && role != PGB_ROLE_GROUP))
         return refuse_type(arrow, column, field->format, error);
     return PGB_OK;
 }

@@ -50,6 +50,10 @@ bool pgb_arrow_type(const char *format, struct pgb_vector *vector)
             return true;
         }
     }
+    if (strcmp(format, "w:16") == 0) {
+        *vector = (struct pgb_vector){PGB_TYPE_UUID, .stride = 16};
+        return true;
+    }
     return starts_with(format, "d:") && read_decimal(format, vector);
 }
 
@@ -59,9 +63,10 @@ const char *pgb_arrow_type_name(const char *format)
         const char *start;
         const char *name;
     } names[] = {
-        {"tD", "durations"},    {"ti", "durations"}, {"t", "dates or times"},
-        {"+s", "structs"},      {"+m", "maps"},      {"+u", "unions"},
-        {"+r", "encoded runs"}, {"+", "lists"},      {"w:", "blocks of bytes"},
+        {"tD", "durations"},       {"ti", "durations"},    {"tt", "times of day"},
+        {"t", "dates or times"},   {"+s", "structs"},      {"+m", "maps"},
+        {"+u", "unions"},          {"+r", "encoded runs"}, {"+", "lists"},
+        {"w:", "blocks of bytes"},
     };
     for (size_t i = 0; i < PGB_COUNT_OF(names); i++)
         if (starts_with(format, names[i].start))

@@ -205,6 +205,16 @@ static pgb_status begin_text(struct pgb_chunker *chunker)
     return PGB_OK;
 }
 
+static bool starts_with_one_cell(const struct pgb_chunker *chunker)
+{
+    const struct pgb_chunk *rest = &chunker->rest;
+    struct pgb_cursor cursor = pgb_chunk_cursor(rest, &chunker->dialect, 0);
+    /* The text after the last line break may be cut short. */
+    cursor.end = rest->text + find_cut(&chunker->dialect, rest).length;
+    return pgb_find_record(&cursor) &&
+           pgb_next_cell(&cursor, &(struct pgb_token){0}) == PGB_ENDS_RECORD;
+}
+
 static pgb_status find_table(struct pgb_chunker *chunker, struct pgb_chunk *lines)
 {
     const struct pgb_params *params = chunker->input->params;
@@ -223,6 +233,8 @@ static pgb_status find_table(struct pgb_chunker *chunker, struct pgb_chunk *line
             (char)(stated ? stated
                           : pgb_detect_delimiter((struct pgb_text){rest->text, rest->length}));
     pgb_dialect_set(&chunker->dialect, delimiter, params->text.comment);
+    /* In a lone column, a blank line is how Polars and DuckDB write a null. */
+    chunker->dialect.keeps_blank_lines = !chunker->input->labelled && starts_with_one_cell(chunker);
     return PGB_OK;
 }
 

@@ -59,7 +59,8 @@ bool pgb_find_record(struct pgb_cursor *cursor)
 {
     const struct pgb_dialect *dialect = cursor->dialect;
     for (; cursor->at < cursor->end; pgb_skip_line(cursor))
-        if (!pgb_byte_is(dialect, *pgb_skip_padding(dialect, cursor->at), PGB_BYTE_BREAKS) &&
+        if ((dialect->keeps_blank_lines ||
+             !pgb_byte_is(dialect, *pgb_skip_padding(dialect, cursor->at), PGB_BYTE_BREAKS)) &&
             !pgb_is_comment(dialect, cursor->at))
             return true;
     return false;

@@ -14,6 +14,7 @@ enum pgb_byte_class {
 struct pgb_dialect {
     char delimiter; /* 0 until it is known */
     struct pgb_text comment;
+    bool keeps_blank_lines;
     uint8_t classes[256];
 };
 

@@ -1,6 +1,8 @@
 /* Makes one table of the rows of LIBSVM files. */
 #include "input/libsvm/libsvm.h"
 
+#include <math.h>
+
 #include "input/libsvm/rules.h"
 #include "input/libsvm/state.h"
 #include "input/libsvm/text.h"
@@ -52,6 +54,21 @@ static pgb_status find_groups(struct pgb_libsvm *libsvm, const struct pgb_run *r
     return PGB_OK;
 }
 
+/* Dates and times written as whole numbers lose their last digits in a float. */
+static void note_rounding(struct pgb_libsvm *libsvm, const struct pgb_run *run)
+{
+    for (size_t row = 0; row < run->rows && !libsvm->noted_rounding; row++) {
+        for (uint64_t entry = run->row_starts[row]; entry < run->row_starts[row + 1]; entry++)
+            libsvm->noted_rounding |= fabsf(run->values[entry]) >= 0x1p24F;
+        if (libsvm->noted_rounding)
+            pgb_note(&libsvm->input->params->log,
+                     "%s, line %" PRIu64
+                     ": numbers beyond 16777216 are rounded to 32-bit floats, so "
+                     "close values merge; to keep them apart, subtract an offset from the feature",
+                     libsvm->dialect.source, run->lines[row]);
+    }
+}
+
 struct pgb_batch pgb_libsvm_batch(struct pgb_libsvm *libsvm, struct pgb_run *run, size_t first,
                                   size_t rows)
 {
@@ -84,6 +101,7 @@ static pgb_status take_run(void *context, struct pgb_run *run, pgb_error *error)
     libsvm->table->file_rows += run->rows;
     if (input->like)
         return pgb_libsvm_pass_on(libsvm, run, error);
+    note_rounding(libsvm, run);
     const struct pgb_batch batch = pgb_libsvm_batch(libsvm, run, 0, run->rows);
     return pgb_stage_add(&libsvm->stage, &batch, input->params->text.scratch, error);
 }

@@ -15,19 +15,15 @@ struct token {
     struct pgb_text value; /* its bytes are NULL if there is no colon */
 };
 
-static bool is_space(char letter)
-{
-    return letter == ' ' || letter == '\t';
-}
-
 static inline struct token take_token(const char **cursor, const char *end)
 {
     const char *at = *cursor;
-    while (at < end && is_space(*at))
+    while (at < end && pgb_is_padding(*at))
         at++;
     const char *first = at;
     const char *colon = NULL;
-    for (; at < end && (*at > '#' || !(is_space(*at) || pgb_ends_line(*at) || *at == '#')); at++)
+    for (; at < end && (*at > '#' || !(pgb_is_padding(*at) || pgb_ends_line(*at) || *at == '#'));
+         at++)
         colon = *at == ':' && !colon ? at : colon;
     *cursor = at;
     return (struct token){
@@ -94,9 +90,17 @@ static pgb_status refuse(const struct pgb_passage *passage, struct token token, 
                     passage->dialect->source, passage->line, pgb_excerpt(token.whole).text, words);
 }
 
+static bool parse_value(struct pgb_text text, float *value)
+{
+    double number = 0;
+    const bool parsed = pgb_parse_double(text.bytes, text.length, &number);
+    *value = pgb_cell_value(number);
+    return parsed;
+}
+
 static bool parse_finite(struct pgb_text text, float *value)
 {
-    return pgb_parse_float(text.bytes, text.length, value) && isfinite(*value);
+    return parse_value(text, value) && isfinite(*value);
 }
 
 /* This and the next two return what is wrong, or NULL. */
@@ -120,7 +124,7 @@ static const char *read_query(struct pgb_run *run, struct token token)
                : "is not a query's id; give a whole number from 0 to 2^64 - 1";
 }
 
-static const char *read_entry(const struct pgb_dialect *dialect, struct token token,
+static const char *read_entry(const struct pgb_libsvm_dialect *dialect, struct token token,
                               uint32_t *column, float *value)
 {
     uint64_t index = 0;
@@ -134,7 +138,7 @@ static const char *read_entry(const struct pgb_dialect *dialect, struct token to
         return "is past the limit of 2147483647 columns; number only the features in use, or hash "
                "them to fewer";
     *column = (uint32_t)(index - dialect->index_base);
-    if (!pgb_parse_float(token.value.bytes, token.value.length, value)) {
+    if (!parse_value(token.value, value)) {
         *value = NAN;
         return token.value.length > 0 && pgb_missing_has_text(dialect->missing, token.value)
                    ? NULL

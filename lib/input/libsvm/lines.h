@@ -28,7 +28,7 @@ struct pgb_run {
     float *values;
 };
 
-struct pgb_dialect {
+struct pgb_libsvm_dialect {
     const char *source;
     uint32_t index_base;
     const struct pgb_missing *missing;
@@ -36,7 +36,7 @@ struct pgb_dialect {
 
 /* Whole lines, and a run with room for all of their entries. */
 struct pgb_passage {
-    const struct pgb_dialect *dialect;
+    const struct pgb_libsvm_dialect *dialect;
     const char *next;
     const char *end;
     uint64_t line; /* of `next` */

@@ -44,7 +44,8 @@ static void survey(struct pgb_stage *stage, const struct pgb_batch *batch)
 {
     if (stage->entries == 0)
         stage->least_column = UINT32_MAX;
-    for (const uint64_t *start = batch->row_starts; start < batch->row_starts + batch->rows; start++) {
+    for (const uint64_t *start = batch->row_starts; start < batch->row_starts + batch->rows;
+         start++) {
         if (start[0] == start[1])
             continue;
         stage->least_column = (uint32_t)pgb_min(stage->least_column, batch->indices[start[0]]);

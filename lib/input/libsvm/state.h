@@ -12,7 +12,7 @@ struct pgb_libsvm {
     struct pgb_table *table;
     const struct pgb_input *input;
     struct pgb_missing missing;
-    struct pgb_dialect dialect;
+    struct pgb_libsvm_dialect dialect;
 
     bool has_rows;
     uint8_t parts; /* of the first row, and so of all */
@@ -22,6 +22,7 @@ struct pgb_libsvm {
     /* With no table to be like. */
     struct pgb_stage stage;
     struct pgb_columns columns;
+    bool noted_rounding;
 
     /* With one. */
     uint64_t unknown_entries; /* in this file */

@@ -22,7 +22,7 @@ enum {
 struct reader {
     const struct pgb_input *input;
     struct pgb_bytes *bytes;
-    const struct pgb_dialect *dialect;
+    const struct pgb_libsvm_dialect *dialect;
     pgb_run_fn *take;
     void *context;
     uint64_t line; /* at the start of the buffer */
@@ -156,7 +156,7 @@ static pgb_status read_all(struct reader *reader, pgb_error *error)
 }
 
 pgb_status pgb_read_runs(const struct pgb_input *input, struct pgb_bytes *bytes,
-                         const struct pgb_dialect *dialect, pgb_run_fn *take, void *context,
+                         const struct pgb_libsvm_dialect *dialect, pgb_run_fn *take, void *context,
                          pgb_error *error)
 {
     struct reader reader = {.input = input,

@@ -10,7 +10,7 @@
 typedef pgb_status pgb_run_fn(void *context, struct pgb_run *run, pgb_error *error);
 
 pgb_status pgb_read_runs(const struct pgb_input *input, struct pgb_bytes *bytes,
-                         const struct pgb_dialect *dialect, pgb_run_fn *take, void *context,
+                         const struct pgb_libsvm_dialect *dialect, pgb_run_fn *take, void *context,
                          pgb_error *error);
 
 #endif

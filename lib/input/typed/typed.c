@@ -77,22 +77,11 @@ static void declare(struct pgb_coder *coder, const struct pgb_vector *vector, en
     }
 }
 
-/* Training may have met a truth as true, as TRUE, or as 1. */
-static struct pgb_text respell_truth(const struct pgb_table *table, struct pgb_use use,
-                                     struct pgb_text truth)
+/* Codes, or truths that were once yes and no, would all pass for unseen categories. */
+static bool matches_no_level(const struct pgb_coder *coder, enum pgb_type type)
 {
-    const struct pgb_columns *like = table->input->like;
-    const struct pgb_levels *levels = &pgb_role_column(like ? like : &table->columns, use)->levels;
-    float value = 0;
-    pgb_read_truth(truth, &value);
-    for (uint32_t level = 0; !levels->numeric && level < levels->count; level++) {
-        const struct pgb_text known = pgb_text_of(levels->texts[level]);
-        float known_value = 0;
-        if (pgb_read_truth(known, &known_value) && known_value == value)
-            return known;
-    }
-    const bool as_number = levels->numeric || coder_of(table, use)->content == PGB_HOLDS_NUMBERS;
-    return as_number ? pgb_text_of(value != 0 ? "1" : "0") : truth;
+    return coder->content == PGB_HOLDS_KNOWN_LEVELS && pgb_type_is_number(type) &&
+           !(pgb_type_is_truth(type) ? coder->knows_truths : coder->knows_numbers);
 }
 
 static pgb_status read_as_text(const struct slice *slice, uint32_t column, size_t row,
@@ -113,9 +102,18 @@ static pgb_status read_as_text(const struct slice *slice, uint32_t column, size_
                            column + 1);
     struct pgb_coder *coder = coder_of(table, use);
     if (coder && spot.text.length > 0) {
+        const enum pgb_type type = pgb_vector_value_type(vector);
         declare(coder, vector, use.role);
-        if (pgb_type_is_truth(pgb_vector_value_type(vector)))
-            spot.text = respell_truth(table, use, spot.text);
+        if (matches_no_level(coder, type) &&
+            !pgb_missing_has_text(&table->reader.missing, spot.text))
+            return pgb_refuse_cell(
+                &spot, error,
+                "is not text, and the training data had words here, such as "
+                "'%s'; give those words, in CSV or Parquet",
+                pgb_excerpt(pgb_text_of(pgb_role_column(table->input->like, use)->levels.texts[0]))
+                    .text);
+        if (pgb_type_is_truth(type) && coder->content == PGB_HOLDS_NUMBERS)
+            spot.text = pgb_text_of(*spot.text.bytes == 'T' ? "1" : "0");
     }
     table->batch.rows += row;
     const pgb_status status = pgb_read_spot(&table->reader, use, &spot, &table->batch, error);

@@ -1,6 +1,7 @@
 /* Each type's way to a number, a run of rows at a time, and to text, a cell at a time. */
 #include "input/typed/vector.h"
 
+#include <endian.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -112,6 +113,14 @@ static struct pgb_text time_text(int64_t ticks, int places, bool date_only,
                  utc.tm_min, utc.tm_sec, places, fraction);
 }
 
+static struct pgb_text uuid_text(const char *place, struct pgb_text_room *room)
+{
+    const uint64_t high = be64toh(LOAD(uint64_t, place));
+    const uint64_t low = be64toh(LOAD(uint64_t, place + sizeof high));
+    return print(room, "%08x-%04x-%04x-%04x-%012" PRIx64, (uint32_t)(high >> 32),
+                 (uint16_t)(high >> 16), (uint16_t)high, (uint16_t)(low >> 48), low << 16 >> 16);
+}
+
 /* An empty column need not have a buffer of characters. */
 static struct pgb_text characters_between(const void *buffer, int64_t start, int64_t end)
 {
@@ -161,6 +170,8 @@ static struct pgb_text text_at(const struct pgb_vector *vector, uint64_t index,
         return time_text(LOAD(int32_t, place) * INT64_C(86400), 0, true, room);
     case PGB_TYPE_SECONDS:
         return time_text(LOAD(int64_t, place), vector->scale, false, room);
+    case PGB_TYPE_UUID:
+        return uuid_text(place, room);
     case PGB_TYPE_CONSTANT:
         return pgb_text_of(place);
     default:

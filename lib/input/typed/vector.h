@@ -27,9 +27,10 @@ enum pgb_type {
     PGB_TYPE_LARGE_STRING,
     PGB_TYPE_STRING_VIEW,
 
-    /* Since 1970, in UTC. */
-    PGB_TYPE_DAYS,
+    /* These have no one good number, so they may only name a row or a query. */
+    PGB_TYPE_DAYS, /* since 1970, in UTC */
     PGB_TYPE_SECONDS,
+    PGB_TYPE_UUID,
 
     PGB_TYPE_CONSTANT, /* `values` is one terminated text, of no declared type, for every row */
 };
@@ -65,6 +66,11 @@ static inline bool pgb_type_is_integer(enum pgb_type type)
 static inline bool pgb_type_is_string(enum pgb_type type)
 {
     return type >= PGB_TYPE_STRING && type <= PGB_TYPE_STRING_VIEW;
+}
+
+static inline bool pgb_type_is_key(enum pgb_type type)
+{
+    return type >= PGB_TYPE_DAYS && type <= PGB_TYPE_UUID;
 }
 
 static inline enum pgb_type pgb_vector_value_type(const struct pgb_vector *vector)
