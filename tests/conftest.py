@@ -1,5 +1,6 @@
 """Options and fixtures of the black-box suite, which sees only the pageboost executable."""
 
+import signal
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,11 @@ from program import Program
 def pytest_addoption(parser):
     parser.addoption("--program", default="build/pageboost", help="the executable to test")
     parser.addoption("--require-gpu", action="store_true", help="fail, not skip, without a GPU")
+
+
+def pytest_configure():
+    """A shell starts background jobs with SIGINT ignored, and the tests of Ctrl-C need it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
