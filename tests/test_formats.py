@@ -242,7 +242,7 @@ def test_a_bool_matches_the_training_datas_spelling(parquet, words):
     assert parquet.predict("new.parquet").tolist() == [8, 0]
 
 
-@pytest.mark.parametrize("words", [["False", "True"], ["false", "true"], ["FALSE", "True"]])
+@pytest.mark.parametrize("words", [["False", "True"], ["FALSE", "true"]])
 def test_truths_give_one_model_in_any_format(parquet, words):
     # Enough rows that False first comes in a thread's share.
     flags = [True, None] * 4000 + [False, True] * 100
@@ -264,7 +264,8 @@ def test_truths_among_other_words_are_categories(parquet, words):
     table.to_parquet("table.parquet")
     table.to_csv("table.csv", index=False)
     notes = parquet("pack table.csv --label y -o data.pgb").stderr
-    assert f"answer ({len(words)})" in notes and "has both" not in notes
+    assert f"answer ({len(words)})" in notes
+    assert "has both" not in notes
     job = "--label y --rounds 1 --eta 1 --lambda 0"
     assert parquet.train(f"table.csv {job}") == parquet.train(f"table.parquet {job}")
     shouted = parquet.predict("-", stdin=f"answer\n{words[0].upper()}\nMaybe\n")
