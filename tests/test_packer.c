@@ -19,6 +19,25 @@ START_TEST(a_number_beyond_the_named_categories_is_refused)
 }
 END_TEST
 
+/* Dense, and then sparse. */
+START_TEST(an_infinity_that_missing_names_is_missing)
+{
+    const float values[] = {1, INFINITY, 2};
+    const pgb_row_batch rows = {.size = sizeof rows,
+                                .rows = 3,
+                                .values = values,
+                                .labels = (float[]){0, 1, 2},
+                                .row_starts = _i ? (uint64_t[]){0, 1, 2, 3} : NULL,
+                                .indices = _i ? (uint32_t[]){0, 0, 0} : NULL};
+    pgb_packer *packer = create_packer("missing=inf", 1, false, "data.pgb");
+    MUST(pgb_packer_push(packer, &rows, &error));
+    pgb_data *data = finish_packing(packer, "data.pgb");
+    ck_assert(data->pagefile.schema.fields[0].has_missing);
+    ck_assert_uint_eq(data->pagefile.schema.fields[0].bins, 2);
+    pgb_data_free(data);
+}
+END_TEST
+
 START_TEST(a_million_sparse_features_cost_what_they_hold)
 {
     enum {
@@ -383,6 +402,7 @@ END_TEST
 void add_packer_tests(void)
 {
     once(a_number_beyond_the_named_categories_is_refused);
+    repeatedly(an_infinity_that_missing_names_is_missing, 2);
     once(a_million_sparse_features_cost_what_they_hold);
     once(row_offsets_are_never_narrowed);
     repeatedly(a_packer_that_cannot_work_is_refused_at_once, 4);
