@@ -293,6 +293,11 @@ def test_codes_are_not_taken_for_unseen_words(parquet, cells):
     parquet.refuses("predict model.json new.parquet -o new.csv", "row 1, column 1 (loan)", "'no'")
 
 
+def test_a_number_among_truths_is_refused(pageboost):
+    write("table.csv", "x,y\nTrue,1\nFalse,0\n2,1\n")
+    pageboost.refuses("pack table.csv --label y -o data.pgb", "line 4", "'True' (table.csv, line 2")
+
+
 def test_none_may_be_a_class(pageboost):
     write("table.csv", "x,y\n" + "0,None\n1,Apnea\n" * 10)
     job = "table.csv --label y --objective binary:logistic --rounds 1"

@@ -33,9 +33,9 @@ static struct pgb_excerpt name_of(const struct pgb_column *column)
     return pgb_excerpt(pgb_text_of(column->name ? column->name : index));
 }
 
-static struct pgb_excerpt first_level(const struct pgb_levels *levels)
+static struct pgb_excerpt level_text(const struct pgb_levels *levels, uint32_t level)
 {
-    return pgb_excerpt(pgb_text_of(levels->texts[0]));
+    return pgb_excerpt(pgb_text_of(levels->texts[level]));
 }
 
 /* By name, or else by index. PGB_NO_COLUMN if it is neither a feature nor the label. */
@@ -143,8 +143,10 @@ bool pgb_is_category(const struct pgb_categories *categories, uint32_t index,
     struct pgb_coder *coder = &categories->coders[index];
     if (coder->content == PGB_HOLDS_NOTHING_YET && pgb_cell_kind(spot->text) != PGB_CELL_MISSING) {
         coder->content = is_word(spot->text) ? PGB_HOLDS_WORDS : PGB_HOLDS_NUMBERS;
-        if (index != label_coder(categories) && pgb_read_truth(spot->text, &(float){0}))
+        float truth = 0;
+        if (index != label_coder(categories) && pgb_read_truth(spot->text, &truth))
             coder->content = PGB_HOLDS_TRUTHS;
+        coder->began_true = truth != 0;
         coder->first_source = spot->record->source;
         coder->first_line = spot->record->line;
         coder->first_typed = spot->record->typed;
@@ -163,7 +165,8 @@ static pgb_status check_new_level(const struct pgb_categories *categories, uint3
             spot, error,
             "is a number, but the column began with the word '%s' (%s%s); correct the one that "
             "is astray, or name the word in --missing, or the column in --categorical%s",
-            first_level(levels).text, coder->first_source, pgb_line_text(&first).text,
+            level_text(levels, coder->began_true).text, coder->first_source,
+            pgb_line_text(&first).text,
             !spot->name && first.line == 1 && !first.typed
                 ? ". If line 1 names the columns, pass --header yes"
                 : "");
@@ -210,7 +213,7 @@ static pgb_status meet_unseen(struct pgb_categories *categories, uint32_t coder,
         return pgb_refuse_cell(spot, error,
                                "is not a class of the training data, whose first is '%s'; spell "
                                "the labels alike, or remove the row%s",
-                               first_level(levels).text, lookalike_advice(levels, spot->text));
+                               level_text(levels, 0).text, lookalike_advice(levels, spot->text));
     if (categories->input->params->unseen_categories == PGB_UNSEEN_ERROR)
         return pgb_refuse_cell(spot, error,
                                "is a category that training did not see; correct it, or take it "

@@ -25,6 +25,7 @@ struct pgb_coder {
     const char *first_source; /* where its first word was */
     uint64_t first_line;
     bool first_typed;
+    bool began_true;                /* its first word is then level 1 */
     char truths[2][sizeof "False"]; /* as first spelled; empty until met */
     bool knows_numbers;             /* one of `like`'s levels is a number */
     bool knows_truths;
