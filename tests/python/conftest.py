@@ -21,7 +21,7 @@ def pytest_itemcollected(item):
 def library(executable):
     with pytest.MonkeyPatch.context() as patch:
         if not IS_INSTALLED:
-            patch.setenv("PAGEBOOST_LIBRARY", str(executable.parent / "lib/libpageboost.so"))
+            patch.setenv("PAGEBOOST_LIBRARY", str(executable.parent / "lib/libpageboost.so.0"))
             patch.setenv("PYTHONPATH", str(REPOSITORY / "python"), prepend=os.pathsep)
         yield
 
