@@ -9,7 +9,9 @@
 
 enum {
     /* A name, and what a reader holds for a column. */
-    NAMED_FEATURE_BYTES = 256
+    NAMED_FEATURE_BYTES = 256,
+    /* The reader borrows the later steps' room, and zstd at its default level takes this much. */
+    LEAST_LATER_BYTES = 11 << 18,
 };
 
 uint64_t pgb_packing_thread_bytes(const struct pgb_packing *packing)
@@ -50,7 +52,7 @@ static uint64_t later_bytes(const struct pgb_packing *packing, uint64_t budget_b
         pgb_encode_bytes(&schema->columns, packing->sparse);
     /* The header is no larger than the schema. */
     return pgb_max(pgb_max(pgb_cuts_shared_bytes(schema, packing->sparse), writing_bytes),
-                   schema_bytes(packing));
+                   pgb_max(schema_bytes(packing), LEAST_LATER_BYTES));
 }
 
 /* The peak with one thread. Neither the reader's copy of the schema nor `like` is larger than it.
