@@ -27,13 +27,15 @@ void skip(const TTest *test, const char *why)
     skipped++;
 }
 
-/* Late queues look for missing fences, which needs no sanitizer, and cannot poison pages. */
+/* The two builds share the devices. Staged pages are poisoned, which takes the sanitizer; late
+ * queues cannot poison them. The command-line tests run the plain CPU under the sanitizer. */
 void on_each_device(const TTest *test)
 {
 #ifdef __SANITIZE_ADDRESS__
-    tcase_add_loop_test(cpu_case, test, CPU, LATE_CPU);
+    tcase_add_loop_test(cpu_case, test, STAGED_CPU, STAGED_CPU + 1);
 #else
-    tcase_add_loop_test(cpu_case, test, CPU, GPU);
+    tcase_add_loop_test(cpu_case, test, CPU, CPU + 1);
+    tcase_add_loop_test(cpu_case, test, LATE_CPU, LATE_CPU + 1);
 #endif
     on_gpu(test);
 }
