@@ -18,6 +18,10 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', language: ['c', 'cpp'])
+endif
+
 subdir('include')
 private_headers = include_directories('.', 'include', 'lib')
 

@@ -50,6 +50,13 @@ bool is_among(const char *word, const char *const *words)
     return *words != NULL;
 }
 
+unsigned jobs_of(const pgb_param_info *param)
+{
+    /* A sweep carries on by itself, a run at a time. */
+    static const char *const own[] = {"checkpoint", "checkpoint_interval", "resume", NULL};
+    return is_among(param->name, own) ? JOB_ONE_RUN : param->jobs;
+}
+
 /* The last value of a parameter counts, but a second list would silently undo the first. */
 static pgb_status set_param(struct call *call, const char *option, const pgb_param_info *param,
                             const char *value, pgb_error *error)
@@ -105,7 +112,7 @@ static pgb_status take_option(struct call *call, char ***cursor, pgb_error *erro
     const char *param_name = name + strspn(name, "-");
     if (own == OPTION_COUNT && pgb_param_find(param_name, &param, error) != PGB_OK)
         return PGB_ERROR_USAGE;
-    if (!((own < OPTION_COUNT ? OPTIONS[own].jobs : param.jobs) & call->command->job))
+    if (!((own < OPTION_COUNT ? OPTIONS[own].jobs : jobs_of(&param)) & call->command->job))
         return FAIL(error, PGB_ERROR_USAGE, "%s has no effect on '%s'; %s", name,
                     call->command->name,
                     call->command->needs_output && strcmp(name, "--output") == 0

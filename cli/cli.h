@@ -82,6 +82,9 @@ void close_call(struct call *call);
 const char *option_value(const struct call *call, enum option option);
 const char *param_value(const struct call *call, const char *name);
 
+/* The jobs whose commands take a parameter. */
+unsigned jobs_of(const pgb_param_info *param);
+
 /* `words` ends with NULL. */
 bool is_among(const char *word, const char *const *words);
 
@@ -107,6 +110,13 @@ pgb_status open_sets(const struct call *call, const pgb_params *params, struct s
                      pgb_error *error);
 void close_sets(struct sets *sets);
 pgb_status start_training(pgb_trainer *trainer, const struct sets *sets, pgb_error *error);
+
+/* signals.c. Once they are caught, the signals that ask for a stop only make the cancel function
+ * answer yes. The program dies of them last of all, so that its shell knows. */
+void prepare_signals(void);
+void catch_stop_signals(void);
+int was_told_to_stop(void *context);
+void die_of_caught_signal(void);
 
 /* help.c and manual.c */
 extern const char DATA_HELP[];
@@ -140,7 +150,9 @@ const char *plural(uint64_t count);
 
 /* The commands that have files of their own. */
 pgb_status run_pack(const struct call *call, pgb_error *error);
+pgb_status run_train(const struct call *call, pgb_error *error);
 pgb_status run_info(const struct call *call, pgb_error *error);
+pgb_status run_verify(const struct call *call, pgb_error *error);
 pgb_status run_sweep(const struct call *call, pgb_error *error);
 
 /* progress.c: a bar on a terminal, and otherwise a line a round. */

@@ -8,64 +8,6 @@ static pgb_status run_synth(const struct call *call, pgb_error *error)
     return pgb_synth(call->params, option_value(call, OPTION_OUT), error);
 }
 
-static int show_round(void *display, const pgb_progress *progress)
-{
-    show_progress(display, progress);
-    return 0;
-}
-
-static pgb_status run_rounds(const struct call *call, pgb_trainer *trainer, pgb_error *error)
-{
-    if (option_value(call, OPTION_QUIET))
-        return pgb_trainer_run(trainer, NULL, NULL, error);
-    struct progress_display display = start_progress("", 0);
-    const pgb_status status = pgb_trainer_run(trainer, show_round, &display, error);
-    end_progress(&display);
-    pgb_progress progress = {.size = sizeof progress};
-    pgb_trainer_progress(trainer, &progress);
-    if (status == PGB_OK)
-        show_kept_round(&progress);
-    return status;
-}
-
-/* XGBoost takes a model's format from its name. */
-static pgb_status check_model_name(const char *path, pgb_error *error)
-{
-    const char *dot = strrchr(path, '.');
-    if (dot && strcmp(dot, ".ubj") == 0)
-        return FAIL(error, PGB_ERROR_USAGE,
-                    "a model is JSON, and XGBoost would take %s for UBJSON; end its name in .json",
-                    path);
-    return PGB_OK;
-}
-
-static pgb_status run_train(const struct call *call, pgb_error *error)
-{
-    const char *report = option_value(call, OPTION_REPORT);
-    struct sets sets = {0};
-    pgb_trainer *trainer = NULL;
-    pgb_model *model = NULL;
-    pgb_status status = check_model_name(option_value(call, OPTION_OUT), error);
-    if (status == PGB_OK)
-        status = pgb_trainer_create(call->params, &trainer, error);
-    if (status == PGB_OK)
-        status = open_sets(call, call->params, &sets, error);
-    if (status == PGB_OK)
-        status = start_training(trainer, &sets, error);
-    if (status == PGB_OK)
-        status = run_rounds(call, trainer, error);
-    if (status == PGB_OK)
-        status = pgb_trainer_model(trainer, &model, error);
-    if (status == PGB_OK)
-        status = pgb_model_save(model, option_value(call, OPTION_OUT), error);
-    if (status == PGB_OK && report)
-        status = pgb_trainer_save_report(trainer, report, error);
-    pgb_model_free(model);
-    pgb_trainer_free(trainer);
-    close_sets(&sets);
-    return status;
-}
-
 static pgb_status run_plan(const struct call *call, pgb_error *error)
 {
     if (call->operands.count == 0 && option_value(call, OPTION_VALID))
@@ -126,6 +68,8 @@ const struct command COMMANDS[] = {
     {"info", "{DATA.pgb | MODEL.json [--tree N]}",
      "Describe a page file, or a model and the importance of its features.", PGB_JOB_INFO, false, 1,
      1, run_info},
+    {"verify", "DATA.pgb", "Read a whole page file, and name each page that is damaged.",
+     PGB_JOB_VERIFY, false, 1, 1, run_verify},
     {"doctor", "[--device DEVICE] [--scratch FOLDER]", "Check the driver, the GPUs and the disk.",
      PGB_JOB_DOCTOR, false, 0, 0, run_doctor},
     {"synth", "--rows N [--features F] -o OUT.{pgb,csv,tsv}", "Generate the reference workload.",

@@ -43,7 +43,7 @@ void print_command_help(const struct command *command)
                    own->value ? own->value : "", own->help);
     pgb_param_info param = {.size = sizeof param};
     for (size_t i = 0; pgb_param_describe(i, &param) == PGB_OK; i++) {
-        if (!(param.jobs & command->job))
+        if (!(jobs_of(&param) & command->job))
             continue;
         printf("  %s (%s", flag_text(param.name).text, accepted_values(&param));
         if (param.default_value)
@@ -65,7 +65,7 @@ void print_parameter_reference(void)
         if (param.alias)
             printf("`, `%s", flag_text(param.alias).text);
         printf("` | ");
-        print_commands(param.jobs);
+        print_commands(jobs_of(&param));
         printf(" | %s | %s | %s |\n", param.values, param.default_value ? param.default_value : "",
                param.help);
     }

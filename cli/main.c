@@ -54,14 +54,17 @@ int main(int argc, char **argv)
         print_overview(stderr);
         return 2;
     }
+    prepare_signals();
     pgb_error error = {""};
     pgb_status status = dispatch(argc - 1, argv + 1, &error);
     if (status == PGB_OK && (fflush(stdout) != 0 || ferror(stdout)))
         status =
             FAIL(&error, PGB_ERROR_SYSTEM, "cannot write standard output: %s", strerror(errno));
+    if (status != PGB_OK)
+        fprintf(stderr, "pageboost: %s\n", error.message);
+    die_of_caught_signal();
     if (status == PGB_OK)
         return 0;
-    fprintf(stderr, "pageboost: %s\n", error.message);
     if (status != PGB_ERROR_USAGE)
         return 1;
     const bool known = find_command(argv[1]) != NULL;

@@ -73,7 +73,7 @@ static void put_parameter(const pgb_param_info *param)
         put(param->default_value);
     }
     fputs(".\n", stdout);
-    put_users(param->jobs);
+    put_users(jobs_of(param));
 }
 
 void print_manual(void)

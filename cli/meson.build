@@ -1,5 +1,5 @@
 cli_sources = files(
   'arguments.c', 'commands.c', 'help.c', 'info.c', 'main.c', 'manual.c', 'pack.c', 'paths.c',
-  'progress.c', 'sets.c', 'text.c',
+  'progress.c', 'sets.c', 'signals.c', 'text.c', 'train.c', 'verify.c',
 )
 subdir('sweep')

@@ -53,6 +53,17 @@ static bool is_inside(const char *path, const struct stat *folder)
     return is_at(ancestor, folder);
 }
 
+/* Whether two paths, of files that need not exist, have one name in one folder. */
+static bool will_be_one(const char *one, const char *other)
+{
+    char copies[4][PATH_MAX];
+    struct stat folder;
+    for (size_t i = 0; i < COUNT_OF(copies); i++)
+        snprintf(copies[i], PATH_MAX, "%s", i % 2 ? other : one);
+    return strcmp(basename(copies[0]), basename(copies[1])) == 0 &&
+           stat(dirname(copies[2]), &folder) == 0 && is_at(dirname(copies[3]), &folder);
+}
+
 static pgb_status refuse_overwriting(const struct output *output, const char *path,
                                      pgb_error *error)
 {
@@ -75,7 +86,7 @@ static pgb_status spare(struct output *output, const char *input, pgb_error *err
     if (!input || strcmp(input, "-") == 0)
         return PGB_OK;
     if (stat(input, &about) != 0)
-        return strcmp(input, output->path) == 0 ? refuse_overwriting(output, input, error) : PGB_OK;
+        return will_be_one(input, output->path) ? refuse_overwriting(output, input, error) : PGB_OK;
     if (S_ISDIR(about.st_mode) && is_inside(output->path, &about))
         return FAIL(error, PGB_ERROR_USAGE,
                     "%s is inside the input folder %s, where it would be read as data; write it "
@@ -95,23 +106,36 @@ static pgb_status spare_inputs(const struct call *call, struct output *output, p
     return status;
 }
 
-static pgb_status check_output(const struct call *call, enum option option, pgb_error *error)
+/* An output must spare the inputs, and the outputs before it. */
+static pgb_status check_output(const struct call *call, struct output *outputs, size_t number,
+                               pgb_error *error)
 {
-    struct output output = {OPTIONS[option].name, option_value(call, option)};
-    if (!output.path)
-        return PGB_OK;
+    struct output *output = &outputs[number];
     const bool is_folder = call->command->job & JOB_SWEEP;
-    if (strcmp(output.path, "-") == 0)
-        return FAIL(error, PGB_ERROR_USAGE, "%s takes %s", output.title,
+    if (strcmp(output->path, "-") == 0)
+        return FAIL(error, PGB_ERROR_USAGE, "%s takes %s", output->title,
                     is_folder ? "a folder's name"
                               : "a file's name; for standard output, give /dev/stdout");
-    pgb_status status = spare_inputs(call, &output, error);
+    pgb_status status = spare_inputs(call, output, error);
     /* -o may replace the model that it adds to. */
-    if (status == PGB_OK && option != OPTION_OUT)
-        status = spare(&output, param_value(call, "xgb_model"), error);
-    if (status == PGB_OK && option != OPTION_OUT)
-        status = spare(&output, option_value(call, OPTION_OUT), error);
-    return status == PGB_OK && !is_folder ? pgb_check_output(output.path, error) : status;
+    if (status == PGB_OK && number > 0)
+        status = spare(output, param_value(call, "xgb_model"), error);
+    for (size_t other = 0; status == PGB_OK && other < number; other++)
+        status = spare(output, outputs[other].path, error);
+    return status == PGB_OK && !is_folder ? pgb_check_output(output->path, error) : status;
+}
+
+static pgb_status check_outputs(const struct call *call, pgb_error *error)
+{
+    struct output outputs[] = {
+        {OPTIONS[OPTION_OUT].name, option_value(call, OPTION_OUT)},
+        {OPTIONS[OPTION_REPORT].name, option_value(call, OPTION_REPORT)},
+        {"--checkpoint", param_value(call, "checkpoint")},
+    };
+    pgb_status status = PGB_OK;
+    for (size_t i = 0; status == PGB_OK && i < COUNT_OF(outputs); i++)
+        status = outputs[i].path ? check_output(call, outputs, i, error) : PGB_OK;
+    return status;
 }
 
 /* After "> parts/scores.csv", predict would go on to read its own output. */
@@ -137,9 +161,7 @@ static pgb_status check_input(const char *path, bool may_be_value, pgb_error *er
 pgb_status check_paths(const struct call *call, pgb_error *error)
 {
     const struct list *valid = &call->options[OPTION_VALID];
-    pgb_status status = check_output(call, OPTION_OUT, error);
-    if (status == PGB_OK)
-        status = check_output(call, OPTION_REPORT, error);
+    pgb_status status = check_outputs(call, error);
     if (status == PGB_OK)
         status = check_redirection(call, error);
     for (size_t i = 0; status == PGB_OK && i < call->operands.count; i++)

@@ -1,7 +1,6 @@
 /* The preamble, and the reading and writing of the parts that it points at. */
 #include "pagefile/metadata.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -88,10 +87,7 @@ static pgb_status damaged(const struct pgb_pagefile *pagefile, const char *part,
 static pgb_status read_part(part_fn *part, const char *name, struct pgb_pagefile *pagefile,
                             struct extent extent, pgb_error *error)
 {
-    struct stat facts;
-    if (fstat(pagefile->file.descriptor, &facts) != 0)
-        return PGB_FAIL_SYSTEM(error, errno, "read", pagefile->file.name);
-    const uint64_t file_bytes = (uint64_t)facts.st_size;
+    const uint64_t file_bytes = (uint64_t)pagefile->stamp.bytes;
     if (extent.offset > file_bytes || extent.bytes > file_bytes - extent.offset)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "%s is cut short: its %s is missing; copy or pack the file again",
@@ -111,27 +107,35 @@ static pgb_status read_part(part_fn *part, const char *name, struct pgb_pagefile
     return status;
 }
 
-static bool starts_with_magic(const struct pgb_file *file)
+/* A file that is too short has none, but one that cannot be read is an error. */
+static pgb_status find_magic(const struct pgb_file *file, bool *found, pgb_error *error)
 {
-    char start[sizeof MAGIC];
-    return pgb_file_read(file, start, sizeof start, 0, NULL) == PGB_OK &&
-           memcmp(start, MAGIC, sizeof MAGIC) == 0;
+    char start[sizeof MAGIC] = "";
+    if (pgb_stamp_of(file->descriptor).bytes >= (int64_t)sizeof start)
+        PGB_TRY(pgb_file_read(file, start, sizeof start, 0, error));
+    *found = memcmp(start, MAGIC, sizeof MAGIC) == 0;
+    return PGB_OK;
 }
 
-bool pgb_is_pagefile(const char *path)
+pgb_status pgb_is_pagefile(const char *path, bool *is, pgb_error *error)
 {
     struct stat facts;
+    *is = false;
+    if (stat(path, &facts) != 0 || !S_ISREG(facts.st_mode))
+        return PGB_OK;
     struct pgb_file file = {0};
-    const bool is = stat(path, &facts) == 0 && S_ISREG(facts.st_mode) &&
-                    pgb_file_open(&file, path, NULL) == PGB_OK && starts_with_magic(&file);
+    PGB_TRY(pgb_file_open(&file, path, error));
+    const pgb_status status = find_magic(&file, is, error);
     pgb_file_close(&file);
-    return is;
+    return status;
 }
 
 pgb_status pgb_metadata_read(struct pgb_pagefile *pagefile, pgb_error *error)
 {
     const struct pgb_file *file = &pagefile->file;
-    if (!starts_with_magic(file))
+    bool has_magic = false;
+    PGB_TRY(find_magic(file, &has_magic, error));
+    if (!has_magic)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "%s is not a page file; make one with 'pageboost pack'", file->name);
     struct preamble preamble;

@@ -33,8 +33,10 @@ struct pgb_page {
 
 struct pgb_pagefile {
     struct pgb_file file;
+    struct pgb_stamp stamp; /* when it was opened; zeros if this process wrote it */
     struct pgb_schema schema;
     struct pgb_label_summary labels;
+    uint64_t digests[PGB_SECTION_COUNT]; /* tell these rows from others, however they are paged */
     uint64_t rows;
     uint64_t groups; /* 0 if the rows have none */
     uint32_t most_page_rows;
@@ -60,7 +62,7 @@ struct pgb_data {
 uint64_t pgb_image_offset(const struct pgb_schema *schema, uint64_t rows, int section);
 
 /* Whether `path` is a regular file that starts as a page file does. */
-bool pgb_is_pagefile(const char *path);
+pgb_status pgb_is_pagefile(const char *path, bool *is, pgb_error *error);
 pgb_status pgb_pagefile_open(struct pgb_pagefile *pagefile, const char *path, pgb_error *error);
 void pgb_pagefile_close(struct pgb_pagefile *pagefile);
 

@@ -262,6 +262,7 @@ void pgb_visit_index(struct pgb_walk *walk, struct pgb_pagefile *pagefile)
     const struct pgb_schema *schema = &pagefile->schema;
     visit_labels(walk, &pagefile->labels, schema->columns.label.levels.count);
     uint64_t pages = pagefile->page_count;
+    VISIT(walk, pagefile->digests);
     VISIT(walk, pagefile->groups);
     VISIT(walk, pages);
     pgb_require(walk, pages >= 1);

@@ -4,11 +4,12 @@
 #include "pagefile/reader.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <liburing.h>
 #include <lz4.h>
 #include <pthread.h>
 #include <xxhash.h>
+
+#include "pagefile/content.h"
 
 /* One block on its way. */
 struct lane {
@@ -83,16 +84,13 @@ static pgb_status decode(const struct pgb_pagefile *pagefile, uint64_t page,
                          const struct pgb_block *block, uint8_t *raw, const uint8_t *staging,
                          pgb_error *error)
 {
-    bool sound = XXH3_64bits(is_raw(block) ? raw : staging, block->stored_bytes) == block->checksum;
-    if (sound && !is_raw(block))
-        sound = LZ4_decompress_safe((const char *)staging, (char *)raw, (int)block->stored_bytes,
-                                    (int)block->raw_bytes) == (int)block->raw_bytes;
-    if (sound)
-        return PGB_OK;
-    return PGB_FAIL(error, PGB_ERROR_DATA,
-                    "%s: page %" PRIu64 " is damaged in the block at byte %" PRIu64
-                    "; copy or pack the file again",
-                    pagefile->file.name, page, block->offset);
+    if (XXH3_64bits(is_raw(block) ? raw : staging, block->stored_bytes) != block->checksum)
+        return pgb_refuse_page(pagefile, page, "a checksum does not match", error);
+    if (!is_raw(block) &&
+        LZ4_decompress_safe((const char *)staging, (char *)raw, (int)block->stored_bytes,
+                            (int)block->raw_bytes) != (int)block->raw_bytes)
+        return pgb_refuse_page(pagefile, page, "a block does not decode", error);
+    return PGB_OK;
 }
 
 pgb_status pgb_read_block(const struct pgb_pagefile *pagefile, uint64_t page,
@@ -102,6 +100,16 @@ pgb_status pgb_read_block(const struct pgb_pagefile *pagefile, uint64_t page,
     PGB_TRY(pgb_file_read(&pagefile->file, is_raw(block) ? raw : staging, padded_bytes(block),
                           block->offset, error));
     return decode(pagefile, page, block, raw, staging, error);
+}
+
+/* With the lock held, which it lets go of meanwhile. */
+static void check_page(struct pgb_reader *reader, const struct pgb_read *read)
+{
+    pthread_mutex_unlock(&reader->lock);
+    const char *flaw = pgb_find_flaw(reader->pagefile, read->page, read->image);
+    pthread_mutex_lock(&reader->lock);
+    if (flaw && reader->status == PGB_OK)
+        reader->status = pgb_refuse_page(reader->pagefile, read->page, flaw, &reader->error);
 }
 
 static void complete(struct pgb_reader *reader, struct lane *lane, bool landed)
@@ -118,8 +126,12 @@ static void complete(struct pgb_reader *reader, struct lane *lane, bool landed)
         reader->error = error;
     }
     reader->bytes_read += padded_bytes(lane->block);
-    if (++lane->read->blocks_done == reader->pagefile->pages[page].blocks)
+    if (++lane->read->blocks_done == reader->pagefile->pages[page].blocks) {
+        if (!lane->read->is_repeat && reader->status == PGB_OK)
+            check_page(reader, lane->read);
+        lane->read->finished = true;
         pthread_cond_broadcast(&reader->finished);
+    }
     pthread_mutex_unlock(&reader->lock);
     lane->read = NULL;
 }
@@ -208,7 +220,7 @@ pgb_status pgb_reader_create(const struct pgb_pagefile *pagefile, unsigned threa
         worker->lane_count = (number + 1) * depth / workers - first_lane;
         const int code = pthread_create(&worker->thread, NULL, work, worker);
         if (code)
-            return PGB_FAIL_SYSTEM(error, code, "start", "a thread");
+            return PGB_FAIL_THREAD(error, code);
         self->worker_count++;
     }
     return PGB_OK;
@@ -236,6 +248,7 @@ void pgb_reader_request(struct pgb_reader *reader, struct pgb_read *read)
     read->next = NULL;
     read->blocks_claimed = 0;
     read->blocks_done = 0;
+    read->finished = false;
     *(reader->first ? &reader->last->next : &reader->first) = read;
     reader->last = read;
     pthread_cond_broadcast(&reader->requested);
@@ -245,7 +258,7 @@ void pgb_reader_request(struct pgb_reader *reader, struct pgb_read *read)
 pgb_status pgb_reader_await(struct pgb_reader *reader, struct pgb_read *read, pgb_error *error)
 {
     pthread_mutex_lock(&reader->lock);
-    while (read->blocks_done < reader->pagefile->pages[read->page].blocks)
+    while (!read->finished)
         pthread_cond_wait(&reader->finished, &reader->lock);
     const pgb_status status = reader->status;
     if (status != PGB_OK)

@@ -16,10 +16,12 @@ struct pgb_reader;
 struct pgb_read {
     uint64_t page;
     uint8_t *image; /* sector-aligned */
+    bool is_repeat; /* its rows have been found sound before, so the checksums will do */
 
     struct pgb_read *next;
     uint32_t blocks_claimed;
     uint32_t blocks_done;
+    bool finished;
 };
 
 /* The sector-aligned memory that compressed blocks land in, with `depth` reads in flight. */

@@ -10,18 +10,35 @@ enum {
     HEAP_BLOCK_BYTES = 32 /* the most that malloc adds to a text */
 };
 
-static uint64_t count_bins(const struct pgb_schema *schema)
+/* Categorical features all have the same cuts, which come first. Were there a copy for each, a few
+ * bytes of a header could claim gigabytes. */
+static uint32_t shared_cuts(const struct pgb_schema *schema)
+{
+    uint32_t most = 0;
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
+        if (schema->fields[feature].categorical)
+            most = (uint32_t)pgb_max(most, schema->fields[feature].bins);
+    return most;
+}
+
+static uint64_t count_bins(const struct pgb_schema *schema, bool categorical)
 {
     uint64_t bins = 0;
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
-        bins += schema->fields[feature].bins;
+        if (schema->fields[feature].categorical == categorical)
+            bins += schema->fields[feature].bins;
     return bins;
+}
+
+static uint64_t count_cuts(const struct pgb_schema *schema)
+{
+    return shared_cuts(schema) + count_bins(schema, false);
 }
 
 uint64_t pgb_schema_bytes(const struct pgb_schema *schema)
 {
     const struct pgb_columns *columns = &schema->columns;
-    uint64_t bytes = count_bins(schema) * sizeof(float) + pgb_columns_level_bytes(columns);
+    uint64_t bytes = count_cuts(schema) * sizeof(float) + pgb_columns_level_bytes(columns);
     for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
         const char *name = columns->features[feature].name;
         bytes += PGB_SCHEMA_FEATURE_BYTES + (name ? strlen(name) + HEAP_BLOCK_BYTES : 0);
@@ -38,29 +55,31 @@ pgb_status pgb_schema_allocate(struct pgb_schema *schema, uint32_t max_bin, pgb_
 
 pgb_status pgb_schema_allocate_cuts(struct pgb_schema *schema, pgb_error *error)
 {
-    const uint64_t bins = count_bins(schema);
-    if (bins >= PGB_NO_ENTRY)
+    if (count_bins(schema, false) + count_bins(schema, true) >= PGB_NO_ENTRY)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "the features have more than %u bins in all; lower --max-bin",
                         PGB_NO_ENTRY - 1);
-    PGB_TRY(PGB_NEW(schema->cuts, bins, error));
-    for (uint32_t feature = 0, next = 0; feature < schema->columns.feature_count; feature++) {
+    PGB_TRY(PGB_NEW(schema->cuts, count_cuts(schema), error));
+    uint32_t next = shared_cuts(schema);
+    for (uint32_t bin = 1; bin < next; bin++)
+        schema->cuts[bin] = (float)bin;
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
         const struct pgb_field field = schema->fields[feature];
-        schema->first_cuts[feature] = next;
+        schema->first_cuts[feature] = field.categorical ? 0 : next;
         if (field.bins > 0)
-            schema->cuts[next] = -FLT_MAX;
-        for (uint32_t bin = 1; field.categorical && bin < field.bins; bin++)
-            schema->cuts[next + bin] = (float)bin;
-        next += field.bins;
+            pgb_schema_cuts(schema, feature)[0] = -FLT_MAX;
+        next += field.categorical ? 0 : field.bins;
     }
     return PGB_OK;
 }
 
 void pgb_schema_trim_cuts(struct pgb_schema *schema)
 {
-    uint32_t next = 0;
+    uint32_t next = shared_cuts(schema);
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
         const uint32_t bins = schema->fields[feature].bins;
+        if (schema->fields[feature].categorical)
+            continue;
         memmove(schema->cuts + next, pgb_schema_cuts(schema, feature), bins * sizeof(float));
         schema->first_cuts[feature] = next;
         next += bins;

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "base/system.h"
+#include "pagefile/content.h"
 #include "pagefile/metadata.h"
 
 uint64_t pgb_writer_bytes(const struct pgb_schema *schema, uint64_t most_page_rows)
@@ -102,6 +103,8 @@ pgb_status pgb_writer_put_page(struct pgb_writer *writer, pgb_error *error)
         .image = writer->image,
         .encoded = writer->encoded[pagefile->page_count % 2],
     };
+    pgb_add_digests(pagefile, pagefile->page_count - 1, writer->image, writer->pool,
+                    pagefile->digests);
     pgb_pool_run(writer->pool, page->blocks, encode_block, &job);
     for (uint32_t block = 0; block < page->blocks; block++)
         pgb_pagefile_place_block(pagefile, &job.blocks[block]);
@@ -112,7 +115,7 @@ pgb_status pgb_writer_put_page(struct pgb_writer *writer, pgb_error *error)
     writer->bytes = job.encoded;
     const int code = pthread_create(&writer->thread, NULL, write_blocks, writer);
     if (code)
-        return PGB_FAIL_SYSTEM(error, code, "start", "a thread");
+        return PGB_FAIL_THREAD(error, code);
     writer->writing = true;
     return PGB_OK;
 }

@@ -4,7 +4,6 @@ It lies outside the package so that the command need not wait for NumPy to load.
 """
 
 import os
-import signal
 import sys
 
 FOLDER = ".pageboost.mesonpy.libs"
@@ -23,7 +22,4 @@ def compiled_file(name: str) -> str:
 
 
 def main() -> None:
-    # Python ignores these two, and the program would inherit that.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     os.execv(compiled_file("pageboost"), sys.argv)

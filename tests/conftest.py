@@ -11,6 +11,10 @@ from program import Program
 def pytest_addoption(parser):
     parser.addoption("--program", default="build/pageboost", help="the executable to test")
     parser.addoption("--require-gpu", action="store_true", help="fail, not skip, without a GPU")
+    parser.addoption("--kills", type=int, default=8, help="runs of pack and of train to kill")
+    parser.addoption("--fuzzer", help="the fuzz targets, built with libFuzzer")
+    parser.addoption("--fuzz-seconds", type=int, help="fuzz each for so long, and keep the corpus")
+    parser.addoption("--corpus", default="build-fuzz/corpus", help="where that is kept")
 
 
 def pytest_configure():

@@ -38,9 +38,9 @@ struct outcome run_job(int device, const char *job, const char *more, uint64_t b
     ck_assert_uint_le(pgb_plan_bytes(&trainer->plan, PGB_ON_DEVICE), budget);
     pgb_model *model = finish_training(trainer);
     MUST(pgb_model_save(model, path, &error));
-    const struct outcome outcome = {pgb_round_record(trainer, trainer->rounds_done - 1)->scores[0],
-                                    trainer->data.feed.device_pages, sets[0]->pagefile.page_count,
-                                    trainer->data.passes};
+    const struct outcome outcome = {
+        pgb_round_at(&trainer->history, trainer->history.rounds - 1)->scores[0],
+        trainer->data.feed.device_pages, sets[0]->pagefile.page_count, trainer->data.passes};
     pgb_model_free(model);
     pgb_trainer_free(trainer);
     return outcome;

@@ -108,6 +108,8 @@ int main(int argc, char **argv)
         {"rank", add_rank_tests},
         {"model", add_model_tests},
         {"booster", add_booster_tests},
+        {"checkpoint", add_checkpoint_tests},
+        {"faults", add_fault_tests},
     };
     const bool require_gpu = argc == 2 && strcmp(argv[1], "--require-gpu") == 0;
     const char *temporary = getenv("TMPDIR");

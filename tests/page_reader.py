@@ -14,13 +14,25 @@ BLOCK = 2**20
 
 lz4 = ctypes.CDLL("liblz4.so.1")
 xxhash = ctypes.CDLL("libxxhash.so.0")
-xxhash.XXH3_64bits.restype = ctypes.c_uint64
+xxhash.XXH3_64bits.restype = xxhash.XXH3_64bits_withSeed.restype = ctypes.c_uint64
+
+
+def checksum_of(part):
+    return xxhash.XXH3_64bits(part, ctypes.c_size_t(len(part)))
 
 
 def checked(content, offset, length, checksum):
     part = content[offset : offset + length]
-    assert xxhash.XXH3_64bits(part, ctypes.c_size_t(length)) == checksum
+    assert checksum_of(part) == checksum
     return part
+
+
+def digest_of(section):
+    total = 0
+    for number, row in enumerate(section if section.size else []):
+        seed = ctypes.c_uint64(number * 0x9E3779B97F4A7C15)
+        total += xxhash.XXH3_64bits_withSeed(row.tobytes(), ctypes.c_size_t(len(row)), seed)
+    return total % 2**64
 
 
 def round_up(count, unit):
@@ -56,7 +68,8 @@ class PageFile:
         header, index = (Fields(checked(content, *extents[at : at + 3])) for at in (0, 3))
         self.read_header(header)
         self.read_summary(index)
-        bins, labels, weights, margins, members = self.read_pages(index, content, sum(extents[:2]))
+        self.sections = self.read_pages(index, content, sum(extents[:2]))
+        bins, labels, weights, margins, members = self.sections
         assert header.read() == index.read() == b""
         self.codes = self.decode(bins)
         self.labels = labels if self.label_bytes == 1 else labels.view("<f4")
@@ -88,12 +101,12 @@ class PageFile:
         self.least, self.greatest, _ = ((index.take("f"), index.text()) for _ in range(3))
         self.weighted_sum, self.weight_sum, self.group_weight_sum = index.take("3d")
         self.distinct = index.floats(index.take("I"))
-        self.groups = index.take("Q")
+        *self.digests, self.groups = index.take("6Q")
 
     def read_pages(self, index, content, offset):
         """Each section's bytes, a row a row."""
         sections = [bytearray() for _ in self.strides]
-        self.page_rows = []
+        self.page_rows, self.stored_blocks = [], []
         for _ in range(index.take("Q")):
             self.page_rows.append(rows := index.take("I"))
             for section, stride in zip(sections, self.strides, strict=True):
@@ -102,6 +115,7 @@ class PageFile:
                     offset = round_up(offset, SECTOR)
                     block = checked(content, offset, *index.take("IQ"))
                     offset += len(block)
+                    self.stored_blocks.append(block)
                     if len(block) < size:
                         raw = ctypes.create_string_buffer(size)
                         assert lz4.LZ4_decompress_safe(block, raw, len(block), size) == size

@@ -1,6 +1,7 @@
 /* Helpers for the suites. */
 #include "support.h"
 
+#include <dirent.h>
 #include <stdarg.h>
 
 #include "base/number.h"
@@ -219,9 +220,20 @@ bool same_files(const char *a, const char *b)
     return same;
 }
 
+int entries_in(const char *path)
+{
+    DIR *folder = opendir(path);
+    ck_assert_ptr_nonnull(folder);
+    int count = 0;
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
 pgb_model *finish_training(pgb_trainer *trainer)
 {
-    while (trainer->rounds_done < trainer->params.rounds)
+    while (trainer->history.rounds < trainer->params.rounds)
         MUST(pgb_trainer_step(trainer, &error));
     pgb_model *model = NULL;
     MUST(pgb_trainer_model(trainer, &model, &error));

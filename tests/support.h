@@ -42,6 +42,8 @@ void add_metric_tests(void);
 void add_rank_tests(void);
 void add_model_tests(void);
 void add_booster_tests(void);
+void add_checkpoint_tests(void);
+void add_fault_tests(void);
 
 /* Where every call under test leaves its message. */
 extern pgb_error error;
@@ -103,6 +105,7 @@ struct bytes {
 struct bytes read_file(const char *path);
 void write_file(const char *path, const void *bytes, size_t count);
 bool same_files(const char *a, const char *b);
+int entries_in(const char *path);
 
 /* Runs every round of a started trainer. */
 pgb_model *finish_training(pgb_trainer *trainer);

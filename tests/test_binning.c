@@ -1,5 +1,6 @@
 /* Cuts and the row layout. */
 #include <float.h>
+#include <unistd.h>
 
 #include "binning/cutter.h"
 
@@ -139,7 +140,7 @@ START_TEST(a_bad_batch_is_refused_by_row_and_leaves_no_file)
     REFUSED(pgb_packer_push(packer, &batch, &error), PGB_ERROR_DATA, faults[_i].words);
     REFUSED(pgb_packer_finish(packer, &error), PGB_ERROR_USAGE, "failed");
     pgb_packer_free(packer);
-    ck_assert(!pgb_is_pagefile("data.pgb"));
+    ck_assert_int_ne(access("data.pgb", F_OK), 0);
     pgb_params_free(params);
 }
 END_TEST

@@ -258,8 +258,8 @@ static double run_trial(const struct trial *trial, int device, const char *aim, 
     MUST(start_trial(trial, device, settings, budgets, &trainer));
     pgb_model *model = finish_training(trainer);
     MUST(pgb_model_save(model, path, &error));
-    const double score =
-        pgb_round_record(trainer, trainer->rounds_done - 1)->scores[trainer->score_count - 1];
+    const double score = pgb_round_at(&trainer->history, trainer->history.rounds - 1)
+                             ->scores[trainer->history.score_count - 1];
     pgb_model_free(model);
     pgb_trainer_free(trainer);
     return score;

@@ -1,6 +1,5 @@
 /* The budgets are walls, and what spills comes back the same. On a GPU, memory is what the driver
  * says. test_memory.py measures the host's. */
-#include <dirent.h>
 #include <malloc.h>
 
 #include "predict/predictor.h"
@@ -65,7 +64,7 @@ static struct pgb_memory smallest(int device, const char *job, const pgb_data *d
 
 static double last_score(const pgb_trainer *trainer)
 {
-    return pgb_round_record(trainer, trainer->rounds_done - 1)->scores[0];
+    return pgb_round_at(&trainer->history, trainer->history.rounds - 1)->scores[0];
 }
 
 /* Trains, checks the wall, saves the model, and returns the trainer to be looked at. */
@@ -162,7 +161,7 @@ START_TEST(a_round_moves_what_the_plan_says)
         budgets.host_bytes += 400 * PGB_KIB;
         pgb_trainer *trainer = NULL;
         MUST(start(&trainer, _i, jobs[job], budgets, data));
-        while (trainer->rounds_done < 2)
+        while (trainer->history.rounds < 2)
             MUST(pgb_trainer_step(trainer, &error));
         const uint64_t passes = trainer->data.passes;
         const struct pgb_traffic before = pgb_trainer_traffic(trainer);
@@ -298,7 +297,7 @@ START_TEST(a_wide_table_trains_and_predicts_in_256m)
     pgb_trainer *trainer = run(_i, "rounds=2 threads=2 max_depth=4 objective=binary:logistic",
                                on_device(_i, 256 * PGB_MIB), data, "wide.json");
     ck_assert(!pgb_stream_is_resident(&trainer->data));
-    ck_assert_double_lt(last_score(trainer), pgb_round_record(trainer, 0)->scores[0]);
+    ck_assert_double_lt(last_score(trainer), pgb_round_at(&trainer->history, 0)->scores[0]);
     pgb_model *model = finish_training(trainer);
     pgb_trainer_free(trainer);
 
@@ -315,17 +314,6 @@ START_TEST(a_wide_table_trains_and_predicts_in_256m)
 }
 END_TEST
 
-static int entries_in(const char *path)
-{
-    DIR *folder = opendir(path);
-    ck_assert_ptr_nonnull(folder);
-    int count = 0;
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
 /* One in five of these trains. The others fail on their budget, their labels, their scratch or,
  * after a round has begun, their gradients. */
 static pgb_model *try_fit(int device, int fit, const pgb_data *data)
@@ -339,7 +327,7 @@ static pgb_model *try_fit(int device, int fit, const pgb_data *data)
     budgets.host_bytes = fit % 5 == 1 ? 1 : budgets.host_bytes;
     pgb_trainer *trainer = NULL;
     pgb_status status = start(&trainer, device, job, budgets, data);
-    while (status == PGB_OK && trainer->rounds_done < 3)
+    while (status == PGB_OK && trainer->history.rounds < 3)
         status = pgb_trainer_step(trainer, &error);
     static const pgb_status outcomes[] = {PGB_OK, PGB_ERROR_MEMORY, PGB_ERROR_DATA,
                                           PGB_ERROR_SYSTEM, PGB_ERROR_DATA};

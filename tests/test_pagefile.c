@@ -140,7 +140,7 @@ START_TEST(damage_is_refused_or_harmless)
     const uint32_t index_bytes = file.count % PGB_SECTOR_BYTES; /* it starts on a sector */
     uint64_t seed = 4;
     int refusals = 0;
-    for (int trial = 0; trial < 300; trial++) {
+    for (int trial = 0; trial < 5000; trial++) {
         /* A third each in the header, in the index and anywhere. */
         const uint32_t count = (uint32_t)file.count;
         const uint32_t places[] = {random_below(&seed, 400),
@@ -158,7 +158,7 @@ START_TEST(damage_is_refused_or_harmless)
         write_file("short.pgb", file.at, place);
         REFUSED(read_back("short.pgb", &table), PGB_ERROR_DATA, "short.pgb");
     }
-    ck_assert_int_gt(refusals, 30);
+    ck_assert_int_gt(refusals, 500);
     free(file.at);
     free_table(&table);
 }

@@ -340,7 +340,7 @@ static uint64_t run_job(int device, const char *settings, const pgb_data *data, 
     MUST(pgb_trainer_start(trainer, data, &error));
     pgb_model *model = finish_training(trainer);
     MUST(pgb_model_save(model, path, &error));
-    memcpy(scores, pgb_round_record(trainer, trainer->rounds_done - 1)->scores,
+    memcpy(scores, pgb_round_at(&trainer->history, trainer->history.rounds - 1)->scores,
            RUN_METRICS * sizeof *scores);
     const uint64_t least = device == CPU ? trainer->least.host_bytes : trainer->least.gpu_bytes;
     pgb_model_free(model);

@@ -192,8 +192,32 @@ START_TEST(a_number_named_as_missing_acts_as_nan)
 }
 END_TEST
 
+START_TEST(an_output_that_is_also_an_input_is_refused)
+{
+    static const char text[] = "x,y\n1,2\n3,4\n";
+    write_file("table.csv", text, strlen(text));
+    ck_assert_int_eq(symlink("table.csv", "link"), 0);
+    pgb_params *params = params_of("device=cpu label=y");
+    REFUSED(pgb_pack(params, ONE_FILE("table.csv"), "link", &error), PGB_ERROR_USAGE,
+            "writing link would overwrite table.csv");
+
+    pgb_data *data = NULL;
+    MUST(pgb_data_open(params, ONE_FILE("table.csv"), NULL, &data, &error));
+    pgb_model *model = train_on(data);
+    pgb_predictor *predictor = create_predictor(CPU, "", model);
+    REFUSED(pgb_predictor_write_csv(predictor, params, ONE_FILE("."), "table.csv", &error),
+            PGB_ERROR_USAGE, "would overwrite");
+    write_file("copy.csv", text, strlen(text));
+    ck_assert(same_files("table.csv", "copy.csv"));
+    pgb_predictor_free(predictor);
+    pgb_model_free(model);
+    pgb_params_free(params);
+}
+END_TEST
+
 void add_source_tests(void)
 {
+    once(an_output_that_is_also_an_input_is_refused);
     on_each_device(a_source_gives_the_predictions_of_its_rows_in_order);
     on_each_device(a_predictor_that_was_cancelled_can_go_on);
     repeatedly(finishing_a_page_file_can_be_cancelled_at_every_step, 2);

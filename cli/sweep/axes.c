@@ -135,7 +135,7 @@ static pgb_status read_parameters(struct sweep *sweep, pgb_error *error)
             status = read_axis(sweep, &sweep->axes[known], &param, false, error);
         else if (same_text(param.name, "seed"))
             status = read_axis(sweep, &sweep->seeds, &param, false, error);
-        else if (param.jobs & PGB_JOB_TRAIN)
+        else if (jobs_of(&param) & PGB_JOB_TRAIN)
             status = read_axis(sweep, &sweep->axes[sweep->axis_count++], &param, true, error);
     }
     return status;

@@ -39,6 +39,21 @@ PGB_API void pgb_data_free(pgb_data *data);
  * runs will use. What the kernel keeps is not counted in the host budget. */
 PGB_API void pgb_data_keep_warm(pgb_data *data);
 
+typedef struct pgb_damage {
+    size_t size;
+    uint64_t page; /* this and the row count from 0 */
+    uint64_t first_row;
+    uint64_t rows;
+    const char *message; /* what training would fail with; it lasts until the callback returns */
+} pgb_damage;
+
+typedef void pgb_damage_fn(void *context, const pgb_damage *damage);
+
+/* Reads and checks every page, and tells of each one that is damaged or cannot be read. If there
+ * is any, the status is PGB_ERROR_DATA. If `tell` is NULL, the first such page fails the call. */
+PGB_API pgb_status pgb_data_verify(const pgb_params *params, const pgb_data *data,
+                                   pgb_damage_fn *tell, void *context, pgb_error *error);
+
 /* Text in these two structs lives as long as the data. A file without a header has names "". */
 typedef struct pgb_data_info {
     size_t size;

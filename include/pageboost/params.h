@@ -35,6 +35,7 @@ enum {
     PGB_JOB_PLAN = 16, /* beside those of PGB_JOB_TRAIN */
     PGB_JOB_DOCTOR = 32,
     PGB_JOB_INFO = 64,
+    PGB_JOB_VERIFY = 128,
 };
 
 typedef struct pgb_param_info {

@@ -71,18 +71,26 @@ PGB_API pgb_status pgb_trainer_set_objective(pgb_trainer *trainer, pgb_objective
                                              void *context, pgb_error *error);
 
 /* Checks the labels, plans memory and takes it. The data must outlive the trainer. After this or a
- * step has failed or been cancelled, the trainer can only give up its model and be freed. */
+ * step has failed or been cancelled, the trainer can only give up its model and its checkpoint, and
+ * be freed. With `resume`, it starts with the checkpoint's rounds done, which may be all. */
 PGB_API pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_error *error);
 
-/* Boosts one round. */
+/* Boosts one round, after writing a checkpoint if one is due. */
 PGB_API pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error);
 
 /* Steps a started trainer through the rounds that are left. `progress` may be NULL. If it is what
- * cancelled them, the trainer can go on later. */
+ * cancelled them, the trainer can go on later. However they end, it then writes the checkpoint. */
 PGB_API pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *progress, void *context,
                                    pgb_error *error);
 
 PGB_API void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress);
+
+/* The `metric_values` after a round, counted from 0, likewise valid; NULL if it is not done. */
+PGB_API const double *pgb_trainer_metrics(const pgb_trainer *trainer, uint64_t round);
+
+/* Saves the rounds finished so far to the file that the `checkpoint` parameter names. It does
+ * nothing if there is no such parameter, or the file has them all. */
+PGB_API pgb_status pgb_trainer_checkpoint(pgb_trainer *trainer, pgb_error *error);
 
 /* Writes the run's device, memory, traffic, times and metrics as JSON. */
 PGB_API pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path,

@@ -41,6 +41,8 @@ pgb_status pgb_pack(const pgb_params *params, const pgb_source *given, const cha
 {
     pgb_source source;
     PGB_TRY(pgb_source_check(given, &source, error));
+    PGB_TRY(pgb_source_spare(&source, path, error));
+    PGB_TRY(pgb_output_spare(path, params->text.like, error));
     pgb_data *like = NULL;
     struct pgb_output output = {0};
     pgb_data data = {0};
@@ -95,7 +97,10 @@ static pgb_status open_data(const pgb_params *params, const pgb_source *given, c
     struct pgb_pagefile *pagefile = &data->pagefile;
     pgb_source source;
     PGB_TRY(pgb_source_check(given, &source, error));
-    if (source.path_count == 1 && pgb_is_pagefile(source.paths[0])) {
+    bool is_packed = false;
+    if (source.path_count == 1)
+        PGB_TRY(pgb_is_pagefile(source.paths[0], &is_packed, error));
+    if (is_packed) {
         PGB_TRY(pgb_pagefile_open(pagefile, source.paths[0], error));
         if (!like)
             return pgb_check_options(params, pagefile, error);

@@ -4,4 +4,5 @@ sources += files(
   'packer.c',
   'push.c',
   'shortcuts.c',
+  'verify.c',
 )

@@ -40,6 +40,7 @@ static pgb_status open_destination(struct pgb_packer *packer, const char *path, 
     struct pgb_pagefile *pagefile = &packer->data->pagefile;
     packer->packing =
         (struct pgb_packing){.params = params, .pagefile = pagefile, .outruns_disk = true};
+    PGB_TRY(pgb_output_spare(path, params->text.like, error));
     if (path)
         return pgb_open_page_output(&packer->output, path, error);
     if (!params->page_size)

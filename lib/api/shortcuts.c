@@ -1,8 +1,8 @@
 /* Whole jobs in one call, made of the public calls alone. */
 #include "base/error.h"
 
-pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *progress, void *context,
-                           pgb_error *error)
+static pgb_status run_rounds(pgb_trainer *trainer, pgb_progress_fn *progress, void *context,
+                             pgb_error *error)
 {
     pgb_progress now = {.size = sizeof now};
     pgb_trainer_progress(trainer, &now);
@@ -15,13 +15,24 @@ pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *progress, void
     return PGB_OK;
 }
 
+pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *progress, void *context,
+                           pgb_error *error)
+{
+    const pgb_status status = run_rounds(trainer, progress, context, error);
+    if (status == PGB_OK || status == PGB_ERROR_CANCELLED)
+        PGB_TRY(pgb_trainer_checkpoint(trainer, error));
+    else
+        pgb_trainer_checkpoint(trainer, NULL); /* the first failure is the one to tell */
+    return status;
+}
+
 /* Gives the status of the run, unless its model cannot be had. */
 static pgb_status take_model(const pgb_trainer *trainer, pgb_status run, pgb_model **model,
                              pgb_error *error)
 {
     pgb_progress now = {.size = sizeof now};
     pgb_trainer_progress(trainer, &now);
-    if (run == PGB_OK || (run == PGB_ERROR_CANCELLED && now.rounds_done > 0))
+    if (run == PGB_OK || (run == PGB_ERROR_CANCELLED && now.rounds_kept > 0))
         PGB_TRY(pgb_trainer_model(trainer, model, error));
     return run;
 }

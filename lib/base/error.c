@@ -32,8 +32,8 @@ static const char *remedy_for(int code)
     case EDQUOT:
     case EFBIG:
         return "; free some space, or choose another disk";
-    case EAGAIN:
-        return "; lower --threads";
+    case EIO:
+        return "; check the disk";
     default:
         return "";
     }

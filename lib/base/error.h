@@ -7,6 +7,7 @@
 
 #include <pageboost/pageboost.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/common.h"
 
@@ -19,6 +20,11 @@ void pgb_error_from_errno(pgb_error *error, int code, const char *verb, const ch
 /* "cannot VERB PATH: reason; remedy" for the errno value `code`. */
 #define PGB_FAIL_SYSTEM(error, code, verb, path)                                                   \
     (pgb_error_from_errno(error, code, verb, path), PGB_ERROR_SYSTEM)
+
+/* For what pthread_create returned. */
+#define PGB_FAIL_THREAD(error, code)                                                               \
+    PGB_FAIL(error, PGB_ERROR_SYSTEM, "cannot start a thread: %s; lower --threads",                \
+             strerrordesc_np(code))
 
 #define PGB_OUT_OF_MEMORY(error)                                                                   \
     PGB_FAIL(error, PGB_ERROR_MEMORY, "out of host memory; free some, or lower --host-memory")

@@ -1,4 +1,4 @@
-/* Whole reads and writes, private scratch files, and outputs that appear whole or not at all. */
+/* Whole reads and writes, and private scratch files. */
 #ifndef PGB_BASE_FILE_H
 #define PGB_BASE_FILE_H
 
@@ -12,6 +12,9 @@ struct pgb_file {
     int descriptor;
 };
 
+/* Takes the result of an open call, and with it the blame for errno. */
+pgb_status pgb_file_adopt(struct pgb_file *file, int descriptor, const char *verb, const char *name,
+                          pgb_error *error);
 pgb_status pgb_file_open(struct pgb_file *file, const char *path, pgb_error *error);
 
 /* A NULL `folder` stands for $TMPDIR, or else /var/tmp. */
@@ -33,27 +36,17 @@ pgb_status pgb_file_read(const struct pgb_file *file, void *bytes, size_t count,
 pgb_status pgb_file_write(const struct pgb_file *file, const void *bytes, size_t count,
                           uint64_t offset, pgb_error *error);
 
-/* A file that replaces `path` at commit and is discarded otherwise. A device or a pipe cannot be
- * replaced, so it is written in place. */
-struct pgb_output {
-    struct pgb_file file;
-    char *target;    /* NULL when written in place */
-    char *temporary; /* the name it has until commit, if it has one */
-    FILE *stream;
+/* What a write to a regular file changes. Other files have a stamp of zeros. */
+struct pgb_stamp {
+    int64_t bytes;
+    int64_t seconds;
+    int64_t nanoseconds;
 };
 
-/* A NULL `path` is standard output. */
-pgb_status pgb_output_open(struct pgb_output *output, const char *path, pgb_error *error);
+struct pgb_stamp pgb_stamp_of(int descriptor);
 
-/* Takes only pgb_output_put. `*bytes` is the caller's to free once the output is closed, whatever
- * has failed. */
-pgb_status pgb_output_open_memory(struct pgb_output *output, char **bytes, size_t *count,
-                                  pgb_error *error);
-
-/* Appends through a buffer, in place of pgb_file_write. */
-pgb_status pgb_output_put(struct pgb_output *output, const void *bytes, size_t count,
-                          pgb_error *error);
-pgb_status pgb_output_commit(struct pgb_output *output, pgb_error *error);
-void pgb_output_close(struct pgb_output *output);
+/* Fails if the file has been written to since `stamp`, and otherwise leaves `error` alone. */
+pgb_status pgb_check_unchanged(int descriptor, struct pgb_stamp stamp, const char *name,
+                               pgb_error *error);
 
 #endif

@@ -11,7 +11,7 @@ static void put(void *context, const char *bytes, size_t count)
 {
     struct pgb_json *json = context;
     if (json->status == PGB_OK)
-        json->status = pgb_output_put(&json->output, bytes, count, json->error);
+        json->status = pgb_output_put(json->output, bytes, count, json->error);
 }
 
 static void put_string(struct pgb_json *json, const char *text)
@@ -24,7 +24,7 @@ static pgb_status start(struct pgb_json *json, pgb_status opened, bool indented)
 {
     json->generator = opened == PGB_OK ? yajl_gen_alloc(NULL) : NULL;
     if (!json->generator) {
-        pgb_output_close(&json->output);
+        pgb_output_close(&json->own);
         return opened == PGB_OK ? PGB_OUT_OF_MEMORY(json->error) : opened;
     }
     yajl_gen_config(json->generator, yajl_gen_print_callback, put, json);
@@ -35,23 +35,29 @@ static pgb_status start(struct pgb_json *json, pgb_status opened, bool indented)
 
 pgb_status pgb_json_start(struct pgb_json *json, const char *path, bool indented, pgb_error *error)
 {
-    *json = (struct pgb_json){.error = error};
-    return start(json, pgb_output_open(&json->output, path, error), indented);
+    *json = (struct pgb_json){.output = &json->own, .error = error};
+    return start(json, pgb_output_open(&json->own, path, error), indented);
 }
 
 pgb_status pgb_json_start_in_memory(struct pgb_json *json, char **bytes, size_t *count,
                                     pgb_error *error)
 {
-    *json = (struct pgb_json){.error = error};
-    return start(json, pgb_output_open_memory(&json->output, bytes, count, error), false);
+    *json = (struct pgb_json){.output = &json->own, .error = error};
+    return start(json, pgb_output_open_memory(&json->own, bytes, count, error), false);
+}
+
+pgb_status pgb_json_start_within(struct pgb_json *json, struct pgb_output *output, pgb_error *error)
+{
+    *json = (struct pgb_json){.output = output, .error = error};
+    return start(json, PGB_OK, false);
 }
 
 pgb_status pgb_json_finish(struct pgb_json *json)
 {
     pgb_json_end_object(json);
     if (json->status == PGB_OK)
-        json->status = pgb_output_commit(&json->output, json->error);
-    pgb_output_close(&json->output);
+        json->status = pgb_output_commit(&json->own, json->error);
+    pgb_output_close(&json->own);
     yajl_gen_free(json->generator);
     return json->status;
 }

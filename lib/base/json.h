@@ -4,10 +4,11 @@
 
 #include <yajl/yajl_gen.h>
 
-#include "base/file.h"
+#include "base/output.h"
 
 struct pgb_json {
-    struct pgb_output output;
+    struct pgb_output own;
+    struct pgb_output *output; /* that, or the caller's */
     yajl_gen generator;
     pgb_status status;
     pgb_error *error;
@@ -17,6 +18,10 @@ struct pgb_json {
 pgb_status pgb_json_start(struct pgb_json *json, const char *path, bool indented, pgb_error *error);
 pgb_status pgb_json_start_in_memory(struct pgb_json *json, char **bytes, size_t *count,
                                     pgb_error *error);
+
+/* Likewise, after what `output` has already. Committing and closing that is left to the caller. */
+pgb_status pgb_json_start_within(struct pgb_json *json, struct pgb_output *output,
+                                 pgb_error *error);
 pgb_status pgb_json_finish(struct pgb_json *json);
 
 /* `key` is NULL inside an array. */

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "base/file.h"
+#include "base/output.h"
 
 struct pgb_lines {
     struct pgb_output output;

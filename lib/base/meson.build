@@ -4,6 +4,7 @@ sources += files(
   'file.c',
   'json.c',
   'number.cpp',
+  'output.c',
   'pool.c',
   'store.c',
   'system.c',

@@ -66,7 +66,7 @@ pgb_status pgb_pool_create(unsigned threads, struct pgb_pool **pool, pgb_error *
         helper->pool = team;
         const int code = pthread_create(&helper->thread, NULL, help, helper);
         if (code)
-            return PGB_FAIL_SYSTEM(error, code, "start", "a thread");
+            return PGB_FAIL_THREAD(error, code);
     }
     return PGB_OK;
 }

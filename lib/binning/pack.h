@@ -2,6 +2,7 @@
 #ifndef PGB_BINNING_PACK_H
 #define PGB_BINNING_PACK_H
 
+#include "base/output.h"
 #include "binning/coding.h"
 #include "binning/summary.h"
 

@@ -73,12 +73,12 @@ static bool agree(const struct side *a, const struct side *b)
 {
     const struct pgb_model *one = &a->trainer->model;
     const struct pgb_model *other = &b->trainer->model;
-    const uint64_t last = a->trainer->rounds_done - 1;
+    const uint64_t last = a->trainer->history.rounds - 1;
     bool same = one->node_count == other->node_count &&
                 memcmp(one->node_store.bytes, other->node_store.bytes,
                        one->node_count * sizeof *one->nodes) == 0 &&
-                pgb_round_record(a->trainer, last)->scores[0] ==
-                    pgb_round_record(b->trainer, last)->scores[0];
+                pgb_round_at(&a->trainer->history, last)->scores[0] ==
+                    pgb_round_at(&b->trainer->history, last)->scores[0];
     for (size_t row = 0; row < PREDICTED_ROWS; row++)
         same &= a->predictions[row] == b->predictions[row];
     return same;

@@ -223,6 +223,7 @@ void pgb_classes_list(const struct pgb_classes *classes, struct pgb_plan *plan)
         pgb_plan_add(plan, PGB_ON_HOST, "classes", classes->count * class_bytes, NULL);
 }
 
+/* Only a forged file has a label that its summary lacks. That becomes class 0, and not NaN. */
 static void relabel(const void *context, const struct pgb_pagefile *file, void *labels,
                     uint32_t rows)
 {
@@ -232,7 +233,7 @@ static void relabel(const void *context, const struct pgb_pagefile *file, void *
         if (file->schema.stride[PGB_SECTION_LABELS] == 1)
             bytes[row] = (uint8_t)pgb_at_least(pgb_class_of(context, file, bytes[row]), 0);
         else
-            floats[row] = pgb_class_of(context, file, floats[row]);
+            floats[row] = pgb_at_least(pgb_class_of(context, file, floats[row]), 0);
 }
 
 void pgb_classes_attach(const struct pgb_classes *classes, struct pgb_feed *feed)

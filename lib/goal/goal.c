@@ -110,8 +110,10 @@ void pgb_goal_attach(struct pgb_goal *goal, struct pgb_stream *stream, bool trai
 {
     if (classifies(goal))
         pgb_classes_attach(&goal->classes, &stream->feed);
-    if (trains)
+    if (trains) {
         goal->data = stream;
+        stream->refresh_context = goal;
+    }
 }
 
 pgb_status pgb_goal_find_intercept(struct pgb_goal *goal, struct pgb_stream *data, pgb_error *error)
@@ -174,26 +176,52 @@ static pgb_status find_first_spreads(struct pgb_goal *goal, const struct pgb_upd
     return tally(goal, goal->data, NULL, error);
 }
 
-pgb_status pgb_goal_begin_round(struct pgb_goal *goal, struct pgb_stream *data, uint64_t round,
-                                const struct pgb_update **pending, pgb_error *error)
+static void start_tallies(struct pgb_goal *goal)
 {
     const enum source source = source_of(goal);
-    goal->round = round;
-    if (source == EACH_USE)
-        return PGB_OK;
-    if (data->refresh)
-        return source == RESIDUALS ? take_spreads(goal, error) : PGB_OK;
-
     if (source == RESIDUALS || source == ONCE_A_ROUND) {
         pgb_tallies_set(&goal->tallies, &goal->model->task,
                         source == ONCE_A_ROUND ? PGB_TALLY_NOTHING : PGB_TALLY_RESIDUALS);
-        pgb_tallies_clear(&goal->tallies, data->backend);
+        pgb_tallies_clear(&goal->tallies, goal->data->backend);
     }
-    if (source == RESIDUALS)
+}
+
+pgb_status pgb_goal_begin_round(struct pgb_goal *goal, uint64_t round,
+                                const struct pgb_update **pending, pgb_error *error)
+{
+    goal->round = round;
+    if (source_of(goal) == EACH_USE || goal->data->refresh)
+        return PGB_OK;
+    start_tallies(goal);
+    if (source_of(goal) == RESIDUALS)
         PGB_TRY(find_first_spreads(goal, pending, error));
-    data->refresh = refresh;
-    data->refresh_context = goal;
+    goal->data->refresh = refresh;
     return PGB_OK;
+}
+
+size_t pgb_goal_spread_count(const struct pgb_goal *goal)
+{
+    return source_of(goal) == RESIDUALS ? goal->model->task.outputs : 0;
+}
+
+pgb_status pgb_goal_end_round(struct pgb_goal *goal, double *spreads, pgb_error *error)
+{
+    if (source_of(goal) != RESIDUALS)
+        return PGB_OK;
+    PGB_TRY(take_spreads(goal, error));
+    for (uint32_t output = 0; output < goal->tallies.count; output++)
+        spreads[output] = goal->tallies.items[output].spread;
+    return PGB_OK;
+}
+
+void pgb_goal_restore(struct pgb_goal *goal, const double *spreads)
+{
+    if (source_of(goal) != RESIDUALS)
+        return;
+    start_tallies(goal);
+    goal->data->refresh = refresh;
+    for (uint32_t output = 0; output < goal->tallies.count; output++)
+        goal->tallies.items[output].spread = (float)spreads[output];
 }
 
 bool pgb_goal_is_row_by_row(const struct pgb_goal *goal)
@@ -204,8 +232,6 @@ bool pgb_goal_is_row_by_row(const struct pgb_goal *goal)
 pgb_status pgb_goal_begin_round_on_sample(struct pgb_goal *goal, struct pgb_stream *sample,
                                           pgb_error *error)
 {
-    if (source_of(goal) == RESIDUALS)
-        PGB_TRY(take_spreads(goal, error));
     return source_of(goal) == EACH_USE ? PGB_OK : tally(goal, sample, NULL, error);
 }
 

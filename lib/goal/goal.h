@@ -47,8 +47,14 @@ pgb_status pgb_goal_find_intercept(struct pgb_goal *goal, struct pgb_stream *dat
 /* Comes before the pass that applies the last round's trees, and sets the stream's `refresh` if
  * derivatives are stored. If it needs a pass of its own, it applies `*pending` in that, and sets it
  * to NULL. */
-pgb_status pgb_goal_begin_round(struct pgb_goal *goal, struct pgb_stream *data, uint64_t round,
+pgb_status pgb_goal_begin_round(struct pgb_goal *goal, uint64_t round,
                                 const struct pgb_update **pending, pgb_error *error);
+
+/* Beside its trees, a round of absolute or quantile error leaves the next a spread for each output.
+ * Restoring them makes the next round to begin follow the one that left them. */
+size_t pgb_goal_spread_count(const struct pgb_goal *goal);
+pgb_status pgb_goal_end_round(struct pgb_goal *goal, double *spreads, pgb_error *error);
+void pgb_goal_restore(struct pgb_goal *goal, const double *spreads);
 
 /* Whether a row's loss and derivatives can be had from that row alone, and so in a sample. */
 bool pgb_goal_is_row_by_row(const struct pgb_goal *goal);

@@ -96,6 +96,7 @@ pgb_status pgb_bytes_open(struct pgb_bytes *bytes, const char *path, pgb_error *
     bytes->file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
     if (!bytes->file)
         return PGB_FAIL_SYSTEM(error, errno, "open", path);
+    bytes->stamp = pgb_stamp_of(fileno(bytes->file));
     PGB_TRY(read_start(bytes, &bytes->codec, error));
     return bytes->codec ? begin_unpacking(bytes, error) : PGB_OK;
 }
@@ -109,6 +110,13 @@ pgb_status pgb_bytes_read(struct pgb_bytes *bytes, void *into, size_t wanted, si
     size_t more = 0;
     const pgb_status status = read_on(bytes, (char *)into + kept, wanted - kept, &more, error);
     *length = kept + more;
+    return status;
+}
+
+pgb_status pgb_bytes_finish(const struct pgb_bytes *bytes, pgb_status status, pgb_error *error)
+{
+    if (status == PGB_OK || status == PGB_ERROR_DATA)
+        PGB_TRY(pgb_check_unchanged(fileno(bytes->file), bytes->stamp, bytes->name, error));
     return status;
 }
 

@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 
+#include "base/file.h"
 #include "input/codecs.h"
 
 struct pgb_input;
@@ -21,6 +22,7 @@ struct pgb_bytes {
 
     size_t start_read;
     FILE *file;
+    struct pgb_stamp stamp;
 
     const struct pgb_codec *codec;
     void *decoder;
@@ -39,6 +41,9 @@ pgb_status pgb_bytes_open(struct pgb_bytes *bytes, const char *path, pgb_error *
  * before. A checksum is checked when the end is read. */
 pgb_status pgb_bytes_read(struct pgb_bytes *bytes, void *into, size_t wanted, size_t *length,
                           pgb_error *error);
+
+/* Comes last, with the status of the reading, which a change to the file overrules. */
+pgb_status pgb_bytes_finish(const struct pgb_bytes *bytes, pgb_status status, pgb_error *error);
 void pgb_bytes_close(struct pgb_bytes *bytes);
 
 #endif

@@ -72,6 +72,9 @@ struct pgb_input {
 /* Copies a caller's source, whatever its `size`, and refuses one that names no table or two. */
 pgb_status pgb_source_check(const pgb_source *given, pgb_source *source, pgb_error *error);
 
+/* Refuses an `output`, which may be NULL, that is one of a checked source's files. */
+pgb_status pgb_source_spare(const pgb_source *source, const char *output, pgb_error *error);
+
 /* For messages: its first file, or what else it is. */
 const char *pgb_source_title(const pgb_source *source);
 

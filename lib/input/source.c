@@ -1,4 +1,5 @@
 /* Goes through a source's files, and gives each to its format's reader. */
+#include "base/output.h"
 #include "input/arrow/arrow.h"
 #include "input/files.h"
 #include "input/libsvm/libsvm.h"
@@ -28,6 +29,20 @@ pgb_status pgb_source_check(const pgb_source *given, pgb_source *source, pgb_err
     if ((source->path_count > 0) == (source->arrow != NULL))
         return PGB_FAIL(error, PGB_ERROR_USAGE, "give the source either files or an Arrow stream");
     return PGB_OK;
+}
+
+pgb_status pgb_source_spare(const pgb_source *source, const char *output, pgb_error *error)
+{
+    struct pgb_files files = {0};
+    pgb_status status = PGB_OK;
+    for (size_t i = 0; output && status == PGB_OK && i < source->path_count; i++)
+        status = pgb_files_add(&files, source->paths[i], error);
+    for (size_t i = 0; status == PGB_OK && i < files.count; i++) {
+        const char *path = files.items[i].path;
+        status = pgb_output_spare(output, strcmp(path, "-") ? path : "/dev/stdin", error);
+    }
+    pgb_files_close(&files);
+    return status;
 }
 
 const char *pgb_source_title(const pgb_source *source)
@@ -97,7 +112,9 @@ static pgb_status read_bytes(struct pgb_table *table, struct pgb_bytes *bytes, p
 static pgb_status read_file(struct pgb_table *table, const struct pgb_listed_file *file,
                             pgb_error *error)
 {
-    if (pgb_is_pagefile(file->path))
+    bool is_packed = false;
+    PGB_TRY(pgb_is_pagefile(file->path, &is_packed, error));
+    if (is_packed)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "%s is a page file already; train on it alone, or give the tables that it "
                         "was packed from",
@@ -109,7 +126,7 @@ static pgb_status read_file(struct pgb_table *table, const struct pgb_listed_fil
     pgb_status status = pgb_bytes_open(&bytes, file->path, error);
     bytes.input = table->input;
     if (status == PGB_OK)
-        status = read_bytes(table, &bytes, error);
+        status = pgb_bytes_finish(&bytes, read_bytes(table, &bytes, error), error);
     pgb_bytes_close(&bytes);
     return status;
 }

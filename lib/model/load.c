@@ -115,6 +115,18 @@ static void close_loader(struct pgb_loader *loader)
     free(loader->levels);
 }
 
+pgb_status pgb_model_read(const pgb_params *params, FILE *file, const char *source,
+                          pgb_model **model, pgb_error *error)
+{
+    struct pgb_loader loader = {.source = source, .error = error};
+    const pgb_status status = load(&loader, params, file);
+    close_loader(&loader);
+    *model = status == PGB_OK ? loader.model : NULL;
+    if (status != PGB_OK)
+        pgb_model_free(loader.model);
+    return status;
+}
+
 /* Takes the result of an open call, and with it the blame for errno. */
 static pgb_status load_and_close(const pgb_params *params, FILE *file, const char *source,
                                  pgb_model **model, pgb_error *error)
@@ -122,14 +134,8 @@ static pgb_status load_and_close(const pgb_params *params, FILE *file, const cha
     *model = NULL;
     if (!file)
         return PGB_FAIL_SYSTEM(error, errno, "open", source);
-    struct pgb_loader loader = {.source = source, .error = error};
-    const pgb_status status = load(&loader, params, file);
+    const pgb_status status = pgb_model_read(params, file, source, model, error);
     fclose(file);
-    close_loader(&loader);
-    if (status == PGB_OK)
-        *model = loader.model;
-    else
-        pgb_model_free(loader.model);
     return status;
 }
 

@@ -3,6 +3,7 @@
 #define PGB_MODEL_MODEL_H
 
 #include "base/columns.h"
+#include "base/output.h"
 #include "base/store.h"
 #include "math/forest.h"
 
@@ -123,6 +124,13 @@ bool pgb_tour_advance(struct pgb_tour *tour, const struct pgb_model *model,
  * is zero, the copy's missing values go where zero does. */
 pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model, size_t trees,
                           pgb_error *error);
+
+/* A model's JSON as the last part of another file: that of its first `trees` trees, and the one
+ * from where `file` stands. */
+pgb_status pgb_model_put(const struct pgb_model *model, size_t trees, struct pgb_output *output,
+                         pgb_error *error);
+pgb_status pgb_model_read(const pgb_params *params, FILE *file, const char *source,
+                          pgb_model **model, pgb_error *error);
 
 /* The memory of a model with these features and trees, apart from its nodes. */
 uint64_t pgb_model_frame_bytes(uint64_t features, uint64_t trees);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/number.h"
+#include "base/output.h"
 #include "model/model.h"
 #include "model/objective.h"
 

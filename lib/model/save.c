@@ -195,6 +195,16 @@ pgb_status pgb_model_save(const pgb_model *model, const char *path, pgb_error *e
     return finish_with(&json, model);
 }
 
+pgb_status pgb_model_put(const struct pgb_model *model, size_t trees, struct pgb_output *output,
+                         pgb_error *error)
+{
+    struct pgb_model first = *model;
+    first.tree_count = trees;
+    struct pgb_json json;
+    PGB_TRY(pgb_json_start_within(&json, output, error));
+    return finish_with(&json, &first);
+}
+
 pgb_status pgb_model_save_buffer(const pgb_model *model, char **buffer, size_t *length,
                                  pgb_error *error)
 {

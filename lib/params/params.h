@@ -103,6 +103,7 @@ struct pgb_texts {
     char *monotone_constraints;
     char *interaction_constraints;
     char *xgb_model;
+    char *checkpoint;
     char *scratch;
 };
 
@@ -153,6 +154,7 @@ struct pgb_params {
     double hessian_weight;
     double top_rate;
     uint64_t seed;
+    double checkpoint_interval;
 
     struct pgb_reals iteration_range;
     struct pgb_reals quantiles;
@@ -178,6 +180,7 @@ struct pgb_params {
     int grow_policy;
     int uncertainty;
     int sampler;
+    int resume;
     int output;
     int device;
 };

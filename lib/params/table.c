@@ -138,11 +138,11 @@ const struct pgb_param pgb_param_table[] = {
     {PARAM(eval_metric, METRICS, TRAIN), .choice = pgb_metric_name,
      .help = "Metrics for validation. Unset: the objective's own loss."},
     {PARAM(rounds, COUNT, TRAIN), .alias = "n_estimators", .default_value = "100", .least = 1,
-     .most = INT32_MAX, .help = "Boosting rounds."},
+     .most = INT32_MAX, .free_on_resume = true, .help = "Boosting rounds."},
     {PARAM(early_stopping_rounds, COUNT, TRAIN), .least = 1, .most = INT32_MAX,
      .help = "Stop after this many rounds without a better last metric on the last validation set, "
              "and keep the model of the best round."},
-    {TEXT(xgb_model, TRAIN, "a model file"), .alias = "init_model",
+    {TEXT(xgb_model, TRAIN, "a model file"), .alias = "init_model", .free_on_resume = true,
      .help = "A model to add the rounds to."},
     {PARAM(num_parallel_tree, COUNT, TRAIN), .default_value = "1", .least = 1, .most = 1 << 20,
      .help = "Trees that each output averages in a round. With one round, a random forest."},
@@ -200,6 +200,13 @@ const struct pgb_param pgb_param_table[] = {
     {PARAM(seed, COUNT, TRAIN | SYNTH), .alias = "random_state", .default_value = "0",
      .most = 0x1p64, .help = "Decides every random draw."},
 
+    {TEXT(checkpoint, TRAIN, "a file"), .free_on_resume = true,
+     .help = "Where to save the run's state, at intervals and when it ends or is stopped."},
+    {PARAM(checkpoint_interval, REAL, TRAIN), .default_value = "60", .most = FLT_MAX,
+     .free_on_resume = true, .help = "Least seconds between checkpoints. 0 saves every round."},
+    {PARAM(resume, SWITCH, TRAIN), .default_value = "false", .free_on_resume = true,
+     .help = "Go on from the checkpoint, if there is one yet, to the model of an unbroken run."},
+
     {PARAM(output, CHOICE, PREDICT), .default_value = "value", .choice = output_name,
      .help = "Predictions; the sums before the objective's link; the likeliest class; each tree's "
              "leaf; each feature's contribution; or a mean, a standard deviation and quantiles."},
@@ -210,13 +217,15 @@ const struct pgb_param pgb_param_table[] = {
      .most = 1, .below_most = true, .help = "Those of a distribution."},
 
     {PARAM(device, DEVICE, TRAIN | PREDICT | DOCTOR), .default_value = "auto",
+     .free_on_resume = true,
      .help = "Where to compute. auto takes a GPU if one works; cuda never falls back."},
-    {PARAM(gpu_memory, SIZE, TRAIN | PREDICT), .least = 1, .most = 0x1p60,
+    {PARAM(gpu_memory, SIZE, TRAIN | PREDICT), .least = 1, .most = 0x1p60, .free_on_resume = true,
      .help = "Most device memory, beyond the driver's context. Unset: 90% of what is free."},
-    {PARAM(host_memory, SIZE, READING | SYNTH | PGB_JOB_INFO), .least = 1, .most = 0x1p60,
+    {PARAM(host_memory, SIZE, READING | SYNTH | PGB_JOB_INFO | PGB_JOB_VERIFY), .least = 1,
+     .most = 0x1p60,
      .help = "Most host memory. Unset: 75% of what is free, within the cgroup's limit."},
-    {PARAM(threads, COUNT, READING | SYNTH), .alias = "nthread", .least = 1, .most = 1024,
-     .help = "Threads that compute. Unset: one a core."},
+    {PARAM(threads, COUNT, READING | SYNTH | PGB_JOB_VERIFY), .alias = "nthread", .least = 1,
+     .most = 1024, .help = "Threads that compute. Unset: one a core."},
     {TEXT(scratch, READING | DOCTOR | PGB_JOB_INFO, "a folder"),
      .help = "Where temporary files go. Unset: $TMPDIR, or /var/tmp."},
 };

@@ -29,6 +29,7 @@ struct pgb_param {
     bool above_least;                 /* `least` itself is out of range */
     bool below_most;                  /* and likewise `most` */
     bool may_be_auto;                 /* it also takes "auto": a real is then NaN, and a count 0 */
+    bool free_on_resume;              /* training may go on with another value */
     const char *(*choice)(int index); /* NULL past the last */
     const char *form;                 /* what a text names */
 };
@@ -40,5 +41,14 @@ void pgb_describe_values(const struct pgb_param *param, char *text, size_t size)
 
 /* For any kind but text. It stores the value in `field` only if that is good. */
 bool pgb_parse_value(const struct pgb_param *param, const char *text, void *field);
+
+struct pgb_value_text {
+    char text[1024];
+};
+
+/* The one spelling of a parameter's value, which is "" if it has none, or is a size or a device.
+ * It may lie in `room`. */
+const char *pgb_spell_value(const struct pgb_param *param, const struct pgb_params *params,
+                            struct pgb_value_text *room);
 
 #endif

@@ -1,4 +1,5 @@
-/* What each kind of parameter accepts: in words, and as a parser. */
+/* What each kind of parameter accepts: in words, as a parser, and spelled out again. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -170,5 +171,49 @@ bool pgb_parse_value(const struct pgb_param *param, const char *text, void *fiel
         return parse_device(text, field);
     default:
         return false;
+    }
+}
+
+static void append_item(struct pgb_value_text *list, const char *item)
+{
+    const size_t used = strlen(list->text);
+    snprintf(list->text + used, sizeof list->text - used, "%s%s", used ? "," : "", item);
+}
+
+const char *pgb_spell_value(const struct pgb_param *param, const struct pgb_params *params,
+                            struct pgb_value_text *room)
+{
+    const void *field = (const char *)params + param->offset;
+    const char *absent = param->may_be_auto ? "auto" : "";
+    const char *const *text = field;
+    const uint64_t *count = field;
+    const double *real = field;
+    const int *choice = field;
+    const struct pgb_reals *reals = field;
+    const struct pgb_metric_list *metrics = field;
+    room->text[0] = '\0';
+    switch (param->kind) {
+    case PGB_KIND_TEXT:
+        return *text ? *text : absent;
+    case PGB_KIND_CHOICE:
+        return param->choice(*choice);
+    case PGB_KIND_SWITCH:
+        return *choice ? "true" : "false";
+    case PGB_KIND_COUNT:
+        snprintf(room->text, sizeof room->text, "%" PRIu64, *count);
+        return (double)*count < param->least ? absent : room->text;
+    case PGB_KIND_REAL:
+        append_item(room, pgb_double_text(*real).text);
+        return isnan(*real) ? absent : room->text;
+    case PGB_KIND_REALS:
+        for (unsigned i = 0; i < reals->count; i++)
+            append_item(room, pgb_double_text(reals->items[i]).text);
+        return room->text;
+    case PGB_KIND_METRICS:
+        for (unsigned i = 0; i < metrics->count; i++)
+            append_item(room, metrics->items[i].name);
+        return room->text;
+    default:
+        return absent;
     }
 }

@@ -1,6 +1,7 @@
 /* Page files as input to prediction, a block at a time, so that the size of a page costs nothing.
  * A file that lists any feature gives sparse batches. */
 #include "base/system.h"
+#include "pagefile/content.h"
 #include "pagefile/reader.h"
 #include "predict/predictor.h"
 
@@ -180,6 +181,8 @@ static pgb_status push_page(struct source *source, uint64_t page, pgb_error *err
     for (uint32_t left = source->file.pages[page].rows; left > 0; left--) {
         const uint8_t *row = NULL;
         PGB_TRY(next_row(source, &source->bins, page, &row, error));
+        if (!pgb_entries_are_sound(row, source->file.schema.layout))
+            return pgb_refuse_page(&source->file, page, PGB_UNSOUND_ENTRIES, error);
         (source->row_starts ? decode_sparse : decode_dense)(source, row);
         if (margins > 0) {
             PGB_TRY(next_row(source, &source->offsets, page, &row, error));

@@ -98,6 +98,9 @@ static pgb_status print_source(struct printer *printer, const pgb_params *params
     const char *id = params->text.id;
     uint64_t index = 0;
     PGB_TRY(name_ids(printer, id && pgb_parse_count(id, strlen(id), &index) ? "id" : id, error));
+    pgb_source checked;
+    PGB_TRY(pgb_source_check(source, &checked, error));
+    PGB_TRY(pgb_source_spare(&checked, path, error));
     PGB_TRY(pgb_output_open(&printer->output, path, error));
     PGB_TRY(pgb_predict_source(printer->predictor, params, source, &receiver, error));
     PGB_TRY(put_heading(printer, error));

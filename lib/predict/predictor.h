@@ -5,6 +5,7 @@
 #ifndef PGB_PREDICT_PREDICTOR_H
 #define PGB_PREDICT_PREDICTOR_H
 
+#include "base/output.h"
 #include "base/pool.h"
 #include "binning/cells.h"
 #include "model/model.h"

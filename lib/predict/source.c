@@ -89,7 +89,10 @@ static pgb_status predict_input(struct job *job, const pgb_source *source, pgb_e
                  .context = job},
     };
     job->title = pgb_source_title(source);
-    if (!source->arrow && pgb_is_pagefile(source->paths[0]))
+    bool is_packed = false;
+    if (!source->arrow)
+        PGB_TRY(pgb_is_pagefile(source->paths[0], &is_packed, error));
+    if (is_packed)
         return pgb_read_binned(source->paths[0], job->predictor, &input.sink, error);
     return pgb_read_source(&input, source, error);
 }
@@ -124,9 +127,12 @@ static pgb_status predict_inputs(struct job *job, const pgb_source *source, pgb_
                             "those columns with --drop");
         job->like.base_margin_count = 0;
     }
-    for (size_t i = 0; i < source->path_count; i++)
-        if (pgb_is_pagefile(source->paths[i]))
+    for (size_t i = 0; i < source->path_count; i++) {
+        bool is_packed;
+        PGB_TRY(pgb_is_pagefile(source->paths[i], &is_packed, error));
+        if (is_packed)
             PGB_TRY(check_paged_options(job, source->paths[i], error));
+    }
     PGB_TRY(PGB_NEW(job->predictions, predictor->printed_rows * predictor->width, error));
     for (size_t i = 0; i < source->path_count; i++)
         PGB_TRY(

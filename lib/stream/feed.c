@@ -47,6 +47,7 @@ static void read_ahead(struct pgb_feed *feed)
         const uint64_t slot = feed->requested++ % feed->read_ahead;
         struct pgb_read *read = &feed->reads[slot];
         read->page = feed->next_page++;
+        read->is_repeat = feed->requested > pages;
         read->image = cache_entry(feed, read->page);
         if (!read->image)
             read->image = feed->ring + slot * feed->image_bytes;

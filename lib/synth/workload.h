@@ -8,7 +8,7 @@
 #ifndef PGB_SYNTH_WORKLOAD_H
 #define PGB_SYNTH_WORKLOAD_H
 
-#include "base/file.h"
+#include "base/output.h"
 #include "base/pool.h"
 #include "params/params.h"
 

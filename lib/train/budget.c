@@ -19,12 +19,12 @@ static void list_buffers(void *job, struct pgb_plan *plan)
     /* These grow as they are used. The model counts twice, for the copy that the caller takes. */
     const uint64_t frame_bytes =
         trainer->file->schema.level_bytes +
-        pgb_model_frame_bytes(model->columns.feature_count,
-                              trainer->earlier.trees + rounds * pgb_model_round_trees(model));
+        pgb_model_frame_bytes(model->columns.feature_count, pgb_trees_after(trainer, rounds));
     pgb_plan_add(plan, PGB_ON_HOST, "model, at most", 2 * (frame_bytes + trainer->model_bytes),
                  NULL);
     pgb_plan_add(plan, PGB_ON_HOST, "earlier model", trainer->earlier.held_bytes, NULL);
-    pgb_plan_add(plan, PGB_ON_HOST, "record of rounds", rounds * pgb_round_bytes(trainer), NULL);
+    pgb_plan_add(plan, PGB_ON_HOST, "record of rounds", rounds * pgb_round_bytes(&trainer->history),
+                 NULL);
 
     for (size_t set = 0; set < trainer->scorer_count; set++)
         pgb_scorer_list(&trainer->scorers[set], plan);

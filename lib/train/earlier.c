@@ -14,15 +14,28 @@ static uint64_t depth_of(const struct pgb_model *model)
     return deepest;
 }
 
+struct pgb_params pgb_frugal_params(const struct pgb_params *params)
+{
+    struct pgb_params frugal = *params;
+    frugal.host_memory = 1;
+    return frugal;
+}
+
+void pgb_earlier_replace(struct pgb_earlier *earlier, struct pgb_model **longer)
+{
+    pgb_earlier_close(earlier);
+    earlier->model = *longer;
+    earlier->depth = depth_of(*longer);
+    *longer = NULL;
+}
+
 pgb_status pgb_earlier_open(struct pgb_earlier *earlier, struct pgb_params *params,
                             pgb_error *error)
 {
     const char *path = params->text.xgb_model;
     if (!path)
         return PGB_OK;
-    /* Its nodes are read once, in order, so scratch is as good as memory. */
-    struct pgb_params frugal = *params;
-    frugal.host_memory = 1;
+    const struct pgb_params frugal = pgb_frugal_params(params);
     PGB_TRY(pgb_model_load(&frugal, path, &earlier->model, error));
     const struct pgb_model *model = earlier->model;
     earlier->trees = model->tree_count;
@@ -106,7 +119,7 @@ pgb_status pgb_earlier_check(const struct pgb_earlier *earlier, const struct pgb
 pgb_status pgb_earlier_hand_over(struct pgb_earlier *earlier, struct pgb_model *model,
                                  pgb_error *error)
 {
-    PGB_TRY(pgb_model_take_trees(model, earlier->model, earlier->trees, error));
+    PGB_TRY(pgb_model_take_trees(model, earlier->model, earlier->model->tree_count, error));
     pgb_earlier_close(earlier);
     return PGB_OK;
 }

@@ -9,7 +9,7 @@
 /* Zeroed, there is none. */
 struct pgb_earlier {
     struct pgb_model *model; /* until its trees have been taken */
-    uint64_t trees;
+    uint64_t trees;          /* that come before the run's own */
     uint64_t depth;
     uint64_t held_bytes;
 };
@@ -17,6 +17,13 @@ struct pgb_earlier {
 /* Loads the model that the parameters name, if any, and gives them what they leave unsaid. */
 pgb_status pgb_earlier_open(struct pgb_earlier *earlier, struct pgb_params *params,
                             pgb_error *error);
+
+/* For loading a model whose nodes are read once, in order, so that scratch is as good as memory.
+ * The texts are borrowed. */
+struct pgb_params pgb_frugal_params(const struct pgb_params *params);
+
+/* Takes over a checkpoint's model, which has the run's own trees after the first `trees`. */
+void pgb_earlier_replace(struct pgb_earlier *earlier, struct pgb_model **longer);
 
 /* Refuses data whose features do not mean what the model's do. */
 pgb_status pgb_earlier_check(const struct pgb_earlier *earlier, const struct pgb_pagefile *data,

@@ -40,6 +40,10 @@ pgb_status pgb_check_growth(const struct pgb_params *params, pgb_error *error)
     if (params->grow_policy == PGB_GROW_LOSSGUIDE && !params->max_leaves)
         return refuse("--grow-policy lossguide", "--max-leaves", error);
     PGB_TRY(check_sampling(params, error));
+    if (params->resume && !params->text.checkpoint)
+        return refuse("--resume", "--checkpoint FILE", error);
+    if (pgb_params_given(params, "checkpoint_interval") && !params->text.checkpoint)
+        return refuse("--checkpoint-interval", "--checkpoint FILE", error);
     if (!isnan(params->tree_correlation) && !params->uncertainty)
         return refuse("--tree-correlation", "--uncertainty", error);
     return PGB_OK;
@@ -83,6 +87,7 @@ pgb_status pgb_trainer_take_job(struct pgb_trainer *trainer, pgb_error *error)
     PGB_TRY(pgb_earlier_check(&trainer->earlier, file, &params->log, error));
     PGB_TRY(pgb_columns_copy(&model->columns, &file->schema.columns, error));
     PGB_TRY(pgb_goal_choose(&trainer->goal, file, trainer->earlier.model, error));
+    trainer->history.spread_count = pgb_goal_spread_count(&trainer->goal);
     PGB_TRY(check_against_data(trainer, error));
     for (struct pgb_scorer *set = trainer->scorers; set < trainer->scorers + trainer->scorer_count;
          set++) {
@@ -90,5 +95,6 @@ pgb_status pgb_trainer_take_job(struct pgb_trainer *trainer, pgb_error *error)
         PGB_TRY(pgb_goal_check(&trainer->goal, set->file, error));
         PGB_TRY(pgb_scorer_prepare(set, &params->eval_metric, model, params, error));
     }
+    PGB_TRY(pgb_resume_check(trainer, error));
     return pgb_limits_open(&trainer->limits, params, &model->columns, error);
 }

@@ -36,32 +36,43 @@ static double drift(const struct pgb_sample_facts *drawn, double last_loss,
 
 /* One sample's pace may be low by chance, so the estimate rises at once but falls slowly, and lives
  * at most double. A loss that is not finite leaves no estimate. */
-static void choose_life(struct pgb_trainer *trainer, const struct pgb_sample_record *last)
+static void choose_life(struct pgb_sample_record *next, const struct pgb_sample_record *last)
 {
-    const double pace = fabs(last->drift) / (double)last->rounds;
+    const double pace = fabs(last->drift) / (double)last->due_rounds;
+    next->drift_pace = last->drift_pace;
     if (!isfinite(pace))
         return;
-    trainer->drift_pace = fmax(pace, (pace + trainer->drift_pace) / 2);
-    const double allowed =
-        MOST_DRIFT * fmin(1, trainer->sampler.facts.effective_rows / AMPLE_EFFECTIVE_ROWS);
-    const double most = (double)pgb_min(2 * last->rounds, MOST_AUTO_ROUNDS);
-    trainer->due_rounds = (uint64_t)fmax(1, fmin(allowed / trainer->drift_pace, most));
+    next->drift_pace = fmax(pace, (pace + last->drift_pace) / 2);
+    const double allowed = MOST_DRIFT * fmin(1, next->facts.effective_rows / AMPLE_EFFECTIVE_ROWS);
+    const double most = (double)pgb_min(2 * last->due_rounds, MOST_AUTO_ROUNDS);
+    next->due_rounds = (uint64_t)fmax(1, fmin(allowed / next->drift_pace, most));
+}
+
+static struct pgb_sample_record *present_sample(const struct pgb_trainer *trainer)
+{
+    return &pgb_round_at(&trainer->history, trainer->drawn_in)->sample;
 }
 
 static pgb_status draw(struct pgb_trainer *trainer, pgb_error *error)
 {
     const struct pgb_model *model = &trainer->model;
-    const uint64_t round = model->tree_count / pgb_model_round_trees(model);
+    const uint64_t round = pgb_model_rounds(model);
     struct pgb_update update;
     const struct pgb_update *pending = &update;
     PGB_TRY(pgb_catch_up(&trainer->routes, model, &trainer->data, &update, error));
-    PGB_TRY(pgb_goal_begin_round(&trainer->goal, &trainer->data, round, &pending, error));
-    PGB_TRY(pgb_sampler_draw(&trainer->sampler, &trainer->data, pending,
-                             model->parallel_trees > 1 ? model->tree_count : round, error));
-    trainer->drawn_in = trainer->rounds_done;
-    trainer->due_rounds = pgb_max(trainer->params.trees_per_pass, 1);
-    pgb_round_record(trainer, trainer->drawn_in)->sample =
-        (struct pgb_sample_record){.rounds = 1, .facts = trainer->sampler.facts, .drift = NAN};
+    PGB_TRY(pgb_goal_begin_round(&trainer->goal, round, &pending, error));
+    return pgb_sampler_draw(&trainer->sampler, &trainer->data, pending,
+                            model->parallel_trees > 1 ? model->tree_count : round, error);
+}
+
+static pgb_status draw_anew(struct pgb_trainer *trainer, pgb_error *error)
+{
+    PGB_TRY(draw(trainer, error));
+    trainer->drawn_in = trainer->history.rounds;
+    *present_sample(trainer) =
+        (struct pgb_sample_record){.due_rounds = pgb_max(trainer->params.trees_per_pass, 1),
+                                   .facts = trainer->sampler.facts,
+                                   .drift = NAN};
     return PGB_OK;
 }
 
@@ -69,21 +80,37 @@ pgb_status pgb_renew_sample(struct pgb_trainer *trainer, pgb_error *error)
 {
     struct pgb_sampler *sampler = &trainer->sampler;
     struct pgb_stream *sample = &sampler->reservoir.sample;
-    if (trainer->rounds_done == 0 || !pgb_gauge_is_on(&sampler->gauge))
-        return draw(trainer, error);
+    if (trainer->history.rounds == 0 || !pgb_gauge_is_on(&sampler->gauge))
+        return draw_anew(trainer, error);
 
-    struct pgb_sample_record *present = &pgb_round_record(trainer, trainer->drawn_in)->sample;
+    struct pgb_sample_record *present = present_sample(trainer);
     struct pgb_update update;
     double loss = 0;
     PGB_TRY(pgb_catch_up(&trainer->routes, &trainer->model, sample, &update, error));
     PGB_TRY(pgb_sampler_update(sampler, &update, &loss, error));
-    if (present->rounds < trainer->due_rounds) {
-        present->rounds++;
+    if (trainer->history.rounds - trainer->drawn_in < present->due_rounds)
         return pgb_goal_begin_round_on_sample(&trainer->goal, sample, error);
-    }
-    PGB_TRY(draw(trainer, error));
+    PGB_TRY(draw_anew(trainer, error));
     present->drift = drift(&present->facts, loss, &sampler->facts);
     if (trainer->params.trees_per_pass == 0)
-        choose_life(trainer, present);
+        choose_life(present_sample(trainer), present);
     return PGB_OK;
+}
+
+/* A sample follows from the trees and the spreads that its first round began with, so the later
+ * trees are hidden for the draw. It catches up on them in the next round, as it would have. */
+pgb_status pgb_redraw_sample(struct pgb_trainer *trainer, pgb_error *error)
+{
+    const struct pgb_history *history = &trainer->history;
+    if (!pgb_gauge_is_on(&trainer->sampler.gauge))
+        return PGB_OK;
+    trainer->drawn_in = history->rounds - 1;
+    while (trainer->drawn_in > 0 && present_sample(trainer)->due_rounds == 0)
+        trainer->drawn_in--;
+    if (trainer->drawn_in > 0)
+        pgb_goal_restore(&trainer->goal, pgb_spreads_after(history, trainer->drawn_in - 1));
+    trainer->model.tree_count = pgb_trees_after(trainer, trainer->drawn_in);
+    const pgb_status status = draw(trainer, error);
+    trainer->model.tree_count = pgb_trees_after(trainer, history->rounds);
+    return status;
 }

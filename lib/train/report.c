@@ -30,14 +30,14 @@ static void put_rounds(struct pgb_json *json, const struct pgb_trainer *trainer)
 {
     struct pgb_traffic before = {0};
     pgb_json_array(json, "rounds");
-    for (uint64_t round = 0; round < trainer->rounds_done; round++) {
-        const struct pgb_round *record = pgb_round_record(trainer, round);
+    for (uint64_t round = 0; round < trainer->history.rounds; round++) {
+        const struct pgb_round *record = pgb_round_at(&trainer->history, round);
         pgb_json_object(json, NULL);
         pgb_json_double(json, "seconds", record->seconds);
         put_traffic(json, before, record->traffic);
         before = record->traffic;
         pgb_json_object(json, "metrics");
-        for (size_t i = 0; i < trainer->score_count; i++)
+        for (size_t i = 0; i < trainer->history.score_count; i++)
             pgb_json_double(json, trainer->score_names[i], record->scores[i]);
         pgb_json_end_object(json);
         pgb_json_end_object(json);
@@ -48,13 +48,14 @@ static void put_rounds(struct pgb_json *json, const struct pgb_trainer *trainer)
 static void put_samples(struct pgb_json *json, const struct pgb_trainer *trainer)
 {
     pgb_json_array(json, "samples");
-    for (uint64_t round = 0; round < trainer->rounds_done; round++) {
-        const struct pgb_sample_record *sample = &pgb_round_record(trainer, round)->sample;
-        if (sample->rounds == 0)
+    for (uint64_t round = 0; round < trainer->history.rounds; round++) {
+        const struct pgb_sample_record *sample = &pgb_round_at(&trainer->history, round)->sample;
+        if (sample->due_rounds == 0)
             continue;
         pgb_json_object(json, NULL);
         pgb_json_integer(json, "first_round", (int64_t)round + 1);
-        pgb_json_integer(json, "rounds", (int64_t)sample->rounds);
+        pgb_json_integer(json, "rounds",
+                         (int64_t)pgb_min(sample->due_rounds, trainer->history.rounds - round));
         pgb_json_integer(json, "rows", (int64_t)trainer->sampler.reservoir.size);
         pgb_json_double(json, "threshold", sample->facts.threshold);
         pgb_json_double(json, "certain_share", sample->facts.certain_share);
@@ -83,6 +84,8 @@ pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path,
     pgb_json_double(&json, "seconds", pgb_system_seconds() - trainer->start_seconds);
     if (trainer->params.early_stopping_rounds)
         pgb_json_integer(&json, "rounds_kept", (int64_t)trainer->rounds_kept);
+    if (trainer->resumed_rounds > 0)
+        pgb_json_integer(&json, "resumed_rounds", (int64_t)trainer->resumed_rounds);
     put_rounds(&json, trainer);
     put_samples(&json, trainer);
     return pgb_json_finish(&json);

@@ -23,11 +23,11 @@ static pgb_status score(struct pgb_trainer *trainer, double *scores, pgb_error *
 static pgb_status grow_on_data(struct pgb_trainer *trainer, pgb_error *error)
 {
     struct pgb_model *model = &trainer->model;
-    const uint64_t round = model->tree_count / pgb_model_round_trees(model);
+    const uint64_t round = pgb_model_rounds(model);
     struct pgb_update update;
     const struct pgb_update *pending = &update;
     PGB_TRY(pgb_catch_up(&trainer->routes, model, &trainer->data, &update, error));
-    PGB_TRY(pgb_goal_begin_round(&trainer->goal, &trainer->data, round, &pending, error));
+    PGB_TRY(pgb_goal_begin_round(&trainer->goal, round, &pending, error));
     for (uint64_t tree = 0; tree < pgb_model_round_trees(model); tree++, pending = NULL)
         PGB_TRY(pgb_grow_tree(&trainer->grower, &trainer->data, pending,
                               (uint32_t)(tree / model->parallel_trees), model, error));
@@ -49,10 +49,12 @@ static pgb_status grow_on_sample(struct pgb_trainer *trainer, pgb_error *error)
     return PGB_OK;
 }
 
-static pgb_status boost(struct pgb_trainer *trainer, double *scores, pgb_error *error)
+static pgb_status boost(struct pgb_trainer *trainer, pgb_error *error)
 {
+    const struct pgb_history *history = &trainer->history;
     PGB_TRY((pgb_trainer_samples(trainer) ? grow_on_sample : grow_on_data)(trainer, error));
-    return score(trainer, scores, error);
+    PGB_TRY(pgb_goal_end_round(&trainer->goal, pgb_spreads_after(history, history->rounds), error));
+    return score(trainer, pgb_round_at(history, history->rounds)->scores, error);
 }
 
 static pgb_status require_state(const struct pgb_trainer *trainer, enum pgb_trainer_state state,
@@ -69,34 +71,36 @@ static pgb_status require_state(const struct pgb_trainer *trainer, enum pgb_trai
 }
 
 /* With early stopping, the last score decides, and a tie does not count as better. */
-static void keep_if_better(struct pgb_trainer *trainer)
+static void count_round(struct pgb_trainer *trainer, uint64_t round)
 {
+    const struct pgb_history *history = &trainer->history;
     const struct pgb_metric_list *metrics = &trainer->params.eval_metric;
+    trainer->round_seconds += pgb_round_at(history, round)->seconds;
     if (trainer->params.early_stopping_rounds && trainer->rounds_kept > 0) {
-        const size_t last = trainer->score_count - 1;
-        const double now = pgb_round_record(trainer, trainer->rounds_done - 1)->scores[last];
-        const double best = pgb_round_record(trainer, trainer->rounds_kept - 1)->scores[last];
+        const size_t last = history->score_count - 1;
+        const double now = pgb_round_at(history, round)->scores[last];
+        const double best = pgb_round_at(history, trainer->rounds_kept - 1)->scores[last];
         if (!(metrics->items[metrics->count - 1].higher_is_better ? now > best : now < best))
             return;
     }
-    trainer->rounds_kept = trainer->rounds_done;
+    trainer->rounds_kept = round + 1;
 }
 
 pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
 {
+    struct pgb_history *history = &trainer->history;
     PGB_TRY(require_state(trainer, PGB_TRAINER_RUNNING, error));
     trainer->state = PGB_TRAINER_FAILED;
-    PGB_TRY(pgb_grow(&trainer->history, &trainer->history_capacity, trainer->rounds_done + 1,
-                     pgb_round_bytes(trainer), error));
-    struct pgb_round *record = pgb_round_record(trainer, trainer->rounds_done);
+    PGB_TRY(pgb_checkpoint_if_due(trainer, error));
+    PGB_TRY(pgb_grow(&history->records, &history->capacity, history->rounds + 1,
+                     pgb_round_bytes(history), error));
+    struct pgb_round *record = pgb_round_at(history, history->rounds);
     *record = (struct pgb_round){0};
     const double start = pgb_system_seconds();
-    PGB_TRY(boost(trainer, record->scores, error));
+    PGB_TRY(boost(trainer, error));
     record->seconds = pgb_system_seconds() - start;
     record->traffic = pgb_trainer_traffic(trainer);
-    trainer->round_seconds += record->seconds;
-    trainer->rounds_done++;
-    keep_if_better(trainer);
+    count_round(trainer, history->rounds++);
     trainer->state = PGB_TRAINER_RUNNING;
     return PGB_OK;
 }
@@ -112,6 +116,7 @@ static pgb_status set_up(struct pgb_trainer *trainer, const struct pgb_params *g
     PGB_TRY(pgb_check_objective(params, error));
     PGB_TRY(pgb_check_growth(params, error));
     PGB_TRY(pgb_choose_metrics(params, error));
+    PGB_TRY(pgb_resume_open(trainer, error));
     return open_device(params, &trainer->backend, error);
 }
 
@@ -148,10 +153,10 @@ pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name, co
     for (size_t i = 0; i < metrics->count; i++) {
         char text[256];
         snprintf(text, sizeof text, "%.200s-%s", name, metrics->items[i].name);
-        PGB_TRY(pgb_set_text(&trainer->score_names[trainer->score_count + i], text, strlen(text),
-                             error));
+        PGB_TRY(pgb_set_text(&trainer->score_names[trainer->history.score_count + i], text,
+                             strlen(text), error));
     }
-    trainer->score_count += metrics->count;
+    trainer->history.score_count += metrics->count;
     struct pgb_scorer *scorer = &trainer->scorers[trainer->scorer_count++];
     scorer->file = &data->pagefile;
     snprintf(scorer->name, sizeof scorer->name, "%s", name);
@@ -188,6 +193,9 @@ pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_err
     PGB_TRY(trainer->earlier.model
                 ? pgb_earlier_hand_over(&trainer->earlier, &trainer->model, error)
                 : pgb_goal_find_intercept(&trainer->goal, &trainer->data, error));
+    PGB_TRY(pgb_resume_start(trainer, error));
+    for (uint64_t round = 0; round < trainer->history.rounds; round++)
+        count_round(trainer, round);
     double scores_of_base[PGB_MAX_SCORES];
     PGB_TRY(score(trainer, scores_of_base, error));
     trainer->state = PGB_TRAINER_RUNNING;
@@ -197,7 +205,7 @@ pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_err
 void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress)
 {
     const struct pgb_metric_list *metrics = &trainer->params.eval_metric;
-    const uint64_t done = trainer->rounds_done;
+    const uint64_t done = trainer->history.rounds;
     const uint64_t patience = trainer->params.early_stopping_rounds;
     pgb_progress whole = {
         .rounds_done = done,
@@ -211,21 +219,25 @@ void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress)
             trainer->backend->is_gpu ? pgb_plan_bytes(&trainer->plan, PGB_ON_DEVICE) : 0,
         .planned_host_bytes = pgb_plan_bytes(&trainer->plan, PGB_ON_HOST),
         .subsample = trainer->rate,
-        .metric_count = done ? trainer->score_count : 0,
+        .metric_count = done ? trainer->history.score_count : 0,
         .metric_names = (const char *const *)trainer->score_names,
-        .metric_values = done ? pgb_round_record(trainer, done - 1)->scores : NULL,
+        .metric_values = pgb_trainer_metrics(trainer, done - 1),
     };
     PGB_FILL_SIZED(progress, whole);
+}
+
+const double *pgb_trainer_metrics(const pgb_trainer *trainer, uint64_t round)
+{
+    return round < trainer->history.rounds ? pgb_round_at(&trainer->history, round)->scores : NULL;
 }
 
 pgb_status pgb_trainer_model(const pgb_trainer *trainer, pgb_model **model, pgb_error *error)
 {
     *model = NULL;
-    if (trainer->rounds_done == 0)
+    if (trainer->rounds_kept == 0)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "there is no model until a round has finished");
     PGB_TRY(PGB_NEW(*model, 1, error));
-    const size_t trees =
-        trainer->earlier.trees + trainer->rounds_kept * pgb_model_round_trees(&trainer->model);
+    const size_t trees = pgb_trees_after(trainer, trainer->rounds_kept);
     const pgb_status status = pgb_model_copy(*model, &trainer->model, trees, error);
     if (status != PGB_OK) {
         pgb_model_free(*model);
@@ -251,7 +263,9 @@ void pgb_trainer_free(pgb_trainer *trainer)
     pgb_model_close(&trainer->model);
     for (size_t i = 0; i < PGB_MAX_SCORES; i++)
         free(trainer->score_names[i]);
-    free(trainer->history);
+    free(trainer->history.records);
+    pgb_identity_close(&trainer->identity);
+    pgb_checkpoint_close(&trainer->resumed);
     pgb_params_close(&trainer->params);
     free(trainer);
     /* What the allocator kept would lie outside the next job's budget. */

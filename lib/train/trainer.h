@@ -1,12 +1,13 @@
 /* A training run. trainer.c boosts, renewal.c keeps its sample fresh, job.c checks what is asked,
- * budget.c plans its memory, cost.c says what that plan costs, and report.c tells of the run. */
+ * budget.c plans its memory, cost.c says what that plan costs, resume.c saves it and takes it up
+ * again, and report.c tells of it. */
 #ifndef PGB_TRAIN_TRAINER_H
 #define PGB_TRAIN_TRAINER_H
 
 #include "goal/goal.h"
 #include "score/scorer.h"
+#include "train/checkpoint.h"
 #include "train/grower.h"
-#include "train/sampler.h"
 
 enum {
     PGB_MAX_VALIDATION_SETS = 8,
@@ -19,32 +20,12 @@ enum pgb_trainer_state {
     PGB_TRAINER_FAILED,
 };
 
-struct pgb_traffic {
-    uint64_t disk_bytes;
-    uint64_t link_bytes;
-};
-
 /* Of a round whose trees are full, and that draws a sample if any does. Passes over the sample are
  * those that grow trees. */
 struct pgb_cost {
     uint64_t data_passes;
     uint64_t sample_passes;
     struct pgb_traffic traffic;
-};
-
-struct pgb_sample_record {
-    uint64_t rounds; /* that it has served */
-    struct pgb_sample_facts facts;
-    /* How much further its loss fell in those rounds than the data's, as a share of the data's. It
-     * is NaN until the next sample is drawn. */
-    double drift;
-};
-
-struct pgb_round {
-    double seconds;
-    struct pgb_traffic traffic;      /* of the whole run, when the round ended */
-    struct pgb_sample_record sample; /* of 0 rounds, unless this one drew it */
-    double scores[];                 /* `score_count` of them */
 };
 
 struct pgb_trainer {
@@ -68,8 +49,6 @@ struct pgb_trainer {
     struct pgb_stream data;
     struct pgb_sampler sampler; /* of size 0 if every row is used */
     uint64_t drawn_in;          /* the round of the present sample, among this run's */
-    uint64_t due_rounds;        /* that it is to serve */
-    double drift_pace;          /* a round */
     struct pgb_routes routes;
     struct pgb_grower grower;
 
@@ -77,23 +56,22 @@ struct pgb_trainer {
     size_t scorer_count;
 
     char *score_names[PGB_MAX_SCORES];
-    size_t score_count;
-    uint64_t rounds_done;
+    struct pgb_history history;
     uint64_t rounds_kept;
-    uint8_t *history; /* a pgb_round for each */
-    size_t history_capacity;
     double start_seconds;
     double round_seconds;
+
+    struct pgb_identity identity;  /* if there is to be a checkpoint */
+    struct pgb_checkpoint resumed; /* until the trainer starts; zeroed if it starts afresh */
+    uint64_t resumed_rounds;
+    uint64_t saved_rounds;
+    double saved_at_seconds;
 };
 
-static inline size_t pgb_round_bytes(const struct pgb_trainer *trainer)
+/* The model's trees after so many of this run's rounds. */
+static inline size_t pgb_trees_after(const struct pgb_trainer *trainer, uint64_t rounds)
 {
-    return sizeof(struct pgb_round) + trainer->score_count * sizeof(double);
-}
-
-static inline struct pgb_round *pgb_round_record(const struct pgb_trainer *trainer, uint64_t round)
-{
-    return (struct pgb_round *)(trainer->history + round * pgb_round_bytes(trainer));
+    return trainer->earlier.trees + rounds * pgb_model_round_trees(&trainer->model);
 }
 
 static inline bool pgb_trainer_samples(const struct pgb_trainer *trainer)
@@ -127,6 +105,18 @@ uint64_t pgb_most_sample_rounds(const struct pgb_params *params);
 
 /* Readies a sample for the next round: the present one, or if that is used up, a new one. */
 pgb_status pgb_renew_sample(struct pgb_trainer *trainer, pgb_error *error);
+
+/* In a run that has been given its trees and history: draws its last sample again. */
+pgb_status pgb_redraw_sample(struct pgb_trainer *trainer, pgb_error *error);
+
+/* The steps of resuming, each of which does nothing to a run that starts afresh. The first needs
+ * only the parameters, the second the job, and the third the streams started and the trees. */
+pgb_status pgb_resume_open(struct pgb_trainer *trainer, pgb_error *error);
+pgb_status pgb_resume_check(struct pgb_trainer *trainer, pgb_error *error);
+pgb_status pgb_resume_start(struct pgb_trainer *trainer, pgb_error *error);
+
+/* Before a round: writes a checkpoint if one is due. */
+pgb_status pgb_checkpoint_if_due(struct pgb_trainer *trainer, pgb_error *error);
 
 struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer);
 

@@ -198,6 +198,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_trainer_start": (_STATUS, _HANDLE, _HANDLE, _ERROR),
     "pgb_trainer_step": (_STATUS, _HANDLE, _ERROR),
     "pgb_trainer_progress": (None, _HANDLE, POINTER(Progress)),
+    "pgb_trainer_metrics": (POINTER(c_double), _HANDLE, c_uint64),
+    "pgb_trainer_checkpoint": (_STATUS, _HANDLE, _ERROR),
     "pgb_trainer_model": (_STATUS, _HANDLE, _NEW, _ERROR),
     "pgb_model_save": (_STATUS, _HANDLE, c_char_p, _ERROR),
     "pgb_model_load": (_STATUS, _HANDLE, c_char_p, _NEW, _ERROR),

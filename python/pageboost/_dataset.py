@@ -2,6 +2,7 @@
 
 import functools
 import os
+import pathlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from ._arrays import check_params, is_text
 from ._calls import Handle, Job, encode
 from ._errors import DataError, UsageError
 from ._guards import check_width, keep_numbers_numeric
-from ._inputs import Batch, Input, is_sparse, open_input
+from ._inputs import Batch, Input, is_sparse, open_input, paths_in, unwrap
 from ._packer import pack_arrays
 from ._params import settle
 from ._sources import as_tables, open_source, reading_params
@@ -131,6 +132,7 @@ def pack(
     """
     dataset = Dataset.__new__(Dataset)
     batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
+    _spare_inputs(path, batch)
     dataset._open(batch, path, feature_names, like, params)
     return dataset
 
@@ -164,6 +166,14 @@ def _needs_tables(given: Input, like: Dataset | None) -> bool:
     if is_text(given.first.data):
         return True
     return given.rows is None and is_text(given.first.arrays["label"])
+
+
+def _spare_inputs(path: Path, batch: Batch) -> None:
+    """Parquet files reach the library as a stream, which has no name for it to check."""
+    target = pathlib.Path(path).resolve()
+    for source in filter(os.path.exists, paths_in(unwrap(batch).data)):
+        if target.exists() and any(place.samefile(source) for place in [target, *target.parents]):
+            raise UsageError(f"writing {path} would overwrite an input; choose another name")
 
 
 def _pack(

@@ -63,22 +63,37 @@ class Run:
             fill = job.callback(_api.ObjectiveFn, lambda batch: _derive(objective, batch.contents))
             job.call("pgb_trainer_set_objective", self._trainer, fill, None)
         job.call("pgb_trainer_start", self._trainer, data._handle.pointer)
+        _api.library().pgb_trainer_progress(self._trainer, self._progress)
+        for resumed in range(self._progress.rounds_done):
+            self._record(resumed)
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self._progress.rounds_done >= self._progress.rounds)
+
+    def checkpoint(self) -> None:
+        call("pgb_trainer_checkpoint", self._trainer)
+
+    def _record(self, number: int) -> dict[str, dict[str, float]]:
+        progress = self._progress
+        scores = _api.library().pgb_trainer_metrics(self._trainer, number)
+        metrics: dict[str, dict[str, float]] = {name: {} for name in self._set_names}
+        for i in range(progress.metric_count):
+            name = self._set_names[i * len(metrics) // progress.metric_count]
+            metric = _api.text(progress.metric_names[i]).removeprefix(f"{name}-")
+            metrics[name][metric] = scores[i]
+            self._history.setdefault(name, {}).setdefault(metric, []).append(scores[i])
+        return metrics
 
     def step(self) -> Progress:
         progress = self._progress
         self._job.call("pgb_trainer_step", self._trainer)
         _api.library().pgb_trainer_progress(self._trainer, progress)
-        metrics: dict[str, dict[str, float]] = {name: {} for name in self._set_names}
-        for i in range(progress.metric_count):
-            name = self._set_names[i * len(metrics) // progress.metric_count]
-            metric = _api.text(progress.metric_names[i]).removeprefix(f"{name}-")
-            metrics[name][metric] = score = progress.metric_values[i]
-            self._history.setdefault(name, {}).setdefault(metric, []).append(score)
         return Progress(
             progress.rounds_done,
             progress.rounds,
             progress.seconds,
-            metrics,
+            self._record(progress.rounds_done - 1),
             progress.planned_gpu_bytes,
             progress.planned_host_bytes,
             self.booster,
@@ -192,6 +207,18 @@ def _describe(progress: Progress) -> str:
     return f"round {progress.rounds_done}" + "".join(scores)
 
 
+def _boost(run: Run, callbacks: list[Callback], verbose_eval: bool | int) -> None:
+    is_last = run.is_done
+    while not is_last:
+        progress = run.step()
+        answers = [callback(progress) for callback in callbacks]
+        # Not any true value: a callback may end in a call such as file.write.
+        is_last = run.is_done or any(answer is True or answer is np.True_ for answer in answers)
+        log.debug("%s", _describe(progress))
+        if verbose_eval and (is_last or progress.rounds_done % verbose_eval == 0):
+            print(_describe(progress), flush=True)
+
+
 def train(
     params: Mapping[str, Any],
     data: Any,
@@ -236,14 +263,8 @@ def train(
             for name, rows in named.items()
         }
         run.start(training, sets, obj)
-        while True:
-            progress = run.step()
-            answers = [callback(progress) for callback in callbacks]
-            # Not any true value: a callback may end in a call such as file.write.
-            stops = any(answer is True or answer is np.True_ for answer in answers)
-            is_last = stops or progress.rounds_done >= progress.rounds
-            log.debug("%s", _describe(progress))
-            if verbose_eval and (is_last or progress.rounds_done % verbose_eval == 0):
-                print(_describe(progress), flush=True)
-            if is_last:
-                return run.booster()
+        try:
+            _boost(run, callbacks, verbose_eval)
+        finally:
+            run.checkpoint()
+        return run.booster()

@@ -93,10 +93,12 @@ def test_the_keywords_are_the_librarys_parameters():
     known = {name: item for item in pgb.parameters() for name in (item.name, item.alias)}
     assert keywords - known.keys() == {"callbacks", "importance_type", "n_jobs"}
     offered = {known[name].name for name in keywords & known.keys()}
-    # fit finds the first two for itself, and survival needs two labels a row.
+    # fit finds the first two for itself, and survival needs two labels a row. A search's clones
+    # would all share one checkpoint.
     assert {item.name for item in pgb.parameters() if "pack" not in item.jobs} - offered == {
         *("num_class", "xgb_model", "aft_loss_distribution", "aft_loss_distribution_scale"),
         *("output", "iteration_range", "quantiles"),
+        *("checkpoint", "checkpoint_interval", "resume"),
     }
 
 

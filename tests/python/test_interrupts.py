@@ -55,6 +55,34 @@ def test_the_users_exception_comes_back_as_itself(place, kind, folder, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_run_that_an_exception_ends_resumes_with_its_history():
+    def interrupt(progress):
+        if progress.rounds_done == 3:
+            raise KeyboardInterrupt
+
+    def train(params, **more):
+        return pgb.train({**SMALL, **params}, (X, Y), evals={"own": (X, Y)}, **more)
+
+    saving = {"checkpoint": "run.pgc", "resume": True}
+    with pytest.raises(KeyboardInterrupt):
+        train(saving, callbacks=[interrupt])
+    seen = []
+    resumed = train(saving, callbacks=[lambda progress: seen.append(progress.rounds_done)])
+    unbroken = train({})
+    assert seen == list(range(4, unbroken.rounds + 1))
+    assert resumed.save_raw() == unbroken.save_raw() == train(saving).save_raw()
+    assert resumed.history == unbroken.history
+
+
+@pytest.mark.parametrize("source", ["data.parquet", "."])
+def test_pack_spares_its_input(folder, source):
+    frame().to_parquet("data.parquet")
+    before = (folder / "data.parquet").read_bytes()
+    with pytest.raises(pgb.UsageError, match="would overwrite"):
+        pgb.pack(source, "./data.parquet", label="y")
+    assert (folder / "data.parquet").read_bytes() == before
+
+
 def test_an_exception_in_a_logging_filter_comes_back(caplog, monkeypatch):
     monkeypatch.setattr(_calls.log, "filters", [functools.partial(fail, Mine())])
     with caplog.at_level(logging.INFO, "pageboost"), pytest.raises(Mine):

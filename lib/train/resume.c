@@ -1,0 +1,110 @@
+/* Saving a run, and taking it up again. Margins are not saved: a resumed run is given the trees as
+ * a continued one is, and its first pass adds them in the same order, to the same bits. */
+#include <inttypes.h>
+
+#include "base/system.h"
+#include "train/trainer.h"
+
+pgb_status pgb_resume_open(struct pgb_trainer *trainer, pgb_error *error)
+{
+    struct pgb_params *params = &trainer->params;
+    struct pgb_checkpoint *resumed = &trainer->resumed;
+    const char *path = params->text.checkpoint;
+    if (!path)
+        return PGB_OK;
+    PGB_TRY(pgb_identify_settings(&trainer->identity, params, error));
+    PGB_TRY(params->resume ? pgb_checkpoint_read(resumed, params, path, error)
+                           : pgb_checkpoint_spare(path, error));
+    PGB_TRY(pgb_check_output(path, error));
+    if (params->resume && !resumed->model)
+        pgb_note(&params->log, "there is no checkpoint in %s yet, so the run starts afresh", path);
+    if (!resumed->model)
+        return PGB_OK;
+
+    PGB_TRY(pgb_check_settings(&resumed->identity, &trainer->identity, path, error));
+    if (resumed->history.rounds > params->rounds)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "%s has %" PRIu64 " rounds already; give at least as many --rounds", path,
+                        resumed->history.rounds);
+    if (isnan(params->subsample))
+        params->subsample = resumed->rate;
+    /* The model that was being continued may since have been replaced by the run's own. */
+    trainer->earlier.trees = pgb_min(trainer->earlier.trees, resumed->earlier_trees);
+    return PGB_OK;
+}
+
+/* Only a forged file can fail this, once it has the run's identity. */
+static bool fits(const struct pgb_trainer *trainer, const struct pgb_checkpoint *resumed)
+{
+    const struct pgb_model *model = resumed->model;
+    return model->task.objective == trainer->model.task.objective &&
+           model->task.outputs == trainer->model.task.outputs &&
+           model->parallel_trees == trainer->model.parallel_trees &&
+           model->uncertain == trainer->model.uncertain &&
+           resumed->earlier_trees == trainer->earlier.trees &&
+           resumed->history.score_count == trainer->history.score_count &&
+           resumed->history.spread_count == trainer->history.spread_count;
+}
+
+pgb_status pgb_resume_check(struct pgb_trainer *trainer, pgb_error *error)
+{
+    struct pgb_checkpoint *resumed = &trainer->resumed;
+    const char *path = trainer->params.text.checkpoint;
+    if (path)
+        pgb_identify_inputs(&trainer->identity, trainer);
+    if (!resumed->model)
+        return PGB_OK;
+    PGB_TRY(pgb_check_inputs(&resumed->identity, &trainer->identity, path, error));
+    if (!fits(trainer, resumed))
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "the model in %s is not its run's; delete the file to start again", path);
+    memcpy(trainer->model.base_scores, resumed->model->base_scores,
+           trainer->model.task.outputs * sizeof(float));
+    pgb_earlier_replace(&trainer->earlier, &resumed->model);
+    return pgb_earlier_check(&trainer->earlier, trainer->file, &(struct pgb_log){0}, error);
+}
+
+pgb_status pgb_resume_start(struct pgb_trainer *trainer, pgb_error *error)
+{
+    struct pgb_history *history = &trainer->history;
+    trainer->saved_at_seconds = pgb_system_seconds();
+    if (trainer->resumed.history.rounds == 0)
+        return PGB_OK;
+    *history = trainer->resumed.history;
+    trainer->resumed.history = (struct pgb_history){0};
+    trainer->saved_rounds = trainer->resumed_rounds = history->rounds;
+    pgb_note(&trainer->params.log, "resuming after round %" PRIu64 ", from %s", history->rounds,
+             trainer->params.text.checkpoint);
+    PGB_TRY(pgb_redraw_sample(trainer, error));
+    pgb_goal_restore(&trainer->goal, pgb_spreads_after(history, history->rounds - 1));
+    return PGB_OK;
+}
+
+pgb_status pgb_trainer_checkpoint(pgb_trainer *trainer, pgb_error *error)
+{
+    const char *path = trainer->params.text.checkpoint;
+    const uint64_t rounds = trainer->history.rounds;
+    if (!path || rounds == trainer->saved_rounds)
+        return PGB_OK;
+    pgb_progress progress = {.size = sizeof progress};
+    pgb_trainer_progress(trainer, &progress);
+    const struct pgb_checkpoint borrowed = {
+        .identity = trainer->identity,
+        .finished = rounds >= progress.rounds,
+        .rate = trainer->rate,
+        .earlier_trees = trainer->earlier.trees,
+        .history = trainer->history,
+        .model = &trainer->model,
+    };
+    PGB_TRY(pgb_checkpoint_write(&borrowed, pgb_trees_after(trainer, rounds), path, error));
+    trainer->saved_rounds = rounds;
+    trainer->saved_at_seconds = pgb_system_seconds();
+    return PGB_OK;
+}
+
+pgb_status pgb_checkpoint_if_due(struct pgb_trainer *trainer, pgb_error *error)
+{
+    const double waited = pgb_system_seconds() - trainer->saved_at_seconds;
+    return waited >= trainer->params.checkpoint_interval ? pgb_trainer_checkpoint(trainer, error)
+                                                         : PGB_OK;
+}

@@ -1,0 +1,165 @@
+/* A run that is cut off anywhere resumes to the model and the metrics of one that was not. */
+#include <unistd.h>
+
+#include "jobs.h"
+#include "samples.h"
+
+enum {
+    ROUNDS = 7
+};
+
+static const struct {
+    const char *settings;
+    uint32_t classes;
+} JOBS[] = {
+    {"objective=binary:logistic colsample_bynode=0.5 base_score=0.4", 2},
+    {"objective=multi:softprob subsample=0.3 trees_per_pass=3 sampler=goss", 3},
+    {"objective=binary:logistic subsample=0.1 trees_per_pass=2", 2},
+    {"objective=reg:absoluteerror", 1000},
+    {"objective=reg:quantileerror quantile_alpha=0.2,0.9 subsample=0.4 trees_per_pass=3", 1000},
+    {"subsample=0.5 trees_per_pass=auto eta=0.002 uncertainty=true", 1000},
+    {"objective=reg:absoluteerror subsample=0.5 num_parallel_tree=2", 1000},
+    {"objective=reg:squaredlogerror subsample=0.5 trees_per_pass=4", 1000},
+    {"objective=binary:logistic eta=3 early_stopping_rounds=3", 2},
+};
+
+struct cut {
+    const pgb_trainer *trainer;
+    uint64_t round; /* that is cut */
+    int pages;      /* that it may take first */
+};
+
+static int is_cut(void *context)
+{
+    struct cut *cut = context;
+    return cut->trainer->history.rounds >= cut->round && cut->pages-- <= 0;
+}
+
+/* Resumes, and is cancelled within round `leg` + 1. If it ends instead, it saves the model. */
+static pgb_status run_leg(int device, const char *job, uint64_t budget, pgb_data *const sets[2],
+                          int leg, double scores[ROUNDS])
+{
+    pgb_trainer *trainer = NULL;
+    MUST(start_job(&trainer, device, job, "checkpoint=run.pgc resume=true", budget, sets));
+    ck_assert(trainer->resumed_rounds == (uint64_t)leg || leg == ROUNDS);
+    struct cut cut = {trainer, (uint64_t)leg + 1, leg % 4};
+    const struct pgb_cancel cancel = {is_cut, &cut};
+    trainer->data.cancel = trainer->sampler.reservoir.sample.cancel = cancel;
+    trainer->scorers[0].stream.cancel = cancel;
+    const pgb_status status = pgb_trainer_run(trainer, NULL, NULL, &error);
+    ck_assert_msg(status == PGB_OK || status == PGB_ERROR_CANCELLED, "%s", error.message);
+    for (uint64_t round = 0; round < ROUNDS; round++)
+        scores[round] =
+            pgb_trainer_metrics(trainer, round) ? *pgb_trainer_metrics(trainer, round) : 0;
+    pgb_model *model = NULL;
+    if (status == PGB_OK) {
+        MUST(pgb_trainer_model(trainer, &model, &error));
+        MUST(pgb_model_save(model, "got.json", &error));
+    }
+    pgb_model_free(model);
+    pgb_trainer_free(trainer);
+    return status;
+}
+
+/* The legs take turns on the CPU with room, and on `device` with other pages and none to spare.
+ * Each is cut off within its second round, so that every round is once the first of a leg. */
+static void relay(int device, const char *settings, pgb_data *const data[2])
+{
+    char job[256];
+    snprintf(job, sizeof job, "%s rounds=%d max_depth=3 threads=2", settings, ROUNDS);
+    pgb_data *const sets[2][2] = {{data[0], data[0]}, {data[1], data[1]}};
+    const int devices[2] = {CPU, device};
+    const uint64_t budgets[2] = {64 * PGB_MIB, smallest_budget(device, job, "", sets[1])};
+    double wanted[ROUNDS];
+    double got[ROUNDS];
+    MUST(run_leg(CPU, job, budgets[0], sets[0], ROUNDS, wanted));
+    ck_assert(rename("got.json", "wanted.json") == 0 && unlink("run.pgc") == 0);
+
+    int legs = 0;
+    pgb_status status = PGB_ERROR_CANCELLED;
+    for (; status != PGB_OK; legs++) {
+        const int turn = legs % 2;
+        status = run_leg(devices[turn], job, budgets[turn], sets[turn], legs, got);
+    }
+    ck_assert_msg(same_files("got.json", "wanted.json"), "%s", job);
+    ck_assert_mem_eq(got, wanted, sizeof got);
+    ck_assert_int_ge(legs, 4);
+    ck_assert_int_eq(unlink("run.pgc"), 0);
+}
+
+START_TEST(a_run_resumes_after_any_round_on_any_device_budget_or_paging)
+{
+    for (size_t job = 0; job < PGB_COUNT_OF(JOBS); job++) {
+        struct table table = make_table(job, 4001, 9, JOBS[job].classes, job % 2);
+        pgb_data *const data[2] = {open_table(&table, "", NULL),
+                                   open_table(&table, "page_size=14K", NULL)};
+        relay(_i, JOBS[job].settings, data);
+        pgb_data_free(data[0]);
+        pgb_data_free(data[1]);
+        free_table(&table);
+    }
+}
+END_TEST
+
+START_TEST(so_does_a_ranking_of_sparse_rows_with_categories)
+{
+    struct sample sample = make_sample(1, 2000, 20);
+    pgb_data *data[2];
+    sample.plain = true;
+    for (size_t row = 0; row < sample.table.rows; row++)
+        sample.table.labels[row] = fabsf(sample.table.labels[row]);
+    for (int sparse = 0; sparse < 2; sparse++) {
+        const char *path = sparse ? "sparse.pgb" : "dense.pgb";
+        pgb_packer *packer =
+            create_packer(sparse ? KINDS " page_size=14K" : KINDS, FEATURES, true, path);
+        pgb_row_batch batch = batch_of(&sample, 0, sample.table.rows, sparse);
+        batch.groups = sample.groups;
+        MUST(pgb_packer_push(packer, &batch, &error));
+        data[sparse] = finish_packing(packer, path);
+    }
+    relay(_i, "objective=rank:pairwise lambdarank_pair_method=mean subsample=0.5", data);
+    pgb_data_free(data[0]);
+    pgb_data_free(data[1]);
+    free_sample(&sample);
+}
+END_TEST
+
+static pgb_status resume(const pgb_data *data)
+{
+    pgb_params *params =
+        params_of("device=cpu rounds=2 max_depth=1 checkpoint=run.pgc resume=true");
+    pgb_model *model = NULL;
+    const pgb_status status = pgb_train(params, data, NULL, NULL, NULL, &model, &error);
+    pgb_model_free(model);
+    pgb_params_free(params);
+    return status;
+}
+
+START_TEST(damage_to_any_byte_is_refused)
+{
+    struct table table = make_table(1, 100, 2, 10, false);
+    pgb_data *data = open_table(&table, "", NULL);
+    MUST(resume(data));
+    const struct bytes file = read_file("run.pgc");
+    for (size_t place = 0; place < file.count; place++) {
+        ((uint8_t *)file.at)[place] ^= 1U << place % 8;
+        write_file("run.pgc", file.at, file.count);
+        ((uint8_t *)file.at)[place] ^= 1U << place % 8;
+        REFUSED(resume(data), PGB_ERROR_DATA, "run.pgc");
+        if (place % 16 == 1) {
+            write_file("run.pgc", file.at, place);
+            REFUSED(resume(data), PGB_ERROR_DATA, "run.pgc");
+        }
+    }
+    free(file.at);
+    pgb_data_free(data);
+    free_table(&table);
+}
+END_TEST
+
+void add_checkpoint_tests(void)
+{
+    on_each_device(a_run_resumes_after_any_round_on_any_device_budget_or_paging);
+    on_each_device(so_does_a_ranking_of_sparse_rows_with_categories);
+    once(damage_to_any_byte_is_refused);
+}
