@@ -174,6 +174,12 @@ def test_the_shared_library_exports_the_declared_calls_and_no_more(installed):
     assert sorted(exported) == declared_calls(installed)
 
 
+def test_no_exported_call_has_vanished(installed):
+    """A new call is added to the list. None is ever taken from it."""
+    listed = (REPOSITORY / "tests/stored/symbols.txt").read_text().split()
+    assert sorted(defined_symbols(installed.libraries / "libpageboost.so", "--dynamic")) == listed
+
+
 def test_the_static_library_takes_no_name_that_a_program_might_use(installed):
     names = defined_symbols(installed.libraries / "libpageboost.a")
     assert "pgb_train" in names
