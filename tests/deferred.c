@@ -82,6 +82,7 @@ static void enqueue(enum pgb_queue queue, struct operation operation)
 static pgb_status allocate(struct pgb_backend *self, uint64_t bytes, void **memory, pgb_error *why)
 {
     PGB_TRY(real.allocate(self, bytes, memory, why));
+    memset(*memory, 0xa5, bytes); /* the host's fresh pages are zero, and a GPU's need not be */
     ck_assert_uint_lt(allocation_count, MOST_ALLOCATIONS);
     allocations[allocation_count].start = (uintptr_t)*memory;
     allocations[allocation_count++].end = (uintptr_t)*memory + bytes;
