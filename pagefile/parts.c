@@ -1,6 +1,7 @@
 /* The fields of the header and the index, in their order, with what each must satisfy. */
 #include "pagefile/parts.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -222,8 +223,7 @@ static void visit_labels(struct pgb_walk *walk, struct pgb_label_summary *labels
     VISIT(walk, labels->weighted_sum);
     VISIT(walk, labels->weight_sum);
     VISIT(walk, labels->group_weight_sum);
-    pgb_require(walk,
-                labels->weight_sum > 0 && isfinite(labels->weighted_sum / labels->weight_sum));
+    pgb_require(walk, isfinite(labels->weighted_sum / labels->weight_sum));
 
     VISIT(walk, labels->distinct_count);
     const uint32_t count = labels->distinct_count;
@@ -257,6 +257,14 @@ static void visit_page(struct pgb_walk *walk, struct pgb_pagefile *pagefile, siz
     }
 }
 
+/* Training scales weights by their sum, and so trusts it to bound each of them. */
+static bool can_be_weight_of(const struct pgb_schema *schema, double sum, uint64_t count)
+{
+    if (!schema->stride[PGB_SECTION_WEIGHTS])
+        return sum == (double)count;
+    return sum >= FLT_TRUE_MIN && sum <= 0x1p128 * (double)count;
+}
+
 void pgb_visit_index(struct pgb_walk *walk, struct pgb_pagefile *pagefile)
 {
     const struct pgb_schema *schema = &pagefile->schema;
@@ -270,9 +278,10 @@ void pgb_visit_index(struct pgb_walk *walk, struct pgb_pagefile *pagefile)
         visit_page(walk, pagefile, page);
 
     const double group_weight = pagefile->labels.group_weight_sum;
+    pgb_require(walk, can_be_weight_of(schema, pagefile->labels.weight_sum, pagefile->rows));
     if (schema->stride[PGB_SECTION_GROUPS])
         pgb_require(walk, pagefile->groups >= pages && pagefile->groups <= pagefile->rows &&
-                              group_weight > 0 && isfinite(group_weight));
+                              can_be_weight_of(schema, group_weight, pagefile->groups));
     else
         pgb_require(walk, pagefile->groups == 0 && group_weight == 0);
 }

@@ -54,7 +54,10 @@ def forge(file, section, place, patch):
     old = file.stored_blocks[section]
     new = old[:place] + patch + old[place + len(patch) :]
     content = content.replace(old, new)
-    content = content.replace(*(struct.pack("<Q", checksum_of(block)) for block in (old, new)))
+    seal(content.replace(*(struct.pack("<Q", checksum_of(block)) for block in (old, new))))
+
+
+def seal(content):
     (index,) = struct.unpack_from("<Q", content, 40)
     struct.pack_into("<Q", content, 56, checksum_of(bytes(content[index:])))
     struct.pack_into("<Q", content, 64, checksum_of(bytes(content[:64])))
@@ -84,6 +87,20 @@ def test_rows_that_are_wrong_under_a_right_checksum(pageboost, sections, section
     assert flaw in pageboost("verify bad.pgb", status=1).stdout
     for command in READERS[: 2 if section == 0 else 1]:
         pageboost.refuses(command, "bad.pgb: page 0 is damaged", flaw)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("scale", [1e-300, 1e300])
+@pytest.mark.parametrize("place", [1, 2], ids=["rows", "groups"])
+def test_a_sum_of_weights_that_no_rows_could_have(pageboost, weighted, scale, place):
+    write("data.csv", "x,q,w,y\n5,1,2,0\n6,1,2,0\n7,2,3,0\n")
+    pageboost(f"pack data.csv --label y --group q {'--weight w' * weighted} -o data.pgb")
+    file = PageFile("data.pgb")
+    sums = [file.weighted_sum, file.weight_sum, file.group_weight_sum]
+    old = struct.pack("<3d", *sums)
+    sums[place] *= scale
+    seal(bytearray(Path("data.pgb").read_bytes().replace(old, struct.pack("<3d", *sums))))
+    pageboost.refuses("verify bad.pgb", "index")
 
 
 def test_verify_notices_rows_that_are_sound_but_not_those_packed(pageboost, sections):
