@@ -1,9 +1,13 @@
 """What `--resume` takes for the same run, and what it refuses."""
 
+import json
+import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import xgboost
 from program import trees_of, write_table
 
 JOB = "--label y --weight w --base-margin m --max-depth 2"
@@ -37,7 +41,8 @@ def begun(pageboost):
         ({}, "--categorical a", "other values, categories or cuts"),
         ({}, "--max-bin 100", "its --max-bin is 256, and this run's is 100"),
         ({}, "--valid data.csv", "its number of validation sets is 0, and this run's is 1"),
-        ({}, "--xgb-model model.json", "do not continue the same --xgb-model"),
+        ({}, "--xgb-model model.json", "only one of the two has an --xgb-model"),
+        ({}, "--missing XX", "it read its data with another --missing"),
     ],
 )
 def test_other_data_is_refused_by_its_difference(pageboost, table, options, phrase):
@@ -91,6 +96,60 @@ def test_a_run_that_replaces_the_model_it_continues_can_be_resumed(pageboost):
     assert pageboost.train(f"{job} --rounds 5") == wanted
 
 
+def with_other(field):
+    def change(pageboost):
+        model = json.loads(Path("first.json").read_bytes())["learner"]
+        if field == "base score":
+            model["learner_model_param"]["base_score"] = "9"
+        else:
+            model["gradient_booster"]["model"]["trees"][1]["split_conditions"][0] += 1
+        Path("model.json").write_text(json.dumps({"learner": model}))
+
+    return change
+
+
+def trained(options):
+    return lambda pageboost: pageboost.train(f"data.csv {JOB} {options}")
+
+
+OTHER_MODELS = {
+    "shorter": trained("--rounds 1"),
+    "with other trees after": trained("--xgb-model first.json --rounds 1 --eta 0.01"),
+    "longer than the run": trained("--rounds 9"),
+    "base score": with_other("base score"),
+    "threshold": with_other("threshold"),
+}
+
+
+@pytest.mark.parametrize("other", OTHER_MODELS)
+def test_another_model_to_continue_is_refused_and_spared(pageboost, other):
+    write_rows("data.csv")
+    Path("first.json").write_bytes(pageboost.train(f"data.csv {JOB} --rounds 2"))
+    pageboost.train(f"data.csv {JOB} --xgb-model first.json --rounds 3 {RESUME}")
+    OTHER_MODELS[other](pageboost)
+    command = f"train data.csv {JOB} --xgb-model model.json {RESUME} -o model.json"
+    pageboost.refuses(command, "it continues another --xgb-model")
+
+
+@pytest.mark.parametrize(
+    "parameters", [{"tree_method": "exact", "gamma": 300}, {"max_cat_to_onehot": 1}], ids=str
+)
+def test_a_run_that_continues_xgboosts_model_can_be_resumed(pageboost, parameters):
+    table = np.random.default_rng(0).integers(0, 40, (300, 3))
+    write_table("data.csv", table, names="a,b,y")
+    frame = pd.DataFrame(table[:, :2], columns=["a", "b"])
+    job = "data.csv --label y --xgb-model model.json"
+    if "max_cat_to_onehot" in parameters:
+        frame["a"] = frame["a"].astype("category")
+        job += " --categorical a"
+    matrix = xgboost.DMatrix(frame, table[:, 2], enable_categorical=True)
+    xgboost.train(parameters, matrix, 3).save_model("model.json")
+    pageboost(f"train {job} --rounds 3 -o wanted.json")
+    pageboost(f"train {job} --rounds 1 {RESUME} -o out")
+    pageboost.train(f"{job} --rounds 2 {RESUME}")
+    assert pageboost.train(f"{job} --rounds 3 {RESUME}") == Path("wanted.json").read_bytes()
+
+
 def test_only_a_finished_checkpoint_is_replaced_unasked(pageboost):
     write_rows("data.csv")
     job = f"data.csv {JOB} --checkpoint run.pgc"
@@ -99,7 +158,9 @@ def test_only_a_finished_checkpoint_is_replaced_unasked(pageboost):
     assert any(line.startswith("round 1/") for line in process.stderr)
     process.terminate()
     pageboost.finish(process, status=None)
-    pageboost.refuses(f"train {job} -o out", "has not finished", "--resume", status=2)
+    told = pageboost.refuses(f"train {job} -o out", "has not finished", "--resume", status=2)
+    pageboost.train(f"{job} --resume --rounds {re.search(r'holds (.+?) rounds', told)[1]}")
+    pageboost.train(f"{job} --rounds 1")
 
 
 @pytest.mark.usefixtures("begun")

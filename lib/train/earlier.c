@@ -21,6 +21,34 @@ struct pgb_params pgb_frugal_params(const struct pgb_params *params)
     return frugal;
 }
 
+/* A saved model may send missing values elsewhere than training did; see pgb_model_copy. */
+static bool same_node(const struct pgb_model *one, const struct pgb_model *other, size_t index)
+{
+    const struct pgb_node *a = &one->nodes[index];
+    const struct pgb_node *b = &other->nodes[index];
+    if (a->left != b->left || a->feature != b->feature || a->category_count != b->category_count)
+        return false;
+    if (a->category_count == 0)
+        return a->value == b->value;
+    return memcmp(one->categories + a->first_category, other->categories + b->first_category,
+                  a->category_count * sizeof *one->categories) == 0;
+}
+
+bool pgb_earlier_begins(const struct pgb_earlier *earlier, const struct pgb_model *longer)
+{
+    const struct pgb_model *model = earlier->model;
+    bool same = model->task.outputs == longer->task.outputs &&
+                model->tree_count <= longer->tree_count && model->node_count <= longer->node_count;
+    for (uint32_t output = 0; same && output < model->task.outputs; output++)
+        same = model->base_scores[output] == longer->base_scores[output];
+    for (size_t node = 0; same && node < model->node_count; node++) {
+        pgb_model_pace(model, node);
+        pgb_model_pace(longer, node);
+        same = same_node(model, longer, node);
+    }
+    return same;
+}
+
 void pgb_earlier_replace(struct pgb_earlier *earlier, struct pgb_model **longer)
 {
     pgb_earlier_close(earlier);

@@ -22,6 +22,9 @@ pgb_status pgb_earlier_open(struct pgb_earlier *earlier, struct pgb_params *para
  * The texts are borrowed. */
 struct pgb_params pgb_frugal_params(const struct pgb_params *params);
 
+/* Whether its model is the first rounds of `longer`, or all of them. */
+bool pgb_earlier_begins(const struct pgb_earlier *earlier, const struct pgb_model *longer);
+
 /* Takes over a checkpoint's model, which has the run's own trees after the first `trees`. */
 void pgb_earlier_replace(struct pgb_earlier *earlier, struct pgb_model **longer);
 

@@ -7,9 +7,6 @@
 #include "params/table.h"
 #include "train/trainer.h"
 
-#define ANOTHER_RUN "%s is the checkpoint of another run: "
-#define REMEDY "; give that run's, or delete the file to start again"
-
 /* Those of packing show in the data. */
 static bool decides_trees(const struct pgb_param *param)
 {
@@ -70,7 +67,7 @@ pgb_status pgb_check_settings(const struct pgb_identity *saved, const struct pgb
         for (char *joint = option; (joint = strchr(joint, '_'));)
             *joint = '-';
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        ANOTHER_RUN "its --%s is %.200s, and this run's is %.200s" REMEDY, path,
+                        PGB_ANOTHER_RUN("its --%s is %.200s, and this run's is %.200s"), path,
                         option, *was ? was : "unset", *is ? is : "unset");
     }
     return PGB_OK;
@@ -118,21 +115,6 @@ static void describe_data(uint64_t traits[PGB_TRAIT_COUNT], const struct pgb_pag
     traits[PGB_TRAIT_VALUES] = values;
 }
 
-/* The leaves tell one model from another. */
-static uint64_t digest_of_earlier(const struct pgb_earlier *earlier)
-{
-    uint64_t digest = earlier->model != NULL;
-    for (size_t number = 0; earlier->model && number < earlier->trees; number++) {
-        const struct pgb_tree tree = earlier->model->trees[number];
-        for (size_t i = tree.root; i < tree.root + tree.node_count; i++) {
-            pgb_model_pace(earlier->model, i);
-            const struct pgb_node *node = &earlier->model->nodes[i];
-            digest = fold_number(digest, node->left ? node->feature : pgb_float_bits(node->value));
-        }
-    }
-    return digest;
-}
-
 void pgb_identify_inputs(struct pgb_identity *identity, const pgb_trainer *trainer)
 {
     uint64_t *traits = identity->traits;
@@ -143,7 +125,7 @@ void pgb_identify_inputs(struct pgb_identity *identity, const pgb_trainer *train
         describe_data(own, trainer->scorers[set].file);
         traits[PGB_TRAIT_VALIDATION] = fold(traits[PGB_TRAIT_VALIDATION], own, sizeof own);
     }
-    traits[PGB_TRAIT_EARLIER] = digest_of_earlier(&trainer->earlier);
+    traits[PGB_TRAIT_EARLIER] = trainer->earlier.model != NULL;
     traits[PGB_TRAIT_CUSTOM] = trainer->goal.custom != NULL;
 }
 
@@ -162,17 +144,17 @@ pgb_status pgb_check_inputs(const struct pgb_identity *saved, const struct pgb_i
         [PGB_TRAIT_GROUPS] = "the rows are in other query groups",
         [PGB_TRAIT_VALUES] = "the features have other values, categories or cuts",
         [PGB_TRAIT_VALIDATION] = "a validation set has other rows",
-        [PGB_TRAIT_EARLIER] = "the two do not continue the same --xgb-model",
+        [PGB_TRAIT_EARLIER] = "only one of the two has an --xgb-model",
         [PGB_TRAIT_CUSTOM] = "only one of the two has a custom objective",
     };
     for (int trait = 0; trait < PGB_TRAIT_COUNT; trait++) {
         if (saved->traits[trait] == now->traits[trait])
             continue;
         if (trait >= PGB_TRAIT_NAMES)
-            return PGB_FAIL(error, PGB_ERROR_DATA, ANOTHER_RUN "%s" REMEDY, path, subjects[trait]);
+            return PGB_FAIL(error, PGB_ERROR_DATA, PGB_ANOTHER_RUN("%s"), path, subjects[trait]);
         return PGB_FAIL(error, PGB_ERROR_DATA,
-                        ANOTHER_RUN "its %s is %" PRIu64 ", and this run's is %" PRIu64 REMEDY,
-                        path, subjects[trait], saved->traits[trait], now->traits[trait]);
+                        PGB_ANOTHER_RUN("its %s is %" PRIu64 ", and this run's is %" PRIu64), path,
+                        subjects[trait], saved->traits[trait], now->traits[trait]);
     }
     return PGB_OK;
 }

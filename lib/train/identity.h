@@ -5,7 +5,12 @@
 
 #include "params/params.h"
 
-/* Counts, and then digests. Checkpoints store them in this order. */
+/* A refusal's format, which takes the checkpoint's path first. */
+#define PGB_ANOTHER_RUN(difference)                                                                \
+    "%s is the checkpoint of another run: " difference                                             \
+    "; give that run's, or delete the file to start again"
+
+/* Counts, digests, and then flags. Checkpoints store them in this order. */
 enum pgb_trait {
     PGB_TRAIT_ROWS,
     PGB_TRAIT_FEATURES,

@@ -28,8 +28,6 @@ pgb_status pgb_resume_open(struct pgb_trainer *trainer, pgb_error *error)
                         resumed->history.rounds);
     if (isnan(params->subsample))
         params->subsample = resumed->rate;
-    /* The model that was being continued may since have been replaced by the run's own. */
-    trainer->earlier.trees = pgb_min(trainer->earlier.trees, resumed->earlier_trees);
     return PGB_OK;
 }
 
@@ -37,11 +35,13 @@ pgb_status pgb_resume_open(struct pgb_trainer *trainer, pgb_error *error)
 static bool fits(const struct pgb_trainer *trainer, const struct pgb_checkpoint *resumed)
 {
     const struct pgb_model *model = resumed->model;
+    const struct pgb_earlier as_earlier = {.model = resumed->model};
     return model->task.objective == trainer->model.task.objective &&
            model->task.outputs == trainer->model.task.outputs &&
            model->parallel_trees == trainer->model.parallel_trees &&
            model->uncertain == trainer->model.uncertain &&
-           resumed->earlier_trees == trainer->earlier.trees &&
+           resumed->earlier_trees <= trainer->earlier.trees &&
+           pgb_earlier_check(&as_earlier, trainer->file, &(struct pgb_log){0}, NULL) == PGB_OK &&
            resumed->history.score_count == trainer->history.score_count &&
            resumed->history.spread_count == trainer->history.spread_count;
 }
@@ -49,19 +49,30 @@ static bool fits(const struct pgb_trainer *trainer, const struct pgb_checkpoint 
 pgb_status pgb_resume_check(struct pgb_trainer *trainer, pgb_error *error)
 {
     struct pgb_checkpoint *resumed = &trainer->resumed;
+    struct pgb_earlier *earlier = &trainer->earlier;
     const char *path = trainer->params.text.checkpoint;
     if (path)
         pgb_identify_inputs(&trainer->identity, trainer);
     if (!resumed->model)
         return PGB_OK;
     PGB_TRY(pgb_check_inputs(&resumed->identity, &trainer->identity, path, error));
+    const char *rule = pgb_columns_other_rule(&resumed->model->columns, &trainer->model.columns);
+    if (rule)
+        return PGB_FAIL(error, PGB_ERROR_DATA, PGB_ANOTHER_RUN("it read its data with another %s"),
+                        path, rule);
+    /* The model that was being continued may since have been replaced by the run's own. */
+    if (earlier->model &&
+        (earlier->trees < resumed->earlier_trees || !pgb_earlier_begins(earlier, resumed->model)))
+        return PGB_FAIL(error, PGB_ERROR_DATA, PGB_ANOTHER_RUN("it continues another --xgb-model"),
+                        path);
     if (!fits(trainer, resumed))
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "the model in %s is not its run's; delete the file to start again", path);
     memcpy(trainer->model.base_scores, resumed->model->base_scores,
            trainer->model.task.outputs * sizeof(float));
-    pgb_earlier_replace(&trainer->earlier, &resumed->model);
-    return pgb_earlier_check(&trainer->earlier, trainer->file, &(struct pgb_log){0}, error);
+    earlier->trees = resumed->earlier_trees;
+    pgb_earlier_replace(earlier, &resumed->model);
+    return PGB_OK;
 }
 
 pgb_status pgb_resume_start(struct pgb_trainer *trainer, pgb_error *error)
@@ -73,6 +84,7 @@ pgb_status pgb_resume_start(struct pgb_trainer *trainer, pgb_error *error)
     *history = trainer->resumed.history;
     trainer->resumed.history = (struct pgb_history){0};
     trainer->saved_rounds = trainer->resumed_rounds = history->rounds;
+    trainer->saved_as_finished = trainer->resumed.finished;
     pgb_note(&trainer->params.log, "resuming after round %" PRIu64 ", from %s", history->rounds,
              trainer->params.text.checkpoint);
     PGB_TRY(pgb_redraw_sample(trainer, error));
@@ -84,13 +96,16 @@ pgb_status pgb_trainer_checkpoint(pgb_trainer *trainer, pgb_error *error)
 {
     const char *path = trainer->params.text.checkpoint;
     const uint64_t rounds = trainer->history.rounds;
-    if (!path || rounds == trainer->saved_rounds)
+    if (!path || rounds == 0)
         return PGB_OK;
     pgb_progress progress = {.size = sizeof progress};
     pgb_trainer_progress(trainer, &progress);
+    const bool finished = rounds >= progress.rounds;
+    if (rounds == trainer->saved_rounds && (trainer->saved_as_finished || !finished))
+        return PGB_OK;
     const struct pgb_checkpoint borrowed = {
         .identity = trainer->identity,
-        .finished = rounds >= progress.rounds,
+        .finished = finished,
         .rate = trainer->rate,
         .earlier_trees = trainer->earlier.trees,
         .history = trainer->history,
@@ -98,6 +113,7 @@ pgb_status pgb_trainer_checkpoint(pgb_trainer *trainer, pgb_error *error)
     };
     PGB_TRY(pgb_checkpoint_write(&borrowed, pgb_trees_after(trainer, rounds), path, error));
     trainer->saved_rounds = rounds;
+    trainer->saved_as_finished = finished;
     trainer->saved_at_seconds = pgb_system_seconds();
     return PGB_OK;
 }

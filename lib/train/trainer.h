@@ -65,6 +65,7 @@ struct pgb_trainer {
     struct pgb_checkpoint resumed; /* until the trainer starts; zeroed if it starts afresh */
     uint64_t resumed_rounds;
     uint64_t saved_rounds;
+    bool saved_as_finished;
     double saved_at_seconds;
 };
 
