@@ -1,4 +1,5 @@
 /* A run that is cut off anywhere resumes to the model and the metrics of one that was not. */
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "jobs.h"
@@ -157,9 +158,32 @@ START_TEST(damage_to_any_byte_is_refused)
 }
 END_TEST
 
+static int remove_folder(void *context, const pgb_progress *progress)
+{
+    return rmdir("saved");
+}
+
+START_TEST(a_last_checkpoint_that_fails_does_not_cost_the_model)
+{
+    struct table table = make_table(1, 100, 2, 10, false);
+    pgb_data *data = open_table(&table, "", NULL);
+    pgb_params *params = params_of("device=cpu rounds=1 checkpoint=saved/run.pgc");
+    pgb_model *model = NULL;
+    ck_assert_int_eq(mkdir("saved", 0777), 0);
+    REFUSED(pgb_train(params, data, NULL, remove_folder, NULL, &model, &error), PGB_ERROR_SYSTEM,
+            "saved/run.pgc");
+    ck_assert(model && model->tree_count == 1);
+    pgb_model_free(model);
+    pgb_params_free(params);
+    pgb_data_free(data);
+    free_table(&table);
+}
+END_TEST
+
 void add_checkpoint_tests(void)
 {
     on_each_device(a_run_resumes_after_any_round_on_any_device_budget_or_paging);
     on_each_device(so_does_a_ranking_of_sparse_rows_with_categories);
     once(damage_to_any_byte_is_refused);
+    once(a_last_checkpoint_that_fails_does_not_cost_the_model);
 }

@@ -28,8 +28,9 @@ typedef struct pgb_progress {
 /* Is told of each round, on the calling thread. Any answer but 0 cancels the rounds left. */
 typedef int pgb_progress_fn(void *context, const pgb_progress *progress);
 
-/* Trains in one call. `validation` and `progress` may be NULL. Unlike any other failure,
- * PGB_ERROR_CANCELLED leaves a handle: the model of the rounds that had finished, if any had. */
+/* Trains in one call. `validation` and `progress` may be NULL. Two failures leave a handle, to
+ * the model of the rounds that had finished, if any had: PGB_ERROR_CANCELLED, and a checkpoint that
+ * could not be written when the run had ended. */
 PGB_API pgb_status pgb_train(const pgb_params *params, const pgb_data *data,
                              const pgb_data *validation, pgb_progress_fn *progress, void *context,
                              pgb_model **model, pgb_error *error);

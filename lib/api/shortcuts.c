@@ -15,15 +15,19 @@ static pgb_status run_rounds(pgb_trainer *trainer, pgb_progress_fn *progress, vo
     return PGB_OK;
 }
 
-pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *progress, void *context,
-                           pgb_error *error)
+static pgb_status save_at_end(pgb_trainer *trainer, pgb_status status, pgb_error *error)
 {
-    const pgb_status status = run_rounds(trainer, progress, context, error);
     if (status == PGB_OK || status == PGB_ERROR_CANCELLED)
         PGB_TRY(pgb_trainer_checkpoint(trainer, error));
     else
         pgb_trainer_checkpoint(trainer, NULL); /* the first failure is the one to tell */
     return status;
+}
+
+pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *progress, void *context,
+                           pgb_error *error)
+{
+    return save_at_end(trainer, run_rounds(trainer, progress, context, error), error);
 }
 
 /* Gives the status of the run, unless its model cannot be had. */
@@ -47,9 +51,10 @@ pgb_status pgb_train(const pgb_params *params, const pgb_data *data, const pgb_d
         status = pgb_trainer_add_validation(trainer, NULL, validation, error);
     if (status == PGB_OK)
         status = pgb_trainer_start(trainer, data, error);
-    if (status == PGB_OK)
-        status =
-            take_model(trainer, pgb_trainer_run(trainer, progress, context, error), model, error);
+    if (status == PGB_OK) {
+        const pgb_status run = run_rounds(trainer, progress, context, error);
+        status = save_at_end(trainer, take_model(trainer, run, model, error), error);
+    }
     pgb_trainer_free(trainer);
     return status;
 }

@@ -1,6 +1,7 @@
 """The training loop."""
 
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from . import _api
 from ._booster import Booster, History, ModelSource, path_or_bytes
 from ._calls import Handle, Job, call, encode, log
 from ._dataset import Dataset
-from ._errors import UsageError
+from ._errors import Error, UsageError
 from ._inputs import ROLES, Batch, paths_in, unwrap
 from ._params import RESOURCES, is_list, select, settle, spell
 
@@ -219,6 +220,14 @@ def _boost(run: Run, callbacks: list[Callback], verbose_eval: bool | int) -> Non
             print(_describe(progress), flush=True)
 
 
+def _save_at_end(run: Run) -> None:
+    """An exception here would take the place of the model, or of what ended the run."""
+    try:
+        run.checkpoint()
+    except Error as error:
+        warnings.warn(f"the last checkpoint was not written: {error}", RuntimeWarning, stacklevel=3)
+
+
 def train(
     params: Mapping[str, Any],
     data: Any,
@@ -266,5 +275,5 @@ def train(
         try:
             _boost(run, callbacks, verbose_eval)
         finally:
-            run.checkpoint()
+            _save_at_end(run)
         return run.booster()

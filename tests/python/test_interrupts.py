@@ -74,6 +74,19 @@ def test_a_run_that_an_exception_ends_resumes_with_its_history():
     assert resumed.history == unbroken.history
 
 
+def test_a_last_checkpoint_that_fails_does_not_cost_the_model(folder):
+    def remove_folder(progress):
+        if progress.rounds_done == progress.rounds:
+            (folder / "saved").rmdir()
+
+    (folder / "saved").mkdir()
+    with pytest.warns(RuntimeWarning, match="saved/run.pgc"):
+        booster = pgb.train(
+            SMALL | {"checkpoint": "saved/run.pgc"}, (X, Y), callbacks=[remove_folder]
+        )
+    assert booster.save_raw() == pgb.train(SMALL, (X, Y)).save_raw()
+
+
 @pytest.mark.parametrize("source", ["data.parquet", "."])
 def test_pack_spares_its_input(folder, source):
     frame().to_parquet("data.parquet")
