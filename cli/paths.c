@@ -83,8 +83,10 @@ static pgb_status spare_file(void *context, const char *path, const struct stat 
 static pgb_status spare(struct output *output, const char *input, pgb_error *error)
 {
     struct stat about;
-    if (!input || strcmp(input, "-") == 0)
+    if (!input)
         return PGB_OK;
+    if (strcmp(input, "-") == 0)
+        input = "/dev/stdin";
     if (stat(input, &about) != 0)
         return will_be_one(input, output->path) ? refuse_overwriting(output, input, error) : PGB_OK;
     if (S_ISDIR(about.st_mode) && is_inside(output->path, &about))

@@ -17,12 +17,12 @@ static void note_signal(int number)
     caught = number;
 }
 
-/* A second signal changes nothing, because timeout(1) sends two. One that was ignored, as under
- * nohup, stays so. */
+/* A second signal does not kill, because timeout(1) sends two. But calls are not restarted, so it
+ * ends the wait for an output that nobody reads. One that was ignored, as under nohup, stays so. */
 void catch_stop_signals(void)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    const struct sigaction noting = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
+    const struct sigaction noting = {.sa_handler = note_signal};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         struct sigaction old;
         if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)

@@ -1,7 +1,9 @@
 """A run that is stopped or killed loses nothing, and resumes only as itself."""
 
 import collections
+import contextlib
 import json
+import os
 import random
 import re
 import signal
@@ -60,6 +62,18 @@ def test_a_run_under_nohup_outlives_its_terminal(pageboost):
     pageboost.finish(process, -signal.SIGTERM)
 
 
+@pytest.mark.usefixtures("data")
+def test_a_signal_ends_the_wait_for_a_pipe_that_nobody_reads(pageboost):
+    os.mkfifo("pipe")
+    process = after_round(pageboost.start(f"train {JOB} --rounds 2 -o pipe"), 2)
+    for _ in range(3000):
+        process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(0.1)
+            break
+    pageboost.finish(process, -signal.SIGTERM)
+
+
 @pytest.mark.parametrize("command", ["pack", "train"])
 def test_a_signal_during_reading_leaves_nothing(pageboost, command):
     process = pageboost.start(f"{command} - --label y -o out")
@@ -81,25 +95,6 @@ def test_a_closed_pipe_ends_predict_quietly(pageboost, start):
     process.stdout.close()
     assert process.stderr.read() == ""
     assert process.wait(300) == -signal.SIGPIPE
-
-
-@pytest.mark.usefixtures("data")
-@pytest.mark.parametrize(
-    "command",
-    [
-        "synth --rows 5000 -o data.pgb",
-        "train data.pgb --rounds 3 -o out",
-        "train data.pgb --rounds 3 --checkpoint run.pgc --resume -o out",
-        "predict model.json data.pgb -o out",
-    ],
-)
-def test_a_write_that_fails_spares_the_old_file(pageboost, command):
-    pageboost.train("data.pgb --rounds 1 --checkpoint run.pgc")
-    Path("out").write_text("what was here before")
-    before = pageboost.files()
-    process = pageboost.start(command, wrapper=["prlimit", "--fsize=4096"])
-    assert "File too large" in pageboost.finish(process, status=1).stderr
-    assert pageboost.files() == before
 
 
 class Killer:

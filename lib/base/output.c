@@ -12,6 +12,10 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+enum {
+    MOST_LINKS = 40 /* that Linux follows */
+};
+
 static const char *folder_of(const char *path, char buffer[PATH_MAX])
 {
     snprintf(buffer, PATH_MAX, "%s", path);
@@ -27,12 +31,28 @@ static pgb_status name_temporary(struct pgb_output *output, uint64_t number, pgb
     return pgb_set_text(&output->temporary, name, strlen(name), error);
 }
 
+/* Unlike realpath, this also reaches a file that is yet to be made. */
+static pgb_status follow_links(struct pgb_output *output, const char *path, pgb_error *error)
+{
+    PGB_TRY(pgb_set_text(&output->target, path, strlen(path), error));
+    for (int links = 0; links < MOST_LINKS; links++) {
+        char link[PATH_MAX] = "";
+        char folder[PATH_MAX];
+        char next[2 * PATH_MAX];
+        if (readlink(output->target, link, sizeof link - 1) < 0)
+            break;
+        snprintf(next, sizeof next, "%s/%s", folder_of(output->target, folder), link);
+        const char *target = link[0] == '/' ? link : next;
+        PGB_TRY(pgb_set_text(&output->target, target, strlen(target), error));
+    }
+    return PGB_OK;
+}
+
 /* O_TMPFILE leaves nothing behind even after SIGKILL; network file systems lack it. */
 static pgb_status open_replacement(struct pgb_output *output, const char *path, pgb_error *error)
 {
     char buffer[PATH_MAX];
-    const char *target = realpath(path, buffer) ? buffer : path;
-    PGB_TRY(pgb_set_text(&output->target, target, strlen(target), error));
+    PGB_TRY(follow_links(output, path, error));
     int descriptor = open(folder_of(output->target, buffer), O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
     if (descriptor < 0) {
         uint64_t salt = 0;
@@ -44,11 +64,28 @@ static pgb_status open_replacement(struct pgb_output *output, const char *path, 
     return pgb_file_adopt(&output->file, descriptor, "create", path, error);
 }
 
+/* The descriptor that a shell would take `path` for, or -1. What is behind it may be a log that
+ * others append to, which must not be replaced. */
+static int descriptor_named(const char *path)
+{
+    static const char FOLDER[] = "/dev/fd/";
+    if (!path || strcmp(path, "/dev/stdout") == 0)
+        return STDOUT_FILENO;
+    if (strcmp(path, "/dev/stderr") == 0)
+        return STDERR_FILENO;
+    if (strncmp(path, FOLDER, strlen(FOLDER)) != 0)
+        return -1;
+    char *end = NULL;
+    const long number = strtol(path + strlen(FOLDER), &end, 10);
+    return !*end && number > 0 && number <= INT_MAX ? (int)number : -1;
+}
+
 pgb_status pgb_output_open(struct pgb_output *output, const char *path, pgb_error *error)
 {
-    if (!path)
-        return pgb_file_adopt(&output->file, fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), "write",
-                              "standard output", error);
+    const int descriptor = descriptor_named(path);
+    if (descriptor >= 0)
+        return pgb_file_adopt(&output->file, fcntl(descriptor, F_DUPFD_CLOEXEC, 0), "write",
+                              path ? path : "standard output", error);
     struct stat old;
     const bool exists = stat(path, &old) == 0;
     if (!exists && (errno != ENOENT || !*path))
@@ -108,7 +145,9 @@ static pgb_status give_name(struct pgb_output *output, pgb_error *error)
     snprintf(handle, sizeof handle, "/proc/self/fd/%d", output->file.descriptor);
     if (linkat(AT_FDCWD, handle, AT_FDCWD, output->target, AT_SYMLINK_FOLLOW) == 0)
         return PGB_OK;
-    PGB_TRY(name_temporary(output, XXH3_64bits(output->target, strlen(output->target)), error));
+    const char *slash = strrchr(output->target, '/');
+    const char *name = slash ? slash + 1 : output->target;
+    PGB_TRY(name_temporary(output, XXH3_64bits(name, strlen(name)), error));
     unlink(output->temporary);
     if (linkat(AT_FDCWD, handle, AT_FDCWD, output->temporary, AT_SYMLINK_FOLLOW) != 0)
         return PGB_FAIL_SYSTEM(error, errno, "create", output->file.name);

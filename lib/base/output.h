@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 
-/* A file that replaces `path` at commit and is discarded otherwise. A device or a pipe cannot be
- * replaced, so it is written in place. */
+/* A file that replaces `path` at commit and is discarded otherwise. A device, a pipe or a
+ * descriptor such as /dev/stdout is written in place. */
 struct pgb_output {
     struct pgb_file file;
     char *target;    /* NULL when written in place */
