@@ -1,4 +1,4 @@
-"""confine.py HOW PROGRAM... runs a program as a container, a file system or a login would limit it."""
+"""confine.py HOW PROGRAM... limits a program as a container, a file system or a login would."""
 
 import ctypes
 import errno

@@ -1,4 +1,4 @@
-"""Page files that are damaged, forged or rewritten, as `verify` and the other commands meet them."""
+"""Damaged, forged and rewritten page files, as `verify` and the other commands meet them."""
 
 import os
 import re

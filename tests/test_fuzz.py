@@ -1,4 +1,4 @@
-"""Runs each fuzz target on seeds that the program makes: `./dev fuzz` for long, `./dev test` briefly."""
+"""Runs each fuzz target on seeds that the program makes, for `./dev fuzz` and `./dev test`."""
 
 import gzip
 import io
