@@ -121,8 +121,11 @@ int main(int argc, char **argv)
     }
 
     const bool use_gpu = require_gpu || has_gpu();
+    const char *chosen = getenv("CK_RUN_SUITE");
     SRunner *runner = srunner_create(NULL);
     for (size_t i = 0; i < PGB_COUNT_OF(suites); i++) {
+        if (chosen && strcmp(chosen, suites[i].name) != 0)
+            continue; /* so that its skips are not counted */
         Suite *suite = suite_create(suites[i].name);
         cpu_case = add_case(suite, "cpu");
         gpu_case = use_gpu ? add_case(suite, "gpu") : NULL;

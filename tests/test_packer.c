@@ -66,7 +66,7 @@ START_TEST(a_million_sparse_features_cost_what_they_hold)
         MUST(pgb_packer_push(packer, &batch, &error));
     }
     pgb_data *data = finish_packing(packer, "wide.pgb");
-#ifndef __SANITIZE_ADDRESS__
+#if !defined __SANITIZE_ADDRESS__ && !defined __SANITIZE_THREAD__ /* whose shadows count too */
     ck_assert_uint_le(pgb_system_peak_bytes(), 256 * PGB_MIB);
 #endif
     const struct pgb_schema *schema = &data->pagefile.schema;
