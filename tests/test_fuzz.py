@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pyarrow
 import pytest
 from page_reader import PageFile
 from program import write
@@ -82,6 +83,7 @@ def csv_seeds(pageboost):
     yield from (seed(choice + 8 * choice, plain) for choice in range(8))
     yield from (seed(3, quoted), seed(4, "title\n# note\n" + plain.replace(",", " ")))
     yield from (seed(0, gzip.compress(plain.encode(), mtime=0)), seed(0, plain.encode("utf-16")))
+    yield seed(0, pyarrow.compress(plain.encode(), "zstd", asbytes=True))
 
 
 def libsvm_seeds(pageboost):

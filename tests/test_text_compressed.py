@@ -80,6 +80,22 @@ def test_a_large_window_must_fit_the_budget(pageboost, command):
     pageboost(f"{command} {re.search(r'--host-memory [0-9.]+M', message)[0]} -o out")
 
 
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("before", [0, 1000, 65536 - 9 - 5], ids=["first", "later", "across reads"])
+@pytest.mark.parametrize(
+    "header",
+    [b"\x00\xa8", b"\xa0" + (1 << 31).to_bytes(4, "little")],
+    ids=["window", "single segment"],
+)
+def test_a_window_is_refused_before_it_is_allocated(pageboost, header, before):
+    """With less address space than the header claims, allocating it would fail in other words."""
+    first = zstd_frame(TEXT[:before]) if before else b""
+    Path("data").write_bytes(first + b"\x28\xb5\x2f\xfd" + header + b"\x09\0\0x")
+    command = "pack data --label y --threads 1 --host-memory 64M -o out"
+    process = pageboost.start(command, wrapper=["prlimit", f"--as={1 << 30}"])
+    assert "compression window of data, which takes 2G" in pageboost.finish(process, None).stderr
+
+
 def test_the_smallest_budget_holds_a_usual_window(pageboost):
     Path("data").write_bytes(zstd_frame(TEXT, window_log=21))
     message = pageboost.refuses("pack data --label y --host-memory 1M -o out", "too small")

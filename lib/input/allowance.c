@@ -12,8 +12,14 @@ uint64_t pgb_input_spare_bytes(const struct pgb_input *input)
 pgb_status pgb_input_afford(const struct pgb_input *input, uint64_t bytes, const char *what,
                             const char *name, pgb_error *error)
 {
-    if (bytes <= pgb_input_spare_bytes(input))
-        return PGB_OK;
+    return bytes <= pgb_input_spare_bytes(input)
+               ? PGB_OK
+               : pgb_input_refuse(input, bytes, what, name, error);
+}
+
+pgb_status pgb_input_refuse(const struct pgb_input *input, uint64_t bytes, const char *what,
+                            const char *name, pgb_error *error)
+{
     /* The sink's own buffers grow with the budget, and may take half of what is added. */
     const uint64_t budget_bytes = pgb_params_host_budget(input->params);
     return PGB_FAIL(error, PGB_ERROR_MEMORY,

@@ -7,8 +7,11 @@
 #include "input/allowance.h"
 
 enum {
-    BUFFER_BYTES = 1 << 16
+    BUFFER_BYTES = 1 << 16,
+    USUAL_WINDOW_BYTES = 8 << 20, /* the most that zstd takes unless it is told to */
 };
+
+static const char WINDOW[] = "the compression window";
 
 static pgb_status read_stored(const struct pgb_bytes *bytes, char *into, size_t wanted,
                               size_t *length, pgb_error *error)
@@ -19,11 +22,27 @@ static pgb_status read_stored(const struct pgb_bytes *bytes, char *into, size_t 
 
 static pgb_status refill(struct pgb_bytes *bytes, pgb_error *error)
 {
+    const size_t kept = (size_t)(bytes->flow.from_end - bytes->flow.from);
+    memmove(bytes->packed, bytes->flow.from, kept);
     size_t length = 0;
-    PGB_TRY(read_stored(bytes, bytes->packed, BUFFER_BYTES, &length, error));
+    PGB_TRY(read_stored(bytes, bytes->packed + kept, BUFFER_BYTES - kept, &length, error));
     bytes->flow.from = bytes->packed;
-    bytes->flow.from_end = bytes->packed + length;
+    bytes->flow.from_end = bytes->packed + kept + length;
     return PGB_OK;
+}
+
+/* The decoder allocates what a header claims, so it sees none that claims more than the budget.
+ * How much of that is spare is known only later. */
+static pgb_status admit_member(struct pgb_bytes *bytes, pgb_error *error)
+{
+    const struct pgb_flow *flow = &bytes->flow;
+    if (flow->from_end - flow->from < PGB_LONGEST_MEMBER_HEADER)
+        PGB_TRY(refill(bytes, error));
+    const uint64_t claim =
+        bytes->codec->claimed_bytes(flow->from, (size_t)(flow->from_end - flow->from));
+    if (claim <= pgb_max(pgb_params_host_budget(bytes->input->params), USUAL_WINDOW_BYTES))
+        return PGB_OK;
+    return pgb_input_refuse(bytes->input, claim, WINDOW, bytes->name, error);
 }
 
 /* Fills the flow's room, unless the file ends first. */
@@ -36,6 +55,8 @@ static pgb_status unpack(struct pgb_bytes *bytes, pgb_error *error)
         const bool ended = flow->from == flow->from_end;
         if (ended && flow->at_boundary)
             break;
+        if (flow->at_boundary && bytes->codec->claimed_bytes)
+            PGB_TRY(admit_member(bytes, error));
         const char *before = flow->to;
         const char *fault = bytes->codec->step(bytes->decoder, flow);
         if (!fault && ended && flow->to == before && !flow->at_boundary)
@@ -53,10 +74,6 @@ static pgb_status read_on(struct pgb_bytes *bytes, char *into, size_t wanted, si
 {
     if (!bytes->codec)
         return read_stored(bytes, into, wanted, length, error);
-    /* Not while the start lasts: by then the sink has named the least budget that it needs. */
-    if (bytes->input && wanted > 0)
-        PGB_TRY(pgb_input_afford(bytes->input, bytes->flow.window_bytes, "the compression window",
-                                 bytes->name, error));
     bytes->flow.to = into;
     bytes->flow.to_end = into + wanted;
     const pgb_status status = unpack(bytes, error);
@@ -82,6 +99,7 @@ static pgb_status begin_unpacking(struct pgb_bytes *bytes, pgb_error *error)
     bytes->packed = bytes->start;
     bytes->flow.from = bytes->packed;
     bytes->flow.from_end = bytes->packed + bytes->start_length;
+    bytes->flow.at_boundary = true;
     const struct pgb_codec *inner = NULL;
     PGB_TRY(read_start(bytes, &inner, error));
     if (inner)
@@ -90,9 +108,10 @@ static pgb_status begin_unpacking(struct pgb_bytes *bytes, pgb_error *error)
     return PGB_OK;
 }
 
-pgb_status pgb_bytes_open(struct pgb_bytes *bytes, const char *path, pgb_error *error)
+pgb_status pgb_bytes_open(struct pgb_bytes *bytes, const struct pgb_input *input, const char *path,
+                          pgb_error *error)
 {
-    *bytes = (struct pgb_bytes){.path = path, .name = pgb_source_name(path)};
+    *bytes = (struct pgb_bytes){.path = path, .name = pgb_source_name(path), .input = input};
     bytes->file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
     if (!bytes->file)
         return PGB_FAIL_SYSTEM(error, errno, "open", path);
@@ -107,9 +126,14 @@ pgb_status pgb_bytes_read(struct pgb_bytes *bytes, void *into, size_t wanted, si
     const size_t kept = pgb_min(wanted, bytes->start_length - bytes->start_read);
     memcpy(into, bytes->start + bytes->start_read, kept);
     bytes->start_read += kept;
+    *length = kept;
+    /* Not while the start lasts: by then the sink has named the least budget that it needs. */
+    if (bytes->codec && wanted > kept)
+        PGB_TRY(
+            pgb_input_afford(bytes->input, bytes->flow.window_bytes, WINDOW, bytes->name, error));
     size_t more = 0;
     const pgb_status status = read_on(bytes, (char *)into + kept, wanted - kept, &more, error);
-    *length = kept + more;
+    *length += more;
     return status;
 }
 

@@ -14,7 +14,7 @@ struct pgb_bytes {
     const char *path;
     const char *name;              /* for messages */
     const char *compression;       /* its name, or NULL */
-    const struct pgb_input *input; /* once set, its budget must hold the decoder */
+    const struct pgb_input *input; /* its budget must hold the decoder */
 
     /* The first bytes, which tell the format. Reading starts with them too. */
     char *start;
@@ -35,7 +35,8 @@ static inline const char *pgb_source_name(const char *path)
     return path[0] == '-' && !path[1] ? "standard input" : path;
 }
 
-pgb_status pgb_bytes_open(struct pgb_bytes *bytes, const char *path, pgb_error *error);
+pgb_status pgb_bytes_open(struct pgb_bytes *bytes, const struct pgb_input *input, const char *path,
+                          pgb_error *error);
 
 /* `length` is less than `wanted` only at the end, or after a failure, when it counts what came
  * before. A checksum is checked when the end is read. */

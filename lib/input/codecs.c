@@ -75,8 +75,23 @@ static void destroy_zstd(void *decoder)
     ZSTD_freeDCtx(decoder);
 }
 
-static const struct pgb_codec GZIP = {"gzip", create_gzip, step_gzip, destroy_gzip};
-static const struct pgb_codec ZSTD = {"zstd", create_zstd, step_zstd, destroy_zstd};
+/* RFC 8878, 3.1.1.1. The library tells a frame's window only through its unstable interface. */
+static uint64_t zstd_window(const char *start, size_t length)
+{
+    enum {
+        SINGLE_SEGMENT = 1 << 5
+    };
+    const uint8_t *header = (const uint8_t *)start;
+    const uint64_t content = ZSTD_getFrameContentSize(start, length); /* huge if it is unknown */
+    if (content == ZSTD_CONTENTSIZE_ERROR || content == 0)
+        return 0;
+    if (header[4] & SINGLE_SEGMENT)
+        return content;
+    return pgb_min(content, (uint64_t)(8 + header[5] % 8) << (7 + header[5] / 8));
+}
+
+static const struct pgb_codec GZIP = {"gzip", create_gzip, step_gzip, destroy_gzip, NULL};
+static const struct pgb_codec ZSTD = {"zstd", create_zstd, step_zstd, destroy_zstd, zstd_window};
 
 #define AT(place, bytes) .offset = (place), .magic = (bytes), .length = sizeof(bytes) - 1
 #define UTF_16 "is UTF-16 or UTF-32 text; save it as UTF-8, or convert it with iconv"

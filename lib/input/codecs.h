@@ -14,12 +14,18 @@ struct pgb_flow {
     uint64_t window_bytes; /* what the decoder holds, if the file decides that */
 };
 
+enum {
+    PGB_LONGEST_MEMBER_HEADER = 18 /* that names a window */
+};
+
 struct pgb_codec {
     const char *name;
     void *(*create)(void); /* NULL if memory is short */
     /* Returns NULL, or what is wrong with the data. */
     const char *(*step)(void *decoder, struct pgb_flow *flow);
     void (*destroy)(void *decoder);
+    /* What the member that starts here would have the decoder allocate; NULL if none can choose. */
+    uint64_t (*claimed_bytes)(const char *start, size_t length);
 };
 
 /* `codec` is NULL for bytes that are not compressed. Kinds that we cannot unpack are refused. */

@@ -123,8 +123,7 @@ static pgb_status read_file(struct pgb_table *table, const struct pgb_listed_fil
     table->file_rows = 0;
     table->found_path = file->path + file->given_length;
     struct pgb_bytes bytes;
-    pgb_status status = pgb_bytes_open(&bytes, file->path, error);
-    bytes.input = table->input;
+    pgb_status status = pgb_bytes_open(&bytes, table->input, file->path, error);
     if (status == PGB_OK)
         status = pgb_bytes_finish(&bytes, read_bytes(table, &bytes, error), error);
     pgb_bytes_close(&bytes);
