@@ -171,8 +171,7 @@ __global__ void write_sets(pgb_histograms histograms, pgb_split_job job)
 {
     const pgb_split split = job.verdicts[blockIdx.x].best;
     const pgb_node_sums sums = pgb_sums_in(&histograms, job.nodes[blockIdx.x].slot);
-    for (uint32_t byte = threadIdx.x; split.form != PGB_BELOW_GO_LEFT && byte < job.set_bytes;
-         byte += BLOCK_THREADS)
+    for (uint32_t byte = threadIdx.x; byte < job.set_bytes; byte += BLOCK_THREADS)
         job.sets[blockIdx.x * job.set_bytes + byte] =
             pgb_set_byte(&job.rule, sums, job.fields[split.feature], &split, byte);
 }

@@ -69,7 +69,7 @@ struct pgb_split_job {
     const struct pgb_searched_node *nodes;
     const uint8_t *allowed; /* a bit for each feature, in whole bytes; or NULL for all */
     struct pgb_verdict *verdicts;
-    uint8_t *sets; /* of the splits that are categorical */
+    uint8_t *sets; /* empty for a split that is not categorical */
 };
 
 struct pgb_backend;

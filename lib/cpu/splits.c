@@ -142,7 +142,7 @@ static void write_set(void *context, size_t node, unsigned worker)
     const struct pgb_split_job *job = work->job;
     const struct pgb_split *split = &job->verdicts[node].best;
     const struct pgb_node_sums sums = pgb_sums_in(work->histograms, job->nodes[node].slot);
-    for (uint32_t byte = 0; split->form != PGB_BELOW_GO_LEFT && byte < job->set_bytes; byte++)
+    for (uint32_t byte = 0; byte < job->set_bytes; byte++)
         job->sets[node * job->set_bytes + byte] =
             pgb_set_byte(&job->rule, sums, job->fields[split->feature], split, byte);
 }

@@ -43,6 +43,8 @@ PGB_INLINE uint8_t pgb_set_byte(const struct pgb_split_rule *rule, struct pgb_no
                                 uint32_t byte)
 {
     const enum pgb_split_form form = (enum pgb_split_form)split->form;
+    if (form == PGB_BELOW_GO_LEFT)
+        return 0;
     if (form == PGB_ONE_GOES_RIGHT)
         return (uint8_t)((split->bin / 8 == byte) << split->bin % 8);
     const uint64_t last = pgb_category_turn(rule, sums, field, form, split->bin);

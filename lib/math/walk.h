@@ -126,6 +126,9 @@ PGB_INLINE void pgb_row_restart(const struct pgb_rows *rows, uint32_t row, struc
         pgb_row_margins(rows, row)[output] =
             rows->stride[PGB_OFFSETS] ? ((const float *)pgb_row_at(rows, PGB_OFFSETS, row))[output]
                                       : 0;
+    /* The floats stored after them may leave the device before they are first worked out. */
+    for (uint32_t i = task.outputs; i < rows->stride[PGB_MARGINS] / sizeof(float); i++)
+        pgb_row_margins(rows, row)[i] = 0;
 }
 
 /* Ends a row's update, once the leaves of its trees have been added to its margins. */
