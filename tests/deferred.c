@@ -1,5 +1,7 @@
 /* Queues for the CPU that run late and in a random legal order, as a GPU's may, so that a missing
- * fence fails without a GPU. An operation keeps its arguments by value, as a launch does. */
+ * fence fails without a GPU. An operation keeps its arguments by value, as a launch does.
+ * FAULT_DEVICE strikes them as it does a GPU: the failure sticks, and no kernel runs after it. */
+#include "faults.h"
 #include "support.h"
 
 enum {
@@ -43,6 +45,10 @@ static struct {
 } queues[PGB_QUEUE_COUNT];
 static struct prefix fences[PGB_FENCE_COUNT];
 static uint64_t seed;
+static bool has_failed;
+
+/* The host's fresh pages are zero, and a GPU's need not be. */
+static const uint8_t JUNK[] = {0xa5, 0xa5, 0xa5, 0xa5};
 
 static struct pgb_backend *cpu;
 static struct pgb_backend_ops real;
@@ -70,6 +76,19 @@ static struct prefix all_of(enum pgb_queue queue)
     return (struct prefix){queue, queues[queue].enqueued};
 }
 
+/* Counts a call of the device, and says whether it is the one that fails. */
+static bool is_struck(void)
+{
+    const bool struck = strikes(FAULT_DEVICE);
+    has_failed |= struck;
+    return struck;
+}
+
+static pgb_status refuse(pgb_error *why)
+{
+    return PGB_FAIL(why, PGB_ERROR_DEVICE, "the device failed: unknown error");
+}
+
 static void enqueue(enum pgb_queue queue, struct operation operation)
 {
     if (queues[queue].enqueued - queues[queue].done == QUEUE_LENGTH)
@@ -81,8 +100,10 @@ static void enqueue(enum pgb_queue queue, struct operation operation)
 
 static pgb_status allocate(struct pgb_backend *self, uint64_t bytes, void **memory, pgb_error *why)
 {
+    if (strikes(FAULT_DEVICE))
+        return refuse(why);
     PGB_TRY(real.allocate(self, bytes, memory, why));
-    memset(*memory, 0xa5, bytes); /* the host's fresh pages are zero, and a GPU's need not be */
+    memset(*memory, JUNK[0], bytes);
     ck_assert_uint_lt(allocation_count, MOST_ALLOCATIONS);
     allocations[allocation_count].start = (uintptr_t)*memory;
     allocations[allocation_count++].end = (uintptr_t)*memory + bytes;
@@ -99,6 +120,11 @@ static void release(struct pgb_backend *self, void *memory)
     real.release(self, memory);
 }
 
+static pgb_status pin(struct pgb_backend *self, void *host, uint64_t bytes, pgb_error *why)
+{
+    return strikes(FAULT_DEVICE) ? refuse(why) : PGB_OK;
+}
+
 static bool is_on_device(const void *memory)
 {
     for (size_t i = 0; i < allocation_count; i++)
@@ -107,8 +133,11 @@ static bool is_on_device(const void *memory)
     return false;
 }
 
+/* As compute-sanitizer's initcheck does, it refuses to copy what nothing has written. */
 static void perform_copy(const struct operation *it)
 {
+    if (!has_failed && is_on_device(it->from) && memmem(it->from, it->number, JUNK, sizeof JUNK))
+        ck_abort_msg("a copy of %zu bytes from the device has junk in it", (size_t)it->number);
     memcpy(it->to, it->own_copy ? it->own_copy : it->from, it->number);
 }
 
@@ -116,6 +145,8 @@ static void perform_copy(const struct operation *it)
 static void copy(struct pgb_backend *self, enum pgb_queue queue, void *to, const void *from,
                  uint64_t bytes)
 {
+    if (is_struck())
+        return;
     struct operation operation = {perform_copy, .to = to, .from = from, .number = bytes};
     if (queue == PGB_COMPUTE && !is_on_device(from))
         operation.own_copy = memcpy(malloc(bytes), from, bytes);
@@ -124,18 +155,20 @@ static void copy(struct pgb_backend *self, enum pgb_queue queue, void *to, const
 
 static void signal_fence(struct pgb_backend *self, enum pgb_queue queue, unsigned fence)
 {
-    fences[fence] = all_of(queue);
+    if (!is_struck())
+        fences[fence] = all_of(queue);
 }
 
 static void await_fence(struct pgb_backend *self, enum pgb_queue queue, unsigned fence)
 {
-    enqueue(queue, (struct operation){.awaited = fences[fence]});
+    if (!is_struck())
+        enqueue(queue, (struct operation){.awaited = fences[fence]});
 }
 
-static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_error *unused)
+static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_error *why)
 {
     run(all_of(queue));
-    return PGB_OK;
+    return is_struck() || has_failed ? refuse(why) : PGB_OK;
 }
 
 /* Each kernel: its name, its queue, its parameters, the fields that keep them, and its call. */
@@ -191,11 +224,13 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
 #define DEFINE(name, queue, parameters, fields, arguments)                                         \
     static void perform_##name(const struct operation *it)                                         \
     {                                                                                              \
-        real.name(cpu, SPREAD arguments);                                                          \
+        if (!has_failed)                                                                           \
+            real.name(cpu, SPREAD arguments);                                                      \
     }                                                                                              \
     static void defer_##name(struct pgb_backend *self, SPREAD parameters)                          \
     {                                                                                              \
-        enqueue(queue, (struct operation){perform_##name, SPREAD fields});                         \
+        if (!is_struck())                                                                          \
+            enqueue(queue, (struct operation){perform_##name, SPREAD fields});                     \
     }
 #define INSTALL(name, ...) backend->ops.name = defer_##name;
 
@@ -206,9 +241,11 @@ void defer_queues(struct pgb_backend *backend)
     cpu = backend;
     real = backend->ops;
     allocation_count = 0;
+    has_failed = false;
     backend->host_can_address = false; /* work comes after the release that would poison its rows */
     backend->ops.allocate = allocate;
     backend->ops.release = release;
+    backend->ops.pin = pin;
     backend->ops.copy = copy;
     backend->ops.signal = signal_fence;
     backend->ops.await = await_fence;

@@ -17,7 +17,7 @@ enum fault {
     FAULT_WRITE,       /* ENOSPC */
     FAULT_SYNC,
     FAULT_NAME, /* a file cannot be opened, linked or renamed */
-    FAULT_CUDA,
+    FAULT_DEVICE,
     FAULT_COUNT,
 };
 

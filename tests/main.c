@@ -35,9 +35,14 @@ void on_each_device(const TTest *test)
     tcase_add_loop_test(cpu_case, test, STAGED_CPU, STAGED_CPU + 1);
 #else
     tcase_add_loop_test(cpu_case, test, CPU, CPU + 1);
-    tcase_add_loop_test(cpu_case, test, LATE_CPU, LATE_CPU + 1);
+    on_late_cpu(test);
 #endif
     on_gpu(test);
+}
+
+void on_late_cpu(const TTest *test)
+{
+    tcase_add_loop_test(cpu_case, test, LATE_CPU, LATE_CPU + 1);
 }
 
 void on_gpu(const TTest *test)

@@ -5,8 +5,8 @@ if check.found()
   wrapped = [
     'XXH3_createState', 'asprintf', 'calloc', 'fdopen', 'fflush', 'fmemopen', 'fopen64', 'fread',
     'fsync', 'fwrite', 'io_uring_queue_init', 'io_uring_submit', 'linkat', 'mkostemp64', 'mmap64',
-    'open64', 'open_memstream', 'posix_fallocate64', 'posix_memalign', 'pread64', 'pthread_create', 'pthread_join',
-    'pwrite64', 'reallocarray', 'rename', 'strndup',
+    'open64', 'open_memstream', 'pgb_cuda_open', 'posix_fallocate64', 'posix_memalign', 'pread64',
+    'pthread_create', 'pthread_join', 'pwrite64', 'reallocarray', 'rename', 'strndup',
   ]
   if nvcc.found()
     faults += files('faults_cuda.c')

@@ -18,6 +18,7 @@ enum device {
 void once(const TTest *test);
 void repeatedly(const TTest *test, int times);
 void on_each_device(const TTest *test);
+void on_late_cpu(const TTest *test);
 void on_gpu(const TTest *test);
 void skip(const TTest *test, const char *why);
 

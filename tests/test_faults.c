@@ -189,6 +189,14 @@ static void write_inputs(void)
     pgb_params_free(params);
 }
 
+/* The jobs open their own devices, so this is how they get one that plays a GPU. */
+static bool gpu_is_played;
+
+WRAP(struct pgb_backend *, pgb_cuda_open, int device, struct pgb_survey *survey)
+{
+    return gpu_is_played ? open_device(LATE_CPU) : real_pgb_cuda_open(device, survey);
+}
+
 static struct stage set_stage(size_t job, int device)
 {
     uint64_t budget = 64 * PGB_MIB;
@@ -220,7 +228,7 @@ static bool names_cause(enum fault fault)
         [FAULT_WRITE] = {"No space left", "out of host memory"}, /* the latter for a buffer */
         [FAULT_SYNC] = {"Input/output error"},
         [FAULT_NAME] = {"Too many open files", "No space left"},
-        [FAULT_CUDA] = {"unknown error"},
+        [FAULT_DEVICE] = {"unknown error"},
     };
     for (int i = 0; i < 2; i++)
         if (causes[fault][i] && strstr(error.message, causes[fault][i]))
@@ -308,16 +316,19 @@ START_TEST(every_fault_of_the_system_ends_in_a_message_or_the_right_output)
 }
 END_TEST
 
-START_TEST(every_fault_of_cuda_ends_in_a_message_or_the_right_output)
+START_TEST(every_fault_of_the_device_ends_in_a_message_or_the_right_output)
 {
     write_inputs();
+    gpu_is_played = _i == LATE_CPU;
     for (size_t job = 0; job < PGB_COUNT_OF(JOBS) && JOBS[job].computes; job++)
-        strike_job(job, GPU, FAULT_CUDA, FAULT_CUDA);
+        strike_job(job, GPU, FAULT_DEVICE, FAULT_DEVICE);
+    gpu_is_played = false;
 }
 END_TEST
 
 void add_fault_tests(void)
 {
     repeatedly(every_fault_of_the_system_ends_in_a_message_or_the_right_output, PGB_COUNT_OF(JOBS));
-    on_gpu(every_fault_of_cuda_ends_in_a_message_or_the_right_output);
+    on_late_cpu(every_fault_of_the_device_ends_in_a_message_or_the_right_output);
+    on_gpu(every_fault_of_the_device_ends_in_a_message_or_the_right_output);
 }
