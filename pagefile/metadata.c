@@ -133,6 +133,7 @@ pgb_status pgb_is_pagefile(const char *path, bool *is, pgb_error *error)
 pgb_status pgb_metadata_read(struct pgb_pagefile *pagefile, pgb_error *error)
 {
     const struct pgb_file *file = &pagefile->file;
+    pagefile->stamp = pgb_stamp_of(file->descriptor);
     bool has_magic = false;
     PGB_TRY(find_magic(file, &has_magic, error));
     if (!has_magic)

@@ -14,7 +14,6 @@ uint64_t pgb_image_offset(const struct pgb_schema *schema, uint64_t rows, int se
 pgb_status pgb_pagefile_open(struct pgb_pagefile *pagefile, const char *path, pgb_error *error)
 {
     PGB_TRY(pgb_file_open(&pagefile->file, path, error));
-    pagefile->stamp = pgb_stamp_of(pagefile->file.descriptor);
     PGB_TRY(pgb_metadata_read(pagefile, error));
     pgb_file_bypass_cache(&pagefile->file, true);
     return PGB_OK;

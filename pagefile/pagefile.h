@@ -33,7 +33,7 @@ struct pgb_page {
 
 struct pgb_pagefile {
     struct pgb_file file;
-    struct pgb_stamp stamp; /* when it was opened; zeros if this process wrote it */
+    struct pgb_stamp stamp; /* when its metadata was read; zeros if it never was */
     struct pgb_schema schema;
     struct pgb_label_summary labels;
     uint64_t digests[PGB_SECTION_COUNT]; /* tell these rows from others, however they are paged */
