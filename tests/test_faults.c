@@ -328,7 +328,12 @@ END_TEST
 
 void add_fault_tests(void)
 {
+#ifdef __SANITIZE_ADDRESS__
     repeatedly(every_fault_of_the_system_ends_in_a_message_or_the_right_output, PGB_COUNT_OF(JOBS));
     on_late_cpu(every_fault_of_the_device_ends_in_a_message_or_the_right_output);
+#else
+    skip(every_fault_of_the_system_ends_in_a_message_or_the_right_output,
+         "leaks need the sanitized build");
+#endif
     on_gpu(every_fault_of_the_device_ends_in_a_message_or_the_right_output);
 }
