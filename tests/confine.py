@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import fcntl
 import os
 import platform
 import resource
@@ -14,17 +15,19 @@ NOBODY = 65534
 libc = ctypes.CDLL(None, use_errno=True)
 
 
-def refuse(call, code, flag=0):
-    """With a flag, only the calls that have it in their third argument."""
+def refuse(call, code, flag=0, command=0):
+    """A command narrows it to that second argument, and a flag to a third argument that has it."""
     load, equals, has, answer = 0x20, 0x15, 0x45, 0x06
-    rules = [(load, 0, 0, 0), (equals, 0, 3, call), (load, 0, 0, 32), (has, 0, bool(flag), flag)]
+    rules = [(load, 0, 0, 0), (equals, 0, 5, call)]
+    rules += [(load, 0, 0, 24), (equals, 0, 3 * bool(command), command)]
+    rules += [(load, 0, 0, 32), (has, 0, bool(flag), flag)]
     rules += [(answer, 0, 0, 0x50000 | code), (answer, 0, 0, 0x7FFF0000)]
     code_bytes = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *r) for r in rules))
     program = struct.pack("HP", len(rules), ctypes.addressof(code_bytes))
     no_new_privileges, set_seccomp, filtering = 38, 22, 2
     assert libc.prctl(no_new_privileges, 1, 0, 0, 0) == 0
     assert libc.prctl(set_seccomp, filtering, program) == 0
-    assert libc.syscall(call, -1, 0, flag) == -1
+    assert libc.syscall(call, -1, command, flag) == -1
     assert ctypes.get_errno() == code
 
 
@@ -39,7 +42,7 @@ def become_nobody():
 CONFINEMENTS = {
     "no-io-uring": lambda: refuse(IO_URING_SETUP, errno.EPERM),
     "no-submitting": lambda: refuse(IO_URING_ENTER, errno.EPERM),
-    "no-direct-io": lambda: refuse(FCNTL, errno.EINVAL, os.O_DIRECT),
+    "no-direct-io": lambda: refuse(FCNTL, errno.EINVAL, os.O_DIRECT, fcntl.F_SETFL),
     "no-nameless-files": lambda: refuse(OPENAT, errno.EOPNOTSUPP, os.O_TMPFILE & ~os.O_DIRECTORY),
     "unprivileged": become_nobody,
 }
