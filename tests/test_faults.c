@@ -298,7 +298,7 @@ static void strike_job(size_t job, int device, enum fault first, enum fault last
     uint64_t total = 0;
     for (enum fault fault = first; fault <= last; fault++) {
         const uint64_t struck = strike_each_call(job, &stage, fault, false, wanted);
-        /* A played GPU's failure lasts of itself. */
+        /* A failure in a played GPU's queues lasts of itself. */
         const bool can_last = fault != FAULT_INTERRUPTED && fault != FAULT_AGAIN && !gpu_is_played;
         total += struck + (can_last ? strike_each_call(job, &stage, fault, true, wanted) : 0);
         /* The cramped job makes every kind of call, so a wrapper that is not linked shows. */
