@@ -22,6 +22,8 @@ if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', language: ['c', 'cpp'])
 endif
 
+module_folder = get_option('libdir') / 'pageboost'
+
 subdir('include')
 private_headers = include_directories('.', 'include', 'lib')
 
@@ -40,7 +42,12 @@ subdir('cli')
 # Declared here so that it lands in the build folder itself. It sees the public header only.
 program = executable(
   'pageboost', cli_sources,
+  c_args: cli_arguments,
   dependencies: pageboost,
+  # Where --mpi finds its module. The older kind of path also serves a sanitizer's dlopen.
+  build_rpath: '$ORIGIN/cli/mpi',
+  install_rpath: '$ORIGIN/../@0@:@1@'.format(module_folder, get_option('prefix') / module_folder),
+  link_args: '-Wl,--disable-new-dtags',
   implicit_include_directories: false,
   install: true,
 )

@@ -21,6 +21,9 @@ const struct option_row OPTIONS[OPTION_COUNT] = {
     [OPTION_TOLERANCE] = {"--tolerance", "SHARE", JOB_SWEEP,
                           "How much worse than the baseline's the chosen setting's metric may be, "
                           "as 0.5% or 0.005. Unset: 1%."},
+    [OPTION_MPI] =
+        {"--mpi", NULL, JOB_TEAM,
+         "Divide the work among the processes that mpirun started. The budgets are each one's."},
     [OPTION_QUIET] = {"--quiet", NULL, EVERY_JOB, "Print nothing but results and errors."},
 };
 
@@ -170,6 +173,11 @@ static pgb_status check_call(const struct call *call, pgb_error *error)
     return status == PGB_OK ? check_paths(call, error) : status;
 }
 
+bool is_quiet(const struct call *call)
+{
+    return option_value(call, OPTION_QUIET) || !speaks_for_team();
+}
+
 void print_note(void *context, const char *line)
 {
     fprintf(stderr, "%s\n", line);
@@ -200,9 +208,11 @@ pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error 
         else
             status = take_option(call, &cursor, error);
     }
+    if (status == PGB_OK && !call->wants_help && option_value(call, OPTION_MPI))
+        status = join_team(call->params, error);
     if (status != PGB_OK || call->wants_help)
         return status;
-    if (!option_value(call, OPTION_QUIET))
+    if (!is_quiet(call))
         pgb_params_set_log(call->params, print_note, NULL);
     return check_call(call, error);
 }

@@ -13,6 +13,7 @@
 enum {
     JOB_SWEEP = 1 << 16,
     JOB_ONE_RUN = 1 << 17,
+    JOB_TEAM = 1 << 18,
 };
 
 /* Options that are the command line's own, not the library's parameters. */
@@ -24,6 +25,7 @@ enum option {
     OPTION_TREE,
     OPTION_SEEDS,
     OPTION_TOLERANCE,
+    OPTION_MPI,
     OPTION_QUIET,
     OPTION_COUNT,
 };
@@ -88,6 +90,9 @@ unsigned jobs_of(const pgb_param_info *param);
 /* `words` ends with NULL. */
 bool is_among(const char *word, const char *const *words);
 
+/* Under --quiet, and in all processes of a team but one. */
+bool is_quiet(const struct call *call);
+
 /* The log of a command that is not quiet. */
 void print_note(void *context, const char *line);
 
@@ -117,6 +122,13 @@ void prepare_signals(void);
 void catch_stop_signals(void);
 int was_told_to_stop(void *context);
 void die_of_caught_signal(void);
+
+/* team.c. Without --mpi, the program is a team of one. Only the process that speaks for the team
+ * prints or writes anything. */
+pgb_status join_team(pgb_params *params, pgb_error *error);
+bool speaks_for_team(void);
+pgb_status settle_with_team(pgb_status status, pgb_error *error);
+void leave_team(void);
 
 /* help.c and manual.c */
 extern const char DATA_HELP[];

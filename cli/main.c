@@ -48,6 +48,14 @@ static pgb_status dispatch(int count, char **arguments, pgb_error *error)
     return PGB_OK;
 }
 
+static void complain(const char *word, pgb_status status, const pgb_error *error)
+{
+    const bool known = find_command(word) != NULL;
+    fprintf(stderr, "pageboost: %s\n", error->message);
+    if (status == PGB_ERROR_USAGE)
+        fprintf(stderr, "See 'pageboost %s%s--help'.\n", known ? word : "", known ? " " : "");
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2) {
@@ -60,14 +68,12 @@ int main(int argc, char **argv)
     if (status == PGB_OK && (fflush(stdout) != 0 || ferror(stdout)))
         status =
             FAIL(&error, PGB_ERROR_SYSTEM, "cannot write standard output: %s", strerror(errno));
-    if (status != PGB_OK)
-        fprintf(stderr, "pageboost: %s\n", error.message);
+    status = settle_with_team(status, &error);
+    if (status != PGB_OK && speaks_for_team())
+        complain(argv[1], status, &error);
+    leave_team();
     die_of_caught_signal();
     if (status == PGB_OK)
         return 0;
-    if (status != PGB_ERROR_USAGE)
-        return 1;
-    const bool known = find_command(argv[1]) != NULL;
-    fprintf(stderr, "See 'pageboost %s%s--help'.\n", known ? argv[1] : "", known ? " " : "");
-    return 2;
+    return status == PGB_ERROR_USAGE ? 2 : 1;
 }

@@ -163,9 +163,12 @@ static pgb_status check_input(const char *path, bool may_be_value, pgb_error *er
 pgb_status check_paths(const struct call *call, pgb_error *error)
 {
     const struct list *valid = &call->options[OPTION_VALID];
-    pgb_status status = check_outputs(call, error);
+    pgb_status status = speaks_for_team() ? check_outputs(call, error) : PGB_OK;
     if (status == PGB_OK)
         status = check_redirection(call, error);
+    /* An input may lie on another process's host. */
+    if (option_value(call, OPTION_MPI))
+        return status;
     for (size_t i = 0; status == PGB_OK && i < call->operands.count; i++)
         status =
             check_input(call->operands.items[i], i > 0 && call->command->job & JOB_SWEEP, error);

@@ -12,8 +12,8 @@ static int show_round(void *display, const pgb_progress *progress)
 static pgb_status run_rounds(const struct call *call, pgb_trainer *trainer, pgb_error *error)
 {
     struct progress_display display = start_progress("", 0);
-    const pgb_status status = pgb_trainer_run(
-        trainer, option_value(call, OPTION_QUIET) ? NULL : show_round, &display, error);
+    const pgb_status status =
+        pgb_trainer_run(trainer, is_quiet(call) ? NULL : show_round, &display, error);
     end_progress(&display);
     return status;
 }
@@ -60,12 +60,14 @@ static pgb_status run_and_save(const struct call *call, pgb_trainer *trainer, pg
     const pgb_status run = run_rounds(call, trainer, error);
     pgb_progress progress = {.size = sizeof progress};
     pgb_trainer_progress(trainer, &progress);
-    if (run == PGB_OK && !option_value(call, OPTION_QUIET))
+    if (run == PGB_OK && !is_quiet(call))
         show_kept_round(&progress);
     /* A last checkpoint that could not be written must not cost the model too. */
-    const bool has_ended = progress.rounds_done >= progress.rounds || was_told_to_stop(NULL);
-    const pgb_status saved =
-        has_ended && progress.rounds_done > 0 ? save_results(call, trainer, error) : PGB_OK;
+    const bool has_ended = progress.rounds_done >= progress.rounds || run == PGB_ERROR_CANCELLED ||
+                           was_told_to_stop(NULL);
+    const pgb_status saved = has_ended && progress.rounds_done > 0 && speaks_for_team()
+                                 ? save_results(call, trainer, error)
+                                 : PGB_OK;
     if (saved != PGB_OK)
         return saved;
     return run == PGB_ERROR_CANCELLED ? tell_of_stop(call, &progress, error) : run;

@@ -121,6 +121,7 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
     gpu.shared_bytes = properties.sharedMemPerBlockOptin;
     snprintf(self.name, sizeof self.name, "cuda:%d", gpu.device);
     snprintf(self.description, sizeof self.description, "%s", properties.name);
+    memcpy(&self.identity, properties.uuid.bytes, sizeof self.identity);
     /* A kernel that uploads must not wait for room behind those that compute. */
     int least_urgent = 0;
     int most_urgent = 0;

@@ -10,7 +10,7 @@ dependencies = [
 sources = []
 foreach folder : [
   'api', 'backend', 'base', 'binning', 'cpu', 'doctor', 'goal', 'input', 'model',
-  'params', 'predict', 'score', 'stream', 'synth', 'train',
+  'params', 'predict', 'score', 'stream', 'synth', 'team', 'train',
 ]
   subdir(folder)
 endforeach

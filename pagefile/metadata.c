@@ -155,3 +155,31 @@ pgb_status pgb_metadata_read(struct pgb_pagefile *pagefile, pgb_error *error)
         return damaged(pagefile, "index", error);
     return PGB_OK;
 }
+
+/* A walk that writes stores each field's own value back, and so changes nothing. */
+pgb_status pgb_pagefile_put_metadata(const struct pgb_pagefile *pagefile, void **bytes,
+                                     uint64_t *count, pgb_error *error)
+{
+    struct pgb_pagefile walked = *pagefile;
+    struct pgb_walk walk = {.size = measure(pgb_visit_all, &walked)};
+    PGB_TRY(PGB_NEW(walk.bytes, walk.size, error));
+    pgb_visit_all(&walk, &walked);
+    *bytes = walk.bytes;
+    *count = walk.size;
+    return PGB_OK;
+}
+
+pgb_status pgb_pagefile_take_metadata(struct pgb_pagefile *pagefile, void *bytes, uint64_t count,
+                                      pgb_error *error)
+{
+    struct pgb_walk walk = {.reading = true, .bytes = bytes, .size = count};
+    pagefile->file.descriptor = -1;
+    pgb_visit_all(&walk, pagefile);
+    if (pgb_require(&walk, walk.at == walk.size))
+        return PGB_OK;
+    if (walk.status == PGB_ERROR_MEMORY)
+        return PGB_OUT_OF_MEMORY(error);
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "another process describes a page file in a way that this one cannot read; "
+                    "run one version of pageboost in all");
+}

@@ -26,7 +26,18 @@ void pgb_pagefile_close(struct pgb_pagefile *pagefile)
     free(pagefile->labels.distinct);
     free(pagefile->pages);
     free(pagefile->blocks);
+    for (size_t i = 0; i < pagefile->join.piece_count; i++)
+        pgb_recoder_close(&pagefile->join.pieces[i].recoder);
+    free(pagefile->join.pieces);
     *pagefile = (struct pgb_pagefile){0};
+}
+
+void pgb_shards_close(struct pgb_shards *shards)
+{
+    for (size_t i = 0; !shards->borrowed && i < shards->count; i++)
+        pgb_pagefile_close(&shards->items[i].file);
+    free(shards->items);
+    *shards = (struct pgb_shards){0};
 }
 
 pgb_status pgb_check_same_cuts(const struct pgb_pagefile *pagefile, const struct pgb_pagefile *like,
@@ -49,22 +60,47 @@ pgb_status pgb_check_same_cuts(const struct pgb_pagefile *pagefile, const struct
 uint64_t pgb_pagefile_first_row(const struct pgb_pagefile *pagefile, uint64_t page)
 {
     if (page >= pagefile->page_count)
-        return pagefile->rows;
+        return pgb_pagefile_own_rows(pagefile);
     return pagefile->pages ? pagefile->pages[page].first_row : page * pagefile->most_page_rows;
+}
+
+const struct pgb_piece *pgb_pagefile_piece(const struct pgb_pagefile *pagefile, uint64_t row)
+{
+    const struct pgb_piece *piece = pagefile->join.pieces;
+    for (size_t count = pagefile->join.piece_count; count > 1; count -= count / 2)
+        piece += piece[count / 2].first_row <= row ? count / 2 : 0;
+    return piece;
+}
+
+uint64_t pgb_pagefile_row_number(const struct pgb_pagefile *pagefile, uint64_t row)
+{
+    const struct pgb_piece *piece = pgb_pagefile_piece(pagefile, row);
+    return piece ? row + piece->rows_skipped : row;
+}
+
+uint64_t pgb_pagefile_next_gap(const struct pgb_pagefile *pagefile, uint64_t row)
+{
+    const struct pgb_join *join = &pagefile->join;
+    const struct pgb_piece *piece = pgb_pagefile_piece(pagefile, row);
+    for (; piece && piece + 1 < join->pieces + join->piece_count; piece++)
+        if (piece[1].rows_skipped != piece->rows_skipped)
+            return piece[1].first_row;
+    return pgb_pagefile_own_rows(pagefile);
 }
 
 uint64_t pgb_pagefile_index_bytes(const struct pgb_pagefile *pagefile)
 {
+    const struct pgb_join *join = &pagefile->join;
     return pagefile->page_count * sizeof(struct pgb_page) +
-           pagefile->block_count * sizeof(struct pgb_block);
+           (join->files ? join->held_bytes : pagefile->block_count * sizeof(struct pgb_block));
 }
 
 uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
 {
     const uint64_t most_labels =
         pagefile->schema.stride[PGB_SECTION_LABELS] == 1 ? PGB_BYTE_VALUES : PGB_MAX_OUTPUTS;
-    const uint64_t labels =
-        pagefile->pages ? pagefile->labels.distinct_count : pgb_min(pagefile->rows, most_labels);
+    const uint64_t labels = pgb_is_sketch(pagefile) ? pgb_min(pagefile->rows, most_labels)
+                                                    : pagefile->labels.distinct_count;
     return pagefile->schema.held_bytes + labels * sizeof(float) +
            pgb_pagefile_index_bytes(pagefile);
 }

@@ -8,7 +8,7 @@
 #define PGB_PAGEFILE_PAGEFILE_H
 
 #include "base/file.h"
-#include "pagefile/schema.h"
+#include "pagefile/recode.h"
 
 enum {
     PGB_PAGEFILE_VERSION = 1,
@@ -31,6 +31,30 @@ struct pgb_page {
     uint32_t blocks;
 };
 
+/* A run of one file's pages, in a data set that joins several files or is divided among several
+ * processes. */
+struct pgb_piece {
+    const struct pgb_pagefile *file;
+    uint64_t first_file_page;
+    uint64_t first_page; /* this and the row count among this process's */
+    uint64_t first_row;
+    uint64_t rows_skipped; /* of the whole set's before it, those that other processes have */
+    struct pgb_recoder recoder;
+};
+
+/* Zeroed in a single file. Otherwise the pages are this process's, and have no blocks of their
+ * own; see join.h. */
+struct pgb_join {
+    uint64_t files;
+    uint32_t processes;
+    uint64_t rows_elsewhere;
+    struct pgb_piece *pieces;
+    size_t piece_count;
+    size_t piece_capacity;
+    uint64_t landing_bytes; /* the largest image of a page that is to be recoded */
+    uint64_t held_bytes;    /* by the files and the pieces */
+};
+
 struct pgb_pagefile {
     struct pgb_file file;
     struct pgb_stamp stamp; /* when its metadata was read; zeros if it never was */
@@ -49,11 +73,26 @@ struct pgb_pagefile {
     struct pgb_block *blocks;
     size_t block_count;
     size_t block_capacity;
+    struct pgb_join join;
+};
+
+/* The files that one process brings to a data set. */
+struct pgb_shards {
+    struct pgb_shard {
+        struct pgb_pagefile file;
+        size_t operand;      /* which of the given paths led to it */
+        size_t given_length; /* of that path, with which its name starts */
+    } * items;
+    size_t count;
+    size_t capacity;
+    bool by_path;  /* every process was given the same paths */
+    bool borrowed; /* the items are copies, and another handle closes their files */
 };
 
 /* The public handle. */
 struct pgb_data {
     struct pgb_pagefile pagefile;
+    struct pgb_shards shards; /* none, unless it is joined */
     uint64_t packing_bytes; /* if it was opened from text, the smallest host budget that packs it */
 };
 
@@ -65,13 +104,38 @@ uint64_t pgb_image_offset(const struct pgb_schema *schema, uint64_t rows, int se
 pgb_status pgb_is_pagefile(const char *path, bool *is, pgb_error *error);
 pgb_status pgb_pagefile_open(struct pgb_pagefile *pagefile, const char *path, pgb_error *error);
 void pgb_pagefile_close(struct pgb_pagefile *pagefile);
+void pgb_shards_close(struct pgb_shards *shards);
+
+/* A file's name and metadata as heap bytes, and from those a file whose pages cannot be read. */
+pgb_status pgb_pagefile_put_metadata(const struct pgb_pagefile *pagefile, void **bytes,
+                                     uint64_t *count, pgb_error *error);
+pgb_status pgb_pagefile_take_metadata(struct pgb_pagefile *pagefile, void *bytes, uint64_t count,
+                                      pgb_error *error);
 
 /* Refuses a file whose bins do not mean what `like`'s do. */
 pgb_status pgb_check_same_cuts(const struct pgb_pagefile *pagefile, const struct pgb_pagefile *like,
                                pgb_error *error);
 
-/* The row that `page` starts with; for the page after the last, the number of rows. */
+static inline bool pgb_is_sketch(const struct pgb_pagefile *pagefile)
+{
+    return !pagefile->schema.cuts;
+}
+
+static inline uint64_t pgb_pagefile_own_rows(const struct pgb_pagefile *pagefile)
+{
+    return pagefile->rows - pagefile->join.rows_elsewhere;
+}
+
+/* The row that `page` starts with; for the page after the last, the number of rows. Both count only
+ * this process's. */
 uint64_t pgb_pagefile_first_row(const struct pgb_pagefile *pagefile, uint64_t page);
+
+/* The piece that holds one of this process's rows, or NULL in a single file. */
+const struct pgb_piece *pgb_pagefile_piece(const struct pgb_pagefile *pagefile, uint64_t row);
+
+/* Such a row's number in the whole data set, and the first row after it that does not count on. */
+uint64_t pgb_pagefile_row_number(const struct pgb_pagefile *pagefile, uint64_t row);
+uint64_t pgb_pagefile_next_gap(const struct pgb_pagefile *pagefile, uint64_t row);
 
 /* The heap memory that the index takes, and that all the metadata takes. */
 uint64_t pgb_pagefile_index_bytes(const struct pgb_pagefile *pagefile);

@@ -285,3 +285,10 @@ void pgb_visit_index(struct pgb_walk *walk, struct pgb_pagefile *pagefile)
     else
         pgb_require(walk, pagefile->groups == 0 && group_weight == 0);
 }
+
+void pgb_visit_all(struct pgb_walk *walk, struct pgb_pagefile *pagefile)
+{
+    visit_heap_text(walk, &pagefile->file.name);
+    pgb_visit_header(walk, pagefile);
+    pgb_visit_index(walk, pagefile);
+}

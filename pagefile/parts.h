@@ -24,4 +24,7 @@ static inline bool pgb_require(struct pgb_walk *walk, bool holds)
 void pgb_visit_header(struct pgb_walk *walk, struct pgb_pagefile *pagefile);
 void pgb_visit_index(struct pgb_walk *walk, struct pgb_pagefile *pagefile);
 
+/* The file's name, and then both. */
+void pgb_visit_all(struct pgb_walk *walk, struct pgb_pagefile *pagefile);
+
 #endif

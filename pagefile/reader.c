@@ -58,7 +58,7 @@ static uint32_t padded_bytes(const struct pgb_block *block)
 
 static uint8_t *landing_place(const struct lane *lane)
 {
-    return is_raw(lane->block) ? lane->read->image + lane->block->image_offset : lane->staging;
+    return is_raw(lane->block) ? lane->read->landing + lane->block->image_offset : lane->staging;
 }
 
 /* Gives the lane the next block that is wanted. Without `patient`, only if there is one now. */
@@ -69,9 +69,9 @@ static bool claim(struct pgb_reader *reader, struct lane *lane, bool patient)
         pthread_cond_wait(&reader->requested, &reader->lock);
     struct pgb_read *read = reader->closing ? NULL : reader->first;
     if (read) {
-        const struct pgb_page *page = &reader->pagefile->pages[read->page];
+        const struct pgb_page *page = &read->file->pages[read->file_page];
         lane->read = read;
-        lane->block = &reader->pagefile->blocks[page->first_block + read->blocks_claimed++];
+        lane->block = &read->file->blocks[page->first_block + read->blocks_claimed++];
         if (read->blocks_claimed == page->blocks)
             reader->first = read->next;
     }
@@ -103,32 +103,36 @@ pgb_status pgb_read_block(const struct pgb_pagefile *pagefile, uint64_t page,
 }
 
 /* With the lock held, which it lets go of meanwhile. */
-static void check_page(struct pgb_reader *reader, const struct pgb_read *read)
+static void finish_page(struct pgb_reader *reader, const struct pgb_read *read)
 {
     pthread_mutex_unlock(&reader->lock);
-    const char *flaw = pgb_find_flaw(reader->pagefile, read->page, read->image);
+    const struct pgb_pagefile *file = read->file;
+    const char *flaw = read->is_repeat ? NULL : pgb_find_flaw(file, read->file_page, read->landing);
+    if (!flaw && read->recoder)
+        pgb_recode(read->recoder, file->pages[read->file_page].rows, read->landing, read->image);
     pthread_mutex_lock(&reader->lock);
     if (flaw && reader->status == PGB_OK)
-        reader->status = pgb_refuse_page(reader->pagefile, read->page, flaw, &reader->error);
+        reader->status = pgb_refuse_page(file, read->file_page, flaw, &reader->error);
 }
 
 static void complete(struct pgb_reader *reader, struct lane *lane, bool landed)
 {
     pgb_error error;
-    const uint64_t page = lane->read->page;
-    uint8_t *raw = lane->read->image + lane->block->image_offset;
+    const struct pgb_pagefile *file = lane->read->file;
+    const uint64_t page = lane->read->file_page;
+    uint8_t *raw = lane->read->landing + lane->block->image_offset;
     const pgb_status status =
-        landed ? decode(reader->pagefile, page, lane->block, raw, lane->staging, &error)
-               : pgb_read_block(reader->pagefile, page, lane->block, raw, lane->staging, &error);
+        landed ? decode(file, page, lane->block, raw, lane->staging, &error)
+               : pgb_read_block(file, page, lane->block, raw, lane->staging, &error);
     pthread_mutex_lock(&reader->lock);
     if (status != PGB_OK && reader->status == PGB_OK) {
         reader->status = status;
         reader->error = error;
     }
     reader->bytes_read += padded_bytes(lane->block);
-    if (++lane->read->blocks_done == reader->pagefile->pages[page].blocks) {
-        if (!lane->read->is_repeat && reader->status == PGB_OK)
-            check_page(reader, lane->read);
+    if (++lane->read->blocks_done == file->pages[page].blocks) {
+        if (reader->status == PGB_OK)
+            finish_page(reader, lane->read);
         lane->read->finished = true;
         pthread_cond_broadcast(&reader->finished);
     }
@@ -142,7 +146,7 @@ static bool submit(struct worker *worker, struct lane *lane)
     struct io_uring_sqe *entry = worker->can_submit ? io_uring_get_sqe(&worker->ring) : NULL;
     if (!entry)
         return false;
-    io_uring_prep_read(entry, worker->reader->pagefile->file.descriptor, landing_place(lane),
+    io_uring_prep_read(entry, lane->read->file->file.descriptor, landing_place(lane),
                        padded_bytes(lane->block), lane->block->offset);
     io_uring_sqe_set_data(entry, lane);
     worker->can_submit = io_uring_submit(&worker->ring) == 1;
@@ -242,8 +246,19 @@ void pgb_reader_free(struct pgb_reader *reader)
     free(reader);
 }
 
+static void locate(const struct pgb_pagefile *pagefile, struct pgb_read *read)
+{
+    const struct pgb_piece *piece =
+        pgb_pagefile_piece(pagefile, pagefile->pages[read->page].first_row);
+    read->file = piece ? piece->file : pagefile;
+    read->file_page = piece ? piece->first_file_page + read->page - piece->first_page : read->page;
+    read->recoder = piece && piece->recoder.to ? &piece->recoder : NULL;
+    read->landing = read->recoder ? read->spare : read->image;
+}
+
 void pgb_reader_request(struct pgb_reader *reader, struct pgb_read *read)
 {
+    locate(reader->pagefile, read);
     pthread_mutex_lock(&reader->lock);
     read->next = NULL;
     read->blocks_claimed = 0;

@@ -16,8 +16,13 @@ struct pgb_reader;
 struct pgb_read {
     uint64_t page;
     uint8_t *image; /* sector-aligned */
+    uint8_t *spare; /* likewise, of a joined set's `landing_bytes` */
     bool is_repeat; /* its rows have been found sound before, so the checksums will do */
 
+    const struct pgb_pagefile *file; /* where the page lies */
+    uint64_t file_page;
+    const struct pgb_recoder *recoder; /* or NULL */
+    uint8_t *landing;                  /* the image, or if it is to be recoded, the spare */
     struct pgb_read *next;
     uint32_t blocks_claimed;
     uint32_t blocks_done;

@@ -4,6 +4,7 @@
 #include <float.h>
 #include <string.h>
 
+#include "base/digest.h"
 #include "base/number.h"
 
 enum {
@@ -71,6 +72,28 @@ pgb_status pgb_schema_allocate_cuts(struct pgb_schema *schema, pgb_error *error)
         next += field.categorical ? 0 : field.bins;
     }
     return PGB_OK;
+}
+
+pgb_status pgb_schema_copy_cuts(struct pgb_schema *schema, const struct pgb_schema *like,
+                                pgb_error *error)
+{
+    PGB_TRY(pgb_schema_allocate_cuts(schema, error));
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
+        if (!schema->fields[feature].categorical)
+            memcpy(pgb_schema_cuts(schema, feature), pgb_schema_cuts(like, feature),
+                   schema->fields[feature].bins * sizeof(float));
+    return PGB_OK;
+}
+
+uint64_t pgb_schema_digest(const struct pgb_schema *schema, uint64_t digest)
+{
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
+        const struct pgb_column *column = &schema->columns.features[feature];
+        digest = column->categorical ? pgb_fold_levels(pgb_fold_number(digest, 0), &column->levels)
+                                     : pgb_fold(digest, pgb_schema_cuts(schema, feature),
+                                                schema->fields[feature].bins * sizeof(float));
+    }
+    return digest;
 }
 
 void pgb_schema_trim_cuts(struct pgb_schema *schema)

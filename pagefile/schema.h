@@ -74,6 +74,13 @@ pgb_status pgb_schema_allocate(struct pgb_schema *schema, uint32_t max_bin, pgb_
  * that do not depend on the values. */
 pgb_status pgb_schema_allocate_cuts(struct pgb_schema *schema, pgb_error *error);
 
+/* The same, and gives the numeric features the cuts that they have in `like`. */
+pgb_status pgb_schema_copy_cuts(struct pgb_schema *schema, const struct pgb_schema *like,
+                                pgb_error *error);
+
+/* Folds the cuts and the categories into a digest. */
+uint64_t pgb_schema_digest(const struct pgb_schema *schema, uint64_t digest);
+
 /* Gives back the room of features whose `bins` have fallen since. */
 void pgb_schema_trim_cuts(struct pgb_schema *schema);
 

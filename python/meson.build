@@ -22,9 +22,10 @@ custom_target(
 # Linked dynamically, so that the wheel has the GPU's code once.
 executable(
   'pageboost', cli_sources,
+  c_args: cli_arguments,
   include_directories: public_headers,
   implicit_include_directories: false,
-  dependencies: [dependency('libxxhash'), cc.find_library('m')],
+  dependencies: [dependency('dl'), dependency('libxxhash'), cc.find_library('m')],
   link_with: libraries.get_shared_lib(),
   install: true,
   install_dir: get_option('libdir'),

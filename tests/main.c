@@ -114,6 +114,7 @@ int main(int argc, char **argv)
         {"model", add_model_tests},
         {"booster", add_booster_tests},
         {"checkpoint", add_checkpoint_tests},
+        {"team", add_team_tests},
         {"faults", add_fault_tests},
     };
     const bool require_gpu = argc == 2 && strcmp(argv[1], "--require-gpu") == 0;

@@ -49,6 +49,19 @@ class Program:
     def __call__(self, command, status=0, stdin=None):
         return self.finish(self.start(command), status, stdin)
 
+    def start_team(self, *commands):
+        """Under mpirun, a process for each command. One is a line, or a folder and a line."""
+        words = []
+        for command in commands:
+            folder, line = command if isinstance(command, tuple) else (".", command)
+            line += "" if "--device" in line else " --device cpu"
+            words += [":", "-n", "1", "--wdir", self.folder / folder, self.executable]
+            words += [*shlex.split(line), "--mpi"]
+        return launch(words[1:], cwd=self.folder, env=self.environment)
+
+    def team(self, *commands, status=0, stdin=None):
+        return self.finish(self.start_team(*commands), status, stdin)
+
     def refuses(self, command, *phrases, status=1):
         """Checks that the message has every phrase, and that no file was made or changed."""
         before = self.files()
@@ -79,6 +92,16 @@ class Program:
     def predict(self, arguments, stdin=None):
         output = self(f"predict model.json {arguments}", stdin=stdin).stdout
         return read_table(io.StringIO(output))
+
+
+def launch(words, env=os.environ, **options):
+    """Starts Open MPI on this host alone, as any user and with any number of processes."""
+    local = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader", "TMPDIR": "/tmp"}
+    flags = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen(
+        ["mpirun", *flags, *words], env={**env, **local}, encoding="utf-8", **pipes | options
+    )
 
 
 def read_table(source, delimiter=","):

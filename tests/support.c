@@ -27,7 +27,7 @@ pgb_params *params_of(const char *format, ...)
     return params;
 }
 
-static void prepare(struct pgb_backend *backend, int device)
+void prepare_device(struct pgb_backend *backend, int device)
 {
     backend->guards_buffers = true;
     if (device == LATE_CPU)
@@ -45,7 +45,7 @@ struct pgb_backend *open_device(int device)
     pgb_params *params = params_of("device=%s threads=3", device == GPU ? "cuda" : "cpu");
     MUST(pgb_device_open(params, &backend, &error));
     pgb_params_free(params);
-    prepare(backend, device);
+    prepare_device(backend, device);
     return backend;
 }
 
@@ -55,7 +55,7 @@ pgb_trainer *create_trainer(int device, const char *settings)
     pgb_trainer *trainer = NULL;
     MUST(pgb_trainer_create(params, &trainer, &error));
     pgb_params_free(params);
-    prepare(trainer->backend, device);
+    prepare_device(trainer->backend, device);
     return trainer;
 }
 

@@ -44,6 +44,7 @@ void add_rank_tests(void);
 void add_model_tests(void);
 void add_booster_tests(void);
 void add_checkpoint_tests(void);
+void add_team_tests(void);
 void add_fault_tests(void);
 
 /* Where every call under test leaves its message. */
@@ -60,6 +61,7 @@ extern pgb_error error;
 
 /* Settings are "name=value" separated by spaces. */
 __attribute__((format(printf, 1, 2))) pgb_params *params_of(const char *format, ...);
+void prepare_device(struct pgb_backend *backend, int device);
 struct pgb_backend *open_device(int device);
 pgb_trainer *create_trainer(int device, const char *settings);
 pgb_predictor *create_predictor(int device, const char *settings, const pgb_model *model);

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from program import REPOSITORY, trees_of, write_table
+from program import REPOSITORY, launch, trees_of, write_table
 
 pytestmark = pytest.mark.unsanitized
 
@@ -134,6 +134,14 @@ def test_the_program_and_the_shared_library_find_the_parquet_reader(installed, e
     assert Path("installed.pgb").read_bytes() == Path("built.pgb").read_bytes()
     installed.run(examples / "shared/files", "data.parquet", "data.parquet", "y", "model.json")
     assert list(pageboost.predict("data.parquet") > 0.5) == [False] * 50 + [True] * 50
+
+
+def test_the_program_finds_its_mpi_module(installed, pageboost):
+    pageboost("synth --rows 100 -o data.pgb")
+    job = "train data.pgb --rounds 1 --device cpu --mpi -o model.json"
+    program = installed.find("bin/pageboost")
+    pageboost.finish(launch(["-n", "2", program, *job.split()], env=installed.environment))
+    assert Path("model.json").read_bytes() == pageboost.train("data.pgb --rounds 1")
 
 
 def test_the_objective_example_finds_the_expectile(installed, programs, pageboost):

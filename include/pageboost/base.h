@@ -31,6 +31,7 @@ typedef struct pgb_data pgb_data;
 typedef struct pgb_trainer pgb_trainer;
 typedef struct pgb_model pgb_model;
 typedef struct pgb_predictor pgb_predictor;
+typedef struct pgb_team pgb_team;
 
 /* "MAJOR.MINOR.PATCH". */
 PGB_API const char *pgb_version(void);

@@ -26,8 +26,10 @@ PGB_API pgb_status pgb_pack(const pgb_params *params, const pgb_source *source, 
 /* Writes the reference workload, in the format that `path` ends in: .pgb, .csv or .tsv. */
 PGB_API pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *error);
 
-/* Opens one page file, or packs any other table to private scratch and opens that. With `like`, the
- * data takes that set's columns and cuts, as a validation set must. */
+/* Opens page files that were packed like one another as one data set, or packs any other table to
+ * private scratch and opens that. With `like`, the data takes that set's columns and cuts, as a
+ * validation set must. In a team it is the data of all processes, as pgb_data_share makes it, and
+ * if all name the same page files, each need be found by only one. */
 PGB_API pgb_status pgb_data_open(const pgb_params *params, const pgb_source *source,
                                  const pgb_data *like, pgb_data **data, pgb_error *error);
 
@@ -50,7 +52,8 @@ typedef struct pgb_damage {
 typedef void pgb_damage_fn(void *context, const pgb_damage *damage);
 
 /* Reads and checks every page, and tells of each one that is damaged or cannot be read. If there
- * is any, the status is PGB_ERROR_DATA. If `tell` is NULL, the first such page fails the call. */
+ * is any, the status is PGB_ERROR_DATA. If `tell` is NULL, the first such page fails the call. Of
+ * several files it takes each in turn, with its own numbers, and ends with one that is damaged. */
 PGB_API pgb_status pgb_data_verify(const pgb_params *params, const pgb_data *data,
                                    pgb_damage_fn *tell, void *context, pgb_error *error);
 
@@ -62,7 +65,7 @@ typedef struct pgb_data_info {
     uint32_t max_bin;
     uint32_t row_bytes; /* bins, label and weight */
     uint64_t rows;
-    uint64_t pages;
+    uint64_t pages;        /* in a team, this and the next are of this process's share */
     uint64_t stored_bytes; /* the pages on disk */
     const char *label;
     const char *weight; /* NULL if rows are not weighted */

@@ -31,6 +31,7 @@
 #include "params.h"
 #include "predict.h"
 #include "preflight.h"
+#include "team.h"
 #include "train.h"
 
 #endif

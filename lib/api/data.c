@@ -4,6 +4,7 @@
 #include "api/packer.h"
 #include "base/sized.h"
 #include "synth/workload.h"
+#include "team/share.h"
 
 const char *pgb_version(void)
 {
@@ -13,7 +14,7 @@ const char *pgb_version(void)
 /* Packs text into `file`, and leaves its description in `data`. */
 static pgb_status pack_tables(const pgb_params *params, const pgb_source *source,
                               const pgb_data *like, pgb_data *data, const struct pgb_file *file,
-                              pgb_error *error)
+                              bool may_be_empty, pgb_error *error)
 {
     struct pgb_packing packing = {.params = params,
                                   .like = like ? &like->pagefile.schema : NULL,
@@ -25,11 +26,11 @@ static pgb_status pack_tables(const pgb_params *params, const pgb_source *source
         .sink = pgb_packing_sink(&packing),
     };
     pgb_status status = pgb_read_source(&input, source, error);
-    if (status == PGB_OK && packing.spool.rows == 0)
+    if (status == PGB_OK && packing.spool.rows == 0 && !may_be_empty)
         status = PGB_FAIL(error, PGB_ERROR_DATA, "%s%s no rows; check that the export finished",
                           pgb_source_title(source),
                           source->path_count > 1 ? " and the others have" : " has");
-    if (status == PGB_OK)
+    if (status == PGB_OK && packing.spool.rows > 0)
         status = pgb_packing_finish(&packing, file, error);
     data->packing_bytes = packing.needed_bytes;
     pgb_end_packing(&packing);
@@ -52,7 +53,7 @@ pgb_status pgb_pack(const pgb_params *params, const pgb_source *given, const cha
     if (status == PGB_OK)
         status = pgb_check_like(params, like ? &like->pagefile : NULL, error);
     if (status == PGB_OK)
-        status = pack_tables(params, &source, like, &data, &output.file, error);
+        status = pack_tables(params, &source, like, &data, &output.file, false, error);
     if (status == PGB_OK)
         status = pgb_output_commit(&output, error);
     pgb_pagefile_close(&data.pagefile);
@@ -91,29 +92,71 @@ pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *erro
     return status;
 }
 
+/* Leaves the rows as the data's one shard. In a team there may be none. */
+static pgb_status pack_to_scratch(const pgb_params *params, const pgb_source *source,
+                                  const pgb_data *like, pgb_data *data, pgb_error *error)
+{
+    struct pgb_pagefile *pagefile = &data->pagefile;
+    struct pgb_params scratch = *params;
+    if (!scratch.page_size)
+        scratch.page_size = PGB_SCRATCH_PAGE_BYTES;
+    PGB_TRY(pgb_file_open_scratch(&pagefile->file, params->text.scratch, error));
+    PGB_TRY(pack_tables(&scratch, source, like, data, &pagefile->file, !pgb_is_alone(params->team),
+                        error));
+    if (pagefile->rows == 0) {
+        pgb_pagefile_close(pagefile);
+        return PGB_OK;
+    }
+    pgb_file_bypass_cache(&pagefile->file, true);
+    PGB_TRY(PGB_NEW(data->shards.items, 1, error));
+    data->shards.items[data->shards.count++].file = *pagefile;
+    *pagefile = (struct pgb_pagefile){0};
+    return PGB_OK;
+}
+
+/* One file in one process is a data set as it stands. */
+static pgb_status join(pgb_data *data, struct pgb_team *team, pgb_error *error)
+{
+    if (!pgb_is_alone(team) || data->shards.count != 1 || data->shards.borrowed)
+        return pgb_shards_join(&data->shards, team, &data->pagefile, error);
+    data->pagefile = data->shards.items[--data->shards.count].file;
+    pgb_shards_close(&data->shards);
+    return PGB_OK;
+}
+
 static pgb_status open_data(const pgb_params *params, const pgb_source *given, const pgb_data *like,
                             pgb_data *data, pgb_error *error)
 {
     struct pgb_pagefile *pagefile = &data->pagefile;
     pgb_source source;
-    PGB_TRY(pgb_source_check(given, &source, error));
     bool is_packed = false;
-    if (source.path_count == 1)
-        PGB_TRY(pgb_is_pagefile(source.paths[0], &is_packed, error));
-    if (is_packed) {
-        PGB_TRY(pgb_pagefile_open(pagefile, source.paths[0], error));
-        if (!like)
-            return pgb_check_options(params, pagefile, error);
-        PGB_TRY(pgb_check_unseen(params, source.paths[0], error));
-        return pgb_check_same_cuts(pagefile, &like->pagefile, error);
-    }
-    PGB_TRY(pgb_file_open_scratch(&pagefile->file, params->text.scratch, error));
-    struct pgb_params scratch = *params;
-    if (!scratch.page_size)
-        scratch.page_size = PGB_SCRATCH_PAGE_BYTES;
-    PGB_TRY(pack_tables(&scratch, &source, like, data, &pagefile->file, error));
-    pgb_file_bypass_cache(&pagefile->file, true);
-    return PGB_OK;
+    PGB_TRY(pgb_source_check(given, &source, error));
+    PGB_TRY(pgb_names_shards(params->team, &source, &is_packed, error));
+    PGB_TRY(pgb_shards_open(&data->shards, params->team, is_packed ? &source : NULL, error));
+    if (!is_packed)
+        PGB_TRY(pack_to_scratch(params, &source, like, data, error));
+    PGB_TRY(join(data, params->team, error));
+    if (!is_packed)
+        return PGB_OK;
+    if (!like)
+        return pgb_check_options(params, pagefile, error);
+    PGB_TRY(pgb_check_unseen(params, pagefile->file.name, error));
+    return pgb_check_same_cuts(pagefile, &like->pagefile, error);
+}
+
+static pgb_status share(struct pgb_team *team, const pgb_data *own, pgb_data *data,
+                        pgb_error *error)
+{
+    struct pgb_shards *shards = &data->shards;
+    if (own && own->pagefile.join.processes > 1)
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "%s is shared already; use it as it is",
+                        own->pagefile.file.name);
+    shards->borrowed = true;
+    shards->count = own ? pgb_max(own->shards.count, 1) : 0;
+    PGB_TRY(PGB_NEW(shards->items, shards->count, error));
+    for (size_t i = 0; i < shards->count; i++)
+        shards->items[i].file = own->shards.count ? own->shards.items[i].file : own->pagefile;
+    return join(data, team, error);
 }
 
 static pgb_status keep_if_opened(pgb_data **data, pgb_status status)
@@ -128,8 +171,18 @@ static pgb_status keep_if_opened(pgb_data **data, pgb_status status)
 pgb_status pgb_data_open(const pgb_params *params, const pgb_source *given, const pgb_data *like,
                          pgb_data **data, pgb_error *error)
 {
-    PGB_TRY(PGB_NEW(*data, 1, error));
-    return keep_if_opened(data, open_data(params, given, like, *data, error));
+    pgb_status status = PGB_NEW(*data, 1, error);
+    if (status == PGB_OK)
+        status = open_data(params, given, like, *data, error);
+    return keep_if_opened(data, pgb_team_settle(params->team, status, error));
+}
+
+pgb_status pgb_data_share(pgb_team *team, const pgb_data *own, pgb_data **data, pgb_error *error)
+{
+    pgb_status status = PGB_NEW(*data, 1, error);
+    if (status == PGB_OK)
+        status = share(team, own, *data, error);
+    return keep_if_opened(data, pgb_team_settle(team, status, error));
 }
 
 pgb_status pgb_data_load(const char *path, pgb_data **data, pgb_error *error)
@@ -140,14 +193,19 @@ pgb_status pgb_data_load(const char *path, pgb_data **data, pgb_error *error)
 
 void pgb_data_free(pgb_data *data)
 {
-    if (data)
-        pgb_pagefile_close(&data->pagefile);
+    if (!data)
+        return;
+    pgb_pagefile_close(&data->pagefile);
+    pgb_shards_close(&data->shards);
     free(data);
 }
 
 void pgb_data_keep_warm(pgb_data *data)
 {
-    pgb_file_bypass_cache(&data->pagefile.file, false);
+    if (!data->pagefile.join.files)
+        pgb_file_bypass_cache(&data->pagefile.file, false);
+    for (size_t i = 0; i < data->shards.count; i++)
+        pgb_file_bypass_cache(&data->shards.items[i].file.file, false);
 }
 
 static const char *name_of(const struct pgb_column *column)

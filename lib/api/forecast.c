@@ -182,6 +182,7 @@ static pgb_status plan_and_write(struct forecast *forecast, const pgb_params *pa
     /* What is logged about the device is part of the plan. */
     struct pgb_params quiet = *params;
     quiet.log = (struct pgb_log){0};
+    quiet.team = NULL;
     if (set_count == 0 && params->text.checkpoint)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "--checkpoint belongs to a run's data; name that, or leave it out");

@@ -1,5 +1,5 @@
-/* Whole jobs in one call, made of the public calls alone. */
-#include "base/error.h"
+/* Whole jobs in one call, made of the public calls. */
+#include "train/trainer.h"
 
 static pgb_status run_rounds(pgb_trainer *trainer, pgb_progress_fn *progress, void *context,
                              pgb_error *error)
@@ -27,7 +27,8 @@ static pgb_status save_at_end(pgb_trainer *trainer, pgb_status status, pgb_error
 pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *progress, void *context,
                            pgb_error *error)
 {
-    return save_at_end(trainer, run_rounds(trainer, progress, context, error), error);
+    const pgb_status run = run_rounds(trainer, progress, context, error);
+    return pgb_team_settle(trainer->params.team, save_at_end(trainer, run, error), error);
 }
 
 /* Gives the status of the run, unless its model cannot be had. */
@@ -56,7 +57,7 @@ pgb_status pgb_train(const pgb_params *params, const pgb_data *data, const pgb_d
         status = save_at_end(trainer, take_model(trainer, run, model, error), error);
     }
     pgb_trainer_free(trainer);
-    return status;
+    return pgb_team_settle(params->team, status, error);
 }
 
 static pgb_status run_if_room(pgb_predictor *predictor, const float *values, size_t rows,

@@ -103,13 +103,23 @@ static pgb_status check_pages(struct job *job, const struct pgb_params *params, 
     return PGB_OK;
 }
 
-pgb_status pgb_data_verify(const pgb_params *params, const pgb_data *data, pgb_damage_fn *tell,
-                           void *context, pgb_error *error)
+static pgb_status verify_file(const pgb_params *params, const struct pgb_pagefile *file,
+                              pgb_damage_fn *tell, void *context, pgb_error *error)
 {
-    struct job job = {.file = &data->pagefile};
+    struct job job = {.file = file};
     const pgb_status status = check_pages(&job, params, tell, context, error);
     pgb_pool_free(job.pool);
     free(job.workers);
     free(job.image);
     return status;
+}
+
+pgb_status pgb_data_verify(const pgb_params *params, const pgb_data *data, pgb_damage_fn *tell,
+                           void *context, pgb_error *error)
+{
+    if (!data->pagefile.join.files)
+        return verify_file(params, &data->pagefile, tell, context, error);
+    for (size_t i = 0; i < data->shards.count; i++)
+        PGB_TRY(verify_file(params, &data->shards.items[i].file, tell, context, error));
+    return PGB_OK;
 }

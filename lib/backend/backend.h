@@ -147,7 +147,9 @@ struct pgb_backend {
     struct pgb_backend_ops ops;
     char name[16];         /* "cpu" or "cuda:0" */
     char description[300]; /* for people */
+    uint64_t identity;     /* tells a GPU from any other; 0 on the CPU */
     uint64_t free_bytes;
+    pgb_team *team;       /* whose totals its own are a part of, or NULL */
     unsigned lease_slots; /* how many leases can usefully be under way at once */
     bool is_gpu;          /* its memory has a budget of its own */
     bool host_can_address;

@@ -5,6 +5,17 @@
 
 #include "backend/survey.h"
 
+/* More processes than GPUs go round them again. */
+static struct pgb_backend *open_gpu(const struct pgb_params *params, struct pgb_survey *survey)
+{
+    const int wanted = pgb_params_gpu(params);
+    struct pgb_backend *gpu = pgb_cuda_open(wanted, survey);
+    if (!gpu && wanted != params->device && survey->device_count > 0 &&
+        wanted >= survey->device_count)
+        gpu = pgb_cuda_open(wanted % survey->device_count, survey);
+    return gpu;
+}
+
 pgb_status pgb_device_open(const struct pgb_params *params, struct pgb_backend **backend,
                            pgb_error *error)
 {
@@ -12,7 +23,7 @@ pgb_status pgb_device_open(const struct pgb_params *params, struct pgb_backend *
     if (params->device != PGB_DEVICE_CPU) {
         const bool insisted = params->device != PGB_DEVICE_AUTO;
         struct pgb_survey survey;
-        *backend = pgb_cuda_open(insisted ? params->device : 0, &survey);
+        *backend = open_gpu(params, &survey);
         if (*backend) {
             pgb_note(&params->log, "device: %s (%s)", (*backend)->name, (*backend)->description);
             return PGB_OK;
@@ -50,7 +61,7 @@ pgb_status pgb_device_suppose(const struct pgb_params *params, struct pgb_backen
     struct pgb_diagnosis why = {0};
     if (!params->gpu_memory) {
         struct pgb_survey survey;
-        *backend = pgb_cuda_open(params->device, &survey);
+        *backend = open_gpu(params, &survey);
         if (*backend)
             return PGB_OK;
         why = pgb_diagnose(&survey);

@@ -51,7 +51,7 @@ pgb_status pgb_file_open_scratch(struct pgb_file *file, const char *folder, pgb_
 
 void pgb_file_close(struct pgb_file *file)
 {
-    if (file->name)
+    if (file->name && file->descriptor >= 0)
         close(file->descriptor);
     free(file->name);
     *file = (struct pgb_file){0};

@@ -8,8 +8,8 @@
 
 /* Zeroed, it is closed. */
 struct pgb_file {
-    char *name; /* for messages; not NULL while the file is open */
-    int descriptor;
+    char *name;     /* for messages; not NULL while the file is open */
+    int descriptor; /* or -1, if the name stands for what lies elsewhere */
 };
 
 /* Takes the result of an open call, and with it the blame for errno. */

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "pagefile/cells.h"
+
 enum {
     FAN = 16
 };
@@ -65,41 +67,13 @@ static uint32_t code_of(const struct pgb_encoder *encoder, uint32_t feature, flo
     return ranks ? ranks[(uint32_t)value] : (uint32_t)value;
 }
 
-static uint32_t *entries_of(const struct pgb_schema *schema, uint8_t *row)
-{
-    return (uint32_t *)(row + schema->layout.packed_bytes);
-}
-
-/* Returns how many entries it added: 0 or 1. */
-static uint32_t put_code(struct pgb_field field, uint32_t code, uint8_t *row, uint32_t *next_entry)
-{
-    if (field.bits) {
-        const uint32_t shift = field.first_bit % 8;
-        uint8_t *byte = &row[field.first_bit / 8];
-        *byte = (uint8_t)((*byte & ~(((1U << field.bits) - 1) << shift)) | code << shift);
-        return 0;
-    }
-    if (code < field.bins)
-        *next_entry = field.first_entry + code;
-    return code < field.bins;
-}
-
-static void clear_rows(const struct pgb_schema *schema, size_t rows, uint8_t *bins)
-{
-    const size_t stride = schema->stride[PGB_SECTION_BINS];
-    memset(bins, 0, rows * stride);
-    for (size_t row = 0; row < rows && schema->layout.row_entries > 0; row++)
-        memset(entries_of(schema, bins + row * stride), 0xff,
-               schema->layout.row_entries * sizeof(uint32_t));
-}
-
 void pgb_encode_dense(const struct pgb_encoder *encoder, const struct pgb_spool *spool,
                       size_t block_row, size_t rows, uint8_t *bins)
 {
     const struct pgb_schema *schema = encoder->schema;
     const size_t stride = schema->stride[PGB_SECTION_BINS];
     uint32_t listed[PGB_TILE_ROWS] = {0};
-    clear_rows(schema, rows, bins);
+    pgb_clear_rows(schema, rows, bins);
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
         const struct pgb_field field = schema->fields[feature];
         const float *values = pgb_spool_column(spool, feature) + block_row;
@@ -109,8 +83,8 @@ void pgb_encode_dense(const struct pgb_encoder *encoder, const struct pgb_spool 
         }
         for (size_t row = 0; row < rows; row++) {
             uint8_t *at = bins + row * stride;
-            listed[row] += put_code(field, code_of(encoder, feature, values[row]), at,
-                                    entries_of(schema, at) + listed[row]);
+            listed[row] += pgb_put_code(field, code_of(encoder, feature, values[row]), at,
+                                        pgb_entries_to_fill(schema, at) + listed[row]);
         }
     }
 }
@@ -133,22 +107,9 @@ void pgb_encode_sparse(const struct pgb_encoder *encoder, const struct pgb_entry
     const struct pgb_schema *schema = encoder->schema;
     prefetch_cuts(schema, entry);
     memcpy(row, encoder->blank_row, schema->stride[PGB_SECTION_BINS]);
-    for (uint32_t *next = entries_of(schema, row); !pgb_ends_row(entry); entry++)
-        next += put_code(schema->fields[entry->feature],
-                         code_of(encoder, entry->feature, entry->value), row, next);
-}
-
-static pgb_status make_blank_row(struct pgb_encoder *encoder, pgb_error *error)
-{
-    const struct pgb_schema *schema = encoder->schema;
-    PGB_TRY(PGB_NEW(encoder->blank_row, schema->stride[PGB_SECTION_BINS], error));
-    clear_rows(schema, 1, encoder->blank_row);
-    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
-        const struct pgb_field field = schema->fields[feature];
-        if (field.bits && field.has_missing)
-            put_code(field, field.bins, encoder->blank_row, NULL);
-    }
-    return PGB_OK;
+    for (uint32_t *next = pgb_entries_to_fill(schema, row); !pgb_ends_row(entry); entry++)
+        next += pgb_put_code(schema->fields[entry->feature],
+                             code_of(encoder, entry->feature, entry->value), row, next);
 }
 
 pgb_status pgb_encoder_open(struct pgb_encoder *encoder, const struct pgb_schema *schema,
@@ -156,7 +117,7 @@ pgb_status pgb_encoder_open(struct pgb_encoder *encoder, const struct pgb_schema
 {
     *encoder = (struct pgb_encoder){.schema = schema, .coding = coding};
     if (sparse)
-        return make_blank_row(encoder, error);
+        return pgb_make_blank_row(schema, &encoder->blank_row, error);
     PGB_TRY(PGB_NEW(encoder->rulers, schema->columns.feature_count, error));
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
         make_ruler(&encoder->rulers[feature], pgb_schema_cuts(schema, feature),

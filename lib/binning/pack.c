@@ -161,24 +161,13 @@ static void list_constant_features(const struct pgb_packing *packing)
                  list + 2, count > 6 ? " and more" : "");
 }
 
-static pgb_status copy_cuts(struct pgb_schema *schema, const struct pgb_schema *like,
-                            pgb_error *error)
-{
-    PGB_TRY(pgb_schema_allocate_cuts(schema, error));
-    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
-        if (!schema->fields[feature].categorical)
-            memcpy(pgb_schema_cuts(schema, feature), pgb_schema_cuts(like, feature),
-                   schema->fields[feature].bins * sizeof(float));
-    return PGB_OK;
-}
-
 static pgb_status complete_schema(struct pgb_packing *packing, struct pgb_pool *pool,
                                   pgb_error *error)
 {
     struct pgb_schema *schema = &packing->pagefile->schema;
     struct pgb_spool *spool = &packing->spool;
     if (packing->like) {
-        PGB_TRY(copy_cuts(schema, packing->like, error));
+        PGB_TRY(pgb_schema_copy_cuts(schema, packing->like, error));
     } else {
         PGB_TRY(pgb_choose_cuts(schema, spool, packing->params->text.scratch, pool, error));
         list_constant_features(packing);

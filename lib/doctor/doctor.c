@@ -88,7 +88,7 @@ static void check_gpu(struct visit *visit, const struct pgb_survey *survey,
 static void check_gpus(struct visit *visit)
 {
     const bool named = visit->params->device >= 0;
-    const int first = named ? visit->params->device : 0;
+    const int first = named ? pgb_params_gpu(visit->params) : 0;
     struct pgb_survey survey = {0};
     for (int device = first; device == first || (!named && device < survey.device_count);
          device++) {

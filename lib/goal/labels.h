@@ -12,7 +12,7 @@ pgb_status pgb_check_labels(const struct pgb_model *model, const struct pgb_page
 /* A file that is only planned for has no labels to judge. */
 static inline bool pgb_has_labels(const struct pgb_pagefile *data)
 {
-    return data->pages != NULL;
+    return !pgb_is_sketch(data);
 }
 
 /* NULL if the file's labels are numbers. */

@@ -1,7 +1,7 @@
 /* See tallies.h. */
 #include "goal/tallies.h"
 
-#include "train/reduce.h"
+#include "team/reduce.h"
 
 /* One a quantile, or one for each block of classes. */
 static uint32_t tallies_for(const struct pgb_task *task)

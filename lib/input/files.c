@@ -76,10 +76,15 @@ static pgb_status add_path(struct pgb_files *files, const char *path, size_t giv
 }
 // NOLINTEND(misc-no-recursion)
 
+pgb_status pgb_files_find(struct pgb_files *files, const char *path, pgb_error *error)
+{
+    return add_path(files, path, strlen(path), error);
+}
+
 pgb_status pgb_files_add(struct pgb_files *files, const char *path, pgb_error *error)
 {
     const size_t before = files->count;
-    PGB_TRY(add_path(files, path, strlen(path), error));
+    PGB_TRY(pgb_files_find(files, path, error));
     if (files->count == before)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "the folder %s has no files to read, those that start with . or _ aside; "

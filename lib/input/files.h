@@ -17,6 +17,9 @@ struct pgb_files {
 
 /* Appends `path`, or if it is a folder, the files in and below it, of which there must be one. */
 pgb_status pgb_files_add(struct pgb_files *files, const char *path, pgb_error *error);
+
+/* The same, but a folder may be empty. */
+pgb_status pgb_files_find(struct pgb_files *files, const char *path, pgb_error *error);
 void pgb_files_close(struct pgb_files *files);
 
 /* A folder named KEY=VALUE, by which Hive and its heirs hold a column that the files leave out. */

@@ -36,7 +36,7 @@ pgb_status pgb_source_spare(const pgb_source *source, const char *output, pgb_er
     struct pgb_files files = {0};
     pgb_status status = PGB_OK;
     for (size_t i = 0; output && status == PGB_OK && i < source->path_count; i++)
-        status = pgb_files_add(&files, source->paths[i], error);
+        status = pgb_files_find(&files, source->paths[i], error);
     for (size_t i = 0; status == PGB_OK && i < files.count; i++) {
         const char *path = files.items[i].path;
         status = pgb_output_spare(output, strcmp(path, "-") ? path : "/dev/stdin", error);
@@ -115,10 +115,11 @@ static pgb_status read_file(struct pgb_table *table, const struct pgb_listed_fil
     bool is_packed = false;
     PGB_TRY(pgb_is_pagefile(file->path, &is_packed, error));
     if (is_packed)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "%s is a page file already; train on it alone, or give the tables that it "
-                        "was packed from",
-                        file->path);
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "%s is a page file already; train on page files alone, or give the tables that it "
+            "was packed from",
+            file->path);
     pgb_binding_close(&table->binding);
     table->file_rows = 0;
     table->found_path = file->path + file->given_length;

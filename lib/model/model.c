@@ -1,6 +1,8 @@
 /* A model's storage. */
 #include "model/model.h"
 
+#include "base/digest.h"
+
 enum {
     PACE_CATEGORIES = 1 << 15
 };
@@ -152,6 +154,22 @@ pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model,
     if (copy->columns.absent_is_zero)
         route_missing_as_zero(copy);
     return PGB_OK;
+}
+
+uint64_t pgb_model_digest(const struct pgb_model *model)
+{
+    uint64_t digest = pgb_fold(0, model->base_scores, model->task.outputs * sizeof(float));
+    for (size_t i = 0; i < model->node_count; i++) {
+        const struct pgb_node *node = &model->nodes[i];
+        const uint32_t words[] = {node->left, node->feature, node->first_category,
+                                  node->missing_left};
+        pgb_model_pace(model, i);
+        digest = pgb_fold(digest, words, sizeof words);
+        if (node->category_count > 0)
+            digest = pgb_fold(digest, model->categories + node->first_category,
+                              node->category_count * sizeof *model->categories);
+    }
+    return digest;
 }
 
 uint64_t pgb_model_frame_bytes(uint64_t features, uint64_t trees)

@@ -132,6 +132,9 @@ pgb_status pgb_model_put(const struct pgb_model *model, size_t trees, struct pgb
 pgb_status pgb_model_read(const pgb_params *params, FILE *file, const char *source,
                           pgb_model **model, pgb_error *error);
 
+/* Tells its trees and base scores from another model's. */
+uint64_t pgb_model_digest(const struct pgb_model *model);
+
 /* The memory of a model with these features and trees, apart from its nodes. */
 uint64_t pgb_model_frame_bytes(uint64_t features, uint64_t trees);
 uint64_t pgb_model_held_bytes(const struct pgb_model *model);

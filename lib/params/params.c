@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/sized.h"
 #include "base/system.h"
@@ -161,6 +162,11 @@ void pgb_params_set_cancel(pgb_params *params, pgb_cancel_fn *cancel, void *cont
     params->cancel = (struct pgb_cancel){.ask = cancel, .context = context};
 }
 
+void pgb_params_set_team(pgb_params *params, pgb_team *team)
+{
+    params->team = team;
+}
+
 pgb_status pgb_check_cancel(const struct pgb_cancel *cancel, pgb_error *error)
 {
     if (cancel->ask && cancel->ask(cancel->context))
@@ -195,14 +201,31 @@ pgb_status pgb_param_find(const char *name, pgb_param_info *info, pgb_error *err
     return pgb_param_describe((size_t)(param - pgb_param_table), info);
 }
 
+int pgb_params_gpu(const struct pgb_params *params)
+{
+    if (params->device >= 0 && params->device != PGB_DEVICE_ANY_GPU)
+        return params->device;
+    return params->team ? (int)params->team->local_rank : 0;
+}
+
+static unsigned processes_here(const struct pgb_params *params)
+{
+    return params->team ? params->team->local_processes : 1;
+}
+
+/* A launcher may have bound the process to its part of the cores already. */
 unsigned pgb_params_threads(const struct pgb_params *params)
 {
-    return params->threads ? (unsigned)params->threads : pgb_system_cores();
+    if (params->threads)
+        return (unsigned)params->threads;
+    const uint64_t part = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) / processes_here(params);
+    return (unsigned)pgb_clamp(part, 1, pgb_system_cores());
 }
 
 uint64_t pgb_params_host_budget(const struct pgb_params *params)
 {
-    return params->host_memory ? params->host_memory : pgb_system_free_bytes() / 4 * 3;
+    return params->host_memory ? params->host_memory
+                               : pgb_system_free_bytes() / 4 * 3 / processes_here(params);
 }
 
 void pgb_note(const struct pgb_log *log, const char *format, ...)

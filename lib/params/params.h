@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "score/metrics.h"
+#include "team/team.h"
 
 enum pgb_header {
     PGB_HEADER_AUTO,
@@ -65,6 +66,7 @@ enum pgb_absent {
 enum {
     PGB_DEVICE_AUTO = -2,
     PGB_DEVICE_CPU = -1,
+    PGB_DEVICE_ANY_GPU = INT32_MAX,
 };
 
 enum {
@@ -112,7 +114,8 @@ struct pgb_params {
     struct pgb_texts text;
     struct pgb_log log;
     struct pgb_cancel cancel;
-    uint64_t given[2]; /* a bit for each row of the table */
+    struct pgb_team *team; /* borrowed, or NULL */
+    uint64_t given[2];     /* a bit for each row of the table */
 
     uint64_t rows;
     uint64_t features;
@@ -193,7 +196,10 @@ void pgb_params_close(struct pgb_params *params);
 /* Whether the parameter of this name was set, even if to its default. */
 bool pgb_params_given(const struct pgb_params *params, const char *name);
 
-/* The given value, or the one that suits this machine now. */
+/* The GPU that is named, or else this process's place on its host. */
+int pgb_params_gpu(const struct pgb_params *params);
+
+/* The given value, or this process's part of what suits the machine now. */
 unsigned pgb_params_threads(const struct pgb_params *params);
 uint64_t pgb_params_host_budget(const struct pgb_params *params);
 

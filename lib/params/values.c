@@ -132,8 +132,10 @@ static bool parse_device(const char *text, int *device)
         *device = PGB_DEVICE_AUTO;
     else if (strcmp(text, "cpu") == 0)
         *device = PGB_DEVICE_CPU;
-    else if (strcmp(text, "cuda") == 0 || (strncmp(text, "cuda:", 5) == 0 &&
-                                           parse_count(text + 5, &number) && number < INT32_MAX))
+    else if (strcmp(text, "cuda") == 0)
+        *device = PGB_DEVICE_ANY_GPU;
+    else if (strncmp(text, "cuda:", 5) == 0 && parse_count(text + 5, &number) &&
+             number < PGB_DEVICE_ANY_GPU)
         *device = (int)number;
     else
         return false;

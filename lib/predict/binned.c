@@ -31,10 +31,7 @@ struct source {
     struct cursor bins;
     struct cursor offsets;
 
-    /* The features that have bins, ascending: the packed ones, and then the listed. */
-    uint32_t *features;
-    uint32_t packed_count;
-    uint32_t listed_count;
+    struct pgb_row_map map;
 
     struct pgb_batch batch;
     uint64_t *row_starts;
@@ -96,36 +93,15 @@ static float packed_value(const struct pgb_schema *schema, uint32_t feature, con
     return value_of(schema, feature, pgb_read_code(row, field.first_bit, field.bits));
 }
 
-/* PGB_NO_COLUMN for padding. */
-static uint32_t feature_of_entry(const struct source *source, uint32_t entry)
-{
-    const struct pgb_schema *schema = &source->file.schema;
-    const uint32_t *listed = source->features + source->packed_count;
-    if (entry >= schema->layout.listed_bins)
-        return PGB_NO_COLUMN;
-    for (uint32_t count = source->listed_count; count > 1; count -= count / 2)
-        listed += schema->fields[listed[count / 2]].first_entry <= entry ? count / 2 : 0;
-    return *listed;
-}
-
-/* Merges the packed features with the row's entries. */
 static void decode_sparse(struct source *source, const uint8_t *row)
 {
     const struct pgb_schema *schema = &source->file.schema;
-    const uint32_t *entries = pgb_row_entries(row, schema->layout);
-    float *values = source->batch.values;
+    struct pgb_cell_walk walk = {
+        .map = &source->map, .row = row, .entries = schema->layout.row_entries};
     uint64_t cell = source->row_starts[source->batch.rows];
-    for (uint32_t packed = 0, place = 0;; place++) {
-        const uint32_t entry = place < schema->layout.row_entries ? entries[place] : PGB_NO_ENTRY;
-        const uint32_t feature = feature_of_entry(source, entry);
-        for (; packed < source->packed_count && source->features[packed] < feature; packed++) {
-            source->indices[cell] = source->features[packed];
-            values[cell++] = packed_value(schema, source->features[packed], row);
-        }
-        if (feature == PGB_NO_COLUMN)
-            break;
-        source->indices[cell] = feature;
-        values[cell++] = value_of(schema, feature, entry - schema->fields[feature].first_entry);
+    for (; pgb_next_cell(&walk); cell++) {
+        source->indices[cell] = walk.feature;
+        source->batch.values[cell] = value_of(schema, walk.feature, walk.code);
     }
     source->row_starts[source->batch.rows + 1] = cell;
 }
@@ -194,19 +170,6 @@ static pgb_status push_page(struct source *source, uint64_t page, pgb_error *err
     return PGB_OK;
 }
 
-static pgb_status sort_features(struct source *source, pgb_error *error)
-{
-    const struct pgb_schema *schema = &source->file.schema;
-    PGB_TRY(PGB_NEW(source->features, schema->columns.feature_count, error));
-    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
-        if (schema->fields[feature].bits)
-            source->features[source->packed_count++] = feature;
-    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
-        if (!schema->fields[feature].bits && schema->fields[feature].bins > 0)
-            source->features[source->packed_count + source->listed_count++] = feature;
-    return PGB_OK;
-}
-
 static pgb_status open_cursor(struct cursor *cursor, size_t stride, pgb_error *error)
 {
     cursor->stride = stride;
@@ -235,8 +198,8 @@ static pgb_status take_memory(struct source *source, const struct pgb_predictor 
 {
     const struct pgb_schema *schema = &source->file.schema;
     struct pgb_batch *batch = &source->batch;
-    const bool sparse = source->packed_count < schema->columns.feature_count;
-    const size_t cells = source->packed_count + schema->layout.row_entries;
+    const bool sparse = source->map.packed_count < schema->columns.feature_count;
+    const size_t cells = source->map.packed_count + schema->layout.row_entries;
     const size_t row_bytes = cells * sizeof(float) + schema->stride[PGB_SECTION_OFFSETS] +
                              (sparse ? cells * sizeof(uint32_t) + sizeof(uint64_t) : 0);
     const size_t rows = pgb_max(BATCH_BYTES / pgb_max(row_bytes, 1), 1);
@@ -257,32 +220,33 @@ static pgb_status take_memory(struct source *source, const struct pgb_predictor 
     return PGB_OK;
 }
 
-static pgb_status push_file(struct source *source, const char *path,
+static pgb_status push_file(struct source *source, const char *path, struct pgb_page_range pages,
                             const struct pgb_predictor *predictor, pgb_error *error)
 {
     struct pgb_pagefile *file = &source->file;
     const struct pgb_sink *sink = source->sink;
     PGB_TRY(pgb_pagefile_open(file, path, error));
     PGB_TRY(check_fit(file, predictor->model, error));
-    PGB_TRY(sort_features(source, error));
+    PGB_TRY(pgb_map_row(&source->map, &file->schema, 0, error));
     PGB_TRY(take_memory(source, predictor, error));
     if (sink->begin)
         PGB_TRY(sink->begin(sink->context, &file->schema.columns, error));
-    for (uint64_t page = 0; page < file->page_count; page++)
+    for (uint64_t page = pages.first; page < pgb_min(pages.end, file->page_count); page++)
         PGB_TRY(push_page(source, page, error));
     return flush(source, error);
 }
 
-pgb_status pgb_read_binned(const char *path, const struct pgb_predictor *predictor,
-                           const struct pgb_sink *sink, pgb_error *error)
+pgb_status pgb_read_binned(const char *path, struct pgb_page_range pages,
+                           const struct pgb_predictor *predictor, const struct pgb_sink *sink,
+                           pgb_error *error)
 {
     struct source source = {.sink = sink, .batch.source = path};
-    const pgb_status status = push_file(&source, path, predictor, error);
+    const pgb_status status = push_file(&source, path, pages, predictor, error);
     pgb_pagefile_close(&source.file);
     free(source.staging);
     free(source.bins.memory);
     free(source.offsets.memory);
-    free(source.features);
+    free(source.map.features);
     free(source.batch.values);
     free(source.batch.base_margins);
     free(source.row_starts);

@@ -7,5 +7,6 @@ sources += files(
   'run.c',
   'shapley.c',
   'source.c',
+  'team.c',
   'trees.c',
 )

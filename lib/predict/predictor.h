@@ -109,6 +109,14 @@ pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row
 pgb_row_batch pgb_slice_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
                              size_t first, size_t count);
 
+/* Of each page file that is read. */
+struct pgb_page_range {
+    uint64_t first;
+    uint64_t end;
+};
+
+#define PGB_ALL_PAGES ((struct pgb_page_range){0, UINT64_MAX})
+
 /* source.c. A receiver is given a source's predictions in order, a few rows at a time. */
 struct pgb_receiver {
     /* Called before each input's rows. May be NULL. */
@@ -120,8 +128,8 @@ struct pgb_receiver {
 };
 
 pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_params *params,
-                              const pgb_source *given, const struct pgb_receiver *receiver,
-                              pgb_error *error);
+                              const pgb_source *given, struct pgb_page_range pages,
+                              const struct pgb_receiver *receiver, pgb_error *error);
 
 /* heading.c. A cell's text is quoted where it must be, and never taken for a formula. */
 pgb_status pgb_put_cell(struct pgb_output *output, const char *text, char end, pgb_error *error);
@@ -133,7 +141,8 @@ uint64_t pgb_binned_bytes(const struct pgb_columns *columns);
 
 /* Pushes a page file's rows into a sink, each value standing for its bin. That routes rows exactly
  * as their own values would, or else the file is refused. */
-pgb_status pgb_read_binned(const char *path, const struct pgb_predictor *predictor,
-                           const struct pgb_sink *sink, pgb_error *error);
+pgb_status pgb_read_binned(const char *path, struct pgb_page_range pages,
+                           const struct pgb_predictor *predictor, const struct pgb_sink *sink,
+                           pgb_error *error);
 
 #endif

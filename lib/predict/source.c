@@ -1,12 +1,15 @@
 /* Prediction from a source of any length: tables, page files or an Arrow stream. */
 #include "binning/pack.h"
+#include "input/files.h"
 #include "input/libsvm/rules.h"
 #include "predict/predictor.h"
+#include "team/share.h"
 
 struct job {
     const struct pgb_predictor *predictor;
     const struct pgb_params *params;
     const struct pgb_receiver *receiver;
+    struct pgb_page_range pages;
     struct pgb_columns like; /* borrowed from the model */
     float *predictions;
 
@@ -77,6 +80,20 @@ static uint64_t spare_bytes(void *context)
     return plan->host_budget - pgb_plan_bytes(plan, PGB_ON_HOST);
 }
 
+/* `path` is a page file, or a folder of them. */
+static pgb_status predict_pages(struct job *job, const char *path, const struct pgb_sink *sink,
+                                pgb_error *error)
+{
+    struct pgb_files files = {0};
+    pgb_status status = pgb_files_add(&files, path, error);
+    for (size_t i = 0; status == PGB_OK && i < files.count; i++) {
+        job->title = files.items[i].path;
+        status = pgb_read_binned(job->title, job->pages, job->predictor, sink, error);
+    }
+    pgb_files_close(&files);
+    return status;
+}
+
 /* `source` is a stream, or has one path. */
 static pgb_status predict_input(struct job *job, const pgb_source *source, pgb_error *error)
 {
@@ -90,10 +107,9 @@ static pgb_status predict_input(struct job *job, const pgb_source *source, pgb_e
     };
     job->title = pgb_source_title(source);
     bool is_packed = false;
-    if (!source->arrow)
-        PGB_TRY(pgb_is_pagefile(source->paths[0], &is_packed, error));
+    PGB_TRY(pgb_names_shards(NULL, source, &is_packed, error));
     if (is_packed)
-        return pgb_read_binned(source->paths[0], job->predictor, &input.sink, error);
+        return predict_pages(job, source->paths[0], &input.sink, error);
     return pgb_read_source(&input, source, error);
 }
 
@@ -129,7 +145,8 @@ static pgb_status predict_inputs(struct job *job, const pgb_source *source, pgb_
     }
     for (size_t i = 0; i < source->path_count; i++) {
         bool is_packed;
-        PGB_TRY(pgb_is_pagefile(source->paths[i], &is_packed, error));
+        PGB_TRY(pgb_names_shards(NULL, &(pgb_source){.paths = &source->paths[i], .path_count = 1},
+                                 &is_packed, error));
         if (is_packed)
             PGB_TRY(check_paged_options(job, source->paths[i], error));
     }
@@ -141,14 +158,15 @@ static pgb_status predict_inputs(struct job *job, const pgb_source *source, pgb_
 }
 
 pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_params *params,
-                              const pgb_source *given, const struct pgb_receiver *receiver,
-                              pgb_error *error)
+                              const pgb_source *given, struct pgb_page_range pages,
+                              const struct pgb_receiver *receiver, pgb_error *error)
 {
     pgb_source source;
     PGB_TRY(pgb_source_check(given, &source, error));
     struct job job = {.predictor = predictor,
                       .params = params,
                       .receiver = receiver,
+                      .pages = pages,
                       .like = predictor->model->columns};
     const pgb_status status = predict_inputs(&job, &source, error);
     free(job.predictions);
@@ -181,5 +199,5 @@ pgb_status pgb_predictor_run_source(pgb_predictor *predictor, const pgb_params *
                         "the column in drop");
     struct caller caller = {take, context};
     const struct pgb_receiver receiver = {.take = hand_to_caller, .context = &caller};
-    return pgb_predict_source(predictor, params, source, &receiver, error);
+    return pgb_predict_source(predictor, params, source, PGB_ALL_PAGES, &receiver, error);
 }

@@ -3,7 +3,7 @@
 
 #include <float.h>
 
-#include "train/reduce.h"
+#include "team/reduce.h"
 
 enum {
     LEAST_BINS = 1 << 10,
@@ -91,20 +91,27 @@ static pgb_status merge_bins(struct pgb_curves *curves, const struct pgb_grid *f
     return PGB_OK;
 }
 
+/* Widens the grid to the extent so far, of this process or of a team. */
+static pgb_status fit_grid(struct pgb_curves *curves, struct pgb_team *team, pgb_error *error)
+{
+    struct pgb_grid *grid = &curves->how.grid;
+    uint64_t extent[PGB_EXTENT_COUNTERS];
+    PGB_TRY(pgb_device_fetch(curves->backend, extent, curves->counters, sizeof extent, error));
+    PGB_TRY(pgb_team_max(team, extent, PGB_EXTENT_COUNTERS, error));
+
+    const struct pgb_grid last = *grid;
+    cover(grid, extent);
+    const bool moved = last.bins_a_unit != grid->bins_a_unit || last.first_bin != grid->first_bin;
+    return last.bins_a_unit > 0 && moved ? merge_bins(curves, &last, error) : PGB_OK;
+}
+
 pgb_status pgb_curves_add(struct pgb_curves *curves, const struct pgb_rows *run, pgb_error *error)
 {
     struct pgb_backend *backend = curves->backend;
     struct pgb_scoring *how = &curves->how;
-    uint64_t extent[PGB_EXTENT_COUNTERS];
     how->step = PGB_FIND_EXTENT;
     backend->ops.score(backend, run, how, curves->counters);
-    PGB_TRY(pgb_device_fetch(backend, extent, curves->counters, sizeof extent, error));
-
-    const struct pgb_grid last = how->grid;
-    cover(&how->grid, extent);
-    if (last.bins_a_unit > 0 &&
-        (last.bins_a_unit != how->grid.bins_a_unit || last.first_bin != how->grid.first_bin))
-        PGB_TRY(merge_bins(curves, &last, error));
+    PGB_TRY(fit_grid(curves, NULL, error));
     how->step = PGB_FILL_CURVES;
     backend->ops.score(backend, run, how, curves->counters + PGB_EXTENT_COUNTERS);
     return PGB_OK;
@@ -112,6 +119,8 @@ pgb_status pgb_curves_add(struct pgb_curves *curves, const struct pgb_rows *run,
 
 pgb_status pgb_curves_end(struct pgb_curves *curves, pgb_error *error)
 {
+    if (!pgb_is_alone(curves->backend->team))
+        PGB_TRY(fit_grid(curves, curves->backend->team, error));
     return pgb_reduce_counts(curves->backend, curves->bins, curves->counters + PGB_EXTENT_COUNTERS,
                              bin_counters(curves), error);
 }

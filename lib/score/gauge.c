@@ -1,7 +1,7 @@
 /* See gauge.h. */
 #include "score/gauge.h"
 
-#include "train/reduce.h"
+#include "team/reduce.h"
 
 void pgb_gauge_init(struct pgb_gauge *gauge, struct pgb_backend *backend,
                     const struct pgb_params *params, struct pgb_task task, double weight_sum)

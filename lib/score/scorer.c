@@ -2,7 +2,7 @@
 #include "score/scorer.h"
 
 #include "model/objective.h"
-#include "train/reduce.h"
+#include "team/reduce.h"
 
 static enum pgb_scoring_step step_for(const struct pgb_scorer *scorer, enum pgb_metric metric,
                                       struct pgb_task task)

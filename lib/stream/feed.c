@@ -20,6 +20,8 @@ void pgb_feed_list(struct pgb_feed *feed, struct pgb_plan *plan)
     pgb_plan_add(plan, PGB_PINNED, "page ring", ring_pages * feed->image_bytes, &feed->ring);
     pgb_plan_add(plan, PGB_ON_HOST, "compressed blocks",
                  pgb_reader_staging_bytes(feed->file, (unsigned)feed->read_depth), &feed->staging);
+    pgb_plan_add(plan, PGB_ON_HOST, "pages to convert",
+                 feed->read_ahead * feed->file->join.landing_bytes, &feed->landing);
     pgb_plan_add(plan, PGB_ON_HOST, "schema and index", pgb_pagefile_held_bytes(feed->file), NULL);
 }
 
@@ -51,6 +53,8 @@ static void read_ahead(struct pgb_feed *feed)
         read->image = cache_entry(feed, read->page);
         if (!read->image)
             read->image = feed->ring + slot * feed->image_bytes;
+        if (feed->landing)
+            read->spare = feed->landing + slot * feed->file->join.landing_bytes;
         pgb_reader_request(feed->reader, read);
         if (feed->next_page == pages)
             feed->next_page = feed->device_pages + feed->host_pages;

@@ -36,6 +36,7 @@ struct pgb_feed {
     uint64_t pinned_pages; /* of the cache: each is pinned as it arrives, while others are read */
     uint8_t *ring;
     uint8_t *staging;
+    uint8_t *landing; /* for each read ahead, if pages are recoded */
     struct pgb_reader *reader;
     struct pgb_read reads[PGB_MAX_READ_AHEAD];
     uint64_t next_page; /* to request */

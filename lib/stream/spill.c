@@ -1,18 +1,26 @@
 /* See spill.h. The file is buffered, so the kernel writes behind and reads ahead. */
 #include "stream/spill.h"
 
-uint64_t pgb_spill_scratch_rows(const struct pgb_spill *spill)
+#include <errno.h>
+#include <unistd.h>
+
+static uint64_t usual_scratch_rows(const struct pgb_spill *spill)
 {
-    return spill->rows - spill->host_rows;
+    return spill->usual_rows - pgb_min(spill->usual_rows, spill->host_rows);
+}
+
+static uint64_t row_bytes_before(const struct pgb_spill *spill, int plane)
+{
+    uint64_t row_bytes = 0;
+    for (int before = 0; before < plane; before++)
+        row_bytes += spill->stride[before];
+    return row_bytes;
 }
 
 /* For PGB_PLANE_COUNT, the file's size. */
 static uint64_t file_offset(const struct pgb_spill *spill, int plane)
 {
-    uint64_t row_bytes = 0;
-    for (int before = 0; before < plane; before++)
-        row_bytes += spill->stride[before];
-    return pgb_spill_scratch_rows(spill) * row_bytes;
+    return (spill->rows - spill->host_rows) * row_bytes_before(spill, plane);
 }
 
 void pgb_spill_list(struct pgb_spill *spill, struct pgb_plan *plan, const char *name)
@@ -21,7 +29,8 @@ void pgb_spill_list(struct pgb_spill *spill, struct pgb_plan *plan, const char *
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
         pgb_plan_add(plan, PGB_PINNED, name, spill->host_rows * spill->stride[plane],
                      &spill->host[plane]);
-    pgb_plan_add(plan, PGB_ON_SCRATCH, name, file_bytes, NULL);
+    pgb_plan_add(plan, PGB_ON_SCRATCH, name,
+                 usual_scratch_rows(spill) * row_bytes_before(spill, PGB_PLANE_COUNT), NULL);
     pgb_plan_add(plan, PGB_PINNED, "scratch buffer", pgb_min(spill->bounce_bytes, file_bytes),
                  &spill->bounce);
 }
@@ -31,7 +40,7 @@ void pgb_spill_widen(struct pgb_spill *spill, struct pgb_plan *plan, unsigned pa
     pgb_plan_widen(plan, &spill->bounce_bytes, PGB_MIB, 8);
     /* Where the device's memory is the host's, moving rows from one to the other saves nothing. */
     if (spill->backend->is_gpu)
-        pgb_plan_widen(plan, &spill->host_rows, spill->rows, parts);
+        pgb_plan_widen(plan, &spill->host_rows, spill->usual_rows, parts);
 }
 
 pgb_status pgb_spill_start(struct pgb_spill *spill, const char *folder, pgb_error *error)
@@ -40,7 +49,11 @@ pgb_status pgb_spill_start(struct pgb_spill *spill, const char *folder, pgb_erro
     if (bytes == 0)
         return PGB_OK;
     PGB_TRY(pgb_file_open_scratch(&spill->file, folder, error));
-    return pgb_file_reserve(&spill->file, bytes, error);
+    if (spill->usual_rows == spill->rows)
+        return pgb_file_reserve(&spill->file, bytes, error);
+    return ftruncate(spill->file.descriptor, (off_t)bytes) == 0
+               ? PGB_OK
+               : PGB_FAIL_SYSTEM(error, errno, "make room in", spill->file.name);
 }
 
 void pgb_spill_close(struct pgb_spill *spill)

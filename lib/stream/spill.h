@@ -13,6 +13,7 @@ struct pgb_spill {
     struct pgb_backend *backend;
     uint32_t stride[PGB_PLANE_COUNT]; /* 0 for a plane that it does not hold */
     uint64_t rows;
+    uint64_t usual_rows; /* those that are expected to be used */
 
     /* The planner's knobs. */
     uint64_t host_rows;
@@ -28,9 +29,9 @@ struct pgb_spill {
 
 void pgb_spill_list(struct pgb_spill *spill, struct pgb_plan *plan, const char *name);
 void pgb_spill_widen(struct pgb_spill *spill, struct pgb_plan *plan, unsigned parts);
-uint64_t pgb_spill_scratch_rows(const struct pgb_spill *spill);
 
-/* Takes all of its disk space now, so that a disk that is too small fails before any work. */
+/* If all rows are usual, it takes their disk space now, so that a disk that is too small fails
+ * before any work. */
 pgb_status pgb_spill_start(struct pgb_spill *spill, const char *folder, pgb_error *error);
 void pgb_spill_close(struct pgb_spill *spill);
 

@@ -78,11 +78,14 @@ static uint64_t page_start(const struct pgb_pagefile *file, uint64_t row)
     return pgb_pagefile_first_row(file, page);
 }
 
-/* Sets out the next run. It ends where a page, a slot or a resident prefix does. */
+/* Sets out the next run. It ends where a page, a slot or a resident prefix does, or where other
+ * processes' rows come between. */
 static pgb_status place_run(struct pgb_stream *stream, uint64_t slot, bool needs_image)
 {
     const uint64_t first = stream->next_row;
     uint64_t end = pgb_min(stream->rows, first + PGB_MAX_RUN_ROWS);
+    if (stream->feed.file)
+        end = pgb_min(end, pgb_pagefile_next_gap(stream->feed.file, first));
     if (needs_image) {
         PGB_TRY(turn_to(stream, first));
         end = pgb_min(end, pgb_pagefile_first_row(stream->feed.file, stream->page + 1));
@@ -107,13 +110,21 @@ static pgb_status place_run(struct pgb_stream *stream, uint64_t slot, bool needs
     return PGB_OK;
 }
 
+static struct pgb_rows numbered(const struct pgb_stream *stream, struct pgb_rows run)
+{
+    if (stream->feed.file)
+        run.first_row = pgb_pagefile_row_number(stream->feed.file, run.first_row);
+    return run;
+}
+
 static void upload_data(struct pgb_stream *stream, const struct pgb_rows *run, int plane)
 {
     struct pgb_backend *backend = stream->backend;
     const uint8_t *image = image_at(stream, plane, run->first_row);
     const uint64_t bytes = (uint64_t)run->count * run->stride[plane];
     if (plane == PGB_BINS && stream->filled && stream->sieve.stopped) {
-        backend->ops.upload_sieved(backend, run, image, stream->sieve);
+        const struct pgb_rows rows = numbered(stream, *run);
+        backend->ops.upload_sieved(backend, &rows, image, stream->sieve);
         /* Which rows pass is known only to the device, so this counts the expected share. */
         count_traffic(stream, (uint64_t)((double)~stream->sieve.stopped * 0x1p-64 * (double)bytes));
     } else {
@@ -177,7 +188,7 @@ bool pgb_stream_acquire(struct pgb_stream *stream, struct pgb_rows *page)
     const uint64_t slot = stream->lent % backend->lease_slots;
     if (stream->moves[slot])
         backend->ops.await(backend, PGB_COMPUTE, fence_of(READY, slot));
-    *page = stream->runs[slot];
+    *page = numbered(stream, stream->runs[slot]);
     poison(stream, page, false);
     return true;
 }

@@ -24,7 +24,8 @@ struct pgb_stream {
     struct pgb_spill spill;
     struct pgb_cancel cancel;
     uint64_t capacity;
-    uint64_t rows; /* that a pass lends: all of a file's, or as many as a sample holds */
+    uint64_t usual_rows; /* that memory is planned for; a team's sample can have more */
+    uint64_t rows; /* that a pass lends: this process's of a file, or as many as a sample holds */
     uint32_t stride[PGB_PLANE_COUNT];
 
     /* The planner's knobs, beside the feed's and the spill's. */
@@ -84,12 +85,13 @@ void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
 
 /* Likewise for a sample of `data`, which starts empty and is filled by pgb_stream_store. */
 void pgb_stream_init_sample(struct pgb_stream *stream, const struct pgb_stream *data,
-                            uint64_t capacity, const uint32_t stride[PGB_PLANE_COUNT]);
+                            uint64_t usual_rows, uint64_t capacity,
+                            const uint32_t stride[PGB_PLANE_COUNT]);
 void pgb_stream_list(struct pgb_stream *stream, struct pgb_plan *plan);
 void pgb_stream_widen_slots(struct pgb_stream *stream, struct pgb_plan *plan);
 void pgb_stream_widen_state(struct pgb_stream *stream, struct pgb_plan *plan, unsigned parts);
 
-/* Whether every row's state, and its data too, is on the device. */
+/* Whether every usual row's state, and its data too, is on the device. */
 bool pgb_stream_is_resident(const struct pgb_stream *stream);
 
 /* Once its memory is there. It must be closed before that is freed. */
@@ -112,7 +114,8 @@ uint64_t pgb_stream_row_bytes(const struct pgb_stream *stream, unsigned planes);
 /* `reads` and `writes` are masks of planes. A plane that is only written arrives undefined. */
 void pgb_stream_begin(struct pgb_stream *stream, unsigned reads, unsigned writes, pgb_error *error);
 
-/* False after the last row, or after a failure, which pgb_stream_end then returns. */
+/* False after the last row, or after a failure, which pgb_stream_end then returns. A file's rows
+ * are lent under their numbers in the whole data set. */
 bool pgb_stream_acquire(struct pgb_stream *stream, struct pgb_rows *page);
 
 /* The loan ends when the work enqueued so far has finished. Clears `page`. */

@@ -19,7 +19,7 @@ void pgb_set_state_strides(uint32_t stride[PGB_PLANE_COUNT], struct pgb_task tas
 
 static uint64_t longest_run(const struct pgb_stream *stream)
 {
-    return stream->feed.file ? stream->feed.file->most_page_rows : stream->capacity;
+    return stream->feed.file ? stream->feed.file->most_page_rows : stream->usual_rows;
 }
 
 static uint64_t rows_in(const struct pgb_stream *stream, uint64_t bytes)
@@ -49,8 +49,12 @@ static void set_least_knobs(struct pgb_stream *stream)
 void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
                      const struct pgb_pagefile *file, struct pgb_task task, uint64_t tree_depth)
 {
-    *stream = (struct pgb_stream){
-        .backend = backend, .schema = &file->schema, .capacity = file->rows, .rows = file->rows};
+    const uint64_t rows = pgb_pagefile_own_rows(file);
+    *stream = (struct pgb_stream){.backend = backend,
+                                  .schema = &file->schema,
+                                  .capacity = rows,
+                                  .usual_rows = rows,
+                                  .rows = rows};
     pgb_feed_init(&stream->feed, backend, file);
     memcpy(stream->stride, file->schema.stride, sizeof file->schema.stride);
     pgb_set_state_strides(stream->stride, task, tree_depth);
@@ -58,10 +62,13 @@ void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
 }
 
 void pgb_stream_init_sample(struct pgb_stream *stream, const struct pgb_stream *data,
-                            uint64_t capacity, const uint32_t stride[PGB_PLANE_COUNT])
+                            uint64_t usual_rows, uint64_t capacity,
+                            const uint32_t stride[PGB_PLANE_COUNT])
 {
-    *stream =
-        (struct pgb_stream){.backend = data->backend, .schema = data->schema, .capacity = capacity};
+    *stream = (struct pgb_stream){.backend = data->backend,
+                                  .schema = data->schema,
+                                  .capacity = capacity,
+                                  .usual_rows = usual_rows};
     memcpy(stream->stride, stride, sizeof stream->stride);
     set_least_knobs(stream);
 }
@@ -81,6 +88,7 @@ void pgb_stream_list(struct pgb_stream *stream, struct pgb_plan *plan)
                      resident < stream->capacity ? ring_rows * stride : 0, &stream->ring[plane]);
     }
     stream->spill.rows = stream->capacity - stream->state_rows;
+    stream->spill.usual_rows = stream->usual_rows - pgb_min(stream->usual_rows, stream->state_rows);
     pgb_spill_list(&stream->spill, plan, state);
     if (stream->feed.file)
         pgb_feed_list(&stream->feed, plan);
@@ -98,14 +106,14 @@ void pgb_stream_widen_state(struct pgb_stream *stream, struct pgb_plan *plan, un
     if (stream->stride[PGB_GROUPS])
         pgb_plan_widen(plan, &stream->state_pages, stream->feed.file->page_count, parts);
     else
-        pgb_plan_widen(plan, &stream->state_rows, stream->capacity, parts);
+        pgb_plan_widen(plan, &stream->state_rows, stream->usual_rows, parts);
     pgb_spill_widen(&stream->spill, plan, parts);
 }
 
 bool pgb_stream_is_resident(const struct pgb_stream *stream)
 {
-    return stream->state_rows == stream->capacity &&
-           pgb_stream_resident_rows(stream, PGB_BINS) == stream->capacity;
+    return stream->state_rows >= stream->usual_rows &&
+           pgb_stream_resident_rows(stream, PGB_BINS) >= stream->usual_rows;
 }
 
 pgb_status pgb_stream_start(struct pgb_stream *stream, const struct pgb_params *params,

@@ -1,7 +1,7 @@
 /* Spends a trainer's budgets, in the order that saves the most time for each byte. */
 #include "train/trainer.h"
 
-_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 10) + 80 <= PGB_MAX_BUFFERS,
+_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 11) + 81 <= PGB_MAX_BUFFERS,
                "the plan has room for every stream's buffers, and for the other parts'");
 
 static void list_buffers(void *job, struct pgb_plan *plan)
@@ -128,7 +128,8 @@ static void widen_sample(struct pgb_trainer *trainer)
     struct pgb_plan *plan = &trainer->plan;
     struct pgb_sampler *sampler = &trainer->sampler;
     struct pgb_stream *sample = &sampler->reservoir.sample;
-    if (!pgb_plan_try(plan, &sample->state_rows, sample->capacity, 1))
+    pgb_plan_try(plan, &sample->state_rows, sample->usual_rows, 1);
+    if (sample->state_rows < sample->capacity)
         pgb_stream_widen_slots(sample, plan);
     if (can_sieve(trainer)) {
         sampler->backlog.routes_a_round = (uint32_t)trainer->routes.capacity;
@@ -170,8 +171,14 @@ static bool fit_with(struct pgb_trainer *trainer, double rate, unsigned thrift)
     const bool resident = pgb_stream_is_resident(pgb_trainer_tree_rows(trainer));
     if (resident && thrift > 1)
         widen_workspace(trainer, 1);
-    if (sampling)
+    if (sampling) {
+        /* What is left is for a process whose part of the sample turns out larger than usual. */
+        struct pgb_stream *sample = &trainer->sampler.reservoir.sample;
         widen_caches(trainer);
+        if (resident)
+            pgb_plan_widen(&trainer->plan, &sample->state_rows,
+                           pgb_min(sample->capacity, 4 * sample->usual_rows), 1);
+    }
     pgb_plan_memory(&trainer->plan);
     return resident;
 }
@@ -211,23 +218,50 @@ static void find_fitting_rate(struct pgb_trainer *trainer, double asked)
     }
 }
 
-pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
-                            pgb_error *error)
+static pgb_status fit(struct pgb_trainer *trainer, double asked, bool may_lower, pgb_error *error)
 {
-    trainer->file = file;
-    PGB_TRY(pgb_trainer_take_job(trainer, error));
-
-    const bool automatic = isnan(trainer->params.subsample);
-    const double asked = automatic ? 1 : trainer->params.subsample;
-    pgb_plan_start(&trainer->plan, trainer->backend, &trainer->params, list_buffers, trainer);
     trainer->least = lay_out(trainer, asked);
     PGB_TRY(pgb_plan_require(&trainer->plan, trainer->least, error));
     if (fit_resident(trainer, asked))
         return PGB_OK;
     find_fitting_rate(trainer, asked);
-    if (automatic && trainer->fitting_rate > 0)
+    if (may_lower && trainer->fitting_rate > 0)
         fit_resident(trainer, trainer->fitting_rate);
     else
         fit_with(trainer, asked, 1);
     return PGB_OK;
+}
+
+/* A team has one sample, and sums the same nodes in each pass, so the least of its budgets sets the
+ * rate and these knobs. Positive doubles order as their bits do. */
+static pgb_status fit_team(struct pgb_trainer *trainer, pgb_error *error)
+{
+    struct pgb_team *team = trainer->params.team;
+    union {
+        double rate;
+        uint64_t bits;
+    } least = {.rate = trainer->rate};
+    PGB_TRY(pgb_team_min(team, &least.bits, error));
+    if (least.rate < trainer->rate)
+        PGB_TRY(fit(trainer, least.rate, false, error));
+    PGB_TRY(pgb_team_min(team, &trainer->grower.slots, error));
+    PGB_TRY(pgb_team_min(team, &trainer->routes.capacity, error));
+    if (!can_sieve(trainer))
+        trainer->sampler.backlog.capacity = 0;
+    pgb_plan_memory(&trainer->plan);
+    return PGB_OK;
+}
+
+pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
+                            pgb_error *error)
+{
+    trainer->file = file;
+    PGB_TRY(pgb_agree_on_inputs(trainer, error));
+    PGB_TRY(pgb_meet_team(trainer, error));
+    PGB_TRY(pgb_trainer_take_job(trainer, error));
+
+    const bool automatic = isnan(trainer->params.subsample);
+    pgb_plan_start(&trainer->plan, trainer->backend, &trainer->params, list_buffers, trainer);
+    PGB_TRY(fit(trainer, automatic ? 1 : trainer->params.subsample, automatic, error));
+    return fit_team(trainer, error);
 }

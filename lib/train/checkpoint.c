@@ -145,6 +145,41 @@ static pgb_status open_source(struct source *source, const char *path, pgb_error
     return read_preamble(source, error);
 }
 
+static pgb_status open_copy(struct source *source, struct pgb_output *copy, const char *path,
+                            pgb_error *error)
+{
+    PGB_TRY(pgb_output_flush(copy, error));
+    char handle[32];
+    snprintf(handle, sizeof handle, "/proc/self/fd/%d", copy->file.descriptor);
+    PGB_TRY(open_source(source, handle, error));
+    source->file.name = (char *)path;
+    return PGB_OK;
+}
+
+/* The others read a copy on their scratch, so the hosts need share no disk. */
+static pgb_status open_in_team(struct source *source, const struct pgb_params *params,
+                               const char *path, pgb_error *error)
+{
+    struct pgb_team *team = params->team;
+    const bool has_it = pgb_team_rank(team) == 0;
+    if (has_it)
+        PGB_TRY(open_source(source, path, error));
+    uint64_t bytes = source->bytes;
+    PGB_TRY(pgb_team_broadcast(team, 0, &bytes, sizeof bytes, error));
+    if (pgb_is_alone(team) || bytes == 0)
+        return PGB_OK;
+    if (has_it)
+        return pgb_team_send_file(team, 0, &source->file, 0, bytes, NULL, error);
+    struct pgb_output copy = {0};
+    pgb_status status = pgb_file_open_scratch(&copy.file, params->text.scratch, error);
+    if (status == PGB_OK)
+        status = pgb_team_send_file(team, 0, NULL, 0, bytes, &copy, error);
+    if (status == PGB_OK)
+        status = open_copy(source, &copy, path, error);
+    pgb_output_close(&copy);
+    return status;
+}
+
 static pgb_status take(const struct source *source, void *bytes, size_t count, pgb_error *error)
 {
     if (fread(bytes, 1, count, source->stream) == count)
@@ -210,7 +245,7 @@ pgb_status pgb_checkpoint_read(struct pgb_checkpoint *checkpoint, const struct p
                                const char *path, pgb_error *error)
 {
     struct source source = {0};
-    pgb_status status = open_source(&source, path, error);
+    pgb_status status = open_in_team(&source, params, path, error);
     if (status == PGB_OK && source.stream)
         status = take_all(checkpoint, params, &source, error);
     if (source.stream)

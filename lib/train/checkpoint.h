@@ -26,7 +26,7 @@ pgb_status pgb_checkpoint_write(const struct pgb_checkpoint *checkpoint, size_t 
                                 const char *path, pgb_error *error);
 
 /* Into zeroed memory, which must then be closed. It stays zeroed if there is no file at `path`, or
- * an empty one. */
+ * an empty one. In a team it is collective, and only process 0 looks there. */
 pgb_status pgb_checkpoint_read(struct pgb_checkpoint *checkpoint, const struct pgb_params *params,
                                const char *path, pgb_error *error);
 

@@ -29,7 +29,7 @@ static void add_passes(struct pgb_traffic *traffic, const struct pgb_stream *str
     const struct pgb_feed *feed = &stream->feed;
     const unsigned fed = feed->file ? PGB_DATA_PLANES : 0;
     add_state(traffic, stream, rows, passes, reads & ~fed, writes);
-    if (!feed->file)
+    if (!feed->file || rows == 0)
         return;
     const uint64_t away = rows - pgb_stream_resident_rows(stream, PGB_BINS);
     const uint64_t uncached =
@@ -62,13 +62,11 @@ static uint64_t update_passes(const struct pgb_routes *routes, uint64_t count)
 }
 
 /* A sample that is streamed is stored, searched a digit at a time, sifted and reweighed. */
-static void add_sampling(struct pgb_traffic *traffic, const struct pgb_sampler *sampler,
-                         uint64_t draws)
+static void add_sampling(struct pgb_traffic *traffic, const struct pgb_stream *sample,
+                         uint64_t rows, uint64_t draws)
 {
-    const struct pgb_stream *sample = &sampler->reservoir.sample;
-    add_passes(traffic, sample, sampler->reservoir.size, 2 * draws, PGB_SAMPLED_PLANES,
-               PGB_SAMPLED_PLANES);
-    add_passes(traffic, sample, sampler->reservoir.size, draws * pgb_divide_up(64, PGB_DIGIT_BITS),
+    add_passes(traffic, sample, rows, 2 * draws, PGB_SAMPLED_PLANES, PGB_SAMPLED_PLANES);
+    add_passes(traffic, sample, rows, draws * pgb_divide_up(64, PGB_DIGIT_BITS),
                PGB_PLANE(PRIORITIES), 0);
 }
 
@@ -76,7 +74,7 @@ struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer)
 {
     const bool sampling = pgb_trainer_samples(trainer);
     const struct pgb_stream *tree_rows = pgb_trainer_tree_rows(trainer);
-    const uint64_t rows = trainer->grower.shape.rows;
+    const uint64_t rows = pgb_min(trainer->grower.shape.rows, tree_rows->usual_rows);
     const uint64_t trees = pgb_model_round_trees(&trainer->model);
     const uint64_t draws = !sampling ? 0 : trainer->model.parallel_trees > 1 ? trees : 1;
     const uint64_t levels = level_passes(&trainer->grower);
@@ -101,7 +99,7 @@ struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer)
     if (pgb_gauge_is_on(&trainer->sampler.gauge))
         add_passes(&cost.traffic, tree_rows, rows, updates, PGB_SAMPLED_PLANES, PGB_PLANE(MARGINS));
     if (sampling)
-        add_sampling(&cost.traffic, &trainer->sampler, draws);
+        add_sampling(&cost.traffic, tree_rows, rows, draws);
     else
         add_state(&cost.traffic, tree_rows, rows, 1,
                   trees == 1 && updates == 1 ? PGB_PLANE(NODES) : 0, PGB_PLANE(MARGINS));
@@ -174,8 +172,13 @@ void pgb_trainer_explain(const struct pgb_trainer *trainer, const struct pgb_log
     const struct pgb_feed *feed = &trainer->data.feed;
     const struct pgb_short_text host = pgb_size_text(pgb_plan_bytes(plan, PGB_ON_HOST));
     const uint64_t from_disk = feed->file->page_count - feed->device_pages - feed->host_pages;
-    pgb_note(log, "data: %" PRIu64 " rows x %u features; a tree sees %" PRIu64 " rows",
-             trainer->data.rows, trainer->model.columns.feature_count, trainer->grower.shape.rows);
+    char files[48] = "";
+    if (feed->file->join.files > 1)
+        snprintf(files, sizeof files, " in %" PRIu64 " files", feed->file->join.files);
+    pgb_note(log, "data: %" PRIu64 " rows x %u features%s; a tree sees %" PRIu64 " rows",
+             feed->file->rows, trainer->model.columns.feature_count, files,
+             trainer->grower.shape.rows);
+    pgb_explain_team(trainer, log);
     if (trainer->backend->is_gpu) {
         pgb_note(log, "memory: %s on the GPU, up to %s on the host",
                  pgb_size_text(pgb_plan_bytes(plan, PGB_ON_DEVICE)).text, host.text);

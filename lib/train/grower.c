@@ -1,6 +1,5 @@
 /* The grower's memory, and its way down a tree. */
 #include "train/growth.h"
-#include "train/reduce.h"
 
 /* XGBoost's floor on a split's gain. */
 static const double LEAST_GAIN = 1e-6;
@@ -18,6 +17,7 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_limits *limits,
         .routes = routes,
         .limits = limits,
         .shape = shape,
+        .own_rows = pgb_clamp(pgb_pagefile_own_rows(file), 1, shape.rows),
         .mean_weight = file->labels.weight_sum / (double)file->rows,
         .outputs = outputs,
         .slots = 1,
@@ -56,6 +56,11 @@ void pgb_grower_list(struct pgb_grower *grower, struct pgb_plan *plan)
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", job->sets, slots * job->set_bytes);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->bounds, 1);
 
+    const uint64_t most_ferried = pgb_is_alone(params->team) ? 0 : PGB_MAX_MESSAGE_BYTES;
+    grower->ferry.count =
+        pgb_min(slots * pgb_histogram_sums(histograms), most_ferried / sizeof(struct pgb_sum));
+    PGB_PLAN_ARRAY(plan, PGB_PINNED, "sums to reduce", grower->ferry.sums, grower->ferry.count);
+
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->last_bounds,
                    grower->outputs * PGB_MOMENTS_COUNT);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->builds, slots);
@@ -77,7 +82,7 @@ void pgb_grower_widen(struct pgb_grower *grower, struct pgb_plan *plan, unsigned
     const struct pgb_shape shape = grower->shape;
     const uint64_t widest = pgb_most_on_level(shape, shape.depth - !grower->params->uncertainty);
     pgb_plan_widen(plan, &grower->slots, pgb_min(widest, PGB_MAX_HISTOGRAMS), parts);
-    pgb_plan_widen(plan, &grower->order_rows, pgb_min(shape.rows, 1 << 25), 4 * parts);
+    pgb_plan_widen(plan, &grower->order_rows, pgb_min(grower->own_rows, 1 << 25), 4 * parts);
 }
 
 void pgb_grower_start(struct pgb_grower *grower)
@@ -150,7 +155,7 @@ static pgb_status search(const struct pgb_growth *growth, uint32_t first, uint32
     pgb_device_send(backend, (void *)job->nodes, grower->nodes, count * sizeof *job->nodes);
     if (job->allowed)
         pgb_device_send(backend, (void *)job->allowed, grower->allowed, count * mask_bytes);
-    PGB_TRY(pgb_reduce_splits(backend, grower->verdicts, &grower->histograms, job, growth->error));
+    PGB_TRY(pgb_judge_nodes(growth, job));
     if (!job->sets)
         return PGB_OK;
     return pgb_device_fetch(backend, grower->sets, job->sets, (uint64_t)count * job->set_bytes,

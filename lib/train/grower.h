@@ -4,6 +4,7 @@
 #ifndef PGB_TRAIN_GROWER_H
 #define PGB_TRAIN_GROWER_H
 
+#include "team/reduce.h"
 #include "train/limits.h"
 #include "train/update.h"
 
@@ -16,6 +17,7 @@ struct pgb_grower {
     struct pgb_routes *routes;
     struct pgb_limits *limits;
     struct pgb_shape shape;
+    uint64_t own_rows;  /* the most of a tree's that this process can have */
     double mean_weight; /* of the data's rows */
 
     /* The planner's knobs. */
@@ -24,6 +26,7 @@ struct pgb_grower {
 
     struct pgb_histograms histograms;
     struct pgb_split_job job;
+    struct pgb_ferry ferry;
     uint32_t outputs;
     struct pgb_bounds *bounds;      /* on the device */
     struct pgb_bounds *last_bounds; /* of each output's last tree, for each of pgb_moments */

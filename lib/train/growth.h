@@ -32,6 +32,10 @@ pgb_status pgb_sum_new_pairs(const struct pgb_growth *growth, const struct pgb_u
 /* Moves the rows down the routes, and sums the pairs that they have. */
 pgb_status pgb_sum_level(const struct pgb_growth *growth);
 
+/* Completes the histograms that were built, with the other processes' sums, and those of their
+ * siblings. It searches them, and fetches the grower's verdicts. */
+pgb_status pgb_judge_nodes(const struct pgb_growth *growth, const struct pgb_split_job *job);
+
 void pgb_make_leaf(const struct pgb_growth *growth, uint32_t node, uint32_t parent,
                    struct pgb_sum sum, struct pgb_range range);
 

@@ -2,8 +2,8 @@
 #include "train/identity.h"
 
 #include <inttypes.h>
-#include <xxhash.h>
 
+#include "base/digest.h"
 #include "params/table.h"
 #include "train/trainer.h"
 
@@ -53,8 +53,8 @@ static const char *value_in(const struct pgb_identity *identity, const struct pg
     return param->default_value ? param->default_value : "";
 }
 
-pgb_status pgb_check_settings(const struct pgb_identity *saved, const struct pgb_identity *now,
-                              const char *path, pgb_error *error)
+bool pgb_settings_differ(const struct pgb_identity *saved, const struct pgb_identity *now,
+                         struct pgb_difference *first)
 {
     for (size_t i = 0; i < pgb_param_count; i++) {
         const struct pgb_param *param = &pgb_param_table[i];
@@ -62,57 +62,43 @@ pgb_status pgb_check_settings(const struct pgb_identity *saved, const struct pgb
         const char *is = value_in(now, param);
         if (!decides_trees(param) || strcmp(was, is) == 0)
             continue;
-        char option[64];
-        snprintf(option, sizeof option, "%s", param->name);
-        for (char *joint = option; (joint = strchr(joint, '_'));)
+        *first = (struct pgb_difference){.was = *was ? was : "unset", .is = *is ? is : "unset"};
+        snprintf(first->option, sizeof first->option, "%s", param->name);
+        for (char *joint = first->option; (joint = strchr(joint, '_'));)
             *joint = '-';
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        PGB_ANOTHER_RUN("its --%s is %.200s, and this run's is %.200s"), path,
-                        option, *was ? was : "unset", *is ? is : "unset");
+        return true;
     }
-    return PGB_OK;
+    return false;
 }
 
-static uint64_t fold(uint64_t digest, const void *bytes, size_t count)
+pgb_status pgb_check_settings(const struct pgb_identity *saved, const struct pgb_identity *now,
+                              const char *path, pgb_error *error)
 {
-    return XXH3_64bits_withSeed(bytes, count, digest);
-}
-
-static uint64_t fold_number(uint64_t digest, uint64_t number)
-{
-    return fold(digest, &number, sizeof number);
-}
-
-static uint64_t fold_levels(uint64_t digest, const struct pgb_levels *levels)
-{
-    for (uint32_t i = 0; i < levels->count; i++)
-        digest = fold(digest, levels->texts[i], strlen(levels->texts[i]));
-    return digest;
+    struct pgb_difference other;
+    if (!pgb_settings_differ(saved, now, &other))
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_USAGE,
+                    PGB_ANOTHER_RUN("its --%s is %.200s, and this run's is %.200s"), path,
+                    other.option, other.was, other.is);
 }
 
 static void describe_data(uint64_t traits[PGB_TRAIT_COUNT], const struct pgb_pagefile *file)
 {
     const struct pgb_schema *schema = &file->schema;
     uint64_t names = 0;
-    uint64_t values = file->digests[PGB_SECTION_BINS];
-    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
-        const struct pgb_column *column = &schema->columns.features[feature];
-        if (column->name)
-            names = fold(names, column->name, strlen(column->name));
-        values = column->categorical ? fold_levels(fold_number(values, 0), &column->levels)
-                                     : fold(values, pgb_schema_cuts(schema, feature),
-                                            schema->fields[feature].bins * sizeof(float));
-    }
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
+        if (schema->columns.features[feature].name)
+            names = pgb_fold_text(names, schema->columns.features[feature].name);
     traits[PGB_TRAIT_ROWS] = file->rows;
     traits[PGB_TRAIT_FEATURES] = schema->columns.feature_count;
     traits[PGB_TRAIT_MAX_BIN] = schema->max_bin;
     traits[PGB_TRAIT_NAMES] = names;
     traits[PGB_TRAIT_LABELS] =
-        fold_levels(file->digests[PGB_SECTION_LABELS], &schema->columns.label.levels);
+        pgb_fold_levels(file->digests[PGB_SECTION_LABELS], &schema->columns.label.levels);
     traits[PGB_TRAIT_WEIGHTS] = file->digests[PGB_SECTION_WEIGHTS];
     traits[PGB_TRAIT_OFFSETS] = file->digests[PGB_SECTION_OFFSETS];
     traits[PGB_TRAIT_GROUPS] = file->digests[PGB_SECTION_GROUPS];
-    traits[PGB_TRAIT_VALUES] = values;
+    traits[PGB_TRAIT_VALUES] = pgb_schema_digest(schema, file->digests[PGB_SECTION_BINS]);
 }
 
 void pgb_identify_inputs(struct pgb_identity *identity, const pgb_trainer *trainer)
@@ -123,7 +109,7 @@ void pgb_identify_inputs(struct pgb_identity *identity, const pgb_trainer *train
     for (size_t set = 0; set < trainer->scorer_count; set++) {
         uint64_t own[PGB_TRAIT_COUNT] = {0};
         describe_data(own, trainer->scorers[set].file);
-        traits[PGB_TRAIT_VALIDATION] = fold(traits[PGB_TRAIT_VALIDATION], own, sizeof own);
+        traits[PGB_TRAIT_VALIDATION] = pgb_fold(traits[PGB_TRAIT_VALIDATION], own, sizeof own);
     }
     traits[PGB_TRAIT_EARLIER] = trainer->earlier.model != NULL;
     traits[PGB_TRAIT_CUSTOM] = trainer->goal.custom != NULL;

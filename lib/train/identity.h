@@ -40,6 +40,15 @@ pgb_status pgb_identify_settings(struct pgb_identity *identity, const struct pgb
 /* Once the trainer has its data, and while it has its earlier model. */
 void pgb_identify_inputs(struct pgb_identity *identity, const pgb_trainer *trainer);
 
+struct pgb_difference {
+    char option[64];
+    const char *was;
+    const char *is;
+};
+
+bool pgb_settings_differ(const struct pgb_identity *saved, const struct pgb_identity *now,
+                         struct pgb_difference *first);
+
 /* Each refuses the checkpoint at `path` by the first thing that differs. */
 pgb_status pgb_check_settings(const struct pgb_identity *saved, const struct pgb_identity *now,
                               const char *path, pgb_error *error);

@@ -17,6 +17,7 @@ sources += files(
   'routes.c',
   'sampler.c',
   'sums.c',
+  'together.c',
   'trainer.c',
   'update.c',
   'variance.c',

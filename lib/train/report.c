@@ -68,6 +68,23 @@ static void put_samples(struct pgb_json *json, const struct pgb_trainer *trainer
     pgb_json_end_array(json);
 }
 
+static void put_team(struct pgb_json *json, const struct pgb_trainer *trainer)
+{
+    const struct pgb_team *team = trainer->params.team;
+    pgb_json_integer(json, "processes", pgb_team_size(team));
+    if (pgb_is_alone(team) || !trainer->process_rows)
+        return;
+    pgb_json_integer(json, "reduced_bytes", (int64_t)team->reduced_bytes);
+    pgb_json_array(json, "shares");
+    for (uint32_t rank = 0; rank < pgb_team_size(team); rank++) {
+        pgb_json_object(json, NULL);
+        pgb_json_integer(json, "rows", (int64_t)trainer->process_rows[rank]);
+        pgb_json_boolean(json, "on_gpu", trainer->process_gpus[rank] != 0);
+        pgb_json_end_object(json);
+    }
+    pgb_json_end_array(json);
+}
+
 pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path, pgb_error *error)
 {
     const uint64_t gpu_bytes =
@@ -76,6 +93,7 @@ pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path,
     struct pgb_json json;
     PGB_TRY(pgb_json_start(&json, path, true, error));
     pgb_json_text(&json, "device", trainer->backend->name);
+    put_team(&json, trainer);
     pgb_json_double(&json, "subsample", trainer->rate);
     pgb_json_integer(&json, "peak_gpu_bytes", (int64_t)gpu_bytes);
     pgb_json_integer(&json, "peak_host_bytes", (int64_t)pgb_system_peak_bytes());

@@ -1,19 +1,41 @@
 /* See reservoir.h. The per-row arithmetic is in math/priority.h. */
 #include "train/reservoir.h"
 
-#include "train/reduce.h"
+#include "team/reduce.h"
 
 /* Room beyond the sample and the one row after it, whose key is the threshold. With no limit to
  * start from, a pass evicts about 8 ln(rows / size) times. */
-static uint64_t slack_rows(const struct pgb_reservoir *reservoir)
+static uint64_t slack_rows(uint64_t size)
 {
-    return pgb_max(reservoir->size / 8, 256);
+    return pgb_max(size / 8, 256);
+}
+
+static uint64_t room_for(const struct pgb_reservoir *reservoir, uint64_t own_size)
+{
+    const uint64_t most = pgb_min(own_size, reservoir->own_rows);
+    return most + 1 + slack_rows(most);
+}
+
+static uint64_t room_rows(const struct pgb_reservoir *reservoir)
+{
+    return room_for(reservoir, reservoir->own_size);
+}
+
+static bool fits_one_page(const struct pgb_reservoir *reservoir, uint64_t rows)
+{
+    return rows <= reservoir->sample.state_rows && rows < PGB_MAX_RUN_ROWS;
 }
 
 static bool is_one_page(const struct pgb_reservoir *reservoir)
 {
-    return pgb_stream_is_resident(&reservoir->sample) &&
-           reservoir->sample.capacity < PGB_MAX_RUN_ROWS;
+    return fits_one_page(reservoir, room_rows(reservoir));
+}
+
+/* Gradients are not spread evenly, so it allows a quarter more, and for chance. */
+static uint64_t first_own_size(const struct pgb_stream *data, uint64_t size)
+{
+    const double even = (double)size * (double)data->rows / (double)data->feed.file->rows;
+    return pgb_min((uint64_t)(1.25 * even + 8 * sqrt(even)) + 2, size);
 }
 
 static struct pgb_rows as_one_page(const struct pgb_stream *sample, uint64_t rows)
@@ -27,21 +49,29 @@ static struct pgb_rows as_one_page(const struct pgb_stream *sample, uint64_t row
 void pgb_reservoir_init(struct pgb_reservoir *reservoir, const struct pgb_stream *data,
                         struct pgb_task task, uint64_t tree_depth, uint64_t size)
 {
-    *reservoir = (struct pgb_reservoir){.backend = data->backend, .size = size, .draw.task = task};
+    *reservoir = (struct pgb_reservoir){.backend = data->backend,
+                                        .size = size,
+                                        .own_size = first_own_size(data, size),
+                                        .own_rows = data->rows,
+                                        .draw.task = task};
     uint32_t *stride = reservoir->tray.stride;
     stride[PGB_BINS] = data->stride[PGB_BINS];
     stride[PGB_LABELS] = data->stride[PGB_LABELS];
     stride[PGB_WEIGHTS] = sizeof(float);
     stride[PGB_PRIORITIES] = sizeof(uint64_t);
     pgb_set_state_strides(stride, task, tree_depth);
-    pgb_stream_init_sample(&reservoir->sample, data, size + 1 + slack_rows(reservoir), stride);
+    pgb_stream_init_sample(&reservoir->sample, data, room_rows(reservoir),
+                           room_for(reservoir, size), stride);
 }
 
 void pgb_reservoir_list(struct pgb_reservoir *reservoir, struct pgb_plan *plan)
 {
     struct pgb_rows *tray = &reservoir->tray;
-    pgb_stream_list(&reservoir->sample, plan);
-    tray->count = is_one_page(reservoir) ? 0 : (uint32_t)reservoir->sample.slot_rows;
+    struct pgb_stream *sample = &reservoir->sample;
+    const uint64_t most_evicted =
+        sample->state_rows - (pgb_is_alone(reservoir->backend->team) ? reservoir->size : 0);
+    pgb_stream_list(sample, plan);
+    tray->count = fits_one_page(reservoir, sample->capacity) ? 0 : (uint32_t)sample->slot_rows;
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
         if (PGB_SAMPLED_PLANES >> plane & 1)
             pgb_plan_add(plan, PGB_ON_DEVICE, "sampler",
@@ -49,13 +79,14 @@ void pgb_reservoir_list(struct pgb_reservoir *reservoir, struct pgb_plan *plan)
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", reservoir->found, 1);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", reservoir->digit_counts, PGB_DIGIT_VALUES);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", reservoir->eviction_scratch,
-                   is_one_page(reservoir) ? 2 + reservoir->sample.capacity - reservoir->size : 0);
+                   is_one_page(reservoir) ? 2 + most_evicted : 0);
 }
 
 void pgb_reservoir_empty(struct pgb_reservoir *reservoir, uint64_t limit)
 {
     reservoir->sample.rows = 0;
-    reservoir->stride_rows = reservoir->sample.capacity;
+    reservoir->has_evicted = false;
+    reservoir->stride_rows = room_rows(reservoir);
     reservoir->draw.limit = limit;
     reservoir->draw.top_limit = PGB_NO_LIMIT;
 }
@@ -75,19 +106,27 @@ static pgb_status count_digits(struct pgb_reservoir *reservoir, uint64_t prefix,
     return pgb_stream_end(sample);
 }
 
-/* The held priority with `rank` below it, found a digit at a time from the top. */
-static pgb_status select_priority(struct pgb_reservoir *reservoir, uint64_t rank,
-                                  uint64_t *priority, pgb_error *error)
+/* The priority with `rank` below it among those that `team` holds, found a digit at a time from the
+ * top, and how many of those this process has. */
+static pgb_status select_priority(struct pgb_reservoir *reservoir, struct pgb_team *team,
+                                  uint64_t rank, uint64_t *priority, uint64_t *own_below,
+                                  pgb_error *error)
 {
+    uint64_t own[PGB_DIGIT_VALUES];
     uint64_t counts[PGB_DIGIT_VALUES];
     uint64_t prefix = 0;
+    *own_below = 0;
     for (int shift = 63 / PGB_DIGIT_BITS * PGB_DIGIT_BITS; shift >= 0; shift -= PGB_DIGIT_BITS) {
         PGB_TRY(count_digits(reservoir, prefix, (uint32_t)shift, error));
-        PGB_TRY(pgb_reduce_counts(reservoir->backend, counts, reservoir->digit_counts,
-                                  PGB_DIGIT_VALUES, error));
+        PGB_TRY(
+            pgb_device_fetch(reservoir->backend, own, reservoir->digit_counts, sizeof own, error));
+        memcpy(counts, own, sizeof own);
+        PGB_TRY(pgb_team_sum(team, counts, PGB_DIGIT_VALUES, error));
         uint64_t digit = 0;
-        for (; digit < PGB_DIGIT_VALUES - 1 && rank >= counts[digit]; digit++)
+        for (; digit < PGB_DIGIT_VALUES - 1 && rank >= counts[digit]; digit++) {
             rank -= counts[digit];
+            *own_below += own[digit];
+        }
         prefix |= digit << shift;
     }
     *priority = prefix;
@@ -102,9 +141,10 @@ static pgb_status offer(struct pgb_reservoir *reservoir, const struct pgb_rows *
     struct pgb_backend *backend = reservoir->backend;
     struct pgb_stream *sample = &reservoir->sample;
     const bool in_place = is_one_page(reservoir);
-    const struct pgb_rows base = in_place ? as_one_page(sample, sample->capacity) : reservoir->tray;
+    const uint64_t rows_at_most = room_rows(reservoir);
+    const struct pgb_rows base = in_place ? as_one_page(sample, rows_at_most) : reservoir->tray;
     struct pgb_rows room =
-        pgb_rows_slice(&base, in_place ? (uint32_t)*end : 0, sample->capacity - *end);
+        pgb_rows_slice(&base, in_place ? (uint32_t)*end : 0, rows_at_most - *end);
     uint32_t found = 0;
     backend->ops.zero(backend, reservoir->found, sizeof found);
     backend->ops.offer(backend, rows, &reservoir->draw, &room, reservoir->found);
@@ -148,20 +188,25 @@ static pgb_status prioritize(struct pgb_reservoir *reservoir, enum pgb_sampler_k
     return pgb_stream_end(sample);
 }
 
-/* Rows that larger gradients have pushed from the top are still held, and now take their luck with
- * the rest. As the rest only ever gains rows, none that it has evicted could have come back. */
-static pgb_status settle_top(struct pgb_reservoir *reservoir, pgb_error *error)
+/* Sets the limits so that `kept` of the team's rows are below them, `top` of those for their
+ * gradients. Under GOSS, rows that larger gradients have pushed from the top are still held, and
+ * now take their luck with the rest. As the rest only ever gains rows, none that it has evicted
+ * could have come back. */
+static pgb_status tighten(struct pgb_reservoir *reservoir, struct pgb_team *team, uint64_t kept,
+                          uint64_t top, uint64_t *own_kept, pgb_error *error)
 {
-    PGB_TRY(prioritize(reservoir, PGB_SAMPLE_LARGEST, error));
-    PGB_TRY(select_priority(reservoir, reservoir->top_rows, &reservoir->draw.top_limit, error));
-    return prioritize(reservoir, PGB_SAMPLE_ONE_SIDE, error);
+    struct pgb_draw *draw = &reservoir->draw;
+    if (draw->kind == PGB_SAMPLE_ONE_SIDE) {
+        PGB_TRY(prioritize(reservoir, PGB_SAMPLE_LARGEST, error));
+        PGB_TRY(select_priority(reservoir, team, top, &draw->top_limit, own_kept, error));
+        PGB_TRY(prioritize(reservoir, PGB_SAMPLE_ONE_SIDE, error));
+    }
+    return select_priority(reservoir, team, kept, &draw->limit, own_kept, error);
 }
 
-pgb_status pgb_reservoir_shrink(struct pgb_reservoir *reservoir, uint64_t kept, pgb_error *error)
+/* All but the `kept` rows that are below the limit. */
+static pgb_status evict(struct pgb_reservoir *reservoir, uint64_t kept, pgb_error *error)
 {
-    if (reservoir->draw.kind == PGB_SAMPLE_ONE_SIDE)
-        PGB_TRY(settle_top(reservoir, error));
-    PGB_TRY(select_priority(reservoir, kept, &reservoir->draw.limit, error));
     if (is_one_page(reservoir)) {
         const struct pgb_rows held = as_one_page(&reservoir->sample, reservoir->sample.rows);
         reservoir->backend->ops.evict(reservoir->backend, &held, reservoir->draw.limit,
@@ -173,12 +218,42 @@ pgb_status pgb_reservoir_shrink(struct pgb_reservoir *reservoir, uint64_t kept, 
     return PGB_OK;
 }
 
+static pgb_status make_room(struct pgb_reservoir *reservoir, pgb_error *error)
+{
+    const double part = (double)reservoir->own_size / (double)reservoir->size;
+    uint64_t kept = 0;
+    reservoir->has_evicted = true;
+    PGB_TRY(tighten(reservoir, NULL, reservoir->own_size + 1,
+                    (uint64_t)(part * (double)reservoir->top_rows), &kept, error));
+    return evict(reservoir, kept, error);
+}
+
+pgb_status pgb_reservoir_finish(struct pgb_reservoir *reservoir, bool *complete, pgb_error *error)
+{
+    struct pgb_team *team = reservoir->backend->team;
+    const struct pgb_draw own = reservoir->draw;
+    uint64_t held = reservoir->sample.rows;
+    uint64_t kept = 0;
+    PGB_TRY(pgb_team_sum(team, &held, 1, error));
+    const bool enough = held > reservoir->size;
+    if (enough)
+        PGB_TRY(tighten(reservoir, team, reservoir->size, reservoir->top_rows, &kept, error));
+
+    uint64_t cramped = reservoir->has_evicted && (!enough || own.limit <= reservoir->draw.limit ||
+                                                  own.top_limit < reservoir->draw.top_limit);
+    if (cramped)
+        reservoir->own_size = pgb_min(2 * reservoir->own_size, reservoir->size);
+    PGB_TRY(pgb_team_max(team, &cramped, 1, error));
+    *complete = enough && !cramped;
+    return *complete ? evict(reservoir, kept, error) : PGB_OK;
+}
+
 /* A void offer is made again after an eviction, or with half the rows. */
 pgb_status pgb_reservoir_offer(struct pgb_reservoir *reservoir, const struct pgb_rows *page,
                                pgb_error *error)
 {
     struct pgb_stream *sample = &reservoir->sample;
-    const uint64_t slack = slack_rows(reservoir);
+    const uint64_t slack = slack_rows(pgb_min(reservoir->own_size, reservoir->own_rows));
     const uint64_t few =
         (is_one_page(reservoir) ? slack : pgb_min(slack, reservoir->tray.count)) / 4;
     for (uint32_t done = 0; done < page->count;) {
@@ -191,8 +266,8 @@ pgb_status pgb_reservoir_offer(struct pgb_reservoir *reservoir, const struct pgb
             if (sample->rows - held <= few)
                 reservoir->stride_rows =
                     pgb_max(reservoir->stride_rows, 2 * (uint64_t)offered.count);
-        } else if (sample->capacity - held < slack / 2) {
-            PGB_TRY(pgb_reservoir_shrink(reservoir, reservoir->size + 1, error));
+        } else if (room_rows(reservoir) - held < slack / 2) {
+            PGB_TRY(make_room(reservoir, error));
         } else {
             reservoir->stride_rows = offered.count / 2;
         }

@@ -4,7 +4,11 @@
  * the best are evicted and the limit tightens.
  *
  * A sample that fits on the device is one page, and is filled in place. Any other gets its rows
- * by way of a tray, and spills as row state does. */
+ * by way of a tray, and spills as row state does.
+ *
+ * In a team, each process holds a little more than its even part of the sample, and they find the
+ * limit together. If one has evicted a row that was below that, it doubles its part, and the pass
+ * is redone. */
 #ifndef PGB_TRAIN_RESERVOIR_H
 #define PGB_TRAIN_RESERVOIR_H
 
@@ -17,6 +21,9 @@ struct pgb_reservoir {
     struct pgb_backend *backend;
     uint64_t size;
     uint64_t top_rows; /* for GOSS, how many of those are kept for their gradients */
+    uint64_t own_size; /* that this process keeps through a pass: `size`, if it is alone */
+    uint64_t own_rows; /* that it is offered */
+    bool has_evicted;
     struct pgb_draw draw;
     struct pgb_stream sample;
     struct pgb_rows tray;
@@ -36,7 +43,8 @@ void pgb_reservoir_empty(struct pgb_reservoir *reservoir, uint64_t limit);
 pgb_status pgb_reservoir_offer(struct pgb_reservoir *reservoir, const struct pgb_rows *page,
                                pgb_error *error);
 
-/* Keeps the `kept` best of more rows, and makes the best one left out the limit. */
-pgb_status pgb_reservoir_shrink(struct pgb_reservoir *reservoir, uint64_t kept, pgb_error *error);
+/* Collective. Keeps this process's part of the `size` best rows, and makes the best one left out
+ * the limit. If those are not all held, it is not `complete`, and must be emptied. */
+pgb_status pgb_reservoir_finish(struct pgb_reservoir *reservoir, bool *complete, pgb_error *error);
 
 #endif

@@ -12,10 +12,13 @@ pgb_status pgb_resume_open(struct pgb_trainer *trainer, pgb_error *error)
     const char *path = params->text.checkpoint;
     if (!path)
         return PGB_OK;
-    PGB_TRY(pgb_identify_settings(&trainer->identity, params, error));
-    PGB_TRY(params->resume ? pgb_checkpoint_read(resumed, params, path, error)
-                           : pgb_checkpoint_spare(path, error));
-    PGB_TRY(pgb_check_output(path, error));
+    const bool writes = pgb_team_rank(params->team) == 0;
+    if (params->resume)
+        PGB_TRY(pgb_checkpoint_read(resumed, params, path, error));
+    else if (writes)
+        PGB_TRY(pgb_checkpoint_spare(path, error));
+    if (writes)
+        PGB_TRY(pgb_check_output(path, error));
     if (params->resume && !resumed->model)
         pgb_note(&params->log, "there is no checkpoint in %s yet, so the run starts afresh", path);
     if (!resumed->model)
@@ -96,7 +99,7 @@ pgb_status pgb_trainer_checkpoint(pgb_trainer *trainer, pgb_error *error)
 {
     const char *path = trainer->params.text.checkpoint;
     const uint64_t rounds = trainer->history.rounds;
-    if (!path || rounds == 0)
+    if (!path || rounds == 0 || pgb_team_rank(trainer->params.team) > 0)
         return PGB_OK;
     pgb_progress progress = {.size = sizeof progress};
     pgb_trainer_progress(trainer, &progress);

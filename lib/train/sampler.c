@@ -2,7 +2,7 @@
 #include "train/sampler.h"
 
 #include "model/objective.h"
-#include "train/reduce.h"
+#include "team/reduce.h"
 #include "train/update.h"
 
 static float most_score(const struct pgb_draw *draw, const struct pgb_stream *data)
@@ -28,7 +28,8 @@ void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data
         reservoir->top_rows =
             isnan(params->top_rate)
                 ? size / 2
-                : pgb_min((uint64_t)(params->top_rate * (double)data->rows + 0.5), size - 1);
+                : pgb_min((uint64_t)(params->top_rate * (double)data->feed.file->rows + 0.5),
+                          size - 1);
 }
 
 void pgb_sampler_list(struct pgb_sampler *sampler, struct pgb_plan *plan)
@@ -45,7 +46,9 @@ static pgb_status collect(struct pgb_sampler *sampler, struct pgb_stream *data,
                           const struct pgb_update *update, pgb_error *error)
 {
     const struct pgb_gauge idle = {0};
-    const struct pgb_gauge *gauge = update && update->sieve.stopped ? &idle : &sampler->gauge;
+    uint64_t sieved = update && update->sieve.stopped;
+    PGB_TRY(pgb_team_max(data->backend->team, &sieved, 1, error));
+    const struct pgb_gauge *gauge = sieved ? &idle : &sampler->gauge;
     struct pgb_rows page;
     pgb_gauge_begin(gauge);
     pgb_begin_updating(data, update, 0, error);
@@ -97,7 +100,7 @@ static pgb_status gather_facts(struct pgb_sampler *sampler, pgb_error *error)
                               PGB_FACTOR_COUNTERS, error));
     const double sum = pgb_exact_sum(totals);
     facts->threshold = 1 / (double)sampler->thresholds[0];
-    facts->certain_share = (double)totals[PGB_CERTAIN_COUNTER] / (double)sample->rows;
+    facts->certain_share = (double)totals[PGB_CERTAIN_COUNTER] / (double)sampler->reservoir.size;
     facts->effective_rows = sum * sum / pgb_exact_sum(totals + PGB_SQUARE_COUNTERS);
     return pgb_gauge_read(&sampler->gauge, &facts->sample_loss, error);
 }
@@ -113,12 +116,14 @@ pgb_status pgb_sampler_draw(struct pgb_sampler *sampler, struct pgb_stream *data
         deferred = pgb_backlog_defer(&sampler->backlog, data->backend, update,
                                      pgb_draw_sieve(&reservoir->draw));
     PGB_TRY(collect(sampler, data, update ? &deferred : NULL, error));
-    if (reservoir->sample.rows <= reservoir->size) {
+    bool complete = false;
+    PGB_TRY(pgb_reservoir_finish(reservoir, &complete, error));
+    for (bool behind = deferred.sieve.stopped; !complete; behind = false) {
         const struct pgb_update rest = pgb_backlog_settle(&sampler->backlog, &deferred);
         pgb_reservoir_empty(reservoir, PGB_NO_LIMIT);
-        PGB_TRY(collect(sampler, data, deferred.sieve.stopped ? &rest : NULL, error));
+        PGB_TRY(collect(sampler, data, behind ? &rest : NULL, error));
+        PGB_TRY(pgb_reservoir_finish(reservoir, &complete, error));
     }
-    PGB_TRY(pgb_reservoir_shrink(reservoir, reservoir->size, error));
     reservoir->sample.has_margins = true;
     reservoir->sample.trees_applied = data->trees_applied;
     sampler->thresholds[1] = sampler->thresholds[0];

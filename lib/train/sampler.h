@@ -27,7 +27,8 @@ struct pgb_sampler {
     struct pgb_sample_facts facts;
 };
 
-/* With every knob at its least. `size` is at least 1 and below the rows of `data`. */
+/* With every knob at its least. `size` is at least 1 and below the rows of `data`, in all
+ * processes. */
 void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data,
                       struct pgb_task task, uint64_t tree_depth, const struct pgb_params *params,
                       uint64_t size);

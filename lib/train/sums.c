@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "train/growth.h"
-#include "train/reduce.h"
 
 void pgb_add_build(struct pgb_grower *grower, struct pgb_route *leaf, struct pgb_build build)
 {
@@ -100,4 +99,16 @@ pgb_status pgb_sum_level(const struct pgb_growth *growth)
         pgb_stream_release(growth->stream, &page);
     }
     return pgb_stream_end(growth->stream);
+}
+
+pgb_status pgb_judge_nodes(const struct pgb_growth *growth, const struct pgb_split_job *job)
+{
+    const struct pgb_grower *grower = growth->grower;
+    struct pgb_backend *backend = grower->backend;
+    PGB_TRY(pgb_reduce_histograms(backend, &grower->histograms, grower->builds, grower->ferry,
+                                  growth->error));
+    backend->ops.derive_siblings(backend, &grower->histograms);
+    backend->ops.find_splits(backend, &grower->histograms, job);
+    return pgb_device_fetch(backend, grower->verdicts, job->verdicts,
+                            job->node_count * sizeof *job->verdicts, growth->error);
 }

@@ -86,7 +86,7 @@ static void count_round(struct pgb_trainer *trainer, uint64_t round)
     trainer->rounds_kept = round + 1;
 }
 
-pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
+static pgb_status try_round(struct pgb_trainer *trainer, pgb_error *error)
 {
     struct pgb_history *history = &trainer->history;
     PGB_TRY(require_state(trainer, PGB_TRAINER_RUNNING, error));
@@ -96,11 +96,18 @@ pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
                      pgb_round_bytes(history), error));
     struct pgb_round *record = pgb_round_at(history, history->rounds);
     *record = (struct pgb_round){0};
-    const double start = pgb_system_seconds();
+    const double start_seconds = pgb_system_seconds();
     PGB_TRY(boost(trainer, error));
-    record->seconds = pgb_system_seconds() - start;
+    record->seconds = pgb_system_seconds() - start_seconds;
     record->traffic = pgb_trainer_traffic(trainer);
-    count_round(trainer, history->rounds++);
+    return PGB_OK;
+}
+
+/* A round counts in every process, or in none. */
+pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
+{
+    PGB_TRY(pgb_team_settle(trainer->params.team, try_round(trainer, error), error));
+    count_round(trainer, trainer->history.rounds++);
     trainer->state = PGB_TRAINER_RUNNING;
     return PGB_OK;
 }
@@ -116,15 +123,22 @@ static pgb_status set_up(struct pgb_trainer *trainer, const struct pgb_params *g
     PGB_TRY(pgb_check_objective(params, error));
     PGB_TRY(pgb_check_growth(params, error));
     PGB_TRY(pgb_choose_metrics(params, error));
+    if (params->text.checkpoint || params->team)
+        PGB_TRY(pgb_identify_settings(&trainer->identity, params, error));
+    PGB_TRY(pgb_agree_on_settings(trainer, error));
     PGB_TRY(pgb_resume_open(trainer, error));
-    return open_device(params, &trainer->backend, error);
+    PGB_TRY(open_device(params, &trainer->backend, error));
+    trainer->backend->team = params->team;
+    return PGB_OK;
 }
 
 pgb_status pgb_trainer_create_on(const struct pgb_params *params, pgb_device_open_fn *open_device,
                                  struct pgb_trainer **trainer, pgb_error *error)
 {
-    PGB_TRY(PGB_NEW(*trainer, 1, error));
-    const pgb_status status = set_up(*trainer, params, open_device, error);
+    pgb_status status = PGB_NEW(*trainer, 1, error);
+    if (status == PGB_OK)
+        status = set_up(*trainer, params, open_device, error);
+    status = pgb_team_settle(params->team, status, error);
     if (status != PGB_OK) {
         pgb_trainer_free(*trainer);
         *trainer = NULL;
@@ -172,7 +186,7 @@ pgb_status pgb_trainer_set_objective(pgb_trainer *trainer, pgb_objective_fn *obj
     return PGB_OK;
 }
 
-pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_error *error)
+static pgb_status start(struct pgb_trainer *trainer, const pgb_data *data, pgb_error *error)
 {
     PGB_TRY(require_state(trainer, PGB_TRAINER_NEW, error));
     trainer->state = PGB_TRAINER_FAILED;
@@ -197,7 +211,12 @@ pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_err
     for (uint64_t round = 0; round < trainer->history.rounds; round++)
         count_round(trainer, round);
     double scores_of_base[PGB_MAX_SCORES];
-    PGB_TRY(score(trainer, scores_of_base, error));
+    return score(trainer, scores_of_base, error);
+}
+
+pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_error *error)
+{
+    PGB_TRY(pgb_team_settle(trainer->params.team, start(trainer, data, error), error));
     trainer->state = PGB_TRAINER_RUNNING;
     return PGB_OK;
 }
@@ -264,6 +283,8 @@ void pgb_trainer_free(pgb_trainer *trainer)
     for (size_t i = 0; i < PGB_MAX_SCORES; i++)
         free(trainer->score_names[i]);
     free(trainer->history.records);
+    free(trainer->process_rows);
+    free(trainer->process_gpus);
     pgb_identity_close(&trainer->identity);
     pgb_checkpoint_close(&trainer->resumed);
     pgb_params_close(&trainer->params);

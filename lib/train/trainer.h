@@ -1,6 +1,6 @@
 /* A training run. trainer.c boosts, renewal.c keeps its sample fresh, job.c checks what is asked,
  * budget.c plans its memory, cost.c says what that plan costs, resume.c saves it and takes it up
- * again, and report.c tells of it. */
+ * again, together.c keeps a team of one mind, and report.c tells of it. */
 #ifndef PGB_TRAIN_TRAINER_H
 #define PGB_TRAIN_TRAINER_H
 
@@ -61,7 +61,11 @@ struct pgb_trainer {
     double start_seconds;
     double round_seconds;
 
-    struct pgb_identity identity;  /* if there is to be a checkpoint */
+    /* For each process. */
+    uint64_t *process_rows;
+    uint64_t *process_gpus; /* their identities */
+
+    struct pgb_identity identity;  /* if there is a team, or is to be a checkpoint */
     struct pgb_checkpoint resumed; /* until the trainer starts; zeroed if it starts afresh */
     uint64_t resumed_rounds;
     uint64_t saved_rounds;
@@ -100,6 +104,13 @@ pgb_status pgb_trainer_take_job(struct pgb_trainer *trainer, pgb_error *error);
  * the budgets are at fault, `least` is set and the plan lists the job at its smallest. */
 pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
                             pgb_error *error);
+
+/* Collective, in this order. Each refuses a process that differs from the others, or learns how it
+ * does. The first needs the identity's settings, and the others the data. */
+pgb_status pgb_agree_on_settings(struct pgb_trainer *trainer, pgb_error *error);
+pgb_status pgb_agree_on_inputs(struct pgb_trainer *trainer, pgb_error *error);
+pgb_status pgb_meet_team(struct pgb_trainer *trainer, pgb_error *error);
+void pgb_explain_team(const struct pgb_trainer *trainer, const struct pgb_log *log);
 
 /* The most rounds that a sample may serve. */
 uint64_t pgb_most_sample_rounds(const struct pgb_params *params);

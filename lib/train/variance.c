@@ -4,7 +4,6 @@
 #include <float.h>
 
 #include "train/growth.h"
-#include "train/reduce.h"
 
 /* Weights count as rows once their mean over the data is 1. */
 static double leaf_variance(double sums[PGB_MOMENTS_COUNT][2], double lambda, double mean_weight)
@@ -35,8 +34,7 @@ static pgb_status sum_moments(const struct pgb_growth *growth)
                                           .verdicts = grower->job.verdicts};
         pgb_device_send(grower->backend, (void *)job.nodes, grower->nodes,
                         job.node_count * sizeof *job.nodes);
-        PGB_TRY(pgb_reduce_splits(grower->backend, grower->verdicts, &grower->histograms, &job,
-                                  growth->error));
+        PGB_TRY(pgb_judge_nodes(growth, &job));
         for (uint32_t i = 0; i < job.node_count; i++) {
             grower->moments[i][moments][0] =
                 (double)grower->verdicts[i].total.gradient * job.rule.gradient_unit;

@@ -2,7 +2,6 @@ sources += files('load.c', 'parquet.c', 'partitions.c')
 dependencies += dependency('dl')
 
 module_name = 'parquet-' + meson.project_version()
-module_folder = get_option('libdir') / 'pageboost'
 
 arrow = dependency('', required: false)
 arrow_folder = ''

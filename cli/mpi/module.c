@@ -1,0 +1,41 @@
+/* See module.h. */
+#include "module.h"
+
+#include <mpi.h>
+
+static int reduce(void *context, uint64_t *values, size_t count, pgb_reduction how)
+{
+    return MPI_Allreduce(MPI_IN_PLACE, values, (int)count, MPI_UINT64_T,
+                         how == PGB_REDUCE_SUM ? MPI_SUM : MPI_MAX, MPI_COMM_WORLD);
+}
+
+static int broadcast(void *context, void *bytes, size_t count, uint32_t root)
+{
+    return MPI_Bcast(bytes, (int)count, MPI_BYTE, (int)root, MPI_COMM_WORLD);
+}
+
+/* The library's other threads never call it. */
+static pgb_collectives start(void)
+{
+    int threading = 0;
+    int rank = 0;
+    int processes = 0;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &threading);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &processes);
+    return (pgb_collectives){.size = sizeof(pgb_collectives),
+                             .rank = (uint32_t)rank,
+                             .processes = (uint32_t)processes,
+                             .reduce = reduce,
+                             .broadcast = broadcast};
+}
+
+/* A launcher kills the rest when one process fails, so none may end before all have had their say.
+ */
+static void finish(void)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Finalize();
+}
+
+PGB_API const struct mpi_module pageboost_mpi_module = {start, finish};

@@ -1,0 +1,55 @@
+/* --mpi: joining the other processes that the launcher started, and leaving them. */
+#include <dlfcn.h>
+
+#include "cli.h"
+#include "mpi/module.h"
+
+static const struct mpi_module *mpi;
+static pgb_team *team;
+static uint32_t own_rank;
+
+static pgb_status load_module(pgb_error *error)
+{
+    if (!*MPI_MODULE)
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "this build has no MPI; build pageboost with ./dev build -Dmpi=enabled, or "
+                    "give the Python package an mpi4py communicator");
+    /* Open MPI's own plug-ins look for its symbols globally. */
+    void *handle = dlopen(MPI_MODULE, RTLD_NOW | RTLD_GLOBAL);
+    mpi = handle ? dlsym(handle, "pageboost_mpi_module") : NULL;
+    if (!mpi)
+        return FAIL(error, PGB_ERROR_SYSTEM,
+                    "--mpi cannot load %s; install the MPI that pageboost was built with, or leave "
+                    "--mpi out",
+                    dlerror());
+    return PGB_OK;
+}
+
+pgb_status join_team(pgb_params *params, pgb_error *error)
+{
+    pgb_status status = load_module(error);
+    if (status != PGB_OK)
+        return status;
+    const pgb_collectives collectives = mpi->start();
+    own_rank = collectives.rank;
+    status = pgb_team_create(&collectives, &team, error);
+    pgb_params_set_team(params, team);
+    return status;
+}
+
+bool speaks_for_team(void)
+{
+    return own_rank == 0;
+}
+
+pgb_status settle_with_team(pgb_status status, pgb_error *error)
+{
+    return pgb_team_settle(team, status, error);
+}
+
+void leave_team(void)
+{
+    pgb_team_free(team);
+    if (mpi)
+        mpi->finish();
+}

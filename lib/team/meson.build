@@ -1,0 +1,1 @@
+sources += files('reduce.c', 'roster.c', 'share.c', 'team.c')

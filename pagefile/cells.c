@@ -1,0 +1,38 @@
+/* See cells.h. */
+#include "pagefile/cells.h"
+
+pgb_status pgb_map_row(struct pgb_row_map *map, const struct pgb_schema *schema, uint32_t first_bit,
+                       pgb_error *error)
+{
+    const uint32_t features = schema->columns.feature_count;
+    *map = (struct pgb_row_map){.schema = schema};
+    PGB_TRY(PGB_NEW(map->features, features, error));
+    for (uint32_t feature = 0; feature < features; feature++)
+        if (schema->fields[feature].bits && schema->fields[feature].first_bit >= first_bit)
+            map->features[map->packed_count++] = feature;
+    for (uint32_t feature = 0; feature < features; feature++)
+        if (!schema->fields[feature].bits && schema->fields[feature].bins > 0)
+            map->features[map->packed_count + map->listed_count++] = feature;
+    return PGB_OK;
+}
+
+void pgb_clear_rows(const struct pgb_schema *schema, size_t rows, uint8_t *bins)
+{
+    const size_t stride = schema->stride[PGB_SECTION_BINS];
+    memset(bins, 0, rows * stride);
+    for (size_t row = 0; row < rows && schema->layout.row_entries > 0; row++)
+        memset(pgb_entries_to_fill(schema, bins + row * stride), 0xff,
+               schema->layout.row_entries * sizeof(uint32_t));
+}
+
+pgb_status pgb_make_blank_row(const struct pgb_schema *schema, uint8_t **row, pgb_error *error)
+{
+    PGB_TRY(PGB_NEW(*row, schema->stride[PGB_SECTION_BINS], error));
+    pgb_clear_rows(schema, 1, *row);
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
+        const struct pgb_field field = schema->fields[feature];
+        if (field.bits && field.has_missing)
+            pgb_put_code(field, field.bins, *row, NULL);
+    }
+    return PGB_OK;
+}

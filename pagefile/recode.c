@@ -1,0 +1,81 @@
+/* See recode.h. The wide fields come first and seldom differ, so most of a row is one copy. */
+#include "pagefile/recode.h"
+
+#include "pagefile/pagefile.h"
+
+static bool lie_alike(struct pgb_field a, struct pgb_field b)
+{
+    return a.bits == b.bits && a.bins == b.bins && a.first_bit == b.first_bit;
+}
+
+pgb_status pgb_recoder_open(struct pgb_recoder *recoder, const struct pgb_schema *from,
+                            const struct pgb_schema *to, pgb_error *error)
+{
+    bool same = memcmp(from->stride, to->stride, sizeof to->stride) == 0;
+    bool same_entries = true;
+    uint64_t same_bytes = pgb_min(from->layout.packed_bytes, to->layout.packed_bytes);
+    for (uint32_t feature = 0; feature < to->columns.feature_count; feature++) {
+        const struct pgb_field both[] = {from->fields[feature], to->fields[feature]};
+        for (size_t side = 0; side < 2 && !lie_alike(both[0], both[1]); side++) {
+            same = false;
+            if (both[side].bits)
+                same_bytes = pgb_min(same_bytes, both[side].first_bit / 8);
+            else
+                same_entries = false;
+        }
+    }
+    if (same)
+        return PGB_OK;
+    *recoder = (struct pgb_recoder){
+        .to = to, .same_bytes = (uint32_t)same_bytes, .same_entries = same_entries};
+    PGB_TRY(pgb_map_row(&recoder->from, from, 8 * recoder->same_bytes, error));
+    return pgb_make_blank_row(to, &recoder->blank_row, error);
+}
+
+uint64_t pgb_recoder_held_bytes(const struct pgb_recoder *recoder)
+{
+    const struct pgb_schema *to = recoder->to;
+    return to ? to->columns.feature_count * sizeof(uint32_t) + to->stride[PGB_SECTION_BINS] : 0;
+}
+
+static void recode_row(const struct pgb_recoder *recoder, const uint8_t *from, uint8_t *to)
+{
+    const struct pgb_schema *old = recoder->from.schema;
+    const size_t same = recoder->same_bytes;
+    uint32_t *next = pgb_entries_to_fill(recoder->to, to);
+    struct pgb_cell_walk cell = {.map = &recoder->from, .row = from};
+    memcpy(to, from, same);
+    memcpy(to + same, recoder->blank_row + same, recoder->to->stride[PGB_SECTION_BINS] - same);
+    if (recoder->same_entries)
+        memcpy(next, pgb_row_entries(from, old->layout), old->layout.row_entries * sizeof *next);
+    else
+        cell.entries = old->layout.row_entries;
+    while (pgb_next_cell(&cell))
+        if (cell.code < old->fields[cell.feature].bins)
+            next += pgb_put_code(recoder->to->fields[cell.feature], cell.code, to, next);
+}
+
+void pgb_recode(const struct pgb_recoder *recoder, uint32_t rows, const uint8_t *from, uint8_t *to)
+{
+    const uint32_t *old_stride = recoder->from.schema->stride;
+    const uint32_t *stride = recoder->to->stride;
+    for (size_t row = 0; row < rows; row++)
+        recode_row(recoder, from + row * old_stride[PGB_SECTION_BINS],
+                   to + row * stride[PGB_SECTION_BINS]);
+    for (int section = PGB_SECTION_LABELS; section < PGB_SECTION_COUNT; section++) {
+        const uint8_t *source = from + pgb_image_offset(recoder->from.schema, rows, section);
+        void *target = to + pgb_image_offset(recoder->to, rows, section);
+        if (stride[section] == old_stride[section])
+            memcpy(target, source, (size_t)rows * stride[section]);
+        else /* labels, from bytes to floats */
+            for (size_t row = 0; row < rows; row++)
+                ((float *)target)[row] = source[row];
+    }
+}
+
+void pgb_recoder_close(struct pgb_recoder *recoder)
+{
+    free(recoder->from.features);
+    free(recoder->blank_row);
+    *recoder = (struct pgb_recoder){0};
+}

@@ -1,0 +1,151 @@
+"""Processes under mpirun. test_team.c has the many objectives, budgets and layouts."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from program import sample_rows, text_of, write
+
+# MPI keeps memory until the process ends, which a sanitizer calls a leak.
+pytestmark = pytest.mark.unsanitized
+
+JOB = "--objective binary:logistic --rounds 4 --max-depth 4 --valid valid.pgb --eval-metric auc"
+
+
+@pytest.fixture
+def data(pageboost):
+    """Four pages, the last short. So three processes have uneven shares, and five an empty one."""
+    pageboost("synth --rows 20000 --features 20 --page-size 128K -o data.pgb")
+    pageboost("synth --rows 2000 --features 20 --seed 1 -o valid.pgb")
+
+
+@pytest.mark.usefixtures("data")
+@pytest.mark.parametrize("sampling", ["", "--subsample 0.2"])
+def test_any_number_of_processes_give_one_model(pageboost, device, sampling):
+    alone = pageboost.report(f"data.pgb {JOB} {sampling}")
+    assert alone["processes"] == 1
+    for processes in [1, 2, 3, 5]:
+        job = f"train data.pgb {JOB} {sampling} --device {device} -o team.json --report team.report"
+        log = pageboost.team(*[job] * processes).stderr
+        assert Path("team.json").read_bytes() == Path("model.json").read_bytes()
+        assert log.count("round 4/4") == 1
+        report = json.loads(Path("team.report").read_text())
+        assert report["processes"] == processes
+        assert report["rounds"][-1]["metrics"] == alone["rounds"][-1]["metrics"]
+    rows = [share["rows"] for share in report["shares"]]
+    assert sum(rows) == 20000
+    assert min(rows) == 0
+    assert {share["on_gpu"] for share in report["shares"]} == {device == "cuda"}
+
+
+def pack_shards(pageboost, *folders):
+    """Part 0 has the cuts. Part 10 is the last, and alone has missing values in column a."""
+    header, *rows = sample_rows(3600)
+    for row in rows[2400::7]:
+        row[0] = ""
+    write("whole.csv", text_of([header, *rows]))
+    for number, first, folder in zip([0, 2, 10], [0, 1200, 2400], folders, strict=True):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        write(f"{number}.csv", text_of([header, *rows[first : first + 1200]]))
+        like = f"--like {folders[0]}/0.pgb" if number else "--max-bin 17"
+        pageboost(f"pack {number}.csv --label y {like} --page-size 4K -o {folder}/{number}.pgb")
+    pageboost(f"pack whole.csv --label y --like {folders[0]}/0.pgb -o whole.pgb")
+    return pageboost.train("whole.pgb --rounds 3 --subsample 0.5")
+
+
+def test_shards_are_one_data_set_in_one_process(pageboost):
+    whole = pack_shards(pageboost, "parts", "parts", "parts")
+    for given in ["parts", "parts/0.pgb parts/2.pgb parts/10.pgb"]:
+        assert pageboost.train(f"{given} --rounds 3 --subsample 0.5 --valid parts") == whole
+        assert pageboost.plan(given)["rows"] == 3600
+        assert list(pageboost.predict(given)) == list(pageboost.predict("whole.pgb"))
+
+    pageboost("pack 2.csv --label y -o apart.pgb")
+    pageboost.refuses("train parts apart.pgb -o out", "apart.pgb has other", "0.pgb", "--like")
+    pageboost.refuses("train parts 2.csv -o out", "2.csv is not a page file")
+    pageboost.refuses("train 2.csv parts --label y -o out", "is a page file already", status=2)
+
+
+@pytest.mark.parametrize("given", ["parts", "parts/0.pgb parts/2.pgb parts/10.pgb"])
+def test_shards_stay_on_their_own_hosts(pageboost, given):
+    """Each folder stands for a host. The first has no shard, and the last has two processes."""
+    whole = pack_shards(pageboost, "c/parts", "b/parts", "c/parts")
+    Path("a").mkdir()
+    job = f"train {given} --rounds 3 --subsample 0.5 --valid parts -o model.json"
+    pageboost.team(*[(host, job) for host in "abcc"])
+    assert Path("a/model.json").read_bytes() == whole
+    assert not Path("b/model.json").exists()
+
+    job = f"predict ../model.json {given} --output shap"
+    wanted = pageboost("predict model.json whole.pgb --output shap").stdout
+    assert pageboost.team(*[(host, job) for host in "abcc"]).stdout == wanted
+
+
+def test_tables_are_trained_on_and_predicted_in_order(pageboost, device):
+    header, *rows = sample_rows(1500)
+    named = [[f"row {number}", *row] for number, row in enumerate(rows)]
+    for part in range(3):
+        write(f"{part}.csv", text_of([["name", *header], *named[500 * part : 500 * part + 500]]))
+    job = "0.csv 1.csv 2.csv --label y --drop name --rounds 3 --page-size 4K"
+    pageboost.team(*[f"train {job} --device {device} -o team.json"] * 2)
+    assert Path("team.json").read_bytes() == pageboost.train(job)
+
+    job = "predict model.json 0.csv 1.csv 2.csv --id name"
+    pageboost.team(*[f"{job} --device {device} -o team.csv"] * 2)
+    assert Path("team.csv").read_text() == pageboost(job).stdout
+
+
+@pytest.mark.usefixtures("data")
+def test_an_error_in_one_process_ends_all_with_its_message(pageboost):
+    pageboost.train("data.pgb --rounds 1")
+    with Path("data.pgb").open("r+b") as file:
+        file.seek(-30000, os.SEEK_END)
+        file.write(b"damage")
+    for job in ["train data.pgb -o out", "predict model.json data.pgb -o out"]:
+        log = pageboost.team(job, job, status=1).stderr
+        assert log.count("pageboost: ") == 1
+        assert "pageboost: process 1: data.pgb: page 3 is damaged" in log
+        assert not Path("out").exists()
+
+
+def process_of_rank(launcher, rank):
+    """Open MPI may start its processes from any of its threads."""
+    for children in Path(f"/proc/{launcher.pid}/task").glob("*/children"):
+        for child in children.read_text().split():
+            if (
+                f"\0OMPI_COMM_WORLD_RANK={rank}\0"
+                in "\0" + Path(f"/proc/{child}/environ").read_text()
+            ):
+                return int(child)
+    raise AssertionError(f"there is no process {rank}")
+
+
+@pytest.mark.usefixtures("data")
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_signal_to_one_process_ends_all_and_the_run_resumes(pageboost, number):
+    job = "data.pgb --subsample 0.3 --checkpoint run.pgc --checkpoint-interval 0 --resume"
+    launcher = pageboost.start_team(*[f"train {job} --rounds 100000 -o team.json"] * 3)
+    assert any(line.startswith("round 3/") for line in launcher.stderr)
+    os.kill(process_of_rank(launcher, 2), number)
+    ending = pageboost.finish(launcher, status=None)
+    assert ending.returncode != 0
+    message = "rank 2" if number == signal.SIGKILL else "pageboost: stopped after round"
+    assert message in ending.stdout + ending.stderr
+
+    done = int.from_bytes(Path("run.pgc").read_bytes()[48:56], "little")
+    log = pageboost.team(*[f"train {job} --rounds {done + 2} -o team.json"] * 2).stderr
+    assert f"resuming after round {done}," in log
+    wanted = pageboost.train(f"data.pgb --subsample 0.3 --rounds {done + 2}")
+    assert Path("team.json").read_bytes() == wanted
+
+
+@pytest.mark.usefixtures("data")
+def test_the_program_needs_no_mpi_until_it_is_asked_for(pageboost, executable):
+    assert "libmpi" not in subprocess.check_output(["ldd", executable], text=True)
+    pageboost.executable = shutil.copy(executable, Path.cwd() / "elsewhere")
+    pageboost.train("data.pgb --rounds 1")
+    pageboost.refuses("train data.pgb --mpi -o out", "--mpi cannot load", "leave --mpi out")
