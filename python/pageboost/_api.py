@@ -159,6 +159,20 @@ LogFn = CFUNCTYPE(None, c_void_p, c_char_p)
 CancelFn = CFUNCTYPE(c_int, c_void_p)
 ObjectiveFn = CFUNCTYPE(c_int, c_void_p, POINTER(ObjectiveBatch))
 PredictionsFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_float), c_size_t)
+ReduceFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_uint64), c_size_t, c_uint)
+BroadcastFn = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_uint32)
+
+
+class Collectives(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("rank", c_uint32),
+        ("processes", c_uint32),
+        ("context", c_void_p),
+        ("reduce", ReduceFn),
+        ("broadcast", BroadcastFn),
+    ]
+
 
 _STATUS = c_uint
 _HANDLE = c_void_p
@@ -173,6 +187,10 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_params_set": (_STATUS, _HANDLE, c_char_p, c_char_p, _ERROR),
     "pgb_params_set_log": (None, _HANDLE, LogFn, c_void_p),
     "pgb_params_set_cancel": (None, _HANDLE, CancelFn, c_void_p),
+    "pgb_params_set_team": (None, _HANDLE, _HANDLE),
+    "pgb_team_create": (_STATUS, POINTER(Collectives), _NEW, _ERROR),
+    "pgb_team_free": (None, _HANDLE),
+    "pgb_team_settle": (_STATUS, _HANDLE, _STATUS, _ERROR),
     "pgb_param_describe": (_STATUS, c_size_t, POINTER(ParamInfo)),
     "pgb_param_find": (_STATUS, c_char_p, POINTER(ParamInfo), _ERROR),
     "pgb_pack": (_STATUS, _HANDLE, POINTER(Source), c_char_p, _ERROR),
@@ -186,6 +204,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_packer_data": (_STATUS, _HANDLE, _NEW, _ERROR),
     "pgb_data_open": (_STATUS, _HANDLE, POINTER(Source), _HANDLE, _NEW, _ERROR),
     "pgb_data_load": (_STATUS, c_char_p, _NEW, _ERROR),
+    "pgb_data_share": (_STATUS, _HANDLE, _HANDLE, _NEW, _ERROR),
     "pgb_data_free": (None, _HANDLE),
     "pgb_data_describe": (None, _HANDLE, POINTER(DataInfo)),
     "pgb_data_class_name": (c_char_p, _HANDLE, c_size_t),

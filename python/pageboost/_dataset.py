@@ -22,12 +22,13 @@ Path = str | os.PathLike[str]
 class Dataset:
     """Rows that are binned once, for any number of runs.
 
-    `data` is a page file, which is opened, or anything that `pack` takes, which is packed to
-    private scratch. The rows stay on disk. A validation set needs `like=` the training set.
+    `data` is one or more page files, which are opened, or anything that `pack` takes, which is
+    packed to private scratch. The rows stay on disk. A validation set needs `like=` the training
+    set.
     """
 
     path: str | None
-    """The page file, unless the rows are on scratch."""
+    """The page file, unless there are several or the rows are on scratch."""
 
     def __init__(
         self,
@@ -59,9 +60,13 @@ class Dataset:
             like = Dataset(like)
         settled = settle("pack", params)
         given = open_input(batch, settled)
-        self._handle = _pack(given, path, None if names is None else list(names), like, settled)
+        handle = _pack(given, path, None if names is None else list(names), like, settled)
         if path is None and len(given.paths) == 1 and given.paths[0].endswith(".pgb"):
             path = given.paths[0]
+        self._adopt(handle, path)
+
+    def _adopt(self, handle: Handle, path: Path | None) -> None:
+        self._handle = handle
         self.path = None if path is None else os.path.abspath(path)
         self._info = _api.DataInfo()
         _api.library().pgb_data_describe(self._handle.pointer, self._info)

@@ -3,8 +3,9 @@
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ._dataset import Dataset
 from ._errors import Error, UsageError
 from ._inputs import ROLES, Batch, paths_in, unwrap
 from ._params import RESOURCES, is_list, select, settle, spell
+from ._team import Team
 
 Objective = Callable[[NDArray[np.float32], NDArray[np.float32]], tuple[ArrayLike, ArrayLike]]
 Evals = Mapping[str, Any] | Iterable[tuple[Any, str]]
@@ -186,6 +188,27 @@ def open_validation_set(
     return _lent(Dataset(batch, like=like, **reading), owner)
 
 
+def _has_no_rows(data: Any) -> bool:
+    rows = data[0] if isinstance(data, tuple) and data else data
+    return (
+        rows is None
+        or getattr(rows, "shape", (1,))[:1] == (0,)
+        or (isinstance(rows, list) and not rows)
+    )
+
+
+def _share(team: Team, data: Any, open_own: Callable[[], Dataset], owner: ExitStack) -> Dataset:
+    """The rows of all processes, of which this one need have none."""
+    if team.is_alone:
+        return open_own()
+    own = None if _has_no_rows(data) else owner.enter_context(nullcontext(open_own()))
+    handle = Handle("data")
+    call("pgb_data_share", team.handle.pointer, own and own._handle.pointer, handle.pointer)
+    shared = Dataset.__new__(Dataset)
+    shared._adopt(handle, None)
+    return _lent(shared, owner)
+
+
 def _name_sets(evals: Evals) -> dict[str, Any]:
     if isinstance(evals, Mapping):
         return dict(evals)
@@ -208,15 +231,20 @@ def _describe(progress: Progress) -> str:
     return f"round {progress.rounds_done}" + "".join(scores)
 
 
-def _boost(run: Run, callbacks: list[Callback], verbose_eval: bool | int) -> None:
+def _boost(run: Run, team: Team, callbacks: list[Callback], verbose_eval: bool | int) -> None:
     is_last = run.is_done
     while not is_last:
         progress = run.step()
         answers = [callback(progress) for callback in callbacks]
         # Not any true value: a callback may end in a call such as file.write.
-        is_last = run.is_done or any(answer is True or answer is np.True_ for answer in answers)
+        stops = any(answer is True or answer is np.True_ for answer in answers)
+        is_last = team.any_stops(stops) or run.is_done
         log.debug("%s", _describe(progress))
-        if verbose_eval and (is_last or progress.rounds_done % verbose_eval == 0):
+        if (
+            verbose_eval
+            and team.rank == 0
+            and (is_last or progress.rounds_done % verbose_eval == 0)
+        ):
             print(_describe(progress), flush=True)
 
 
@@ -244,36 +272,43 @@ def train(
     xgb_model: ModelSource | None = None,
     callbacks: Iterable[Callback] = (),
     verbose_eval: bool | int = False,
+    comm: Any = None,
 ) -> Booster:
     """Trains on a Dataset, or on anything that `pack` takes.
 
     `params` are those of `pageboost train`. `evals` are scored after each round. `obj(margins,
     labels)` returns the gradients and hessians of some rows. The rounds are added to `xgb_model`.
     A callback ends the run by returning True. `verbose_eval` prints every so many rounds' scores.
+
+    With an mpi4py `comm`, all of its processes call this, each with the rows that it has or None,
+    and all get the model of those rows together.
     """
-    if is_list(num_boost_round):
-        raise UsageError("the third argument is the number of rounds; give label=y, or (X, y)")
-    keywords = {"rounds": num_boost_round, "early_stopping_rounds": early_stopping_rounds}
-    settled = settle("train", params, keywords)
-    if xgb_model is not None:
-        settled = settle("train", settled, {"xgb_model": path_or_bytes(xgb_model)})
-    batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
-    named, callbacks = _name_sets(evals), list(callbacks)
-    with ExitStack() as owner, ExitStack() as stack:
+    with Team(comm) as team, ExitStack() as owner, ExitStack() as stack:
+        if is_list(num_boost_round):
+            raise UsageError("the third argument is the number of rounds; give label=y, or (X, y)")
+        keywords = {"rounds": num_boost_round, "early_stopping_rounds": early_stopping_rounds}
+        settled = settle("train", params, keywords)
+        if xgb_model is not None:
+            settled = settle("train", settled, {"xgb_model": path_or_bytes(xgb_model)})
+        batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
+        named, callbacks = _name_sets(evals), list(callbacks)
         earlier = _as_file(settled.get("xgb_model"), settled.get("scratch"))
         if model_file := stack.enter_context(earlier):
             settled["xgb_model"] = model_file
         job = stack.enter_context(Job(settled))
+        _api.library().pgb_params_set_team(job.params, team.handle.pointer)
         # Before the packing, so that a wrong parameter or an absent GPU is told at once.
         run = Run(job, stack.enter_context(Handle("trainer")), settled)
-        training = open_training_set(batch, settled, owner)
+        training = _share(team, data, partial(open_training_set, batch, settled, owner), owner)
         sets = {
-            name: open_validation_set(rows, training, settled, owner)
+            name: _share(
+                team, rows, partial(open_validation_set, rows, training, settled, owner), owner
+            )
             for name, rows in named.items()
         }
         run.start(training, sets, obj)
         try:
-            _boost(run, callbacks, verbose_eval)
+            _boost(run, team, callbacks, verbose_eval)
         finally:
             _save_at_end(run)
         return run.booster()
