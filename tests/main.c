@@ -1,5 +1,6 @@
 /* Runs the suites. Tests on the GPU are skipped without one, or fail with --require-gpu.
- * Check's own variables apply: CK_RUN_SUITE=sampler, CK_RUN_CASE=gpu, CK_FORK=no. */
+ * TEST=WORDS runs those with WORDS in their names. Check's own variables apply:
+ * CK_RUN_SUITE=sampler, CK_RUN_CASE=gpu, CK_FORK=no. */
 #include <ftw.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,18 +12,32 @@ static TCase *gpu_case; /* NULL when its tests are skipped */
 static int skipped;
 static char folder[4096];
 
+static bool is_chosen(const TTest *test)
+{
+    const char *words = getenv("TEST");
+    return !words || strstr(test->name, words);
+}
+
+static void add(TCase *to, const TTest *test, int first, int count)
+{
+    if (is_chosen(test))
+        tcase_add_loop_test(to, test, first, first + count);
+}
+
 void once(const TTest *test)
 {
-    tcase_add_test(cpu_case, test);
+    add(cpu_case, test, 0, 1);
 }
 
 void repeatedly(const TTest *test, int times)
 {
-    tcase_add_loop_test(cpu_case, test, 0, times);
+    add(cpu_case, test, 0, times);
 }
 
 void skip(const TTest *test, const char *why)
 {
+    if (!is_chosen(test))
+        return;
     printf("skipped %s: %s\n", test->name, why);
     skipped++;
 }
@@ -32,9 +47,9 @@ void skip(const TTest *test, const char *why)
 void on_each_device(const TTest *test)
 {
 #ifdef __SANITIZE_ADDRESS__
-    tcase_add_loop_test(cpu_case, test, STAGED_CPU, STAGED_CPU + 1);
+    add(cpu_case, test, STAGED_CPU, 1);
 #else
-    tcase_add_loop_test(cpu_case, test, CPU, CPU + 1);
+    add(cpu_case, test, CPU, 1);
     on_late_cpu(test);
 #endif
     on_gpu(test);
@@ -42,13 +57,13 @@ void on_each_device(const TTest *test)
 
 void on_late_cpu(const TTest *test)
 {
-    tcase_add_loop_test(cpu_case, test, LATE_CPU, LATE_CPU + 1);
+    add(cpu_case, test, LATE_CPU, 1);
 }
 
 void on_gpu(const TTest *test)
 {
     if (gpu_case)
-        tcase_add_loop_test(gpu_case, test, GPU, GPU + 1);
+        add(gpu_case, test, GPU, 1);
     else
         skip(test, "no GPU");
 }
