@@ -219,6 +219,34 @@ START_TEST(a_process_with_more_than_its_part_of_the_sample_makes_room)
 }
 END_TEST
 
+/* Gradients that rise, fall or come in waves send rows through GOSS's top in every order. */
+START_TEST(goss_finds_the_sample_of_one_process_in_any_order_of_gradients)
+{
+    static const char *const shares[] = {"subsample=0.05 top_rate=0.045", "subsample=0.1",
+                                         "subsample=0.03 top_rate=0.0001"};
+    struct table table = make_table(4, 20000, 2, 1000, false);
+    for (size_t i = 0; i < 3 * PGB_COUNT_OF(shares); i++) {
+        for (size_t row = 0; row < table.rows; row++) {
+            const size_t sizes[] = {row, table.rows - row, row % 3100};
+            table.labels[row] = (float)sizes[i / 3] * (row % 2 ? 1.0F : -1.0F);
+        }
+        char settings[128];
+        snprintf(settings, sizeof settings, "sampler=goss rounds=2 %s", shares[i % 3]);
+        struct job alone;
+        struct job job;
+        pack_table(&table, "page_size=4K", "rows.pgb");
+        run_alone(&alone, settings, "rows.pgb");
+        ck_assert_uint_eq(alone.members->passes, 2);
+        plan_job(&job, 3 + i % 2, CPU, settings, "rows.pgb");
+        MUST(run(&job));
+        check_same(&job, &alone, settings);
+        close_job(&job);
+        close_job(&alone);
+    }
+    free_table(&table);
+}
+END_TEST
+
 static void pack_part(const struct sample *sample, size_t first, size_t end, const char *like,
                       const char *path)
 {
@@ -476,6 +504,7 @@ void add_team_tests(void)
     on_each_device(processes_on_any_devices_and_budgets_make_the_model_of_one);
     on_each_device(a_process_with_more_than_its_part_of_the_sample_makes_room);
     on_each_device(shards_of_any_layout_are_the_file_of_all_their_rows_wherever_they_lie);
+    once(goss_finds_the_sample_of_one_process_in_any_order_of_gradients);
     once(the_least_budget_chooses_the_rate_for_all);
     once(a_run_cancelled_in_one_process_stops_in_all_and_resumes_in_any_number);
     once(an_allocation_that_fails_in_any_process_ends_all_with_one_message);

@@ -197,8 +197,12 @@ static pgb_status tighten(struct pgb_reservoir *reservoir, struct pgb_team *team
 {
     struct pgb_draw *draw = &reservoir->draw;
     if (draw->kind == PGB_SAMPLE_ONE_SIDE) {
+        /* The row after the top may have been evicted, so the limit goes by the last one in it. */
+        uint64_t last = 0;
         PGB_TRY(prioritize(reservoir, PGB_SAMPLE_LARGEST, error));
-        PGB_TRY(select_priority(reservoir, team, top, &draw->top_limit, own_kept, error));
+        if (top > 0)
+            PGB_TRY(select_priority(reservoir, team, top - 1, &last, own_kept, error));
+        draw->top_limit = top > 0 ? last + 1 : 0;
         PGB_TRY(prioritize(reservoir, PGB_SAMPLE_ONE_SIDE, error));
     }
     return select_priority(reservoir, team, kept, &draw->limit, own_kept, error);
@@ -218,13 +222,17 @@ static pgb_status evict(struct pgb_reservoir *reservoir, uint64_t kept, pgb_erro
     return PGB_OK;
 }
 
+/* Every row below the limits stays held. A row that has left the top may lie beyond the old limit,
+ * and must not loosen it. */
 static pgb_status make_room(struct pgb_reservoir *reservoir, pgb_error *error)
 {
     const double part = (double)reservoir->own_size / (double)reservoir->size;
+    const uint64_t old_limit = reservoir->draw.limit;
     uint64_t kept = 0;
     reservoir->has_evicted = true;
     PGB_TRY(tighten(reservoir, NULL, reservoir->own_size + 1,
                     (uint64_t)(part * (double)reservoir->top_rows), &kept, error));
+    reservoir->draw.limit = pgb_min(reservoir->draw.limit, old_limit);
     return evict(reservoir, kept, error);
 }
 
