@@ -151,8 +151,11 @@ cudaError_t look(pgb_survey &survey, cudaDeviceProp &properties)
 {
     cudaDriverGetVersion(&survey.driver_version);
     cudaError_t result = cudaGetDeviceCount(&survey.device_count);
+    /* A call that failed would stay behind as the thread's last error, for the caller to find. */
     if (result == cudaSuccess)
-        result = cudaGetDeviceProperties(&properties, survey.device);
+        result = survey.device < survey.device_count
+                     ? cudaGetDeviceProperties(&properties, survey.device)
+                     : cudaErrorInvalidDevice;
     if (result != cudaSuccess)
         return result;
     snprintf(survey.name, sizeof survey.name, "%s", properties.name);
