@@ -3,7 +3,8 @@
 
 const char DATA_HELP[] =
     "INPUT and DATA are files or folders of CSV, TSV, LIBSVM, npy or Parquet, which may be\n"
-    "compressed with gzip or zstd; - is standard input. DATA may also be a page file.\n";
+    "compressed with gzip or zstd; - is standard input. DATA may also be page files that\n"
+    "were packed --like one another.\n";
 
 const char *accepted_values(const pgb_param_info *param)
 {
