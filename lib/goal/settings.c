@@ -13,19 +13,17 @@ _Static_assert((int)PGB_MAX_REALS == PGB_MAX_QUANTILES, "a task holds any list o
 /* Those of ranking are in score/ranking.c. */
 static const struct own_parameter {
     const char *name;
-    const char *option;
     enum pgb_objective user;
     unsigned other_users; /* a bit an objective */
     const char *metric;   /* that uses it under any objective, or NULL */
 } own_parameters[] = {
-    {"num_class", "--num-class", PGB_SOFTPROB, OBJECTIVE(SOFTMAX), NULL},
-    {"scale_pos_weight", "--scale-pos-weight", PGB_LOGISTIC,
-     OBJECTIVE(LOGIT_RAW) | OBJECTIVE(LOGISTIC_REGRESSION), NULL},
-    {"huber_slope", "--huber-slope", PGB_PSEUDO_HUBER, 0, "mphe"},
-    {"quantile_alpha", "--quantile-alpha", PGB_QUANTILE_ERROR, 0, "quantile"},
-    {"tweedie_variance_power", "--tweedie-variance-power", PGB_TWEEDIE, 0, NULL},
-    {"aft_loss_distribution", "--aft-loss-distribution", PGB_AFT, 0, NULL},
-    {"aft_loss_distribution_scale", "--aft-loss-distribution-scale", PGB_AFT, 0, NULL},
+    {"num_class", PGB_SOFTPROB, OBJECTIVE(SOFTMAX), NULL},
+    {"scale_pos_weight", PGB_LOGISTIC, OBJECTIVE(LOGIT_RAW) | OBJECTIVE(LOGISTIC_REGRESSION), NULL},
+    {"huber_slope", PGB_PSEUDO_HUBER, 0, "mphe"},
+    {"quantile_alpha", PGB_QUANTILE_ERROR, 0, "quantile"},
+    {"tweedie_variance_power", PGB_TWEEDIE, 0, NULL},
+    {"aft_loss_distribution", PGB_AFT, 0, NULL},
+    {"aft_loss_distribution_scale", PGB_AFT, 0, NULL},
 };
 
 static bool takes_effect(const struct own_parameter *own, const struct pgb_params *params)
@@ -80,7 +78,7 @@ pgb_status pgb_check_objective(const struct pgb_params *params, pgb_error *error
         if (pgb_params_given(params, own->name) && !takes_effect(own, params))
             return PGB_FAIL(error, PGB_ERROR_USAGE,
                             "%s has no meaning for %s; leave it out, or pass --objective %s",
-                            own->option, pgb_objective_name(params->objective),
+                            pgb_option_text(own->name).text, pgb_objective_name(params->objective),
                             pgb_objective_name(own->user));
     }
     PGB_TRY(check_quantiles(params, error));

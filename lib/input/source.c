@@ -73,16 +73,13 @@ static bool is_validation(const struct pgb_input *input)
 static pgb_status refuse_text_options(const struct pgb_input *input, const char *source,
                                       pgb_error *error)
 {
-    static const char *const options[][2] = {{"delimiter", "--delimiter"},
-                                             {"decimal", "--decimal"},
-                                             {"skip_lines", "--skip-lines"},
-                                             {"comment", "--comment"}};
-    for (size_t i = 0; !is_validation(input) && i < PGB_COUNT_OF(options); i++)
-        if (pgb_params_given(input->params, options[i][0]))
+    static const char *const names[] = {"delimiter", "decimal", "skip_lines", "comment"};
+    for (size_t i = 0; !is_validation(input) && i < PGB_COUNT_OF(names); i++)
+        if (pgb_params_given(input->params, names[i]))
             return PGB_FAIL(error, PGB_ERROR_USAGE,
                             "%s cannot take effect, because %s is not CSV; leave it out, and pack "
                             "any CSV that needs it apart",
-                            options[i][1], source);
+                            pgb_option_text(names[i]).text, source);
     return PGB_OK;
 }
 

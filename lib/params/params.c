@@ -8,9 +8,14 @@
 #include "base/system.h"
 #include "params/table.h"
 
-enum {
-    LONGEST_NAME = 32
-};
+struct pgb_option pgb_option_text(const char *name)
+{
+    struct pgb_option option;
+    snprintf(option.text, sizeof option.text, "--%s", name);
+    for (char *joint = option.text; (joint = strchr(joint, '_'));)
+        *joint = '-';
+    return option;
+}
 
 static int folded(char letter)
 {
@@ -23,7 +28,7 @@ static size_t distance(const char *typed, const char *name)
     if (!name)
         return SIZE_MAX;
     const size_t length = strlen(name);
-    size_t row[LONGEST_NAME + 1];
+    size_t row[PGB_LONGEST_PARAM_NAME + 1];
     for (size_t j = 0; j <= length; j++)
         row[j] = j;
     for (; *typed; typed++) {
@@ -73,10 +78,8 @@ static pgb_status find(const char *name, const struct pgb_param **found, pgb_err
                             FOREIGN[i].remedy);
     if (nearest > 1 + strlen(name) / 4)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "unknown option '%s'", name);
-    char suggestion[LONGEST_NAME + 1];
-    snprintf(suggestion, sizeof suggestion, "%s", (*found)->name);
-    for (char *joint = suggestion; strchr(name, '-') && (joint = strchr(joint, '_'));)
-        *joint = '-';
+    const struct pgb_option option = pgb_option_text((*found)->name);
+    const char *suggestion = strchr(name, '-') ? option.text + strlen("--") : (*found)->name;
     return PGB_FAIL(error, PGB_ERROR_USAGE, "unknown option '%s'; did you mean '%s'?", name,
                     suggestion);
 }

@@ -72,6 +72,7 @@ enum {
 enum {
     PGB_MAX_REALS = 32,
     PGB_MAX_DEPTH = 65536,
+    PGB_LONGEST_PARAM_NAME = 32,
 };
 
 struct pgb_reals {
@@ -195,6 +196,14 @@ void pgb_params_close(struct pgb_params *params);
 
 /* Whether the parameter of this name was set, even if to its default. */
 bool pgb_params_given(const struct pgb_params *params, const char *name);
+
+/* Returned by value, so that `pgb_option_text(name).text` can be an argument to printf. */
+struct pgb_option {
+    char text[sizeof "--" + PGB_LONGEST_PARAM_NAME];
+};
+
+/* A parameter's name as the command line has it: "--max-depth" for "max_depth". */
+struct pgb_option pgb_option_text(const char *name);
 
 /* The GPU that is named, or else this process's place on its host. */
 int pgb_params_gpu(const struct pgb_params *params);

@@ -19,18 +19,18 @@ static bool uses_gains(const struct pgb_params *params, enum pgb_objective objec
 static pgb_status refuse_idle_parameters(const struct pgb_params *params,
                                          enum pgb_objective objective, pgb_error *error)
 {
-    static const char *const parameters[][2] = {
-        {"lambdarank_pair_method", "--lambdarank-pair-method"},
-        {"lambdarank_num_pair_per_sample", "--lambdarank-num-pair-per-sample"},
-        {"lambdarank_normalization", "--lambdarank-normalization"},
-        {"lambdarank_score_normalization", "--lambdarank-score-normalization"},
+    static const char *const names[] = {
+        "lambdarank_pair_method",
+        "lambdarank_num_pair_per_sample",
+        "lambdarank_normalization",
+        "lambdarank_score_normalization",
     };
     const struct pgb_objective_row *row = &pgb_objectives[objective];
-    for (size_t i = 0; row->labels != PGB_RELEVANCE && i < PGB_COUNT_OF(parameters); i++)
-        if (pgb_params_given(params, parameters[i][0]))
+    for (size_t i = 0; row->labels != PGB_RELEVANCE && i < PGB_COUNT_OF(names); i++)
+        if (pgb_params_given(params, names[i]))
             return PGB_FAIL(error, PGB_ERROR_USAGE,
                             "%s has no meaning for %s; leave it out, or pass --objective rank:ndcg",
-                            parameters[i][1], row->name);
+                            pgb_option_text(names[i]).text, row->name);
     if (pgb_params_given(params, "ndcg_exp_gain") && !uses_gains(params, objective))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "--ndcg-exp-gain has no meaning for %s; leave it out, or pass --objective "

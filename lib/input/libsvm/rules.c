@@ -5,23 +5,22 @@
 
 static const struct {
     const char *name;
-    const char *option;
     const char *why;
 } IDLE_OPTIONS[] = {
-    {"weight", "--weight", "whose rows give a weight as label:weight"},
-    {"group", "--group", "whose rows give their query as qid:ID"},
-    {"label_upper_bound", "--label-upper-bound", "which has no place for one"},
-    {"base_margin", "--base-margin", "which has no place for one"},
-    {"id", "--id", "which has no place for one"},
-    {"categorical", "--categorical", "whose values are all numbers"},
-    {"unseen_categories", "--unseen-categories", "whose values are all numbers"},
-    {"spelling", "--spelling", "whose values are all numbers"},
-    {"drop", "--drop", "whose entries are all features"},
-    {"header", "--header", "which has none"},
-    {"skip_lines", "--skip-lines", "where a line to pass over starts with #"},
-    {"comment", "--comment", "where a comment always starts with #"},
-    {"delimiter", "--delimiter", "where spaces or tabs part the entries"},
-    {"decimal", "--decimal", "whose numbers have a decimal point"},
+    {"weight", "whose rows give a weight as label:weight"},
+    {"group", "whose rows give their query as qid:ID"},
+    {"label_upper_bound", "which has no place for one"},
+    {"base_margin", "which has no place for one"},
+    {"id", "which has no place for one"},
+    {"categorical", "whose values are all numbers"},
+    {"unseen_categories", "whose values are all numbers"},
+    {"spelling", "whose values are all numbers"},
+    {"drop", "whose entries are all features"},
+    {"header", "which has none"},
+    {"skip_lines", "where a line to pass over starts with #"},
+    {"comment", "where a comment always starts with #"},
+    {"delimiter", "where spaces or tabs part the entries"},
+    {"decimal", "whose numbers have a decimal point"},
 };
 
 static bool is_from_libsvm(const struct pgb_columns *like)
@@ -50,7 +49,7 @@ static pgb_status check_options(const struct pgb_params *params, const char *nam
         if (pgb_params_given(params, IDLE_OPTIONS[i].name))
             return PGB_FAIL(error, PGB_ERROR_USAGE,
                             "%s cannot take effect on %s: it is LIBSVM, %s; leave the option out",
-                            IDLE_OPTIONS[i].option, name, IDLE_OPTIONS[i].why);
+                            pgb_option_text(IDLE_OPTIONS[i].name).text, name, IDLE_OPTIONS[i].why);
     return PGB_OK;
 }
 
