@@ -20,11 +20,9 @@ static void sort_by_insertion(float *values, size_t count)
     }
 }
 
-/* A byte of an integer that orders as the float does. */
 static uint32_t sort_digit(float value, int shift)
 {
-    const uint32_t bits = pgb_float_bits(value);
-    return (bits >> 31 ? ~bits : bits | 1U << 31) >> shift & 0xff;
+    return pgb_ordered_bits(value) >> shift & 0xff;
 }
 
 static void sort_by_digits(float *values, float *spare, size_t count)
