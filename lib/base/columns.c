@@ -72,6 +72,14 @@ void pgb_levels_close(struct pgb_levels *levels)
     *levels = (struct pgb_levels){0};
 }
 
+bool pgb_features_have_levels(const struct pgb_columns *columns)
+{
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        if (columns->features[feature].levels.count > 0)
+            return true;
+    return false;
+}
+
 static uint64_t level_bytes(const struct pgb_levels *levels)
 {
     uint64_t bytes = 0;

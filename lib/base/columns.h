@@ -72,7 +72,7 @@ static inline uint32_t pgb_columns_outer_index(const struct pgb_columns *columns
 /* The feature with that outer index, or PGB_NO_COLUMN. */
 uint32_t pgb_columns_inner_index(const struct pgb_columns *columns, uint32_t outer_index);
 
-/* Names the features of a table with gaps. */
+/* Names each feature "f" and its position, as in a table with gaps. */
 pgb_status pgb_columns_name_by_position(struct pgb_columns *columns, pgb_error *error);
 
 static inline bool pgb_columns_are_named(const struct pgb_columns *columns)
@@ -84,6 +84,19 @@ static inline bool pgb_columns_have_weight(const struct pgb_columns *columns)
 {
     return columns->weight.position != PGB_NO_COLUMN;
 }
+
+static inline bool pgb_columns_have_upper_label(const struct pgb_columns *columns)
+{
+    return columns->upper_label.position != PGB_NO_COLUMN;
+}
+
+static inline bool pgb_columns_have_group(const struct pgb_columns *columns)
+{
+    return columns->group.position != PGB_NO_COLUMN;
+}
+
+/* Whether any feature has named categories. */
+bool pgb_features_have_levels(const struct pgb_columns *columns);
 
 /* Starts a table of unnamed features in order, with neither label nor weight. */
 pgb_status pgb_columns_create(struct pgb_columns *columns, uint32_t feature_count,

@@ -27,8 +27,8 @@ static pgb_status check_arrays(const struct pgb_columns *columns, const pgb_row_
     if (rows->indices && !rows->row_starts)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "row_starts and indices go together; give both or neither");
-    if (!rows->upper_labels != (columns->upper_label.position == PGB_NO_COLUMN) ||
-        !rows->groups != (columns->group.position == PGB_NO_COLUMN) ||
+    if (pgb_columns_have_upper_label(columns) != (rows->upper_labels != NULL) ||
+        pgb_columns_have_group(columns) != (rows->groups != NULL) ||
         (rows->base_margins ? rows->base_margins_a_row : 0) != columns->base_margin_count)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "this batch has other upper labels, groups or base margins than the first; "

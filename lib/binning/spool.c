@@ -15,10 +15,10 @@ static uint32_t number_columns(const struct pgb_columns *columns, bool sparse,
 {
     const uint32_t widths[PGB_SECTION_COUNT] = {
         [PGB_SECTION_BINS] = sparse ? 0 : columns->feature_count,
-        [PGB_SECTION_LABELS] = 1 + (columns->upper_label.position != PGB_NO_COLUMN),
+        [PGB_SECTION_LABELS] = 1 + pgb_columns_have_upper_label(columns),
         [PGB_SECTION_WEIGHTS] = pgb_columns_have_weight(columns),
         [PGB_SECTION_OFFSETS] = columns->base_margin_count,
-        [PGB_SECTION_GROUPS] = columns->group.position != PGB_NO_COLUMN,
+        [PGB_SECTION_GROUPS] = pgb_columns_have_group(columns),
     };
     first[0] = 0;
     for (int section = 0; section < PGB_SECTION_COUNT; section++)

@@ -103,7 +103,7 @@ pgb_status pgb_summary_add(struct pgb_summary *summary, const struct pgb_batch *
     const float *weights = pgb_columns_have_weight(columns) ? batch->weights : NULL;
     add_labels(&summary->pagefile->labels, batch, weights, first_row);
     pgb_distinct_add(&summary->labels, batch->labels, batch->rows);
-    if (columns->group.position == PGB_NO_COLUMN)
+    if (!pgb_columns_have_group(columns))
         return PGB_OK;
     return add_groups(summary, batch, weights, first_row, error);
 }

@@ -127,7 +127,7 @@ pgb_status pgb_categories_open(struct pgb_categories *categories, const struct p
         return index_known_levels(categories, error);
     categories->budget_bytes = pgb_params_host_budget(input->params);
     /* A label with an upper bound is a time. */
-    if (columns->upper_label.position != PGB_NO_COLUMN)
+    if (pgb_columns_have_upper_label(columns))
         categories->coders[label_coder(categories)].content = PGB_HOLDS_NUMBERS;
     return PGB_OK;
 }

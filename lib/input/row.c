@@ -25,7 +25,7 @@ void pgb_row_reader_close(struct pgb_row_reader *reader)
 static bool could_be_class(const struct pgb_row_reader *reader, struct pgb_use use)
 {
     return !reader->input->like && use.role == PGB_ROLE_LABEL &&
-           reader->columns->upper_label.position == PGB_NO_COLUMN;
+           !pgb_columns_have_upper_label(reader->columns);
 }
 
 static pgb_status refuse_word(const struct pgb_row_reader *reader, struct pgb_use use,

@@ -108,14 +108,6 @@ void pgb_put_features(struct pgb_json *json, const struct pgb_columns *columns)
     pgb_json_end_array(json);
 }
 
-bool pgb_features_have_levels(const struct pgb_columns *columns)
-{
-    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
-        if (columns->features[feature].levels.count > 0)
-            return true;
-    return false;
-}
-
 static bool parse_integer(const char *text, int64_t *value)
 {
     char *end = NULL;

@@ -12,7 +12,6 @@ void pgb_put_column_attributes(struct pgb_json *json, const struct pgb_columns *
 void pgb_put_features(struct pgb_json *json, const struct pgb_columns *columns);
 
 /* "cats", for columns of which some have levels. */
-bool pgb_features_have_levels(const struct pgb_columns *columns);
 void pgb_put_levels(struct pgb_json *json, const struct pgb_columns *columns);
 
 #endif

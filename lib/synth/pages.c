@@ -27,18 +27,15 @@ static pgb_status describe(struct job *job, uint32_t max_bin, pgb_error *error)
     const struct pgb_workload *workload = job->workload;
     struct pgb_schema *schema = &job->pagefile.schema;
     PGB_TRY(pgb_columns_create(&schema->columns, workload->features, error));
+    PGB_TRY(pgb_columns_name_by_position(&schema->columns, error));
     PGB_TRY(pgb_column_set(&schema->columns.label, "y", schema->columns.table_width++, error));
     PGB_TRY(pgb_schema_allocate(schema, max_bin, error));
 
     const uint16_t bins = pgb_cut_sorted(workload->value, PGB_LEVELS, max_bin - 1, job->cuts);
     for (uint32_t level = 0; level < PGB_LEVELS; level++)
         job->bin_of_level[level] = (uint16_t)pgb_find_bin(job->cuts, bins, workload->value[level]);
-    for (uint32_t feature = 0; feature < workload->features; feature++) {
-        char name[16];
-        snprintf(name, sizeof name, "f%u", feature);
-        PGB_TRY(pgb_column_set(&schema->columns.features[feature], name, feature, error));
+    for (uint32_t feature = 0; feature < workload->features; feature++)
         schema->fields[feature].bins = bins;
-    }
     pgb_schema_lay_out(schema, true);
     return PGB_OK;
 }

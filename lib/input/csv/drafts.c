@@ -169,7 +169,7 @@ static bool draft_row(struct sketch *sketch, struct pgb_cursor *cursor)
 static bool is_below_label(const struct sketch *sketch)
 {
     const float *end = sketch->floats + sketch->drafting->row_floats;
-    return sketch->reader->columns->upper_label.position != PGB_NO_COLUMN &&
+    return pgb_columns_have_upper_label(sketch->reader->columns) &&
            end[-UPPER_FROM_END] < end[-LABEL_FROM_END];
 }
 

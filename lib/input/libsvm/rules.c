@@ -56,12 +56,11 @@ static pgb_status check_options(const struct pgb_params *params, const char *nam
 /* What `like` has that a LIBSVM row cannot say, or NULL. */
 static const char *beyond_libsvm(const struct pgb_columns *like, bool labelled)
 {
-    for (uint32_t feature = 0; feature < like->feature_count; feature++)
-        if (like->features[feature].levels.count > 0)
-            return "named categories";
+    if (pgb_features_have_levels(like))
+        return "named categories";
     if (labelled && like->label.levels.count > 0)
         return "named classes";
-    if (labelled && like->upper_label.position != PGB_NO_COLUMN)
+    if (labelled && pgb_columns_have_upper_label(like))
         return "upper bounds";
     return like->base_margin_count > 0 ? "base margins" : NULL;
 }
