@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/field.h"
-#include "input/roles.h"
 #include "input/spellings.h"
 
 enum {

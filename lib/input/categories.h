@@ -7,6 +7,7 @@
 
 #include "input/dictionary.h"
 #include "input/input.h"
+#include "input/roles.h"
 
 /* From truths on, the cells are for pgb_read_category. */
 enum pgb_content {
@@ -42,6 +43,12 @@ struct pgb_categories {
     bool row_has_unseen;
     pgb_error first_unseen;
 };
+
+/* Which of the coders is a feature's, or the label's. */
+static inline uint32_t pgb_coder_index(const struct pgb_columns *columns, struct pgb_use use)
+{
+    return use.role == PGB_ROLE_LABEL ? columns->feature_count : use.index;
+}
 
 pgb_status pgb_categories_open(struct pgb_categories *categories, const struct pgb_input *input,
                                struct pgb_columns *columns, pgb_error *error);

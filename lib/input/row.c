@@ -116,16 +116,11 @@ static void note_rounding(struct pgb_row_reader *reader, const struct pgb_spot *
              (int)text.length, text.bytes);
 }
 
-static uint32_t coder_of(const struct pgb_row_reader *reader, struct pgb_use use)
-{
-    return use.role == PGB_ROLE_LABEL ? reader->columns->feature_count : use.index;
-}
-
 /* A feature or the label. */
 static inline pgb_status read_value(struct pgb_row_reader *reader, struct pgb_use use,
                                     const struct pgb_spot *spot, float *value, pgb_error *error)
 {
-    const uint32_t index = coder_of(reader, use);
+    const uint32_t index = pgb_coder_index(reader->columns, use);
     *value = NAN;
     if (use.role == PGB_ROLE_FEATURE && pgb_missing_has_text(&reader->missing, spot->text))
         return PGB_OK;
@@ -225,7 +220,7 @@ static bool read_known_number(const struct pgb_row_reader *reader, struct pgb_us
 static bool read_known_value(const struct pgb_row_reader *reader, struct pgb_use use,
                              struct pgb_text text, float *value)
 {
-    const uint32_t coder = coder_of(reader, use);
+    const uint32_t coder = pgb_coder_index(reader->columns, use);
     switch (reader->categories.coders[coder].content) {
     case PGB_HOLDS_NOTHING_YET:
         return pgb_read_cell(text, value) == PGB_CELL_MISSING;

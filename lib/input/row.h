@@ -17,7 +17,6 @@ struct pgb_row_reader {
     struct pgb_missing missing;
     struct pgb_notation notation;
     bool noted_rounding;
-    bool noted_dialect;
 };
 
 /* Borrows `columns`, and adds to them the levels that it meets. */

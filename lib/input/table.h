@@ -14,6 +14,7 @@ struct pgb_table {
     const char *found_path; /* the end of this file's path, below the folder that the user gave */
     uint64_t first_line;
     uint64_t file_rows;
+    bool noted_dialect;
     bool noted_empty_row;
     struct pgb_batch batch;
     size_t batch_capacity;

@@ -25,9 +25,9 @@ static void note_dialect(struct pgb_table *table, const struct pgb_chunker *chun
     const struct pgb_notation *notation = &table->reader.notation;
     const char *compression = chunker->bytes->compression;
     const char *decimals = notation->comma ? ", decimal commas" : ", decimal points";
-    if (table->reader.noted_dialect || table->file_rows == 0)
+    if (table->noted_dialect || table->file_rows == 0)
         return;
-    table->reader.noted_dialect = true;
+    table->noted_dialect = true;
     char start[64] = "";
     if (table->first_line > 1)
         snprintf(start, sizeof start, ", from line %" PRIu64, table->first_line);

@@ -58,10 +58,9 @@ void pgb_typed_close(struct pgb_typed *typed)
 /* NULL unless the column is a feature or the label. */
 static struct pgb_coder *coder_of(const struct pgb_table *table, struct pgb_use use)
 {
-    struct pgb_coder *coders = table->reader.categories.coders;
-    if (use.role == PGB_ROLE_LABEL)
-        return &coders[table->columns.feature_count];
-    return use.role == PGB_ROLE_FEATURE ? &coders[use.index] : NULL;
+    if (use.role != PGB_ROLE_FEATURE && use.role != PGB_ROLE_LABEL)
+        return NULL;
+    return &table->reader.categories.coders[pgb_coder_index(&table->columns, use)];
 }
 
 /* A type settles what a text file leaves to be guessed. It waits for a value, because a part that
