@@ -5,6 +5,7 @@ sources += files(
   'load_trees.c',
   'model.c',
   'objective.c',
+  'objective_json.c',
   'parse.c',
   'print.c',
   'save.c',

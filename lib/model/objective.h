@@ -1,10 +1,8 @@
-/* The table of objectives, and their part of a model file. Their arithmetic is in math/loss.h. */
+/* The table of objectives. Their arithmetic is in math/loss.h. */
 #ifndef PGB_MODEL_OBJECTIVE_H
 #define PGB_MODEL_OBJECTIVE_H
 
 #include "math/loss.h"
-
-struct pgb_json;
 
 enum pgb_label_kind {
     PGB_ANY_NUMBER,
@@ -41,14 +39,6 @@ float pgb_nearest_probability(float score);
 /* Whether a model can start from this prediction, and the margin that stands for it. */
 bool pgb_is_base_score(enum pgb_objective objective, float score);
 float pgb_base_margin(enum pgb_objective objective, float score);
-
-/* Writes the key "objective" and its object. */
-void pgb_put_objective(struct pgb_json *json, const struct pgb_task *task);
-
-/* Takes one value from anywhere in that object, under its innermost key, "name" included. They may
- * come in any order, into a task that starts zeroed. False if the value is bad; a key that means
- * nothing here is passed over. */
-bool pgb_read_objective_setting(struct pgb_task *task, const char *key, const char *text);
 
 /* For a task that has been read, and then given its outputs. */
 bool pgb_outputs_suit_objective(const struct pgb_task *task);

@@ -4,7 +4,7 @@
 #include <yajl/yajl_parse.h>
 
 #include "model/loader.h"
-#include "model/objective.h"
+#include "model/objective_json.h"
 
 enum {
     MOST_DEPTH = 16

@@ -3,6 +3,7 @@
 #include "model/arrays.h"
 #include "model/model.h"
 #include "model/objective.h"
+#include "model/objective_json.h"
 #include "model/saver.h"
 
 static double element_of(const struct pgb_model *model, const struct pgb_tree *tree, uint32_t index,
