@@ -5,11 +5,10 @@
 
 void pgb_model_describe(const pgb_model *model, pgb_model_info *info)
 {
-    const struct pgb_objective_row *objective = &pgb_objectives[model->task.objective];
     pgb_model_info whole = {
-        .objective = objective->name,
+        .objective = pgb_objective_name(model->task.objective),
         .outputs = model->task.outputs,
-        .classes = objective->classifies ? (uint32_t)pgb_max(model->task.outputs, 2) : 0,
+        .classes = pgb_class_count(&model->task),
         .parallel_trees = model->parallel_trees,
         .base_margins = model->columns.base_margin_count,
         .rounds = pgb_model_rounds(model),

@@ -232,13 +232,11 @@ static pgb_status settle_categories(struct pgb_loader *loader)
 
 static pgb_status settle_classes(const struct pgb_loader *loader)
 {
-    const struct pgb_task *task = &loader->model->task;
     struct pgb_column *label = &loader->model->columns.label;
     PGB_TRY(decode_texts(loader->settings[PGB_SETTING_CLASSES], &label->levels, loader->error));
     label->categorical = label->levels.count > 0;
     label->levels.numeric = are_numbers(&label->levels);
-    if (label->levels.count >
-        (pgb_objectives[task->objective].classifies ? pgb_max(task->outputs, 2) : 0))
+    if (label->levels.count > pgb_class_count(&loader->model->task))
         return PGB_REFUSE_MODEL(loader, "it names more classes than it has");
     return PGB_OK;
 }

@@ -69,6 +69,11 @@ float pgb_base_margin(enum pgb_objective objective, float score)
     return link == PGB_LOG_LINK ? pgb_log(score) : score;
 }
 
+uint32_t pgb_class_count(const struct pgb_task *task)
+{
+    return pgb_objectives[task->objective].classifies ? (uint32_t)pgb_max(task->outputs, 2) : 0;
+}
+
 bool pgb_outputs_suit_objective(const struct pgb_task *task)
 {
     if (pgb_objectives[task->objective].labels == PGB_CLASS)

@@ -40,6 +40,9 @@ float pgb_nearest_probability(float score);
 bool pgb_is_base_score(enum pgb_objective objective, float score);
 float pgb_base_margin(enum pgb_objective objective, float score);
 
+/* 0 unless the objective classifies. */
+uint32_t pgb_class_count(const struct pgb_task *task);
+
 /* For a task that has been read, and then given its outputs. */
 bool pgb_outputs_suit_objective(const struct pgb_task *task);
 
