@@ -1,8 +1,12 @@
 /* Memory that is freed all at once. */
-#include <stdarg.h>
-#include <stdlib.h>
+#include "arena.h"
 
-#include "sweep.h"
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 
 struct block {
     struct block *older;

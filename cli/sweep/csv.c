@@ -1,7 +1,7 @@
 /* runs.csv and curves.csv. */
 #include <inttypes.h>
 
-#include "sweep.h"
+#include "report.h"
 
 /* A spreadsheet would run a cell that starts as a formula does. */
 static void put_text(FILE *to, const char *text)

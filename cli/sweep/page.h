@@ -2,7 +2,7 @@
 #ifndef PGB_CLI_SWEEP_PAGE_H
 #define PGB_CLI_SWEEP_PAGE_H
 
-#include "sweep.h"
+#include "report.h"
 
 /* How a setting is drawn. Those that differ only in rate are a family, and share a colour. */
 struct mark {

@@ -2,7 +2,7 @@
  * sweep that is cut short still shows them all. */
 #include <math.h>
 
-#include "sweep.h"
+#include "report.h"
 
 /* Rewriting the tables and the page takes at most about one part in this many of the time. */
 static const double PUBLISHING_SHARE = 10;

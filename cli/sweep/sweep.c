@@ -1,7 +1,7 @@
 /* The sweep, from its options to its table. docs/sweep.md is the manual. */
 #include <unistd.h>
 
-#include "sweep.h"
+#include "report.h"
 
 pgb_status publish(struct sweep *sweep, pgb_error *error)
 {

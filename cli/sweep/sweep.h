@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "../cli.h"
+#include "arena.h"
 
 /* The axes that are known by name. They come first, and vary fastest. */
 enum {
@@ -101,10 +102,6 @@ struct input {
     const char *digest;
 };
 
-struct arena {
-    struct block *newest;
-};
-
 struct sweep {
     const struct call *call;
     struct arena *arena;
@@ -160,25 +157,6 @@ static inline bool same_text(const char *one, const char *other)
 {
     return one && other ? strcmp(one, other) == 0 : one == other;
 }
-
-/* arena.c. Memory is zeroed and lasts until the arena closes. The program exits if there is none,
- * which loses only the run in hand. */
-void *allocate(struct arena *arena, size_t count, size_t size);
-__attribute__((format(printf, 2, 3))) char *format(struct arena *arena, const char *pattern, ...);
-void close_arena(struct arena *arena);
-
-/* For an array that only this call grows: returns it with room for one more than `count` items. */
-void *make_room(struct arena *arena, void *items, size_t count, size_t size);
-
-/* Text that is written as a file is. It must not move until it is finished. */
-struct text {
-    FILE *stream;
-    char *bytes;
-    size_t length;
-};
-
-FILE *start_text(struct text *text);
-const char *finish_text(struct text *text, struct arena *arena);
 
 /* axes.c */
 pgb_status read_axes(struct sweep *sweep, pgb_error *error);
@@ -267,29 +245,5 @@ void summarise(struct sweep *sweep);
 /* How much worse the setting's metric is than the other's, as a share of that. */
 double shortfall(const struct sweep *sweep, const struct setting *setting,
                  const struct setting *other);
-
-/* sweep.c. Brings the folder's tables and page up to date. */
-pgb_status publish(struct sweep *sweep, pgb_error *error);
-
-/* table.c: the settings that have runs, under a row of headings. */
-struct table {
-    const struct setting **settings; /* a row each; NULL for the headings */
-    const char **cells;              /* column after column */
-    size_t rows;
-    size_t columns;
-    size_t axis_columns; /* which come first */
-};
-
-extern const char TABLE_NOTE[];
-
-struct table make_table(const struct sweep *sweep, struct arena *arena);
-void print_table(const struct sweep *sweep);
-
-/* verdict.c: the choice in a sentence, and its command for a shell. */
-const char *verdict_text(const struct sweep *sweep, struct arena *arena);
-const char *train_command(const struct sweep *sweep, struct arena *arena);
-
-/* csv.c and page.c */
-write_fn write_runs_csv, write_curves_csv, write_page;
 
 #endif

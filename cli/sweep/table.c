@@ -1,7 +1,7 @@
 /* The table of settings, for the terminal and the page. */
 #include <math.h>
 
-#include "sweep.h"
+#include "report.h"
 
 const char TABLE_NOTE[] =
     "Figures are means over the seeds, and sd is their standard deviation. \"worse by\" is against "

@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "sweep.h"
+#include "report.h"
 
 const char *verdict_text(const struct sweep *sweep, struct arena *arena)
 {
