@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "binning/buckets.h"
+#include "binning/cutter.h"
 
 struct worker {
     struct pgb_cutter cutter;

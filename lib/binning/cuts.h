@@ -2,7 +2,6 @@
 #ifndef PGB_BINNING_CUTS_H
 #define PGB_BINNING_CUTS_H
 
-#include "binning/cutter.h"
 #include "binning/spool.h"
 
 /* The memory that each thread takes, and that they take together on top of that. */

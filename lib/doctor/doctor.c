@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
-#include <unistd.h>
 
 #include "backend/device.h"
 #include "backend/survey.h"

@@ -4,7 +4,6 @@
 #include "base/number.h"
 #include "base/output.h"
 #include "model/model.h"
-#include "model/objective.h"
 
 enum {
     MOST_INDENTS = 128

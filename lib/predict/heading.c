@@ -1,6 +1,5 @@
 /* The text in a CSV file of predictions: ids, and the names of its columns and of classes. */
 #include "base/number.h"
-#include "model/objective.h"
 #include "predict/predictor.h"
 
 /* A spreadsheet would run it, unless it is just a number with a sign. */
