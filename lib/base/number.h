@@ -14,8 +14,8 @@ struct pgb_short_text {
 };
 
 enum {
-    PGB_FLOAT_CHARS = 16
-}; /* no float takes more */
+    PGB_FLOAT_CHARS = 16 /* no float takes more */
+};
 
 /* These succeed only if all `length` bytes are one number. */
 bool pgb_parse_double(const char *text, size_t length, double *value);

@@ -56,14 +56,14 @@ static void *help(void *argument)
 pgb_status pgb_pool_create(unsigned threads, struct pgb_pool **pool, pgb_error *error)
 {
     PGB_TRY(PGB_NEW(*pool, 1, error));
-    struct pgb_pool *team = *pool;
-    pthread_mutex_init(&team->lock, NULL);
-    pthread_cond_init(&team->posted, NULL);
-    pthread_cond_init(&team->drained, NULL);
-    PGB_TRY(PGB_NEW(team->helpers, threads, error));
-    for (team->size = 1; team->size < threads; team->size++) {
-        struct helper *helper = &team->helpers[team->size];
-        helper->pool = team;
+    struct pgb_pool *made = *pool;
+    pthread_mutex_init(&made->lock, NULL);
+    pthread_cond_init(&made->posted, NULL);
+    pthread_cond_init(&made->drained, NULL);
+    PGB_TRY(PGB_NEW(made->helpers, threads, error));
+    for (made->size = 1; made->size < threads; made->size++) {
+        struct helper *helper = &made->helpers[made->size];
+        helper->pool = made;
         const int code = pthread_create(&helper->thread, NULL, help, helper);
         if (code)
             return PGB_FAIL_THREAD(error, code);

@@ -1,4 +1,4 @@
-/* A fixed team of threads that share out numbered tasks. The caller's thread is one of them. */
+/* A fixed set of threads that share out numbered tasks. The caller's thread is one of them. */
 #ifndef PGB_BASE_POOL_H
 #define PGB_BASE_POOL_H
 

@@ -136,7 +136,7 @@ pgb_status pgb_put_cell(struct pgb_output *output, const char *text, char end, p
 pgb_status pgb_put_heading(struct pgb_output *output, const struct pgb_predictor *predictor,
                            pgb_error *error);
 
-/* What pgb_read_binned holds, apart from the file's index. */
+/* binned.c. What pgb_read_binned holds, apart from the file's index. */
 uint64_t pgb_binned_bytes(const struct pgb_columns *columns);
 
 /* Pushes a page file's rows into a sink, each value standing for its bin. That routes rows exactly

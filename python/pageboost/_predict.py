@@ -21,7 +21,7 @@ from ._tables import BATCH_CELLS, is_frame
 
 SLICE_CELLS = 1 << 22
 
-# Up to this many walks of a tree, one thread is done before a device or a team has started.
+# Up to this many walks of a tree, one thread is done before a device or a pool has started.
 FEW_WALKS = 1 << 17
 WALKS_A_SHAP_TREE = 256
 
