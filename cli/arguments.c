@@ -214,6 +214,8 @@ pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error 
         return status;
     if (!is_quiet(call))
         pgb_params_set_log(call->params, print_note, NULL);
+    if (!is_quiet(call) && call->command->job & JOB_TEAM)
+        note_launcher();
     return check_call(call, error);
 }
 

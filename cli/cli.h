@@ -130,6 +130,12 @@ bool speaks_for_team(void);
 pgb_status settle_with_team(pgb_status status, pgb_error *error);
 void leave_team(void);
 
+/* From now on, the others print their notes too, each under its rank. */
+void let_all_speak(pgb_params *params);
+
+/* Without --mpi, every process that a launcher started does the whole job. */
+void note_launcher(void);
+
 /* help.c and manual.c */
 extern const char DATA_HELP[];
 

@@ -1,6 +1,4 @@
 /* The commands. */
-#include <string.h>
-
 #include "cli.h"
 
 static pgb_status run_synth(const struct call *call, pgb_error *error)
@@ -32,6 +30,8 @@ static pgb_status run_predict(const struct call *call, pgb_error *error)
     pgb_status status = pgb_model_load(call->params, call->operands.items[0], &model, error);
     if (status == PGB_OK)
         status = pgb_predictor_create(call->params, model, &predictor, error);
+    if (!option_value(call, OPTION_QUIET))
+        let_all_speak(call->params);
     if (status == PGB_OK)
         status = pgb_predictor_write_csv(predictor, call->params, &source,
                                          option_value(call, OPTION_OUT), error);
@@ -68,8 +68,8 @@ const struct command COMMANDS[] = {
     {"info", "{DATA.pgb | MODEL.json [--tree N]}",
      "Describe a page file, or a model and the importance of its features.", PGB_JOB_INFO, false, 1,
      1, run_info},
-    {"verify", "DATA.pgb", "Read a whole page file, and name each page that is damaged.",
-     PGB_JOB_VERIFY, false, 1, 1, run_verify},
+    {"verify", "DATA.pgb...", "Read whole page files, and name each page that is damaged.",
+     PGB_JOB_VERIFY, false, 1, SIZE_MAX, run_verify},
     {"doctor", "[--device DEVICE] [--scratch FOLDER]", "Check the driver, the GPUs and the disk.",
      PGB_JOB_DOCTOR, false, 0, 0, run_doctor},
     {"synth", "--rows N [--features F] -o OUT.{pgb,csv,tsv}", "Generate the reference workload.",

@@ -2,6 +2,7 @@
  * call. */
 #include <errno.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "cli.h"
 
@@ -48,6 +49,14 @@ static pgb_status dispatch(int count, char **arguments, pgb_error *error)
     return PGB_OK;
 }
 
+/* Every page file of a data set stays open. */
+static void allow_many_files(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
 static void complain(const char *word, pgb_status status, const pgb_error *error)
 {
     const bool known = find_command(word) != NULL;
@@ -63,6 +72,7 @@ int main(int argc, char **argv)
         return 2;
     }
     prepare_signals();
+    allow_many_files();
     pgb_error error = {""};
     pgb_status status = dispatch(argc - 1, argv + 1, &error);
     if (status == PGB_OK && (fflush(stdout) != 0 || ferror(stdout)))

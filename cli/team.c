@@ -1,5 +1,6 @@
 /* --mpi: joining the other processes that the launcher started, and leaving them. */
 #include <dlfcn.h>
+#include <stdlib.h>
 
 #include "cli.h"
 #include "mpi/module.h"
@@ -40,6 +41,26 @@ pgb_status join_team(pgb_params *params, pgb_error *error)
 bool speaks_for_team(void)
 {
     return own_rank == 0;
+}
+
+static void print_own_note(void *context, const char *line)
+{
+    fprintf(stderr, "process %u: %s\n", own_rank, line);
+}
+
+void let_all_speak(pgb_params *params)
+{
+    if (!speaks_for_team())
+        pgb_params_set_log(params, print_own_note, NULL);
+}
+
+void note_launcher(void)
+{
+    const char *rank = getenv("OMPI_COMM_WORLD_RANK");
+    if (!team && rank && strcmp(rank, "1") == 0)
+        print_note(
+            NULL,
+            "each process that mpirun started is doing the whole job; pass --mpi to divide it");
 }
 
 pgb_status settle_with_team(pgb_status status, pgb_error *error)

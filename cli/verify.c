@@ -10,9 +10,8 @@ static void print_damage(void *context, const pgb_damage *damage)
            (int)strcspn(damage->message, ";"), damage->message);
 }
 
-pgb_status run_verify(const struct call *call, pgb_error *error)
+static pgb_status verify(const struct call *call, const char *path, pgb_error *error)
 {
-    const char *path = call->operands.items[0];
     pgb_data *data = NULL;
     pgb_status status = pgb_data_load(path, &data, error);
     if (status == PGB_OK)
@@ -24,5 +23,13 @@ pgb_status run_verify(const struct call *call, pgb_error *error)
                plural(info.rows), info.pages, plural(info.pages));
     }
     pgb_data_free(data);
+    return status;
+}
+
+pgb_status run_verify(const struct call *call, pgb_error *error)
+{
+    pgb_status status = PGB_OK;
+    for (size_t i = 0; status == PGB_OK && i < call->operands.count; i++)
+        status = verify(call, call->operands.items[i], error);
     return status;
 }

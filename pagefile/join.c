@@ -6,18 +6,13 @@
 
 #include "base/digest.h"
 
-static pgb_status name_whole(struct pgb_pagefile *whole, const char *name, pgb_error *error)
-{
-    whole->file.descriptor = -1;
-    return pgb_set_text(&whole->file.name, name, strlen(name), error);
-}
-
 static pgb_status begin(struct pgb_pagefile *whole, const struct pgb_pagefile *file,
                         pgb_error *error)
 {
     struct pgb_schema *schema = &whole->schema;
     const struct pgb_schema *first = &file->schema;
-    PGB_TRY(name_whole(whole, file->file.name, error));
+    whole->file.descriptor = -1;
+    PGB_TRY(pgb_set_text(&whole->file.name, file->file.name, strlen(file->file.name), error));
     PGB_TRY(pgb_columns_copy(&schema->columns, &first->columns, error));
     PGB_TRY(pgb_schema_allocate(schema, first->max_bin, error));
     memcpy(schema->fields, first->fields, first->columns.feature_count * sizeof *first->fields);
@@ -28,8 +23,13 @@ static pgb_status begin(struct pgb_pagefile *whole, const struct pgb_pagefile *f
     return pgb_schema_copy_cuts(schema, first, error);
 }
 
-static pgb_status check_fit(const struct pgb_pagefile *whole, const struct pgb_pagefile *file,
-                            pgb_error *error)
+static bool have_other_names(const struct pgb_column *a, const struct pgb_column *b)
+{
+    return a->name && b->name && strcmp(a->name, b->name) != 0;
+}
+
+pgb_status pgb_join_check(const struct pgb_pagefile *whole, const struct pgb_pagefile *file,
+                          pgb_error *error)
 {
     static const char *const options[] = {
         [PGB_SECTION_LABELS] = "--label-upper-bound",
@@ -37,7 +37,13 @@ static pgb_status check_fit(const struct pgb_pagefile *whole, const struct pgb_p
         [PGB_SECTION_OFFSETS] = "--base-margin",
         [PGB_SECTION_GROUPS] = "--group",
     };
-    const char *other = pgb_columns_other_rule(&file->schema.columns, &whole->schema.columns);
+    const struct pgb_columns *own = &file->schema.columns;
+    const struct pgb_columns *first = &whole->schema.columns;
+    const char *other = have_other_names(&own->label, &first->label)     ? "--label"
+                        : have_other_names(&own->weight, &first->weight) ? "--weight"
+                        : have_other_names(&own->group, &first->group)
+                            ? "--group"
+                            : pgb_columns_other_rule(own, first);
     for (int section = PGB_SECTION_LABELS; !other && section < PGB_SECTION_COUNT; section++) {
         const uint64_t least = section == PGB_SECTION_LABELS ? sizeof(float) : 0;
         if (pgb_max(file->schema.stride[section], least) !=
@@ -50,8 +56,8 @@ static pgb_status check_fit(const struct pgb_pagefile *whole, const struct pgb_p
                         whole->file.name, file->file.name, other);
     if (!pgb_schema_same_cuts(&file->schema, &whole->schema))
         return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "%s has other features or cuts than %s; pack every part with --like the "
-                        "same page file",
+                        "%s has other features or cuts than %s; give every part the same --like "
+                        "when it is packed",
                         file->file.name, whole->file.name);
     if (file->rows > PGB_MAX_ROWS - whole->rows)
         return PGB_FAIL(error, PGB_ERROR_DATA, "%s passes the limit of %" PRIu64 " rows",
@@ -113,7 +119,7 @@ pgb_status pgb_join_describe(struct pgb_pagefile *whole, const struct pgb_pagefi
                              pgb_error *error)
 {
     const bool is_first = whole->join.files++ == 0;
-    PGB_TRY(is_first ? begin(whole, file, error) : check_fit(whole, file, error));
+    PGB_TRY(is_first ? begin(whole, file, error) : pgb_join_check(whole, file, error));
     PGB_TRY(merge_distinct(&whole->labels, &file->labels, is_first, error));
     add_labels(&whole->labels, &file->labels);
     widen_layout(&whole->schema, &file->schema);

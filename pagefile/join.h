@@ -10,6 +10,10 @@
 
 #include "pagefile/pagefile.h"
 
+/* Refuses a file whose rows do not mean what those of `whole` do. */
+pgb_status pgb_join_check(const struct pgb_pagefile *whole, const struct pgb_pagefile *file,
+                          pgb_error *error);
+
 /* `whole` starts zeroed. It keeps nothing of `file`. */
 pgb_status pgb_join_describe(struct pgb_pagefile *whole, const struct pgb_pagefile *file,
                              pgb_error *error);

@@ -134,7 +134,11 @@ pgb_status pgb_metadata_read(struct pgb_pagefile *pagefile, pgb_error *error)
 {
     const struct pgb_file *file = &pagefile->file;
     pagefile->stamp = pgb_stamp_of(file->descriptor);
+    struct stat facts;
     bool has_magic = false;
+    if (fstat(file->descriptor, &facts) == 0 && S_ISDIR(facts.st_mode))
+        return PGB_FAIL(error, PGB_ERROR_DATA, "%s is a folder; name a page file in it",
+                        file->name);
     PGB_TRY(find_magic(file, &has_magic, error));
     if (!has_magic)
         return PGB_FAIL(error, PGB_ERROR_DATA,

@@ -32,14 +32,6 @@ void pgb_pagefile_close(struct pgb_pagefile *pagefile)
     *pagefile = (struct pgb_pagefile){0};
 }
 
-void pgb_shards_close(struct pgb_shards *shards)
-{
-    for (size_t i = 0; !shards->borrowed && i < shards->count; i++)
-        pgb_pagefile_close(&shards->items[i].file);
-    free(shards->items);
-    *shards = (struct pgb_shards){0};
-}
-
 pgb_status pgb_check_same_cuts(const struct pgb_pagefile *pagefile, const struct pgb_pagefile *like,
                                pgb_error *error)
 {
@@ -88,7 +80,7 @@ uint64_t pgb_pagefile_next_gap(const struct pgb_pagefile *pagefile, uint64_t row
     return pgb_pagefile_own_rows(pagefile);
 }
 
-uint64_t pgb_pagefile_index_bytes(const struct pgb_pagefile *pagefile)
+static uint64_t index_bytes(const struct pgb_pagefile *pagefile)
 {
     const struct pgb_join *join = &pagefile->join;
     return pagefile->page_count * sizeof(struct pgb_page) +
@@ -101,8 +93,7 @@ uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
         pagefile->schema.stride[PGB_SECTION_LABELS] == 1 ? PGB_BYTE_VALUES : PGB_MAX_OUTPUTS;
     const uint64_t labels = pgb_is_sketch(pagefile) ? pgb_min(pagefile->rows, most_labels)
                                                     : pagefile->labels.distinct_count;
-    return pagefile->schema.held_bytes + labels * sizeof(float) +
-           pgb_pagefile_index_bytes(pagefile);
+    return pagefile->schema.held_bytes + labels * sizeof(float) + index_bytes(pagefile);
 }
 
 void pgb_pagefile_sketch(struct pgb_pagefile *pagefile, uint64_t rows, uint64_t page_bytes)

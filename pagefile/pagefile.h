@@ -48,6 +48,8 @@ struct pgb_join {
     uint64_t files;
     uint32_t processes;
     uint64_t rows_elsewhere;
+    uint64_t namesakes;     /* files that have another's path on another host, and other rows */
+    uint64_t unread_copies; /* of a file's rows, because they are paged otherwise */
     struct pgb_piece *pieces;
     size_t piece_count;
     size_t piece_capacity;
@@ -76,26 +78,6 @@ struct pgb_pagefile {
     struct pgb_join join;
 };
 
-/* The files that one process brings to a data set. */
-struct pgb_shards {
-    struct pgb_shard {
-        struct pgb_pagefile file;
-        size_t operand;      /* which of the given paths led to it */
-        size_t given_length; /* of that path, with which its name starts */
-    } * items;
-    size_t count;
-    size_t capacity;
-    bool by_path;  /* every process was given the same paths */
-    bool borrowed; /* the items are copies, and another handle closes their files */
-};
-
-/* The public handle. */
-struct pgb_data {
-    struct pgb_pagefile pagefile;
-    struct pgb_shards shards; /* none, unless it is joined */
-    uint64_t packing_bytes; /* if it was opened from text, the smallest host budget that packs it */
-};
-
 /* A page's image is its decoded sections, each padded to whole sectors. This is where `section`
  * starts in the image of a page of `rows` rows; PGB_SECTION_COUNT gives the image's size. */
 uint64_t pgb_image_offset(const struct pgb_schema *schema, uint64_t rows, int section);
@@ -104,7 +86,6 @@ uint64_t pgb_image_offset(const struct pgb_schema *schema, uint64_t rows, int se
 pgb_status pgb_is_pagefile(const char *path, bool *is, pgb_error *error);
 pgb_status pgb_pagefile_open(struct pgb_pagefile *pagefile, const char *path, pgb_error *error);
 void pgb_pagefile_close(struct pgb_pagefile *pagefile);
-void pgb_shards_close(struct pgb_shards *shards);
 
 /* A file's name and metadata as heap bytes, and from those a file whose pages cannot be read. */
 pgb_status pgb_pagefile_put_metadata(const struct pgb_pagefile *pagefile, void **bytes,
@@ -137,8 +118,7 @@ const struct pgb_piece *pgb_pagefile_piece(const struct pgb_pagefile *pagefile, 
 uint64_t pgb_pagefile_row_number(const struct pgb_pagefile *pagefile, uint64_t row);
 uint64_t pgb_pagefile_next_gap(const struct pgb_pagefile *pagefile, uint64_t row);
 
-/* The heap memory that the index takes, and that all the metadata takes. */
-uint64_t pgb_pagefile_index_bytes(const struct pgb_pagefile *pagefile);
+/* The heap memory that all the metadata takes. */
 uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile);
 
 /* With the schema laid out, makes this the sketch of a file of `rows` rows, to plan with. It has

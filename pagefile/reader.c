@@ -3,7 +3,6 @@
  * gives the error to report. */
 #include "pagefile/reader.h"
 
-#include <errno.h>
 #include <liburing.h>
 #include <lz4.h>
 #include <pthread.h>

@@ -66,6 +66,11 @@ def test_shards_are_one_data_set_in_one_process(pageboost):
 
     pageboost("pack 2.csv --label y -o apart.pgb")
     pageboost.refuses("train parts apart.pgb -o out", "apart.pgb has other", "0.pgb", "--like")
+    write("other.csv", "a,b,c,z\n1,2,3,4\n")
+    pageboost("pack other.csv --label z --like parts/0.pgb -o other.pgb")
+    pageboost.refuses("train parts other.pgb -o out", "other.pgb differ in --label")
+    pageboost.refuses("verify parts", "parts is a folder")
+    assert pageboost("verify parts/0.pgb parts/2.pgb").stdout.count("is sound") == 2
     pageboost.refuses("train parts 2.csv -o out", "2.csv is not a page file")
     pageboost.refuses("train 2.csv parts --label y -o out", "is a page file already", status=2)
 
@@ -97,6 +102,43 @@ def test_tables_are_trained_on_and_predicted_in_order(pageboost, device):
     job = "predict model.json 0.csv 1.csv 2.csv --id name"
     pageboost.team(*[f"{job} --device {device} -o team.csv"] * 2)
     assert Path("team.csv").read_text() == pageboost(job).stdout
+
+
+def test_tables_that_differ_between_hosts_lose_and_repeat_no_rows(pageboost):
+    pack_shards(pageboost, "parts", "parts", "parts")
+    for host, names in {"a": ["0.csv"], "b": ["0.csv", "2.csv"]}.items():
+        Path(host, "tables").mkdir(parents=True)
+        for name in names:
+            shutil.copy(name, Path(host, "tables"))
+    for job in ["predict ../model.json tables", "train ../parts --valid tables -o out"]:
+        log = pageboost.team(("a", job), ("b", job), status=1).stderr
+        assert "the processes find different files at tables" in log
+
+    # The first path is on one host only, and the second is the launcher's input.
+    job = "predict ../model.json tables/2.csv /dev/stdin"
+    got = pageboost.team(("a", job), ("b", job), stdin=Path("10.csv").read_text())
+    assert got.stdout == pageboost("predict model.json 2.csv 10.csv").stdout
+
+
+def test_the_log_tells_of_an_old_copy_and_of_one_that_is_paged_otherwise(pageboost):
+    for host, rows, page_size in [("a", 900, "4K"), ("b", 800, "4K"), ("c", 900, "8K")]:
+        Path(host).mkdir()
+        pageboost(f"synth --rows {rows} --page-size {page_size} -o {host}/data.pgb")
+    log = pageboost.team(*[(host, "train data.pgb --rounds 1 -o out") for host in "abc"]).stderr
+    assert "1700 rows" in log
+    assert "if one is an old copy" in log
+    assert "a copy of a file is not read" in log
+
+
+def test_many_shards_cost_little_memory_and_pass_the_usual_limit_on_files(pageboost):
+    pageboost("synth --rows 20 --features 2000 -o one.pgb")
+    Path("parts").mkdir()
+    for number in range(200):
+        os.link("one.pgb", f"parts/{number}.pgb")
+    two, many = (pageboost.plan(given) for given in ["one.pgb one.pgb", "parts"])
+    assert many["smallest_host_bytes"] - two["smallest_host_bytes"] < 200 * 2000 * 16
+    limited = ["prlimit", "--nofile=64:1024"]
+    pageboost.finish(pageboost.start("train parts --rounds 1 --max-depth 1 -o out", limited))
 
 
 @pytest.mark.usefixtures("data")

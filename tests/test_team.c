@@ -334,6 +334,27 @@ START_TEST(shards_of_any_layout_are_the_file_of_all_their_rows_wherever_they_lie
 }
 END_TEST
 
+START_TEST(the_smallest_budget_that_a_refusal_names_works_in_every_process)
+{
+    struct job job;
+    char size[32];
+    struct table table = make_table(1, 60000, 4, 2, false);
+    pack_table(&table, "", "large.pgb");
+    table.rows = 100;
+    pack_table(&table, "like=large.pgb", "small.pgb");
+    plan_job(&job, 2, CPU, "host_memory=1 rounds=1", "small.pgb");
+    job.members[1].paths[0] = "large.pgb";
+    job.members[1].device = CPU;
+    REFUSED(run(&job), PGB_ERROR_MEMORY, "the smallest that works is --host-memory ");
+    ck_assert(sscanf(strrchr(error.message, ' '), "%31s", size) == 1);
+    set(&job, 0, "host_memory", size);
+    set(&job, 1, "host_memory", size);
+    MUST(run(&job));
+    close_job(&job);
+    free_table(&table);
+}
+END_TEST
+
 static void pack_small(size_t rows)
 {
     struct table table = make_table(1, rows, 4, 2, false);
@@ -505,6 +526,7 @@ void add_team_tests(void)
     on_each_device(a_process_with_more_than_its_part_of_the_sample_makes_room);
     on_each_device(shards_of_any_layout_are_the_file_of_all_their_rows_wherever_they_lie);
     once(goss_finds_the_sample_of_one_process_in_any_order_of_gradients);
+    once(the_smallest_budget_that_a_refusal_names_works_in_every_process);
     once(the_least_budget_chooses_the_rate_for_all);
     once(a_run_cancelled_in_one_process_stops_in_all_and_resumes_in_any_number);
     once(an_allocation_that_fails_in_any_process_ends_all_with_one_message);

@@ -108,10 +108,24 @@ static pgb_status pack_to_scratch(const pgb_params *params, const pgb_source *so
         return PGB_OK;
     }
     pgb_file_bypass_cache(&pagefile->file, true);
-    PGB_TRY(PGB_NEW(data->shards.items, 1, error));
-    data->shards.items[data->shards.count++].file = *pagefile;
+    PGB_TRY(pgb_shards_add(&data->shards, &(struct pgb_shard){.file = *pagefile}, error));
     *pagefile = (struct pgb_pagefile){0};
     return PGB_OK;
+}
+
+/* Each process's tables become one shard, so a file that two have among others would count twice.
+ */
+static pgb_status check_overlap(struct pgb_team *team, const pgb_source *tables, pgb_error *error)
+{
+    struct pgb_listing listing = {0};
+    for (size_t i = 0; !pgb_is_alone(team) && tables && i < tables->path_count; i++)
+        PGB_TRY(pgb_survey_path(team, tables->paths[i], &listing, error));
+    uint64_t most_files = listing.files;
+    PGB_TRY(pgb_team_max(team, &most_files, 1, error));
+    if (most_files <= 1)
+        return PGB_OK;
+    return pgb_require_same_listing(team, &listing,
+                                    tables ? pgb_source_title(tables) : "their paths", error);
 }
 
 /* One file in one process is a data set as it stands. */
@@ -133,6 +147,7 @@ static pgb_status open_data(const pgb_params *params, const pgb_source *given, c
     PGB_TRY(pgb_source_check(given, &source, error));
     PGB_TRY(pgb_names_shards(params->team, &source, &is_packed, error));
     PGB_TRY(pgb_shards_open(&data->shards, params->team, is_packed ? &source : NULL, error));
+    PGB_TRY(check_overlap(params->team, is_packed ? NULL : &source, error));
     if (!is_packed)
         PGB_TRY(pack_to_scratch(params, &source, like, data, error));
     PGB_TRY(join(data, params->team, error));
@@ -152,10 +167,11 @@ static pgb_status share(struct pgb_team *team, const pgb_data *own, pgb_data *da
         return PGB_FAIL(error, PGB_ERROR_USAGE, "%s is shared already; use it as it is",
                         own->pagefile.file.name);
     shards->borrowed = true;
-    shards->count = own ? pgb_max(own->shards.count, 1) : 0;
-    PGB_TRY(PGB_NEW(shards->items, shards->count, error));
-    for (size_t i = 0; i < shards->count; i++)
-        shards->items[i].file = own->shards.count ? own->shards.items[i].file : own->pagefile;
+    for (size_t i = 0; own && i < pgb_max(own->shards.count, 1); i++) {
+        struct pgb_shard copy = {.file =
+                                     own->shards.count ? own->shards.items[i].file : own->pagefile};
+        PGB_TRY(pgb_shards_add(shards, &copy, error));
+    }
     return join(data, team, error);
 }
 

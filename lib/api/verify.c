@@ -5,6 +5,7 @@
 #include "base/system.h"
 #include "pagefile/content.h"
 #include "pagefile/reader.h"
+#include "pagefile/shards.h"
 #include "params/params.h"
 
 struct worker {

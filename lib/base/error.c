@@ -32,6 +32,8 @@ static const char *remedy_for(int code)
     case EDQUOT:
     case EFBIG:
         return "; free some space, or choose another disk";
+    case EMFILE:
+        return "; raise the limit with ulimit -n, or use fewer files";
     case EIO:
         return "; check the disk";
     default:

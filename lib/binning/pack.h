@@ -5,6 +5,7 @@
 #include "base/output.h"
 #include "binning/coding.h"
 #include "binning/summary.h"
+#include "pagefile/shards.h"
 
 /* Takes batches of any size, with no row count in advance. */
 struct pgb_packing {

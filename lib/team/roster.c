@@ -1,16 +1,18 @@
 /* See roster.h. */
 #include "team/roster.h"
 
+#include <sys/stat.h>
+
 #include "base/digest.h"
 
-/* Bins tell rows apart only together with their cuts. */
 static struct pgb_card card_of(const struct pgb_shard *shard, bool by_path)
 {
     const struct pgb_pagefile *file = &shard->file;
+    struct stat facts;
     struct pgb_card card = {
         .rows = file->rows,
-        .content =
-            pgb_fold(pgb_schema_digest(&file->schema, 0), file->digests, sizeof file->digests),
+        .content = shard->content,
+        .on_scratch = fstat(file->file.descriptor, &facts) == 0 && facts.st_nlink == 0,
     };
     for (size_t page = 0; page < file->page_count; page++)
         card.paging = pgb_fold_number(card.paging, file->pages[page].rows);
@@ -21,10 +23,14 @@ static struct pgb_card card_of(const struct pgb_shard *shard, bool by_path)
     return card;
 }
 
+static bool have_one_path(const struct pgb_card *a, const struct pgb_card *b)
+{
+    return a->operand == b->operand && strcmp(a->found, b->found) == 0;
+}
+
 static bool is_same_file(const struct pgb_card *a, const struct pgb_card *b)
 {
-    return a->content == b->content && a->rows == b->rows && a->operand == b->operand &&
-           strcmp(a->found, b->found) == 0;
+    return a->content == b->content && a->rows == b->rows && have_one_path(a, b);
 }
 
 /* A process that has a file twice has its rows twice. A copy that is paged otherwise cannot be
@@ -43,8 +49,10 @@ static pgb_status enter(struct pgb_roster *roster, const struct pgb_card *card, 
     }
     struct pgb_listed_shard *listed = &roster->items[i];
     listed->last_teller = teller;
-    if (listed->card.paging != card->paging)
+    if (listed->card.paging != card->paging) {
+        roster->unread_copies++;
         return PGB_OK;
+    }
     if (own) {
         listed->file = own;
         listed->place = listed->holders;
@@ -113,8 +121,12 @@ pgb_status pgb_roster_make(struct pgb_roster *roster, struct pgb_team *team,
         return PGB_FAIL(error, PGB_ERROR_DATA, "no process has any rows; give one of them some");
     if (own->by_path)
         qsort(roster->items, roster->count, sizeof *roster->items, by_paths);
-    for (size_t i = 0; i < roster->count; i++)
-        if (roster->items[i].file)
-            divide(roster, &roster->items[i]);
+    for (struct pgb_listed_shard *listed = roster->items; listed < roster->items + roster->count;
+         listed++) {
+        if (own->by_path && listed > roster->items)
+            roster->namesakes += have_one_path(&listed->card, &listed[-1].card);
+        if (listed->file)
+            divide(roster, listed);
+    }
     return PGB_OK;
 }

@@ -7,16 +7,17 @@
 #ifndef PGB_TEAM_ROSTER_H
 #define PGB_TEAM_ROSTER_H
 
-#include "pagefile/pagefile.h"
+#include "pagefile/shards.h"
 #include "team/team.h"
 
 /* What a process tells the others of one of its files. */
 struct pgb_card {
     uint64_t rows;
-    uint64_t content; /* a digest of the rows */
-    uint64_t paging;  /* and of where pages end */
-    uint64_t operand; /* which of the given paths led to it */
-    char found[256];  /* the rest of its path, if that was a folder */
+    uint64_t content;    /* a digest of the rows */
+    uint64_t paging;     /* and of where pages end */
+    uint64_t on_scratch; /* and so has no name of its own */
+    uint64_t operand;    /* which of the given paths led to it */
+    char found[256];     /* the rest of its path, if that was a folder */
 };
 
 struct pgb_listed_shard {
@@ -37,6 +38,8 @@ struct pgb_roster {
     struct pgb_listed_shard *items;
     size_t count;
     size_t capacity;
+    uint64_t namesakes; /* see pgb_join */
+    uint64_t unread_copies;
 };
 
 /* Collective. The roster starts zeroed, and its `items` must be freed whatever has failed. */

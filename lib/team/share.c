@@ -2,6 +2,7 @@
 #include "team/share.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/digest.h"
@@ -15,6 +16,11 @@ static pgb_status list_here(struct pgb_files *files, const struct pgb_team *team
         return pgb_files_add(files, path, error);
     const bool absent = strcmp(path, "-") != 0 && access(path, F_OK) != 0 && errno == ENOENT;
     return absent ? PGB_OK : pgb_files_find(files, path, error);
+}
+
+static pgb_status refuse_absent(const char *path, pgb_error *error)
+{
+    return PGB_FAIL(error, PGB_ERROR_SYSTEM, "no process finds a file at %s; check the path", path);
 }
 
 pgb_status pgb_names_shards(const struct pgb_team *team, const pgb_source *source, bool *names,
@@ -31,14 +37,49 @@ pgb_status pgb_names_shards(const struct pgb_team *team, const pgb_source *sourc
     return status;
 }
 
+pgb_status pgb_survey_path(const struct pgb_team *team, const char *path,
+                           struct pgb_listing *listing, pgb_error *error)
+{
+    struct pgb_files files = {0};
+    const pgb_status status = list_here(&files, team, path, error);
+    for (const struct pgb_listed_file *file = files.items; file < files.items + files.count;
+         file++) {
+        struct stat facts;
+        const bool lasts =
+            strcmp(file->path, "-") != 0 && stat(file->path, &facts) == 0 && S_ISREG(facts.st_mode);
+        listing->digest = pgb_fold_text(listing->digest, file->path + file->given_length);
+        listing->digest = pgb_fold_number(listing->digest, lasts ? (uint64_t)facts.st_size : 0);
+        listing->has_stream |= !lasts;
+    }
+    listing->files += files.count;
+    pgb_files_close(&files);
+    return status;
+}
+
+pgb_status pgb_require_same_listing(struct pgb_team *team, const struct pgb_listing *own,
+                                    const char *path, pgb_error *error)
+{
+    uint64_t both[] = {own->files ? own->digest : 0, own->files ? ~own->digest : 0};
+    PGB_TRY(pgb_team_max(team, both, PGB_COUNT_OF(both), error));
+    if ((both[0] | both[1]) == 0)
+        return refuse_absent(path, error);
+    if (both[0] == ~both[1])
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "the processes find different files at %s, and only page files can be divided "
+                    "among hosts; pack the tables with --like, and give page files alone",
+                    path);
+}
+
 static pgb_status open_shard(struct pgb_shards *shards, const struct pgb_listed_file *file,
                              size_t operand, pgb_error *error)
 {
-    PGB_TRY(pgb_grow(&shards->items, &shards->capacity, shards->count + 1, sizeof *shards->items,
-                     error));
-    struct pgb_shard *shard = &shards->items[shards->count++];
-    *shard = (struct pgb_shard){.operand = operand, .given_length = file->given_length};
-    return pgb_pagefile_open(&shard->file, file->path, error);
+    struct pgb_shard shard = {.operand = operand, .given_length = file->given_length};
+    pgb_status status = pgb_pagefile_open(&shard.file, file->path, error);
+    if (status == PGB_OK)
+        status = pgb_shards_add(shards, &shard, error);
+    pgb_pagefile_close(&shard.file);
+    return status;
 }
 
 static pgb_status open_operand(struct pgb_shards *shards, struct pgb_team *team, const char *path,
@@ -52,10 +93,7 @@ static pgb_status open_operand(struct pgb_shards *shards, struct pgb_team *team,
     pgb_files_close(&files);
     PGB_TRY(status);
     PGB_TRY(pgb_team_max(same_paths ? team : NULL, &found, 1, error));
-    if (found == 0)
-        return PGB_FAIL(error, PGB_ERROR_SYSTEM, "no process finds a file at %s; check the path",
-                        path);
-    return PGB_OK;
+    return found > 0 ? PGB_OK : refuse_absent(path, error);
 }
 
 pgb_status pgb_same_paths(struct pgb_team *team, const pgb_source *source, bool *same,
@@ -78,12 +116,22 @@ pgb_status pgb_shards_open(struct pgb_shards *shards, struct pgb_team *team,
     return PGB_OK;
 }
 
+static pgb_status describe_as_listed(struct pgb_pagefile *whole, struct pgb_pagefile file,
+                                     const struct pgb_listed_shard *listed, pgb_error *error)
+{
+    char title[48];
+    snprintf(title, sizeof title, "the table of process %u", listed->first_holder);
+    if (listed->card.on_scratch)
+        file.file.name = title;
+    return pgb_join_describe(whole, &file, error);
+}
+
 /* A file that some process lacks is described to it by the first that has it. */
 static pgb_status describe(struct pgb_pagefile *whole, struct pgb_team *team,
                            const struct pgb_listed_shard *listed, pgb_error *error)
 {
     if (listed->holders == pgb_team_size(team))
-        return pgb_join_describe(whole, listed->file, error);
+        return describe_as_listed(whole, *listed->file, listed, error);
     struct pgb_pagefile told = {0};
     void *bytes = NULL;
     uint64_t count = 0;
@@ -96,7 +144,7 @@ static pgb_status describe(struct pgb_pagefile *whole, struct pgb_team *team,
         status = pgb_pagefile_take_metadata(&told, bytes, count, error);
     free(bytes);
     if (status == PGB_OK)
-        status = pgb_join_describe(whole, &told, error);
+        status = describe_as_listed(whole, told, listed, error);
     pgb_pagefile_close(&told);
     return status;
 }
@@ -126,6 +174,8 @@ pgb_status pgb_shards_join(const struct pgb_shards *shards, struct pgb_team *tea
     if (status == PGB_OK)
         status = join_roster(whole, team, &roster, error);
     free(roster.items);
+    whole->join.namesakes = roster.namesakes;
+    whole->join.unread_copies = roster.unread_copies;
     whole->join.processes = pgb_team_size(team);
     for (size_t i = 0; i < shards->count; i++)
         whole->join.held_bytes +=

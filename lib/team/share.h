@@ -8,6 +8,21 @@
 pgb_status pgb_names_shards(const struct pgb_team *team, const pgb_source *source, bool *names,
                             pgb_error *error);
 
+/* The files that paths stand for in this process. It starts zeroed. */
+struct pgb_listing {
+    uint64_t files;
+    uint64_t digest; /* of their names and sizes */
+    bool has_stream; /* such as a pipe, which is this process's alone */
+};
+
+pgb_status pgb_survey_path(const struct pgb_team *team, const char *path,
+                           struct pgb_listing *listing, pgb_error *error);
+
+/* Collective. Tables cannot be told apart by their rows without being read. So this refuses them
+ * unless the processes that find any files find the same, and some process does. */
+pgb_status pgb_require_same_listing(struct pgb_team *team, const struct pgb_listing *own,
+                                    const char *path, pgb_error *error);
+
 /* Collective. Whether every process has the same paths, and some. `source` may be NULL. */
 pgb_status pgb_same_paths(struct pgb_team *team, const pgb_source *source, bool *same,
                           pgb_error *error);

@@ -252,6 +252,18 @@ static pgb_status fit_team(struct pgb_trainer *trainer, pgb_error *error)
     return PGB_OK;
 }
 
+/* A refusal names budgets that every process can work in. */
+static pgb_status require_team_budgets(struct pgb_trainer *trainer, double asked, pgb_error *error)
+{
+    const struct pgb_memory own = lay_out(trainer, asked);
+    uint64_t most[] = {own.gpu_bytes, own.host_bytes};
+    PGB_TRY(pgb_team_max(trainer->params.team, most, PGB_COUNT_OF(most), error));
+    if (pgb_plan_require(&trainer->plan, own, NULL) == PGB_OK)
+        return PGB_OK;
+    trainer->least = (struct pgb_memory){own.gpu_bytes ? most[0] : 0, most[1]};
+    return pgb_plan_require(&trainer->plan, trainer->least, error);
+}
+
 pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
                             pgb_error *error)
 {
@@ -261,7 +273,9 @@ pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefi
     PGB_TRY(pgb_trainer_take_job(trainer, error));
 
     const bool automatic = isnan(trainer->params.subsample);
+    const double asked = automatic ? 1 : trainer->params.subsample;
     pgb_plan_start(&trainer->plan, trainer->backend, &trainer->params, list_buffers, trainer);
-    PGB_TRY(fit(trainer, automatic ? 1 : trainer->params.subsample, automatic, error));
+    PGB_TRY(require_team_budgets(trainer, asked, error));
+    PGB_TRY(fit(trainer, asked, automatic, error));
     return fit_team(trainer, error);
 }

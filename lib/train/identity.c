@@ -62,10 +62,8 @@ bool pgb_settings_differ(const struct pgb_identity *saved, const struct pgb_iden
         const char *is = value_in(now, param);
         if (!decides_trees(param) || strcmp(was, is) == 0)
             continue;
-        *first = (struct pgb_difference){.was = *was ? was : "unset", .is = *is ? is : "unset"};
-        snprintf(first->option, sizeof first->option, "%s", param->name);
-        for (char *joint = first->option; (joint = strchr(joint, '_'));)
-            *joint = '-';
+        *first = (struct pgb_difference){pgb_option_text(param->name), *was ? was : "unset",
+                                         *is ? is : "unset"};
         return true;
     }
     return false;
@@ -78,8 +76,8 @@ pgb_status pgb_check_settings(const struct pgb_identity *saved, const struct pgb
     if (!pgb_settings_differ(saved, now, &other))
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_USAGE,
-                    PGB_ANOTHER_RUN("its --%s is %.200s, and this run's is %.200s"), path,
-                    other.option, other.was, other.is);
+                    PGB_ANOTHER_RUN("its %s is %.200s, and this run's is %.200s"), path,
+                    other.option.text, other.was, other.is);
 }
 
 static void describe_data(uint64_t traits[PGB_TRAIT_COUNT], const struct pgb_pagefile *file)

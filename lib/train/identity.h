@@ -41,7 +41,7 @@ pgb_status pgb_identify_settings(struct pgb_identity *identity, const struct pgb
 void pgb_identify_inputs(struct pgb_identity *identity, const pgb_trainer *trainer);
 
 struct pgb_difference {
-    char option[64];
+    struct pgb_option option;
     const char *was;
     const char *is;
 };

@@ -1,7 +1,7 @@
 /* See reservoir.h. The per-row arithmetic is in math/priority.h. */
 #include "train/reservoir.h"
 
-#include "team/reduce.h"
+#include "team/team.h"
 
 /* Room beyond the sample and the one row after it, whose key is the threshold. With no limit to
  * start from, a pass evicts about 8 ln(rows / size) times. */

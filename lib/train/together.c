@@ -18,8 +18,8 @@ pgb_status pgb_agree_on_settings(struct pgb_trainer *trainer, pgb_error *error)
     struct pgb_difference other;
     if (status == PGB_OK && pgb_settings_differ(&first, &trainer->identity, &other))
         status = PGB_FAIL(error, PGB_ERROR_USAGE,
-                          "its --%s is %.200s, and process 0's is %.200s; give all the same",
-                          other.option, other.is, other.was);
+                          "its %s is %.200s, and process 0's is %.200s; give all the same",
+                          other.option.text, other.is, other.was);
     if (!leads)
         free(settings);
     return status;
@@ -61,6 +61,10 @@ pgb_status pgb_agree_on_inputs(struct pgb_trainer *trainer, pgb_error *error)
     pgb_identify_inputs(&own, trainer);
     PGB_TRY(require_same(team, trainer->params.rounds, "--rounds", error));
     PGB_TRY(require_same(team, earlier ? pgb_model_digest(earlier) : 0, "--xgb-model", error));
+    uint64_t names = 0;
+    for (size_t set = 0; set < trainer->scorer_count; set++)
+        names = pgb_fold_text(names, trainer->scorers[set].name);
+    PGB_TRY(require_same(team, names, "the names or the order of their validation sets", error));
     return require_same(team, pgb_fold(0, own.traits, sizeof own.traits),
                         "their data sets, or in having a custom objective", error);
 }
@@ -99,7 +103,14 @@ void pgb_explain_team(const struct pgb_trainer *trainer, const struct pgb_log *l
              "processes: %u, %u of them on a GPU, with %" PRIu64 " to %" PRIu64
              " rows each; the plan below is process %u's",
              processes, on_gpus, least, most, pgb_team_rank(trainer->params.team));
-    if (least == 0)
+    const struct pgb_join *join = &trainer->file->join;
+    if (join->namesakes > 0)
+        pgb_note(log, "a path leads to other rows on one host than on another, and both are used; "
+                      "if one is an old copy, replace it");
+    if (join->unread_copies > 0)
+        pgb_note(log, "a copy of a file is not read, because its pages differ from the first's; "
+                      "copy that, or pack both with one --page-size");
+    else if (least == 0)
         pgb_note(log, "a process has no rows: it has no file, or there are too few pages to go "
                       "round, which a smaller --page-size in packing mends");
 }

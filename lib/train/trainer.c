@@ -5,7 +5,6 @@
 
 #include "base/sized.h"
 #include "base/system.h"
-#include "goal/labels.h"
 
 static pgb_status score(struct pgb_trainer *trainer, double *scores, pgb_error *error)
 {

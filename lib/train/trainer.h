@@ -5,6 +5,7 @@
 #define PGB_TRAIN_TRAINER_H
 
 #include "goal/goal.h"
+#include "pagefile/shards.h"
 #include "score/scorer.h"
 #include "train/checkpoint.h"
 #include "train/grower.h"

@@ -281,7 +281,8 @@ def train(
     A callback ends the run by returning True. `verbose_eval` prints every so many rounds' scores.
 
     With an mpi4py `comm`, all of its processes call this, each with the rows that it has or None,
-    and all get the model of those rows together.
+    and all get the model of those rows together. Rows that differ between processes must be
+    Datasets that are `like` the same data.
     """
     with Team(comm) as team, ExitStack() as owner, ExitStack() as stack:
         if is_list(num_boost_round):

@@ -47,8 +47,11 @@ assert got.save_raw() == pageboost.train({"device": "cpu"}, whole, 2, obj=square
 stop = [lambda progress: rank == 2 and progress.rounds_done == 3]
 assert pageboost.train(PARAMS, shard, 5, callbacks=stop, comm=comm).rounds == 3
 
-with pytest.raises(pageboost.DataError, match="other features or cuts"):
+with pytest.raises(pageboost.DataError, match="process 1 has other features or cuts"):
     pageboost.train(PARAMS, (X[rank::3], y[rank::3]), 5, comm=comm)
+
+with pytest.raises(pageboost.UsageError, match="order of their validation sets"):
+    pageboost.train(PARAMS, shard, 1, evals=dict.fromkeys("ab" if rank else "ba", cuts), comm=comm)
 
 with pytest.raises(pageboost.UsageError, match="max_dept"):
     pageboost.train({**PARAMS, "max_dept": 3} if rank == 1 else PARAMS, shard, 5, comm=comm)

@@ -1,0 +1,35 @@
+/* The page files that one process brings to a data set, and the public handle to such a set. */
+#ifndef PGB_PAGEFILE_SHARDS_H
+#define PGB_PAGEFILE_SHARDS_H
+
+#include "pagefile/pagefile.h"
+
+struct pgb_shard {
+    struct pgb_pagefile file;
+    uint64_t content;    /* a digest of its rows */
+    size_t operand;      /* which of the given paths led to it */
+    size_t given_length; /* of that path, with which its name starts */
+};
+
+/* A shard that could join the first borrows its columns and cuts, so that a thousand cost little
+ * more than their indexes. */
+struct pgb_shards {
+    struct pgb_shard *items;
+    size_t count;
+    size_t capacity;
+    bool by_path;    /* every process was given the same paths */
+    bool pages_only; /* of a file, only its name and its pages' rows are kept */
+    bool borrowed;   /* the items are copies, and another handle closes their files */
+};
+
+struct pgb_data {
+    struct pgb_pagefile pagefile;
+    struct pgb_shards shards; /* none, unless it is joined */
+    uint64_t packing_bytes; /* if it was opened from text, the smallest host budget that packs it */
+};
+
+/* Takes over `shard->file`, unless the shards are borrowed, and leaves it zeroed. */
+pgb_status pgb_shards_add(struct pgb_shards *shards, struct pgb_shard *shard, pgb_error *error);
+void pgb_shards_close(struct pgb_shards *shards);
+
+#endif
