@@ -1,5 +1,6 @@
 sources += files(
   'data.c',
+  'describe.c',
   'forecast.c',
   'packer.c',
   'push.c',
