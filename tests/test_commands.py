@@ -185,7 +185,7 @@ def test_the_report(pageboost, device):
         f"--subsample 0.2 --rounds 4 --gpu-memory 64M --device {device}"
     )
     assert set(report) == {
-        *["device", "subsample", "peak_gpu_bytes", "peak_host_bytes", "passes"],
+        *["device", "processes", "subsample", "peak_gpu_bytes", "peak_host_bytes", "passes"],
         *["disk_bytes", "link_bytes", "seconds", "rounds", "samples"],
     }
     assert report["device"].startswith(device)
