@@ -226,9 +226,10 @@ START_TEST(goss_finds_the_sample_of_one_process_in_any_order_of_gradients)
                                          "subsample=0.03 top_rate=0.0001"};
     struct table table = make_table(4, 20000, 2, 1000, false);
     for (size_t i = 0; i < 3 * PGB_COUNT_OF(shares); i++) {
+        size_t order = i / PGB_COUNT_OF(shares);
         for (size_t row = 0; row < table.rows; row++) {
             const size_t sizes[] = {row, table.rows - row, row % 3100};
-            table.labels[row] = (float)sizes[i / 3] * (row % 2 ? 1.0F : -1.0F);
+            table.labels[row] = (float)sizes[order] * (row % 2 ? 1.0F : -1.0F);
         }
         char settings[128];
         snprintf(settings, sizeof settings, "sampler=goss rounds=2 %s", shares[i % 3]);
@@ -305,14 +306,14 @@ START_TEST(shards_of_any_layout_are_the_file_of_all_their_rows_wherever_they_lie
 {
     static const struct {
         uint32_t processes;
-        const char *hands;
         bool opens_alone;
+        const char *hands;
         const char *settings;
     } cases[] = {
-        {1, "01234", false, "max_depth=6"},
-        {3, "01234 01234 01234", false, "objective=rank:pairwise subsample=0.5 eval_metric=auc"},
-        {2, "012 34", false, "subsample=0.3"},
-        {5, "- 01 123 - 40", true,
+        {1, false, "01234", "max_depth=6"},
+        {3, false, "01234 01234 01234", "objective=rank:pairwise subsample=0.5 eval_metric=auc"},
+        {2, false, "012 34", "subsample=0.3"},
+        {5, true, "- 01 123 - 40",
          "objective=rank:pairwise lambdarank_pair_method=mean eval_metric=auc"},
     };
     struct sample sample = make_sample(2, 4500, 9);
