@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+PUBLIC_DATA = REPOSITORY.parent / "shared/data"
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
 
 

@@ -5,18 +5,16 @@ from functools import partial
 import pytest
 from accuracy import mean_loss, with_pageboost, with_xgboost
 from accuracy_tasks import PUBLIC
-from program import REPOSITORY
-
-DATA = REPOSITORY.parent / "shared/data"
+from program import PUBLIC_DATA
 
 pytestmark = [
     pytest.mark.unsanitized,
-    pytest.mark.skipif(not DATA.is_dir(), reason=f"the public data sets are not in {DATA}"),
+    pytest.mark.skipif(not PUBLIC_DATA.is_dir(), reason="the public data sets are absent"),
 ]
 
 
 @pytest.mark.parametrize("task", PUBLIC, ids=lambda task: task.data)
 def test_loss_is_within_two_percent_of_xgboosts(executable, task):
-    frame = task.load(DATA)
+    frame = task.load(PUBLIC_DATA)
     ours = mean_loss(partial(with_pageboost, executable), task, frame)
     assert ours == pytest.approx(mean_loss(with_xgboost, task, frame), rel=0.02)

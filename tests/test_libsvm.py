@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import xgboost
 from page_reader import PageFile
-from program import trees_of, write, write_table
+from program import PUBLIC_DATA, trees_of, write, write_table
 from test_memory import MIB, peak_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Text file input has been deprecated")
 
-AGARICUS = Path("/work/shared/data/agaricus")
+AGARICUS = PUBLIC_DATA / "agaricus"
 SHORT = "--rounds 3 --max-depth 4"
 
 

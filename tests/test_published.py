@@ -10,14 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow.csv
 import pytest
-from program import REPOSITORY
+from program import PUBLIC_DATA
 from sklearn.datasets import load_svmlight_file
-
-DATA = REPOSITORY.parent / "shared/data"
 
 pytestmark = [
     pytest.mark.unsanitized,
-    pytest.mark.skipif(not DATA.is_dir(), reason=f"the public data sets are not in {DATA}"),
+    pytest.mark.skipif(not PUBLIC_DATA.is_dir(), reason="the public data sets are absent"),
 ]
 
 ADULT = {"header": None, "skipinitialspace": True, "na_values": "?", "comment": "|"}
@@ -39,11 +37,13 @@ PROSE = ["SOURCES.md", "adult/adult.names", "bank/bank-additional-names.txt"]
 
 
 def quoted(name):
-    return shlex.quote(str(DATA / name))
+    return shlex.quote(str(PUBLIC_DATA / name))
 
 
 def test_every_file_is_listed():
-    found = {str(path.relative_to(DATA)) for path in DATA.rglob("*") if path.is_file()}
+    found = {
+        str(path.relative_to(PUBLIC_DATA)) for path in PUBLIC_DATA.rglob("*") if path.is_file()
+    }
     assert found == {*TABLES, *LIBSVM, *PROSE}
 
 
@@ -53,7 +53,7 @@ def test_a_table_gives_the_model_of_its_clean_copy(pageboost, name):
     job = f"--label {label} --rounds 2 --max-depth 4"
     if option:
         pageboost.refuses(f"train {quoted(name)} {job} -o model.json", option.split()[0])
-    table = pd.read_csv(DATA / name, **dialect)
+    table = pd.read_csv(PUBLIC_DATA / name, **dialect)
     pyarrow.csv.write_csv(
         pyarrow.table(table),
         "clean.csv",
@@ -66,7 +66,7 @@ def test_a_table_gives_the_model_of_its_clean_copy(pageboost, name):
 
 @pytest.mark.parametrize("name", LIBSVM)
 def test_libsvm_predicts_as_its_matrix(pageboost, name):
-    entries, labels = load_svmlight_file(DATA / name, n_features=127, zero_based=True)
+    entries, labels = load_svmlight_file(PUBLIC_DATA / name, n_features=127, zero_based=True)
     np.save("matrix.npy", np.where(entries.toarray() == 0, np.nan, entries.toarray()))
     pageboost.train(f"{quoted(LIBSVM[0])} --objective binary:logistic --rounds 8")
     predictions = pageboost.predict(quoted(name))

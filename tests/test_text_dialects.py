@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
-from program import cells_of, sample_rows, text_of, trees_of, write
+from program import PUBLIC_DATA, cells_of, sample_rows, text_of, trees_of, write
 
 ROWS = sample_rows()
 HEADER, *BODY = ROWS
 CLEAN = text_of(ROWS)
 JOB = "--label y --rounds 3"
-ADULT = Path("/work/shared/data/adult")
+ADULT = PUBLIC_DATA / "adult"
 
 
 @pytest.fixture
