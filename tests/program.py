@@ -9,10 +9,15 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 PUBLIC_DATA = REPOSITORY.parent / "shared/data"
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
+
+needs_public_data = pytest.mark.skipif(
+    not PUBLIC_DATA.is_dir(), reason=f"the public data sets are not in {PUBLIC_DATA}"
+)
 
 
 class Program:

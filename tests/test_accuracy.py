@@ -5,12 +5,9 @@ from functools import partial
 import pytest
 from accuracy import mean_loss, with_pageboost, with_xgboost
 from accuracy_tasks import PUBLIC
-from program import PUBLIC_DATA
+from program import PUBLIC_DATA, needs_public_data
 
-pytestmark = [
-    pytest.mark.unsanitized,
-    pytest.mark.skipif(not PUBLIC_DATA.is_dir(), reason="the public data sets are absent"),
-]
+pytestmark = [pytest.mark.unsanitized, needs_public_data]
 
 
 @pytest.mark.parametrize("task", PUBLIC, ids=lambda task: task.data)

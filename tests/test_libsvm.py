@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import xgboost
 from page_reader import PageFile
-from program import PUBLIC_DATA, trees_of, write, write_table
+from program import PUBLIC_DATA, needs_public_data, trees_of, write, write_table
 from test_memory import MIB, peak_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Text file input has been deprecated")
@@ -264,7 +264,7 @@ def test_memory_follows_the_features_in_use(pageboost):
     pageboost.refuses("pack under.svm --host-memory 32M -o x", "1000000 features", "--host-memory")
 
 
-@pytest.mark.skipif(not AGARICUS.is_dir(), reason="the agaricus data is not here")
+@needs_public_data
 def test_agaricus_as_published(pageboost):
     train, test = (AGARICUS / f"agaricus.txt.{part}" for part in ["train", "test"])
     report = pageboost.report(f"{train} --valid {test} --objective binary:logistic --rounds 20")

@@ -10,13 +10,10 @@ import numpy as np
 import pandas as pd
 import pyarrow.csv
 import pytest
-from program import PUBLIC_DATA
+from program import PUBLIC_DATA, needs_public_data
 from sklearn.datasets import load_svmlight_file
 
-pytestmark = [
-    pytest.mark.unsanitized,
-    pytest.mark.skipif(not PUBLIC_DATA.is_dir(), reason="the public data sets are absent"),
-]
+pytestmark = [pytest.mark.unsanitized, needs_public_data]
 
 ADULT = {"header": None, "skipinitialspace": True, "na_values": "?", "comment": "|"}
 TABS = {"header": None, "sep": "\t"}

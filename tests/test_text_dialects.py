@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
-from program import PUBLIC_DATA, cells_of, sample_rows, text_of, trees_of, write
+from program import PUBLIC_DATA, cells_of, needs_public_data, sample_rows, text_of, trees_of, write
 
 ROWS = sample_rows()
 HEADER, *BODY = ROWS
@@ -180,7 +180,7 @@ def test_loose_spelling_prefers_the_exact_category(pageboost):
     assert_array_equal(pageboost.predict("data.csv --spelling loose"), expected)
 
 
-@pytest.mark.skipif(not ADULT.is_dir(), reason="the public data sets are absent")
+@needs_public_data
 def test_the_census_is_read_with_the_options_that_refusals_name(pageboost):
     job = f"{ADULT}/adult.data --valid {ADULT}/adult.test --label 14 --rounds 5"
     job += " --objective binary:logistic --eval-metric error"
