@@ -227,12 +227,13 @@ START_TEST(goss_finds_the_sample_of_one_process_in_any_order_of_gradients)
     struct table table = make_table(4, 20000, 2, 1000, false);
     for (size_t i = 0; i < 3 * PGB_COUNT_OF(shares); i++) {
         size_t order = i / PGB_COUNT_OF(shares);
+        const char *share = shares[i % PGB_COUNT_OF(shares)];
         for (size_t row = 0; row < table.rows; row++) {
             const size_t sizes[] = {row, table.rows - row, row % 3100};
             table.labels[row] = (float)sizes[order] * (row % 2 ? 1.0F : -1.0F);
         }
         char settings[128];
-        snprintf(settings, sizeof settings, "sampler=goss rounds=2 %s", shares[i % 3]);
+        snprintf(settings, sizeof settings, "sampler=goss rounds=2 %s", share);
         struct job alone;
         struct job job;
         pack_table(&table, "page_size=4K", "rows.pgb");
