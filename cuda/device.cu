@@ -64,10 +64,11 @@ void unpin(pgb_backend *self, void *host)
     enter(self).check(cudaHostUnregister(host));
 }
 
+/* No kernel runs after a failure, so what would be copied then may never have been written. */
 void copy(pgb_backend *self, pgb_queue queue, void *to, const void *from, uint64_t bytes)
 {
     Gpu &gpu = enter(self);
-    if (bytes > 0)
+    if (gpu.failure == cudaSuccess && bytes > 0)
         gpu.check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.queues[queue]));
 }
 

@@ -1,6 +1,6 @@
 /* Queues for the CPU that run late and in a random legal order, as a GPU's may, so that a missing
  * fence fails without a GPU. An operation keeps its arguments by value, as a launch does.
- * FAULT_DEVICE strikes them as it does a GPU: the failure sticks, and no kernel runs after it. */
+ * FAULT_DEVICE strikes them as it does a GPU: the failure sticks, and no work starts after it. */
 #include "faults.h"
 #include "support.h"
 
@@ -145,7 +145,7 @@ static void perform_copy(const struct operation *it)
 static void copy(struct pgb_backend *self, enum pgb_queue queue, void *to, const void *from,
                  uint64_t bytes)
 {
-    if (is_struck())
+    if (is_struck() || has_failed)
         return;
     struct operation operation = {perform_copy, .to = to, .from = from, .number = bytes};
     if (queue == PGB_COMPUTE && !is_on_device(from))
