@@ -115,7 +115,8 @@ void accumulate(pgb_backend *self, const pgb_histograms *histograms, const pgb_r
         tree.routes ? pgb_cuda_sort_rows(gpu, *histograms, *rows, tree) : nullptr;
     const pgb_layout layout = histograms->layout;
     const unsigned strips = (unsigned)pgb_divide_up(layout.packed_bytes, BANKS);
-    const dim3 blocks(strips, (unsigned)pgb_max(gpu.histogram_blocks / strips, 1));
+    const uint64_t shares = pgb_min(rows->count / LEAST_SHARE_ROWS, gpu.histogram_blocks / strips);
+    const dim3 blocks(strips, (unsigned)pgb_max(shares, 1));
     gpu.launch(rows->stride[PGB_BINS] % HALF == 0 ? sum_strips<true> : sum_strips<false>, blocks,
                THREADS, STRIP_BYTES, *histograms, *rows, starts);
     if (layout.row_entries > 0)
