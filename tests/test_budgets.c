@@ -7,10 +7,17 @@
 
 #define GPU_SLACK_BYTES (64 * PGB_MIB)
 
+/* compute-sanitizer's own records are on the GPU and in the heap, so only a plain run can measure
+ * those. Its leak check stands in. */
+static bool is_measured(void)
+{
+    return !getenv("UNDER_COMPUTE_SANITIZER");
+}
+
 /* The device memory in use by everyone, or 0 off the GPU. */
 static uint64_t driver_bytes(int device)
 {
-    if (device != GPU)
+    if (device != GPU || !is_measured())
         return 0;
     struct pgb_survey survey;
     struct pgb_backend *backend = pgb_cuda_open(0, &survey);
@@ -340,7 +347,7 @@ static pgb_model *try_fit(int device, int fit, const pgb_data *data)
 static uint64_t heap_bytes(void)
 {
     const struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
+    return is_measured() ? heap.uordblks + heap.hblkhd : 0;
 }
 
 /* Under AddressSanitizer the heap reads as empty, and its leak check stands in. */
