@@ -8,13 +8,19 @@ enum {
     TREES = 3 * 2 * OUTPUTS,
 };
 
-/* The trees split on every `spacing`th feature, and every third of those is categorical. */
+/* The trees split on every `spacing`th feature. */
 struct shape {
     uint32_t used;
     uint32_t spacing;
     uint32_t splits; /* a tree */
     bool chains;     /* each split is of a child of the last */
+    bool categories; /* in every third of those features */
 };
+
+static bool is_categorical(struct shape shape, size_t feature)
+{
+    return shape.categories && feature / shape.spacing % 3 == 0;
+}
 
 static float random_unit(uint64_t *seed)
 {
@@ -25,14 +31,15 @@ static void split_leaf(pgb_model *model, uint32_t leaf, struct shape shape, uint
 {
     const struct pgb_tree *tree = &model->trees[model->tree_count - 1];
     const size_t parent = tree->root + leaf;
-    const uint32_t used = random_below(seed, shape.used);
+    const uint32_t feature = random_below(seed, shape.used) * shape.spacing;
     model->nodes[parent] = (struct pgb_node){.left = tree->node_count,
-                                             .feature = used * shape.spacing,
+                                             .feature = feature,
                                              .value = random_unit(seed),
                                              .missing_left = random_below(seed, 2)};
     uint16_t categories[LEVELS];
     uint32_t count = 0;
-    for (uint32_t level = 0; used % 3 == 0 && level < LEVELS; level += 1 + random_below(seed, 4))
+    for (uint32_t level = 0; is_categorical(shape, feature) && level < LEVELS;
+         level += 1 + random_below(seed, 4))
         categories[count++] = (uint16_t)level;
     if (count > 0)
         MUST(pgb_model_add_categories(model, parent, categories, count, &error));
@@ -59,8 +66,8 @@ static pgb_model *random_model(struct shape shape, uint64_t allowance_bytes)
     model->base_scores[1] = 0.25F;
     MUST(pgb_model_allow(model, allowance_bytes, NULL, &error));
     MUST(pgb_columns_create(&model->columns, shape.used * shape.spacing, &error));
-    for (uint32_t used = 0; used < shape.used; used += 3)
-        model->columns.features[(size_t)used * shape.spacing].categorical = true;
+    for (uint32_t feature = 0; feature < shape.used * shape.spacing; feature += shape.spacing)
+        model->columns.features[feature].categorical = is_categorical(shape, feature);
     for (uint32_t number = 0; number < TREES; number++) {
         MUST(pgb_model_add_tree(model, number / 2 % OUTPUTS, &error));
         MUST(pgb_model_add_node(model, &error));
@@ -82,7 +89,7 @@ static struct table random_rows(struct shape shape, size_t rows)
     struct table table = {.rows = rows, .features = (size_t)shape.used * shape.spacing};
     MUST(PGB_NEW(table.values, rows * table.features, &error));
     for (size_t cell = 0; cell < rows * table.features; cell++) {
-        const bool categorical = cell % table.features / shape.spacing % 3 == 0;
+        const bool categorical = is_categorical(shape, cell % table.features);
         const float value =
             categorical ? (float)random_below(&seed, LEVELS + 4) - 2 : random_unit(&seed);
         table.values[cell] = random_below(&seed, 5) ? value : NAN;
@@ -128,7 +135,7 @@ START_TEST(contributions_are_shapley_values_over_every_subset)
     enum {
         FEATURES = 9
     };
-    const struct shape shape = {FEATURES, 1, 40, _i};
+    const struct shape shape = {FEATURES, 1, 40, _i, true};
     pgb_model *model = random_model(shape, UINT64_MAX);
     struct table table = random_rows(shape, 6);
     float *ours = predict_with(CPU, "output=shap", model, &table);
@@ -160,7 +167,7 @@ END_TEST
 /* Where the usual algorithm, which divides features out of a path, has long lost every digit. */
 START_TEST(contributions_add_up_to_the_margin_at_depth_300)
 {
-    const struct shape shape = {250, 1, 300, true};
+    const struct shape shape = {250, 1, 300, true, true};
     pgb_model *model = random_model(shape, UINT64_MAX);
     struct table table = random_rows(shape, 8);
     /* The first row misses everything, and so goes all the way down. */
@@ -234,8 +241,9 @@ START_TEST(every_output_has_the_same_bits_on_any_device_and_budget)
 {
     static const char *const outputs[] = {"value", "margin", "label",
                                           "leaf",  "shap",   "distribution"};
-    static const struct shape shapes[] = {{7, 3, 60, false}, {300, 1, 100, false}};
-    static const char *const budgets[] = {"gpu_memory=16K", "gpu_memory=32K"};
+    static const struct shape shapes[] = {
+        {7, 3, 60, false, true}, {300, 1, 100, false, true}, {300, 1, 100, false, false}};
+    static const char *const budgets[] = {"gpu_memory=16K", "gpu_memory=32K", "gpu_memory=32K"};
     for (size_t kind = 0; kind < PGB_COUNT_OF(shapes); kind++) {
         pgb_model *model = random_model(shapes[kind], UINT64_MAX);
         struct table table = random_rows(shapes[kind], kind ? 40 : 300);
@@ -261,9 +269,9 @@ START_TEST(sparse_rows_cost_the_features_in_use)
     enum {
         SPACING = 100000
     };
-    pgb_model *narrow = random_model((struct shape){10, 1, 30, false}, UINT64_MAX);
-    pgb_model *wide = random_model((struct shape){10, SPACING, 30, false}, UINT64_MAX);
-    struct table table = random_rows((struct shape){10, 1, 30, false}, 500);
+    pgb_model *narrow = random_model((struct shape){10, 1, 30, false, true}, UINT64_MAX);
+    pgb_model *wide = random_model((struct shape){10, SPACING, 30, false, true}, UINT64_MAX);
+    struct table table = random_rows((struct shape){10, 1, 30, false, true}, 500);
     float *wanted = predict_with(CPU, "", narrow, &table);
     pgb_row_batch rows = compress(&table);
     uint32_t *indices = (uint32_t *)rows.indices;
@@ -313,7 +321,7 @@ static void name_everything(struct pgb_columns *columns)
 
 START_TEST(a_model_on_scratch_reloads_whole)
 {
-    const struct shape shape = {7, 1, 3000, false};
+    const struct shape shape = {7, 1, 3000, false, true};
     pgb_model *model = random_model(shape, 0);
     name_everything(&model->columns);
     MUST(pgb_model_save(model, "first.json", &error));
@@ -363,7 +371,7 @@ static void use_in_every_way(const pgb_model *model, pgb_params *params)
 /* Changes each digit and bracket in turn. What still loads must be safe to use. */
 START_TEST(a_damaged_model_is_refused_or_safe)
 {
-    pgb_model *model = random_model((struct shape){7, 1, 3, false}, UINT64_MAX);
+    pgb_model *model = random_model((struct shape){7, 1, 3, false, true}, UINT64_MAX);
     name_everything(&model->columns);
     model->tree_count = pgb_model_round_trees(model);
     MUST(pgb_model_save(model, "model.json", &error));

@@ -1,6 +1,7 @@
 /* Whole runs: one answer, budgets, and metrics. */
 #include "base/number.h"
 #include "jobs.h"
+#include "samples.h"
 
 static const struct {
     const char *settings;
@@ -84,6 +85,38 @@ START_TEST(one_model_when_samples_serve_several_rounds)
 END_TEST
 
 /* A short backlog fills several times, and some passes are made to end short. */
+static void check_sieved_passes(int device, const char *job, pgb_data *data)
+{
+    pgb_data *const sets[2] = {data, data};
+    run_job(CPU, job, "rounds=24", 512 * PGB_MIB, sets, "wanted.json");
+
+    /* The plain CPU has no link to spare, so it plays a GPU with less memory. */
+    const uint64_t spare = (device == CPU ? 300 : 600) * PGB_KIB;
+    device = device == CPU ? STAGED_CPU : device;
+    pgb_trainer *trainer = NULL;
+    MUST(start_job(&trainer, device, job, "rounds=24",
+                   smallest_budget(device, job, "", sets) + spare, sets));
+    struct pgb_sampler *sampler = &trainer->sampler;
+    ck_assert_uint_ge(sampler->backlog.capacity, 3);
+    sampler->backlog.capacity = pgb_min(sampler->backlog.capacity, 6);
+    uint64_t traffic[24];
+    for (int round = 0; round < 24; round++) {
+        if (round % 7 == 6)
+            sampler->thresholds[0] /= 4;
+        const uint64_t before = trainer->data.link_bytes;
+        MUST(pgb_trainer_step(trainer, &error));
+        traffic[round] = trainer->data.link_bytes - before;
+    }
+    const uint64_t step = trainer->params.trees_per_pass;
+    ck_assert_uint_ge(trainer->data.passes, 24 / step + 3);
+    ck_assert_uint_lt(traffic[2 * step], traffic[step] * 3 / 4);
+    pgb_model *model = finish_training(trainer);
+    MUST(pgb_model_save(model, "got.json", &error));
+    ck_assert_msg(same_files("got.json", "wanted.json"), "%s", job);
+    pgb_model_free(model);
+    pgb_trainer_free(trainer);
+}
+
 START_TEST(sieved_passes_move_fewer_bytes_to_the_same_model)
 {
     static const char *const jobs[] = {
@@ -95,37 +128,22 @@ START_TEST(sieved_passes_move_fewer_bytes_to_the_same_model)
     for (uint32_t job = 0; job < PGB_COUNT_OF(jobs); job++) {
         struct table table = make_table(job, 30000, job == 1 ? 50 : 29, job % 3 ? 3 : 2, job == 2);
         pgb_data *data = open_table(&table, "page_size=40K", NULL);
-        pgb_data *const sets[2] = {data, data};
-        run_job(CPU, jobs[job], "rounds=24", 512 * PGB_MIB, sets, "wanted.json");
-
-        /* The plain CPU has no link to spare, so it plays a GPU with less memory. */
-        const int device = _i == CPU ? STAGED_CPU : _i;
-        const uint64_t spare = (_i == CPU ? 300 : 600) * PGB_KIB;
-        pgb_trainer *trainer = NULL;
-        MUST(start_job(&trainer, device, jobs[job], "rounds=24",
-                       smallest_budget(device, jobs[job], "", sets) + spare, sets));
-        struct pgb_sampler *sampler = &trainer->sampler;
-        ck_assert_uint_ge(sampler->backlog.capacity, 3);
-        sampler->backlog.capacity = pgb_min(sampler->backlog.capacity, 6);
-        uint64_t traffic[24];
-        for (int round = 0; round < 24; round++) {
-            if (round % 7 == 6)
-                sampler->thresholds[0] /= 4;
-            const uint64_t before = trainer->data.link_bytes;
-            MUST(pgb_trainer_step(trainer, &error));
-            traffic[round] = trainer->data.link_bytes - before;
-        }
-        const uint64_t step = trainer->params.trees_per_pass;
-        ck_assert_uint_ge(trainer->data.passes, 24 / step + 3);
-        ck_assert_uint_lt(traffic[2 * step], traffic[step] * 3 / 4);
-        pgb_model *model = finish_training(trainer);
-        MUST(pgb_model_save(model, "got.json", &error));
-        ck_assert_msg(same_files("got.json", "wanted.json"), "%s", jobs[job]);
-        pgb_model_free(model);
-        pgb_trainer_free(trainer);
+        check_sieved_passes(_i, jobs[job], data);
         pgb_data_free(data);
         free_table(&table);
     }
+}
+END_TEST
+
+START_TEST(rows_with_categories_and_listed_features_are_sieved_too)
+{
+    struct sample sample = make_sample(5, 30000, 1);
+    sample.plain = true;
+    pgb_data *data = pack_sample(&sample, SPARSE, KINDS " page_size=40K", "listed.pgb");
+    ck_assert_uint_eq(data->pagefile.schema.fields[FEATURES - 1].bits, 0);
+    check_sieved_passes(_i, "sampler=uniform subsample=0.1 max_depth=4", data);
+    pgb_data_free(data);
+    free_sample(&sample);
 }
 END_TEST
 
@@ -265,6 +283,7 @@ void add_training_tests(void)
     on_each_device(one_model_whatever_the_pages_budget_threads_or_device);
     on_each_device(one_model_when_samples_serve_several_rounds);
     on_each_device(sieved_passes_move_fewer_bytes_to_the_same_model);
+    on_each_device(rows_with_categories_and_listed_features_are_sieved_too);
     on_each_device(a_budget_clearly_below_the_smallest_is_refused);
     on_each_device(a_sampled_round_is_one_pass_and_an_unsampled_one_a_pass_a_level);
     on_each_device(deep_trees_fit_every_row_in_a_small_budget);
