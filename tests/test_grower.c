@@ -162,14 +162,20 @@ START_TEST(splits_equal_a_brute_force_search)
 END_TEST
 
 /* Labels that count the rows make every node split in half. */
-START_TEST(full_trees_are_right_where_a_byte_stops_holding_their_nodes)
+static struct table counting_table(size_t rows)
 {
-    struct table table = make_table(0, MOST_ROWS, 2, 20, false);
-    for (size_t row = 0; row < MOST_ROWS; row++) {
-        table.values[2 * row] = (float)(row >> 4);
-        table.values[2 * row + 1] = (float)(row & 15);
+    struct table table = make_table(0, rows, 2, 20, false);
+    for (size_t row = 0; row < rows; row++) {
+        table.values[2 * row] = (float)(row >> 7);
+        table.values[2 * row + 1] = (float)(row & 127);
         table.labels[row] = (float)row;
     }
+    return table;
+}
+
+START_TEST(full_trees_are_right_where_a_byte_stops_holding_their_nodes)
+{
+    struct table table = counting_table(MOST_ROWS);
     ck_assert_uint_eq(check_tree(_i, &table, "rounds=1 base_score=0 lambda=0 max_depth=8", 8), 511);
     ck_assert_uint_eq(check_tree(_i, &table, "rounds=1 base_score=0 lambda=0 max_depth=9", 9),
                       1023);
@@ -177,8 +183,31 @@ START_TEST(full_trees_are_right_where_a_byte_stops_holding_their_nodes)
 }
 END_TEST
 
+/* A GPU sorts rows among more builds than a block has threads, and the last level takes two turns.
+ */
+START_TEST(the_widest_levels_give_each_row_its_own_leaf)
+{
+    const size_t rows = (size_t)4 * PGB_MAX_HISTOGRAMS;
+    struct table table = counting_table(rows);
+    pgb_data *data = open_table(&table, "", NULL);
+    pgb_trainer *trainer = create_trainer(_i, "rounds=1 base_score=0 lambda=0 eta=1 max_depth=30");
+    MUST(pgb_trainer_start(trainer, data, &error));
+    ck_assert_uint_eq(trainer->grower.slots, PGB_MAX_HISTOGRAMS);
+    pgb_model *model = finish_training(trainer);
+
+    ck_assert_uint_eq(model->node_count, 2 * rows - 1);
+    for (size_t row = 0; row < rows; row++)
+        ck_assert_float_eq(model->nodes[rows - 1 + row].value, table.labels[row]);
+    pgb_model_free(model);
+    pgb_trainer_free(trainer);
+    pgb_data_free(data);
+    free_table(&table);
+}
+END_TEST
+
 void add_grower_tests(void)
 {
+    on_each_device(the_widest_levels_give_each_row_its_own_leaf);
     on_each_device(full_trees_are_right_where_a_byte_stops_holding_their_nodes);
     on_each_device(splits_equal_a_brute_force_search);
 }
