@@ -20,6 +20,10 @@ PGB_API pgb_status pgb_params_set(pgb_params *params, const char *name, const ch
 typedef void pgb_log_fn(void *context, const char *line);
 PGB_API void pgb_params_set_log(pgb_params *params, pgb_log_fn *log, void *context);
 
+/* Receives, in the same way, the lines that a user must see, such as a checkpoint that failed or a
+ * model with no splits. Without it they go to the log, after "warning: ". */
+PGB_API void pgb_params_set_warning(pgb_params *params, pgb_log_fn *warn, void *context);
+
 /* Long calls ask this between batches and pages, on the calling thread. Any answer but 0 ends the
  * call with PGB_ERROR_CANCELLED. A packer, trainer or predictor keeps it for its own calls, so
  * `context` must last as the log's does. */

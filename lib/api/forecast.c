@@ -88,7 +88,7 @@ static pgb_status write_text(const struct forecast *forecast, const char *path, 
     const struct pgb_backend *backend = trainer->backend;
     const struct pgb_memory total = pgb_plan_memory(&trainer->plan);
     struct pgb_lines lines;
-    const struct pgb_log log = {pgb_lines_put, &lines};
+    const struct pgb_log log = {.write = pgb_lines_put, .context = &lines};
     pgb_lines_start(&lines, path, error);
 
     pgb_note(&log, "%-26s %8s %8s %8s", "buffer", "GPU", "host", "scratch");

@@ -176,7 +176,7 @@ pgb_status pgb_doctor(const pgb_params *params, const char *path, size_t *proble
                       pgb_error *error)
 {
     struct pgb_lines lines;
-    struct visit visit = {.params = params, .log = {pgb_lines_put, &lines}};
+    struct visit visit = {.params = params, .log = {.write = pgb_lines_put, .context = &lines}};
     pgb_lines_start(&lines, path, error);
     if (lines.status == PGB_OK)
         check_machine(&visit);

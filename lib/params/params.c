@@ -157,7 +157,14 @@ void pgb_params_free(pgb_params *params)
 
 void pgb_params_set_log(pgb_params *params, pgb_log_fn *log, void *context)
 {
-    params->log = (struct pgb_log){.write = log, .context = context};
+    params->log.write = log;
+    params->log.context = context;
+}
+
+void pgb_params_set_warning(pgb_params *params, pgb_log_fn *warn, void *context)
+{
+    params->log.warn = warn;
+    params->log.warn_context = context;
 }
 
 void pgb_params_set_cancel(pgb_params *params, pgb_cancel_fn *cancel, void *context)
@@ -241,4 +248,17 @@ void pgb_note(const struct pgb_log *log, const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     log->write(log->context, line);
+}
+
+void pgb_warn(const struct pgb_log *log, const char *format, ...)
+{
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    if (log->warn)
+        log->warn(log->warn_context, line);
+    else
+        pgb_note(log, "warning: %s", line);
 }

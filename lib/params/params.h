@@ -83,6 +83,8 @@ struct pgb_reals {
 struct pgb_log {
     pgb_log_fn *write;
     void *context;
+    pgb_log_fn *warn; /* if NULL, warnings go to `write` */
+    void *warn_context;
 };
 
 struct pgb_cancel {
@@ -219,6 +221,10 @@ char pgb_params_delimiter(const struct pgb_params *params);
 pgb_status pgb_check_cancel(const struct pgb_cancel *cancel, pgb_error *error);
 
 __attribute__((format(printf, 2, 3))) void pgb_note(const struct pgb_log *log, const char *format,
+                                                    ...);
+
+/* For what the user must see: the job goes on, but its result may not be what was meant. */
+__attribute__((format(printf, 2, 3))) void pgb_warn(const struct pgb_log *log, const char *format,
                                                     ...);
 
 #endif

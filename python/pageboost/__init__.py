@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from . import _api
 from ._booster import Booster
 from ._dataset import Dataset, pack
-from ._errors import BudgetError, DataError, DeviceError, Error, FileError, UsageError
+from ._errors import BudgetError, DataError, DeviceError, Error, FileError, UsageError, Warning
 from ._inputs import Batch
 from ._params import Parameter, parameters
 from ._train import Progress, train
@@ -23,13 +23,14 @@ __all__ = [
     "Parameter",
     "Progress",
     "UsageError",
+    "Warning",
     "pack",
     "parameters",
     "train",
 ]
 
 # Tracebacks and pickles then have the public names.
-for _kind in (Booster, Dataset, Error, *Error.__subclasses__()):
+for _kind in (Booster, Dataset, Warning, Error, *Error.__subclasses__()):
     _kind.__module__ = __name__
 
 if TYPE_CHECKING:

@@ -186,6 +186,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_params_free": (None, _HANDLE),
     "pgb_params_set": (_STATUS, _HANDLE, c_char_p, c_char_p, _ERROR),
     "pgb_params_set_log": (None, _HANDLE, LogFn, c_void_p),
+    "pgb_params_set_warning": (None, _HANDLE, LogFn, c_void_p),
     "pgb_params_set_cancel": (None, _HANDLE, CancelFn, c_void_p),
     "pgb_params_set_team": (None, _HANDLE, _HANDLE),
     "pgb_team_create": (_STATUS, POINTER(Collectives), _NEW, _ERROR),

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import _api
-from ._errors import BY_STATUS, Error, UsageError
+from ._errors import BY_STATUS, Error, UsageError, warn
 from ._params import reword, spell
 
 log = logging.getLogger("pageboost")
@@ -80,6 +80,7 @@ class Job:
     def __enter__(self) -> "Job":
         library = _api.library()
         library.pgb_params_set_log(self.params, self.callback(_api.LogFn, _note), None)
+        library.pgb_params_set_warning(self.params, self.callback(_api.LogFn, _warn), None)
         if self._hears_signals:
             # Python runs signal handlers when it runs code, so any callback lets Ctrl-C through.
             cancel = self.callback(_api.CancelFn, lambda: None)
@@ -135,3 +136,7 @@ class Job:
 def _note(line: bytes) -> None:
     if log.isEnabledFor(logging.INFO):
         log.info("%s", reword(_api.text(line)))
+
+
+def _warn(line: bytes) -> None:
+    warn(reword(_api.text(line)))

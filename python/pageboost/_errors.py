@@ -1,4 +1,21 @@
-"""An exception for each of the library's statuses."""
+"""An exception for each of the library's statuses, and its warning."""
+
+import os
+import sys
+import warnings
+
+
+class Warning(RuntimeWarning):
+    """The call went on, but its result may not be what was meant."""
+
+
+def warn(message: str) -> None:
+    """Attributes the warning to the nearest caller outside this package."""
+    package = os.path.dirname(__file__)
+    level, frame = 1, sys._getframe()
+    while frame.f_back and os.path.dirname(frame.f_code.co_filename) == package:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, Warning, stacklevel=level)
 
 
 class Error(Exception):
