@@ -93,7 +93,8 @@ static pgb_status read_part(part_fn *part, const char *name, struct pgb_pagefile
                         "%s is cut short: its %s is missing; copy or pack the file again",
                         pagefile->file.name, name);
 
-    struct pgb_walk walk = {.reading = true, .size = extent.bytes};
+    struct pgb_walk walk = {
+        .reading = true, .is_version_1 = pagefile->version == 1, .size = extent.bytes};
     PGB_TRY(PGB_NEW(walk.bytes, walk.size, error));
     pgb_status status = pgb_file_read(&pagefile->file, walk.bytes, walk.size, extent.offset, error);
     if (status == PGB_OK) {
@@ -147,10 +148,11 @@ pgb_status pgb_metadata_read(struct pgb_pagefile *pagefile, pgb_error *error)
     PGB_TRY(pgb_file_read(file, &preamble, sizeof preamble, 0, error));
     if (preamble.checksum != preamble_checksum(&preamble))
         return damaged(pagefile, "preamble", error);
-    if (preamble.version != PGB_PAGEFILE_VERSION)
+    if (preamble.version < 1 || preamble.version > PGB_PAGEFILE_VERSION)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "%s has page format %" PRIu64 ", and this pageboost reads %d; upgrade it",
                         file->name, preamble.version, PGB_PAGEFILE_VERSION);
+    pagefile->version = (uint32_t)preamble.version;
     PGB_TRY(read_part(pgb_visit_header, "header", pagefile, preamble.header, error));
     pagefile->pages_offset =
         pgb_round_up(preamble.header.offset + preamble.header.bytes, PGB_SECTOR_BYTES);

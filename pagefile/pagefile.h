@@ -11,7 +11,7 @@
 #include "pagefile/recode.h"
 
 enum {
-    PGB_PAGEFILE_VERSION = 1,
+    PGB_PAGEFILE_VERSION = 2,
     PGB_BLOCK_BYTES = 1 << 20,
     PGB_MAX_PAGE_BYTES = 1 << 30,
 };
@@ -60,11 +60,16 @@ struct pgb_join {
 struct pgb_pagefile {
     struct pgb_file file;
     struct pgb_stamp stamp; /* when its metadata was read; zeros if it never was */
+    uint32_t version;       /* of the format that it was read in; 0 if it never was */
     struct pgb_schema schema;
     struct pgb_label_summary labels;
     uint64_t digests[PGB_SECTION_COUNT]; /* tell these rows from others, however they are paged */
     uint64_t rows;
     uint64_t groups; /* 0 if the rows have none */
+    /* Hashes of the first and the last row's query id, or 0 if unknown. They show a query that is
+     * cut between two files. */
+    uint64_t first_group_id;
+    uint64_t last_group_id;
     uint32_t most_page_rows;
     uint64_t pages_offset;
     uint64_t pages_bytes;

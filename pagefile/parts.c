@@ -95,6 +95,8 @@ static void visit_rules(struct pgb_walk *walk, struct pgb_columns *columns)
 {
     struct pgb_libsvm_origin *libsvm = &columns->libsvm;
     visit_heap_text(walk, &columns->missing);
+    if (!walk->is_version_1)
+        visit_heap_text(walk, &columns->date_format);
     visit_switch(walk, &columns->loose_spelling);
     visit_switch(walk, &columns->absent_is_zero);
     visit_switch(walk, &libsvm->is_libsvm);
@@ -272,6 +274,10 @@ void pgb_visit_index(struct pgb_walk *walk, struct pgb_pagefile *pagefile)
     uint64_t pages = pagefile->page_count;
     VISIT(walk, pagefile->digests);
     VISIT(walk, pagefile->groups);
+    if (!walk->is_version_1) {
+        VISIT(walk, pagefile->first_group_id);
+        VISIT(walk, pagefile->last_group_id);
+    }
     VISIT(walk, pages);
     pgb_require(walk, pages >= 1);
     for (size_t page = 0; page < pages && walk->status == PGB_OK; page++)

@@ -7,7 +7,8 @@
 
 struct pgb_walk {
     bool reading;
-    uint8_t *bytes; /* NULL while measuring */
+    bool is_version_1; /* which lacks some fields */
+    uint8_t *bytes;    /* NULL while measuring */
     uint64_t size;
     uint64_t at;
     pgb_status status; /* the first failure; later reads give zeros */

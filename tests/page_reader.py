@@ -63,7 +63,7 @@ class PageFile:
     def __init__(self, path):
         content = Path(path).read_bytes()
         magic, version, *extents, checksum = struct.unpack_from("<8s8Q", content)
-        assert (magic, version) == (b"\x89PGB\r\n\x1a\n", 1)
+        assert (magic, version) == (b"\x89PGB\r\n\x1a\n", 2)
         checked(content, 0, 64, checksum)
         header, index = (Fields(checked(content, *extents[at : at + 3])) for at in (0, 3))
         self.read_header(header)
@@ -78,7 +78,7 @@ class PageFile:
 
     def read_header(self, header):
         count, self.max_bin, self.label_bytes, self.row_entries, _ = header.take("5I")
-        self.missing = header.text()
+        self.missing, self.date_format = header.text(), header.text()
         self.loose_spelling, self.absent_is_zero, is_libsvm = header.take("3?")
         _, self.index_base, self.least_index = header.take("?II") if is_libsvm else [None] * 3
         self.label, weight, _, group = (header.column() for _ in range(4))
@@ -102,6 +102,7 @@ class PageFile:
         self.weighted_sum, self.weight_sum, self.group_weight_sum = index.take("3d")
         self.distinct = index.floats(index.take("I"))
         *self.digests, self.groups = index.take("6Q")
+        self.first_group_id, self.last_group_id = index.take("2Q")
 
     def read_pages(self, index, content, offset):
         """Each section's bytes, a row a row."""

@@ -17,7 +17,7 @@ void pgb_data_describe(const pgb_data *data, pgb_data_info *info)
     const struct pgb_pagefile *pagefile = &data->pagefile;
     const struct pgb_columns *columns = &pagefile->schema.columns;
     pgb_data_info whole = {
-        .format_version = PGB_PAGEFILE_VERSION,
+        .format_version = pagefile->version ? pagefile->version : PGB_PAGEFILE_VERSION,
         .features = columns->feature_count,
         .max_bin = pagefile->schema.max_bin,
         .row_bytes = pgb_schema_row_bytes(&pagefile->schema),

@@ -4,15 +4,21 @@
 #include <stdio.h>
 #include <string.h>
 
+/* `text` may be NULL. */
+static pgb_status replace_text(char **copy, const char *text, pgb_error *error)
+{
+    if (text)
+        return pgb_set_text(copy, text, strlen(text), error);
+    free(*copy);
+    *copy = NULL;
+    return PGB_OK;
+}
+
 pgb_status pgb_column_set(struct pgb_column *column, const char *name, uint32_t position,
                           pgb_error *error)
 {
     column->position = position;
-    if (name)
-        return pgb_set_text(&column->name, name, strlen(name), error);
-    free(column->name);
-    column->name = NULL;
-    return PGB_OK;
+    return replace_text(&column->name, name, error);
 }
 
 pgb_status pgb_columns_create(struct pgb_columns *columns, uint32_t feature_count, pgb_error *error)
@@ -109,11 +115,8 @@ pgb_status pgb_columns_follow(struct pgb_columns *columns, const struct pgb_colu
 {
     columns->loose_spelling = like->loose_spelling;
     columns->absent_is_zero = like->absent_is_zero;
-    free(columns->missing);
-    columns->missing = NULL;
-    return like->missing
-               ? pgb_set_text(&columns->missing, like->missing, strlen(like->missing), error)
-               : PGB_OK;
+    PGB_TRY(replace_text(&columns->date_format, like->date_format, error));
+    return replace_text(&columns->missing, like->missing, error);
 }
 
 pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *columns,
@@ -154,6 +157,7 @@ void pgb_columns_close(struct pgb_columns *columns)
     free(columns->features);
     free(columns->base_margins);
     free(columns->missing);
+    free(columns->date_format);
     *columns = (struct pgb_columns){0};
 }
 

@@ -42,7 +42,8 @@ struct pgb_columns {
     uint32_t base_margin_count;
 
     /* How the cells were read, which later tables follow. */
-    char *missing; /* the parameter's text, or NULL */
+    char *missing;     /* the parameter's text, or NULL */
+    char *date_format; /* likewise */
     bool loose_spelling;
     bool absent_is_zero; /* and so is every other missing value */
     struct pgb_libsvm_origin libsvm;
@@ -105,7 +106,7 @@ pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *
                             pgb_error *error);
 void pgb_columns_close(struct pgb_columns *columns);
 
-/* Takes over `like`'s `missing`, `loose_spelling` and `absent_is_zero`. */
+/* Takes over `like`'s `missing`, `date_format`, `loose_spelling` and `absent_is_zero`. */
 pgb_status pgb_columns_follow(struct pgb_columns *columns, const struct pgb_columns *like,
                               pgb_error *error);
 

@@ -116,6 +116,9 @@ pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_p
         return pgb_refuse_option("--drop", pagefile, error);
     if (pgb_is_new_missing(params, columns))
         return pgb_refuse_option("--missing", pagefile, error);
+    if (given->date_format &&
+        (!columns->date_format || strcmp(given->date_format, columns->date_format) != 0))
+        return pgb_refuse_option("--date-format", pagefile, error);
     if (pgb_new_rule(params, columns))
         return pgb_refuse_option(pgb_new_rule(params, columns), pagefile, error);
     if (params->page_size)

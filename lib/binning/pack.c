@@ -16,12 +16,12 @@ static const struct pgb_columns *like_columns(const struct pgb_packing *packing)
 static pgb_status settle_rules(const struct pgb_packing *packing, pgb_error *error)
 {
     struct pgb_columns *columns = &packing->pagefile->schema.columns;
-    const char *missing = packing->params->text.missing;
-    if (packing->like)
-        return pgb_columns_follow(columns, like_columns(packing), error);
-    columns->absent_is_zero = packing->params->absent == PGB_ABSENT_ZERO;
-    return missing && *missing ? pgb_set_text(&columns->missing, missing, strlen(missing), error)
-                               : PGB_OK;
+    const struct pgb_params *params = packing->params;
+    const struct pgb_columns asked = {.missing = params->text.missing,
+                                      .date_format = params->text.date_format,
+                                      .loose_spelling = columns->loose_spelling,
+                                      .absent_is_zero = params->absent == PGB_ABSENT_ZERO};
+    return pgb_columns_follow(columns, packing->like ? like_columns(packing) : &asked, error);
 }
 
 static pgb_status begin_schema(struct pgb_packing *packing, const struct pgb_columns *columns,

@@ -145,6 +145,10 @@ static pgb_status settle_rules(const struct pgb_loader *loader)
     char *missing = loader->settings[PGB_SETTING_MISSING];
     if (missing)
         PGB_TRY(pgb_set_text(&columns->missing, missing, decode(missing), loader->error));
+    char *date_format = loader->settings[PGB_SETTING_DATE_FORMAT];
+    if (date_format)
+        PGB_TRY(
+            pgb_set_text(&columns->date_format, date_format, decode(date_format), loader->error));
     columns->loose_spelling = says(loader, PGB_SETTING_SPELLING, "loose");
     columns->absent_is_zero = says(loader, PGB_SETTING_ABSENT, "zero");
     if (!loader->settings[PGB_SETTING_INDEX_BASE])

@@ -57,6 +57,8 @@ static void put_rules(struct pgb_json *json, const struct pgb_columns *columns)
     const struct pgb_libsvm_origin *libsvm = &columns->libsvm;
     if (columns->missing)
         pgb_json_list_text(json, "pageboost_missing", print_text, columns->missing, 1);
+    if (columns->date_format)
+        pgb_json_list_text(json, "pageboost_date_format", print_text, columns->date_format, 1);
     if (columns->loose_spelling)
         pgb_json_text(json, "pageboost_spelling", "loose");
     if (columns->absent_is_zero || libsvm->is_libsvm)

@@ -103,6 +103,7 @@ struct pgb_texts {
     char *drop;
     char *id;
     char *missing;
+    char *date_format;
     char *comment;
     char *like;
     char *monotone_constraints;

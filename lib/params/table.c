@@ -75,6 +75,9 @@ const struct pgb_param pgb_param_table[] = {
          "stop. Unset: as in training, or exact."},
     {TEXT(missing, READING, "words or numbers, separated by commas"),
      .help = "What else marks a missing feature. Page files and models remember it."},
+    {TEXT(date_format, READING, "a pattern, such as %d/%m/%Y"),
+     .help = "How dates are written, where that is not ISO 8601. Page files and models remember "
+             "it."},
     {TEXT(drop, READING, "columns, separated by commas"), .help = "Columns to leave out."},
     {TEXT(id, READING, "a column's name, or its index from 0"),
      .help = "A column that is no feature, and that predict copies to its output."},
@@ -174,8 +177,10 @@ const struct pgb_param pgb_param_table[] = {
      .help = "Features that the prediction may only rise or only fall with."},
     {TEXT(interaction_constraints, TRAIN, "lists of features, as [[0,1],[age,income]]"),
      .help = "The features on a path from the root must all be in one list."},
-    {PARAM(max_cat_to_onehot, COUNT, TRAIN), .default_value = "4", .least = 1, .most = INT32_MAX,
-     .help = "A feature with fewer categories than this is split one against the rest."},
+    {PARAM(max_cat_to_onehot, COUNT, TRAIN), .default_value = "4294967295", .least = 1,
+     .most = UINT32_MAX,
+     .help = "A feature with fewer categories than this is split one against the rest, as by "
+             "default all are."},
     {PARAM(max_cat_threshold, COUNT, TRAIN), .default_value = "64", .least = 1, .most = INT32_MAX,
      .help = "Most categories that any other categorical split sets apart."},
     {PARAM(uncertainty, SWITCH, TRAIN), .default_value = "false",

@@ -204,6 +204,7 @@ static pgb_status take_run(struct pgb_checkpoint *checkpoint, struct source *sou
         preamble->settings_bytes < 1 || preamble->settings_bytes > source->bytes ||
         !(preamble->rate > 0 && preamble->rate <= 1))
         return damaged(source, error);
+    checkpoint->version = preamble->version;
     checkpoint->finished = preamble->finished;
     checkpoint->rate = preamble->rate;
     checkpoint->earlier_trees = preamble->earlier_trees;

@@ -9,10 +9,11 @@
 #include "train/identity.h"
 
 enum {
-    PGB_CHECKPOINT_VERSION = 1
+    PGB_CHECKPOINT_VERSION = 2
 };
 
 struct pgb_checkpoint {
+    uint64_t version; /* of the file that it was read from */
     struct pgb_identity identity;
     bool finished; /* the run had no rounds left */
     double rate;   /* of sampling, which `auto` chose by that run's budget */

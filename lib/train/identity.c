@@ -53,6 +53,17 @@ static const char *value_in(const struct pgb_identity *identity, const struct pg
     return param->default_value ? param->default_value : "";
 }
 
+void pgb_unlist_setting(struct pgb_identity *identity, const char *name, const char *value)
+{
+    char entry[2 * PGB_LONGEST_PARAM_NAME];
+    const int bytes = snprintf(entry, sizeof entry, "%s%c%s", name, '\0', value) + 1;
+    char *found = memmem(identity->settings, identity->settings_bytes, entry, (size_t)bytes);
+    if (!found)
+        return;
+    identity->settings_bytes -= (size_t)bytes;
+    memmove(found, found + bytes, identity->settings_bytes - (size_t)(found - identity->settings));
+}
+
 bool pgb_settings_differ(const struct pgb_identity *saved, const struct pgb_identity *now,
                          struct pgb_difference *first)
 {

@@ -40,6 +40,9 @@ pgb_status pgb_identify_settings(struct pgb_identity *identity, const struct pgb
 /* Once the trainer has its data, and while it has its earlier model. */
 void pgb_identify_inputs(struct pgb_identity *identity, const pgb_trainer *trainer);
 
+/* Removes the parameter if it has this value, so that it counts as having today's default. */
+void pgb_unlist_setting(struct pgb_identity *identity, const char *name, const char *value);
+
 struct pgb_difference {
     struct pgb_option option;
     const char *was;

@@ -61,6 +61,10 @@ static pgb_status check_against_data(const struct pgb_trainer *trainer, pgb_erro
         return refuse("--max-cat-to-onehot", "a --categorical column", error);
     if (pgb_params_given(params, "max_cat_threshold") && !has_categories)
         return refuse("--max-cat-threshold", "a --categorical column", error);
+    if (pgb_params_given(params, "max_cat_threshold") &&
+        !pgb_params_given(params, "max_cat_to_onehot"))
+        pgb_warn(&params->log, "--max-cat-threshold has no effect while every split takes one "
+                               "category; pass --max-cat-to-onehot 4 to split by sets");
     if (params->trees_per_pass != 1 && !pgb_goal_is_row_by_row(&trainer->goal))
         return refuse_kept_sample(trainer->goal.custom
                                       ? "a custom objective is given the data's rows in order"

@@ -24,6 +24,9 @@ pgb_status pgb_resume_open(struct pgb_trainer *trainer, pgb_error *error)
     if (!resumed->model)
         return PGB_OK;
 
+    /* The default was 4 in version 1, and a run that did not choose it goes on with today's. */
+    if (resumed->version == 1 && !pgb_params_given(params, "max_cat_to_onehot"))
+        pgb_unlist_setting(&resumed->identity, "max_cat_to_onehot", "4");
     PGB_TRY(pgb_check_settings(&resumed->identity, &trainer->identity, path, error));
     if (resumed->history.rounds > params->rounds)
         return PGB_FAIL(error, PGB_ERROR_USAGE,

@@ -90,6 +90,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     max_cat_threshold: int | None = None
     drop: Columns | None = None
     missing: float | str | Sequence[float | str] | None = None
+    date_format: str | None = None
     absent: str | None = None
     importance_type: Importance = "gain"
     device: str | None = None
