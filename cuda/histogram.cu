@@ -105,22 +105,48 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_AT_ONCE)
     }
 }
 
+/* A thread a row. Outliers are rare, so they go straight to the 64-bit totals. */
+__global__ void add_outliers(pgb_histograms histograms, pgb_rows rows, pgb_routing tree)
+{
+    const uint32_t row = thread_number();
+    if (row >= rows.count)
+        return;
+    const pgb_sum excess = pgb_row_excess(&rows, row);
+    if (pgb_sum_is_zero(excess))
+        return;
+    pgb_sum *histogram = pgb_row_histogram(&histograms, &rows, row, tree);
+    if (!histogram)
+        return;
+    const uint8_t *bins = pgb_row_at(&rows, PGB_BINS, row);
+    for (uint32_t cell = 0; pgb_sum *sum = pgb_cell_sum(histogram, histograms.layout, bins, cell);
+         cell++) {
+        add_to(&sum->gradient, excess.gradient);
+        add_to(&sum->hessian, excess.hessian);
+    }
+}
+
+void sort_and_sum(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
+                  pgb_routing tree)
+{
+    const uint32_t *starts = tree.routes ? pgb_cuda_sort_rows(gpu, histograms, rows, tree) : nullptr;
+    const pgb_layout layout = histograms.layout;
+    const unsigned strips = (unsigned)pgb_divide_up(layout.packed_bytes, BANKS);
+    const uint64_t shares = pgb_min(rows.count / LEAST_SHARE_ROWS, gpu.histogram_blocks / strips);
+    const dim3 blocks(strips, (unsigned)pgb_max(shares, 1));
+    gpu.launch(rows.stride[PGB_BINS] % HALF == 0 ? sum_strips<true> : sum_strips<false>, blocks,
+               THREADS, STRIP_BYTES, histograms, rows, starts);
+    if (layout.row_entries > 0)
+        pgb_cuda_sum_entries(gpu, histograms, rows, starts);
+}
+
 void accumulate(pgb_backend *self, const pgb_histograms *histograms, const pgb_rows *rows,
                 pgb_routing tree)
 {
     Gpu &gpu = enter(self);
-    if (tree.routes && pgb_cuda_sum_descending(gpu, *histograms, *rows, tree))
-        return;
-    const uint32_t *starts =
-        tree.routes ? pgb_cuda_sort_rows(gpu, *histograms, *rows, tree) : nullptr;
-    const pgb_layout layout = histograms->layout;
-    const unsigned strips = (unsigned)pgb_divide_up(layout.packed_bytes, BANKS);
-    const uint64_t shares = pgb_min(rows->count / LEAST_SHARE_ROWS, gpu.histogram_blocks / strips);
-    const dim3 blocks(strips, (unsigned)pgb_max(shares, 1));
-    gpu.launch(rows->stride[PGB_BINS] % HALF == 0 ? sum_strips<true> : sum_strips<false>, blocks,
-               THREADS, STRIP_BYTES, *histograms, *rows, starts);
-    if (layout.row_entries > 0)
-        pgb_cuda_sum_entries(gpu, *histograms, *rows, starts);
+    if (!tree.routes || !pgb_cuda_sum_descending(gpu, *histograms, *rows, tree))
+        sort_and_sum(gpu, *histograms, *rows, tree);
+    if (histograms->has_outliers)
+        gpu.launch_each(add_outliers, rows->count, *histograms, *rows, tree);
 }
 
 } // namespace

@@ -1,6 +1,4 @@
 /* Work that treats each row alone: a thread a row. */
-#include <cub/block/block_reduce.cuh>
-
 #include "gpu.cuh"
 
 namespace
@@ -57,26 +55,20 @@ template <bool PLAIN> __global__ void update_sieved_rows(pgb_rows rows, pgb_upda
         update_row<PLAIN>(rows, passed[i], update);
 }
 
-__global__ void quantize_rows(pgb_rows rows, pgb_quantizer how, pgb_bounds *bounds)
+__global__ void quantize_rows(pgb_rows rows, pgb_quantizer how, pgb_magnitudes *magnitudes)
 {
-    using Reduce = cub::BlockReduce<pgb_bounds, BLOCK_THREADS>;
-    __shared__ Reduce::TempStorage storage;
-    pgb_bounds own{};
+    __shared__ BlockSums<2 * PGB_MAGNITUDES> counts; /* laid out as `magnitudes` is */
+    counts.clear();
     for (uint32_t row = thread_number(); row < rows.count; row += thread_count()) {
         const pgb_derivatives derivatives =
             pgb_moments_of(how.moments, pgb_row_derivatives(&rows, row, how.task, how.output),
                            pgb_row_weight(&rows, row));
-        pgb_pairs(&rows)[row] = pgb_quantize(&how, derivatives, pgb_row_number(&rows, row), &own);
+        pgb_pairs(&rows)[row] = pgb_quantize(&how, derivatives, pgb_row_number(&rows, row));
         pgb_row_set_node(&rows, row, 0);
+        counts.add(pgb_magnitude_of(derivatives.gradient), 1);
+        counts.add(PGB_MAGNITUDES + pgb_magnitude_of(derivatives.hessian), 1);
     }
-    const pgb_bounds block = Reduce(storage).Reduce(own, [](pgb_bounds a, pgb_bounds b) {
-        pgb_bounds_widen(&a, b.gradient, b.hessian);
-        return a;
-    });
-    if (threadIdx.x == 0) {
-        atomicMax(&bounds->gradient, block.gradient);
-        atomicMax(&bounds->hessian, block.hessian);
-    }
+    counts.flush(reinterpret_cast<uint64_t *>(magnitudes));
 }
 
 void update(pgb_backend *self, const pgb_rows *rows, const pgb_update *how)
@@ -91,11 +83,11 @@ void update(pgb_backend *self, const pgb_rows *rows, const pgb_update *how)
                                 *how);
 }
 
-void quantize(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how, pgb_bounds *bounds)
+void quantize(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how, pgb_magnitudes *magnitudes)
 {
     Gpu &gpu = enter(self);
     gpu.launch(quantize_rows, gpu.filling_blocks(rows->count), BLOCK_THREADS, 0, *rows, *how,
-               bounds);
+               magnitudes);
 }
 
 } // namespace

@@ -180,7 +180,7 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
     X(update, PGB_COMPUTE, (const struct pgb_rows *a, const struct pgb_update *b), \
       (.rows = *a, .update = *b), (&it->rows, &it->update)) \
     X(quantize, PGB_COMPUTE, \
-      (const struct pgb_rows *a, const struct pgb_quantizer *b, struct pgb_bounds *c), \
+      (const struct pgb_rows *a, const struct pgb_quantizer *b, struct pgb_magnitudes *c), \
       (.rows = *a, .quantizer = *b, .to = c), (&it->rows, &it->quantizer, it->to)) \
     X(score, PGB_COMPUTE, (const struct pgb_rows *a, const struct pgb_scoring *b, uint64_t *c), \
       (.rows = *a, .scoring = *b, .to = c), (&it->rows, &it->scoring, it->to)) \

@@ -24,7 +24,8 @@ static uint32_t leaf_of(uint8_t first_byte)
     return first_byte < 1 ? 1 : first_byte < 2 ? 3 : first_byte < 20 ? 5 : first_byte < 200 ? 7 : 8;
 }
 
-/* Skewed rows crowd one bin with the largest gradients, so that 32-bit counters wrap both ways. */
+/* Skewed rows crowd one bin with the largest gradients, so that 32-bit counters wrap both ways.
+ * A few of them are outliers. */
 static struct pgb_rows make_rows(uint32_t count, uint32_t row_bytes, bool skewed)
 {
     struct pgb_rows rows = {
@@ -46,6 +47,9 @@ static struct pgb_rows make_rows(uint32_t count, uint32_t row_bytes, bool skewed
         const int32_t extreme = row < count / 2 ? -largest : largest;
         pgb_pairs(&rows)[row] =
             (struct pgb_pair){skewed ? extreme : spread, (int32_t)random_below(&seed, largest)};
+        if (skewed && row % 1009 == 0)
+            pgb_pairs(&rows)[row] = (struct pgb_pair){
+                pgb_round_randomly((float)spread * 0x1p20F, 0), pgb_round_randomly(0x1p40F, 0)};
     }
     return rows;
 }
@@ -96,8 +100,9 @@ static void check_histograms(struct pgb_backend *backend, const struct pgb_rows 
             if (place >= sums)
                 continue;
             struct pgb_sum *sum = &wanted[builds[build].slot * sums + place];
-            sum->gradient += pgb_pairs(host)[row].gradient;
-            sum->hessian += pgb_pairs(host)[row].hessian;
+            const struct pgb_pair pair = pgb_pairs(host)[row];
+            sum->gradient += pair.gradient + pgb_outlier_excess(pair.gradient);
+            sum->hessian += pair.hessian + pgb_outlier_excess(pair.hessian);
         }
     }
 
@@ -111,6 +116,7 @@ static void check_histograms(struct pgb_backend *backend, const struct pgb_rows 
         .sums = device_copy(backend, NULL, BUILDS * sums * sizeof *got),
         .layout = layout,
         .build_count = routed ? build_count : 1,
+        .has_outliers = true,
         .builds = device_copy(backend, builds, sizeof builds),
         .order = device_copy(backend, NULL, rows.count * sizeof(uint32_t)),
         .scratch = device_copy(backend, NULL, backend->ops.scratch_bytes(backend, BUILDS)),

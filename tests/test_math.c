@@ -3,6 +3,7 @@
 
 #include "base/number.h"
 #include "support.h"
+#include "train/scales.h"
 
 START_TEST(exp_and_log_are_within_a_few_ulps)
 {
@@ -48,14 +49,44 @@ START_TEST(random_rounding_keeps_the_mean)
 }
 END_TEST
 
+static struct pgb_scales scales_of(float usual, uint64_t usual_rows, float rare, bool follows_bulk)
+{
+    struct pgb_magnitudes bounds = {0};
+    bounds.gradient[pgb_magnitude_of(usual)] += usual_rows;
+    bounds.gradient[pgb_magnitude_of(rare)]++;
+    return pgb_choose_scales(&bounds, follows_bulk);
+}
+
 START_TEST(scales_fill_the_gradient_bits_without_passing_them)
 {
     static const float bounds[] = {1e-30F, 0.25F, 0.9999F, 1, 3, 1e30F, FLT_MAX};
     for (size_t i = 0; i < PGB_COUNT_OF(bounds); i++) {
-        const float scaled = bounds[i] * pgb_scale_for(pgb_float_bits(bounds[i]));
-        ck_assert(scaled > 0x1p22F && scaled <= 0x1p23F);
+        const struct pgb_scales scales = scales_of(bounds[i] / 100, 1000, -bounds[i], true);
+        const float scaled = bounds[i] * scales.gradient;
+        ck_assert(scaled > 0x1p22F && scaled <= 0x1p23F && !scales.has_outliers);
     }
-    ck_assert(isfinite(pgb_scale_for(0)));
+    ck_assert(isfinite(scales_of(0, 1, 0, true).gradient));
+}
+END_TEST
+
+START_TEST(scales_follow_the_bulk_as_far_as_sums_have_room)
+{
+    ck_assert(scales_of(1, 1000, 0x1p40F, false).gradient == 0x1p-17F);
+    ck_assert(scales_of(1, 1000, 0x1p40F, true).gradient == 0x1p13F);
+    ck_assert(scales_of(1, 1000, 0x1p40F, true).has_outliers);
+    ck_assert(!scales_of(1, 1000, 0x1p17F, true).has_outliers);
+    ck_assert(scales_of(1, 1000, 0x1p55F, true).gradient == 0x1p6F);
+}
+END_TEST
+
+START_TEST(an_outlier_is_stored_exactly)
+{
+    static const float values[] = {0x1p30F, 0x1.000002p30F, 0x1.7ffffep45F, 1.7e12F, 0x1p62F};
+    for (size_t i = 0; i < 2 * PGB_COUNT_OF(values); i++) {
+        const float value = i % 2 ? -values[i / 2] : values[i / 2];
+        const int32_t stored = pgb_round_randomly(value, (uint32_t)i * 0x333333);
+        ck_assert_int_eq(stored + pgb_outlier_excess(stored), (int64_t)value);
+    }
 }
 END_TEST
 
@@ -92,6 +123,8 @@ void add_math_tests(void)
     once(expm1_and_log1p_keep_their_digits_near_zero);
     once(random_rounding_keeps_the_mean);
     once(scales_fill_the_gradient_bits_without_passing_them);
+    once(scales_follow_the_bulk_as_far_as_sums_have_room);
+    once(an_outlier_is_stored_exactly);
     once(exact_sums_lose_no_small_term);
     once(a_size_as_text_is_a_budget_that_holds_it);
 }

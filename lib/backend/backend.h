@@ -47,6 +47,7 @@ struct pgb_histograms {
     struct pgb_sum *sums;     /* slot after slot */
     struct pgb_layout layout; /* of the part of the row that is summed */
     uint32_t build_count;
+    bool has_outliers; /* some rows may have a pgb_outlier_excess, which takes a further sweep */
     const struct pgb_build *builds;
     uint32_t *order; /* room for a number for each row given to `accumulate` */
     void *scratch;   /* of `scratch_bytes` */
@@ -100,11 +101,11 @@ struct pgb_backend_ops {
     void (*zero)(struct pgb_backend *self, void *memory, uint64_t bytes);
 
     /* Rows: each applies the lib/math functions of its name to all of them. `quantize` readies them
-     * for a new tree, so it also puts them at its root. */
+     * for a new tree, so it also puts them at its root, and counts their magnitudes. */
     void (*update)(struct pgb_backend *self, const struct pgb_rows *rows,
                    const struct pgb_update *update);
     void (*quantize)(struct pgb_backend *self, const struct pgb_rows *rows,
-                     const struct pgb_quantizer *how, struct pgb_bounds *bounds);
+                     const struct pgb_quantizer *how, struct pgb_magnitudes *magnitudes);
     void (*score)(struct pgb_backend *self, const struct pgb_rows *rows,
                   const struct pgb_scoring *how, uint64_t *counters);
     void (*tally)(struct pgb_backend *self, const struct pgb_rows *rows,
@@ -178,6 +179,37 @@ PGB_INLINE struct pgb_node_sums pgb_sums_in(const struct pgb_histograms *histogr
     const struct pgb_node_sums sums = {pgb_histogram(histograms, slot),
                                        pgb_listed_sums(histograms, slot)};
     return sums;
+}
+
+/* The histogram that `accumulate` has added a row to, or NULL. */
+PGB_INLINE struct pgb_sum *pgb_row_histogram(const struct pgb_histograms *histograms,
+                                             const struct pgb_rows *rows, uint32_t row,
+                                             struct pgb_routing tree)
+{
+    const uint32_t build = tree.routes ? pgb_route_at(tree, pgb_row_node(rows, row))->build : 0;
+    return build == PGB_NO_BUILD ? NULL : pgb_histogram(histograms, histograms->builds[build].slot);
+}
+
+/* The sum in `histogram` for a row's packed byte or, after those, its entry number `cell`. NULL
+ * past the row's last entry. */
+PGB_INLINE struct pgb_sum *pgb_cell_sum(struct pgb_sum *histogram, struct pgb_layout layout,
+                                        const uint8_t *bins, uint32_t cell)
+{
+    if (cell < layout.packed_bytes)
+        return histogram + (size_t)cell * PGB_BYTE_VALUES + bins[cell];
+    const uint32_t listed = cell - layout.packed_bytes;
+    if (listed >= layout.row_entries || pgb_row_entries(bins, layout)[listed] == PGB_NO_ENTRY)
+        return NULL;
+    return histogram + (size_t)layout.packed_bytes * PGB_BYTE_VALUES +
+           pgb_row_entries(bins, layout)[listed];
+}
+
+PGB_INLINE struct pgb_sum pgb_row_excess(const struct pgb_rows *rows, uint32_t row)
+{
+    const struct pgb_pair pair = pgb_pairs(rows)[row];
+    const struct pgb_sum excess = {pgb_outlier_excess(pair.gradient),
+                                   pgb_outlier_excess(pair.hessian)};
+    return excess;
 }
 
 /* Turns a node's search to a feature, unless the node may not split on it. */

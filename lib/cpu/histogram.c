@@ -13,7 +13,7 @@ enum {
 };
 
 /* A pgb_sum that the compiler adds in one instruction. */
-typedef int64_t sum_vector __attribute__((vector_size(16), may_alias));
+typedef uint64_t sum_vector __attribute__((vector_size(16), may_alias));
 
 /* One worker's scratch. */
 struct workspace {
@@ -213,6 +213,26 @@ static void sum_entries(void *context, size_t least, size_t end, unsigned worker
     }
 }
 
+static void add_outliers(void *context, size_t first, size_t end, unsigned worker)
+{
+    const struct job *job = context;
+    const struct pgb_layout layout = job->histograms->layout;
+    for (uint32_t row = (uint32_t)first; row < end; row++) {
+        const struct pgb_sum excess = pgb_row_excess(job->rows, row);
+        if (pgb_sum_is_zero(excess))
+            continue;
+        struct pgb_sum *histogram = pgb_row_histogram(job->histograms, job->rows, row, job->tree);
+        if (!histogram)
+            continue;
+        const uint8_t *bins = pgb_row_at(job->rows, PGB_BINS, row);
+        struct pgb_sum *sum = NULL;
+        pthread_mutex_lock(&job->cpu->lock);
+        for (uint32_t cell = 0; (sum = pgb_cell_sum(histogram, layout, bins, cell)); cell++)
+            *sum = pgb_sum_add(*sum, excess);
+        pthread_mutex_unlock(&job->cpu->lock);
+    }
+}
+
 static void accumulate(struct pgb_backend *self, const struct pgb_histograms *histograms,
                        const struct pgb_rows *rows, struct pgb_routing tree)
 {
@@ -240,6 +260,8 @@ static void accumulate(struct pgb_backend *self, const struct pgb_histograms *hi
     if (listed_bins > 0)
         pgb_cpu_each_range(self, listed_bins, pgb_divide_up(listed_bins, threads), sum_entries,
                            &job);
+    if (histograms->has_outliers)
+        pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, add_outliers, &job);
 }
 
 void pgb_cpu_histogram_ops(struct pgb_backend_ops *ops)

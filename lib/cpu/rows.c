@@ -12,7 +12,7 @@ struct job {
     const struct pgb_rows *rows;
     const struct pgb_update *update;
     const struct pgb_quantizer *quantizer;
-    struct pgb_bounds *bounds;
+    struct pgb_magnitudes *magnitudes;
 };
 
 /* A few rows walk abreast, so that their loads overlap and no branch depends on one row's path. */
@@ -88,10 +88,9 @@ static void update(struct pgb_backend *self, const struct pgb_rows *rows,
     pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, update_range, &job);
 }
 
-/* In two short loops, which overlap more rows than one long loop does. The second runs in vectors.
- */
+/* In short loops, which overlap more rows than one long loop does. Quantizing runs in vectors. */
 static void quantize_tile(const struct pgb_rows rows, const struct pgb_quantizer how,
-                          struct pgb_bounds *bounds)
+                          struct pgb_magnitudes *magnitudes)
 {
     struct pgb_derivatives derivatives[TILE_ROWS];
     uint64_t numbers[TILE_ROWS];
@@ -102,29 +101,34 @@ static void quantize_tile(const struct pgb_rows rows, const struct pgb_quantizer
     for (uint32_t row = 0; how.moments != PGB_DERIVATIVES && row < rows.count; row++)
         derivatives[row] =
             pgb_moments_of(how.moments, derivatives[row], pgb_row_weight(&rows, row));
-    struct pgb_bounds widest = *bounds;
     for (size_t row = 0; row < rows.count; row++)
-        pgb_pairs(&rows)[row] = pgb_quantize(&how, derivatives[row], numbers[row], &widest);
-    *bounds = widest;
+        pgb_pairs(&rows)[row] = pgb_quantize(&how, derivatives[row], numbers[row]);
+    for (uint32_t row = 0; row < rows.count; row++) {
+        magnitudes->gradient[pgb_magnitude_of(derivatives[row].gradient)]++;
+        magnitudes->hessian[pgb_magnitude_of(derivatives[row].hessian)]++;
+    }
     memset(rows.plane[PGB_NODES], 0, (size_t)rows.count * rows.stride[PGB_NODES]);
 }
 
 static void quantize_range(void *context, size_t first, size_t end, unsigned worker)
 {
     const struct job *job = context;
-    struct pgb_bounds bounds = {0};
+    struct pgb_magnitudes magnitudes = {0};
     for (uint32_t row = (uint32_t)first; row < end; row += TILE_ROWS)
         quantize_tile(pgb_rows_slice(job->rows, row, pgb_min(TILE_ROWS, end - row)),
-                      *job->quantizer, &bounds);
+                      *job->quantizer, &magnitudes);
     pthread_mutex_lock(&pgb_cpu_of(job->backend)->lock);
-    pgb_bounds_widen(job->bounds, bounds.gradient, bounds.hessian);
+    for (uint32_t magnitude = 0; magnitude < PGB_MAGNITUDES; magnitude++) {
+        job->magnitudes->gradient[magnitude] += magnitudes.gradient[magnitude];
+        job->magnitudes->hessian[magnitude] += magnitudes.hessian[magnitude];
+    }
     pthread_mutex_unlock(&pgb_cpu_of(job->backend)->lock);
 }
 
 static void quantize(struct pgb_backend *self, const struct pgb_rows *rows,
-                     const struct pgb_quantizer *how, struct pgb_bounds *bounds)
+                     const struct pgb_quantizer *how, struct pgb_magnitudes *magnitudes)
 {
-    struct job job = {.backend = self, .rows = rows, .quantizer = how, .bounds = bounds};
+    struct job job = {.backend = self, .rows = rows, .quantizer = how, .magnitudes = magnitudes};
     pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, quantize_range, &job);
 }
 

@@ -138,18 +138,23 @@ static pgb_status refresh(void *context, const struct pgb_rows *run, pgb_error *
     return PGB_OK;
 }
 
-/* A spread is the square of the mean root of the residuals, which outliers hardly move. The tallies
- * then start again. */
+/* A spread is the square of the mean root of the residuals, without any huge label or weight. The
+ * tallies then start again. */
 static pgb_status take_spreads(struct pgb_goal *goal, pgb_error *error)
 {
     struct pgb_tallies *tallies = &goal->tallies;
-    for (uint32_t output = 0; output < tallies->count; output++) {
+    struct pgb_backend *backend = goal->data->backend;
+    const uint32_t outputs = goal->model->task.outputs;
+    double weight = goal->data->feed.file->labels.weight_sum;
+    if (goal->data->stride[PGB_WEIGHTS])
+        PGB_TRY(pgb_tally_trimmed_sum(tallies, backend, outputs, &weight, error));
+    for (uint32_t output = 0; output < outputs; output++) {
         double roots = 0;
-        PGB_TRY(pgb_tally_sum(tallies, goal->data->backend, output, &roots, error));
-        const double mean = roots / goal->data->feed.file->labels.weight_sum;
+        PGB_TRY(pgb_tally_trimmed_sum(tallies, backend, output, &roots, error));
+        const double mean = roots / weight;
         tallies->items[output].spread = pgb_at_least((float)(mean * mean), 1e-30F);
     }
-    pgb_tallies_clear(tallies, goal->data->backend);
+    pgb_tallies_clear(tallies, backend);
     return PGB_OK;
 }
 
@@ -182,6 +187,8 @@ static void start_tallies(struct pgb_goal *goal)
     if (source == RESIDUALS || source == ONCE_A_ROUND) {
         pgb_tallies_set(&goal->tallies, &goal->model->task,
                         source == ONCE_A_ROUND ? PGB_TALLY_NOTHING : PGB_TALLY_RESIDUALS);
+        if (source == RESIDUALS && goal->data->stride[PGB_WEIGHTS])
+            pgb_tallies_append_weights(&goal->tallies);
         pgb_tallies_clear(&goal->tallies, goal->data->backend);
     }
 }
@@ -209,7 +216,7 @@ pgb_status pgb_goal_end_round(struct pgb_goal *goal, double *spreads, pgb_error 
     if (source_of(goal) != RESIDUALS)
         return PGB_OK;
     PGB_TRY(take_spreads(goal, error));
-    for (uint32_t output = 0; output < goal->tallies.count; output++)
+    for (uint32_t output = 0; output < goal->model->task.outputs; output++)
         spreads[output] = goal->tallies.items[output].spread;
     return PGB_OK;
 }
@@ -220,7 +227,7 @@ void pgb_goal_restore(struct pgb_goal *goal, const double *spreads)
         return;
     start_tallies(goal);
     goal->data->refresh = refresh;
-    for (uint32_t output = 0; output < goal->tallies.count; output++)
+    for (uint32_t output = 0; output < goal->model->task.outputs; output++)
         goal->tallies.items[output].spread = (float)spreads[output];
 }
 

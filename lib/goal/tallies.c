@@ -30,11 +30,16 @@ void pgb_tallies_set(struct pgb_tallies *tallies, const struct pgb_task *task,
         };
 }
 
+void pgb_tallies_append_weights(struct pgb_tallies *tallies)
+{
+    tallies->items[tallies->count++] = (struct pgb_tally){.kind = PGB_TALLY_WEIGHTS};
+}
+
 void pgb_tallies_list(struct pgb_tallies *tallies, const struct pgb_task *task,
                       struct pgb_plan *plan)
 {
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "objective", tallies->counters,
-                   tallies_for(task) * PGB_TALLY_COUNTERS);
+                   (tallies_for(task) + 1) * PGB_TALLY_COUNTERS);
 }
 
 void pgb_tallies_clear(const struct pgb_tallies *tallies, struct pgb_backend *backend)
@@ -77,5 +82,28 @@ pgb_status pgb_tally_sum(const struct pgb_tallies *tallies, struct pgb_backend *
     PGB_TRY(pgb_reduce_counts(backend, counts, counters_of(tallies, index), PGB_COUNT_OF(counts),
                               error));
     *sum = pgb_exact_sum(counts) - pgb_exact_sum(counts + PGB_EXPONENTS);
+    return PGB_OK;
+}
+
+/* A counter holds the significands of one exponent's terms, so within a factor of 2 it counts them.
+ */
+pgb_status pgb_tally_trimmed_sum(const struct pgb_tallies *tallies, struct pgb_backend *backend,
+                                 uint32_t index, double *sum, pgb_error *error)
+{
+    enum {
+        TAIL_PARTS = 32,    /* at most one term in so many is dropped */
+        OUTLIER_DOUBLINGS = 7 /* and only if it is so far above all the others */
+    };
+    uint64_t counts[PGB_EXPONENTS];
+    PGB_TRY(pgb_reduce_counts(backend, counts, counters_of(tallies, index), PGB_EXPONENTS, error));
+    uint64_t total = 0;
+    for (int exponent = 0; exponent < PGB_EXPONENTS; exponent++)
+        total += counts[exponent];
+    int bulk = PGB_EXPONENTS - 1;
+    for (uint64_t tail = counts[bulk]; bulk > 0 && tail <= total / TAIL_PARTS;)
+        tail += counts[--bulk];
+    for (int exponent = bulk + OUTLIER_DOUBLINGS; exponent < PGB_EXPONENTS; exponent++)
+        counts[exponent] = 0;
+    *sum = pgb_exact_sum(counts);
     return PGB_OK;
 }

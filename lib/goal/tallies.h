@@ -5,7 +5,7 @@
 #include "stream/stream.h"
 
 enum {
-    PGB_MAX_TALLIES = PGB_MAX_QUANTILES
+    PGB_MAX_TALLIES = PGB_MAX_QUANTILES + 1
 };
 
 _Static_assert(PGB_MAX_OUTPUTS <= PGB_MAX_TALLIES * PGB_TALLY_COUNTERS, "each class has a counter");
@@ -19,6 +19,9 @@ struct pgb_tallies {
 /* As many as the task can need, all of this kind, and each for the output of its number. */
 void pgb_tallies_set(struct pgb_tallies *tallies, const struct pgb_task *task,
                      enum pgb_tally_kind kind);
+
+/* After those of PGB_TALLY_RESIDUALS, adds one of the rows' weights. */
+void pgb_tallies_append_weights(struct pgb_tallies *tallies);
 void pgb_tallies_list(struct pgb_tallies *tallies, const struct pgb_task *task,
                       struct pgb_plan *plan);
 void pgb_tallies_clear(const struct pgb_tallies *tallies, struct pgb_backend *backend);
@@ -35,5 +38,9 @@ pgb_status pgb_tally_counts(const struct pgb_tallies *tallies, struct pgb_backen
 /* For the kinds that are exact sums. */
 pgb_status pgb_tally_sum(const struct pgb_tallies *tallies, struct pgb_backend *backend,
                          uint32_t index, double *sum, pgb_error *error);
+
+/* The same for terms that are not negative, without the rare ones that dwarf the rest. */
+pgb_status pgb_tally_trimmed_sum(const struct pgb_tallies *tallies, struct pgb_backend *backend,
+                                 uint32_t index, double *sum, pgb_error *error);
 
 #endif

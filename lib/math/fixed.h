@@ -9,12 +9,16 @@
 enum {
     PGB_GRADIENT_BITS = 23, /* beside the sign */
     PGB_EXPONENTS = 256,
+    PGB_NOT_FINITE = PGB_EXPONENTS, /* the magnitude of infinity and NaN */
+    PGB_MAGNITUDES,
+    PGB_OUTLIER_BITS = 30, /* a quantized value beyond 2^30 is an outlier */
+    PGB_SUM_BITS = 62,     /* the scales keep every sum within 2^62 */
 };
 
-/* The largest magnitudes seen, as float bits: these order as the floats do, with NaN on top. */
-struct pgb_bounds {
-    uint32_t gradient;
-    uint32_t hessian;
+/* How many rows have a gradient, and a hessian, of each pgb_magnitude_of. */
+struct pgb_magnitudes {
+    uint64_t gradient[PGB_MAGNITUDES];
+    uint64_t hessian[PGB_MAGNITUDES];
 };
 
 /* Which two of a row's terms make its pair, each times the row's weight. */
@@ -35,28 +39,39 @@ struct pgb_quantizer {
     uint64_t sequence;
 };
 
-PGB_INLINE void pgb_bounds_widen(struct pgb_bounds *bounds, uint32_t gradient, uint32_t hessian)
+/* 0 for zero, and otherwise the least m from 1 for which |value| <= 2^(m - 127). */
+PGB_INLINE uint32_t pgb_magnitude_of(float value)
 {
-    bounds->gradient = gradient > bounds->gradient ? gradient : bounds->gradient;
-    bounds->hessian = hessian > bounds->hessian ? hessian : bounds->hessian;
+    const uint32_t bits = pgb_float_bits(value) & INT32_MAX;
+    return bits < 0x7f800000 ? (bits + 0x7fffff) >> 23 : (uint32_t)PGB_NOT_FINITE;
 }
 
-/* The largest power of two that keeps a finite bound within 2^PGB_GRADIENT_BITS. */
-PGB_INLINE float pgb_scale_for(uint32_t bound)
-{
-    const int32_t exponent =
-        PGB_GRADIENT_BITS - 1 - ((int32_t)((bound ? bound - 1 : 0) >> 23) - 127);
-    return pgb_power_of_two(exponent < 127 ? exponent : 127);
-}
-
-/* Rounds up with the probability of the fraction, so that values far below the bound keep their
- * mean. Uses the low 24 bits of `luck`. */
+/* Rounds up with the probability of the fraction, so that values far below the scale keep their
+ * mean. Uses the low 24 bits of `luck`.
+ *
+ * An outlier is whole already, but too large for 32 bits. It is stored as 2^30 plus the number of
+ * floats from 2^30 up to it, with its sign, and pgb_outlier_excess gives the rest back. */
 PGB_INLINE int32_t pgb_round_randomly(float value, uint32_t luck)
 {
-    value = pgb_at_most(pgb_at_least(value, -0x1p30F), 0x1p30F);
-    int32_t whole = (int32_t)value;
-    whole -= (float)whole > value;
-    return whole + ((float)(int32_t)(luck & 0xffffff) * 0x1p-24F < value - (float)whole);
+    const float clamped = pgb_at_most(pgb_at_least(value, -0x1p30F), 0x1p30F);
+    int32_t whole = (int32_t)clamped;
+    whole -= (float)whole > clamped;
+    whole += (float)(int32_t)(luck & 0xffffff) * 0x1p-24F < clamped - (float)whole;
+    const float size = pgb_at_most(pgb_at_least(fabsf(value), 0x1p30F), 0x1p62F);
+    const int32_t beyond = (int32_t)(pgb_float_bits(size) - pgb_float_bits(0x1p30F));
+    return whole + (whole < 0 ? -beyond : beyond);
+}
+
+/* The value that a result of pgb_round_randomly stands for, less that result. It is 0 for all but
+ * outliers. Histograms add the 32-bit results, and then this for the few rows that have any. */
+PGB_INLINE int64_t pgb_outlier_excess(int32_t stored)
+{
+    const int32_t size = stored < 0 ? -stored : stored;
+    const int32_t beyond = size - (1 << PGB_OUTLIER_BITS);
+    if (beyond <= 0)
+        return 0;
+    const int64_t value = (int64_t)pgb_bits_float(pgb_float_bits(0x1p30F) + (uint32_t)beyond);
+    return stored < 0 ? size - value : value - size;
 }
 
 /* From a row's weighted derivatives. */
@@ -71,12 +86,9 @@ PGB_INLINE struct pgb_derivatives pgb_moments_of(enum pgb_moments moments, struc
     return terms;
 }
 
-/* The pair is of use only if the scales suit the bounds that all rows come to. */
 PGB_INLINE struct pgb_pair pgb_quantize(const struct pgb_quantizer *how, struct pgb_derivatives d,
-                                        uint64_t row_number, struct pgb_bounds *bounds)
+                                        uint64_t row_number)
 {
-    pgb_bounds_widen(bounds, pgb_float_bits(d.gradient) & INT32_MAX,
-                     pgb_float_bits(d.hessian) & INT32_MAX);
     const uint64_t luck = pgb_random(how->sequence, row_number);
     struct pgb_pair pair;
     pair.gradient = pgb_round_randomly(d.gradient * how->gradient_scale, (uint32_t)luck);

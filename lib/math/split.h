@@ -53,9 +53,12 @@ struct pgb_verdict {
     struct pgb_sum total;
 };
 
+/* Sums wrap, because a pass under scales that turn out too large may overflow before it is redone.
+ */
 PGB_INLINE struct pgb_sum pgb_sum_add(struct pgb_sum a, struct pgb_sum b)
 {
-    const struct pgb_sum sum = {a.gradient + b.gradient, a.hessian + b.hessian};
+    const struct pgb_sum sum = {(int64_t)((uint64_t)a.gradient + (uint64_t)b.gradient),
+                                (int64_t)((uint64_t)a.hessian + (uint64_t)b.hessian)};
     return sum;
 }
 

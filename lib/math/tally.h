@@ -20,6 +20,7 @@ enum pgb_tally_kind {
     PGB_TALLY_LOG_LABELS, /* of ln(1 + label) */
     PGB_TALLY_GRADIENTS,  /* at a margin of 0 */
     PGB_TALLY_HESSIANS,
+    PGB_TALLY_WEIGHTS,
 
     /* These also store the row's derivatives for one output. */
     PGB_TALLY_RESIDUALS, /* an exact weighted sum of the roots of their sizes */
@@ -106,6 +107,8 @@ PGB_INLINE struct pgb_count pgb_row_tally(const struct pgb_rows *rows, uint32_t 
         return pgb_count_term(weight * pgb_margin_derivatives(&how->task, 0, label).gradient);
     case PGB_TALLY_HESSIANS:
         return pgb_count_term(weight * pgb_margin_derivatives(&how->task, 0, label).hessian);
+    case PGB_TALLY_WEIGHTS:
+        return pgb_count_term(weight);
     case PGB_TALLY_RESIDUALS: {
         const float residual = pgb_row_margins(rows, row)[how->output] - label;
         pgb_row_store(rows, row, how, pgb_residual_derivatives(how, residual));

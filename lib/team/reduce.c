@@ -8,16 +8,6 @@ pgb_status pgb_reduce_counts(struct pgb_backend *backend, uint64_t *totals,
     return pgb_team_sum(backend->team, totals, count, error);
 }
 
-pgb_status pgb_reduce_bounds(struct pgb_backend *backend, struct pgb_bounds *largest,
-                             const struct pgb_bounds *bounds, pgb_error *error)
-{
-    PGB_TRY(pgb_device_fetch(backend, largest, bounds, sizeof *largest, error));
-    uint64_t both[] = {largest->gradient, largest->hessian};
-    PGB_TRY(pgb_team_max(backend->team, both, PGB_COUNT_OF(both), error));
-    *largest = (struct pgb_bounds){(uint32_t)both[0], (uint32_t)both[1]};
-    return PGB_OK;
-}
-
 /* Copies, one way or the other, the sums from `first` to `end` of the builds laid end to end. */
 static void carry(struct pgb_backend *backend, const struct pgb_histograms *histograms,
                   const struct pgb_build *builds, uint64_t first, uint64_t end,

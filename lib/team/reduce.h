@@ -9,8 +9,6 @@
 
 pgb_status pgb_reduce_counts(struct pgb_backend *backend, uint64_t *totals,
                              const uint64_t *counters, size_t count, pgb_error *error);
-pgb_status pgb_reduce_bounds(struct pgb_backend *backend, struct pgb_bounds *largest,
-                             const struct pgb_bounds *bounds, pgb_error *error);
 
 /* Pinned memory that histograms cross between processes in. All have the same count. */
 struct pgb_ferry {

@@ -1,8 +1,7 @@
 /* The grower's memory, and its way down a tree. */
-#include "train/growth.h"
+#include <float.h>
 
-/* XGBoost's floor on a split's gain. */
-static const double LEAST_GAIN = 1e-6;
+#include "train/growth.h"
 
 void pgb_grower_init(struct pgb_grower *grower, struct pgb_limits *limits,
                      const struct pgb_pagefile *file, struct pgb_routes *routes,
@@ -10,6 +9,9 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_limits *limits,
 {
     const struct pgb_params *params = limits->params;
     const struct pgb_schema *schema = &file->schema;
+    /* A sampled row weighs as much as this many. Unless the penalties grow likewise, one such row
+     * can make a leaf of its own, and a small sample diverges. */
+    const double row_weight = (double)file->rows / (double)shape.rows;
     *grower = (struct pgb_grower){
         .backend = routes->backend,
         .params = params,
@@ -25,9 +27,9 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_limits *limits,
         .histograms.layout = schema->layout,
         .job.feature_count = schema->columns.feature_count,
         .job.set_bytes = pgb_set_bytes(schema),
-        .job.rule = {.lambda = params->lambda,
+        .job.rule = {.lambda = params->lambda * row_weight,
                      .alpha = params->alpha,
-                     .min_child_weight = params->min_child_weight,
+                     .min_child_weight = params->min_child_weight * row_weight,
                      .max_cat_to_onehot = (uint32_t)params->max_cat_to_onehot,
                      .max_cat_threshold = (uint32_t)params->max_cat_threshold},
     };
@@ -54,14 +56,14 @@ void pgb_grower_list(struct pgb_grower *grower, struct pgb_plan *plan)
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", job->allowed, mask_bytes);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", job->verdicts, slots);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", job->sets, slots * job->set_bytes);
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->bounds, 1);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "grower", grower->magnitudes, 1);
 
     const uint64_t most_ferried = pgb_is_alone(params->team) ? 0 : PGB_MAX_MESSAGE_BYTES;
     grower->ferry.count =
         pgb_min(slots * pgb_histogram_sums(histograms), most_ferried / sizeof(struct pgb_sum));
     PGB_PLAN_ARRAY(plan, PGB_PINNED, "sums to reduce", grower->ferry.sums, grower->ferry.count);
 
-    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->last_bounds,
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->last_scales,
                    grower->outputs * PGB_MOMENTS_COUNT);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->builds, slots);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "grower", grower->nodes, slots);
@@ -90,7 +92,8 @@ void pgb_grower_start(struct pgb_grower *grower)
     const struct pgb_split_job *job = &grower->job;
     /* The logistic objective's limits make a first guess. */
     for (uint32_t i = 0; i < grower->outputs * PGB_MOMENTS_COUNT; i++)
-        grower->last_bounds[i] = (struct pgb_bounds){pgb_float_bits(1), pgb_float_bits(0.25F)};
+        grower->last_scales[i] = (struct pgb_scales){.gradient = 1 << PGB_GRADIENT_BITS,
+                                                     .hessian = 4 << PGB_GRADIENT_BITS};
     pgb_device_send(grower->backend, (void *)job->fields, grower->schema->fields,
                     job->feature_count * sizeof *job->fields);
     if (job->trends)
@@ -162,6 +165,26 @@ static pgb_status search(const struct pgb_growth *growth, uint32_t first, uint32
                             growth->error);
 }
 
+/* A power of two near the most gain that the rounding of gradients could give a split. It has the
+ * labels' unit, so no result depends on that. */
+static double rounding_gain(const struct pgb_split_rule *rule)
+{
+    const double row_hessian = ldexp(rule->hessian_unit, PGB_GRADIENT_BITS);
+    const double gain = 16 * rule->gradient_unit * rule->gradient_unit / (row_hessian + rule->lambda);
+    return ldexp(1, ilogb(fmax(gain, DBL_MIN)));
+}
+
+/* A gain is a difference of scores, so it also has their rounding errors. */
+static bool gains_enough(const struct pgb_growth *growth, uint32_t place)
+{
+    const struct pgb_grower *grower = growth->grower;
+    const struct pgb_verdict *verdict = &grower->verdicts[place];
+    const double score =
+        pgb_best_leaf(&grower->job.rule, verdict->total, grower->nodes[place].range).score;
+    return verdict->best.gain > growth->gain_unit + 16 * DBL_EPSILON * fabs(score) &&
+           verdict->best.gain >= grower->params->gamma;
+}
+
 /* Decides the `count` nodes from `first` on, whose histograms are being summed. */
 static pgb_status decide(const struct pgb_growth *growth, uint32_t first, uint32_t count)
 {
@@ -169,22 +192,21 @@ static pgb_status decide(const struct pgb_growth *growth, uint32_t first, uint32
     PGB_TRY(search(growth, first, count));
     if (first == 0)
         pgb_make_leaf(growth, 0, 0, grower->verdicts[0].total, grower->nodes[0].range);
-    for (uint32_t i = 0; i < count; i++) {
-        const double gain = grower->verdicts[i].best.gain;
-        if (gain > LEAST_GAIN && gain >= grower->params->gamma)
+    for (uint32_t i = 0; i < count; i++)
+        if (gains_enough(growth, i))
             PGB_TRY(pgb_make_split(growth, first + i, i));
-    }
     return PGB_OK;
 }
 
 /* The routes' buffer still holds the trees that this pass applies, and it needs none of its own. */
-static pgb_status grow_root(const struct pgb_growth *growth, const struct pgb_update *update)
+static pgb_status grow_root(struct pgb_growth *growth, const struct pgb_update *update)
 {
     struct pgb_grower *grower = growth->grower;
     grower->histograms.build_count = 1;
     grower->builds[0] = (struct pgb_build){.parent_slot = PGB_NO_SLOT};
     grower->nodes[0].slot = 0;
     PGB_TRY(pgb_sum_new_pairs(growth, update, PGB_DERIVATIVES, false));
+    growth->gain_unit = rounding_gain(&grower->job.rule);
     return decide(growth, 0, 1);
 }
 
@@ -264,6 +286,7 @@ pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
     }
     if (grower->params->max_leaves)
         pgb_prune(&growth, 0, 1);
+    pgb_finish_gains(&growth);
     if (model->uncertain)
         PGB_TRY(pgb_measure_leaves(&growth));
     stream->stands_in_last_tree = !growth.in_pieces && pgb_growing_tree(&growth)->node_count == end;

@@ -6,6 +6,7 @@
 
 #include "team/reduce.h"
 #include "train/limits.h"
+#include "train/scales.h"
 #include "train/update.h"
 
 #define PGB_GROWER_PLANES (PGB_PLANE(GRADIENTS) | PGB_PLANE(NODES))
@@ -28,8 +29,8 @@ struct pgb_grower {
     struct pgb_split_job job;
     struct pgb_ferry ferry;
     uint32_t outputs;
-    struct pgb_bounds *bounds;      /* on the device */
-    struct pgb_bounds *last_bounds; /* of each output's last tree, for each of pgb_moments */
+    struct pgb_magnitudes *magnitudes;      /* on the device */
+    struct pgb_scales *last_scales; /* of each output's last tree, for each of pgb_moments */
 
     /* On the host, `slots` long. */
     struct pgb_build *builds;

@@ -12,6 +12,7 @@ struct pgb_growth {
     struct pgb_model *model;
     uint64_t root;
     double eta;
+    double gain_unit; /* of the nodes' gains until the tree is whole, so that floats can hold them */
     bool in_pieces; /* the routes hold only the paths to the nodes in hand */
     pgb_error *error;
 };
@@ -50,6 +51,9 @@ void pgb_mark_surplus(const struct pgb_growth *growth, uint32_t level, uint32_t 
 /* Turns the marked splits among the nodes from `first` on into leaves, and closes the gaps. Their
  * children are those from `end` on. */
 void pgb_prune(const struct pgb_growth *growth, uint32_t first, uint32_t end);
+
+/* Takes the gains of the finished tree out of `gain_unit`. */
+void pgb_finish_gains(const struct pgb_growth *growth);
 
 /* Gives each leaf of the finished tree its variance. */
 pgb_status pgb_measure_leaves(struct pgb_growth *growth);

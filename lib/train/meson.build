@@ -16,6 +16,7 @@ sources += files(
   'resume.c',
   'routes.c',
   'sampler.c',
+  'scales.c',
   'sums.c',
   'together.c',
   'trainer.c',

@@ -48,13 +48,22 @@ pgb_status pgb_make_split(const struct pgb_growth *growth, uint32_t node, uint32
         .value = pgb_schema_cuts(grower->schema, split->feature)[split->bin],
         .missing_left = split->missing_left,
     };
-    model->stats[growth->root + node].gain = saturated(split->gain);
+    model->stats[growth->root + node].gain = saturated(split->gain / growth->gain_unit);
     const struct pgb_range range = grower->nodes[place].range;
     pgb_make_leaf(growth, left, node, split->left, range);
     pgb_make_leaf(growth, left + 1, node, pgb_sum_subtract(verdict->total, split->left), range);
     if (split->form == PGB_BELOW_GO_LEFT)
         return PGB_OK;
     return list_categories(growth, node, grower->sets + (size_t)place * grower->job.set_bytes);
+}
+
+void pgb_finish_gains(const struct pgb_growth *growth)
+{
+    struct pgb_model *model = growth->model;
+    for (size_t node = growth->root; node < model->node_count; node++) {
+        pgb_model_pace(model, node);
+        model->stats[node].gain = saturated(model->stats[node].gain * growth->gain_unit);
+    }
 }
 
 struct heap {

@@ -1,7 +1,7 @@
 /* The passes that fill a growing tree's histograms. */
-#include <float.h>
 #include <inttypes.h>
 
+#include "model/objective.h"
 #include "train/growth.h"
 
 void pgb_add_build(struct pgb_grower *grower, struct pgb_route *leaf, struct pgb_build build)
@@ -26,9 +26,9 @@ static void follow_routes(const struct pgb_grower *grower, const struct pgb_rows
     }
 }
 
-/* One pass, under scales that suit `bounds`. It leaves in `bounds` what they really were. */
+/* One pass under `scales`, which counts the rows' magnitudes on the device. */
 static pgb_status try_scales(const struct pgb_growth *growth, const struct pgb_update *update,
-                             enum pgb_moments moments, bool followed, struct pgb_bounds *bounds)
+                             enum pgb_moments moments, bool followed, struct pgb_scales scales)
 {
     struct pgb_grower *grower = growth->grower;
     struct pgb_backend *backend = grower->backend;
@@ -36,49 +36,62 @@ static pgb_status try_scales(const struct pgb_growth *growth, const struct pgb_u
         .task = growth->model->task,
         .output = pgb_growing_tree(growth)->output,
         .moments = moments,
-        .gradient_scale = pgb_scale_for(bounds->gradient),
-        .hessian_scale = pgb_scale_for(bounds->hessian),
+        .gradient_scale = scales.gradient,
+        .hessian_scale = scales.hessian,
         .sequence = pgb_random_sequence(grower->params->seed, PGB_FOR_ROUNDING,
                                         growth->model->tree_count - 1),
     };
     grower->job.rule.gradient_unit = 1 / (double)quantizer.gradient_scale;
     grower->job.rule.hessian_unit = 1 / (double)quantizer.hessian_scale;
-    backend->ops.zero(backend, grower->bounds, sizeof *bounds);
+    grower->histograms.has_outliers = scales.has_outliers;
+    backend->ops.zero(backend, grower->magnitudes, sizeof *grower->magnitudes);
     send_builds(grower);
 
     struct pgb_rows page;
     pgb_begin_updating(growth->stream, update, PGB_GROWER_PLANES, growth->error);
     while (pgb_acquire_updated(growth->stream, update, &page)) {
-        backend->ops.quantize(backend, &page, &quantizer, grower->bounds);
+        backend->ops.quantize(backend, &page, &quantizer, grower->magnitudes);
         if (followed)
             follow_routes(grower, &page);
         else
             backend->ops.accumulate(backend, &grower->histograms, &page, (struct pgb_routing){0});
         pgb_stream_release(growth->stream, &page);
     }
-    PGB_TRY(pgb_stream_end(growth->stream));
-    return pgb_reduce_bounds(backend, bounds, grower->bounds, growth->error);
+    return pgb_stream_end(growth->stream);
 }
 
-/* The scales follow from the largest terms, which only a whole pass can tell. They are powers of
+/* An unweighted classifier's derivatives are bounded, and small ones are of rows that are learned.
+ */
+static bool may_have_outliers(const struct pgb_growth *growth)
+{
+    const struct pgb_task *task = &growth->model->task;
+    return !pgb_objectives[task->objective].classifies || task->stored_floats > 0 ||
+           pgb_columns_have_weight(&growth->grower->schema->columns);
+}
+
+/* The scales follow from all the rows' terms, which only a whole pass can tell. They are powers of
  * two and seldom move, so the last tree's are tried, and the pass is redone if they have. */
 pgb_status pgb_sum_new_pairs(const struct pgb_growth *growth, const struct pgb_update *update,
                              enum pgb_moments moments, bool followed)
 {
     const struct pgb_model *model = growth->model;
-    struct pgb_bounds *bounds =
-        &growth->grower
-             ->last_bounds[pgb_growing_tree(growth)->output * PGB_MOMENTS_COUNT + moments];
-    const struct pgb_bounds guess = *bounds;
-    PGB_TRY(try_scales(growth, update, moments, followed, bounds));
-    if (pgb_max(bounds->gradient, bounds->hessian) > pgb_float_bits(FLT_MAX))
+    struct pgb_grower *grower = growth->grower;
+    struct pgb_scales *scales =
+        &grower->last_scales[pgb_growing_tree(growth)->output * PGB_MOMENTS_COUNT + moments];
+    const struct pgb_scales guess = *scales;
+    struct pgb_magnitudes magnitudes;
+    PGB_TRY(try_scales(growth, update, moments, followed, guess));
+    PGB_TRY(pgb_reduce_counts(grower->backend, (uint64_t *)&magnitudes, (uint64_t *)grower->magnitudes,
+                              sizeof magnitudes / sizeof(uint64_t), growth->error));
+    if (magnitudes.gradient[PGB_NOT_FINITE] || magnitudes.hessian[PGB_NOT_FINITE])
         return PGB_FAIL(growth->error, PGB_ERROR_DATA,
                         "gradients overflow in round %" PRIu64
                         "; scale the labels or weights down, or lower --eta",
                         pgb_divide_up(model->tree_count, pgb_model_round_trees(model)));
-    const bool suited = pgb_scale_for(guess.gradient) == pgb_scale_for(bounds->gradient) &&
-                        pgb_scale_for(guess.hessian) == pgb_scale_for(bounds->hessian);
-    return suited ? PGB_OK : try_scales(growth, NULL, moments, followed, bounds);
+    *scales = pgb_choose_scales(&magnitudes, may_have_outliers(growth));
+    const bool suited = guess.gradient == scales->gradient && guess.hessian == scales->hessian &&
+                        guess.has_outliers >= scales->has_outliers;
+    return suited ? PGB_OK : try_scales(growth, NULL, moments, followed, *scales);
 }
 
 pgb_status pgb_sum_level(const struct pgb_growth *growth)

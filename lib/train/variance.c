@@ -81,7 +81,7 @@ pgb_status pgb_measure_leaves(struct pgb_growth *growth)
             if (nodes[node].left)
                 continue;
             const double variance =
-                leaf_variance(grower->moments[slot++], grower->params->lambda, grower->mean_weight);
+                leaf_variance(grower->moments[slot++], grower->job.rule.lambda, grower->mean_weight);
             nodes[node].variance =
                 (float)fmin(fmax(variance * growth->eta * growth->eta, 0), FLT_MAX);
         }
