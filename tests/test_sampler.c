@@ -22,7 +22,7 @@ static struct table skewed_table(void)
 static double plain_score(const struct table *table, size_t row, const struct pgb_draw *draw)
 {
     const double hessian = table->weights[row];
-    const double gradient = -table->labels[row] * hessian;
+    const double gradient = -table->labels[row] * hessian * draw->gradient_scale;
     return draw->kind == PGB_SAMPLE_UNIFORMLY
                ? 1
                : sqrt(gradient * gradient + draw->hessian_weight * hessian * hessian);

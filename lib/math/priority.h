@@ -42,6 +42,7 @@ struct pgb_draw {
     uint64_t sequence;
     uint64_t limit; /* only priorities below it can still be kept */
     float most_score;
+    float gradient_scale; /* a power of two that keeps squares in range, whatever the labels' unit */
     float hessian_weight;
     uint64_t top_limit; /* on pgb_row_standing, for the rows that GOSS is certain to keep */
 };
@@ -60,21 +61,22 @@ PGB_INLINE float pgb_priority_key(uint64_t priority)
 
 /* It is never 0, so keys stay finite. */
 PGB_INLINE float pgb_row_size(const struct pgb_rows *rows, uint32_t row,
-                              const struct pgb_task *task, float hessian_weight)
+                              const struct pgb_draw *draw, float hessian_weight)
 {
     float sum = 0;
-    for (uint32_t output = 0; output < task->outputs; output++) {
-        const struct pgb_derivatives d = pgb_row_derivatives(rows, row, *task, output);
-        sum += d.gradient * d.gradient + hessian_weight * d.hessian * d.hessian;
+    for (uint32_t output = 0; output < draw->task.outputs; output++) {
+        const struct pgb_derivatives d = pgb_row_derivatives(rows, row, draw->task, output);
+        const float gradient = d.gradient * draw->gradient_scale;
+        sum += gradient * gradient + hessian_weight * d.hessian * d.hessian;
     }
     return sqrtf(pgb_at_least(sum, 1e-37F));
 }
 
 /* The larger a row's gradient, the lower this is. */
 PGB_INLINE uint64_t pgb_row_standing(const struct pgb_rows *rows, uint32_t row,
-                                     const struct pgb_task *task)
+                                     const struct pgb_draw *draw)
 {
-    return pgb_priority(1 / pgb_row_size(rows, row, task, 0), pgb_row_number(rows, row));
+    return pgb_priority(1 / pgb_row_size(rows, row, draw, 0), pgb_row_number(rows, row));
 }
 
 /* Any positive score is unbiased, so it can be clamped. */
@@ -84,8 +86,8 @@ PGB_INLINE float pgb_row_score(const struct pgb_rows *rows, uint32_t row,
     if (draw->kind == PGB_SAMPLE_UNIFORMLY)
         return 1;
     if (draw->kind == PGB_SAMPLE_ONE_SIDE)
-        return pgb_row_standing(rows, row, &draw->task) < draw->top_limit ? PGB_UNBOUNDED_SCORE : 1;
-    return pgb_at_most(pgb_row_size(rows, row, &draw->task, draw->hessian_weight),
+        return pgb_row_standing(rows, row, draw) < draw->top_limit ? PGB_UNBOUNDED_SCORE : 1;
+    return pgb_at_most(pgb_row_size(rows, row, draw, draw->hessian_weight),
                        draw->most_score);
 }
 
@@ -93,7 +95,7 @@ PGB_INLINE uint64_t pgb_row_priority(const struct pgb_rows *rows, uint32_t row,
                                      const struct pgb_draw *draw)
 {
     if (draw->kind == PGB_SAMPLE_LARGEST)
-        return pgb_row_standing(rows, row, &draw->task);
+        return pgb_row_standing(rows, row, draw);
     const uint64_t number = pgb_row_number(rows, row);
     const float u = (float)(int64_t)(pgb_random(draw->sequence, number) >> 1 | 1) * 0x1p-63F;
     return pgb_priority(u / pgb_row_score(rows, row, draw), number);

@@ -41,9 +41,7 @@ const char *pgb_objective_name(int objective)
 float pgb_most_score(const struct pgb_task *task, float hessian_weight)
 {
     float bound =
-        task->objective == PGB_PSEUDO_HUBER
-            ? 1.001F * sqrtf(task->huber_slope * task->huber_slope + 0.1F)
-            : pgb_objectives[task->objective].most_score * pgb_at_least(task->scale_pos_weight, 1);
+        pgb_objectives[task->objective].most_score * pgb_at_least(task->scale_pos_weight, 1);
     bound *= sqrtf(pgb_at_least(hessian_weight / 0.1F, 1));
     return task->stored_floats == 0 && bound < PGB_UNBOUNDED_SCORE ? bound : 0;
 }

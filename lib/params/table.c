@@ -195,7 +195,8 @@ const struct pgb_param pgb_param_table[] = {
      .help = "How a sample favours rows: by the size of their gradients; not at all; or by taking "
              "the largest gradients for certain and the rest at random."},
     {PARAM(hessian_weight, REAL, TRAIN), .default_value = "0.1", .most = 1e6,
-     .help = "For the gradient sampler, w in a row's score, the root of g^2 + w h^2."},
+     .help = "For the gradient sampler, w in a row's score, the root of g^2 + w h^2. In "
+             "regression, h is first multiplied by the last round's mean leaf."},
     {PARAM(top_rate, REAL, TRAIN), .above_least = true, .most = 1, .below_most = true,
      .help = "For goss, the share of all rows that is taken for its gradients. Unset: half of "
              "subsample."},

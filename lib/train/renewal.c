@@ -61,6 +61,7 @@ static pgb_status draw(struct pgb_trainer *trainer, pgb_error *error)
     const struct pgb_update *pending = &update;
     PGB_TRY(pgb_catch_up(&trainer->routes, model, &trainer->data, &update, error));
     PGB_TRY(pgb_goal_begin_round(&trainer->goal, round, &pending, error));
+    pgb_sampler_weigh_hessians(&trainer->sampler, model);
     return pgb_sampler_draw(&trainer->sampler, &trainer->data, pending,
                             model->parallel_trees > 1 ? model->tree_count : round, error);
 }

@@ -5,6 +5,20 @@
 #include "team/reduce.h"
 #include "train/update.h"
 
+static bool leaves_have_label_unit(enum pgb_objective objective)
+{
+    const enum pgb_label_kind labels = pgb_objectives[objective].labels;
+    return labels == PGB_ANY_NUMBER || labels == PGB_ABOVE_MINUS_ONE;
+}
+
+/* A rough size of the labels' deviations, which takes no pass. */
+static double label_spread(const struct pgb_label_summary *labels)
+{
+    const double mean = labels->weighted_sum / labels->weight_sum;
+    const double spread = fmin(mean - labels->least.label, labels->greatest.label - mean);
+    return spread > 0 ? fmin(fmax(spread, FLT_MIN), 0x1p126) : 1;
+}
+
 static float most_score(const struct pgb_draw *draw, const struct pgb_stream *data)
 {
     if (draw->kind == PGB_SAMPLE_UNIFORMLY)
@@ -18,10 +32,15 @@ void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data
                       struct pgb_task task, uint64_t tree_depth, const struct pgb_params *params,
                       uint64_t size)
 {
-    *sampler = (struct pgb_sampler){.seed = params->seed};
+    *sampler = (struct pgb_sampler){.seed = params->seed, .hessian_weight = params->hessian_weight};
     struct pgb_reservoir *reservoir = &sampler->reservoir;
     pgb_reservoir_init(reservoir, data, task, tree_depth, size);
     reservoir->draw.kind = params->sampler;
+    reservoir->draw.gradient_scale = 1;
+    if (leaves_have_label_unit(task.objective)) {
+        sampler->label_spread = label_spread(&data->feed.file->labels);
+        reservoir->draw.gradient_scale = pgb_power_of_two(-ilogb(sampler->label_spread));
+    }
     reservoir->draw.hessian_weight = (float)params->hessian_weight;
     reservoir->draw.most_score = most_score(&reservoir->draw, data);
     if (params->sampler == PGB_SAMPLE_ONE_SIDE)
@@ -38,6 +57,36 @@ void pgb_sampler_list(struct pgb_sampler *sampler, struct pgb_plan *plan)
     pgb_backlog_list(&sampler->backlog, plan);
     pgb_gauge_list(&sampler->gauge, plan);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", sampler->factor_counters, PGB_FACTOR_COUNTERS);
+}
+
+/* The mean size of the last round's leaves before eta, over the rows that reached them. */
+static double mean_leaf_weight(const struct pgb_model *model)
+{
+    const size_t first = model->trees[model->tree_count - pgb_model_round_trees(model)].root;
+    const struct pgb_tree *last = &model->trees[model->tree_count - 1];
+    double sum = 0;
+    double hessian = 0;
+    for (size_t node = first; node < last->root + last->node_count; node++) {
+        pgb_model_pace(model, node);
+        if (model->nodes[node].left)
+            continue;
+        const struct pgb_node_stats *stats = &model->stats[node];
+        sum += (double)stats->hessian * fabsf(stats->weight);
+        hessian += stats->hessian;
+    }
+    return hessian > 0 ? sum / hessian : 0;
+}
+
+/* A gradient has the labels' unit and a hessian has none, so the hessian is multiplied by a leaf's
+ * size, as in Ibragimov and Gusev's minimal variance sampling. */
+void pgb_sampler_weigh_hessians(struct pgb_sampler *sampler, const struct pgb_model *model)
+{
+    struct pgb_draw *draw = &sampler->reservoir.draw;
+    if (sampler->label_spread == 0)
+        return;
+    const double leaf = model->tree_count ? mean_leaf_weight(model) : sampler->label_spread;
+    const double scaled = leaf * draw->gradient_scale;
+    draw->hessian_weight = (float)fmin(sampler->hessian_weight * scaled * scaled, 1e30);
 }
 
 /* One pass. With no `update`, the margins are already current. A row that a sieve stops is behind,
@@ -99,7 +148,10 @@ static pgb_status gather_facts(struct pgb_sampler *sampler, pgb_error *error)
     PGB_TRY(pgb_reduce_counts(sample->backend, totals, sampler->factor_counters,
                               PGB_FACTOR_COUNTERS, error));
     const double sum = pgb_exact_sum(totals);
+    const struct pgb_draw *draw = &sampler->reservoir.draw;
     facts->threshold = 1 / (double)sampler->thresholds[0];
+    if (draw->kind == PGB_SAMPLE_BY_GRADIENT)
+        facts->threshold /= draw->gradient_scale;
     facts->certain_share = (double)totals[PGB_CERTAIN_COUNTER] / (double)sampler->reservoir.size;
     facts->effective_rows = sum * sum / pgb_exact_sum(totals + PGB_SQUARE_COUNTERS);
     return pgb_gauge_read(&sampler->gauge, &facts->sample_loss, error);

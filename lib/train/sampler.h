@@ -20,6 +20,8 @@ struct pgb_sample_facts {
 struct pgb_sampler {
     struct pgb_reservoir reservoir;
     uint64_t seed;
+    double hessian_weight; /* the parameter */
+    double label_spread;   /* 0 unless leaves have the labels' unit */
     float thresholds[2]; /* on the keys of the last two passes, the later first; or 0 */
     struct pgb_backlog backlog;
     struct pgb_gauge gauge; /* idle unless its owner sets it up */
@@ -33,6 +35,9 @@ void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data
                       struct pgb_task task, uint64_t tree_depth, const struct pgb_params *params,
                       uint64_t size);
 void pgb_sampler_list(struct pgb_sampler *sampler, struct pgb_plan *plan);
+
+/* Before a round's first draw: sets how much hessians count, from the model's last round. */
+void pgb_sampler_weigh_hessians(struct pgb_sampler *sampler, const struct pgb_model *model);
 
 /* Samples `data` as it stands after `update`. Until the next draw, the reservoir's `sample` is then
  * a data set whose weights make its sums unbiased. `draw` numbers it among the model's. */
