@@ -7,6 +7,7 @@
 
 /* What a reader gave its sink, and its one feature as text: "1 nan", or "'east' nan". */
 struct reading {
+    const struct pgb_columns *like; /* whose categories may grow, or NULL */
     float values[64];
     size_t rows;
     size_t groups;
@@ -48,7 +49,9 @@ static pgb_status read_stream(struct stream *stream, const char *settings, bool 
     pgb_params *params = params_of("label=y %s", settings);
     const struct pgb_input input = {
         .params = params,
+        .like = reading->like,
         .labelled = labelled,
+        .keeps_new_levels = true,
         .sink = {.take = take_rows, .end = spell_rows, .context = reading},
     };
     const pgb_source source = source_of(stream);
@@ -154,6 +157,25 @@ START_TEST(options_apply_to_numbers_as_to_text)
     struct stream stream = {.fields = {{"x", "f", NULL}, {"y", "f", NULL}}};
     ADD_BATCH(&stream, 4, ARRAY(float, 1e5F, 0.1F, -999, NAN), zeros(4));
     expect_stream(&stream, cases[_i][0], cases[_i][1]);
+}
+END_TEST
+
+START_TEST(new_categories_may_follow_the_known_ones)
+{
+    struct pgb_columns like = {0};
+    MUST(pgb_columns_create(&like, 1, &error));
+    MUST(pgb_column_set(&like.features[0], "x", 0, &error));
+    like.features[0].categorical = true;
+    MUST(pgb_levels_add(&like.features[0].levels, "east", 4, &error));
+    MUST(pgb_levels_add(&like.features[0].levels, "west", 4, &error));
+    struct stream stream = {.fields = {{"x", "u", NULL}, {"y", "f", NULL}}};
+    ADD_BATCH(&stream, 4, STRINGS("u", "south", "west", "north", "south"), zeros(4));
+    struct reading reading = {.like = &like};
+    MUST(read_stream(&stream, "", true, &reading));
+    ck_assert_str_eq(reading.text, "'south' 'west' 'north' 'south'");
+    ck_assert(reading.values[0] == 2 && reading.values[1] == 1 && reading.values[2] == 3);
+    ck_assert_uint_eq(like.features[0].levels.count, 2);
+    pgb_columns_close(&like);
 }
 END_TEST
 
@@ -350,6 +372,7 @@ void add_arrow_tests(void)
     repeatedly(strings_are_categories_as_they_are_spelled, 3);
     once(dictionaries_are_mapped_by_value);
     repeatedly(options_apply_to_numbers_as_to_text, 2);
+    once(new_categories_may_follow_the_known_ones);
     once(query_ids_are_exact);
     once(ids_are_passed_on_as_text);
     once(faults_are_named);

@@ -17,12 +17,18 @@ static uint32_t label_coder(const struct pgb_categories *categories)
     return categories->columns->feature_count;
 }
 
+static struct pgb_use use_of(const struct pgb_categories *categories, uint32_t coder)
+{
+    return (struct pgb_use){coder == label_coder(categories) ? PGB_ROLE_LABEL : PGB_ROLE_FEATURE,
+                            coder};
+}
+
 /* The column that has, or will have, the coder's levels. */
 static struct pgb_column *column_of(const struct pgb_categories *categories, uint32_t coder)
 {
-    const struct pgb_columns *like = categories->input->like;
-    const enum pgb_role role = coder == label_coder(categories) ? PGB_ROLE_LABEL : PGB_ROLE_FEATURE;
-    return pgb_role_column(like ? like : categories->columns, (struct pgb_use){role, coder});
+    const struct pgb_input *input = categories->input;
+    return pgb_role_column(pgb_input_learns_levels(input) ? categories->columns : input->like,
+                           use_of(categories, coder));
 }
 
 static struct pgb_excerpt name_of(const struct pgb_column *column)
@@ -94,6 +100,18 @@ static void survey_levels(struct pgb_coder *coder, const struct pgb_levels *leve
     coder->knows_truths |= levels->numeric;
 }
 
+static pgb_status copy_known_levels(const struct pgb_categories *categories, pgb_error *error)
+{
+    for (uint32_t coder = 0; coder <= label_coder(categories); coder++) {
+        const struct pgb_column *known =
+            pgb_role_column(categories->input->like, use_of(categories, coder));
+        struct pgb_column *column = column_of(categories, coder);
+        column->categorical = known->categorical;
+        PGB_TRY(pgb_levels_copy(&column->levels, &known->levels, error));
+    }
+    return PGB_OK;
+}
+
 static pgb_status index_known_levels(const struct pgb_categories *categories, pgb_error *error)
 {
     bool any = false;
@@ -120,11 +138,14 @@ pgb_status pgb_categories_open(struct pgb_categories *categories, const struct p
     PGB_TRY(PGB_NEW(categories->coders, columns->feature_count + 1, error));
     for (uint32_t coder = 0; coder <= label_coder(categories); coder++)
         categories->coders[coder].dictionary.loose = columns->loose_spelling;
+    if (pgb_input_learns_levels(input))
+        categories->budget_bytes = pgb_params_host_budget(input->params);
+    if (input->like && input->keeps_new_levels)
+        PGB_TRY(copy_known_levels(categories, error));
     if (input->params->text.categorical)
         PGB_TRY(declare_each(categories, input->params->text.categorical, error));
     if (input->like)
         return index_known_levels(categories, error);
-    categories->budget_bytes = pgb_params_host_budget(input->params);
     /* A label with an upper bound is a time. */
     if (pgb_columns_have_upper_label(columns))
         categories->coders[label_coder(categories)].content = PGB_HOLDS_NUMBERS;
@@ -169,7 +190,7 @@ static pgb_status check_new_level(const struct pgb_categories *categories, uint3
             !spot->name && first.line == 1 && !first.typed
                 ? ". If line 1 names the columns, pass --header yes"
                 : "");
-    if (levels->count == PGB_MAX_BINS)
+    if (levels->count >= PGB_MAX_BINS)
         return pgb_refuse_cell(spot, error, "makes more than %u %s", PGB_MAX_BINS,
                                index == label_coder(categories)
                                    ? "classes; check that --label names the right column"
@@ -279,8 +300,11 @@ pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t coder,
     if (!pgb_is_utf8(spot->text))
         return pgb_refuse_cell(spot, error,
                                "starts a cell that is not UTF-8; save the file as UTF-8");
-    return categories->input->like ? meet_unseen(categories, coder, spot, error)
-                                   : add_level(categories, coder, spot, value, error);
+    const struct pgb_input *input = categories->input;
+    if (input->like &&
+        (!input->keeps_new_levels || input->params->unseen_categories == PGB_UNSEEN_ERROR))
+        return meet_unseen(categories, coder, spot, error);
+    return add_level(categories, coder, spot, value, error);
 }
 
 void pgb_categories_end_row(struct pgb_categories *categories)
@@ -322,8 +346,13 @@ static pgb_status finish_column(const struct pgb_categories *categories, uint32_
                         "--categorical names '%s', which has no values; leave it out",
                         name_of(column).text);
     /* Only now is it known that no word will come, and so that 1 and 1.0 are one category. */
-    if (categories->coders[coder].content != PGB_HOLDS_TEXTS)
-        PGB_TRY(pgb_respell_if_numeric(&column->levels, error));
+    const struct pgb_columns *like = categories->input->like;
+    const uint32_t known =
+        like ? pgb_role_column(like, use_of(categories, coder))->levels.count : 0;
+    if (column->levels.count == known)
+        return PGB_OK;
+    if (like ? column->levels.numeric : categories->coders[coder].content != PGB_HOLDS_TEXTS)
+        PGB_TRY(pgb_respell_if_numeric(&column->levels, known, error));
     const char *pair[2] = {0};
     if (!column->levels.numeric)
         PGB_TRY(pgb_find_lookalikes(&column->levels, pair, error));
@@ -338,7 +367,8 @@ static pgb_status finish_column(const struct pgb_categories *categories, uint32_
 
 pgb_status pgb_categories_finish(const struct pgb_categories *categories, pgb_error *error)
 {
-    for (uint32_t coder = 0; !categories->input->like && coder <= label_coder(categories); coder++)
+    const bool learns = pgb_input_learns_levels(categories->input);
+    for (uint32_t coder = 0; learns && coder <= label_coder(categories); coder++)
         if (categories->coders[coder].content >= PGB_HOLDS_WORDS)
             PGB_TRY(finish_column(categories, coder, error));
     note_columns_of_words(categories);

@@ -34,7 +34,7 @@ struct pgb_coder {
 
 struct pgb_categories {
     const struct pgb_input *input;
-    struct pgb_columns *columns; /* borrowed; gains the levels, unless the input has `like` */
+    struct pgb_columns *columns; /* borrowed; gains the levels, if the input learns them */
     struct pgb_coder *coders;    /* one for each feature, and then the label's */
     uint64_t level_bytes;
     uint64_t budget_bytes;

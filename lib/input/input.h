@@ -45,7 +45,7 @@ struct pgb_sink {
     /* Called once, before the first batch. May be NULL. */
     pgb_status (*begin)(void *context, const struct pgb_columns *columns, pgb_error *error);
     pgb_status (*take)(void *context, const struct pgb_batch *batch, pgb_error *error);
-    /* Called after the last batch, unless the input has `like`. Only these columns tell which are
+    /* Called after the last batch, if the input learns levels. Only these columns tell which are
      * categorical, and they have the levels in the order that the values number them, which is not
      * yet sorted. Levels may repeat a text, as when cells said both 1 and 1.0; those are
      * one category. May be NULL. */
@@ -60,8 +60,16 @@ struct pgb_input {
     const struct pgb_params *params;
     const struct pgb_columns *like; /* the columns to find, or NULL to take what the file has */
     bool labelled;                  /* if not, only features and base margins are read */
+    /* A category or class that `like` lacks is numbered after those that it has. Otherwise such a
+     * category is a missing value, and such a class is refused. */
+    bool keeps_new_levels;
     struct pgb_sink sink;
 };
+
+static inline bool pgb_input_learns_levels(const struct pgb_input *input)
+{
+    return !input->like || input->keeps_new_levels;
+}
 
 /* What reading holds, whatever the file's length, for a table of usual width. */
 #define PGB_INPUT_BYTES (2 * PGB_MIB)

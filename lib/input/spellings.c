@@ -18,13 +18,14 @@ struct pgb_text pgb_respell_number(struct pgb_text number, struct pgb_short_text
     return (struct pgb_text){room->text, strlen(room->text)};
 }
 
-pgb_status pgb_respell_if_numeric(struct pgb_levels *levels, pgb_error *error)
+pgb_status pgb_respell_if_numeric(struct pgb_levels *levels, uint32_t first, pgb_error *error)
 {
-    for (uint32_t level = 0; level < levels->count; level++)
+    levels->numeric = false;
+    for (uint32_t level = first; level < levels->count; level++)
         if (pgb_cell_kind(pgb_text_of(levels->texts[level])) != PGB_CELL_NUMBER)
             return PGB_OK;
     levels->numeric = true;
-    for (uint32_t level = 0; level < levels->count; level++) {
+    for (uint32_t level = first; level < levels->count; level++) {
         struct pgb_short_text room;
         const struct pgb_text text = pgb_respell_number(pgb_text_of(levels->texts[level]), &room);
         PGB_TRY(pgb_set_text(&levels->texts[level], text.bytes, text.length, error));

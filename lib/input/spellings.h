@@ -8,8 +8,8 @@
 /* The one spelling of a number that is a category: 1 for 01, +1 and 1.0. It may lie in `room`. */
 struct pgb_text pgb_respell_number(struct pgb_text number, struct pgb_short_text *room);
 
-/* If every level is a number, respells them all and marks them numeric. */
-pgb_status pgb_respell_if_numeric(struct pgb_levels *levels, pgb_error *error);
+/* The levels are numeric if those from `first` on are all numbers, and those are then respelled. */
+pgb_status pgb_respell_if_numeric(struct pgb_levels *levels, uint32_t first, pgb_error *error);
 
 /* Texts look alike if they differ only in ASCII case, spaces or a last full stop. */
 bool pgb_look_alike(struct pgb_text one, struct pgb_text other);

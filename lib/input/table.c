@@ -96,7 +96,7 @@ pgb_status pgb_table_finish(struct pgb_table *table, pgb_error *error)
     if (table->libsvm)
         return pgb_libsvm_finish(table->libsvm, error);
     PGB_TRY(pgb_categories_finish(&table->reader.categories, error));
-    return input->sink.end && !input->like
+    return input->sink.end && pgb_input_learns_levels(input)
                ? input->sink.end(input->sink.context, &table->columns, error)
                : PGB_OK;
 }
