@@ -128,7 +128,8 @@ __global__ void add_outliers(pgb_histograms histograms, pgb_rows rows, pgb_routi
 void sort_and_sum(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
                   pgb_routing tree)
 {
-    const uint32_t *starts = tree.routes ? pgb_cuda_sort_rows(gpu, histograms, rows, tree) : nullptr;
+    const uint32_t *starts =
+        tree.routes ? pgb_cuda_sort_rows(gpu, histograms, rows, tree) : nullptr;
     const pgb_layout layout = histograms.layout;
     const unsigned strips = (unsigned)pgb_divide_up(layout.packed_bytes, BANKS);
     const uint64_t shares = pgb_min(rows.count / LEAST_SHARE_ROWS, gpu.histogram_blocks / strips);

@@ -83,7 +83,8 @@ void update(pgb_backend *self, const pgb_rows *rows, const pgb_update *how)
                                 *how);
 }
 
-void quantize(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how, pgb_magnitudes *magnitudes)
+void quantize(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how,
+              pgb_magnitudes *magnitudes)
 {
     Gpu &gpu = enter(self);
     gpu.launch(quantize_rows, gpu.filling_blocks(rows->count), BLOCK_THREADS, 0, *rows, *how,

@@ -56,9 +56,19 @@ pgb_status pgb_join_check(const struct pgb_pagefile *whole, const struct pgb_pag
                         whole->file.name, file->file.name, other);
     if (!pgb_schema_same_cuts(&file->schema, &whole->schema))
         return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "%s has other features or cuts than %s; give every part the same --like "
-                        "when it is packed",
+                        "%s has other features or cuts than %s; pack one part first, and the "
+                        "others --like it",
                         file->file.name, whole->file.name);
+    if (!pgb_same_levels(&own->label.levels, &first->label.levels))
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s has other classes than %s; pack a part that has every class first, "
+                        "and the others --like it",
+                        file->file.name, whole->file.name);
+    if (file->first_group_id != 0 && file->first_group_id == whole->last_group_id)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s starts with the query that the file before it ends with; divide the "
+                        "rows between two queries, or give different queries different ids",
+                        file->file.name);
     if (file->rows > PGB_MAX_ROWS - whole->rows)
         return PGB_FAIL(error, PGB_ERROR_DATA, "%s passes the limit of %" PRIu64 " rows",
                         file->file.name, PGB_MAX_ROWS);
@@ -105,7 +115,9 @@ static void widen_layout(struct pgb_schema *whole, const struct pgb_schema *part
 {
     for (uint32_t feature = 0; feature < whole->columns.feature_count; feature++) {
         struct pgb_field *field = &whole->fields[feature];
-        field->bins = (uint16_t)pgb_max(field->bins, part->fields[feature].bins);
+        const uint32_t categories = whole->columns.features[feature].levels.count;
+        field->bins =
+            (uint16_t)pgb_max(pgb_max(field->bins, part->fields[feature].bins), categories);
         field->has_missing |= part->fields[feature].has_missing;
         field->bits |= part->fields[feature].bits;
     }
@@ -120,11 +132,14 @@ pgb_status pgb_join_describe(struct pgb_pagefile *whole, const struct pgb_pagefi
 {
     const bool is_first = whole->join.files++ == 0;
     PGB_TRY(is_first ? begin(whole, file, error) : pgb_join_check(whole, file, error));
+    PGB_TRY(pgb_merge_categories(&whole->schema.columns, &file->schema.columns, error));
     PGB_TRY(merge_distinct(&whole->labels, &file->labels, is_first, error));
     add_labels(&whole->labels, &file->labels);
     widen_layout(&whole->schema, &file->schema);
     for (int section = 0; !is_first && section < PGB_SECTION_COUNT; section++)
         whole->digests[section] = pgb_fold_number(whole->digests[section], file->digests[section]);
+    whole->is_from_folder |= file->is_from_folder;
+    whole->last_group_id = file->last_group_id;
     whole->rows += file->rows;
     whole->groups += file->groups;
     return PGB_OK;

@@ -61,6 +61,7 @@ struct pgb_pagefile {
     struct pgb_file file;
     struct pgb_stamp stamp; /* when its metadata was read; zeros if it never was */
     uint32_t version;       /* of the format that it was read in; 0 if it never was */
+    bool is_from_folder;    /* it was just packed from tables that a folder or a pattern listed */
     struct pgb_schema schema;
     struct pgb_label_summary labels;
     uint64_t digests[PGB_SECTION_COUNT]; /* tell these rows from others, however they are paged */

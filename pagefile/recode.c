@@ -11,12 +11,15 @@ static bool lie_alike(struct pgb_field a, struct pgb_field b)
 pgb_status pgb_recoder_open(struct pgb_recoder *recoder, const struct pgb_schema *from,
                             const struct pgb_schema *to, pgb_error *error)
 {
+    struct pgb_category_map *categories = &recoder->categories;
+    PGB_TRY(pgb_category_map_open(categories, &from->columns, &to->columns, error));
     bool same = memcmp(from->stride, to->stride, sizeof to->stride) == 0;
     bool same_entries = true;
     uint64_t same_bytes = pgb_min(from->layout.packed_bytes, to->layout.packed_bytes);
     for (uint32_t feature = 0; feature < to->columns.feature_count; feature++) {
         const struct pgb_field both[] = {from->fields[feature], to->fields[feature]};
-        for (size_t side = 0; side < 2 && !lie_alike(both[0], both[1]); side++) {
+        const bool differs = !lie_alike(both[0], both[1]) || pgb_renumbers(categories, feature);
+        for (size_t side = 0; side < 2 && differs; side++) {
             same = false;
             if (both[side].bits)
                 same_bytes = pgb_min(same_bytes, both[side].first_bit / 8);
@@ -26,8 +29,9 @@ pgb_status pgb_recoder_open(struct pgb_recoder *recoder, const struct pgb_schema
     }
     if (same)
         return PGB_OK;
-    *recoder = (struct pgb_recoder){
-        .to = to, .same_bytes = (uint32_t)same_bytes, .same_entries = same_entries};
+    recoder->to = to;
+    recoder->same_bytes = (uint32_t)same_bytes;
+    recoder->same_entries = same_entries;
     PGB_TRY(pgb_map_row(&recoder->from, from, 8 * recoder->same_bytes, error));
     return pgb_make_blank_row(to, &recoder->blank_row, error);
 }
@@ -35,7 +39,10 @@ pgb_status pgb_recoder_open(struct pgb_recoder *recoder, const struct pgb_schema
 uint64_t pgb_recoder_held_bytes(const struct pgb_recoder *recoder)
 {
     const struct pgb_schema *to = recoder->to;
-    return to ? to->columns.feature_count * sizeof(uint32_t) + to->stride[PGB_SECTION_BINS] : 0;
+    if (!to)
+        return 0;
+    return to->columns.feature_count * sizeof(uint32_t) + to->stride[PGB_SECTION_BINS] +
+           recoder->categories.held_bytes;
 }
 
 static void recode_row(const struct pgb_recoder *recoder, const uint8_t *from, uint8_t *to)
@@ -52,7 +59,9 @@ static void recode_row(const struct pgb_recoder *recoder, const uint8_t *from, u
         cell.entries = old->layout.row_entries;
     while (pgb_next_cell(&cell))
         if (cell.code < old->fields[cell.feature].bins)
-            next += pgb_put_code(recoder->to->fields[cell.feature], cell.code, to, next);
+            next += pgb_put_code(recoder->to->fields[cell.feature],
+                                 pgb_map_category(&recoder->categories, cell.feature, cell.code),
+                                 to, next);
 }
 
 void pgb_recode(const struct pgb_recoder *recoder, uint32_t rows, const uint8_t *from, uint8_t *to)
@@ -77,5 +86,6 @@ void pgb_recoder_close(struct pgb_recoder *recoder)
 {
     free(recoder->from.features);
     free(recoder->blank_row);
+    pgb_category_map_close(&recoder->categories);
     *recoder = (struct pgb_recoder){0};
 }

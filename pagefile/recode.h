@@ -1,9 +1,10 @@
 /* Moves rows from one layout to another with the same cuts. Files that were packed apart may differ
- * in which features can be missing, in which are listed and in the width of a label, and a data set
- * that joins them has one layout. */
+ * in their categories, in which features can be missing, in which are listed and in the width of a
+ * label, and a data set that joins them has one layout. */
 #ifndef PGB_PAGEFILE_RECODE_H
 #define PGB_PAGEFILE_RECODE_H
 
+#include "pagefile/categories.h"
 #include "pagefile/cells.h"
 
 /* Zeroed, it has nothing to do. */
@@ -13,6 +14,7 @@ struct pgb_recoder {
     uint32_t same_bytes;     /* that both rows start with */
     bool same_entries;
     uint8_t *blank_row;
+    struct pgb_category_map categories;
 };
 
 /* `to` has room for whatever a row of `from` can hold. If the two are the same, it stays zeroed. */

@@ -214,7 +214,7 @@ bool pgb_same_features(const struct pgb_columns *a, const struct pgb_columns *b)
         a->feature_count == b->feature_count && pgb_columns_first_difference(a, b) == PGB_NO_COLUMN;
     for (uint32_t feature = 0; same && feature < a->feature_count; feature++)
         same = a->features[feature].categorical == b->features[feature].categorical &&
-               pgb_same_levels(&a->features[feature].levels, &b->features[feature].levels);
+               !a->features[feature].levels.count == !b->features[feature].levels.count;
     return same;
 }
 
@@ -235,8 +235,7 @@ bool pgb_schema_has_cut(const struct pgb_schema *schema, uint32_t feature, float
 
 bool pgb_schema_same_cuts(const struct pgb_schema *a, const struct pgb_schema *b)
 {
-    bool same = pgb_same_features(&a->columns, &b->columns) &&
-                pgb_same_levels(&a->columns.label.levels, &b->columns.label.levels);
+    bool same = pgb_same_features(&a->columns, &b->columns);
     for (uint32_t feature = 0; same && feature < a->columns.feature_count; feature++)
         same = a->fields[feature].categorical || same_cuts(a, b, feature);
     return same;

@@ -108,14 +108,13 @@ uint32_t pgb_schema_page_rows(const struct pgb_schema *schema, uint64_t rows, ui
 int pgb_compare_levels(const char *a, const char *b, bool numeric);
 bool pgb_same_levels(const struct pgb_levels *a, const struct pgb_levels *b);
 
-/* In number, names, kinds and levels. */
+/* In number, names and kinds. Their named categories may differ; see categories.h. */
 bool pgb_same_features(const struct pgb_columns *a, const struct pgb_columns *b);
 
 /* Whether a split at `value` falls between the feature's bins, and not inside one. */
 bool pgb_schema_has_cut(const struct pgb_schema *schema, uint32_t feature, float value);
 
-/* Whether every bin and label means the same in both. Their rows may be laid out differently, and
- * a categorical feature with no levels may have more bins in one. */
+/* Whether they have the same features, and the numeric ones the same cuts. */
 bool pgb_schema_same_cuts(const struct pgb_schema *a, const struct pgb_schema *b);
 void pgb_schema_close(struct pgb_schema *schema);
 

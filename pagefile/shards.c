@@ -19,6 +19,16 @@ static void keep_only_pages(struct pgb_pagefile *file)
     *file = kept;
 }
 
+static bool can_borrow(const struct pgb_pagefile *file, const struct pgb_pagefile *lender)
+{
+    const struct pgb_columns *columns = &file->schema.columns;
+    bool same = pgb_join_check(lender, file, NULL) == PGB_OK;
+    for (uint32_t feature = 0; same && feature < columns->feature_count; feature++)
+        same = pgb_same_levels(&columns->features[feature].levels,
+                               &lender->schema.columns.features[feature].levels);
+    return same;
+}
+
 static void borrow(struct pgb_schema *schema, const struct pgb_schema *lender)
 {
     const size_t field_bytes = schema->columns.feature_count * sizeof *schema->fields;
@@ -44,8 +54,7 @@ pgb_status pgb_shards_add(struct pgb_shards *shards, struct pgb_shard *shard, pg
         pgb_fold(pgb_schema_digest(&file->schema, 0), file->digests, sizeof file->digests);
     if (shards->pages_only)
         keep_only_pages(file);
-    else if (!shards->borrowed && added != shards->items &&
-             pgb_join_check(&shards->items->file, file, NULL) == PGB_OK)
+    else if (!shards->borrowed && added != shards->items && can_borrow(file, &shards->items->file))
         borrow(&file->schema, &shards->items->file.schema);
     return PGB_OK;
 }

@@ -11,8 +11,8 @@ struct pgb_shard {
     size_t given_length; /* of that path, with which its name starts */
 };
 
-/* A shard that could join the first borrows its columns and cuts, so that a thousand cost little
- * more than their indexes. */
+/* A shard with the first one's categories borrows its columns and cuts, so that a thousand cost
+ * little more than their indexes. */
 struct pgb_shards {
     struct pgb_shard *items;
     size_t count;
@@ -22,11 +22,28 @@ struct pgb_shards {
     bool borrowed;   /* the items are copies, and another handle closes their files */
 };
 
+/* What a table takes from the data that it is packed like. */
+enum pgb_like_kind {
+    PGB_LIKE_ROWS,       /* all of its cuts, and no others */
+    PGB_LIKE_MODEL,      /* it has no rows, and the table adds cuts and classes of its own */
+    PGB_LIKE_CHECKPOINT, /* it has no rows, and the table adds only cuts */
+};
+
 struct pgb_data {
+    enum pgb_like_kind kind;
     struct pgb_pagefile pagefile;
     struct pgb_shards shards; /* none, unless it is joined */
     uint64_t packing_bytes; /* if it was opened from text, the smallest host budget that packs it */
 };
+
+static inline pgb_status pgb_require_rows(const struct pgb_data *data, pgb_error *error)
+{
+    if (data->kind == PGB_LIKE_ROWS)
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_USAGE,
+                    "%s is a model, and has no rows; give it only as `like`",
+                    data->pagefile.file.name);
+}
 
 /* Takes over `shard->file`, unless the shards are borrowed, and leaves it zeroed. */
 pgb_status pgb_shards_add(struct pgb_shards *shards, struct pgb_shard *shard, pgb_error *error);

@@ -49,6 +49,11 @@ PGB_API void pgb_model_describe(const pgb_model *model, pgb_model_info *info);
 PGB_API const char *pgb_model_feature_name(const pgb_model *model, size_t feature);
 PGB_API const char *pgb_model_class_name(const pgb_model *model, size_t number);
 
+/* Names the classes of a model that was trained on their numbers. The names are sorted: as numbers
+ * if all are, and otherwise by their bytes. No other thread may be using the model. */
+PGB_API pgb_status pgb_model_set_classes(pgb_model *model, const char *const *names, size_t count,
+                                         pgb_error *error);
+
 /* The text of a categorical feature's value `number`, likewise. */
 PGB_API const char *pgb_model_category_name(const pgb_model *model, size_t feature, size_t number);
 

@@ -10,17 +10,31 @@ const char *pgb_version(void)
     return PGB_VERSION;
 }
 
+/* A page file may be trained on later, and data that is like a model will be. */
+static bool keeps_new_levels(const pgb_params *params, const pgb_data *like, bool is_scratch)
+{
+    if (!like || like->kind == PGB_LIKE_CHECKPOINT)
+        return false;
+    if (pgb_params_given(params, "unseen_categories"))
+        return params->unseen_categories == PGB_UNSEEN_KEEP;
+    return like->kind == PGB_LIKE_MODEL || !is_scratch;
+}
+
 /* Packs text into `file`, and leaves its description in `data`. */
 static pgb_status pack_tables(const pgb_params *params, const pgb_source *source,
                               const pgb_data *like, pgb_data *data, const struct pgb_file *file,
                               bool may_be_empty, pgb_error *error)
 {
-    struct pgb_packing packing = {.params = params,
-                                  .like = like ? &like->pagefile.schema : NULL,
-                                  .pagefile = &data->pagefile};
+    struct pgb_packing packing = {
+        .params = params,
+        .like = like,
+        .keeps_new_levels = keeps_new_levels(params, like, file == &data->pagefile.file),
+        .pagefile = &data->pagefile,
+    };
     const struct pgb_input input = {
         .params = params,
         .like = like ? &like->pagefile.schema.columns : NULL,
+        .keeps_new_levels = packing.keeps_new_levels,
         .labelled = true,
         .sink = pgb_packing_sink(&packing),
     };
@@ -47,10 +61,10 @@ pgb_status pgb_pack(const pgb_params *params, const pgb_source *given, const cha
     struct pgb_output output = {0};
     pgb_data data = {0};
     pgb_status status = pgb_open_page_output(&output, path, error);
-    if (status == PGB_OK && params->text.like)
-        status = pgb_data_load(params->text.like, &like, error);
     if (status == PGB_OK)
-        status = pgb_check_like(params, like ? &like->pagefile : NULL, error);
+        status = pgb_data_like(params, &like, error);
+    if (status == PGB_OK)
+        status = pgb_check_like(params, like, error);
     if (status == PGB_OK)
         status = pack_tables(params, &source, like, &data, &output.file, false, error);
     if (status == PGB_OK)
@@ -106,6 +120,10 @@ static pgb_status pack_to_scratch(const pgb_params *params, const pgb_source *so
         pgb_pagefile_close(pagefile);
         return PGB_OK;
     }
+    for (size_t i = 0; i < source->path_count; i++) {
+        struct stat facts;
+        pagefile->is_from_folder |= stat(source->paths[i], &facts) != 0 || S_ISDIR(facts.st_mode);
+    }
     pgb_file_bypass_cache(&pagefile->file, true);
     PGB_TRY(pgb_shards_add(&data->shards, &(struct pgb_shard){.file = *pagefile}, error));
     *pagefile = (struct pgb_pagefile){0};
@@ -147,12 +165,18 @@ static pgb_status open_data(const pgb_params *params, const pgb_source *given, c
     PGB_TRY(pgb_names_shards(params->team, &source, &is_packed, error));
     PGB_TRY(pgb_shards_open(&data->shards, params->team, is_packed ? &source : NULL, error));
     PGB_TRY(check_overlap(params->team, is_packed ? NULL : &source, error));
-    if (!is_packed)
-        PGB_TRY(pack_to_scratch(params, &source, like, data, error));
+    /* In a team, reading a checkpoint is collective. */
+    pgb_data *found = NULL;
+    if (!like && (!is_packed || !pgb_is_alone(params->team)))
+        PGB_TRY(pgb_data_like(params, &found, error));
+    const pgb_status packed =
+        is_packed ? PGB_OK : pack_to_scratch(params, &source, like ? like : found, data, error);
+    pgb_data_free(found);
+    PGB_TRY(packed);
     PGB_TRY(join(data, params->team, error));
     if (!is_packed)
         return PGB_OK;
-    if (!like)
+    if (!like || like->kind != PGB_LIKE_ROWS)
         return pgb_check_options(params, pagefile, error);
     PGB_TRY(pgb_check_unseen(params, pagefile->file.name, error));
     return pgb_check_same_cuts(pagefile, &like->pagefile, error);
@@ -162,6 +186,8 @@ static pgb_status share(struct pgb_team *team, const pgb_data *own, pgb_data *da
                         pgb_error *error)
 {
     struct pgb_shards *shards = &data->shards;
+    if (own)
+        PGB_TRY(pgb_require_rows(own, error));
     if (own && own->pagefile.join.processes > 1)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "%s is shared already; use it as it is",
                         own->pagefile.file.name);

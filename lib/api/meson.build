@@ -1,7 +1,9 @@
 sources += files(
+  'classes.c',
   'data.c',
   'describe.c',
   'forecast.c',
+  'like.c',
   'packer.c',
   'push.c',
   'shortcuts.c',

@@ -29,8 +29,8 @@ static pgb_status take_like(struct pgb_packer *packer, const pgb_data *like, pgb
                         "the training data has %u features, not %u; give rows like its own", wanted,
                         packer->columns.feature_count);
     packer->like = like;
-    packer->packing.like = &like->pagefile.schema;
-    return pgb_check_like(&packer->params, &like->pagefile, error);
+    packer->packing.like = like;
+    return pgb_check_like(&packer->params, like, error);
 }
 
 static pgb_status open_destination(struct pgb_packer *packer, const char *path, pgb_error *error)
@@ -83,10 +83,8 @@ static pgb_status set_up(struct pgb_packer *packer, const struct pgb_params *par
     if (weighted)
         columns->weight.position = columns->table_width++;
     PGB_TRY(mark_categorical(columns, params->text.categorical, error));
-    if (!params->text.like)
-        return PGB_OK;
-    PGB_TRY(pgb_data_load(params->text.like, &packer->loaded_like, error));
-    return take_like(packer, packer->loaded_like, error);
+    PGB_TRY(pgb_data_like(params, &packer->loaded_like, error));
+    return packer->loaded_like ? take_like(packer, packer->loaded_like, error) : PGB_OK;
 }
 
 pgb_status pgb_packer_create(const pgb_params *params, size_t features, int weighted,

@@ -12,7 +12,7 @@ struct pgb_packer {
     struct pgb_params params;
     struct pgb_output output; /* closed if the pages go to scratch */
     const pgb_data *like;
-    pgb_data *loaded_like;      /* what the `like` parameter names */
+    pgb_data *loaded_like;      /* what the parameters name */
     struct pgb_columns columns; /* until the first rows complete them */
     pgb_data *data;             /* until it is handed over */
     struct pgb_packing packing;

@@ -6,13 +6,14 @@ enum {
     ROWS_BETWEEN_CANCELS = 1 << 20
 };
 
-static pgb_status check_like(const struct pgb_columns *columns, const struct pgb_pagefile *like,
+static pgb_status check_like(const struct pgb_columns *columns, const pgb_data *data,
                              pgb_error *error)
 {
+    const struct pgb_pagefile *like = &data->pagefile;
     for (uint32_t feature = 0; feature < columns->feature_count; feature++)
         if (columns->features[feature].categorical && !like->schema.fields[feature].categorical)
             return pgb_refuse_option("--categorical", like, error);
-    if (columns->label.categorical &&
+    if (columns->label.categorical && data->kind == PGB_LIKE_ROWS &&
         !pgb_same_levels(&columns->label.levels, &like->schema.columns.label.levels))
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "the classes are not those of the training data; name all of its classes, "
@@ -36,7 +37,7 @@ static pgb_status begin(struct pgb_packer *packer, const pgb_row_batch *rows, pg
                         "a row cannot have %zu base margins; set base_margins_a_row to the outputs",
                         margins);
     if (packer->like)
-        PGB_TRY(check_like(columns, &packer->like->pagefile, error));
+        PGB_TRY(check_like(columns, packer->like, error));
     if (rows->upper_labels)
         columns->upper_label.position = columns->table_width++;
     if (rows->groups)

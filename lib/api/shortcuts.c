@@ -15,12 +15,14 @@ static pgb_status run_rounds(pgb_trainer *trainer, pgb_progress_fn *progress, vo
     return PGB_OK;
 }
 
+/* A run that has finished, or has failed otherwise, does not fail for want of a checkpoint. */
 static pgb_status save_at_end(pgb_trainer *trainer, pgb_status status, pgb_error *error)
 {
-    if (status == PGB_OK || status == PGB_ERROR_CANCELLED)
+    if (status == PGB_ERROR_CANCELLED)
         PGB_TRY(pgb_trainer_checkpoint(trainer, error));
-    else
-        pgb_trainer_checkpoint(trainer, NULL); /* the first failure is the one to tell */
+    pgb_error failure;
+    if (pgb_trainer_checkpoint(trainer, &failure) != PGB_OK)
+        pgb_warn(&trainer->params.log, "the last checkpoint was not written: %s", failure.message);
     return status;
 }
 

@@ -2,16 +2,25 @@
  * sorted by bucket, and each of its pieces is written where it belongs. */
 #include "binning/buckets.h"
 
+#include <math.h>
+
 struct dealer {
     struct pgb_buckets *buckets;
     uint32_t *bucket_of; /* each feature */
     uint32_t *ends;      /* of the buckets' pieces, while they are filled */
     struct pgb_entry *sorted;
+    float *weights; /* of the rows being dealt, if any row's is 0 */
 };
 
-uint64_t pgb_buckets_bytes(uint32_t features)
+enum {
+    MOST_WEIGHTS = 4096
+};
+
+uint64_t pgb_buckets_bytes(const struct pgb_columns *columns)
 {
-    return features * sizeof(uint32_t) + pgb_entries_capacity(features) * sizeof(struct pgb_entry);
+    const uint32_t features = columns->feature_count;
+    return features * sizeof(uint32_t) + pgb_entries_capacity(features) * sizeof(struct pgb_entry) +
+           (pgb_columns_have_weight(columns) ? MOST_WEIGHTS * sizeof(float) : 0);
 }
 
 /* Leaves every bucket empty. */
@@ -46,9 +55,25 @@ static void sort_rows(const struct dealer *dealer, const struct pgb_entries *ent
             ends[dealer->bucket_of[entry->feature] + 1]++;
     for (size_t bucket = 1; bucket < dealer->buckets->count; bucket++)
         ends[bucket] += ends[bucket - 1];
-    for (const struct pgb_entry *entry = entries->rows[0]; entry < end; entry++)
-        if (!pgb_ends_row(entry))
-            dealer->sorted[ends[dealer->bucket_of[entry->feature]]++] = *entry;
+    for (uint32_t row = 0; row < entries->row_count; row++) {
+        const bool counts = !dealer->weights || dealer->weights[row] > 0;
+        for (const struct pgb_entry *entry = entries->rows[row]; !pgb_ends_row(entry); entry++)
+            dealer->sorted[ends[dealer->bucket_of[entry->feature]]++] =
+                (struct pgb_entry){.feature = entry->feature, .value = counts ? entry->value : NAN};
+    }
+}
+
+/* Weights are copied from one of the spool's blocks at a time. */
+static pgb_status read_rows(const struct dealer *dealer, struct pgb_spool *spool,
+                            uint64_t first_row, pgb_error *error)
+{
+    const uint64_t left = spool->rows - first_row;
+    if (!dealer->weights)
+        return pgb_spool_read_entries(spool, left, error);
+    const uint64_t in_block = spool->block_rows - first_row % spool->block_rows;
+    PGB_TRY(pgb_spool_read_entries(spool, pgb_min(pgb_min(left, in_block), MOST_WEIGHTS), error));
+    return pgb_spool_copy(spool, spool->first_column[PGB_SECTION_WEIGHTS], first_row,
+                          spool->entries.row_count, dealer->weights, error);
 }
 
 static pgb_status write_pieces(const struct dealer *dealer, pgb_error *error)
@@ -73,9 +98,11 @@ static pgb_status deal(struct dealer *dealer, struct pgb_spool *spool, pgb_error
     PGB_TRY(divide_features(dealer, spool, error));
     PGB_TRY(PGB_NEW(dealer->ends, dealer->buckets->count + 1, error));
     PGB_TRY(PGB_NEW(dealer->sorted, entries->capacity, error));
+    if (spool->has_zero_weights)
+        PGB_TRY(PGB_NEW(dealer->weights, MOST_WEIGHTS, error));
     pgb_entries_rewind(entries);
     for (uint64_t row = 0; row < spool->rows; row += entries->row_count) {
-        PGB_TRY(pgb_spool_read_entries(spool, spool->rows - row, error));
+        PGB_TRY(read_rows(dealer, spool, row, error));
         sort_rows(dealer, entries);
         PGB_TRY(write_pieces(dealer, error));
     }
@@ -91,6 +118,7 @@ pgb_status pgb_buckets_deal(struct pgb_buckets *buckets, struct pgb_spool *spool
     free(dealer.bucket_of);
     free(dealer.ends);
     free(dealer.sorted);
+    free(dealer.weights);
     return status;
 }
 

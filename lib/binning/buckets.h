@@ -1,6 +1,7 @@
 /* Turns a sparse table from rows into columns, in one pass and fixed memory. Its entries are dealt
  * into buckets on scratch, each of which is either neighbouring features that fit in memory
- * together, or one feature that does not. In a bucket they stay in row order. */
+ * together, or one feature that does not. In a bucket they stay in row order, and those of a row
+ * of weight 0 have NaN for their values. */
 #ifndef PGB_BINNING_BUCKETS_H
 #define PGB_BINNING_BUCKETS_H
 
@@ -25,7 +26,7 @@ struct pgb_buckets {
 };
 
 /* What dealing takes, apart from the list of buckets. That is far smaller than their cuts. */
-uint64_t pgb_buckets_bytes(uint32_t features);
+uint64_t pgb_buckets_bytes(const struct pgb_columns *columns);
 pgb_status pgb_buckets_deal(struct pgb_buckets *buckets, struct pgb_spool *spool,
                             const char *folder, pgb_error *error);
 

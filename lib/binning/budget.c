@@ -81,7 +81,9 @@ static pgb_status refuse_budget(const struct pgb_packing *packing, pgb_error *er
     uint64_t least = packing->budget_bytes;
     while (budget_needed(packing, least) > least)
         least = pgb_round_up(budget_needed(packing, least), 64 * PGB_KIB);
-    const bool cuts_counted = !packing->sparse || packing->like || packing->spool.rows > 0;
+    const bool cuts_counted = !packing->sparse ||
+                              (packing->like && packing->like->kind == PGB_LIKE_ROWS) ||
+                              packing->spool.rows > 0;
     return PGB_FAIL(
         error, PGB_ERROR_MEMORY,
         "a host budget of %s is too small to pack %u features; %s --host-memory %s%s",

@@ -17,14 +17,14 @@ pgb_status pgb_coding_begin(struct pgb_coding *coding, struct pgb_schema *schema
 {
     struct pgb_columns *columns = &schema->columns;
     size_t capacity = 0;
-    if (like)
+    if (like && columns->label.levels.count == 0)
         PGB_TRY(copy_levels(&columns->label, &like->columns.label, error));
     for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
         struct pgb_column *column = &columns->features[feature];
         if (like)
             PGB_TRY(copy_levels(column, &like->columns.features[feature], error));
         schema->fields[feature].categorical = column->categorical;
-        if (!column->categorical)
+        if (!column->categorical || (coding->reader_adds_levels && column->levels.count > 0))
             continue;
         PGB_TRY(pgb_grow(&coding->features, &capacity, coding->feature_count + 1,
                          sizeof *coding->features, error));
@@ -114,8 +114,8 @@ static pgb_status sort_column(struct pgb_column *column, const struct pgb_column
     return status;
 }
 
-pgb_status pgb_coding_sort(struct pgb_coding *coding, struct pgb_schema *schema,
-                           const struct pgb_columns *read, pgb_error *error)
+pgb_status pgb_coding_sort_features(struct pgb_coding *coding, struct pgb_schema *schema,
+                                    const struct pgb_columns *read, pgb_error *error)
 {
     const uint32_t features = schema->columns.feature_count;
     PGB_TRY(PGB_NEW(coding->ranks, features + 1, error));
@@ -132,7 +132,17 @@ pgb_status pgb_coding_sort(struct pgb_coding *coding, struct pgb_schema *schema,
         if (column->levels.count > 0)
             schema->fields[feature].bins = (uint16_t)column->levels.count;
     }
-    return sort_column(&schema->columns.label, &read->label, &coding->ranks[features], error);
+    return PGB_OK;
+}
+
+pgb_status pgb_coding_sort(struct pgb_coding *coding, struct pgb_schema *schema,
+                           const struct pgb_columns *read, pgb_error *error)
+{
+    struct pgb_column *label = &schema->columns.label;
+    PGB_TRY(pgb_coding_sort_features(coding, schema, read, error));
+    if (coding->reader_adds_levels && label->levels.count == read->label.levels.count)
+        return PGB_OK;
+    return sort_column(label, &read->label, &coding->ranks[coding->rank_count - 1], error);
 }
 
 void pgb_coding_close(struct pgb_coding *coding)

@@ -10,6 +10,7 @@
 struct pgb_coding {
     uint32_t *features; /* those that are categorical from the start */
     uint32_t feature_count;
+    bool reader_adds_levels;
 
     uint32_t **ranks; /* for each feature, and then the label */
     uint32_t rank_count;
@@ -37,6 +38,10 @@ pgb_status pgb_coding_admit(const struct pgb_coding *coding, struct pgb_schema *
 /* Puts a reader's levels in the schema, sorted, and makes their ranks. */
 pgb_status pgb_coding_sort(struct pgb_coding *coding, struct pgb_schema *schema,
                            const struct pgb_columns *read, pgb_error *error);
+
+/* The same, and leaves the label as it is. */
+pgb_status pgb_coding_sort_features(struct pgb_coding *coding, struct pgb_schema *schema,
+                                    const struct pgb_columns *read, pgb_error *error);
 void pgb_coding_close(struct pgb_coding *coding);
 
 #endif

@@ -15,5 +15,6 @@ sources += files(
   'pages.c',
   'spool.c',
   'summary.c',
+  'thresholds.c',
   'values.c',
 )

@@ -127,11 +127,11 @@ pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_p
     return check_max_bin(params, pagefile, error);
 }
 
-pgb_status pgb_check_like(const struct pgb_params *params, const struct pgb_pagefile *like,
+pgb_status pgb_check_like(const struct pgb_params *params, const struct pgb_data *like,
                           pgb_error *error)
 {
     if (like)
-        return check_max_bin(params, like, error);
+        return like->kind == PGB_LIKE_ROWS ? check_max_bin(params, &like->pagefile, error) : PGB_OK;
     if (pgb_params_given(params, "unseen_categories"))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "--unseen-categories cannot take effect, because without --like every "
@@ -143,8 +143,8 @@ pgb_status pgb_check_unseen(const struct pgb_params *params, const char *path, p
 {
     if (params->unseen_categories == PGB_UNSEEN_ERROR)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "--unseen-categories error cannot take effect on the page file %s, where "
-                        "they are missing values already; give it to pack, or give the text file",
+                        "--unseen-categories error cannot take effect on the page file %s, which "
+                        "is read already; give it to pack, or give the text file",
                         path);
     return PGB_OK;
 }

@@ -5,11 +5,17 @@
 #include "binning/cuts.h"
 #include "binning/listing.h"
 #include "binning/pages.h"
+#include "binning/thresholds.h"
 #include "input/libsvm/rules.h"
 
 static const struct pgb_columns *like_columns(const struct pgb_packing *packing)
 {
-    return packing->like ? &packing->like->columns : NULL;
+    return packing->like ? &packing->like->pagefile.schema.columns : NULL;
+}
+
+static bool chooses_cuts(const struct pgb_packing *packing)
+{
+    return !packing->like || packing->like->kind != PGB_LIKE_ROWS;
 }
 
 /* A file has the rules of the one that it is like, whatever else its text needed. */
@@ -27,14 +33,16 @@ static pgb_status settle_rules(const struct pgb_packing *packing, pgb_error *err
 static pgb_status begin_schema(struct pgb_packing *packing, const struct pgb_columns *columns,
                                pgb_error *error)
 {
-    const struct pgb_schema *like = packing->like;
+    const struct pgb_schema *like = packing->like ? &packing->like->pagefile.schema : NULL;
     struct pgb_schema *schema = &packing->pagefile->schema;
     PGB_TRY(pgb_columns_copy(&schema->columns, columns, error));
     PGB_TRY(settle_rules(packing, error));
-    PGB_TRY(pgb_schema_allocate(schema, like ? like->max_bin : pgb_pack_max_bin(packing->params),
-                                error));
+    const bool has_max_bin = like && like->max_bin > 0;
+    PGB_TRY(pgb_schema_allocate(
+        schema, has_max_bin ? like->max_bin : pgb_pack_max_bin(packing->params), error));
     if (like)
         memcpy(schema->fields, like->fields, columns->feature_count * sizeof *schema->fields);
+    packing->coding.reader_adds_levels = packing->keeps_new_levels && !columns->libsvm.is_libsvm;
     PGB_TRY(pgb_coding_begin(&packing->coding, schema, like, error));
     return pgb_summary_open(&packing->summary, packing->pagefile, error);
 }
@@ -97,6 +105,9 @@ pgb_status pgb_packing_add(struct pgb_packing *packing, const struct pgb_batch *
                            error));
     PGB_TRY(pgb_summary_add(&packing->summary, batch, first_row, error));
     PGB_TRY(pgb_spool_append(&packing->spool, batch, error));
+    for (size_t row = 0; pgb_spool_width(&packing->spool, PGB_SECTION_WEIGHTS) && row < batch->rows;
+         row++)
+        packing->spool.has_zero_weights |= batch->weights[row] == 0;
     return pgb_coding_admit(&packing->coding, &packing->pagefile->schema, &packing->spool.sentinels,
                             batch, first_row, error);
 }
@@ -166,12 +177,13 @@ static pgb_status complete_schema(struct pgb_packing *packing, struct pgb_pool *
 {
     struct pgb_schema *schema = &packing->pagefile->schema;
     struct pgb_spool *spool = &packing->spool;
-    if (packing->like) {
-        PGB_TRY(pgb_schema_copy_cuts(schema, packing->like, error));
-    } else {
+    if (chooses_cuts(packing)) {
         PGB_TRY(pgb_choose_cuts(schema, spool, packing->params->text.scratch, pool, error));
         list_constant_features(packing);
     }
+    if (packing->like)
+        PGB_TRY((chooses_cuts(packing) ? pgb_add_thresholds : pgb_schema_copy_cuts)(
+            schema, &packing->like->pagefile.schema, error));
     for (uint32_t feature = 0; feature < spool->features; feature++)
         schema->fields[feature].has_missing |= spool->present[feature] < spool->rows;
     PGB_TRY(pgb_choose_listing(schema, spool, pool, error));
@@ -184,7 +196,7 @@ static pgb_status complete_schema(struct pgb_packing *packing, struct pgb_pool *
 /* The cuts and the levels may have left room for fewer threads than at first. */
 static pgb_status complete_schema_in_budget(struct pgb_packing *packing, pgb_error *error)
 {
-    if (!packing->like)
+    if (chooses_cuts(packing))
         pgb_bound_bins(&packing->pagefile->schema, &packing->spool);
     PGB_TRY(pgb_packing_check_budget(packing, error));
     struct pgb_pool *pool = NULL;
@@ -216,6 +228,10 @@ pgb_status pgb_packing_finish(struct pgb_packing *packing, const struct pgb_file
     struct pgb_spool *spool = &packing->spool;
     uint32_t page_rows = 0;
     PGB_TRY(pgb_spool_seal(spool, error));
+    /* XGBoost's models need not list their categories in order, as a page file must. */
+    if (packing->like && chooses_cuts(packing) && !packing->coding.ranks)
+        PGB_TRY(pgb_coding_sort_features(&packing->coding, &packing->pagefile->schema,
+                                         like_columns(packing), error));
     PGB_TRY(pgb_summary_finish(&packing->summary, spool, pgb_label_ranks(&packing->coding), error));
     PGB_TRY(complete_schema_in_budget(packing, error));
     PGB_TRY(choose_page_rows(packing, &page_rows, error));

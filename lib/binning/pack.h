@@ -10,7 +10,8 @@
 /* Takes batches of any size, with no row count in advance. */
 struct pgb_packing {
     const struct pgb_params *params;
-    const struct pgb_schema *like; /* whose cuts to use, or NULL to choose them */
+    const struct pgb_data *like;   /* whose columns and cuts to take, or NULL */
+    bool keeps_new_levels;         /* a reader adds to the categories of `like` */
     struct pgb_pagefile *pagefile; /* gains the schema, the label summary and the index */
 
     /* Rows come faster than a disk can take them, as parsed text never does, so spare memory is
@@ -66,7 +67,7 @@ pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_p
 
 /* Refuses what cannot take effect on a new file that is like this one, or if it is NULL, like none.
  */
-pgb_status pgb_check_like(const struct pgb_params *params, const struct pgb_pagefile *like,
+pgb_status pgb_check_like(const struct pgb_params *params, const struct pgb_data *like,
                           pgb_error *error);
 
 /* Whether --missing is given, and is not what these columns were read with. */

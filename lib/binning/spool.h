@@ -38,6 +38,7 @@ struct pgb_spool {
     uint32_t block_rows;
     uint32_t group_place; /* of the next row, unless that starts a group */
     uint64_t rows;
+    bool has_zero_weights;
     uint64_t *present; /* for each feature, the rows where it is not missing; whole once sealed */
     float *block;      /* being filled, or loaded */
     float *buffer;     /* for a block on its way to or from the files */

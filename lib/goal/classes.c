@@ -117,6 +117,76 @@ static pgb_status find_classes(struct pgb_classes *classes, struct pgb_model *mo
     return named ? PGB_OK : name_numbers(&model->columns.label.levels, data, error);
 }
 
+static pgb_status parse_names(struct pgb_classes *classes, pgb_error *error)
+{
+    const struct pgb_levels *names = &classes->model->columns.label.levels;
+    free(classes->numbers);
+    classes->numbers = NULL;
+    if (!names->numeric)
+        return PGB_OK;
+    PGB_TRY(PGB_NEW(classes->numbers, names->count, error));
+    for (uint32_t i = 0; i < names->count; i++)
+        classes->numbers[i] = number_in(names->texts[i]);
+    return PGB_OK;
+}
+
+/* Labels that are fractions, or words among numbers, are more likely a mistake than new classes. */
+static pgb_status name_new_classes(struct pgb_levels *added, const struct pgb_classes *classes,
+                                   const struct pgb_pagefile *data, pgb_error *error)
+{
+    const struct pgb_levels *known = &classes->model->columns.label.levels;
+    added->numeric = known->numeric || known->count == 0;
+    for (uint32_t i = 0; i < data->labels.distinct_count; i++) {
+        const float label = data->labels.distinct[i];
+        const char *text = pgb_label_name(data, label);
+        const float number = text ? number_in(text) : label;
+        const bool is_whole =
+            number == floorf(number) && (text || fabsf(label) < FIRST_BLURRED_LABEL);
+        if (isnan(pgb_class_of(classes, data, label)) && (added->numeric ? is_whole : text != NULL))
+            PGB_TRY(add_name(added, text ? text : name_of(label).text, error));
+    }
+    return PGB_OK;
+}
+
+static bool count_from_zero(const struct pgb_levels *names)
+{
+    bool counts = true;
+    for (uint32_t i = 0; counts && i < names->count; i++)
+        counts = strcmp(names->texts[i], name_of((float)i).text) == 0;
+    return counts;
+}
+
+static pgb_status merge_classes(struct pgb_classes *classes, struct pgb_levels *names,
+                                struct pgb_levels *old, const struct pgb_levels *added,
+                                pgb_error *error)
+{
+    const bool was_named = names->count > 0;
+    names->numeric = added->numeric;
+    while (names->count < classes->count)
+        PGB_TRY(add_name(names, name_of((float)names->count).text, error));
+    PGB_TRY(pgb_levels_copy(old, names, error));
+    PGB_TRY(pgb_merge_levels(names, added, error));
+    PGB_TRY(pgb_match_levels(names, old, &classes->old_outputs, error));
+    classes->count = names->count;
+    if (!was_named && count_from_zero(names))
+        pgb_levels_close(names);
+    return parse_names(classes, error);
+}
+
+/* Labels that cannot be added are left for pgb_classes_check to refuse. */
+static pgb_status add_classes(struct pgb_classes *classes, struct pgb_levels *names,
+                              const struct pgb_pagefile *data, pgb_error *error)
+{
+    struct pgb_levels added = {0};
+    struct pgb_levels old = {0};
+    pgb_status status = name_new_classes(&added, classes, data, error);
+    if (status == PGB_OK && added.count > 0 && classes->count + added.count <= PGB_MAX_OUTPUTS)
+        status = merge_classes(classes, names, &old, &added, error);
+    pgb_levels_close(&added);
+    pgb_levels_close(&old);
+    return status;
+}
+
 pgb_status pgb_classes_choose(struct pgb_classes *classes, struct pgb_model *model,
                               const struct pgb_pagefile *data, const struct pgb_model *earlier,
                               pgb_error *error)
@@ -132,12 +202,10 @@ pgb_status pgb_classes_choose(struct pgb_classes *classes, struct pgb_model *mod
         PGB_TRY(pgb_levels_copy(names, &earlier->columns.label.levels, error));
     else if (pgb_has_labels(data))
         PGB_TRY(find_classes(classes, model, data, error));
+    PGB_TRY(parse_names(classes, error));
+    if (earlier && !binary)
+        PGB_TRY(add_classes(classes, names, data, error));
     model->task.outputs = binary ? 1 : classes->count;
-    if (!names->numeric)
-        return PGB_OK;
-    PGB_TRY(PGB_NEW(classes->numbers, names->count, error));
-    for (uint32_t i = 0; i < names->count; i++)
-        classes->numbers[i] = number_in(names->texts[i]);
     return PGB_OK;
 }
 
@@ -248,4 +316,5 @@ void pgb_classes_attach(const struct pgb_classes *classes, struct pgb_feed *feed
 void pgb_classes_close(struct pgb_classes *classes)
 {
     free(classes->numbers);
+    free(classes->old_outputs);
 }

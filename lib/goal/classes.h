@@ -10,10 +10,13 @@ struct pgb_classes {
     const struct pgb_model *model;
     uint32_t count;
     float *numbers; /* that the names stand for, if they are numeric */
+
+    /* If the data has added classes to an initial model's: each class's number there, or
+     * PGB_NO_CATEGORY. Otherwise NULL. */
+    uint32_t *old_outputs;
 };
 
-/* Sets the model's class names and outputs: from `earlier` if there is one, or else from the
- * labels. */
+/* Sets the model's class names and outputs: from the labels, and from `earlier` if there is one. */
 pgb_status pgb_classes_choose(struct pgb_classes *classes, struct pgb_model *model,
                               const struct pgb_pagefile *data, const struct pgb_model *earlier,
                               pgb_error *error);

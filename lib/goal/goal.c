@@ -55,6 +55,19 @@ static pgb_status refuse_idle_parameters(const struct pgb_goal *goal, bool conti
     return PGB_OK;
 }
 
+/* A new class starts as the rarest of the old ones did. */
+static float inherited_score(const struct pgb_goal *goal, const struct pgb_model *earlier,
+                             uint32_t output)
+{
+    const uint32_t old = goal->classes.old_outputs ? goal->classes.old_outputs[output] : output;
+    if (old != PGB_NO_CATEGORY)
+        return earlier->base_scores[old];
+    float least = earlier->base_scores[0];
+    for (uint32_t other = 1; other < earlier->task.outputs; other++)
+        least = fminf(least, earlier->base_scores[other]);
+    return least;
+}
+
 /* Unless they are given, they stand for a margin of 0 until they are estimated. */
 static pgb_status start_base_scores(struct pgb_goal *goal, const struct pgb_model *earlier,
                                     pgb_error *error)
@@ -65,7 +78,7 @@ static pgb_status start_base_scores(struct pgb_goal *goal, const struct pgb_mode
     goal->estimates = isnan(given) && !earlier && model->columns.base_margin_count == 0;
     PGB_TRY(PGB_NEW(model->base_scores, model->task.outputs, error));
     for (uint32_t output = 0; output < model->task.outputs; output++)
-        model->base_scores[output] = earlier ? earlier->base_scores[output] : score;
+        model->base_scores[output] = earlier ? inherited_score(goal, earlier, output) : score;
     return PGB_OK;
 }
 
@@ -79,6 +92,14 @@ pgb_status pgb_goal_choose(struct pgb_goal *goal, const struct pgb_pagefile *dat
     PGB_TRY(refuse_idle_parameters(goal, earlier != NULL, error));
     if (classifies(goal))
         PGB_TRY(pgb_classes_choose(&goal->classes, goal->model, data, earlier, error));
+    if (earlier && goal->params->num_class && goal->params->num_class != task->outputs)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "the model to continue and the data have %u classes, not %u; leave "
+                        "--num-class out",
+                        task->outputs, (uint32_t)goal->params->num_class);
+    if (goal->classes.old_outputs)
+        pgb_note(&goal->params->log, "the data takes the model from %u classes to %u",
+                 earlier ? earlier->task.outputs : 0, task->outputs);
     PGB_TRY(pgb_goal_check(goal, data, error));
     PGB_TRY(pgb_ranking_check(goal->params, task->objective, data, error));
     const enum source source = source_of(goal);

@@ -156,10 +156,6 @@ pgb_status pgb_check_same_task(const struct pgb_params *params, const struct pgb
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "the model to continue did not learn %s; pass --objective %s",
                         pgb_objective_name(task.objective), pgb_objective_name(earlier->objective));
-    if (params->num_class && task.outputs != earlier->outputs)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "the model to continue has %u classes, not %u; leave --num-class out",
-                        earlier->outputs, task.outputs);
     bool same = task.outputs == earlier->outputs;
     for (uint32_t output = 0; same && output < params->quantile_alpha.count; output++)
         same = task.quantiles[output] == earlier->quantiles[output];

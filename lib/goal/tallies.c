@@ -91,7 +91,7 @@ pgb_status pgb_tally_trimmed_sum(const struct pgb_tallies *tallies, struct pgb_b
                                  uint32_t index, double *sum, pgb_error *error)
 {
     enum {
-        TAIL_PARTS = 32,    /* at most one term in so many is dropped */
+        TAIL_PARTS = 32,      /* at most one term in so many is dropped */
         OUTLIER_DOUBLINGS = 7 /* and only if it is so far above all the others */
     };
     uint64_t counts[PGB_EXPONENTS];

@@ -42,7 +42,8 @@ struct pgb_draw {
     uint64_t sequence;
     uint64_t limit; /* only priorities below it can still be kept */
     float most_score;
-    float gradient_scale; /* a power of two that keeps squares in range, whatever the labels' unit */
+    float
+        gradient_scale; /* a power of two that keeps squares in range, whatever the labels' unit */
     float hessian_weight;
     uint64_t top_limit; /* on pgb_row_standing, for the rows that GOSS is certain to keep */
 };
@@ -87,8 +88,7 @@ PGB_INLINE float pgb_row_score(const struct pgb_rows *rows, uint32_t row,
         return 1;
     if (draw->kind == PGB_SAMPLE_ONE_SIDE)
         return pgb_row_standing(rows, row, draw) < draw->top_limit ? PGB_UNBOUNDED_SCORE : 1;
-    return pgb_at_most(pgb_row_size(rows, row, draw, draw->hessian_weight),
-                       draw->most_score);
+    return pgb_at_most(pgb_row_size(rows, row, draw, draw->hessian_weight), draw->most_score);
 }
 
 PGB_INLINE uint64_t pgb_row_priority(const struct pgb_rows *rows, uint32_t row,

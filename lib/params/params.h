@@ -46,6 +46,7 @@ enum pgb_grow_policy {
 enum pgb_unseen {
     PGB_UNSEEN_MISSING,
     PGB_UNSEEN_ERROR,
+    PGB_UNSEEN_KEEP,
 };
 
 enum pgb_input_format {

@@ -22,7 +22,7 @@ CHOICES(decimal_name, "auto", "point", "comma")
 CHOICES(spelling_name, "exact", "loose")
 CHOICES(sampler_name, "gradient", "uniform", "goss")
 CHOICES(output_name, "value", "margin", "label", "leaf", "shap", "distribution")
-CHOICES(unseen_name, "missing", "error")
+CHOICES(unseen_name, "missing", "error", "keep")
 CHOICES(distribution_name, "normal", "logistic", "extreme")
 CHOICES(pair_method_name, "topk", "mean")
 CHOICES(policy_name, "depthwise", "lossguide")
@@ -67,8 +67,9 @@ const struct pgb_param pgb_param_table[] = {
      .help = "The margins that rows start from, a column an output, in place of the base score."},
     {TEXT(categorical, READING, "columns, separated by commas"),
      .help = "Columns of numbers that are categories. Columns of text always are."},
-    {PARAM(unseen_categories, CHOICE, READING), .default_value = "missing", .choice = unseen_name,
-     .help = "What a category that training did not see is."},
+    {PARAM(unseen_categories, CHOICE, READING), .choice = unseen_name,
+     .help = "What becomes of a category that training did not see. Unset: missing, but pack and "
+             "continued training keep it."},
     {PARAM(spelling, CHOICE, READING), .choice = spelling_name,
      .help =
          "loose matches categories and classes that differ in ASCII case, spaces or a last full "
@@ -97,8 +98,9 @@ const struct pgb_param pgb_param_table[] = {
      .help = "Lines to pass over at the top of every CSV file, such as titles."},
     {TEXT(comment, READING, "a text, such as #"),
      .help = "Lines of a CSV file that start with this are passed over."},
-    {TEXT(like, PGB_JOB_PACK, "a page file"),
-     .help = "Reuse this file's columns and cuts, as a validation set must."},
+    {TEXT(like, PGB_JOB_PACK, "a page file or a model"),
+     .help = "Reuse a page file's columns and cuts, as a validation set or a shard must, or pack "
+             "data to continue a model on."},
     {PARAM(max_bin, COUNT, PACKING | SYNTH), .least = 3, .most = PGB_MAX_BINS + 1,
      .help = "Most bins a feature, counting one for missing values. Unset: 256."},
     {PARAM(page_size, SIZE, PACKING | SYNTH), .least = 4 * PGB_KIB, .most = PGB_MAX_PAGE_BYTES,

@@ -27,11 +27,13 @@ struct cursor {
 struct source {
     struct pgb_pagefile file;
     const struct pgb_sink *sink;
+    const struct pgb_log *log;
     void *staging;
     struct cursor bins;
     struct cursor offsets;
 
     struct pgb_row_map map;
+    struct pgb_category_map categories;
 
     struct pgb_batch batch;
     uint64_t *row_starts;
@@ -75,22 +77,26 @@ static pgb_status check_fit(const struct pgb_pagefile *file, const struct pgb_mo
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_DATA,
                     "%s has other features or cuts than the model was trained on; pack it again "
-                    "with --like, or give its text file",
+                    "--like the model, or give its text file",
                     file->file.name);
 }
 
-static float value_of(const struct pgb_schema *schema, uint32_t feature, uint32_t code)
+static float value_of(const struct source *source, uint32_t feature, uint32_t code)
 {
+    const struct pgb_schema *schema = &source->file.schema;
     const struct pgb_field field = schema->fields[feature];
     if (code >= field.bins)
         return NAN;
-    return field.categorical ? (float)code : pgb_schema_cuts(schema, feature)[code];
+    if (!field.categorical)
+        return pgb_schema_cuts(schema, feature)[code];
+    const uint32_t category = pgb_map_category(&source->categories, feature, code);
+    return category == PGB_NO_CATEGORY ? NAN : (float)category;
 }
 
-static float packed_value(const struct pgb_schema *schema, uint32_t feature, const uint8_t *row)
+static float packed_value(const struct source *source, uint32_t feature, const uint8_t *row)
 {
-    const struct pgb_field field = schema->fields[feature];
-    return value_of(schema, feature, pgb_read_code(row, field.first_bit, field.bits));
+    const struct pgb_field field = source->file.schema.fields[feature];
+    return value_of(source, feature, pgb_read_code(row, field.first_bit, field.bits));
 }
 
 static void decode_sparse(struct source *source, const uint8_t *row)
@@ -101,7 +107,7 @@ static void decode_sparse(struct source *source, const uint8_t *row)
     uint64_t cell = source->row_starts[source->batch.rows];
     for (; pgb_next_cell(&walk); cell++) {
         source->indices[cell] = walk.feature;
-        source->batch.values[cell] = value_of(schema, walk.feature, walk.code);
+        source->batch.values[cell] = value_of(source, walk.feature, walk.code);
     }
     source->row_starts[source->batch.rows + 1] = cell;
 }
@@ -111,7 +117,7 @@ static void decode_dense(struct source *source, const uint8_t *row)
     const struct pgb_schema *schema = &source->file.schema;
     float *values = source->batch.values + source->batch.rows * schema->columns.feature_count;
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
-        values[feature] = packed_value(schema, feature, row);
+        values[feature] = packed_value(source, feature, row);
 }
 
 static void aim(struct cursor *cursor, const struct pgb_pagefile *file, uint64_t page, int section)
@@ -186,7 +192,8 @@ static pgb_status require_room(const struct source *source, uint64_t batch_bytes
     const struct pgb_pagefile *file = &source->file;
     const uint32_t features = file->schema.columns.feature_count;
     const uint64_t bytes = pgb_pagefile_held_bytes(file) + features * sizeof(uint32_t) +
-                           PGB_BLOCK_BYTES + cursor_bytes(file->schema.stride[PGB_SECTION_BINS]) +
+                           source->categories.held_bytes + PGB_BLOCK_BYTES +
+                           cursor_bytes(file->schema.stride[PGB_SECTION_BINS]) +
                            cursor_bytes(file->schema.stride[PGB_SECTION_OFFSETS]) + batch_bytes;
     return pgb_predictor_require_index(
         predictor, bytes - pgb_min(bytes, pgb_binned_bytes(&file->schema.columns)), file->file.name,
@@ -227,6 +234,10 @@ static pgb_status push_file(struct source *source, const char *path, struct pgb_
     const struct pgb_sink *sink = source->sink;
     PGB_TRY(pgb_pagefile_open(file, path, error));
     PGB_TRY(check_fit(file, predictor->model, error));
+    PGB_TRY(pgb_category_map_open(&source->categories, &file->schema.columns,
+                                  &predictor->model->columns, error));
+    if (pages.first == 0)
+        pgb_tell_of_unseen(&source->categories, &file->schema.columns, path, source->log);
     PGB_TRY(pgb_map_row(&source->map, &file->schema, 0, error));
     PGB_TRY(take_memory(source, predictor, error));
     if (sink->begin)
@@ -238,11 +249,12 @@ static pgb_status push_file(struct source *source, const char *path, struct pgb_
 
 pgb_status pgb_read_binned(const char *path, struct pgb_page_range pages,
                            const struct pgb_predictor *predictor, const struct pgb_sink *sink,
-                           pgb_error *error)
+                           const struct pgb_log *log, pgb_error *error)
 {
-    struct source source = {.sink = sink, .batch.source = path};
+    struct source source = {.sink = sink, .log = log, .batch.source = path};
     const pgb_status status = push_file(&source, path, pages, predictor, error);
     pgb_pagefile_close(&source.file);
+    pgb_category_map_close(&source.categories);
     free(source.staging);
     free(source.bins.memory);
     free(source.offsets.memory);

@@ -143,6 +143,6 @@ uint64_t pgb_binned_bytes(const struct pgb_columns *columns);
  * as their own values would, or else the file is refused. */
 pgb_status pgb_read_binned(const char *path, struct pgb_page_range pages,
                            const struct pgb_predictor *predictor, const struct pgb_sink *sink,
-                           pgb_error *error);
+                           const struct pgb_log *log, pgb_error *error);
 
 #endif

@@ -88,7 +88,8 @@ static pgb_status predict_pages(struct job *job, const char *path, const struct 
     pgb_status status = pgb_files_add(&files, path, error);
     for (size_t i = 0; status == PGB_OK && i < files.count; i++) {
         job->title = files.items[i].path;
-        status = pgb_read_binned(job->title, job->pages, job->predictor, sink, error);
+        status =
+            pgb_read_binned(job->title, job->pages, job->predictor, sink, &job->params->log, error);
     }
     pgb_files_close(&files);
     return status;

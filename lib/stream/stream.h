@@ -20,7 +20,8 @@
 struct pgb_stream {
     struct pgb_backend *backend;
     const struct pgb_schema *schema;
-    struct pgb_feed feed; /* has no file in a sample, where every plane is state */
+    struct pgb_category_map categories; /* from the schema's to the model's; borrowed */
+    struct pgb_feed feed;               /* has no file in a sample, where every plane is state */
     struct pgb_spill spill;
     struct pgb_cancel cancel;
     uint64_t capacity;

@@ -1,9 +1,8 @@
 /* See earlier.h. */
 #include "train/earlier.h"
 
-#include <inttypes.h>
-
 #include "goal/settings.h"
+#include "train/renumber.h"
 
 static uint64_t depth_of(const struct pgb_model *model)
 {
@@ -86,26 +85,26 @@ pgb_status pgb_earlier_open(struct pgb_earlier *earlier, struct pgb_params *para
     return PGB_OK;
 }
 
-static bool same_categories(const struct pgb_column *a, const struct pgb_column *b)
-{
-    return a->categorical == b->categorical && pgb_same_levels(&a->levels, &b->levels);
-}
-
-static uint64_t splits_off_the_cuts(const struct pgb_model *model, const struct pgb_schema *schema)
+uint64_t pgb_splits_inside_bins(const struct pgb_model *model, const struct pgb_schema *schema)
 {
     uint64_t count = 0;
     for (size_t i = 0; i < model->node_count; i++) {
         pgb_model_pace(model, i);
         const struct pgb_node *node = &model->nodes[i];
-        if (!node->left || node->category_count > 0 || schema->fields[node->feature].bins == 0)
-            continue;
-        count += !pgb_schema_has_cut(schema, node->feature, node->value);
+        count += pgb_needs_cut(node) && !pgb_schema_has_cut(schema, node->feature, node->value);
     }
     return count;
 }
 
+static const char *kind_of(const struct pgb_column *column)
+{
+    if (!column->categorical)
+        return "numbers";
+    return column->levels.count > 0 ? "named categories" : "numbered categories";
+}
+
 pgb_status pgb_earlier_check(const struct pgb_earlier *earlier, const struct pgb_pagefile *data,
-                             const struct pgb_log *log, pgb_error *error)
+                             pgb_error *error)
 {
     if (!earlier->model)
         return PGB_OK;
@@ -128,19 +127,40 @@ pgb_status pgb_earlier_check(const struct pgb_earlier *earlier, const struct pgb
                         "feature %u is '%s' in the model to continue, and '%s' in the data; give "
                         "the same columns in the same order",
                         renamed, known->features[renamed].name, given->features[renamed].name);
-    for (uint32_t feature = 0; feature < known->feature_count; feature++)
-        if (!same_categories(&known->features[feature], &given->features[feature]))
+    for (uint32_t feature = 0; feature < known->feature_count; feature++) {
+        const char *was = kind_of(&known->features[feature]);
+        const char *is = kind_of(&given->features[feature]);
+        if (strcmp(was, is) != 0)
             return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "feature %u has other categories than in the model to continue; pack "
-                            "the data --like the model's own",
-                            feature);
-    const uint64_t off = splits_off_the_cuts(earlier->model, &data->schema);
-    if (off > 0)
-        pgb_note(log,
-                 "%" PRIu64
-                 " of the earlier splits fall inside bins of this data, and training takes such a "
-                 "bin to go left; to be exact, pack it --like the model's own",
-                 off);
+                            "feature %u holds %s in the model to continue, and %s in the data; "
+                            "pack the data --like the model",
+                            feature, was, is);
+    }
+    return PGB_OK;
+}
+
+pgb_status pgb_earlier_add_columns(const struct pgb_earlier *earlier, struct pgb_columns *columns,
+                                   pgb_error *error)
+{
+    if (!earlier->model)
+        return PGB_OK;
+    const struct pgb_columns *known = &earlier->model->columns;
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
+        struct pgb_column *column = &columns->features[feature];
+        if (!column->name)
+            PGB_TRY(pgb_column_set(column, known->features[feature].name, column->position, error));
+    }
+    return pgb_merge_categories(columns, known, error);
+}
+
+pgb_status pgb_earlier_renumber(struct pgb_earlier *earlier, const struct pgb_model *wanted,
+                                const uint32_t *old_outputs, pgb_error *error)
+{
+    if (!earlier->model)
+        return PGB_OK;
+    PGB_TRY(pgb_renumber_model(&earlier->model, wanted, old_outputs, error));
+    earlier->trees = earlier->model->tree_count;
+    earlier->held_bytes = pgb_max(earlier->held_bytes, pgb_model_held_bytes(earlier->model));
     return PGB_OK;
 }
 

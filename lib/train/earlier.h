@@ -2,6 +2,8 @@
 #ifndef PGB_TRAIN_EARLIER_H
 #define PGB_TRAIN_EARLIER_H
 
+#include <float.h>
+
 #include "model/model.h"
 #include "pagefile/pagefile.h"
 #include "params/params.h"
@@ -30,7 +32,25 @@ void pgb_earlier_replace(struct pgb_earlier *earlier, struct pgb_model **longer)
 
 /* Refuses data whose features do not mean what the model's do. */
 pgb_status pgb_earlier_check(const struct pgb_earlier *earlier, const struct pgb_pagefile *data,
-                             const struct pgb_log *log, pgb_error *error);
+                             pgb_error *error);
+
+/* Whether the node parts numbers at a threshold that has finite values on both sides. */
+static inline bool pgb_needs_cut(const struct pgb_node *node)
+{
+    return node->left && node->category_count == 0 && node->value > -FLT_MAX &&
+           node->value <= FLT_MAX;
+}
+
+/* Training cannot tell which way such a split sends a row of its bin. */
+uint64_t pgb_splits_inside_bins(const struct pgb_model *model, const struct pgb_schema *schema);
+
+/* Adds its model's categories to the data's, and its features' names if the data has none. */
+pgb_status pgb_earlier_add_columns(const struct pgb_earlier *earlier, struct pgb_columns *columns,
+                                   pgb_error *error);
+
+/* Gives its model the run's categories and classes; see renumber.h. */
+pgb_status pgb_earlier_renumber(struct pgb_earlier *earlier, const struct pgb_model *wanted,
+                                const uint32_t *old_outputs, pgb_error *error);
 
 /* Gives its trees to `model`, and is then closed. */
 pgb_status pgb_earlier_hand_over(struct pgb_earlier *earlier, struct pgb_model *model,

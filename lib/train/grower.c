@@ -110,7 +110,7 @@ static uint32_t assign_every_node(const struct pgb_growth *growth, uint32_t firs
     for (uint32_t i = 0; i < count; i++) {
         pgb_model_pace(growth->model, growth->root + first + i);
         struct pgb_route *leaf =
-            growth->in_pieces ? pgb_routes_graft(grower->routes, growth->model, grower->schema,
+            growth->in_pieces ? pgb_routes_graft(grower->routes, growth->model, growth->stream,
                                                  pgb_growing_tree(growth), first + i)
                               : pgb_routes_at(grower->routes, first + i);
         if (!leaf)
@@ -170,7 +170,8 @@ static pgb_status search(const struct pgb_growth *growth, uint32_t first, uint32
 static double rounding_gain(const struct pgb_split_rule *rule)
 {
     const double row_hessian = ldexp(rule->hessian_unit, PGB_GRADIENT_BITS);
-    const double gain = 16 * rule->gradient_unit * rule->gradient_unit / (row_hessian + rule->lambda);
+    const double gain =
+        16 * rule->gradient_unit * rule->gradient_unit / (row_hessian + rule->lambda);
     return ldexp(1, ilogb(fmax(gain, DBL_MIN)));
 }
 
@@ -219,7 +220,7 @@ static pgb_status grow_level(struct pgb_growth *growth, uint32_t parents, uint32
     growth->in_pieces = end > routes->capacity;
     routes->root = 0;
     if (!growth->in_pieces)
-        pgb_routes_compile(routes, growth->model, grower->schema, pgb_growing_tree(growth),
+        pgb_routes_compile(routes, growth->model, growth->stream, pgb_growing_tree(growth),
                            parents);
     const bool subtract =
         !growth->in_pieces && pgb_max(first - parents, end - first) <= grower->slots;

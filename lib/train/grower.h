@@ -29,8 +29,8 @@ struct pgb_grower {
     struct pgb_split_job job;
     struct pgb_ferry ferry;
     uint32_t outputs;
-    struct pgb_magnitudes *magnitudes;      /* on the device */
-    struct pgb_scales *last_scales; /* of each output's last tree, for each of pgb_moments */
+    struct pgb_magnitudes *magnitudes; /* on the device */
+    struct pgb_scales *last_scales;    /* of each output's last tree, for each of pgb_moments */
 
     /* On the host, `slots` long. */
     struct pgb_build *builds;

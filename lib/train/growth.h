@@ -12,7 +12,8 @@ struct pgb_growth {
     struct pgb_model *model;
     uint64_t root;
     double eta;
-    double gain_unit; /* of the nodes' gains until the tree is whole, so that floats can hold them */
+    double
+        gain_unit;  /* of the nodes' gains until the tree is whole, so that floats can hold them */
     bool in_pieces; /* the routes hold only the paths to the nodes in hand */
     pgb_error *error;
 };

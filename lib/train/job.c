@@ -1,5 +1,7 @@
 /* Whether the parameters make sense together and for the data. One that could not take effect is
  * refused, so that nobody believes that it did. */
+#include <inttypes.h>
+
 #include "train/trainer.h"
 
 static pgb_status refuse(const char *option, const char *without, pgb_error *error)
@@ -77,20 +79,58 @@ static pgb_status check_against_data(const struct pgb_trainer *trainer, pgb_erro
     return PGB_OK;
 }
 
+/* A checkpoint of such a run may have been written by a release that allowed it. */
+static pgb_status check_thresholds(const struct pgb_trainer *trainer, pgb_error *error)
+{
+    const struct pgb_pagefile *file = trainer->file;
+    if (!trainer->earlier.model || pgb_is_sketch(file))
+        return PGB_OK;
+    const uint64_t inside = pgb_splits_inside_bins(trainer->earlier.model, &file->schema);
+    if (inside == 0)
+        return PGB_OK;
+    if (trainer->resumed.history.rounds == 0)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%" PRIu64 " of the model's splits fall inside bins of the packed data, so "
+                        "its margins would be wrong; pack the data --like the model, or give the "
+                        "table itself",
+                        inside);
+    pgb_warn(&trainer->params.log,
+             "%" PRIu64 " of the model's splits fall inside bins of the packed data, so this run's "
+             "margins and scores are not the model's; start again on data packed --like the model",
+             inside);
+    return PGB_OK;
+}
+
+static pgb_status map_categories(struct pgb_trainer *trainer, pgb_error *error)
+{
+    const struct pgb_columns *known = &trainer->model.columns;
+    for (size_t set = 0; set < trainer->scorer_count; set++) {
+        const struct pgb_scorer *scorer = &trainer->scorers[set];
+        struct pgb_category_map *map = &trainer->validation_categories[set];
+        PGB_TRY(pgb_category_map_open(map, &scorer->file->schema.columns, known, error));
+        pgb_tell_of_unseen(map, &scorer->file->schema.columns, scorer->name, &trainer->params.log);
+    }
+    return pgb_category_map_open(&trainer->categories, &trainer->file->schema.columns, known,
+                                 error);
+}
+
 pgb_status pgb_trainer_take_job(struct pgb_trainer *trainer, pgb_error *error)
 {
     const struct pgb_params *params = &trainer->params;
     const struct pgb_pagefile *file = trainer->file;
     struct pgb_model *model = &trainer->model;
+    struct pgb_earlier *earlier = &trainer->earlier;
     model->parallel_trees = (uint32_t)params->num_parallel_tree;
     model->uncertain = params->uncertainty;
     if (model->uncertain)
         model->tree_correlation = isnan(params->tree_correlation)
                                       ? pgb_log((float)file->rows) / (100 * (float)M_LN10)
                                       : (float)params->tree_correlation;
-    PGB_TRY(pgb_earlier_check(&trainer->earlier, file, &params->log, error));
+    PGB_TRY(pgb_earlier_check(earlier, file, error));
     PGB_TRY(pgb_columns_copy(&model->columns, &file->schema.columns, error));
-    PGB_TRY(pgb_goal_choose(&trainer->goal, file, trainer->earlier.model, error));
+    PGB_TRY(pgb_earlier_add_columns(earlier, &model->columns, error));
+    PGB_TRY(pgb_goal_choose(&trainer->goal, file, earlier->model, error));
+    PGB_TRY(pgb_earlier_renumber(earlier, model, trainer->goal.classes.old_outputs, error));
     trainer->history.spread_count = pgb_goal_spread_count(&trainer->goal);
     PGB_TRY(check_against_data(trainer, error));
     for (struct pgb_scorer *set = trainer->scorers; set < trainer->scorers + trainer->scorer_count;
@@ -100,5 +140,7 @@ pgb_status pgb_trainer_take_job(struct pgb_trainer *trainer, pgb_error *error)
         PGB_TRY(pgb_scorer_prepare(set, &params->eval_metric, model, params, error));
     }
     PGB_TRY(pgb_resume_check(trainer, error));
+    PGB_TRY(check_thresholds(trainer, error));
+    PGB_TRY(map_categories(trainer, error));
     return pgb_limits_open(&trainer->limits, params, &model->columns, error);
 }

@@ -21,14 +21,24 @@ void pgb_make_leaf(const struct pgb_growth *growth, uint32_t node, uint32_t pare
                                 .hessian = saturated(pgb_hessian(rule, sum))};
 }
 
+static int compare_categories(const void *a, const void *b)
+{
+    return *(const uint16_t *)a - *(const uint16_t *)b;
+}
+
+/* The set numbers the categories as the data does, and the list as the model does. */
 static pgb_status list_categories(const struct pgb_growth *growth, uint32_t node,
                                   const uint8_t *set)
 {
     const struct pgb_grower *grower = growth->grower;
+    const struct pgb_category_map *map = &growth->stream->categories;
+    const uint32_t feature = growth->model->nodes[growth->root + node].feature;
     uint32_t count = 0;
-    for (uint32_t category = 0; category < 8 * grower->job.set_bytes; category++)
+    for (uint32_t category = 0; category < grower->schema->fields[feature].bins; category++)
         if (pgb_read_code(set, category, 1))
-            grower->categories[count++] = (uint16_t)category;
+            grower->categories[count++] = (uint16_t)pgb_map_category(map, feature, category);
+    if (pgb_renumbers(map, feature))
+        qsort(grower->categories, count, sizeof *grower->categories, compare_categories);
     return pgb_model_add_categories(growth->model, growth->root + node, grower->categories, count,
                                     growth->error);
 }

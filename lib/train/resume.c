@@ -5,6 +5,8 @@
 #include "base/system.h"
 #include "train/trainer.h"
 
+static const double MOST_RETRY_SECONDS = 60;
+
 pgb_status pgb_resume_open(struct pgb_trainer *trainer, pgb_error *error)
 {
     struct pgb_params *params = &trainer->params;
@@ -47,9 +49,36 @@ static bool fits(const struct pgb_trainer *trainer, const struct pgb_checkpoint 
            model->parallel_trees == trainer->model.parallel_trees &&
            model->uncertain == trainer->model.uncertain &&
            resumed->earlier_trees <= trainer->earlier.trees &&
-           pgb_earlier_check(&as_earlier, trainer->file, &(struct pgb_log){0}, NULL) == PGB_OK &&
+           pgb_earlier_check(&as_earlier, trainer->file, NULL) == PGB_OK &&
            resumed->history.score_count == trainer->history.score_count &&
            resumed->history.spread_count == trainer->history.spread_count;
+}
+
+/* The release that wrote version 1 let rows of weight 0 place cuts, took no cuts from an initial
+ * model, and read a folder's tables in another order. This excuses the digests that those change.
+ */
+static void allow_other_reading(struct pgb_trainer *trainer)
+{
+    const struct pgb_pagefile *file = trainer->file;
+    int first = PGB_TRAIT_VALIDATION + 1;
+    for (size_t set = 0; set < trainer->scorer_count; set++)
+        if (trainer->scorers[set].file->is_from_folder)
+            first = PGB_TRAIT_VALIDATION;
+    if (pgb_columns_have_weight(&file->schema.columns) || trainer->earlier.model)
+        first = PGB_TRAIT_VALUES;
+    if (file->is_from_folder)
+        first = PGB_TRAIT_LABELS;
+    uint64_t *saved = trainer->resumed.identity.traits;
+    bool differs = false;
+    for (int trait = first; trait <= PGB_TRAIT_VALIDATION; trait++) {
+        differs |= saved[trait] != trainer->identity.traits[trait];
+        saved[trait] = trainer->identity.traits[trait];
+    }
+    if (differs)
+        pgb_warn(&trainer->params.log,
+                 "%s is from a release that binned or ordered tables otherwise, so it cannot be "
+                 "checked that these are its rows; if they are not, stop the run",
+                 trainer->params.text.checkpoint);
 }
 
 pgb_status pgb_resume_check(struct pgb_trainer *trainer, pgb_error *error)
@@ -61,6 +90,8 @@ pgb_status pgb_resume_check(struct pgb_trainer *trainer, pgb_error *error)
         pgb_identify_inputs(&trainer->identity, trainer);
     if (!resumed->model)
         return PGB_OK;
+    if (resumed->version == 1 && trainer->file->version != 1)
+        allow_other_reading(trainer);
     PGB_TRY(pgb_check_inputs(&resumed->identity, &trainer->identity, path, error));
     const char *rule = pgb_columns_other_rule(&resumed->model->columns, &trainer->model.columns);
     if (rule)
@@ -84,7 +115,7 @@ pgb_status pgb_resume_check(struct pgb_trainer *trainer, pgb_error *error)
 pgb_status pgb_resume_start(struct pgb_trainer *trainer, pgb_error *error)
 {
     struct pgb_history *history = &trainer->history;
-    trainer->saved_at_seconds = pgb_system_seconds();
+    trainer->tried_at_seconds = pgb_system_seconds();
     if (trainer->resumed.history.rounds == 0)
         return PGB_OK;
     *history = trainer->resumed.history;
@@ -120,13 +151,25 @@ pgb_status pgb_trainer_checkpoint(pgb_trainer *trainer, pgb_error *error)
     PGB_TRY(pgb_checkpoint_write(&borrowed, pgb_trees_after(trainer, rounds), path, error));
     trainer->saved_rounds = rounds;
     trainer->saved_as_finished = finished;
-    trainer->saved_at_seconds = pgb_system_seconds();
+    trainer->tried_at_seconds = pgb_system_seconds();
     return PGB_OK;
 }
 
-pgb_status pgb_checkpoint_if_due(struct pgb_trainer *trainer, pgb_error *error)
+void pgb_checkpoint_if_due(struct pgb_trainer *trainer)
 {
-    const double waited = pgb_system_seconds() - trainer->saved_at_seconds;
-    return waited >= trainer->params.checkpoint_interval ? pgb_trainer_checkpoint(trainer, error)
-                                                         : PGB_OK;
+    const double interval = trainer->params.checkpoint_interval;
+    const double waited = pgb_system_seconds() - trainer->tried_at_seconds;
+    if (waited < (trainer->save_failed ? fmin(interval, MOST_RETRY_SECONDS) : interval))
+        return;
+    pgb_error error;
+    const bool failed = pgb_trainer_checkpoint(trainer, &error) != PGB_OK;
+    if (failed && !trainer->save_failed)
+        pgb_warn(&trainer->params.log,
+                 "a checkpoint was not written, so training goes on and will try again: %s",
+                 error.message);
+    if (!failed && trainer->save_failed)
+        pgb_note(&trainer->params.log, "checkpoints are being written again");
+    if (failed)
+        trainer->tried_at_seconds = pgb_system_seconds();
+    trainer->save_failed = failed;
 }

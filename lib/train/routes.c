@@ -38,19 +38,36 @@ void pgb_routes_widen(struct pgb_routes *routes, struct pgb_plan *plan, unsigned
                    parts);
 }
 
-static void compile_set(struct pgb_route *route, const uint16_t *categories, uint32_t count)
+static void add_to_set(struct pgb_route *route, uint32_t category)
 {
-    uint8_t *set = (uint8_t *)(route + 1);
-    memset(set, 0, pgb_divide_up(route->missing_code, 8));
-    for (uint32_t i = 0; i < count && categories[i] < route->missing_code; i++)
-        set[categories[i] / 8] |= (uint8_t)(1U << categories[i] % 8);
+    ((uint8_t *)(route + 1))[category / 8] |= (uint8_t)(1U << category % 8);
+}
+
+/* A category that the model does not know goes the way of missing values. */
+static void compile_set(struct pgb_route *route, const struct pgb_model *model,
+                        const struct pgb_node *node, const struct pgb_category_map *map)
+{
     route->by_set = true;
+    memset(route + 1, 0, pgb_divide_up(route->missing_code, 8));
+    if (!pgb_renumbers(map, node->feature)) {
+        const uint16_t *listed = model->categories + node->first_category;
+        for (uint32_t i = 0; i < node->category_count && listed[i] < route->missing_code; i++)
+            add_to_set(route, listed[i]);
+        return;
+    }
+    for (uint32_t category = 0; category < route->missing_code; category++) {
+        const uint32_t known = pgb_map_category(map, node->feature, category);
+        if (!pgb_node_sends_left(*node, model->categories,
+                                 known == PGB_NO_CATEGORY ? NAN : (float)known))
+            add_to_set(route, category);
+    }
 }
 
 /* A bin goes where its least value does. Training's thresholds are cuts, so all of it does. */
 static void compile(struct pgb_route *route, const struct pgb_model *model,
-                    const struct pgb_node *node, const struct pgb_schema *schema)
+                    const struct pgb_node *node, const struct pgb_stream *data)
 {
+    const struct pgb_schema *schema = data->schema;
     if (!node->left) {
         *route = pgb_leaf_route(node->value);
         return;
@@ -65,7 +82,7 @@ static void compile(struct pgb_route *route, const struct pgb_model *model,
         .build = PGB_NO_BUILD,
     };
     if (node->category_count > 0) {
-        compile_set(route, model->categories + node->first_category, node->category_count);
+        compile_set(route, model, node, &data->categories);
     } else if (field.bins > 0) {
         const float *cuts = pgb_schema_cuts(schema, node->feature);
         const uint32_t bin = pgb_find_bin(cuts, field.bins, node->value);
@@ -74,13 +91,12 @@ static void compile(struct pgb_route *route, const struct pgb_model *model,
 }
 
 void pgb_routes_compile(struct pgb_routes *routes, const struct pgb_model *model,
-                        const struct pgb_schema *schema, const struct pgb_tree *tree,
-                        uint32_t first)
+                        const struct pgb_stream *data, const struct pgb_tree *tree, uint32_t first)
 {
     for (uint32_t node = first; node < tree->node_count; node++) {
         pgb_model_pace(model, tree->root + node);
         compile(pgb_routes_at(routes, routes->root + node), model, &model->nodes[tree->root + node],
-                schema);
+                data);
     }
     routes->used = routes->root + tree->node_count;
 }
@@ -106,7 +122,7 @@ void pgb_routes_begin_piece(struct pgb_routes *routes, uint32_t root)
 }
 
 struct pgb_route *pgb_routes_graft(struct pgb_routes *routes, const struct pgb_model *model,
-                                   const struct pgb_schema *schema, const struct pgb_tree *tree,
+                                   const struct pgb_stream *data, const struct pgb_tree *tree,
                                    uint32_t leaf)
 {
     uint64_t depth = 0;
@@ -118,7 +134,7 @@ struct pgb_route *pgb_routes_graft(struct pgb_routes *routes, const struct pgb_m
     struct pgb_route *route = pgb_routes_at(routes, routes->root);
     while (depth > 0) {
         if (!route->left) {
-            compile(route, model, node, schema);
+            compile(route, model, node, data);
             route->left = routes->used - routes->root;
             add_stubs(routes, 2);
         }
@@ -126,7 +142,7 @@ struct pgb_route *pgb_routes_graft(struct pgb_routes *routes, const struct pgb_m
         route = pgb_routes_at(routes, routes->root + route->left + child - node->left);
         node = &model->nodes[tree->root + child];
     }
-    compile(route, model, node, schema);
+    compile(route, model, node, data);
     return route;
 }
 

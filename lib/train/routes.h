@@ -62,8 +62,7 @@ static inline struct pgb_routing pgb_routes_on_device(const struct pgb_routes *r
 
 /* Compiles a tree's nodes from `first` on, each at its number after `routes->root`. */
 void pgb_routes_compile(struct pgb_routes *routes, const struct pgb_model *model,
-                        const struct pgb_schema *schema, const struct pgb_tree *tree,
-                        uint32_t first);
+                        const struct pgb_stream *data, const struct pgb_tree *tree, uint32_t first);
 
 /* About how many leaves of a full tree a piece holds. */
 uint64_t pgb_routes_piece_leaves(const struct pgb_routes *routes);
@@ -73,7 +72,7 @@ void pgb_routes_begin_piece(struct pgb_routes *routes, uint32_t root);
 
 /* Adds the path to a leaf of `tree`. Returns the leaf's route, or NULL if the piece is full. */
 struct pgb_route *pgb_routes_graft(struct pgb_routes *routes, const struct pgb_model *model,
-                                   const struct pgb_schema *schema, const struct pgb_tree *tree,
+                                   const struct pgb_stream *data, const struct pgb_tree *tree,
                                    uint32_t leaf);
 void pgb_routes_send(const struct pgb_routes *routes, uint64_t first, uint64_t end);
 

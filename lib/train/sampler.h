@@ -22,7 +22,7 @@ struct pgb_sampler {
     uint64_t seed;
     double hessian_weight; /* the parameter */
     double label_spread;   /* 0 unless leaves have the labels' unit */
-    float thresholds[2]; /* on the keys of the last two passes, the later first; or 0 */
+    float thresholds[2];   /* on the keys of the last two passes, the later first; or 0 */
     struct pgb_backlog backlog;
     struct pgb_gauge gauge; /* idle unless its owner sets it up */
     uint64_t *factor_counters;

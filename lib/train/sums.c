@@ -81,8 +81,9 @@ pgb_status pgb_sum_new_pairs(const struct pgb_growth *growth, const struct pgb_u
     const struct pgb_scales guess = *scales;
     struct pgb_magnitudes magnitudes;
     PGB_TRY(try_scales(growth, update, moments, followed, guess));
-    PGB_TRY(pgb_reduce_counts(grower->backend, (uint64_t *)&magnitudes, (uint64_t *)grower->magnitudes,
-                              sizeof magnitudes / sizeof(uint64_t), growth->error));
+    PGB_TRY(pgb_reduce_counts(grower->backend, (uint64_t *)&magnitudes,
+                              (uint64_t *)grower->magnitudes, sizeof magnitudes / sizeof(uint64_t),
+                              growth->error));
     if (magnitudes.gradient[PGB_NOT_FINITE] || magnitudes.hessian[PGB_NOT_FINITE])
         return PGB_FAIL(growth->error, PGB_ERROR_DATA,
                         "gradients overflow in round %" PRIu64

@@ -90,7 +90,7 @@ static pgb_status try_round(struct pgb_trainer *trainer, pgb_error *error)
     struct pgb_history *history = &trainer->history;
     PGB_TRY(require_state(trainer, PGB_TRAINER_RUNNING, error));
     trainer->state = PGB_TRAINER_FAILED;
-    PGB_TRY(pgb_checkpoint_if_due(trainer, error));
+    pgb_checkpoint_if_due(trainer);
     PGB_TRY(pgb_grow(&history->records, &history->capacity, history->rounds + 1,
                      pgb_round_bytes(history), error));
     struct pgb_round *record = pgb_round_at(history, history->rounds);
@@ -108,6 +108,10 @@ pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
     PGB_TRY(pgb_team_settle(trainer->params.team, try_round(trainer, error), error));
     count_round(trainer, trainer->history.rounds++);
     trainer->state = PGB_TRAINER_RUNNING;
+    pgb_progress progress = {.size = sizeof progress};
+    pgb_trainer_progress(trainer, &progress);
+    if (progress.rounds_done == progress.rounds)
+        pgb_warn_of_no_splits(trainer);
     return PGB_OK;
 }
 
@@ -154,6 +158,7 @@ pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name, co
                                       pgb_error *error)
 {
     PGB_TRY(require_state(trainer, PGB_TRAINER_NEW, error));
+    PGB_TRY(pgb_require_rows(data, error));
     if (trainer->scorer_count == PGB_MAX_VALIDATION_SETS)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "a run can have %d validation sets; give fewer",
                         PGB_MAX_VALIDATION_SETS);
@@ -190,6 +195,7 @@ static pgb_status start(struct pgb_trainer *trainer, const pgb_data *data, pgb_e
     PGB_TRY(require_state(trainer, PGB_TRAINER_NEW, error));
     trainer->state = PGB_TRAINER_FAILED;
     const struct pgb_params *params = &trainer->params;
+    PGB_TRY(pgb_require_rows(data, error));
     PGB_TRY(pgb_trainer_plan(trainer, &data->pagefile, error));
     pgb_trainer_explain(trainer, &params->log);
     PGB_TRY(pgb_plan_allocate(&trainer->plan, error));
@@ -197,10 +203,13 @@ static pgb_status start(struct pgb_trainer *trainer, const pgb_data *data, pgb_e
     PGB_TRY(pgb_model_allow(&trainer->model, trainer->model_bytes, params->text.scratch, error));
     pgb_grower_start(&trainer->grower);
     pgb_goal_attach(&trainer->goal, &trainer->data, true);
+    trainer->data.categories = trainer->categories;
+    trainer->sampler.reservoir.sample.categories = trainer->categories;
     PGB_TRY(pgb_stream_start(&trainer->data, params, error));
     PGB_TRY(pgb_stream_start(&trainer->sampler.reservoir.sample, params, error));
     for (size_t set = 0; set < trainer->scorer_count; set++) {
         pgb_goal_attach(&trainer->goal, &trainer->scorers[set].stream, false);
+        trainer->scorers[set].stream.categories = trainer->validation_categories[set];
         PGB_TRY(pgb_stream_start(&trainer->scorers[set].stream, params, error));
     }
     PGB_TRY(trainer->earlier.model
@@ -271,8 +280,11 @@ void pgb_trainer_free(pgb_trainer *trainer)
     /* Readers write into the plan's memory, so they stop first. */
     pgb_stream_close(&trainer->data);
     pgb_stream_close(&trainer->sampler.reservoir.sample);
-    for (size_t set = 0; set < trainer->scorer_count; set++)
+    for (size_t set = 0; set < trainer->scorer_count; set++) {
         pgb_stream_close(&trainer->scorers[set].stream);
+        pgb_category_map_close(&trainer->validation_categories[set]);
+    }
+    pgb_category_map_close(&trainer->categories);
     pgb_plan_close(&trainer->plan);
     pgb_device_close(trainer->backend);
     pgb_limits_close(&trainer->limits);

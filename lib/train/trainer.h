@@ -56,6 +56,10 @@ struct pgb_trainer {
     struct pgb_scorer scorers[PGB_MAX_VALIDATION_SETS];
     size_t scorer_count;
 
+    /* To the model's categories, from the training data's and from each validation set's. */
+    struct pgb_category_map categories;
+    struct pgb_category_map validation_categories[PGB_MAX_VALIDATION_SETS];
+
     char *score_names[PGB_MAX_SCORES];
     struct pgb_history history;
     uint64_t rounds_kept;
@@ -71,7 +75,8 @@ struct pgb_trainer {
     uint64_t resumed_rounds;
     uint64_t saved_rounds;
     bool saved_as_finished;
-    double saved_at_seconds;
+    double tried_at_seconds; /* to save */
+    bool save_failed;
 };
 
 /* The model's trees after so many of this run's rounds. */
@@ -128,8 +133,11 @@ pgb_status pgb_resume_open(struct pgb_trainer *trainer, pgb_error *error);
 pgb_status pgb_resume_check(struct pgb_trainer *trainer, pgb_error *error);
 pgb_status pgb_resume_start(struct pgb_trainer *trainer, pgb_error *error);
 
-/* Before a round: writes a checkpoint if one is due. */
-pgb_status pgb_checkpoint_if_due(struct pgb_trainer *trainer, pgb_error *error);
+/* Before a round: writes a checkpoint if one is due. If that fails, it warns and tries later. */
+void pgb_checkpoint_if_due(struct pgb_trainer *trainer);
+
+/* After the last round. */
+void pgb_warn_of_no_splits(const struct pgb_trainer *trainer);
 
 struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer);
 

@@ -48,10 +48,9 @@ static pgb_status add_tree(const struct load *load, const struct pgb_tree *tree)
 {
     struct pgb_routes *routes = load->routes;
     const struct pgb_model *model = load->model;
-    const struct pgb_schema *schema = load->data->schema;
     PGB_TRY(begin_tree(load, tree->output, tree->node_count));
     if (tree->node_count < routes->capacity) {
-        pgb_routes_compile(routes, model, schema, tree, 0);
+        pgb_routes_compile(routes, model, load->data, tree, 0);
         return PGB_OK;
     }
     load->update->resumes = false;
@@ -60,7 +59,7 @@ static pgb_status add_tree(const struct load *load, const struct pgb_tree *tree)
         if (model->nodes[tree->root + node].left ||
             model->stats[tree->root + node].parent == PGB_NO_PARENT)
             continue;
-        while (!pgb_routes_graft(routes, model, schema, tree, node))
+        while (!pgb_routes_graft(routes, model, load->data, tree, node))
             PGB_TRY(begin_tree(load, tree->output, tree->node_count));
     }
     return PGB_OK;

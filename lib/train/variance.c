@@ -57,7 +57,7 @@ static uint32_t assign_leaves(const struct pgb_growth *growth, uint32_t first)
         if (growth->model->nodes[tree->root + node].left)
             continue;
         struct pgb_route *leaf =
-            pgb_routes_graft(grower->routes, growth->model, grower->schema, tree, node);
+            pgb_routes_graft(grower->routes, growth->model, growth->stream, tree, node);
         if (!leaf)
             break;
         const uint32_t slot = grower->histograms.build_count;
@@ -80,8 +80,8 @@ pgb_status pgb_measure_leaves(struct pgb_growth *growth)
         for (uint32_t slot = 0; node < end; node++) {
             if (nodes[node].left)
                 continue;
-            const double variance =
-                leaf_variance(grower->moments[slot++], grower->job.rule.lambda, grower->mean_weight);
+            const double variance = leaf_variance(grower->moments[slot++], grower->job.rule.lambda,
+                                                  grower->mean_weight);
             nodes[node].variance =
                 (float)fmin(fmax(variance * growth->eta * growth->eta, 0), FLT_MAX);
         }

@@ -1,56 +1,21 @@
 """A trained model."""
 
-import math
 import os
-from typing import Any, Literal, Protocol, Union
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
 from . import _api
 from ._calls import Handle, Job, call, encode
-from ._dataset import Path
 from ._errors import UsageError
 from ._model import Model
+from ._model_source import ModelSource, Path, path_or_bytes
 from ._params import RESOURCES, settle
 from ._predict import predict
 
 Output = Literal["value", "margin", "label", "leaf", "shap", "distribution"]
 Importance = Literal["weight", "gain", "cover", "total_gain", "total_cover"]
 History = dict[str, dict[str, list[float]]]
-
-
-class XGBoostBooster(Protocol):
-    def save_raw(self, raw_format: str) -> bytearray: ...
-
-
-class Estimator(Protocol):
-    def get_booster(self) -> Any: ...
-
-
-ModelSource = Union["Booster", XGBoostBooster, Estimator, Path, bytes, bytearray]
-
-
-def _booster_of(estimator: Any) -> Any:
-    """XGBoost's estimators predict up to their best round, and keep `missing` outside the model."""
-    booster = estimator.get_booster()
-    if not isinstance(booster, Booster):
-        booster = booster.copy()
-        booster.set_attr(scikit_learn="{}")
-        if estimator.missing is not None and not math.isnan(estimator.missing):
-            booster.set_attr(pageboost_missing=str(estimator.missing))
-    return booster
-
-
-def path_or_bytes(model: Any) -> Path | bytes:
-    if hasattr(model, "get_booster"):
-        model = _booster_of(model)
-    if isinstance(model, str | os.PathLike):
-        return model
-    if isinstance(model, bytes | bytearray):
-        return bytes(model)
-    if not hasattr(model, "save_raw"):
-        raise UsageError(f"a {type(model).__name__} is no model; give a Booster, a path or bytes")
-    return model.save_raw() if isinstance(model, Booster) else bytes(model.save_raw("json"))
 
 
 class Booster:

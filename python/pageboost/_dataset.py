@@ -4,7 +4,8 @@ import functools
 import os
 import pathlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import ExitStack
+from typing import Any, Union
 
 from . import _api
 from ._arrays import check_params, is_text
@@ -12,23 +13,26 @@ from ._calls import Handle, Job, encode
 from ._errors import DataError, UsageError
 from ._guards import check_width, keep_numbers_numeric
 from ._inputs import Batch, Input, is_sparse, open_input, paths_in, unwrap
-from ._packer import pack_arrays
-from ._params import settle
+from ._model_source import ModelSource, Path, model_file
+from ._packer import find_classes, pack_arrays
+from ._params import RESOURCES, settle
 from ._sources import as_tables, open_source, reading_params
 
-Path = str | os.PathLike[str]
+Like = Union["Dataset", ModelSource, None]
 
 
 class Dataset:
     """Rows that are binned once, for any number of runs.
 
     `data` is one or more page files, which are opened, or anything that `pack` takes, which is
-    packed to private scratch. The rows stay on disk. A validation set needs `like=` the training
-    set.
+    packed to private scratch. The rows stay on disk. A validation set or a shard needs `like=` the
+    training set, and rows to continue a model on need `like=` the model.
     """
 
     path: str | None
     """The page file, unless there are several or the rows are on scratch."""
+    _is_model = False
+    """It has no rows, and stands for a model that other data is to be like."""
 
     def __init__(
         self,
@@ -40,7 +44,7 @@ class Dataset:
         base_margin: Any = None,
         label_upper_bound: Any = None,
         feature_names: Sequence[str] | None = None,
-        like: "Dataset | Path | None" = None,
+        like: Like = None,
         **params: Any,
     ) -> None:
         batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
@@ -51,16 +55,16 @@ class Dataset:
         batch: Batch,
         path: Path | None,
         names: Sequence[str] | None,
-        like: "Dataset | Path | None",
+        like: Like,
         params: Mapping[str, Any],
     ) -> None:
         if isinstance(batch.data, Dataset):
             raise UsageError("the data is a Dataset already; use it as it is")
-        if like is not None and not isinstance(like, Dataset):
-            like = Dataset(like)
         settled = settle("pack", params)
-        given = open_input(batch, settled)
-        handle = _pack(given, path, None if names is None else list(names), like, settled)
+        with ExitStack() as stack:
+            known = _open_like(like, settled, stack)
+            given = open_input(batch, settled)
+            handle = _pack(given, path, None if names is None else list(names), known, settled)
         if path is None and len(given.paths) == 1 and given.paths[0].endswith(".pgb"):
             path = given.paths[0]
         self._adopt(handle, path)
@@ -117,6 +121,31 @@ class Dataset:
         return any(name(self._handle.pointer, feature, 0) for feature in range(self.features))
 
 
+def like_for(params: Mapping[str, Any]) -> Dataset | None:
+    """What these parameters have new data packed like: a page file, a model or a checkpoint."""
+    handle = Handle("data")
+    with Job(params) as job:
+        job.call("pgb_data_like", job.params, handle.pointer)
+    if not handle.pointer:
+        return None
+    like = Dataset.__new__(Dataset)
+    like._adopt(handle, params.get("like"))
+    like._is_model = like.rows == 0
+    return like
+
+
+def _open_like(like: Like, params: Mapping[str, Any], owner: ExitStack) -> Dataset | None:
+    if like is None or isinstance(like, Dataset):
+        return like
+    paths = paths_in(like) if isinstance(like, str | os.PathLike | list | tuple) else []
+    if paths and not (isinstance(like, str | os.PathLike) and os.path.isfile(like)):
+        return Dataset(like)
+    resources = {name: params[name] for name in RESOURCES if name in params}
+    return like_for(
+        {"like": owner.enter_context(model_file(like, params.get("scratch")))} | resources
+    )
+
+
 def pack(
     data: Any,
     path: Path,
@@ -127,7 +156,7 @@ def pack(
     base_margin: Any = None,
     label_upper_bound: Any = None,
     feature_names: Sequence[str] | None = None,
-    like: Dataset | Path | None = None,
+    like: Like = None,
     **params: Any,
 ) -> Dataset:
     """Reads `data` once, writes the page file `path`, and opens it.
@@ -173,6 +202,15 @@ def _needs_tables(given: Input, like: Dataset | None) -> bool:
     return given.rows is None and is_text(given.first.arrays["label"])
 
 
+def _classes_like(like: Dataset, given: Input) -> list[str] | None:
+    """Rows to continue a model on may add to its classes."""
+    assert given.first is not None
+    if not like._is_model:
+        return like.classes
+    is_named = is_text(given.first.arrays["label"])
+    return sorted({*(like.classes or ()), *find_classes(given.first)}) if is_named else None
+
+
 def _spare_inputs(path: Path, batch: Batch) -> None:
     """Parquet files reach the library as a stream, which has no name for it to check."""
     target = pathlib.Path(path).resolve()
@@ -195,7 +233,7 @@ def _pack(
         _check_arrays(given, names, like, params)
         if not _needs_tables(given, like):
             with Job(params) as job:
-                known = (like._handle, like.classes) if like else (None, None)
+                known = (like._handle, _classes_like(like, given)) if like else (None, None)
                 return pack_arrays(job, given, output, names, *known)
         given = as_tables(given, names or (like.feature_names if like else None))
     elif names is not None:
@@ -210,6 +248,9 @@ def _pack_source(
         if like.path is None:
             raise UsageError("like is on private scratch; make it with pack too")
         params["like"] = like.path
+    if like and not like._is_model and like._has_named_categories:
+        # The Dataset may be a shard. Where it is scored, its new categories count as missing.
+        params.setdefault("unseen_categories", "keep")
     if given.first and not like:
         given = keep_numbers_numeric(given, params)
     elif given.first and like and not like.feature_names:

@@ -13,10 +13,11 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from ._arrays import is_text
-from ._booster import Booster, History, Importance, ModelSource, Output
-from ._dataset import Dataset, Path
+from ._booster import Booster, History, Importance, Output
+from ._dataset import Dataset
 from ._errors import DataError, UsageError
 from ._inputs import Batch, is_matrix, names_columns, refuse_masked, unwrap
+from ._model_source import ModelSource, Path, model_file
 from ._params import RESOURCES, select, settle
 from ._predict import predict
 from ._train import Callback, open_training_set, open_validation_set, train
@@ -158,6 +159,8 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
         """The first batch is for training. Returns its classes, if its labels are text."""
         params = self._params()
         with ExitStack() as owner:
+            if earlier is not None:
+                params["xgb_model"] = owner.enter_context(model_file(earlier, self.scratch))
             data = open_training_set(batches[0], params, owner)
             sets = [open_validation_set(batch, data, params, owner) for batch in batches[1:]]
             for name in select("pack", params).keys() - RESOURCES:
@@ -170,7 +173,6 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
                 data,
                 evals={f"validation_{i}": rows for i, rows in enumerate(sets)},
                 obj=(lambda margins, labels: loss(labels, margins)) if loss else None,
-                xgb_model=earlier,
                 callbacks=self.callbacks or (),
                 verbose_eval=verbose,
             )

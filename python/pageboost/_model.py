@@ -81,6 +81,11 @@ class Model:
         texts = self._texts(_api.library().pgb_model_class_name, self.info.classes)
         return _numbers_or_texts(texts) if texts else np.arange(self.info.classes)
 
+    def name_classes(self, names: list[str]) -> None:
+        """For a new model, whose classes nobody has asked for yet."""
+        texts = _api.texts([name.encode() for name in names])
+        call("pgb_model_set_classes", self.pointer, texts, len(texts))
+
     @functools.cached_property
     def has_named_categories(self) -> bool:
         name = _api.library().pgb_model_category_name

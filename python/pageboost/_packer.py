@@ -48,7 +48,7 @@ def _texts(labels: NDArray[Any]) -> list[str]:
     return texts
 
 
-def _find_classes(first: Piece) -> list[str]:
+def find_classes(first: Piece) -> list[str]:
     parts = slices(iter([first]), SLICE_CELLS)
     return sorted({text.strip() for part in parts for text in set(_texts(part.arrays["label"]))})
 
@@ -80,7 +80,8 @@ def pack_arrays(
         if like:
             job.call("pgb_packer_set_like", packer, like.pointer)
         elif is_text(first.arrays["label"]):
-            classes = _find_classes(first)
+            classes = find_classes(first)
+        if classes and classes == sorted(classes):
             texts = _api.texts([encode(text) for text in classes])
             job.call("pgb_packer_set_classes", packer, texts, len(texts))
         if names:

@@ -1,9 +1,7 @@
 """The training loop."""
 
-import tempfile
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -12,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _api
-from ._booster import Booster, History, ModelSource, path_or_bytes
+from ._booster import Booster, History
 from ._calls import Handle, Job, call, encode, log
-from ._dataset import Dataset
-from ._errors import Error, UsageError
+from ._dataset import Dataset, like_for
+from ._errors import Error, UsageError, warn
 from ._inputs import ROLES, Batch, paths_in, unwrap
+from ._model_source import ModelSource, model_file, path_or_bytes
 from ._params import RESOURCES, is_list, select, settle, spell
 from ._team import Team
 
@@ -134,18 +133,6 @@ def _derive(objective: Objective, batch: _api.ObjectiveBatch) -> None:
         view(place, shape)[...] = values
 
 
-@contextmanager
-def _as_file(model: Any, scratch: Any) -> Iterator[Any]:
-    """The library continues from a file. This one has no name, so nothing is ever left behind."""
-    if not isinstance(model, bytes):
-        yield model
-        return
-    with tempfile.TemporaryFile(dir=scratch) as file:
-        file.write(model)
-        file.flush()
-        yield f"/proc/self/fd/{file.fileno()}"
-
-
 def _check_packed(batch: Batch, reading: Mapping[str, Any]) -> None:
     given = {role: getattr(batch, role) for role in ROLES} | dict(reading)
     for name, value in given.items():
@@ -169,7 +156,9 @@ def open_training_set(batch: Batch, params: Mapping[str, Any], owner: ExitStack)
     if isinstance(batch.data, Dataset):
         _check_packed(batch, reading)
         return batch.data
-    return _lent(Dataset(batch, **reading), owner)
+    earlier = (*RESOURCES, "xgb_model", "checkpoint", "resume")
+    like = like_for({name: params[name] for name in earlier if name in params})
+    return _lent(Dataset(batch, like=like, **reading), owner)
 
 
 def open_validation_set(
@@ -185,6 +174,8 @@ def open_validation_set(
         # `like` knows the columns, and the rest is about files.
         kept = (*RESOURCES, "page_size", "unseen_categories")
         reading = {name: value for name, value in reading.items() if name in kept}
+    if like._has_named_categories:
+        reading.setdefault("unseen_categories", "missing")
     return _lent(Dataset(batch, like=like, **reading), owner)
 
 
@@ -253,7 +244,7 @@ def _save_at_end(run: Run) -> None:
     try:
         run.checkpoint()
     except Error as error:
-        warnings.warn(f"the last checkpoint was not written: {error}", RuntimeWarning, stacklevel=3)
+        warn(f"the last checkpoint was not written: {error}")
 
 
 def train(
@@ -293,9 +284,9 @@ def train(
             settled = settle("train", settled, {"xgb_model": path_or_bytes(xgb_model)})
         batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
         named, callbacks = _name_sets(evals), list(callbacks)
-        earlier = _as_file(settled.get("xgb_model"), settled.get("scratch"))
-        if model_file := stack.enter_context(earlier):
-            settled["xgb_model"] = model_file
+        if "xgb_model" in settled:
+            earlier = model_file(settled["xgb_model"], settled.get("scratch"))
+            settled["xgb_model"] = stack.enter_context(earlier)
         job = stack.enter_context(Job(settled))
         _api.library().pgb_params_set_team(job.params, team.handle.pointer)
         # Before the packing, so that a wrong parameter or an absent GPU is told at once.

@@ -11,11 +11,12 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 
-from ._booster import Booster, ModelSource
+from ._booster import Booster
 from ._dataset import Dataset
 from ._errors import DataError, UsageError
 from ._estimator import Earlier, PageBoostModel, Self, is_array, validation_batches
 from ._inputs import Batch
+from ._model_source import ModelSource
 from ._tables import has_column
 
 __all__ = ["PageBoostClassifier", "PageBoostRanker", "PageBoostRegressor"]
@@ -46,6 +47,18 @@ def _number_labels(batch: Batch, classes: NDArray[Any]) -> Batch:
     return batch._replace(label=numbers)
 
 
+def _spelled(classes: NDArray[Any]) -> list[str]:
+    return [str(int(name) if classes.dtype.kind == "f" else name) for name in classes.tolist()]
+
+
+def _spell_labels(batch: Batch) -> Batch:
+    """As text, which is matched with the names of a model's classes digit by digit."""
+    if not is_array(batch.label):
+        return batch
+    classes, numbers = np.unique(batch.label, return_inverse=True)
+    return batch._replace(label=np.array(_spelled(classes))[numbers])
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
 class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc]
     """Boosted trees for two or more classes, with XGBClassifier's parameters."""
@@ -73,15 +86,26 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
         return "binary:logistic" if labels.distinct_labels == 2 else "multi:softprob"
 
     def _fit(self, batches: list[Batch], earlier: Earlier, verbose: bool | int) -> list[str] | None:
-        classes = None
-        if earlier is not None:
-            self._load(earlier)
+        known = None if earlier is None else self._load(earlier).classes
+        classes, numbered = None, False
         if is_array(labels := batches[0].label):
             check_classification_targets(labels)
-            classes = getattr(earlier, "classes_", np.unique(labels))
-            if len(classes) > 0 and not _can_name_classes(classes):
-                batches = [_number_labels(batch, classes) for batch in batches]
+            classes = np.unique(labels)
+        if classes is not None and len(classes) > 0 and not _can_name_classes(classes):
+            numbered = known is None or np.array_equal(known, range(len(known)))
+            if numbered:
+                classes = getattr(earlier, "classes_", classes)
+            if numbered and known is not None and len(classes) != len(known):
+                raise DataError(
+                    f"the labels have {len(classes)} classes, and the model to continue has "
+                    f"{len(known)} that it does not name; give its estimator as xgb_model"
+                )
+            batches = [
+                _number_labels(b, classes) if numbered else _spell_labels(b) for b in batches
+            ]
         texts = super()._fit(batches, earlier, verbose)
+        if numbered and classes is not None and classes.dtype.kind in "iuf":
+            self.booster_._model.name_classes(_spelled(classes))
         if classes is None and texts:
             classes = np.array(texts)
         known = self.booster_.classes

@@ -1,0 +1,117 @@
+/* Maps and unions of categories, found by sorting their texts. */
+#include "pagefile/categories.h"
+
+#include <stdio.h>
+
+#include "pagefile/schema.h"
+
+static int compare_places(const void *a, const void *b)
+{
+    return strcmp(**(char **const *)a, **(char **const *)b);
+}
+
+pgb_status pgb_match_levels(const struct pgb_levels *from, const struct pgb_levels *to,
+                            uint32_t **numbers, pgb_error *error)
+{
+    char ***places = NULL; /* in `to->texts`, sorted by the texts there */
+    PGB_TRY(PGB_NEW(*numbers, from->count, error));
+    PGB_TRY(PGB_NEW(places, to->count, error));
+    for (uint32_t level = 0; level < to->count; level++)
+        places[level] = &to->texts[level];
+    qsort((void *)places, to->count, sizeof *places, compare_places);
+    for (uint32_t level = 0; level < from->count; level++) {
+        char **const wanted = &from->texts[level];
+        char **const *found =
+            (char ***)bsearch(&wanted, (void *)places, to->count, sizeof *places, compare_places);
+        (*numbers)[level] = found ? (uint32_t)(*found - to->texts) : PGB_NO_CATEGORY;
+    }
+    free((void *)places);
+    return PGB_OK;
+}
+
+pgb_status pgb_category_map_open(struct pgb_category_map *map, const struct pgb_columns *from,
+                                 const struct pgb_columns *to, pgb_error *error)
+{
+    for (uint32_t feature = 0; feature < from->feature_count; feature++) {
+        const struct pgb_levels *own = &from->features[feature].levels;
+        const struct pgb_levels *other = &to->features[feature].levels;
+        if (pgb_same_levels(own, other))
+            continue;
+        if (!map->numbers) {
+            PGB_TRY(PGB_NEW(map->numbers, from->feature_count, error));
+            map->feature_count = from->feature_count;
+            map->held_bytes = from->feature_count * sizeof *map->numbers;
+        }
+        PGB_TRY(pgb_match_levels(own, other, &map->numbers[feature], error));
+        map->held_bytes += own->count * sizeof **map->numbers;
+    }
+    return PGB_OK;
+}
+
+void pgb_category_map_close(struct pgb_category_map *map)
+{
+    for (uint32_t feature = 0; feature < map->feature_count; feature++)
+        free(map->numbers[feature]);
+    free((void *)map->numbers);
+    *map = (struct pgb_category_map){0};
+}
+
+void pgb_tell_of_unseen(const struct pgb_category_map *map, const struct pgb_columns *from,
+                        const char *source, const struct pgb_log *log)
+{
+    enum {
+        MANY_IS_ONE_IN = 4
+    };
+    for (uint32_t feature = 0; feature < map->feature_count; feature++) {
+        const struct pgb_column *column = &from->features[feature];
+        uint32_t unseen = 0;
+        for (uint32_t level = 0; level < column->levels.count; level++)
+            unseen += pgb_map_category(map, feature, level) == PGB_NO_CATEGORY;
+        if (unseen == 0)
+            continue;
+        char index[16];
+        snprintf(index, sizeof index, "%u", column->position);
+        (unseen * MANY_IS_ONE_IN >= column->levels.count ? pgb_warn : pgb_note)(
+            log,
+            "%s, column %.64s: training did not see %u of the %u categories, so they are "
+            "taken as missing",
+            source, column->name ? column->name : index, unseen, column->levels.count);
+    }
+}
+
+static int compare_texts(const void *a, const void *b, void *numeric)
+{
+    return pgb_compare_levels(*(char *const *)a, *(char *const *)b, *(const bool *)numeric);
+}
+
+pgb_status pgb_merge_levels(struct pgb_levels *levels, const struct pgb_levels *more,
+                            pgb_error *error)
+{
+    uint32_t *numbers = NULL;
+    pgb_status status = pgb_match_levels(more, levels, &numbers, error);
+    for (uint32_t level = 0; status == PGB_OK && level < more->count; level++)
+        if (numbers[level] == PGB_NO_CATEGORY)
+            status = pgb_levels_add(levels, more->texts[level], strlen(more->texts[level]), error);
+    free(numbers);
+    levels->numeric &= more->numeric;
+    qsort_r((void *)levels->texts, levels->count, sizeof *levels->texts, compare_texts,
+            &levels->numeric);
+    return status;
+}
+
+pgb_status pgb_merge_categories(struct pgb_columns *columns, const struct pgb_columns *more,
+                                pgb_error *error)
+{
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
+        struct pgb_column *column = &columns->features[feature];
+        if (pgb_same_levels(&column->levels, &more->features[feature].levels))
+            continue;
+        PGB_TRY(pgb_merge_levels(&column->levels, &more->features[feature].levels, error));
+        if (column->levels.count > PGB_MAX_BINS)
+            return PGB_FAIL(error, PGB_ERROR_DATA,
+                            "column %u has more than %d categories in all; merge the rare ones, "
+                            "or pack the new rows with --like and --unseen-categories missing",
+                            column->position + 1, PGB_MAX_BINS);
+    }
+    return PGB_OK;
+}

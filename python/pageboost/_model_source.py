@@ -1,0 +1,66 @@
+"""The forms in which a caller can give a model."""
+
+import math
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Protocol, Union
+
+from ._errors import UsageError
+
+if TYPE_CHECKING:
+    from ._booster import Booster
+
+Path = str | os.PathLike[str]
+
+
+class XGBoostBooster(Protocol):
+    def save_raw(self, raw_format: str) -> bytearray: ...
+
+
+class Estimator(Protocol):
+    def get_booster(self) -> Any: ...
+
+
+ModelSource = Union["Booster", XGBoostBooster, Estimator, Path, bytes, bytearray]
+
+
+def _is_xgboosts(booster: Any) -> bool:
+    return hasattr(booster, "set_attr")
+
+
+def _booster_of(estimator: Any) -> Any:
+    """XGBoost's estimators predict up to their best round, and keep `missing` outside the model."""
+    booster = estimator.get_booster()
+    if _is_xgboosts(booster):
+        booster = booster.copy()
+        booster.set_attr(scikit_learn="{}")
+        if estimator.missing is not None and not math.isnan(estimator.missing):
+            booster.set_attr(pageboost_missing=str(estimator.missing))
+    return booster
+
+
+def path_or_bytes(model: Any) -> Path | bytes:
+    if hasattr(model, "get_booster"):
+        model = _booster_of(model)
+    if isinstance(model, str | os.PathLike):
+        return model
+    if isinstance(model, bytes | bytearray):
+        return bytes(model)
+    if not hasattr(model, "save_raw"):
+        raise UsageError(f"a {type(model).__name__} is no model; give a Booster, a path or bytes")
+    return bytes(model.save_raw("json") if _is_xgboosts(model) else model.save_raw())
+
+
+@contextmanager
+def model_file(model: Any, scratch: Any) -> Iterator[Path]:
+    """A path for the library to read. A temporary file has no name, so none is ever left behind."""
+    source = path_or_bytes(model)
+    if not isinstance(source, bytes):
+        yield source
+        return
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        file.write(source)
+        file.flush()
+        yield f"/proc/self/fd/{file.fileno()}"
