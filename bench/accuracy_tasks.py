@@ -23,7 +23,7 @@ class Task:
 def named(table: Frame, label: str | int) -> Frame:
     """Calls the label "y", and makes text into categories."""
     table = table.rename(columns=lambda name: "y" if name == label else f"x_{name}")
-    text = table.select_dtypes(exclude="number").columns
+    text = table.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]).columns
     return table.astype(dict.fromkeys(text, "category")).reset_index(drop=True)
 
 
@@ -64,6 +64,20 @@ def agaricus(folder: Path) -> Frame:
     return named(pd.DataFrame(table), 0)
 
 
+def flights(folder: Path) -> Frame:
+    table = pd.read_parquet(folder / "flights/flights.parquet")
+    return named(table.assign(date=pd.to_datetime(table["date"])), "arr_delay")
+
+
+def cricket(folder: Path) -> Frame:
+    table = pd.read_parquet(folder / "cricket/cricket.parquet")[::20]
+    return named(table.assign(date=pd.to_datetime(table["date"])), "boundary")
+
+
+LARGE = [
+    Task("flights", "reg:squarederror", "RMSE", flights),
+    Task("cricket", "binary:logistic", "log loss", cricket),
+]
 PUBLIC = [
     Task("higgs", "binary:logistic", "log loss", higgs),
     Task("adult", "binary:logistic", "log loss", adult),

@@ -15,9 +15,10 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
-from accuracy import with_pageboost, with_xgboost
+
 from accuracy_losses import LOSSES, Frame
 from accuracy_tasks import PUBLIC, covertype
+from accuracy_trainers import with_pageboost, with_xgboost
 
 SEEDS = 5
 TASKS = {task.data: task for task in PUBLIC}
@@ -52,7 +53,7 @@ def run(program: Path, folder: Path, setting: Setting, seed: int) -> Outcome:
     task, frame = TASKS[setting.data], load(folder, setting.data)
     tested = np.random.default_rng(0).permutation(len(frame)) % SEEDS == seed
     job = task.objective, frame[~tested], frame[tested]
-    shared: dict[str, Any] = {"subsample": setting.subsample, "seed": seed}
+    shared: dict[str, Any] = {"eta": 0.1, "subsample": setting.subsample, "seed": seed}
     if setting.sampler == "xgboost":
         predictions, passes = with_xgboost(*job, **shared, sampling_method="gradient_based"), 0
     else:

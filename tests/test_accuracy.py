@@ -3,8 +3,9 @@
 from functools import partial
 
 import pytest
-from accuracy import mean_loss, with_pageboost, with_xgboost
+from accuracy import mean_loss
 from accuracy_tasks import PUBLIC
+from accuracy_trainers import with_pageboost, with_xgboost
 from program import PUBLIC_DATA, needs_public_data
 
 pytestmark = [pytest.mark.unsanitized, needs_public_data]

@@ -21,7 +21,8 @@ static const char *likely_cause(const struct pgb_trainer *trainer,
         return "no feature varies; check the columns";
     if (params->max_leaves == 1)
         return "--max-leaves is 1; raise it";
-    if (root->hessian < 2 * trainer->grower.job.rule.min_child_weight) {
+    if (root->hessian < 2 * trainer->grower.job.rule.min_child_weight ||
+        trainer->grower.shape.rows < 2) {
         if (file->labels.weight_sum < (double)file->rows)
             return "the rows weigh too little for two leaves of --min-child-weight; scale the "
                    "weights to a mean of 1, or lower that";
