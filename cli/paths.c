@@ -12,6 +12,12 @@ static int by_name(const FTSENT **one, const FTSENT **other)
     return strcmp((*one)->fts_name, (*other)->fts_name);
 }
 
+/* A partition's key may start with an underscore. */
+static bool is_passed_over(const char *name)
+{
+    return name[0] == '.' || (name[0] == '_' && !strchr(name, '='));
+}
+
 pgb_status visit_files(const char *path, visit_fn *visit, void *context, pgb_error *error)
 {
     FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL, by_name);
@@ -19,7 +25,7 @@ pgb_status visit_files(const char *path, visit_fn *visit, void *context, pgb_err
         return FAIL_SYSTEM(error, "open", path);
     pgb_status status = PGB_OK;
     for (FTSENT *entry = NULL; status == PGB_OK && (entry = fts_read(tree));) {
-        if (entry->fts_level > FTS_ROOTLEVEL && strchr("._", entry->fts_name[0]))
+        if (entry->fts_level > FTS_ROOTLEVEL && is_passed_over(entry->fts_name))
             fts_set(tree, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_F)
             status = visit(context, entry->fts_path, entry->fts_statp, error);

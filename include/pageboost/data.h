@@ -8,7 +8,9 @@
 extern "C" {
 #endif
 
+struct ArrowArray;
 struct ArrowArrayStream;
+struct ArrowSchema;
 
 /* A table to be read once: either files and folders, in order, or an Arrow C stream of record
  * batches. "-" is standard input. The stream stays the caller's to release. */
@@ -18,6 +20,30 @@ typedef struct pgb_source {
     size_t path_count;
     struct ArrowArrayStream *arrow;
 } pgb_source;
+
+/* Gives `visit` each file that a source's path stands for, in the order in which they are read.
+ * Any answer but 0 ends the call with PGB_ERROR_CANCELLED. */
+typedef int pgb_file_fn(void *context, const char *path);
+PGB_API pgb_status pgb_list_files(const char *path, pgb_file_fn *visit, void *context,
+                                  pgb_error *error);
+
+/* A Parquet decoder to use in place of the library's, for a host that has Arrow already. Files are
+ * read one after another, on the calling thread. Each function returns 0, or else leaves the cause
+ * in `error`. The decoder's pages are its own memory, outside the host budget. */
+typedef struct pgb_parquet_reader {
+    size_t size;
+    void *context;
+    /* Leaves the last file for this one, and exports its schema. The descriptor is borrowed. */
+    int (*open)(void *context, int descriptor, struct ArrowSchema *schema, pgb_error *error);
+    /* Batches are to have these of the schema's fields, which ascend and are not nested. */
+    int (*select)(void *context, const uint32_t *columns, size_t count, size_t batch_rows,
+                  pgb_error *error);
+    /* Exports the next record batch, or after the last leaves `batch` zeroed. */
+    int (*next)(void *context, struct ArrowArray *batch, pgb_error *error);
+} pgb_parquet_reader;
+
+/* The table is copied. NULL goes back to the library's decoder. */
+PGB_API void pgb_params_set_parquet_reader(pgb_params *params, const pgb_parquet_reader *reader);
 
 /* Packs a table into a page file. */
 PGB_API pgb_status pgb_pack(const pgb_params *params, const pgb_source *source, const char *path,

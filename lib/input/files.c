@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "pagefile/pagefile.h"
+
 static bool is_folder(const char *path)
 {
     struct stat facts;
@@ -76,9 +78,26 @@ static pgb_status add_path(struct pgb_files *files, const char *path, size_t giv
 }
 // NOLINTEND(misc-no-recursion)
 
+static int by_path_bytes(const void *one, const void *other)
+{
+    const struct pgb_listed_file *a = one;
+    const struct pgb_listed_file *b = other;
+    return strcmp(a->path, b->path);
+}
+
+/* Tables are sorted as PyArrow and Polars sort them, so that predictions line up with the rows that
+ * those read. No other program reads page files, and they stay in the order of the walk. */
 pgb_status pgb_files_find(struct pgb_files *files, const char *path, pgb_error *error)
 {
-    return add_path(files, path, strlen(path), error);
+    const size_t first = files->count;
+    PGB_TRY(add_path(files, path, strlen(path), error));
+    if (files->count - first < 2)
+        return PGB_OK;
+    bool is_packed = false;
+    PGB_TRY(pgb_is_pagefile(files->items[first].path, &is_packed, error));
+    if (!is_packed)
+        qsort(files->items + first, files->count - first, sizeof *files->items, by_path_bytes);
+    return PGB_OK;
 }
 
 pgb_status pgb_files_add(struct pgb_files *files, const char *path, pgb_error *error)
@@ -91,6 +110,17 @@ pgb_status pgb_files_add(struct pgb_files *files, const char *path, pgb_error *e
                         "check that the export finished",
                         path);
     return PGB_OK;
+}
+
+pgb_status pgb_list_files(const char *path, pgb_file_fn *visit, void *context, pgb_error *error)
+{
+    struct pgb_files files = {0};
+    pgb_status status = pgb_files_add(&files, path, error);
+    for (size_t i = 0; status == PGB_OK && i < files.count; i++)
+        if (visit(context, files.items[i].path) != 0)
+            status = PGB_FAIL(error, PGB_ERROR_CANCELLED, "the callback ended the listing");
+    pgb_files_close(&files);
+    return status;
 }
 
 void pgb_files_close(struct pgb_files *files)

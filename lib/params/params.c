@@ -177,6 +177,13 @@ void pgb_params_set_team(pgb_params *params, pgb_team *team)
     params->team = team;
 }
 
+void pgb_params_set_parquet_reader(pgb_params *params, const pgb_parquet_reader *reader)
+{
+    params->parquet_reader = (pgb_parquet_reader){0};
+    if (reader)
+        memcpy(&params->parquet_reader, reader, pgb_min(reader->size, sizeof *reader));
+}
+
 pgb_status pgb_check_cancel(const struct pgb_cancel *cancel, pgb_error *error)
 {
     if (cancel->ask && cancel->ask(cancel->context))

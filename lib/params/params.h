@@ -119,8 +119,9 @@ struct pgb_params {
     struct pgb_texts text;
     struct pgb_log log;
     struct pgb_cancel cancel;
-    struct pgb_team *team; /* borrowed, or NULL */
-    uint64_t given[2];     /* a bit for each row of the table */
+    struct pgb_team *team;             /* borrowed, or NULL */
+    pgb_parquet_reader parquet_reader; /* zeroed, unless the caller gave one */
+    uint64_t given[2];                 /* a bit for each row of the table */
 
     uint64_t rows;
     uint64_t features;

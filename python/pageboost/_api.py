@@ -161,6 +161,20 @@ ObjectiveFn = CFUNCTYPE(c_int, c_void_p, POINTER(ObjectiveBatch))
 PredictionsFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_float), c_size_t)
 ReduceFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_uint64), c_size_t, c_uint)
 BroadcastFn = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_uint32)
+FileFn = CFUNCTYPE(c_int, c_void_p, c_char_p)
+ParquetOpenFn = CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, POINTER(Error))
+ParquetSelectFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_uint32), c_size_t, c_size_t, POINTER(Error))
+ParquetNextFn = CFUNCTYPE(c_int, c_void_p, c_void_p, POINTER(Error))
+
+
+class ParquetReader(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("context", c_void_p),
+        ("open", ParquetOpenFn),
+        ("select", ParquetSelectFn),
+        ("next", ParquetNextFn),
+    ]
 
 
 class Collectives(Sized):
@@ -189,6 +203,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_params_set_warning": (None, _HANDLE, LogFn, c_void_p),
     "pgb_params_set_cancel": (None, _HANDLE, CancelFn, c_void_p),
     "pgb_params_set_team": (None, _HANDLE, _HANDLE),
+    "pgb_params_set_parquet_reader": (None, _HANDLE, POINTER(ParquetReader)),
+    "pgb_list_files": (_STATUS, c_char_p, FileFn, c_void_p, _ERROR),
     "pgb_team_create": (_STATUS, POINTER(Collectives), _NEW, _ERROR),
     "pgb_team_free": (None, _HANDLE),
     "pgb_team_settle": (_STATUS, _HANDLE, _STATUS, _ERROR),

@@ -95,13 +95,16 @@ class Job:
         self._callbacks.clear()
         self._raise_failure()
 
-    def callback(self, prototype: Any, function: Callable[..., None]) -> Any:
-        """A C function that passes on all but its context, and answers 1 after any failure."""
+    def callback(self, prototype: Any, function: Callable[..., object]) -> Any:
+        """A C function that passes on all but its context.
+
+        It answers 1 if `function` returns True, and after any failure.
+        """
 
         def guarded(context: int | None, *arguments: Any) -> int:
             try:
-                if self.failure is None:
-                    function(*arguments)
+                if self.failure is None and function(*arguments) is True:
+                    return 1
             except BaseException as failure:
                 self.failure = failure
             return self.failure is not None

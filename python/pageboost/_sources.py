@@ -3,7 +3,7 @@
 import ctypes
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from . import _api
@@ -12,6 +12,7 @@ from ._calls import Job, encode
 from ._errors import DataError
 from ._inputs import Input, Piece, is_sparse
 from ._params import is_list, settle, spell
+from ._parquet import Reader, check_arrays
 from ._tables import BATCH_CELLS, record_batch
 
 PANDAS_INDEX = "__index_level_"
@@ -21,9 +22,9 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-def _added_columns(piece: Piece) -> Iterator[tuple[str, str, Any]]:
+def _added_columns(arrays: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
     """Each array's role, a name that a table is unlikely to have, and its values."""
-    for role, array in piece.arrays.items():
+    for role, array in arrays.items():
         if array.ndim == 1:
             yield role, f"({role})", array
         else:
@@ -34,7 +35,7 @@ def join(piece: Piece) -> Any:
     """A table without names must stay so."""
     batch = piece.data
     has_names = any(batch.schema.names)
-    for _, name, values in _added_columns(piece):
+    for _, name, values in _added_columns(piece.arrays):
         added = record_batch([values], [name if has_names else ""])
         batch = batch.append_column(added.field(0), added.column(0))
     return batch
@@ -42,11 +43,13 @@ def join(piece: Piece) -> Any:
 
 def reading_params(job: str, given: Input, params: Mapping[str, Any]) -> dict[str, Any]:
     """Adds the parameters that say which column has which role."""
-    if given.first is None:
-        return settle(job, params, given.columns)
-    names = given.first.data.schema.names
     added: dict[str, list[str | int]] = {}
-    for index, (role, name, _) in enumerate(_added_columns(given.first), start=len(names)):
+    if given.first is None:
+        for role, name, _ in _added_columns(given.arrays):
+            added.setdefault(role, []).append(name)
+        return settle(job, params, given.columns, added)
+    names = given.first.data.schema.names
+    for index, (role, name, _) in enumerate(_added_columns(given.first.arrays), start=len(names)):
         added.setdefault(role, []).append(name if any(names) else index)
     settled = settle(job, params, given.columns, added)
     for listing in ("categorical", "drop", "base_margin"):
@@ -150,10 +153,24 @@ def _stream(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[Any]:
 
 
 @contextmanager
+def _open_files(job: Job, given: Input) -> Iterator[_api.Source]:
+    if given.arrays:
+        check_arrays(job, given.paths, given.arrays)
+    added = {
+        name: record_batch([values], [name]).column(0)
+        for _, name, values in _added_columns(given.arrays)
+    }
+    paths = _api.texts([encode(path) for path in given.paths])
+    with closing(Reader(job, added)) as reader:
+        _api.library().pgb_params_set_parquet_reader(job.params, reader.calls)
+        yield _api.Source(paths=paths, path_count=len(paths))
+
+
+@contextmanager
 def open_source(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[_api.Source]:
     if given.paths:
-        paths = _api.texts([encode(path) for path in given.paths])
-        yield _api.Source(paths=paths, path_count=len(paths))
+        with _open_files(job, given) as source:
+            yield source
         return
     import pyarrow as pa
 

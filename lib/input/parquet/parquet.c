@@ -1,4 +1,5 @@
-/* Takes Arrow batches of the columns in use from the module, within what the budget spares. */
+/* Takes Arrow batches of the columns in use from the module, within what the budget spares, or
+ * from the caller's decoder. */
 #include "input/parquet/parquet.h"
 
 #include "input/allowance.h"
@@ -18,7 +19,8 @@ enum {
 };
 
 struct reading {
-    const struct pgb_parquet_module *module;
+    const struct pgb_parquet_module *module; /* NULL if `given` decodes */
+    const pgb_parquet_reader *given;
     struct pgb_table *table;
     const char *source;
     struct pgb_file bytes;
@@ -29,7 +31,7 @@ struct reading {
     size_t column_count;
     size_t batch_rows;
     uint64_t footer_bytes; /* in memory */
-    pgb_error cause;       /* of the module's last failure */
+    pgb_error cause;       /* of the decoder's last failure */
 };
 
 /* PARE marks an encrypted footer, which Arrow will explain. A line of text may start with either
@@ -49,13 +51,32 @@ static pgb_status explain(const struct reading *reading, pgb_status status, pgb_
                     reading->source, reading->cause.message);
 }
 
+static pgb_status status_of(int answer)
+{
+    return answer == 0 ? PGB_OK : PGB_ERROR_DATA;
+}
+
+static pgb_status read_schema(struct reading *reading, pgb_error *error)
+{
+    const int descriptor = reading->bytes.descriptor;
+    struct ArrowSchema *schema = &reading->arrow.schema;
+    const pgb_status status =
+        reading->module ? reading->module->open(descriptor, &reading->file, schema, &reading->cause)
+                        : status_of(reading->given->open(reading->given->context, descriptor,
+                                                         schema, &reading->cause));
+    return explain(reading, status, error);
+}
+
 static pgb_status select_columns(struct reading *reading, size_t first, size_t count,
                                  pgb_error *error)
 {
-    return explain(reading,
-                   reading->module->select(reading->file, reading->columns + first, count,
-                                           reading->batch_rows, &reading->cause),
-                   error);
+    const uint32_t *columns = reading->columns + first;
+    const pgb_status status =
+        reading->module ? reading->module->select(reading->file, columns, count,
+                                                  reading->batch_rows, &reading->cause)
+                        : status_of(reading->given->select(reading->given->context, columns, count,
+                                                           reading->batch_rows, &reading->cause));
+    return explain(reading, status, error);
 }
 
 /* The allocator's waste is allowed a quarter of what the columns hold. */
@@ -116,12 +137,22 @@ static pgb_status bind_columns(struct reading *reading, pgb_error *error)
     return select_columns(reading, 0, reading->column_count, error);
 }
 
+static pgb_status next_batch(struct reading *reading, struct ArrowArray *batch)
+{
+    if (reading->module)
+        return reading->module->next(reading->file, column_allowance(reading), batch,
+                                     &reading->cause);
+    const int answer = reading->given->next(reading->given->context, batch, &reading->cause);
+    if (answer != 0 && batch->release)
+        batch->release(batch);
+    return status_of(answer);
+}
+
 static pgb_status read_batches(struct reading *reading, pgb_error *error)
 {
     for (;;) {
         struct ArrowArray batch = {0};
-        const pgb_status status = reading->module->next(reading->file, column_allowance(reading),
-                                                        &batch, &reading->cause);
+        const pgb_status status = next_batch(reading, &batch);
         if (status == PGB_ERROR_MEMORY)
             return refuse_budget(reading, error);
         if (status != PGB_OK || !batch.release)
@@ -151,23 +182,23 @@ static pgb_status read_file(struct reading *reading, struct pgb_bytes *bytes, pg
     PGB_TRY(pgb_open_seekable(bytes, reading->table->input->params->text.scratch, &reading->bytes,
                               &length, error));
     PGB_TRY(afford_footer(reading, length, error));
-    PGB_TRY(explain(reading,
-                    reading->module->open(reading->bytes.descriptor, &reading->file,
-                                          &reading->arrow.schema, &reading->cause),
-                    error));
+    PGB_TRY(read_schema(reading, error));
     PGB_TRY(bind_columns(reading, error));
     return read_batches(reading, error);
 }
 
 pgb_status pgb_read_parquet(struct pgb_table *table, struct pgb_bytes *bytes, pgb_error *error)
 {
-    struct reading reading = {.table = table, .source = bytes->name};
-    PGB_TRY(pgb_parquet_load(reading.source, &reading.module, error));
+    struct reading reading = {
+        .given = &table->input->params->parquet_reader, .table = table, .source = bytes->name};
+    if (!reading.given->open)
+        PGB_TRY(pgb_parquet_load(reading.source, &reading.module, error));
     const pgb_status status = read_file(&reading, bytes, error);
     free(reading.columns);
     pgb_arrow_close(&reading.arrow);
     pgb_partitions_close(&reading.partitions);
-    reading.module->close(reading.file);
+    if (reading.module)
+        reading.module->close(reading.file);
     pgb_file_close(&reading.bytes);
     return status;
 }
