@@ -116,6 +116,7 @@ int main(int argc, char **argv)
         {"grower", add_grower_tests},
         {"training", add_training_tests},
         {"budgets", add_budget_tests},
+        {"cgroup", add_cgroup_tests},
         {"survey", add_survey_tests},
         {"api", add_api_tests},
         {"guest", add_guest_tests},

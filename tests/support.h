@@ -31,6 +31,7 @@ void add_sampler_tests(void);
 void add_grower_tests(void);
 void add_training_tests(void);
 void add_budget_tests(void);
+void add_cgroup_tests(void);
 void add_survey_tests(void);
 void add_api_tests(void);
 void add_guest_tests(void);

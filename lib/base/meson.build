@@ -1,4 +1,5 @@
 sources += files(
+  'cgroup.c',
   'columns.c',
   'error.c',
   'file.c',

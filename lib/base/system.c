@@ -9,6 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
+
 /* Copies what follows `prefix` on the first line of `path` that starts with it. */
 static bool find_line(const char *path, const char *prefix, char rest[PATH_MAX])
 {
@@ -27,7 +29,7 @@ static bool find_line(const char *path, const char *prefix, char rest[PATH_MAX])
     return found;
 }
 
-static uint64_t find_number(const char *path, const char *prefix, uint64_t otherwise)
+uint64_t pgb_system_number(const char *path, const char *prefix, uint64_t otherwise)
 {
     char rest[PATH_MAX];
     if (!find_line(path, prefix, rest))
@@ -37,40 +39,28 @@ static uint64_t find_number(const char *path, const char *prefix, uint64_t other
     return end == rest ? otherwise : number;
 }
 
-/* The tightest limit on this process's cgroup or any above it. */
-static uint64_t cgroup_limit_bytes(void)
+/* A launcher may have bound the process to its part of the cores already. */
+unsigned pgb_system_cores(unsigned processes)
 {
-    uint64_t limit = find_number("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", UINT64_MAX);
-    char group[PATH_MAX];
-    if (!find_line("/proc/self/cgroup", "0::", group))
-        return limit;
-    for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
-        *end = '\0';
-        char path[PATH_MAX + 32];
-        snprintf(path, sizeof path, "/sys/fs/cgroup%s/memory.max", group);
-        limit = pgb_min(limit, find_number(path, "", UINT64_MAX));
-    }
-    return limit;
-}
-
-unsigned pgb_system_cores(void)
-{
+    const uint64_t online = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
     cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
-    return (unsigned)CPU_COUNT(&allowed);
+    const uint64_t bound = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                               ? (uint64_t)CPU_COUNT(&allowed)
+                               : online;
+    return (unsigned)pgb_clamp(pgb_min(online, pgb_cgroup_cores("")) / processes, 1, bound);
 }
 
 uint64_t pgb_system_free_bytes(void)
 {
     const uint64_t unused = (uint64_t)sysconf(_SC_AVPHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    const uint64_t available = find_number("/proc/meminfo", "MemAvailable:", unused / PGB_KIB);
-    return pgb_min(available * PGB_KIB, cgroup_limit_bytes());
+    const uint64_t available =
+        pgb_system_number("/proc/meminfo", "MemAvailable:", unused / PGB_KIB);
+    return pgb_min(available * PGB_KIB, pgb_cgroup_free_bytes(""));
 }
 
 uint64_t pgb_system_peak_bytes(void)
 {
-    return find_number("/proc/self/status", "VmHWM:", 0) * PGB_KIB;
+    return pgb_system_number("/proc/self/status", "VmHWM:", 0) * PGB_KIB;
 }
 
 double pgb_system_seconds(void)

@@ -4,7 +4,11 @@
 
 #include "base/error.h"
 
-unsigned pgb_system_cores(void);
+/* For the kernel's text files: the number after `prefix` on the first line that starts with it. */
+uint64_t pgb_system_number(const char *path, const char *prefix, uint64_t otherwise);
+
+/* The cores that one of `processes` on this host can keep busy, within a cgroup's quota. */
+unsigned pgb_system_cores(unsigned processes);
 
 /* Memory that can be taken without swapping or passing a cgroup's limit. */
 uint64_t pgb_system_free_bytes(void);

@@ -1,7 +1,6 @@
 /* The machine's check-up: a line a finding, and a remedy under each that wants one. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdarg.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
@@ -134,11 +133,11 @@ static void check_scratch(struct visit *visit, const struct pgb_file *file)
 {
     struct statfs facts = {0};
     fstatfs(file->descriptor, &facts);
-    const bool in_memory = facts.f_type == TMPFS_MAGIC;
+    const bool in_memory = pgb_scratch_is_in_memory(visit->params->text.scratch);
     find(visit, in_memory ? NOTE : FINE, "scratch", "%s has %s free%s",
          pgb_scratch_folder(visit->params->text.scratch),
          pgb_size_text(facts.f_bavail * (uint64_t)facts.f_bsize).text,
-         in_memory ? ", but is in memory, so spilling there saves none" : "");
+         in_memory ? ", but is in memory, so it counts against --host-memory" : "");
     if (in_memory)
         prescribe(visit, "name a folder on a disk with --scratch");
 
@@ -158,7 +157,7 @@ static void check_machine(struct visit *visit)
     find(visit, FINE, "version", "pageboost %s", pgb_version());
     if (visit->params->device != PGB_DEVICE_CPU)
         check_gpus(visit);
-    find(visit, FINE, "CPU", "%u cores, with %s of memory free", pgb_system_cores(),
+    find(visit, FINE, "CPU", "%u cores, with %s of memory free", pgb_system_cores(1),
          pgb_size_text(pgb_system_free_bytes()).text);
     check_kernels(visit, PGB_DEVICE_CPU, "cpu");
     check_io_uring(visit);

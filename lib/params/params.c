@@ -2,7 +2,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/sized.h"
 #include "base/system.h"
@@ -230,13 +229,9 @@ static unsigned processes_here(const struct pgb_params *params)
     return params->team ? params->team->local_processes : 1;
 }
 
-/* A launcher may have bound the process to its part of the cores already. */
 unsigned pgb_params_threads(const struct pgb_params *params)
 {
-    if (params->threads)
-        return (unsigned)params->threads;
-    const uint64_t part = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) / processes_here(params);
-    return (unsigned)pgb_clamp(part, 1, pgb_system_cores());
+    return params->threads ? (unsigned)params->threads : pgb_system_cores(processes_here(params));
 }
 
 uint64_t pgb_params_host_budget(const struct pgb_params *params)

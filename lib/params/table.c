@@ -231,11 +231,12 @@ const struct pgb_param pgb_param_table[] = {
      .help = "Most device memory, beyond the driver's context. Unset: 90% of what is free."},
     {PARAM(host_memory, SIZE, READING | SYNTH | PGB_JOB_INFO | PGB_JOB_VERIFY), .least = 1,
      .most = 0x1p60,
-     .help = "Most host memory. Unset: 75% of what is free, within the cgroup's limit."},
+     .help = "Most host memory. Unset: 75% of what is free, on the machine and in the cgroup."},
     {PARAM(threads, COUNT, READING | SYNTH | PGB_JOB_VERIFY), .alias = "nthread", .least = 1,
-     .most = 1024, .help = "Threads that compute. Unset: one a core."},
+     .most = 1024, .help = "Threads that compute. Unset: one a core, within the cgroup's quota."},
     {TEXT(scratch, READING | DOCTOR | PGB_JOB_INFO, "a folder"),
-     .help = "Where temporary files go. Unset: $TMPDIR, or /var/tmp."},
+     .help = "Where temporary files go. Unset: $TMPDIR, or /var/tmp. On a tmpfs they count as host "
+             "memory."},
 };
 
 const size_t pgb_param_count = PGB_COUNT_OF(pgb_param_table);

@@ -23,7 +23,7 @@ def _leaf_count(kind: Any) -> int:
 
 
 class Reader:
-    """A pgb_parquet_reader. `added` are Arrow columns, with every file's rows, to follow its own."""
+    """A pgb_parquet_reader. `added` are Arrow columns for all the files' rows, in order."""
 
     def __init__(self, job: Job, added: Mapping[str, Any]) -> None:
         self._added = added
