@@ -8,7 +8,7 @@
 
 static void keep_only_pages(struct pgb_pagefile *file)
 {
-    struct pgb_pagefile kept = {.file = {file->file.name, -1},
+    struct pgb_pagefile kept = {.file = {.name = file->file.name, .descriptor = -1},
                                 .rows = file->rows,
                                 .pages = file->pages,
                                 .page_count = file->page_count};

@@ -1,9 +1,12 @@
 """The host budget is a wall, as the kernel measures it, on data several times its size."""
 
+import gzip
 import random
 import re
+import subprocess
 import sys
 
+import numpy as np
 import pytest
 from program import Program
 
@@ -173,3 +176,55 @@ def test_many_long_categories(pageboost):
         least = re.search(r"smallest that works is --host-memory ([\d.]+)M", refusal)[1]
         peak = peak_bytes(pageboost, f"{job} --host-memory {least}M")
         assert peak <= (float(least) + 4) * MIB + start_up
+
+
+@pytest.fixture
+def tmpfs():
+    kind = subprocess.run(["stat", "-fc", "%T", "/dev/shm"], capture_output=True, text=True)
+    if kind.stdout != "tmpfs\n":
+        pytest.skip("/dev/shm is not a tmpfs")
+    return "--scratch /dev/shm"
+
+
+def test_row_state_on_a_tmpfs_counts_against_the_host_budget(pageboost, tmpfs):
+    job = "--rows 1e7 --features 8 --page-size 1M --host-memory 32M"
+    spilled = pageboost.plan(job)["scratch_bytes"]
+    assert spilled > 64 * MIB
+    refusal = pageboost(f"plan {job} {tmpfs}", status=1).stderr
+    assert "if --scratch names a folder on a disk" in refusal
+    least = pageboost.plan(f"{job} {tmpfs}", status=1)["smallest_host_bytes"]
+    plan = pageboost.plan(f"{job} {tmpfs} --host-memory {least}")
+    assert plan["scratch_bytes"] == 0
+    assert spilled < plan["host_bytes"] <= least
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["part.csv " * 6 + "--label y", "entries.svm " * 30, "matrix.npy.gz --label 0"],
+    ids=["dense", "sparse", "unpacked"],
+)
+def test_packing_on_a_tmpfs_stays_within_the_host_budget(large, tmpfs, rows):
+    line = "1 " + " ".join(f"{index}:1" for index in range(100)) + "\n"
+    (large.folder / "entries.svm").write_text(line * 1000)
+    with gzip.open(large.folder / "matrix.npy.gz", "wb", 1) as file:
+        np.save(file, np.zeros((200_000, 10), order="F"))
+    job = f"pack {rows} {tmpfs} --threads 1 -o packed.pgb --host-memory"
+    refusal = large(f"{job} {BUDGET}", status=1).stderr
+    assert "is in memory" in refusal
+    assert "on a disk with --scratch" in refusal
+    large(f"{job} 128M")
+
+
+def test_a_table_that_is_packed_to_a_tmpfs_is_in_the_plan(large, tmpfs):
+    job = "part.csv --label y"
+    buffers = {item["name"]: item for item in large.plan(f"{job} {tmpfs}")["buffers"]}
+    assert buffers["packed table"]["host_bytes"] > PART_ROWS * 100
+    assert "packed table" not in large(f"plan {job}").stdout
+
+
+def test_a_model_is_not_moved_to_a_tmpfs(pageboost, tmpfs):
+    pageboost("synth --rows 4000 --features 4 -o data.pgb")
+    pageboost.train("data.pgb --rounds 80 --max-depth 30 --eta 0.05")
+    job = "predict model.json data.pgb --host-memory 10M"
+    pageboost(job)
+    pageboost.refuses(f"{job} {tmpfs}", "the model has outgrown", "/dev/shm is in memory")

@@ -5,8 +5,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/number.h"
@@ -35,6 +37,17 @@ const char *pgb_scratch_folder(const char *folder)
     return folder && *folder ? folder : "/var/tmp";
 }
 
+static bool is_memory(const struct statfs *volume)
+{
+    return volume->f_type == TMPFS_MAGIC || volume->f_type == RAMFS_MAGIC;
+}
+
+bool pgb_scratch_is_in_memory(const char *folder)
+{
+    struct statfs volume;
+    return statfs(pgb_scratch_folder(folder), &volume) == 0 && is_memory(&volume);
+}
+
 pgb_status pgb_file_open_scratch(struct pgb_file *file, const char *folder, pgb_error *error)
 {
     folder = pgb_scratch_folder(folder);
@@ -55,6 +68,35 @@ void pgb_file_close(struct pgb_file *file)
         close(file->descriptor);
     free(file->name);
     *file = (struct pgb_file){0};
+}
+
+static bool is_scratch_in_memory(const struct pgb_file *file, struct stat *facts)
+{
+    struct statfs volume;
+    return file->name && file->descriptor >= 0 && fstat(file->descriptor, facts) == 0 &&
+           facts->st_nlink == 0 && fstatfs(file->descriptor, &volume) == 0 && is_memory(&volume);
+}
+
+uint64_t pgb_file_memory_bytes(const struct pgb_file *file)
+{
+    struct stat facts;
+    return is_scratch_in_memory(file, &facts) ? (uint64_t)facts.st_size : 0;
+}
+
+void pgb_file_limit_memory(struct pgb_file *file, uint64_t bytes)
+{
+    struct stat facts;
+    file->most_bytes = is_scratch_in_memory(file, &facts) ? pgb_max(bytes, 1) : 0;
+}
+
+pgb_status pgb_file_check_limit(const struct pgb_file *file, uint64_t bytes, pgb_error *error)
+{
+    if (file->most_bytes == 0 || bytes <= file->most_bytes)
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_MEMORY,
+                    "%s is in memory, and would pass the %s that the host budget leaves "
+                    "it; " PGB_SCRATCH_REMEDY,
+                    file->name, pgb_size_text(file->most_bytes).text);
 }
 
 pgb_status pgb_file_reserve(const struct pgb_file *file, uint64_t bytes, pgb_error *error)
@@ -106,6 +148,7 @@ pgb_status pgb_file_read(const struct pgb_file *file, void *bytes, size_t count,
 pgb_status pgb_file_write(const struct pgb_file *file, const void *bytes, size_t count,
                           uint64_t offset, pgb_error *error)
 {
+    PGB_TRY(pgb_file_check_limit(file, offset + count, error));
     return transfer(file, true, (char *)bytes, count, offset, error);
 }
 

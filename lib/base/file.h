@@ -8,8 +8,9 @@
 
 /* Zeroed, it is closed. */
 struct pgb_file {
-    char *name;     /* for messages; not NULL while the file is open */
-    int descriptor; /* or -1, if the name stands for what lies elsewhere */
+    char *name;          /* for messages; not NULL while the file is open */
+    int descriptor;      /* or -1, if the name stands for what lies elsewhere */
+    uint64_t most_bytes; /* 0 for no limit; see pgb_file_limit_memory */
 };
 
 /* Takes the result of an open call, and with it the blame for errno. */
@@ -20,9 +21,24 @@ pgb_status pgb_file_open(struct pgb_file *file, const char *path, pgb_error *err
 /* A NULL `folder` stands for $TMPDIR, or else /var/tmp. */
 const char *pgb_scratch_folder(const char *folder);
 
+/* Whether it is on a tmpfs or a ramfs, where files count against the host budget. */
+bool pgb_scratch_is_in_memory(const char *folder);
+
 /* A file with no name, which is gone after any exit. */
 pgb_status pgb_file_open_scratch(struct pgb_file *file, const char *folder, pgb_error *error);
 void pgb_file_close(struct pgb_file *file);
+
+/* The size of a scratch file that is in memory, and 0 for any other file. */
+uint64_t pgb_file_memory_bytes(const struct pgb_file *file);
+
+/* If this scratch file is in memory, a write that would make it longer than `bytes` will fail. */
+void pgb_file_limit_memory(struct pgb_file *file, uint64_t bytes);
+
+/* Fails if that limit is below `bytes`. */
+pgb_status pgb_file_check_limit(const struct pgb_file *file, uint64_t bytes, pgb_error *error);
+
+/* For what would pass the host budget only because scratch is in memory. */
+#define PGB_SCRATCH_REMEDY "name a folder on a disk with --scratch, or raise --host-memory"
 
 /* Makes the file at least `bytes` long, with disk space behind all of them. */
 pgb_status pgb_file_reserve(const struct pgb_file *file, uint64_t bytes, pgb_error *error);

@@ -116,6 +116,9 @@ static pgb_status fail_to_write(const struct pgb_output *output, pgb_error *erro
 pgb_status pgb_output_put(struct pgb_output *output, const void *bytes, size_t count,
                           pgb_error *error)
 {
+    if (output->file.most_bytes > 0)
+        PGB_TRY(pgb_file_check_limit(
+            &output->file, (uint64_t)pgb_stamp_of(output->file.descriptor).bytes + count, error));
     if (!output->stream)
         output->stream = fdopen(output->file.descriptor, "w");
     if (!output->stream || fwrite(bytes, 1, count, output->stream) != count)

@@ -30,6 +30,11 @@ static pgb_status map(struct pgb_store *store, const struct pgb_file *file, size
 static pgb_status move_to_scratch(struct pgb_store *store, size_t capacity, const char *folder,
                                   pgb_error *error)
 {
+    if (pgb_scratch_is_in_memory(folder))
+        return PGB_FAIL(error, PGB_ERROR_MEMORY,
+                        "the model has outgrown its share of the host budget, and the scratch "
+                        "folder %s is in memory too; " PGB_SCRATCH_REMEDY,
+                        pgb_scratch_folder(folder));
     struct pgb_file file = {0};
     pgb_status status = pgb_file_open_scratch(&file, folder, error);
     if (status == PGB_OK)

@@ -12,7 +12,8 @@ struct pgb_store {
     struct pgb_file file; /* open once it has moved */
 };
 
-/* Makes room for `bytes`. Pointers into the store do not survive it. */
+/* Makes room for `bytes`. Pointers into the store do not survive it. Scratch that is in memory
+ * would save nothing, so then it fails in place of moving. */
 pgb_status pgb_store_reserve(struct pgb_store *store, size_t bytes, uint64_t allowance_bytes,
                              const char *folder, pgb_error *error);
 

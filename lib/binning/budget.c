@@ -1,6 +1,6 @@
 /* The host memory that packing takes. Dense rows are supposed to be as wide as they can be, so a
  * budget is refused at the first batch. What only the rows can tell is checked once they have:
- * the levels, a sparse table's cuts, and the longest query group. */
+ * the levels, a sparse table's cuts, the longest query group, and scratch that is in memory. */
 #include "base/number.h"
 #include "binning/cuts.h"
 #include "binning/encode.h"
@@ -55,6 +55,17 @@ static uint64_t later_bytes(const struct pgb_packing *packing, uint64_t budget_b
                    pgb_max(schema_bytes(packing), LEAST_LATER_BYTES));
 }
 
+/* The spool, and the pages too if they go to scratch, which is when the page file is open. */
+static uint64_t scratch_memory_bytes(const struct pgb_packing *packing)
+{
+    const struct pgb_spool *spool = &packing->spool;
+    const struct pgb_pagefile *pagefile = packing->pagefile;
+    if (!spool->scratch_in_memory)
+        return 0;
+    return pgb_spool_scratch_bytes(spool) +
+           (pagefile->file.name ? spool->rows * pgb_schema_row_bytes(&pagefile->schema) : 0);
+}
+
 /* The peak with one thread. Neither the reader's copy of the schema nor `like` is larger than it.
  */
 static uint64_t bytes_needed(const struct pgb_packing *packing, uint64_t budget_bytes)
@@ -65,18 +76,27 @@ static uint64_t bytes_needed(const struct pgb_packing *packing, uint64_t budget_
                                                                                                : 2;
     return PGB_INPUT_BYTES + pgb_summary_bytes() + copies * schema_bytes(packing) +
            pgb_spool_bytes(&packing->pagefile->schema.columns, sparse) +
-           pgb_packing_thread_bytes(packing) + later_bytes(packing, budget_bytes);
+           pgb_packing_thread_bytes(packing) + later_bytes(packing, budget_bytes) +
+           scratch_memory_bytes(packing);
 }
 
 /* The spool may hold half of what seemed spare, so what was not foreseen counts twice. */
 static uint64_t budget_needed(const struct pgb_packing *packing, uint64_t budget_bytes)
 {
     const uint64_t unforeseen = packing->needed_bytes - packing->foreseen_bytes;
-    return bytes_needed(packing, budget_bytes) + (packing->outruns_disk ? unforeseen : 0);
+    const bool holds = packing->outruns_disk && !packing->spool.scratch_in_memory;
+    return bytes_needed(packing, budget_bytes) + (holds ? unforeseen : 0);
 }
 
 static pgb_status refuse_budget(const struct pgb_packing *packing, pgb_error *error)
 {
+    if (scratch_memory_bytes(packing) > 0)
+        return PGB_FAIL(error, PGB_ERROR_MEMORY,
+                        "a host budget of %s is too small, because the scratch folder %s is in "
+                        "memory, and the first %" PRIu64 " rows take %s there; " PGB_SCRATCH_REMEDY,
+                        pgb_size_text(packing->budget_bytes).text,
+                        pgb_scratch_folder(packing->params->text.scratch), packing->spool.rows,
+                        pgb_size_text(scratch_memory_bytes(packing)).text);
     /* The default page grows with the budget, so the need does too, but more slowly. */
     uint64_t least = packing->budget_bytes;
     while (budget_needed(packing, least) > least)

@@ -70,7 +70,8 @@ pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *col
     spool->sparse = sparse;
     spool->block_rows = pgb_spool_block_rows(columns, sparse);
     PGB_TRY(PGB_NEW(spool->present, spool->features, error));
-    pgb_hold_open(&spool->hold, spare_bytes);
+    spool->scratch_in_memory = pgb_scratch_is_in_memory(folder);
+    pgb_hold_open(&spool->hold, spool->scratch_in_memory ? 0 : spare_bytes);
     spool->held_blocks = spool->hold.capacity / block_bytes(spool);
     PGB_TRY(PGB_NEW(spool->buffer, (size_t)count * spool->block_rows, error));
     const uint32_t width =
@@ -82,6 +83,12 @@ pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *col
         PGB_TRY(pgb_file_open_scratch(&stripe->file, folder, error));
     }
     return sparse ? pgb_entries_open(&spool->entries, spool->features, folder, error) : PGB_OK;
+}
+
+uint64_t pgb_spool_scratch_bytes(const struct pgb_spool *spool)
+{
+    return spool->rows * spool->first_column[PGB_SECTION_COUNT] * sizeof(float) +
+           2 * (spool->entries.stored + spool->entries.filled) * sizeof(struct pgb_entry);
 }
 
 uint32_t pgb_spool_rows_in(const struct pgb_spool *spool, uint64_t block)

@@ -46,6 +46,7 @@ struct pgb_spool {
     /* The first blocks may stay in memory. */
     struct pgb_hold hold;
     uint64_t held_blocks;
+    bool scratch_in_memory; /* then none do, and the files count against the host budget */
 
     /* As a block ends, these become missing, and then what is missing may become 0. */
     struct pgb_sentinels sentinels; /* may be opened before the spool is */
@@ -62,6 +63,9 @@ uint64_t pgb_spool_bytes(const struct pgb_columns *columns, bool sparse);
 pgb_status pgb_spool_open(struct pgb_spool *spool, const struct pgb_columns *columns, bool sparse,
                           uint64_t spare_bytes, const struct pgb_params *params,
                           struct pgb_pool *pool, pgb_error *error);
+
+/* What the rows so far take on scratch, with the buckets that sparse ones will be dealt into. */
+uint64_t pgb_spool_scratch_bytes(const struct pgb_spool *spool);
 
 /* Either kind of spool takes either kind of batch. Refuses an infinite value, and stores -0 as 0.
  */

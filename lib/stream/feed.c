@@ -8,6 +8,7 @@ void pgb_feed_init(struct pgb_feed *feed, struct pgb_backend *backend,
         .backend = backend,
         .file = file,
         .image_bytes = pgb_image_offset(&file->schema, file->most_page_rows, PGB_SECTION_COUNT),
+        .scratch_memory_bytes = pgb_file_memory_bytes(&file->file),
         .read_ahead = 1,
         .read_depth = 1,
     };
@@ -23,6 +24,8 @@ void pgb_feed_list(struct pgb_feed *feed, struct pgb_plan *plan)
     pgb_plan_add(plan, PGB_ON_HOST, "pages to convert",
                  feed->read_ahead * feed->file->join.landing_bytes, &feed->landing);
     pgb_plan_add(plan, PGB_ON_HOST, "schema and index", pgb_pagefile_held_bytes(feed->file), NULL);
+    pgb_plan_add(plan, plan->scratch_in_memory ? PGB_ON_SCRATCH : PGB_ON_HOST, "packed table",
+                 feed->scratch_memory_bytes, NULL);
 }
 
 void pgb_feed_widen_reads(struct pgb_feed *feed, struct pgb_plan *plan, unsigned parts)

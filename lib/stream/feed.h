@@ -20,6 +20,7 @@ struct pgb_feed {
     struct pgb_backend *backend;
     const struct pgb_pagefile *file;
     uint64_t image_bytes;
+    uint64_t scratch_memory_bytes; /* of a table that was packed to scratch in memory */
 
     /* If it is set, each page's labels go through it once, as they come from the disk. */
     void (*relabel)(const void *context, const struct pgb_pagefile *file, void *labels,

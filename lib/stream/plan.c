@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/file.h"
 #include "base/number.h"
 #include "base/system.h"
 
@@ -15,6 +16,7 @@ void pgb_plan_start(struct pgb_plan *plan, struct pgb_backend *backend,
     plan->gpu_budget = params->gpu_memory ? params->gpu_memory : backend->free_bytes / 10 * 9;
     plan->gpu_budget_given = params->gpu_memory > 0;
     plan->host_budget = pgb_params_host_budget(params);
+    plan->scratch_in_memory = pgb_scratch_is_in_memory(params->text.scratch);
 }
 
 void pgb_plan_add(struct pgb_plan *plan, enum pgb_tier tier, const char *name, uint64_t bytes,
@@ -42,15 +44,17 @@ static void relist(struct pgb_plan *plan)
 
 enum pgb_tier pgb_plan_home(const struct pgb_plan *plan, enum pgb_tier tier)
 {
-    const bool apart = tier == PGB_ON_SCRATCH || (tier == PGB_ON_DEVICE && plan->backend->is_gpu);
+    const bool apart = (tier == PGB_ON_SCRATCH && !plan->scratch_in_memory) ||
+                       (tier == PGB_ON_DEVICE && plan->backend->is_gpu);
     return apart ? tier : PGB_ON_HOST;
 }
 
 uint64_t pgb_plan_bytes(const struct pgb_plan *plan, enum pgb_tier tier)
 {
+    const enum pgb_tier home = tier == PGB_ON_SCRATCH ? tier : pgb_plan_home(plan, tier);
     uint64_t bytes = 0;
     for (size_t i = 0; i < plan->buffer_count; i++)
-        if (pgb_plan_home(plan, plan->buffers[i].tier) == pgb_plan_home(plan, tier))
+        if (pgb_plan_home(plan, plan->buffers[i].tier) == home)
             bytes += plan->buffers[i].bytes;
     return bytes;
 }
@@ -64,10 +68,21 @@ struct pgb_memory pgb_plan_memory(struct pgb_plan *plan)
     };
 }
 
+static bool counts_scratch(const struct pgb_plan *plan)
+{
+    for (size_t i = 0; i < plan->buffer_count; i++)
+        if (plan->buffers[i].tier == PGB_ON_SCRATCH)
+            return plan->scratch_in_memory;
+    return false;
+}
+
 pgb_status pgb_plan_require(const struct pgb_plan *plan, struct pgb_memory least, pgb_error *error)
 {
     const bool gpu = least.gpu_bytes > plan->gpu_budget;
     const bool host = least.host_bytes > plan->host_budget;
+    const char *scratch = host && counts_scratch(plan)
+                              ? ", or less if --scratch names a folder on a disk, and not in memory"
+                              : "";
     if (gpu && !plan->gpu_budget_given)
         return PGB_FAIL(error, PGB_ERROR_MEMORY,
                         "this job wants %" PRIu64 " bytes on %s, which has %" PRIu64
@@ -76,15 +91,17 @@ pgb_status pgb_plan_require(const struct pgb_plan *plan, struct pgb_memory least
     if (gpu && host)
         return PGB_FAIL(error, PGB_ERROR_MEMORY,
                         "both budgets are too small for this job; the smallest that work are "
-                        "--gpu-memory %s --host-memory %s",
-                        pgb_size_text(least.gpu_bytes).text, pgb_size_text(least.host_bytes).text);
+                        "--gpu-memory %s --host-memory %s%s",
+                        pgb_size_text(least.gpu_bytes).text, pgb_size_text(least.host_bytes).text,
+                        scratch);
     if (gpu || host)
-        return PGB_FAIL(
-            error, PGB_ERROR_MEMORY,
-            "a %s budget of %s is too small for this job; the smallest that works is "
-            "--%s-memory %s",
-            gpu ? "GPU" : "host", pgb_size_text(gpu ? plan->gpu_budget : plan->host_budget).text,
-            gpu ? "gpu" : "host", pgb_size_text(gpu ? least.gpu_bytes : least.host_bytes).text);
+        return PGB_FAIL(error, PGB_ERROR_MEMORY,
+                        "a %s budget of %s is too small for this job; the smallest that works is "
+                        "--%s-memory %s%s",
+                        gpu ? "GPU" : "host",
+                        pgb_size_text(gpu ? plan->gpu_budget : plan->host_budget).text,
+                        gpu ? "gpu" : "host",
+                        pgb_size_text(gpu ? least.gpu_bytes : least.host_bytes).text, scratch);
     return PGB_OK;
 }
 

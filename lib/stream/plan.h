@@ -12,12 +12,12 @@ enum pgb_tier {
     PGB_ON_DEVICE,
     PGB_PINNED, /* host memory that the device copies from and to */
     PGB_ON_HOST,
-    PGB_ON_SCRATCH, /* has no budget, and is not allocated here */
+    PGB_ON_SCRATCH, /* is not allocated here, and has no budget unless scratch is in memory */
     PGB_TIER_COUNT,
 };
 
 enum {
-    PGB_MAX_BUFFERS = 480
+    PGB_MAX_BUFFERS = 500
 };
 
 struct pgb_buffer {
@@ -44,6 +44,7 @@ struct pgb_plan {
     uint64_t gpu_budget;
     uint64_t host_budget;
     bool gpu_budget_given;
+    bool scratch_in_memory;
     const char *subject; /* of the buffers that are being listed */
     struct pgb_buffer buffers[PGB_MAX_BUFFERS];
     size_t buffer_count;
@@ -64,7 +65,7 @@ struct pgb_memory pgb_plan_memory(struct pgb_plan *plan);
 /* The tier whose budget `tier` counts against. On a CPU, all memory is the host's. */
 enum pgb_tier pgb_plan_home(const struct pgb_plan *plan, enum pgb_tier tier);
 
-/* The bytes of the last list that share `tier`'s home. */
+/* The bytes of the last list that share `tier`'s home. For PGB_ON_SCRATCH, those on a disk. */
 uint64_t pgb_plan_bytes(const struct pgb_plan *plan, enum pgb_tier tier);
 
 /* Refuses, naming the smallest budgets that work, if either is below `least`. */

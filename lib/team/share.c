@@ -178,7 +178,8 @@ pgb_status pgb_shards_join(const struct pgb_shards *shards, struct pgb_team *tea
     whole->join.unread_copies = roster.unread_copies;
     whole->join.processes = pgb_team_size(team);
     for (size_t i = 0; i < shards->count; i++)
-        whole->join.held_bytes +=
-            sizeof *shards->items + pgb_pagefile_held_bytes(&shards->items[i].file);
+        whole->join.held_bytes += sizeof *shards->items +
+                                  pgb_pagefile_held_bytes(&shards->items[i].file) +
+                                  pgb_file_memory_bytes(&shards->items[i].file.file);
     return status;
 }

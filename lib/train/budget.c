@@ -1,7 +1,7 @@
 /* Spends a trainer's budgets, in the order that saves the most time for each byte. */
 #include "train/trainer.h"
 
-_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 11) + 81 <= PGB_MAX_BUFFERS,
+_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 12) + 81 <= PGB_MAX_BUFFERS,
                "the plan has room for every stream's buffers, and for the other parts'");
 
 static void list_buffers(void *job, struct pgb_plan *plan)
@@ -104,7 +104,9 @@ static void widen_workspace(struct pgb_trainer *trainer, unsigned thrift)
     struct pgb_plan *plan = &trainer->plan;
     pgb_routes_widen(&trainer->routes, plan, 8 * thrift);
     pgb_grower_widen(&trainer->grower, plan, 2 * thrift);
-    pgb_plan_widen(plan, &trainer->model_bytes, most_model_bytes(trainer), 8 * thrift);
+    /* A model that outgrows its share needs a disk to move to. */
+    pgb_plan_widen(plan, &trainer->model_bytes, most_model_bytes(trainer),
+                   plan->scratch_in_memory ? 2 : 8 * thrift);
     for (size_t i = 0; i <= trainer->scorer_count; i++) {
         pgb_stream_widen_slots(stream_at(trainer, i), plan);
         pgb_feed_widen_reads(&stream_at(trainer, i)->feed, plan, 4 * thrift);

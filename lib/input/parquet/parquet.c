@@ -31,6 +31,7 @@ struct reading {
     size_t column_count;
     size_t batch_rows;
     uint64_t footer_bytes; /* in memory */
+    uint64_t copy_bytes;   /* if the file was unpacked to scratch that is in memory */
     pgb_error cause;       /* of the decoder's last failure */
 };
 
@@ -82,8 +83,8 @@ static pgb_status select_columns(struct reading *reading, size_t first, size_t c
 /* The allocator's waste is allowed a quarter of what the columns hold. */
 static uint64_t with_overhead(const struct reading *reading, uint64_t column_bytes)
 {
-    return reading->footer_bytes + reading->column_count * COLUMN_BYTES + column_bytes +
-           column_bytes / 4;
+    return reading->footer_bytes + reading->copy_bytes + reading->column_count * COLUMN_BYTES +
+           column_bytes + column_bytes / 4;
 }
 
 static uint64_t column_allowance(const struct reading *reading)
@@ -182,6 +183,7 @@ static pgb_status read_file(struct reading *reading, struct pgb_bytes *bytes, pg
     PGB_TRY(pgb_open_seekable(bytes, reading->table->input->params->text.scratch, &reading->bytes,
                               &length, error));
     PGB_TRY(afford_footer(reading, length, error));
+    reading->copy_bytes = pgb_file_memory_bytes(&reading->bytes);
     PGB_TRY(read_schema(reading, error));
     PGB_TRY(bind_columns(reading, error));
     return read_batches(reading, error);
