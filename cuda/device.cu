@@ -14,21 +14,29 @@ extern "C" {
 namespace
 {
 
-void close_gpu(pgb_backend *self)
+void destroy_queues(pgb_backend *self)
 {
-    Gpu &gpu = enter(self);
-    for (cudaEvent_t fence : gpu.fences)
+    const Entry entry(self);
+    for (cudaEvent_t fence : entry.gpu.fences)
         if (fence)
             cudaEventDestroy(fence);
-    for (cudaStream_t queue : gpu.queues)
+    for (cudaStream_t queue : entry.gpu.queues)
         if (queue)
             cudaStreamDestroy(queue);
-    free(&gpu);
+}
+
+void close_gpu(pgb_backend *self)
+{
+    Gpu *gpu = reinterpret_cast<Gpu *>(self);
+    if (gpu->context.handle)
+        destroy_queues(self);
+    gpu->context.close();
+    free(gpu);
 }
 
 pgb_status allocate(pgb_backend *self, uint64_t bytes, void **memory, pgb_error *error)
 {
-    enter(self);
+    const Entry entry(self);
     const cudaError_t result = cudaMalloc(memory, bytes);
     if (result == cudaSuccess)
         return PGB_OK;
@@ -45,48 +53,53 @@ pgb_status allocate(pgb_backend *self, uint64_t bytes, void **memory, pgb_error 
 
 void release(pgb_backend *self, void *memory)
 {
-    enter(self).check(cudaFree(memory));
+    Entry(self).gpu.check(cudaFree(memory));
 }
 
 pgb_status pin(pgb_backend *self, void *host, uint64_t bytes, pgb_error *error)
 {
-    enter(self);
+    const Entry entry(self);
     const cudaError_t result = cudaHostRegister(host, bytes, cudaHostRegisterMapped);
     if (result == cudaSuccess)
         return PGB_OK;
-    return PGB_FAIL(error, PGB_ERROR_MEMORY,
-                    "cannot pin %s of host memory (%s); lower --host-memory",
+    /* The job goes on, so this must not stay behind as the thread's last error. */
+    cudaGetLastError();
+    return PGB_FAIL(error, PGB_ERROR_MEMORY, "cannot pin %s of host memory (%s)",
                     pgb_size_text(bytes).text, cudaGetErrorString(result));
 }
 
 void unpin(pgb_backend *self, void *host)
 {
-    enter(self).check(cudaHostUnregister(host));
+    Entry(self).gpu.check(cudaHostUnregister(host));
 }
 
 /* No kernel runs after a failure, so what would be copied then may never have been written. */
 void copy(pgb_backend *self, pgb_queue queue, void *to, const void *from, uint64_t bytes)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     if (gpu.failure == cudaSuccess && bytes > 0)
         gpu.check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.queues[queue]));
 }
 
 void signal_fence(pgb_backend *self, pgb_queue queue, unsigned fence)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     gpu.check(cudaEventRecord(gpu.fences[fence], gpu.queues[queue]));
 }
 
 void await_fence(pgb_backend *self, pgb_queue queue, unsigned fence)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     gpu.check(cudaStreamWaitEvent(gpu.queues[queue], gpu.fences[fence], 0));
 }
 
 pgb_status finish(pgb_backend *self, pgb_queue queue, pgb_error *error)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     gpu.check(cudaStreamSynchronize(gpu.queues[queue]));
     if (gpu.failure == cudaSuccess)
         return PGB_OK;
@@ -97,13 +110,15 @@ pgb_status finish(pgb_backend *self, pgb_queue queue, pgb_error *error)
 
 void zero(pgb_backend *self, void *memory, uint64_t bytes)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     gpu.check(cudaMemsetAsync(memory, 0, bytes, gpu.queues[PGB_COMPUTE]));
 }
 
 void set_up(Gpu &gpu, const cudaDeviceProp &properties)
 {
     pgb_backend &self = gpu.backend;
+    const Entry entry(&self);
     self.ops.close = close_gpu;
     self.ops.allocate = allocate;
     self.ops.release = release;
@@ -162,7 +177,7 @@ cudaError_t look(pgb_survey &survey, cudaDeviceProp &properties)
     snprintf(survey.name, sizeof survey.name, "%s", properties.name);
     survey.capability = 10 * properties.major + properties.minor;
     survey.total_bytes = properties.totalGlobalMem;
-    return cudaSetDevice(survey.device);
+    return cudaSuccess;
 }
 
 } // namespace
@@ -178,7 +193,9 @@ pgb_backend *pgb_cuda_open(int device, pgb_survey *survey)
     Gpu *gpu = failure == cudaSuccess ? static_cast<Gpu *>(calloc(1, sizeof(Gpu))) : nullptr;
     if (gpu) {
         gpu->device = device;
-        set_up(*gpu, properties);
+        gpu->check(gpu->context.open(device));
+        if (gpu->failure == cudaSuccess)
+            set_up(*gpu, properties);
         failure = gpu->failure;
         if (failure == cudaSuccess)
             return &gpu->backend;

@@ -5,6 +5,7 @@
 #include <cuda_runtime.h>
 
 #include "backend/backend.h"
+#include "context.cuh"
 
 constexpr unsigned WARP = 32;
 constexpr unsigned BLOCK_THREADS = 256;
@@ -12,6 +13,7 @@ constexpr unsigned BLOCK_THREADS = 256;
 struct Gpu {
     pgb_backend backend;
     int device;
+    Context context;
     unsigned multiprocessors;
     size_t shared_bytes;       /* the most that one block can have */
     unsigned histogram_blocks; /* that the whole device runs at once */
@@ -58,13 +60,18 @@ struct Gpu {
     }
 };
 
-/* The current device belongs to the calling thread, and callers may change threads. */
-inline Gpu &enter(pgb_backend *backend)
-{
-    Gpu &gpu = *reinterpret_cast<Gpu *>(backend);
-    gpu.check(cudaSetDevice(gpu.device));
-    return gpu;
-}
+/* Every operation makes one of these first. While it lasts, the back end's GPU is the thread's
+ * current device. */
+struct Entry {
+    Gpu &gpu;
+    const CurrentContext current;
+
+    explicit Entry(pgb_backend *backend)
+        : gpu(*reinterpret_cast<Gpu *>(backend)), current(gpu.context)
+    {
+        gpu.check(current.result);
+    }
+};
 
 __device__ inline uint32_t thread_number()
 {

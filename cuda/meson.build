@@ -45,8 +45,8 @@ nvcc_args += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-
 
 gpu_sources = []
 foreach name : [
-  'descend', 'device', 'entries', 'explain', 'histogram', 'partition', 'predict', 'rank', 'rows',
-  'sample', 'score', 'splits', 'tally',
+  'context', 'descend', 'device', 'entries', 'explain', 'histogram', 'partition', 'predict', 'rank',
+  'rows', 'sample', 'score', 'splits', 'tally',
 ]
   gpu_sources += custom_target(
     name + '.cu',

@@ -8,9 +8,10 @@ enum {
     CUDA_UNKNOWN_ERROR = 999
 };
 
-WRAP(int, cudaSetDevice, int device)
+WRAP(int, cudaInitDevice, int device, unsigned device_flags, unsigned flags)
 {
-    return strikes(FAULT_DEVICE) ? CUDA_UNKNOWN_ERROR : real_cudaSetDevice(device);
+    return strikes(FAULT_DEVICE) ? CUDA_UNKNOWN_ERROR
+                                 : real_cudaInitDevice(device, device_flags, flags);
 }
 
 WRAP(int, cudaGetDeviceCount, int *count)

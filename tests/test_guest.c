@@ -1,4 +1,5 @@
-/* The library inside another program: under its threads, and in its locale. */
+/* The library inside another program: under its threads, in its locale, and beside its CUDA. */
+#include <dlfcn.h>
 #include <locale.h>
 #include <pthread.h>
 #include <sys/wait.h>
@@ -217,8 +218,74 @@ START_TEST(a_german_host_gets_the_same_bytes_and_keeps_its_locale)
 }
 END_TEST
 
+/* The driver's calls, whose handles are pointers and whose results are 0 for success. */
+static struct {
+    int (*init)(unsigned flags);
+    int (*create)(void **context, unsigned flags, int device);
+    int (*destroy)(void *context);
+    int (*get_current)(void **context);
+    int (*set_current)(void *context);
+} driver;
+
+static void load_driver(void)
+{
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    ck_assert_ptr_nonnull(library);
+    *(void **)&driver.init = dlsym(library, "cuInit");
+    *(void **)&driver.create = dlsym(library, "cuCtxCreate_v2");
+    *(void **)&driver.destroy = dlsym(library, "cuCtxDestroy_v2");
+    *(void **)&driver.get_current = dlsym(library, "cuCtxGetCurrent");
+    *(void **)&driver.set_current = dlsym(library, "cuCtxSetCurrent");
+    ck_assert_int_eq(driver.init(0), 0);
+}
+
+static int check_context(void *wanted)
+{
+    void *current = &current;
+    ck_assert_int_eq(driver.get_current(&current), 0);
+    ck_assert_ptr_eq(current, wanted);
+    return 0;
+}
+
+/* The cancel callback looks too, in the middle of each call. */
+static void use_gpu_under(void *context, const struct table *table, const pgb_data *data)
+{
+    pgb_params *params = job_params(GPU, "rounds=2 subsample=0.5");
+    pgb_params_set_cancel(params, check_context, context);
+    pgb_model *model = NULL;
+    pgb_predictor *predictor = NULL;
+    ck_assert_int_eq(driver.set_current(context), 0);
+    MUST(pgb_train(params, data, NULL, NULL, NULL, &model, &error));
+    check_context(context);
+    MUST(pgb_predictor_create(params, model, &predictor, &error));
+    check_context(context);
+    free(predict_table(predictor, table));
+    check_context(context);
+    pgb_predictor_free(predictor);
+    check_context(context);
+    pgb_model_free(model);
+    pgb_params_free(params);
+}
+
+/* A context of the caller's own stands for another device, which few machines have. */
+START_TEST(the_callers_cuda_context_stays_current_and_so_does_none)
+{
+    struct table table = make_table(1, ROWS, COLUMNS, CLASSES, false);
+    pgb_data *data = open_table(&table, "", NULL);
+    load_driver();
+    use_gpu_under(NULL, &table, data);
+    void *own = NULL;
+    ck_assert_int_eq(driver.create(&own, 0, 0), 0);
+    use_gpu_under(own, &table, data);
+    ck_assert_int_eq(driver.destroy(own), 0);
+    pgb_data_free(data);
+    free_table(&table);
+}
+END_TEST
+
 void add_guest_tests(void)
 {
+    on_gpu(the_callers_cuda_context_stays_current_and_so_does_none);
     once(threads_train_on_shared_data_and_parameters);
     on_gpu(threads_train_on_shared_data_and_parameters);
     once(threads_share_a_model_that_lies_on_scratch);
