@@ -117,6 +117,7 @@ int main(int argc, char **argv)
         {"training", add_training_tests},
         {"budgets", add_budget_tests},
         {"cgroup", add_cgroup_tests},
+        {"pinning", add_pinning_tests},
         {"survey", add_survey_tests},
         {"api", add_api_tests},
         {"guest", add_guest_tests},

@@ -12,8 +12,8 @@ if check.found()
     faults += files('faults_cuda.c')
     wrapped += [
       'cudaEventCreateWithFlags', 'cudaEventRecord', 'cudaFuncSetAttribute', 'cudaGetDeviceCount',
-      'cudaHostGetDevicePointer', 'cudaHostRegister', 'cudaLaunchKernelExC', 'cudaMalloc',
-      'cudaMemGetInfo', 'cudaMemcpyAsync', 'cudaMemsetAsync', 'cudaSetDevice',
+      'cudaHostGetDevicePointer', 'cudaHostRegister', 'cudaInitDevice', 'cudaLaunchKernelExC',
+      'cudaMalloc', 'cudaMemGetInfo', 'cudaMemcpyAsync', 'cudaMemsetAsync',
       'cudaStreamCreateWithPriority', 'cudaStreamSynchronize', 'cudaStreamWaitEvent',
     ]
   endif
@@ -26,11 +26,11 @@ if check.found()
       'test_api.c', 'test_arrow.c', 'test_binning.c', 'test_booster.c', 'test_budgets.c',
       'test_cgroup.c', 'test_checkpoint.c', 'test_faults.c', 'test_grower.c', 'test_guest.c', 'test_histogram.c',
       'test_layout.c', 'test_math.c', 'test_metric.c', 'test_model.c', 'test_objective.c',
-      'test_packer.c', 'test_pagefile.c', 'test_rank.c', 'test_sampler.c', 'test_sources.c',
+      'test_packer.c', 'test_pagefile.c', 'test_pinning.c', 'test_rank.c', 'test_sampler.c', 'test_sources.c',
       'test_stream.c', 'test_survey.c', 'test_team.c', 'test_training.c',
     ),
     include_directories: private_headers,
-    dependencies: [pageboost, check],
+    dependencies: [pageboost, check, dependency('dl')],
     link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
   )
   test('suites', suites, timeout: 900)

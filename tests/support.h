@@ -32,6 +32,7 @@ void add_grower_tests(void);
 void add_training_tests(void);
 void add_budget_tests(void);
 void add_cgroup_tests(void);
+void add_pinning_tests(void);
 void add_survey_tests(void);
 void add_api_tests(void);
 void add_guest_tests(void);

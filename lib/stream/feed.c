@@ -16,6 +16,7 @@ void pgb_feed_init(struct pgb_feed *feed, struct pgb_backend *backend,
 
 void pgb_feed_list(struct pgb_feed *feed, struct pgb_plan *plan)
 {
+    feed->plan = plan;
     const uint64_t ring_pages = feed->host_pages < feed->file->page_count ? feed->read_ahead : 0;
     pgb_plan_add(plan, PGB_ON_HOST, "pages", feed->host_pages * feed->image_bytes, &feed->cache);
     pgb_plan_add(plan, PGB_PINNED, "page ring", ring_pages * feed->image_bytes, &feed->ring);
@@ -99,10 +100,8 @@ pgb_status pgb_feed_take(struct pgb_feed *feed, uint64_t page, const uint8_t **i
                       read->image + pgb_image_offset(&feed->file->schema, rows, PGB_SECTION_LABELS),
                       rows);
     }
-    if (cached) {
-        PGB_TRY(feed->backend->ops.pin(feed->backend, cached, feed->image_bytes, error));
-        feed->pinned_pages++;
-    }
+    if (cached && page == feed->device_pages + feed->pinned_pages)
+        feed->pinned_pages += pgb_plan_pin(feed->plan, cached, feed->image_bytes);
     return PGB_OK;
 }
 

@@ -18,6 +18,7 @@ enum {
 
 struct pgb_feed {
     struct pgb_backend *backend;
+    struct pgb_plan *plan; /* that has listed it */
     const struct pgb_pagefile *file;
     uint64_t image_bytes;
     uint64_t scratch_memory_bytes; /* of a table that was packed to scratch in memory */
@@ -34,7 +35,7 @@ struct pgb_feed {
     uint64_t read_depth; /* blocks */
 
     uint8_t *cache;
-    uint64_t pinned_pages; /* of the cache: each is pinned as it arrives, while others are read */
+    uint64_t pinned_pages; /* the cache's first: each is pinned as it arrives, until one fails */
     uint8_t *ring;
     uint8_t *staging;
     uint8_t *landing; /* for each read ahead, if pages are recoded */

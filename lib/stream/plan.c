@@ -13,6 +13,7 @@ void pgb_plan_start(struct pgb_plan *plan, struct pgb_backend *backend,
     plan->backend = backend;
     plan->list = list;
     plan->job = job;
+    plan->log = params->log;
     plan->gpu_budget = params->gpu_memory ? params->gpu_memory : backend->free_bytes / 10 * 9;
     plan->gpu_budget_given = params->gpu_memory > 0;
     plan->host_budget = pgb_params_host_budget(params);
@@ -144,6 +145,38 @@ bool pgb_plan_try(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsign
     return fits;
 }
 
+bool pgb_plan_pin(struct pgb_plan *plan, void *host, uint64_t bytes)
+{
+    pgb_error why;
+    if (plan->backend->ops.pin(plan->backend, host, bytes, &why) == PGB_OK)
+        return true;
+    if (!plan->pinning_failed)
+        pgb_note(&plan->log, "%s, so some copies to the GPU will be slower", why.message);
+    plan->pinning_failed = true;
+    return false;
+}
+
+/* For an arena that could not be pinned whole. The smallest buffers go first, so that the ring,
+ * which every page from the disk passes through, comes before the spilled rows. */
+static void pin_what_fits(struct pgb_plan *plan)
+{
+    for (;;) {
+        struct pgb_buffer *smallest = NULL;
+        for (struct pgb_buffer *buffer = plan->buffers; buffer < plan->buffers + plan->buffer_count;
+             buffer++)
+            if (buffer->tier == PGB_PINNED && buffer->owner && !buffer->pinned &&
+                (!smallest || buffer->bytes < smallest->bytes))
+                smallest = buffer;
+        if (!smallest)
+            return;
+        void *start = NULL;
+        memcpy(&start, smallest->owner, sizeof start);
+        if (!pgb_plan_pin(plan, start, smallest->bytes))
+            return;
+        smallest->pinned = start;
+    }
+}
+
 static pgb_status allocate_arena(struct pgb_plan *plan, struct pgb_buffer *first, uint64_t bytes,
                                  pgb_error *error)
 {
@@ -152,13 +185,10 @@ static pgb_status allocate_arena(struct pgb_plan *plan, struct pgb_buffer *first
         return backend->ops.allocate(backend, bytes, &first->allocation, error);
     void *memory = NULL;
     PGB_TRY(pgb_system_allocate(bytes, &memory, error));
-    const pgb_status status =
-        first->tier == PGB_PINNED ? backend->ops.pin(backend, memory, bytes, error) : PGB_OK;
-    if (status == PGB_OK)
-        first->allocation = memory;
-    else
-        free(memory);
-    return status;
+    first->allocation = memory;
+    if (first->tier == PGB_PINNED && pgb_plan_pin(plan, memory, bytes))
+        first->pinned = memory;
+    return PGB_OK;
 }
 
 static pgb_status allocate_tier(struct pgb_plan *plan, enum pgb_tier tier, pgb_error *error)
@@ -188,6 +218,8 @@ pgb_status pgb_plan_allocate(struct pgb_plan *plan, pgb_error *error)
     relist(plan);
     for (enum pgb_tier tier = 0; tier < PGB_ON_SCRATCH; tier++)
         PGB_TRY(allocate_tier(plan, tier, error));
+    if (plan->pinning_failed)
+        pin_what_fits(plan);
     return PGB_OK;
 }
 
@@ -196,10 +228,11 @@ void pgb_plan_close(struct pgb_plan *plan)
     struct pgb_backend *backend = plan->backend;
     if (backend)
         pgb_device_drain(backend, NULL);
+    for (size_t i = 0; backend && i < plan->buffer_count; i++)
+        if (plan->buffers[i].pinned)
+            backend->ops.unpin(backend, plan->buffers[i].pinned);
     for (size_t i = 0; backend && i < plan->buffer_count; i++) {
         const struct pgb_buffer *buffer = &plan->buffers[i];
-        if (buffer->allocation && buffer->tier == PGB_PINNED)
-            backend->ops.unpin(backend, buffer->allocation);
         if (buffer->allocation && buffer->tier == PGB_ON_DEVICE)
             backend->ops.release(backend, buffer->allocation);
         else

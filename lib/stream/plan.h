@@ -27,6 +27,7 @@ struct pgb_buffer {
     uint64_t bytes;
     void *owner; /* the address of the pointer that will point at it, or NULL if held elsewhere */
     void *allocation; /* an arena that starts with this buffer */
+    void *pinned;     /* the start of what was pinned for it, or for its whole arena */
 };
 
 struct pgb_memory {
@@ -45,6 +46,8 @@ struct pgb_plan {
     uint64_t host_budget;
     bool gpu_budget_given;
     bool scratch_in_memory;
+    bool pinning_failed; /* so no kernel may read host memory */
+    struct pgb_log log;
     const char *subject; /* of the buffers that are being listed */
     struct pgb_buffer buffers[PGB_MAX_BUFFERS];
     size_t buffer_count;
@@ -77,6 +80,10 @@ void pgb_plan_widen(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsi
 
 /* The same, but all the way or not at all. */
 bool pgb_plan_try(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsigned parts);
+
+/* Gives whether the memory could be pinned. If not it can still be copied, but more slowly: the
+ * driver stages it through pinned buffers of its own. */
+bool pgb_plan_pin(struct pgb_plan *plan, void *host, uint64_t bytes);
 
 pgb_status pgb_plan_allocate(struct pgb_plan *plan, pgb_error *error);
 void pgb_plan_close(struct pgb_plan *plan);

@@ -122,7 +122,8 @@ static void upload_data(struct pgb_stream *stream, const struct pgb_rows *run, i
     struct pgb_backend *backend = stream->backend;
     const uint8_t *image = image_at(stream, plane, run->first_row);
     const uint64_t bytes = (uint64_t)run->count * run->stride[plane];
-    if (plane == PGB_BINS && stream->filled && stream->sieve.stopped) {
+    if (plane == PGB_BINS && stream->filled && stream->sieve.stopped &&
+        !stream->feed.plan->pinning_failed) {
         const struct pgb_rows rows = numbered(stream, *run);
         backend->ops.upload_sieved(backend, &rows, image, stream->sieve);
         /* Which rows pass is known only to the device, so this counts the expected share. */
