@@ -34,6 +34,9 @@ int unjoined_threads(void);
 /* Counts a call that this kind of fault can strike, and says whether it does. */
 bool strikes(enum fault fault);
 
+/* While this is not NULL, no GPU opens, and this is why. */
+extern const struct pgb_survey *failed_survey;
+
 /* Declares real_NAME, and begins the definition of what is called in its place. Each name is also
  * listed in meson.build. */
 #define WRAP(type, name, ...)                                                                      \

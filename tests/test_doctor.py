@@ -56,7 +56,9 @@ def test_a_bad_driver_is_named_by_every_command(pageboost, version, code, cause,
     assert f"remedy: {remedy}" in text
     pageboost("synth --rows 100 -o data.pgb")
     pageboost.refuses("train data.pgb --device cuda -o model.json", cause, remedy)
-    assert cause in pageboost("train data.pgb --device auto -o model.json").stderr
+    for job in ["train data.pgb -o model.json", "predict model.json data.pgb"]:
+        log = pageboost(f"{job} --device auto").stderr
+        assert cause in log.partition("warning: the GPU cannot be used")[2]
 
 
 @pytest.mark.unsanitized

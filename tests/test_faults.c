@@ -191,9 +191,14 @@ static void write_inputs(void)
 
 /* The jobs open their own devices, so this is how they get one that plays a GPU. */
 static bool gpu_is_played;
+const struct pgb_survey *failed_survey;
 
 WRAP(struct pgb_backend *, pgb_cuda_open, int device, struct pgb_survey *survey)
 {
+    if (failed_survey) {
+        *survey = *failed_survey;
+        return NULL;
+    }
     return gpu_is_played ? open_device(LATE_CPU) : real_pgb_cuda_open(device, survey);
 }
 

@@ -1,4 +1,5 @@
 /* Each way that a GPU can fail to open has words of its own. */
+#include "faults.h"
 #include "support.h"
 
 static const struct {
@@ -22,19 +23,24 @@ static const struct {
     {13010, 999, 90, false, "error 999: its own words", "nvidia-smi"},
 };
 
-START_TEST(a_fault_has_its_own_cause_and_remedy)
+static struct pgb_survey survey_of(int fault)
 {
-    const struct pgb_survey survey = {
+    return (struct pgb_survey){
         .architectures = "sm_80 sm_90",
         .runtime_version = 13010,
-        .driver_version = FAULTS[_i].driver_version,
+        .driver_version = FAULTS[fault].driver_version,
         .device_count = 2,
         .device = 2,
         .name = "Card",
-        .capability = FAULTS[_i].capability,
-        .code = FAULTS[_i].code,
+        .capability = FAULTS[fault].capability,
+        .code = FAULTS[fault].code,
         .reason = "its own words",
     };
+}
+
+START_TEST(a_fault_has_its_own_cause_and_remedy)
+{
+    const struct pgb_survey survey = survey_of(_i);
     const struct pgb_diagnosis why = pgb_diagnose(&survey);
     ck_assert_msg(strstr(why.cause, FAULTS[_i].cause), "%s", why.cause);
     ck_assert_msg(strstr(why.remedy, FAULTS[_i].remedy), "%s", why.remedy);
@@ -42,7 +48,45 @@ START_TEST(a_fault_has_its_own_cause_and_remedy)
 }
 END_TEST
 
+static int warnings;
+
+static void count_warning(void *cause, const char *line)
+{
+    ck_assert_msg(strstr(line, cause), "%s", line);
+    warnings++;
+}
+
+START_TEST(a_gpu_that_is_there_but_unusable_is_warned_of)
+{
+    const struct pgb_survey survey = survey_of(_i);
+    struct table table = make_table(1, 10, 2, 2, false);
+    pgb_data *data = open_table(&table, "", NULL);
+    pgb_params *params = params_of("rounds=1 threads=1");
+    pgb_params_set_warning(params, count_warning, (void *)FAULTS[_i].cause);
+    pgb_trainer *trainer = NULL;
+    pgb_predictor *predictor = NULL;
+    failed_survey = &survey;
+    warnings = 0;
+    MUST(pgb_trainer_create(params, &trainer, &error));
+    ck_assert_int_eq(warnings, !FAULTS[_i].absent);
+    pgb_params_set_warning(&trainer->params, NULL, NULL);
+    MUST(pgb_trainer_start(trainer, data, &error));
+    pgb_model *model = finish_training(trainer);
+    warnings = 0;
+    MUST(pgb_predictor_create(params, model, &predictor, &error));
+    ck_assert_int_eq(warnings, !FAULTS[_i].absent);
+    failed_survey = NULL;
+    pgb_predictor_free(predictor);
+    pgb_model_free(model);
+    pgb_trainer_free(trainer);
+    pgb_params_free(params);
+    pgb_data_free(data);
+    free_table(&table);
+}
+END_TEST
+
 void add_survey_tests(void)
 {
+    repeatedly(a_gpu_that_is_there_but_unusable_is_warned_of, PGB_COUNT_OF(FAULTS));
     repeatedly(a_fault_has_its_own_cause_and_remedy, PGB_COUNT_OF(FAULTS));
 }

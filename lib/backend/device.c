@@ -32,10 +32,15 @@ pgb_status pgb_device_open(const struct pgb_params *params, struct pgb_backend *
         if (insisted)
             return PGB_FAIL(error, PGB_ERROR_DEVICE, "no GPU: %s; %s, or pass --device cpu",
                             why.cause, why.remedy);
+        if (!why.absent)
+            pgb_warn(
+                &params->log,
+                "the GPU cannot be used, so this runs on the CPU: %s; %s, or pass --device cpu",
+                why.cause, why.remedy);
     }
     PGB_TRY(pgb_cpu_open(pgb_params_threads(params), backend, error));
     pgb_note(&params->log, "device: cpu (%s)%s%s", (*backend)->description,
-             *why.cause ? ", because " : "", why.cause);
+             why.absent ? ", because " : "", why.absent ? why.cause : "");
     if (params->gpu_memory)
         pgb_note(&params->log,
                  "--gpu-memory has no effect on the CPU; --host-memory is its budget");
