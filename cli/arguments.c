@@ -24,6 +24,9 @@ const struct option_row OPTIONS[OPTION_COUNT] = {
     [OPTION_MPI] =
         {"--mpi", NULL, JOB_TEAM,
          "Divide the work among the processes that mpirun started. The budgets are each one's."},
+    [OPTION_ALLOW_EMPTY_HOSTS] =
+        {"--allow-empty-hosts", NULL, JOB_TEAM,
+         "With --mpi, go on though a host finds no file at any path of a data set."},
     [OPTION_QUIET] = {"--quiet", NULL, EVERY_JOB, "Print nothing but results and errors."},
 };
 
@@ -169,6 +172,9 @@ static pgb_status check_call(const struct call *call, pgb_error *error)
         return FAIL(error, PGB_ERROR_USAGE, "%s is missing; usage: pageboost %s %s",
                     operands < command->least_operands ? "an input" : "-o", command->name,
                     command->usage);
+    if (option_value(call, OPTION_ALLOW_EMPTY_HOSTS) && !option_value(call, OPTION_MPI))
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "--allow-empty-hosts cannot take effect without --mpi; leave it out");
     const pgb_status status = check_validation(call, error);
     return status == PGB_OK ? check_paths(call, error) : status;
 }
@@ -209,7 +215,8 @@ pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error 
             status = take_option(call, &cursor, error);
     }
     if (status == PGB_OK && !call->wants_help && option_value(call, OPTION_MPI))
-        status = join_team(call->params, error);
+        status =
+            join_team(call->params, option_value(call, OPTION_ALLOW_EMPTY_HOSTS) != NULL, error);
     if (status != PGB_OK || call->wants_help)
         return status;
     if (!is_quiet(call))

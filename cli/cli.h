@@ -26,6 +26,7 @@ enum option {
     OPTION_SEEDS,
     OPTION_TOLERANCE,
     OPTION_MPI,
+    OPTION_ALLOW_EMPTY_HOSTS,
     OPTION_QUIET,
     OPTION_COUNT,
 };
@@ -125,7 +126,7 @@ void die_of_caught_signal(void);
 
 /* team.c. Without --mpi, the program is a team of one. Only the process that speaks for the team
  * prints or writes anything. */
-pgb_status join_team(pgb_params *params, pgb_error *error);
+pgb_status join_team(pgb_params *params, bool allows_empty_hosts, pgb_error *error);
 bool speaks_for_team(void);
 pgb_status settle_with_team(pgb_status status, pgb_error *error);
 void leave_team(void);

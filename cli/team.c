@@ -26,14 +26,18 @@ static pgb_status load_module(pgb_error *error)
     return PGB_OK;
 }
 
-pgb_status join_team(pgb_params *params, pgb_error *error)
+pgb_status join_team(pgb_params *params, bool allows_empty_hosts, pgb_error *error)
 {
     pgb_status status = load_module(error);
     if (status != PGB_OK)
         return status;
     const pgb_collectives collectives = mpi->start();
     own_rank = collectives.rank;
-    status = pgb_team_create(&collectives, &team, error);
+    status = pgb_check_launcher(collectives.processes, error);
+    if (status == PGB_OK)
+        status = pgb_team_create(&collectives, &team, error);
+    if (status == PGB_OK && allows_empty_hosts)
+        pgb_team_allow_empty_hosts(team);
     pgb_params_set_team(params, team);
     return status;
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -81,13 +82,50 @@ def test_shards_stay_on_their_own_hosts(pageboost, given):
     whole = pack_shards(pageboost, "c/parts", "b/parts", "c/parts")
     Path("a").mkdir()
     job = f"train {given} --rounds 3 --subsample 0.5 --valid parts -o model.json"
-    pageboost.team(*[(host, job) for host in "abcc"])
+    pageboost.team(*[(host, f"{job} --allow-empty-hosts") for host in "abcc"])
     assert Path("a/model.json").read_bytes() == whole
     assert not Path("b/model.json").exists()
 
-    job = f"predict ../model.json {given} --output shap"
+    job = f"predict ../model.json {given} --output shap --allow-empty-hosts"
     wanted = pageboost("predict model.json whole.pgb --output shap").stdout
     assert pageboost.team(*[(host, job) for host in "abcc"]).stdout == wanted
+
+
+def test_a_host_that_finds_none_of_the_paths_is_refused(pageboost):
+    """Host a has an empty mount point, and host c not even that."""
+    pack_shards(pageboost, "b/parts", "b/parts", "b/parts")
+    shutil.copy("0.csv", "b")
+    for folder in ["a/parts", "c"]:
+        Path(folder).mkdir(parents=True)
+    for host, job in [
+        ("a", "train parts"),
+        ("c", "train ../whole.pgb --valid parts"),
+        ("c", "predict ../model.json parts/0.pgb parts/2.pgb"),
+        ("a", "predict ../model.json 0.csv"),
+    ]:
+        log = pageboost.team(("b", f"{job} -o out"), (host, f"{job} -o out"), status=1).stderr
+        assert re.search("process 1: host .* finds no file at .*--allow-empty-hosts", log)
+        assert not Path("b/out").exists()
+    pageboost.refuses("train whole.pgb --allow-empty-hosts -o out", "without --mpi", status=2)
+
+
+@pytest.mark.usefixtures("data")
+@pytest.mark.parametrize("name", ["PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"])
+def test_a_world_of_one_under_another_launcher_is_refused(pageboost, name):
+    job = "train data.pgb --rounds 1 --mpi -o out"
+    pageboost.environment |= {"OMPI_MCA_ess_singleton_isolated": "1", "OMPI_MCA_pml": "ob1"}
+    pageboost.environment[name] = "4"
+    assert f"but {name}=4 shows" in pageboost(job, status=2).stderr
+    assert not Path("out").exists()
+    pageboost.environment[name] = "1"
+    pageboost(job)
+
+
+@pytest.mark.usefixtures("data")
+def test_a_task_of_a_slurm_step_may_launch_one_process(pageboost):
+    pageboost.environment["SLURM_STEP_NUM_TASKS"] = "4"
+    pageboost.team("train data.pgb --rounds 1 -o out")
+    assert Path("out").exists()
 
 
 def test_tables_are_trained_on_and_predicted_in_order(pageboost, device):

@@ -43,6 +43,16 @@ PGB_API pgb_status pgb_team_create(const pgb_collectives *collectives, pgb_team 
                                    pgb_error *error);
 PGB_API void pgb_team_free(pgb_team *team);
 
+/* Where all processes are given the same paths, one that finds no file at any of them fails the
+ * call, because a disk that is not mounted would lose rows in silence. This lets it take part with
+ * no rows. */
+PGB_API void pgb_team_allow_empty_hosts(pgb_team *team);
+
+/* Give it the size of MPI_COMM_WORLD. It fails if that is 1 though the environment tells of a
+ * launcher that started several, as when the launcher is another MPI's. Each process would then do
+ * the whole job, and write the same files. */
+PGB_API pgb_status pgb_check_launcher(uint32_t world_size, pgb_error *error);
+
 /* The team must outlive every call on handles made from these parameters. NULL is none. Processes
  * on one host take its GPUs in turn, and divide the default budgets and threads. */
 PGB_API void pgb_params_set_team(pgb_params *params, pgb_team *team);

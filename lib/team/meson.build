@@ -1,1 +1,1 @@
-sources += files('reduce.c', 'roster.c', 'share.c', 'team.c')
+sources += files('launcher.c', 'reduce.c', 'roster.c', 'share.c', 'team.c')

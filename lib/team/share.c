@@ -2,6 +2,7 @@
 #include "team/share.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -96,6 +97,25 @@ static pgb_status open_operand(struct pgb_shards *shards, struct pgb_team *team,
     return found > 0 ? PGB_OK : refuse_absent(path, error);
 }
 
+/* Collective. If no process finds a file, that is the caller's to tell, path by path. */
+static pgb_status require_files_here(struct pgb_team *team, const pgb_source *source,
+                                     pgb_error *error)
+{
+    struct pgb_listing listing = {0};
+    for (size_t i = 0; listing.files == 0 && i < source->path_count; i++)
+        PGB_TRY(pgb_survey_path(team, source->paths[i], &listing, error));
+    uint64_t most_files = listing.files;
+    PGB_TRY(pgb_team_max(team, &most_files, 1, error));
+    if (listing.files > 0 || most_files == 0 || team->allows_empty_hosts)
+        return PGB_OK;
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, HOST_NAME_MAX);
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "host %s finds no file at %s%s, though others do; check that its disk is "
+                    "mounted, or if it is meant to have none, pass --allow-empty-hosts",
+                    host, source->paths[0], source->path_count > 1 ? " or the other paths" : "");
+}
+
 pgb_status pgb_same_paths(struct pgb_team *team, const pgb_source *source, bool *same,
                           pgb_error *error)
 {
@@ -104,7 +124,8 @@ pgb_status pgb_same_paths(struct pgb_team *team, const pgb_source *source, bool 
         paths = pgb_fold_text(paths, source->paths[i]);
     PGB_TRY(pgb_team_agrees(team, paths, same, error));
     *same &= paths != 0;
-    return PGB_OK;
+    return source && *same && !pgb_is_alone(team) ? require_files_here(team, source, error)
+                                                  : PGB_OK;
 }
 
 pgb_status pgb_shards_open(struct pgb_shards *shards, struct pgb_team *team,

@@ -23,7 +23,8 @@ pgb_status pgb_survey_path(const struct pgb_team *team, const char *path,
 pgb_status pgb_require_same_listing(struct pgb_team *team, const struct pgb_listing *own,
                                     const char *path, pgb_error *error);
 
-/* Collective. Whether every process has the same paths, and some. `source` may be NULL. */
+/* Collective. Whether every process has the same paths, and some. If so, it refuses a process that
+ * finds no file at any of them, unless the team allows that. `source` may be NULL. */
 pgb_status pgb_same_paths(struct pgb_team *team, const pgb_source *source, bool *same,
                           pgb_error *error);
 

@@ -231,6 +231,11 @@ pgb_status pgb_team_create(const pgb_collectives *collectives, pgb_team **team, 
     return status;
 }
 
+void pgb_team_allow_empty_hosts(pgb_team *team)
+{
+    team->allows_empty_hosts = true;
+}
+
 void pgb_team_free(pgb_team *team)
 {
     free(team);

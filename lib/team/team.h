@@ -17,6 +17,7 @@ struct pgb_team {
     pgb_collectives collectives;
     uint32_t local_rank; /* among the processes on this host */
     uint32_t local_processes;
+    bool allows_empty_hosts;
     uint64_t reduced_bytes; /* with the roll calls' */
     pgb_status failure;     /* which every process knows of */
     pgb_error why;

@@ -105,7 +105,7 @@ void pgb_explain_team(const struct pgb_trainer *trainer, const struct pgb_log *l
              processes, on_gpus, least, most, pgb_team_rank(trainer->params.team));
     const struct pgb_join *join = &trainer->file->join;
     if (join->namesakes > 0)
-        pgb_note(log, "a path leads to other rows on one host than on another, and both are used; "
+        pgb_warn(log, "a path leads to other rows on one host than on another, and both are used; "
                       "if one is an old copy, replace it");
     if (join->unread_copies > 0)
         pgb_note(log, "a copy of a file is not read, because its pages differ from the first's; "

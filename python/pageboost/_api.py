@@ -206,6 +206,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_params_set_parquet_reader": (None, _HANDLE, POINTER(ParquetReader)),
     "pgb_list_files": (_STATUS, c_char_p, FileFn, c_void_p, _ERROR),
     "pgb_team_create": (_STATUS, POINTER(Collectives), _NEW, _ERROR),
+    "pgb_check_launcher": (_STATUS, c_uint32, _ERROR),
     "pgb_team_free": (None, _HANDLE),
     "pgb_team_settle": (_STATUS, _HANDLE, _STATUS, _ERROR),
     "pgb_param_describe": (_STATUS, c_size_t, POINTER(ParamInfo)),

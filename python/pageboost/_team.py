@@ -35,6 +35,7 @@ class Team:
             return self
         from mpi4py import MPI  # noqa: PLC0415
 
+        call("pgb_check_launcher", MPI.COMM_WORLD.Get_size())
         self._mpi = MPI
         self._comm = self._given.Dup()
         self.rank = self._comm.Get_rank()
