@@ -152,7 +152,7 @@ def test_a_header_that_starts_like_parquet_is_text(pageboost):
 def test_a_folder_is_its_files_in_order(pageboost):
     table = frame()
     Path("parts/later/_temporary").mkdir(parents=True)
-    for number, name in enumerate(["2.csv", "10.csv", "later/1.csv"]):
+    for number, name in enumerate(["10.csv", "2.csv", "later/1.csv"]):
         table[200 * number : 200 * (number + 1)].to_csv(f"parts/{name}", index=False)
     for name in ["_SUCCESS", ".hidden", "2.csv.crc", "later/_temporary/0.csv"]:
         write(f"parts/{name}", "junk")

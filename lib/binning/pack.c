@@ -108,6 +108,8 @@ pgb_status pgb_packing_add(struct pgb_packing *packing, const struct pgb_batch *
     for (size_t row = 0; pgb_spool_width(&packing->spool, PGB_SECTION_WEIGHTS) && row < batch->rows;
          row++)
         packing->spool.has_zero_weights |= batch->weights[row] == 0;
+    if (packing->spool.scratch_in_memory)
+        PGB_TRY(pgb_packing_check_budget(packing, error));
     return pgb_coding_admit(&packing->coding, &packing->pagefile->schema, &packing->spool.sentinels,
                             batch, first_row, error);
 }

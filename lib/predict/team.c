@@ -125,6 +125,9 @@ static pgb_status print_and_send(struct job *job, pgb_error *error)
     PGB_TRY(list_parts(job, error));
     PGB_TRY(PGB_NEW(job->part_ends, job->part_count, error));
     PGB_TRY(pgb_file_open_scratch(&job->scratch.file, job->params->text.scratch, error));
+    const struct pgb_plan *plan = &printer->predictor->plan;
+    pgb_file_limit_memory(&job->scratch.file,
+                          plan->host_budget - pgb_plan_bytes(plan, PGB_ON_HOST));
     printer->output = &job->scratch;
     printer->needs_heading = false;
     for (size_t part = 0; part < job->part_count; part++) {

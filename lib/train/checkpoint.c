@@ -140,7 +140,7 @@ static pgb_status open_source(struct source *source, const char *path, pgb_error
     source->stream = fopen(path, "re");
     if (!source->stream)
         return PGB_FAIL_SYSTEM(error, errno, "open", path);
-    source->file = (struct pgb_file){(char *)path, fileno(source->stream)};
+    source->file = (struct pgb_file){.name = (char *)path, .descriptor = fileno(source->stream)};
     source->bytes = (uint64_t)pgb_stamp_of(source->file.descriptor).bytes;
     return read_preamble(source, error);
 }

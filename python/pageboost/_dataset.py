@@ -2,7 +2,6 @@
 
 import functools
 import os
-import pathlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Union
@@ -12,7 +11,7 @@ from ._arrays import check_params, is_text
 from ._calls import Handle, Job, encode
 from ._errors import DataError, UsageError
 from ._guards import check_width, keep_numbers_numeric
-from ._inputs import Batch, Input, is_sparse, open_input, paths_in, unwrap
+from ._inputs import Batch, Input, is_sparse, open_input, paths_in
 from ._model_source import ModelSource, Path, model_file
 from ._packer import find_classes, pack_arrays
 from ._params import RESOURCES, settle
@@ -63,7 +62,7 @@ class Dataset:
         settled = settle("pack", params)
         with ExitStack() as stack:
             known = _open_like(like, settled, stack)
-            given = open_input(batch, settled)
+            given = open_input(batch)
             handle = _pack(given, path, None if names is None else list(names), known, settled)
         if path is None and len(given.paths) == 1 and given.paths[0].endswith(".pgb"):
             path = given.paths[0]
@@ -166,7 +165,6 @@ def pack(
     """
     dataset = Dataset.__new__(Dataset)
     batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
-    _spare_inputs(path, batch)
     dataset._open(batch, path, feature_names, like, params)
     return dataset
 
@@ -209,14 +207,6 @@ def _classes_like(like: Dataset, given: Input) -> list[str] | None:
         return like.classes
     is_named = is_text(given.first.arrays["label"])
     return sorted({*(like.classes or ()), *find_classes(given.first)}) if is_named else None
-
-
-def _spare_inputs(path: Path, batch: Batch) -> None:
-    """Parquet files reach the library as a stream, which has no name for it to check."""
-    target = pathlib.Path(path).resolve()
-    for source in filter(os.path.exists, paths_in(unwrap(batch).data)):
-        if target.exists() and any(place.samefile(source) for place in [target, *target.parents]):
-            raise UsageError(f"writing {path} would overwrite an input; choose another name")
 
 
 def _pack(

@@ -4,7 +4,7 @@ import itertools
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from . import _tables
 from ._errors import DataError, UsageError
-from ._parquet import is_parquet, read_parquet
 
 
 class Batch(NamedTuple):
@@ -55,6 +54,7 @@ class Input:
     first: Piece | None
     pieces: Iterator[Piece]
     rows: int | None = None  # if the data is all in memory
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)  # by role, beside `paths`
 
     @property
     def is_arrays(self) -> bool:
@@ -69,7 +69,8 @@ class Input:
             )
 
         first = self.first and strip(self.first)
-        return Input(self.columns, self.paths, first, map(strip, self.pieces), self.rows)
+        arrays = {key: item for key, item in self.arrays.items() if key == role}
+        return Input(self.columns, self.paths, first, map(strip, self.pieces), self.rows, arrays)
 
 
 def is_sparse(data: object) -> bool:
@@ -229,19 +230,13 @@ def _refuse_constants(columns: dict[str, Any], names: list[str]) -> None:
             raise UsageError(f"{role} is {value}; give a column's name, or a value for each row")
 
 
-def open_input(batch: Batch, params: dict[str, Any]) -> Input:
-    """Reads as far as the first rows. Takes `format` out of `params` if Python does the reading."""
+def open_input(batch: Batch) -> Input:
+    """Reads as far as the first rows, unless they are in files."""
     batch = unwrap(batch)
     columns, arrays = _sort_roles(batch)
     data, paths = batch.data, paths_in(batch.data)
-    if paths and is_parquet(paths[0], params.get("format", "auto")):
-        params.pop("format", None)
-        data = read_parquet(paths)
-    elif paths and arrays:
-        role = next(iter(arrays))
-        raise UsageError(f"{role} is an array, and the data is in files; name the {role}'s column")
-    elif paths:
-        return Input(columns, paths, None, iter(()))
+    if paths:
+        return Input(columns, paths, None, iter(()), arrays=arrays)
 
     pieces = _pair(_blocks(data), arrays)
     first = next(filter(len, pieces), None)

@@ -144,7 +144,7 @@ def predict(
     data = (
         _simplify(model, data, asked) if base_margin is None or isinstance(data, Dataset) else data
     )
-    given = open_input(Batch(data, base_margin=base_margin), asked).only("base_margin")
+    given = open_input(Batch(data, base_margin=base_margin)).only("base_margin")
     if given.is_arrays:
         given = _check_arrays(model, given, asked)
     is_source = bool(given.paths) or (given.first is not None and not given.is_arrays)

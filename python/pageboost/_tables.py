@@ -104,7 +104,9 @@ def _read_dataset(dataset: Any) -> Iterator[Any]:
 
     options = {"batch_size": batch_rows(len(dataset.schema)), "use_threads": False}
     if isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
-        options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(pre_buffer=False)
+        options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(
+            pre_buffer=False, page_checksum_verification=True
+        )
     yield from dataset.to_batches(batch_readahead=1, fragment_readahead=1, **options)
 
 

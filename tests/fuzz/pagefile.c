@@ -60,7 +60,8 @@ static bool mend_preamble(struct input input, const struct pgb_file *file)
 void fuzz_pagefile(struct input input)
 {
     char path[] = "forged.pgb";
-    const struct pgb_file file = {path, open(path, O_CREAT | O_TRUNC | O_WRONLY | O_CLOEXEC, 0600)};
+    const struct pgb_file file = {
+        .name = path, .descriptor = open(path, O_CREAT | O_TRUNC | O_WRONLY | O_CLOEXEC, 0600)};
     const bool written = (input.bytes[0] == 0x89 ? mend_preamble : forge)(input, &file);
     close(file.descriptor);
     pgb_data *data = NULL;

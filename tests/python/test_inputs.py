@@ -94,7 +94,7 @@ TABLES = {
     "frames": lambda table: (table[a:b] for a, b in CUTS),
     "shuffled frames": lambda table: [table[:9], table.iloc[9:, ::-1]],
     "parquet": lambda table: saved(table, "data.parquet"),
-    "parquet folder": lambda table: parquet_folder(table, "part-{}"),
+    "parquet folder": lambda table: parquet_folder(table, "part-{:03}"),
 }
 FILES = {"csv": lambda table: Path(saved(table, "t.csv")), "parts": lambda t: parts(t, "{}.csv")}
 MATRICES = {
@@ -214,7 +214,7 @@ def test_numbers_that_are_categories_mean_the_same_in_a_frame_and_in_an_array():
 
 
 def test_a_parquet_folders_keys_are_columns():
-    table = frame().assign(site=np.repeat(["north", "south"], 300), day=ROW // 25)
+    table = frame().assign(site=np.repeat(["north", "south"], 300), day=10 + ROW // 25)
     table["y"] += table["day"] + 9 * (table["site"] == "north")
     table.to_parquet("parts", index=False, partition_cols=["site", "day"])
     models = [pgb.train(SMALL, data, label="y") for data in ("parts", table)]

@@ -103,7 +103,7 @@ static pgb_status take_run(void *context, struct pgb_run *run, pgb_error *error)
         return pgb_libsvm_pass_on(libsvm, run, error);
     note_rounding(libsvm, run);
     const struct pgb_batch batch = pgb_libsvm_batch(libsvm, run, 0, run->rows);
-    return pgb_stage_add(&libsvm->stage, &batch, input->params->text.scratch, error);
+    return pgb_stage_add(&libsvm->stage, &batch, input->params, error);
 }
 
 static pgb_status join_table(struct pgb_table *table, const char *name, pgb_error *error)

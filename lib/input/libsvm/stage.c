@@ -55,8 +55,8 @@ static void survey(struct pgb_stage *stage, const struct pgb_batch *batch)
     stage->entries += batch->row_starts[batch->rows];
 }
 
-pgb_status pgb_stage_add(struct pgb_stage *stage, const struct pgb_batch *batch, const char *folder,
-                         pgb_error *error)
+pgb_status pgb_stage_add(struct pgb_stage *stage, const struct pgb_batch *batch,
+                         const struct pgb_params *params, pgb_error *error)
 {
     const struct head head = {batch->rows, batch->row_starts[batch->rows], batch->source};
     const struct layout layout = lay_out(head);
@@ -65,8 +65,11 @@ pgb_status pgb_stage_add(struct pgb_stage *stage, const struct pgb_batch *batch,
         [WEIGHTS] = batch->weights,           [INDICES] = batch->indices, [VALUES] = batch->values,
         [STARTS_GROUP] = batch->starts_group,
     };
-    if (!stage->file.name)
-        PGB_TRY(pgb_file_open_scratch(&stage->file, folder, error));
+    if (!stage->file.name) {
+        PGB_TRY(pgb_file_open_scratch(&stage->file, params->text.scratch, error));
+        /* The packer's copy of the entries will lie beside it. */
+        pgb_file_limit_memory(&stage->file, pgb_params_host_budget(params) / 2);
+    }
     PGB_TRY(pgb_file_write(&stage->file, &head, sizeof head, stage->bytes, error));
     stage->bytes += sizeof head;
     for (int array = 0; array < ARRAY_COUNT; array++)

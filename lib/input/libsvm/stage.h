@@ -18,8 +18,8 @@ struct pgb_stage {
 
 /* The batch's rows start at 0, and it has labels, weights, group starts and lines. Its source's
  * name must outlast the stage. */
-pgb_status pgb_stage_add(struct pgb_stage *stage, const struct pgb_batch *batch, const char *folder,
-                         pgb_error *error);
+pgb_status pgb_stage_add(struct pgb_stage *stage, const struct pgb_batch *batch,
+                         const struct pgb_params *params, pgb_error *error);
 
 /* `indices` are the batch's, and may be changed. */
 typedef pgb_status pgb_replay_fn(void *context, const struct pgb_batch *batch, uint32_t *indices,

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "input/allowance.h"
+
 enum {
     COPY_BYTES = 1 << 14
 };
@@ -30,5 +32,6 @@ pgb_status pgb_open_seekable(struct pgb_bytes *bytes, const char *scratch, struc
         return pgb_file_open(file, bytes->path, error);
     }
     PGB_TRY(pgb_file_open_scratch(file, scratch, error));
+    pgb_file_limit_memory(file, pgb_input_spare_bytes(bytes->input) / 2);
     return copy(bytes, file, length, error);
 }
