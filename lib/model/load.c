@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "model/intercepts.h"
 #include "model/loader.h"
 #include "model/objective.h"
 #include "params/params.h"
@@ -39,24 +40,42 @@ static pgb_status settle_outputs(const struct pgb_loader *loader)
 }
 
 /* "0.5" or "[0.5]" for every output, or "[0.1,0.9]" for each. */
+static bool parse_base_scores(const char *text, const struct pgb_task *task, float *scores)
+{
+    text = text ? text + (*text == '[') : "";
+    const bool shared = !strchr(text, ',');
+    for (uint32_t output = 0; output < task->outputs; output++) {
+        const size_t length = strcspn(text, ",]");
+        const bool more = text[length] == ',';
+        if (!pgb_parse_float(text, length, &scores[output]) ||
+            !pgb_is_base_score(task->objective, scores[output]) ||
+            (!shared && more != (output + 1 < task->outputs)))
+            return false;
+        text += more ? length + 1 : 0;
+    }
+    return true;
+}
+
 static pgb_status settle_base_scores(const struct pgb_loader *loader)
 {
     struct pgb_model *model = loader->model;
     PGB_TRY(PGB_NEW(model->base_scores, model->task.outputs, loader->error));
-    const char *text = loader->settings[PGB_SETTING_BASE_SCORE];
-    text = text ? text + (*text == '[') : "";
-    const bool shared = !strchr(text, ',');
-    for (uint32_t output = 0; output < model->task.outputs; output++) {
-        float *score = &model->base_scores[output];
-        const size_t length = strcspn(text, ",]");
-        const bool more = text[length] == ',';
-        if (!pgb_parse_float(text, length, score) ||
-            !pgb_is_base_score(model->task.objective, *score) ||
-            (!shared && more != (output + 1 < model->task.outputs)))
-            return PGB_REFUSE_MODEL(loader,
-                                    "its base_score does not suit its objective and outputs");
-        text += more ? length + 1 : 0;
-    }
+    if (parse_base_scores(loader->settings[PGB_SETTING_BASE_SCORE], &model->task,
+                          model->base_scores))
+        return PGB_OK;
+    return PGB_REFUSE_MODEL(loader, "its base_score does not suit its objective and outputs");
+}
+
+/* The trees predict rightly as they are, so an attribute that does not suit them is ignored. */
+static pgb_status settle_intercepts(const struct pgb_loader *loader)
+{
+    struct pgb_model *model = loader->model;
+    float *intercepts = NULL;
+    PGB_TRY(PGB_NEW(intercepts, model->task.outputs, loader->error));
+    if (model->task.outputs > 1 &&
+        parse_base_scores(loader->settings[PGB_SETTING_INTERCEPTS], &model->task, intercepts))
+        pgb_unfold_intercepts(model, intercepts);
+    free(intercepts);
     return PGB_OK;
 }
 
@@ -95,6 +114,7 @@ static pgb_status load(struct pgb_loader *loader, const struct pgb_params *param
     PGB_TRY(settle_uncertainty(loader));
     PGB_TRY(pgb_loader_settle_columns(loader));
     PGB_TRY(pgb_loader_settle_trees(loader));
+    PGB_TRY(settle_intercepts(loader));
     settle_best_round(loader);
     return PGB_OK;
 }

@@ -83,8 +83,12 @@ pgb_status pgb_loader_take_element(struct pgb_loader *loader, enum pgb_tree_arra
     float real = 0;
     uint64_t whole = 0;
     const bool no_child = array < PGB_CATEGORIES && length == 2 && memcmp(text, "-1", 2) == 0;
+    /* Only a categorical split may have a NaN, which settle_split and settle_leaf check. */
+    const bool is_nan = pgb_is_nan_literal(text, length);
+    if (is_nan && array == PGB_SPLIT_CONDITIONS)
+        return set_in_node(loader, array, index, NAN, 0);
     if (pgb_tree_arrays[array].holds_floats
-            ? !pgb_parse_float(text, length, &real) || !isfinite(real)
+            ? is_nan || !pgb_parse_float(text, length, &real) || !isfinite(real)
             : !no_child && (!pgb_parse_count(text, length, &whole) || whole > INT32_MAX))
         return PGB_REFUSE_MODEL(loader, "a tree holds a number that is out of range");
     if (array < PGB_CATEGORIES)
@@ -203,6 +207,8 @@ static pgb_status settle_split(const struct pgb_loader *loader, struct pgb_node 
     const struct pgb_columns *columns = &loader->model->columns;
     if (stats->parent == PGB_NO_PARENT)
         return PGB_REFUSE_MODEL(loader, "a tree has a split that no row can reach");
+    if (node->category_count == 0 && isnan(node->value))
+        return PGB_REFUSE_MODEL(loader, "a split's threshold is not a number");
     node->feature = pgb_columns_inner_index(columns, node->feature);
     if (node->feature == PGB_NO_COLUMN)
         return PGB_REFUSE_MODEL(loader, "a tree splits on a feature that it does not have");

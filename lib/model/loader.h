@@ -23,6 +23,7 @@ enum pgb_setting {
     PGB_SETTING_INDEX_BASE,
     PGB_SETTING_LEAST_INDEX,
     PGB_SETTING_WEIGHTED,
+    PGB_SETTING_INTERCEPTS,
     PGB_SETTING_TREE_CORRELATION,
     PGB_SETTING_BEST_ITERATION,
     PGB_SETTING_ESTIMATOR,
@@ -88,6 +89,14 @@ static inline uint64_t pgb_count_in(const char *text)
 {
     uint64_t count = 0;
     return text && pgb_parse_count(text, strlen(text), &count) ? count : UINT64_MAX;
+}
+
+/* What the parser hands over in place of a bare NaN. */
+#define PGB_NAN_LITERAL "0e9"
+
+static inline bool pgb_is_nan_literal(const char *text, size_t length)
+{
+    return length == strlen(PGB_NAN_LITERAL) && memcmp(text, PGB_NAN_LITERAL, length) == 0;
 }
 
 /* parse.c */

@@ -1,5 +1,6 @@
 sources += files(
   'describe.c',
+  'intercepts.c',
   'load.c',
   'load_columns.c',
   'load_trees.c',

@@ -68,7 +68,7 @@ static pgb_status append_number(const struct parser *parser, double number)
 static pgb_status take_number(struct parser *parser, const char *text, size_t length)
 {
     double number = 0;
-    if (!pgb_parse_double(text, length, &number))
+    if (pgb_is_nan_literal(text, length) || !pgb_parse_double(text, length, &number))
         return PGB_REFUSE_MODEL(parser->loader, "it has text where a number belongs");
     return append_number(parser, number);
 }
@@ -124,6 +124,7 @@ static const struct route {
     {ATTRIBUTES "/pageboost_index_base", take_setting, PGB_SETTING_INDEX_BASE},
     {ATTRIBUTES "/pageboost_least_index", take_setting, PGB_SETTING_LEAST_INDEX},
     {ATTRIBUTES "/pageboost_weighted", take_setting, PGB_SETTING_WEIGHTED},
+    {ATTRIBUTES "/pageboost_intercepts", take_setting, PGB_SETTING_INTERCEPTS},
     {ATTRIBUTES "/pageboost_tree_correlation", take_setting, PGB_SETTING_TREE_CORRELATION},
     {ATTRIBUTES "/best_iteration", take_setting, PGB_SETTING_BEST_ITERATION},
     {ATTRIBUTES "/scikit_learn", take_setting, PGB_SETTING_ESTIMATOR},
@@ -221,6 +222,32 @@ static bool is_ubjson(const unsigned char *bytes, size_t count)
     return count >= 2 && bytes[0] == '{' && bytes[1] && strchr("iUIlL", bytes[1]);
 }
 
+/* XGBoost 2.1 writes a bare NaN, which is not JSON, as the threshold of a categorical split. It
+ * is replaced a byte at a time, since it may lie across two chunks, by a spelling of zero that
+ * no writer uses. */
+struct nan_filter {
+    bool in_string;
+    bool escaped;
+    size_t matched; /* letters of a NaN */
+};
+
+static void replace_nans(struct nan_filter *filter, unsigned char *bytes, size_t count)
+{
+    for (unsigned char *byte = bytes; byte < bytes + count; byte++) {
+        if (filter->in_string) {
+            filter->in_string = filter->escaped || *byte != '"';
+            filter->escaped = !filter->escaped && *byte == '\\';
+        } else if (*byte == (unsigned char)"NaN"[filter->matched]) {
+            *byte = (unsigned char)PGB_NAN_LITERAL[filter->matched];
+            filter->matched = (filter->matched + 1) % strlen("NaN");
+        } else if (filter->matched > 0) {
+            *byte = '?'; /* so that what was not JSON does not become it */
+        } else {
+            filter->in_string = *byte == '"';
+        }
+    }
+}
+
 static pgb_status feed(struct parser *parser, yajl_handle json, FILE *file)
 {
     const struct pgb_loader *loader = parser->loader;
@@ -230,8 +257,12 @@ static pgb_status feed(struct parser *parser, yajl_handle json, FILE *file)
         return PGB_UNUSABLE(loader, "it is UBJSON; have XGBoost load it and %s",
                             "save it under a name that ends in .json");
     yajl_status parsed = yajl_status_ok;
-    while (count > 0 && (parsed = yajl_parse(json, chunk, count)) == yajl_status_ok)
-        count = fread(chunk, 1, sizeof chunk, file);
+    struct nan_filter filter = {0};
+    for (; count > 0; count = fread(chunk, 1, sizeof chunk, file)) {
+        replace_nans(&filter, chunk, count);
+        if ((parsed = yajl_parse(json, chunk, count)) != yajl_status_ok)
+            break;
+    }
     if (ferror(file))
         return PGB_FAIL_SYSTEM(loader->error, errno, "read", loader->source);
     if (parsed == yajl_status_ok)

@@ -1,19 +1,22 @@
 /* Writes a model in XGBoost's JSON. docs/model.md lists what is ours. */
 #include "base/number.h"
 #include "model/arrays.h"
-#include "model/model.h"
+#include "model/intercepts.h"
 #include "model/objective.h"
 #include "model/objective_json.h"
 #include "model/saver.h"
 
+/* `intercept` is 0 unless the tree's leaves are to hold it. */
 static double element_of(const struct pgb_model *model, const struct pgb_tree *tree, uint32_t index,
-                         enum pgb_tree_array array)
+                         enum pgb_tree_array array, float intercept)
 {
     const struct pgb_node *node = &model->nodes[tree->root + index];
     const struct pgb_node_stats *stats = &model->stats[tree->root + index];
     const bool pruned = index > 0 && stats->parent == PGB_NO_PARENT;
     const float leaf_variance = model->uncertain ? node->variance : 0;
     const uint32_t leaf_feature = pruned ? INT32_MAX : 0;
+    const float value =
+        node->left || intercept == 0 ? node->value : pgb_folded_leaf(node->value, intercept);
     const double elements[PGB_CATEGORIES] = {
         [PGB_BASE_WEIGHTS] = node->left ? stats->weight : node->value,
         [PGB_DEFAULT_LEFT] = node->missing_left || pruned,
@@ -23,7 +26,7 @@ static double element_of(const struct pgb_model *model, const struct pgb_tree *t
                         : pruned   ? 0
                                    : stats->parent,
         [PGB_RIGHT_CHILDREN] = node->left ? node->left + 1 : -1.0,
-        [PGB_SPLIT_CONDITIONS] = node->category_count ? 0 : node->value,
+        [PGB_SPLIT_CONDITIONS] = node->category_count ? 0 : value,
         [PGB_SPLIT_INDICES] =
             node->left ? pgb_columns_outer_index(&model->columns, node->feature) : leaf_feature,
         [PGB_SPLIT_TYPE] = node->category_count > 0,
@@ -33,11 +36,11 @@ static double element_of(const struct pgb_model *model, const struct pgb_tree *t
 }
 
 static void put_node_array(struct pgb_json *json, const struct pgb_model *model,
-                           const struct pgb_tree *tree, enum pgb_tree_array array)
+                           const struct pgb_tree *tree, enum pgb_tree_array array, float intercept)
 {
     for (uint32_t node = 0; node < tree->node_count; node++) {
         pgb_model_pace(model, tree->root + node);
-        const double element = element_of(model, tree, node, array);
+        const double element = element_of(model, tree, node, array, intercept);
         if (pgb_tree_arrays[array].holds_floats)
             pgb_json_float(json, NULL, (float)element);
         else
@@ -76,14 +79,20 @@ static uint32_t count_pruned(const struct pgb_model *model, const struct pgb_tre
     return count;
 }
 
-static void put_tree(struct pgb_json *json, const struct pgb_model *model, size_t number)
+static void put_tree(struct pgb_json *json, const struct pgb_model *model, size_t number,
+                     bool folded)
 {
     const struct pgb_tree *tree = &model->trees[number];
+    const float intercept =
+        folded && pgb_is_first_tree(model, number) ? model->base_scores[tree->output] : 0;
     pgb_json_object(json, NULL);
     pgb_json_integer(json, "id", (int64_t)number);
     for (enum pgb_tree_array array = 0; array < PGB_TREE_ARRAY_COUNT; array++) {
         pgb_json_array(json, pgb_tree_arrays[array].key);
-        (array < PGB_CATEGORIES ? put_node_array : put_category_array)(json, model, tree, array);
+        if (array < PGB_CATEGORIES)
+            put_node_array(json, model, tree, array, intercept);
+        else
+            put_category_array(json, model, tree, array);
         pgb_json_end_array(json);
     }
     pgb_json_object(json, "tree_param");
@@ -95,7 +104,7 @@ static void put_tree(struct pgb_json *json, const struct pgb_model *model, size_
     pgb_json_end_object(json);
 }
 
-static void put_booster(struct pgb_json *json, const struct pgb_model *model)
+static void put_booster(struct pgb_json *json, const struct pgb_model *model, bool folded)
 {
     pgb_json_object(json, "gradient_booster");
     pgb_json_text(json, "name", "gbtree");
@@ -116,18 +125,10 @@ static void put_booster(struct pgb_json *json, const struct pgb_model *model)
     pgb_json_end_array(json);
     pgb_json_array(json, "trees");
     for (size_t tree = 0; tree < model->tree_count; tree++)
-        put_tree(json, model, tree);
+        put_tree(json, model, tree, folded);
     pgb_json_end_array(json);
     pgb_json_end_object(json);
     pgb_json_end_object(json);
-}
-
-static bool base_scores_differ(const struct pgb_model *model)
-{
-    for (uint32_t output = 1; output < model->task.outputs; output++)
-        if (model->base_scores[output] != model->base_scores[0])
-            return true;
-    return false;
 }
 
 static void print_base_score(FILE *stream, const void *context, size_t output)
@@ -138,13 +139,15 @@ static void print_base_score(FILE *stream, const void *context, size_t output)
             output + 1 == model->task.outputs ? "]" : "");
 }
 
-static void put_task(struct pgb_json *json, const struct pgb_model *model)
+static void put_task(struct pgb_json *json, const struct pgb_model *model, bool folded)
 {
     const uint32_t outputs = model->task.outputs;
     const bool by_class = pgb_objectives[model->task.objective].labels == PGB_CLASS;
     pgb_json_object(json, "learner_model_param");
-    /* A scalar of at most nine digits is the one form that every XGBoost 3 reads. */
-    if (base_scores_differ(model))
+    /* A scalar of at most nine digits is the one form that every XGBoost reads. */
+    if (folded)
+        pgb_json_text(json, "base_score", pgb_scientific_text(0).text);
+    else if (pgb_base_scores_differ(model))
         pgb_json_list_text(json, "base_score", print_base_score, model, outputs);
     else
         pgb_json_text(json, "base_score", pgb_scientific_text(model->base_scores[0]).text);
@@ -156,11 +159,14 @@ static void put_task(struct pgb_json *json, const struct pgb_model *model)
     pgb_put_objective(json, &model->task);
 }
 
-static void put_attributes(struct pgb_json *json, const struct pgb_model *model)
+static void put_attributes(struct pgb_json *json, const struct pgb_model *model, bool folded)
 {
     pgb_json_object(json, "attributes");
     pgb_json_count_text(json, "pageboost_version", PGB_MODEL_VERSION);
     pgb_put_column_attributes(json, &model->columns);
+    if (folded)
+        pgb_json_list_text(json, "pageboost_intercepts", print_base_score, model,
+                           model->task.outputs);
     if (model->uncertain)
         pgb_json_text(json, "pageboost_tree_correlation",
                       pgb_float_text(model->tree_correlation).text);
@@ -173,17 +179,19 @@ static void put_attributes(struct pgb_json *json, const struct pgb_model *model)
 
 static pgb_status finish_with(struct pgb_json *json, const struct pgb_model *model)
 {
+    const bool folded = pgb_folds_intercepts(model);
     pgb_json_object(json, "learner");
-    put_attributes(json, model);
+    put_attributes(json, model, folded);
     pgb_put_features(json, &model->columns);
-    put_task(json, model);
-    put_booster(json, model);
+    put_task(json, model, folded);
+    put_booster(json, model, folded);
     pgb_json_end_object(json);
 
     pgb_json_array(json, "version"); /* of the first XGBoost that reads all of it */
     pgb_json_integer(json, NULL, 3);
     pgb_json_integer(json, NULL,
-                     base_scores_differ(model) || pgb_features_have_levels(&model->columns));
+                     (pgb_base_scores_differ(model) && !folded) ||
+                         pgb_features_have_levels(&model->columns));
     pgb_json_integer(json, NULL, 0);
     pgb_json_end_array(json);
     return pgb_json_finish(json);
