@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -92,6 +93,8 @@ static void print_model_summary(const pgb_model *model)
     printf("rounds       %" PRIu64, info.rounds);
     if (info.best_rounds > 0)
         printf(", best after %" PRIu64, info.best_rounds);
+    if (!isnan(info.best_score))
+        printf(" with a score of %g", info.best_score);
     printf("\ntrees        %" PRIu64, info.trees);
     if (info.parallel_trees > 1)
         printf(", %u side by side", info.parallel_trees);

@@ -36,11 +36,12 @@ typedef struct pgb_model_info {
     uint32_t parallel_trees; /* that an output has in a round */
     uint32_t base_margins;   /* that each training row had */
     uint64_t rounds;
-    uint64_t best_rounds; /* of an XGBoost run that stopped early and kept the rest; otherwise 0 */
+    uint64_t best_rounds; /* with early stopping, those up to the best; otherwise 0 */
     uint64_t trees;
     uint64_t nodes;
     int has_uncertainty;
     double tree_correlation;
+    double best_score; /* the deciding metric after `best_rounds`, or NaN */
 } pgb_model_info;
 
 PGB_API void pgb_model_describe(const pgb_model *model, pgb_model_info *info);

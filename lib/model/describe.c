@@ -17,6 +17,7 @@ void pgb_model_describe(const pgb_model *model, pgb_model_info *info)
         .nodes = model->node_count,
         .has_uncertainty = model->uncertain,
         .tree_correlation = model->tree_correlation,
+        .best_score = model->best_rounds > 0 ? model->best_score : NAN,
     };
     PGB_FILL_SIZED(info, whole);
 }

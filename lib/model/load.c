@@ -95,6 +95,9 @@ static void settle_best_round(struct pgb_loader *loader)
     struct pgb_model *model = loader->model;
     const uint64_t best = pgb_count_in(loader->settings[PGB_SETTING_BEST_ITERATION]);
     model->best_rounds = best < pgb_model_rounds(model) ? best + 1 : 0;
+    const char *score = loader->settings[PGB_SETTING_BEST_SCORE];
+    if (!score || !pgb_parse_double(score, strlen(score), &model->best_score))
+        model->best_score = NAN;
     model->estimator = loader->settings[PGB_SETTING_ESTIMATOR];
     loader->settings[PGB_SETTING_ESTIMATOR] = NULL;
 }

@@ -35,9 +35,10 @@ struct pgb_model {
     bool uncertain;             /* its leaves have variances */
     float tree_correlation;
 
-    /* What XGBoost noted when it stopped early and kept the later rounds. */
-    uint64_t best_rounds; /* or 0 */
-    char *estimator;      /* from its scikit-learn interface, which predicts with those alone */
+    /* From early stopping. XGBoost keeps the rounds after the best, and pageboost does not. */
+    uint64_t best_rounds; /* up to the best, or 0 */
+    double best_score;    /* of that round, or NaN */
+    char *estimator; /* from XGBoost's scikit-learn interface, which predicts with those alone */
 
     struct pgb_tree *trees;
     size_t tree_count;

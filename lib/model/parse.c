@@ -127,6 +127,7 @@ static const struct route {
     {ATTRIBUTES "/pageboost_intercepts", take_setting, PGB_SETTING_INTERCEPTS},
     {ATTRIBUTES "/pageboost_tree_correlation", take_setting, PGB_SETTING_TREE_CORRELATION},
     {ATTRIBUTES "/best_iteration", take_setting, PGB_SETTING_BEST_ITERATION},
+    {ATTRIBUTES "/best_score", take_setting, PGB_SETTING_BEST_SCORE},
     {ATTRIBUTES "/scikit_learn", take_setting, PGB_SETTING_ESTIMATOR},
     {"/learner/feature_names", take_name, 0},
     {"/learner/feature_types", take_type, LIST(categorical)},

@@ -172,6 +172,8 @@ static void put_attributes(struct pgb_json *json, const struct pgb_model *model,
                       pgb_float_text(model->tree_correlation).text);
     if (model->best_rounds > 0)
         pgb_json_count_text(json, "best_iteration", model->best_rounds - 1);
+    if (model->best_rounds > 0 && !isnan(model->best_score))
+        pgb_json_text(json, "best_score", pgb_double_text(model->best_score).text);
     if (model->estimator)
         pgb_json_text(json, "scikit_learn", model->estimator);
     pgb_json_end_object(json);

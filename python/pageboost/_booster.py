@@ -31,6 +31,7 @@ class Booster:
     best_iteration: int | None
     """After early stopping, the best round from 0. Only XGBoost's models have rounds beyond it."""
     best_score: float | None
+    """The score of that round, by the last metric on the last validation set."""
 
     def __init__(self, model_file: ModelSource, **resources: Any) -> None:
         settled = settle("predict", resources)
@@ -48,8 +49,9 @@ class Booster:
         self._model = Model(handle)
         self.resources = resources
         self.history = {}
-        best_rounds = self._model.info.best_rounds
-        self.best_iteration, self.best_score = best_rounds - 1 if best_rounds else None, None
+        info = self._model.info
+        self.best_iteration = info.best_rounds - 1 if info.best_rounds else None
+        self.best_score = None if math.isnan(info.best_score) else info.best_score
 
     def __getstate__(self) -> dict[str, Any]:
         """The scratch folder is this machine's."""

@@ -89,7 +89,7 @@ class Model:
     @functools.cached_property
     def has_named_categories(self) -> bool:
         name = _api.library().pgb_model_category_name
-        return any(name(self.pointer, feature, 0) for feature in range(self.features))
+        return any(name(self.pointer, feature, 0) is not None for feature in range(self.features))
 
     def importances(self, kind: int) -> NDArray[np.float64]:
         scores = np.zeros(self.features)
