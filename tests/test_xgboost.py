@@ -85,6 +85,10 @@ def test_xgboost_agrees_on_every_objective(pageboost, device, objective):
     booster = assert_every_output_agrees(pageboost, f"data.csv --device {device}", matrix)
     assert booster.num_boosted_rounds() == 8
     assert len(booster.get_score()) == 4
+    # XGBoost 2.1 ignores a list of base scores, and needs this block even where it has no use.
+    learner = json.loads((pageboost.folder / "model.json").read_text())["learner"]
+    assert np.isfinite(float(learner["learner_model_param"]["base_score"]))
+    assert objective != "reg:squaredlogerror" or "reg_loss_param" in learner["objective"]
     assert json.loads(booster.save_config())["learner"]["objective"]["name"] == objective
 
 
@@ -104,6 +108,7 @@ def test_xgboost_predicts_the_same_from_a_pandas_frame(pageboost, device):
     names = np.array(["low", "high, very", "middle"])
     frame.assign(y=names[y]).to_csv("train.csv", index=False)
     job = "train.csv --label y --categorical town,shop --objective multi:softprob --rounds 4"
+    job += " --max-cat-to-onehot 4"
     model = pageboost.train(f"{job} --device {device}")
     assert max(max(tree["categories_sizes"]) for tree in trees_of(model)) > 10
 
@@ -185,13 +190,6 @@ def test_xgboost_predicts_the_same_large_values(pageboost, device):
     assert_agree(pageboost.predict(f"data.csv --device {device}"), theirs)
 
 
-def softmax_of_xgboost_3_5(margins, matrix):
-    """Earlier versions have another hessian."""
-    chances = np.exp(margins) / np.exp(margins).sum(axis=1, keepdims=True)
-    gradients = (chances - np.eye(3)[matrix.get_label().astype(int)]) * matrix.get_weight()[:, None]
-    return gradients, np.abs(gradients)
-
-
 @pytest.mark.parametrize("objective", OBJECTIVES)
 @pytest.mark.parametrize(
     "change",
@@ -208,14 +206,12 @@ def test_parameters_grow_the_trees_that_xgboost_grows(pageboost, device, objecti
     write_table("data.csv", x, weights, y)
     matrix = xgboost.DMatrix(x, y, weight=weights)
     common = {"objective": objective, "max_depth": 4, "base_score": 0.5, "nthread": 1}
-    loss = None
     if objective == "multi:softprob":
         common["num_class"] = 3
-        loss = softmax_of_xgboost_3_5
 
     options = " ".join(f"--{name} {value}" for name, value in (common | change).items())
     model = pageboost.train(f"data.csv --label 5 --weight 4 --rounds 4 {options} --device {device}")
-    booster = xgboost.train(common | change, matrix, 4, obj=loss)
+    booster = xgboost.train(common | change, matrix, 4)
     margins = booster.predict(matrix, output_margin=True)
 
     def shapes(model):
@@ -224,7 +220,7 @@ def test_parameters_grow_the_trees_that_xgboost_grows(pageboost, device, objecti
     assert shapes(model) == shapes(booster.save_raw("json"))
     assert_agree(pageboost.predict("data.csv --output margin"), margins)
     if change:
-        unchanged = xgboost.train(common, matrix, 4, obj=loss).predict(matrix, output_margin=True)
+        unchanged = xgboost.train(common, matrix, 4).predict(matrix, output_margin=True)
         assert np.abs(margins - unchanged).max() > 0.01
 
 

@@ -41,7 +41,8 @@ typedef struct pgb_model_info {
     uint64_t nodes;
     int has_uncertainty;
     double tree_correlation;
-    double best_score; /* the deciding metric after `best_rounds`, or NaN */
+    double best_score;             /* the deciding metric after `best_rounds`, or NaN */
+    uint32_t unnamed_categoricals; /* features whose categories it knows only by their numbers */
 } pgb_model_info;
 
 PGB_API void pgb_model_describe(const pgb_model *model, pgb_model_info *info);

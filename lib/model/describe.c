@@ -3,6 +3,15 @@
 #include "model/model.h"
 #include "model/objective.h"
 
+static uint32_t count_unnamed_categoricals(const struct pgb_columns *columns)
+{
+    uint32_t count = 0;
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        count +=
+            columns->features[feature].categorical && columns->features[feature].levels.count == 0;
+    return count;
+}
+
 void pgb_model_describe(const pgb_model *model, pgb_model_info *info)
 {
     pgb_model_info whole = {
@@ -18,6 +27,7 @@ void pgb_model_describe(const pgb_model *model, pgb_model_info *info)
         .has_uncertainty = model->uncertain,
         .tree_correlation = model->tree_correlation,
         .best_score = model->best_rounds > 0 ? model->best_score : NAN,
+        .unnamed_categoricals = count_unnamed_categoricals(&model->columns),
     };
     PGB_FILL_SIZED(info, whole);
 }

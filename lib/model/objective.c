@@ -6,7 +6,8 @@
 
 const struct pgb_objective_row pgb_objectives[PGB_OBJECTIVE_COUNT] = {
     [PGB_SQUARED_ERROR] = {"reg:squarederror", PGB_ANY_NUMBER, false, "rmse", PGB_PLAIN_BLOCK, 0},
-    [PGB_SQUARED_LOG_ERROR] = {"reg:squaredlogerror", PGB_ABOVE_MINUS_ONE, false, "rmsle", NULL, 0},
+    [PGB_SQUARED_LOG_ERROR] = {"reg:squaredlogerror", PGB_ABOVE_MINUS_ONE, false, "rmsle",
+                               PGB_PLAIN_BLOCK, 0},
     [PGB_LOGISTIC_REGRESSION] = {"reg:logistic", PGB_PROBABILITY, false, "rmse", PGB_PLAIN_BLOCK,
                                  1.001F},
     [PGB_PSEUDO_HUBER] = {"reg:pseudohubererror", PGB_ANY_NUMBER, false, "mphe", PGB_HUBER_BLOCK,

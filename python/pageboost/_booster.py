@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from . import _api
 from ._calls import Handle, Job, call, encode
-from ._errors import UsageError
+from ._errors import DataError, UsageError
 from ._model import Model
 from ._model_source import ModelSource, Path, path_or_bytes
 from ._params import RESOURCES, settle
@@ -16,6 +16,19 @@ from ._predict import predict
 Output = Literal["value", "margin", "label", "leaf", "shap", "distribution"]
 Importance = Literal["weight", "gain", "cover", "total_gain", "total_cover"]
 History = dict[str, dict[str, list[float]]]
+
+
+def _refuse_categoricals(data: Any) -> None:
+    """For a model of category numbers. XGBoost before 3.1 learned those from a frame's codes, and
+    integer categories would silently pass for them."""
+    if not hasattr(data, "select_dtypes"):
+        return
+    for name, column in data.select_dtypes("category").items():
+        if list(column.cat.categories) != list(range(len(column.cat.categories))):
+            raise DataError(
+                f"column {name!r} has categories, and the model knows only their numbers; give "
+                "column.cat.codes.where(column.notna()), with the categories of training"
+            )
 
 
 class Booster:
@@ -78,6 +91,8 @@ class Booster:
         A table's columns are matched by name, and an array's by position. `params` are those of
         `pageboost predict`.
         """
+        if self._model.info.unnamed_categoricals and not self._model.has_named_categories:
+            _refuse_categoricals(data)
         params.update(output=output, iteration_range=iteration_range)
         return predict(self._model, data, base_margin, params, self.resources)
 

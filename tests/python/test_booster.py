@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from samples import NAMES, SMALL, frame, matrix, trees
@@ -113,6 +114,36 @@ def test_early_stopping_keeps_the_best_round():
     assert booster.best_iteration == np.argmin(scores) == len(scores) - 4
     assert booster.best_score == min(scores)
     assert trees(booster) == trees(pgb.train(params, X, booster.best_iteration + 1, **options))
+
+
+def test_the_best_round_is_saved_as_xgboost_saves_it(booster):
+    noisy = Y + np.random.default_rng(0).normal(0, 3, len(Y))
+    params = {"device": "cpu", "threads": 1}
+    options = {"evals": {"test": matrix(seed=1)}, "early_stopping_rounds": 3}
+    for earlier in [None, booster]:
+        best = pgb.train(params, (X, noisy), 200, xgb_model=earlier, **options)
+        best.save_model("model.json")
+        estimator = xgboost.XGBRegressor()
+        estimator.load_model("model.json")
+        for other in [pgb.Booster("model.json"), estimator]:
+            assert other.best_iteration == best.rounds - 1
+            assert other.best_score == min(best.history["test"]["rmse"])
+        np.testing.assert_allclose(estimator.predict(X), best.predict(X), atol=1e-5)
+
+    longer = pgb.train(params, (X, Y), 2, xgb_model=best)
+    for other in [longer, booster, pgb.Booster(estimator.get_booster()[:2])]:
+        assert (other.best_iteration, other.best_score) == (None, None)
+
+
+def test_a_frames_categories_are_not_taken_for_their_codes():
+    codes = np.arange(90.0)[:, None] % 3
+    rows = xgboost.DMatrix(codes, codes, feature_types=["c"], enable_categorical=True)
+    peer = xgboost.train({"nthread": 1}, rows, 3)
+    column = pd.Series([1, 2, 7] * 30, dtype="category")
+    with pytest.raises(pgb.DataError, match=r"'shop' has categories.*cat\.codes"):
+        pgb.Booster(peer).predict(pd.DataFrame({"shop": column}))
+    ours = pgb.Booster(peer).predict(pd.DataFrame({"shop": column.cat.codes.where(column.notna())}))
+    np.testing.assert_allclose(ours, peer.predict(rows), atol=1e-6)
 
 
 def test_callbacks_see_each_round_and_may_stop_or_keep_a_model(booster, capsys):
