@@ -11,7 +11,8 @@ __global__ void sum_shares(pgb_rows rows, const __grid_constant__ pgb_scoring ho
     sums.clear();
     if (thread_number() < rows.count) {
         const pgb_share share = pgb_row_share(&rows, thread_number(), &how);
-        sums.add(pgb_value_counter(share.value), pgb_significand_of(share.value));
+        const pgb_addend addend = pgb_addend_of(share.value);
+        sums.add(addend.counter, addend.significand);
         sums.add(PGB_WEIGHT_COUNTERS + pgb_exponent_of(share.weight),
                  pgb_significand_of(share.weight));
     }

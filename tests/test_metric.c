@@ -132,7 +132,8 @@ static void sum_on_host(const struct pgb_rows *rows, struct pgb_scoring how, uin
     }
     for (uint32_t row = 0; row < ROWS; row++) {
         const struct pgb_share share = pgb_row_share(rows, row, &how);
-        counters[pgb_value_counter(share.value)] += pgb_significand_of(share.value);
+        const struct pgb_addend addend = pgb_addend_of(share.value);
+        counters[addend.counter] += addend.significand;
         counters[PGB_WEIGHT_COUNTERS + pgb_exponent_of(share.weight)] +=
             pgb_significand_of(share.weight);
     }
@@ -148,7 +149,10 @@ static void check_sums(struct pgb_backend *backend, enum pgb_metric metric)
     struct pgb_rows rows = make_rows(task);
     const bool of_queries = pgb_metrics[metric].kind >= PGB_AREA;
     for (uint32_t row = 0; !of_queries && row < ROWS; row++)
-        ((float *)rows.plane[PGB_LABELS])[row] += (float)(1 + row % 7) / 2;
+        ((float *)rows.plane[PGB_LABELS])[row] += (float)(1 + row % 11) / 2;
+    /* Half of the queries are full of ties. */
+    for (uint32_t row = 0; of_queries && row < ROWS / 2; row++)
+        *pgb_row_margins(&rows, row) = roundf(*pgb_row_margins(&rows, row));
     const struct pgb_rows there = send_rows(backend, &rows);
     const struct pgb_scoring how = {
         .task = task,
@@ -167,7 +171,7 @@ static void check_sums(struct pgb_backend *backend, enum pgb_metric metric)
     MUST(pgb_device_fetch(backend, found, counters, sizeof found, &error));
     sum_on_host(&rows, how, wanted);
     ck_assert_msg(memcmp(found, wanted, sizeof found) == 0, "%s differs", pgb_metric_name(metric));
-    ck_assert_double_finite(pgb_exact_sum(found));
+    ck_assert_double_finite(pgb_sum_of_shares(found));
     ck_assert_double_gt(pgb_exact_sum(found + PGB_WEIGHT_COUNTERS), 1);
     backend->ops.release(backend, counters);
     backend->ops.release(backend, how.window.places);

@@ -15,7 +15,8 @@ static void sum_shares(void *context, size_t first, size_t end, unsigned worker)
     uint64_t counters[PGB_MEAN_COUNTERS] = {0};
     for (uint32_t row = (uint32_t)first; row < end; row++) {
         const struct pgb_share share = pgb_row_share(job->rows, row, job->how);
-        counters[pgb_value_counter(share.value)] += pgb_significand_of(share.value);
+        const struct pgb_addend addend = pgb_addend_of(share.value);
+        counters[addend.counter] += addend.significand;
         counters[PGB_WEIGHT_COUNTERS + pgb_exponent_of(share.weight)] +=
             pgb_significand_of(share.weight);
     }

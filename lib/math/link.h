@@ -60,6 +60,15 @@ PGB_INLINE uint32_t pgb_likeliest(const float *margins, uint32_t classes)
     return likeliest;
 }
 
+/* How many of the values come before number `index`, from the least up. Equals keep their order. */
+PGB_INLINE uint32_t pgb_rank_among(const float *values, uint32_t count, uint32_t index)
+{
+    uint32_t rank = 0;
+    for (uint32_t other = 0; other < count; other++)
+        rank += other < index ? values[other] <= values[index] : values[other] < values[index];
+    return rank;
+}
+
 PGB_INLINE void pgb_softmax(float *margins, uint32_t classes)
 {
     const float largest = pgb_largest(margins, classes);

@@ -3,6 +3,8 @@
 #ifndef PGB_MATH_METRIC_H
 #define PGB_MATH_METRIC_H
 
+#include <float.h>
+
 #include "math/curve.h"
 #include "math/fixed.h"
 #include "math/query.h"
@@ -42,11 +44,14 @@ enum pgb_scoring_step {
     PGB_FILL_CURVES,  /* two for each bin of each output */
 };
 
-/* Exact sums (see fixed.h) of the positive shares, the negative ones and the weights. */
+/* Exact sums (see fixed.h) of the positive shares, the negative ones and the weights. A share may
+ * be a float's square times a weight, so it has three times a float's exponents. */
 enum {
-    PGB_NEGATIVE_COUNTERS = PGB_EXPONENTS,
-    PGB_WEIGHT_COUNTERS = 2 * PGB_EXPONENTS,
-    PGB_MEAN_COUNTERS = 3 * PGB_EXPONENTS,
+    PGB_SHARE_EXPONENTS = 3 * PGB_EXPONENTS,
+    PGB_SHARE_BIAS = PGB_SHARE_EXPONENTS / 2,
+    PGB_NEGATIVE_COUNTERS = PGB_SHARE_EXPONENTS,
+    PGB_WEIGHT_COUNTERS = 2 * PGB_SHARE_EXPONENTS,
+    PGB_MEAN_COUNTERS = PGB_WEIGHT_COUNTERS + PGB_EXPONENTS,
 };
 
 struct pgb_scoring {
@@ -61,60 +66,85 @@ struct pgb_scoring {
 
 /* What a row adds to a mean's numerator and to its denominator. */
 struct pgb_share {
-    float value;
+    double value;
     float weight;
 };
 
-/* Stirling's series, once x is large enough for it. For x from 0. */
-PGB_INLINE float pgb_log_factorial(float x)
+/* log x! - (x log x - x), by Stirling's series. For x from 5. */
+PGB_INLINE double pgb_stirling_rest(float x)
 {
-    if (x == 0 || x == 1)
+    const float square = x * x;
+    const float series = (1.0F / 12 - (1.0F / 360 - 1.0F / 1260 / square) / square) / x;
+    return 0.5 * pgb_log(x) + 0.9189385332 + series;
+}
+
+/* For x from 0. */
+PGB_INLINE double pgb_log_factorial(float x)
+{
+    if (x == 1)
         return 0;
+    /* Its Taylor series keeps the digits of a small result. */
+    if (x < 0.05F)
+        return x *
+               (-0.5772156649 +
+                x * (0.8224670334 + x * (-0.4006856344 + x * (0.2705808084 - x * 0.2073855510))));
     float product = 1;
     while (x < 5)
         product *= ++x;
-    const float square = x * x;
-    const float series = (1.0F / 12 - (1.0F / 360 - 1.0F / 1260 / square) / square) / x;
-    return (float)(((double)x + 0.5) * pgb_log(x) - x + 0.9189385332 + series - pgb_log(product));
+    return (double)x * pgb_log(x) - x + pgb_stirling_rest(x) - pgb_log(product);
 }
 
-/* Those of a prediction that must be positive. The floors and the 1e-6 are XGBoost's. */
-PGB_INLINE float pgb_likelihood_loss(const struct pgb_scoring *how, float mean, float label)
+/* a / b - 1 - log(a / b), for positive a and b. */
+PGB_INLINE double pgb_ratio_deviance(float a, float b)
+{
+    const double excess = ((double)a - b) / b;
+    if (fabs(excess) < 0.5)
+        return (double)(float)excess - pgb_log1p((float)excess);
+    return excess - ((double)pgb_log(pgb_at_least(a, FLT_MIN)) - pgb_log(pgb_at_least(b, FLT_MIN)));
+}
+
+/* Those of a prediction that should be positive. XGBoost's floors and its 1e-6 serve only where
+ * there would be no value without them, so that the label's unit does not matter. */
+PGB_INLINE double pgb_likelihood_loss(const struct pgb_scoring *how, float mean, float label)
 {
     if (how->metric == PGB_POISSON_NLOGLIK) {
-        mean = pgb_at_least(mean, 1e-16F);
-        return pgb_log_factorial(label) + mean - label * pgb_log(mean);
+        mean = mean > 0 ? pgb_at_least(mean, FLT_MIN) : 1e-16F;
+        /* A large count's terms nearly cancel, so they are taken together. */
+        if (label >= 5)
+            return label * pgb_ratio_deviance(mean, label) + pgb_stirling_rest(label);
+        return pgb_log_factorial(label) + mean - (double)label * pgb_log(mean);
     }
     if (how->metric == PGB_GAMMA_NLOGLIK) {
-        mean = pgb_at_least(mean, 1e-6F);
-        return label / mean + pgb_log(mean);
+        mean = mean > 0 ? pgb_at_least(mean, FLT_MIN) : 1e-6F;
+        return (double)label / mean + pgb_log(mean);
     }
     if (!(mean > 0))
         return INFINITY;
     if (how->metric == PGB_GAMMA_DEVIANCE) {
-        const float ratio = (label + 1e-6F) / (mean + 1e-6F);
-        return 2 * (ratio - 1 - pgb_log(ratio));
+        const float shift = label > 0 ? 0 : 1e-6F;
+        return 2 * pgb_ratio_deviance(label + shift, mean + shift);
     }
     const float power = how->parameter;
-    return pgb_exp((1 - power) * pgb_log(mean)) * (mean / (2 - power) - label / (1 - power));
+    return pgb_exp((1 - power) * pgb_log(pgb_at_least(mean, FLT_MIN))) *
+           ((double)mean / (2 - power) - (double)label / (1 - power));
 }
 
-PGB_INLINE float pgb_prediction_loss(const struct pgb_scoring *how, float prediction, float label)
+PGB_INLINE double pgb_prediction_loss(const struct pgb_scoring *how, float prediction, float label)
 {
-    const float miss = prediction - label;
+    const double miss = (double)prediction - label;
     switch (how->metric) {
     case PGB_RMSE:
         return miss * miss;
     case PGB_RMSLE: {
-        const float log_miss = pgb_log1p(prediction) - pgb_log1p(label);
-        return prediction > -1 ? log_miss * log_miss : INFINITY;
+        const double log_miss = (double)pgb_log1p(prediction) - pgb_log1p(label);
+        return prediction > -1 ? log_miss * log_miss : (double)INFINITY;
     }
     case PGB_MAE:
-        return fabsf(miss);
+        return fabs(miss);
     case PGB_MAPE:
-        return fabsf(miss / label);
+        return fabs(miss / label);
     case PGB_MPHE:
-        return miss * miss / (1 + sqrtf(1 + miss / how->parameter * (miss / how->parameter)));
+        return miss * miss / (1 + sqrt(1 + miss / how->parameter * (miss / how->parameter)));
     case PGB_ERROR_RATE:
         return prediction > how->parameter ? 1 - label : label;
     default:
@@ -122,14 +152,17 @@ PGB_INLINE float pgb_prediction_loss(const struct pgb_scoring *how, float predic
     }
 }
 
-PGB_INLINE float pgb_pinball_loss(const struct pgb_task *task, const float *margins, float label)
+/* Predictions are the margins in ascending order, so a margin's rank gives its quantile. */
+PGB_INLINE double pgb_pinball_loss(const struct pgb_task *task, const float *margins, float label)
 {
-    float sum = 0;
+    double sum = 0;
     for (uint32_t output = 0; output < task->outputs; output++) {
-        const float shortfall = label - pgb_prediction_of(task->objective, margins[output]);
-        sum += shortfall * (shortfall < 0 ? task->quantiles[output] - 1 : task->quantiles[output]);
+        const float alpha = task->quantiles[pgb_rank_among(margins, task->outputs, output)];
+        const double shortfall =
+            (double)label - pgb_prediction_of(task->objective, margins[output]);
+        sum += shortfall * (shortfall < 0 ? alpha - 1 : alpha);
     }
-    return sum / (float)task->outputs;
+    return sum / task->outputs;
 }
 
 PGB_INLINE float pgb_class_loss(const float *margins, uint32_t classes, float label)
@@ -139,8 +172,8 @@ PGB_INLINE float pgb_class_loss(const float *margins, uint32_t classes, float la
 }
 
 /* Log losses come from the margins, which do not saturate as probabilities do. */
-PGB_INLINE float pgb_row_loss(const struct pgb_rows *rows, uint32_t row,
-                              const struct pgb_scoring *how)
+PGB_INLINE double pgb_row_loss(const struct pgb_rows *rows, uint32_t row,
+                               const struct pgb_scoring *how)
 {
     const float *margins = pgb_row_margins(rows, row);
     const float margin = margins[0];
@@ -164,7 +197,7 @@ PGB_INLINE float pgb_row_loss(const struct pgb_rows *rows, uint32_t row,
     }
 }
 
-PGB_INLINE struct pgb_share pgb_weighted_share(float score, float weight)
+PGB_INLINE struct pgb_share pgb_weighted_share(double score, float weight)
 {
     const struct pgb_share share = {weight > 0 ? score * weight : 0, weight};
     return share;
@@ -180,7 +213,7 @@ PGB_INLINE struct pgb_share pgb_query_share(const struct pgb_rows *rows, uint32_
     if (!pgb_window_has(rows, row) || weight == 0)
         return share;
     const struct pgb_group group = pgb_window_group(&how->window, rows, row);
-    if (how->metric == PGB_AUC && group.count >= 3) {
+    if (how->metric == PGB_AUC && pgb_has_unequal_labels(&group)) {
         share.value = pgb_concordance(&group, row - group.first);
         share.weight = (float)(row == group.first);
     }
@@ -208,10 +241,44 @@ PGB_INLINE struct pgb_share pgb_row_share(const struct pgb_rows *rows, uint32_t 
     return pgb_weighted_share(pgb_row_loss(rows, row, how), pgb_row_weight(rows, row));
 }
 
-/* A value that is not finite counts as positive, which makes a loss infinite. */
-PGB_INLINE uint32_t pgb_value_counter(float value)
+/* A share's value as 24 bits, and the counter of their sign and exponent. */
+struct pgb_addend {
+    uint32_t counter;
+    uint32_t significand;
+};
+
+/* A value that is not finite goes to the last positive counter, which makes a loss infinite. */
+PGB_INLINE struct pgb_addend pgb_addend_of(double value)
 {
-    return pgb_exponent_of(value) + (value < 0 && value > -INFINITY ? PGB_NEGATIVE_COUNTERS : 0);
+    enum {
+        FRACTION_BITS = 52,
+        DROPPED_BITS = FRACTION_BITS - 23,
+        DOUBLE_BIAS = 1023,
+    };
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    const uint64_t rounded = (bits & INT64_MAX) + (1U << (DROPPED_BITS - 1));
+    const int32_t exponent = (int32_t)(rounded >> FRACTION_BITS) - DOUBLE_BIAS + PGB_SHARE_BIAS;
+    struct pgb_addend addend = {0, 0};
+    if (exponent >= PGB_SHARE_EXPONENTS - 1) {
+        addend.counter = PGB_SHARE_EXPONENTS - 1;
+        addend.significand = 1;
+    } else if (exponent >= 0) {
+        addend.counter = (uint32_t)exponent + (value < 0 ? PGB_NEGATIVE_COUNTERS : 0);
+        addend.significand = ((uint32_t)(rounded >> DROPPED_BITS) & 0x7fffff) | 0x800000;
+    }
+    return addend;
+}
+
+/* The sum of the shares' values. */
+static inline double pgb_sum_of_shares(const uint64_t counters[PGB_WEIGHT_COUNTERS])
+{
+    double sum = counters[PGB_SHARE_EXPONENTS - 1] ? (double)INFINITY : 0;
+    for (int exponent = 0; exponent < PGB_SHARE_EXPONENTS - 1; exponent++) {
+        const uint64_t net = counters[exponent] - counters[PGB_NEGATIVE_COUNTERS + exponent];
+        sum += ldexp((double)(int64_t)net, exponent - PGB_SHARE_BIAS - 23);
+    }
+    return sum;
 }
 
 #endif

@@ -146,8 +146,7 @@ float pgb_metric_parameter(const struct pgb_metric_choice *choice, const struct 
 
 double pgb_metric_mean(enum pgb_metric metric, const uint64_t *totals, double weight)
 {
-    const double mean =
-        (pgb_exact_sum(totals) - pgb_exact_sum(totals + PGB_NEGATIVE_COUNTERS)) / weight;
+    const double mean = pgb_sum_of_shares(totals) / weight;
     return pgb_metrics[metric].kind == PGB_ROOT_LOSS ? sqrt(mean) : mean;
 }
 

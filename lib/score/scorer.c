@@ -27,7 +27,7 @@ static pgb_status refuse_area(const struct pgb_scorer *scorer, size_t index, pgb
     const struct pgb_scoring *how = &scorer->hows[index];
     const char *lack = "all of its weight is in one class";
     if (how->step == PGB_SUM_QUERIES)
-        lack = how->metric == PGB_AUC ? "none of its queries has three rows"
+        lack = how->metric == PGB_AUC ? "none of its queries has two different labels"
                                       : "none of its queries has both classes";
     return PGB_FAIL(error, PGB_ERROR_DATA,
                     "%s cannot score the set '%s', since %s; validate on other rows, or choose "
