@@ -97,6 +97,32 @@ def test_categories_without_names(pageboost, device):
     assert_same_outputs(pageboost, booster, matrix, f"--device {device}")
 
 
+def test_the_bare_nan_of_xgboost_2_1(pageboost):
+    x, y = make_rows()
+    names = ["NaN", 'N"NaN\\', "c", "d", "e"]
+    booster, matrix = train({}, x, y, 20, feature_types=list("qcqqq"), feature_names=names)
+    text = Path("model.json").read_text().replace("1E-45", "NaN")
+    first = re.search(r"[,\[]NaN", text).start() + 1
+    # The file is read in pieces of 16K, which may end inside a NaN.
+    for letters in range(3):
+        write("model.json", " " * (2**14 - first - letters) + text)
+        assert_close(pageboost.predict("data.csv"), booster.predict(matrix))
+    assert heading(pageboost, "--output shap").startswith('NaN,"N""NaN\\",c')
+
+    for key, word in [("split_conditions", "NaN"), ("sum_hessian", "NaN"), ("parents", "Na")]:
+        write("model.json", re.sub(rf'("{key}":\[[^]]*,)[^]]*', rf"\1{word}", text))
+        pageboost.refuses("predict model.json data.csv", "model.json is not a model")
+
+
+def test_quantiles_that_an_older_xgboost_learned_out_of_order(pageboost, device):
+    booster, matrix = train(KINDS["quantiles"], *make_rows())
+    alphas = {"quantile_alpha": "[0.9,0.1,0.5]"}
+    edit_model(lambda learner: learner["objective"].update(quantile_loss_param=alphas))
+    assert heading(pageboost, "") == "quantile_0.9,quantile_0.1,quantile_0.5"
+    ours = pageboost.predict(f"data.csv --device {device}")
+    assert_close(ours, booster.predict(matrix)[:, [2, 0, 1]])
+
+
 def test_categories_with_names_in_any_order(pageboost, device):
     x, y = make_rows()
     codes = np.nan_to_num(x[:, 1], nan=-1).astype(int)
@@ -173,24 +199,27 @@ def test_labels_are_the_likeliest_classes(pageboost, device):
 
 
 def test_text_stays_text_in_a_spreadsheet(pageboost):
-    names = ["=1+1", "-1", 'a,"b"', "line\nbreak", " @x", "é;", "+x", "plain"]
-    shown = ["'=1+1", "-1", 'a,"b"', "line\nbreak", "' @x", "é;", "'+x", "plain"]
-    y = np.arange(80) % len(names)
-    matrix = xgboost.DMatrix(y[:, None], y, feature_names=["=cmd"])
+    names = ["=A1", "-1", 'a,"b"', "line\nbreak", " @f()", "é;", "\t+f()", "\r-f()", "+x"]
+    shown = ["'=A1", "-1", 'a,"b"', "line\nbreak", "' @f()", "é;", "'\t+f()", "'\n-f()", "+x"]
+    y = np.arange(90) % len(names)
+    matrix = xgboost.DMatrix(y[:, None], y, feature_names=["=f()"])
     booster = xgboost.train(COMMON | CLASSES | {"num_class": len(names)}, matrix, 3)
     booster.set_attr(pageboost_classes=",".join(name.replace(",", "%2C") for name in names))
     booster.save_model("model.json")
-    write_table("data.csv", y, names="=cmd")
+    write_table("data.csv", y, names="=f()")
 
     def table(output):
         text = pageboost(f"predict model.json data.csv --output {output}").stdout
         return list(csv.reader(io.StringIO(text)))
 
     assert table("label") == [["label"], *([shown[label]] for label in y)]
-    assert table("value")[0] == [f"class_{name}" for name in names]
-    assert table("shap")[0][:3] == ["class_=1+1:=cmd", "class_=1+1:bias", "class_-1:=cmd"]
+    assert (
+        "40 labels were escaped" in pageboost("predict model.json data.csv --output label").stderr
+    )
+    assert table("value")[0] == [f"class_{name}".replace("\r", "\n") for name in names]
+    assert table("shap")[0][:3] == ["class_=A1:=f()", "class_=A1:bias", "class_-1:=f()"]
     xgboost.train(COMMON, matrix, 1).save_model("model.json")
-    assert table("shap")[0] == ["'=cmd", "bias"]
+    assert table("shap")[0] == ["'=f()", "bias"]
 
 
 def test_headings_name_quantiles_and_features(pageboost):
@@ -362,7 +391,7 @@ def identified(pageboost):
     x, y = make_rows(features=3)
     write_table("data.csv", x[:, :2], y > 0, names="a,b,y")
     pageboost.train("data.csv --label y --objective binary:logistic --rounds 2")
-    rows = [["b", "key", "a"], *([n, id, n - 4] for n, id in enumerate([*IDS, "=1+1"]))]
+    rows = [["b", "key", "a"], *([n, id, n - 4] for n, id in enumerate([*IDS, "=A1"]))]
     with open("ids.csv", "w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(rows)
 
@@ -373,8 +402,52 @@ def test_ids_lead_the_rows_as_they_were_written(pageboost, column, output):
     job = f"predict model.json ids.csv --output {output}"
     plain = list(csv.reader(io.StringIO(pageboost(job).stdout)))
     rows = list(csv.reader(io.StringIO(pageboost(f"{job} --id {column}").stdout)))
-    assert [row[0] for row in rows] == ["key", *IDS, "'=1+1"]
+    assert [row[0] for row in rows] == ["key", *IDS, "'=A1"]
     assert [row[1:] for row in rows] == plain
+
+
+HARMLESS = [
+    "-x7Gq_2",
+    "+1 (555) 010-0199",
+    "@handle",
+    "=",
+    "-",
+    "=1+1",
+    "-1.e5",
+    "-abcd12",
+    "f(A1)",
+]
+ACTIVE = [
+    '=HYPERLINK("x")',
+    "@SUM (1)",
+    "-2+3+LOG10(1)",
+    "+СУММ(1)",
+    "=cmd|' /c x'!a",
+    "-1+dde|x",
+    "=Sheet!name",
+    "=[book]name",
+    "='file'#name",
+    "+b2",
+    "-1*$XFD$1048576",
+    "=A:A",
+    "\n=f()",
+]
+
+
+@pytest.mark.usefixtures("identified")
+def test_only_ids_that_could_call_something_are_escaped(pageboost):
+    def predict(ids):
+        with open("ids.csv", "w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([["a", "b", "key"], *([1, 2, id] for id in ids)])
+        done = pageboost("predict model.json ids.csv --id key")
+        return [row[0] for row in csv.reader(io.StringIO(done.stdout))][1:], done.stderr
+
+    ids, log = predict(HARMLESS)
+    assert ids == HARMLESS
+    assert "warning" not in log
+    ids, log = predict(HARMLESS + ACTIVE)
+    assert ids == HARMLESS + [f"'{id}" for id in ACTIVE]
+    assert f"warning: {len(ACTIVE)} ids were escaped" in log
 
 
 @pytest.mark.usefixtures("identified")

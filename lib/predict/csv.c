@@ -1,14 +1,17 @@
 /* See printer.h. */
 #include "predict/printer.h"
 
+#include <inttypes.h>
+
 pgb_status pgb_print_heading(struct pgb_printer *printer, pgb_error *error)
 {
     if (!printer->needs_heading)
         return PGB_OK;
     printer->needs_heading = false;
+    uint64_t *escaped = &printer->escaped[PGB_HEADING_CELL];
     if (printer->id_name)
-        PGB_TRY(pgb_put_cell(printer->output, printer->id_name, ',', error));
-    return pgb_put_heading(printer->output, printer->predictor, error);
+        PGB_TRY(pgb_put_cell(printer->output, printer->id_name, ',', escaped, error));
+    return pgb_put_heading(printer->output, printer->predictor, escaped, error);
 }
 
 /* A float's shortest text for 100000 has an exponent, which a node's number should not. */
@@ -42,8 +45,8 @@ static pgb_status put_classes(struct pgb_printer *printer, const float *predicti
     for (size_t row = 0; row < rows; row++) {
         const float number = predictions[row];
         const char *name = pgb_model_class_name(printer->predictor->model, (size_t)number);
-        PGB_TRY(
-            pgb_put_cell(printer->output, name ? name : pgb_float_text(number).text, '\n', error));
+        PGB_TRY(pgb_put_cell(printer->output, name ? name : pgb_float_text(number).text, '\n',
+                             &printer->escaped[PGB_LABEL_CELL], error));
     }
     return PGB_OK;
 }
@@ -57,7 +60,7 @@ static pgb_status put_rows(void *context, const float *predictions, size_t rows,
     PGB_TRY(pgb_print_heading(printer, error));
     for (size_t row = 0; row < rows; row += step) {
         if (ids) {
-            PGB_TRY(pgb_put_cell(printer->output, ids, ',', error));
+            PGB_TRY(pgb_put_cell(printer->output, ids, ',', &printer->escaped[PGB_ID_CELL], error));
             ids += strlen(ids) + 1;
         }
         PGB_TRY((predictor->output == PGB_PREDICT_LABEL ? put_classes : put_numbers)(
@@ -84,6 +87,20 @@ pgb_status pgb_print_rows(struct pgb_printer *printer, const struct pgb_params *
     return pgb_predict_source(printer->predictor, params, source, pages, &receiver, error);
 }
 
+static void warn_of_escapes(const struct pgb_printer *printer, const struct pgb_log *log)
+{
+    static const char *const nouns[PGB_CELL_ROLES] = {
+        [PGB_ID_CELL] = "id", [PGB_LABEL_CELL] = "label", [PGB_HEADING_CELL] = "column name"};
+    for (int role = 0; role < PGB_CELL_ROLES; role++)
+        if (printer->escaped[role] > 0)
+            pgb_warn(log,
+                     "%" PRIu64
+                     " %s%s escaped with a leading apostrophe, which keeps a spreadsheet "
+                     "from running a formula; remove it before a join with other data",
+                     printer->escaped[role], nouns[role],
+                     printer->escaped[role] == 1 ? " was" : "s were");
+}
+
 static pgb_status print_source(struct pgb_printer *printer, const pgb_params *params,
                                const pgb_source *given, const char *path, pgb_error *error)
 {
@@ -100,8 +117,12 @@ static pgb_status print_source(struct pgb_printer *printer, const pgb_params *pa
                 ? pgb_print_rows(printer, params, given, PGB_ALL_PAGES, error)
                 : pgb_print_together(printer, params, &source, error));
     PGB_TRY(pgb_print_heading(printer, error));
-    PGB_TRY(pgb_team_settle(params->team, PGB_OK, error));
-    return printer->output ? pgb_output_commit(printer->output, error) : PGB_OK;
+    PGB_TRY(pgb_team_sum(params->team, printer->escaped, PGB_CELL_ROLES, error));
+    if (!printer->output)
+        return PGB_OK;
+    PGB_TRY(pgb_output_commit(printer->output, error));
+    warn_of_escapes(printer, &params->log);
+    return PGB_OK;
 }
 
 pgb_status pgb_predictor_write_csv(pgb_predictor *predictor, const pgb_params *params,

@@ -2,15 +2,6 @@
 #include "base/number.h"
 #include "predict/predictor.h"
 
-/* A spreadsheet would run it, unless it is just a number with a sign. */
-static bool is_formula(const char *text)
-{
-    const char *first = text + strspn(text, " \t\r\n");
-    double number = 0;
-    return (*text == '\t' || *text == '\r' || (*first && strchr("=+-@", *first))) &&
-           !(pgb_parse_double(text, strlen(text), &number) && isfinite(number));
-}
-
 /* Tabs and semicolons part cells in some locales, and readers trim spaces. */
 static bool needs_quotes(const char *text, size_t length)
 {
@@ -31,11 +22,13 @@ static pgb_status put_quoted(struct pgb_output *output, const char *text, pgb_er
     return pgb_output_put(output, "\"", 1, error);
 }
 
-pgb_status pgb_put_cell(struct pgb_output *output, const char *text, char end, pgb_error *error)
+pgb_status pgb_put_cell(struct pgb_output *output, const char *text, char end, uint64_t *escaped,
+                        pgb_error *error)
 {
     char *defused = NULL;
-    if (is_formula(text) && asprintf(&defused, "'%s", text) < 0)
+    if (pgb_is_active_formula(text) && asprintf(&defused, "'%s", text) < 0)
         return PGB_OUT_OF_MEMORY(error);
+    *escaped += defused != NULL;
     const pgb_status status = put_quoted(output, defused ? defused : text, error);
     free(defused);
     return status == PGB_OK ? pgb_output_put(output, &end, 1, error) : status;
@@ -111,7 +104,7 @@ static void name_statistic(FILE *name, const struct pgb_predictor *predictor, si
 }
 
 static pgb_status put_name(struct pgb_output *output, const struct pgb_predictor *predictor,
-                           size_t column, pgb_error *error)
+                           size_t column, uint64_t *escaped, pgb_error *error)
 {
     static void (*const namers[])(FILE *, const struct pgb_predictor *, size_t) = {
         [PGB_PREDICT_VALUE] = name_value,       [PGB_PREDICT_MARGIN] = name_value,
@@ -127,16 +120,16 @@ static pgb_status put_name(struct pgb_output *output, const struct pgb_predictor
     const bool printed = !ferror(name);
     const pgb_status status =
         fclose(name) == 0 && printed && text
-            ? pgb_put_cell(output, text, column + 1 < predictor->width ? ',' : '\n', error)
+            ? pgb_put_cell(output, text, column + 1 < predictor->width ? ',' : '\n', escaped, error)
             : PGB_OUT_OF_MEMORY(error);
     free(text);
     return status;
 }
 
 pgb_status pgb_put_heading(struct pgb_output *output, const struct pgb_predictor *predictor,
-                           pgb_error *error)
+                           uint64_t *escaped, pgb_error *error)
 {
     for (size_t column = 0; column < predictor->width; column++)
-        PGB_TRY(put_name(output, predictor, column, error));
+        PGB_TRY(put_name(output, predictor, column, escaped, error));
     return PGB_OK;
 }

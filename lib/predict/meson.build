@@ -1,6 +1,7 @@
 sources += files(
   'binned.c',
   'csv.c',
+  'formula.c',
   'heading.c',
   'outputs.c',
   'predictor.c',

@@ -57,6 +57,23 @@ static void finish_label(const struct pgb_predictor *predictor, const float *mar
     *label = (float)(outputs > 1 ? pgb_likeliest(margins, outputs) : margins[0] > 0);
 }
 
+/* Each quantile has its own trees, so their margins may cross. Sorting a row mends that, and never
+ * raises its pinball loss (Chernozhukov, Fernandez-Val and Galichon 2010). */
+static void finish_quantiles(const struct pgb_predictor *predictor, const float *margins,
+                             const float *base_margins, float *predictions)
+{
+    float sorted[PGB_MAX_QUANTILES];
+    const uint32_t outputs = predictor->forest.task.outputs;
+    for (uint32_t output = 0; output < outputs; output++) {
+        uint32_t place = output;
+        for (; place > 0 && sorted[place - 1] > margins[output]; place--)
+            sorted[place] = sorted[place - 1];
+        sorted[place] = margins[output];
+    }
+    for (uint32_t rank = 0; rank < outputs; rank++)
+        predictions[predictor->column_of_rank[rank]] = sorted[rank];
+}
+
 static void finish_distribution(const struct pgb_predictor *predictor, const float *moments,
                                 const float *base_margins, float *predictions)
 {
@@ -102,6 +119,18 @@ static pgb_status choose_label(struct pgb_predictor *predictor, const struct pgb
     return PGB_OK;
 }
 
+/* An XGBoost before 3.5 may have learned the quantiles in any order. */
+static pgb_status choose_quantiles(struct pgb_predictor *predictor, const struct pgb_params *params,
+                                   pgb_error *error)
+{
+    const struct pgb_task *task = &predictor->forest.task;
+    for (uint32_t output = 0; output < task->outputs; output++)
+        predictor->column_of_rank[pgb_rank_among(task->quantiles, task->outputs, output)] =
+            (uint8_t)output;
+    predictor->finish = finish_quantiles;
+    return choose_margin(predictor, params, error);
+}
+
 static pgb_status choose_value(struct pgb_predictor *predictor, const struct pgb_params *params,
                                pgb_error *error)
 {
@@ -112,6 +141,8 @@ static pgb_status choose_value(struct pgb_predictor *predictor, const struct pgb
                                "--output label gives those");
     if (picks_a_class)
         return choose_label(predictor, params, error);
+    if (task.objective == PGB_QUANTILE_ERROR && task.outputs > 1)
+        return choose_quantiles(predictor, params, error);
     predictor->forest.transform = true;
     return choose_margin(predictor, params, error);
 }

@@ -39,8 +39,9 @@ struct pgb_predictor {
     size_t width;          /* of a row's predictions */
     pgb_finish_fn *finish; /* or NULL, if the results are the predictions */
     struct pgb_reals quantiles;
-    float deviates[PGB_MAX_REALS]; /* those quantiles of the standard normal */
-    double *expected_leaves;       /* for SHAP: summed over each output's trees */
+    float deviates[PGB_MAX_REALS];             /* those quantiles of the standard normal */
+    uint8_t column_of_rank[PGB_MAX_QUANTILES]; /* a quantile model's outputs, by rising alpha */
+    double *expected_leaves;                   /* for SHAP: summed over each output's trees */
 
     /* If the trees use few of the features, only those have a slot in a row on the device.
      * Otherwise both are NULL. */
@@ -131,10 +132,15 @@ pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_p
                               const pgb_source *given, struct pgb_page_range pages,
                               const struct pgb_receiver *receiver, pgb_error *error);
 
-/* heading.c. A cell's text is quoted where it must be, and never taken for a formula. */
-pgb_status pgb_put_cell(struct pgb_output *output, const char *text, char end, pgb_error *error);
+/* formula.c. Whether a spreadsheet could call a function or follow a reference with this cell. */
+bool pgb_is_active_formula(const char *text);
+
+/* heading.c. A cell's text is quoted where it must be. An active formula gets an apostrophe before
+ * it, and adds 1 to `*escaped`. */
+pgb_status pgb_put_cell(struct pgb_output *output, const char *text, char end, uint64_t *escaped,
+                        pgb_error *error);
 pgb_status pgb_put_heading(struct pgb_output *output, const struct pgb_predictor *predictor,
-                           pgb_error *error);
+                           uint64_t *escaped, pgb_error *error);
 
 /* binned.c. What pgb_read_binned holds, apart from the file's index. */
 uint64_t pgb_binned_bytes(const struct pgb_columns *columns);

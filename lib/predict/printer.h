@@ -9,11 +9,19 @@ enum {
     PGB_PRINTED_NUMBERS = 1 << 14
 };
 
+enum pgb_cell_role {
+    PGB_ID_CELL,
+    PGB_LABEL_CELL,
+    PGB_HEADING_CELL,
+    PGB_CELL_ROLES,
+};
+
 struct pgb_printer {
     const struct pgb_predictor *predictor;
     struct pgb_output *output; /* NULL in a process that writes nothing */
     char *id_name;             /* NULL if there is no such column */
     bool needs_heading;
+    uint64_t escaped[PGB_CELL_ROLES]; /* cells that were given an apostrophe */
     char text[PGB_PRINTED_NUMBERS * (PGB_FLOAT_CHARS + 1)];
 };
 
