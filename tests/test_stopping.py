@@ -31,18 +31,51 @@ def after_round(process, number):
 @pytest.mark.usefixtures("data")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_a_model_and_a_checkpoint(pageboost, device, number):
+    Path("stopped.json").write_text("the last whole model")
     process = pageboost.start(f"{ENDLESS} --device {device} --checkpoint run.pgc --report so.json")
     after_round(process, 2).send_signal(number)
     told = pageboost.finish(process, -number).stderr
     rounds = int(
-        re.search(r"stopped after round (\d+) of 1000000; stopped.json .*--resume", told)[1]
+        re.search(r"stopped after round (\d+) of 1000000; stopped.partial.json .*--resume", told)[1]
     )
     assert len(json.loads(Path("so.json").read_text())["rounds"]) == rounds
-    assert Path("stopped.json").read_bytes() == pageboost.train(f"{JOB} --rounds {rounds}")
+    assert Path("stopped.json").read_text() == "the last whole model"
+    assert Path("stopped.partial.json").read_bytes() == pageboost.train(f"{JOB} --rounds {rounds}")
 
     longer = f"{JOB} --rounds {rounds + 4}"
     assert pageboost.report(f"{longer} --checkpoint run.pgc --resume")["resumed_rounds"] == rounds
     assert Path("model.json").read_bytes() == pageboost.train(longer)
+
+
+@pytest.mark.usefixtures("data")
+@pytest.mark.parametrize(
+    ("output", "partial"),
+    [("v1.2/m", "v1.2/m.partial"), (".m", ".m.partial"), ("a.b.model", "a.b.partial.model")],
+)
+def test_a_stopped_model_is_named_after_the_output(pageboost, output, partial):
+    os.mkdir("v1.2")
+    process = pageboost.start(f"train {JOB} --rounds 1000000 -o {output}")
+    after_round(process, 2).terminate()
+    assert f"; {partial} has the model" in pageboost.finish(process, -signal.SIGTERM).stderr
+    assert len(trees_of(Path(partial).read_bytes())) >= 2
+    assert not Path(output).exists()
+
+
+@pytest.mark.usefixtures("data")
+def test_a_stopped_model_goes_to_standard_output_all_the_same(pageboost):
+    with open("out", "w") as out:
+        process = pageboost.start(f"train {JOB} --rounds 1000000 -o /dev/stdout", stdout=out)
+    after_round(process, 2).terminate()
+    assert "; /dev/stdout has the model" in pageboost.finish(process, -signal.SIGTERM).stderr
+    assert len(trees_of(Path("out").read_bytes())) >= 2
+
+
+@pytest.mark.usefixtures("data")
+@pytest.mark.parametrize("option", ["--valid", "--report", "--checkpoint"])
+def test_a_stopped_model_may_not_replace_another_file_of_the_job(pageboost, option):
+    Path("m.partial.json").write_bytes(Path("data.pgb").read_bytes())
+    command = f"train {JOB} {option} m.partial.json -o m.json"
+    pageboost.refuses(command, "partial model", "would overwrite m.partial.json", status=2)
 
 
 @pytest.mark.usefixtures("data")
@@ -51,7 +84,7 @@ def test_ctrl_c_saves_the_model_although_the_log_has_closed(pageboost):
     process.stderr.close()
     process.send_signal(signal.SIGINT)
     assert process.wait(300) == -signal.SIGINT
-    assert len(trees_of(Path("stopped.json").read_bytes())) >= 2
+    assert len(trees_of(Path("stopped.partial.json").read_bytes())) >= 2
 
 
 @pytest.mark.usefixtures("data")
