@@ -4,6 +4,7 @@ sources += files(
   'error.c',
   'file.c',
   'json.c',
+  'names.c',
   'number.cpp',
   'output.c',
   'pool.c',

@@ -1,4 +1,6 @@
-/* Reads the limits from the parameters. Constraints may be written as Python prints them. */
+/* Reads the limits from the parameters. Constraints may be written as Python prints them, and a
+ * feature's name may have any characters. */
+#include "base/names.h"
 #include "base/number.h"
 #include "train/limits.h"
 
@@ -18,7 +20,7 @@ static struct word trimmed(const char *text, size_t length)
 }
 
 /* The text up to the next punctuation, where it leaves the cursor. */
-static struct word next_word(const char **cursor)
+static struct word next_word(char **cursor)
 {
     const size_t length = strcspn(*cursor, PUNCTUATION);
     *cursor += length;
@@ -48,6 +50,77 @@ static pgb_status find_feature(const struct pgb_columns *columns, struct word wo
     return PGB_OK;
 }
 
+/* Whether a name may end where `text` starts. */
+typedef bool ends_name_fn(const char *text);
+
+static bool ends_member(const char *text)
+{
+    return strchr(",)]}", text[strspn(text, " ")]) != NULL;
+}
+
+static bool starts_trend(const char *text)
+{
+    text += strspn(text, " ");
+    if (*text++ != ':')
+        return false;
+    const struct word word = trimmed(text, strcspn(text, PUNCTUATION));
+    return word.length > 0 && !memchr(word.text, ':', (size_t)word.length);
+}
+
+/* The length of the shortest feature's name that `text` starts with, or 0. A bracket at its start
+ * would be taken for the list's own, so such a name needs quotes. */
+static size_t bare_name_length(const struct pgb_columns *columns, const char *text,
+                               ends_name_fn *ends_name)
+{
+    size_t shortest = 0;
+    for (uint32_t feature = 0; !strchr(PUNCTUATION, *text) && feature < columns->feature_count;
+         feature++) {
+        const char *name = columns->features[feature].name;
+        const size_t length = name && *name == *text ? strlen(name) : 0;
+        if (length > 0 && (shortest == 0 || length < shortest) &&
+            strncmp(text, name, length) == 0 && ends_name(text + length))
+            shortest = length;
+    }
+    return shortest;
+}
+
+/* Takes a name whole, whatever punctuation it has, if it is in quotes or is a feature's. The cursor
+ * is then left after it and any spaces. */
+static bool take_name(const struct pgb_columns *columns, char **cursor, ends_name_fn *ends_name,
+                      struct word *name)
+{
+    char *text = *cursor + strspn(*cursor, " ");
+    size_t length = pgb_quoted_length(text);
+    if (length > 0 && ends_name(text + length)) {
+        pgb_unquote(text, length);
+        *name = (struct word){text, (int)strlen(text)};
+    } else {
+        length = bare_name_length(columns, text, ends_name);
+        *name = (struct word){text, (int)length};
+    }
+    if (length > 0)
+        *cursor = text + length + strspn(text + length, " ");
+    return length > 0;
+}
+
+/* Reads TREND or NAME:TREND, and says whether it had a name. */
+static bool next_trend(const struct pgb_columns *columns, char **cursor, struct word *name,
+                       struct word *trend)
+{
+    if (take_name(columns, cursor, starts_trend, name)) {
+        ++*cursor;
+        *trend = next_word(cursor);
+        return true;
+    }
+    const struct word word = *trend = next_word(cursor);
+    const char *colon = memrchr(word.text, ':', (size_t)word.length);
+    if (colon) {
+        *name = trimmed(word.text, (size_t)(colon - word.text));
+        *trend = trimmed(colon + 1, (size_t)(word.text + word.length - colon - 1));
+    }
+    return colon != NULL;
+}
+
 static pgb_status set_trend(struct pgb_limits *limits, const struct pgb_columns *columns,
                             uint32_t feature, struct word word, pgb_error *error)
 {
@@ -67,27 +140,25 @@ static pgb_status set_trend(struct pgb_limits *limits, const struct pgb_columns 
 
 /* Either a trend for each feature in turn, or NAME:TREND for some. */
 static pgb_status read_trends(struct pgb_limits *limits, const struct pgb_columns *columns,
-                              const char *text, pgb_error *error)
+                              char *text, pgb_error *error)
 {
     PGB_TRY(PGB_NEW(limits->trends, limits->features, error));
     const bool by_name = strchr(text, ':') != NULL;
     uint32_t count = 0;
     for (; *text; text += *text != '\0') {
-        struct word word = next_word(&text);
-        const char *colon = memrchr(word.text, ':', (size_t)word.length);
+        struct word name = {0};
+        struct word word = {0};
+        const bool named = next_trend(columns, &text, &name, &word);
         uint32_t feature = count;
-        if (word.length == 0)
+        if (!named && word.length == 0)
             continue;
-        if (by_name && !colon)
+        if (by_name && !named)
             return PGB_FAIL(error, PGB_ERROR_USAGE,
                             "--monotone-constraints names some features, but not that of '%.*s'; "
-                            "name all or none",
+                            "name all or none, and check their spelling",
                             word.length, word.text);
-        if (colon) {
-            PGB_TRY(find_feature(columns, trimmed(word.text, (size_t)(colon - word.text)),
-                                 "--monotone-constraints", &feature, error));
-            word = trimmed(colon + 1, (size_t)(word.text + word.length - colon - 1));
-        }
+        if (named)
+            PGB_TRY(find_feature(columns, name, "--monotone-constraints", &feature, error));
         if (feature < limits->features)
             PGB_TRY(set_trend(limits, columns, feature, word, error));
         count++;
@@ -110,14 +181,18 @@ static pgb_status add_member(struct pgb_limits *limits, uint32_t member, pgb_err
 
 /* `on_path` serves to keep a feature from being in one list twice. */
 static pgb_status read_interactions(struct pgb_limits *limits, const struct pgb_columns *columns,
-                                    const char *text, pgb_error *error)
+                                    char *text, pgb_error *error)
 {
     for (size_t list_start = 0; *text; text += *text != '\0') {
-        const struct word word = next_word(&text);
+        struct word word = {0};
+        const bool is_whole = take_name(columns, &text, ends_member, &word);
+        if (!is_whole)
+            word = next_word(&text);
+        const bool named = is_whole || word.length > 0;
         uint32_t feature = 0;
-        if (word.length > 0)
+        if (named)
             PGB_TRY(find_feature(columns, word, "--interaction-constraints", &feature, error));
-        if (word.length > 0 && !pgb_read_code(limits->on_path, feature, 1)) {
+        if (named && !pgb_read_code(limits->on_path, feature, 1)) {
             limits->on_path[feature / 8] |= (uint8_t)(1U << feature % 8);
             PGB_TRY(add_member(limits, feature, error));
         }
@@ -135,6 +210,22 @@ static pgb_status read_interactions(struct pgb_limits *limits, const struct pgb_
     return ended ? PGB_OK : add_member(limits, PGB_NO_COLUMN, error);
 }
 
+typedef pgb_status read_fn(struct pgb_limits *limits, const struct pgb_columns *columns, char *text,
+                           pgb_error *error);
+
+/* Names are unquoted in place, so `read` gets a copy. */
+static pgb_status read_option(struct pgb_limits *limits, const struct pgb_columns *columns,
+                              const char *option, read_fn *read, pgb_error *error)
+{
+    if (!option)
+        return PGB_OK;
+    char *text = NULL;
+    PGB_TRY(pgb_set_text(&text, option, strlen(option), error));
+    const pgb_status status = read(limits, columns, text, error);
+    free(text);
+    return status;
+}
+
 pgb_status pgb_limits_open(struct pgb_limits *limits, const struct pgb_params *params,
                            const struct pgb_columns *columns, pgb_error *error)
 {
@@ -147,9 +238,8 @@ pgb_status pgb_limits_open(struct pgb_limits *limits, const struct pgb_params *p
         limits->on_path = limits->of_level + bytes;
         limits->interacting = limits->on_path + bytes;
     }
-    if (params->text.monotone_constraints)
-        PGB_TRY(read_trends(limits, columns, params->text.monotone_constraints, error));
-    return interactions ? read_interactions(limits, columns, interactions, error) : PGB_OK;
+    PGB_TRY(read_option(limits, columns, params->text.monotone_constraints, read_trends, error));
+    return read_option(limits, columns, interactions, read_interactions, error);
 }
 
 uint64_t pgb_limits_held_bytes(const struct pgb_limits *limits)

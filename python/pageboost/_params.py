@@ -17,6 +17,10 @@ JOBS = {"pack": _api.JOB_PACK, "train": _api.JOB_TRAIN, "predict": _api.JOB_PRED
 RESOURCES = ("device", "gpu_memory", "host_memory", "threads", "scratch")
 # They name columns that are not features.
 COLUMN_ROLES = ("label", "weight", "group", "base_margin", "label_upper_bound", "drop", "id")
+# They take several columns, separated by commas.
+COLUMN_LISTS = ("categorical", "drop", "base_margin")
+# What parts the names in a constraint.
+_PUNCTUATION = "()[]{},"
 
 
 @dataclass(frozen=True)
@@ -110,14 +114,26 @@ def is_list(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
-def spell(value: Any) -> str:
-    """The text that the library reads for a value."""
+def _name(column: Any, punctuation: str) -> str:
+    """A column's name, in quotes if the library would otherwise cut it apart or trim it."""
+    text = os.fsdecode(column) if isinstance(column, bytes) else str(column)
+    if text and text == text.strip(" '\"") and not set(text) & set(punctuation):
+        return text
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
+
+
+def spell(value: Any, parameter: str = "") -> str:
+    """The text that the library reads for a value. Only `parameter` tells that it lists columns."""
     if isinstance(value, os.PathLike | bytes):
         return os.fsdecode(value)
     if isinstance(value, Mapping):
-        return ",".join(f"{key}:{spell(item)}" for key, item in value.items())
+        return ",".join(f"{_name(key, _PUNCTUATION)}:{spell(item)}" for key, item in value.items())
     if not is_list(value):
         return str(value)
     if any(map(is_list, value)):
-        return "[" + ",".join(f"[{spell(item)}]" for item in value) + "]"
+        return "[" + ",".join(f"[{spell(item, parameter)}]" for item in value) + "]"
+    if parameter == "interaction_constraints":
+        return ",".join(_name(item, _PUNCTUATION) for item in value)
+    if parameter in COLUMN_LISTS:
+        return ",".join(_name(item, ",") for item in value)
     return ",".join(map(spell, value))
