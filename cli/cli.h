@@ -100,6 +100,9 @@ void print_note(void *context, const char *line);
 /* paths.c. Before any work: every input can be read, and every output written without harm. */
 pgb_status check_paths(const struct call *call, pgb_error *error);
 
+/* Refuses a job that has another use for the file that a stopped run would write. */
+pgb_status check_partial_path(const struct call *call, const char *path, pgb_error *error);
+
 /* Visits a file, or the files that a folder holds as an input, in the order of their names. */
 typedef pgb_status visit_fn(void *context, const char *path, const struct stat *about,
                             pgb_error *error);

@@ -146,6 +146,16 @@ static pgb_status check_outputs(const struct call *call, pgb_error *error)
     return status;
 }
 
+/* Like -o, it may replace the model that it adds to. */
+pgb_status check_partial_path(const struct call *call, const char *path, pgb_error *error)
+{
+    struct output output = {"the partial model of -o", path};
+    pgb_status status = spare_inputs(call, &output, error);
+    if (status == PGB_OK)
+        status = spare(&output, option_value(call, OPTION_REPORT), error);
+    return status == PGB_OK ? spare(&output, param_value(call, "checkpoint"), error) : status;
+}
+
 /* After "> parts/scores.csv", predict would go on to read its own output. */
 static pgb_status check_redirection(const struct call *call, pgb_error *error)
 {

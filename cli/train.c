@@ -112,6 +112,8 @@ pgb_status run_train(const struct call *call, pgb_error *error)
     name_partial_model(option_value(call, OPTION_OUT), partial);
     pgb_params_set_cancel(call->params, was_told_to_stop, NULL);
     pgb_status status = check_model_name(option_value(call, OPTION_OUT), error);
+    if (status == PGB_OK && speaks_for_team() && !is_stream(option_value(call, OPTION_OUT)))
+        status = check_partial_path(call, partial, error);
     if (status == PGB_OK)
         status = pgb_trainer_create(call->params, &trainer, error);
     if (status == PGB_OK)

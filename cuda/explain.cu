@@ -35,7 +35,8 @@ __global__ void finish_sums(const __grid_constant__ pgb_forest forest, uint32_t 
 void explain(pgb_backend *self, const pgb_forest *forest, const float *values, uint32_t rows,
              float *contributions)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     const uint64_t sums = rows * forest->result_count;
     if (!forest->resumes)
         self->ops.zero(self, forest->explainer.sums, sums * sizeof(uint64_t));

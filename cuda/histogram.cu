@@ -143,7 +143,8 @@ void sort_and_sum(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &ro
 void accumulate(pgb_backend *self, const pgb_histograms *histograms, const pgb_rows *rows,
                 pgb_routing tree)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     if (!tree.routes || !pgb_cuda_sum_descending(gpu, *histograms, *rows, tree))
         sort_and_sum(gpu, *histograms, *rows, tree);
     if (histograms->has_outliers)

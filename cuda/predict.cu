@@ -67,7 +67,8 @@ __global__ void find_in_rows(const __grid_constant__ pgb_forest forest,
 void predict(pgb_backend *self, const pgb_forest *forest, const float *values, uint32_t rows,
              float *predictions)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     if (forest->findings != PGB_FIND_MARGINS) {
         gpu.launch_each(find_in_rows, rows, *forest, values, rows, predictions);
         return;

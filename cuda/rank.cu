@@ -30,7 +30,8 @@ template <Step step> __global__ void rank_rows(pgb_rows rows, pgb_ranking how)
 
 void rank(pgb_backend *self, const pgb_rows *rows, const pgb_ranking *how)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     gpu.launch_each(rank_rows<Step::SORT>, rows->count, *rows, *how);
     gpu.launch_each(rank_rows<Step::SURVEY>, rows->count, *rows, *how);
     gpu.launch_each(rank_rows<Step::PAIR>, rows->count, *rows, *how);

@@ -75,18 +75,19 @@ void update(pgb_backend *self, const pgb_rows *rows, const pgb_update *how)
 {
     const bool plain = pgb_routing_is_plain(how->routing);
     if (how->sieve.stopped)
-        enter(self).launch(plain ? update_sieved_rows<true> : update_sieved_rows<false>,
-                           (unsigned)pgb_divide_up(rows->count, SIEVED_ROWS), BLOCK_THREADS, 0,
-                           *rows, *how);
+        Entry(self).gpu.launch(plain ? update_sieved_rows<true> : update_sieved_rows<false>,
+                               (unsigned)pgb_divide_up(rows->count, SIEVED_ROWS), BLOCK_THREADS, 0,
+                               *rows, *how);
     else
-        enter(self).launch_each(plain ? update_rows<true> : update_rows<false>, rows->count, *rows,
-                                *how);
+        Entry(self).gpu.launch_each(plain ? update_rows<true> : update_rows<false>, rows->count,
+                                    *rows, *how);
 }
 
 void quantize(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how,
               pgb_magnitudes *magnitudes)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     gpu.launch(quantize_rows, gpu.filling_blocks(rows->count), BLOCK_THREADS, 0, *rows, *how,
                magnitudes);
 }

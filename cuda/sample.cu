@@ -154,7 +154,8 @@ __global__ void __launch_bounds__(FETCH_THREADS)
  * work on the last run. So the fetch is packed onto a quarter of them, which fills the link. */
 void upload_sieved(pgb_backend *self, const pgb_rows *rows, const uint8_t *bins, pgb_sieve sieve)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     void *host = nullptr;
     gpu.check(cudaHostGetDevicePointer(&host, const_cast<uint8_t *>(bins), 0));
     const unsigned blocks = (unsigned)pgb_divide_up(gpu.multiprocessors, 4);
@@ -174,14 +175,15 @@ unsigned tiles_of(uint32_t rows)
 void offer(pgb_backend *self, const pgb_rows *rows, const pgb_draw *draw, const pgb_rows *room,
            uint32_t *found)
 {
-    enter(self).launch(offer_rows, tiles_of(rows->count), BLOCK_THREADS, 0, *rows, *draw, *room,
-                       found);
+    Entry(self).gpu.launch(offer_rows, tiles_of(rows->count), BLOCK_THREADS, 0, *rows, *draw, *room,
+                           found);
 }
 
 void evict(pgb_backend *self, const pgb_rows *sample, uint64_t limit, uint32_t kept,
            uint32_t *scratch)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     uint32_t *holes = scratch + 2;
     self->ops.zero(self, scratch, 2 * sizeof *scratch);
     gpu.launch(list_holes, tiles_of(kept), BLOCK_THREADS, 0, *sample, limit, kept, &scratch[0],
@@ -193,19 +195,20 @@ void evict(pgb_backend *self, const pgb_rows *sample, uint64_t limit, uint32_t k
 void count_digits(pgb_backend *self, const pgb_rows *sample, uint64_t prefix, uint32_t shift,
                   uint64_t *counts)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     gpu.launch(count_row_digits, gpu.filling_blocks(sample->count), BLOCK_THREADS, 0, *sample,
                prefix, shift, counts);
 }
 
 void prioritize(pgb_backend *self, const pgb_rows *sample, const pgb_draw *draw)
 {
-    enter(self).launch_each(prioritize_rows, sample->count, *sample, *draw);
+    Entry(self).gpu.launch_each(prioritize_rows, sample->count, *sample, *draw);
 }
 
 void reweigh(pgb_backend *self, const pgb_rows *sample, const pgb_draw *draw, uint64_t *counters)
 {
-    enter(self).launch_each(reweigh_rows, sample->count, *sample, *draw, counters);
+    Entry(self).gpu.launch_each(reweigh_rows, sample->count, *sample, *draw, counters);
 }
 
 } // namespace

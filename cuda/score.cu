@@ -57,7 +57,8 @@ __global__ void fill_curves(pgb_rows rows, pgb_task task, pgb_grid grid, uint64_
 
 void score(pgb_backend *self, const pgb_rows *rows, const pgb_scoring *how, uint64_t *counters)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     switch (how->step) {
     case PGB_SUM_ROWS:
     case PGB_SUM_QUERIES:

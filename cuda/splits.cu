@@ -192,7 +192,7 @@ void launch_on_builds(pgb_backend *self, void (*kernel)(pgb_histograms),
                       const pgb_histograms &histograms)
 {
     static_assert(BLOCK_THREADS == PGB_BYTE_VALUES, "a histogram is whole blocks of sums");
-    enter(self).launch(
+    Entry(self).gpu.launch(
         kernel,
         dim3((unsigned)(pgb_histogram_sums(&histograms) / BLOCK_THREADS), histograms.build_count),
         BLOCK_THREADS, 0, histograms);
@@ -210,7 +210,8 @@ void derive_siblings(pgb_backend *self, const pgb_histograms *histograms)
 
 void find_splits(pgb_backend *self, const pgb_histograms *histograms, const pgb_split_job *job)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     const unsigned parts =
         (unsigned)pgb_clamp(pgb_divide_up(job->feature_count, WARPS), 1, PGB_GPU_SEARCH_PARTS);
     pgb_split *candidates = static_cast<pgb_split *>(histograms->scratch);

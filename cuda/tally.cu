@@ -24,7 +24,8 @@ __global__ void tally_rows(pgb_rows rows, pgb_tally how, uint64_t *counters)
 
 void tally(pgb_backend *self, const pgb_rows *rows, const pgb_tally *how, uint64_t *counters)
 {
-    Gpu &gpu = enter(self);
+    const Entry entry(self);
+    Gpu &gpu = entry.gpu;
     gpu.launch(tally_rows, gpu.filling_blocks(rows->count), BLOCK_THREADS, 0, *rows, *how,
                counters);
 }

@@ -77,7 +77,9 @@ def booster_of(model):
 
 
 def base_scores(model):
-    return np.ravel(json.loads(json.loads(model)["learner"]["learner_model_param"]["base_score"]))
+    learner = json.loads(model)["learner"]
+    shared = learner["learner_model_param"]["base_score"]
+    return np.ravel(json.loads(learner["attributes"].get("pageboost_intercepts", shared)))
 
 
 # With these, XGBoost 3.2 takes the same steps from the same start.

@@ -223,7 +223,8 @@ def test_early_stopping_keeps_the_best_round_of_the_last_score(pageboost, metric
     stopped = (pageboost.folder / "model.json").read_bytes()
     scores = [record["metrics"]["valid2-" + metrics.split(",")[1]] for record in report["rounds"]]
     assert report["rounds_kept"] == best_of(scores) + 1 == len(scores) - 5
-    assert pageboost.train(f"{job} --rounds {report['rounds_kept']}") == stopped
+    assert trees_of(pageboost.train(f"{job} --rounds {report['rounds_kept']}")) == trees_of(stopped)
+    assert f'"best_iteration":"{best_of(scores)}"'.encode() in stopped
 
 
 @pytest.mark.parametrize("objective", ["reg:squarederror", "reg:logistic"])

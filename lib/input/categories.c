@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/field.h"
+#include "base/names.h"
 #include "input/spellings.h"
 
 enum {
@@ -85,7 +86,7 @@ static pgb_status declare_each(const struct pgb_categories *categories, const ch
     char *list = NULL;
     pgb_status status = pgb_set_text(&list, option, strlen(option), error);
     for (char *rest = list; rest && status == PGB_OK;)
-        status = declare(categories, strsep(&rest, ","), error);
+        status = declare(categories, pgb_next_name(&rest), error);
     free(list);
     return status;
 }

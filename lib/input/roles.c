@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "base/names.h"
+
 static const struct {
     const char *option;
     const char *noun;
@@ -80,7 +82,7 @@ static pgb_status add_base_margins(struct pgb_requests *requests, const char *op
     struct pgb_use use = {PGB_ROLE_BASE_MARGIN, 0};
     for (char *rest = requests->base_margin; option ? rest != NULL : use.index < remembered;
          use.index++)
-        PGB_TRY(add(requests, use, strsep(&rest, ","), like, error));
+        PGB_TRY(add(requests, use, pgb_next_name(&rest), like, error));
     if (remembered > 0 && use.index != remembered)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "--base-margin names %u column%s, and the training data had %u; name one "
@@ -106,7 +108,7 @@ pgb_status pgb_requests_list(struct pgb_requests *requests, const struct pgb_tex
         PGB_TRY(pgb_set_text(&requests->drop, options->drop, strlen(options->drop), error));
     const struct pgb_use dropped = {PGB_ROLE_DROPPED, 0};
     for (char *rest = requests->drop; rest;)
-        PGB_TRY(add(requests, dropped, strsep(&rest, ","), like, error));
+        PGB_TRY(add(requests, dropped, pgb_next_name(&rest), like, error));
     return PGB_OK;
 }
 

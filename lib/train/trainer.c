@@ -269,6 +269,10 @@ pgb_status pgb_trainer_model(const pgb_trainer *trainer, pgb_model **model, pgb_
     if (status != PGB_OK) {
         pgb_model_free(*model);
         *model = NULL;
+    } else if (trainer->params.early_stopping_rounds) {
+        const double *scores = pgb_trainer_metrics(trainer, trainer->rounds_kept - 1);
+        (*model)->best_rounds = pgb_model_rounds(*model);
+        (*model)->best_score = scores[trainer->history.score_count - 1];
     }
     return status;
 }

@@ -152,6 +152,11 @@ class ModelInfo(Sized):
         ("rounds", c_uint64),
         ("best_rounds", c_uint64),
         ("trees", c_uint64),
+        ("nodes", c_uint64),
+        ("has_uncertainty", c_int),
+        ("tree_correlation", c_double),
+        ("best_score", c_double),
+        ("unnamed_categoricals", c_uint32),
     ]
 
 

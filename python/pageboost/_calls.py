@@ -58,7 +58,7 @@ def make_params(values: Mapping[str, Any]) -> Handle:
     call("pgb_params_create", params.pointer)
     for name, value in values.items():
         # An empty list of columns or of constraints is the same as none.
-        if (text := spell(value)) or isinstance(value, str):
+        if (text := spell(value, name)) or isinstance(value, str):
             call("pgb_params_set", params.pointer, name.encode(), encode(text))
     return params
 

@@ -11,7 +11,7 @@ from ._arrays import slices
 from ._calls import Job, encode
 from ._errors import DataError
 from ._inputs import Input, Piece, is_sparse
-from ._params import is_list, settle, spell
+from ._params import COLUMN_LISTS, is_list, settle, spell
 from ._parquet import Reader, check_arrays
 from ._tables import BATCH_CELLS, record_batch
 
@@ -52,13 +52,9 @@ def reading_params(job: str, given: Input, params: Mapping[str, Any]) -> dict[st
     for index, (role, name, _) in enumerate(_added_columns(given.first.arrays), start=len(names)):
         added.setdefault(role, []).append(name if any(names) else index)
     settled = settle(job, params, given.columns, added)
-    for listing in ("categorical", "drop", "base_margin"):
-        if is_list(settled.get(listing)):
-            # A comma would split the name in two.
-            settled[listing] = [
-                names.index(name) if "," in str(name) and name in names else name
-                for name in settled[listing]
-            ]
+    for listing in COLUMN_LISTS:
+        if isinstance(settled.get(listing), str) and settled[listing] in names:
+            settled[listing] = [settled[listing]]  # one name, whatever commas it has
     return settled
 
 
@@ -80,8 +76,11 @@ def as_tables(given: Input, names: Sequence[str] | None) -> Input:
 
 def unlisted(schema: Any, params: Mapping[str, Any], *listings: str) -> set[int]:
     """The columns that the library reads, and that none of those parameters names."""
-    values = [spell(params[name]) for name in listings if name in params]
-    listed = {*values, *(item for value in values for item in value.split(","))}
+    listed: set[str] = set()
+    for value in (params[name] for name in listings if name in params):
+        listed.update(
+            map(spell, value) if is_list(value) else [spell(value), *spell(value).split(",")]
+        )
     indices = listed - set(schema.names)
     return {
         index

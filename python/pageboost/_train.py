@@ -110,10 +110,6 @@ class Run:
         booster._adopt(model, {key: self._params[key] for key in RESOURCES if key in self._params})
         for name, metrics in self._history.items():
             booster.history[name] = {metric: list(scores) for metric, scores in metrics.items()}
-        if "early_stopping_rounds" in self._params:
-            deciding = [*[*self._history.values()][-1].values()][-1]
-            booster.best_iteration = booster.rounds - 1
-            booster.best_score = deciding[self._progress.rounds_kept - 1]
         return booster
 
 

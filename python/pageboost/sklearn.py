@@ -151,10 +151,12 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
 
 
 def _ndcg(gains: NDArray[Any], scores: NDArray[Any]) -> float:
-    """As the library's metric: ties keep their order, and a query with no gain scores 1."""
+    """As the library's metric: tied rows share their gains, and a query with no gain scores 1."""
     discounts = 1 / np.log2(np.arange(len(gains)) + 2)
     best = np.sort(gains)[::-1] @ discounts
-    return float(gains[np.argsort(-scores, kind="stable")] @ discounts / best) if best else 1.0
+    _, ties, sizes = np.unique(-scores, return_inverse=True, return_counts=True)
+    ranked = np.repeat(np.bincount(ties, gains) / sizes, sizes)
+    return float(ranked @ discounts / best) if best else 1.0
 
 
 def _own_qid(X: Any) -> str | None:
