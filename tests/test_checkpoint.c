@@ -163,15 +163,52 @@ static int remove_folder(void *context, const pgb_progress *progress)
     return rmdir("saved");
 }
 
+enum {
+    WARNING_BYTES = 1024
+};
+
+static void keep_warning(void *kept, const char *line)
+{
+    snprintf(kept, WARNING_BYTES, "%s", line);
+}
+
+/* The folder is gone in rounds 1 and 2, and is back for the checkpoint before round 4. */
+START_TEST(a_checkpoint_that_fails_warns_and_is_tried_again)
+{
+    struct table table = make_table(1, 100, 2, 10, false);
+    pgb_data *data = open_table(&table, "", NULL);
+    pgb_params *params = params_of("device=cpu checkpoint=saved/run.pgc checkpoint_interval=0");
+    char warning[WARNING_BYTES] = "";
+    pgb_params_set_warning(params, keep_warning, warning);
+    pgb_trainer *trainer = NULL;
+    ck_assert_int_eq(mkdir("saved", 0777), 0);
+    MUST(pgb_trainer_create(params, &trainer, &error));
+    MUST(pgb_trainer_start(trainer, data, &error));
+    ck_assert_int_eq(rmdir("saved"), 0);
+    for (int round = 0; round < 3; round++)
+        MUST(pgb_trainer_step(trainer, &error));
+    ck_assert(strstr(warning, "will try again") && strstr(warning, "saved/run.pgc"));
+    ck_assert_int_eq(mkdir("saved", 0777), 0);
+    MUST(pgb_trainer_step(trainer, &error));
+    ck_assert_int_eq(access("saved/run.pgc", F_OK), 0);
+    pgb_trainer_free(trainer);
+    pgb_params_free(params);
+    pgb_data_free(data);
+    free_table(&table);
+}
+END_TEST
+
 START_TEST(a_last_checkpoint_that_fails_does_not_cost_the_model)
 {
     struct table table = make_table(1, 100, 2, 10, false);
     pgb_data *data = open_table(&table, "", NULL);
     pgb_params *params = params_of("device=cpu rounds=1 checkpoint=saved/run.pgc");
     pgb_model *model = NULL;
+    char warning[WARNING_BYTES] = "";
     ck_assert_int_eq(mkdir("saved", 0777), 0);
-    REFUSED(pgb_train(params, data, NULL, remove_folder, NULL, &model, &error), PGB_ERROR_SYSTEM,
-            "saved/run.pgc");
+    pgb_params_set_warning(params, keep_warning, warning);
+    MUST(pgb_train(params, data, NULL, remove_folder, NULL, &model, &error));
+    ck_assert(strstr(warning, "checkpoint was not written") && strstr(warning, "saved/run.pgc"));
     ck_assert(model && model->tree_count == 1);
     pgb_model_free(model);
     pgb_params_free(params);
@@ -185,5 +222,6 @@ void add_checkpoint_tests(void)
     on_each_device(a_run_resumes_after_any_round_on_any_device_budget_or_paging);
     on_each_device(so_does_a_ranking_of_sparse_rows_with_categories);
     once(damage_to_any_byte_is_refused);
+    once(a_checkpoint_that_fails_warns_and_is_tried_again);
     once(a_last_checkpoint_that_fails_does_not_cost_the_model);
 }

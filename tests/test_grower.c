@@ -53,17 +53,22 @@ static void sum_sides(const struct oracle *oracle, uint32_t node, struct pgb_nod
     }
 }
 
-/* The next of a feature's values after `threshold`, but for its least, which parts nothing. */
-static float next_threshold(const struct table *table, uint32_t feature, float threshold)
+/* The least of a feature's values above `floor`, in rows that weigh anything. */
+static float least_above(const struct table *table, uint32_t feature, float floor)
 {
     float least = INFINITY;
-    for (size_t row = 0; row < table->rows; row++)
-        least = fminf(least, table->values[row * table->features + feature]);
-    float next = INFINITY;
-    for (size_t row = 0; row < table->rows; row++)
-        if (table->values[row * table->features + feature] > fmaxf(threshold, least))
-            next = fminf(next, table->values[row * table->features + feature]);
-    return next;
+    for (size_t row = 0; row < table->rows; row++) {
+        const float value = table->values[row * table->features + feature];
+        if (value > floor && (!table->weights || table->weights[row] > 0))
+            least = fminf(least, value);
+    }
+    return least;
+}
+
+/* The next such value after `threshold`, but for the least of all, which parts nothing. */
+static float next_threshold(const struct table *table, uint32_t feature, float threshold)
+{
+    return least_above(table, feature, fmaxf(threshold, least_above(table, feature, -INFINITY)));
 }
 
 /* Candidates come in the order that breaks ties, so only a greater gain replaces the best. */

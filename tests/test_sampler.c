@@ -112,7 +112,9 @@ static void check_sample(struct rig *rig, const struct table *table, uint64_t ro
     }
     ck_assert_uint_eq(wrong, 0);
     const struct pgb_sample_facts *facts = &rig->sampler.facts;
-    ck_assert_double_eq_tol(facts->threshold * pgb_priority_key(sorted[size]), 1, 1e-9);
+    const struct pgb_draw *draw = &rig->sampler.reservoir.draw;
+    const double scale = draw->kind == PGB_SAMPLE_BY_GRADIENT ? draw->gradient_scale : 1;
+    ck_assert_double_eq_tol(facts->threshold * scale * pgb_priority_key(sorted[size]), 1, 1e-9);
     /* Only a sample of nearly all the rows has some that score 0, which the sampler rounds up. */
     if (isfinite(factors)) {
         ck_assert_double_eq(facts->certain_share, (double)certain / (double)size);

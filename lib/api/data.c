@@ -165,9 +165,11 @@ static pgb_status open_data(const pgb_params *params, const pgb_source *given, c
     PGB_TRY(pgb_names_shards(params->team, &source, &is_packed, error));
     PGB_TRY(pgb_shards_open(&data->shards, params->team, is_packed ? &source : NULL, error));
     PGB_TRY(check_overlap(params->team, is_packed ? NULL : &source, error));
-    /* In a team, reading a checkpoint is collective. */
+    /* Reading a checkpoint is collective, so all processes look if any has tables. */
+    uint64_t any_tables = !is_packed;
+    PGB_TRY(pgb_team_max(params->team, &any_tables, 1, error));
     pgb_data *found = NULL;
-    if (!like && (!is_packed || !pgb_is_alone(params->team)))
+    if (!like && any_tables)
         PGB_TRY(pgb_data_like(params, &found, error));
     const pgb_status packed =
         is_packed ? PGB_OK : pack_to_scratch(params, &source, like ? like : found, data, error);

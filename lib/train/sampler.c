@@ -32,7 +32,8 @@ void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data
                       struct pgb_task task, uint64_t tree_depth, const struct pgb_params *params,
                       uint64_t size)
 {
-    *sampler = (struct pgb_sampler){.seed = params->seed, .hessian_weight = params->hessian_weight};
+    *sampler = (struct pgb_sampler){
+        .seed = params->seed, .eta = params->eta, .hessian_weight = params->hessian_weight};
     struct pgb_reservoir *reservoir = &sampler->reservoir;
     pgb_reservoir_init(reservoir, data, task, tree_depth, size);
     reservoir->draw.kind = params->sampler;
@@ -59,8 +60,8 @@ void pgb_sampler_list(struct pgb_sampler *sampler, struct pgb_plan *plan)
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", sampler->factor_counters, PGB_FACTOR_COUNTERS);
 }
 
-/* The mean size of the last round's leaves before eta, over the rows that reached them. */
-static double mean_leaf_weight(const struct pgb_model *model)
+/* The mean size of the last round's leaves, over the rows that reached them. */
+static double mean_leaf(const struct pgb_model *model)
 {
     const size_t first = model->trees[model->tree_count - pgb_model_round_trees(model)].root;
     const struct pgb_tree *last = &model->trees[model->tree_count - 1];
@@ -71,20 +72,22 @@ static double mean_leaf_weight(const struct pgb_model *model)
         if (model->nodes[node].left)
             continue;
         const struct pgb_node_stats *stats = &model->stats[node];
-        sum += (double)stats->hessian * fabsf(stats->weight);
+        sum += (double)stats->hessian * fabsf(model->nodes[node].value);
         hessian += stats->hessian;
     }
     return hessian > 0 ? sum / hessian : 0;
 }
 
 /* A gradient has the labels' unit and a hessian has none, so the hessian is multiplied by a leaf's
- * size, as in Ibragimov and Gusev's minimal variance sampling. */
+ * size before eta, as in Ibragimov and Gusev's minimal variance sampling. */
 void pgb_sampler_weigh_hessians(struct pgb_sampler *sampler, const struct pgb_model *model)
 {
     struct pgb_draw *draw = &sampler->reservoir.draw;
     if (sampler->label_spread == 0)
         return;
-    const double leaf = model->tree_count ? mean_leaf_weight(model) : sampler->label_spread;
+    const double leaf = model->tree_count && sampler->eta > 0
+                            ? mean_leaf(model) * model->parallel_trees / sampler->eta
+                            : sampler->label_spread;
     const double scaled = leaf * draw->gradient_scale;
     draw->hessian_weight = (float)fmin(sampler->hessian_weight * scaled * scaled, 1e30);
 }

@@ -20,6 +20,7 @@ struct pgb_sample_facts {
 struct pgb_sampler {
     struct pgb_reservoir reservoir;
     uint64_t seed;
+    double eta;
     double hessian_weight; /* the parameter */
     double label_spread;   /* 0 unless leaves have the labels' unit */
     float thresholds[2];   /* on the keys of the last two passes, the later first; or 0 */

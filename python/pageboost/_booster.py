@@ -1,5 +1,6 @@
 """A trained model."""
 
+import math
 import os
 from typing import Any, Literal
 
