@@ -109,6 +109,19 @@ START_TEST(every_type_of_number_has_its_value)
 }
 END_TEST
 
+START_TEST(dates_are_days_and_durations_are_seconds)
+{
+    expect("tdD", with_nulls(ARRAY(int32_t, -1, 19782, 0), "++-"), "-1 19782 nan");
+    expect("tdm", ARRAY(int64_t, 86400000), "1");
+    expect("tss:Asia/Tokyo", ARRAY(int64_t, -21600, 43200), "-0.25 0.5");
+    expect("tsn:", ARRAY(int64_t, -2700000000000, INT64_MAX), "-0.03125 106751.992");
+    expect("tDm", ARRAY(int64_t, -1500, INT64_MIN), "-1.5 -9.22337176e+15");
+    expect("tts", ARRAY(int32_t, 3600), "3600");
+    expect("ttu", ARRAY(int64_t, 250000), "0.25");
+    expect("tin", resized(ARRAY(int32_t, 1, -29, 500000000, 0), 0, 1), "86400.5");
+}
+END_TEST
+
 START_TEST(nulls_follow_the_offsets_of_the_column_and_of_the_batch)
 {
 #define TEN with_nulls(ARRAY(double, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9), "-++++++--+")
@@ -128,7 +141,7 @@ START_TEST(strings_are_categories_as_they_are_spelled)
     struct ArrowArray *array = STRINGS(format, "skipped, and long", "01", "1", "NA", "", "null row",
                                        "twelve bytes", "thirteen byte", " and fourteen ");
     expect(format, resized(with_nulls(array, "+++++-+++"), 1, 8),
-           "'01' '1' 'NA' nan nan 'twelve bytes' 'thirteen byte' 'and fourteen'");
+           "'01' '1' 'NA' '' nan 'twelve bytes' 'thirteen byte' 'and fourteen'");
 }
 END_TEST
 
@@ -228,9 +241,10 @@ START_TEST(faults_are_named)
     expect_refusal(x, ARRAY(double, 1, 2), with_nulls(zeros(2), "+-"),
                    "the Arrow stream, row 2, column 2 (y): '' is a missing label");
     expect_refusal(x, ARRAY(double, 1), zeros(2), "does not match the schema");
-    expect_refusal((struct field){"x", "tsn:", NULL}, zeros(4), zeros(2),
-                   "column 1 (x): it holds dates or times; convert it to numbers or text, or leave "
-                   "it out with --drop");
+    expect_refusal(
+        (struct field){"x", "w:16", NULL}, zeros(8), zeros(2),
+        "column 1 (x): it holds blocks of bytes; convert it to numbers or text, or leave "
+        "it out with --drop");
     expect_refusal((struct field){"x", "+l", NULL}, zeros(3), zeros(2), "it holds lists");
     expect_refusal((struct field){"x", "c", "u"},
                    with_entries(ARRAY(int8_t, 0, 1), STRINGS("u", "a")), zeros(2),
@@ -368,6 +382,7 @@ END_TEST
 void add_arrow_tests(void)
 {
     once(every_type_of_number_has_its_value);
+    once(dates_are_days_and_durations_are_seconds);
     once(nulls_follow_the_offsets_of_the_column_and_of_the_batch);
     repeatedly(strings_are_categories_as_they_are_spelled, 3);
     once(dictionaries_are_mapped_by_value);

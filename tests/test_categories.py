@@ -54,7 +54,10 @@ def test_an_unseen_category_is_missing_and_counted(pageboost):
     path = column("region", "east", "zzz", "", "South", "NA")
     assert_allclose(pageboost.predict(path), [40, 80, 80, 80, 80], rtol=1e-5)
     notes = pageboost(f"predict model.json {path}").stderr
-    assert notes.count("training did not see") == 1
+    assert notes.count("a category that training did not see, which") == 1
+    assert (
+        "warning: column 'region' has a category that training did not see in 2 of its 3" in notes
+    )
     assert "2 rows have a category" in notes
     assert "new.csv, line 3, column 1 (region): 'zzz'" in notes
 

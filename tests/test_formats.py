@@ -301,10 +301,20 @@ def test_a_number_among_truths_is_refused(pageboost):
 def test_none_may_be_a_class(pageboost):
     write("table.csv", "x,y\n" + "0,None\n1,Apnea\n" * 10)
     job = "table.csv --label y --objective binary:logistic --rounds 1"
-    pageboost.refuses(f"train {job} -o model.json", "'None'", "--categorical")
-    pageboost.train(f"{job} --categorical y --valid table.csv")
+    pageboost.train(f"{job} --valid table.csv")
     labels = pageboost("predict model.json table.csv --output label").stdout
     assert labels.split()[:3] == ["label", "None", "Apnea"]
+
+
+def test_na_is_a_class_only_among_words_and_if_asked_for(pageboost):
+    write("table.csv", "x,y\n" + "0,NA\n1,EU\n" * 10)
+    job = "table.csv --label y --objective binary:logistic --rounds 1"
+    pageboost.refuses(f"train {job} -o model.json", "'NA' is a missing label", "--categorical")
+    pageboost.train(f"{job} --categorical y --valid table.csv")
+    labels = pageboost("predict model.json table.csv --output label").stdout
+    assert labels.split()[:3] == ["label", "NA", "EU"]
+    write("table.csv", "x,y\n" + "0,NA\n1,7\n" * 10)
+    pageboost.refuses(f"train {job} --categorical y -o out.json", "'NA' among numbers")
 
 
 def test_a_lone_columns_blank_lines_are_its_nulls(pageboost):
@@ -340,7 +350,6 @@ def test_only_the_columns_in_use_are_read(parquet):
     table.to_parquet("table.parquet")
     pack = "pack table.parquet --label y -o data.pgb"
     parquet.refuses(pack, "column 1 (point): it holds structs", "--drop")
-    parquet.refuses(f"{pack} --drop point", "column 3 (when): it holds dates or times", "--drop")
     model = parquet.train(f"table.parquet --label y --drop point,when,price {JOB}")
     assert trees_of(model) == expected
     lines = parquet("predict model.json table.parquet --id when").stdout.splitlines()

@@ -2,16 +2,13 @@
 #include "input/categories.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/field.h"
 #include "base/names.h"
+#include "input/category_notes.h"
+#include "input/content.h"
 #include "input/spellings.h"
-
-enum {
-    MOST_COLUMNS_NOTED = 12
-};
 
 static uint32_t label_coder(const struct pgb_categories *categories)
 {
@@ -24,19 +21,11 @@ static struct pgb_use use_of(const struct pgb_categories *categories, uint32_t c
                             coder};
 }
 
-/* The column that has, or will have, the coder's levels. */
-static struct pgb_column *column_of(const struct pgb_categories *categories, uint32_t coder)
+struct pgb_column *pgb_coder_column(const struct pgb_categories *categories, uint32_t coder)
 {
     const struct pgb_input *input = categories->input;
     return pgb_role_column(pgb_input_learns_levels(input) ? categories->columns : input->like,
                            use_of(categories, coder));
-}
-
-static struct pgb_excerpt name_of(const struct pgb_column *column)
-{
-    char index[16];
-    snprintf(index, sizeof index, "%u", column->position);
-    return pgb_excerpt(pgb_text_of(column->name ? column->name : index));
 }
 
 static struct pgb_excerpt level_text(const struct pgb_levels *levels, uint32_t level)
@@ -51,7 +40,7 @@ static uint32_t find_coder(const struct pgb_categories *categories, const char *
     const bool is_index = pgb_parse_count(asked, strlen(asked), &index);
     uint32_t found = PGB_NO_COLUMN;
     for (uint32_t coder = 0; coder <= label_coder(categories); coder++) {
-        const struct pgb_column *column = column_of(categories, coder);
+        const struct pgb_column *column = pgb_coder_column(categories, coder);
         if (column->name && strcmp(column->name, asked) == 0)
             return coder;
         if (is_index && column->position == index)
@@ -70,9 +59,10 @@ static pgb_status declare(const struct pgb_categories *categories, const char *a
                         "--categorical names '%s', which is neither a feature nor the label; check "
                         "its spelling, and that no other option names it",
                         asked);
+    categories->coders[coder].asked = true;
     if (!categories->input->like)
         categories->coders[coder].content = PGB_HOLDS_ANY_LEVELS;
-    else if (coder != label_coder(categories) && !column_of(categories, coder)->categorical)
+    else if (coder != label_coder(categories) && !pgb_coder_column(categories, coder)->categorical)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "--categorical cannot take effect on '%s', which held numbers in the "
                         "training data; leave it out, or give it when that data is read",
@@ -91,14 +81,34 @@ static pgb_status declare_each(const struct pgb_categories *categories, const ch
     return status;
 }
 
-static void survey_levels(struct pgb_coder *coder, const struct pgb_levels *levels)
+static pgb_status respell_times(struct pgb_coder *coder, const struct pgb_levels *levels,
+                                pgb_error *error)
 {
+    for (uint32_t level = 0; level < levels->count; level++) {
+        struct pgb_time time;
+        struct pgb_time_text spelled = {0};
+        const bool is_time = pgb_parse_time(pgb_text_of(levels->texts[level]), &time);
+        if (is_time)
+            spelled = pgb_time_text(time);
+        const char *text = is_time ? spelled.text : levels->texts[level];
+        PGB_TRY(pgb_levels_add(&coder->times, text, strlen(text), error));
+    }
+    return pgb_dictionary_update(&coder->time_dictionary, &coder->times, error);
+}
+
+static pgb_status survey_levels(struct pgb_coder *coder, const struct pgb_levels *levels,
+                                pgb_error *error)
+{
+    bool knows_times = false;
     for (uint32_t level = 0; level < levels->count; level++) {
         const struct pgb_text text = pgb_text_of(levels->texts[level]);
         coder->knows_numbers |= pgb_cell_kind(text) == PGB_CELL_NUMBER;
         coder->knows_truths |= pgb_read_truth(text, &(float){0});
+        knows_times |= pgb_parse_time(text, &(struct pgb_time){0});
     }
     coder->knows_truths |= levels->numeric;
+    coder->knows_words = pgb_levels_have_words(levels);
+    return knows_times ? respell_times(coder, levels, error) : PGB_OK;
 }
 
 static pgb_status copy_known_levels(const struct pgb_categories *categories, pgb_error *error)
@@ -106,7 +116,7 @@ static pgb_status copy_known_levels(const struct pgb_categories *categories, pgb
     for (uint32_t coder = 0; coder <= label_coder(categories); coder++) {
         const struct pgb_column *known =
             pgb_role_column(categories->input->like, use_of(categories, coder));
-        struct pgb_column *column = column_of(categories, coder);
+        struct pgb_column *column = pgb_coder_column(categories, coder);
         column->categorical = known->categorical;
         PGB_TRY(pgb_levels_copy(&column->levels, &known->levels, error));
     }
@@ -118,9 +128,9 @@ static pgb_status index_known_levels(const struct pgb_categories *categories, pg
     bool any = false;
     for (uint32_t i = 0; i <= label_coder(categories); i++) {
         struct pgb_coder *coder = &categories->coders[i];
-        const struct pgb_levels *levels = &column_of(categories, i)->levels;
+        const struct pgb_levels *levels = &pgb_coder_column(categories, i)->levels;
         coder->content = levels->count > 0 ? PGB_HOLDS_KNOWN_LEVELS : PGB_HOLDS_NUMBERS;
-        survey_levels(coder, levels);
+        PGB_TRY(survey_levels(coder, levels, error));
         any |= levels->count > 0 && i != label_coder(categories);
         PGB_TRY(pgb_dictionary_update(&coder->dictionary, levels, error));
     }
@@ -132,9 +142,11 @@ static pgb_status index_known_levels(const struct pgb_categories *categories, pg
 }
 
 pgb_status pgb_categories_open(struct pgb_categories *categories, const struct pgb_input *input,
-                               struct pgb_columns *columns, pgb_error *error)
+                               struct pgb_columns *columns, const struct pgb_date_format *dates,
+                               pgb_error *error)
 {
     categories->input = input;
+    categories->dates = dates;
     categories->columns = columns;
     PGB_TRY(PGB_NEW(categories->coders, columns->feature_count + 1, error));
     for (uint32_t coder = 0; coder <= label_coder(categories); coder++)
@@ -153,44 +165,11 @@ pgb_status pgb_categories_open(struct pgb_categories *categories, const struct p
     return PGB_OK;
 }
 
-static bool is_word(struct pgb_text text)
-{
-    return pgb_cell_kind(text) == PGB_CELL_TEXT && !pgb_is_formatted_number(text);
-}
-
-bool pgb_is_category(const struct pgb_categories *categories, uint32_t index,
-                     const struct pgb_spot *spot)
-{
-    struct pgb_coder *coder = &categories->coders[index];
-    if (coder->content == PGB_HOLDS_NOTHING_YET && pgb_cell_kind(spot->text) != PGB_CELL_MISSING) {
-        coder->content = is_word(spot->text) ? PGB_HOLDS_WORDS : PGB_HOLDS_NUMBERS;
-        float truth = 0;
-        if (index != label_coder(categories) && pgb_read_truth(spot->text, &truth))
-            coder->content = PGB_HOLDS_TRUTHS;
-        coder->began_true = truth != 0;
-        coder->first_source = spot->record->source;
-        coder->first_line = spot->record->line;
-        coder->first_typed = spot->record->typed;
-    }
-    return coder->content >= PGB_HOLDS_TRUTHS;
-}
-
 static pgb_status check_new_level(const struct pgb_categories *categories, uint32_t index,
                                   const struct pgb_spot *spot, pgb_error *error)
 {
-    const struct pgb_coder *coder = &categories->coders[index];
-    const struct pgb_levels *levels = &column_of(categories, index)->levels;
-    const struct pgb_record first = {.line = coder->first_line, .typed = coder->first_typed};
-    if (coder->content == PGB_HOLDS_WORDS && !is_word(spot->text))
-        return pgb_refuse_cell(
-            spot, error,
-            "is a number, but the column began with the word '%s' (%s%s); correct the one that "
-            "is astray, or name the word in --missing, or the column in --categorical%s",
-            level_text(levels, coder->began_true).text, coder->first_source,
-            pgb_line_text(&first).text,
-            !spot->name && first.line == 1 && !first.typed
-                ? ". If line 1 names the columns, pass --header yes"
-                : "");
+    const struct pgb_levels *levels = &pgb_coder_column(categories, index)->levels;
+    PGB_TRY(pgb_check_word(categories, index, spot, error));
     if (levels->count >= PGB_MAX_BINS)
         return pgb_refuse_cell(spot, error, "makes more than %u %s", PGB_MAX_BINS,
                                index == label_coder(categories)
@@ -208,9 +187,11 @@ static pgb_status check_new_level(const struct pgb_categories *categories, uint3
 static pgb_status add_level(struct pgb_categories *categories, uint32_t coder,
                             const struct pgb_spot *spot, float *value, pgb_error *error)
 {
-    struct pgb_column *column = column_of(categories, coder);
+    struct pgb_column *column = pgb_coder_column(categories, coder);
     categories->level_bytes += spot->text.length + PGB_LEVEL_BYTES;
     PGB_TRY(check_new_level(categories, coder, spot, error));
+    if (categories->coders[coder].content == PGB_HOLDS_TEXTS)
+        PGB_TRY(pgb_watch_level(&categories->coders[coder], spot, error));
     column->categorical = true;
     *value = (float)column->levels.count;
     PGB_TRY(pgb_levels_add(&column->levels, spot->text.bytes, spot->text.length, error));
@@ -229,7 +210,7 @@ static const char *lookalike_advice(const struct pgb_levels *levels, struct pgb_
 static pgb_status meet_unseen(struct pgb_categories *categories, uint32_t coder,
                               const struct pgb_spot *spot, pgb_error *error)
 {
-    const struct pgb_levels *levels = &column_of(categories, coder)->levels;
+    const struct pgb_levels *levels = &pgb_coder_column(categories, coder)->levels;
     if (coder == label_coder(categories))
         return pgb_refuse_cell(spot, error,
                                "is not a class of the training data, whose first is '%s'; spell "
@@ -244,32 +225,50 @@ static pgb_status meet_unseen(struct pgb_categories *categories, uint32_t coder,
         pgb_refuse_cell(spot, &categories->first_unseen, "is the first%s",
                         lookalike_advice(levels, spot->text));
     categories->row_has_unseen = true;
-    return PGB_OK;
+    return pgb_watch_unseen(&categories->coders[coder], spot, error);
 }
 
-/* None is a usual name for a class, and a label cannot be missing. */
-static bool spells_no_level(const struct pgb_categories *categories, uint32_t coder,
-                            struct pgb_text text)
+static uint32_t find_level(const struct pgb_categories *categories, uint32_t index,
+                           struct pgb_text text)
 {
-    const enum pgb_content content = categories->coders[coder].content;
-    if (content == PGB_HOLDS_ANY_LEVELS && coder == label_coder(categories) &&
-        pgb_same_text(text, pgb_text_of("None")))
-        return false;
-    return content == PGB_HOLDS_TEXTS ? text.length == 0 : pgb_cell_kind(text) == PGB_CELL_MISSING;
+    const struct pgb_coder *coder = &categories->coders[index];
+    const struct pgb_levels *levels = &pgb_coder_column(categories, index)->levels;
+    uint32_t level = pgb_dictionary_find(&coder->dictionary, levels, text);
+    if (level == PGB_NO_LEVEL && coder->content != PGB_HOLDS_TEXTS)
+        level = pgb_dictionary_find_value(&coder->dictionary, levels, text);
+    struct pgb_time time;
+    if (level == PGB_NO_LEVEL && coder->times.count > 0 && pgb_parse_time(text, &time))
+        level = pgb_dictionary_find(&coder->time_dictionary, &coder->times,
+                                    pgb_text_of(pgb_time_text(time).text));
+    return level;
+}
+
+/* Past the last tag, one more way to spell NaN is plainly missing. */
+static bool find_deferred(const struct pgb_levels *deferred, struct pgb_text text, float *value)
+{
+    for (uint32_t i = 0; i < deferred->count; i++) {
+        if (pgb_same_text(pgb_text_of(deferred->texts[i]), text)) {
+            *value = pgb_tagged_nan(i + 1);
+            return true;
+        }
+    }
+    return deferred->count == PGB_MOST_TAGS;
 }
 
 bool pgb_find_category(const struct pgb_categories *categories, uint32_t coder,
-                       struct pgb_text text, float *value)
+                       const struct pgb_spot *spot, float *value)
 {
     const struct pgb_coder *known = &categories->coders[coder];
-    if (known->content == PGB_HOLDS_TRUTHS && pgb_read_truth(text, value))
+    if (known->content == PGB_HOLDS_TRUTHS && pgb_read_truth(spot->text, value))
         return *known->truths[(int)*value] != '\0';
-    const struct pgb_levels *levels = &column_of(categories, coder)->levels;
-    uint32_t level = pgb_dictionary_find(&known->dictionary, levels, text);
-    if (level == PGB_NO_LEVEL && known->content != PGB_HOLDS_TEXTS)
-        level = pgb_dictionary_find_value(&known->dictionary, levels, text);
+    const bool is_null = spot->text.length == 0 && !spot->is_string;
+    const uint32_t level = is_null ? PGB_NO_LEVEL : find_level(categories, coder, spot->text);
     *value = level == PGB_NO_LEVEL ? NAN : (float)level;
-    return level != PGB_NO_LEVEL || spells_no_level(categories, coder, text);
+    if (level != PGB_NO_LEVEL)
+        return true;
+    const enum pgb_meaning meaning = pgb_cell_meaning(categories, coder, spot);
+    return meaning == PGB_MEANS_EITHER ? find_deferred(&known->deferred, spot->text, value)
+                                       : meaning == PGB_MEANS_MISSING;
 }
 
 /* Rows have been given 0 and 1 already. A truth that never came repeats the other's text. */
@@ -277,7 +276,7 @@ static pgb_status make_truths_levels(struct pgb_categories *categories, uint32_t
                                      pgb_error *error)
 {
     struct pgb_coder *coder = &categories->coders[index];
-    struct pgb_levels *levels = &column_of(categories, index)->levels;
+    struct pgb_levels *levels = &pgb_coder_column(categories, index)->levels;
     coder->content = PGB_HOLDS_WORDS;
     for (int truth = 0; truth < 2; truth++) {
         const char *text = coder->truths[*coder->truths[truth] ? truth : !truth];
@@ -289,9 +288,15 @@ static pgb_status make_truths_levels(struct pgb_categories *categories, uint32_t
 pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t coder,
                              const struct pgb_spot *spot, float *value, pgb_error *error)
 {
-    if (pgb_find_category(categories, coder, spot->text, value))
-        return PGB_OK;
     struct pgb_coder *known = &categories->coders[coder];
+    if (known->content == PGB_HOLDS_TEXTS)
+        pgb_watch_cell(known, spot->text);
+    if (pgb_find_category(categories, coder, spot, value))
+        return PGB_OK;
+    if (pgb_cell_meaning(categories, coder, spot) == PGB_MEANS_EITHER) {
+        *value = pgb_tagged_nan(known->deferred.count + 1);
+        return pgb_levels_add(&known->deferred, spot->text.bytes, spot->text.length, error);
+    }
     if (known->content == PGB_HOLDS_TRUTHS && pgb_read_truth(spot->text, value)) {
         memcpy(known->truths[(int)*value], spot->text.bytes, spot->text.length);
         return PGB_OK;
@@ -314,78 +319,71 @@ void pgb_categories_end_row(struct pgb_categories *categories)
     categories->row_has_unseen = false;
 }
 
-static uint32_t distinct_levels(const struct pgb_levels *levels)
+static pgb_status make_deferred_levels(struct pgb_categories *categories, uint32_t index,
+                                       pgb_error *error)
 {
-    return levels->count - (levels->count > 1 && strcmp(levels->texts[0], levels->texts[1]) == 0);
-}
-
-/* Dates and ids are words too, and their counts give them away. */
-static void note_columns_of_words(const struct pgb_categories *categories)
-{
-    char list[MOST_COLUMNS_NOTED * (sizeof(struct pgb_excerpt) + sizeof ",  (65535)")];
-    size_t used = 0;
-    uint32_t count = 0;
-    for (uint32_t feature = 0; feature < label_coder(categories); feature++) {
-        const struct pgb_column *column = column_of(categories, feature);
-        const enum pgb_content content = categories->coders[feature].content;
-        if ((content == PGB_HOLDS_WORDS || content == PGB_HOLDS_TEXTS) &&
-            ++count <= MOST_COLUMNS_NOTED)
-            used += (size_t)snprintf(list + used, sizeof list - used, ", %s (%u)",
-                                     name_of(column).text, distinct_levels(&column->levels));
+    struct pgb_coder *coder = &categories->coders[index];
+    const struct pgb_sink *sink = &categories->input->sink;
+    float values[PGB_MOST_TAGS + 1] = {NAN};
+    const struct pgb_record first = pgb_first_record(coder);
+    coder->content = PGB_HOLDS_TEXTS;
+    for (uint32_t i = 0; i < coder->deferred.count; i++) {
+        const struct pgb_column *column = pgb_coder_column(categories, index);
+        const struct pgb_spot spot = {.text = pgb_text_of(coder->deferred.texts[i]),
+                                      .record = &first,
+                                      .cell = column->position,
+                                      .name = column->name,
+                                      .is_string = true};
+        if (!pgb_find_category(categories, index, &spot, &values[i + 1]))
+            PGB_TRY(add_level(categories, index, &spot, &values[i + 1], error));
     }
-    if (count > 0)
-        pgb_note(&categories->input->params->log, "columns of text, read as categories: %s%s",
-                 list + 2, count > MOST_COLUMNS_NOTED ? " and more" : "");
+    return sink->fill_in ? sink->fill_in(sink->context, index, values, error) : PGB_OK;
 }
 
-static pgb_status finish_column(const struct pgb_categories *categories, uint32_t coder,
-                                pgb_error *error)
+static pgb_status finish_column(struct pgb_categories *categories, uint32_t index, pgb_error *error)
 {
-    struct pgb_column *column = column_of(categories, coder);
+    const struct pgb_coder *coder = &categories->coders[index];
+    struct pgb_column *column = pgb_coder_column(categories, index);
+    if (pgb_deferred_are_levels(categories, index))
+        PGB_TRY(make_deferred_levels(categories, index, error));
+    if (coder->content < PGB_HOLDS_WORDS)
+        return PGB_OK;
     if (column->levels.count == 0)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "--categorical names '%s', which has no values; leave it out",
-                        name_of(column).text);
-    /* Only now is it known that no word will come, and so that 1 and 1.0 are one category. */
+                        pgb_column_title(column).text);
     const struct pgb_columns *like = categories->input->like;
     const uint32_t known =
-        like ? pgb_role_column(like, use_of(categories, coder))->levels.count : 0;
+        like ? pgb_role_column(like, use_of(categories, index))->levels.count : 0;
     if (column->levels.count == known)
         return PGB_OK;
-    if (like ? column->levels.numeric : categories->coders[coder].content != PGB_HOLDS_TEXTS)
+    if (index == label_coder(categories) && !coder->holds_strings)
+        PGB_TRY(pgb_check_numeric_classes(column, error));
+    /* Only now is it known that no word will come, and so that 1 and 1.0 are one category. */
+    if (like ? column->levels.numeric : coder->content != PGB_HOLDS_TEXTS)
         PGB_TRY(pgb_respell_if_numeric(&column->levels, known, error));
-    const char *pair[2] = {0};
-    if (!column->levels.numeric)
-        PGB_TRY(pgb_find_lookalikes(&column->levels, pair, error));
-    if (pair[0])
-        pgb_note(&categories->input->params->log,
-                 "column %s has both '%s' and '%s'; if they mean the same, spell them alike, or "
-                 "pass --spelling loose",
-                 name_of(column).text, pgb_excerpt(pgb_text_of(pair[0])).text,
-                 pgb_excerpt(pgb_text_of(pair[1])).text);
-    return PGB_OK;
+    return pgb_note_lookalikes(&categories->input->params->log, column, error);
 }
 
-pgb_status pgb_categories_finish(const struct pgb_categories *categories, pgb_error *error)
+pgb_status pgb_categories_finish(struct pgb_categories *categories, pgb_error *error)
 {
     const bool learns = pgb_input_learns_levels(categories->input);
     for (uint32_t coder = 0; learns && coder <= label_coder(categories); coder++)
-        if (categories->coders[coder].content >= PGB_HOLDS_WORDS)
-            PGB_TRY(finish_column(categories, coder, error));
-    note_columns_of_words(categories);
-    if (categories->unseen_rows > 0)
-        pgb_note(&categories->input->params->log,
-                 "%" PRIu64 " %s a category that training did not see, which is taken as missing "
-                 "(--unseen-categories error refuses it); %s",
-                 categories->unseen_rows, categories->unseen_rows == 1 ? "row has" : "rows have",
-                 categories->first_unseen.message);
+        PGB_TRY(finish_column(categories, coder, error));
+    pgb_note_categories(categories);
     return PGB_OK;
 }
 
 void pgb_categories_close(struct pgb_categories *categories)
 {
-    for (uint32_t coder = 0; categories->coders && coder <= label_coder(categories); coder++)
-        pgb_dictionary_close(&categories->coders[coder].dictionary);
+    for (uint32_t i = 0; categories->coders && i <= label_coder(categories); i++) {
+        struct pgb_coder *coder = &categories->coders[i];
+        pgb_dictionary_close(&coder->dictionary);
+        pgb_dictionary_close(&coder->time_dictionary);
+        pgb_levels_close(&coder->times);
+        pgb_levels_close(&coder->deferred);
+        free(coder->remarks);
+    }
     free(categories->coders);
     *categories = (struct pgb_categories){0};
 }

@@ -27,6 +27,8 @@ struct pgb_spot {
     uint32_t cell;
     const char *name;   /* its column's, or NULL */
     bool may_be_header; /* its record was only guessed to be a row */
+    bool is_string;     /* so if it is empty, it is the empty string and not a null */
+    bool is_time;       /* by its type, so --date-format does not apply */
 };
 
 /* Returned by value, so that `pgb_excerpt(text).text` can be an argument to printf. */

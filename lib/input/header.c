@@ -99,9 +99,17 @@ static bool holds_categories(const struct pgb_heading *header, const struct pgb_
     return known > 0 && known + missing_cells >= like->feature_count;
 }
 
+/* A date counts as a number. */
+static enum pgb_cell_kind kind_of_value(struct pgb_text text)
+{
+    struct pgb_time time;
+    return pgb_parse_time(text, &time) && time.is_date ? PGB_CELL_NUMBER
+                                                       : pgb_kind_in_any_notation(text);
+}
+
 static enum pgb_cell_kind kind_of(const struct pgb_heading *header, struct pgb_text text)
 {
-    const enum pgb_cell_kind kind = pgb_kind_in_any_notation(text);
+    const enum pgb_cell_kind kind = kind_of_value(text);
     return kind == PGB_CELL_TEXT && pgb_missing_has_text(&header->missing, text) ? PGB_CELL_MISSING
                                                                                  : kind;
 }
@@ -131,7 +139,7 @@ pgb_status pgb_header_confirm(char *const *names, uint64_t line, const struct pg
 {
     for (uint32_t cell = 0; cell < row->cell_count; cell++) {
         if (pgb_cell_kind(pgb_text_of(names[cell])) == PGB_CELL_TEXT &&
-            pgb_kind_in_any_notation(pgb_cell_text(row, cell)) == PGB_CELL_NUMBER)
+            kind_of_value(pgb_cell_text(row, cell)) == PGB_CELL_NUMBER)
             return PGB_OK;
     }
     const struct pgb_record first = {.source = row->source, .line = line};

@@ -33,6 +33,11 @@ struct pgb_batch {
     float *base_margins; /* row after row; finite */
     bool *starts_group;  /* the row's id is not that of the row before */
 
+    /* Hashes of the table's first query id and of its last so far, or 0. An id has the same hash in
+     * every format. */
+    uint64_t first_group_id;
+    uint64_t last_group_id;
+
     struct pgb_ids ids; /* if the `id` parameter is given, and the input is not labelled */
 
     uint64_t *lines;
@@ -41,11 +46,31 @@ struct pgb_batch {
     uint32_t label_position;
 };
 
+/* A cell such as NA is missing among numbers and a category among words, and may come before its
+ * column has shown which it holds. Its value is then a NaN with a tag, from 1, in its payload. */
+#define PGB_MOST_TAGS 63
+
+static inline float pgb_tagged_nan(uint32_t tag)
+{
+    const uint32_t bits = 0x7fc00000 | tag;
+    return *(float *)memcpy(&(float){0}, &bits, sizeof bits);
+}
+
+/* 0 for any other value. */
+static inline uint32_t pgb_nan_tag(float value)
+{
+    const uint32_t bits = *(uint32_t *)memcpy(&(uint32_t){0}, &value, sizeof value);
+    return (bits & ~(uint32_t)PGB_MOST_TAGS) == 0x7fc00000 ? bits & PGB_MOST_TAGS : 0;
+}
+
 struct pgb_sink {
     /* Called once, before the first batch. May be NULL. */
     pgb_status (*begin)(void *context, const struct pgb_columns *columns, pgb_error *error);
     pgb_status (*take)(void *context, const struct pgb_batch *batch, pgb_error *error);
-    /* Called after the last batch, if the input learns levels. Only these columns tell which are
+    /* Called after the last batch, for a feature whose tagged NaNs have proved to be categories:
+     * each stands for values[tag]. Only without `like`. May be NULL. */
+    pgb_status (*fill_in)(void *context, uint32_t feature, const float *values, pgb_error *error);
+    /* Called after that, if the input learns levels. Only these columns tell which are
      * categorical, and they have the levels in the order that the values number them, which is not
      * yet sorted. Levels may repeat a text, as when cells said both 1 and 1.0; those are
      * one category. May be NULL. */

@@ -1,6 +1,8 @@
 /* The lists that --missing gives. */
 #include "input/missing.h"
 
+#include <math.h>
+
 static pgb_status add_list(struct pgb_missing *missing, const char *list, pgb_error *error)
 {
     while (list) {
@@ -10,6 +12,7 @@ static pgb_status add_list(struct pgb_missing *missing, const char *list, pgb_er
         const size_t length = strcspn(list, ",");
         item->text = pgb_trim(list, length);
         pgb_read_cell(item->text, &item->value);
+        item->is_time = pgb_parse_time(item->text, &item->time);
         list = list[length] ? list + length + 1 : NULL;
     }
     return PGB_OK;
@@ -31,15 +34,30 @@ void pgb_missing_close(struct pgb_missing *missing)
     *missing = (struct pgb_missing){0};
 }
 
+static bool matches(const struct pgb_spelling *item, struct pgb_text text)
+{
+    struct pgb_time time;
+    return pgb_same_text(item->text, text) ||
+           (item->is_time && pgb_parse_time(text, &time) && pgb_same_time(time, item->time));
+}
+
+/* Its neighbours have the same float. */
+static bool is_long_id(struct pgb_text text, float value)
+{
+    const size_t sign = value < 0;
+    return fabsf(value) >= 0x1p24F &&
+           pgb_parse_count(text.bytes + sign, text.length - sign, &(uint64_t){0});
+}
+
 bool pgb_missing_has_text(const struct pgb_missing *missing, struct pgb_text text)
 {
     if (missing->count == 0)
         return false;
     for (size_t i = 0; i < missing->count; i++)
-        if (pgb_same_text(missing->items[i].text, text))
+        if (matches(&missing->items[i], text))
             return true;
     float value = 0;
     if (!pgb_read_truth(text, &value))
         pgb_read_cell(text, &value);
-    return pgb_missing_has_value(missing, value);
+    return pgb_missing_has_value(missing, value) && !is_long_id(text, value);
 }

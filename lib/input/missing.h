@@ -3,12 +3,14 @@
 #define PGB_INPUT_MISSING_H
 
 #include "base/columns.h"
-#include "input/cell.h"
+#include "input/times.h"
 #include "params/params.h"
 
 struct pgb_spelling {
     struct pgb_text text;
-    float value; /* NaN for a word */
+    float value; /* NaN for a word or a time */
+    bool is_time;
+    struct pgb_time time;
 };
 
 struct pgb_missing {
@@ -22,7 +24,8 @@ pgb_status pgb_missing_open(struct pgb_missing *missing, const struct pgb_params
                             const struct pgb_columns *like, pgb_error *error);
 void pgb_missing_close(struct pgb_missing *missing);
 
-/* A number matches by value, so -999.0 is -999, and False is 0. */
+/* A number or a time matches by value, so -999.0 is -999, and False is 0. A whole number
+ * that a float would round may be an id, and so matches only as it is spelled. */
 bool pgb_missing_has_text(const struct pgb_missing *missing, struct pgb_text text);
 
 static inline bool pgb_missing_has_value(const struct pgb_missing *missing, float value)

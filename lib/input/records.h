@@ -14,6 +14,7 @@ struct pgb_record {
     uint32_t cell_count;
     char *text;     /* the cells, each ended by a NUL */
     size_t *starts; /* one more than the cells */
+    bool *quoted;   /* for each cell of delimited text */
 };
 
 /* What follows the source's name in a message: ", line 7", ", row 7" or nothing. */

@@ -7,6 +7,7 @@
 #include "input/groups.h"
 #include "input/missing.h"
 #include "input/notation.h"
+#include "input/unusable.h"
 
 /* What lasts from row to row, and from file to file. */
 struct pgb_row_reader {
@@ -16,6 +17,9 @@ struct pgb_row_reader {
     struct pgb_group_ids group_ids;
     struct pgb_missing missing;
     struct pgb_notation notation;
+    struct pgb_date_format dates;
+    struct pgb_unusable unusable;
+    bool quotes_nulls; /* this file quotes every cell, so "" is not the empty string */
     bool noted_rounding;
 };
 
@@ -32,7 +36,7 @@ pgb_status pgb_read_spot(struct pgb_row_reader *reader, struct pgb_use use,
  * it. An upper bound is not compared with its label. It changes nothing, so threads may share it.
  */
 bool pgb_read_known(const struct pgb_row_reader *reader, struct pgb_use use, struct pgb_text text,
-                    float *value);
+                    bool quoted, float *value);
 
 /* A feature's number of a smaller magnitude than this is neither noted nor refused. */
 float pgb_plain_bound(const struct pgb_row_reader *reader);

@@ -1,6 +1,7 @@
 /* Binds each file's columns, and hands its rows on in batches. */
 #include "input/table.h"
 
+#include "input/category_notes.h"
 #include "input/libsvm/libsvm.h"
 
 enum {
@@ -16,11 +17,23 @@ pgb_status pgb_ids_add(struct pgb_ids *ids, const char *text, size_t length, pgb
     return PGB_OK;
 }
 
+static pgb_status hand_on(struct pgb_table *table, pgb_error *error)
+{
+    const struct pgb_input *input = table->input;
+    const struct pgb_categories *categories = &table->reader.categories;
+    const uint32_t label = table->columns.feature_count;
+    if (input->labelled && categories->coders[label].content == PGB_HOLDS_NUMBERS)
+        pgb_totals_add(&table->totals, &table->batch);
+    pgb_watch_batch(categories, &table->batch);
+    pgb_group_ids_describe(&table->reader.group_ids, &table->batch);
+    return input->sink.take(input->sink.context, &table->batch, error);
+}
+
 pgb_status pgb_table_flush(struct pgb_table *table, pgb_error *error)
 {
-    const struct pgb_sink *sink = &table->input->sink;
+    PGB_TRY(pgb_unusable_check(&table->reader.unusable, PGB_OK, error));
     if (table->batch.rows > 0)
-        PGB_TRY(sink->take(sink->context, &table->batch, error));
+        PGB_TRY(hand_on(table, error));
     table->batch.rows = 0;
     table->batch.ids.used_bytes = 0;
     return pgb_check_cancel(&table->input->params->cancel, error);
@@ -74,6 +87,7 @@ pgb_status pgb_table_begin_file(struct pgb_table *table, const struct pgb_record
     const struct pgb_input *input = table->input;
     const bool begun = table->columns.features != NULL;
     const struct pgb_columns *like = input->like || !begun ? input->like : &table->columns;
+    PGB_TRY(pgb_totals_end(&table->totals, error));
     PGB_TRY(pgb_bind(&table->binding, first, input, like, error));
     table->first_line = first->line;
     table->batch.source = first->source;
@@ -95,6 +109,8 @@ pgb_status pgb_table_finish(struct pgb_table *table, pgb_error *error)
     const struct pgb_input *input = table->input;
     if (table->libsvm)
         return pgb_libsvm_finish(table->libsvm, error);
+    PGB_TRY(pgb_totals_end(&table->totals, error));
+    PGB_TRY(pgb_group_ids_finish(&table->reader.group_ids, input->params, error));
     PGB_TRY(pgb_categories_finish(&table->reader.categories, error));
     return input->sink.end && pgb_input_learns_levels(input)
                ? input->sink.end(input->sink.context, &table->columns, error)

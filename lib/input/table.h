@@ -4,6 +4,7 @@
 
 #include "input/bytes.h"
 #include "input/row.h"
+#include "input/totals.h"
 
 struct pgb_table {
     const struct pgb_input *input;
@@ -11,7 +12,8 @@ struct pgb_table {
     struct pgb_binding binding; /* this file's */
     struct pgb_row_reader reader;
     struct pgb_libsvm *libsvm; /* in place of the three above, if the files are LIBSVM */
-    const char *found_path; /* the end of this file's path, below the folder that the user gave */
+    const char *found_path;   /* the end of this file's path, below the folder that the user gave */
+    struct pgb_totals totals; /* of this file's labels */
     uint64_t first_line;
     uint64_t file_rows;
     bool noted_dialect;

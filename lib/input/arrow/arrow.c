@@ -10,34 +10,35 @@ static const char *name_of(const struct ArrowSchema *field)
     return field->name ? field->name : "";
 }
 
-static pgb_status refuse_type(const struct pgb_arrow *arrow, uint32_t column, const char *format,
-                              pgb_error *error)
+/* The column is left unread, and the table is refused once its first rows have shown any others. */
+static void set_aside(const struct pgb_arrow *arrow, uint32_t column, const char *format)
 {
-    const struct pgb_table *table = arrow->typed.table;
+    struct pgb_table *table = arrow->typed.table;
     const bool droppable = table->binding.uses[column].role == PGB_ROLE_FEATURE;
     const char *name = name_of(arrow->schema.children[column]);
-    return PGB_FAIL(error, PGB_ERROR_DATA,
-                    "%s, column %u (%s): it holds %s; convert it to numbers or text%s",
-                    arrow->typed.source, column + 1, pgb_excerpt(pgb_text_of(name)).text,
-                    pgb_arrow_type_name(format),
-                    droppable && !table->input->like ? ", or leave it out with --drop" : "");
+    pgb_error refusal;
+    pgb_error_format(&refusal, "%s, column %u (%s): it holds %s; convert it to numbers or text%s",
+                     arrow->typed.source, column + 1, pgb_excerpt(pgb_text_of(name)).text,
+                     pgb_arrow_type_name(format),
+                     droppable && !table->input->like ? ", or leave it out with --drop" : "");
+    pgb_unusable_add(&table->reader.unusable, column, name, pgb_arrow_type_name(format), &refusal);
+    table->binding.uses[column].role = PGB_ROLE_DROPPED;
 }
 
 static pgb_status find_type(const struct pgb_arrow *arrow, uint32_t column, pgb_error *error)
 {
     const struct ArrowSchema *field = arrow->schema.children[column];
     struct pgb_vector *vector = &arrow->typed.vectors[column];
-    if (field->dictionary) {
-        if (!pgb_arrow_type(field->format, vector) || !pgb_type_is_integer(vector->type))
-            return refuse_type(arrow, column, field->format, error);
+    if (field->dictionary && pgb_arrow_type(field->format, vector) &&
+        pgb_type_is_integer(vector->type)) {
         PGB_TRY(PGB_NEW(vector->dictionary, 1, error));
         vector = vector->dictionary;
         field = field->dictionary;
     }
     const enum pgb_role role = arrow->typed.table->binding.uses[column].role;
     const bool known = !field->dictionary && pgb_arrow_type(field->format, vector);
-    if (!known || (pgb_type_is_key(vector->type) && role != PGB_ROLE_ID && role != PGB_ROLE_GROUP))
-        return refuse_type(arrow, column, field->format, error);
+    if (!known || (vector->type == PGB_TYPE_UUID && role != PGB_ROLE_ID && role != PGB_ROLE_GROUP))
+        set_aside(arrow, column, field->format);
     return PGB_OK;
 }
 

@@ -21,7 +21,7 @@ struct pgb_arrow {
     struct pgb_typed typed;
 };
 
-/* Binds the columns, and refuses one that is to be read and has a type that cannot be. */
+/* Binds the columns, and marks as unusable those that are to be read and cannot be. */
 pgb_status pgb_arrow_bind(struct pgb_arrow *arrow, struct pgb_table *table, const char *source,
                           pgb_error *error);
 

@@ -42,7 +42,11 @@ bool pgb_arrow_type(const char *format, struct pgb_vector *vector)
         {"vu", PGB_TYPE_STRING_VIEW, 16, 0}, {"vz", PGB_TYPE_STRING_VIEW, 16, 0},
         {"tss:", PGB_TYPE_SECONDS, 8, 0},    {"tsm:", PGB_TYPE_SECONDS, 8, 3},
         {"tsu:", PGB_TYPE_SECONDS, 8, 6},    {"tsn:", PGB_TYPE_SECONDS, 8, 9},
-        {"tdm", PGB_TYPE_SECONDS, 8, 3},
+        {"tdm", PGB_TYPE_SECONDS, 8, 3},     {"tin", PGB_TYPE_INTERVAL, 16, 0},
+        {"tDs", PGB_TYPE_DURATION, 8, 0},    {"tDm", PGB_TYPE_DURATION, 8, 3},
+        {"tDu", PGB_TYPE_DURATION, 8, 6},    {"tDn", PGB_TYPE_DURATION, 8, 9},
+        {"tts", PGB_TYPE_DURATION, 4, 0},    {"ttm", PGB_TYPE_DURATION, 4, 3},
+        {"ttu", PGB_TYPE_DURATION, 8, 6},    {"ttn", PGB_TYPE_DURATION, 8, 9},
     };
     for (size_t i = 0; i < PGB_COUNT_OF(types); i++) {
         if (starts_with(format, types[i].start)) {
@@ -63,8 +67,7 @@ const char *pgb_arrow_type_name(const char *format)
         const char *start;
         const char *name;
     } names[] = {
-        {"tD", "durations"},       {"ti", "durations"},    {"tt", "times of day"},
-        {"t", "dates or times"},   {"+s", "structs"},      {"+m", "maps"},
+        {"ti", "intervals"},       {"+s", "structs"},      {"+m", "maps"},
         {"+u", "unions"},          {"+r", "encoded runs"}, {"+", "lists"},
         {"w:", "blocks of bytes"},
     };

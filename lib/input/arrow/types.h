@@ -8,7 +8,7 @@
 /* Sets the type, stride and scale. False for a type that cannot be read. */
 bool pgb_arrow_type(const char *format, struct pgb_vector *vector);
 
-/* For a refusal: "lists", or "dates or times". */
+/* For a refusal: "lists", or "structs". */
 const char *pgb_arrow_type_name(const char *format);
 
 /* Points a vector that has its type at an array, from its row `first_row`. False if the array has

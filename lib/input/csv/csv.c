@@ -64,5 +64,5 @@ pgb_status pgb_read_csv(struct pgb_table *table, struct pgb_bytes *bytes, pgb_er
     const pgb_status status = read_text(&chunker, &parser, error);
     pgb_csv_parser_close(&parser);
     pgb_chunker_close(&chunker);
-    return status;
+    return pgb_unusable_check(&table->reader.unusable, status, error);
 }

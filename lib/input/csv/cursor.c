@@ -17,7 +17,8 @@ static enum pgb_ending next_quoted(struct pgb_cursor *cursor, const char *openin
         return PGB_ENDS_TOO_LATE;
     if (!closing)
         return PGB_ENDS_IN_JUNK;
-    *token = (struct pgb_token){.text = {opening + 1, (size_t)(closing - opening - 1)}};
+    *token =
+        (struct pgb_token){.text = {opening + 1, (size_t)(closing - opening - 1)}, .quoted = true};
     for (const char *at = opening + 1; at < closing; at++) {
         token->escaped |= *at == '"';
         cursor->line += *at == '\n' || (*at == '\r' && at[1] != '\n');

@@ -27,7 +27,8 @@ enum pgb_ending {
 
 struct pgb_token {
     struct pgb_text text; /* within its quotes, if it has them */
-    bool escaped;         /* its quotes are still doubled */
+    bool quoted;
+    bool escaped; /* its quotes are still doubled */
 };
 
 static inline const char *pgb_skip_padding(const struct pgb_dialect *dialect, const char *at)

@@ -111,7 +111,8 @@ static bool draft_token(struct sketch *sketch, uint32_t cell, struct pgb_token t
         (token.escaped || pgb_same_text(text, pgb_text_of(binding->names[cell]))))
         return false;
     if (place)
-        return !token.escaped && pgb_read_known(sketch->reader, binding->uses[cell], text, place);
+        return !token.escaped &&
+               pgb_read_known(sketch->reader, binding->uses[cell], text, token.quoted, place);
     if (cell != drafting->key_cell)
         return binding->uses[cell].role != PGB_ROLE_BLANK || text.length == 0;
     sketch->row->key = (struct span){(uint32_t)(text.bytes - sketch->chunk), (uint32_t)text.length};

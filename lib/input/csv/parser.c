@@ -19,6 +19,9 @@ static pgb_status append_cell(struct pgb_csv_parser *parser, struct pgb_token to
     PGB_TRY(pgb_grow(&record->text, &parser->text_capacity, end + text.length + 1, 1, error));
     PGB_TRY(pgb_grow(&record->starts, &parser->start_capacity, record->cell_count + 2,
                      sizeof *record->starts, error));
+    PGB_TRY(pgb_grow(&record->quoted, &parser->quoted_capacity, record->cell_count + 1,
+                     sizeof *record->quoted, error));
+    record->quoted[record->cell_count] = token.quoted;
     for (size_t i = 0; i < text.length; i += 1 + (token.escaped && text.bytes[i] == '"'))
         record->text[end++] = text.bytes[i];
     record->text[end++] = '\0';
@@ -87,11 +90,25 @@ static pgb_status check_row(const struct pgb_table *table, const struct pgb_reco
     return PGB_OK;
 }
 
+/* A program that quotes even its numbers writes a null as "" too. */
+static bool quotes_everything(const struct pgb_record *record)
+{
+    bool has_number = false;
+    for (uint32_t cell = 0; cell < record->cell_count; cell++) {
+        if (!record->quoted[cell])
+            return false;
+        has_number |= pgb_kind_in_any_notation(pgb_cell_text(record, cell)) == PGB_CELL_NUMBER;
+    }
+    return has_number;
+}
+
 static pgb_status add_row(struct pgb_table *table, const struct pgb_record *record,
                           pgb_error *error)
 {
     struct pgb_batch *batch = &table->batch;
     PGB_TRY(check_row(table, record, error));
+    if (table->file_rows == 0)
+        table->reader.quotes_nulls = quotes_everything(record);
     const bool may_be_header =
         record->line == table->first_line && table->input->params->header == PGB_HEADER_AUTO;
     PGB_TRY(pgb_read_row(&table->reader, &table->binding, record, may_be_header, batch, error));
@@ -139,4 +156,5 @@ void pgb_csv_parser_close(struct pgb_csv_parser *parser)
 {
     free(parser->record.text);
     free(parser->record.starts);
+    free(parser->record.quoted);
 }

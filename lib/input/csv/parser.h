@@ -11,6 +11,7 @@ struct pgb_csv_parser {
     struct pgb_record record; /* the last one read */
     size_t text_capacity;
     size_t start_capacity;
+    size_t quoted_capacity;
     uint64_t line; /* where the next chunk starts */
 };
 

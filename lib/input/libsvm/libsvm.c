@@ -49,7 +49,8 @@ static pgb_status find_groups(struct pgb_libsvm *libsvm, const struct pgb_run *r
                                           .line = run->lines[row]};
         const struct pgb_spot spot = {
             .text = pgb_text_of(id.text), .record = &record, .cell = 1, .name = "qid"};
-        PGB_TRY(pgb_read_group_id(&libsvm->group_ids, &spot, &libsvm->starts_group[row], error));
+        PGB_TRY(pgb_add_group_id(&libsvm->group_ids, run->queries[row], &spot,
+                                 libsvm->input->params, &libsvm->starts_group[row], error));
     }
     return PGB_OK;
 }
@@ -72,7 +73,7 @@ static void note_rounding(struct pgb_libsvm *libsvm, const struct pgb_run *run)
 struct pgb_batch pgb_libsvm_batch(struct pgb_libsvm *libsvm, struct pgb_run *run, size_t first,
                                   size_t rows)
 {
-    return (struct pgb_batch){
+    struct pgb_batch batch = {
         .rows = rows,
         .values = run->values,
         .labels = run->labels + first,
@@ -83,6 +84,8 @@ struct pgb_batch pgb_libsvm_batch(struct pgb_libsvm *libsvm, struct pgb_run *run
         .lines = run->lines + first,
         .source = libsvm->dialect.source,
     };
+    pgb_group_ids_describe(&libsvm->group_ids, &batch);
+    return batch;
 }
 
 static pgb_status take_run(void *context, struct pgb_run *run, pgb_error *error)
@@ -156,7 +159,9 @@ static pgb_status replay(void *context, const struct pgb_batch *batch, uint32_t 
     const struct pgb_sink *sink = &libsvm->input->sink;
     for (uint64_t i = 0; libsvm->columns.features && i < batch->row_starts[batch->rows]; i++)
         indices[i] = pgb_columns_inner_index(&libsvm->columns, indices[i]);
-    return sink->take(sink->context, batch, error);
+    struct pgb_batch described = *batch;
+    pgb_group_ids_describe(&libsvm->group_ids, &described);
+    return sink->take(sink->context, &described, error);
 }
 
 static pgb_status make_columns(struct pgb_libsvm *libsvm, pgb_error *error)
@@ -175,6 +180,7 @@ static pgb_status make_columns(struct pgb_libsvm *libsvm, pgb_error *error)
 
 pgb_status pgb_libsvm_finish(struct pgb_libsvm *libsvm, pgb_error *error)
 {
+    PGB_TRY(pgb_group_ids_finish(&libsvm->group_ids, libsvm->input->params, error));
     if (libsvm->input->like)
         return PGB_OK;
     if (libsvm->stage.entries == 0)

@@ -67,13 +67,13 @@ static struct pgb_coder *coder_of(const struct pgb_table *table, struct pgb_use 
  * has only nulls in a column may have given it any type. */
 static void declare(struct pgb_coder *coder, const struct pgb_vector *vector, enum pgb_role role)
 {
-    const bool undecided = coder->content == PGB_HOLDS_NOTHING_YET;
-    if (pgb_type_is_string(pgb_vector_value_type(vector))) {
-        if (undecided || coder->content == PGB_HOLDS_ANY_LEVELS)
-            coder->content = PGB_HOLDS_TEXTS;
-    } else if (undecided && vector->dictionary && role == PGB_ROLE_FEATURE) {
+    const enum pgb_type type = pgb_vector_value_type(vector);
+    coder->holds_strings = pgb_type_is_string(type);
+    if (coder->holds_strings && coder->content == PGB_HOLDS_ANY_LEVELS)
+        coder->content = PGB_HOLDS_TEXTS;
+    else if (coder->content == PGB_HOLDS_NOTHING_YET && vector->dictionary &&
+             pgb_type_is_number(type) && role == PGB_ROLE_FEATURE)
         coder->content = PGB_HOLDS_ANY_LEVELS;
-    }
 }
 
 /* Codes, or truths that were once yes and no, would all pass for unseen categories. */
@@ -95,12 +95,18 @@ static pgb_status read_as_text(const struct slice *slice, uint32_t column, size_
                             .cell = column,
                             .name = table->binding.names ? table->binding.names[column] : NULL};
     struct pgb_text_room room;
-    if (!pgb_vector_text(vector, slice->first_row + row, &room, &spot.text))
+    if (!pgb_vector_text(vector, slice->first_row + row, &room, &spot))
         return PGB_FAIL_AT(error, PGB_ERROR_DATA, &record,
                            ", column %u: the index is outside its dictionary; check what made it",
                            column + 1);
+    struct pgb_time time;
+    struct pgb_time_text respelled;
+    if (spot.is_time && use.role != PGB_ROLE_ID && pgb_parse_time(spot.text, &time)) {
+        respelled = pgb_time_text(time);
+        spot.text = pgb_text_of(respelled.text);
+    }
     struct pgb_coder *coder = coder_of(table, use);
-    if (coder && spot.text.length > 0) {
+    if (coder && (spot.text.length > 0 || spot.is_string)) {
         const enum pgb_type type = pgb_vector_value_type(vector);
         declare(coder, vector, use.role);
         if (matches_no_level(coder, type) &&
@@ -143,13 +149,24 @@ static struct target target_of(const struct pgb_table *table, struct pgb_use use
     }
 }
 
+/* Of a column of numbers or times. The training data does not remember which it had. */
+static enum pgb_content content_of(const struct pgb_table *table, const struct pgb_vector *vector)
+{
+    return pgb_type_is_time(vector->type) && !table->input->like ? PGB_HOLDS_TIMES
+                                                                 : PGB_HOLDS_NUMBERS;
+}
+
 static bool holds_plain_numbers(const struct pgb_typed *typed, uint32_t column)
 {
     const struct pgb_vector *vector = &typed->vectors[column];
     const struct pgb_use use = typed->table->binding.uses[column];
     const struct pgb_coder *coder = coder_of(typed->table, use);
-    return pgb_type_is_number(vector->type) && !vector->dictionary &&
-           target_of(typed->table, use).values && (!coder || coder->content <= PGB_HOLDS_NUMBERS);
+    /* --missing names a time by its text, and not by its number. */
+    const bool plain = pgb_type_is_time(vector->type) ? typed->table->reader.missing.count == 0
+                                                      : pgb_type_is_number(vector->type);
+    return plain && !vector->dictionary && target_of(typed->table, use).values &&
+           (!coder || coder->content == PGB_HOLDS_NOTHING_YET ||
+            coder->content == content_of(typed->table, vector));
 }
 
 /* Whether the row reader would do more with a number than store it. */
@@ -168,7 +185,8 @@ static pgb_status read_numbers(const struct slice *slice, uint32_t column, pgb_e
     const struct pgb_use use = table->binding.uses[column];
     const struct target target = target_of(table, use);
     double numbers[SLICE_ROWS];
-    pgb_vector_numbers(&slice->typed->vectors[column], slice->first_row, slice->rows, numbers);
+    const struct pgb_vector *vector = &slice->typed->vectors[column];
+    pgb_vector_numbers(vector, slice->first_row, slice->rows, numbers);
 
     const struct pgb_missing *missing = &table->reader.missing;
     for (size_t row = 0; missing->count && use.role == PGB_ROLE_FEATURE && row < slice->rows; row++)
@@ -184,10 +202,12 @@ static pgb_status read_numbers(const struct slice *slice, uint32_t column, pgb_e
     }
 
     struct pgb_coder *coder = coder_of(table, use);
-    for (size_t row = 0; coder && coder->content != PGB_HOLDS_NUMBERS && row < slice->rows; row++)
+    for (size_t row = 0; coder && coder->content == PGB_HOLDS_NOTHING_YET && row < slice->rows;
+         row++)
         if (!isnan(numbers[row]))
-            coder->content = PGB_HOLDS_NUMBERS;
-    const bool all_plain = use.role == PGB_ROLE_FEATURE && largest < 0x1p24F;
+            coder->content = content_of(table, vector);
+    const bool all_plain =
+        use.role == PGB_ROLE_FEATURE && (largest < 0x1p24F || pgb_type_is_time(vector->type));
     for (size_t row = 0; !all_plain && row < slice->rows; row++)
         if (needs_a_word(table, use.role, numbers[row]))
             PGB_TRY(read_as_text(slice, column, row, error));
@@ -226,11 +246,13 @@ pgb_status pgb_typed_add(const struct pgb_typed *typed, uint64_t rows, pgb_error
          slice.first_row += slice.rows) {
         slice.rows = pgb_min(pgb_min(rows - slice.first_row, SLICE_ROWS),
                              table->batch_capacity - table->batch.rows);
-        PGB_TRY(read_slice(&slice, error));
+        const pgb_status status = read_slice(&slice, error);
+        if (status != PGB_OK)
+            return pgb_unusable_check(&table->reader.unusable, status, error);
         table->batch.rows += slice.rows;
         table->file_rows += slice.rows;
         if (table->batch.rows == table->batch_capacity)
             PGB_TRY(pgb_table_flush(table, error));
     }
-    return PGB_OK;
+    return pgb_unusable_check(&table->reader.unusable, PGB_OK, error);
 }

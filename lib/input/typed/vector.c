@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "input/times.h"
 #include "input/typed/decimal.h"
 
 /* An index counts from the start of the values, and so includes the vector's offset. */
@@ -25,6 +26,22 @@ static double from_half(uint16_t bits)
     const double finite = (exponent ? 1024 + fraction : 2 * fraction) * 0x1p-25 * (1U << exponent);
     const double special = fraction ? NAN : INFINITY;
     return (bits >> 15 ? -1 : 1) * (exponent == 31 ? special : finite);
+}
+
+/* A month is 30 days, as it is when DuckDB or PostgreSQL makes seconds of an interval. */
+static struct pgb_time interval_at(const char *place)
+{
+    const int64_t days = LOAD(int32_t, place) * INT64_C(30) + LOAD(int32_t, place + 4);
+    return pgb_duration_of(days * PGB_DAY_SECONDS, LOAD(int64_t, place + 8));
+}
+
+static struct pgb_time duration_at(const struct pgb_vector *vector, const char *place)
+{
+    if (vector->type == PGB_TYPE_INTERVAL)
+        return interval_at(place);
+    const bool narrow = vector->stride == sizeof(int32_t);
+    return pgb_time_of_ticks(false, narrow ? LOAD(int32_t, place) : LOAD(int64_t, place),
+                             vector->scale);
 }
 
 /* A case with a loop of its own, in which `place` is where value number `index` lies. */
@@ -55,6 +72,11 @@ static void convert(const struct pgb_vector *vector, uint64_t index, size_t rows
         CONVERT(PGB_TYPE_FLOAT32, LOAD(float, place));
         CONVERT(PGB_TYPE_FLOAT64, LOAD(double, place));
         CONVERT(PGB_TYPE_DECIMAL, pgb_decimal_number(place, stride, vector->scale));
+        CONVERT(PGB_TYPE_DAYS, LOAD(int32_t, place));
+        CONVERT(PGB_TYPE_SECONDS,
+                pgb_time_number(pgb_time_of_ticks(true, LOAD(int64_t, place), vector->scale)));
+    case PGB_TYPE_INTERVAL:
+        CONVERT(PGB_TYPE_DURATION, pgb_time_number(duration_at(vector, place)));
     }
 }
 
@@ -167,9 +189,12 @@ static struct pgb_text text_at(const struct pgb_vector *vector, uint64_t index,
     case PGB_TYPE_STRING_VIEW:
         return viewed_text(vector, place);
     case PGB_TYPE_DAYS:
-        return time_text(LOAD(int32_t, place) * INT64_C(86400), 0, true, room);
+        return time_text(LOAD(int32_t, place) * PGB_DAY_SECONDS, 0, true, room);
     case PGB_TYPE_SECONDS:
         return time_text(LOAD(int64_t, place), vector->scale, false, room);
+    case PGB_TYPE_DURATION:
+    case PGB_TYPE_INTERVAL:
+        return print(room, "%s", pgb_time_text(duration_at(vector, place)).text);
     case PGB_TYPE_UUID:
         return uuid_text(place, room);
     case PGB_TYPE_CONSTANT:
@@ -185,7 +210,7 @@ static bool is_null(const struct pgb_vector *vector, uint64_t row)
 }
 
 bool pgb_vector_text(const struct pgb_vector *vector, uint64_t row, struct pgb_text_room *room,
-                     struct pgb_text *text)
+                     struct pgb_spot *spot)
 {
     if (vector->dictionary && !is_null(vector, row)) {
         const double entry = number_at(vector, vector->offset + row);
@@ -194,6 +219,9 @@ bool pgb_vector_text(const struct pgb_vector *vector, uint64_t row, struct pgb_t
             return false;
         row = (uint64_t)entry;
     }
-    *text = is_null(vector, row) ? pgb_text_of("") : text_at(vector, vector->offset + row, room);
+    const bool null = is_null(vector, row);
+    spot->text = null ? pgb_text_of("") : text_at(vector, vector->offset + row, room);
+    spot->is_string = !null && pgb_type_is_string(vector->type);
+    spot->is_time = !null && pgb_type_is_time(vector->type);
     return true;
 }

@@ -27,10 +27,13 @@ enum pgb_type {
     PGB_TYPE_LARGE_STRING,
     PGB_TYPE_STRING_VIEW,
 
-    /* These have no one good number, so they may only name a row or a query. */
-    PGB_TYPE_DAYS, /* since 1970, in UTC */
-    PGB_TYPE_SECONDS,
-    PGB_TYPE_UUID,
+    /* Times, which are read as numbers. */
+    PGB_TYPE_DAYS,     /* since 1970, in UTC */
+    PGB_TYPE_SECONDS,  /* likewise */
+    PGB_TYPE_DURATION, /* seconds, in `stride` bytes; a time of day counts them from midnight */
+    PGB_TYPE_INTERVAL, /* months and days of 32 bits, and nanoseconds of 64 */
+
+    PGB_TYPE_UUID, /* may only name a row or a query */
 
     PGB_TYPE_CONSTANT, /* `values` is one terminated text, of no declared type, for every row */
 };
@@ -68,9 +71,9 @@ static inline bool pgb_type_is_string(enum pgb_type type)
     return type >= PGB_TYPE_STRING && type <= PGB_TYPE_STRING_VIEW;
 }
 
-static inline bool pgb_type_is_key(enum pgb_type type)
+static inline bool pgb_type_is_time(enum pgb_type type)
 {
-    return type >= PGB_TYPE_DAYS && type <= PGB_TYPE_UUID;
+    return type >= PGB_TYPE_DAYS && type <= PGB_TYPE_INTERVAL;
 }
 
 static inline enum pgb_type pgb_vector_value_type(const struct pgb_vector *vector)
@@ -83,7 +86,7 @@ static inline bool pgb_bit(const void *bits, uint64_t index)
     return ((const uint8_t *)bits)[index / 8] >> index % 8 & 1;
 }
 
-/* For a type that is a number: the doubles that the cells' texts would read as, or NaN. */
+/* For numbers and times: the doubles that the cells' texts would read as, or NaN. */
 void pgb_vector_numbers(const struct pgb_vector *vector, uint64_t first_row, size_t rows,
                         double *numbers);
 
@@ -92,9 +95,10 @@ struct pgb_text_room {
     char text[96];
 };
 
-/* A cell as a text file would hold it, exactly, and empty if it is null or NaN. It may lie in
- * `room`. Fails only for a row that its dictionary lacks. */
+/* Sets the spot's text to the cell as a text file would hold it, exactly, and empty if it is null
+ * or NaN, and says whether it is a string or a time. The text may lie in `room`. Fails only for a
+ * row that its dictionary lacks. */
 bool pgb_vector_text(const struct pgb_vector *vector, uint64_t row, struct pgb_text_room *room,
-                     struct pgb_text *text);
+                     struct pgb_spot *spot);
 
 #endif
