@@ -1,5 +1,6 @@
 """NumPy and SciPy matrices as pgb_row_batch, a slice at a time, so that none is copied whole."""
 
+import datetime
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from . import _api
 from ._errors import DataError, UsageError
 from ._inputs import Input, Piece, is_sparse
 from ._params import COLUMN_ROLES
+from ._tables import in_arrow_unit, is_missing
 
 _FIELDS = {
     "label": "labels",
@@ -18,6 +20,7 @@ _FIELDS = {
     "base_margin": "base_margins",
     "qid": "groups",
 }
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 _POINTERS: dict[str, Any] = {field[0]: field[1] for field in _api.RowBatch._fields_}
 
 
@@ -52,9 +55,39 @@ def slices(pieces: Iterator[Piece], cells: int) -> Iterator[Piece]:
             first += max(count, 1)
 
 
+def _time_numbers(times: NDArray[Any]) -> NDArray[np.float64]:
+    """Days since 1970 or seconds, by the same steps as in lib/input/times.h, for the same bits."""
+    times = in_arrow_unit(times)
+    unit = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[np.datetime_data(times.dtype)[0]]
+    is_date, ticks = times.dtype.kind == "M", times.view(np.int64)
+    rest = ticks % unit if is_date else np.fmod(ticks, unit)
+    seconds = (ticks - rest) // unit + rest * (10**9 // unit) / 1e9
+    return np.where(np.isnat(times), np.nan, seconds / 86400 if is_date else seconds)
+
+
+def _object_number(item: Any) -> Any:
+    if isinstance(item, datetime.time):
+        item = datetime.datetime.combine(datetime.date.min, item, None) - datetime.datetime.min
+    if not isinstance(item, _TIMES):
+        return item
+    if is_missing(item):
+        return np.nan
+    if isinstance(item, datetime.datetime):
+        item = item.replace(tzinfo=None) - (item.utcoffset() or datetime.timedelta())
+    if hasattr(item, "to_numpy"):
+        item = item.to_numpy()
+    elif isinstance(item, datetime.date | datetime.timedelta):
+        item = np.datetime64(item) if isinstance(item, datetime.date) else np.timedelta64(item)
+    return _time_numbers(np.array([item]))[0]
+
+
 def floats(array: Any, what: str) -> NDArray[np.float32]:
     if array.dtype == np.float32 and not isinstance(array, np.ma.MaskedArray):
         return np.ascontiguousarray(array)
+    if array.dtype.kind in "mM":
+        array = np.ma.array(_time_numbers(np.asarray(array)), mask=np.ma.getmask(array))
+    elif array.dtype.kind == "O" and any(issubclass(t, _TIMES) for t in set(map(type, array.flat))):
+        array = np.frompyfunc(_object_number, 1, 1)(array)
     if array.dtype.kind not in "biufO":
         raise DataError(f"{what} has the type {array.dtype}; give real numbers")
     try:

@@ -1,19 +1,14 @@
 """Refuses tables that the library would read without complaint, but not as the user meant."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ._calls import log
 from ._errors import DataError
 from ._inputs import Input, Piece
 from ._params import COLUMN_ROLES
 from ._sources import join, unlisted
 from ._tables import MIXED
-
-# A column of text is probably one of numbers if this share of its first values are.
-PROBED_ROWS = 256
-NUMERIC_SHARE = 0.9
 
 
 def check_width(given: Input, features: int, params: Mapping[str, Any]) -> None:
@@ -27,26 +22,12 @@ def check_width(given: Input, features: int, params: Mapping[str, Any]) -> None:
         )
 
 
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
+def keep_ids_exact(given: Input, numeric: Iterable[str]) -> Input:
+    """For a table that is read as the training data was, whose `numeric` columns held numbers.
 
-
-def _warn_of_stray_word(name: str, column: Any) -> None:
-    """pandas reads a whole column as text for one word. Digits alone may well be codes."""
-    texts = [text for text in column[:PROBED_ROWS].to_pylist() if text]
-    words = [text for text in texts if not _is_number(text)]
-    is_codes = not words and not any("." in text for text in texts)
-    if not is_codes and len(words) <= (1 - NUMERIC_SHARE) * len(texts):
-        log.warning(
-            "column %r is text, and so categories, though it looks like numbers%s; convert it, or "
-            "name it in categorical",
-            name,
-            f" but for {words[0]!r}" if words else "",
-        )
+    Any other may hold categories or query ids, which would merge if they became floats.
+    """
+    return dataclasses.replace(given, numeric=frozenset(numeric))
 
 
 def keep_numbers_numeric(given: Input, params: Mapping[str, Any]) -> Input:
@@ -55,19 +36,17 @@ def keep_numbers_numeric(given: Input, params: Mapping[str, Any]) -> Input:
 
     assert given.first is not None
     first = join(given.first)
-    untyped = []
-    for index in sorted(unlisted(first.schema, params, "categorical", "drop", "id")):
-        field = first.field(index)
-        if MIXED in (field.metadata or ()):
-            raise DataError(
-                f"column {field.name or index!r} holds objects of several types, such as numbers "
-                "and text; give it one type, or name it in categorical or drop"
-            )
-        if pa.types.is_null(field.type):
-            untyped.append(index)
-    for index in sorted(unlisted(first.schema, params, "categorical", *COLUMN_ROLES)):
-        if first.field(index).type in (pa.string(), pa.large_string(), pa.string_view()):
-            _warn_of_stray_word(first.field(index).name or str(index), first.column(index))
+    used = sorted(unlisted(first.schema, params, "categorical", "drop", "id"))
+    if mixed := [
+        first.field(i).name or i for i in used if MIXED in (first.field(i).metadata or ())
+    ]:
+        names = ", ".join(map(repr, mixed))
+        subject = f"columns {names} hold" if len(mixed) > 1 else f"column {names} holds"
+        raise DataError(
+            f"{subject} objects of several types, such as numbers and text; give a column one "
+            "type, or name it in categorical or drop"
+        )
+    untyped = [index for index in used if pa.types.is_null(first.field(index).type)]
 
     def check(piece: Piece) -> Piece:
         for index in untyped:

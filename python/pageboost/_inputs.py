@@ -55,6 +55,7 @@ class Input:
     pieces: Iterator[Piece]
     rows: int | None = None  # if the data is all in memory
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)  # by role, beside `paths`
+    numeric: frozenset[str] | None = None  # if known, the only columns that may become floats
 
     @property
     def is_arrays(self) -> bool:

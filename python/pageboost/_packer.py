@@ -1,5 +1,6 @@
 """Packs matrices through pgb_packer."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,33 +12,34 @@ from ._arrays import is_text, row_batch, slices
 from ._calls import Handle, Job, encode
 from ._errors import DataError
 from ._inputs import Input, Piece
+from ._tables import is_missing
 
 SLICE_CELLS = 1 << 18
 
 
-class Queries:
-    """Numbers runs of equal ids, of any type, across batches."""
+def _query_number(query: object) -> int:
+    """As lib/input/groups.c numbers a file's ids: a whole number is itself, and text is FNV-1a."""
+    if isinstance(query, float) and query.is_integer():
+        query = int(query)
+    text = (query if isinstance(query, bytes) else str(query).encode()).strip(b" \t")
+    if is_missing(query) or not text:
+        raise DataError("a qid is missing; give each row its query, or leave the row out")
+    if re.fullmatch(rb"0|-?[1-9][0-9]*", text) and -(1 << 63) <= int(text) < 1 << 64:
+        return int(text) % (1 << 64)
+    number = 0xCBF29CE484222325
+    for byte in text:
+        number = (number ^ byte) * 0x100000001B3 % (1 << 64)
+    return number
 
-    # As many as the library remembers of a file's.
-    REMEMBERED = 1 << 15
 
-    def __init__(self) -> None:
-        self._count = 0
-        self._last: object = None
-        self._ended: set[object] = set()
-
-    def number(self, ids: NDArray[Any]) -> NDArray[np.uint64]:
-        starts = np.concatenate([[ids[0] != self._last], ids[1:] != ids[:-1]])
-        for query in ids[starts].tolist():
-            if query is None or query != query:
-                raise DataError("a qid is missing; give each row its query, or leave the row out")
-            if query in self._ended:
-                raise DataError(f"query {query!r} comes back after others; sort the rows by qid")
-            if len(self._ended) < self.REMEMBERED:
-                self._ended.add(query)
-        numbers = np.cumsum(starts, dtype=np.uint64) + np.uint64(self._count)
-        self._count, self._last = int(numbers[-1]), ids[-1]
-        return numbers
+def _number_queries(ids: NDArray[Any]) -> NDArray[np.uint64]:
+    if ids.dtype.kind in "iu":
+        return ids.astype(np.uint64)
+    if ids.dtype.kind == "M":
+        ids = np.where(np.isnat(ids), "", np.datetime_as_string(ids, unit="auto"))
+    starts = np.concatenate([[True], ids[1:] != ids[:-1]])
+    numbers = np.array([_query_number(query) for query in ids[starts].tolist()], np.uint64)
+    return np.repeat(numbers, np.diff(np.flatnonzero(starts), append=len(ids)))
 
 
 def _texts(labels: NDArray[Any]) -> list[str]:
@@ -89,7 +91,6 @@ def pack_arrays(
 
         numbers = {text: number for number, text in enumerate(classes)}
         source = "the training data" if like else "the first batch"
-        queries = Queries()
         for piece in slices(given.pieces, SLICE_CELLS):
             arrays = dict(piece.arrays)
             if classes:
@@ -97,7 +98,7 @@ def pack_arrays(
                 labels = labels if is_text(labels) else labels.astype(str)
                 arrays["label"] = _number_classes(labels, numbers, source)
             if "qid" in arrays:
-                arrays["qid"] = queries.number(arrays["qid"])
+                arrays["qid"] = _number_queries(arrays["qid"])
             job.call("pgb_packer_push", packer, row_batch(Piece(piece.data, arrays)))
 
         data = Handle("data")

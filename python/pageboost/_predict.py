@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from . import _api
 from ._arrays import check_params, floats, is_text, row_batch, slices
-from ._calls import Handle, Job, call, log
+from ._calls import Handle, Job, call
 from ._dataset import Dataset
-from ._errors import DataError, DeviceError, UsageError
-from ._guards import check_width
+from ._errors import DataError, DeviceError, UsageError, warn
+from ._guards import check_width, keep_ids_exact
 from ._inputs import Batch, Input, open_input
 from ._model import Model
 from ._params import settle
@@ -42,7 +42,7 @@ def _new_predictor(job: Job, model: Model, may_fall_back: bool) -> Handle:
     except DeviceError as error:
         if not may_fall_back:
             raise
-        log.warning("predicting on the CPU: %s", error)
+        warn(f"predicting on the CPU: {error}")
         job.call("pgb_params_set", job.params, b"device", b"cpu")
         job.call("pgb_predictor_create", job.params, model.pointer, predictor.pointer)
     return predictor
@@ -121,6 +121,12 @@ def _check_arrays(model: Model, given: Input, params: dict[str, Any]) -> Input:
     return given
 
 
+def _numeric_columns(model: Model) -> list[str]:
+    category = _api.library().pgb_model_category_name
+    features = enumerate(model.feature_names or [])
+    return [name for index, name in features if category(model.pointer, index, 0) is None]
+
+
 def _shape(model: Model, results: NDArray[np.float32], output: str) -> NDArray[Any]:
     if output == "label":
         assert model.classes is not None
@@ -153,6 +159,8 @@ def predict(
     settled = {**defaults, **(reading_params("predict", given, asked) if is_source else asked)}
     if is_source and given.first and not model.feature_names:
         check_width(given, model.features, settled)
+    if is_source and model.has_named_categories:
+        given = keep_ids_exact(given, _numeric_columns(model))
 
     if is_quick and not is_source:
         with model.kept_predictor(settled) as predictor:

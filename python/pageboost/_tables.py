@@ -1,10 +1,12 @@
 """Each kind of table with named columns, as Arrow record batches of a bounded size."""
 
+import datetime
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._errors import DataError
 from ._params import is_list
@@ -60,17 +62,52 @@ def record_batch(columns: Iterable[Any], names: Sequence[str]) -> Any:
         if isinstance(kind := getattr(values, "dtype", None), np.dtype) and not kind.isnative:
             values = values.astype(kind.newbyteorder())
         try:
-            array, marks = pa.array(values, from_pandas=True), None
-        except (pa.ArrowException, TypeError, OverflowError):
-            texts = [None if _is_missing(value) else str(value) for value in values]
+            array, marks = _arrow_array(values), None
+        except (pa.ArrowException, TypeError, ValueError, OverflowError):
+            texts = [None if is_missing(value) else str(value) for value in values]
             array, marks = pa.array(texts, pa.large_string()), {MIXED: b""}
         arrays.append(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
         fields.append(pa.field(name, array.type, metadata=marks))
     return pa.record_batch(arrays, schema=pa.schema(fields))
 
 
-def _is_missing(value: object) -> bool:
-    return value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>"))
+def _arrow_array(values: Any) -> Any:
+    import pyarrow as pa
+
+    kind = getattr(values, "dtype", None)
+    if isinstance(kind, np.dtype) and kind.kind in "mM":
+        return pa.array(in_arrow_unit(np.asarray(values)), from_pandas=True)
+    if kind is None or kind == np.dtype(object):
+        first = next((value for value in values if not is_missing(value)), None)
+        if isinstance(first, datetime.date | np.datetime64):
+            return pa.array(_timestamps(values), from_pandas=True)
+    return pa.array(values, from_pandas=True)
+
+
+def in_arrow_unit(times: NDArray[Any]) -> NDArray[Any]:
+    """NumPy's dates or durations in seconds, or in milli-, micro- or nanoseconds."""
+    unit, count = np.datetime_data(times.dtype)
+    unit = "ns" if unit in ("ps", "fs", "as") else unit if unit in ("ms", "us", "ns") else "s"
+    return times.astype(f"{times.dtype.kind}8[{unit}]", copy=count != 1)
+
+
+def _timestamps(dates: Iterable[Any]) -> NDArray[Any]:
+    """Arrow would give every object the first one's type, and so drop the others' times of day."""
+
+    def in_utc(date: Any) -> Any:
+        if is_missing(date):
+            return None
+        if not isinstance(date, datetime.date | np.datetime64):
+            raise TypeError(f"{date!r} is not a date")
+        if isinstance(date, datetime.datetime) and (offset := date.utcoffset()) is not None:
+            return date.replace(tzinfo=None) - offset
+        return date
+
+    return np.array([in_utc(date) for date in dates], "M8[us]")
+
+
+def is_missing(value: object) -> bool:
+    return value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>", "NaT"))
 
 
 def _plain(series: Any) -> Any:

@@ -240,12 +240,14 @@ def test_a_sparse_matrix_is_not_taken_for_the_numbers_of_categories():
         (["1.5", "2"] * 10, {}, True),
         (["?", *map(str, range(19))], {"categorical": "a"}, False),
         (["01234", "56789"] * 10, {}, False),
-        (["1", "2", "many", None] * 5, {}, False),
+        (["1", "2", "many", None] * 5, {}, True),
+        (["1", "few", "many", None] * 5, {}, False),
     ],
 )
-def test_numbers_that_were_read_as_text_bring_a_warning(texts, params, is_warned, caplog):
+def test_numbers_that_were_read_as_text_bring_a_warning(texts, params, is_warned, recwarn):
     pgb.Dataset(frame(20).assign(a=texts), "y", **params)
-    assert ("'a' is text" in caplog.text) == is_warned
+    warned = [str(item.message) for item in recwarn if item.category is pgb.Warning]
+    assert ["'a' is text" in message for message in warned] == [True] * is_warned
 
 
 def test_features_without_names_take_only_a_table_of_their_width(expected):
@@ -328,7 +330,7 @@ REFUSALS = [
     ((X * 1j, Y), pgb.DataError, "real numbers"),
     ((X.astype(float) * 1e300, Y), pgb.DataError, "row 0"),
     ((X, ["a", None] * 10), pgb.DataError, "a label is None"),
-    (pgb.Batch(X, Y, qid=[1, 2] * 10), pgb.DataError, "query 1 comes back"),
+    (pgb.Batch(X, Y, qid=[1, 2] * 10), pgb.DataError, "row 2: .* an earlier query"),
     ([(entries(X), ["a", "b"] * 10), (X, ["c"] * 20)], pgb.DataError, "'c' is not a class"),
     ((frame(20).assign(a=[1, "one"] * 10), "y"), pgb.DataError, "'a'"),
     (pgb.Batch([frame(20).assign(a=None), frame(20)], "y"), pgb.DataError, "numbers later"),
