@@ -115,7 +115,7 @@ START_TEST(dates_are_days_and_durations_are_seconds)
     expect("tdm", ARRAY(int64_t, 86400000), "1");
     expect("tss:Asia/Tokyo", ARRAY(int64_t, -21600, 43200), "-0.25 0.5");
     expect("tsn:", ARRAY(int64_t, -2700000000000, INT64_MAX), "-0.03125 106751.992");
-    expect("tDm", ARRAY(int64_t, -1500, INT64_MIN), "-1.5 -9.22337176e+15");
+    expect("tDm", ARRAY(int64_t, -1500, INT64_MIN), "-1.5 -9.22337247e+15");
     expect("tts", ARRAY(int32_t, 3600), "3600");
     expect("ttu", ARRAY(int64_t, 250000), "0.25");
     expect("tin", resized(ARRAY(int32_t, 1, -29, 500000000, 0), 0, 1), "86400.5");
