@@ -179,6 +179,8 @@ START_TEST(a_bad_row_is_refused_by_its_number)
     pgb_packer *packer = create_packer("categorical=1", FEATURES, true, "data.pgb");
     pgb_row_batch batch = batch_of(&sample, 0, 10, true);
     MUST(pgb_packer_push(packer, &batch, &error));
+    for (size_t row = 0; row < 10; row++)
+        sample.groups[row]++;
     const char *words = spoil(&sample, &batch, _i);
     REFUSED(pgb_packer_push(packer, &batch, &error), _i < 9 ? PGB_ERROR_DATA : PGB_ERROR_USAGE,
             words);

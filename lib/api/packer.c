@@ -110,6 +110,7 @@ void pgb_packer_free(pgb_packer *packer)
     if (!packer)
         return;
     pgb_packing_close(&packer->packing);
+    pgb_group_ids_close(&packer->group_ids);
     pgb_data_free(packer->data);
     pgb_columns_close(&packer->columns);
     pgb_params_close(&packer->params);
@@ -227,6 +228,7 @@ pgb_status pgb_packer_finish(pgb_packer *packer, pgb_error *error)
     PGB_TRY(enter(packer, error));
     if (packer->packing.spool.rows == 0)
         return PGB_FAIL(error, PGB_ERROR_DATA, "there are no rows; push some before finishing");
+    PGB_TRY(pgb_packer_check_rows(packer, error));
     struct pgb_output *output = &packer->output;
     struct pgb_file *file = &packer->data->pagefile.file;
     PGB_TRY(pgb_packing_finish(&packer->packing, output->target ? &output->file : file, error));

@@ -3,6 +3,8 @@
 #define PGB_API_PACKER_H
 
 #include "binning/pack.h"
+#include "input/groups.h"
+#include "input/totals.h"
 
 enum {
     PGB_GROUPED_ROWS = 1 << 15
@@ -19,7 +21,8 @@ struct pgb_packer {
     bool ended;    /* by finishing, or by a failure */
     bool finished; /* and the data is still here */
 
-    uint64_t last_group;
+    struct pgb_totals totals;
+    struct pgb_group_ids group_ids;
     bool starts_group[PGB_GROUPED_ROWS];
 };
 
@@ -29,5 +32,9 @@ void pgb_end_packing(struct pgb_packing *packing);
 
 /* There is at least one row. */
 pgb_status pgb_packer_add(struct pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error);
+
+/* Refuses what only the whole table shows: a query that came back, or a last row that is a total.
+ */
+pgb_status pgb_packer_check_rows(struct pgb_packer *packer, pgb_error *error);
 
 #endif

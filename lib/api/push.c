@@ -6,6 +6,8 @@ enum {
     ROWS_BETWEEN_CANCELS = 1 << 20
 };
 
+static const char SOURCE[] = "the data";
+
 static pgb_status check_like(const struct pgb_columns *columns, const pgb_data *data,
                              pgb_error *error)
 {
@@ -59,11 +61,14 @@ static pgb_status add_rows(struct pgb_packer *packer, const pgb_row_batch *rows,
                            size_t count, pgb_error *error)
 {
     const struct pgb_columns *columns = &packer->data->pagefile.schema.columns;
+    struct pgb_record record = {.source = SOURCE, .typed = true};
+    const struct pgb_spot spot = {.record = &record};
     for (size_t row = 0; rows->groups && row < count; row++) {
-        packer->starts_group[row] = rows->groups[first + row] != packer->last_group;
-        packer->last_group = rows->groups[first + row];
+        record.line = packer->packing.spool.rows + row;
+        PGB_TRY(pgb_add_group_id(&packer->group_ids, rows->groups[first + row], &spot,
+                                 &packer->params, &packer->starts_group[row], error));
     }
-    const struct pgb_batch batch = {
+    struct pgb_batch batch = {
         .rows = count,
         .values = from_row(rows->values, first, rows->row_starts ? 0 : columns->feature_count),
         .labels = from_row(rows->labels, first, 1),
@@ -73,9 +78,18 @@ static pgb_status add_rows(struct pgb_packer *packer, const pgb_row_batch *rows,
         .upper_labels = from_row(rows->upper_labels, first, 1),
         .base_margins = from_row(rows->base_margins, first, columns->base_margin_count),
         .starts_group = packer->starts_group,
-        .source = "the batch",
+        .source = SOURCE,
     };
+    pgb_group_ids_describe(&packer->group_ids, &batch);
+    if (!columns->label.categorical)
+        pgb_totals_add(&packer->totals, &batch);
     return pgb_packing_add(&packer->packing, &batch, error);
+}
+
+pgb_status pgb_packer_check_rows(struct pgb_packer *packer, pgb_error *error)
+{
+    PGB_TRY(pgb_totals_end(&packer->totals, error));
+    return pgb_group_ids_finish(&packer->group_ids, &packer->params, error);
 }
 
 pgb_status pgb_packer_add(struct pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error)

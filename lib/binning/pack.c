@@ -130,6 +130,12 @@ static pgb_status take(void *context, const struct pgb_batch *batch, pgb_error *
     return pgb_packing_add(packing, batch, error);
 }
 
+static pgb_status fill_in(void *context, uint32_t feature, const float *values, pgb_error *error)
+{
+    struct pgb_packing *packing = context;
+    return pgb_spool_fill_in(&packing->spool, feature, values, error);
+}
+
 static pgb_status end(void *context, const struct pgb_columns *columns, pgb_error *error)
 {
     struct pgb_packing *packing = context;
@@ -147,8 +153,12 @@ static uint64_t spare_bytes(void *context)
 
 struct pgb_sink pgb_packing_sink(struct pgb_packing *packing)
 {
-    return (struct pgb_sink){
-        .begin = begin, .take = take, .end = end, .spare_bytes = spare_bytes, .context = packing};
+    return (struct pgb_sink){.begin = begin,
+                             .take = take,
+                             .fill_in = fill_in,
+                             .end = end,
+                             .spare_bytes = spare_bytes,
+                             .context = packing};
 }
 
 static void list_constant_features(const struct pgb_packing *packing)

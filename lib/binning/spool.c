@@ -6,6 +6,7 @@
 enum {
     BLOCK_CELLS = 1 << 21,
     MOST_BLOCK_ROWS = 1 << 17,
+    FILLED_ROWS = 1 << 12,
     ROUND_CELLS = 1 << 23, /* for one thread: a fraction of a second */
 };
 
@@ -212,6 +213,54 @@ void pgb_spool_begin_block(struct pgb_spool *spool)
 pgb_status pgb_spool_end_block(struct pgb_spool *spool, pgb_error *error)
 {
     return transfer_block(spool, spool->rows / spool->block_rows - 1, true, error);
+}
+
+/* Returns how many it replaced. */
+static uint32_t replace_tags(float *column, uint32_t rows, const float *values)
+{
+    uint32_t replaced = 0;
+    for (size_t row = 0; row < rows; row++) {
+        const uint32_t tag = pgb_nan_tag(column[row]);
+        column[row] = tag ? values[tag] : column[row];
+        replaced += tag > 0;
+    }
+    return replaced;
+}
+
+/* The buffer has the last block, so a stored one goes through the stack in parts. */
+static pgb_status fill_in_stored(struct pgb_spool *spool, uint64_t block, uint32_t feature,
+                                 const float *values, pgb_error *error)
+{
+    const struct pgb_stripe *stripe = &spool->stripes[feature / spool->stripes[0].column_count];
+    float part[FILLED_ROWS];
+    for (uint32_t first = 0; first < spool->block_rows; first += FILLED_ROWS) {
+        const uint32_t rows = (uint32_t)pgb_min(FILLED_ROWS, spool->block_rows - first);
+        const uint64_t offset = offset_of(spool, stripe, block, feature) + first * sizeof(float);
+        PGB_TRY(pgb_file_read(&stripe->file, part, rows * sizeof(float), offset, error));
+        const uint32_t replaced = replace_tags(part, rows, values);
+        spool->present[feature] += replaced;
+        if (replaced > 0)
+            PGB_TRY(pgb_file_write(&stripe->file, part, rows * sizeof(float), offset, error));
+    }
+    return PGB_OK;
+}
+
+pgb_status pgb_spool_fill_in(struct pgb_spool *spool, uint32_t feature, const float *values,
+                             pgb_error *error)
+{
+    const uint64_t last = spool->rows / spool->block_rows;
+    for (uint64_t block = 0; block <= last; block++) {
+        PGB_TRY(pgb_check_cancel(spool->cancel, error));
+        if (block < last && block >= spool->held_blocks) {
+            PGB_TRY(fill_in_stored(spool, block, feature, values, error));
+            continue;
+        }
+        float *column = place_of(spool, block) + (size_t)feature * spool->block_rows;
+        const uint32_t replaced = replace_tags(column, pgb_spool_rows_in(spool, block), values);
+        /* Sealing counts the last block. */
+        spool->present[feature] += block < last ? replaced : 0;
+    }
+    return PGB_OK;
 }
 
 pgb_status pgb_spool_seal(struct pgb_spool *spool, pgb_error *error)

@@ -72,6 +72,10 @@ uint64_t pgb_spool_scratch_bytes(const struct pgb_spool *spool);
 pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *batch,
                             pgb_error *error);
 
+/* Replaces each of a dense feature's tagged NaNs by values[tag], before the spool is sealed. */
+pgb_status pgb_spool_fill_in(struct pgb_spool *spool, uint32_t feature, const float *values,
+                             pgb_error *error);
+
 /* Ends the appending, and allows reading. */
 pgb_status pgb_spool_seal(struct pgb_spool *spool, pgb_error *error);
 uint32_t pgb_spool_rows_in(const struct pgb_spool *spool, uint64_t block);

@@ -105,6 +105,8 @@ pgb_status pgb_summary_add(struct pgb_summary *summary, const struct pgb_batch *
     pgb_distinct_add(&summary->labels, batch->labels, batch->rows);
     if (!pgb_columns_have_group(columns))
         return PGB_OK;
+    summary->pagefile->first_group_id = batch->first_group_id;
+    summary->pagefile->last_group_id = batch->last_group_id;
     return add_groups(summary, batch, weights, first_row, error);
 }
 

@@ -10,7 +10,7 @@ from . import _api
 from ._arrays import check_params, is_text
 from ._calls import Handle, Job, encode
 from ._errors import DataError, UsageError
-from ._guards import check_width, keep_numbers_numeric
+from ._guards import check_width, keep_ids_exact, keep_numbers_numeric
 from ._inputs import Batch, Input, is_sparse, open_input, paths_in
 from ._model_source import ModelSource, Path, model_file
 from ._packer import find_classes, pack_arrays
@@ -116,8 +116,20 @@ class Dataset:
 
     @functools.cached_property
     def _has_named_categories(self) -> bool:
+        return any(self._are_named_categories)
+
+    @functools.cached_property
+    def _are_named_categories(self) -> list[bool]:
         name = _api.library().pgb_data_category_name
-        return any(name(self._handle.pointer, feature, 0) for feature in range(self.features))
+        return [name(self._handle.pointer, i, 0) is not None for i in range(self.features)]
+
+    def _numeric_columns(self) -> list[str]:
+        """With the names that a label's and a weight's arrays have in a table."""
+        features = zip(self._names, self._are_named_categories, strict=True)
+        names = [name for name, is_categorical in features if not is_categorical]
+        names += [_api.text(self._info.weight or b""), "(weight)"]
+        names += [] if self.classes else [_api.text(self._info.label or b""), "(label)"]
+        return [name for name in names if name]
 
 
 def like_for(params: Mapping[str, Any]) -> Dataset | None:
@@ -245,6 +257,8 @@ def _pack_source(
         given = keep_numbers_numeric(given, params)
     elif given.first and like and not like.feature_names:
         check_width(given, like.features, params)
+    if like and (like._has_named_categories or like.classes or like._info.groups):
+        given = keep_ids_exact(given, like._numeric_columns())
     data = Handle("data")
     with Job(params) as job, open_source(job, given, params) as source:
         if output is None:

@@ -139,6 +139,8 @@ def _stream(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[Any]:
     assert given.first is not None
     first = join(given.first).schema
     inexact = unlisted(first, params, "group", "categorical")
+    if given.numeric is not None:
+        inexact = {index for index in inexact if first.names[index] in given.numeric}
     schema = pa.schema((item.name, _widen(item, i not in inexact)) for i, item in enumerate(first))
     try:
         yield schema

@@ -62,13 +62,13 @@ def test_a_model_from_a_gpu_predicts_where_there_is_none(device, monkeypatch):
         pickle.dump((model, x, expected), file)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     script = """
-        import logging, pickle, sys
-        logging.basicConfig(stream=sys.stdout)
+        import pickle, warnings
+        warnings.showwarning = lambda message, kind, *place: print(kind.__name__, message)
         model, x, expected = pickle.load(open("model.pickle", "rb"))
         assert (model.predict(x) == expected).all()
         assert (model.booster_.predict(x) == expected).all()
     """
-    assert "predicting on the CPU" in run_python(script)
+    assert "Warning predicting on the CPU" in run_python(script)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
