@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from accuracy_losses import LOSSES, Frame
+from accuracy_losses import LOSSES, Array, Frame
 from accuracy_tasks import GENERATED, LARGE, PUBLIC, Task
 from accuracy_trainers import (
     CATBOOST_OBJECTIVES,
@@ -18,41 +18,49 @@ from accuracy_trainers import (
 )
 
 FOLDS = 3
-# A small set's loss is noisy, so its folds are drawn as many times as its rows go into these.
-REPEATED_ROWS = 50_000
+# A set's folds are drawn as many times as its rows go into these, and at least once.
+LOSS_ROWS = 50_000
+DIFFERENCE_ROWS = 300_000
 TRAINERS = ["pageboost", "XGBoost", "LightGBM", "CatBoost"]
 
 
-def mean_loss(trainer: Trainer, task: Task, frame: Frame, repeats: int = 1) -> float:
-    """The mean over folds. A query's rows stay in one fold."""
+def fold_losses(trainer: Trainer, task: Task, frame: Frame, draws: int = 1) -> Array:
+    """A row for each draw of the folds. A query's rows stay in one fold."""
     unit = np.asarray(frame["query"]) if "query" in frame else np.arange(len(frame))
-    losses = []
-    for seed in range(repeats):
+    losses = np.empty((draws, FOLDS))
+    for seed, fold in np.ndindex(losses.shape):
         folds = np.random.default_rng(seed).permutation(unit.max() + 1)[unit] % FOLDS
-        for fold in range(FOLDS):
-            train, test = frame[folds != fold], frame[folds == fold]
-            predictions = trainer(task.objective, train, test).astype(float)
-            losses.append(LOSSES[task.loss](predictions, test))
-    return float(np.mean(losses))
+        train, test = frame[folds != fold], frame[folds == fold]
+        predictions = trainer(task.objective, train, test).astype(float)
+        losses[seed, fold] = LOSSES[task.loss](predictions, test)
+    return losses
+
+
+def difference(ours: Array, theirs: Array) -> str:
+    """Of the mean losses, with its standard error over the folds."""
+    gaps = (ours - theirs) / theirs.mean()
+    return f"{gaps.mean():+.2%} ± {gaps.std(ddof=1) / np.sqrt(gaps.size):.2%}"
 
 
 def table_row(task: Task, folder: Path, program: Path, names: list[str]) -> str:
-    trainers: dict[str, Trainer] = {
-        "pageboost": partial(with_pageboost, program),
-        "XGBoost": with_xgboost,
+    frame = task.load(folder)
+    few, many = (max(rows // len(frame), 1) for rows in (LOSS_ROWS, DIFFERENCE_ROWS))
+    runs: dict[str, tuple[Trainer, int]] = {
+        "pageboost": (partial(with_pageboost, program), many),
+        "XGBoost": (with_xgboost, many),
     }
     if task.objective in LIGHTGBM_OBJECTIVES:
-        trainers["LightGBM"] = with_lightgbm
+        runs["LightGBM"] = with_lightgbm, few
     if task.objective in CATBOOST_OBJECTIVES:
-        trainers["CatBoost"] = with_catboost
-    frame = task.load(folder)
-    repeats = max(REPEATED_ROWS // len(frame), 1)
+        runs["CatBoost"] = with_catboost, few
     losses = {
-        name: mean_loss(trainers[name], task, frame, repeats) for name in names if name in trainers
+        name: fold_losses(trainer, task, frame, draws)
+        for name, (trainer, draws) in runs.items()
+        if name in names
     }
-    cells = [f"{losses[name]:.5g}" if name in losses else "" for name in TRAINERS]
+    cells = [f"{losses[name][:few].mean():.5g}" if name in losses else "" for name in TRAINERS]
     has_both = {"pageboost", "XGBoost"} <= losses.keys()
-    cells.insert(2, f"{losses['pageboost'] / losses['XGBoost'] - 1:+.2%}" if has_both else "")
+    cells.append(difference(losses["pageboost"], losses["XGBoost"]) if has_both else "")
     return f"| {task.data} | `{task.objective}` | {task.loss} | {' | '.join(cells)} |"
 
 
@@ -63,7 +71,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a part of a data set's or objective's name")
     parser.add_argument("--trainers", nargs="+", choices=TRAINERS, default=TRAINERS)
     arguments = parser.parse_args()
-    print("| Data | Objective | Loss | pageboost | XGBoost | Difference | LightGBM | CatBoost |")
+    print("| Data | Objective | Loss | pageboost | XGBoost | LightGBM | CatBoost | Difference |")
     print("|---|---|---|--:|--:|--:|--:|--:|")
     for task in LARGE + PUBLIC + GENERATED:
         if arguments.only in f"{task.data} {task.objective}":

@@ -15,7 +15,6 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
-
 from accuracy_losses import LOSSES, Frame
 from accuracy_tasks import PUBLIC, covertype
 from accuracy_trainers import with_pageboost, with_xgboost

@@ -8,6 +8,7 @@
 enum {
     CATEGORICAL = 1,
     NUMERIC_LEVELS = 2,
+    TIMES = 4,
     LEAST_COLUMN_BYTES = 13,
 };
 
@@ -114,13 +115,15 @@ static void visit_column(struct pgb_walk *walk, struct pgb_column *column, uint3
     pgb_require(walk, column->position < table_width || column->position == PGB_NO_COLUMN);
     visit_heap_text(walk, &column->name);
 
-    uint8_t flags =
-        (column->categorical ? CATEGORICAL : 0) | (column->levels.numeric ? NUMERIC_LEVELS : 0);
+    uint8_t flags = (column->categorical ? CATEGORICAL : 0) |
+                    (column->levels.numeric ? NUMERIC_LEVELS : 0) |
+                    (column->holds_times ? TIMES : 0);
     VISIT(walk, flags);
     column->categorical = flags & CATEGORICAL;
     column->levels.numeric = flags & NUMERIC_LEVELS;
+    column->holds_times = flags & TIMES;
     visit_levels(walk, &column->levels);
-    pgb_require(walk, flags <= (CATEGORICAL | NUMERIC_LEVELS));
+    pgb_require(walk, flags <= (walk->is_version_1 ? CATEGORICAL | NUMERIC_LEVELS : TIMES));
     pgb_require(walk, column->categorical || column->levels.count == 0);
 }
 

@@ -25,8 +25,8 @@ struct pgb_shards {
 /* What a table takes from the data that it is packed like. */
 enum pgb_like_kind {
     PGB_LIKE_ROWS,       /* all of its cuts, and no others */
-    PGB_LIKE_MODEL,      /* it has no rows, and the table adds cuts and classes of its own */
-    PGB_LIKE_CHECKPOINT, /* it has no rows, and the table adds only cuts */
+    PGB_LIKE_MODEL,      /* it has no rows, and the table adds cuts and categories of its own */
+    PGB_LIKE_CHECKPOINT, /* it has no rows, and the table adds cuts, but no categories */
 };
 
 struct pgb_data {

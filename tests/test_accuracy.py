@@ -3,7 +3,7 @@
 from functools import partial
 
 import pytest
-from accuracy import mean_loss
+from accuracy import fold_losses
 from accuracy_tasks import PUBLIC
 from accuracy_trainers import with_pageboost, with_xgboost
 from program import PUBLIC_DATA, needs_public_data
@@ -14,5 +14,5 @@ pytestmark = [pytest.mark.unsanitized, needs_public_data]
 @pytest.mark.parametrize("task", PUBLIC, ids=lambda task: task.data)
 def test_loss_is_within_two_percent_of_xgboosts(executable, task):
     frame = task.load(PUBLIC_DATA)
-    ours = mean_loss(partial(with_pageboost, executable), task, frame)
-    assert ours == pytest.approx(mean_loss(with_xgboost, task, frame), rel=0.02)
+    ours = fold_losses(partial(with_pageboost, executable), task, frame).mean()
+    assert ours == pytest.approx(fold_losses(with_xgboost, task, frame).mean(), rel=0.02)

@@ -35,6 +35,7 @@ static pgb_status pack_tables(const pgb_params *params, const pgb_source *source
         .params = params,
         .like = like ? &like->pagefile.schema.columns : NULL,
         .keeps_new_levels = packing.keeps_new_levels,
+        .is_like_model = like && like->kind != PGB_LIKE_ROWS,
         .labelled = true,
         .sink = pgb_packing_sink(&packing),
     };

@@ -106,6 +106,7 @@ static pgb_status copy_column(struct pgb_column *copy, const struct pgb_column *
                               pgb_error *error)
 {
     copy->categorical = column->categorical;
+    copy->holds_times = column->holds_times;
     PGB_TRY(pgb_levels_copy(&copy->levels, &column->levels, error));
     return pgb_column_set(copy, column->name, column->position, error);
 }

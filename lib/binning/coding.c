@@ -9,6 +9,7 @@ static pgb_status copy_levels(struct pgb_column *column, const struct pgb_column
                               pgb_error *error)
 {
     column->categorical = from->categorical;
+    column->holds_times = from->holds_times;
     return pgb_levels_copy(&column->levels, &from->levels, error);
 }
 
@@ -103,6 +104,7 @@ static pgb_status sort_column(struct pgb_column *column, const struct pgb_column
 {
     pgb_levels_close(&column->levels);
     column->categorical = read->categorical;
+    column->holds_times = read->holds_times;
     column->levels.numeric = read->levels.numeric;
     if (read->levels.count == 0)
         return PGB_OK;
@@ -138,9 +140,9 @@ pgb_status pgb_coding_sort_features(struct pgb_coding *coding, struct pgb_schema
 pgb_status pgb_coding_sort(struct pgb_coding *coding, struct pgb_schema *schema,
                            const struct pgb_columns *read, pgb_error *error)
 {
-    struct pgb_column *label = &schema->columns.label;
+    struct pgb_column *label = &schema->columns.label; /* has `like`'s classes, or none */
     PGB_TRY(pgb_coding_sort_features(coding, schema, read, error));
-    if (coding->reader_adds_levels && label->levels.count == read->label.levels.count)
+    if (label->levels.count > 0 && label->levels.count == read->label.levels.count)
         return PGB_OK;
     return sort_column(label, &read->label, &coding->ranks[coding->rank_count - 1], error);
 }

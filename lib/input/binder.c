@@ -13,6 +13,7 @@ struct binder {
     const struct pgb_texts *options;
     const struct pgb_log *log;
     bool labelled;
+    bool is_like_model;
     pgb_error *error;
 };
 
@@ -150,6 +151,28 @@ static pgb_status grant_by_name(const struct binder *binder, struct pgb_request 
                       : PGB_OK;
 }
 
+/* Whoever adds a column to the rows that a model is continued on may expect it to be learned. */
+static pgb_status warn_of_extra_column(const struct binder *binder)
+{
+    const struct pgb_binding *binding = binder->binding;
+    for (size_t i = 0; i < binder->requests.count; i++) {
+        struct pgb_request *request = &binder->requests.items[i];
+        if (request->use.role == PGB_ROLE_DROPPED)
+            PGB_TRY(grant_asked(binder, request));
+    }
+    for (uint32_t cell = 0; cell < binding->width; cell++) {
+        const char *name = binding->names[cell];
+        if (binding->uses[cell].role != PGB_ROLE_NONE || !*name || is_frame_index(name))
+            continue;
+        pgb_warn(binder->log,
+                 "%s has a column '%.64s' that is no feature of the model, so it is left out; name "
+                 "it in --drop, or train a new model",
+                 binder->header.first->source, name);
+        break;
+    }
+    return PGB_OK;
+}
+
 static pgb_status bind_by_name(const struct binder *binder, const struct pgb_columns *like)
 {
     for (uint32_t feature = 0; feature < like->feature_count; feature++) {
@@ -160,7 +183,7 @@ static pgb_status bind_by_name(const struct binder *binder, const struct pgb_col
     for (size_t i = 0; i < binder->requests.count; i++)
         if (is_read(binder, binder->requests.items[i].use.role))
             PGB_TRY(grant_by_name(binder, &binder->requests.items[i]));
-    return PGB_OK;
+    return binder->is_like_model ? warn_of_extra_column(binder) : PGB_OK;
 }
 
 /* The options must not have set aside a column that was one of the features. */
@@ -274,6 +297,7 @@ pgb_status pgb_bind(struct pgb_binding *binding, const struct pgb_record *first,
         .options = &input->params->text,
         .log = &input->params->log,
         .labelled = input->labelled,
+        .is_like_model = input->is_like_model,
         .error = error,
     };
     /* A binary format leaves nothing to guess: it has a header if it has any name. */

@@ -28,6 +28,13 @@ struct pgb_column *pgb_coder_column(const struct pgb_categories *categories, uin
                            use_of(categories, coder));
 }
 
+/* Whether `like` has settled what the column holds. */
+static bool is_known(const struct pgb_categories *categories, uint32_t coder)
+{
+    const struct pgb_input *input = categories->input;
+    return coder == label_coder(categories) ? pgb_input_knows_label(input) : input->like != NULL;
+}
+
 static struct pgb_excerpt level_text(const struct pgb_levels *levels, uint32_t level)
 {
     return pgb_excerpt(pgb_text_of(levels->texts[level]));
@@ -60,7 +67,7 @@ static pgb_status declare(const struct pgb_categories *categories, const char *a
                         "its spelling, and that no other option names it",
                         asked);
     categories->coders[coder].asked = true;
-    if (!categories->input->like)
+    if (!is_known(categories, coder))
         categories->coders[coder].content = PGB_HOLDS_ANY_LEVELS;
     else if (coder != label_coder(categories) && !pgb_coder_column(categories, coder)->categorical)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
@@ -118,6 +125,7 @@ static pgb_status copy_known_levels(const struct pgb_categories *categories, pgb
             pgb_role_column(categories->input->like, use_of(categories, coder));
         struct pgb_column *column = pgb_coder_column(categories, coder);
         column->categorical = known->categorical;
+        column->holds_times = known->holds_times;
         PGB_TRY(pgb_levels_copy(&column->levels, &known->levels, error));
     }
     return PGB_OK;
@@ -126,7 +134,7 @@ static pgb_status copy_known_levels(const struct pgb_categories *categories, pgb
 static pgb_status index_known_levels(const struct pgb_categories *categories, pgb_error *error)
 {
     bool any = false;
-    for (uint32_t i = 0; i <= label_coder(categories); i++) {
+    for (uint32_t i = 0; i <= label_coder(categories) && is_known(categories, i); i++) {
         struct pgb_coder *coder = &categories->coders[i];
         const struct pgb_levels *levels = &pgb_coder_column(categories, i)->levels;
         coder->content = levels->count > 0 ? PGB_HOLDS_KNOWN_LEVELS : PGB_HOLDS_NUMBERS;
@@ -153,14 +161,14 @@ pgb_status pgb_categories_open(struct pgb_categories *categories, const struct p
         categories->coders[coder].dictionary.loose = columns->loose_spelling;
     if (pgb_input_learns_levels(input))
         categories->budget_bytes = pgb_params_host_budget(input->params);
-    if (input->like && input->keeps_new_levels)
+    if (input->like && pgb_input_learns_levels(input))
         PGB_TRY(copy_known_levels(categories, error));
     if (input->params->text.categorical)
         PGB_TRY(declare_each(categories, input->params->text.categorical, error));
     if (input->like)
-        return index_known_levels(categories, error);
+        PGB_TRY(index_known_levels(categories, error));
     /* A label with an upper bound is a time. */
-    if (pgb_columns_have_upper_label(columns))
+    if (!pgb_input_knows_label(input) && pgb_columns_have_upper_label(columns))
         categories->coders[label_coder(categories)].content = PGB_HOLDS_NUMBERS;
     return PGB_OK;
 }
@@ -307,8 +315,9 @@ pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t coder,
         return pgb_refuse_cell(spot, error,
                                "starts a cell that is not UTF-8; save the file as UTF-8");
     const struct pgb_input *input = categories->input;
-    if (input->like &&
-        (!input->keeps_new_levels || input->params->unseen_categories == PGB_UNSEEN_ERROR))
+    const bool grows =
+        coder == label_coder(categories) ? input->is_like_model : input->keeps_new_levels;
+    if (input->like && !grows)
         return meet_unseen(categories, coder, spot, error);
     return add_level(categories, coder, spot, value, error);
 }
@@ -346,6 +355,7 @@ static pgb_status finish_column(struct pgb_categories *categories, uint32_t inde
     struct pgb_column *column = pgb_coder_column(categories, index);
     if (pgb_deferred_are_levels(categories, index))
         PGB_TRY(make_deferred_levels(categories, index, error));
+    column->holds_times |= coder->content == PGB_HOLDS_TIMES && index != label_coder(categories);
     if (coder->content < PGB_HOLDS_WORDS)
         return PGB_OK;
     if (column->levels.count == 0)
@@ -360,7 +370,7 @@ static pgb_status finish_column(struct pgb_categories *categories, uint32_t inde
     if (index == label_coder(categories) && !coder->holds_strings)
         PGB_TRY(pgb_check_numeric_classes(column, error));
     /* Only now is it known that no word will come, and so that 1 and 1.0 are one category. */
-    if (like ? column->levels.numeric : coder->content != PGB_HOLDS_TEXTS)
+    if (is_known(categories, index) ? column->levels.numeric : coder->content != PGB_HOLDS_TEXTS)
         PGB_TRY(pgb_respell_if_numeric(&column->levels, known, error));
     return pgb_note_lookalikes(&categories->input->params->log, column, error);
 }

@@ -42,6 +42,7 @@ struct pgb_coder {
     bool knows_numbers;
     bool knows_truths;
     bool knows_words;
+    bool warned_of_times;    /* where it had plain numbers */
     struct pgb_levels times; /* all of them again, with times in one spelling, if any is a time */
     struct pgb_dictionary time_dictionary;
 

@@ -85,15 +85,22 @@ struct pgb_input {
     const struct pgb_params *params;
     const struct pgb_columns *like; /* the columns to find, or NULL to take what the file has */
     bool labelled;                  /* if not, only features and base margins are read */
-    /* A category or class that `like` lacks is numbered after those that it has. Otherwise such a
-     * category is a missing value, and such a class is refused. */
+    /* A category that `like` lacks is numbered after those that it has, and is not missing. */
     bool keeps_new_levels;
+    /* `like` is a model's. Its classes may grow, and if it names none, the label is read as it
+     * would be without `like`. */
+    bool is_like_model;
     struct pgb_sink sink;
 };
 
 static inline bool pgb_input_learns_levels(const struct pgb_input *input)
 {
-    return !input->like || input->keeps_new_levels;
+    return !input->like || input->keeps_new_levels || input->is_like_model;
+}
+
+static inline bool pgb_input_knows_label(const struct pgb_input *input)
+{
+    return input->like && !(input->is_like_model && input->like->label.levels.count == 0);
 }
 
 /* What reading holds, whatever the file's length, for a table of usual width. */

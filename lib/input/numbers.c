@@ -4,14 +4,16 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "input/category_notes.h"
+
 bool pgb_could_be_class(const struct pgb_row_reader *reader, struct pgb_use use)
 {
-    return !reader->input->like && use.role == PGB_ROLE_LABEL &&
+    return !pgb_input_knows_label(reader->input) && use.role == PGB_ROLE_LABEL &&
            !pgb_columns_have_upper_label(reader->columns);
 }
 
 /* What a column's first value showed it to hold, or PGB_HOLDS_NOTHING_YET if it may hold both
- * numbers and times. The training data does not remember which of its numbers were times. */
+ * numbers and times, as a later table may. */
 static enum pgb_content content_of(const struct pgb_row_reader *reader, struct pgb_use use)
 {
     const bool decided =
@@ -106,8 +108,9 @@ static pgb_status refuse_word(const struct pgb_row_reader *reader, struct pgb_us
 /* The training data does not remember which of its numbers were truths. */
 static bool takes_truths(const struct pgb_row_reader *reader, struct pgb_use use)
 {
-    return reader->input->like && (use.role == PGB_ROLE_LABEL ||
-                                   (use.role == PGB_ROLE_FEATURE && !has_codes(reader, use)));
+    if (use.role == PGB_ROLE_LABEL)
+        return pgb_input_knows_label(reader->input);
+    return reader->input->like && use.role == PGB_ROLE_FEATURE && !has_codes(reader, use);
 }
 
 /* A truth or a time, where the column takes one. */
@@ -116,6 +119,29 @@ static bool read_word(const struct pgb_row_reader *reader, struct pgb_use use,
 {
     return (takes_truths(reader, use) && pgb_read_truth(spot->text, value)) ||
            read_time(reader, use, spot, value);
+}
+
+static bool times_deserve_warning(const struct pgb_row_reader *reader, struct pgb_use use)
+{
+    const struct pgb_columns *like = reader->input->like;
+    return like && use.role == PGB_ROLE_FEATURE && !like->features[use.index].holds_times &&
+           !reader->categories.coders[use.index].warned_of_times;
+}
+
+void pgb_meet_times(struct pgb_row_reader *reader, struct pgb_use use)
+{
+    if (!times_deserve_warning(reader, use))
+        return;
+    reader->categories.coders[use.index].warned_of_times = true;
+    pgb_warn(&reader->input->params->log,
+             "column '%s' has dates or durations, and had plain numbers in training; they are read "
+             "as days since 1970 or as seconds, so if training had another unit, convert them",
+             pgb_column_title(&reader->columns->features[use.index]).text);
+}
+
+static bool is_truth(struct pgb_text text)
+{
+    return pgb_read_truth(text, &(float){0});
 }
 
 static enum pgb_cell_kind read_noted(struct pgb_row_reader *reader, const struct pgb_spot *spot,
@@ -158,8 +184,13 @@ pgb_status pgb_read_number(struct pgb_row_reader *reader, struct pgb_use use,
                            const struct pgb_spot *spot, float *value, pgb_error *error)
 {
     const enum pgb_cell_kind kind = read_noted(reader, spot, value);
-    if (kind == PGB_CELL_TEXT)
-        return read_word(reader, use, spot, value) ? PGB_OK : refuse_word(reader, use, spot, error);
+    if (kind == PGB_CELL_TEXT) {
+        if (!read_word(reader, use, spot, value))
+            return refuse_word(reader, use, spot, error);
+        if (!is_truth(spot->text))
+            pgb_meet_times(reader, use);
+        return PGB_OK;
+    }
     if (kind != PGB_CELL_MISSING && content_of(reader, use) == PGB_HOLDS_TIMES)
         return refuse_date(reader, use, spot, "", error);
     if (use.role == PGB_ROLE_FEATURE && pgb_missing_has_value(&reader->missing, *value))
@@ -217,7 +248,8 @@ bool pgb_read_known_number(const struct pgb_row_reader *reader, struct pgb_use u
     const struct pgb_text text = spot->text;
     const enum pgb_cell_kind kind = pgb_notation_read(&reader->notation, text, value);
     if (kind == PGB_CELL_TEXT)
-        return read_word(reader, use, spot, value);
+        return (!times_deserve_warning(reader, use) || is_truth(text)) &&
+               read_word(reader, use, spot, value);
     if (pgb_notation_awaits(&reader->notation, text) ||
         (kind != PGB_CELL_MISSING && content_of(reader, use) == PGB_HOLDS_TIMES))
         return false;

@@ -23,4 +23,7 @@ pgb_status pgb_read_upper_label(struct pgb_row_reader *reader, const struct pgb_
 bool pgb_read_known_number(const struct pgb_row_reader *reader, struct pgb_use use,
                            const struct pgb_spot *spot, float *value);
 
+/* Warns, once, of a feature that has times where the training data had plain numbers. */
+void pgb_meet_times(struct pgb_row_reader *reader, struct pgb_use use);
+
 #endif

@@ -66,7 +66,7 @@ static const struct format *find_format(const struct pgb_table *table,
 /* It shares its options with the training data, which may have had a use for them. */
 static bool is_validation(const struct pgb_input *input)
 {
-    return input->like && input->labelled && !input->params->text.like;
+    return input->like && input->labelled && !input->is_like_model && !input->params->text.like;
 }
 
 /* For a source that starts with a binary format. */

@@ -92,15 +92,29 @@ static pgb_status decode_texts(char *list, struct pgb_levels *texts, pgb_error *
     return PGB_OK;
 }
 
-static bool are_numbers(const struct pgb_levels *levels)
+/* Texts that merely look like numbers are in the order of their bytes, which may be another. */
+static bool are_ascending_numbers(const struct pgb_levels *levels)
 {
+    double last = -INFINITY;
     for (uint32_t level = 0; level < levels->count; level++) {
         const char *text = levels->texts[level];
         double number = 0;
-        if (!pgb_parse_double(text, strlen(text), &number) || !isfinite(number))
+        if (!pgb_parse_double(text, strlen(text), &number) || !isfinite(number) || number < last)
             return false;
+        last = number;
     }
     return levels->count > 0;
+}
+
+static bool has_more_than_integers(const struct pgb_levels *levels)
+{
+    for (uint32_t level = 0; level < levels->count; level++) {
+        const char *digits = levels->texts[level] + (*levels->texts[level] == '-');
+        uint64_t size = 0;
+        if (!pgb_parse_count(digits, strlen(digits), &size) || size > INT64_MAX)
+            return true;
+    }
+    return false;
 }
 
 /* Moves the loader's names, with those in `attribute`, to the columns. There may be none. */
@@ -228,9 +242,22 @@ static pgb_status settle_categories(struct pgb_loader *loader)
         column->levels = loader->levels[feature];
         column->categorical |= column->levels.count > 0;
         /* Numbers that are not whole had to be stored as text. */
-        column->levels.numeric |= ours && are_numbers(&column->levels);
+        column->levels.numeric |= ours && are_ascending_numbers(&column->levels) &&
+                                  has_more_than_integers(&column->levels);
     }
     loader->levels_count = 0;
+    return PGB_OK;
+}
+
+static pgb_status settle_times(const struct pgb_loader *loader)
+{
+    const struct pgb_columns *columns = &loader->model->columns;
+    for (char *list = loader->settings[PGB_SETTING_TIMES]; list;) {
+        const uint64_t feature = pgb_count_in(strsep(&list, ","));
+        if (feature >= columns->feature_count || columns->features[feature].categorical)
+            return PGB_REFUSE_MODEL(loader, "pageboost_times lists what is no numeric feature");
+        columns->features[feature].holds_times = true;
+    }
     return PGB_OK;
 }
 
@@ -239,7 +266,7 @@ static pgb_status settle_classes(const struct pgb_loader *loader)
     struct pgb_column *label = &loader->model->columns.label;
     PGB_TRY(decode_texts(loader->settings[PGB_SETTING_CLASSES], &label->levels, loader->error));
     label->categorical = label->levels.count > 0;
-    label->levels.numeric = are_numbers(&label->levels);
+    label->levels.numeric = are_ascending_numbers(&label->levels);
     if (label->levels.count > pgb_class_count(&loader->model->task))
         return PGB_REFUSE_MODEL(loader, "it names more classes than it has");
     return PGB_OK;
@@ -260,6 +287,7 @@ pgb_status pgb_loader_settle_columns(struct pgb_loader *loader)
 {
     PGB_TRY(settle_features(loader));
     PGB_TRY(settle_categories(loader));
+    PGB_TRY(settle_times(loader));
     PGB_TRY(settle_classes(loader));
     return settle_base_margins(loader);
 }

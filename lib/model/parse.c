@@ -119,6 +119,7 @@ static const struct route {
     {ATTRIBUTES "/pageboost_margin_names", take_setting, PGB_SETTING_MARGIN_NAMES},
     {ATTRIBUTES "/pageboost_missing", take_setting, PGB_SETTING_MISSING},
     {ATTRIBUTES "/pageboost_date_format", take_setting, PGB_SETTING_DATE_FORMAT},
+    {ATTRIBUTES "/pageboost_times", take_setting, PGB_SETTING_TIMES},
     {ATTRIBUTES "/pageboost_spelling", take_setting, PGB_SETTING_SPELLING},
     {ATTRIBUTES "/pageboost_absent", take_setting, PGB_SETTING_ABSENT},
     {ATTRIBUTES "/pageboost_index_base", take_setting, PGB_SETTING_INDEX_BASE},

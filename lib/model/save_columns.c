@@ -52,6 +52,27 @@ static void print_text(FILE *stream, const void *text, size_t index)
     print_encoded(stream, text);
 }
 
+static void print_times(FILE *stream, const void *table, size_t index)
+{
+    const struct pgb_columns *columns = table;
+    const char *comma = "";
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
+        if (!columns->features[feature].holds_times)
+            continue;
+        fprintf(stream, "%s%u", comma, feature);
+        comma = ",";
+    }
+}
+
+static void put_times(struct pgb_json *json, const struct pgb_columns *columns)
+{
+    bool any = false;
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        any |= columns->features[feature].holds_times;
+    if (any)
+        pgb_json_list_text(json, "pageboost_times", print_times, columns, 1);
+}
+
 static void put_rules(struct pgb_json *json, const struct pgb_columns *columns)
 {
     const struct pgb_libsvm_origin *libsvm = &columns->libsvm;
@@ -79,6 +100,7 @@ void pgb_put_column_attributes(struct pgb_json *json, const struct pgb_columns *
     pgb_json_count_text(json, "pageboost_table_width", columns->table_width);
     pgb_json_list_text(json, "pageboost_positions", print_position, columns->features, features);
     put_rules(json, columns);
+    put_times(json, columns);
     if (pgb_columns_are_named(columns) && !pgb_columns_have_gaps(columns) &&
         !xgboost_takes_names(columns))
         pgb_json_list_text(json, "pageboost_names", print_name, columns->features, features);

@@ -147,6 +147,7 @@ pgb_status pgb_earlier_add_columns(const struct pgb_earlier *earlier, struct pgb
     const struct pgb_columns *known = &earlier->model->columns;
     for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
         struct pgb_column *column = &columns->features[feature];
+        column->holds_times |= known->features[feature].holds_times;
         if (!column->name)
             PGB_TRY(pgb_column_set(column, known->features[feature].name, column->position, error));
     }

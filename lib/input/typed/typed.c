@@ -2,6 +2,7 @@
  * text: categories, ids, and numbers that it would refuse or remark on. So each rule and message is
  * written once, and a table reads the same in any format. */
 #include "input/typed/typed.h"
+#include "input/numbers.h"
 
 #include <math.h>
 
@@ -149,11 +150,13 @@ static struct target target_of(const struct pgb_table *table, struct pgb_use use
     }
 }
 
-/* Of a column of numbers or times. The training data does not remember which it had. */
-static enum pgb_content content_of(const struct pgb_table *table, const struct pgb_vector *vector)
+/* Of a column of numbers or times. A later table may have either. */
+static enum pgb_content content_of(const struct pgb_table *table, struct pgb_use use,
+                                   const struct pgb_vector *vector)
 {
-    return pgb_type_is_time(vector->type) && !table->input->like ? PGB_HOLDS_TIMES
-                                                                 : PGB_HOLDS_NUMBERS;
+    const bool is_known = use.role == PGB_ROLE_LABEL ? pgb_input_knows_label(table->input)
+                                                     : table->input->like != NULL;
+    return pgb_type_is_time(vector->type) && !is_known ? PGB_HOLDS_TIMES : PGB_HOLDS_NUMBERS;
 }
 
 static bool holds_plain_numbers(const struct pgb_typed *typed, uint32_t column)
@@ -166,7 +169,7 @@ static bool holds_plain_numbers(const struct pgb_typed *typed, uint32_t column)
                                                       : pgb_type_is_number(vector->type);
     return plain && !vector->dictionary && target_of(typed->table, use).values &&
            (!coder || coder->content == PGB_HOLDS_NOTHING_YET ||
-            coder->content == content_of(typed->table, vector));
+            coder->content == content_of(typed->table, use, vector));
 }
 
 /* Whether the row reader would do more with a number than store it. */
@@ -205,7 +208,9 @@ static pgb_status read_numbers(const struct slice *slice, uint32_t column, pgb_e
     for (size_t row = 0; coder && coder->content == PGB_HOLDS_NOTHING_YET && row < slice->rows;
          row++)
         if (!isnan(numbers[row]))
-            coder->content = content_of(table, vector);
+            coder->content = content_of(table, use, vector);
+    if (pgb_type_is_time(vector->type))
+        pgb_meet_times(&table->reader, use);
     const bool all_plain =
         use.role == PGB_ROLE_FEATURE && (largest < 0x1p24F || pgb_type_is_time(vector->type));
     for (size_t row = 0; !all_plain && row < slice->rows; row++)
