@@ -71,6 +71,8 @@ def with_pageboost(program: Path, objective: str, train: Frame, test: Frame, **m
     options = [f"--{name}={value}" for name, value in more.items()]
     options += [f"{option}={column}" for column, option in ROLES.items() if column in train]
     options += ["--label=y", f"--objective={objective}"]
+    if categories := list(features(train).select_dtypes("category")):
+        options.append("--categorical=" + ",".join(categories))
     if objective == "reg:quantileerror":
         options.append("--quantile-alpha=" + ",".join(map(str, QUANTILES)))
     with tempfile.TemporaryDirectory() as name:
