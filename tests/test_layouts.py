@@ -95,7 +95,13 @@ def test_every_kind_of_column_comes_back(pageboost, max_bin, classes):
 def test_a_like_file_numbers_levels_as_the_first_does(pageboost):
     first = pack(pageboost, sample_frame(500), ROLES, "first.pgb")
     frame = sample_frame(200, seed=1, classes=2)
-    file = pack(pageboost, frame, "--like first.pgb")
+    kept = pack(pageboost, frame, "--like first.pgb")
+    check_features(kept, frame)
+    assert set(kept.features["word"].levels) == {
+        *first.features["word"].levels,
+        *frame.word.dropna(),
+    }
+    file = pack(pageboost, frame, "--like first.pgb --unseen-categories missing")
     check_features(file, frame)
     assert (file.codes["word"] < 0).sum() > frame.word.isna().sum()
     assert all(file.features[name].levels == first.features[name].levels for name in CATEGORICAL)
@@ -119,17 +125,15 @@ def test_pages_predict_as_their_text_does(pageboost, device):
     assert_array_equal(pageboost.predict(f"data.pgb --device {device}"), from_text)
 
 
-@pytest.mark.parametrize(("old", "new"), [("b,", "c,"), (",yes", ",ja")], ids=["level", "class"])
-def test_a_file_with_other_levels_is_refused(pageboost, old, new):
+def test_a_file_with_another_class_is_refused(pageboost):
     text = "city,y\n" + "a,no\nb,yes\n" * 10
-    for name, content in [("data", text), ("other", text.replace(old, new))]:
+    for name, content in [("data", text), ("other", text.replace(",yes", ",ja"))]:
         write(f"{name}.csv", content)
         pageboost(f"pack {name}.csv --label y -o {name}.pgb")
-    job = "data.pgb --objective binary:logistic --rounds 1"
-    pageboost.refuses(f"train {job} --valid other.pgb -o model.json", "other.pgb", "--like")
-    if new == "c,":
-        pageboost.train(job)
-        pageboost.refuses("predict model.json other.pgb", "other.pgb", "--like")
+    job = "--objective binary:logistic --rounds 1 -o model.json"
+    pageboost.refuses(f"train data.pgb --valid other.pgb {job}", "'ja'", "2 classes")
+    pageboost.refuses(f"train data.pgb other.pgb {job}", "other.pgb has other classes")
+    pageboost.refuses("pack other.csv --like data.pgb -o other.pgb", "line 3", "'ja'")
 
 
 def test_options_may_repeat_a_page_file_but_not_contradict_it(pageboost):
@@ -188,13 +192,14 @@ def test_synth_bins_its_own_text_at_any_max_bin(pageboost, max_bin):
     assert_array_equal(file.distinct, [0, 1])
 
 
-@pytest.mark.parametrize("other", ["east,no\nsouth,yes\n", "east,No\nwest,Yes\n"])
-def test_a_page_file_that_numbers_other_texts_alike_is_refused(pageboost, other):
-    for name, rows in [("ours", "east,no\nwest,yes\n"), ("other", other)]:
+def test_a_page_file_that_numbers_other_texts_alike_is_matched_by_text(pageboost):
+    for name, rows in [("ours", "east,1\nwest,5\n"), ("other", "west,5\nyonder,1\n")]:
         write(f"{name}.csv", "side,y\n" + rows * 10)
         pageboost(f"pack {name}.csv --label y -o {name}.pgb")
-    job = "ours.pgb --objective binary:logistic --rounds 1"
-    pageboost.refuses(f"train {job} --valid other.pgb -o out", "other.pgb has other", "--like")
-    if "south" in other:
-        pageboost.train(job)
-        pageboost.refuses("predict model.json other.pgb", "other.pgb has other", "--like")
+    report = pageboost.report("ours.pgb --rounds 1 --eta 1 --lambda 0 --valid other.pgb")
+    assert_array_equal(pageboost.predict("other.pgb"), pageboost.predict("other.csv"))
+    errors = pageboost.predict("other.pgb")[:2] - [5, 1]
+    assert errors[0] == 0
+    assert report["rounds"][0]["metrics"]["valid-rmse"] == pytest.approx(
+        np.sqrt(np.mean(errors**2))
+    )

@@ -344,7 +344,9 @@ def test_a_continued_model_keeps_its_classes(pageboost, names):
     assert len(trees[0]) == 12
     write_labels("other.csv", [names[0], names[0] * 2])
     pageboost.refuses(
-        f"train other.csv {job} --xgb-model first.json -o m.json", names[0] * 2, "3 classes"
+        f"train other.csv {job} --xgb-model first.json --num-class 3 -o m.json",
+        "4 classes, not 3",
+        status=2,
     )
 
 

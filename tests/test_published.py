@@ -9,13 +9,14 @@ import shlex
 import numpy as np
 import pandas as pd
 import pyarrow.csv
+import pyarrow.parquet
 import pytest
 from program import PUBLIC_DATA, needs_public_data
 from sklearn.datasets import load_svmlight_file
 
 pytestmark = [pytest.mark.unsanitized, needs_public_data]
 
-ADULT = {"header": None, "skipinitialspace": True, "na_values": "?", "comment": "|"}
+ADULT = {"header": None, "skipinitialspace": True, "comment": "|"}
 TABS = {"header": None, "sep": "\t"}
 
 # The label, how pandas reads the file, and the option without which pageboost refuses it.
@@ -29,6 +30,7 @@ TABLES = {
     "higgs/binary.train": (0, TABS, ""),
     "higgs/binary.test": (0, TABS, ""),
 }
+PARQUET = {"cricket/cricket.parquet": "boundary", "flights/flights.parquet": "arr_delay"}
 LIBSVM = ["agaricus/agaricus.txt.train", "agaricus/agaricus.txt.test"]
 PROSE = ["SOURCES.md", "adult/adult.names", "bank/bank-additional-names.txt"]
 
@@ -41,7 +43,7 @@ def test_every_file_is_listed():
     found = {
         str(path.relative_to(PUBLIC_DATA)) for path in PUBLIC_DATA.rglob("*") if path.is_file()
     }
-    assert found == {*TABLES, *LIBSVM, *PROSE}
+    assert found == {*TABLES, *PARQUET, *LIBSVM, *PROSE}
 
 
 @pytest.mark.parametrize("name", TABLES)
@@ -59,6 +61,15 @@ def test_a_table_gives_the_model_of_its_clean_copy(pageboost, name):
     if table[label].dtype.kind not in "if":
         job += " --objective binary:logistic"
     assert pageboost.train(f"{quoted(name)} {job} {option}") == pageboost.train(f"clean.csv {job}")
+
+
+@pytest.mark.parametrize("name", PARQUET)
+def test_parquet_with_dates_is_packed_whole(pageboost, name):
+    pageboost(f"pack {quoted(name)} --label {PARQUET[name]} -o data.pgb")
+    info = pageboost("info data.pgb").stdout
+    rows = pyarrow.parquet.read_metadata(PUBLIC_DATA / name).num_rows
+    assert re.search(rf"rows +{rows}\n", info)
+    assert re.search(r"number +255 +8 +no +date\n", info)
 
 
 @pytest.mark.parametrize("name", LIBSVM)

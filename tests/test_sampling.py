@@ -61,6 +61,7 @@ def test_a_kept_sample_has_its_gradients_recomputed(pageboost, device, objective
         y = np.digitize(y, [1, 1.5] if objective.startswith("multi:") else [1])
     write_table("data.csv", x, y, np.arange(500) < 499, names="a,b,c,y,w")
     job = f"data.csv --label y --weight w --objective {objective} --rounds 7 --device {device}"
+    job += " --lambda 0 --min-child-weight 0"  # which a sample would scale
     every_row = pageboost.train(job)
     assert pageboost.train(f"{job} --subsample 0.998 --trees-per-pass 3") == every_row
 
@@ -103,7 +104,7 @@ def test_a_large_hessian_weight_makes_squared_error_uniform(pageboost):
     job = "data.csv --label y --subsample 0.2 --rounds 5"
     effective = [
         pageboost.report(f"{job} --hessian-weight {weight}")["samples"][-1]["effective_rows"]
-        for weight in [0.001, 0.1, 1000]
+        for weight in [0.1, 10, 1e6]
     ]
     assert effective[0] < 0.9 * effective[1] < 0.9 * effective[2]
     assert effective[2] == pytest.approx(800, rel=1e-3)

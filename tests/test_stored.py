@@ -5,6 +5,8 @@ import shutil
 import struct
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from page_reader import checksum_of
 from program import REPOSITORY, trees_of
@@ -34,6 +36,23 @@ def test_a_stored_checkpoint_resumes(pageboost):
     trees = trees_of(Path("model.json").read_bytes())
     assert len(trees) == 5
     assert trees[:3] == trees_of(Path("old.json").read_bytes())
+
+
+@pytest.mark.parametrize("folder", sorted({path.parent for path in STORED}), ids=lambda f: f.name)
+def test_a_stored_run_on_a_table_resumes_twice(pageboost, folder):
+    for path in folder.glob("table.*"):
+        shutil.copy(path, path.name)
+    assert pageboost("predict table.json table.csv").stdout == Path("table.predictions").read_text()
+    job = "table.csv --label y --weight w --valid table.csv --max-depth 2"
+    job += " --checkpoint table.pgc --resume"
+    assert pageboost.report(f"{job} --rounds 5")["resumed_rounds"] == 3
+    report = pageboost.report(f"{job} --rounds 7")
+    assert report["resumed_rounds"] == 5
+    first = pageboost("predict model.json table.csv --iteration-range 0,3").stdout
+    assert first == Path("table.predictions").read_text()
+    errors = pageboost.predict("table.csv") - (table := pd.read_csv("table.csv"))["y"]
+    rmse = np.sqrt(np.average(errors**2, weights=table["w"]))
+    assert report["rounds"][-1]["metrics"]["valid-rmse"] == pytest.approx(rmse, rel=1e-5)
 
 
 @pytest.fixture

@@ -151,7 +151,12 @@ def test_a_forest_averages_trees_of_different_samples(pageboost, device):
 
 @pytest.mark.parametrize(
     ("options", "sizes"),
-    [("", range(1, 9)), ("--max-cat-to-onehot 10", [1]), ("--max-cat-threshold 2", [1, 2])],
+    [
+        ("", [1]),
+        ("--max-cat-to-onehot 9", range(1, 9)),
+        ("--max-cat-to-onehot 10", [1]),
+        ("--max-cat-to-onehot 4 --max-cat-threshold 2", [1, 2]),
+    ],
 )
 def test_a_categorical_split_is_the_best_of_all_sets(pageboost, device, options, sizes):
     random = np.random.default_rng(2)
@@ -181,7 +186,8 @@ def test_thousands_of_levels_are_parted_in_one_split(pageboost, device):
         "data.csv",
         text_of([["a", "y"], *([f"city{i}", str(v)] for i, v in zip(level, y, strict=True))]),
     )
-    train(pageboost, "--rounds 1 --eta 1 --lambda 0 --max-depth 1 --max-cat-threshold 5000", device)
+    sets = "--max-cat-to-onehot 4 --max-cat-threshold 5000"
+    train(pageboost, f"--rounds 1 --eta 1 --lambda 0 --max-depth 1 {sets}", device)
     np.testing.assert_allclose(pageboost.predict("data.csv"), y, atol=1e-6)
 
 
@@ -295,8 +301,9 @@ def test_what_cannot_take_effect_is_refused(pageboost, options, phrase):
 @pytest.mark.parametrize(
     ("options", "phrase", "status"),
     [
-        ("--drop a", "has 8 features, and the data 7", 1),
-        ("--categorical a", "other categories", 1),
+        ("--drop a", "--drop names a feature of the model", 2),
+        ("--categorical a", "held numbers in the training data", 2),
+        ("--missing=-999", "another --missing", 1),
         ("--num-parallel-tree 2", "another --num-parallel-tree", 2),
         ("--uncertainty", "another --uncertainty", 2),
     ],

@@ -60,8 +60,9 @@ PGB_API pgb_status pgb_data_open(const pgb_params *params, const pgb_source *sou
                                  const pgb_data *like, pgb_data **data, pgb_error *error);
 
 /* What pgb_pack, pgb_data_open and a packer make new data like, unless they are told: the page file
- * or model in the `like` parameter, or else the model that the parameters resume or continue. It is
- * NULL if there is none. A model gives data without rows, which serves only as a `like`. */
+ * or model in the `like` parameter, or else the model of a version 1 checkpoint to resume, or else
+ * `xgb_model`. It is NULL if there is none. A model gives data without rows, which serves only as a
+ * `like`. */
 PGB_API pgb_status pgb_data_like(const pgb_params *params, pgb_data **like, pgb_error *error);
 
 /* Opens a page file, and nothing else. */

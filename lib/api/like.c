@@ -133,14 +133,14 @@ static pgb_status like_model_file(const pgb_params *params, const char *path, pg
     return status;
 }
 
-/* The run's tables are read as its model read them, also where a new run would read them otherwise.
- */
+/* A run that began under version 1 took dates for categories, and NA for missing. Its model knows
+ * which columns are which. */
 static pgb_status like_checkpoint(const pgb_params *params, pgb_data **like, pgb_error *error)
 {
     const char *path = params->text.checkpoint;
     struct pgb_checkpoint checkpoint = {0};
     pgb_status status = pgb_checkpoint_read(&checkpoint, params, path, error);
-    if (status == PGB_OK && checkpoint.model)
+    if (status == PGB_OK && checkpoint.model && checkpoint.version == 1)
         status = like_model(checkpoint.model, path, PGB_LIKE_CHECKPOINT, like, error);
     pgb_checkpoint_close(&checkpoint);
     return status;

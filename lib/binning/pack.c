@@ -27,6 +27,10 @@ static pgb_status settle_rules(const struct pgb_packing *packing, pgb_error *err
                                       .date_format = params->text.date_format,
                                       .loose_spelling = columns->loose_spelling,
                                       .absent_is_zero = params->absent == PGB_ABSENT_ZERO};
+    if (packing->like && chooses_cuts(packing) && pgb_is_new_missing(params, like_columns(packing)))
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "the model to continue was trained with another --missing; leave it out, "
+                        "and the model's own applies");
     return pgb_columns_follow(columns, packing->like ? like_columns(packing) : &asked, error);
 }
 

@@ -39,6 +39,11 @@ static pgb_status assign(const struct binder *binder, uint32_t position, struct 
                       ", column %u: --id names a feature of the model; copy the column under "
                       "another name",
                       position + 1);
+    if (assigned->role == PGB_ROLE_FEATURE && use.role == PGB_ROLE_DROPPED)
+        return REFUSE(binder, PGB_ERROR_USAGE,
+                      ", column %u: --drop names a feature of the model; keep it, or train a new "
+                      "model",
+                      position + 1);
     if (assigned->role != PGB_ROLE_NONE && !dropped_again)
         return REFUSE(binder, PGB_ERROR_USAGE,
                       ", column %u: the column already has a use; choose another for %s",

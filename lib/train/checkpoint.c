@@ -58,7 +58,7 @@ static pgb_status put_all(const struct pgb_checkpoint *checkpoint, size_t trees,
     const struct pgb_identity *identity = &checkpoint->identity;
     const struct pgb_history *history = &checkpoint->history;
     struct preamble preamble = {
-        .version = PGB_CHECKPOINT_VERSION,
+        .version = checkpoint->version,
         .finished = checkpoint->finished,
         .rate = checkpoint->rate,
         .earlier_trees = checkpoint->earlier_trees,

@@ -13,7 +13,7 @@ enum {
 };
 
 struct pgb_checkpoint {
-    uint64_t version; /* of the file that it was read from */
+    uint64_t version; /* that the run began under, which says how its tables are read */
     struct pgb_identity identity;
     bool finished; /* the run had no rounds left */
     double rate;   /* of sampling, which `auto` chose by that run's budget */

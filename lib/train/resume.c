@@ -141,6 +141,7 @@ pgb_status pgb_trainer_checkpoint(pgb_trainer *trainer, pgb_error *error)
     if (rounds == trainer->saved_rounds && (trainer->saved_as_finished || !finished))
         return PGB_OK;
     const struct pgb_checkpoint borrowed = {
+        .version = trainer->resumed.version ? trainer->resumed.version : PGB_CHECKPOINT_VERSION,
         .identity = trainer->identity,
         .finished = finished,
         .rate = trainer->rate,

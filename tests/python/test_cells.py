@@ -173,7 +173,21 @@ def test_many_unseen_categories_bring_a_warning(recwarn):
     with pytest.warns(pgb.Warning, match="'town' .* 20 of its 20 values.* 'AYR'"):
         assert_array_equal(model.predict(known.replace("Ayr", "AYR")), expected)
     with pytest.warns(pgb.Warning, match="'shop'"):
-        pgb.Dataset(known.replace("ash", "oak"), like=data)
+        pgb.train(EXACT, data, 1, evals={"v": known.replace("ash", "oak")})
+    packed = pgb.Dataset(known.replace("ash", "oak"), like=data)
+    with pytest.warns(pgb.Warning, match="column shop"):
+        pgb.train(EXACT, data, 1, evals={"v": packed})
+
+
+def test_dates_where_training_had_plain_numbers_bring_a_warning(recwarn):
+    dated = pd.DataFrame({"day": pd.to_datetime([10, 20] * 20, unit="D")})
+    numbered = pd.DataFrame({"day": [10, 20] * 20})
+    labels = [0, 1] * 20
+    assert_array_equal(pgb.Booster(pgb.train(EXACT, (dated, labels), 1)).predict(dated), labels)
+    assert not recwarn.list
+    for later in [dated, dated.astype(str)]:
+        with pytest.warns(pgb.Warning, match="'day' has dates"):
+            assert_array_equal(pgb.train(EXACT, (numbered, labels), 1).predict(later), labels)
 
 
 def test_the_first_word_among_numbers_is_named():

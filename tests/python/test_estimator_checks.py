@@ -22,10 +22,9 @@ QUICK = {"n_estimators": 10, "device": "cpu", "n_jobs": 1}
 
 
 def expected_failures(estimator):
-    reason = (
-        "rows of weight 0 still place cuts, and gradients are rounded at random by row number, so "
-        "weighted and repeated rows do not agree to 1e-7"
-    )
+    if isinstance(estimator, PageBoostClassifier):
+        return {}
+    reason = "gradients are rounded at random by row number, so the two do not agree to 1e-7"
     kinds = ("dense", "sparse")
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in kinds}
 

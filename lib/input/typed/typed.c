@@ -2,9 +2,10 @@
  * text: categories, ids, and numbers that it would refuse or remark on. So each rule and message is
  * written once, and a table reads the same in any format. */
 #include "input/typed/typed.h"
-#include "input/numbers.h"
 
 #include <math.h>
+
+#include "input/numbers.h"
 
 enum {
     /* Few enough that the rows stay in the cache from one column to the next. */
