@@ -3,11 +3,27 @@
 
 #include <stdio.h>
 
+#include "base/number.h"
 #include "pagefile/schema.h"
 
+static size_t skip_padding(const char **text)
+{
+    *text += strspn(*text, " \t");
+    size_t length = strlen(*text);
+    while (length > 0 && strchr(" \t", (*text)[length - 1]))
+        length--;
+    return length;
+}
+
+/* XGBoost's models keep the spaces around a category, and tables are read without them. */
 static int compare_places(const void *a, const void *b)
 {
-    return strcmp(**(char **const *)a, **(char **const *)b);
+    const char *one = **(char **const *)a;
+    const char *other = **(char **const *)b;
+    const size_t one_length = skip_padding(&one);
+    const size_t other_length = skip_padding(&other);
+    const int order = memcmp(one, other, pgb_min(one_length, other_length));
+    return order ? order : (one_length > other_length) - (one_length < other_length);
 }
 
 pgb_status pgb_match_levels(const struct pgb_levels *from, const struct pgb_levels *to,
@@ -99,6 +115,32 @@ pgb_status pgb_merge_levels(struct pgb_levels *levels, const struct pgb_levels *
     return status;
 }
 
+/* NULL if there is none. */
+static const char *first_word(const struct pgb_levels *levels)
+{
+    for (uint32_t level = 0; level < levels->count; level++)
+        if (!pgb_parse_double(levels->texts[level], strlen(levels->texts[level]), &(double){0}))
+            return levels->texts[level];
+    return NULL;
+}
+
+/* Numbers are stored in their shortest spelling and matched by value. Among words they would be
+ * matched by text, and 02134 would no longer find 2134. */
+static pgb_status check_kinds(const struct pgb_column *column, const struct pgb_levels *more,
+                              pgb_error *error)
+{
+    const struct pgb_levels *own = &column->levels;
+    const char *word = own->numeric == more->numeric ? NULL : first_word(own->numeric ? more : own);
+    if (!word)
+        return PGB_OK;
+    return PGB_FAIL(
+        error, PGB_ERROR_DATA,
+        "column %u has categories that are numbers, and '%.64s' cannot be added to them; "
+        "give it a number, or pack the new rows with --like and --unseen-categories "
+        "missing",
+        column->position + 1, word);
+}
+
 pgb_status pgb_merge_categories(struct pgb_columns *columns, const struct pgb_columns *more,
                                 pgb_error *error)
 {
@@ -106,6 +148,7 @@ pgb_status pgb_merge_categories(struct pgb_columns *columns, const struct pgb_co
         struct pgb_column *column = &columns->features[feature];
         if (pgb_same_levels(&column->levels, &more->features[feature].levels))
             continue;
+        PGB_TRY(check_kinds(column, &more->features[feature].levels, error));
         PGB_TRY(pgb_merge_levels(&column->levels, &more->features[feature].levels, error));
         if (column->levels.count > PGB_MAX_BINS)
             return PGB_FAIL(error, PGB_ERROR_DATA,

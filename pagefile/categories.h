@@ -45,7 +45,8 @@ pgb_status pgb_match_levels(const struct pgb_levels *from, const struct pgb_leve
 pgb_status pgb_merge_levels(struct pgb_levels *levels, const struct pgb_levels *more,
                             pgb_error *error);
 
-/* The same for every feature. Refuses one that would have more categories than bins. */
+/* The same for every feature. Refuses one that would have more categories than bins, or words
+ * among numbers. */
 pgb_status pgb_merge_categories(struct pgb_columns *columns, const struct pgb_columns *more,
                                 pgb_error *error);
 

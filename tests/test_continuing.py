@@ -137,3 +137,18 @@ def test_a_run_on_new_rows_resumes_to_the_same_bytes(pageboost):
     pageboost.train(f"{job} --rounds 4 --checkpoint run.pgc")
     assert pageboost.train(f"{job} --rounds 8 --checkpoint run.pgc --resume") == whole
     assert len(json.loads(whole)["learner"]["gradient_booster"]["model"]["trees"]) == 23
+
+
+def test_a_word_cannot_join_categories_that_are_numbers(pageboost):
+    Path("old.csv").write_text("zip,y\n" + "02134,1\n00501,2\n" * 5)
+    Path("new.csv").write_text("zip,y\n" + "02134,1\nA4110,3\n" * 5)
+    pageboost("train old.csv --label y --categorical zip -o first.json")
+    pageboost.refuses("train new.csv --label y --xgb-model first.json -o out", "'A4110'", "numbers")
+
+
+def test_the_new_model_reads_dates_as_its_last_rows_were_read(pageboost):
+    Path("old.csv").write_text("day,y\n" + "01/02/2024,1\n01/03/2024,2\n" * 5)
+    Path("new.csv").write_text("day,y\n" + "02/01/2024,5\n03/01/2024,7\n" * 5)
+    pageboost("train old.csv --label y --date-format %d/%m/%Y -o first.json")
+    pageboost.train("new.csv --label y --date-format %m/%d/%Y --xgb-model first.json")
+    assert pageboost.predict("new.csv")[:2] == pytest.approx([5, 7], abs=0.01)

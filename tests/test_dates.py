@@ -42,6 +42,7 @@ def days(*parts):
         ("19700101T120000Z", "", 0.5),
         ("09:30:00.5", "", 34200.5),
         ("-26:00:00", "", -93600),
+        ("3 days", "", 259200),
         ("-1 days +23:00:00", "", -3600),
         ("1 day, 0:00:01", "", 86401),
         ("P1DT2H0M0.5S", "", 93600.5),
@@ -95,8 +96,8 @@ def test_a_pattern_that_cannot_work_is_refused(pageboost, pattern, phrase):
     pageboost.refuses(f"{PACK} --date-format '{pattern}'", phrase, status=2)
 
 
-def test_versions_seasons_and_terms_are_not_dates(pageboost):
-    write("data.csv", "a,b,c,y\nv1.2.3,2011-12,30 days,0\nv1.10.20,2012-13,never,1\n")
+def test_versions_seasons_and_splits_are_not_dates(pageboost):
+    write("data.csv", "a,b,c,y\nv1.2.3,2011-12,60:40,0\nv1.10.20,2012-13,70:30,1\n")
     assert "categories: a (2), b (2), c (2)" in pageboost(PACK).stderr
 
 
@@ -141,3 +142,12 @@ def test_a_long_file_of_dates_gives_the_trees_of_their_numbers(pageboost):
         write("data.csv", text_of(rows, ";"))
         models.append(pageboost.train("data.csv --label y --rounds 2 --missing 1900-01-01"))
     assert trees_of(models[0]) == trees_of(models[1])
+
+
+def test_times_are_classes_only_when_named(pageboost):
+    write("data.csv", "x,y\n" + "1,9:15\n2,12:30\n" * 10)
+    job = "data.csv --label y --objective binary:logistic"
+    pageboost.refuses(f"train {job} -o model.json", "dates or durations", "--categorical")
+    pageboost.train(f"{job} --categorical y")
+    labels = pageboost("predict model.json data.csv --output label").stdout.split()
+    assert labels[1:3] == ["9:15", "12:30"]

@@ -40,6 +40,16 @@ def test_one_huge_row_adds_no_noise_to_the_others(pageboost, device, label, weig
     assert pageboost.predict("data.csv")[1:] == pytest.approx(y[1:], abs=2e-4)
 
 
+@pytest.mark.parametrize("rate", [0.9, 0.2])
+@pytest.mark.parametrize("sampler", ["gradient", "uniform", "goss"])
+def test_one_huge_label_has_its_own_leaf_in_a_sample(pageboost, sampler, rate):
+    x = np.r_[9, np.arange(4000) % 4]
+    y = np.r_[999999999, np.arange(4000) % 4]
+    write_table("data.csv", x, y)
+    pageboost.train(f"data.csv --label 1 --subsample {rate} --sampler {sampler}")
+    assert pageboost.predict("data.csv")[1:] == pytest.approx(y[1:], abs=0.01)
+
+
 def write_libsvm(path, rows):
     write(path, "".join(f"{y:.9g}:{w:g} 0:{a:g} 1:{b:g}\n" for a, b, y, w in rows))
 

@@ -71,6 +71,12 @@ def test_a_total_row_is_refused_by_its_line(pageboost, labels):
     pageboost(PACK)
 
 
+def test_a_total_of_rows_that_were_rounded_is_refused(pageboost):
+    exact = np.random.default_rng(0).uniform(0, 20, 300)
+    write_labels("data.csv", [*exact.round(), round(exact.sum()) + 3])
+    pageboost.refuses(PACK, "line 302", "looks like a total")
+
+
 @pytest.mark.parametrize(
     "labels",
     [[1, 2, 3], [0] * 20, [0] * 20 + [1, 1], [1, -1] * 100 + [1, 1], [2**k for k in range(40)]],

@@ -18,7 +18,7 @@ struct pgb_column {
     char *name;        /* NULL if the table had no header */
     uint32_t position; /* from 0, or PGB_NO_COLUMN */
     bool categorical;  /* with no levels, its cells are the categories' numbers themselves */
-    bool holds_times;  /* a feature whose numbers were read from dates or durations */
+    bool holds_times;  /* its numbers were read from dates or durations */
     struct pgb_levels levels;
 };
 

@@ -31,7 +31,13 @@ static pgb_status settle_rules(const struct pgb_packing *packing, pgb_error *err
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "the model to continue was trained with another --missing; leave it out, "
                         "and the model's own applies");
-    return pgb_columns_follow(columns, packing->like ? like_columns(packing) : &asked, error);
+    struct pgb_columns rules = packing->like ? *like_columns(packing) : asked;
+    /* The model that is trained on these rows must read them as they were read here. */
+    if (chooses_cuts(packing)) {
+        rules.date_format = asked.date_format ? asked.date_format : rules.date_format;
+        rules.loose_spelling = asked.loose_spelling || rules.loose_spelling;
+    }
+    return pgb_columns_follow(columns, &rules, error);
 }
 
 static pgb_status begin_schema(struct pgb_packing *packing, const struct pgb_columns *columns,

@@ -60,6 +60,10 @@ pgb_status pgb_check_labels(const struct pgb_model *model, const struct pgb_page
                         "upper bounds on labels have no meaning for %s; leave --label-upper-bound "
                         "out, or pass --objective survival:aft",
                         objective->name);
+    if (objective->classifies && data->schema.columns.label.holds_times)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "the labels are dates or durations, and so were read as numbers; to have "
+                        "them as classes, name their column in --categorical");
     if (objective->classifies)
         return PGB_OK;
     if (levels->count > 0)

@@ -131,6 +131,22 @@ static pgb_status copy_known_levels(const struct pgb_categories *categories, pgb
     return PGB_OK;
 }
 
+/* Cells are read without their padding. Only a model of XGBoost's can have such a pair. */
+static pgb_status refuse_padded_twins(const struct pgb_coder *coder,
+                                      const struct pgb_column *column, pgb_error *error)
+{
+    const struct pgb_levels *levels = &column->levels;
+    for (uint32_t level = 0; level < levels->count; level++)
+        if (pgb_dictionary_find(&coder->dictionary, levels, pgb_text_of(levels->texts[level])) !=
+            level)
+            return PGB_FAIL(error, PGB_ERROR_DATA,
+                            "the model's column '%s' has categories that differ only by the spaces "
+                            "around '%s', which pageboost does not read; predict with XGBoost, or "
+                            "trim them and train again",
+                            pgb_column_title(column).text, level_text(levels, level).text);
+    return PGB_OK;
+}
+
 static pgb_status index_known_levels(const struct pgb_categories *categories, pgb_error *error)
 {
     bool any = false;
@@ -141,6 +157,7 @@ static pgb_status index_known_levels(const struct pgb_categories *categories, pg
         PGB_TRY(survey_levels(coder, levels, error));
         any |= levels->count > 0 && i != label_coder(categories);
         PGB_TRY(pgb_dictionary_update(&coder->dictionary, levels, error));
+        PGB_TRY(refuse_padded_twins(coder, pgb_coder_column(categories, i), error));
     }
     if (!any && pgb_params_given(categories->input->params, "unseen_categories"))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
@@ -355,7 +372,7 @@ static pgb_status finish_column(struct pgb_categories *categories, uint32_t inde
     struct pgb_column *column = pgb_coder_column(categories, index);
     if (pgb_deferred_are_levels(categories, index))
         PGB_TRY(make_deferred_levels(categories, index, error));
-    column->holds_times |= coder->content == PGB_HOLDS_TIMES && index != label_coder(categories);
+    column->holds_times |= coder->content == PGB_HOLDS_TIMES;
     if (coder->content < PGB_HOLDS_WORDS)
         return PGB_OK;
     if (column->levels.count == 0)

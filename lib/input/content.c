@@ -32,12 +32,9 @@ static bool is_date(const struct pgb_categories *categories, struct pgb_text tex
            *pgb_guess_date_format(categories->dates, text).text;
 }
 
-/* "30 days" is as likely to stand beside "never" as beside other durations. */
 static bool begins_times(const struct pgb_categories *categories, struct pgb_text text)
 {
-    const bool only_days = memmem(text.bytes, text.length, " day", strlen(" day")) &&
-                           !memchr(text.bytes, ':', text.length);
-    return pgb_cell_kind(text) == PGB_CELL_TEXT && !only_days &&
+    return pgb_cell_kind(text) == PGB_CELL_TEXT &&
            (pgb_parse_time(text, &(struct pgb_time){0}) || is_date(categories, text));
 }
 
@@ -46,7 +43,7 @@ static enum pgb_content first_content(const struct pgb_categories *categories, u
 {
     const bool is_label = index == categories->columns->feature_count;
     const bool is_typed_string = categories->coders[index].holds_strings;
-    if (spot->is_time || begins_times(categories, spot->text))
+    if (spot->is_time || (!(is_label && is_typed_string) && begins_times(categories, spot->text)))
         return PGB_HOLDS_TIMES;
     if (pgb_cell_kind(spot->text) == PGB_CELL_MISSING &&
         !(is_label && (is_typed_string ? spot->text.length > 0 : is_none(spot->text))))

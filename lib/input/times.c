@@ -109,6 +109,8 @@ static bool take_clock(struct scanner *scanner, int hour_digits, const char *col
         if (!take_digits(scanner, 2, 2, &seconds))
             return false;
         take_fraction(scanner, &clock->nanoseconds);
+    } else if (hours > 24) {
+        return false; /* 59:59 is more likely minutes and seconds */
     }
     clock->seconds = (hours * 60 + minutes) * 60 + seconds;
     return minutes < 60 && seconds <= 60;

@@ -7,6 +7,8 @@
 
 enum {
     FEWEST_TERMS = 5,
+    /* With this many, a label that dwarfs each of them need only be near their sum. */
+    ROUNDED_TERMS = 32,
     /* With this many, a sum is no accident even if one term is most of it. */
     MANY_TERMS = 128,
 };
@@ -32,7 +34,9 @@ void pgb_totals_add(struct pgb_totals *totals, const struct pgb_batch *batch)
 static bool ends_in_total(const struct pgb_totals *totals)
 {
     /* A report rounds its rows and its total apart, and the rows are rounded again to floats. */
-    const double tolerance = 1e-4 * fabs(totals->sum) + 1e-7 * totals->absolute_sum;
+    const bool stands_out = fabsf(totals->last_label) > 4 * totals->largest;
+    const double share = stands_out && totals->nonzero_rows >= ROUNDED_TERMS ? 0.02 : 1e-4;
+    const double tolerance = share * fabs(totals->sum) + 1e-7 * totals->absolute_sum;
     const float ordinary = totals->largest * (totals->nonzero_rows < MANY_TERMS ? 2.0F : 1.0F);
     return totals->nonzero_rows >= FEWEST_TERMS && fabsf(totals->last_label) > ordinary &&
            fabs((double)totals->last_label - totals->sum) <= tolerance;

@@ -30,6 +30,12 @@ extern const struct pgb_objective_row pgb_objectives[PGB_OBJECTIVE_COUNT];
 /* NULL past the last. */
 const char *pgb_objective_name(int objective);
 
+static inline bool pgb_leaves_have_label_unit(enum pgb_objective objective)
+{
+    const enum pgb_label_kind labels = pgb_objectives[objective].labels;
+    return labels == PGB_ANY_NUMBER || labels == PGB_ABOVE_MINUS_ONE;
+}
+
 /* The sampler's bound on the score of a row of weight 1, or 0 if there is none. */
 float pgb_most_score(const struct pgb_task *task, float hessian_weight);
 

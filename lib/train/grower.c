@@ -1,7 +1,17 @@
 /* The grower's memory, and its way down a tree. */
 #include <float.h>
 
+#include "model/objective.h"
 #include "train/growth.h"
+
+/* In regression a row's hessian is about 1, and a huge label is sampled at that weight. It must
+ * still be able to have a leaf to itself, so the first row's worth is not scaled. */
+static double scaled_min_child_weight(const struct pgb_params *params, double row_weight)
+{
+    const double unscaled =
+        pgb_leaves_have_label_unit(params->objective) ? fmin(params->min_child_weight, 1) : 0;
+    return params->min_child_weight + (params->min_child_weight - unscaled) * (row_weight - 1);
+}
 
 void pgb_grower_init(struct pgb_grower *grower, struct pgb_limits *limits,
                      const struct pgb_pagefile *file, struct pgb_routes *routes,
@@ -29,7 +39,7 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_limits *limits,
         .job.set_bytes = pgb_set_bytes(schema),
         .job.rule = {.lambda = params->lambda * row_weight,
                      .alpha = params->alpha,
-                     .min_child_weight = params->min_child_weight * row_weight,
+                     .min_child_weight = scaled_min_child_weight(params, row_weight),
                      .max_cat_to_onehot = (uint32_t)params->max_cat_to_onehot,
                      .max_cat_threshold = (uint32_t)params->max_cat_threshold},
     };

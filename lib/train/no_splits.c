@@ -29,7 +29,7 @@ static const char *likely_cause(const struct pgb_trainer *trainer,
         return pgb_trainer_samples(trainer)
                    ? "the sample is too small for two leaves of --min-child-weight; raise "
                      "--subsample, or lower that"
-                   : "the rows are too few, or a class too rare, for two leaves of "
+                   : "the rows are too few, or the labels too small or too rare, for two leaves of "
                      "--min-child-weight; lower it";
     }
     if (params->gamma > 0)

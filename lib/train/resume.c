@@ -54,21 +54,34 @@ static bool fits(const struct pgb_trainer *trainer, const struct pgb_checkpoint 
            resumed->history.spread_count == trainer->history.spread_count;
 }
 
+static bool same_categories(const struct pgb_columns *a, const struct pgb_columns *b)
+{
+    bool same = true;
+    for (uint32_t feature = 0; same && feature < pgb_min(a->feature_count, b->feature_count);
+         feature++)
+        same = pgb_same_levels(&a->features[feature].levels, &b->features[feature].levels);
+    return same;
+}
+
 /* The release that wrote version 1 let rows of weight 0 place cuts, took no cuts from an initial
- * model, and read a folder's tables in another order. This excuses the digests that those change.
+ * model, rounded a validation frame's ids, and read a folder's tables in another order. This
+ * excuses the digests that those change.
  */
-static void allow_other_reading(struct pgb_trainer *trainer)
+static pgb_status allow_other_reading(struct pgb_trainer *trainer, pgb_error *error)
 {
     const struct pgb_pagefile *file = trainer->file;
-    int first = PGB_TRAIT_VALIDATION + 1;
-    for (size_t set = 0; set < trainer->scorer_count; set++)
-        if (trainer->scorers[set].file->is_from_folder)
-            first = PGB_TRAIT_VALIDATION;
+    int first = PGB_TRAIT_VALIDATION;
     if (pgb_columns_have_weight(&file->schema.columns) || trainer->earlier.model)
         first = PGB_TRAIT_VALUES;
     if (file->is_from_folder)
         first = PGB_TRAIT_LABELS;
     uint64_t *saved = trainer->resumed.identity.traits;
+    if (!same_categories(&trainer->resumed.model->columns, &file->schema.columns))
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s is from a release that read dates and words such as NA otherwise than "
+                        "this data was read; give train the table itself, or that release's page "
+                        "file",
+                        trainer->params.text.checkpoint);
     bool differs = false;
     for (int trait = first; trait <= PGB_TRAIT_VALIDATION; trait++) {
         differs |= saved[trait] != trainer->identity.traits[trait];
@@ -79,6 +92,7 @@ static void allow_other_reading(struct pgb_trainer *trainer)
                  "%s is from a release that binned or ordered tables otherwise, so it cannot be "
                  "checked that these are its rows; if they are not, stop the run",
                  trainer->params.text.checkpoint);
+    return PGB_OK;
 }
 
 pgb_status pgb_resume_check(struct pgb_trainer *trainer, pgb_error *error)
@@ -91,7 +105,7 @@ pgb_status pgb_resume_check(struct pgb_trainer *trainer, pgb_error *error)
     if (!resumed->model)
         return PGB_OK;
     if (resumed->version == 1 && trainer->file->version != 1)
-        allow_other_reading(trainer);
+        PGB_TRY(allow_other_reading(trainer, error));
     PGB_TRY(pgb_check_inputs(&resumed->identity, &trainer->identity, path, error));
     const char *rule = pgb_columns_other_rule(&resumed->model->columns, &trainer->model.columns);
     if (rule)

@@ -5,12 +5,6 @@
 #include "team/reduce.h"
 #include "train/update.h"
 
-static bool leaves_have_label_unit(enum pgb_objective objective)
-{
-    const enum pgb_label_kind labels = pgb_objectives[objective].labels;
-    return labels == PGB_ANY_NUMBER || labels == PGB_ABOVE_MINUS_ONE;
-}
-
 /* A rough size of the labels' deviations, which takes no pass. */
 static double label_spread(const struct pgb_label_summary *labels)
 {
@@ -38,7 +32,7 @@ void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data
     pgb_reservoir_init(reservoir, data, task, tree_depth, size);
     reservoir->draw.kind = params->sampler;
     reservoir->draw.gradient_scale = 1;
-    if (leaves_have_label_unit(task.objective)) {
+    if (pgb_leaves_have_label_unit(task.objective)) {
         sampler->label_spread = label_spread(&data->feed.file->labels);
         reservoir->draw.gradient_scale = pgb_power_of_two(-ilogb(sampler->label_spread));
     }

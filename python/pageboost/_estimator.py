@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,6 +32,13 @@ Loss = Callable[[NDArray[np.float32], NDArray[np.float32]], tuple[ArrayLike, Arr
 
 def _is_matrix(X: Any) -> bool:
     return not isinstance(X, Dataset) and is_matrix(X)
+
+
+def _has_long_ids(X: NDArray[Any]) -> bool:
+    """Whether it has objects that a float would round."""
+    return X.dtype.kind == "O" and any(
+        isinstance(item, Integral) and abs(int(item)) > 1 << 24 for item in X.flat
+    )
 
 
 def is_array(label: Any) -> bool:
@@ -127,11 +135,11 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
         # check_array would drop a mask.
         if not _is_matrix(X) or isinstance(X, np.ma.MaskedArray):
             return X
-        has_text = isinstance(X, np.ndarray) and is_text(X)
+        keeps_type = isinstance(X, np.ndarray) and (is_text(X) or _has_long_ids(X))
         return check_array(
             X,
             accept_sparse=True,
-            dtype=None if has_text else "numeric",
+            dtype=None if keeps_type else "numeric",
             ensure_all_finite=False,
             estimator=self,
         )

@@ -1,6 +1,7 @@
 """Makes a pgb_source of files, or of tables as one Arrow stream."""
 
 import ctypes
+import csv
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -78,9 +79,11 @@ def unlisted(schema: Any, params: Mapping[str, Any], *listings: str) -> set[int]
     """The columns that the library reads, and that none of those parameters names."""
     listed: set[str] = set()
     for value in (params[name] for name in listings if name in params):
-        listed.update(
-            map(spell, value) if is_list(value) else [spell(value), *spell(value).split(",")]
-        )
+        if is_list(value):
+            listed.update(map(spell, value))
+        else:
+            text = spell(value)
+            listed.update([text, *next(csv.reader([text], escapechar="\\"), [])])
     indices = listed - set(schema.names)
     return {
         index
@@ -99,6 +102,8 @@ def _widen(field: Any, is_exact: bool) -> Any:
         return pa.large_string()
     if pa.types.is_integer(field.type):
         return field.type if is_exact else pa.float64()
+    if pa.types.is_date(field.type):
+        return pa.timestamp("us")
     return pa.float32() if pa.types.is_float16(field.type) else field.type
 
 
@@ -108,8 +113,9 @@ def _cast(column: Any, field: Any) -> Any:
     if column.null_count == len(column):
         return pa.nulls(len(column), field.type)
     rounds = pa.types.is_integer(column.type) and pa.types.is_floating(field.type)
-    # Arrow would make every number but 0 true.
-    if not pa.types.is_boolean(field.type):
+    # Arrow would make every number but 0 true, and spell a duration in its own unit.
+    loses_unit = pa.types.is_duration(column.type) and not pa.types.is_duration(field.type)
+    if not pa.types.is_boolean(field.type) and not loses_unit:
         with suppress(pa.ArrowException):
             return column.cast(field.type, safe=not rounds)
     raise DataError(

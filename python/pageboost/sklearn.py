@@ -51,6 +51,13 @@ def _spelled(classes: NDArray[Any]) -> list[str]:
     return [str(int(name) if classes.dtype.kind == "f" else name) for name in classes.tolist()]
 
 
+def _in_order(classes: NDArray[Any], known: NDArray[Any]) -> NDArray[Any]:
+    """In the model's order, which is another if one has as text what the other has as numbers."""
+    places = {name: place for place, name in enumerate(_spelled(classes))}
+    names = _spelled(known)
+    return classes[[places[name] for name in names]] if places.keys() == set(names) else classes
+
+
 def _spell_labels(batch: Batch) -> Batch:
     """As text, which is matched with the names of a model's classes digit by digit."""
     if not is_array(batch.label):
@@ -111,7 +118,8 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
         known = self.booster_.classes
         assert known is not None
         # Rows that a model is continued on may lack some of its classes.
-        self.classes_ = classes if classes is not None and len(classes) == len(known) else known
+        has_all = classes is not None and len(classes) == len(known)
+        self.classes_ = _in_order(classes, known) if classes is not None and has_all else known
         return texts
 
     def load_model(self, model: ModelSource) -> "PageBoostClassifier":

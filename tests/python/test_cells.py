@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
+import xgboost
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from page_reader import PageFile
@@ -194,3 +195,29 @@ def test_the_first_word_among_numbers_is_named():
     cells = [str(number / 4) for number in range(3000)] + ["1,5", "unknown"]
     with pytest.warns(pgb.Warning, match=r"'price' is text.* '1,5' .*row 3001"):
         pgb.Dataset({"price": cells}, np.zeros(len(cells)))
+
+
+def test_a_declared_category_stays_one_whatever_it_looks_like():
+    for names in [["16:10", "4:3"], ["2024-01-01", "2024-01-02"]]:
+        frame = pd.DataFrame({"c": pd.Categorical(names * 20)})
+        model = pgb.train(EXACT, (frame, [0, 1] * 20), 1)
+        assert b'"feature_types":["c"]' in model.save_raw()
+
+
+def test_timestamps_after_a_batch_of_dates_keep_their_time():
+    days = pd.DataFrame({"t": pd.to_datetime(["2024-01-01"] * 2).date, "y": 0})
+    hours = pd.DataFrame({"t": pd.to_datetime(["2024-01-02T01", "2024-01-02T13"]), "y": [1, 2]})
+    assert_array_equal(pgb.train(EXACT, [days, hours], 1, label="y").predict(hours), [1, 2])
+
+
+def test_xgboosts_categories_that_differ_by_padding_alone_are_refused():
+    def frame_of(*names):
+        return pd.DataFrame({"c": pd.Categorical(names * 20)})
+
+    padded, twins = frame_of(" a", " b"), frame_of(" a", "a")
+    peer = xgboost.train({}, xgboost.DMatrix(padded, [0, 1] * 20), 1)
+    more = pgb.train(EXACT, pgb.Dataset(padded, [0, 1] * 20), 1, xgb_model=peer)
+    assert_array_equal(more.predict(padded, iteration_range=(0, 1)), peer.inplace_predict(padded))
+    peer = xgboost.train({}, xgboost.DMatrix(twins, [0, 1] * 20), 1)
+    with pytest.raises(pgb.DataError, match="differ only by the spaces"):
+        pgb.Booster(peer).predict(twins)

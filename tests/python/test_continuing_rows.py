@@ -71,3 +71,14 @@ def test_a_column_that_the_model_lacks_brings_a_warning():
     old = pgb.train(CPU, frame, 1, label="y")
     with pytest.warns(pgb.Warning, match="'b' that is no feature"):
         pgb.train(CPU, frame.assign(b=1), 1, label="y", xgb_model=old)
+
+
+@pytest.mark.parametrize("names", [["9:15", "12:30", "7:00"], [2, 10, 30]])
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+def test_classes_keep_their_meaning_as_text(names, form):
+    grade = np.arange(90) % 3
+    X, y = form(grade[:, None].astype(float)), np.array(names)[grade]
+    old = pgb.PageBoostClassifier(n_estimators=3, **CPU).fit(X, y)
+    assert_array_equal(old.predict(X), y)
+    new = pgb.PageBoostClassifier(n_estimators=3, **CPU).fit(X, y.astype(str), xgb_model=old)
+    assert_array_equal(new.predict(X), y.astype(str))

@@ -71,11 +71,11 @@ static void declare(struct pgb_coder *coder, const struct pgb_vector *vector, en
 {
     const enum pgb_type type = pgb_vector_value_type(vector);
     coder->holds_strings = pgb_type_is_string(type);
+    if (coder->content == PGB_HOLDS_NOTHING_YET && vector->dictionary &&
+        (pgb_type_is_number(type) || coder->holds_strings) && role == PGB_ROLE_FEATURE)
+        coder->content = PGB_HOLDS_ANY_LEVELS;
     if (coder->holds_strings && coder->content == PGB_HOLDS_ANY_LEVELS)
         coder->content = PGB_HOLDS_TEXTS;
-    else if (coder->content == PGB_HOLDS_NOTHING_YET && vector->dictionary &&
-             pgb_type_is_number(type) && role == PGB_ROLE_FEATURE)
-        coder->content = PGB_HOLDS_ANY_LEVELS;
 }
 
 /* Codes, or truths that were once yes and no, would all pass for unseen categories. */
