@@ -55,6 +55,9 @@ def test_fifty_models_and_failed_fits_hold_no_training_memory(device):
             free, total = ctypes.c_size_t(), ctypes.c_size_t()
             if sys.argv[1] == "cuda":
                 driver = ctypes.CDLL("libcuda.so.1")
+                context = ctypes.c_void_p()
+                assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+                assert driver.cuCtxSetCurrent(context) == 0
                 assert driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
             return total.value - free.value
 
