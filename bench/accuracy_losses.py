@@ -27,7 +27,9 @@ def rmse(predictions: Array, frame: Frame) -> float:
 
 
 def rmsle(predictions: Array, frame: Frame) -> float:
-    return math.sqrt(np.mean((np.log1p(predictions) - np.log1p(labels(frame))) ** 2))
+    """A prediction of -1 or less has no logarithm, and counts as just above."""
+    logs = np.log1p(np.maximum(predictions, 1e-6 - 1))
+    return math.sqrt(np.mean((logs - np.log1p(labels(frame))) ** 2))
 
 
 def mae(predictions: Array, frame: Frame) -> float:

@@ -127,11 +127,12 @@ __global__ void reweigh_rows(pgb_rows sample, pgb_draw draw, uint64_t *counters)
     __shared__ BlockSums<PGB_FACTOR_COUNTERS> sums;
     sums.clear();
     if (thread_number() < sample.count) {
-        const float factor = pgb_row_reweigh(&sample, thread_number(), &draw);
-        const float square = factor * factor;
-        sums.add(pgb_exponent_of(factor), pgb_significand_of(factor));
-        sums.add(PGB_SQUARE_COUNTERS + pgb_exponent_of(square), pgb_significand_of(square));
-        sums.add(PGB_CERTAIN_COUNTER, factor == 1);
+        float terms[PGB_KEPT_TERMS];
+        pgb_row_reweigh(&sample, thread_number(), &draw, terms);
+        for (uint32_t term = 0; term < PGB_KEPT_TERMS; term++)
+            sums.add(term * PGB_EXPONENTS + pgb_exponent_of(terms[term]),
+                     pgb_significand_of(terms[term]));
+        sums.add(PGB_CERTAIN_COUNTER, terms[PGB_FACTOR] == 1);
     }
     sums.flush(counters);
 }

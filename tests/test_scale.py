@@ -82,6 +82,16 @@ def test_a_small_sample_beats_a_constant(pageboost, sampler):
     assert report["rounds"][-1]["metrics"]["valid-logloss"] < constant
 
 
+def test_a_rare_class_that_is_always_sampled_is_learned(pageboost):
+    """Its 30 rows have a hessian of at most 7.5, and 1 / rate is 20."""
+    x = np.arange(3000) % 100
+    write_table("data.csv", x, x == 0)
+    pageboost.train(
+        "data.csv --label 1 --objective binary:logistic --subsample 0.05 --base-score 0.1"
+    )
+    assert pageboost.predict("data.csv")[0] > 0.5
+
+
 @pytest.mark.parametrize(
     ("labels", "weight", "options", "cause"),
     [

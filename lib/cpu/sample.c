@@ -100,11 +100,12 @@ static void reweigh_range(void *context, size_t first, size_t end, unsigned work
     const struct job *job = context;
     uint64_t counters[PGB_FACTOR_COUNTERS] = {0};
     for (uint32_t row = (uint32_t)first; row < end; row++) {
-        const float factor = pgb_row_reweigh(job->rows, row, job->draw);
-        const float square = factor * factor;
-        counters[pgb_exponent_of(factor)] += pgb_significand_of(factor);
-        counters[PGB_SQUARE_COUNTERS + pgb_exponent_of(square)] += pgb_significand_of(square);
-        counters[PGB_CERTAIN_COUNTER] += factor == 1;
+        float terms[PGB_KEPT_TERMS];
+        pgb_row_reweigh(job->rows, row, job->draw, terms);
+        for (uint32_t term = 0; term < PGB_KEPT_TERMS; term++)
+            counters[term * PGB_EXPONENTS + pgb_exponent_of(terms[term])] +=
+                pgb_significand_of(terms[term]);
+        counters[PGB_CERTAIN_COUNTER] += terms[PGB_FACTOR] == 1;
     }
     pgb_cpu_merge_counts(job->backend, job->counts, counters, PGB_FACTOR_COUNTERS);
 }

@@ -24,11 +24,18 @@ enum {
     PGB_DIGIT_VALUES = 1 << PGB_DIGIT_BITS,
 };
 
-/* Of the factors that kept rows' weights gain: exact sums (see fixed.h) of them and of their
- * squares, and how many are 1. */
+/* Terms of each kept row, where f is the factor that its weight gains and g its gradient's size. */
+enum pgb_kept_term {
+    PGB_FACTOR,
+    PGB_FACTOR_SQUARED,
+    PGB_GRADIENT_MASS,  /* f g^2 */
+    PGB_GRADIENT_NOISE, /* f^2 g^2 */
+    PGB_KEPT_TERMS,
+};
+
+/* An exact sum (see fixed.h) of each term, and then how many factors are 1. */
 enum {
-    PGB_SQUARE_COUNTERS = PGB_EXPONENTS,
-    PGB_CERTAIN_COUNTER = 2 * PGB_EXPONENTS,
+    PGB_CERTAIN_COUNTER = PGB_KEPT_TERMS * PGB_EXPONENTS,
     PGB_FACTOR_COUNTERS,
 };
 
@@ -111,14 +118,19 @@ static inline struct pgb_sieve pgb_draw_sieve(const struct pgb_draw *draw)
     return sieve;
 }
 
-/* For a kept row, once draw->limit is the first priority left out. Returns its weight's factor. */
-PGB_INLINE float pgb_row_reweigh(const struct pgb_rows *rows, uint32_t row,
-                                 const struct pgb_draw *draw)
+/* For a kept row, once draw->limit is the first priority left out. */
+PGB_INLINE void pgb_row_reweigh(const struct pgb_rows *rows, uint32_t row,
+                                const struct pgb_draw *draw, float terms[PGB_KEPT_TERMS])
 {
     const float chance =
         pgb_at_most(pgb_row_score(rows, row, draw) * pgb_priority_key(draw->limit), 1);
+    const float weighted =
+        pgb_at_most(pgb_row_size(rows, row, draw, 0) / chance, PGB_UNBOUNDED_SCORE);
     pgb_weights(rows)[row] /= chance;
-    return 1 / chance;
+    terms[PGB_FACTOR] = 1 / chance;
+    terms[PGB_FACTOR_SQUARED] = terms[PGB_FACTOR] * terms[PGB_FACTOR];
+    terms[PGB_GRADIENT_NOISE] = weighted * weighted;
+    terms[PGB_GRADIENT_MASS] = terms[PGB_GRADIENT_NOISE] * chance;
 }
 
 /* The digit at `shift`, or PGB_DIGIT_VALUES and more if the higher digits are not `prefix`'s, whose

@@ -4,25 +4,14 @@
 #include "model/objective.h"
 #include "train/growth.h"
 
-/* In regression a row's hessian is about 1, and a huge label is sampled at that weight. It must
- * still be able to have a leaf to itself, so the first row's worth is not scaled. */
-static double scaled_min_child_weight(const struct pgb_params *params, double row_weight)
-{
-    const double unscaled =
-        pgb_leaves_have_label_unit(params->objective) ? fmin(params->min_child_weight, 1) : 0;
-    return params->min_child_weight + (params->min_child_weight - unscaled) * (row_weight - 1);
-}
-
 void pgb_grower_init(struct pgb_grower *grower, struct pgb_limits *limits,
                      const struct pgb_pagefile *file, struct pgb_routes *routes,
                      struct pgb_shape shape, uint32_t outputs)
 {
     const struct pgb_params *params = limits->params;
     const struct pgb_schema *schema = &file->schema;
-    /* A sampled row weighs as much as this many. Unless the penalties grow likewise, one such row
-     * can make a leaf of its own, and a small sample diverges. */
-    const double row_weight = (double)file->rows / (double)shape.rows;
     *grower = (struct pgb_grower){
+        .inverse_rate = (double)file->rows / (double)shape.rows,
         .backend = routes->backend,
         .params = params,
         .schema = schema,
@@ -37,9 +26,9 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_limits *limits,
         .histograms.layout = schema->layout,
         .job.feature_count = schema->columns.feature_count,
         .job.set_bytes = pgb_set_bytes(schema),
-        .job.rule = {.lambda = params->lambda * row_weight,
+        .job.rule = {.lambda = params->lambda,
                      .alpha = params->alpha,
-                     .min_child_weight = scaled_min_child_weight(params, row_weight),
+                     .min_child_weight = params->min_child_weight,
                      .max_cat_to_onehot = (uint32_t)params->max_cat_to_onehot,
                      .max_cat_threshold = (uint32_t)params->max_cat_threshold},
     };
@@ -95,6 +84,18 @@ void pgb_grower_widen(struct pgb_grower *grower, struct pgb_plan *plan, unsigned
     const uint64_t widest = pgb_most_on_level(shape, shape.depth - !grower->params->uncertainty);
     pgb_plan_widen(plan, &grower->slots, pgb_min(widest, PGB_MAX_HISTOGRAMS), parts);
     pgb_plan_widen(plan, &grower->order_rows, pgb_min(grower->own_rows, 1 << 25), 4 * parts);
+}
+
+/* In regression a row's hessian is about 1, and a huge label is sampled at that weight. It must
+ * still be able to have a leaf to itself, so there the first row's worth is not scaled. Lambda
+ * only slows a leaf, so it takes the greater of the two weights. */
+void pgb_grower_scale_penalties(struct pgb_grower *grower, double row_weight)
+{
+    const struct pgb_params *params = grower->params;
+    const double least = params->min_child_weight;
+    const double unscaled = pgb_leaves_have_label_unit(params->objective) ? fmin(least, 1) : 0;
+    grower->job.rule.lambda = params->lambda * fmax(row_weight, grower->inverse_rate);
+    grower->job.rule.min_child_weight = least + (least - unscaled) * (row_weight - 1);
 }
 
 void pgb_grower_start(struct pgb_grower *grower)

@@ -18,8 +18,9 @@ struct pgb_grower {
     struct pgb_routes *routes;
     struct pgb_limits *limits;
     struct pgb_shape shape;
-    uint64_t own_rows;  /* the most of a tree's that this process can have */
-    double mean_weight; /* of the data's rows */
+    uint64_t own_rows;   /* the most of a tree's that this process can have */
+    double inverse_rate; /* the data's rows for each of a tree's */
+    double mean_weight;  /* of the data's rows */
 
     /* The planner's knobs. */
     uint64_t slots;
@@ -55,6 +56,10 @@ void pgb_grower_widen(struct pgb_grower *grower, struct pgb_plan *plan, unsigned
 
 /* Once its memory is there. */
 void pgb_grower_start(struct pgb_grower *grower);
+
+/* For trees on a sample whose rows stand for `row_weight` each. Unless the penalties grow likewise,
+ * one such row can make a leaf of its own, and a small sample diverges. */
+void pgb_grower_scale_penalties(struct pgb_grower *grower, double row_weight);
 
 /* Adds a tree for one output to the model. Its first pass applies `update`, if there is one. */
 pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,

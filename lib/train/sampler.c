@@ -144,13 +144,16 @@ static pgb_status gather_facts(struct pgb_sampler *sampler, pgb_error *error)
     uint64_t totals[PGB_FACTOR_COUNTERS];
     PGB_TRY(pgb_reduce_counts(sample->backend, totals, sampler->factor_counters,
                               PGB_FACTOR_COUNTERS, error));
-    const double sum = pgb_exact_sum(totals);
+    double sums[PGB_KEPT_TERMS];
+    for (size_t term = 0; term < PGB_KEPT_TERMS; term++)
+        sums[term] = pgb_exact_sum(totals + term * PGB_EXPONENTS);
+    sampler->row_weight = sums[PGB_GRADIENT_NOISE] / sums[PGB_GRADIENT_MASS];
     const struct pgb_draw *draw = &sampler->reservoir.draw;
     facts->threshold = 1 / (double)sampler->thresholds[0];
     if (draw->kind == PGB_SAMPLE_BY_GRADIENT)
         facts->threshold /= draw->gradient_scale;
     facts->certain_share = (double)totals[PGB_CERTAIN_COUNTER] / (double)sampler->reservoir.size;
-    facts->effective_rows = sum * sum / pgb_exact_sum(totals + PGB_SQUARE_COUNTERS);
+    facts->effective_rows = sums[PGB_FACTOR] * sums[PGB_FACTOR] / sums[PGB_FACTOR_SQUARED];
     return pgb_gauge_read(&sampler->gauge, &facts->sample_loss, error);
 }
 

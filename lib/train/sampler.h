@@ -28,6 +28,12 @@ struct pgb_sampler {
     struct pgb_gauge gauge; /* idle unless its owner sets it up */
     uint64_t *factor_counters;
     struct pgb_sample_facts facts;
+
+    /* How many rows a row of the sample stands for, in a mean that is weighted by the data's
+     * squared gradients. It is 1 / rate if rows are drawn uniformly, and near 1 if all that matter
+     * are kept.
+     */
+    double row_weight;
 };
 
 /* With every knob at its least. `size` is at least 1 and below the rows of `data`, in all

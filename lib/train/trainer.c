@@ -42,6 +42,7 @@ static pgb_status grow_on_sample(struct pgb_trainer *trainer, pgb_error *error)
     for (uint64_t tree = 0; tree < pgb_model_round_trees(model); tree++) {
         if (tree > 0 && model->parallel_trees > 1)
             PGB_TRY(pgb_sampler_draw(sampler, &trainer->data, NULL, model->tree_count, error));
+        pgb_grower_scale_penalties(&trainer->grower, sampler->row_weight);
         PGB_TRY(pgb_grow_tree(&trainer->grower, &sampler->reservoir.sample, NULL,
                               (uint32_t)(tree / model->parallel_trees), model, error));
     }
