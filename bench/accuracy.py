@@ -1,6 +1,7 @@
 """Prints the test loss of pageboost and its peers, each under its own defaults, as Markdown."""
 
 import argparse
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -21,46 +22,54 @@ FOLDS = 3
 # A set's folds are drawn as many times as its rows go into these, and at least once.
 LOSS_ROWS = 50_000
 DIFFERENCE_ROWS = 300_000
+# The draws behind a difference are then doubled until its standard error is no more than this.
+MOST_STANDARD_ERROR = 0.002
 TRAINERS = ["pageboost", "XGBoost", "LightGBM", "CatBoost"]
 
 
-def fold_losses(trainer: Trainer, task: Task, frame: Frame, draws: int = 1) -> Array:
+def fold_losses(trainer: Trainer, task: Task, frame: Frame, seeds: Sequence[int] = (0,)) -> Array:
     """A row for each draw of the folds. A query's rows stay in one fold."""
     unit = np.asarray(frame["query"]) if "query" in frame else np.arange(len(frame))
-    losses = np.empty((draws, FOLDS))
-    for seed, fold in np.ndindex(losses.shape):
-        folds = np.random.default_rng(seed).permutation(unit.max() + 1)[unit] % FOLDS
+    losses = np.empty((len(seeds), FOLDS))
+    for draw, fold in np.ndindex(losses.shape):
+        folds = np.random.default_rng(seeds[draw]).permutation(unit.max() + 1)[unit] % FOLDS
         train, test = frame[folds != fold], frame[folds == fold]
         predictions = trainer(task.objective, train, test).astype(float)
-        losses[seed, fold] = LOSSES[task.loss](predictions, test)
+        losses[draw, fold] = LOSSES[task.loss](predictions, test)
     return losses
 
 
-def difference(ours: Array, theirs: Array) -> str:
-    """Of the mean losses, with its standard error over the folds."""
-    gaps = (ours - theirs) / theirs.mean()
-    return f"{gaps.mean():+.2%} ± {gaps.std(ddof=1) / np.sqrt(gaps.size):.2%}"
+def difference(ours: Trainer, task: Task, frame: Frame) -> str:
+    """Of our mean loss from XGBoost's, with its standard error over the folds."""
+    losses = np.empty((2, 0, FOLDS))
+    draws = max(DIFFERENCE_ROWS // len(frame), 1)
+    while True:
+        seeds = range(losses.shape[1], draws)
+        more = [fold_losses(trainer, task, frame, seeds) for trainer in (ours, with_xgboost)]
+        losses = np.concatenate([losses, more], axis=1)
+        gaps = (losses[0] - losses[1]) / losses[1].mean()
+        error = gaps.std(ddof=1) / np.sqrt(gaps.size)
+        if not error > MOST_STANDARD_ERROR:
+            return f"{gaps.mean():+.2%} ± {error:.2%}"
+        draws *= 2
 
 
 def table_row(task: Task, folder: Path, program: Path, names: list[str]) -> str:
-    frame = task.load(folder)
-    few, many = (max(rows // len(frame), 1) for rows in (LOSS_ROWS, DIFFERENCE_ROWS))
-    runs: dict[str, tuple[Trainer, int]] = {
-        "pageboost": (partial(with_pageboost, program), many),
-        "XGBoost": (with_xgboost, many),
-    }
+    ours = partial(with_pageboost, program)
+    trainers: dict[str, Trainer] = {"pageboost": ours, "XGBoost": with_xgboost}
     if task.objective in LIGHTGBM_OBJECTIVES:
-        runs["LightGBM"] = with_lightgbm, few
+        trainers["LightGBM"] = with_lightgbm
     if task.objective in CATBOOST_OBJECTIVES:
-        runs["CatBoost"] = with_catboost, few
-    losses = {
-        name: fold_losses(trainer, task, frame, draws)
-        for name, (trainer, draws) in runs.items()
-        if name in names
-    }
-    cells = [f"{losses[name][:few].mean():.5g}" if name in losses else "" for name in TRAINERS]
-    has_both = {"pageboost", "XGBoost"} <= losses.keys()
-    cells.append(difference(losses["pageboost"], losses["XGBoost"]) if has_both else "")
+        trainers["CatBoost"] = with_catboost
+    frame = task.load(folder)
+    seeds = range(max(LOSS_ROWS // len(frame), 1))
+    cells = [
+        f"{fold_losses(trainers[name], task, frame, seeds).mean():.5g}"
+        if name in names and name in trainers
+        else ""
+        for name in TRAINERS
+    ]
+    cells.append(difference(ours, task, frame) if {"pageboost", "XGBoost"} <= set(names) else "")
     return f"| {task.data} | `{task.objective}` | {task.loss} | {' | '.join(cells)} |"
 
 

@@ -1,7 +1,7 @@
 """Makes a pgb_source of files, or of tables as one Arrow stream."""
 
-import ctypes
 import csv
+import ctypes
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-import xgboost
 import scipy.sparse
+import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from page_reader import PageFile
 from samples import trees

@@ -1,12 +1,13 @@
 """Continuing a model on rows in memory."""
 
 import numpy as np
-import pageboost as pgb
 import pandas as pd
 import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+
+import pageboost as pgb
 
 CPU = {"device": "cpu", "max_depth": 3}
 
