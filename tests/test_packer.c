@@ -368,6 +368,41 @@ START_TEST(a_packer_takes_the_cuts_of_open_data)
 }
 END_TEST
 
+START_TEST(a_packer_takes_the_thresholds_of_the_model_to_continue)
+{
+    pgb_data *training = pack_mail();
+    pgb_params *params =
+        params_of("device=cpu rounds=1 objective=binary:logistic min_child_weight=0");
+    pgb_model *model = NULL;
+    MUST(pgb_train(params, training, NULL, NULL, NULL, &model, &error));
+    MUST(pgb_model_save(model, "model.json", &error));
+    const struct pgb_node root = model->nodes[0];
+    ck_assert(root.left);
+
+    pgb_packer *packer = create_packer("xgb_model=model.json", 2, false, NULL);
+    pgb_row_batch one = MAIL;
+    one.rows = 1;
+    MUST(pgb_packer_push(packer, &one, &error));
+    pgb_data *later = hand_over(packer);
+    ck_assert(pgb_schema_has_cut(&later->pagefile.schema, root.feature, root.value));
+
+    pgb_data *like = NULL;
+    pgb_model *none = NULL;
+    MUST(pgb_params_set(params, "xgb_model", "model.json", &error));
+    MUST(pgb_data_like(params, &like, &error));
+    REFUSED(pgb_train(params, like, NULL, NULL, NULL, &none, &error), PGB_ERROR_USAGE, "no rows");
+    REFUSED(pgb_model_set_classes(model, (const char *[]){"10", "9"}, 2, &error), PGB_ERROR_USAGE,
+            "out of order");
+    MUST(pgb_model_set_classes(model, (const char *[]){"9", "10"}, 2, &error));
+    ck_assert_str_eq(pgb_model_class_name(model, 1), "10");
+    pgb_data_free(like);
+    pgb_data_free(later);
+    pgb_model_free(model);
+    pgb_params_free(params);
+    pgb_data_free(training);
+}
+END_TEST
+
 static pgb_status misname(pgb_packer *packer, const pgb_data *like, int fault)
 {
     static const char *const names[][2] = {{"a", "a"}, {"a", ""}, {"a", "\xff"}, {"age", "größe"}};
@@ -416,5 +451,6 @@ void add_packer_tests(void)
     once(a_packer_refuses_to_choose_columns);
     once(named_rows_train_as_their_csv_does);
     once(a_packer_takes_the_cuts_of_open_data);
+    once(a_packer_takes_the_thresholds_of_the_model_to_continue);
     repeatedly(names_that_would_mislead_are_refused, 7);
 }

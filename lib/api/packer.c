@@ -28,7 +28,6 @@ static pgb_status take_like(struct pgb_packer *packer, const pgb_data *like, pgb
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "the training data has %u features, not %u; give rows like its own", wanted,
                         packer->columns.feature_count);
-    packer->like = like;
     packer->packing.like = like;
     return pgb_check_like(&packer->params, like, error);
 }

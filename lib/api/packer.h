@@ -12,8 +12,7 @@ enum {
 
 struct pgb_packer {
     struct pgb_params params;
-    struct pgb_output output; /* closed if the pages go to scratch */
-    const pgb_data *like;
+    struct pgb_output output;   /* closed if the pages go to scratch */
     pgb_data *loaded_like;      /* what the parameters name */
     struct pgb_columns columns; /* until the first rows complete them */
     pgb_data *data;             /* until it is handed over */

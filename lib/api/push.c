@@ -38,8 +38,8 @@ static pgb_status begin(struct pgb_packer *packer, const pgb_row_batch *rows, pg
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "a row cannot have %zu base margins; set base_margins_a_row to the outputs",
                         margins);
-    if (packer->like)
-        PGB_TRY(check_like(columns, packer->like, error));
+    if (packer->packing.like)
+        PGB_TRY(check_like(columns, packer->packing.like, error));
     if (rows->upper_labels)
         columns->upper_label.position = columns->table_width++;
     if (rows->groups)

@@ -5,189 +5,13 @@
 #include <string.h>
 
 #include "base/field.h"
-#include "base/names.h"
 #include "input/category_notes.h"
 #include "input/content.h"
 #include "input/spellings.h"
 
-static uint32_t label_coder(const struct pgb_categories *categories)
-{
-    return categories->columns->feature_count;
-}
-
-static struct pgb_use use_of(const struct pgb_categories *categories, uint32_t coder)
-{
-    return (struct pgb_use){coder == label_coder(categories) ? PGB_ROLE_LABEL : PGB_ROLE_FEATURE,
-                            coder};
-}
-
-struct pgb_column *pgb_coder_column(const struct pgb_categories *categories, uint32_t coder)
-{
-    const struct pgb_input *input = categories->input;
-    return pgb_role_column(pgb_input_learns_levels(input) ? categories->columns : input->like,
-                           use_of(categories, coder));
-}
-
-/* Whether `like` has settled what the column holds. */
-static bool is_known(const struct pgb_categories *categories, uint32_t coder)
-{
-    const struct pgb_input *input = categories->input;
-    return coder == label_coder(categories) ? pgb_input_knows_label(input) : input->like != NULL;
-}
-
 static struct pgb_excerpt level_text(const struct pgb_levels *levels, uint32_t level)
 {
     return pgb_excerpt(pgb_text_of(levels->texts[level]));
-}
-
-/* By name, or else by index. PGB_NO_COLUMN if it is neither a feature nor the label. */
-static uint32_t find_coder(const struct pgb_categories *categories, const char *asked)
-{
-    uint64_t index = UINT64_MAX;
-    const bool is_index = pgb_parse_count(asked, strlen(asked), &index);
-    uint32_t found = PGB_NO_COLUMN;
-    for (uint32_t coder = 0; coder <= label_coder(categories); coder++) {
-        const struct pgb_column *column = pgb_coder_column(categories, coder);
-        if (column->name && strcmp(column->name, asked) == 0)
-            return coder;
-        if (is_index && column->position == index)
-            found = coder;
-    }
-    return found;
-}
-
-/* With `like`, the option may repeat what training was told, but not add to it. */
-static pgb_status declare(const struct pgb_categories *categories, const char *asked,
-                          pgb_error *error)
-{
-    const uint32_t coder = find_coder(categories, asked);
-    if (coder == PGB_NO_COLUMN)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "--categorical names '%s', which is neither a feature nor the label; check "
-                        "its spelling, and that no other option names it",
-                        asked);
-    categories->coders[coder].asked = true;
-    if (!is_known(categories, coder))
-        categories->coders[coder].content = PGB_HOLDS_ANY_LEVELS;
-    else if (coder != label_coder(categories) && !pgb_coder_column(categories, coder)->categorical)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "--categorical cannot take effect on '%s', which held numbers in the "
-                        "training data; leave it out, or give it when that data is read",
-                        asked);
-    return PGB_OK;
-}
-
-static pgb_status declare_each(const struct pgb_categories *categories, const char *option,
-                               pgb_error *error)
-{
-    char *list = NULL;
-    pgb_status status = pgb_set_text(&list, option, strlen(option), error);
-    for (char *rest = list; rest && status == PGB_OK;)
-        status = declare(categories, pgb_next_name(&rest), error);
-    free(list);
-    return status;
-}
-
-static pgb_status respell_times(struct pgb_coder *coder, const struct pgb_levels *levels,
-                                pgb_error *error)
-{
-    for (uint32_t level = 0; level < levels->count; level++) {
-        struct pgb_time time;
-        struct pgb_time_text spelled = {0};
-        const bool is_time = pgb_parse_time(pgb_text_of(levels->texts[level]), &time);
-        if (is_time)
-            spelled = pgb_time_text(time);
-        const char *text = is_time ? spelled.text : levels->texts[level];
-        PGB_TRY(pgb_levels_add(&coder->times, text, strlen(text), error));
-    }
-    return pgb_dictionary_update(&coder->time_dictionary, &coder->times, error);
-}
-
-static pgb_status survey_levels(struct pgb_coder *coder, const struct pgb_levels *levels,
-                                pgb_error *error)
-{
-    bool knows_times = false;
-    for (uint32_t level = 0; level < levels->count; level++) {
-        const struct pgb_text text = pgb_text_of(levels->texts[level]);
-        coder->knows_numbers |= pgb_cell_kind(text) == PGB_CELL_NUMBER;
-        coder->knows_truths |= pgb_read_truth(text, &(float){0});
-        knows_times |= pgb_parse_time(text, &(struct pgb_time){0});
-    }
-    coder->knows_truths |= levels->numeric;
-    coder->knows_words = pgb_levels_have_words(levels);
-    return knows_times ? respell_times(coder, levels, error) : PGB_OK;
-}
-
-static pgb_status copy_known_levels(const struct pgb_categories *categories, pgb_error *error)
-{
-    for (uint32_t coder = 0; coder <= label_coder(categories); coder++) {
-        const struct pgb_column *known =
-            pgb_role_column(categories->input->like, use_of(categories, coder));
-        struct pgb_column *column = pgb_coder_column(categories, coder);
-        column->categorical = known->categorical;
-        column->holds_times = known->holds_times;
-        PGB_TRY(pgb_levels_copy(&column->levels, &known->levels, error));
-    }
-    return PGB_OK;
-}
-
-/* Cells are read without their padding. Only a model of XGBoost's can have such a pair. */
-static pgb_status refuse_padded_twins(const struct pgb_coder *coder,
-                                      const struct pgb_column *column, pgb_error *error)
-{
-    const struct pgb_levels *levels = &column->levels;
-    for (uint32_t level = 0; level < levels->count; level++)
-        if (pgb_dictionary_find(&coder->dictionary, levels, pgb_text_of(levels->texts[level])) !=
-            level)
-            return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "the model's column '%s' has categories that differ only by the spaces "
-                            "around '%s', which pageboost does not read; predict with XGBoost, or "
-                            "trim them and train again",
-                            pgb_column_title(column).text, level_text(levels, level).text);
-    return PGB_OK;
-}
-
-static pgb_status index_known_levels(const struct pgb_categories *categories, pgb_error *error)
-{
-    bool any = false;
-    for (uint32_t i = 0; i <= label_coder(categories) && is_known(categories, i); i++) {
-        struct pgb_coder *coder = &categories->coders[i];
-        const struct pgb_levels *levels = &pgb_coder_column(categories, i)->levels;
-        coder->content = levels->count > 0 ? PGB_HOLDS_KNOWN_LEVELS : PGB_HOLDS_NUMBERS;
-        PGB_TRY(survey_levels(coder, levels, error));
-        any |= levels->count > 0 && i != label_coder(categories);
-        PGB_TRY(pgb_dictionary_update(&coder->dictionary, levels, error));
-        PGB_TRY(refuse_padded_twins(coder, pgb_coder_column(categories, i), error));
-    }
-    if (!any && pgb_params_given(categories->input->params, "unseen_categories"))
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "--unseen-categories cannot take effect, because no feature of the "
-                        "training data has named categories; leave it out");
-    return PGB_OK;
-}
-
-pgb_status pgb_categories_open(struct pgb_categories *categories, const struct pgb_input *input,
-                               struct pgb_columns *columns, const struct pgb_date_format *dates,
-                               pgb_error *error)
-{
-    categories->input = input;
-    categories->dates = dates;
-    categories->columns = columns;
-    PGB_TRY(PGB_NEW(categories->coders, columns->feature_count + 1, error));
-    for (uint32_t coder = 0; coder <= label_coder(categories); coder++)
-        categories->coders[coder].dictionary.loose = columns->loose_spelling;
-    if (pgb_input_learns_levels(input))
-        categories->budget_bytes = pgb_params_host_budget(input->params);
-    if (input->like && pgb_input_learns_levels(input))
-        PGB_TRY(copy_known_levels(categories, error));
-    if (input->params->text.categorical)
-        PGB_TRY(declare_each(categories, input->params->text.categorical, error));
-    if (input->like)
-        PGB_TRY(index_known_levels(categories, error));
-    /* A label with an upper bound is a time. */
-    if (!pgb_input_knows_label(input) && pgb_columns_have_upper_label(columns))
-        categories->coders[label_coder(categories)].content = PGB_HOLDS_NUMBERS;
-    return PGB_OK;
 }
 
 static pgb_status check_new_level(const struct pgb_categories *categories, uint32_t index,
@@ -197,7 +21,7 @@ static pgb_status check_new_level(const struct pgb_categories *categories, uint3
     PGB_TRY(pgb_check_word(categories, index, spot, error));
     if (levels->count >= PGB_MAX_BINS)
         return pgb_refuse_cell(spot, error, "makes more than %u %s", PGB_MAX_BINS,
-                               index == label_coder(categories)
+                               index == pgb_label_coder(categories)
                                    ? "classes; check that --label names the right column"
                                    : "categories; merge the rare ones, or if the column holds ids "
                                      "or free text, leave it out with --drop");
@@ -236,7 +60,7 @@ static pgb_status meet_unseen(struct pgb_categories *categories, uint32_t coder,
                               const struct pgb_spot *spot, pgb_error *error)
 {
     const struct pgb_levels *levels = &pgb_coder_column(categories, coder)->levels;
-    if (coder == label_coder(categories))
+    if (coder == pgb_label_coder(categories))
         return pgb_refuse_cell(spot, error,
                                "is not a class of the training data, whose first is '%s'; spell "
                                "the labels alike, or remove the row%s",
@@ -333,7 +157,7 @@ pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t coder,
                                "starts a cell that is not UTF-8; save the file as UTF-8");
     const struct pgb_input *input = categories->input;
     const bool grows =
-        coder == label_coder(categories) ? input->is_like_model : input->keeps_new_levels;
+        coder == pgb_label_coder(categories) ? input->is_like_model : input->keeps_new_levels;
     if (input->like && !grows)
         return meet_unseen(categories, coder, spot, error);
     return add_level(categories, coder, spot, value, error);
@@ -380,14 +204,14 @@ static pgb_status finish_column(struct pgb_categories *categories, uint32_t inde
                         "--categorical names '%s', which has no values; leave it out",
                         pgb_column_title(column).text);
     const struct pgb_columns *like = categories->input->like;
-    const uint32_t known =
-        like ? pgb_role_column(like, use_of(categories, index))->levels.count : 0;
+    const uint32_t known = like ? pgb_known_column(categories, index)->levels.count : 0;
     if (column->levels.count == known)
         return PGB_OK;
-    if (index == label_coder(categories) && !coder->holds_strings)
+    if (index == pgb_label_coder(categories) && !coder->holds_strings)
         PGB_TRY(pgb_check_numeric_classes(column, error));
     /* Only now is it known that no word will come, and so that 1 and 1.0 are one category. */
-    if (is_known(categories, index) ? column->levels.numeric : coder->content != PGB_HOLDS_TEXTS)
+    if (pgb_coder_is_known(categories, index) ? column->levels.numeric
+                                              : coder->content != PGB_HOLDS_TEXTS)
         PGB_TRY(pgb_respell_if_numeric(&column->levels, known, error));
     return pgb_note_lookalikes(&categories->input->params->log, column, error);
 }
@@ -395,7 +219,7 @@ static pgb_status finish_column(struct pgb_categories *categories, uint32_t inde
 pgb_status pgb_categories_finish(struct pgb_categories *categories, pgb_error *error)
 {
     const bool learns = pgb_input_learns_levels(categories->input);
-    for (uint32_t coder = 0; learns && coder <= label_coder(categories); coder++)
+    for (uint32_t coder = 0; learns && coder <= pgb_label_coder(categories); coder++)
         PGB_TRY(finish_column(categories, coder, error));
     pgb_note_categories(categories);
     return PGB_OK;
@@ -403,7 +227,7 @@ pgb_status pgb_categories_finish(struct pgb_categories *categories, pgb_error *e
 
 void pgb_categories_close(struct pgb_categories *categories)
 {
-    for (uint32_t i = 0; categories->coders && i <= label_coder(categories); i++) {
+    for (uint32_t i = 0; categories->coders && i <= pgb_label_coder(categories); i++) {
         struct pgb_coder *coder = &categories->coders[i];
         pgb_dictionary_close(&coder->dictionary);
         pgb_dictionary_close(&coder->time_dictionary);

@@ -65,6 +65,22 @@ struct pgb_categories {
     pgb_error first_unseen;
 };
 
+static inline uint32_t pgb_label_coder(const struct pgb_categories *categories)
+{
+    return categories->columns->feature_count;
+}
+
+/* Whether `like` has settled what the column holds. */
+static inline bool pgb_coder_is_known(const struct pgb_categories *categories, uint32_t coder)
+{
+    const struct pgb_input *input = categories->input;
+    return coder == pgb_label_coder(categories) ? pgb_input_knows_label(input)
+                                                : input->like != NULL;
+}
+
+/* The coder's column in `like`, which the input must have. */
+const struct pgb_column *pgb_known_column(const struct pgb_categories *categories, uint32_t coder);
+
 /* Which of the coders is a feature's, or the label's. */
 static inline uint32_t pgb_coder_index(const struct pgb_columns *columns, struct pgb_use use)
 {

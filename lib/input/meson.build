@@ -7,6 +7,7 @@ sources += files(
   'category_notes.c',
   'cell.c',
   'codecs.c',
+  'coders.c',
   'content.c',
   'date_format.c',
   'dictionary.c',

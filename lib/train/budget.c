@@ -26,8 +26,12 @@ static void list_buffers(void *job, struct pgb_plan *plan)
     pgb_plan_add(plan, PGB_ON_HOST, "record of rounds", rounds * pgb_round_bytes(&trainer->history),
                  NULL);
 
-    for (size_t set = 0; set < trainer->scorer_count; set++)
+    uint64_t map_bytes = trainer->categories.held_bytes;
+    for (size_t set = 0; set < trainer->scorer_count; set++) {
         pgb_scorer_list(&trainer->scorers[set], plan);
+        map_bytes += trainer->validation_categories[set].held_bytes;
+    }
+    pgb_plan_add(plan, PGB_ON_HOST, "category maps", map_bytes, NULL);
 }
 
 /* A validation set may have greater numbers for its categories than the training data. */

@@ -103,8 +103,9 @@ void pgb_grower_start(struct pgb_grower *grower)
     const struct pgb_split_job *job = &grower->job;
     /* The logistic objective's limits make a first guess. */
     for (uint32_t i = 0; i < grower->outputs * PGB_MOMENTS_COUNT; i++)
-        grower->last_scales[i] = (struct pgb_scales){.gradient = 1 << PGB_GRADIENT_BITS,
-                                                     .hessian = 4 << PGB_GRADIENT_BITS};
+        grower->last_scales[i] =
+            (struct pgb_scales){.gradient = pgb_power_of_two(PGB_GRADIENT_BITS),
+                                .hessian = pgb_power_of_two(PGB_GRADIENT_BITS + 2)};
     pgb_device_send(grower->backend, (void *)job->fields, grower->schema->fields,
                     job->feature_count * sizeof *job->fields);
     if (job->trends)
