@@ -39,9 +39,9 @@ def dense(**training: object) -> Job:
     return Job(x.get(), y.get(), training)
 
 
-def categories() -> Job:
+def categories(**training: Any) -> Job:
     """Eight features become from 8 to 1,024 categories, numbered in no useful order."""
-    job = dense(max_cat_to_onehot=4)
+    job = dense(**training)
     job.categorical = range(8)
     for feature in job.categorical:
         levels = 8 << feature
@@ -75,6 +75,7 @@ def ranking() -> Job:
 
 JOBS: dict[str, Callable[[], Job]] = {
     "categories": categories,
+    "category-sets": lambda: categories(max_cat_to_onehot=4),
     "1024-bins": fine_bins,
     "sparse": sparse,
     "lossguide": lambda: dense(grow_policy="lossguide", max_leaves=255, max_depth=0),
