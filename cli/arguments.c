@@ -27,7 +27,8 @@ const struct option_row OPTIONS[OPTION_COUNT] = {
     [OPTION_ALLOW_EMPTY_HOSTS] =
         {"--allow-empty-hosts", NULL, JOB_TEAM,
          "With --mpi, go on though a host finds no file at any path of a data set."},
-    [OPTION_QUIET] = {"--quiet", NULL, EVERY_JOB, "Print nothing but results and errors."},
+    [OPTION_QUIET] = {"--quiet", NULL, EVERY_JOB,
+                      "Print nothing but results, warnings and errors."},
 };
 
 const char *option_value(const struct call *call, enum option option)
@@ -189,6 +190,11 @@ void print_note(void *context, const char *line)
     fprintf(stderr, "%s\n", line);
 }
 
+static void print_warning(void *context, const char *line)
+{
+    fprintf(stderr, "warning: %s\n", line);
+}
+
 pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error *error)
 {
     /* One block holds every list, each long enough for all the arguments. */
@@ -221,6 +227,8 @@ pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error 
         return status;
     if (!is_quiet(call))
         pgb_params_set_log(call->params, print_note, NULL);
+    else if (speaks_for_team())
+        pgb_params_set_warning(call->params, print_warning, NULL);
     if (!is_quiet(call) && call->command->job & JOB_TEAM)
         note_launcher();
     return check_call(call, error);

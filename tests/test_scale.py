@@ -106,6 +106,8 @@ def test_a_rare_class_that_is_always_sampled_is_learned(pageboost):
 )
 def test_a_model_without_splits_names_the_cause(pageboost, labels, weight, options, cause):
     write_table("data.csv", X, labels, np.full(len(Y), weight))
-    log = pageboost(f"train data.csv --label 3 --weight 4 --rounds 2 {options} -o m.json").stderr
+    log = pageboost(
+        f"train data.csv --label 3 --weight 4 --rounds 2 {options} --quiet -o m.json"
+    ).stderr
     warnings = [line for line in log.splitlines() if "no splits" in line]
     assert [cause in line for line in warnings] == ([True] if cause else [])
