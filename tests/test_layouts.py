@@ -155,6 +155,14 @@ def test_options_may_repeat_a_page_file_but_not_contradict_it(pageboost):
     pageboost.refuses(command, "--unseen-categories", "--like", status=2)
 
 
+@pytest.mark.parametrize("option", ["--categorical", "--base-margin"])
+def test_a_page_file_takes_the_quoted_name_that_it_was_packed_with(pageboost, option):
+    write("data.csv", '"gust, peak",x,y\n1,5,0\n2,6,1\n')
+    pageboost(f"""pack data.csv --label y {option} '"gust, peak"' -o data.pgb""")
+    pageboost(f"""plan data.pgb {option} '"gust, peak"'""")
+    pageboost.refuses(f"""plan data.pgb {option} '"gust, peak",x'""", "packed otherwise", status=2)
+
+
 @pytest.mark.parametrize("job", ["train data.pgb --valid data.pgb", "predict model.json data.pgb"])
 def test_a_page_file_cannot_tell_which_categories_were_unseen(pageboost, job):
     write("data.csv", "kind,y\na,0\nb,1\n")

@@ -1,4 +1,5 @@
 /* What the parameters and the output path mean for a page file. */
+#include "base/names.h"
 #include "binning/pack.h"
 #include "input/libsvm/rules.h"
 
@@ -31,55 +32,60 @@ static pgb_status check_max_bin(const pgb_params *params, const struct pgb_pagef
     return PGB_OK;
 }
 
-static bool names_column(const char *text, size_t length, const struct pgb_column *column)
+static bool names_column(const char *name, const struct pgb_column *column)
 {
     char index[16];
     snprintf(index, sizeof index, "%u", column->position);
-    const char *const names[] = {index, column->name};
-    for (size_t i = 0; i < PGB_COUNT_OF(names) && column->position != PGB_NO_COLUMN; i++)
-        if (names[i] && strlen(names[i]) == length && memcmp(names[i], text, length) == 0)
-            return true;
-    return false;
+    return column->position != PGB_NO_COLUMN &&
+           (strcmp(name, index) == 0 || (column->name && strcmp(name, column->name) == 0));
 }
 
 /* A packer may name its features alone. A name for another column is then a validation set's. */
-static bool may_name_column(const char *text, size_t length, const struct pgb_column *column,
+static bool may_name_column(const char *name, const struct pgb_column *column,
                             const struct pgb_columns *columns)
 {
-    return names_column(text, length, column) ||
+    return names_column(name, column) ||
            (column->position != PGB_NO_COLUMN && !column->name && pgb_columns_are_named(columns));
 }
 
-static bool names_base_margins(const char *list, const struct pgb_columns *columns)
+static bool names_base_margins(char *list, const struct pgb_columns *columns)
 {
-    for (uint32_t output = 0; output < columns->base_margin_count; output++) {
-        const size_t length = strcspn(list, ",");
-        if (!may_name_column(list, length, &columns->base_margins[output], columns))
+    for (uint32_t output = 0; output < columns->base_margin_count; output++)
+        if (!list ||
+            !may_name_column(pgb_next_name(&list), &columns->base_margins[output], columns))
             return false;
-        if (!list[length])
-            return output + 1 == columns->base_margin_count;
-        list += length + 1;
-    }
-    return false;
+    return !list;
 }
 
-static bool names_category(const char *text, size_t length, const struct pgb_columns *columns)
+static bool names_category(const char *name, const struct pgb_columns *columns)
 {
     for (uint32_t feature = 0; feature < columns->feature_count; feature++)
         if (columns->features[feature].categorical &&
-            names_column(text, length, &columns->features[feature]))
+            names_column(name, &columns->features[feature]))
             return true;
-    return columns->label.categorical && names_column(text, length, &columns->label);
+    return columns->label.categorical && names_column(name, &columns->label);
 }
 
-static bool names_categories(const char *list, const struct pgb_columns *columns)
+static bool names_categories(char *list, const struct pgb_columns *columns)
 {
-    for (;; list += strcspn(list, ",") + 1) {
-        if (!names_category(list, strcspn(list, ","), columns))
+    while (list)
+        if (!names_category(pgb_next_name(&list), columns))
             return false;
-        if (!strchr(list, ','))
-            return true;
-    }
+    return true;
+}
+
+/* `fits` gets a copy of the list, because pgb_next_name cuts it up. */
+static pgb_status check_list(const char *option, const char *list,
+                             bool (*fits)(char *, const struct pgb_columns *),
+                             const struct pgb_pagefile *pagefile, pgb_error *error)
+{
+    if (!list)
+        return PGB_OK;
+    char *copy = NULL;
+    PGB_TRY(pgb_set_text(&copy, list, strlen(list), error));
+    const bool fit = fits(copy, &pagefile->schema.columns);
+    free(copy);
+    return fit ? PGB_OK : pgb_refuse_option(option, pagefile, error);
 }
 
 bool pgb_is_new_missing(const struct pgb_params *params, const struct pgb_columns *columns)
@@ -105,13 +111,11 @@ pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_p
     };
     for (size_t i = 0; i < PGB_COUNT_OF(singles); i++) {
         const char *text = singles[i].text;
-        if (text && !may_name_column(text, strlen(text), singles[i].column, columns))
+        if (text && !may_name_column(text, singles[i].column, columns))
             return pgb_refuse_option(singles[i].option, pagefile, error);
     }
-    if (given->base_margin && !names_base_margins(given->base_margin, columns))
-        return pgb_refuse_option("--base-margin", pagefile, error);
-    if (given->categorical && !names_categories(given->categorical, columns))
-        return pgb_refuse_option("--categorical", pagefile, error);
+    PGB_TRY(check_list("--base-margin", given->base_margin, names_base_margins, pagefile, error));
+    PGB_TRY(check_list("--categorical", given->categorical, names_categories, pagefile, error));
     if (given->drop)
         return pgb_refuse_option("--drop", pagefile, error);
     if (pgb_is_new_missing(params, columns))
