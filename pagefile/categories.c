@@ -4,26 +4,24 @@
 #include <stdio.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "pagefile/schema.h"
-
-static size_t skip_padding(const char **text)
-{
-    *text += strspn(*text, " \t");
-    size_t length = strlen(*text);
-    while (length > 0 && strchr(" \t", (*text)[length - 1]))
-        length--;
-    return length;
-}
 
 /* XGBoost's models keep the spaces around a category, and tables are read without them. */
 static int compare_places(const void *a, const void *b)
 {
-    const char *one = **(char **const *)a;
-    const char *other = **(char **const *)b;
-    const size_t one_length = skip_padding(&one);
-    const size_t other_length = skip_padding(&other);
-    const int order = memcmp(one, other, pgb_min(one_length, other_length));
-    return order ? order : (one_length > other_length) - (one_length < other_length);
+    const struct pgb_text one = pgb_text_of(**(char **const *)a);
+    const struct pgb_text other = pgb_text_of(**(char **const *)b);
+    const int order = memcmp(one.bytes, other.bytes, pgb_min(one.length, other.length));
+    return order ? order : (one.length > other.length) - (one.length < other.length);
+}
+
+bool pgb_same_categories(const struct pgb_columns *a, const struct pgb_columns *b)
+{
+    for (uint32_t feature = 0; feature < pgb_min(a->feature_count, b->feature_count); feature++)
+        if (!pgb_same_levels(&a->features[feature].levels, &b->features[feature].levels))
+            return false;
+    return true;
 }
 
 pgb_status pgb_match_levels(const struct pgb_levels *from, const struct pgb_levels *to,

@@ -27,6 +27,9 @@ static inline uint32_t pgb_map_category(const struct pgb_category_map *map, uint
     return pgb_renumbers(map, feature) ? map->numbers[feature][category] : category;
 }
 
+/* Whether each feature that both tables have lists the same categories in the same order. */
+bool pgb_same_categories(const struct pgb_columns *a, const struct pgb_columns *b);
+
 /* The two tables must have the same features; see pgb_same_features. */
 pgb_status pgb_category_map_open(struct pgb_category_map *map, const struct pgb_columns *from,
                                  const struct pgb_columns *to, pgb_error *error);

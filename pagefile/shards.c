@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/digest.h"
+#include "pagefile/categories.h"
 #include "pagefile/join.h"
 
 static void keep_only_pages(struct pgb_pagefile *file)
@@ -21,12 +22,8 @@ static void keep_only_pages(struct pgb_pagefile *file)
 
 static bool can_borrow(const struct pgb_pagefile *file, const struct pgb_pagefile *lender)
 {
-    const struct pgb_columns *columns = &file->schema.columns;
-    bool same = pgb_join_check(lender, file, NULL) == PGB_OK;
-    for (uint32_t feature = 0; same && feature < columns->feature_count; feature++)
-        same = pgb_same_levels(&columns->features[feature].levels,
-                               &lender->schema.columns.features[feature].levels);
-    return same;
+    return pgb_join_check(lender, file, NULL) == PGB_OK &&
+           pgb_same_categories(&file->schema.columns, &lender->schema.columns);
 }
 
 static void borrow(struct pgb_schema *schema, const struct pgb_schema *lender)

@@ -1,6 +1,6 @@
 /* The public call that names a model's classes. */
+#include "api/packer.h"
 #include "base/number.h"
-#include "input/cell.h"
 #include "model/model.h"
 #include "model/objective.h"
 #include "pagefile/schema.h"
@@ -11,9 +11,7 @@ static pgb_status list_names(struct pgb_levels *levels, const char *const *names
     levels->numeric = true;
     for (size_t number = 0; number < count; number++) {
         const char *name = names[number];
-        if (!name || !*name || !pgb_is_utf8(pgb_text_of(name)))
-            return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "the name of class %zu is empty or not UTF-8; give it another", number);
+        PGB_TRY(pgb_check_name(name, "class", number, error));
         double value = 0;
         levels->numeric &= pgb_parse_double(name, strlen(name), &value) && isfinite(value);
         PGB_TRY(pgb_levels_add(levels, name, strlen(name), error));

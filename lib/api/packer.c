@@ -157,7 +157,7 @@ static pgb_status check_distinct(const char *const *names, size_t count, pgb_err
     return status;
 }
 
-static pgb_status check_name(const char *name, const char *kind, size_t number, pgb_error *error)
+pgb_status pgb_check_name(const char *name, const char *kind, size_t number, pgb_error *error)
 {
     if (name && *name && pgb_is_utf8(pgb_text_of(name)))
         return PGB_OK;
@@ -170,7 +170,7 @@ pgb_status pgb_packer_set_names(pgb_packer *packer, const char *const *names, pg
     PGB_TRY(enter_before_rows(packer, error));
     const struct pgb_columns *columns = &packer->columns;
     for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
-        PGB_TRY(check_name(names[feature], "feature", feature, error));
+        PGB_TRY(pgb_check_name(names[feature], "feature", feature, error));
         PGB_TRY(pgb_column_set(&columns->features[feature], names[feature], feature, error));
     }
     PGB_TRY(check_distinct(names, columns->feature_count, error));
@@ -189,7 +189,7 @@ pgb_status pgb_packer_set_classes(pgb_packer *packer, const char *const *names, 
     label->categorical = true;
     pgb_levels_close(&label->levels);
     for (size_t number = 0; number < count; number++) {
-        PGB_TRY(check_name(names[number], "class", number, error));
+        PGB_TRY(pgb_check_name(names[number], "class", number, error));
         if (number > 0 && strcmp(names[number - 1], names[number]) >= 0)
             return PGB_FAIL(error, PGB_ERROR_USAGE,
                             "class %zu is out of order; sort the names by their bytes, and give "

@@ -29,6 +29,9 @@ struct pgb_packer {
  * the training that follows. */
 void pgb_end_packing(struct pgb_packing *packing);
 
+/* Refuses a name that cannot go into a model. `kind` and `number` say whose it is: "class", 2. */
+pgb_status pgb_check_name(const char *name, const char *kind, size_t number, pgb_error *error);
+
 /* There is at least one row. */
 pgb_status pgb_packer_add(struct pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error);
 

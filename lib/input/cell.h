@@ -5,13 +5,8 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "input/records.h"
-
-/* Borrowed, and not terminated. */
-struct pgb_text {
-    const char *bytes;
-    size_t length;
-};
 
 enum pgb_cell_kind {
     PGB_CELL_NUMBER,
@@ -35,25 +30,6 @@ struct pgb_spot {
 struct pgb_excerpt {
     char text[61];
 };
-
-static inline bool pgb_is_padding(char byte)
-{
-    return byte == ' ' || byte == '\t';
-}
-
-static inline struct pgb_text pgb_trim(const char *bytes, size_t length)
-{
-    for (; length > 0 && pgb_is_padding(bytes[0]); length--)
-        bytes++;
-    while (length > 0 && pgb_is_padding(bytes[length - 1]))
-        length--;
-    return (struct pgb_text){bytes, length};
-}
-
-static inline struct pgb_text pgb_text_of(const char *string)
-{
-    return pgb_trim(string, strlen(string));
-}
 
 /* Padding is no part of a value, even inside quotes. */
 static inline struct pgb_text pgb_cell_text(const struct pgb_record *record, uint32_t cell)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/system.h"
+#include "pagefile/categories.h"
 #include "train/trainer.h"
 
 static const double MOST_RETRY_SECONDS = 60;
@@ -54,15 +55,6 @@ static bool fits(const struct pgb_trainer *trainer, const struct pgb_checkpoint 
            resumed->history.spread_count == trainer->history.spread_count;
 }
 
-static bool same_categories(const struct pgb_columns *a, const struct pgb_columns *b)
-{
-    bool same = true;
-    for (uint32_t feature = 0; same && feature < pgb_min(a->feature_count, b->feature_count);
-         feature++)
-        same = pgb_same_levels(&a->features[feature].levels, &b->features[feature].levels);
-    return same;
-}
-
 /* The release that wrote version 1 let rows of weight 0 place cuts, took no cuts from an initial
  * model, rounded a validation frame's ids, and read a folder's tables in another order. This
  * excuses the digests that those change.
@@ -76,7 +68,7 @@ static pgb_status allow_other_reading(struct pgb_trainer *trainer, pgb_error *er
     if (file->is_from_folder)
         first = PGB_TRAIT_LABELS;
     uint64_t *saved = trainer->resumed.identity.traits;
-    if (!same_categories(&trainer->resumed.model->columns, &file->schema.columns))
+    if (!pgb_same_categories(&trainer->resumed.model->columns, &file->schema.columns))
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "%s is from a release that read dates and words such as NA otherwise than "
                         "this data was read; give train the table itself, or that release's page "
