@@ -36,9 +36,15 @@ struct pgb_data {
     uint64_t packing_bytes; /* if it was opened from text, the smallest host budget that packs it */
 };
 
+/* Whether `like` stands for a model, and so has no rows. It may be NULL. */
+static inline bool pgb_is_model(const struct pgb_data *like)
+{
+    return like && like->kind != PGB_LIKE_ROWS;
+}
+
 static inline pgb_status pgb_require_rows(const struct pgb_data *data, pgb_error *error)
 {
-    if (data->kind == PGB_LIKE_ROWS)
+    if (!pgb_is_model(data))
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_USAGE,
                     "%s is a model, and has no rows; give it only as `like`",

@@ -35,7 +35,7 @@ static pgb_status pack_tables(const pgb_params *params, const pgb_source *source
         .params = params,
         .like = like ? &like->pagefile.schema.columns : NULL,
         .keeps_new_levels = packing.keeps_new_levels,
-        .is_like_model = like && like->kind != PGB_LIKE_ROWS,
+        .is_like_model = pgb_is_model(like),
         .labelled = true,
         .sink = pgb_packing_sink(&packing),
     };
@@ -179,7 +179,7 @@ static pgb_status open_data(const pgb_params *params, const pgb_source *given, c
     PGB_TRY(join(data, params->team, error));
     if (!is_packed)
         return PGB_OK;
-    if (!like || like->kind != PGB_LIKE_ROWS)
+    if (!like || pgb_is_model(like))
         return pgb_check_options(params, pagefile, error);
     PGB_TRY(pgb_check_unseen(params, pagefile->file.name, error));
     return pgb_check_same_cuts(pagefile, &like->pagefile, error);

@@ -15,7 +15,7 @@ static pgb_status check_like(const struct pgb_columns *columns, const pgb_data *
     for (uint32_t feature = 0; feature < columns->feature_count; feature++)
         if (columns->features[feature].categorical && !like->schema.fields[feature].categorical)
             return pgb_refuse_option("--categorical", like, error);
-    if (columns->label.categorical && data->kind == PGB_LIKE_ROWS &&
+    if (columns->label.categorical && !pgb_is_model(data) &&
         !pgb_same_levels(&columns->label.levels, &like->schema.columns.label.levels))
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "the classes are not those of the training data; name all of its classes, "

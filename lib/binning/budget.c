@@ -101,8 +101,7 @@ static pgb_status refuse_budget(const struct pgb_packing *packing, pgb_error *er
     uint64_t least = packing->budget_bytes;
     while (budget_needed(packing, least) > least)
         least = pgb_round_up(budget_needed(packing, least), 64 * PGB_KIB);
-    const bool cuts_counted = !packing->sparse ||
-                              (packing->like && packing->like->kind == PGB_LIKE_ROWS) ||
+    const bool cuts_counted = !packing->sparse || (packing->like && !pgb_is_model(packing->like)) ||
                               packing->spool.rows > 0;
     return PGB_FAIL(
         error, PGB_ERROR_MEMORY,

@@ -15,7 +15,7 @@ static const struct pgb_columns *like_columns(const struct pgb_packing *packing)
 
 static bool chooses_cuts(const struct pgb_packing *packing)
 {
-    return !packing->like || packing->like->kind != PGB_LIKE_ROWS;
+    return !packing->like || pgb_is_model(packing->like);
 }
 
 /* A file has the rules of the one that it is like, whatever else its text needed. */
@@ -27,7 +27,7 @@ static pgb_status settle_rules(const struct pgb_packing *packing, pgb_error *err
                                       .date_format = params->text.date_format,
                                       .loose_spelling = columns->loose_spelling,
                                       .absent_is_zero = params->absent == PGB_ABSENT_ZERO};
-    if (packing->like && chooses_cuts(packing) && pgb_is_new_missing(params, like_columns(packing)))
+    if (pgb_is_model(packing->like) && pgb_is_new_missing(params, like_columns(packing)))
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "the model to continue was trained with another --missing; leave it out, "
                         "and the model's own applies");
@@ -203,9 +203,10 @@ static pgb_status complete_schema(struct pgb_packing *packing, struct pgb_pool *
         PGB_TRY(pgb_choose_cuts(schema, spool, packing->params->text.scratch, pool, error));
         list_constant_features(packing);
     }
-    if (packing->like)
-        PGB_TRY((chooses_cuts(packing) ? pgb_add_thresholds : pgb_schema_copy_cuts)(
-            schema, &packing->like->pagefile.schema, error));
+    if (pgb_is_model(packing->like))
+        PGB_TRY(pgb_add_thresholds(schema, &packing->like->pagefile.schema, error));
+    else if (packing->like)
+        PGB_TRY(pgb_schema_copy_cuts(schema, &packing->like->pagefile.schema, error));
     for (uint32_t feature = 0; feature < spool->features; feature++)
         schema->fields[feature].has_missing |= spool->present[feature] < spool->rows;
     PGB_TRY(pgb_choose_listing(schema, spool, pool, error));
@@ -251,7 +252,7 @@ pgb_status pgb_packing_finish(struct pgb_packing *packing, const struct pgb_file
     uint32_t page_rows = 0;
     PGB_TRY(pgb_spool_seal(spool, error));
     /* XGBoost's models need not list their categories in order, as a page file must. */
-    if (packing->like && chooses_cuts(packing) && !packing->coding.ranks)
+    if (pgb_is_model(packing->like) && !packing->coding.ranks)
         PGB_TRY(pgb_coding_sort_features(&packing->coding, &packing->pagefile->schema,
                                          like_columns(packing), error));
     PGB_TRY(pgb_summary_finish(&packing->summary, spool, pgb_label_ranks(&packing->coding), error));
