@@ -55,7 +55,8 @@ static pgb_status refuse_idle_parameters(const struct pgb_goal *goal, bool conti
     return PGB_OK;
 }
 
-/* A new class starts as the rarest of the old ones did. */
+/* An output's base score when a model is continued. A class that the earlier model lacks gets the
+ * lowest of that model's base scores. */
 static float inherited_score(const struct pgb_goal *goal, const struct pgb_model *earlier,
                              uint32_t output)
 {

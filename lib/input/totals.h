@@ -1,4 +1,5 @@
-/* Notices a last row whose label is the sum of those above it, as a spreadsheet's total is. */
+/* Spreadsheets often end in a row of totals, which would be trained on as one huge outlier. This
+ * finds one by its label, which is the sum of all the labels above it. */
 #ifndef PGB_INPUT_TOTALS_H
 #define PGB_INPUT_TOTALS_H
 

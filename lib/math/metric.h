@@ -241,7 +241,8 @@ PGB_INLINE struct pgb_share pgb_row_share(const struct pgb_rows *rows, uint32_t 
     return pgb_weighted_share(pgb_row_loss(rows, row, how), pgb_row_weight(rows, row));
 }
 
-/* A share's value as 24 bits, and the counter of their sign and exponent. */
+/* One row's term of a metric's sum, rounded to a 24-bit significand. There is an integer counter
+ * for each sign and exponent, so the sum does not depend on the order of the rows. */
 struct pgb_addend {
     uint32_t counter;
     uint32_t significand;

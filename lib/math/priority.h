@@ -24,7 +24,9 @@ enum {
     PGB_DIGIT_VALUES = 1 << PGB_DIGIT_BITS,
 };
 
-/* Terms of each kept row, where f is the factor that its weight gains and g its gradient's size. */
+/* What is summed over the sampled rows, to find their effective number and to scale the penalties.
+ * f is 1 / the row's sampling probability, which multiplies its weight, and g is the norm of its
+ * gradients. */
 enum pgb_kept_term {
     PGB_FACTOR,
     PGB_FACTOR_SQUARED,
@@ -49,8 +51,8 @@ struct pgb_draw {
     uint64_t sequence;
     uint64_t limit; /* only priorities below it can still be kept */
     float most_score;
-    float
-        gradient_scale; /* a power of two that keeps squares in range, whatever the labels' unit */
+    /* A power of two that keeps squared gradients in a float's range, whatever the labels' unit. */
+    float gradient_scale;
     float hessian_weight;
     uint64_t top_limit; /* on pgb_row_standing, for the rows that GOSS is certain to keep */
 };

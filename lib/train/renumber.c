@@ -12,7 +12,9 @@ struct renumbering {
     pgb_error *error;
 };
 
-/* A category that the model did not know went the way of missing values, and still must. */
+/* Fills `job->set` with the categories that the split sends right, under their new numbers, and
+ * returns their count. The old model treated a category that it lacked as missing, so a new
+ * category goes to the split's default child, and predictions do not change. */
 static uint32_t renumber_set(const struct renumbering *job, const struct pgb_node *node)
 {
     const uint16_t *old_set = job->from->categories + node->first_category;

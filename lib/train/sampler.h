@@ -43,7 +43,8 @@ void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data
                       uint64_t size);
 void pgb_sampler_list(struct pgb_sampler *sampler, struct pgb_plan *plan);
 
-/* Before a round's first draw: sets how much hessians count, from the model's last round. */
+/* Sets lambda in the sampling score sqrt(g^2 + lambda h^2) from the leaf values of the model's last
+ * round, so that the score follows the labels' unit. Call it before a round's first draw. */
 void pgb_sampler_weigh_hessians(struct pgb_sampler *sampler, const struct pgb_model *model);
 
 /* Samples `data` as it stands after `update`. Until the next draw, the reservoir's `sample` is then
