@@ -19,16 +19,16 @@ from accuracy_trainers import (
 )
 
 FOLDS = 3
-# A set's folds are drawn as many times as its rows go into these, and at least once.
+# Cross-validation is repeated until about this many rows have been tested, and at least once.
 LOSS_ROWS = 50_000
 DIFFERENCE_ROWS = 300_000
-# The draws behind a difference are then doubled until its standard error is no more than this.
-MOST_STANDARD_ERROR = 0.002
+# The repeats for a difference from XGBoost are doubled until its standard error is at most this.
+MAX_STANDARD_ERROR = 0.002
 TRAINERS = ["pageboost", "XGBoost", "LightGBM", "CatBoost"]
 
 
 def fold_losses(trainer: Trainer, task: Task, frame: Frame, seeds: Sequence[int] = (0,)) -> Array:
-    """A row for each draw of the folds. A query's rows stay in one fold."""
+    """Returns test losses shaped (seeds, folds). Each query's rows stay in one fold."""
     unit = np.asarray(frame["query"]) if "query" in frame else np.arange(len(frame))
     losses = np.empty((len(seeds), FOLDS))
     for draw, fold in np.ndindex(losses.shape):
@@ -40,7 +40,7 @@ def fold_losses(trainer: Trainer, task: Task, frame: Frame, seeds: Sequence[int]
 
 
 def difference(ours: Trainer, task: Task, frame: Frame) -> str:
-    """Of our mean loss from XGBoost's, with its standard error over the folds."""
+    """Formats our mean loss relative to XGBoost's, with its standard error over the folds."""
     losses = np.empty((2, 0, FOLDS))
     draws = max(DIFFERENCE_ROWS // len(frame), 1)
     while True:
@@ -49,7 +49,7 @@ def difference(ours: Trainer, task: Task, frame: Frame) -> str:
         losses = np.concatenate([losses, more], axis=1)
         gaps = (losses[0] - losses[1]) / losses[1].mean()
         error = gaps.std(ddof=1) / np.sqrt(gaps.size)
-        if not error > MOST_STANDARD_ERROR:
+        if not error > MAX_STANDARD_ERROR:
             return f"{gaps.mean():+.2%} ± {error:.2%}"
         draws *= 2
 

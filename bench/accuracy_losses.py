@@ -9,7 +9,7 @@ import numpy as np
 Array = np.ndarray[Any, Any]
 Frame = Any  # a pandas DataFrame
 
-# A frame has the label in "y", and may have these. Every other column is a feature.
+# Optional non-feature columns, and the option that names each. The label is the column "y".
 ROLES = {"upper": "--label-upper-bound", "query": "--group"}
 QUANTILES = [0.1, 0.5, 0.9]
 TWEEDIE_POWER = 1.5
@@ -17,7 +17,7 @@ TOP = 10
 
 
 def labels(frame: Frame) -> Array:
-    """Classes are numbered in sorted order."""
+    """Returns the labels as an array, with classes numbered in sorted order."""
     y = frame["y"]
     return np.asarray(y.cat.codes if y.dtype == "category" else y)
 
@@ -27,7 +27,7 @@ def rmse(predictions: Array, frame: Frame) -> float:
 
 
 def rmsle(predictions: Array, frame: Frame) -> float:
-    """A prediction of -1 or less has no logarithm, and counts as just above."""
+    """Root mean squared log error. Predictions are clamped to just above -1 to keep logs finite."""
     logs = np.log1p(np.maximum(predictions, 1e-6 - 1))
     return math.sqrt(np.mean((logs - np.log1p(labels(frame))) ** 2))
 
@@ -77,7 +77,10 @@ def tweedie_deviance(predictions: Array, frame: Frame) -> float:
 
 
 def survival_log_loss(predictions: Array, frame: Frame) -> float:
-    """Of log-time under a unit normal. A row is either exact, or has no upper bound."""
+    """Negative log-likelihood of log-time under a normal with deviation 1.
+
+    Each row is either observed exactly or right-censored.
+    """
     z = np.log(labels(frame) / predictions)
     survives = np.vectorize(math.erfc)(z / math.sqrt(2)) / 2
     density = np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
@@ -85,7 +88,7 @@ def survival_log_loss(predictions: Array, frame: Frame) -> float:
 
 
 def ranked_labels(predictions: Array, frame: Frame) -> Array:
-    """A row for each query, best first. Queries are of one size."""
+    """Returns one row of labels per query, by descending prediction. Queries have equal sizes."""
     queries = frame["query"].nunique()
     order = np.argsort(-predictions.reshape(queries, -1), axis=1, kind="stable")
     return np.take_along_axis(labels(frame).reshape(queries, -1), order, axis=1)

@@ -1,4 +1,4 @@
-"""What accuracy is measured on: public data sets, and generated data for the other objectives."""
+"""The accuracy benchmark's data: public data sets, and generated data for other objectives."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ class Task:
     data: str
     objective: str
     loss: str
-    load: Callable[[Path], Frame]  # given the folder of public data
+    load: Callable[[Path], Frame]  # takes the folder that holds the public data sets
 
 
 def named(table: Frame, label: str | int) -> Frame:
-    """Calls the label "y", and makes text into categories."""
+    """Renames the label to "y" and the features to "x_NAME", and makes text columns categorical."""
     table = table.rename(columns=lambda name: "y" if name == label else f"x_{name}")
     text = table.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]).columns
     return table.astype(dict.fromkeys(text, "category")).reset_index(drop=True)
@@ -87,7 +87,7 @@ PUBLIC = [
     Task("agaricus", "binary:logistic", "log loss", agaricus),
 ]
 
-# Makes the label, and any other role, from a signal whose deviation is near 1.
+# Draws the label column, and any "upper" or "query" column, from a signal with deviation near 1.
 Draw = Callable[[np.random.Generator, Array], dict[str, Array]]
 
 
@@ -143,7 +143,7 @@ def in_queries(draw: Draw) -> Draw:
 
 
 GENERATED = [
-    generated("reg:squaredlogerror", "RMSLE", amounts),
+    generated("reg:squaredlog1perror", "RMSLE", amounts),
     generated("reg:logistic", "log loss", shares),
     generated("reg:pseudohubererror", "pseudo-Huber", heavy_tails),
     generated("reg:absoluteerror", "MAE", heavy_tails),

@@ -1,4 +1,4 @@
-"""Each trainer under its own defaults. It is told the objective, and which columns are what."""
+"""Runs each library with its default settings, given only the objective and the column roles."""
 
 import subprocess
 import tempfile
@@ -11,7 +11,7 @@ import pandas as pd
 import xgboost
 from accuracy_losses import QUANTILES, ROLES, TWEEDIE_POWER, Array, Frame, labels
 
-# That of XGBoost's estimators. xgboost.train alone stops at 10.
+# The default of XGBoost's scikit-learn estimators. The default of xgboost.train is only 10.
 XGBOOST_ROUNDS = 100
 
 LIGHTGBM_OBJECTIVES = {
@@ -28,7 +28,7 @@ LIGHTGBM_OBJECTIVES = {
     "multi:softmax": "multiclass",
     "rank:ndcg": "lambdarank",
 }
-# The loss function, and what to predict.
+# For each objective, CatBoost's loss function and prediction type.
 CATBOOST_OBJECTIVES = {
     "reg:squarederror": ("RMSE", "RawFormulaVal"),
     "reg:logistic": ("CrossEntropy", "Probability"),
@@ -42,7 +42,7 @@ CATBOOST_OBJECTIVES = {
     "multi:softmax": ("MultiClass", "Class"),
 }
 
-# Given an objective, rows to learn from and rows to predict.
+# Takes an objective, training rows and test rows, and returns predictions for the test rows.
 Trainer = Callable[[str, Frame, Frame], Array]
 
 
@@ -51,7 +51,7 @@ def features(frame: Frame) -> Frame:
 
 
 def dates_as_days(frame: Frame) -> Frame:
-    """The features for a trainer that takes no dates."""
+    """Returns the features with dates as days since 1970, for libraries that refuse dates."""
     table = features(frame)
     for name in table.select_dtypes(["datetime", "datetimetz"]):
         since = pd.to_datetime(table[name], utc=True) - pd.Timestamp(0, tz="UTC")
@@ -104,7 +104,7 @@ def with_xgboost(objective: str, train: Frame, test: Frame, **more: Any) -> Arra
 
 
 def with_lightgbm(objective: str, train: Frame, test: Frame) -> Array:
-    import lightgbm  # here, because the tests use this module without it
+    import lightgbm  # imported late, because the tests use this module without LightGBM
 
     def predict(**more: Any) -> Array:
         settings = {"objective": LIGHTGBM_OBJECTIVES[objective], "num_threads": 1, "verbosity": -1}
@@ -120,10 +120,10 @@ def with_lightgbm(objective: str, train: Frame, test: Frame) -> Array:
 
 
 def with_catboost(objective: str, train: Frame, test: Frame) -> Array:
-    import catboost  # likewise
+    import catboost  # imported late, because the tests use this module without CatBoost
 
     def pool(frame: Frame) -> Any:
-        """CatBoost refuses a missing category, so it gets their codes, in which that is -1."""
+        """Builds a Pool from category codes (-1 if missing), as CatBoost refuses missing ones."""
         table = dates_as_days(frame)
         names = list(table.select_dtypes("category"))
         codes = {name: table[name].cat.codes for name in names}

@@ -1,4 +1,4 @@
-"""Times the other kinds of data, tree and prediction against the XGBoost that Python finds.
+"""Times categorical, sparse, ranking, SHAP and other cases against the installed XGBoost.
 
 usage: breadth.py BUILD [CASE...]
 """
@@ -40,7 +40,7 @@ def dense(**training: object) -> Job:
 
 
 def categories(**training: Any) -> Job:
-    """Eight features become from 8 to 1,024 categories, numbered in no useful order."""
+    """Makes the first eight features categorical, with 8 to 1,024 randomly numbered levels."""
     job = dense(**training)
     job.categorical = range(8)
     for feature in job.categorical:

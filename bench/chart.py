@@ -1,4 +1,4 @@
-"""Draws the README's chart: how many times faster than the fastest XGBoost, case by case."""
+"""Draws the README's chart: how many times faster than XGBoost, case by case."""
 
 from html import escape
 
@@ -16,7 +16,7 @@ def draw(cases: list[Case], hardware: str) -> str:
         'font-family="sans-serif" font-size="13" fill="#222">',
         '<rect width="100%" height="100%" fill="#fff"/>',
         '<text x="12" y="26" font-size="15" font-weight="bold">'
-        f"Speed against the fastest XGBoost ({escape(hardware)})</text>",
+        f"Speed against XGBoost ({escape(hardware)})</text>",
     ]
     for line, (label, ratio) in enumerate(bars):
         y, length = TOP + line * LINE, ratio * unit

@@ -1,5 +1,5 @@
-/* Prints the most bytes a second that a file can be read at with O_DIRECT: the best of several
- * request sizes and depths, through io_uring into huge pages, with nothing done to the bytes. */
+/* Prints the highest rate, in bytes per second, at which a file can be read with O_DIRECT. Tries
+ * several request sizes and queue depths, reading through io_uring into huge pages. */
 #include <fcntl.h>
 #include <liburing.h>
 #include <stdio.h>
@@ -20,7 +20,8 @@ static double seconds_now(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-/* Returns 0 if a read fails. */
+/* Reads the file with `depth` requests in flight. Returns bytes per second, or 0 if a read
+ * fails. */
 static double read_rate(int file, char *buffer, unsigned request_bytes, unsigned depth)
 {
     struct io_uring ring;

@@ -1,7 +1,7 @@
 """Times `pack` against pandas and XGBoost's QuantileDMatrix on the same CSV, and prints Markdown.
 
 Each size is read as one file and as many parts, from the page cache. Our time is the whole command,
-with the page file written and synced. The peers' leaves out starting Python and its imports.
+with the page file written and synced. The peers' times exclude Python's start and imports.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from pathlib import Path
 MIB = 1 << 20
 ENGINES = ["c", "pyarrow"]
 
-# In a process of its own, so that its peak is its own and this one stays small.
+# The pandas and XGBoost job. It runs in a child process so that its peak memory is measured alone.
 PEER = """
 import sys, time
 import pandas, pyarrow, xgboost
@@ -45,7 +45,7 @@ def size_of(text: str) -> int:
 
 
 def run(command: list[str]) -> Run:
-    """A command that prints a number has timed itself."""
+    """Measures a command's time and peak memory. The PEER script reports its own time."""
     start = time.perf_counter()
     with tempfile.TemporaryFile() as printed, tempfile.TemporaryFile() as notes:
         child = subprocess.Popen(command, stdout=printed, stderr=notes)
@@ -64,7 +64,7 @@ def measure(command: list[str], times: int) -> Run:
 
 
 def write_table(program: str, path: Path, size: int, features: int) -> int:
-    """Returns its rows."""
+    """Generates a CSV file of about `size` bytes, and returns its number of rows."""
     synth = [program, "synth", "--features", str(features), "-o", str(path), "--rows"]
     trial_rows = 1000
     run([*synth, str(trial_rows)])
@@ -85,7 +85,7 @@ def split(path: Path, rows: int, count: int) -> list[Path]:
 
 
 def compare(paths: list[Path], options: argparse.Namespace) -> list[Run]:
-    """Ours, and then each engine's."""
+    """Measures `pageboost pack`, and then pandas and XGBoost with each of ENGINES."""
     os.sync()
     files, folder, threads = [str(path) for path in paths], paths[0].parent, str(options.threads)
     pack = [options.program, "pack", *files, "--label", "y", "-o", f"{folder}/data.pgb"]

@@ -1,4 +1,4 @@
-"""What the driver and the hardware say: memory in use, and the ceiling of each hop."""
+"""Measures memory use, elapsed time, and the peak bandwidth of the disk, PCIe and GPU memory."""
 
 import re
 import statistics
@@ -17,13 +17,13 @@ T = TypeVar("T")
 
 
 def gpu_used_bytes() -> int:
-    """For the whole card, so nothing else may be using it."""
+    """Returns the memory in use on the whole GPU, so no other process may be using it."""
     pynvml.nvmlInit()
     return int(pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(0)).used)
 
 
 def make_context() -> int:
-    """Makes this process's CUDA context, and returns its size."""
+    """Creates this process's CUDA context, and returns the GPU memory that it takes, in bytes."""
     before = gpu_used_bytes()
     cp.cuda.runtime.free(0)
     return gpu_used_bytes() - before
@@ -49,7 +49,7 @@ def host_peak_bytes() -> int:
 
 
 def median_seconds(work: Callable[[], object], times: int = 3) -> float:
-    """After one run to warm up."""
+    """Returns the median time of `times` calls of `work`, after one untimed call to warm up."""
     laps = []
     for _ in range(times + 1):
         start = time.perf_counter()
@@ -60,7 +60,7 @@ def median_seconds(work: Callable[[], object], times: int = 3) -> float:
 
 
 def copy_rates() -> tuple[float, float]:
-    """Bytes a second from pinned memory to the device, and through the device's own memory."""
+    """Returns the bandwidth of pinned host-to-device copies and of GPU memory, in bytes/s."""
     size = 1024 * MIB
     pinned, one, other = cp.cuda.alloc_pinned_memory(size), cp.cuda.alloc(size), cp.cuda.alloc(size)
     link = size / median_seconds(lambda: one.copy_from_host(pinned.ptr, size))
@@ -68,5 +68,5 @@ def copy_rates() -> tuple[float, float]:
 
 
 def disk_rate(build: Path, path: Path) -> float:
-    """The most bytes a second that the file can be read at with O_DIRECT."""
+    """Returns the highest rate at which `path` can be read with O_DIRECT, in bytes/s."""
     return float(subprocess.check_output([build / "bench/disk-ceiling", path]))

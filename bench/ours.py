@@ -1,4 +1,4 @@
-"""pageboost as the benchmark uses it: the command to train, and the C API for arrays."""
+"""Runs pageboost for the benchmarks: the program to train, and the C API to pack and predict."""
 
 import ctypes as c
 import json
@@ -21,7 +21,7 @@ NAME = "pageboost"
 
 
 def row_batch(**arrays: Any) -> Any:
-    """A pgb_row_batch, all of whose fields are as wide as a pointer. The arrays must outlive it."""
+    """Builds a pgb_row_batch as an array of pointer-sized words. The arrays must outlive it."""
     names = "values", "labels", "weights", "row_starts", "indices", "upper_labels", "groups"
     fields = [len(arrays["labels"])]
     fields += [arrays[name].ctypes.data if name in arrays else 0 for name in names]
@@ -31,12 +31,12 @@ def row_batch(**arrays: Any) -> Any:
 @dataclass
 class Run:
     result: Result
-    rounds: list[dict[str, Any]]  # the report's
+    rounds: list[dict[str, Any]]  # the per-round records from --report
     passes: int
 
-    def rate(self, hop: str, first: int = WARM_UP_ROUNDS, end: int | None = None) -> float:
-        """Bytes a second over the disk or the link, in a range of rounds."""
-        rounds = self.rounds[first:end]
+    def rate(self, hop: str) -> float:
+        """Returns the bytes/s moved after the warm-up. `hop` is "disk" or "link" (PCIe)."""
+        rounds = self.rounds[WARM_UP_ROUNDS:]
         return float(sum(r[f"{hop}_bytes"] for r in rounds) / sum(r["seconds"] for r in rounds))
 
 
@@ -70,7 +70,7 @@ class Pageboost:
     def pack_batches(
         self, batches: Iterable[dict[str, Any]], features: int, path: Path, **settings: object
     ) -> float:
-        """Seconds spent in the library, from the first batch to the file's fsync."""
+        """Packs `batches` into `path`. Returns the seconds spent in the library, fsync included."""
         seconds = 0.0
         with (
             self.params(scratch=path.parent, **settings) as params,
@@ -89,7 +89,7 @@ class Pageboost:
         return self.pack_batches(batches, workload.features, path)
 
     def predict(self, path: Path, values: Any, output: str = "value") -> tuple[Any, float]:
-        """The predictions, one row after another, and the seconds that they take."""
+        """Returns the predictions as a flat row-major array, and the median seconds taken."""
         with (
             self.params(device="cuda", output=output) as params,
             self.handle("model", "load", params, bytes(path)) as model,

@@ -34,9 +34,10 @@ MODES: dict[str, dict[str, object]] = {
     "resident": {},
     "cpu": {"device": "cpu"},
     "paged": {},
-    "paged-sampled": SAMPLED,
+    # These run LONG_ROUNDS, and their seconds are the sum of all rounds.
+    "resident-long": {},
     "paged-long": SAMPLED,
-    "paged-single": SAMPLED | {"extmem_single_page": True},
+    "single-long": SAMPLED | {"extmem_single_page": True},
 }
 
 
@@ -67,10 +68,10 @@ class Stopwatch(xgboost.callback.TrainingCallback):
 
 
 def build_matrix(mode: str, workload: Workload) -> xgboost.DMatrix:
-    if mode == "resident":
+    if mode.startswith("resident"):
         return xgboost.QuantileDMatrix(Batches(workload))
     if mode == "cpu":
-        # Cuts from a sample spare the run minutes of sketching, which the ratio does not count.
+        # Take the quantile cuts from a sample. Sketching all rows takes minutes, and is not timed.
         cuts = xgboost.QuantileDMatrix(workload.draw(1, 100_000)[0].get())
         return xgboost.QuantileDMatrix(Batches(workload, to_host=True), ref=cuts)
     # Without these two settings, XGBoost keeps the pages on a large card and does not stream.
@@ -89,7 +90,8 @@ def train(mode: str, workload: Workload) -> Result:
     cp.cuda.runtime.memPoolTrimTo(cp.cuda.runtime.deviceGetDefaultMemPool(0), 0)
 
     settings, stopwatch = SETTINGS | {"device": "cuda"} | MODES[mode], Stopwatch()
-    rounds = {"cpu": CPU_ROUNDS, "paged-long": LONG_ROUNDS}.get(mode, ROUNDS)
+    is_long = mode.endswith("-long")
+    rounds = LONG_ROUNDS if is_long else CPU_ROUNDS if mode == "cpu" else ROUNDS
     model, peak_bytes = meters.with_gpu_peak(
         lambda: xgboost.train(settings, matrix, rounds, callbacks=[stopwatch])
     )
@@ -97,16 +99,15 @@ def train(mode: str, workload: Workload) -> Result:
     laps = np.diff(stopwatch.stamps)
     return Result(
         NAME,
-        laps.sum() if mode == "paged-long" else statistics.median(laps[WARM_UP_ROUNDS:]),
+        laps.sum() if is_long else statistics.median(laps[WARM_UP_ROUNDS:]),
         gpu_bytes=None if mode == "cpu" else peak_bytes - idle_bytes,
         host_bytes=meters.host_peak_bytes(),
         loss=log_loss(y, model.inplace_predict(x.get() if mode == "cpu" else x)),
-        remark="`extmem_single_page`" if mode == "paged-single" else "",
     )
 
 
 def predict(workload: Workload, path: str) -> Result:
-    """XGBoost predicts on the GPU from device arrays, so it gets the faster way to make one."""
+    """Times XGBoost's GPU prediction, with the faster of two ways to upload the input."""
     model = xgboost.Booster({"device": "cuda"}, model_file=path)
     values = workload.prediction_batch()
     buffer = cp.empty_like(values)

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 JOB = "--objective binary:logistic --max-depth 8 --eta 0.1 --quiet"
-WARMING_ROUNDS = 3
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -30,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def train(arguments: argparse.Namespace, folder: str, processes: int, rate: float) -> Any:
-    """The report, with the model in it."""
+    """Trains under mpirun. Returns the JSON report, with the model's bytes added as "model"."""
     launcher = f"mpirun --oversubscribe --bind-to none -n {processes}"
     options = (
         f"train data.pgb {JOB} --subsample {rate} --rounds {arguments.rounds} --mpi "
@@ -43,11 +42,11 @@ def train(arguments: argparse.Namespace, folder: str, processes: int, rate: floa
 
 
 def round_seconds(report: Any) -> float:
-    return float(statistics.median(each["seconds"] for each in report["rounds"][WARMING_ROUNDS:]))
+    return statistics.fmean(each["seconds"] for each in report["rounds"])
 
 
 def measure(arguments: argparse.Namespace, folder: str, rate: float) -> None:
-    """The numbers of processes take turns, so that a drift in the machine's speed strikes all."""
+    """Prints a row per process count. Runs are interleaved, so that drift affects all alike."""
     runs = [
         {count: train(arguments, folder, count, rate) for count in arguments.processes}
         for _ in range(arguments.repeats)

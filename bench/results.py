@@ -1,4 +1,4 @@
-"""One measurement, and how a list of them is kept and printed."""
+"""Benchmark results: their data classes, their JSON file and their Markdown table."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -10,7 +10,7 @@ MIB = 1 << 20
 @dataclass
 class Result:
     trainer: str
-    seconds: float  # a tree, or for the whole of a pack or a prediction
+    seconds: float  # per tree in training; in total for packing or prediction
     wall_seconds: float | None = None
     gpu_bytes: int | None = None
     host_bytes: int | None = None
@@ -35,7 +35,7 @@ class Case:
 
 
 class Record:
-    """Cases by name. With a file, a long benchmark can be run a part at a time."""
+    """The cases measured so far, saved to `path` if given so that a benchmark can run in parts."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path

@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,11 +19,14 @@ import cupy as cp
 import meters
 from ours import NAME, Pageboost, Run
 from results import HEADER, MIB, Case, Record, Result, table_rows
-from workloads import CPU_ROUNDS, LONG_ROUNDS, SETTINGS, WORKLOADS, Workload
+from workloads import CPU_ROUNDS, SETTINGS, WORKLOADS, Workload
+
+# Makes every sampled round read the data once, so that the rounds are alike.
+PASS_A_ROUND = {"refit": "none", "trees_per_pass": 1}
 
 
 class Bench:
-    """The cases of one workload. Each is a method."""
+    """Packs one workload, and has a method for each benchmark case that runs on it."""
 
     def __init__(
         self, ours: Pageboost, peers: list[Path], workload: Workload, folder: Path
@@ -38,10 +40,10 @@ class Bench:
         self.models: dict[object, bytes] = {}
 
     def train(self, **options: object) -> Run:
-        """Also holds every run to the promise that budgets and devices do not change the model."""
+        """Trains, and checks that the model is identical under other budgets and devices."""
         path = self.folder / "model.json"
         run = self.ours.train(self.workload, self.data, path, **options)
-        job = tuple(options.get(name) for name in ["subsample", "rounds", "trees_per_pass"])
+        job = tuple(options.get(name) for name in ["subsample", "rounds", *PASS_A_ROUND])
         if self.models.setdefault(job, path.read_bytes()) != path.read_bytes():
             raise RuntimeError(f"{options} gave another model than the run before")
         return run
@@ -52,8 +54,8 @@ class Bench:
         command = [sys.executable, script, mode, self.workload.name, self.workload.rows, *more]
         results = []
         for peer in self.peers:
-            # XGBoost dropped this mode in 3.2.
-            if mode == "paged-single" and not any(peer.glob("xgboost-3.[01].*")):
+            # XGBoost dropped its single-page mode in 3.2, so older versions run only that.
+            if (mode == "single-long") != any(peer.glob("xgboost-3.[01].*")):
                 continue
             start = time.perf_counter()
             output = subprocess.check_output(
@@ -79,7 +81,7 @@ class Bench:
 
     def resident(self) -> Case:
         result = self.train().result
-        # A tree sums every row at its root, and up to half of them on each other level.
+        # Histograms read every row at the root and, with subtraction, at most half on other levels.
         summed_bytes = self.decoded_bytes * (1 + int(str(SETTINGS["max_depth"]))) / 2
         share = summed_bytes / result.seconds / self.memory_rate
         remark = f"{share:.0%} of the memory's {self.memory_rate / 1e9:.0f} GB/s"
@@ -94,19 +96,6 @@ class Bench:
         )
         return self.case("Resident, a tenth of the rows", result, remark, [])
 
-    def sampled(self) -> Case:
-        run = self.train(subsample=0.1, gpu_memory="1.5G")
-        peers = self.run_peers("paged-sampled") + self.run_peers("paged-single")
-        # The second round sends every row, and late ones send more than early ones.
-        late = self.train(subsample=0.1, gpu_memory="1.5G", rounds=LONG_ROUNDS).rounds[-10:]
-        full_share = run.rate("link", 1, 2) / self.link_rate
-        late_seconds = statistics.median(record["seconds"] for record in late)
-        remark = (
-            f"{self.link_share(run)}, {full_share:.0%} in a full pass; "
-            f"{late_seconds:.3g} s by round {LONG_ROUNDS}"
-        )
-        return self.case("Pages in RAM, 10% sample", run.result, remark, peers)
-
     def unsampled(self) -> Case:
         peers = self.run_peers("paged")
         budget = min(peers, key=lambda peer: peer.seconds).gpu_bytes or 0
@@ -117,7 +106,7 @@ class Bench:
     def disk(self) -> Case:
         # The skewed pages are small, so they need smaller budgets to be left on the disk.
         gpu, host = ("640M", "256M") if self.workload.name == "skewed" else ("1.5G", "2G")
-        run = self.train(subsample=0.1, gpu_memory=gpu, host_memory=host)
+        run = self.train(subsample=0.1, gpu_memory=gpu, host_memory=host, **PASS_A_ROUND)
         ceiling = meters.disk_rate(self.ours.program.parent, self.data)
         remark = f"{run.rate('disk') / ceiling:.0%} of the disk's {ceiling / 1e9:.2f} GB/s"
         if self.workload.name == "skewed":
@@ -127,7 +116,7 @@ class Bench:
         return self.case("Pages on disk, 10% sample", run.result, remark, [])
 
     def predict(self) -> Case:
-        self.train(subsample=0.1, rounds=500)
+        self.train(subsample=0.1, rounds=500, **PASS_A_ROUND)
         model, values = self.folder / "model.json", self.workload.prediction_batch()
         seconds = self.ours.predict(model, values)[1]
         result = Result(NAME, seconds, loss=self.ours.loss(model, self.workload))
@@ -146,7 +135,6 @@ CASES: dict[Callable[[Bench], Case], list[str]] = {
     Bench.pack: LARGE,
     Bench.resident: [*LARGE, "skewed", "small"],
     Bench.tenth: LARGE,
-    Bench.sampled: LARGE,
     Bench.unsampled: LARGE,
     Bench.disk: [*LARGE, "skewed"],
     Bench.predict: LARGE,

@@ -2,15 +2,15 @@
  *
  *     build/bench/scale CASE FILE.pgb [NAME=VALUE...]
  *
- * It makes the file if that is absent, trains on it, and predicts its first and last rows by
- * reading it through. Memory is the driver's figure and the kernel's. It fails if a budget is
- * passed, or if the last rows are predicted worse than the first. */
+ * Generates the file if it is absent, trains on it, and predicts its first and last rows. Fails if
+ * memory use, as the GPU driver and the kernel report it, exceeds a budget, or if the last rows are
+ * predicted worse than the first. */
 #include <unistd.h>
 
-#include "backend/survey.h"
+#include "backend/probe.h"
 #include "base/system.h"
+#include "ingest/synth/workload.h"
 #include "predict/predictor.h"
-#include "synth/workload.h"
 
 #define GPU_SLACK_BYTES (64 * PGB_MIB)
 #define HOST_SLACK_BYTES (32 * PGB_MIB)
@@ -22,7 +22,7 @@ struct job {
     const char *name;
     uint64_t rows;
     uint32_t features;
-    uint64_t end_rows; /* scored at each end */
+    uint64_t end_rows; /* how many of the first rows, and of the last, are scored */
     row_fn *make_row;
     const char *settings;
 };
@@ -57,7 +57,8 @@ static float reference_row(uint64_t row, float *values)
     return label;
 }
 
-/* The label follows the last column, but turns over in the last tenth, which column 0 marks. */
+/* The label depends on the last column, and is inverted in the last tenth of the rows. Column 0 is
+ * 1 in those rows. */
 static float wide_row(uint64_t row, float *values)
 {
     for (uint32_t feature = 1; feature < WIDE_FEATURES; feature++) {
@@ -69,14 +70,15 @@ static float wide_row(uint64_t row, float *values)
     return (values[WIDE_FEATURES - 1] >= 10) == late ? 0.0F : 1.0F;
 }
 
-/* Only the rows past 2^31 have the value 8. */
+/* Only rows from 2^31 on have the value 8 and the label 200, so the model must have seen them. */
 static float long_row(uint64_t row, float *values)
 {
     *values = row >> 31 ? 8 : (float)(row % 8);
     return row >> 31 ? 200 : *values;
 }
 
-/* Three classes that depend on nothing, so that trees grow until the rows run out. */
+/* The label is one of three classes at random, so trees keep splitting until they run out of
+ * rows. */
 static float deep_row(uint64_t row, float *values)
 {
     for (uint32_t feature = 0; feature < DEEP_FEATURES; feature++)
@@ -129,10 +131,10 @@ static void pack(const struct job *job, const pgb_params *params, const char *pa
     free(values);
 }
 
-/* For the whole card, so nothing else may be using it. */
+/* Returns the memory in use on the whole GPU, so no other process may be using it. */
 static uint64_t driver_bytes(void)
 {
-    struct pgb_survey survey;
+    struct pgb_gpu_probe survey;
     struct pgb_backend *backend = pgb_cuda_open(0, &survey);
     const uint64_t bytes = backend ? survey.total_bytes - backend->free_bytes : 0;
     pgb_device_close(backend);
@@ -162,7 +164,8 @@ static pgb_model *train(const pgb_params *params, const char *path, uint64_t *gp
     return model;
 }
 
-/* Squared errors over the rows at each end, of the model and of its base score. */
+/* Mean squared errors of the model and of its base score, on the first rows [0] and the last
+ * [1]. */
 struct ends {
     const struct job *job;
     pgb_predictor *predictor;
@@ -185,10 +188,10 @@ static pgb_status score_ends(void *context, const struct pgb_batch *batch, pgb_e
         const float label = job->make_row(ends->next_row, values);
         must(pgb_predictor_run(ends->predictor, batch->values + i * job->features, 1, predictions,
                                &error));
-        const bool classes = model->task.outputs > 1;
+        const bool classes = model->objective.outputs > 1;
         const double miss = classes ? 1 - predictions[(int)label] : label - predictions[0];
         const double base_miss =
-            classes ? 1 - 1.0 / model->task.outputs : label - model->base_scores[0];
+            classes ? 1 - 1.0 / model->objective.outputs : label - model->base_scores[0];
         ends->errors[last] += miss * miss / (double)job->end_rows;
         ends->base_errors[last] += base_miss * base_miss / (double)job->end_rows;
     }
@@ -198,7 +201,7 @@ static pgb_status score_ends(void *context, const struct pgb_batch *batch, pgb_e
 static bool predicts_both_ends(const struct job *job, const pgb_params *params, const char *path,
                                const pgb_model *model)
 {
-    struct pgb_params on_cpu = *params; /* rows go one at a time */
+    struct pgb_params on_cpu = *params; /* the CPU is faster for one row at a time */
     on_cpu.device = PGB_DEVICE_CPU;
     on_cpu.log.write = NULL;
     struct ends ends = {.job = job};

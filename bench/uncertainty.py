@@ -1,4 +1,4 @@
-"""Scores the distributions of pageboost and of the pgbm package on California housing."""
+"""Scores the distributions that pageboost predicts for California housing."""
 
 import argparse
 import math
@@ -15,11 +15,10 @@ from accuracy_losses import Array, Frame, labels, rmse
 from accuracy_tasks import california
 
 FOLDS = 3
-HELD_OUT_SHARE = 0.2  # of the rows outside a test fold; they only choose the correlation
+HELD_OUT_SHARE = 0.2  # share of the non-test rows that is used to tune the tree correlation
 CORRELATIONS = [step / 200 for step in range(21)]
 INTERVAL = 0.9
 LABEL_UNIT = 100_000  # dollars
-# Both programs know these by the same names.
 SETTINGS = {
     "n_estimators": 200,
     "learning_rate": 0.1,
@@ -27,7 +26,7 @@ SETTINGS = {
     "max_bin": 64,
     "reg_lambda": 1,
 }
-LEAST_LEAF_ROWS = 2  # pgbm allows no fewer
+MIN_LEAF_ROWS = 2
 
 
 class Normals(NamedTuple):
@@ -35,7 +34,7 @@ class Normals(NamedTuple):
     deviation: Array
 
 
-# Given rows, and a tree correlation or None for the default.
+# Predicts distributions for rows, under a tree correlation or None for the default.
 Model = Callable[[Frame, float | None], Normals]
 Trainer = Callable[[Frame], Model]
 
@@ -70,31 +69,8 @@ def with_pageboost(program: Path, folder: Path, policy: str, train: Frame) -> Mo
         return Normals(table[:, 0], table[:, 1])
 
     options = [f"--{name.replace('_', '-')}={value}" for name, value in SETTINGS.items()]
-    options += [f"--grow-policy={policy}", "--max-depth=0", f"--min-child-weight={LEAST_LEAF_ROWS}"]
+    options += [f"--grow-policy={policy}", "--max-depth=0", f"--min-child-weight={MIN_LEAF_ROWS}"]
     run(["train", "rows.csv", "--label=y", "--uncertainty", *options, "-o", "model.json"], train)
-    return predict
-
-
-def with_pgbm(train: Frame) -> Model:
-    from pgbm.torch import PGBM  # here, because importing it compiles an extension
-
-    def features(frame: Frame) -> Array:
-        return np.array(frame.drop(columns="y"))
-
-    model = PGBM()
-    model.train(
-        (features(train), labels(train).copy()),
-        objective=lambda predictions, y, _: (predictions - y, y.new_ones(len(y))),
-        metric=lambda predictions, y, _: (predictions - y).square().mean(),
-        params=SETTINGS | {"min_data_in_leaf": LEAST_LEAF_ROWS, "verbose": 0},
-    )
-    default = float(model.tree_correlation)
-
-    def predict(frame: Frame, correlation: float | None) -> Normals:
-        model.tree_correlation.fill_(default if correlation is None else correlation)
-        _, mean, variance = model.predict_dist(features(frame), 1, output_sample_statistics=True)
-        return Normals(mean.double().numpy(), variance.double().sqrt().numpy())
-
     return predict
 
 
@@ -106,7 +82,7 @@ def score_fold(model: Model, held_out: Frame, test: Frame) -> list[float]:
 
 
 def table_row(name: str, trainer: Trainer, frame: Frame) -> str:
-    """Means over the folds, and the correlation that each fold chose."""
+    """Formats the mean scores over the folds, and the tree correlation tuned in each fold."""
     order = np.random.default_rng(0).permutation(len(frame))
     held_out = order < HELD_OUT_SHARE * len(frame)
     folds = []
@@ -123,9 +99,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="the public data sets; see docs/accuracy.md")
     parser.add_argument("--program", type=Path, default=Path("build/pageboost"))
     arguments = parser.parse_args()
-    frame = california(arguments.folder).select_dtypes("number")  # pgbm takes no categories
+    frame = california(arguments.folder).select_dtypes("number")
     frame["y"] /= LABEL_UNIT
-    rows = [table_row("pgbm", with_pgbm, frame)]
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
         for policy in ["depthwise", "lossguide"]:
             trainer = partial(with_pageboost, arguments.program, Path(folder), policy)

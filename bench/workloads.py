@@ -27,7 +27,7 @@ class Workload:
         return replace(self, rows=round(self.rows * factor))
 
     def draw(self, seed: int, rows: int) -> Batch:
-        """The formula of `pageboost synth`, on features that may have been skewed."""
+        """Draws features and labels by the formula of `pageboost synth`; see also `skew`."""
         random = cp.random.default_rng(seed)
         x = random.standard_normal((rows, self.features), dtype=cp.float32)
         if self.name == "skewed":
@@ -47,13 +47,16 @@ class Workload:
         return self.draw(0, TEST_ROWS)
 
     def prediction_batch(self) -> Any:
-        """Values in ordinary host memory."""
+        """Returns the first batch's features in pageable host memory."""
         return next(self.batches())[0].get()
 
 
 def skew(x: Any, random: Any) -> None:
-    """Of each 16 features, 2 are amounts (95% zero), 2 are counts (84% zero) and 12 are flags (2%
-    set). The first 4 of all stay normal. Each 16 are missing together in a tenth of the rows."""
+    """Makes normal features sparse and skewed, in place, except for the first 4.
+
+    In each group of 16 features, 2 become amounts (95% zero), 2 counts (84% zero) and 12 flags (2%
+    set). Each group is missing as a whole in a tenth of the rows.
+    """
     dense = x[:, :4].copy()
     groups = x.reshape(len(x), -1, 16)
     groups[:, :, :2] = cp.maximum(groups[:, :, :2] - 1.645, 0)

@@ -1,6 +1,5 @@
-/* Reads a command's arguments. An option is the command line's own, or else a library parameter. */
+/* Parses a command's arguments into operands, the program's own options and library parameters. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "cli.h"
 
@@ -22,10 +21,10 @@ const struct option_row OPTIONS[OPTION_COUNT] = {
                           "How much worse than the baseline's the chosen setting's metric may be, "
                           "as 0.5% or 0.005. Unset: 1%."},
     [OPTION_MPI] =
-        {"--mpi", NULL, JOB_TEAM,
+        {"--mpi", NULL, JOB_MPI,
          "Divide the work among the processes that mpirun started. The budgets are each one's."},
     [OPTION_ALLOW_EMPTY_HOSTS] =
-        {"--allow-empty-hosts", NULL, JOB_TEAM,
+        {"--allow-empty-hosts", NULL, JOB_MPI,
          "With --mpi, go on though a host finds no file at any path of a data set."},
     [OPTION_QUIET] = {"--quiet", NULL, EVERY_JOB,
                       "Print nothing but results, warnings and errors."},
@@ -59,12 +58,13 @@ bool is_among(const char *word, const char *const *words)
 
 unsigned jobs_of(const pgb_param_info *param)
 {
-    /* A sweep carries on by itself, a run at a time. */
+    /* A sweep resumes from its folder of finished runs, so it takes no checkpoint options. */
     static const char *const own[] = {"checkpoint", "checkpoint_interval", "resume", NULL};
     return is_among(param->name, own) ? JOB_ONE_RUN : param->jobs;
 }
 
-/* The last value of a parameter counts, but a second list would silently undo the first. */
+/* Records a library parameter. A repeated parameter overrides its earlier value, except that a
+ * repeated list is refused: the user probably expects the two lists to be joined. */
 static pgb_status set_param(struct call *call, const char *option, const pgb_param_info *param,
                             const char *value, pgb_error *error)
 {
@@ -88,11 +88,12 @@ static pgb_status set_param(struct call *call, const char *option, const pgb_par
     if (strcmp(name, "output") == 0 && strpbrk(value, "./"))
         return FAIL(error, PGB_ERROR_USAGE,
                     "%s says what to predict; name the file to write with -o", option);
-    /* A sweep splits its lists, and checks each value. */
+    /* In a sweep the value is a list. read_list splits it later, and checks each item. */
     return swept ? PGB_OK : pgb_params_set(call->params, name, value, error);
 }
 
-/* A switch takes no word after it, which may well be an operand. */
+/* Records a Boolean parameter, whose value can only follow '='. The `next` argument is left as an
+ * operand, but "--flag false" is refused because it would silently set the flag to true. */
 static pgb_status set_switch(struct call *call, const char *option, const pgb_param_info *param,
                              const char *value, const char *next, pgb_error *error)
 {
@@ -105,8 +106,9 @@ static pgb_status set_switch(struct call *call, const char *option, const pgb_pa
     return set_param(call, option, param, value ? value : "true", error);
 }
 
-/* Takes one option. Its value follows '=', or else is the next argument, which it then consumes. */
-static pgb_status take_option(struct call *call, char ***cursor, pgb_error *error)
+/* Parses the option at `*cursor`. Its value follows '=' or is the next argument, in which case
+ * `*cursor` is advanced past the option's name. */
+static pgb_status parse_option(struct call *call, char ***cursor, pgb_error *error)
 {
     char *name = **cursor;
     char *value = strchr(name, '=');
@@ -139,7 +141,8 @@ static pgb_status take_option(struct call *call, char ***cursor, pgb_error *erro
     if (own == OPTION_COUNT)
         return set_param(call, name, &param, value, error);
     append(&call->options[own], value);
-    /* What a shell makes of "--valid test-*.csv" would train on all but the first. */
+    /* The shell expands "--valid test-*.csv" to several names, and all but the first would silently
+     * become training data. */
     const char *next = (*cursor)[1];
     if (own == OPTION_VALID && call->operands.count > 0 && next && next[0] != '-')
         return FAIL(
@@ -150,39 +153,33 @@ static pgb_status take_option(struct call *call, char ***cursor, pgb_error *erro
     return PGB_OK;
 }
 
-/* The library lets this pass, since its callers may share parameters with a predictor. */
-static pgb_status check_validation(const struct call *call, pgb_error *error)
+static pgb_status check_call(const struct call *call, pgb_error *error)
 {
+    const struct command *command = call->command;
+    const size_t operands = call->operands.count;
+    if (operands > command->max_operands)
+        return FAIL(error, PGB_ERROR_USAGE, "did not expect '%s'; usage: pageboost %s %s",
+                    call->operands.items[command->max_operands], command->name, command->usage);
+    if (operands < command->min_operands ||
+        (command->needs_output && !option_value(call, OPTION_OUT)))
+        return FAIL(error, PGB_ERROR_USAGE, "%s is missing; usage: pageboost %s %s",
+                    operands < command->min_operands ? "an input" : "-o", command->name,
+                    command->usage);
+    if (option_value(call, OPTION_ALLOW_EMPTY_HOSTS) && !option_value(call, OPTION_MPI))
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "--allow-empty-hosts cannot take effect without --mpi; leave it out");
+    /* The library accepts this case, because its callers may reuse the parameters to predict. */
     if (call->command->job & PGB_JOB_TRAIN && !option_value(call, OPTION_VALID) &&
         param_value(call, "unseen_categories"))
         return FAIL(error, PGB_ERROR_USAGE,
                     "--unseen-categories cannot take effect without a --valid set; give one, or "
                     "leave it out");
-    return PGB_OK;
-}
-
-static pgb_status check_call(const struct call *call, pgb_error *error)
-{
-    const struct command *command = call->command;
-    const size_t operands = call->operands.count;
-    if (operands > command->most_operands)
-        return FAIL(error, PGB_ERROR_USAGE, "did not expect '%s'; usage: pageboost %s %s",
-                    call->operands.items[command->most_operands], command->name, command->usage);
-    if (operands < command->least_operands ||
-        (command->needs_output && !option_value(call, OPTION_OUT)))
-        return FAIL(error, PGB_ERROR_USAGE, "%s is missing; usage: pageboost %s %s",
-                    operands < command->least_operands ? "an input" : "-o", command->name,
-                    command->usage);
-    if (option_value(call, OPTION_ALLOW_EMPTY_HOSTS) && !option_value(call, OPTION_MPI))
-        return FAIL(error, PGB_ERROR_USAGE,
-                    "--allow-empty-hosts cannot take effect without --mpi; leave it out");
-    const pgb_status status = check_validation(call, error);
-    return status == PGB_OK ? check_paths(call, error) : status;
+    return check_paths(call, error);
 }
 
 bool is_quiet(const struct call *call)
 {
-    return option_value(call, OPTION_QUIET) || !speaks_for_team();
+    return option_value(call, OPTION_QUIET) || !is_root_rank();
 }
 
 void print_note(void *context, const char *line)
@@ -197,7 +194,7 @@ static void print_warning(void *context, const char *line)
 
 pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error *error)
 {
-    /* One block holds every list, each long enough for all the arguments. */
+    /* All the lists share one allocation. Each has capacity for every argument. */
     const size_t room = (size_t)count + 1;
     call->operands.items = calloc((3 + OPTION_COUNT) * room, sizeof(char *));
     if (!call->operands.items)
@@ -218,19 +215,19 @@ pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error 
         else if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0)
             call->wants_help = true;
         else
-            status = take_option(call, &cursor, error);
+            status = parse_option(call, &cursor, error);
     }
     if (status == PGB_OK && !call->wants_help && option_value(call, OPTION_MPI))
         status =
-            join_team(call->params, option_value(call, OPTION_ALLOW_EMPTY_HOSTS) != NULL, error);
+            start_mpi(call->params, option_value(call, OPTION_ALLOW_EMPTY_HOSTS) != NULL, error);
     if (status != PGB_OK || call->wants_help)
         return status;
     if (!is_quiet(call))
         pgb_params_set_log(call->params, print_note, NULL);
-    else if (speaks_for_team())
+    else if (is_root_rank())
         pgb_params_set_warning(call->params, print_warning, NULL);
-    if (!is_quiet(call) && call->command->job & JOB_TEAM)
-        note_launcher();
+    if (!is_quiet(call) && call->command->job & JOB_MPI)
+        note_missing_mpi_option();
     return check_call(call, error);
 }
 

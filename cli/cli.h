@@ -1,4 +1,4 @@
-/* The pageboost command: a thin front end to the public API. */
+/* Declarations that the pageboost program's files share. The program uses only the public API. */
 #ifndef PGB_CLI_H
 #define PGB_CLI_H
 
@@ -9,14 +9,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* Beside the library's PGB_JOB_* bits, for options that only some commands of a job take. */
+/* More bits for PGB_JOB_* masks. A command accepts an option if their two masks overlap. */
 enum {
     JOB_SWEEP = 1 << 16,
-    JOB_ONE_RUN = 1 << 17,
-    JOB_TEAM = 1 << 18,
+    JOB_ONE_RUN = 1 << 17, /* train and plan, but not sweep */
+    JOB_MPI = 1 << 18,     /* commands that can run under --mpi */
 };
 
-/* Options that are the command line's own, not the library's parameters. */
+/* Options that the program handles itself. Every other option is a library parameter. */
 enum option {
     OPTION_OUT,
     OPTION_VALID,
@@ -33,7 +33,7 @@ enum option {
 
 struct option_row {
     const char *name;
-    const char *value; /* its placeholder, or NULL for a switch */
+    const char *value; /* the value's placeholder in the help, or NULL for a switch */
     unsigned jobs;
     const char *help;
 };
@@ -45,13 +45,14 @@ struct list {
     size_t count;
 };
 
+/* A parsed command line. */
 struct call {
     const struct command *command;
     pgb_params *params;
     struct list operands;
-    struct list options[OPTION_COUNT]; /* every value given, in order */
-    struct list param_names;           /* of the parameters given, as the library spells them */
-    struct list param_values;          /* in step with the names */
+    struct list options[OPTION_COUNT]; /* for each option, all its values in the order given */
+    struct list param_names;           /* the library parameters given, such as "max_depth" */
+    struct list param_values;          /* the value of each entry of `param_names` */
     bool wants_help;
 };
 
@@ -61,12 +62,12 @@ struct command {
     const char *summary;
     unsigned job;
     bool needs_output;
-    size_t least_operands;
-    size_t most_operands;
+    size_t min_operands;
+    size_t max_operands;
     pgb_status (*run)(const struct call *call, pgb_error *error);
 };
 
-/* Ended by a row with no name. */
+/* All commands. A row whose name is NULL ends the table. */
 extern const struct command COMMANDS[];
 
 #define FAIL(error, status, ...)                                                                   \
@@ -77,110 +78,65 @@ extern const struct command COMMANDS[];
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-/* arguments.c. `call` starts with only its command, and is closed whatever happens. */
+/* arguments.c: parsing the command line. */
+
+/* Parses and checks a command's arguments. The caller sets `call->command` first, and calls
+ * close_call afterwards even if parsing fails. */
 pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error *error);
 void close_call(struct call *call);
 
-/* The last value that was given, or NULL. */
+/* These return the last value given for an option or a library parameter, or NULL if none was. */
 const char *option_value(const struct call *call, enum option option);
 const char *param_value(const struct call *call, const char *name);
 
-/* The jobs whose commands take a parameter. */
+/* Returns the job mask of the commands that accept `param`. */
 unsigned jobs_of(const pgb_param_info *param);
 
-/* `words` ends with NULL. */
+/* Whether `word` is in the NULL-terminated array `words`. */
 bool is_among(const char *word, const char *const *words);
 
-/* Under --quiet, and in all processes of a team but one. */
+/* Whether to suppress progress and notes: true under --quiet, and on every MPI rank but 0. */
 bool is_quiet(const struct call *call);
 
-/* The log of a command that is not quiet. */
+/* A pgb_log_fn that prints `line` on standard error. */
 void print_note(void *context, const char *line);
 
-/* paths.c. Before any work: every input can be read, and every output written without harm. */
+/* paths.c: checks of the files that a command names. */
+
+/* Checks, before any work starts, that every input is readable and that every output can be written
+ * without overwriting another of the job's files. */
 pgb_status check_paths(const struct call *call, pgb_error *error);
 
-/* Refuses a job that has another use for the file that a stopped run would write. */
+/* Checks that `path`, where an interrupted run saves its partial model, is not one of the job's
+ * other files. */
 pgb_status check_partial_path(const struct call *call, const char *path, pgb_error *error);
 
-/* Visits a file, or the files that a folder holds as an input, in the order of their names. */
+/* Calls `visit` for the file `path`, or in name order for each data file under that folder. */
 typedef pgb_status visit_fn(void *context, const char *path, const struct stat *about,
                             pgb_error *error);
 pgb_status visit_files(const char *path, visit_fn *visit, void *context, pgb_error *error);
 
-/* sets.c: the training data, and then the validation sets. They are closed whatever happens. */
-struct sets {
+/* train.c: the parts of `train` that `plan` and `sweep` share. */
+
+/* The training data (item 0), followed by the validation sets. */
+struct datasets {
     pgb_data **items;
     size_t count;
 };
 
 pgb_source source_of(const char *const *paths, size_t count);
-pgb_status open_sets(const struct call *call, const pgb_params *params, struct sets *sets,
-                     pgb_error *error);
-void close_sets(struct sets *sets);
-pgb_status start_training(pgb_trainer *trainer, const struct sets *sets, pgb_error *error);
 
-/* signals.c. Once they are caught, the signals that ask for a stop only make the cancel function
- * answer yes. The program dies of them last of all, so that its shell knows. */
-void prepare_signals(void);
-void catch_stop_signals(void);
-int was_told_to_stop(void *context);
-void die_of_caught_signal(void);
+/* Opens the operands and each --valid set. Call close_datasets afterwards even if this fails. */
+pgb_status open_datasets(const struct call *call, const pgb_params *params,
+                         struct datasets *datasets, pgb_error *error);
+void close_datasets(struct datasets *datasets);
+pgb_status start_training(pgb_trainer *trainer, const struct datasets *datasets, pgb_error *error);
+pgb_status save_model(const pgb_trainer *trainer, const char *path, pgb_error *error);
 
-/* team.c. Without --mpi, the program is a team of one. Only the process that speaks for the team
- * prints or writes anything. */
-pgb_status join_team(pgb_params *params, bool allows_empty_hosts, pgb_error *error);
-bool speaks_for_team(void);
-pgb_status settle_with_team(pgb_status status, pgb_error *error);
-void leave_team(void);
-
-/* From now on, the others print their notes too, each under its rank. */
-void let_all_speak(pgb_params *params);
-
-/* Without --mpi, every process that a launcher started does the whole job. */
-void note_launcher(void);
-
-/* help.c and manual.c */
-extern const char DATA_HELP[];
-
-/* What the parameter's option accepts, in words. */
-const char *accepted_values(const pgb_param_info *param);
-
-/* The names of those that take an option of these jobs. */
-void print_commands(unsigned jobs);
-void print_manual(void);
-void print_overview(FILE *to);
-void print_command_help(const struct command *command);
-void print_parameter_reference(void);
-
-/* text.c. The text is returned by value, so that `size_text(n).text` can be an argument to printf.
- */
-struct short_text {
-    char text[64];
-};
-
-struct short_text size_text(uint64_t bytes);
-
-/* A parameter's option: "--max-depth" for "max_depth". */
-struct short_text flag_text(const char *name);
-
-/* A file's text must not break a line or steer a terminal, so control bytes are written as \xNN. */
-void print_text(FILE *to, const char *text);
-
-/* "s", unless the count is 1. */
-const char *plural(uint64_t count);
-
-/* The commands that have files of their own. */
-pgb_status run_pack(const struct call *call, pgb_error *error);
-pgb_status run_train(const struct call *call, pgb_error *error);
-pgb_status run_info(const struct call *call, pgb_error *error);
-pgb_status run_verify(const struct call *call, pgb_error *error);
-pgb_status run_sweep(const struct call *call, pgb_error *error);
-
-/* progress.c: a bar on a terminal, and otherwise a line a round. */
+/* Shows training progress on standard error: a bar on a terminal, and otherwise plain lines. */
 struct progress_display {
-    const char *title;   /* what each line starts with */
-    double line_seconds; /* the least time between lines */
+    const char *title;   /* prefix of each line */
+    double line_seconds; /* minimum interval between plain lines */
     bool is_terminal;
     bool drawn;
     double shown_at_seconds;
@@ -188,8 +144,80 @@ struct progress_display {
 
 struct progress_display start_progress(const char *title, double line_seconds);
 void show_progress(struct progress_display *display, const pgb_progress *progress);
-void end_progress(const struct progress_display *display);
 void erase_progress(const struct progress_display *display);
-void show_kept_round(const pgb_progress *progress);
+
+/* main.c. After catch_stop_signals, SIGINT, SIGTERM and SIGHUP no longer kill the program. They
+ * make stop_requested, a cancel callback for the library, return nonzero. */
+void catch_stop_signals(void);
+int stop_requested(void *context);
+
+/* mpi.c: running under --mpi. Only rank 0 prints results and writes the model. Without --mpi, the
+ * single process is rank 0. */
+pgb_status start_mpi(pgb_params *params, bool allows_empty_hosts, pgb_error *error);
+bool is_root_rank(void);
+pgb_status allreduce_status(pgb_status status, pgb_error *error);
+void finish_mpi(void);
+
+/* Makes the ranks other than 0 print the library's notes too, each line prefixed with the rank. */
+void log_on_all_ranks(pgb_params *params);
+
+/* Prints a note if mpirun was used without --mpi, as every process then repeats the whole job. */
+void note_missing_mpi_option(void);
+
+/* help.c */
+void print_manual(void);
+void print_overview(FILE *to);
+void print_command_help(const struct command *command);
+void print_parameter_reference(void);
+
+/* util.c: text formatting, and an arena allocator. */
+
+/* A string that is returned by value, so that `size_text(n).text` can be an argument to printf. */
+struct short_text {
+    char text[64];
+};
+
+struct short_text size_text(uint64_t bytes);
+
+/* Returns the option for a parameter's name: "--max-depth" for "max_depth". */
+struct short_text flag_text(const char *name);
+
+/* Prints untrusted text with control bytes escaped as \xNN, so that it cannot break a line or send
+ * commands to the terminal. */
+void print_text(FILE *to, const char *text);
+
+/* Returns the plural suffix for `count` things: "" for 1, and otherwise "s". */
+const char *plural(uint64_t count);
+
+/* Owns allocations that close_arena frees together. A zeroed struct is an empty arena. Allocations
+ * are zero-filled, and the program exits if memory runs out. */
+struct arena {
+    struct block *newest;
+};
+
+void *allocate(struct arena *arena, size_t count, size_t size);
+__attribute__((format(printf, 2, 3))) char *format(struct arena *arena, const char *pattern, ...);
+void close_arena(struct arena *arena);
+
+/* Returns `items`, or a larger copy, with capacity for `count + 1` elements. The array must have
+ * been allocated and grown only by this function. */
+void *grow_array(struct arena *arena, void *items, size_t count, size_t size);
+
+/* Builds a string through a FILE. The struct must not move between start_text and finish_text. */
+struct text {
+    FILE *stream;
+    char *bytes;
+    size_t length;
+};
+
+FILE *start_text(struct text *text);
+const char *finish_text(struct text *text, struct arena *arena);
+
+/* Entry points of the commands that are not in main.c. */
+pgb_status run_pack(const struct call *call, pgb_error *error);
+pgb_status run_train(const struct call *call, pgb_error *error);
+pgb_status run_info(const struct call *call, pgb_error *error);
+pgb_status run_verify(const struct call *call, pgb_error *error);
+pgb_status run_sweep(const struct call *call, pgb_error *error);
 
 #endif

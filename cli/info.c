@@ -1,15 +1,14 @@
-/* The info command, for page files and models. */
+/* The commands that inspect files: info describes a page file or a model, and verify checks every
+ * page of a page file. */
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "cli.h"
 
 enum {
-    MOST_CLASSES_SHOWN = 20,
+    MAX_CLASSES_SHOWN = 20,
     IMPORTANCE_KINDS = PGB_IMPORTANCE_TOTAL_COVER + 1,
 };
 
@@ -46,7 +45,7 @@ static void print_data_features(const pgb_data *data)
     printf("\nfeature  kind       bins    bits  missing  name\n");
     pgb_feature_info feature = {.size = sizeof feature};
     for (size_t i = 0; pgb_data_describe_feature(data, i, &feature) == PGB_OK; i++) {
-        char bits[16] = "listed";
+        char bits[16] = "sparse";
         if (feature.bits > 0)
             snprintf(bits, sizeof bits, "%u", feature.bits);
         printf("%7zu  %-8s  %5u  %6s  %7s  ", i, feature.categorical ? "category" : "number",
@@ -73,9 +72,9 @@ static pgb_status show_data(const char *path, pgb_error *error)
 static void print_classes(const pgb_model *model, uint32_t classes)
 {
     printf("classes      %u", classes);
-    for (size_t i = 0; i <= MOST_CLASSES_SHOWN && pgb_model_class_name(model, i); i++) {
+    for (size_t i = 0; i <= MAX_CLASSES_SHOWN && pgb_model_class_name(model, i); i++) {
         printf(i == 0 ? ": " : ", ");
-        print_text(stdout, i < MOST_CLASSES_SHOWN ? pgb_model_class_name(model, i) : "...");
+        print_text(stdout, i < MAX_CLASSES_SHOWN ? pgb_model_class_name(model, i) : "...");
     }
     printf("\n");
 }
@@ -105,29 +104,31 @@ static void print_model_summary(const pgb_model *model)
         printf("uncertainty  yes, with a tree correlation of %g\n", info.tree_correlation);
 }
 
-struct ranked {
+struct ranked_feature {
     size_t feature;
     double total_gain;
 };
 
 static int by_total_gain(const void *a, const void *b)
 {
-    const struct ranked *one = a;
-    const struct ranked *other = b;
+    const struct ranked_feature *one = a;
+    const struct ranked_feature *other = b;
     if (one->total_gain != other->total_gain)
         return one->total_gain > other->total_gain ? -1 : 1;
     return one->feature < other->feature ? -1 : 1;
 }
 
-/* Of the features in use. `scores` has every feature's for each kind in turn. */
-static void print_importances(const pgb_model *model, const double *scores, struct ranked *order)
+/* Prints the importance of each feature that the model splits on, by descending total gain.
+ * `scores` is indexed [importance kind][feature]. */
+static void print_importances(const pgb_model *model, const double *scores, struct arena *arena)
 {
     const size_t features = pgb_model_features(model);
+    struct ranked_feature *order = allocate(arena, features, sizeof *order);
     size_t used = 0;
     for (size_t feature = 0; feature < features; feature++)
         if (scores[PGB_IMPORTANCE_WEIGHT * features + feature] > 0)
-            order[used++] =
-                (struct ranked){feature, scores[PGB_IMPORTANCE_TOTAL_GAIN * features + feature]};
+            order[used++] = (struct ranked_feature){
+                feature, scores[PGB_IMPORTANCE_TOTAL_GAIN * features + feature]};
     qsort(order, used, sizeof *order, by_total_gain);
     printf("\nfeature     weight          gain         cover    total_gain   total_cover  name\n");
     for (size_t i = 0; i < used; i++) {
@@ -146,17 +147,16 @@ static void print_importances(const pgb_model *model, const double *scores, stru
 static pgb_status show_model(const pgb_model *model, pgb_error *error)
 {
     const size_t features = pgb_model_features(model);
-    double *scores = calloc(IMPORTANCE_KINDS * features, sizeof *scores);
-    struct ranked *order = calloc(features, sizeof *order);
-    pgb_status status = scores && order ? PGB_OK : FAIL(error, PGB_ERROR_MEMORY, "out of memory");
+    struct arena arena = {0};
+    double *scores = allocate(&arena, IMPORTANCE_KINDS * features, sizeof *scores);
+    pgb_status status = PGB_OK;
     for (size_t kind = 0; status == PGB_OK && kind < IMPORTANCE_KINDS; kind++)
         status = pgb_model_importance(model, (pgb_importance)kind, scores + kind * features, error);
     if (status == PGB_OK) {
         print_model_summary(model);
-        print_importances(model, scores, order);
+        print_importances(model, scores, &arena);
     }
-    free(order);
-    free(scores);
+    close_arena(&arena);
     return status;
 }
 
@@ -171,7 +171,8 @@ static pgb_status show_tree(const pgb_model *model, const char *number, pgb_erro
     return pgb_model_write_tree(model, tree, NULL, error);
 }
 
-/* Looking into a pipe would use up its start, and only a model can come through one. */
+/* Whether `path` is a JSON model rather than a page file. A pipe is assumed to be a model: reading
+ * it here would consume its first bytes, and page files cannot be read from pipes. */
 static bool is_model(const char *path)
 {
     struct stat about;
@@ -200,5 +201,36 @@ pgb_status run_info(const struct call *call, pgb_error *error)
     if (status == PGB_OK)
         status = tree ? show_tree(model, tree, error) : show_model(model, error);
     pgb_model_free(model);
+    return status;
+}
+
+static void print_damage(void *context, const pgb_damage *damage)
+{
+    printf("page %" PRIu64 ", rows %" PRIu64 " to %" PRIu64 ": %.*s\n", damage->page,
+           damage->first_row, damage->first_row + damage->rows - 1,
+           (int)strcspn(damage->message, ";"), damage->message);
+}
+
+static pgb_status verify(const struct call *call, const char *path, pgb_error *error)
+{
+    pgb_data *data = NULL;
+    pgb_status status = pgb_data_load(path, &data, error);
+    if (status == PGB_OK)
+        status = pgb_data_verify(call->params, data, print_damage, NULL, error);
+    if (status == PGB_OK) {
+        pgb_data_info info = {.size = sizeof info};
+        pgb_data_describe(data, &info);
+        printf("%s is sound: %" PRIu64 " row%s in %" PRIu64 " page%s\n", path, info.rows,
+               plural(info.rows), info.pages, plural(info.pages));
+    }
+    pgb_data_free(data);
+    return status;
+}
+
+pgb_status run_verify(const struct call *call, pgb_error *error)
+{
+    pgb_status status = PGB_OK;
+    for (size_t i = 0; status == PGB_OK && i < call->operands.count; i++)
+        status = verify(call, call->operands.items[i], error);
     return status;
 }

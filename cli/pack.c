@@ -1,14 +1,15 @@
-/* The pack command, and its account of how each column was read. */
+/* The pack command, and the summary that it prints of how each column was read. */
 #include <inttypes.h>
 
 #include "cli.h"
 
-/* A table of more than FEW_FEATURES shows its first, and then those that may be a surprise. */
+/* Limits on the summary. With more than FEW_FEATURES features, it lists only the first
+ * FIRST_FEATURES, and up to MAX_NOTABLE_FEATURES others that are categorical or constant. */
 enum {
     FEW_FEATURES = 64,
     FIRST_FEATURES = 8,
-    MOST_SURPRISES = 16,
-    MOST_CLASSES = 10,
+    MAX_NOTABLE_FEATURES = 16,
+    MAX_CLASSES = 10,
 };
 
 #define ROW "%7s  %-11s  %-22s  %-7s  "
@@ -45,15 +46,15 @@ static void print_feature(const pgb_feature_info *feature)
 
 static void print_features(const pgb_data *data, const pgb_data_info *info, const char *path)
 {
-    size_t surprises = 0;
+    size_t notable_count = 0;
     size_t others = 0;
     size_t categorical = 0;
     size_t with_missing = 0;
     pgb_feature_info feature = {.size = sizeof feature};
     for (size_t i = 0; pgb_data_describe_feature(data, i, &feature) == PGB_OK; i++) {
-        const bool surprising = feature.categorical || (feature.bins <= 1 && !feature.has_missing);
+        const bool is_notable = feature.categorical || (feature.bins <= 1 && !feature.has_missing);
         if (info->features <= FEW_FEATURES || i < FIRST_FEATURES ||
-            (surprising && surprises++ < MOST_SURPRISES)) {
+            (is_notable && notable_count++ < MAX_NOTABLE_FEATURES)) {
             print_feature(&feature);
             continue;
         }
@@ -78,31 +79,33 @@ static void print_label(const pgb_data *data, const pgb_data_info *info)
         snprintf(reading, sizeof reading, "numbers, %g to %g", info->label_min, info->label_max);
     fprintf(stderr, ROW, column_text(info->label_column).text, "label", reading, "no");
     print_text(stderr, info->label);
-    for (size_t i = 0; i <= MOST_CLASSES && pgb_data_class_name(data, i); i++) {
+    for (size_t i = 0; i <= MAX_CLASSES && pgb_data_class_name(data, i); i++) {
         fputs(i > 0 ? ", " : *info->label ? " (" : "(", stderr);
-        print_text(stderr, i < MOST_CLASSES ? pgb_data_class_name(data, i) : "...");
+        print_text(stderr, i < MAX_CLASSES ? pgb_data_class_name(data, i) : "...");
     }
     fputs(info->label_texts > 0 ? ")\n" : "\n", stderr);
 }
 
-/* Without a header, a column is known only by the index that the call gave. */
-static const char *name_of(const struct call *call, const char *parameter, const char *name)
+/* Returns a column's `name`. If the file had no header the name is empty, so this returns the
+ * column index that the user gave for `parameter`. */
+static const char *column_name(const struct call *call, const char *parameter, const char *name)
 {
     return *name ? name : param_value(call, parameter);
 }
 
-/* A page file keeps no names for the columns that it leaves out, so those come from the call. */
+/* Prints the columns that are neither features nor the label. The page file does not store the
+ * names of base margin, id or dropped columns, so those come from the command line. */
 static void print_other_roles(const struct call *call, const pgb_data_info *info)
 {
     if (info->upper_label)
         print_row("", "upper label", "numbers", "",
-                  name_of(call, "label_upper_bound", info->upper_label));
+                  column_name(call, "label_upper_bound", info->upper_label));
     if (info->weight)
-        print_row("", "weight", "numbers", "", name_of(call, "weight", info->weight));
+        print_row("", "weight", "numbers", "", column_name(call, "weight", info->weight));
     char reading[64];
     snprintf(reading, sizeof reading, "%" PRIu64 " group%s", info->groups, plural(info->groups));
     if (info->group)
-        print_row("", "group", reading, "", name_of(call, "group", info->group));
+        print_row("", "group", reading, "", column_name(call, "group", info->group));
     if (info->base_margins > 0)
         print_row("", "base margin", "numbers", "", param_value(call, "base_margin"));
     if (param_value(call, "id"))
@@ -111,7 +114,7 @@ static void print_other_roles(const struct call *call, const pgb_data_info *info
         print_row("", "dropped", "left out", "", param_value(call, "drop"));
 }
 
-static void print_account(const struct call *call, const pgb_data *data, const char *path)
+static void print_pack_summary(const struct call *call, const pgb_data *data, const char *path)
 {
     pgb_data_info info = {.size = sizeof info};
     pgb_data_describe(data, &info);
@@ -137,7 +140,7 @@ pgb_status run_pack(const struct call *call, pgb_error *error)
     pgb_data *data = NULL;
     status = pgb_data_load(path, &data, error);
     if (status == PGB_OK)
-        print_account(call, data, path);
+        print_pack_summary(call, data, path);
     pgb_data_free(data);
     return status;
 }

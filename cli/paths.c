@@ -1,4 +1,5 @@
-/* The files that a call names. A slip in one must cost neither data nor an hour of packing. */
+/* Checks the paths on a command line up front, so that a mistyped one neither destroys a file nor
+ * fails after an hour of packing. */
 #include <fts.h>
 #include <libgen.h>
 #include <limits.h>
@@ -12,8 +13,9 @@ static int by_name(const FTSENT **one, const FTSENT **other)
     return strcmp((*one)->fts_name, (*other)->fts_name);
 }
 
-/* A partition's key may start with an underscore. */
-static bool is_passed_over(const char *name)
+/* Whether a folder entry is skipped as input: names that start with '.' or '_' are, except for Hive
+ * partition folders such as "_key=value". */
+static bool is_skipped_entry(const char *name)
 {
     return name[0] == '.' || (name[0] == '_' && !strchr(name, '='));
 }
@@ -25,7 +27,7 @@ pgb_status visit_files(const char *path, visit_fn *visit, void *context, pgb_err
         return FAIL_SYSTEM(error, "open", path);
     pgb_status status = PGB_OK;
     for (FTSENT *entry = NULL; status == PGB_OK && (entry = fts_read(tree));) {
-        if (entry->fts_level > FTS_ROOTLEVEL && is_passed_over(entry->fts_name))
+        if (entry->fts_level > FTS_ROOTLEVEL && is_skipped_entry(entry->fts_name))
             fts_set(tree, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_F)
             status = visit(context, entry->fts_path, entry->fts_statp, error);
@@ -35,17 +37,17 @@ pgb_status visit_files(const char *path, visit_fn *visit, void *context, pgb_err
 }
 
 struct output {
-    const char *title; /* for messages */
+    const char *title; /* how messages refer to the output, such as "-o" */
     const char *path;
 };
 
-static bool is_at(const char *path, const struct stat *file)
+static bool is_same_file(const char *path, const struct stat *file)
 {
     struct stat about;
     return stat(path, &about) == 0 && about.st_dev == file->st_dev && about.st_ino == file->st_ino;
 }
 
-/* `path` need not exist, but its parent must. */
+/* Whether `path` is in `folder`, at any depth. `path` need not exist, but its parent must. */
 static bool is_inside(const char *path, const struct stat *folder)
 {
     char copy[PATH_MAX];
@@ -54,20 +56,20 @@ static bool is_inside(const char *path, const struct stat *folder)
     if (!realpath(path, real) && !realpath(dirname(copy), real))
         return false;
     char *ancestor = real;
-    while (!is_at(ancestor, folder) && strcmp(ancestor, "/") != 0)
+    while (!is_same_file(ancestor, folder) && strcmp(ancestor, "/") != 0)
         ancestor = dirname(ancestor);
-    return is_at(ancestor, folder);
+    return is_same_file(ancestor, folder);
 }
 
-/* Whether two paths, of files that need not exist, have one name in one folder. */
-static bool will_be_one(const char *one, const char *other)
+/* Whether two paths have the same file name and parent folder. The files need not exist. */
+static bool is_same_path(const char *one, const char *other)
 {
     char copies[4][PATH_MAX];
     struct stat folder;
     for (size_t i = 0; i < COUNT_OF(copies); i++)
         snprintf(copies[i], PATH_MAX, "%s", i % 2 ? other : one);
     return strcmp(basename(copies[0]), basename(copies[1])) == 0 &&
-           stat(dirname(copies[2]), &folder) == 0 && is_at(dirname(copies[3]), &folder);
+           stat(dirname(copies[2]), &folder) == 0 && is_same_file(dirname(copies[3]), &folder);
 }
 
 static pgb_status refuse_overwriting(const struct output *output, const char *path,
@@ -78,15 +80,16 @@ static pgb_status refuse_overwriting(const struct output *output, const char *pa
                 path);
 }
 
-static pgb_status spare_file(void *context, const char *path, const struct stat *about,
-                             pgb_error *error)
+static pgb_status check_not_same_file(void *context, const char *path, const struct stat *about,
+                                      pgb_error *error)
 {
     const struct output *output = context;
-    return is_at(output->path, about) ? refuse_overwriting(output, path, error) : PGB_OK;
+    return is_same_file(output->path, about) ? refuse_overwriting(output, path, error) : PGB_OK;
 }
 
-/* A folder's files are visited too, since one may be a link to elsewhere. */
-static pgb_status spare(struct output *output, const char *input, pgb_error *error)
+/* Fails if writing `output` would overwrite `input` or add a file to the input folder. Each file of
+ * a folder is compared too, since it may be a link to the output. `input` may be NULL. */
+static pgb_status check_no_overwrite(struct output *output, const char *input, pgb_error *error)
 {
     struct stat about;
     if (!input)
@@ -94,27 +97,29 @@ static pgb_status spare(struct output *output, const char *input, pgb_error *err
     if (strcmp(input, "-") == 0)
         input = "/dev/stdin";
     if (stat(input, &about) != 0)
-        return will_be_one(input, output->path) ? refuse_overwriting(output, input, error) : PGB_OK;
+        return is_same_path(input, output->path) ? refuse_overwriting(output, input, error)
+                                                 : PGB_OK;
     if (S_ISDIR(about.st_mode) && is_inside(output->path, &about))
         return FAIL(error, PGB_ERROR_USAGE,
                     "%s is inside the input folder %s, where it would be read as data; write it "
                     "elsewhere, or name the input files",
                     output->title, input);
-    return visit_files(input, spare_file, output, error);
+    return visit_files(input, check_not_same_file, output, error);
 }
 
-static pgb_status spare_inputs(const struct call *call, struct output *output, pgb_error *error)
+static pgb_status check_inputs_kept(const struct call *call, struct output *output,
+                                    pgb_error *error)
 {
     const struct list *valid = &call->options[OPTION_VALID];
-    pgb_status status = spare(output, param_value(call, "like"), error);
+    pgb_status status = check_no_overwrite(output, param_value(call, "like"), error);
     for (size_t i = 0; status == PGB_OK && i < call->operands.count; i++)
-        status = spare(output, call->operands.items[i], error);
+        status = check_no_overwrite(output, call->operands.items[i], error);
     for (size_t i = 0; status == PGB_OK && i < valid->count; i++)
-        status = spare(output, valid->items[i], error);
+        status = check_no_overwrite(output, valid->items[i], error);
     return status;
 }
 
-/* An output must spare the inputs, and the outputs before it. */
+/* Checks that `outputs[number]` is writable, and overwrites no input and no earlier output. */
 static pgb_status check_output(const struct call *call, struct output *outputs, size_t number,
                                pgb_error *error)
 {
@@ -124,12 +129,12 @@ static pgb_status check_output(const struct call *call, struct output *outputs, 
         return FAIL(error, PGB_ERROR_USAGE, "%s takes %s", output->title,
                     is_folder ? "a folder's name"
                               : "a file's name; for standard output, give /dev/stdout");
-    pgb_status status = spare_inputs(call, output, error);
-    /* -o may replace the model that it adds to. */
+    pgb_status status = check_inputs_kept(call, output, error);
+    /* Only -o, which is output 0, may overwrite the initial model given by --xgb-model. */
     if (status == PGB_OK && number > 0)
-        status = spare(output, param_value(call, "xgb_model"), error);
+        status = check_no_overwrite(output, param_value(call, "xgb_model"), error);
     for (size_t other = 0; status == PGB_OK && other < number; other++)
-        status = spare(output, outputs[other].path, error);
+        status = check_no_overwrite(output, outputs[other].path, error);
     return status == PGB_OK && !is_folder ? pgb_check_output(output->path, error) : status;
 }
 
@@ -146,24 +151,26 @@ static pgb_status check_outputs(const struct call *call, pgb_error *error)
     return status;
 }
 
-/* Like -o, it may replace the model that it adds to. */
+/* --xgb-model is not checked: like -o, the partial model may overwrite the initial model. */
 pgb_status check_partial_path(const struct call *call, const char *path, pgb_error *error)
 {
     struct output output = {"the partial model of -o", path};
-    pgb_status status = spare_inputs(call, &output, error);
+    pgb_status status = check_inputs_kept(call, &output, error);
     if (status == PGB_OK)
-        status = spare(&output, option_value(call, OPTION_REPORT), error);
-    return status == PGB_OK ? spare(&output, param_value(call, "checkpoint"), error) : status;
+        status = check_no_overwrite(&output, option_value(call, OPTION_REPORT), error);
+    return status == PGB_OK ? check_no_overwrite(&output, param_value(call, "checkpoint"), error)
+                            : status;
 }
 
-/* After "> parts/scores.csv", predict would go on to read its own output. */
+/* Refuses to predict if standard output is redirected to an input file or into an input folder,
+ * where predict would read its own output as data. */
 static pgb_status check_redirection(const struct call *call, pgb_error *error)
 {
     struct stat about;
     if (!(call->command->job & PGB_JOB_PREDICT) || option_value(call, OPTION_OUT) ||
         fstat(STDOUT_FILENO, &about) != 0 || !S_ISREG(about.st_mode))
         return PGB_OK;
-    return spare_inputs(call, &(struct output){"standard output", "/dev/stdout"}, error);
+    return check_inputs_kept(call, &(struct output){"standard output", "/dev/stdout"}, error);
 }
 
 static pgb_status check_input(const char *path, bool may_be_value, pgb_error *error)
@@ -179,10 +186,10 @@ static pgb_status check_input(const char *path, bool may_be_value, pgb_error *er
 pgb_status check_paths(const struct call *call, pgb_error *error)
 {
     const struct list *valid = &call->options[OPTION_VALID];
-    pgb_status status = speaks_for_team() ? check_outputs(call, error) : PGB_OK;
+    pgb_status status = is_root_rank() ? check_outputs(call, error) : PGB_OK;
     if (status == PGB_OK)
         status = check_redirection(call, error);
-    /* An input may lie on another process's host. */
+    /* Under MPI, an input may exist only on another rank's host, so skip the check of inputs. */
     if (option_value(call, OPTION_MPI))
         return status;
     for (size_t i = 0; status == PGB_OK && i < call->operands.count; i++)

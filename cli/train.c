@@ -1,13 +1,134 @@
-/* The train command. A signal stops it at the next page, and what it has done is saved beside
- * the output, which may hold the last whole model. */
+/* The train command: opens the data, shows progress, and saves the model, even after a signal. */
 #include <inttypes.h>
 #include <limits.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "cli.h"
 
 enum {
-    PARTIAL_PATH_BYTES = PATH_MAX + sizeof ".partial"
+    BAR_CELLS = 20,
+    PARTIAL_PATH_BYTES = PATH_MAX + sizeof ".partial",
 };
+static const double REDRAW_SECONDS = 0.1;
+
+pgb_source source_of(const char *const *paths, size_t count)
+{
+    return (pgb_source){.size = sizeof(pgb_source), .paths = paths, .path_count = count};
+}
+
+pgb_status open_datasets(const struct call *call, const pgb_params *params,
+                         struct datasets *datasets, pgb_error *error)
+{
+    const struct list *valid = &call->options[OPTION_VALID];
+    datasets->items = calloc(1 + valid->count, sizeof(pgb_data *));
+    if (!datasets->items)
+        return FAIL(error, PGB_ERROR_MEMORY, "out of memory");
+    datasets->count = 1 + valid->count;
+    pgb_source source = source_of(call->operands.items, call->operands.count);
+    pgb_status status = pgb_data_open(params, &source, NULL, &datasets->items[0], error);
+    for (size_t i = 1; status == PGB_OK && i < datasets->count; i++) {
+        source = source_of(&valid->items[i - 1], 1);
+        status = pgb_data_open(params, &source, datasets->items[0], &datasets->items[i], error);
+    }
+    return status;
+}
+
+void close_datasets(struct datasets *datasets)
+{
+    for (size_t i = 0; i < datasets->count; i++)
+        pgb_data_free(datasets->items[i]);
+    free((void *)datasets->items);
+    *datasets = (struct datasets){0};
+}
+
+pgb_status save_model(const pgb_trainer *trainer, const char *path, pgb_error *error)
+{
+    pgb_model *model = NULL;
+    pgb_status status = pgb_trainer_model(trainer, &model, error);
+    if (status == PGB_OK)
+        status = pgb_model_save(model, path, error);
+    pgb_model_free(model);
+    return status;
+}
+
+pgb_status start_training(pgb_trainer *trainer, const struct datasets *datasets, pgb_error *error)
+{
+    pgb_status status = PGB_OK;
+    for (size_t i = 1; status == PGB_OK && i < datasets->count; i++)
+        status = pgb_trainer_add_validation(trainer, NULL, datasets->items[i], error);
+    return status == PGB_OK ? pgb_trainer_start(trainer, datasets->items[0], error) : status;
+}
+
+struct progress_display start_progress(const char *title, double line_seconds)
+{
+    const char *terminal = getenv("TERM");
+    return (struct progress_display){.title = title,
+                                     .line_seconds = line_seconds,
+                                     .is_terminal = isatty(STDERR_FILENO) &&
+                                                    !(terminal && strcmp(terminal, "dumb") == 0)};
+}
+
+/* Returns the longest line that the terminal shows without wrapping. A wrapped line cannot be
+ * redrawn with a carriage return. */
+static int usable_columns(void)
+{
+    struct winsize size = {0};
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col - 1 : 79;
+}
+
+static void draw_bar(const char *title, const pgb_progress *progress)
+{
+    const uint64_t done = progress->rounds_done;
+    const bool finished = done == progress->rounds;
+    char bar[BAR_CELLS + 1] = "";
+    memset(bar, '-', BAR_CELLS);
+    memset(bar, '#', done * BAR_CELLS / progress->rounds);
+    const double seconds_left =
+        progress->seconds / (double)done * (double)(progress->rounds - done);
+
+    char line[512];
+    size_t used = (size_t)snprintf(
+        line, sizeof line, "%s[%s] %" PRIu64 "/%" PRIu64 "  %.1f s%s", title, bar, done,
+        progress->rounds, finished ? progress->seconds : seconds_left, finished ? "" : " left");
+    for (size_t i = 0; i < progress->metric_count && used < sizeof line; i++)
+        used += (size_t)snprintf(line + used, sizeof line - used, "  %s %.6g",
+                                 progress->metric_names[i], progress->metric_values[i]);
+    /* Cut the line to the terminal's width, except for the final line of `train`, which stays on
+     * screen. A bar with a title belongs to a sweep, and is erased when its run ends. */
+    fprintf(stderr, "\r%.*s\033[K", finished && !*title ? (int)sizeof line : usable_columns(),
+            line);
+}
+
+static void print_line(const char *title, const pgb_progress *progress)
+{
+    fprintf(stderr, "%sround %" PRIu64 "/%" PRIu64 "  %.2f s", title, progress->rounds_done,
+            progress->rounds, progress->seconds);
+    for (size_t i = 0; i < progress->metric_count; i++)
+        fprintf(stderr, "  %s %.6g", progress->metric_names[i], progress->metric_values[i]);
+    fprintf(stderr, "\n");
+}
+
+void show_progress(struct progress_display *display, const pgb_progress *progress)
+{
+    const double waited = progress->seconds - display->shown_at_seconds;
+    if (!display->is_terminal && waited >= display->line_seconds) {
+        print_line(display->title, progress);
+        display->shown_at_seconds = progress->seconds;
+    } else if (display->is_terminal && (!display->drawn || waited >= REDRAW_SECONDS ||
+                                        progress->rounds_done == progress->rounds)) {
+        draw_bar(display->title, progress);
+        display->drawn = true;
+        display->shown_at_seconds = progress->seconds;
+    }
+}
+
+void erase_progress(const struct progress_display *display)
+{
+    if (display->drawn)
+        fprintf(stderr, "\r\033[K");
+}
 
 static int show_round(void *display, const pgb_progress *progress)
 {
@@ -20,22 +141,24 @@ static pgb_status run_rounds(const struct call *call, pgb_trainer *trainer, pgb_
     struct progress_display display = start_progress("", 0);
     const pgb_status status =
         pgb_trainer_run(trainer, is_quiet(call) ? NULL : show_round, &display, error);
-    end_progress(&display);
+    if (display.drawn)
+        fputc('\n', stderr);
     return status;
 }
 
-/* XGBoost takes a model's format from its name. */
+/* Refuses a name that ends in .ubj: XGBoost picks the format by extension, and we write JSON. */
 static pgb_status check_model_name(const char *path, pgb_error *error)
 {
     const char *dot = strrchr(path, '.');
     if (dot && strcmp(dot, ".ubj") == 0)
         return FAIL(error, PGB_ERROR_USAGE,
-                    "a model is JSON, and XGBoost would take %s for UBJSON; end its name in .json",
+                    "a model is JSON, and XGBoost would read %s as UBJSON; end its name in .json",
                     path);
     return PGB_OK;
 }
 
-/* A pipe, a device or a descriptor holds no earlier model, and has no folder for another file. */
+/* Whether `path` is a pipe, a device or a file descriptor. Such an output has no earlier model to
+ * protect, so a partial model is written to it directly. */
 static bool is_stream(const char *path)
 {
     static const char *const descriptors[] = {"/dev/stdout", "/dev/stderr", "/dev/fd/",
@@ -47,7 +170,8 @@ static bool is_stream(const char *path)
     return stat(path, &about) == 0 && !S_ISREG(about.st_mode);
 }
 
-/* Where a stopped run's model goes: m.partial.json for m.json, and m.partial for m. */
+/* Builds the path for an interrupted run's model: m.partial.json for m.json, and m.partial for m.
+ * The separate name protects a complete model that an earlier run left at `path`. */
 static void name_partial_model(const char *path, char partial[PARTIAL_PATH_BYTES])
 {
     const char *slash = strrchr(path, '/');
@@ -62,18 +186,12 @@ static pgb_status save_results(const struct call *call, const pgb_trainer *train
                                const char *path, pgb_error *error)
 {
     const char *report = option_value(call, OPTION_REPORT);
-    pgb_model *model = NULL;
-    pgb_status status = pgb_trainer_model(trainer, &model, error);
-    if (status == PGB_OK)
-        status = pgb_model_save(model, path, error);
-    if (status == PGB_OK && report)
-        status = pgb_trainer_save_report(trainer, report, error);
-    pgb_model_free(model);
-    return status;
+    const pgb_status status = save_model(trainer, path, error);
+    return status == PGB_OK && report ? pgb_trainer_save_report(trainer, report, error) : status;
 }
 
-static pgb_status tell_of_stop(const struct call *call, const pgb_progress *progress,
-                               const char *path, pgb_error *error)
+static pgb_status report_interruption(const struct call *call, const pgb_progress *progress,
+                                      const char *path, pgb_error *error)
 {
     if (progress->rounds_done == 0)
         return FAIL(error, PGB_ERROR_CANCELLED, "stopped in the first round; nothing was written");
@@ -83,6 +201,8 @@ static pgb_status tell_of_stop(const struct call *call, const pgb_progress *prog
                 param_value(call, "checkpoint") ? ", and --resume goes on from there" : "");
 }
 
+/* Trains and saves the model. A stop signal ends training at the next page, and the finished rounds
+ * are then saved to the path `partial`. */
 static pgb_status run_and_save(const struct call *call, pgb_trainer *trainer, const char *partial,
                                pgb_error *error)
 {
@@ -90,39 +210,42 @@ static pgb_status run_and_save(const struct call *call, pgb_trainer *trainer, co
     const pgb_status run = run_rounds(call, trainer, error);
     pgb_progress progress = {.size = sizeof progress};
     pgb_trainer_progress(trainer, &progress);
-    if (run == PGB_OK && !is_quiet(call))
-        show_kept_round(&progress);
-    /* A last checkpoint that could not be written must not cost the model too. */
-    const bool is_whole = progress.rounds_done >= progress.rounds;
-    const bool has_ended = is_whole || run == PGB_ERROR_CANCELLED || was_told_to_stop(NULL);
-    const char *path = is_whole ? option_value(call, OPTION_OUT) : partial;
-    const pgb_status saved = has_ended && progress.rounds_done > 0 && speaks_for_team()
+    const uint64_t kept = progress.rounds_kept;
+    if (run == PGB_OK && !is_quiet(call) && kept > 0 && kept < progress.rounds_done)
+        fprintf(stderr,
+                "round %" PRIu64 " of %" PRIu64 " was the best, and the model ends with it\n", kept,
+                progress.rounds_done);
+    /* Save the model if all rounds are done, even if the run then failed to write a checkpoint. */
+    const bool is_complete = progress.rounds_done >= progress.rounds;
+    const bool has_ended = is_complete || run == PGB_ERROR_CANCELLED || stop_requested(NULL);
+    const char *path = is_complete ? option_value(call, OPTION_OUT) : partial;
+    const pgb_status saved = has_ended && progress.rounds_done > 0 && is_root_rank()
                                  ? save_results(call, trainer, path, error)
                                  : PGB_OK;
     if (saved != PGB_OK)
         return saved;
-    return run == PGB_ERROR_CANCELLED ? tell_of_stop(call, &progress, path, error) : run;
+    return run == PGB_ERROR_CANCELLED ? report_interruption(call, &progress, path, error) : run;
 }
 
 pgb_status run_train(const struct call *call, pgb_error *error)
 {
-    struct sets sets = {0};
+    struct datasets datasets = {0};
     pgb_trainer *trainer = NULL;
     char partial[PARTIAL_PATH_BYTES];
     name_partial_model(option_value(call, OPTION_OUT), partial);
-    pgb_params_set_cancel(call->params, was_told_to_stop, NULL);
+    pgb_params_set_cancel(call->params, stop_requested, NULL);
     pgb_status status = check_model_name(option_value(call, OPTION_OUT), error);
-    if (status == PGB_OK && speaks_for_team() && !is_stream(option_value(call, OPTION_OUT)))
+    if (status == PGB_OK && is_root_rank() && !is_stream(option_value(call, OPTION_OUT)))
         status = check_partial_path(call, partial, error);
     if (status == PGB_OK)
         status = pgb_trainer_create(call->params, &trainer, error);
     if (status == PGB_OK)
-        status = open_sets(call, call->params, &sets, error);
+        status = open_datasets(call, call->params, &datasets, error);
     if (status == PGB_OK)
-        status = start_training(trainer, &sets, error);
+        status = start_training(trainer, &datasets, error);
     if (status == PGB_OK)
         status = run_and_save(call, trainer, partial, error);
     pgb_trainer_free(trainer);
-    close_sets(&sets);
+    close_datasets(&datasets);
     return status;
 }

@@ -1,9 +1,11 @@
-/* Opening a GPU; its memory, streams and events. */
+/* Opens a GPU, and provides its memory, copy, stream and event operations. */
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
+#include <dlfcn.h>
+#include <nvtx3/nvToolsExt.h>
 
-#include "backend/survey.h"
+#include "backend/probe.h"
 #include "base/number.h"
 #include "gpu.cuh"
 
@@ -14,13 +16,19 @@ extern "C" {
 namespace
 {
 
+template <typename Function> bool find_symbol(void *driver, const char *name, Function &function)
+{
+    function = reinterpret_cast<Function>(dlsym(driver, name));
+    return function != nullptr;
+}
+
 void destroy_queues(pgb_backend *self)
 {
-    const Entry entry(self);
-    for (cudaEvent_t fence : entry.gpu.fences)
+    const DeviceGuard guard(self);
+    for (cudaEvent_t fence : guard.gpu.fences)
         if (fence)
             cudaEventDestroy(fence);
-    for (cudaStream_t queue : entry.gpu.queues)
+    for (cudaStream_t queue : guard.gpu.queues)
         if (queue)
             cudaStreamDestroy(queue);
 }
@@ -28,15 +36,18 @@ void destroy_queues(pgb_backend *self)
 void close_gpu(pgb_backend *self)
 {
     Gpu *gpu = reinterpret_cast<Gpu *>(self);
-    if (gpu->context.handle)
+    if (gpu->context.handle) {
         destroy_queues(self);
-    gpu->context.close();
+        gpu->context.release(gpu->context.device);
+    }
+    if (gpu->context.driver)
+        dlclose(gpu->context.driver);
     free(gpu);
 }
 
 pgb_status allocate(pgb_backend *self, uint64_t bytes, void **memory, pgb_error *error)
 {
-    const Entry entry(self);
+    const DeviceGuard guard(self);
     const cudaError_t result = cudaMalloc(memory, bytes);
     if (result == cudaSuccess)
         return PGB_OK;
@@ -46,23 +57,23 @@ pgb_status allocate(pgb_backend *self, uint64_t bytes, void **memory, pgb_error 
     cudaMemGetInfo(&free_bytes, &total_bytes);
     return PGB_FAIL(
         error, PGB_ERROR_MEMORY,
-        "this job wants %" PRIu64 " bytes (%s) on %s, which has %zu free (%s); try again "
-        "with a lower --gpu-memory",
+        "this job wants %" PRIu64
+        " bytes (%s) on %s, which has %zu free (%s); try again with a lower @{gpu_memory}",
         bytes, pgb_size_text(bytes).text, self->name, free_bytes, cudaGetErrorString(result));
 }
 
 void release(pgb_backend *self, void *memory)
 {
-    Entry(self).gpu.check(cudaFree(memory));
+    DeviceGuard(self).gpu.check(cudaFree(memory));
 }
 
 pgb_status pin(pgb_backend *self, void *host, uint64_t bytes, pgb_error *error)
 {
-    const Entry entry(self);
-    const cudaError_t result = cudaHostRegister(host, bytes, cudaHostRegisterMapped);
+    const DeviceGuard guard(self);
+    const cudaError_t result = cudaHostRegister(host, bytes, cudaHostRegisterDefault);
     if (result == cudaSuccess)
         return PGB_OK;
-    /* The job goes on, so this must not stay behind as the thread's last error. */
+    /* The job continues without pinning, so clear the thread's last CUDA error. */
     cudaGetLastError();
     return PGB_FAIL(error, PGB_ERROR_MEMORY, "cannot pin %s of host memory (%s)",
                     pgb_size_text(bytes).text, cudaGetErrorString(result));
@@ -70,55 +81,55 @@ pgb_status pin(pgb_backend *self, void *host, uint64_t bytes, pgb_error *error)
 
 void unpin(pgb_backend *self, void *host)
 {
-    Entry(self).gpu.check(cudaHostUnregister(host));
+    DeviceGuard(self).gpu.check(cudaHostUnregister(host));
 }
 
-/* No kernel runs after a failure, so what would be copied then may never have been written. */
+/* Skips the copy after a failure, because the kernel that writes its source may not have run. */
 void copy(pgb_backend *self, pgb_queue queue, void *to, const void *from, uint64_t bytes)
 {
-    const Entry entry(self);
-    Gpu &gpu = entry.gpu;
+    const DeviceGuard guard(self);
+    Gpu &gpu = guard.gpu;
     if (gpu.failure == cudaSuccess && bytes > 0)
         gpu.check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.queues[queue]));
 }
 
 void signal_fence(pgb_backend *self, pgb_queue queue, unsigned fence)
 {
-    const Entry entry(self);
-    Gpu &gpu = entry.gpu;
+    const DeviceGuard guard(self);
+    Gpu &gpu = guard.gpu;
     gpu.check(cudaEventRecord(gpu.fences[fence], gpu.queues[queue]));
 }
 
 void await_fence(pgb_backend *self, pgb_queue queue, unsigned fence)
 {
-    const Entry entry(self);
-    Gpu &gpu = entry.gpu;
+    const DeviceGuard guard(self);
+    Gpu &gpu = guard.gpu;
     gpu.check(cudaStreamWaitEvent(gpu.queues[queue], gpu.fences[fence], 0));
 }
 
 pgb_status finish(pgb_backend *self, pgb_queue queue, pgb_error *error)
 {
-    const Entry entry(self);
-    Gpu &gpu = entry.gpu;
+    const DeviceGuard guard(self);
+    Gpu &gpu = guard.gpu;
     gpu.check(cudaStreamSynchronize(gpu.queues[queue]));
     if (gpu.failure == cudaSuccess)
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_DEVICE,
-                    "%s failed: %s; check the GPU with nvidia-smi, or pass --device cpu",
+                    "%s failed: %s; check the GPU with nvidia-smi, or pass @{device=cpu}",
                     self->name, cudaGetErrorString(gpu.failure));
 }
 
 void zero(pgb_backend *self, void *memory, uint64_t bytes)
 {
-    const Entry entry(self);
-    Gpu &gpu = entry.gpu;
+    const DeviceGuard guard(self);
+    Gpu &gpu = guard.gpu;
     gpu.check(cudaMemsetAsync(memory, 0, bytes, gpu.queues[PGB_COMPUTE]));
 }
 
 void set_up(Gpu &gpu, const cudaDeviceProp &properties)
 {
     pgb_backend &self = gpu.backend;
-    const Entry entry(&self);
+    const DeviceGuard guard(&self);
     self.ops.close = close_gpu;
     self.ops.allocate = allocate;
     self.ops.release = release;
@@ -129,6 +140,8 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
     self.ops.signal = signal_fence;
     self.ops.await = await_fence;
     self.ops.finish = finish;
+    self.ops.push_range = [](const char *name) { nvtxRangePushA(name); };
+    self.ops.pop_range = [] { nvtxRangePop(); };
     self.ops.zero = zero;
     self.lease_slots = PGB_MAX_LEASE_SLOTS;
     self.is_gpu = true;
@@ -138,7 +151,7 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
     snprintf(self.name, sizeof self.name, "cuda:%d", gpu.device);
     snprintf(self.description, sizeof self.description, "%s", properties.name);
     memcpy(&self.identity, properties.uuid.bytes, sizeof self.identity);
-    /* A kernel that uploads must not wait for room behind those that compute. */
+    /* The upload stream has the highest priority, so its kernels do not queue behind computing. */
     int least_urgent = 0;
     int most_urgent = 0;
     gpu.check(cudaDeviceGetStreamPriorityRange(&least_urgent, &most_urgent));
@@ -151,11 +164,9 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
     pgb_cuda_sample_ops(gpu);
     pgb_cuda_histogram_ops(gpu);
     pgb_cuda_split_ops(gpu);
-    pgb_cuda_score_ops(gpu);
-    pgb_cuda_tally_ops(gpu);
-    pgb_cuda_rank_ops(gpu);
+    pgb_cuda_refit_ops(gpu);
+    pgb_cuda_objective_ops(gpu);
     pgb_cuda_predict_ops(gpu);
-    pgb_cuda_explain_ops(gpu);
 
     size_t free_bytes = 0;
     size_t total_bytes = 0;
@@ -163,37 +174,62 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
     self.free_bytes = free_bytes;
 }
 
-cudaError_t look(pgb_survey &survey, cudaDeviceProp &properties)
+cudaError_t probe_device(pgb_gpu_probe &probe, cudaDeviceProp &properties)
 {
-    cudaDriverGetVersion(&survey.driver_version);
-    cudaError_t result = cudaGetDeviceCount(&survey.device_count);
-    /* A call that failed would stay behind as the thread's last error, for the caller to find. */
+    cudaDriverGetVersion(&probe.driver_version);
+    cudaError_t result = cudaGetDeviceCount(&probe.device_count);
+    /* Check the number first: a failed call would leave a CUDA error for the caller to find. */
     if (result == cudaSuccess)
-        result = survey.device < survey.device_count
-                     ? cudaGetDeviceProperties(&properties, survey.device)
+        result = probe.device < probe.device_count
+                     ? cudaGetDeviceProperties(&properties, probe.device)
                      : cudaErrorInvalidDevice;
     if (result != cudaSuccess)
         return result;
-    snprintf(survey.name, sizeof survey.name, "%s", properties.name);
-    survey.capability = 10 * properties.major + properties.minor;
-    survey.total_bytes = properties.totalGlobalMem;
+    snprintf(probe.name, sizeof probe.name, "%s", properties.name);
+    probe.capability = 10 * properties.major + properties.minor;
+    probe.total_bytes = properties.totalGlobalMem;
     return cudaSuccess;
+}
+
+/* Retains the device's primary context, without changing the thread's current context. */
+cudaError_t open_context(Context &context, int ordinal)
+{
+    /* This makes the runtime keep the context until the process ends, as creating one is slow. */
+    const cudaError_t started = cudaInitDevice(ordinal, 0, 0);
+    if (started != cudaSuccess)
+        return started;
+    decltype(&cuDeviceGet) get_device = nullptr;
+    decltype(&cuDevicePrimaryCtxRetain) retain = nullptr;
+    void *driver = context.driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!driver || !find_symbol(driver, "cuDeviceGet", get_device) ||
+        !find_symbol(driver, "cuDevicePrimaryCtxRetain", retain) ||
+        !find_symbol(driver, "cuDevicePrimaryCtxRelease_v2", context.release) ||
+        !find_symbol(driver, "cuCtxGetCurrent", context.get_current) ||
+        !find_symbol(driver, "cuCtxSetCurrent", context.set_current))
+        return cudaErrorSharedObjectSymbolNotFound;
+    CUcontext retained = nullptr;
+    CUresult result = get_device(&context.device, ordinal);
+    if (result == CUDA_SUCCESS)
+        result = retain(&retained, context.device);
+    if (result == CUDA_SUCCESS)
+        context.handle = retained;
+    return static_cast<cudaError_t>(result);
 }
 
 } // namespace
 
-pgb_backend *pgb_cuda_open(int device, pgb_survey *survey)
+pgb_backend *pgb_cuda_open(int device, pgb_gpu_probe *probe)
 {
-    *survey = {};
-    survey->architectures = PGB_GPU_ARCHITECTURES;
-    survey->runtime_version = CUDART_VERSION;
-    survey->device = device;
+    *probe = {};
+    probe->architectures = PGB_GPU_ARCHITECTURES;
+    probe->runtime_version = CUDART_VERSION;
+    probe->device = device;
     cudaDeviceProp properties{};
-    cudaError_t failure = look(*survey, properties);
+    cudaError_t failure = probe_device(*probe, properties);
     Gpu *gpu = failure == cudaSuccess ? static_cast<Gpu *>(calloc(1, sizeof(Gpu))) : nullptr;
     if (gpu) {
         gpu->device = device;
-        gpu->check(gpu->context.open(device));
+        gpu->check(open_context(gpu->context, device));
         if (gpu->failure == cudaSuccess)
             set_up(*gpu, properties);
         failure = gpu->failure;
@@ -201,7 +237,7 @@ pgb_backend *pgb_cuda_open(int device, pgb_survey *survey)
             return &gpu->backend;
         close_gpu(&gpu->backend);
     }
-    survey->code = failure;
-    survey->reason = failure == cudaSuccess ? "out of host memory" : cudaGetErrorString(failure);
+    probe->code = failure;
+    probe->reason = failure == cudaSuccess ? "out of host memory" : cudaGetErrorString(failure);
     return nullptr;
 }

@@ -2,24 +2,34 @@
 #ifndef PGB_CUDA_GPU_CUH
 #define PGB_CUDA_GPU_CUH
 
+#include <cuda.h>
 #include <cuda_runtime.h>
 
 #include "backend/backend.h"
-#include "context.cuh"
 
 constexpr unsigned WARP = 32;
 constexpr unsigned BLOCK_THREADS = 256;
+
+/* A device's primary CUDA context, which is the one that the runtime uses. */
+struct Context {
+    CUcontext handle;
+    CUdevice device;
+    void *driver; /* libcuda, opened with dlopen so that this library loads without it */
+    decltype(&cuCtxGetCurrent) get_current;
+    decltype(&cuCtxSetCurrent) set_current;
+    decltype(&cuDevicePrimaryCtxRelease) release;
+};
 
 struct Gpu {
     pgb_backend backend;
     int device;
     Context context;
     unsigned multiprocessors;
-    size_t shared_bytes;       /* the most that one block can have */
-    unsigned histogram_blocks; /* that the whole device runs at once */
+    size_t shared_bytes;       /* the most shared memory that one block can have */
+    unsigned histogram_blocks; /* how many histogram blocks the device runs at once */
     cudaStream_t queues[PGB_QUEUE_COUNT];
     cudaEvent_t fences[PGB_FENCE_COUNT];
-    cudaError_t failure; /* the first */
+    cudaError_t failure; /* the first error; once it is set, no kernel or copy starts */
 
     void check(cudaError_t result)
     {
@@ -28,24 +38,19 @@ struct Gpu {
     }
 
     template <typename... Parameters, typename... Arguments>
-    void launch_on(pgb_queue queue, void (*kernel)(Parameters...), dim3 blocks, unsigned threads,
-                   size_t shared_bytes, Arguments... arguments)
+    void launch(void (*kernel)(Parameters...), dim3 blocks, unsigned threads, size_t shared_bytes,
+                Arguments... arguments)
     {
         cudaLaunchConfig_t config{};
         config.gridDim = blocks;
         config.blockDim = threads;
         config.dynamicSmemBytes = shared_bytes;
-        config.stream = queues[queue];
+        config.stream = queues[PGB_COMPUTE];
         if (failure == cudaSuccess && blocks.x > 0)
             check(cudaLaunchKernelEx(&config, kernel, arguments...));
     }
 
-    template <typename... Arguments> void launch(Arguments... arguments)
-    {
-        launch_on(PGB_COMPUTE, arguments...);
-    }
-
-    /* A thread for each of `count` items. */
+    /* Launches a kernel with one thread for each of `count` items. */
     template <typename Kernel, typename... Arguments>
     void launch_each(Kernel kernel, uint64_t count, Arguments... arguments)
     {
@@ -53,23 +58,37 @@ struct Gpu {
                arguments...);
     }
 
-    /* Just enough blocks to fill the device, for kernels that loop and then merge a result. */
+    /* Returns enough blocks to fill the device, for a grid-stride loop over `count` items. */
     unsigned filling_blocks(uint64_t count) const
     {
         return (unsigned)pgb_min(pgb_divide_up(count, BLOCK_THREADS), 8 * multiprocessors);
     }
 };
 
-/* Every operation makes one of these first. While it lasts, the back end's GPU is the thread's
- * current device. */
-struct Entry {
+/* Makes the back end's GPU current until the guard is destroyed, and then restores the caller's
+ * context. Every operation creates one first. It calls the driver because cudaSetDevice cannot
+ * restore "no device": that would create a context on GPU 0, and take memory there. */
+struct DeviceGuard {
     Gpu &gpu;
-    const CurrentContext current;
+    CUcontext previous = nullptr;
+    bool has_switched = false;
 
-    explicit Entry(pgb_backend *backend)
-        : gpu(*reinterpret_cast<Gpu *>(backend)), current(gpu.context)
+    explicit DeviceGuard(pgb_backend *backend) : gpu(*reinterpret_cast<Gpu *>(backend))
     {
-        gpu.check(current.result);
+        CUresult result = gpu.context.get_current(&previous);
+        has_switched = result == CUDA_SUCCESS && previous != gpu.context.handle;
+        if (has_switched)
+            result = gpu.context.set_current(gpu.context.handle);
+        gpu.check(static_cast<cudaError_t>(result)); /* the driver and runtime share error codes */
+    }
+
+    DeviceGuard(const DeviceGuard &) = delete;
+    DeviceGuard &operator=(const DeviceGuard &) = delete;
+
+    ~DeviceGuard()
+    {
+        if (has_switched)
+            gpu.context.set_current(previous);
     }
 };
 
@@ -83,13 +102,19 @@ __device__ inline uint32_t thread_count()
     return gridDim.x * blockDim.x;
 }
 
-/* Signed sums too, in two's complement. */
+__device__ inline unsigned lane()
+{
+    return threadIdx.x % WARP;
+}
+
+/* Atomically adds to a 64-bit counter, which may be signed or unsigned. */
 __device__ inline void add_to(void *counter, int64_t value)
 {
     atomicAdd(static_cast<unsigned long long *>(counter), (unsigned long long)value);
 }
 
-/* A block's own counters, in shared memory. Each has room for a 24-bit significand a thread. */
+/* One block's 32-bit counters in shared memory, which flush() adds to 64-bit global totals. A
+ * counter cannot overflow if each thread adds at most one 24-bit value. */
 template <unsigned COUNT> struct BlockSums {
     static_assert(BLOCK_THREADS <= 256, "the counters have 8 bits to spare");
     uint32_t counters[COUNT];
@@ -115,35 +140,23 @@ template <unsigned COUNT> struct BlockSums {
     }
 };
 
-template <bool PLAIN> __device__ pgb_routing as_compiled(pgb_routing routing)
+template <bool PLAIN> __device__ pgb_device_tree specialize_tree(pgb_device_tree tree)
 {
-    return PLAIN ? pgb_plain_routing(routing) : routing;
+    return PLAIN ? pgb_plain_device_tree(tree) : tree;
 }
 
-/* Sorts the rows that `tree` sends to a build into `histograms.order`, and returns where each
- * build starts there. */
-const uint32_t *pgb_cuda_sort_rows(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
-                                   pgb_routing tree);
+/* Moves the rows down `tree`, and writes their numbers to histograms.order, sorted by histogram
+ * task. Returns a device array of where each task's rows start. */
+const uint32_t *pgb_cuda_partition_rows(Gpu &gpu, const pgb_histograms &histograms,
+                                        const pgb_rows &rows, pgb_device_tree tree);
 
-/* Does all of `accumulate` in one sweep, or returns false if these rows and builds do not suit. */
-bool pgb_cuda_sum_descending(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
-                             pgb_routing tree);
-void pgb_cuda_prepare_descending(Gpu &gpu);
-
-/* Adds the listed features of the rows, which are sorted if there are `starts`. */
-void pgb_cuda_sum_entries(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
-                          const uint32_t *starts);
-void pgb_cuda_prepare_entries(Gpu &gpu);
-
-/* Each file fills its part of the table. */
+/* Each function fills in one source file's operations. */
 void pgb_cuda_row_ops(Gpu &gpu);
 void pgb_cuda_sample_ops(Gpu &gpu);
 void pgb_cuda_histogram_ops(Gpu &gpu);
 void pgb_cuda_split_ops(Gpu &gpu);
-void pgb_cuda_score_ops(Gpu &gpu);
-void pgb_cuda_tally_ops(Gpu &gpu);
-void pgb_cuda_rank_ops(Gpu &gpu);
+void pgb_cuda_refit_ops(Gpu &gpu);
+void pgb_cuda_objective_ops(Gpu &gpu);
 void pgb_cuda_predict_ops(Gpu &gpu);
-void pgb_cuda_explain_ops(Gpu &gpu);
 
 #endif

@@ -45,8 +45,7 @@ nvcc_args += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-
 
 gpu_sources = []
 foreach name : [
-  'context', 'descend', 'device', 'entries', 'explain', 'histogram', 'partition', 'predict', 'rank',
-  'rows', 'sample', 'score', 'splits', 'tally',
+  'device', 'histogram', 'objective', 'partition', 'predict', 'refit', 'rows', 'sample', 'splits',
 ]
   gpu_sources += custom_target(
     name + '.cu',

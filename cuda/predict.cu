@@ -1,23 +1,24 @@
-/* Prediction: a thread a row, adding the trees in order, because a float sum depends on it.
- *
- * A row is read thousands of times, at scattered features. If a block's rows are narrow enough they
- * are kept in shared memory as [feature][thread], where a thread has a bank to itself. */
+/* Prediction and SHAP values on the GPU. The CPU reference is lib/cpu/predict.c. */
 #include <initializer_list>
 
 #include "gpu.cuh"
+#include "math/shapley.h"
 
 namespace
 {
 
 constexpr unsigned THREADS = 128;
-constexpr unsigned LEAST_BLOCKS = 2; /* that a multiprocessor must still have room for */
+constexpr unsigned MIN_BLOCKS = 2; /* staging must leave room for this many blocks per SM */
 
 extern __shared__ float staged[];
 
+/* Each thread predicts one row, adding the trees in order because float sums depend on order. A row
+ * is read thousands of times at scattered features, so with STAGED it is first copied to shared
+ * memory as [feature][thread], where each thread has its own bank. CPU reference: predict_range. */
 template <bool STAGED, bool CATEGORICAL>
-__global__ void predict_rows(const __grid_constant__ pgb_forest forest,
-                             const float *__restrict__ all_values, uint32_t rows,
-                             float *__restrict__ predictions)
+__global__ void predict_kernel(const __grid_constant__ pgb_forest forest,
+                               const float *__restrict__ all_values, uint32_t rows,
+                               float *__restrict__ predictions)
 {
     const size_t row = thread_number();
     if (row >= rows)
@@ -28,7 +29,7 @@ __global__ void predict_rows(const __grid_constant__ pgb_forest forest,
             staged[feature * THREADS + threadIdx.x] = values[feature];
         values = staged + threadIdx.x;
     }
-    float *margins = predictions + row * forest.task.outputs;
+    float *margins = predictions + row * forest.objective.outputs;
     pgb_start_results(&forest, margins);
 
     /* The current output's margin stays in a register. */
@@ -47,13 +48,13 @@ __global__ void predict_rows(const __grid_constant__ pgb_forest forest,
     }
     margins[output] = margin;
     if (forest.transform)
-        pgb_transform(forest.task, margins);
+        pgb_transform(forest.objective, margins);
 }
 
-/* Leaves, or margins with their variances. */
-__global__ void find_in_rows(const __grid_constant__ pgb_forest forest,
-                             const float *__restrict__ values, uint32_t rows,
-                             float *__restrict__ all_results)
+/* Writes leaf indices, or margins and variances, with one thread for each row. */
+__global__ void predict_general_kernel(const __grid_constant__ pgb_forest forest,
+                                       const float *__restrict__ values, uint32_t rows,
+                                       float *__restrict__ all_results)
 {
     const size_t row = thread_number();
     if (row >= rows)
@@ -61,24 +62,66 @@ __global__ void find_in_rows(const __grid_constant__ pgb_forest forest,
     float *results = all_results + row * forest.result_count;
     pgb_start_results(&forest, results);
     for (uint64_t number = 0; number < forest.tree_count; number++)
-        pgb_add_findings(&forest, number, values + row * forest.feature_count, results);
+        pgb_add_tree_results(&forest, number, values + row * forest.feature_count, results);
 }
 
 void predict(pgb_backend *self, const pgb_forest *forest, const float *values, uint32_t rows,
              float *predictions)
 {
-    const Entry entry(self);
-    Gpu &gpu = entry.gpu;
-    if (forest->findings != PGB_FIND_MARGINS) {
-        gpu.launch_each(find_in_rows, rows, *forest, values, rows, predictions);
+    const DeviceGuard guard(self);
+    Gpu &gpu = guard.gpu;
+    if (forest->result_kind != PGB_RESULT_MARGINS) {
+        gpu.launch_each(predict_general_kernel, rows, *forest, values, rows, predictions);
         return;
     }
     const size_t bytes = (size_t)forest->feature_count * THREADS * sizeof(float);
-    const bool fits = bytes <= gpu.shared_bytes / LEAST_BLOCKS;
-    const auto plain = fits ? predict_rows<true, false> : predict_rows<false, false>;
-    const auto categorical = fits ? predict_rows<true, true> : predict_rows<false, true>;
+    const bool fits = bytes <= gpu.shared_bytes / MIN_BLOCKS;
+    const auto plain = fits ? predict_kernel<true, false> : predict_kernel<false, false>;
+    const auto categorical = fits ? predict_kernel<true, true> : predict_kernel<false, true>;
     gpu.launch(forest->categorical ? categorical : plain, (unsigned)pgb_divide_up(rows, THREADS),
                THREADS, fits ? bytes : 0, *forest, values, rows, predictions);
+}
+
+/* Computes SHAP sums; the CPU reference is explain_rows. Each thread takes (tree, row) pairs in
+ * turn. Adjacent threads have adjacent rows of one tree, and all rows visit nodes in one order, so
+ * warps do not diverge. Scratch is [element][lane] and sums are [result][row], to coalesce. */
+__global__ void __launch_bounds__(BLOCK_THREADS)
+    explain_kernel(const __grid_constant__ pgb_forest forest, const float *__restrict__ values,
+                   uint32_t rows, uint32_t lanes)
+{
+    if (thread_number() >= lanes)
+        return;
+    const pgb_lane lane = pgb_start_lane(&forest, forest.explainer.scratch, thread_number(), lanes);
+    for (uint64_t pair = thread_number(); pair < forest.tree_count * rows; pair += lanes) {
+        const uint64_t row = pair % rows;
+        pgb_explain_tree(&forest, pair / rows, values + row * forest.feature_count, lane,
+                         forest.explainer.sums + row, rows);
+    }
+}
+
+/* Converts the integer SHAP sums to floats, and transposes them to [row][result]. */
+__global__ void finish_contributions_kernel(const __grid_constant__ pgb_forest forest,
+                                            uint32_t rows, float *__restrict__ contributions)
+{
+    const uint64_t width = forest.result_count;
+    for (uint64_t i = thread_number(); i < rows * width; i += thread_count())
+        contributions[i] =
+            pgb_contribution(&forest, forest.explainer.sums[i % width * rows + i / width]);
+}
+
+void explain(pgb_backend *self, const pgb_forest *forest, const float *values, uint32_t rows,
+             float *contributions)
+{
+    const DeviceGuard guard(self);
+    Gpu &gpu = guard.gpu;
+    const uint64_t sums = rows * forest->result_count;
+    if (!forest->resumes)
+        self->ops.zero(self, forest->explainer.sums, sums * sizeof(uint64_t));
+    const auto lanes = (uint32_t)pgb_min(forest->explainer.lanes, forest->tree_count * rows);
+    gpu.launch_each(explain_kernel, lanes, *forest, values, rows, lanes);
+    if (forest->transform)
+        gpu.launch(finish_contributions_kernel, gpu.filling_blocks(sums), BLOCK_THREADS, 0, *forest,
+                   rows, contributions);
 }
 
 } // namespace
@@ -86,7 +129,8 @@ void predict(pgb_backend *self, const pgb_forest *forest, const float *values, u
 void pgb_cuda_predict_ops(Gpu &gpu)
 {
     gpu.backend.ops.predict = predict;
-    for (const auto kernel : {predict_rows<true, false>, predict_rows<true, true>})
+    gpu.backend.ops.explain = explain;
+    for (const auto kernel : {predict_kernel<true, false>, predict_kernel<true, true>})
         gpu.check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                       (int)(gpu.shared_bytes / LEAST_BLOCKS)));
+                                       (int)(gpu.shared_bytes / MIN_BLOCKS)));
 }

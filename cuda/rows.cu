@@ -1,67 +1,42 @@
-/* Work that treats each row alone: a thread a row. */
+/* Margin updates and gradient quantization on the GPU. The CPU reference is lib/cpu/rows.c. */
 #include "gpu.cuh"
 
 namespace
 {
 
-template <bool PLAIN>
-__device__ void update_row(const pgb_rows &rows, uint32_t row, const pgb_update &update)
+/* Each thread adds the new trees' leaves to one row's margins. CPU reference: update_rows. */
+template <bool PLAIN> __global__ void update_margins_kernel(pgb_rows rows, pgb_margin_update update)
 {
-    const pgb_routing chain = as_compiled<PLAIN>(update.routing);
+    const uint32_t row = thread_number();
+    if (row >= rows.count)
+        return;
+    const pgb_device_tree chain = specialize_tree<PLAIN>(update.trees);
     const uint8_t *bins = pgb_row_at(&rows, PGB_BINS, row);
     if (update.restarts)
-        pgb_row_restart(&rows, row, update.task);
-    for (uint32_t round = pgb_first_round_due(&update, rows.first_row + row); round < update.rounds;
-         round++) {
-        pgb_route heading;
-        uint32_t at = round * update.routes_a_round;
-        do {
-            heading = *pgb_route_at(chain, at);
-            const pgb_routing tree = pgb_routing_from(chain, at + 1);
-            float &margin = pgb_row_margins(&rows, row)[heading.build];
-            const float before = margin;
-            uint32_t node = update.resumes ? pgb_row_node(&rows, row) : 0;
-            while (pgb_route_at(tree, node)->left)
-                node = pgb_route_step(tree, node, bins);
-            margin = before + pgb_bits_float(pgb_route_at(tree, node)->operand);
-            at += heading.left;
-        } while (heading.left);
+        pgb_row_reset_margins(&rows, row, update.objective);
+    for (uint32_t at = 0; at < update.node_count;) {
+        const pgb_device_node header = *pgb_device_node_at(chain, at);
+        const pgb_device_tree tree = pgb_device_tree_at(chain, at + 1);
+        float &margin = pgb_row_margins(&rows, row)[header.task];
+        const float before = margin;
+        uint32_t node = update.resumes ? pgb_row_node(&rows, row) : 0;
+        while (pgb_device_node_at(tree, node)->left)
+            node = pgb_next_node(tree, node, bins);
+        margin = before + pgb_bits_float(pgb_device_node_at(tree, node)->operand);
+        at += header.left;
     }
-    pgb_row_settle(&rows, row, update.task);
+    pgb_row_finish_margins(&rows, row, update.objective);
 }
 
-template <bool PLAIN> __global__ void update_rows(pgb_rows rows, pgb_update update)
+/* Computes and quantizes each row's gradient pair, and puts the row at the root. Magnitudes are
+ * counted in shared memory, and flushed once for each block. CPU reference: quantize_tile. */
+__global__ void quantize_kernel(pgb_rows rows, pgb_quantizer how, pgb_magnitudes *magnitudes)
 {
-    if (thread_number() < rows.count)
-        update_row<PLAIN>(rows, thread_number(), update);
-}
-
-constexpr unsigned SIEVED_ROWS = 4 * BLOCK_THREADS;
-
-/* A block first lists the rows that pass, so that no lane idles through its neighbours' backlog. */
-template <bool PLAIN> __global__ void update_sieved_rows(pgb_rows rows, pgb_update update)
-{
-    __shared__ uint32_t passed[SIEVED_ROWS];
-    __shared__ uint32_t count;
-    if (threadIdx.x == 0)
-        count = 0;
-    __syncthreads();
-    const uint32_t end = min(rows.count, (blockIdx.x + 1) * SIEVED_ROWS);
-    for (uint32_t row = blockIdx.x * SIEVED_ROWS + threadIdx.x; row < end; row += BLOCK_THREADS)
-        if (pgb_sieve_passes(update.sieve, rows.first_row + row))
-            passed[atomicAdd(&count, 1)] = row;
-    __syncthreads();
-    for (uint32_t i = threadIdx.x; i < count; i += BLOCK_THREADS)
-        update_row<PLAIN>(rows, passed[i], update);
-}
-
-__global__ void quantize_rows(pgb_rows rows, pgb_quantizer how, pgb_magnitudes *magnitudes)
-{
-    __shared__ BlockSums<2 * PGB_MAGNITUDES> counts; /* laid out as `magnitudes` is */
+    __shared__ BlockSums<2 * PGB_MAGNITUDES> counts; /* same layout as `magnitudes` */
     counts.clear();
     for (uint32_t row = thread_number(); row < rows.count; row += thread_count()) {
         const pgb_derivatives derivatives =
-            pgb_moments_of(how.moments, pgb_row_derivatives(&rows, row, how.task, how.output),
+            pgb_moments_of(how.moments, pgb_row_derivatives(&rows, row, how.objective, how.output),
                            pgb_row_weight(&rows, row));
         pgb_pairs(&rows)[row] = pgb_quantize(&how, derivatives, pgb_row_number(&rows, row));
         pgb_row_set_node(&rows, row, 0);
@@ -71,24 +46,20 @@ __global__ void quantize_rows(pgb_rows rows, pgb_quantizer how, pgb_magnitudes *
     counts.flush(reinterpret_cast<uint64_t *>(magnitudes));
 }
 
-void update(pgb_backend *self, const pgb_rows *rows, const pgb_update *how)
+void update_margins(pgb_backend *self, const pgb_rows *rows, const pgb_margin_update *how)
 {
-    const bool plain = pgb_routing_is_plain(how->routing);
-    if (how->sieve.stopped)
-        Entry(self).gpu.launch(plain ? update_sieved_rows<true> : update_sieved_rows<false>,
-                               (unsigned)pgb_divide_up(rows->count, SIEVED_ROWS), BLOCK_THREADS, 0,
-                               *rows, *how);
-    else
-        Entry(self).gpu.launch_each(plain ? update_rows<true> : update_rows<false>, rows->count,
-                                    *rows, *how);
+    const bool plain = pgb_device_tree_is_plain(how->trees);
+    DeviceGuard(self).gpu.launch_each(plain ? update_margins_kernel<true>
+                                            : update_margins_kernel<false>,
+                                      rows->count, *rows, *how);
 }
 
-void quantize(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how,
-              pgb_magnitudes *magnitudes)
+void quantize_gradients(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how,
+                        pgb_magnitudes *magnitudes)
 {
-    const Entry entry(self);
-    Gpu &gpu = entry.gpu;
-    gpu.launch(quantize_rows, gpu.filling_blocks(rows->count), BLOCK_THREADS, 0, *rows, *how,
+    const DeviceGuard guard(self);
+    Gpu &gpu = guard.gpu;
+    gpu.launch(quantize_kernel, gpu.filling_blocks(rows->count), BLOCK_THREADS, 0, *rows, *how,
                magnitudes);
 }
 
@@ -96,6 +67,6 @@ void quantize(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how,
 
 void pgb_cuda_row_ops(Gpu &gpu)
 {
-    gpu.backend.ops.update = update;
-    gpu.backend.ops.quantize = quantize;
+    gpu.backend.ops.update_margins = update_margins;
+    gpu.backend.ops.quantize_gradients = quantize_gradients;
 }

@@ -1,8 +1,8 @@
-/* Filling and thinning the sample page.
+/* Row sampling on the GPU. The CPU reference is lib/cpu/sample.c.
  *
- * Both are compactions. A block lists the rows that it has chosen in shared memory, takes places
- * for all of them with one atomic, and then copies them together, a word a thread, so that wide
- * rows move as efficiently as narrow ones. */
+ * Selecting and evicting rows are both stream compactions. A block lists its chosen rows in shared
+ * memory, reserves places for all of them with one atomic, and copies them with one thread for each
+ * word, so that wide rows move as efficiently as narrow ones. */
 #include "gpu.cuh"
 
 namespace
@@ -15,13 +15,14 @@ struct Tile {
     uint32_t sources[TILE_ROWS];
     uint32_t places[TILE_ROWS];
     uint32_t count;
-    uint32_t first_ticket;
+    uint32_t first_index;
 };
 
-/* Lists the rows of this block's tile, counted from `first`, whose priority is below `limit`. */
+/* Lists in `tile` this block's rows, between `first` and `end`, whose priority is below `limit`.
+ * Reserves consecutive output indices for them by adding to `next_index`. */
 template <typename Priority>
-__device__ void choose(Tile &tile, uint32_t first, uint32_t end, uint64_t limit, uint32_t *tickets,
-                       Priority priority_of)
+__device__ void select_rows(Tile &tile, uint32_t first, uint32_t end, uint64_t limit,
+                            uint32_t *next_index, Priority priority_of)
 {
     if (threadIdx.x == 0)
         tile.count = 0;
@@ -37,7 +38,7 @@ __device__ void choose(Tile &tile, uint32_t first, uint32_t end, uint64_t limit,
     }
     __syncthreads();
     if (threadIdx.x == 0)
-        tile.first_ticket = atomicAdd(tickets, tile.count);
+        tile.first_index = atomicAdd(next_index, tile.count);
     __syncthreads();
 }
 
@@ -54,14 +55,13 @@ __device__ void copy_plane(const Tile &tile, const pgb_rows &to, const pgb_rows 
     }
 }
 
-/* Copies the listed rows. With `holes`, a ticket is an index into them; without, it is the place.
- */
+/* Copies the tile's rows. Output index i goes to row holes[i], or to row i if `holes` is NULL. */
 __device__ void copy_tile(Tile &tile, const pgb_rows &to, const pgb_rows &from,
                           const uint32_t *holes)
 {
     for (uint32_t entry = threadIdx.x; entry < tile.count; entry += BLOCK_THREADS) {
-        const uint32_t ticket = tile.first_ticket + entry;
-        const uint32_t place = tile.places[entry] = holes ? holes[ticket] : ticket;
+        const uint32_t index = tile.first_index + entry;
+        const uint32_t place = tile.places[entry] = holes ? holes[index] : index;
         pgb_weights(&to)[place] = pgb_row_weight(&from, tile.sources[entry]);
         pgb_priorities(&to)[place] = tile.priorities[entry];
     }
@@ -74,36 +74,42 @@ __device__ void copy_tile(Tile &tile, const pgb_rows &to, const pgb_rows &from,
     copy_plane<uint32_t>(tile, to, from, PGB_MARGINS);
 }
 
-__global__ void offer_rows(pgb_rows rows, pgb_draw draw, pgb_rows room, uint32_t *found)
+/* Copies the rows with priority below the limit into the sample. CPU reference: select_range. */
+__global__ void select_sample_kernel(pgb_rows rows, pgb_draw draw, pgb_rows destination,
+                                     uint32_t *found)
 {
     __shared__ Tile tile;
-    choose(tile, 0, rows.count, draw.limit, found,
-           [&](uint32_t row) { return pgb_row_priority(&rows, row, &draw); });
-    if (tile.first_ticket + tile.count <= room.count)
-        copy_tile(tile, room, rows, nullptr);
+    select_rows(tile, 0, rows.count, draw.limit, found,
+                [&](uint32_t row) { return pgb_row_priority(&rows, row, &draw); });
+    if (tile.first_index + tile.count <= destination.count)
+        copy_tile(tile, destination, rows, nullptr);
 }
 
-/* A hole is a row in front that goes. It is given priority 0 here, and the others 1. */
-__global__ void list_holes(pgb_rows sample, uint64_t limit, uint32_t kept, uint32_t *tickets,
-                           uint32_t *holes)
+/* The first half of eviction: lists the holes, which are the evicted rows among the first `kept`.
+ * It gives select_rows a key of 0 for a hole and 1 otherwise. CPU reference: evict. */
+__global__ void list_holes_kernel(pgb_rows sample, uint64_t limit, uint32_t kept,
+                                  uint32_t *next_index, uint32_t *holes)
 {
     __shared__ Tile tile;
-    choose(tile, 0, kept, 1, tickets,
-           [&](uint32_t row) { return (uint64_t)(pgb_priorities(&sample)[row] < limit); });
+    select_rows(tile, 0, kept, 1, next_index,
+                [&](uint32_t row) { return (uint64_t)(pgb_priorities(&sample)[row] < limit); });
     for (uint32_t entry = threadIdx.x; entry < tile.count; entry += BLOCK_THREADS)
-        holes[tile.first_ticket + entry] = tile.sources[entry];
+        holes[tile.first_index + entry] = tile.sources[entry];
 }
 
-__global__ void fill_holes(pgb_rows sample, uint64_t limit, uint32_t kept, uint32_t *tickets,
-                           const uint32_t *holes)
+/* The second half of eviction: moves the surviving rows after the first `kept` into the holes. */
+__global__ void fill_holes_kernel(pgb_rows sample, uint64_t limit, uint32_t kept,
+                                  uint32_t *next_index, const uint32_t *holes)
 {
     __shared__ Tile tile;
-    choose(tile, kept, sample.count, limit, tickets,
-           [&](uint32_t row) { return pgb_priorities(&sample)[row]; });
+    select_rows(tile, kept, sample.count, limit, next_index,
+                [&](uint32_t row) { return pgb_priorities(&sample)[row]; });
     copy_tile(tile, sample, sample, holes);
 }
 
-__global__ void count_row_digits(pgb_rows sample, uint64_t prefix, uint32_t shift, uint64_t *counts)
+/* Counts priorities by one digit, for radix selection. CPU reference: count_range. */
+__global__ void count_digits_kernel(pgb_rows sample, uint64_t prefix, uint32_t shift,
+                                    uint64_t *counts)
 {
     __shared__ BlockSums<PGB_DIGIT_VALUES> own;
     own.clear();
@@ -115,21 +121,24 @@ __global__ void count_row_digits(pgb_rows sample, uint64_t prefix, uint32_t shif
     own.flush(counts);
 }
 
-__global__ void prioritize_rows(pgb_rows sample, pgb_draw draw)
+/* Recomputes each sampled row's priority. CPU reference: priority_range. */
+__global__ void priorities_kernel(pgb_rows sample, pgb_draw draw)
 {
     if (thread_number() < sample.count)
         pgb_priorities(&sample)[thread_number()] =
             pgb_row_priority(&sample, thread_number(), &draw);
 }
 
-__global__ void reweigh_rows(pgb_rows sample, pgb_draw draw, uint64_t *counters)
+/* Divides each sampled row's weight by its sampling probability, and sums the sample's statistics
+ * exactly. CPU reference: reweight_range. */
+__global__ void reweight_kernel(pgb_rows sample, pgb_draw draw, uint64_t *counters)
 {
     __shared__ BlockSums<PGB_FACTOR_COUNTERS> sums;
     sums.clear();
     if (thread_number() < sample.count) {
-        float terms[PGB_KEPT_TERMS];
+        float terms[PGB_SAMPLE_SUMS];
         pgb_row_reweigh(&sample, thread_number(), &draw, terms);
-        for (uint32_t term = 0; term < PGB_KEPT_TERMS; term++)
+        for (uint32_t term = 0; term < PGB_SAMPLE_SUMS; term++)
             sums.add(term * PGB_EXPONENTS + pgb_exponent_of(terms[term]),
                      pgb_significand_of(terms[term]));
         sums.add(PGB_CERTAIN_COUNTER, terms[PGB_FACTOR] == 1);
@@ -137,89 +146,58 @@ __global__ void reweigh_rows(pgb_rows sample, pgb_draw draw, uint64_t *counters)
     sums.flush(counters);
 }
 
-constexpr unsigned FETCH_THREADS = 1024;
-
-/* Reads host memory across the link, so that only the words asked for cross it. */
-template <typename Word>
-__global__ void __launch_bounds__(FETCH_THREADS)
-    fetch_sieved(pgb_rows rows, const Word *__restrict__ host, pgb_sieve sieve)
-{
-    const uint32_t words = rows.stride[PGB_BINS] / sizeof(Word);
-    Word *device = reinterpret_cast<Word *>(rows.plane[PGB_BINS]);
-    for (uint32_t i = thread_number(); i < rows.count * words; i += thread_count())
-        if (pgb_sieve_passes(sieve, rows.first_row + i / words))
-            device[i] = host[i];
-}
-
-/* A multiprocessor that is fetching has given its shared memory to the cache, and cannot start the
- * work on the last run. So the fetch is packed onto a quarter of them, which fills the link. */
-void upload_sieved(pgb_backend *self, const pgb_rows *rows, const uint8_t *bins, pgb_sieve sieve)
-{
-    const Entry entry(self);
-    Gpu &gpu = entry.gpu;
-    void *host = nullptr;
-    gpu.check(cudaHostGetDevicePointer(&host, const_cast<uint8_t *>(bins), 0));
-    const unsigned blocks = (unsigned)pgb_divide_up(gpu.multiprocessors, 4);
-    if (rows->stride[PGB_BINS] % sizeof(uint4) == 0)
-        gpu.launch_on(PGB_UPLOAD, fetch_sieved<uint4>, blocks, FETCH_THREADS, 0, *rows,
-                      static_cast<const uint4 *>(host), sieve);
-    else
-        gpu.launch_on(PGB_UPLOAD, fetch_sieved<uint32_t>, blocks, FETCH_THREADS, 0, *rows,
-                      static_cast<const uint32_t *>(host), sieve);
-}
-
 unsigned tiles_of(uint32_t rows)
 {
     return (unsigned)pgb_divide_up(rows, TILE_ROWS);
 }
 
-void offer(pgb_backend *self, const pgb_rows *rows, const pgb_draw *draw, const pgb_rows *room,
-           uint32_t *found)
+void select_sample_rows(pgb_backend *self, const pgb_rows *rows, const pgb_draw *draw,
+                        const pgb_rows *destination, uint32_t *found)
 {
-    Entry(self).gpu.launch(offer_rows, tiles_of(rows->count), BLOCK_THREADS, 0, *rows, *draw, *room,
-                           found);
+    DeviceGuard(self).gpu.launch(select_sample_kernel, tiles_of(rows->count), BLOCK_THREADS, 0,
+                                 *rows, *draw, *destination, found);
 }
 
 void evict(pgb_backend *self, const pgb_rows *sample, uint64_t limit, uint32_t kept,
            uint32_t *scratch)
 {
-    const Entry entry(self);
-    Gpu &gpu = entry.gpu;
+    const DeviceGuard guard(self);
+    Gpu &gpu = guard.gpu;
     uint32_t *holes = scratch + 2;
     self->ops.zero(self, scratch, 2 * sizeof *scratch);
-    gpu.launch(list_holes, tiles_of(kept), BLOCK_THREADS, 0, *sample, limit, kept, &scratch[0],
-               holes);
-    gpu.launch(fill_holes, tiles_of(sample->count - kept), BLOCK_THREADS, 0, *sample, limit, kept,
-               &scratch[1], holes);
+    gpu.launch(list_holes_kernel, tiles_of(kept), BLOCK_THREADS, 0, *sample, limit, kept,
+               &scratch[0], holes);
+    gpu.launch(fill_holes_kernel, tiles_of(sample->count - kept), BLOCK_THREADS, 0, *sample, limit,
+               kept, &scratch[1], holes);
 }
 
 void count_digits(pgb_backend *self, const pgb_rows *sample, uint64_t prefix, uint32_t shift,
                   uint64_t *counts)
 {
-    const Entry entry(self);
-    Gpu &gpu = entry.gpu;
-    gpu.launch(count_row_digits, gpu.filling_blocks(sample->count), BLOCK_THREADS, 0, *sample,
+    const DeviceGuard guard(self);
+    Gpu &gpu = guard.gpu;
+    gpu.launch(count_digits_kernel, gpu.filling_blocks(sample->count), BLOCK_THREADS, 0, *sample,
                prefix, shift, counts);
 }
 
-void prioritize(pgb_backend *self, const pgb_rows *sample, const pgb_draw *draw)
+void compute_priorities(pgb_backend *self, const pgb_rows *sample, const pgb_draw *draw)
 {
-    Entry(self).gpu.launch_each(prioritize_rows, sample->count, *sample, *draw);
+    DeviceGuard(self).gpu.launch_each(priorities_kernel, sample->count, *sample, *draw);
 }
 
-void reweigh(pgb_backend *self, const pgb_rows *sample, const pgb_draw *draw, uint64_t *counters)
+void reweight_sample(pgb_backend *self, const pgb_rows *sample, const pgb_draw *draw,
+                     uint64_t *counters)
 {
-    Entry(self).gpu.launch_each(reweigh_rows, sample->count, *sample, *draw, counters);
+    DeviceGuard(self).gpu.launch_each(reweight_kernel, sample->count, *sample, *draw, counters);
 }
 
 } // namespace
 
 void pgb_cuda_sample_ops(Gpu &gpu)
 {
-    gpu.backend.ops.upload_sieved = upload_sieved;
-    gpu.backend.ops.offer = offer;
+    gpu.backend.ops.select_sample_rows = select_sample_rows;
     gpu.backend.ops.evict = evict;
     gpu.backend.ops.count_digits = count_digits;
-    gpu.backend.ops.prioritize = prioritize;
-    gpu.backend.ops.reweigh = reweigh;
+    gpu.backend.ops.compute_priorities = compute_priorities;
+    gpu.backend.ops.reweight_sample = reweight_sample;
 }

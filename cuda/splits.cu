@@ -1,4 +1,4 @@
-/* Work on whole histograms: clearing, subtracting and searching them. */
+/* Clears, subtracts and searches histograms on the GPU. The CPU reference is lib/cpu/splits.c. */
 #include <cub/block/block_reduce.cuh>
 #include <cub/warp/warp_reduce.cuh>
 #include <cub/warp/warp_scan.cuh>
@@ -8,6 +8,7 @@
 namespace
 {
 
+constexpr unsigned ALL_LANES = ~0U;
 constexpr unsigned WARPS = BLOCK_THREADS / WARP;
 static_assert(PGB_GPU_SEARCH_PARTS == WARP, "a warp picks the best of a node's parts");
 
@@ -25,30 +26,24 @@ struct Better {
     }
 };
 
-/* In these two, blockIdx.y is the build. */
-__global__ void clear_sums(pgb_histograms histograms)
+/* Each thread zeroes one sum of task blockIdx.y's histogram. CPU reference: clear_histogram. */
+__global__ void clear_kernel(pgb_histograms histograms)
 {
-    pgb_histogram(&histograms, histograms.builds[blockIdx.y].slot)[thread_number()] = {0, 0};
+    pgb_histogram(&histograms, histograms.tasks[blockIdx.y].slot)[thread_number()] = {0, 0};
 }
 
-__global__ void subtract_sums(pgb_histograms histograms)
+/* Histogram subtraction for task blockIdx.y: subtracts the smaller child from the parent in place,
+ * which leaves the larger child. One thread takes each sum. CPU reference: subtract_histogram. */
+__global__ void subtract_kernel(pgb_histograms histograms)
 {
-    const pgb_build build = histograms.builds[blockIdx.y];
-    if (build.parent_slot == PGB_NO_SLOT)
+    const pgb_histogram_task task = histograms.tasks[blockIdx.y];
+    if (task.parent_slot == PGB_NO_SLOT)
         return;
-    pgb_sum &parent = pgb_histogram(&histograms, build.parent_slot)[thread_number()];
-    parent = pgb_sum_subtract(parent, pgb_histogram(&histograms, build.slot)[thread_number()]);
+    pgb_sum &parent = pgb_histogram(&histograms, task.parent_slot)[thread_number()];
+    parent = pgb_sum_subtract(parent, pgb_histogram(&histograms, task.slot)[thread_number()]);
 }
 
-constexpr unsigned ALL_LANES = ~0U;
-
-__device__ unsigned lane()
-{
-    return threadIdx.x % WARP;
-}
-
-/* In these, a warp works on one feature, and each lane keeps the best of the splits that it tries.
- */
+/* Returns the sum of the rows in which a feature is missing. The whole warp must call it. */
 __device__ pgb_sum missing_sum(pgb_node_sums sums, pgb_field field, pgb_sum total)
 {
     if (field.bits)
@@ -62,7 +57,8 @@ __device__ pgb_sum missing_sum(pgb_node_sums sums, pgb_field field, pgb_sum tota
     return pgb_sum_subtract(total, present);
 }
 
-/* 32 bins at a time: it scans their sums, and each lane tries one cut. */
+/* Tries each threshold of a numeric feature. The warp takes prefix sums of 32 bins at a time, and
+ * each lane tries one threshold. */
 __device__ void search_cuts(pgb_search &search, const pgb_split_rule &rule, pgb_node_sums sums,
                             pgb_field field)
 {
@@ -81,57 +77,68 @@ __device__ void search_cuts(pgb_search &search, const pgb_split_rule &rule, pgb_
     }
 }
 
-__device__ uint64_t least_in_warp(uint64_t turn)
+__device__ uint64_t warp_min(uint64_t key)
 {
     for (unsigned other = 1; other < WARP; other *= 2)
-        turn = pgb_min(turn, __shfl_xor_sync(ALL_LANES, turn, other));
-    return turn;
+        key = pgb_min(key, __shfl_xor_sync(ALL_LANES, key, other));
+    return key;
 }
 
-/* Lane k knows the next turn among categories k, k + 32 and so on. Once that is taken, the whole
- * warp looks for the one after it. */
-__device__ void search_from_end(pgb_search &search, const pgb_split_rule &rule, pgb_node_sums sums,
-                                pgb_field field, pgb_split_form form)
+__device__ double warp_max(double value)
 {
-    const auto next_turn = [&](uint32_t first, uint32_t step, uint64_t least) {
-        uint64_t next = PGB_NO_TURN;
+    for (unsigned other = 1; other < WARP; other *= 2)
+        value = fmax(value, __shfl_xor_sync(ALL_LANES, value, other));
+    return value;
+}
+
+/* Sends categories right one at a time, in sort-key order, and tries each split. Lane k holds the
+ * smallest unused key among categories k, k + 32, and so on. When that key is used, the whole warp
+ * searches those categories for lane k's next key. */
+__device__ void search_sorted_categories(pgb_search &search, const pgb_split_rule &rule,
+                                         pgb_node_sums sums, pgb_field field, pgb_split_form form)
+{
+    const auto next_key = [&](uint32_t first, uint32_t step, uint64_t min_key) {
+        uint64_t next = PGB_NO_SORT_KEY;
         for (uint32_t category = first; category < field.bins; category += step) {
-            const uint64_t turn = pgb_category_turn(&rule, sums, field, form, category);
-            next = turn >= least ? pgb_min(next, turn) : next;
+            const uint64_t key = pgb_category_sort_key(&rule, sums, field, form, category);
+            next = key >= min_key ? pgb_min(next, key) : next;
         }
         return next;
     };
-    uint64_t own = next_turn(lane(), WARP, 0);
+    uint64_t own = next_key(lane(), WARP, 0);
     pgb_sum taken{};
     for (uint32_t count = 0; count < rule.max_cat_threshold; count++) {
-        const uint64_t turn = least_in_warp(own);
-        if (turn == PGB_NO_TURN)
+        const uint64_t key = warp_min(own);
+        if (key == PGB_NO_SORT_KEY)
             return;
-        const uint16_t category = (uint16_t)turn;
+        const uint16_t category = (uint16_t)key;
         taken = pgb_sum_add(taken, pgb_code_sum(sums, field, category));
         pgb_search_set(&search, &rule, form, category, taken);
         const uint64_t next =
-            least_in_warp(next_turn(category % WARP + lane() * WARP, WARP * WARP, turn + 1));
+            warp_min(next_key(category % WARP + lane() * WARP, WARP * WARP, key + 1));
         own = lane() == category % WARP ? next : own;
     }
 }
 
-__device__ void search_sets(pgb_search &search, const pgb_split_rule &rule, pgb_node_sums sums,
-                            pgb_field field)
+__device__ void search_categories(pgb_search &search, const pgb_split_rule &rule,
+                                  pgb_node_sums sums, pgb_field field)
 {
     if (pgb_splits_one_hot(&rule, field)) {
         for (uint32_t category = lane(); category < field.bins; category += WARP)
             pgb_search_set(&search, &rule, PGB_ONE_GOES_RIGHT, category,
                            pgb_code_sum(sums, field, category));
     } else {
-        search_from_end(search, rule, sums, field, PGB_LOWEST_GO_RIGHT);
-        search_from_end(search, rule, sums, field, PGB_HIGHEST_GO_RIGHT);
+        search_sorted_categories(search, rule, sums, field, PGB_LOWEST_GO_RIGHT);
+        search_sorted_categories(search, rule, sums, field, PGB_HIGHEST_GO_RIGHT);
     }
 }
 
-/* blockIdx.x is the part and blockIdx.y the node. */
-template <bool HAS_SETS>
-__global__ void search_parts(pgb_histograms histograms, pgb_split_job job, pgb_split *candidates)
+/* Evaluates splits for node blockIdx.y. Each warp searches one feature at a time, and each lane
+ * keeps the best split that it has tried. The block reduces these to one element of `part_bests`.
+ * With RANKS_FEATURES, each feature's search starts afresh, so that its own best gain is known.
+ * The first byte's 256 sums add up to the node's total. CPU reference: search_part. */
+template <bool HAS_SETS, bool RANKS_FEATURES>
+__global__ void evaluate_kernel(pgb_histograms histograms, pgb_split_job job, pgb_split *part_bests)
 {
     using Sum = cub::BlockReduce<pgb_sum, BLOCK_THREADS>;
     using Best = cub::BlockReduce<pgb_split, BLOCK_THREADS>;
@@ -139,8 +146,8 @@ __global__ void search_parts(pgb_histograms histograms, pgb_split_job job, pgb_s
     __shared__ Best::TempStorage best_storage;
     __shared__ pgb_sum total;
 
-    const pgb_searched_node node = job.nodes[blockIdx.y];
-    const pgb_node_sums sums = pgb_sums_in(&histograms, node.slot);
+    const pgb_split_node node = job.nodes[blockIdx.y];
+    const pgb_node_sums sums = pgb_node_sums_at(&histograms, node.slot);
     const pgb_sum first_byte = Sum(sum_storage).Reduce(sums.packed[threadIdx.x], Add{});
     if (threadIdx.x == 0)
         total = first_byte;
@@ -149,84 +156,101 @@ __global__ void search_parts(pgb_histograms histograms, pgb_split_job job, pgb_s
     pgb_search search = pgb_search_start(&job.rule, total, node.range);
     for (uint32_t feature = thread_number() / WARP; feature < job.feature_count;
          feature += thread_count() / WARP) {
-        if (!pgb_search_feature(&search, &job, blockIdx.y, feature))
+        const size_t gain_index = (size_t)blockIdx.y * job.feature_count + feature;
+        if (!pgb_search_set_feature(&search, &job, blockIdx.y, feature)) {
+            if (RANKS_FEATURES && lane() == 0)
+                job.feature_gains[gain_index] = -1;
             continue;
-        const pgb_field field = job.fields[feature];
+        }
+        const pgb_split best_so_far = search.candidate.best;
+        if (RANKS_FEATURES)
+            search.candidate.best = {};
+        const pgb_field field = pgb_job_field(&job, blockIdx.y, feature);
         search.missing = missing_sum(sums, field, total);
         if (HAS_SETS && field.categorical)
-            search_sets(search, job.rule, sums, field);
+            search_categories(search, job.rule, sums, field);
         else
             search_cuts(search, job.rule, sums, field);
+        if (RANKS_FEATURES) {
+            const double gain = warp_max(search.candidate.best.gain);
+            if (lane() == 0)
+                job.feature_gains[gain_index] = gain;
+            search.candidate.best = Better{}(search.candidate.best, best_so_far);
+        }
     }
-    const pgb_split best = Best(best_storage).Reduce(search.verdict.best, Better{});
+    const pgb_split best = Best(best_storage).Reduce(search.candidate.best, Better{});
     if (threadIdx.x == 0) {
-        candidates[blockIdx.y * gridDim.x + blockIdx.x] = best;
+        part_bests[blockIdx.y * gridDim.x + blockIdx.x] = best;
         if (blockIdx.x == 0)
-            job.verdicts[blockIdx.y].total = total;
+            job.candidates[blockIdx.y].total = total;
     }
 }
 
-/* A block takes a node. */
-__global__ void write_sets(pgb_histograms histograms, pgb_split_job job)
+/* Each block writes the category set of one node's best split. CPU reference: write_set. */
+__global__ void write_sets_kernel(pgb_histograms histograms, pgb_split_job job)
 {
-    const pgb_split split = job.verdicts[blockIdx.x].best;
-    const pgb_node_sums sums = pgb_sums_in(&histograms, job.nodes[blockIdx.x].slot);
+    const pgb_split split = job.candidates[blockIdx.x].best;
+    const pgb_node_sums sums = pgb_node_sums_at(&histograms, job.nodes[blockIdx.x].slot);
     for (uint32_t byte = threadIdx.x; byte < job.set_bytes; byte += BLOCK_THREADS)
-        job.sets[blockIdx.x * job.set_bytes + byte] =
-            pgb_set_byte(&job.rule, sums, job.fields[split.feature], &split, byte);
+        job.sets[blockIdx.x * job.set_bytes + byte] = pgb_set_byte(
+            &job.rule, sums, pgb_job_field(&job, blockIdx.x, split.feature), &split, byte);
 }
 
-/* A block is one warp, and takes one node. */
-__global__ void pick_best(const pgb_split *candidates, unsigned parts, pgb_verdict *verdicts)
+/* Reduces each node's `part_bests` to its best split, with one warp for each node. */
+__global__ void pick_best_kernel(const pgb_split *part_bests, unsigned parts,
+                                 pgb_split_candidate *candidates)
 {
     using Best = cub::WarpReduce<pgb_split>;
     __shared__ Best::TempStorage storage;
     const pgb_split own =
-        threadIdx.x < parts ? candidates[blockIdx.x * parts + threadIdx.x] : pgb_split{};
+        threadIdx.x < parts ? part_bests[blockIdx.x * parts + threadIdx.x] : pgb_split{};
     const pgb_split best = Best(storage).Reduce(own, Better{});
     if (threadIdx.x == 0)
-        verdicts[blockIdx.x].best = best;
+        candidates[blockIdx.x].best = best;
 }
 
-void launch_on_builds(pgb_backend *self, void (*kernel)(pgb_histograms),
-                      const pgb_histograms &histograms)
+void launch_on_tasks(pgb_backend *self, void (*kernel)(pgb_histograms),
+                     const pgb_histograms &histograms)
 {
     static_assert(BLOCK_THREADS == PGB_BYTE_VALUES, "a histogram is whole blocks of sums");
-    Entry(self).gpu.launch(
+    DeviceGuard(self).gpu.launch(
         kernel,
-        dim3((unsigned)(pgb_histogram_sums(&histograms) / BLOCK_THREADS), histograms.build_count),
+        dim3((unsigned)(pgb_histogram_sums(&histograms) / BLOCK_THREADS), histograms.task_count),
         BLOCK_THREADS, 0, histograms);
 }
 
-void clear_builds(pgb_backend *self, const pgb_histograms *histograms)
+void clear_histograms(pgb_backend *self, const pgb_histograms *histograms)
 {
-    launch_on_builds(self, clear_sums, *histograms);
+    launch_on_tasks(self, clear_kernel, *histograms);
 }
 
-void derive_siblings(pgb_backend *self, const pgb_histograms *histograms)
+void subtract_histograms(pgb_backend *self, const pgb_histograms *histograms)
 {
-    launch_on_builds(self, subtract_sums, *histograms);
+    launch_on_tasks(self, subtract_kernel, *histograms);
 }
 
-void find_splits(pgb_backend *self, const pgb_histograms *histograms, const pgb_split_job *job)
+void evaluate_splits(pgb_backend *self, const pgb_histograms *histograms, const pgb_split_job *job)
 {
-    const Entry entry(self);
-    Gpu &gpu = entry.gpu;
+    const DeviceGuard guard(self);
+    Gpu &gpu = guard.gpu;
     const unsigned parts =
         (unsigned)pgb_clamp(pgb_divide_up(job->feature_count, WARPS), 1, PGB_GPU_SEARCH_PARTS);
-    pgb_split *candidates = static_cast<pgb_split *>(histograms->scratch);
-    gpu.launch(job->set_bytes ? search_parts<true> : search_parts<false>,
-               dim3(parts, job->node_count), BLOCK_THREADS, 0, *histograms, *job, candidates);
-    gpu.launch(pick_best, job->node_count, WARP, 0, candidates, parts, job->verdicts);
+    pgb_split *part_bests = static_cast<pgb_split *>(histograms->scratch);
+    using Kernel = void (*)(pgb_histograms, pgb_split_job, pgb_split *);
+    const Kernel kernels[2][2] = {{evaluate_kernel<false, false>, evaluate_kernel<false, true>},
+                                  {evaluate_kernel<true, false>, evaluate_kernel<true, true>}};
+    gpu.launch(kernels[job->set_bytes > 0][job->feature_gains != nullptr],
+               dim3(parts, job->node_count), BLOCK_THREADS, 0, *histograms, *job, part_bests);
+    gpu.launch(pick_best_kernel, job->node_count, WARP, 0, part_bests, parts, job->candidates);
     if (job->set_bytes)
-        gpu.launch(write_sets, job->node_count, BLOCK_THREADS, 0, *histograms, *job);
+        gpu.launch(write_sets_kernel, job->node_count, BLOCK_THREADS, 0, *histograms, *job);
 }
 
 } // namespace
 
 void pgb_cuda_split_ops(Gpu &gpu)
 {
-    gpu.backend.ops.clear_builds = clear_builds;
-    gpu.backend.ops.derive_siblings = derive_siblings;
-    gpu.backend.ops.find_splits = find_splits;
+    gpu.backend.ops.clear_histograms = clear_histograms;
+    gpu.backend.ops.subtract_histograms = subtract_histograms;
+    gpu.backend.ops.evaluate_splits = evaluate_splits;
 }

@@ -1,7 +1,6 @@
-/* Trains on a page file with a loss of its own, a round at a time, and prints the model's JSON.
+/* Trains on a page file with a custom loss, a round at a time, and prints the model's JSON.
  *
- *     objective DATA.pgb
- */
+ *     objective DATA.pgb */
 #include <pageboost/pageboost.h>
 #include <stdio.h>
 

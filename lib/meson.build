@@ -9,8 +9,8 @@ dependencies = [
 # Each folder adds to these and to the dependencies.
 sources = []
 foreach folder : [
-  'api', 'backend', 'base', 'binning', 'cpu', 'doctor', 'goal', 'input', 'model',
-  'params', 'predict', 'score', 'stream', 'synth', 'team', 'train',
+  'base', 'params', 'comm', 'backend', 'cpu', 'input', 'ingest', 'stream', 'model', 'objective',
+  'metric', 'tree', 'sample', 'predict', 'train', 'api',
 ]
   subdir(folder)
 endforeach

@@ -1,4 +1,4 @@
-/* Maps and unions of categories, found by sorting their texts. */
+/* Matches and merges the categories of two tables, by sorting their names. */
 #include "pagefile/categories.h"
 
 #include <stdio.h>
@@ -7,8 +7,9 @@
 #include "base/text.h"
 #include "pagefile/schema.h"
 
-/* XGBoost's models keep the spaces around a category, and tables are read without them. */
-static int compare_places(const void *a, const void *b)
+/* Orders pointers to category names, ignoring surrounding spaces: XGBoost's models keep those
+ * spaces, while our table readers trim them. */
+static int compare_name_pointers(const void *a, const void *b)
 {
     const struct pgb_text one = pgb_text_of(**(char **const *)a);
     const struct pgb_text other = pgb_text_of(**(char **const *)b);
@@ -27,19 +28,19 @@ bool pgb_same_categories(const struct pgb_columns *a, const struct pgb_columns *
 pgb_status pgb_match_levels(const struct pgb_levels *from, const struct pgb_levels *to,
                             uint32_t **numbers, pgb_error *error)
 {
-    char ***places = NULL; /* in `to->texts`, sorted by the texts there */
+    char ***sorted = NULL; /* pointers into `to->texts`, sorted by name */
     PGB_TRY(PGB_NEW(*numbers, from->count, error));
-    PGB_TRY(PGB_NEW(places, to->count, error));
+    PGB_TRY(PGB_NEW(sorted, to->count, error));
     for (uint32_t level = 0; level < to->count; level++)
-        places[level] = &to->texts[level];
-    qsort((void *)places, to->count, sizeof *places, compare_places);
+        sorted[level] = &to->texts[level];
+    qsort((void *)sorted, to->count, sizeof *sorted, compare_name_pointers);
     for (uint32_t level = 0; level < from->count; level++) {
         char **const wanted = &from->texts[level];
-        char **const *found =
-            (char ***)bsearch(&wanted, (void *)places, to->count, sizeof *places, compare_places);
+        char **const *found = (char ***)bsearch(&wanted, (void *)sorted, to->count, sizeof *sorted,
+                                                compare_name_pointers);
         (*numbers)[level] = found ? (uint32_t)(*found - to->texts) : PGB_NO_CATEGORY;
     }
-    free((void *)places);
+    free((void *)sorted);
     return PGB_OK;
 }
 
@@ -70,11 +71,12 @@ void pgb_category_map_close(struct pgb_category_map *map)
     *map = (struct pgb_category_map){0};
 }
 
-void pgb_tell_of_unseen(const struct pgb_category_map *map, const struct pgb_columns *from,
-                        const char *source, const struct pgb_log *log)
+void pgb_report_unseen_categories(const struct pgb_category_map *map,
+                                  const struct pgb_columns *from, const char *source,
+                                  const struct pgb_log *log)
 {
     enum {
-        MANY_IS_ONE_IN = 4
+        WARN_AT_ONE_IN = 4
     };
     for (uint32_t feature = 0; feature < map->feature_count; feature++) {
         const struct pgb_column *column = &from->features[feature];
@@ -85,7 +87,7 @@ void pgb_tell_of_unseen(const struct pgb_category_map *map, const struct pgb_col
             continue;
         char index[16];
         snprintf(index, sizeof index, "%u", column->position);
-        (unseen * MANY_IS_ONE_IN >= column->levels.count ? pgb_warn : pgb_note)(
+        (unseen * WARN_AT_ONE_IN >= column->levels.count ? pgb_warn : pgb_note)(
             log,
             "%s, column %.64s: training did not see %u of the %u categories, so they are "
             "taken as missing",
@@ -113,8 +115,8 @@ pgb_status pgb_merge_levels(struct pgb_levels *levels, const struct pgb_levels *
     return status;
 }
 
-/* NULL if there is none. */
-static const char *first_word(const struct pgb_levels *levels)
+/* Returns the first category name that is not a number, or NULL. */
+static const char *first_non_number(const struct pgb_levels *levels)
 {
     for (uint32_t level = 0; level < levels->count; level++)
         if (!pgb_parse_double(levels->texts[level], strlen(levels->texts[level]), &(double){0}))
@@ -122,20 +124,20 @@ static const char *first_word(const struct pgb_levels *levels)
     return NULL;
 }
 
-/* Numbers are stored in their shortest spelling and matched by value. Among words they would be
- * matched by text, and 02134 would no longer find 2134. */
-static pgb_status check_kinds(const struct pgb_column *column, const struct pgb_levels *more,
-                              pgb_error *error)
+/* Fails if merging would mix numeric and text categories. Numbers are stored in their shortest
+ * spelling and matched by value; in a text column, 02134 would no longer match 2134. */
+static pgb_status check_same_kind(const struct pgb_column *column, const struct pgb_levels *more,
+                                  pgb_error *error)
 {
     const struct pgb_levels *own = &column->levels;
-    const char *word = own->numeric == more->numeric ? NULL : first_word(own->numeric ? more : own);
+    const char *word =
+        own->numeric == more->numeric ? NULL : first_non_number(own->numeric ? more : own);
     if (!word)
         return PGB_OK;
     return PGB_FAIL(
         error, PGB_ERROR_DATA,
-        "column %u has categories that are numbers, and '%.64s' cannot be added to them; "
-        "give it a number, or pack the new rows with --like and --unseen-categories "
-        "missing",
+        "column %u has categories that are numbers, and '%.64s' cannot be added to them; give it a "
+        "number, or pack the new rows with @{like} and @{unseen_categories=missing}",
         column->position + 1, word);
 }
 
@@ -146,12 +148,12 @@ pgb_status pgb_merge_categories(struct pgb_columns *columns, const struct pgb_co
         struct pgb_column *column = &columns->features[feature];
         if (pgb_same_levels(&column->levels, &more->features[feature].levels))
             continue;
-        PGB_TRY(check_kinds(column, &more->features[feature].levels, error));
+        PGB_TRY(check_same_kind(column, &more->features[feature].levels, error));
         PGB_TRY(pgb_merge_levels(&column->levels, &more->features[feature].levels, error));
         if (column->levels.count > PGB_MAX_BINS)
             return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "column %u has more than %d categories in all; merge the rare ones, "
-                            "or pack the new rows with --like and --unseen-categories missing",
+                            "column %u has more than %d categories in all; merge the rare ones, or "
+                            "pack the new rows with @{like} and @{unseen_categories=missing}",
                             column->position + 1, PGB_MAX_BINS);
     }
     return PGB_OK;

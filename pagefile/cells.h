@@ -1,58 +1,59 @@
-/* Taking an ELLPACK row apart into its features' codes, and putting one together. */
+/* Decodes and encodes the features of an ELLPACK row, and converts rows between two layouts. */
 #ifndef PGB_PAGEFILE_CELLS_H
 #define PGB_PAGEFILE_CELLS_H
 
+#include "pagefile/categories.h"
 #include "pagefile/schema.h"
 
-/* The features that have bins, ascending: the packed ones, and then the listed. */
+/* The indices of the features that have bins: first the packed ones, then the sparse ones. */
 struct pgb_row_map {
     const struct pgb_schema *schema;
-    uint32_t *features; /* on the heap */
+    uint32_t *features; /* heap array; each of the two parts is ascending */
     uint32_t packed_count;
-    uint32_t listed_count;
+    uint32_t sparse_count;
 };
 
-/* It leaves out the packed fields that lie before `first_bit`. */
+/* Builds the row map of `schema`, leaving out packed features that start before `first_bit`. */
 pgb_status pgb_map_row(struct pgb_row_map *map, const struct pgb_schema *schema, uint32_t first_bit,
                        pgb_error *error);
 
-/* A walk over a sound row's packed fields and its entries, merged in the order of their features.
- * A packed field's code may be that of a missing value, or beyond it. */
-struct pgb_cell_walk {
+/* An iterator over the packed fields and sparse entries of a valid row, in feature order. Each
+ * pgb_next_cell sets `feature` and `code`. A `code` >= the feature's bins means missing. */
+struct pgb_cell_iterator {
     const struct pgb_row_map *map;
     const uint8_t *row;
-    uint32_t entries; /* how many to look at */
+    uint32_t entries; /* number of sparse entries to visit */
 
     uint32_t feature;
     uint32_t code;
 
     uint32_t next_packed;
     uint32_t next_entry;
-    bool knows_listed;
-    uint32_t listed; /* the feature of the next entry, or PGB_NO_COLUMN */
+    bool knows_sparse;
+    uint32_t sparse; /* the feature of the next sparse entry, or PGB_NO_COLUMN */
 };
 
 static inline uint32_t pgb_feature_of_entry(const struct pgb_row_map *map, uint32_t entry)
 {
     if (entry == PGB_NO_ENTRY)
         return PGB_NO_COLUMN;
-    const uint32_t *listed = map->features + map->packed_count;
-    for (uint32_t count = map->listed_count; count > 1; count -= count / 2)
-        listed += map->schema->fields[listed[count / 2]].first_entry <= entry ? count / 2 : 0;
-    return *listed;
+    const uint32_t *sparse = map->features + map->packed_count;
+    for (uint32_t count = map->sparse_count; count > 1; count -= count / 2)
+        sparse += map->schema->fields[sparse[count / 2]].first_entry <= entry ? count / 2 : 0;
+    return *sparse;
 }
 
-static inline bool pgb_next_cell(struct pgb_cell_walk *walk)
+static inline bool pgb_next_cell(struct pgb_cell_iterator *walk)
 {
     const struct pgb_row_map *map = walk->map;
     const struct pgb_field *fields = map->schema->fields;
     const uint32_t *entry = pgb_row_entries(walk->row, map->schema->layout) + walk->next_entry;
-    if (!walk->knows_listed)
-        walk->listed =
+    if (!walk->knows_sparse)
+        walk->sparse =
             walk->next_entry < walk->entries ? pgb_feature_of_entry(map, *entry) : PGB_NO_COLUMN;
-    walk->knows_listed =
-        walk->next_packed < map->packed_count && map->features[walk->next_packed] < walk->listed;
-    walk->feature = walk->knows_listed ? map->features[walk->next_packed++] : walk->listed;
+    walk->knows_sparse =
+        walk->next_packed < map->packed_count && map->features[walk->next_packed] < walk->sparse;
+    walk->feature = walk->knows_sparse ? map->features[walk->next_packed++] : walk->sparse;
     if (walk->feature == PGB_NO_COLUMN)
         return false;
     const struct pgb_field field = fields[walk->feature];
@@ -67,7 +68,8 @@ static inline uint32_t *pgb_entries_to_fill(const struct pgb_schema *schema, uin
     return (uint32_t *)(row + schema->layout.packed_bytes);
 }
 
-/* Returns how many entries it added: 0 or 1. */
+/* Stores a feature's code in its packed field of `row`, or for a sparse feature that is not
+ * missing, in `*next_entry`. Returns the number of entries written: 0 or 1. */
 static inline uint32_t pgb_put_code(struct pgb_field field, uint32_t code, uint8_t *row,
                                     uint32_t *next_entry)
 {
@@ -82,10 +84,32 @@ static inline uint32_t pgb_put_code(struct pgb_field field, uint32_t code, uint8
     return code < field.bins;
 }
 
-/* Gives rows zeros for fields, and no entries. */
+/* Sets every packed field of the rows to zero, and every sparse entry to PGB_NO_ENTRY. */
 void pgb_clear_rows(const struct pgb_schema *schema, size_t rows, uint8_t *bins);
 
-/* Makes, on the heap, a row whose values are all missing. */
+/* Allocates a row in which every feature that can be missing is missing. */
 pgb_status pgb_make_blank_row(const struct pgb_schema *schema, uint8_t **row, pgb_error *error);
+
+/* Converts rows between two layouts with the same cuts. Separately packed shards can differ in
+ * their categories, field widths, sparse features and label width, but a joined data set has one
+ * layout. A zeroed recoder means that no conversion is needed. */
+struct pgb_recoder {
+    const struct pgb_schema *to;
+    struct pgb_row_map from; /* the source features that must be converted one by one */
+    uint32_t same_bytes;     /* leading bytes of a row that are the same in both layouts */
+    bool same_entries;
+    uint8_t *blank_row;
+    struct pgb_category_map categories;
+};
+
+/* Prepares a conversion. `to` must be able to represent every row of `from`. If the layouts are
+ * identical, `recoder` stays zeroed. */
+pgb_status pgb_recoder_open(struct pgb_recoder *recoder, const struct pgb_schema *from,
+                            const struct pgb_schema *to, pgb_error *error);
+uint64_t pgb_recoder_held_bytes(const struct pgb_recoder *recoder);
+
+/* Converts the validated, decoded page `from` into the decoded page `to`. Thread-safe. */
+void pgb_recode(const struct pgb_recoder *recoder, uint32_t rows, const uint8_t *from, uint8_t *to);
+void pgb_recoder_close(struct pgb_recoder *recoder);
 
 #endif

@@ -1,16 +1,13 @@
-/* The preamble, and the reading and writing of the parts that it points at. */
+/* Reads and writes a page file's preamble, and the checksummed header and index it points to. */
 #include "pagefile/metadata.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 
-#include "pagefile/parts.h"
-
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fields are copied as they are stored");
 
-/* The high bit and the line ends show up a transfer in text mode. */
+/* As in PNG, the high bit and the line ends reveal a file corrupted by a text-mode transfer. */
 static const char MAGIC[8] = "\x89PGB\r\n\x1a\n";
 
 struct extent {
@@ -24,16 +21,16 @@ struct preamble {
     uint64_t version;
     struct extent header;
     struct extent index;
-    uint64_t checksum; /* of the fields above */
+    uint64_t checksum; /* XXH3 hash of the fields above */
 };
 
-typedef void part_fn(struct pgb_walk *walk, struct pgb_pagefile *pagefile);
+typedef void part_fn(struct pgb_serializer *io, struct pgb_pagefile *pagefile);
 
 static uint64_t measure(part_fn *part, struct pgb_pagefile *pagefile)
 {
-    struct pgb_walk walk = {0};
-    part(&walk, pagefile);
-    return walk.at;
+    struct pgb_serializer io = {0};
+    part(&io, pagefile);
+    return io.at;
 }
 
 static uint64_t preamble_checksum(const struct preamble *preamble)
@@ -50,16 +47,16 @@ uint64_t pgb_metadata_pages_offset(struct pgb_pagefile *pagefile)
 static pgb_status write_part(part_fn *part, struct pgb_pagefile *pagefile,
                              const struct pgb_file *file, struct extent *extent, pgb_error *error)
 {
-    struct pgb_walk walk = {.size = measure(part, pagefile)};
-    PGB_TRY(PGB_NEW(walk.bytes, walk.size, error));
-    part(&walk, pagefile);
-    extent->bytes = walk.size;
-    extent->checksum = XXH3_64bits(walk.bytes, walk.size);
+    struct pgb_serializer io = {.size = measure(part, pagefile)};
+    PGB_TRY(PGB_NEW(io.bytes, io.size, error));
+    part(&io, pagefile);
+    extent->bytes = io.size;
+    extent->checksum = XXH3_64bits(io.bytes, io.size);
     const pgb_status status =
-        walk.status == PGB_OK
-            ? pgb_file_write(file, walk.bytes, walk.size, extent->offset, error)
-            : PGB_FAIL(error, walk.status, "%s would pass the limits of a page file", file->name);
-    free(walk.bytes);
+        io.status == PGB_OK
+            ? pgb_file_write(file, io.bytes, io.size, extent->offset, error)
+            : PGB_FAIL(error, io.status, "%s exceeds the page file format's limits", file->name);
+    free(io.bytes);
     return status;
 }
 
@@ -78,7 +75,8 @@ pgb_status pgb_metadata_write(struct pgb_pagefile *pagefile, const struct pgb_fi
     return pgb_file_write(file, &preamble, sizeof preamble, 0, error);
 }
 
-static pgb_status damaged(const struct pgb_pagefile *pagefile, const char *part, pgb_error *error)
+static pgb_status fail_damaged(const struct pgb_pagefile *pagefile, const char *part,
+                               pgb_error *error)
 {
     return PGB_FAIL(error, PGB_ERROR_DATA, "%s: the %s is damaged; copy or pack the file again",
                     pagefile->file.name, part);
@@ -93,22 +91,22 @@ static pgb_status read_part(part_fn *part, const char *name, struct pgb_pagefile
                         "%s is cut short: its %s is missing; copy or pack the file again",
                         pagefile->file.name, name);
 
-    struct pgb_walk walk = {
+    struct pgb_serializer io = {
         .reading = true, .is_version_1 = pagefile->version == 1, .size = extent.bytes};
-    PGB_TRY(PGB_NEW(walk.bytes, walk.size, error));
-    pgb_status status = pgb_file_read(&pagefile->file, walk.bytes, walk.size, extent.offset, error);
+    PGB_TRY(PGB_NEW(io.bytes, io.size, error));
+    pgb_status status = pgb_file_read(&pagefile->file, io.bytes, io.size, extent.offset, error);
     if (status == PGB_OK) {
-        if (pgb_require(&walk, XXH3_64bits(walk.bytes, walk.size) == extent.checksum))
-            part(&walk, pagefile);
-        if (!pgb_require(&walk, walk.at == walk.size))
-            status = walk.status == PGB_ERROR_MEMORY ? PGB_OUT_OF_MEMORY(error)
-                                                     : damaged(pagefile, name, error);
+        if (pgb_require(&io, XXH3_64bits(io.bytes, io.size) == extent.checksum))
+            part(&io, pagefile);
+        if (!pgb_require(&io, io.at == io.size))
+            status = io.status == PGB_ERROR_MEMORY ? PGB_OUT_OF_MEMORY(error)
+                                                   : fail_damaged(pagefile, name, error);
     }
-    free(walk.bytes);
+    free(io.bytes);
     return status;
 }
 
-/* A file that is too short has none, but one that cannot be read is an error. */
+/* Sets `*found` to whether the file starts with MAGIC. A file that is too short is not an error. */
 static pgb_status find_magic(const struct pgb_file *file, bool *found, pgb_error *error)
 {
     char start[sizeof MAGIC] = "";
@@ -120,9 +118,9 @@ static pgb_status find_magic(const struct pgb_file *file, bool *found, pgb_error
 
 pgb_status pgb_is_pagefile(const char *path, bool *is, pgb_error *error)
 {
-    struct stat facts;
+    struct stat info;
     *is = false;
-    if (stat(path, &facts) != 0 || !S_ISREG(facts.st_mode))
+    if (stat(path, &info) != 0 || !S_ISREG(info.st_mode))
         return PGB_OK;
     struct pgb_file file = {0};
     PGB_TRY(pgb_file_open(&file, path, error));
@@ -135,9 +133,9 @@ pgb_status pgb_metadata_read(struct pgb_pagefile *pagefile, pgb_error *error)
 {
     const struct pgb_file *file = &pagefile->file;
     pagefile->stamp = pgb_stamp_of(file->descriptor);
-    struct stat facts;
+    struct stat info;
     bool has_magic = false;
-    if (fstat(file->descriptor, &facts) == 0 && S_ISDIR(facts.st_mode))
+    if (fstat(file->descriptor, &info) == 0 && S_ISDIR(info.st_mode))
         return PGB_FAIL(error, PGB_ERROR_DATA, "%s is a folder; name a page file in it",
                         file->name);
     PGB_TRY(find_magic(file, &has_magic, error));
@@ -147,7 +145,7 @@ pgb_status pgb_metadata_read(struct pgb_pagefile *pagefile, pgb_error *error)
     struct preamble preamble;
     PGB_TRY(pgb_file_read(file, &preamble, sizeof preamble, 0, error));
     if (preamble.checksum != preamble_checksum(&preamble))
-        return damaged(pagefile, "preamble", error);
+        return fail_damaged(pagefile, "preamble", error);
     if (preamble.version < 1 || preamble.version > PGB_PAGEFILE_VERSION)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "%s has page format %" PRIu64 ", and this pageboost reads %d; upgrade it",
@@ -158,34 +156,34 @@ pgb_status pgb_metadata_read(struct pgb_pagefile *pagefile, pgb_error *error)
         pgb_round_up(preamble.header.offset + preamble.header.bytes, PGB_SECTOR_BYTES);
     PGB_TRY(read_part(pgb_visit_index, "index", pagefile, preamble.index, error));
     if (pagefile->pages_offset + pagefile->pages_bytes != preamble.index.offset)
-        return damaged(pagefile, "index", error);
+        return fail_damaged(pagefile, "index", error);
     return PGB_OK;
 }
 
-/* A walk that writes stores each field's own value back, and so changes nothing. */
-pgb_status pgb_pagefile_put_metadata(const struct pgb_pagefile *pagefile, void **bytes,
-                                     uint64_t *count, pgb_error *error)
+/* The visitors need a mutable struct but change nothing when writing, so a shallow copy is safe. */
+pgb_status pgb_pagefile_serialize(const struct pgb_pagefile *pagefile, void **bytes,
+                                  uint64_t *count, pgb_error *error)
 {
-    struct pgb_pagefile walked = *pagefile;
-    struct pgb_walk walk = {.size = measure(pgb_visit_all, &walked)};
-    PGB_TRY(PGB_NEW(walk.bytes, walk.size, error));
-    pgb_visit_all(&walk, &walked);
-    *bytes = walk.bytes;
-    *count = walk.size;
+    struct pgb_pagefile copy = *pagefile;
+    struct pgb_serializer io = {.size = measure(pgb_visit_all, &copy)};
+    PGB_TRY(PGB_NEW(io.bytes, io.size, error));
+    pgb_visit_all(&io, &copy);
+    *bytes = io.bytes;
+    *count = io.size;
     return PGB_OK;
 }
 
-pgb_status pgb_pagefile_take_metadata(struct pgb_pagefile *pagefile, void *bytes, uint64_t count,
-                                      pgb_error *error)
+pgb_status pgb_pagefile_deserialize(struct pgb_pagefile *pagefile, void *bytes, uint64_t count,
+                                    pgb_error *error)
 {
-    struct pgb_walk walk = {.reading = true, .bytes = bytes, .size = count};
+    struct pgb_serializer io = {.reading = true, .bytes = bytes, .size = count};
     pagefile->file.descriptor = -1;
-    pgb_visit_all(&walk, pagefile);
-    if (pgb_require(&walk, walk.at == walk.size))
+    pgb_visit_all(&io, pagefile);
+    if (pgb_require(&io, io.at == io.size))
         return PGB_OK;
-    if (walk.status == PGB_ERROR_MEMORY)
+    if (io.status == PGB_ERROR_MEMORY)
         return PGB_OUT_OF_MEMORY(error);
     return PGB_FAIL(error, PGB_ERROR_DATA,
-                    "another process describes a page file in a way that this one cannot read; "
-                    "run one version of pageboost in all");
+                    "cannot read the page file metadata that another process sent; run the same "
+                    "version of pageboost in every process");
 }

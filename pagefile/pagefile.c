@@ -1,4 +1,4 @@
-/* The index of a page file in memory, which the reader and the writer both build by these rules. */
+/* Opens a page file, and builds and queries its in-memory index of pages and blocks. */
 #include "pagefile/pagefile.h"
 
 #include "pagefile/metadata.h"
@@ -26,26 +26,27 @@ void pgb_pagefile_close(struct pgb_pagefile *pagefile)
     free(pagefile->labels.distinct);
     free(pagefile->pages);
     free(pagefile->blocks);
-    for (size_t i = 0; i < pagefile->join.piece_count; i++)
-        pgb_recoder_close(&pagefile->join.pieces[i].recoder);
-    free(pagefile->join.pieces);
+    for (size_t i = 0; i < pagefile->join.range_count; i++)
+        pgb_recoder_close(&pagefile->join.ranges[i].recoder);
+    free(pagefile->join.ranges);
     *pagefile = (struct pgb_pagefile){0};
 }
 
 pgb_status pgb_check_same_cuts(const struct pgb_pagefile *pagefile, const struct pgb_pagefile *like,
                                pgb_error *error)
 {
-    const char *rule = pgb_columns_other_rule(&pagefile->schema.columns, &like->schema.columns);
+    const char *rule =
+        pgb_columns_differing_option(&pagefile->schema.columns, &like->schema.columns);
     if (rule)
         return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "%s was packed with another %s than the training data; pack it again with "
-                        "--like, or give its text file",
+                        "%s was packed with another %s than the training data; pack it again "
+                        "with @{like}, or give its text file",
                         pagefile->file.name, rule);
     if (pgb_schema_same_cuts(&pagefile->schema, &like->schema))
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_DATA,
                     "%s has other features or cuts than the training data; pack it again with "
-                    "--like, or give its text file",
+                    "@{like}, or give its text file",
                     pagefile->file.name);
 }
 
@@ -53,30 +54,31 @@ uint64_t pgb_pagefile_first_row(const struct pgb_pagefile *pagefile, uint64_t pa
 {
     if (page >= pagefile->page_count)
         return pgb_pagefile_own_rows(pagefile);
-    return pagefile->pages ? pagefile->pages[page].first_row : page * pagefile->most_page_rows;
+    return pagefile->pages ? pagefile->pages[page].first_row : page * pagefile->max_page_rows;
 }
 
-const struct pgb_piece *pgb_pagefile_piece(const struct pgb_pagefile *pagefile, uint64_t row)
+const struct pgb_shard_range *pgb_pagefile_find_range(const struct pgb_pagefile *pagefile,
+                                                      uint64_t row)
 {
-    const struct pgb_piece *piece = pagefile->join.pieces;
-    for (size_t count = pagefile->join.piece_count; count > 1; count -= count / 2)
-        piece += piece[count / 2].first_row <= row ? count / 2 : 0;
-    return piece;
+    const struct pgb_shard_range *range = pagefile->join.ranges;
+    for (size_t count = pagefile->join.range_count; count > 1; count -= count / 2)
+        range += range[count / 2].first_row <= row ? count / 2 : 0;
+    return range;
 }
 
 uint64_t pgb_pagefile_row_number(const struct pgb_pagefile *pagefile, uint64_t row)
 {
-    const struct pgb_piece *piece = pgb_pagefile_piece(pagefile, row);
-    return piece ? row + piece->rows_skipped : row;
+    const struct pgb_shard_range *range = pgb_pagefile_find_range(pagefile, row);
+    return range ? row + range->rows_skipped : row;
 }
 
 uint64_t pgb_pagefile_next_gap(const struct pgb_pagefile *pagefile, uint64_t row)
 {
     const struct pgb_join *join = &pagefile->join;
-    const struct pgb_piece *piece = pgb_pagefile_piece(pagefile, row);
-    for (; piece && piece + 1 < join->pieces + join->piece_count; piece++)
-        if (piece[1].rows_skipped != piece->rows_skipped)
-            return piece[1].first_row;
+    const struct pgb_shard_range *range = pgb_pagefile_find_range(pagefile, row);
+    for (; range && range + 1 < join->ranges + join->range_count; range++)
+        if (range[1].rows_skipped != range->rows_skipped)
+            return range[1].first_row;
     return pgb_pagefile_own_rows(pagefile);
 }
 
@@ -91,17 +93,18 @@ uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
 {
     const uint64_t most_labels =
         pagefile->schema.stride[PGB_SECTION_LABELS] == 1 ? PGB_BYTE_VALUES : PGB_MAX_OUTPUTS;
-    const uint64_t labels = pgb_is_sketch(pagefile) ? pgb_min(pagefile->rows, most_labels)
-                                                    : pagefile->labels.distinct_count;
+    const uint64_t labels = pgb_pagefile_is_estimate(pagefile)
+                                ? pgb_min(pagefile->rows, most_labels)
+                                : pagefile->labels.distinct_count;
     return pagefile->schema.held_bytes + labels * sizeof(float) + index_bytes(pagefile);
 }
 
-void pgb_pagefile_sketch(struct pgb_pagefile *pagefile, uint64_t rows, uint64_t page_bytes)
+void pgb_pagefile_estimate(struct pgb_pagefile *pagefile, uint64_t rows, uint64_t page_bytes)
 {
     const struct pgb_schema *schema = &pagefile->schema;
     const uint64_t page_rows = pgb_schema_page_rows(schema, rows, page_bytes);
     pagefile->rows = rows;
-    pagefile->most_page_rows = (uint32_t)page_rows;
+    pagefile->max_page_rows = (uint32_t)page_rows;
     pagefile->page_count = pgb_divide_up(rows, page_rows);
     pagefile->pages_bytes =
         rows / page_rows * pgb_image_offset(schema, page_rows, PGB_SECTION_COUNT) +
@@ -109,8 +112,8 @@ void pgb_pagefile_sketch(struct pgb_pagefile *pagefile, uint64_t rows, uint64_t 
     for (int section = 0; section < PGB_SECTION_COUNT; section++) {
         const uint64_t bytes = page_rows * schema->stride[section];
         pagefile->block_count += pagefile->page_count * pgb_divide_up(bytes, PGB_BLOCK_BYTES);
-        pagefile->most_compressed_bytes =
-            pgb_clamp(bytes, pagefile->most_compressed_bytes, PGB_BLOCK_BYTES);
+        pagefile->max_compressed_bytes =
+            pgb_clamp(bytes, pagefile->max_compressed_bytes, PGB_BLOCK_BYTES);
     }
 }
 
@@ -122,7 +125,7 @@ pgb_status pgb_pagefile_add_page(struct pgb_pagefile *pagefile, uint32_t rows, p
     *page = (struct pgb_page){
         .first_row = pagefile->rows, .first_block = pagefile->block_count, .rows = rows};
     pagefile->rows += rows;
-    pagefile->most_page_rows = (uint32_t)pgb_max(pagefile->most_page_rows, rows);
+    pagefile->max_page_rows = (uint32_t)pgb_max(pagefile->max_page_rows, rows);
 
     for (int section = 0; section < PGB_SECTION_COUNT; section++) {
         const uint64_t start = pgb_image_offset(&pagefile->schema, rows, section);
@@ -145,5 +148,5 @@ void pgb_pagefile_place_block(struct pgb_pagefile *pagefile, struct pgb_block *b
     const uint64_t bytes = pgb_round_up(block->stored_bytes, PGB_SECTOR_BYTES);
     pagefile->pages_bytes += bytes;
     if (block->stored_bytes != block->raw_bytes)
-        pagefile->most_compressed_bytes = pgb_max(pagefile->most_compressed_bytes, bytes);
+        pagefile->max_compressed_bytes = pgb_max(pagefile->max_compressed_bytes, bytes);
 }

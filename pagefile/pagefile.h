@@ -3,12 +3,14 @@
  *     | preamble, header | page 0 | page 1 | ... | index |
  *     page:  | blocks of bins | of labels | of weights | of base margins | of groups |
  *
- * Every block starts on a sector, and is stored raw or as one LZ4 block. */
+ * Every block starts on a sector, and is stored raw or as one LZ4 block. A page's "image" is its
+ * decoded form in memory: the sections in order, each padded to whole sectors. */
 #ifndef PGB_PAGEFILE_PAGEFILE_H
 #define PGB_PAGEFILE_PAGEFILE_H
 
 #include "base/file.h"
-#include "pagefile/recode.h"
+#include "base/pool.h"
+#include "pagefile/cells.h"
 
 enum {
     PGB_PAGEFILE_VERSION = 2,
@@ -18,10 +20,10 @@ enum {
 
 struct pgb_block {
     uint64_t offset;
-    uint64_t checksum; /* of the stored bytes */
+    uint64_t checksum; /* XXH3 hash of the stored bytes */
     uint32_t stored_bytes;
-    uint32_t raw_bytes;    /* equal to `stored_bytes` if it is stored raw */
-    uint32_t image_offset; /* where it belongs in its page's image */
+    uint32_t raw_bytes;    /* equal to `stored_bytes` if the block is not compressed */
+    uint32_t image_offset; /* byte offset of the block in the decoded page */
 };
 
 struct pgb_page {
@@ -31,51 +33,50 @@ struct pgb_page {
     uint32_t blocks;
 };
 
-/* A run of one file's pages, in a data set that joins several files or is divided among several
- * processes. */
-struct pgb_piece {
+/* Consecutive pages of one file that this process reads, in a data set joined from shards. */
+struct pgb_shard_range {
     const struct pgb_pagefile *file;
     uint64_t first_file_page;
-    uint64_t first_page; /* this and the row count among this process's */
+    uint64_t first_page; /* `first_page` and `first_row` count only this process's pages and rows */
     uint64_t first_row;
-    uint64_t rows_skipped; /* of the whole set's before it, those that other processes have */
+    uint64_t rows_skipped; /* rows of other processes that precede this range in the data set */
     struct pgb_recoder recoder;
 };
 
-/* Zeroed in a single file. Otherwise the pages are this process's, and have no blocks of their
- * own; see join.h. */
+/* Describes a data set joined from several files or divided among processes; zeroed otherwise. A
+ * joined pgb_pagefile lists only this process's pages, whose blocks stay in the shards' indexes. */
 struct pgb_join {
     uint64_t files;
     uint32_t processes;
     uint64_t rows_elsewhere;
-    uint64_t namesakes;     /* files that have another's path on another host, and other rows */
-    uint64_t unread_copies; /* of a file's rows, because they are paged otherwise */
-    struct pgb_piece *pieces;
-    size_t piece_count;
-    size_t piece_capacity;
-    uint64_t landing_bytes; /* the largest image of a page that is to be recoded */
-    uint64_t held_bytes;    /* by the files and the pieces */
+    uint64_t path_conflicts; /* paths that lead to different rows on different hosts */
+    uint64_t unread_copies;  /* copies of a file that are skipped because their pages differ */
+    struct pgb_shard_range *ranges;
+    size_t range_count;
+    size_t range_capacity;
+    uint64_t recode_bytes; /* decoded size of the largest page that needs layout conversion */
+    uint64_t held_bytes;   /* host memory taken by the shards and the ranges */
 };
 
 struct pgb_pagefile {
     struct pgb_file file;
-    struct pgb_stamp stamp; /* when its metadata was read; zeros if it never was */
-    uint32_t version;       /* of the format that it was read in; 0 if it never was */
-    bool is_from_folder;    /* it was just packed from tables that a folder or a pattern listed */
+    struct pgb_stamp stamp; /* taken when the metadata was read; otherwise zeros */
+    uint32_t version;       /* format version of the file; 0 if it was not read from disk */
+    bool is_from_folder;    /* packed in this run from the tables in a folder or glob pattern */
     struct pgb_schema schema;
     struct pgb_label_summary labels;
-    uint64_t digests[PGB_SECTION_COUNT]; /* tell these rows from others, however they are paged */
+    uint64_t digests[PGB_SECTION_COUNT]; /* hashes of the rows, independent of the page size */
     uint64_t rows;
-    uint64_t groups; /* 0 if the rows have none */
-    /* Hashes of the first and the last row's query id, or 0 if unknown. They show a query that is
-     * cut between two files. */
+    uint64_t groups; /* number of query groups; 0 if the rows have none */
+    /* Hashes of the first and last row's query id, or 0 if unknown. They detect a query that is
+     * split across two files. */
     uint64_t first_group_id;
     uint64_t last_group_id;
-    uint32_t most_page_rows;
+    uint32_t max_page_rows;
     uint64_t pages_offset;
     uint64_t pages_bytes;
-    uint64_t most_compressed_bytes; /* of a block that is not stored raw, in whole sectors */
-    struct pgb_page *pages;         /* NULL in a sketch, whose pages are all full but the last */
+    uint64_t max_compressed_bytes; /* size of the largest compressed block, rounded up to sectors */
+    struct pgb_page *pages;        /* NULL after pgb_pagefile_estimate, which assumes full pages */
     size_t page_count;
     size_t page_capacity;
     struct pgb_block *blocks;
@@ -84,26 +85,27 @@ struct pgb_pagefile {
     struct pgb_join join;
 };
 
-/* A page's image is its decoded sections, each padded to whole sectors. This is where `section`
- * starts in the image of a page of `rows` rows; PGB_SECTION_COUNT gives the image's size. */
+/* Returns the byte offset of `section` in a decoded page of `rows` rows, where each section is
+ * padded to whole sectors. PGB_SECTION_COUNT gives the size of the decoded page. */
 uint64_t pgb_image_offset(const struct pgb_schema *schema, uint64_t rows, int section);
 
-/* Whether `path` is a regular file that starts as a page file does. */
+/* Sets `*is` to whether `path` is a regular file that starts with the page file magic number. */
 pgb_status pgb_is_pagefile(const char *path, bool *is, pgb_error *error);
 pgb_status pgb_pagefile_open(struct pgb_pagefile *pagefile, const char *path, pgb_error *error);
 void pgb_pagefile_close(struct pgb_pagefile *pagefile);
 
-/* A file's name and metadata as heap bytes, and from those a file whose pages cannot be read. */
-pgb_status pgb_pagefile_put_metadata(const struct pgb_pagefile *pagefile, void **bytes,
-                                     uint64_t *count, pgb_error *error);
-pgb_status pgb_pagefile_take_metadata(struct pgb_pagefile *pagefile, void *bytes, uint64_t count,
-                                      pgb_error *error);
+/* These send a file's name and metadata to another process, by way of a heap buffer. The
+ * deserialized page file has no descriptor, so its pages cannot be read. */
+pgb_status pgb_pagefile_serialize(const struct pgb_pagefile *pagefile, void **bytes,
+                                  uint64_t *count, pgb_error *error);
+pgb_status pgb_pagefile_deserialize(struct pgb_pagefile *pagefile, void *bytes, uint64_t count,
+                                    pgb_error *error);
 
-/* Refuses a file whose bins do not mean what `like`'s do. */
+/* Fails unless the file has the same features, quantile cuts and parsing options as `like`. */
 pgb_status pgb_check_same_cuts(const struct pgb_pagefile *pagefile, const struct pgb_pagefile *like,
                                pgb_error *error);
 
-static inline bool pgb_is_sketch(const struct pgb_pagefile *pagefile)
+static inline bool pgb_pagefile_is_estimate(const struct pgb_pagefile *pagefile)
 {
     return !pagefile->schema.cuts;
 }
@@ -113,26 +115,47 @@ static inline uint64_t pgb_pagefile_own_rows(const struct pgb_pagefile *pagefile
     return pagefile->rows - pagefile->join.rows_elsewhere;
 }
 
-/* The row that `page` starts with; for the page after the last, the number of rows. Both count only
- * this process's. */
+/* Returns the first row of `page`, counting only this process's rows. For the page after the last,
+ * returns this process's row count. */
 uint64_t pgb_pagefile_first_row(const struct pgb_pagefile *pagefile, uint64_t page);
 
-/* The piece that holds one of this process's rows, or NULL in a single file. */
-const struct pgb_piece *pgb_pagefile_piece(const struct pgb_pagefile *pagefile, uint64_t row);
+/* Returns the page range that holds this process's row `row`, or NULL if the file is not joined. */
+const struct pgb_shard_range *pgb_pagefile_find_range(const struct pgb_pagefile *pagefile,
+                                                      uint64_t row);
 
-/* Such a row's number in the whole data set, and the first row after it that does not count on. */
+/* Converts an index among this process's rows to the row's index in the whole data set. */
 uint64_t pgb_pagefile_row_number(const struct pgb_pagefile *pagefile, uint64_t row);
+/* Returns where the local rows from `row` on stop being consecutive in the whole data set. */
 uint64_t pgb_pagefile_next_gap(const struct pgb_pagefile *pagefile, uint64_t row);
 
-/* The heap memory that all the metadata takes. */
+/* Returns the heap memory taken by the file's schema, label summary and index. */
 uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile);
 
-/* With the schema laid out, makes this the sketch of a file of `rows` rows, to plan with. It has
- * counts and sizes, each the worst that such a file could have, and no index. */
-void pgb_pagefile_sketch(struct pgb_pagefile *pagefile, uint64_t rows, uint64_t page_bytes);
+/* Fills in the worst-case counts and sizes of a file of `rows` rows, for planning memory without
+ * data. The schema must be laid out. The result has no index and no cuts. */
+void pgb_pagefile_estimate(struct pgb_pagefile *pagefile, uint64_t rows, uint64_t page_bytes);
 
-/* Extends the index by a page, whose blocks pgb_pagefile_place_block must then place in order. */
+/* Appends a page and its blocks to the index. Then call pgb_pagefile_place_block on each block. */
 pgb_status pgb_pagefile_add_page(struct pgb_pagefile *pagefile, uint32_t rows, pgb_error *error);
+/* Assigns `block` the next free file offset. Its `stored_bytes` must be set. */
 void pgb_pagefile_place_block(struct pgb_pagefile *pagefile, struct pgb_block *block);
+
+#define PGB_INVALID_ENTRIES "a row's entries are out of range or order"
+
+/* Whether a row's sparse entries are all in range and strictly ascending. */
+bool pgb_entries_are_valid(const uint8_t *row, struct pgb_layout layout);
+
+/* Checks a decoded page's values, which a checksum cannot vouch for, so that they are safe to index
+ * with. Returns what is wrong, such as "a label is out of range", or NULL. */
+const char *pgb_validate_page(const struct pgb_pagefile *pagefile, uint64_t page,
+                              const uint8_t *image);
+
+/* Always fails, reporting `flaw` in the page, or that the file was modified since it was opened. */
+pgb_status pgb_fail_damaged_page(const struct pgb_pagefile *pagefile, uint64_t page,
+                                 const char *flaw, pgb_error *error);
+
+/* Hashes the rows of a decoded page, and adds the hashes to each section's digest. */
+void pgb_add_digests(const struct pgb_pagefile *pagefile, uint64_t page, const uint8_t *image,
+                     struct pgb_pool *pool, uint64_t digests[PGB_SECTION_COUNT]);
 
 #endif

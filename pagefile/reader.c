@@ -1,6 +1,6 @@
-/* The page reader. io_uring gets one try at each block. Whatever goes wrong there (no ring, a
- * refused submission, an error, a short read) is done again with pread, which either succeeds or
- * gives the error to report. */
+/* The background page reader. Each block is tried once with io_uring. On any problem (no ring, a
+ * refused submission, an error, a short read) the block is read again with pread, which either
+ * succeeds or gives the error to report. */
 #include "pagefile/reader.h"
 
 #include <liburing.h>
@@ -8,10 +8,8 @@
 #include <pthread.h>
 #include <xxhash.h>
 
-#include "pagefile/content.h"
-
-/* One block on its way. */
-struct lane {
+/* The state of one block read in flight. */
+struct slot {
     struct pgb_read *read; /* NULL when idle */
     const struct pgb_block *block;
     uint8_t *staging;
@@ -21,10 +19,9 @@ struct worker {
     struct pgb_reader *reader;
     pthread_t thread;
     struct io_uring ring;
-    bool has_ring;
     bool can_submit;
-    struct lane *lanes;
-    unsigned lane_count;
+    struct slot *slots;
+    unsigned slot_count;
     unsigned in_flight;
 };
 
@@ -32,17 +29,16 @@ struct pgb_reader {
     const struct pgb_pagefile *pagefile;
     struct worker workers[PGB_MAX_READ_DEPTH];
     unsigned worker_count;
-    struct lane lanes[PGB_MAX_READ_DEPTH];
+    struct slot slots[PGB_MAX_READ_DEPTH];
 
-    pthread_mutex_t lock; /* guards what follows, and the requests */
+    pthread_mutex_t lock; /* guards the members below and the pgb_read requests */
     pthread_cond_t requested;
     pthread_cond_t finished;
-    struct pgb_read *first; /* the queue of requests with unclaimed blocks */
+    struct pgb_read *first; /* queue of requests that still have blocks to start */
     struct pgb_read *last;
     bool closing;
     uint64_t bytes_read;
-    pgb_status status;
-    pgb_error error;
+    struct pgb_failure failure;
 };
 
 static bool is_raw(const struct pgb_block *block)
@@ -55,22 +51,17 @@ static uint32_t padded_bytes(const struct pgb_block *block)
     return (uint32_t)pgb_round_up(block->stored_bytes, PGB_SECTOR_BYTES);
 }
 
-static uint8_t *landing_place(const struct lane *lane)
-{
-    return is_raw(lane->block) ? lane->read->landing + lane->block->image_offset : lane->staging;
-}
-
-/* Gives the lane the next block that is wanted. Without `patient`, only if there is one now. */
-static bool claim(struct pgb_reader *reader, struct lane *lane, bool patient)
+/* Assigns the next requested block to `slot`, waiting for one if `wait`. False if there is none. */
+static bool claim_block(struct pgb_reader *reader, struct slot *slot, bool wait)
 {
     pthread_mutex_lock(&reader->lock);
-    while (patient && !reader->first && !reader->closing)
+    while (wait && !reader->first && !reader->closing)
         pthread_cond_wait(&reader->requested, &reader->lock);
     struct pgb_read *read = reader->closing ? NULL : reader->first;
     if (read) {
         const struct pgb_page *page = &read->file->pages[read->file_page];
-        lane->read = read;
-        lane->block = &read->file->blocks[page->first_block + read->blocks_claimed++];
+        slot->read = read;
+        slot->block = &read->file->blocks[page->first_block + read->blocks_claimed++];
         if (read->blocks_claimed == page->blocks)
             reader->first = read->next;
     }
@@ -78,17 +69,18 @@ static bool claim(struct pgb_reader *reader, struct lane *lane, bool patient)
     return read != NULL;
 }
 
-/* With the stored bytes in `staging`, or already in `raw` if the block is stored raw. */
+/* Verifies a block's checksum and decompresses it from `staging` into `raw`. An uncompressed block
+ * must already be in `raw`. */
 static pgb_status decode(const struct pgb_pagefile *pagefile, uint64_t page,
                          const struct pgb_block *block, uint8_t *raw, const uint8_t *staging,
                          pgb_error *error)
 {
     if (XXH3_64bits(is_raw(block) ? raw : staging, block->stored_bytes) != block->checksum)
-        return pgb_refuse_page(pagefile, page, "a checksum does not match", error);
+        return pgb_fail_damaged_page(pagefile, page, "a checksum does not match", error);
     if (!is_raw(block) &&
         LZ4_decompress_safe((const char *)staging, (char *)raw, (int)block->stored_bytes,
                             (int)block->raw_bytes) != (int)block->raw_bytes)
-        return pgb_refuse_page(pagefile, page, "a block does not decode", error);
+        return pgb_fail_damaged_page(pagefile, page, "a block does not decode", error);
     return PGB_OK;
 }
 
@@ -101,104 +93,108 @@ pgb_status pgb_read_block(const struct pgb_pagefile *pagefile, uint64_t page,
     return decode(pagefile, page, block, raw, staging, error);
 }
 
-/* With the lock held, which it lets go of meanwhile. */
+/* Validates and recodes a fully read page. Called with the lock held; unlocks during the work. */
 static void finish_page(struct pgb_reader *reader, const struct pgb_read *read)
 {
     pthread_mutex_unlock(&reader->lock);
     const struct pgb_pagefile *file = read->file;
-    const char *flaw = read->is_repeat ? NULL : pgb_find_flaw(file, read->file_page, read->landing);
+    const char *flaw =
+        read->is_repeat ? NULL : pgb_validate_page(file, read->file_page, read->decoded);
     if (!flaw && read->recoder)
-        pgb_recode(read->recoder, file->pages[read->file_page].rows, read->landing, read->image);
+        pgb_recode(read->recoder, file->pages[read->file_page].rows, read->decoded, read->image);
     pthread_mutex_lock(&reader->lock);
-    if (flaw && reader->status == PGB_OK)
-        reader->status = pgb_refuse_page(file, read->file_page, flaw, &reader->error);
+    if (flaw && reader->failure.status == PGB_OK)
+        reader->failure.status =
+            pgb_fail_damaged_page(file, read->file_page, flaw, &reader->failure.error);
 }
 
-static void complete(struct pgb_reader *reader, struct lane *lane, bool landed)
+static void complete_block(struct pgb_reader *reader, struct slot *slot, bool was_read)
 {
     pgb_error error;
-    const struct pgb_pagefile *file = lane->read->file;
-    const uint64_t page = lane->read->file_page;
-    uint8_t *raw = lane->read->landing + lane->block->image_offset;
+    const struct pgb_pagefile *file = slot->read->file;
+    const uint64_t page = slot->read->file_page;
+    uint8_t *raw = slot->read->decoded + slot->block->image_offset;
     const pgb_status status =
-        landed ? decode(file, page, lane->block, raw, lane->staging, &error)
-               : pgb_read_block(file, page, lane->block, raw, lane->staging, &error);
+        was_read ? decode(file, page, slot->block, raw, slot->staging, &error)
+                 : pgb_read_block(file, page, slot->block, raw, slot->staging, &error);
     pthread_mutex_lock(&reader->lock);
-    if (status != PGB_OK && reader->status == PGB_OK) {
-        reader->status = status;
-        reader->error = error;
-    }
-    reader->bytes_read += padded_bytes(lane->block);
-    if (++lane->read->blocks_done == file->pages[page].blocks) {
-        if (reader->status == PGB_OK)
-            finish_page(reader, lane->read);
-        lane->read->finished = true;
+    if (status != PGB_OK && reader->failure.status == PGB_OK)
+        reader->failure = (struct pgb_failure){status, error};
+    reader->bytes_read += padded_bytes(slot->block);
+    if (++slot->read->blocks_done == file->pages[page].blocks) {
+        if (reader->failure.status == PGB_OK)
+            finish_page(reader, slot->read);
+        slot->read->finished = true;
         pthread_cond_broadcast(&reader->finished);
     }
     pthread_mutex_unlock(&reader->lock);
-    lane->read = NULL;
+    slot->read = NULL;
 }
 
-/* After one refusal the ring is never entered with that entry again, so it cannot run late. */
-static bool submit(struct worker *worker, struct lane *lane)
+/* Submits a block read to io_uring. After one failure nothing more is submitted to the ring, so
+ * that the failed entry cannot run later and overwrite a reused buffer. */
+static bool submit(struct worker *worker, struct slot *slot)
 {
     struct io_uring_sqe *entry = worker->can_submit ? io_uring_get_sqe(&worker->ring) : NULL;
     if (!entry)
         return false;
-    io_uring_prep_read(entry, lane->read->file->file.descriptor, landing_place(lane),
-                       padded_bytes(lane->block), lane->block->offset);
-    io_uring_sqe_set_data(entry, lane);
+    const struct pgb_block *block = slot->block;
+    uint8_t *to = is_raw(block) ? slot->read->decoded + block->image_offset : slot->staging;
+    io_uring_prep_read(entry, slot->read->file->file.descriptor, to, padded_bytes(block),
+                       block->offset);
+    io_uring_sqe_set_data(entry, slot);
     worker->can_submit = io_uring_submit(&worker->ring) == 1;
     return worker->can_submit;
 }
 
-/* The kernel owns the buffer until its completion shows, so there is no giving up on the wait. */
-static void reap(struct worker *worker)
+/* Waits for one io_uring completion and processes its block. A failed wait is retried, because the
+ * kernel may write to the buffer until the completion arrives. */
+static void reap_completion(struct worker *worker)
 {
     struct io_uring_cqe *completion = NULL;
     while (io_uring_wait_cqe(&worker->ring, &completion) != 0)
         sched_yield();
-    struct lane *lane = io_uring_cqe_get_data(completion);
-    const bool landed = completion->res == (int)padded_bytes(lane->block);
+    struct slot *slot = io_uring_cqe_get_data(completion);
+    const bool was_read = completion->res == (int)padded_bytes(slot->block);
     io_uring_cqe_seen(&worker->ring, completion);
     worker->in_flight--;
-    complete(worker->reader, lane, landed);
+    complete_block(worker->reader, slot, was_read);
 }
 
-static struct lane *idle_lane(const struct worker *worker)
+static struct slot *idle_slot(const struct worker *worker)
 {
-    for (unsigned lane = 0; lane < worker->lane_count; lane++)
-        if (!worker->lanes[lane].read)
-            return &worker->lanes[lane];
+    for (unsigned slot = 0; slot < worker->slot_count; slot++)
+        if (!worker->slots[slot].read)
+            return &worker->slots[slot];
     return NULL;
 }
 
-static void *work(void *argument)
+static void *run_worker(void *argument)
 {
     struct worker *worker = argument;
-    worker->has_ring = io_uring_queue_init(worker->lane_count, &worker->ring, 0) == 0;
-    worker->can_submit = worker->has_ring;
+    const bool has_ring = io_uring_queue_init(worker->slot_count, &worker->ring, 0) == 0;
+    worker->can_submit = has_ring;
     for (;;) {
-        struct lane *lane = idle_lane(worker);
-        if (lane && claim(worker->reader, lane, worker->in_flight == 0)) {
-            if (submit(worker, lane))
+        struct slot *slot = idle_slot(worker);
+        if (slot && claim_block(worker->reader, slot, worker->in_flight == 0)) {
+            if (submit(worker, slot))
                 worker->in_flight++;
             else
-                complete(worker->reader, lane, false);
+                complete_block(worker->reader, slot, false);
         } else if (worker->in_flight > 0) {
-            reap(worker);
+            reap_completion(worker);
         } else {
             break;
         }
     }
-    if (worker->has_ring)
+    if (has_ring)
         io_uring_queue_exit(&worker->ring);
     return NULL;
 }
 
 uint64_t pgb_reader_staging_bytes(const struct pgb_pagefile *pagefile, unsigned depth)
 {
-    return pagefile->most_compressed_bytes * depth;
+    return pagefile->max_compressed_bytes * depth;
 }
 
 pgb_status pgb_reader_create(const struct pgb_pagefile *pagefile, unsigned threads, unsigned depth,
@@ -210,18 +206,18 @@ pgb_status pgb_reader_create(const struct pgb_pagefile *pagefile, unsigned threa
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->requested, NULL);
     pthread_cond_init(&self->finished, NULL);
-    const uint64_t lane_bytes = pgb_reader_staging_bytes(pagefile, 1);
-    for (unsigned lane = 0; lane < depth && lane_bytes > 0; lane++)
-        self->lanes[lane].staging = staging + lane * lane_bytes;
+    const uint64_t slot_bytes = pgb_reader_staging_bytes(pagefile, 1);
+    for (unsigned slot = 0; slot < depth && slot_bytes > 0; slot++)
+        self->slots[slot].staging = staging + slot * slot_bytes;
 
     const unsigned workers = (unsigned)pgb_min(threads, depth);
     for (unsigned number = 0; number < workers; number++) {
-        const unsigned first_lane = number * depth / workers;
+        const unsigned first_slot = number * depth / workers;
         struct worker *worker = &self->workers[number];
         worker->reader = self;
-        worker->lanes = &self->lanes[first_lane];
-        worker->lane_count = (number + 1) * depth / workers - first_lane;
-        const int code = pthread_create(&worker->thread, NULL, work, worker);
+        worker->slots = &self->slots[first_slot];
+        worker->slot_count = (number + 1) * depth / workers - first_slot;
+        const int code = pthread_create(&worker->thread, NULL, run_worker, worker);
         if (code)
             return PGB_FAIL_THREAD(error, code);
         self->worker_count++;
@@ -245,19 +241,19 @@ void pgb_reader_free(struct pgb_reader *reader)
     free(reader);
 }
 
-static void locate(const struct pgb_pagefile *pagefile, struct pgb_read *read)
+static void locate_page(const struct pgb_pagefile *pagefile, struct pgb_read *read)
 {
-    const struct pgb_piece *piece =
-        pgb_pagefile_piece(pagefile, pagefile->pages[read->page].first_row);
-    read->file = piece ? piece->file : pagefile;
-    read->file_page = piece ? piece->first_file_page + read->page - piece->first_page : read->page;
-    read->recoder = piece && piece->recoder.to ? &piece->recoder : NULL;
-    read->landing = read->recoder ? read->spare : read->image;
+    const struct pgb_shard_range *range =
+        pgb_pagefile_find_range(pagefile, pagefile->pages[read->page].first_row);
+    read->file = range ? range->file : pagefile;
+    read->file_page = range ? range->first_file_page + read->page - range->first_page : read->page;
+    read->recoder = range && range->recoder.to ? &range->recoder : NULL;
+    read->decoded = read->recoder ? read->spare : read->image;
 }
 
 void pgb_reader_request(struct pgb_reader *reader, struct pgb_read *read)
 {
-    locate(reader->pagefile, read);
+    locate_page(reader->pagefile, read);
     pthread_mutex_lock(&reader->lock);
     read->next = NULL;
     read->blocks_claimed = 0;
@@ -274,9 +270,7 @@ pgb_status pgb_reader_await(struct pgb_reader *reader, struct pgb_read *read, pg
     pthread_mutex_lock(&reader->lock);
     while (!read->finished)
         pthread_cond_wait(&reader->finished, &reader->lock);
-    const pgb_status status = reader->status;
-    if (status != PGB_OK)
-        pgb_error_format(error, "%s", reader->error.message);
+    const pgb_status status = pgb_report_failure(&reader->failure, error);
     pthread_mutex_unlock(&reader->lock);
     return status;
 }

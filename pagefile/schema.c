@@ -1,18 +1,17 @@
-/* The cuts' storage, and the layout of an ELLPACK row. */
+/* Stores the quantile cuts, lays out an ELLPACK row, and compares schemas. */
 #include "pagefile/schema.h"
 
 #include <float.h>
-#include <string.h>
 
 #include "base/digest.h"
 #include "base/number.h"
 
 enum {
-    HEAP_BLOCK_BYTES = 32 /* the most that malloc adds to a text */
+    HEAP_BLOCK_BYTES = 32 /* upper bound on malloc's overhead for one string */
 };
 
-/* Categorical features all have the same cuts, which come first. Were there a copy for each, a few
- * bytes of a header could claim gigabytes. */
+/* Returns the length of the one cut array that all categorical features share, at the start of
+ * `cuts`. With an array per feature, a tiny corrupt header could claim gigabytes. */
 static uint32_t shared_cuts(const struct pgb_schema *schema)
 {
     uint32_t most = 0;
@@ -58,7 +57,7 @@ pgb_status pgb_schema_allocate_cuts(struct pgb_schema *schema, pgb_error *error)
 {
     if (count_bins(schema, false) + count_bins(schema, true) >= PGB_NO_ENTRY)
         return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "the features have more than %u bins in all; lower --max-bin",
+                        "the features have more than %u bins in all; lower @{max_bin}",
                         PGB_NO_ENTRY - 1);
     PGB_TRY(PGB_NEW(schema->cuts, count_cuts(schema), error));
     uint32_t next = shared_cuts(schema);
@@ -89,9 +88,9 @@ uint64_t pgb_schema_digest(const struct pgb_schema *schema, uint64_t digest)
 {
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
         const struct pgb_column *column = &schema->columns.features[feature];
-        digest = column->categorical ? pgb_fold_levels(pgb_fold_number(digest, 0), &column->levels)
-                                     : pgb_fold(digest, pgb_schema_cuts(schema, feature),
-                                                schema->fields[feature].bins * sizeof(float));
+        digest = column->categorical ? pgb_hash_levels(pgb_hash_number(digest, 0), &column->levels)
+                                     : pgb_hash_bytes(digest, pgb_schema_cuts(schema, feature),
+                                                      schema->fields[feature].bins * sizeof(float));
     }
     return digest;
 }
@@ -131,10 +130,11 @@ void pgb_schema_lay_out(struct pgb_schema *schema, bool byte_labels)
         field->bits = pgb_packed_bits(*field);
         schema->layout.row_entries += field->bits == 0 && field->bins > 0;
     }
-    pgb_schema_place(schema, byte_labels);
+    pgb_schema_place_fields(schema, byte_labels);
 }
 
-/* Lays the fields of one width end to end from `next`, a bit or an entry, and returns their end. */
+/* Gives consecutive offsets, from `next`, to the features that are `bits` wide, and returns the
+ * end. Offsets count bits for packed features, and bins for sparse ones (`bits` = 0). */
 static uint32_t place_fields(struct pgb_schema *schema, uint8_t bits, uint32_t next)
 {
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
@@ -147,12 +147,7 @@ static uint32_t place_fields(struct pgb_schema *schema, uint8_t bits, uint32_t n
     return next;
 }
 
-static uint32_t bytes_if_there(const struct pgb_column *column, uint32_t bytes)
-{
-    return column->position != PGB_NO_COLUMN ? bytes : 0;
-}
-
-void pgb_schema_place(struct pgb_schema *schema, bool byte_labels)
+void pgb_schema_place_fields(struct pgb_schema *schema, bool byte_labels)
 {
     const struct pgb_columns *columns = &schema->columns;
     struct pgb_layout *layout = &schema->layout;
@@ -160,15 +155,16 @@ void pgb_schema_place(struct pgb_schema *schema, bool byte_labels)
     for (uint8_t bits = 8; bits > 0; bits /= 2)
         packed_bits = place_fields(schema, bits, packed_bits);
     layout->packed_bytes = pgb_packed_bytes(packed_bits);
-    layout->listed_bins = place_fields(schema, 0, 0);
+    layout->sparse_bins = place_fields(schema, 0, 0);
 
     uint32_t *stride = schema->stride;
-    const uint32_t bounds_bytes = bytes_if_there(&columns->upper_label, 2 * sizeof(float));
+    const uint32_t bounds_bytes = pgb_columns_have_upper_label(columns) ? 2 * sizeof(float) : 0;
     stride[PGB_SECTION_BINS] = layout->packed_bytes + layout->row_entries * sizeof(uint32_t);
     stride[PGB_SECTION_LABELS] = pgb_max(bounds_bytes, byte_labels ? 1 : sizeof(float));
-    stride[PGB_SECTION_WEIGHTS] = bytes_if_there(&columns->weight, sizeof(float));
+    stride[PGB_SECTION_WEIGHTS] = pgb_columns_have_weight(columns) ? sizeof(float) : 0;
     stride[PGB_SECTION_OFFSETS] = columns->base_margin_count * sizeof(float);
-    stride[PGB_SECTION_GROUPS] = bytes_if_there(&columns->group, sizeof(struct pgb_member));
+    stride[PGB_SECTION_GROUPS] =
+        pgb_columns_have_group(columns) ? sizeof(struct pgb_group_member) : 0;
     schema->held_bytes = pgb_schema_bytes(schema);
     schema->level_bytes = pgb_columns_level_bytes(columns);
 }

@@ -1,11 +1,11 @@
-/* What a page file says about its rows: their columns, the cuts, and the layout of a row. */
+/* The schema of a page file: its columns, its quantile cuts, and the layout of a row. */
 #ifndef PGB_PAGEFILE_SCHEMA_H
 #define PGB_PAGEFILE_SCHEMA_H
 
 #include "base/columns.h"
 #include "base/field.h"
 
-/* A page is these arrays, each with a fixed number of bytes a row. */
+/* The arrays that make up a page. Each has a fixed number of bytes per row. */
 enum pgb_section {
     PGB_SECTION_BINS,
     PGB_SECTION_LABELS,
@@ -19,39 +19,40 @@ struct pgb_schema {
     struct pgb_columns columns;
     uint32_t max_bin;
     struct pgb_field *fields;
-    float *cuts;          /* the least value of each bin, from -FLT_MAX up; NULL in a sketch */
-    uint32_t *first_cuts; /* where each feature's are */
+    float *cuts; /* each bin's lower bound, starting at -FLT_MAX; NULL in a size estimate */
+    uint32_t *first_cuts; /* each feature's offset into `cuts` */
     struct pgb_layout layout;
     uint32_t stride[PGB_SECTION_COUNT];
-    uint64_t held_bytes;  /* pgb_schema_bytes, when it was laid out */
-    uint64_t level_bytes; /* the part of those that a copy of the columns takes again */
+    uint64_t held_bytes;  /* result of pgb_schema_bytes when the row was laid out */
+    uint64_t level_bytes; /* the part of `held_bytes` that is category and class names */
 };
 
-/* One label and where it was read, so that a later refusal can point at the line. */
-struct pgb_witness {
+/* A label value and where it was read, so that a later error message can name the line. */
+struct pgb_label_example {
     float label;
     char origin[320];
 };
 
 struct pgb_label_summary {
-    struct pgb_witness least;
-    struct pgb_witness greatest;
-    struct pgb_witness fraction; /* the first that is not whole; its label is 0 if all are */
+    struct pgb_label_example least;
+    struct pgb_label_example greatest;
+    struct pgb_label_example fraction; /* the first non-integer label; 0 if all are integers */
     /* The distinct labels, ascending; none if there are more than PGB_MAX_OUTPUTS. */
     float *distinct;
     uint32_t distinct_count;
     double weighted_sum;
     double weight_sum;
-    double group_weight_sum; /* each query group's weight, once */
+    double group_weight_sum; /* sum of the weights, counting each query group once */
 };
 
-/* One for each bin. A categorical feature's are its categories' numbers, but for the first. */
+/* Returns a feature's cuts: one lower bound per bin. The first is always -FLT_MAX; a categorical
+ * feature's other cuts are its category numbers. */
 static inline float *pgb_schema_cuts(const struct pgb_schema *schema, uint32_t feature)
 {
     return schema->cuts + schema->first_cuts[feature];
 }
 
-/* The bin of a value that is not NaN. The loop has no branch that depends on the value. */
+/* Returns the bin of `value`, which must not be NaN, by a branchless binary search of the cuts. */
 static inline uint32_t pgb_find_bin(const float *cuts, uint32_t bins, float value)
 {
     uint32_t bin = 0;
@@ -60,61 +61,61 @@ static inline uint32_t pgb_find_bin(const float *cuts, uint32_t bins, float valu
     return bin;
 }
 
-/* What a feature takes of a schema's memory, apart from its name, levels and cuts. */
+/* The schema's memory per feature, not counting its name, category names and cuts. */
 #define PGB_SCHEMA_FEATURE_BYTES                                                                   \
     (sizeof(struct pgb_column) + sizeof(struct pgb_field) + sizeof(uint32_t))
 
-/* The heap memory of a schema with a cut for each of its bins. */
+/* Returns the heap memory that the schema takes once its cuts are allocated. */
 uint64_t pgb_schema_bytes(const struct pgb_schema *schema);
 
-/* With `columns` filled in, makes room for the fields. */
+/* Allocates the per-feature arrays. `schema->columns` must be filled in. */
 pgb_status pgb_schema_allocate(struct pgb_schema *schema, uint32_t max_bin, pgb_error *error);
 
-/* With each field's `bins` and `categorical` filled in, makes room for the cuts, and writes those
- * that do not depend on the values. */
+/* Allocates the cuts, and sets those of categorical features and each feature's first cut. Every
+ * field's `bins` and `categorical` must be set. */
 pgb_status pgb_schema_allocate_cuts(struct pgb_schema *schema, pgb_error *error);
 
-/* The same, and gives the numeric features the cuts that they have in `like`. */
+/* Allocates the cuts, and copies those of the numeric features from `like`. */
 pgb_status pgb_schema_copy_cuts(struct pgb_schema *schema, const struct pgb_schema *like,
                                 pgb_error *error);
 
-/* Folds the cuts and the categories into a digest. */
+/* Mixes the cuts and the category names into the hash `digest`, and returns the result. */
 uint64_t pgb_schema_digest(const struct pgb_schema *schema, uint64_t digest);
 
-/* Gives back the room of features whose `bins` have fallen since. */
+/* Compacts the cuts after some features' `bins` have been reduced, and frees the unused memory. */
 void pgb_schema_trim_cuts(struct pgb_schema *schema);
 
-/* The fewest bits that hold a field's codes, or 0 if it must be listed. */
+/* Returns the width (1, 2, 4 or 8 bits) that fits a feature's codes, or 0 if it must be sparse. */
 uint8_t pgb_packed_bits(struct pgb_field field);
 
-/* Packed fields take whole 32-bit words, which is what kernels load. */
+/* Returns the bytes that `bits` of packed fields take, in the whole 32-bit words kernels load. */
 static inline uint32_t pgb_packed_bytes(uint64_t bits)
 {
     return (uint32_t)pgb_round_up(pgb_max(bits, 1), 32) / 8;
 }
 
-/* With each field's `bins` and `has_missing` filled in, packs all the fields that can be packed,
- * gives a row room for all the others, and sets the strides. */
+/* Chooses the row layout: packs every feature that fits in a byte, reserves a sparse entry for each
+ * other feature, and sets the strides. Every field's `bins` and `has_missing` must be set. */
 void pgb_schema_lay_out(struct pgb_schema *schema, bool byte_labels);
 
-/* The same, where each field's `bits` and the layout's `row_entries` are given too. */
-void pgb_schema_place(struct pgb_schema *schema, bool byte_labels);
+/* Sets the fields' offsets and the strides, given each field's `bits` and `layout.row_entries`. */
+void pgb_schema_place_fields(struct pgb_schema *schema, bool byte_labels);
 uint32_t pgb_schema_row_bytes(const struct pgb_schema *schema);
 
-/* The rows in a full page of a file of `rows`. */
+/* Returns the rows per page for pages of `page_bytes`: at least 1, and at most `rows`. */
 uint32_t pgb_schema_page_rows(const struct pgb_schema *schema, uint64_t rows, uint64_t page_bytes);
 
-/* Orders two levels' texts as strcmp does; if they are `numeric`, by their numbers first. */
+/* Compares two category names as strcmp does. If `numeric`, compares their values first. */
 int pgb_compare_levels(const char *a, const char *b, bool numeric);
 bool pgb_same_levels(const struct pgb_levels *a, const struct pgb_levels *b);
 
-/* In number, names and kinds. Their named categories may differ; see categories.h. */
+/* Whether the features match in count, names and types. Their category lists may differ. */
 bool pgb_same_features(const struct pgb_columns *a, const struct pgb_columns *b);
 
-/* Whether a split at `value` falls between the feature's bins, and not inside one. */
+/* Whether `value` is exactly one of the feature's cuts, so that a split there divides no bin. */
 bool pgb_schema_has_cut(const struct pgb_schema *schema, uint32_t feature, float value);
 
-/* Whether they have the same features, and the numeric ones the same cuts. */
+/* Whether two schemas have the same features, and the same cuts for every numeric feature. */
 bool pgb_schema_same_cuts(const struct pgb_schema *a, const struct pgb_schema *b);
 void pgb_schema_close(struct pgb_schema *schema);
 

@@ -1,11 +1,233 @@
-/* See shards.h. */
+/* Keeps a process's list of shards, and joins shards into one data set. Until pgb_join_lay_out, a
+ * joined field's `bits` only says whether any shard packs that feature. */
 #include "pagefile/shards.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <unistd.h>
 
 #include "base/digest.h"
-#include "pagefile/categories.h"
-#include "pagefile/join.h"
+
+static pgb_status init_from_first_file(struct pgb_pagefile *whole, const struct pgb_pagefile *file,
+                                       pgb_error *error)
+{
+    struct pgb_schema *schema = &whole->schema;
+    const struct pgb_schema *first = &file->schema;
+    whole->file.descriptor = -1;
+    PGB_TRY(pgb_copy_text(&whole->file.name, file->file.name, error));
+    PGB_TRY(pgb_columns_copy(&schema->columns, &first->columns, error));
+    PGB_TRY(pgb_schema_allocate(schema, first->max_bin, error));
+    memcpy(schema->fields, first->fields, first->columns.feature_count * sizeof *first->fields);
+    memcpy(schema->stride, first->stride, sizeof first->stride);
+    memcpy(whole->digests, file->digests, sizeof file->digests);
+    whole->labels.least = file->labels.least;
+    whole->labels.greatest = file->labels.greatest;
+    return pgb_schema_copy_cuts(schema, first, error);
+}
+
+static bool names_differ(const struct pgb_column *a, const struct pgb_column *b)
+{
+    return a->name && b->name && strcmp(a->name, b->name) != 0;
+}
+
+/* Fails if `file` cannot be joined to `whole`, because its columns, cuts or classes differ. */
+static pgb_status check_joinable(const struct pgb_pagefile *whole, const struct pgb_pagefile *file,
+                                 pgb_error *error)
+{
+    static const char *const options[] = {
+        [PGB_SECTION_LABELS] = "@{label_upper_bound}",
+        [PGB_SECTION_WEIGHTS] = "@{weight}",
+        [PGB_SECTION_OFFSETS] = "@{base_margin}",
+        [PGB_SECTION_GROUPS] = "@{group}",
+    };
+    const struct pgb_columns *own = &file->schema.columns;
+    const struct pgb_columns *first = &whole->schema.columns;
+    const char *other = names_differ(&own->label, &first->label)     ? "@{label}"
+                        : names_differ(&own->weight, &first->weight) ? "@{weight}"
+                        : names_differ(&own->group, &first->group)
+                            ? "@{group}"
+                            : pgb_columns_differing_option(own, first);
+    for (int section = PGB_SECTION_LABELS; !other && section < PGB_SECTION_COUNT; section++) {
+        const uint64_t least = section == PGB_SECTION_LABELS ? sizeof(float) : 0;
+        if (pgb_max(file->schema.stride[section], least) !=
+            pgb_max(whole->schema.stride[section], least))
+            other = options[section];
+    }
+    if (other)
+        return PGB_FAIL(
+            error, PGB_ERROR_DATA,
+            "%s and %s differ in %s, and cannot be one data set; pack them with the same options",
+            whole->file.name, file->file.name, other);
+    if (!pgb_schema_same_cuts(&file->schema, &whole->schema))
+        return PGB_FAIL(
+            error, PGB_ERROR_DATA,
+            "%s has other features or cuts than %s; pack one part first, and the others @{like} it",
+            file->file.name, whole->file.name);
+    if (!pgb_same_levels(&own->label.levels, &first->label.levels))
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s has other classes than %s; pack a part that has every class first, and "
+                        "the others @{like} it",
+                        file->file.name, whole->file.name);
+    if (file->first_group_id != 0 && file->first_group_id == whole->last_group_id)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s starts with the query that the file before it ends with; divide the "
+                        "rows between two queries, or give different queries different ids",
+                        file->file.name);
+    if (file->rows > PGB_MAX_ROWS - whole->rows)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "with %s, the data set exceeds the limit of %" PRIu64 " rows",
+                        file->file.name, PGB_MAX_ROWS);
+    return PGB_OK;
+}
+
+/* Merges two sorted lists of distinct labels. An empty list means "too many", as does the result if
+ * either input is empty or the union exceeds PGB_MAX_OUTPUTS. */
+static pgb_status merge_distinct(struct pgb_label_summary *whole,
+                                 const struct pgb_label_summary *part, bool is_first,
+                                 pgb_error *error)
+{
+    const bool countable = part->distinct_count > 0 && (is_first || whole->distinct_count > 0);
+    float *merged = NULL;
+    uint32_t count = 0;
+    PGB_TRY(PGB_NEW(merged, whole->distinct_count + part->distinct_count, error));
+    for (uint32_t i = 0, j = 0;
+         countable && (i < whole->distinct_count || j < part->distinct_count);) {
+        const float one = i < whole->distinct_count ? whole->distinct[i] : INFINITY;
+        const float other = j < part->distinct_count ? part->distinct[j] : INFINITY;
+        merged[count++] = other < one ? other : one;
+        i += one <= other;
+        j += other <= one;
+    }
+    free(whole->distinct);
+    whole->distinct = merged;
+    whole->distinct_count = count <= PGB_MAX_OUTPUTS ? count : 0;
+    return PGB_OK;
+}
+
+static void merge_label_summary(struct pgb_label_summary *whole,
+                                const struct pgb_label_summary *part)
+{
+    if (part->least.label < whole->least.label)
+        whole->least = part->least;
+    if (part->greatest.label > whole->greatest.label)
+        whole->greatest = part->greatest;
+    if (whole->fraction.label == 0)
+        whole->fraction = part->fraction;
+    whole->weighted_sum += part->weighted_sum;
+    whole->weight_sum += part->weight_sum;
+    whole->group_weight_sum += part->group_weight_sum;
+}
+
+static void merge_layout(struct pgb_schema *whole, const struct pgb_schema *part)
+{
+    for (uint32_t feature = 0; feature < whole->columns.feature_count; feature++) {
+        struct pgb_field *field = &whole->fields[feature];
+        const uint32_t categories = whole->columns.features[feature].levels.count;
+        field->bins =
+            (uint16_t)pgb_max(pgb_max(field->bins, part->fields[feature].bins), categories);
+        field->has_missing |= part->fields[feature].has_missing;
+        field->bits |= part->fields[feature].bits;
+    }
+    whole->layout.row_entries =
+        (uint32_t)pgb_max(whole->layout.row_entries, part->layout.row_entries);
+    whole->stride[PGB_SECTION_LABELS] =
+        (uint32_t)pgb_max(whole->stride[PGB_SECTION_LABELS], part->stride[PGB_SECTION_LABELS]);
+}
+
+pgb_status pgb_join_add_metadata(struct pgb_pagefile *whole, const struct pgb_pagefile *file,
+                                 pgb_error *error)
+{
+    const bool is_first = whole->join.files++ == 0;
+    PGB_TRY(is_first ? init_from_first_file(whole, file, error)
+                     : check_joinable(whole, file, error));
+    PGB_TRY(pgb_merge_categories(&whole->schema.columns, &file->schema.columns, error));
+    PGB_TRY(merge_distinct(&whole->labels, &file->labels, is_first, error));
+    merge_label_summary(&whole->labels, &file->labels);
+    merge_layout(&whole->schema, &file->schema);
+    for (int section = 0; !is_first && section < PGB_SECTION_COUNT; section++)
+        whole->digests[section] = pgb_hash_number(whole->digests[section], file->digests[section]);
+    whole->is_from_folder |= file->is_from_folder;
+    whole->last_group_id = file->last_group_id;
+    whole->rows += file->rows;
+    whole->groups += file->groups;
+    return PGB_OK;
+}
+
+/* A feature stays packed if any shard packs it and its merged bins still fit in a byte. */
+pgb_status pgb_join_lay_out(struct pgb_pagefile *whole, pgb_error *error)
+{
+    struct pgb_schema *schema = &whole->schema;
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
+        struct pgb_field *field = &schema->fields[feature];
+        if (field->bits == 0)
+            continue;
+        field->bits = pgb_packed_bits(*field);
+        schema->layout.row_entries += field->bits == 0;
+    }
+    /* Reallocate the cuts, because categorical features may have gained bins. */
+    const struct pgb_schema first = *schema;
+    schema->cuts = NULL;
+    pgb_status status = PGB_NEW(schema->first_cuts, schema->columns.feature_count, error);
+    if (status == PGB_OK)
+        status = pgb_schema_copy_cuts(schema, &first, error);
+    free(first.cuts);
+    free(first.first_cuts);
+    PGB_TRY(status);
+    pgb_schema_place_fields(schema, schema->stride[PGB_SECTION_LABELS] == 1);
+    whole->join.rows_elsewhere = whole->rows;
+    whole->max_page_rows = 1;
+    return PGB_OK;
+}
+
+static pgb_status append_page(struct pgb_pagefile *whole, const struct pgb_shard_range *range,
+                              const struct pgb_page *page, pgb_error *error)
+{
+    const struct pgb_pagefile *file = range->file;
+    if (pgb_image_offset(&whole->schema, page->rows, PGB_SECTION_COUNT) > UINT32_MAX)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "the pages of %s would exceed 4G when converted to the other files' wider "
+                        "rows; pack it with a smaller @{page_size}",
+                        file->file.name);
+    PGB_TRY(pgb_grow(&whole->pages, &whole->page_capacity, whole->page_count + 1,
+                     sizeof *whole->pages, error));
+    whole->pages[whole->page_count++] =
+        (struct pgb_page){.first_row = pgb_pagefile_own_rows(whole), .rows = page->rows};
+    whole->join.rows_elsewhere -= page->rows;
+    whole->max_page_rows = (uint32_t)pgb_max(whole->max_page_rows, page->rows);
+    whole->block_count += page->blocks;
+    for (uint32_t block = 0; block < page->blocks; block++)
+        whole->pages_bytes +=
+            pgb_round_up(file->blocks[page->first_block + block].stored_bytes, PGB_SECTOR_BYTES);
+    if (range->recoder.to)
+        whole->join.recode_bytes =
+            pgb_max(whole->join.recode_bytes,
+                    pgb_image_offset(&file->schema, page->rows, PGB_SECTION_COUNT));
+    return PGB_OK;
+}
+
+pgb_status pgb_join_add_pages(struct pgb_pagefile *whole, const struct pgb_pagefile *file,
+                              uint64_t first_number, uint64_t first_page, uint64_t end_page,
+                              pgb_error *error)
+{
+    struct pgb_join *join = &whole->join;
+    PGB_TRY(pgb_grow(&join->ranges, &join->range_capacity, join->range_count + 1,
+                     sizeof *join->ranges, error));
+    struct pgb_shard_range *range = &join->ranges[join->range_count++];
+    *range = (struct pgb_shard_range){
+        .file = file,
+        .first_file_page = first_page,
+        .first_page = whole->page_count,
+        .first_row = pgb_pagefile_own_rows(whole),
+        .rows_skipped =
+            first_number + file->pages[first_page].first_row - pgb_pagefile_own_rows(whole),
+    };
+    PGB_TRY(pgb_recoder_open(&range->recoder, &file->schema, &whole->schema, error));
+    join->held_bytes += sizeof *range + pgb_recoder_held_bytes(&range->recoder);
+    whole->max_compressed_bytes = pgb_max(whole->max_compressed_bytes, file->max_compressed_bytes);
+    for (uint64_t page = first_page; page < end_page; page++)
+        PGB_TRY(append_page(whole, range, &file->pages[page], error));
+    return PGB_OK;
+}
 
 static void keep_only_pages(struct pgb_pagefile *file)
 {
@@ -20,19 +242,19 @@ static void keep_only_pages(struct pgb_pagefile *file)
     *file = kept;
 }
 
-static bool can_borrow(const struct pgb_pagefile *file, const struct pgb_pagefile *lender)
+static bool can_share_schema(const struct pgb_pagefile *file, const struct pgb_pagefile *owner)
 {
-    return pgb_join_check(lender, file, NULL) == PGB_OK &&
-           pgb_same_categories(&file->schema.columns, &lender->schema.columns);
+    return check_joinable(owner, file, NULL) == PGB_OK &&
+           pgb_same_categories(&file->schema.columns, &owner->schema.columns);
 }
 
-static void borrow(struct pgb_schema *schema, const struct pgb_schema *lender)
+static void share_schema(struct pgb_schema *schema, const struct pgb_schema *owner)
 {
     const size_t field_bytes = schema->columns.feature_count * sizeof *schema->fields;
     struct pgb_schema own = *schema;
-    schema->columns = lender->columns;
-    schema->cuts = lender->cuts;
-    schema->first_cuts = lender->first_cuts;
+    schema->columns = owner->columns;
+    schema->cuts = owner->cuts;
+    schema->first_cuts = owner->first_cuts;
     schema->held_bytes = field_bytes;
     own.fields = NULL;
     pgb_schema_close(&own);
@@ -46,13 +268,14 @@ pgb_status pgb_shards_add(struct pgb_shards *shards, struct pgb_shard *shard, pg
     struct pgb_pagefile *file = &added->file;
     *added = *shard;
     shard->file = (struct pgb_pagefile){0};
-    /* Bins tell rows apart only together with their cuts. */
+    /* Hash the cuts too, because equal bins under different cuts are different data. */
     added->content =
-        pgb_fold(pgb_schema_digest(&file->schema, 0), file->digests, sizeof file->digests);
+        pgb_hash_bytes(pgb_schema_digest(&file->schema, 0), file->digests, sizeof file->digests);
     if (shards->pages_only)
         keep_only_pages(file);
-    else if (!shards->borrowed && added != shards->items && can_borrow(file, &shards->items->file))
-        borrow(&file->schema, &shards->items->file.schema);
+    else if (!shards->borrowed && added != shards->items &&
+             can_share_schema(file, &shards->items->file))
+        share_schema(&file->schema, &shards->items->file.schema);
     return PGB_OK;
 }
 

@@ -1,28 +1,26 @@
-/* The page file writer. */
+/* Compresses pages with LZ4, and writes them to a page file on a background thread. */
 #include "pagefile/writer.h"
 
 #include <lz4.h>
-#include <string.h>
 #include <xxhash.h>
 
 #include "base/system.h"
-#include "pagefile/content.h"
 #include "pagefile/metadata.h"
 
-uint64_t pgb_writer_bytes(const struct pgb_schema *schema, uint64_t most_page_rows)
+uint64_t pgb_writer_bytes(const struct pgb_schema *schema, uint64_t max_page_rows)
 {
-    return 3 * pgb_image_offset(schema, most_page_rows, PGB_SECTION_COUNT);
+    return 3 * pgb_image_offset(schema, max_page_rows, PGB_SECTION_COUNT);
 }
 
 pgb_status pgb_writer_open(struct pgb_writer *writer, struct pgb_pagefile *pagefile,
                            const struct pgb_file *file, struct pgb_pool *pool,
-                           uint32_t most_page_rows, pgb_error *error)
+                           uint32_t max_page_rows, pgb_error *error)
 {
     const struct pgb_schema *schema = &pagefile->schema;
     *writer = (struct pgb_writer){.pagefile = pagefile, .file = file, .pool = pool};
-    const uint64_t image_bytes = pgb_image_offset(schema, most_page_rows, PGB_SECTION_COUNT);
+    const uint64_t image_bytes = pgb_image_offset(schema, max_page_rows, PGB_SECTION_COUNT);
     void *memory = NULL;
-    PGB_TRY(pgb_system_allocate(pgb_writer_bytes(schema, most_page_rows), &memory, error));
+    PGB_TRY(pgb_system_allocate(pgb_writer_bytes(schema, max_page_rows), &memory, error));
     writer->image = memory;
     writer->encoded[0] = writer->image + image_bytes;
     writer->encoded[1] = writer->image + 2 * image_bytes;
@@ -43,7 +41,7 @@ struct pgb_blank_page pgb_writer_blank_page(struct pgb_writer *writer, uint32_t 
     return page;
 }
 
-struct encoding {
+struct encode_job {
     struct pgb_block *blocks;
     const uint8_t *image;
     uint8_t *encoded;
@@ -51,12 +49,12 @@ struct encoding {
 
 static void encode_block(void *context, size_t number, unsigned worker)
 {
-    const struct encoding *job = context;
+    const struct encode_job *job = context;
     struct pgb_block *block = &job->blocks[number];
     const char *raw = (const char *)job->image + block->image_offset;
     char *stored = (char *)job->encoded + block->image_offset;
 
-    /* Compression that saves no sector saves nothing. */
+    /* Keep the compressed form only if it saves at least one sector. */
     const int room = (int)pgb_round_up(block->raw_bytes, PGB_SECTOR_BYTES) - PGB_SECTOR_BYTES;
     const int packed = room ? LZ4_compress_default(raw, stored, (int)block->raw_bytes, room) : 0;
     if (packed == 0)
@@ -67,18 +65,19 @@ static void encode_block(void *context, size_t number, unsigned worker)
     block->checksum = XXH3_64bits(stored, bytes);
 }
 
-/* Blocks that are neighbours in memory as well as on disk, as raw ones are, share one write. */
+/* The writer thread. Blocks that are contiguous in memory, such as raw ones, go in one write. */
 static void *write_blocks(void *argument)
 {
     struct pgb_writer *writer = argument;
     const struct pgb_block *end = writer->blocks + writer->block_count;
-    for (const struct pgb_block *next = writer->blocks; next < end && writer->status == PGB_OK;) {
+    for (const struct pgb_block *next = writer->blocks;
+         next < end && writer->failure.status == PGB_OK;) {
         const struct pgb_block *first = next;
         uint64_t bytes = 0;
         for (; next < end && next->image_offset == first->image_offset + bytes; next++)
             bytes += pgb_round_up(next->stored_bytes, PGB_SECTOR_BYTES);
-        writer->status = pgb_file_write(writer->file, writer->bytes + first->image_offset, bytes,
-                                        first->offset, &writer->error);
+        writer->failure.status = pgb_file_write(writer->file, writer->bytes + first->image_offset,
+                                                bytes, first->offset, &writer->failure.error);
     }
     return NULL;
 }
@@ -88,9 +87,7 @@ static pgb_status await_write(struct pgb_writer *writer, pgb_error *error)
     if (writer->writing)
         pthread_join(writer->thread, NULL);
     writer->writing = false;
-    if (writer->status != PGB_OK)
-        return PGB_FAIL(error, writer->status, "%s", writer->error.message);
-    return PGB_OK;
+    return pgb_report_failure(&writer->failure, error);
 }
 
 pgb_status pgb_writer_put_page(struct pgb_writer *writer, pgb_error *error)
@@ -98,7 +95,7 @@ pgb_status pgb_writer_put_page(struct pgb_writer *writer, pgb_error *error)
     struct pgb_pagefile *pagefile = writer->pagefile;
     PGB_TRY(pgb_pagefile_add_page(pagefile, writer->blank_rows, error));
     const struct pgb_page *page = &pagefile->pages[pagefile->page_count - 1];
-    struct encoding job = {
+    struct encode_job job = {
         .blocks = pagefile->blocks + page->first_block,
         .image = writer->image,
         .encoded = writer->encoded[pagefile->page_count % 2],
@@ -123,7 +120,7 @@ pgb_status pgb_writer_put_page(struct pgb_writer *writer, pgb_error *error)
 pgb_status pgb_writer_finish(struct pgb_writer *writer, pgb_error *error)
 {
     PGB_TRY(await_write(writer, error));
-    /* The metadata takes the pages' place in the budget. */
+    /* Free the page buffers first, so that the serialized metadata fits in the same budget. */
     free(writer->image);
     writer->image = NULL;
     pgb_file_bypass_cache(writer->file, false);

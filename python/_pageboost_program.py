@@ -1,6 +1,6 @@
-"""Finds the wheel's compiled files, and starts its program.
+"""Locates the compiled files in the wheel, and runs the `pageboost` program.
 
-It lies outside the package so that the command need not wait for NumPy to load.
+This module is outside the package so that the program starts without importing NumPy.
 """
 
 import os
@@ -10,7 +10,10 @@ FOLDER = ".pageboost.mesonpy.libs"
 
 
 def compiled_file(name: str) -> str:
-    """Some systems install compiled files in another site-packages than Python's own."""
+    """Returns the path of a compiled file in the wheel.
+
+    All of sys.path is searched, as some systems put compiled files in a separate site-packages.
+    """
     for root in (os.path.dirname(__file__), *sys.path):
         path = os.path.join(root, FOLDER, name)
         if os.path.exists(path):

@@ -43,7 +43,7 @@ def why_no_gpu(executable):
         program = Program(executable, Path(folder))
         program("synth --rows 10 -o data.pgb")
         result = program("train data.pgb --rounds 1 --device cuda -o model.json", status=None)
-    # Any other failure is a fault, which the tests should meet.
+    # Only a missing GPU is a reason to skip; any other failure should fail the tests.
     return result.stderr.strip() if "no GPU" in result.stderr else None
 
 

@@ -1,6 +1,6 @@
-/* Runs the suites. Tests on the GPU are skipped without one, or fail with --require-gpu.
- * TEST=WORDS runs those with WORDS in their names. Check's own variables apply:
- * CK_RUN_SUITE=sampler, CK_RUN_CASE=gpu, CK_FORK=no. */
+/* Runs the suites. GPU tests are skipped without a GPU, or fail with --require-gpu. TEST=WORDS runs
+ * the tests with WORDS in their names. Check's own variables apply: CK_RUN_SUITE=sampler,
+ * CK_RUN_CASE=gpu, CK_FORK=no. */
 #include <ftw.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -42,8 +42,8 @@ void skip(const TTest *test, const char *why)
     skipped++;
 }
 
-/* The two builds share the devices. Staged pages are poisoned, which takes the sanitizer; late
- * queues cannot poison them. The command-line tests run the plain CPU under the sanitizer. */
+/* Adds a test for each device. The sanitizer build runs STAGED_CPU, whose released batches it
+ * poisons. The plain build runs CPU and LATE_CPU; the CLI tests cover CPU under the sanitizer. */
 void on_each_device(const TTest *test)
 {
 #ifdef __SANITIZE_ADDRESS__
@@ -68,13 +68,13 @@ void on_gpu(const TTest *test)
         skip(test, "no GPU");
 }
 
-/* A process that has used CUDA cannot fork, so a child looks. */
+/* Probes for a GPU in a child process, because a process that has used CUDA cannot fork. */
 static bool has_gpu(void)
 {
     const pid_t child = fork();
     if (child == 0) {
-        struct pgb_survey survey;
-        _exit(pgb_cuda_open(0, &survey) == NULL);
+        struct pgb_gpu_probe probe;
+        _exit(pgb_cuda_open(0, &probe) == NULL);
     }
     int result = 1;
     return child > 0 && waitpid(child, &result, 0) == child && result == 0;
@@ -114,11 +114,13 @@ int main(int argc, char **argv)
         {"histogram", add_histogram_tests},
         {"sampler", add_sampler_tests},
         {"grower", add_grower_tests},
+        {"refit", add_refit_tests},
+        {"refit_runs", add_refit_run_tests},
         {"training", add_training_tests},
         {"budgets", add_budget_tests},
         {"cgroup", add_cgroup_tests},
         {"pinning", add_pinning_tests},
-        {"survey", add_survey_tests},
+        {"probe", add_probe_tests},
         {"api", add_api_tests},
         {"guest", add_guest_tests},
         {"sources", add_source_tests},
@@ -131,7 +133,7 @@ int main(int argc, char **argv)
         {"model", add_model_tests},
         {"booster", add_booster_tests},
         {"checkpoint", add_checkpoint_tests},
-        {"team", add_team_tests},
+        {"comm", add_comm_tests},
         {"faults", add_fault_tests},
     };
     const bool require_gpu = argc == 2 && strcmp(argv[1], "--require-gpu") == 0;

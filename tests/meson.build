@@ -1,7 +1,7 @@
 check = dependency('check', required: get_option('tests'))
 if check.found()
   # The calls that faults.c and faults_cuda.c can make fail.
-  faults = files('faults.c')
+  faults = files('support/faults.c')
   wrapped = [
     'XXH3_createState', 'asprintf', 'calloc', 'fdopen', 'fflush', 'fmemopen', 'fopen64', 'fread',
     'fsync', 'fwrite', 'io_uring_queue_init', 'io_uring_submit', 'linkat', 'mkostemp64', 'mmap64',
@@ -9,10 +9,10 @@ if check.found()
     'pthread_create', 'pthread_join', 'pwrite64', 'reallocarray', 'rename', 'strndup',
   ]
   if nvcc.found()
-    faults += files('faults_cuda.c')
+    faults += files('support/faults_cuda.c')
     wrapped += [
       'cudaEventCreateWithFlags', 'cudaEventRecord', 'cudaFuncSetAttribute', 'cudaGetDeviceCount',
-      'cudaHostGetDevicePointer', 'cudaHostRegister', 'cudaInitDevice', 'cudaLaunchKernelExC',
+      'cudaHostRegister', 'cudaInitDevice', 'cudaLaunchKernelExC',
       'cudaMalloc', 'cudaMemGetInfo', 'cudaMemcpyAsync', 'cudaMemsetAsync',
       'cudaStreamCreateWithPriority', 'cudaStreamSynchronize', 'cudaStreamWaitEvent',
     ]
@@ -22,14 +22,26 @@ if check.found()
     'pageboost-tests',
     faults,
     files(
-      'crew.c', 'deferred.c', 'jobs.c', 'main.c', 'rig.c', 'samples.c', 'streams.c', 'support.c',
-      'test_api.c', 'test_arrow.c', 'test_binning.c', 'test_booster.c', 'test_budgets.c',
-      'test_cgroup.c', 'test_checkpoint.c', 'test_faults.c', 'test_grower.c', 'test_guest.c', 'test_histogram.c',
-      'test_layout.c', 'test_math.c', 'test_metric.c', 'test_model.c', 'test_objective.c',
-      'test_packer.c', 'test_pagefile.c', 'test_pinning.c', 'test_rank.c', 'test_sampler.c', 'test_sources.c',
-      'test_stream.c', 'test_survey.c', 'test_team.c', 'test_training.c',
+      'main.c',
+      'support/deferred.c', 'support/jobs.c', 'support/samples.c', 'support/streams.c',
+      'support/mixed_table.c', 'support/support.c', 'support/thread_ranks.c',
+      'base/test_cgroup.c', 'base/test_math.c',
+      'pagefile/test_pagefile.c',
+      'comm/test_comm.c',
+      'backend/test_histogram.c', 'backend/test_probe.c', 'backend/test_pinning.c',
+      'input/test_arrow.c',
+      'ingest/test_binning.c', 'ingest/test_layout.c', 'ingest/test_packer.c',
+      'stream/test_stream.c', 'stream/test_budgets.c',
+      'model/test_model.c',
+      'objective/test_objective.c', 'objective/test_rank.c',
+      'metric/test_metric.c',
+      'tree/test_grower.c', 'tree/test_booster.c', 'tree/test_refit.c',
+      'sample/test_sampler.c',
+      'predict/test_sources.c',
+      'train/test_training.c', 'train/test_checkpoint.c', 'train/test_refit_runs.c',
+      'api/test_api.c', 'api/test_faults.c', 'api/test_guest.c',
     ),
-    include_directories: private_headers,
+    include_directories: [private_headers, include_directories('support')],
     dependencies: [pageboost, check, dependency('dl')],
     link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
   )

@@ -105,7 +105,7 @@ class PageFile:
         self.first_group_id, self.last_group_id = index.take("2Q")
 
     def read_pages(self, index, content, offset):
-        """Each section's bytes, a row a row."""
+        """Returns each section's bytes as a matrix with one row per data row."""
         sections = [bytearray() for _ in self.strides]
         self.page_rows, self.stored_blocks = [], []
         for _ in range(index.take("Q")):

@@ -1,4 +1,4 @@
-/* See module.h. */
+/* The library's collective operations, implemented with MPI. No other file calls MPI. */
 #include "module.h"
 
 #include <mpi.h>
@@ -14,7 +14,7 @@ static int broadcast(void *context, void *bytes, size_t count, uint32_t root)
     return MPI_Bcast(bytes, (int)count, MPI_BYTE, (int)root, MPI_COMM_WORLD);
 }
 
-/* The library's other threads never call it. */
+/* Initialises MPI. MPI_THREAD_FUNNELED is enough, as worker threads never call MPI. */
 static pgb_collectives start(void)
 {
     int threading = 0;
@@ -30,8 +30,8 @@ static pgb_collectives start(void)
                              .broadcast = broadcast};
 }
 
-/* A launcher kills the rest when one process fails, so none may end before all have had their say.
- */
+/* Waits for all ranks, then finalises MPI. mpirun kills every rank once one exits with an error, so
+ * without the barrier rank 0 could die before it prints the message. */
 static void finish(void)
 {
     MPI_Barrier(MPI_COMM_WORLD);

@@ -1,11 +1,11 @@
-/* The only code that knows MPI is a module, which the program loads for --mpi and not otherwise. So
- * it starts where MPI is not installed. */
+/* The interface of the MPI module. The program loads the module with dlopen only under --mpi, so it
+ * still starts on a machine without MPI. */
 #ifndef PGB_CLI_MPI_MODULE_H
 #define PGB_CLI_MPI_MODULE_H
 
 #include <pageboost/pageboost.h>
 
-/* MPI ends the whole job, with its own message, if any of its calls fails. */
+/* The module's entry points. They return no status, because a failed MPI call aborts the job. */
 struct mpi_module {
     pgb_collectives (*start)(void);
     void (*finish)(void);

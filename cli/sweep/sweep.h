@@ -1,17 +1,18 @@
-/* The sweep command. Each parameter is an axis, a setting takes a value from each, and a run is a
- * setting with a seed. Start at run_sweep in sweep.c. */
+/* The sweep command, a grid search. Each training parameter is an axis with a list of values. A
+ * setting is one combination of values, and a run is a setting trained with one seed. A setting's
+ * baseline is the same setting without row sampling. Start reading at run_sweep in sweep.c. */
 #ifndef PGB_CLI_SWEEP_H
 #define PGB_CLI_SWEEP_H
 
 #include <math.h>
 
 #include "../cli.h"
-#include "arena.h"
 
-/* The axes that are known by name. They come first, and vary fastest. */
+/* Indices of the sampling parameters in `sweep.axes`. They come first, and vary fastest. */
 enum {
     AXIS_SUBSAMPLE,
     AXIS_TREES_PER_PASS,
+    AXIS_REFIT,
     AXIS_TOP_RATE,
     AXIS_HESSIAN_WEIGHT,
     AXIS_SAMPLER,
@@ -19,20 +20,21 @@ enum {
 };
 
 struct value {
-    const char *text; /* in one spelling; "" is unset */
-    bool asked;       /* by this call, and not only by an earlier one in the same folder */
+    const char *text; /* in canonical form; "" means that the parameter is unset */
+    bool requested;   /* false if only an earlier sweep in the same folder listed the value */
 };
 
+/* One training parameter, and the values to try for it. */
 struct axis {
     pgb_param_info param;
     const char *unset; /* the value when the option is left out */
-    bool given;
+    bool given;        /* whether the option is on the command line */
     struct value *values;
     size_t count;
 };
 
 enum run_state {
-    RUN_UNASKED,
+    RUN_NOT_REQUESTED, /* in the grid only through an earlier sweep's values, and not to be run */
     RUN_PENDING,
     RUN_FINISHED,
     RUN_FAILED,
@@ -43,63 +45,66 @@ struct run {
     const char *seed;
     enum run_state state;
     const char *failure;
-    double rate; /* its subsample, as auto chose it */
+    double rate; /* the subsample rate used, with "auto" resolved to a number */
     uint64_t rounds_done;
     uint64_t rounds_kept;
     uint64_t gpu_bytes;
     uint64_t host_bytes;
-    double *totals; /* a row of its curve: the last round's costs, and the kept round's metrics */
+    double *totals; /* a curve row: total seconds and passes, and the saved model's metrics */
 };
 
-/* A curve has a row of these for each round. The costs are from the run's start. */
+/* Columns of a run's learning curve, which has one row per round. Seconds and passes over the data
+ * are cumulative. The metrics follow them. */
 enum {
     COLUMN_SECONDS,
     COLUMN_PASSES,
     COLUMN_FIRST_METRIC,
 };
 
-/* Over a setting's finished runs. */
+/* The mean and the sample standard deviation of one quantity over a setting's finished runs. */
 struct statistic {
     double mean;
-    double deviation; /* the sample's; NaN for one run */
+    double deviation; /* NaN if there is only one run */
 };
 
+/* A setting's results, aggregated over its seeds. */
 struct summary {
-    size_t asked;
+    size_t requested;
     size_t finished;
-    const struct run *first; /* that finished, or NULL */
-    const char *failure;     /* of the first that failed, or NULL */
+    const struct run *first; /* the first finished run, or NULL */
+    const char *failure;     /* the first failed run's message, or NULL */
     struct statistic metric;
     struct statistic seconds;
     struct statistic passes;
+    double rows_grown_on; /* the mean of rate * rounds, so in multiples of the data's rows */
     uint64_t gpu_bytes;
     uint64_t host_bytes;
 };
 
 struct setting {
-    const char **values; /* an axis each; NULL for one that does not apply */
-    uint64_t id;         /* the same whatever else is swept */
-    bool asked;
+    const char **values; /* one per axis; NULL where the parameter does not apply */
+    uint64_t id;         /* hash of the non-default values; names the runs' files */
+    bool requested;
     const struct setting *baseline;
-    const struct packing *packing; /* once a pending run has needed it */
-    struct run *runs;              /* a seed each */
+    const struct packed_data *packed; /* the packed data to train on; NULL if no run needs it */
+    struct run *runs;                 /* one per seed */
     struct summary summary;
 };
 
-/* The data, as some of the settings need it packed. */
-struct packing {
-    struct packing *next;
+/* The data sets, packed once and shared by all settings with the same packing parameters. */
+struct packed_data {
+    struct packed_data *next;
     const struct setting *first;
-    struct sets sets;
-    pgb_status status; /* a failure is kept too, since it may have taken as long */
+    struct datasets datasets;
+    pgb_status status; /* a failure is cached too, since repeating it may be slow */
     pgb_error error;
 };
 
-/* The training data, a validation set, or the model that the rounds are added to. */
+/* An input (training data, a validation set or the initial model), and its checksum. */
 struct input {
     const char *role;
     const char *name;
-    const char *digest;
+    const char *checksum;
 };
 
 struct sweep {
@@ -113,23 +118,23 @@ struct sweep {
     struct axis seeds;
     struct setting *settings;
     size_t setting_count;
-    struct run *runs; /* setting after setting */
+    struct run *runs; /* indexed [setting][seed] */
     size_t run_count;
 
     struct input *inputs;
     size_t input_count;
-    struct packing *packings;
+    struct packed_data *packed_data;
     const char *folder;
-    const char *manifest; /* as earlier calls left it; NULL if they finished no run */
-    int lock;             /* the folder's descriptor, or -1 while there is no folder */
+    const char *manifest; /* the text of sweep.txt; NULL if the folder has no finished run */
+    int lock;             /* the locked folder's file descriptor, or -1 until the folder exists */
 
-    /* Known once a run has finished. The last metric decides. */
+    /* Metric names; NULL until a run reports them. Settings are compared by the last metric. */
     const char **metrics;
     size_t metric_count;
     bool higher_is_better;
 
-    const struct setting *reference; /* the best baseline, or NULL */
-    const struct setting *choice;    /* the fastest within the tolerance of that */
+    const struct setting *best_baseline; /* the baseline with the best metric, or NULL */
+    const struct setting *recommended;   /* has the fewest passes within the tolerance of that */
 };
 
 static inline bool is_baseline(const struct setting *setting)
@@ -137,7 +142,7 @@ static inline bool is_baseline(const struct setting *setting)
     return setting->baseline == setting;
 }
 
-/* That of the first finished run, which the pasted command repeats; NaN if there is none. */
+/* Returns the subsample rate of the setting's first finished run, or NaN if there is none. */
 static inline double rate_of(const struct setting *setting)
 {
     return setting->summary.first ? setting->summary.first->rate : NAN;
@@ -148,7 +153,7 @@ static inline size_t curve_width(const struct sweep *sweep)
     return COLUMN_FIRST_METRIC + sweep->metric_count;
 }
 
-static inline const char *deciding_metric(const struct sweep *sweep)
+static inline const char *comparison_metric(const struct sweep *sweep)
 {
     return sweep->metrics[sweep->metric_count - 1];
 }
@@ -158,92 +163,130 @@ static inline bool same_text(const char *one, const char *other)
     return one && other ? strcmp(one, other) == 0 : one == other;
 }
 
-/* axes.c */
+/* grid.c: the axes, settings and runs that the command line asks for. */
 pgb_status read_axes(struct sweep *sweep, pgb_error *error);
+pgb_status list_settings(struct sweep *sweep, pgb_error *error);
 bool has_value(const struct axis *axis, const char *text);
-void add_value(struct sweep *sweep, struct axis *axis, const char *text, bool asked);
+void add_value(struct sweep *sweep, struct axis *axis, const char *text, bool requested);
 
-/* The number that all of `text` is, or NaN. */
-double number_of(const char *text);
+/* Parses `text` as a number. Returns NaN unless the whole string is one. */
+double parse_number(const char *text);
 
-/* Brief text that reads back as the same number. */
+/* Formats `number` with just enough digits to parse back exactly. */
 struct short_text number_text(double number);
 
-/* settings.c */
-pgb_status list_settings(struct sweep *sweep, pgb_error *error);
-
-/* Whether `train` needs the option for this axis, to make the setting's run. */
+/* Whether the parameter of `axis` must be set explicitly to train `setting`. */
 bool needs_option(const struct sweep *sweep, const struct setting *setting, size_t axis);
 
-/* The axes in the order that people read them in: the rate is last. */
+/* Returns the index of the axis that is displayed at position `place`. Subsample is shown last. */
 size_t axis_at(const struct sweep *sweep, size_t place);
 bool axis_varies(const struct sweep *sweep, size_t axis);
 
-/* What tells the setting from the others, as "uniform, subsample 0.1". */
+/* Returns the values that distinguish `setting` as a label, such as "uniform, subsample 0.1". */
 const char *setting_label(const struct sweep *sweep, const struct setting *setting,
                           struct arena *arena);
 
-/* inputs.c */
-pgb_status digest_inputs(struct sweep *sweep, pgb_error *error);
+/* folder.c: the output folder and its manifest. */
+extern const char RUNS_FOLDER[], RUNS_CSV[], CURVES_CSV[], REPORT_HTML[];
 
-/* folder.c */
-extern const char MANIFEST[], RUNS_FOLDER[], RUNS_CSV[], CURVES_CSV[], REPORT_PAGE[];
-
-/* Locks the folder if there is one, and checks that it holds nothing of the user's to lose. */
-pgb_status claim_folder(struct sweep *sweep, pgb_error *error);
+/* Locks the output folder if it exists, and checks that no file of the user's would be lost. */
+pgb_status open_folder(struct sweep *sweep, pgb_error *error);
 pgb_status create_folder(struct sweep *sweep, pgb_error *error);
-bool folder_has_runs(const struct sweep *sweep);
-pgb_status refuse_foreign(const struct sweep *sweep, const char *name, pgb_error *error);
 
-/* NULL if the folder has no such file, and "" if it cannot be read. */
+/* Reads a file in the output folder. Returns NULL if it is absent, and "" if it is unreadable. */
 char *read_in_folder(const struct sweep *sweep, const char *name, struct arena *arena);
 
-/* The file appears whole or not at all. */
+/* Writes a file in the output folder atomically, with the contents that `writer` prints. */
 typedef void write_fn(FILE *to, const struct sweep *sweep, const void *context);
 pgb_status write_in_folder(const struct sweep *sweep, const char *name, write_fn *writer,
                            const void *context, pgb_error *error);
 
-/* manifest.c. Refuses another sweep's folder, and adds this sweep's earlier values to the axes. */
+/* Adds the values that earlier sweeps in this folder tried to the axes. Fails if those sweeps had
+ * another version of pageboost, other defaults or other fixed options. */
 pgb_status merge_manifest(struct sweep *sweep, pgb_error *error);
-pgb_status check_same_inputs(const struct sweep *sweep, pgb_error *error);
-write_fn write_manifest;
 
-/* records.c: a finished run's file. */
+/* Checksums the inputs, and fails if they differ from those of earlier sweeps in this folder. */
+pgb_status check_same_inputs(struct sweep *sweep, pgb_error *error);
+
+/* results.c: each finished run's result file, and the CSV files. */
+write_fn write_runs_csv, write_curves_csv;
 struct short_text run_file(const struct run *run, const char *extension);
-pgb_status save_record(const struct sweep *sweep, struct run *run, const double *curve,
+pgb_status save_result(const struct sweep *sweep, struct run *run, const double *curve,
                        pgb_error *error);
 
-/* Marks the runs that have a sound record as finished. */
-void load_records(struct sweep *sweep);
+/* Marks as finished each run for which an earlier sweep left a valid result file. */
+void load_results(struct sweep *sweep);
 
-/* Of a finished run; NULL if its file has been damaged since. */
+/* Reads a finished run's learning curve from its result file. Returns NULL if that is damaged. */
 const double *load_curve(const struct sweep *sweep, const struct run *run, struct arena *arena);
 
-/* run.c. `log` may be NULL. */
+/* run.c: training the runs. */
+pgb_status run_pending(struct sweep *sweep, pgb_error *error);
+void fail_run(struct sweep *sweep, struct run *run, const pgb_error *error);
+
+/* Creates the library parameters for `run`. `log` may be NULL. */
 pgb_status make_params(const struct sweep *sweep, const struct run *run, pgb_log_fn *log,
                        pgb_params **params, pgb_error *error);
 
-/* Goes as far as the first round, or with no `sets` only takes the device, and keeps nothing. */
+/* Trains one round of `run` and discards the result. If `datasets` is NULL, only creates the
+ * trainer, which checks the parameters and opens the device. */
 pgb_status try_run(const struct sweep *sweep, const struct run *run, pgb_log_fn *log,
-                   const struct sets *sets, pgb_error *error);
-pgb_status make_run(struct sweep *sweep, struct run *run, const struct sets *sets,
-                    const char *title, pgb_error *error);
-double clock_seconds(void);
+                   const struct datasets *datasets, pgb_error *error);
 
-/* checks.c */
-pgb_status check_settings(struct sweep *sweep, pgb_error *error);
-pgb_status pack_and_check(struct sweep *sweep, pgb_error *error);
-void fail_run(struct sweep *sweep, struct run *run, const pgb_error *error);
+/* sweep.c. Recomputes the summaries, and rewrites runs.csv, curves.csv and report.html. */
+pgb_status write_reports(struct sweep *sweep, pgb_error *error);
 
-/* schedule.c */
-pgb_status run_pending(struct sweep *sweep, pgb_error *error);
-
-/* summary.c */
+/* summary.c: statistics for each setting, the recommended setting, and the table of results. */
 size_t count_runs(const struct sweep *sweep, enum run_state state);
 void summarise(struct sweep *sweep);
 
-/* How much worse the setting's metric is than the other's, as a share of that. */
-double shortfall(const struct sweep *sweep, const struct setting *setting,
-                 const struct setting *other);
+/* Returns the relative amount by which the mean metric of `setting` is worse than that of `other`:
+ * 0.01 is 1% worse, and a negative number is better. */
+double relative_loss(const struct sweep *sweep, const struct setting *setting,
+                     const struct setting *other);
+
+/* The table of results. Row 0 holds the headings, and each other row is a setting that has runs. */
+struct table {
+    const struct setting **settings; /* one per row; NULL for row 0 */
+    const char **cells;              /* indexed [column][row] */
+    size_t rows;
+    size_t columns;
+    size_t axis_columns; /* how many of the leading columns hold parameter values */
+};
+
+extern const char TABLE_NOTE[];
+
+struct table make_table(const struct sweep *sweep, struct arena *arena);
+void print_table(const struct sweep *sweep);
+
+/* These return the recommended setting as a sentence, and as a `train` command for a shell. */
+const char *recommendation_text(const struct sweep *sweep, struct arena *arena);
+const char *train_command(const struct sweep *sweep, struct arena *arena);
+
+/* html.c and plots.c: report.html. */
+write_fn write_html_report;
+
+/* How a setting is drawn in the plots. Settings that differ only in subsample rate form a series,
+ * and usually share a colour. */
+struct marker {
+    const char *colour;
+    const char *shape;     /* an SVG path around the origin */
+    bool hollow;           /* draws an outlined marker, and dashed lines */
+    bool continues_series; /* whether the previous table row is in the same series */
+};
+
+/* The state for writing report.html. Every element that shows the setting in table row N has the
+ * CSS class "sN". */
+struct html_report {
+    FILE *to;
+    const struct sweep *sweep;
+    struct arena *arena;
+    struct table table;
+    struct marker *markers; /* one per table row */
+};
+
+void put_escaped(FILE *to, const char *text);
+void put_marker(FILE *to, const struct marker *marker, double x, double y);
+void put_plots(const struct html_report *report);
 
 #endif

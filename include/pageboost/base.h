@@ -1,4 +1,4 @@
-/* What every call shares: statuses, messages and handles. pageboost.h has their rules. */
+/* Status codes, error messages and opaque handles. pageboost.h gives the rules for using them. */
 #ifndef PAGEBOOST_BASE_H
 #define PAGEBOOST_BASE_H
 
@@ -13,10 +13,10 @@ extern "C" {
 
 typedef enum pgb_status {
     PGB_OK = 0,
-    PGB_ERROR_USAGE = 1,     /* a wrong call: unknown parameter, value out of range */
-    PGB_ERROR_DATA = 2,      /* a file's content cannot be used */
+    PGB_ERROR_USAGE = 1,     /* an invalid call, such as an unknown parameter or a bad value */
+    PGB_ERROR_DATA = 2,      /* the input data or a file's content is invalid */
     PGB_ERROR_SYSTEM = 3,    /* a file or thread could not be opened, read or written */
-    PGB_ERROR_MEMORY = 4,    /* a budget is too small, or memory ran out */
+    PGB_ERROR_MEMORY = 4,    /* a memory budget is too small, or memory ran out */
     PGB_ERROR_DEVICE = 5,    /* the GPU is absent or failed */
     PGB_ERROR_CANCELLED = 6, /* a callback asked for the call to end */
 } pgb_status;
@@ -33,7 +33,16 @@ typedef struct pgb_model pgb_model;
 typedef struct pgb_predictor pgb_predictor;
 typedef struct pgb_team pgb_team;
 
-/* "MAJOR.MINOR.PATCH". */
+typedef enum pgb_front_end {
+    PGB_FRONT_END_C = 0,      /* sampler=goss, with the names that pgb_params_set takes */
+    PGB_FRONT_END_SHELL = 1,  /* --sampler goss */
+    PGB_FRONT_END_PYTHON = 2, /* sampler='goss' */
+} pgb_front_end;
+
+/* Chooses how messages spell parameters, for the whole process. The default is PGB_FRONT_END_C. */
+PGB_API void pgb_set_front_end(pgb_front_end front_end);
+
+/* Returns the library's version as a static string, "MAJOR.MINOR.PATCH". */
 PGB_API const char *pgb_version(void);
 
 #ifdef __cplusplus

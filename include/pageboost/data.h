@@ -1,4 +1,4 @@
-/* Tables, and the page files that they are packed into. */
+/* Input tables, and page files: tables that have been binned ("packed") for training. */
 #ifndef PAGEBOOST_DATA_H
 #define PAGEBOOST_DATA_H
 
@@ -12,8 +12,8 @@ struct ArrowArray;
 struct ArrowArrayStream;
 struct ArrowSchema;
 
-/* A table to be read once: either files and folders, in order, or an Arrow C stream of record
- * batches. "-" is standard input. The stream stays the caller's to release. */
+/* An input table, which is read once. Set either `paths`, to files and folders that are read in
+ * order ("-" is standard input), or `arrow`, to a stream that the caller releases afterwards. */
 typedef struct pgb_source {
     size_t size;
     const char *const *paths;
@@ -21,119 +21,123 @@ typedef struct pgb_source {
     struct ArrowArrayStream *arrow;
 } pgb_source;
 
-/* Gives `visit` each file that a source's path stands for, in the order in which they are read.
- * Any answer but 0 ends the call with PGB_ERROR_CANCELLED. */
+/* Calls `visit` for each file that would be read from `path`, a file or folder, in reading order.
+ * If `visit` returns nonzero, the call fails with PGB_ERROR_CANCELLED. */
 typedef int pgb_file_fn(void *context, const char *path);
 PGB_API pgb_status pgb_list_files(const char *path, pgb_file_fn *visit, void *context,
                                   pgb_error *error);
 
-/* A Parquet decoder to use in place of the library's, for a host that has Arrow already. Files are
- * read one after another, on the calling thread. Each function returns 0, or else leaves the cause
- * in `error`. The decoder's pages are its own memory, outside the host budget. */
+/* A replacement Parquet decoder, for programs that already link Arrow. Files are read one after
+ * another, on the calling thread. Each function returns 0, or writes the cause to `error` and
+ * returns nonzero. The decoder's memory does not count against the host budget. */
 typedef struct pgb_parquet_reader {
     size_t size;
     void *context;
-    /* Leaves the last file for this one, and exports its schema. The descriptor is borrowed. */
+    /* Closes the previous file, opens this one and exports its schema. The descriptor is
+     * borrowed. */
     int (*open)(void *context, int descriptor, struct ArrowSchema *schema, pgb_error *error);
-    /* Batches are to have these of the schema's fields, which ascend and are not nested. */
+    /* Selects the fields that batches will hold, as ascending indices of non-nested fields. */
     int (*select)(void *context, const uint32_t *columns, size_t count, size_t batch_rows,
                   pgb_error *error);
-    /* Exports the next record batch, or after the last leaves `batch` zeroed. */
+    /* Exports the next record batch. At the end of the file, leaves `batch` zeroed. */
     int (*next)(void *context, struct ArrowArray *batch, pgb_error *error);
 } pgb_parquet_reader;
 
-/* The table is copied. NULL goes back to the library's decoder. */
+/* Installs a Parquet decoder. `*reader` is copied. NULL restores the built-in decoder. */
 PGB_API void pgb_params_set_parquet_reader(pgb_params *params, const pgb_parquet_reader *reader);
 
-/* Packs a table into a page file. */
+/* Bins the table in `source` and writes it to `path` as a page file. */
 PGB_API pgb_status pgb_pack(const pgb_params *params, const pgb_source *source, const char *path,
                             pgb_error *error);
 
-/* Writes the reference workload, in the format that `path` ends in: .pgb, .csv or .tsv. */
+/* Writes the synthetic benchmark data set. `path` must end in .pgb, .csv or .tsv, the format. */
 PGB_API pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *error);
 
-/* Opens page files that were packed like one another as one data set, or packs any other table to
- * private scratch and opens that. With `like`, the data takes that set's columns and cuts, as a
- * validation set must. In a team it is the data of all processes, as pgb_data_share makes it, and
- * if all name the same page files, each need be found by only one. */
+/* Opens a data set: page files with the same columns and bin cuts, or any other table, which is
+ * packed into a temporary file. `like` may be NULL; for a validation set it must be the training
+ * data, whose columns and cuts are reused. With a team (team.h), the result covers the rows of all
+ * processes; if all name the same page files, each file need exist on only one host. */
 PGB_API pgb_status pgb_data_open(const pgb_params *params, const pgb_source *source,
                                  const pgb_data *like, pgb_data **data, pgb_error *error);
 
-/* What pgb_pack, pgb_data_open and a packer make new data like, unless they are told: the page file
- * or model in the `like` parameter, or else the model of a version 1 checkpoint to resume, or else
- * `xgb_model`. It is NULL if there is none. A model gives data without rows, which serves only as a
- * `like`. */
+/* Opens the default `like`, the reference whose columns and cuts new data reuses. That is the page
+ * file or model in the `like` parameter, else the model of a version 1 checkpoint being resumed,
+ * else `xgb_model`. `*like` is NULL if there is none. A model yields data without rows, which is
+ * usable only as a `like` argument. The caller frees the result with pgb_data_free. */
 PGB_API pgb_status pgb_data_like(const pgb_params *params, pgb_data **like, pgb_error *error);
 
-/* Opens a page file, and nothing else. */
+/* Opens one page file. Unlike pgb_data_open, it fails on any other kind of file. */
 PGB_API pgb_status pgb_data_load(const char *path, pgb_data **data, pgb_error *error);
 PGB_API void pgb_data_free(pgb_data *data);
 
-/* Pages are normally read past the kernel's cache. This reads them through it, for data that many
- * runs will use. What the kernel keeps is not counted in the host budget. */
+/* Makes reads of `data` use the kernel's page cache, which they normally bypass. This helps when
+ * many runs use the same data. The cached memory does not count against the host budget. */
 PGB_API void pgb_data_keep_warm(pgb_data *data);
 
 typedef struct pgb_damage {
     size_t size;
-    uint64_t page; /* this and the row count from 0 */
+    uint64_t page; /* `page` and `first_row` count from 0 */
     uint64_t first_row;
     uint64_t rows;
-    const char *message; /* what training would fail with; it lasts until the callback returns */
+    const char *message; /* the error for this page; valid until the callback returns */
 } pgb_damage;
 
 typedef void pgb_damage_fn(void *context, const pgb_damage *damage);
 
-/* Reads and checks every page, and tells of each one that is damaged or cannot be read. If there
- * is any, the status is PGB_ERROR_DATA. If `tell` is NULL, the first such page fails the call. Of
- * several files it takes each in turn, with its own numbers, and ends with one that is damaged. */
+/* Reads every page and checks its integrity. Calls `report` for each damaged or unreadable page,
+ * then fails with PGB_ERROR_DATA if there was any. If `report` is NULL, fails at the first such
+ * page. Several files are checked in turn, each with its own page and row numbers, stopping after
+ * the first damaged file. */
 PGB_API pgb_status pgb_data_verify(const pgb_params *params, const pgb_data *data,
-                                   pgb_damage_fn *tell, void *context, pgb_error *error);
+                                   pgb_damage_fn *report, void *context, pgb_error *error);
 
-/* Text in these two structs lives as long as the data. A file without a header has names "". */
+/* Summary of a data set. Strings are owned by the data. Columns without a header are named "". */
 typedef struct pgb_data_info {
     size_t size;
     uint32_t format_version;
     uint32_t features;
     uint32_t max_bin;
-    uint32_t row_bytes; /* bins, label and weight */
+    uint32_t row_bytes; /* size of one packed row: bins, label and weight */
     uint64_t rows;
-    uint64_t pages;        /* in a team, this and the next are of this process's share */
-    uint64_t stored_bytes; /* the pages on disk */
+    uint64_t pages;        /* with a team, `pages` and `stored_bytes` cover only this process */
+    uint64_t stored_bytes; /* total size of the pages on disk */
     const char *label;
     const char *weight; /* NULL if rows are not weighted */
     double label_min;
     double label_max;
     double label_mean;
-    uint64_t groups;          /* 0 if the rows have none */
-    uint32_t base_margins;    /* a row */
-    uint32_t label_texts;     /* how many there are, if the labels are text */
-    uint32_t distinct_labels; /* 0 if there are more than 65,536 */
-    uint32_t columns;         /* of the table that was packed, with those left out */
-    uint32_t label_column;    /* from 0 */
-    const char *group;        /* NULL if the rows have none */
-    const char *upper_label;  /* likewise */
+    uint64_t groups;          /* number of query groups, or 0 */
+    uint32_t base_margins;    /* number of base margins per row */
+    uint32_t label_texts;     /* number of class names, if the labels are text */
+    uint32_t distinct_labels; /* number of distinct labels, or 0 if more than 65,536 */
+    uint32_t columns;         /* columns in the source table, including dropped ones */
+    uint32_t label_column;    /* index of the label in the source table, from 0 */
+    const char *group;        /* name of the query id column, or NULL */
+    const char *upper_label;  /* name of the upper bound column, or NULL */
 } pgb_data_info;
 
 typedef struct pgb_feature_info {
     size_t size;
     const char *name;
-    uint32_t bins; /* for values; missing is one more */
-    uint32_t bits; /* 0 if a row lists its value, as it does for a sparse or very fine feature */
+    uint32_t bins; /* number of bins, not counting the one for missing values */
+    uint32_t bits; /* bits per row; 0 if stored sparsely (rare values, or very many bins) */
     int has_missing;
-    int categorical; /* then it has a bin for each category */
-    uint32_t column; /* of the table that was packed, from 0 */
+    int categorical; /* nonzero if the feature has one bin per category */
+    uint32_t column; /* index in the source table, from 0 */
 } pgb_feature_info;
 
+/* Fills `*info`, whose `size` must be set. */
 PGB_API void pgb_data_describe(const pgb_data *data, pgb_data_info *info);
 
-/* The text of label `number`, which lives as long as the data. NULL if labels are numbers, and past
- * the last. */
+/* Returns the name of class `number`, owned by the data; NULL if out of range or labels are
+ * numbers. */
 PGB_API const char *pgb_data_class_name(const pgb_data *data, size_t number);
 
-/* The text of a categorical feature's value `number`, likewise. */
+/* Returns the name of a feature's category `number`, owned by the data, or NULL if there is
+ * none. */
 PGB_API const char *pgb_data_category_name(const pgb_data *data, size_t feature, size_t number);
 
-/* PGB_ERROR_USAGE past the last feature. */
+/* Describes feature number `index`. Returns PGB_ERROR_USAGE if `index` is out of range. */
 PGB_API pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index,
                                              pgb_feature_info *info);
 

@@ -1,4 +1,4 @@
-/* Parameters, which are set by name, and the callbacks that travel with them. */
+/* Parameters, which are set by name, and the log, warning and cancel callbacks. */
 #ifndef PAGEBOOST_PARAMS_H
 #define PAGEBOOST_PARAMS_H
 
@@ -8,35 +8,36 @@
 extern "C" {
 #endif
 
+/* Creates a set of parameters, each at its default value. */
 PGB_API pgb_status pgb_params_create(pgb_params **params, pgb_error *error);
 PGB_API void pgb_params_free(pgb_params *params);
 
-/* Sets one parameter from text. In `name`, '-' and '_' are the same. */
+/* Sets one parameter from text, which is copied. In `name`, '-' and '_' are the same. An unknown
+ * name or an invalid value is PGB_ERROR_USAGE. */
 PGB_API pgb_status pgb_params_set(pgb_params *params, const char *name, const char *value,
                                   pgb_error *error);
 
-/* Receives one-line notes, such as the device taken and the memory plan, on the calling thread.
+/* Sets the callback for one-line progress notes, such as the device chosen and the memory plan.
  * `context` must outlive every handle made from these parameters. */
 typedef void pgb_log_fn(void *context, const char *line);
 PGB_API void pgb_params_set_log(pgb_params *params, pgb_log_fn *log, void *context);
 
-/* Receives, in the same way, the lines that a user must see, such as a checkpoint that failed or a
- * model with no splits. Without it they go to the log, after "warning: ". */
+/* Sets the callback for warnings that a user must see, such as a failed checkpoint. Without one,
+ * warnings go to the log callback with the prefix "warning: ". `context` is as for the log. */
 PGB_API void pgb_params_set_warning(pgb_params *params, pgb_log_fn *warn, void *context);
 
-/* Long calls ask this between batches and pages, on the calling thread. Any answer but 0 ends the
- * call with PGB_ERROR_CANCELLED. A packer, trainer or predictor keeps it for its own calls, so
- * `context` must last as the log's does. */
+/* Sets a callback that long calls poll between batches and pages. If it returns nonzero, the call
+ * fails with PGB_ERROR_CANCELLED. `context` must outlive every handle made from `params`. */
 typedef int pgb_cancel_fn(void *context);
 PGB_API void pgb_params_set_cancel(pgb_params *params, pgb_cancel_fn *cancel, void *context);
 
-/* The jobs that a parameter affects. */
+/* Bits of pgb_param_info.jobs: the commands that a parameter affects. */
 enum {
     PGB_JOB_SYNTH = 1,
     PGB_JOB_PACK = 2,
     PGB_JOB_TRAIN = 4,
     PGB_JOB_PREDICT = 8,
-    PGB_JOB_PLAN = 16, /* beside those of PGB_JOB_TRAIN */
+    PGB_JOB_PLAN = 16, /* planning also reads every PGB_JOB_TRAIN parameter */
     PGB_JOB_DOCTOR = 32,
     PGB_JOB_INFO = 64,
     PGB_JOB_VERIFY = 128,
@@ -45,19 +46,19 @@ enum {
 typedef struct pgb_param_info {
     size_t size;
     const char *name;
-    const char *alias;         /* XGBoost's other name for it, or NULL */
-    const char *default_value; /* NULL if it has none */
+    const char *alias;         /* XGBoost's alternative name for the parameter, or NULL */
+    const char *default_value; /* NULL if the parameter has no default */
     const char *help;
     unsigned jobs;
-    int is_switch;    /* it is true or false, so a flag with no value can stand for true */
-    char values[512]; /* what it accepts, in words */
-    int is_scalar;    /* its value is one number, size or word, and so has no comma */
+    int is_switch;    /* nonzero for a Boolean, which a flag without a value can set to true */
+    char values[512]; /* a description of the accepted values */
+    int is_scalar;    /* nonzero if the value is a single number, size or word, not a list */
 } pgb_param_info;
 
-/* Describes parameter number `index`; PGB_ERROR_USAGE past the last. */
+/* Describes parameter number `index`. Returns PGB_ERROR_USAGE if `index` is out of range. */
 PGB_API pgb_status pgb_param_describe(size_t index, pgb_param_info *info);
 
-/* Describes the parameter called `name`. If there is none, the message suggests the nearest. */
+/* Describes the parameter `name`. If it is unknown, fails and suggests the most similar name. */
 PGB_API pgb_status pgb_param_find(const char *name, pgb_param_info *info, pgb_error *error);
 
 #ifdef __cplusplus

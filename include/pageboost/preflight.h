@@ -1,4 +1,4 @@
-/* Finding out, before a job, whether it can run. */
+/* Checks to run before a job: its memory plan, the machine, and the output path. */
 #ifndef PAGEBOOST_PREFLIGHT_H
 #define PAGEBOOST_PREFLIGHT_H
 
@@ -13,17 +13,17 @@ typedef enum pgb_format {
     PGB_FORMAT_JSON = 1,
 } pgb_format;
 
-/* Writes the memory plan that training would follow, and the smallest budgets that work. It needs
- * no GPU. sets[0] is the training data, and validation sets follow; with no sets, the `rows` and
- * `features` parameters describe the data. A NULL `path` is standard output. If a budget is too
- * small, the plan at the smallest is still written, and the status is PGB_ERROR_MEMORY. */
+/* Dry run: writes the memory plan that training would follow, and the smallest budgets that work.
+ * Needs no GPU. sets[0] is the training data, and validation sets follow; with no sets, the `rows`
+ * and `features` parameters describe the data. A NULL `path` is standard output. If a budget is too
+ * small, writes the plan for the smallest budgets and returns PGB_ERROR_MEMORY. */
 PGB_API pgb_status pgb_forecast(const pgb_params *params, const pgb_data *const *sets,
                                 size_t set_count, pgb_format format, const char *path,
                                 pgb_error *error);
 
-/* Checks the driver, each GPU and the disk, and writes what it finds, each problem with its remedy.
- * A NULL `path` is standard output. `problems` counts what would stop a job or keep it off a GPU
- * that is there; the status tells only whether the checks could be made. */
+/* Checks the driver, each GPU and the scratch disk, and writes a report with remedies. A NULL
+ * `path` is standard output. `*problems` counts findings that would stop a job or keep it from
+ * using an installed GPU. The status says only whether the report could be written. */
 PGB_API pgb_status pgb_doctor(const pgb_params *params, const char *path, size_t *problems,
                               pgb_error *error);
 

@@ -1,15 +1,15 @@
-/* Several processes that train one model, or write one file of predictions.
+/* A team is a group of processes that train one model, or write one file of predictions.
  *
- * The library does no networking: it is given two collective operations, as MPI and NCCL have them.
- * With a team in their parameters, these calls are collective, so every process must make the same
- * ones in the same order:
+ * The library does no networking: the caller supplies allreduce and broadcast, as in MPI or NCCL.
+ * With a team in their parameters, the following calls are collective, so every process must make
+ * the same calls in the same order:
  *
  *     pgb_data_open, pgb_data_share, pgb_train, pgb_trainer_create, pgb_trainer_start,
  *     pgb_trainer_step, pgb_trainer_run, pgb_predictor_write_csv
  *
- * If one fails or is cancelled in any process, it fails in all, with one status and message. The
- * team is then spent, and each later collective call gives that failure at once. Every process ends
- * with the model and the metrics. Only process 0 touches the checkpoint and writes predictions. */
+ * If such a call fails or is cancelled in any process, it fails in all with the same status and
+ * message, and every later collective call returns that failure at once. Every process gets the
+ * model and the metrics. Only rank 0 reads and writes checkpoints, and writes predictions. */
 #ifndef PAGEBOOST_TEAM_H
 #define PAGEBOOST_TEAM_H
 
@@ -24,47 +24,50 @@ typedef enum pgb_reduction {
     PGB_REDUCE_MAX = 1,
 } pgb_reduction;
 
-/* Both work in place on host memory, at most 4 MiB at a time, and are called on the thread that
- * called the library. They return 0, or else fail the call in this process alone: ending the others
- * is then the transport's job, as it is when a process dies. */
+/* The caller's collective operations. Both work in place on at most 4 MiB of host memory, and
+ * return 0 on success. A nonzero result fails the library call in this process only; the transport
+ * must then stop the other processes, as it does when a process dies. */
 typedef struct pgb_collectives {
     size_t size;
-    uint32_t rank; /* from 0 */
+    uint32_t rank; /* this process's index, from 0 */
     uint32_t processes;
     void *context;
-    /* Leaves every process with the sum or the greatest of all processes' values, one by one. */
+    /* Allreduce: replaces each value with its sum or maximum over all processes. */
     int (*reduce)(void *context, uint64_t *values, size_t count, pgb_reduction how);
-    /* Leaves every process with the bytes of process `root`. */
+    /* Copies the bytes of rank `root` to every other process. */
     int (*broadcast)(void *context, void *bytes, size_t count, uint32_t root);
 } pgb_collectives;
 
-/* Collective. The table is copied. One thread at a time may use a team. */
+/* Creates a team; all processes must call it. `*collectives` is copied. A team is not
+ * thread-safe. */
 PGB_API pgb_status pgb_team_create(const pgb_collectives *collectives, pgb_team **team,
                                    pgb_error *error);
 PGB_API void pgb_team_free(pgb_team *team);
 
-/* Where all processes are given the same paths, one that finds no file at any of them fails the
- * call, because a disk that is not mounted would lose rows in silence. This lets it take part with
- * no rows. */
+/* Lets a process that finds none of the input files take part with no rows. By default, if all
+ * processes are given the same paths, that is an error, because an unmounted disk would silently
+ * lose rows. */
 PGB_API void pgb_team_allow_empty_hosts(pgb_team *team);
 
-/* Give it the size of MPI_COMM_WORLD. It fails if that is 1 though the environment tells of a
- * launcher that started several, as when the launcher is another MPI's. Each process would then do
- * the whole job, and write the same files. */
+/* Fails if `world_size`, the size of MPI_COMM_WORLD, is 1 although environment variables show that
+ * a launcher started several processes. That happens with the launcher of a different MPI, and each
+ * process would then run the whole job and write the same files. */
 PGB_API pgb_status pgb_check_launcher(uint32_t world_size, pgb_error *error);
 
-/* The team must outlive every call on handles made from these parameters. NULL is none. Processes
- * on one host take its GPUs in turn, and divide the default budgets and threads. */
+/* Sets the team, or with NULL clears it. The team must outlive every call on handles made from
+ * `params`. Processes on one host each take their own GPU, and split the default budgets and
+ * threads. */
 PGB_API void pgb_params_set_team(pgb_params *params, pgb_team *team);
 
-/* Ends some work of the caller's own, whose outcome is `status` and `error`, and gives the team's.
- * A process that gives up must call it, or the others wait for ever; its failure then ends whatever
- * collective call they make next. With PGB_OK it is collective. `team` may be NULL. */
+/* Shares the outcome (`status` and `error`) of the caller's own work with the team, and returns the
+ * team's outcome. With PGB_OK the call is collective. A process that gives up must call it with its
+ * failure, which then fails the others' next collective call; otherwise they wait for ever. With a
+ * NULL `team` it returns `status`. */
 PGB_API pgb_status pgb_team_settle(pgb_team *team, pgb_status status, pgb_error *error);
 
-/* Collective. Makes one data set of the rows that the processes have opened or packed without a
- * team, each like the same training data. Rows that several have count once, and are divided among
- * them. `own` is NULL in a process with none, and otherwise must outlive `data`. */
+/* Collective. Combines the data that each process opened or packed without a team into one data
+ * set. All parts need the same columns and cuts. Rows that several processes hold count once, and
+ * are divided among them. `own` must outlive `*data`, and is NULL in a process without rows. */
 PGB_API pgb_status pgb_data_share(pgb_team *team, const pgb_data *own, pgb_data **data,
                                   pgb_error *error);
 

@@ -8,36 +8,36 @@
 extern "C" {
 #endif
 
-/* The arrays are valid until the next round starts. */
+/* The state of a training run. The arrays belong to the trainer and last until the next round. */
 typedef struct pgb_progress {
     size_t size;
     uint64_t rounds_done;
-    uint64_t rounds; /* the `rounds` parameter, or those done once early stopping says to stop */
-    double seconds;  /* of all rounds so far */
+    uint64_t rounds; /* total rounds to run; equals `rounds_done` once early stopping triggers */
+    double seconds;  /* time spent in all rounds so far */
     size_t metric_count;
     const char *const *metric_names;
-    const double *metric_values; /* after the last round */
-    uint64_t rounds_kept;        /* by the model: with early stopping, those up to the best */
-    int higher_is_better;        /* of the last metric */
-    uint64_t passes;             /* over the training data */
-    uint64_t planned_gpu_bytes;  /* what the run holds there; 0 on the CPU */
+    const double *metric_values; /* values after the latest round */
+    uint64_t rounds_kept;        /* rounds in the model; with early stopping, up to the best */
+    int higher_is_better;        /* applies to the last metric, which drives early stopping */
+    uint64_t passes;             /* passes over the training data so far */
+    uint64_t planned_gpu_bytes;  /* GPU memory that the run allocates; 0 on the CPU */
     uint64_t planned_host_bytes;
-    double subsample; /* the share of rows that trees see, as `auto` chose it */
+    double subsample; /* fraction of rows sampled, with `auto` resolved */
 } pgb_progress;
 
-/* Is told of each round, on the calling thread. Any answer but 0 cancels the rounds left. */
+/* Called after each round. Returning nonzero cancels the remaining rounds. */
 typedef int pgb_progress_fn(void *context, const pgb_progress *progress);
 
-/* Trains in one call. `validation` and `progress` may be NULL. Two failures leave a handle, to
- * the model of the rounds that had finished, if any had: PGB_ERROR_CANCELLED, and a checkpoint that
- * could not be written when the run had ended. */
+/* Trains a model, which the caller frees. `validation` and `progress` may be NULL. If any round has
+ * finished, two failures still set `*model` to the model so far: PGB_ERROR_CANCELLED, and a failure
+ * to write the checkpoint after cancelling. */
 PGB_API pgb_status pgb_train(const pgb_params *params, const pgb_data *data,
                              const pgb_data *validation, pgb_progress_fn *progress, void *context,
                              pgb_model **model, pgb_error *error);
 
 /* ---- A round at a time ----------------------------------------------------------------------- */
 
-/* Checks the parameters against one another and takes a device. */
+/* Creates a trainer: copies the parameters, checks that they are consistent, and opens a device. */
 PGB_API pgb_status pgb_trainer_create(const pgb_params *params, pgb_trainer **trainer,
                                       pgb_error *error);
 PGB_API void pgb_trainer_free(pgb_trainer *trainer);
@@ -48,56 +48,59 @@ PGB_API void pgb_trainer_free(pgb_trainer *trainer);
 PGB_API pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name,
                                               const pgb_data *data, pgb_error *error);
 
-/* Some rows, in host memory, whose loss is to be differentiated. */
+/* A batch of rows, in host memory, for which a custom objective computes gradients. */
 typedef struct pgb_objective_batch {
     size_t size;
     uint64_t round;
-    uint64_t first_row; /* in the training data */
+    uint64_t first_row; /* index of the batch's first row in the training data */
     size_t rows;
     size_t outputs;
     const float *labels;
-    const float *margins; /* this and the two below are row after row, `outputs` a row */
+    const float *margins; /* margins, gradients and hessians are row-major, `outputs` per row */
     float *gradients;
     float *hessians;
 } pgb_objective_batch;
 
-/* Fills the gradients and the hessians, without the rows' weights, and returns 0 or else stops the
- * run. It sees each row once a round, on the thread that steps. A row's result must not depend on
- * its batch, since budgets decide the batches. */
+/* Fills the batch's gradients and hessians, without row weights, and returns 0; nonzero fails the
+ * round. It is called for each row once per round. A row's result must not depend on the other rows
+ * of its batch, because batch boundaries vary with the memory budgets. */
 typedef int pgb_objective_fn(void *context, const pgb_objective_batch *batch);
 
-/* Before pgb_trainer_start. The `objective` parameter still decides the outputs, the labels' range,
- * the link and the default metric. */
+/* Sets a custom objective; call it before pgb_trainer_start. The `objective` parameter still
+ * determines the number of outputs, the valid labels, the link function and the default metric. */
 PGB_API pgb_status pgb_trainer_set_objective(pgb_trainer *trainer, pgb_objective_fn *objective,
                                              void *context, pgb_error *error);
 
-/* Checks the labels, plans memory and takes it. The data must outlive the trainer. After this or a
- * step has failed or been cancelled, the trainer can only give up its model and its checkpoint, and
- * be freed. With `resume`, it starts with the checkpoint's rounds done, which may be all. */
+/* Checks the labels, then plans and allocates memory. `data` must outlive the trainer. With
+ * `resume`, the checkpoint's rounds count as done, which may be all of them. After this call or a
+ * step fails or is cancelled, the caller may only copy the model, checkpoint, and free the
+ * trainer. */
 PGB_API pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_error *error);
 
 /* Boosts one round, after writing a checkpoint if one is due. */
 PGB_API pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error);
 
-/* Steps a started trainer through the rounds that are left. `progress` may be NULL. If it is what
- * cancelled them, the trainer can go on later. However they end, it then writes the checkpoint. */
+/* Runs the remaining rounds of a started trainer, then writes the checkpoint, even after a failure.
+ * `progress` may be NULL. If `progress` cancelled the run, the trainer can continue later. */
 PGB_API pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *progress, void *context,
                                    pgb_error *error);
 
+/* Fills `*progress`, whose `size` must be set, with the state after the latest round. */
 PGB_API void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress);
 
-/* The `metric_values` after a round, counted from 0, likewise valid; NULL if it is not done. */
+/* Returns the metric values after `round` (from 0), or NULL if that round has not finished. The
+ * array belongs to the trainer and is valid until the next round starts. */
 PGB_API const double *pgb_trainer_metrics(const pgb_trainer *trainer, uint64_t round);
 
-/* Saves the rounds finished so far to the file that the `checkpoint` parameter names. It does
- * nothing if there is no such parameter, or the file has them all. */
+/* Saves the finished rounds to the file named by the `checkpoint` parameter. Does nothing if that
+ * parameter is unset or the file is up to date. */
 PGB_API pgb_status pgb_trainer_checkpoint(pgb_trainer *trainer, pgb_error *error);
 
-/* Writes the run's device, memory, traffic, times and metrics as JSON. */
+/* Writes the run's device, memory use, data transfers, timings and metrics to `path` as JSON. */
 PGB_API pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path,
                                            pgb_error *error);
 
-/* Copies out the model of the rounds finished so far. It holds none of the trainer's memory. */
+/* Copies the model so far into a new, independent model. Fails if no round has finished. */
 PGB_API pgb_status pgb_trainer_model(const pgb_trainer *trainer, pgb_model **model,
                                      pgb_error *error);
 

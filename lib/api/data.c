@@ -1,16 +1,18 @@
-/* The public calls that make and open data. */
+/* The public calls that pack, open and describe data sets. */
 #include <sys/stat.h>
 
-#include "api/packer.h"
-#include "synth/workload.h"
-#include "team/share.h"
+#include "ingest/pack.h"
+#include "ingest/synth/workload.h"
+#include "input/shards.h"
+#include "model/model.h"
 
 const char *pgb_version(void)
 {
     return PGB_VERSION;
 }
 
-/* A page file may be trained on later, and data that is like a model will be. */
+/* Whether categories that `like` lacks are added, rather than treated as missing. By default they
+ * are added if the data may be trained on: a saved page file, or data that continues a model. */
 static bool keeps_new_levels(const pgb_params *params, const pgb_data *like, bool is_scratch)
 {
     if (!like || like->kind == PGB_LIKE_CHECKPOINT)
@@ -20,7 +22,7 @@ static bool keeps_new_levels(const pgb_params *params, const pgb_data *like, boo
     return like->kind == PGB_LIKE_MODEL || !is_scratch;
 }
 
-/* Packs text into `file`, and leaves its description in `data`. */
+/* Packs the tables of `source` into `file`, and stores the schema and page index in `data`. */
 static pgb_status pack_tables(const pgb_params *params, const pgb_source *source,
                               const pgb_data *like, pgb_data *data, const struct pgb_file *file,
                               bool may_be_empty, pgb_error *error)
@@ -47,7 +49,7 @@ static pgb_status pack_tables(const pgb_params *params, const pgb_source *source
     if (status == PGB_OK && packing.spool.rows > 0)
         status = pgb_packing_finish(&packing, file, error);
     data->packing_bytes = packing.needed_bytes;
-    pgb_end_packing(&packing);
+    pgb_packing_close(&packing);
     return status;
 }
 
@@ -56,8 +58,8 @@ pgb_status pgb_pack(const pgb_params *params, const pgb_source *given, const cha
 {
     pgb_source source;
     PGB_TRY(pgb_source_check(given, &source, error));
-    PGB_TRY(pgb_source_spare(&source, path, error));
-    PGB_TRY(pgb_output_spare(path, params->text.like, error));
+    PGB_TRY(pgb_source_check_overwrite(&source, path, error));
+    PGB_TRY(pgb_check_not_overwriting(path, params->text.like, error));
     pgb_data *like = NULL;
     struct pgb_output output = {0};
     pgb_data data = {0};
@@ -86,7 +88,7 @@ static pgb_status write_workload(struct pgb_workload *workload, const pgb_params
         PGB_TRY(pgb_synth_text(workload, dot[1] == 'c' ? ',' : '\t', output, error));
     } else if (!dot || strcmp(dot, ".pgb") != 0) {
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "which format is %s? End its name in .pgb, .csv or .tsv", path);
+                        "the format of %s is unknown; end its name in .pgb, .csv or .tsv", path);
     } else {
         PGB_TRY(pgb_open_page_output(output, path, error));
         PGB_TRY(pgb_synth_pages(workload, params, &output->file, error));
@@ -106,7 +108,8 @@ pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *erro
     return status;
 }
 
-/* Leaves the rows as the data's one shard. In a team there may be none. */
+/* Packs tables into a scratch file, which becomes the only shard of `data`. With several processes,
+ * a process may have no rows and so no shard. */
 static pgb_status pack_to_scratch(const pgb_params *params, const pgb_source *source,
                                   const pgb_data *like, pgb_data *data, pgb_error *error)
 {
@@ -115,8 +118,8 @@ static pgb_status pack_to_scratch(const pgb_params *params, const pgb_source *so
     if (!scratch.page_size)
         scratch.page_size = PGB_SCRATCH_PAGE_BYTES;
     PGB_TRY(pgb_file_open_scratch(&pagefile->file, params->text.scratch, error));
-    PGB_TRY(pack_tables(&scratch, source, like, data, &pagefile->file, !pgb_is_alone(params->team),
-                        error));
+    PGB_TRY(pack_tables(&scratch, source, like, data, &pagefile->file,
+                        !pgb_is_single_process(params->comm), error));
     if (pagefile->rows == 0) {
         pgb_pagefile_close(pagefile);
         return PGB_OK;
@@ -131,26 +134,26 @@ static pgb_status pack_to_scratch(const pgb_params *params, const pgb_source *so
     return PGB_OK;
 }
 
-/* Each process's tables become one shard, so a file that two have among others would count twice.
- */
-static pgb_status check_overlap(struct pgb_team *team, const pgb_source *tables, pgb_error *error)
+/* Fails if processes see different sets of table files and any has more than one. Each process
+ * packs its tables into one shard, so a file in two overlapping sets would be counted twice. */
+static pgb_status check_overlap(struct pgb_team *comm, const pgb_source *tables, pgb_error *error)
 {
     struct pgb_listing listing = {0};
-    for (size_t i = 0; !pgb_is_alone(team) && tables && i < tables->path_count; i++)
-        PGB_TRY(pgb_survey_path(team, tables->paths[i], &listing, error));
+    for (size_t i = 0; !pgb_is_single_process(comm) && tables && i < tables->path_count; i++)
+        PGB_TRY(pgb_list_path(comm, tables->paths[i], &listing, error));
     uint64_t most_files = listing.files;
-    PGB_TRY(pgb_team_max(team, &most_files, 1, error));
+    PGB_TRY(pgb_allreduce_max(comm, &most_files, 1, error));
     if (most_files <= 1)
         return PGB_OK;
-    return pgb_require_same_listing(team, &listing,
+    return pgb_require_same_listing(comm, &listing,
                                     tables ? pgb_source_title(tables) : "their paths", error);
 }
 
-/* One file in one process is a data set as it stands. */
-static pgb_status join(pgb_data *data, struct pgb_team *team, pgb_error *error)
+/* Combines the shards of all processes into one data set. A single local file is used directly. */
+static pgb_status join_shards(pgb_data *data, struct pgb_team *comm, pgb_error *error)
 {
-    if (!pgb_is_alone(team) || data->shards.count != 1 || data->shards.borrowed)
-        return pgb_shards_join(&data->shards, team, &data->pagefile, error);
+    if (!pgb_is_single_process(comm) || data->shards.count != 1 || data->shards.borrowed)
+        return pgb_shards_join(&data->shards, comm, &data->pagefile, error);
     data->pagefile = data->shards.items[--data->shards.count].file;
     pgb_shards_close(&data->shards);
     return PGB_OK;
@@ -163,12 +166,12 @@ static pgb_status open_data(const pgb_params *params, const pgb_source *given, c
     pgb_source source;
     bool is_packed = false;
     PGB_TRY(pgb_source_check(given, &source, error));
-    PGB_TRY(pgb_names_shards(params->team, &source, &is_packed, error));
-    PGB_TRY(pgb_shards_open(&data->shards, params->team, is_packed ? &source : NULL, error));
-    PGB_TRY(check_overlap(params->team, is_packed ? NULL : &source, error));
-    /* Reading a checkpoint is collective, so all processes look if any has tables. */
+    PGB_TRY(pgb_source_has_shards(params->comm, &source, &is_packed, error));
+    PGB_TRY(pgb_shards_open(&data->shards, params->comm, is_packed ? &source : NULL, error));
+    PGB_TRY(check_overlap(params->comm, is_packed ? NULL : &source, error));
+    /* pgb_data_like may read a checkpoint, which is collective, so all ranks call it or none. */
     uint64_t any_tables = !is_packed;
-    PGB_TRY(pgb_team_max(params->team, &any_tables, 1, error));
+    PGB_TRY(pgb_allreduce_max(params->comm, &any_tables, 1, error));
     pgb_data *found = NULL;
     if (!like && any_tables)
         PGB_TRY(pgb_data_like(params, &found, error));
@@ -176,17 +179,17 @@ static pgb_status open_data(const pgb_params *params, const pgb_source *given, c
         is_packed ? PGB_OK : pack_to_scratch(params, &source, like ? like : found, data, error);
     pgb_data_free(found);
     PGB_TRY(packed);
-    PGB_TRY(join(data, params->team, error));
+    PGB_TRY(join_shards(data, params->comm, error));
     if (!is_packed)
         return PGB_OK;
     if (!like || pgb_is_model(like))
         return pgb_check_options(params, pagefile, error);
-    PGB_TRY(pgb_check_unseen(params, pagefile->file.name, error));
+    PGB_TRY(pgb_check_unseen_option(params, pagefile->file.name, error));
     return pgb_check_same_cuts(pagefile, &like->pagefile, error);
 }
 
-static pgb_status share(struct pgb_team *team, const pgb_data *own, pgb_data *data,
-                        pgb_error *error)
+static pgb_status share_data(struct pgb_team *comm, const pgb_data *own, pgb_data *data,
+                             pgb_error *error)
 {
     struct pgb_shards *shards = &data->shards;
     if (own)
@@ -200,10 +203,10 @@ static pgb_status share(struct pgb_team *team, const pgb_data *own, pgb_data *da
                                      own->shards.count ? own->shards.items[i].file : own->pagefile};
         PGB_TRY(pgb_shards_add(shards, &copy, error));
     }
-    return join(data, team, error);
+    return join_shards(data, comm, error);
 }
 
-static pgb_status keep_if_opened(pgb_data **data, pgb_status status)
+static pgb_status free_on_failure(pgb_data **data, pgb_status status)
 {
     if (status != PGB_OK) {
         pgb_data_free(*data);
@@ -218,21 +221,21 @@ pgb_status pgb_data_open(const pgb_params *params, const pgb_source *given, cons
     pgb_status status = PGB_NEW(*data, 1, error);
     if (status == PGB_OK)
         status = open_data(params, given, like, *data, error);
-    return keep_if_opened(data, pgb_team_settle(params->team, status, error));
+    return free_on_failure(data, pgb_team_settle(params->comm, status, error));
 }
 
-pgb_status pgb_data_share(pgb_team *team, const pgb_data *own, pgb_data **data, pgb_error *error)
+pgb_status pgb_data_share(pgb_team *comm, const pgb_data *own, pgb_data **data, pgb_error *error)
 {
     pgb_status status = PGB_NEW(*data, 1, error);
     if (status == PGB_OK)
-        status = share(team, own, *data, error);
-    return keep_if_opened(data, pgb_team_settle(team, status, error));
+        status = share_data(comm, own, *data, error);
+    return free_on_failure(data, pgb_team_settle(comm, status, error));
 }
 
 pgb_status pgb_data_load(const char *path, pgb_data **data, pgb_error *error)
 {
     PGB_TRY(PGB_NEW(*data, 1, error));
-    return keep_if_opened(data, pgb_pagefile_open(&(*data)->pagefile, path, error));
+    return free_on_failure(data, pgb_pagefile_open(&(*data)->pagefile, path, error));
 }
 
 void pgb_data_free(pgb_data *data)
@@ -252,14 +255,70 @@ void pgb_data_keep_warm(pgb_data *data)
         pgb_file_bypass_cache(&data->shards.items[i].file.file, false);
 }
 
-pgb_status pgb_check_output(const char *path, pgb_error *error)
+static const char *name_of(const struct pgb_column *column)
 {
-    /* Opening a pipe and closing it again would end its reader's input. */
-    struct stat facts;
-    if (stat(path, &facts) == 0 && S_ISFIFO(facts.st_mode))
-        return PGB_OK;
-    struct pgb_output output = {0};
-    const pgb_status status = pgb_output_open(&output, path, error);
-    pgb_output_close(&output);
-    return status;
+    return column->name ? column->name : "";
+}
+
+static const char *name_if_present(const struct pgb_column *column)
+{
+    return column->position == PGB_NO_COLUMN ? NULL : name_of(column);
+}
+
+void pgb_data_describe(const pgb_data *data, pgb_data_info *info)
+{
+    const struct pgb_pagefile *pagefile = &data->pagefile;
+    const struct pgb_columns *columns = &pagefile->schema.columns;
+    pgb_data_info whole = {
+        .format_version = pagefile->version ? pagefile->version : PGB_PAGEFILE_VERSION,
+        .features = columns->feature_count,
+        .max_bin = pagefile->schema.max_bin,
+        .row_bytes = pgb_schema_row_bytes(&pagefile->schema),
+        .rows = pagefile->rows,
+        .pages = pagefile->page_count,
+        .stored_bytes = pagefile->pages_bytes,
+        .label = name_of(&columns->label),
+        .weight = name_if_present(&columns->weight),
+        .label_min = pagefile->labels.least.label,
+        .label_max = pagefile->labels.greatest.label,
+        .label_mean = pagefile->labels.weighted_sum / pagefile->labels.weight_sum,
+        .groups = pagefile->groups,
+        .base_margins = columns->base_margin_count,
+        .label_texts = columns->label.levels.count,
+        .distinct_labels = pagefile->labels.distinct_count,
+        .columns = columns->table_width,
+        .label_column = columns->label.position,
+        .group = name_if_present(&columns->group),
+        .upper_label = name_if_present(&columns->upper_label),
+    };
+    PGB_FILL_SIZED(info, whole);
+}
+
+const char *pgb_data_class_name(const pgb_data *data, size_t number)
+{
+    return pgb_level_name(&data->pagefile.schema.columns.label, number);
+}
+
+const char *pgb_data_category_name(const pgb_data *data, size_t feature, size_t number)
+{
+    const struct pgb_columns *columns = &data->pagefile.schema.columns;
+    return feature < columns->feature_count ? pgb_level_name(&columns->features[feature], number)
+                                            : NULL;
+}
+
+pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index, pgb_feature_info *info)
+{
+    const struct pgb_schema *schema = &data->pagefile.schema;
+    if (index >= schema->columns.feature_count)
+        return PGB_ERROR_USAGE;
+    pgb_feature_info whole = {
+        .name = name_of(&schema->columns.features[index]),
+        .bins = schema->fields[index].bins,
+        .bits = schema->fields[index].bits,
+        .has_missing = schema->fields[index].has_missing,
+        .categorical = schema->fields[index].categorical,
+        .column = schema->columns.features[index].position,
+    };
+    PGB_FILL_SIZED(info, whole);
+    return PGB_OK;
 }

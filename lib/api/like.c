@@ -1,10 +1,10 @@
-/* Finds what new data is to be packed like. A model serves as data without rows: it has the model's
- * features and categories, and its cuts are the thresholds of the model's splits. */
+/* Opens the reference ("like") whose columns and cuts new data reuses. A model becomes a data set
+ * without rows, with the model's features and categories, and its split thresholds as cuts. */
 #include <float.h>
 
-#include "api/packer.h"
+#include "ingest/pack.h"
 #include "train/checkpoint.h"
-#include "train/earlier.h"
+#include "train/initial_model.h"
 
 struct threshold {
     uint32_t feature;
@@ -38,12 +38,13 @@ static void sort_distinct(struct thresholds *list)
     list->count = kept;
 }
 
-/* Repeats are removed whenever the list is full, so it stays small however large the model is. */
+/* Collects the model's distinct split thresholds, sorted by feature and value. Duplicates are
+ * removed whenever the list fills, so it stays small however large the model is. */
 static pgb_status list_thresholds(struct thresholds *list, const struct pgb_model *model,
                                   pgb_error *error)
 {
     for (size_t i = 0; i < model->node_count; i++) {
-        pgb_model_pace(model, i);
+        pgb_model_trim_memory(model, i);
         const struct pgb_node *node = &model->nodes[i];
         if (!pgb_needs_cut(node))
             continue;
@@ -52,6 +53,7 @@ static pgb_status list_thresholds(struct thresholds *list, const struct pgb_mode
             PGB_TRY(pgb_grow(&list->items, &list->capacity, 2 * list->count + 1,
                              sizeof *list->items, error));
         }
+        /* Adding zero turns -0 into +0. */
         list->items[list->count++] = (struct threshold){node->feature, node->value + 0.0F};
     }
     sort_distinct(list);
@@ -66,8 +68,8 @@ static pgb_status make_cuts(struct pgb_schema *schema, const struct thresholds *
         struct pgb_field *field = &schema->fields[at->feature];
         if (field->bins == PGB_MAX_BINS)
             return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "the model splits feature %u at more places than there can be bins, "
-                            "%d; give its margins as --base-margin to a new model",
+                            "the model has too many thresholds for feature %u to fit in %d bins; "
+                            "give its margins as @{base_margin} to a new model",
                             at->feature, PGB_MAX_BINS);
         if (!field->categorical)
             field->bins = (uint16_t)(pgb_max(field->bins, 1) + 1);
@@ -82,9 +84,9 @@ static pgb_status make_cuts(struct pgb_schema *schema, const struct thresholds *
     return PGB_OK;
 }
 
-/* Options say where the new table's base margins are, if it has any. Labels that are numbers are
- * read as they would be without the model, and training finds their classes. */
-static pgb_status take_columns(struct pgb_schema *schema, const struct pgb_model *model,
+/* Copies the model's columns into `schema`, except base margins, which parameters locate in the new
+ * table, and numeric class names, so that such labels are read as plain numbers. */
+static pgb_status copy_columns(struct pgb_schema *schema, const struct pgb_model *model,
                                pgb_error *error)
 {
     struct pgb_columns features = model->columns;
@@ -113,8 +115,8 @@ static pgb_status like_model(const struct pgb_model *model, const char *path,
     struct pgb_pagefile *pagefile = &(*like)->pagefile;
     (*like)->kind = kind;
     pagefile->file.descriptor = -1;
-    PGB_TRY(pgb_set_text(&pagefile->file.name, path, strlen(path), error));
-    PGB_TRY(take_columns(&pagefile->schema, model, error));
+    PGB_TRY(pgb_copy_text(&pagefile->file.name, path, error));
+    PGB_TRY(copy_columns(&pagefile->schema, model, error));
     struct thresholds list = {0};
     pgb_status status = list_thresholds(&list, model, error);
     if (status == PGB_OK)
@@ -133,8 +135,8 @@ static pgb_status like_model_file(const pgb_params *params, const char *path, pg
     return status;
 }
 
-/* A run that began under version 1 took dates for categories, and NA for missing. Its model knows
- * which columns are which. */
+/* If the checkpoint has format version 1, uses its model as the reference. Such runs parsed dates
+ * as categories and NA as missing, and the model records how each column was parsed. */
 static pgb_status like_checkpoint(const pgb_params *params, pgb_data **like, pgb_error *error)
 {
     const char *path = params->text.checkpoint;
@@ -149,16 +151,16 @@ static pgb_status like_checkpoint(const pgb_params *params, pgb_data **like, pgb
 static pgb_status find_like(const pgb_params *params, pgb_data **like, pgb_error *error)
 {
     const struct pgb_texts *given = &params->text;
-    const struct pgb_params frugal = pgb_frugal_params(params);
+    const struct pgb_params low_memory = pgb_low_memory_params(params);
     if (given->like) {
         bool is_packed = false;
         PGB_TRY(pgb_is_pagefile(given->like, &is_packed, error));
         return is_packed ? pgb_data_load(given->like, like, error)
-                         : like_model_file(&frugal, given->like, like, error);
+                         : like_model_file(&low_memory, given->like, like, error);
     }
     if (params->resume && given->checkpoint)
-        PGB_TRY(like_checkpoint(&frugal, like, error));
-    return !*like && given->xgb_model ? like_model_file(&frugal, given->xgb_model, like, error)
+        PGB_TRY(like_checkpoint(&low_memory, like, error));
+    return !*like && given->xgb_model ? like_model_file(&low_memory, given->xgb_model, like, error)
                                       : PGB_OK;
 }
 

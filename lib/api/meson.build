@@ -1,11 +1,9 @@
 sources += files(
-  'classes.c',
   'data.c',
-  'describe.c',
-  'forecast.c',
+  'doctor.c',
+  'dry_run.c',
   'like.c',
   'packer.c',
-  'push.c',
-  'shortcuts.c',
+  'params.c',
   'verify.c',
 )

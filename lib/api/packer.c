@@ -1,10 +1,37 @@
-/* The life of a packer, which packs rows that the caller holds in memory. */
-#include "api/packer.h"
-
-#include <malloc.h>
+/* The public pgb_packer, which makes a page file from rows that the caller holds in memory, and the
+ * call that names the classes of a model trained on such rows. */
 
 #include "base/number.h"
+#include "ingest/pack.h"
 #include "input/cell.h"
+#include "input/groups.h"
+#include "input/table.h"
+#include "model/model.h"
+#include "objective/objective.h"
+#include "pagefile/schema.h"
+
+/* A caller's batch is packed in steps of this many rows, with and without query groups. */
+enum {
+    GROUPED_ROWS = 1 << 15,
+    ROWS_BETWEEN_CANCELS = 1 << 20,
+};
+
+static const char SOURCE[] = "the data";
+
+struct pgb_packer {
+    struct pgb_params params;
+    struct pgb_output output; /* not opened if the pages go to scratch */
+    pgb_data *loaded_like;    /* the page file or model that the parameters say to match, or NULL */
+    struct pgb_columns columns; /* used until the first batch, when packing takes a copy */
+    pgb_data *data;             /* the result, until pgb_packer_data gives it to the caller */
+    struct pgb_packing packing;
+    bool ended;    /* the packer has finished or failed, and accepts no more rows */
+    bool finished; /* `data` is complete, and the caller has not yet taken it */
+
+    struct pgb_totals totals; /* detects a last row that is the sum of the others */
+    struct pgb_group_ids group_ids;
+    bool starts_group[GROUPED_ROWS];
+};
 
 static pgb_status mark_categorical(struct pgb_columns *columns, const char *list, pgb_error *error)
 {
@@ -21,13 +48,14 @@ static pgb_status mark_categorical(struct pgb_columns *columns, const char *list
     return PGB_OK;
 }
 
-static pgb_status take_like(struct pgb_packer *packer, const pgb_data *like, pgb_error *error)
+static pgb_status set_like(struct pgb_packer *packer, const pgb_data *like, pgb_error *error)
 {
     const uint32_t wanted = like->pagefile.schema.columns.feature_count;
     if (packer->columns.feature_count != wanted)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "the training data has %u features, not %u; give rows like its own", wanted,
-                        packer->columns.feature_count);
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "the training data has %u features, not %u; give rows with the same features", wanted,
+            packer->columns.feature_count);
     packer->packing.like = like;
     return pgb_check_like(&packer->params, like, error);
 }
@@ -38,8 +66,8 @@ static pgb_status open_destination(struct pgb_packer *packer, const char *path, 
     PGB_TRY(PGB_NEW(packer->data, 1, error));
     struct pgb_pagefile *pagefile = &packer->data->pagefile;
     packer->packing =
-        (struct pgb_packing){.params = params, .pagefile = pagefile, .outruns_disk = true};
-    PGB_TRY(pgb_output_spare(path, params->text.like, error));
+        (struct pgb_packing){.params = params, .pagefile = pagefile, .spools_in_memory = true};
+    PGB_TRY(pgb_check_not_overwriting(path, params->text.like, error));
     if (path)
         return pgb_open_page_output(&packer->output, path, error);
     if (!params->page_size)
@@ -47,8 +75,9 @@ static pgb_status open_destination(struct pgb_packer *packer, const char *path, 
     return pgb_file_open_scratch(&pagefile->file, params->text.scratch, error);
 }
 
-/* The label and a file's dialect are let pass, so that the same parameters can read a validation
- * file. Any of these would leave the caller believing that the rows were treated otherwise. */
+/* Refuses the parameters that choose or interpret a table's columns, which a packer would silently
+ * ignore. `label` and the CSV dialect are allowed, so that the same parameters can read a
+ * validation file. */
 static pgb_status refuse_table_params(const struct pgb_params *params, pgb_error *error)
 {
     static const char *const names[] = {
@@ -63,7 +92,8 @@ static pgb_status refuse_table_params(const struct pgb_params *params, pgb_error
     return PGB_OK;
 }
 
-/* The table is taken to be the features, then the label, then the other columns. */
+/* Initializes a new packer. Its columns are numbered as in a table with the features first, then
+ * the label, and then any other columns. */
 static pgb_status set_up(struct pgb_packer *packer, const struct pgb_params *params,
                          size_t features, bool weighted, const char *path, pgb_error *error)
 {
@@ -83,7 +113,7 @@ static pgb_status set_up(struct pgb_packer *packer, const struct pgb_params *par
         columns->weight.position = columns->table_width++;
     PGB_TRY(mark_categorical(columns, params->text.categorical, error));
     PGB_TRY(pgb_data_like(params, &packer->loaded_like, error));
-    return packer->loaded_like ? take_like(packer, packer->loaded_like, error) : PGB_OK;
+    return packer->loaded_like ? set_like(packer, packer->loaded_like, error) : PGB_OK;
 }
 
 pgb_status pgb_packer_create(const pgb_params *params, size_t features, int weighted,
@@ -96,12 +126,6 @@ pgb_status pgb_packer_create(const pgb_params *params, size_t features, int weig
         *packer = NULL;
     }
     return status;
-}
-
-void pgb_end_packing(struct pgb_packing *packing)
-{
-    pgb_packing_close(packing);
-    malloc_trim(0);
 }
 
 void pgb_packer_free(pgb_packer *packer)
@@ -118,8 +142,9 @@ void pgb_packer_free(pgb_packer *packer)
     free(packer);
 }
 
-/* Leaves the packer ended, so that only a call that succeeds has to say otherwise. */
-static pgb_status enter(struct pgb_packer *packer, pgb_error *error)
+/* Starts a public call: refuses a packer that has ended, and otherwise marks it as ended. The call
+ * clears the mark only if it succeeds, so any failure ends the packer. */
+static pgb_status begin_call(struct pgb_packer *packer, pgb_error *error)
 {
     if (packer->ended)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
@@ -128,9 +153,9 @@ static pgb_status enter(struct pgb_packer *packer, pgb_error *error)
     return PGB_OK;
 }
 
-static pgb_status enter_before_rows(struct pgb_packer *packer, pgb_error *error)
+static pgb_status begin_call_before_rows(struct pgb_packer *packer, pgb_error *error)
 {
-    PGB_TRY(enter(packer, error));
+    PGB_TRY(begin_call(packer, error));
     if (packer->packing.spool.rows > 0)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "the packer has rows already; make this call before the first");
@@ -157,7 +182,8 @@ static pgb_status check_distinct(const char *const *names, size_t count, pgb_err
     return status;
 }
 
-pgb_status pgb_check_name(const char *name, const char *kind, size_t number, pgb_error *error)
+/* Refuses a name that a model could not store. `kind` and `number` say whose it is: "class 2". */
+static pgb_status check_name(const char *name, const char *kind, size_t number, pgb_error *error)
 {
     if (name && *name && pgb_is_utf8(pgb_text_of(name)))
         return PGB_OK;
@@ -167,10 +193,10 @@ pgb_status pgb_check_name(const char *name, const char *kind, size_t number, pgb
 
 pgb_status pgb_packer_set_names(pgb_packer *packer, const char *const *names, pgb_error *error)
 {
-    PGB_TRY(enter_before_rows(packer, error));
+    PGB_TRY(begin_call_before_rows(packer, error));
     const struct pgb_columns *columns = &packer->columns;
     for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
-        PGB_TRY(pgb_check_name(names[feature], "feature", feature, error));
+        PGB_TRY(check_name(names[feature], "feature", feature, error));
         PGB_TRY(pgb_column_set(&columns->features[feature], names[feature], feature, error));
     }
     PGB_TRY(check_distinct(names, columns->feature_count, error));
@@ -181,7 +207,7 @@ pgb_status pgb_packer_set_names(pgb_packer *packer, const char *const *names, pg
 pgb_status pgb_packer_set_classes(pgb_packer *packer, const char *const *names, size_t count,
                                   pgb_error *error)
 {
-    PGB_TRY(enter_before_rows(packer, error));
+    PGB_TRY(begin_call_before_rows(packer, error));
     if (count < 1 || count > PGB_MAX_OUTPUTS)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "there cannot be %zu classes; give from 1 to %d",
                         count, PGB_MAX_OUTPUTS);
@@ -189,7 +215,7 @@ pgb_status pgb_packer_set_classes(pgb_packer *packer, const char *const *names, 
     label->categorical = true;
     pgb_levels_close(&label->levels);
     for (size_t number = 0; number < count; number++) {
-        PGB_TRY(pgb_check_name(names[number], "class", number, error));
+        PGB_TRY(check_name(names[number], "class", number, error));
         if (number > 0 && strcmp(names[number - 1], names[number]) >= 0)
             return PGB_FAIL(error, PGB_ERROR_USAGE,
                             "class %zu is out of order; sort the names by their bytes, and give "
@@ -203,39 +229,136 @@ pgb_status pgb_packer_set_classes(pgb_packer *packer, const char *const *names, 
 
 pgb_status pgb_packer_set_like(pgb_packer *packer, const pgb_data *like, pgb_error *error)
 {
-    PGB_TRY(enter_before_rows(packer, error));
-    PGB_TRY(take_like(packer, like, error));
+    PGB_TRY(begin_call_before_rows(packer, error));
+    PGB_TRY(set_like(packer, like, error));
     packer->ended = false;
+    return PGB_OK;
+}
+
+/* Refuses features or classes that differ from those of the training data `data`. */
+static pgb_status check_like(const struct pgb_columns *columns, const pgb_data *data,
+                             pgb_error *error)
+{
+    const struct pgb_pagefile *like = &data->pagefile;
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        if (columns->features[feature].categorical && !like->schema.fields[feature].categorical)
+            return pgb_refuse_option("@{categorical}", like, error);
+    if (columns->label.categorical && !pgb_is_model(data) &&
+        !pgb_same_levels(&columns->label.levels, &like->schema.columns.label.levels))
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "the classes are not those of the training data; name all of its classes, "
+                        "or none");
+    const uint32_t feature = pgb_columns_first_difference(columns, &like->schema.columns);
+    if (feature == PGB_NO_COLUMN)
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "feature %u is '%.60s' here and '%.60s' in the training data; give the same "
+                    "features in the same order",
+                    feature, columns->features[feature].name,
+                    like->schema.columns.features[feature].name);
+}
+
+/* Adds the optional columns that the first batch has, and starts packing. */
+static pgb_status begin_packing(struct pgb_packer *packer, const pgb_row_batch *rows,
+                                pgb_error *error)
+{
+    struct pgb_columns *columns = &packer->columns;
+    const size_t margins = rows->base_margins ? rows->base_margins_a_row : 0;
+    if (rows->base_margins && (margins < 1 || margins > PGB_MAX_OUTPUTS))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "a row cannot have %zu base margins; set base_margins_a_row to the outputs",
+                        margins);
+    if (packer->packing.like)
+        PGB_TRY(check_like(columns, packer->packing.like, error));
+    if (rows->upper_labels)
+        columns->upper_label.position = columns->table_width++;
+    if (rows->groups)
+        columns->group.position = columns->table_width++;
+    PGB_TRY(pgb_columns_add_base_margins(columns, (uint32_t)margins, error));
+    for (size_t output = 0; output < margins; output++)
+        columns->base_margins[output].position = columns->table_width++;
+    PGB_TRY(pgb_packing_begin(&packer->packing, columns, error));
+    pgb_columns_close(columns);
+    return PGB_OK;
+}
+
+static float *from_row(const float *values, size_t row, size_t width)
+{
+    return values ? (float *)values + row * width : NULL;
+}
+
+/* Packs `count` of the caller's rows, starting at row `first`. */
+static pgb_status add_rows(struct pgb_packer *packer, const pgb_row_batch *rows, size_t first,
+                           size_t count, pgb_error *error)
+{
+    const struct pgb_columns *columns = &packer->data->pagefile.schema.columns;
+    struct pgb_record record = {.source = SOURCE, .typed = true};
+    const struct pgb_cell_ref ref = {.record = &record};
+    for (size_t row = 0; rows->groups && row < count; row++) {
+        record.line = packer->packing.spool.rows + row;
+        PGB_TRY(pgb_add_group_id(&packer->group_ids, rows->groups[first + row], &ref,
+                                 &packer->params, &packer->starts_group[row], error));
+    }
+    struct pgb_batch batch = {
+        .rows = count,
+        .values = from_row(rows->values, first, rows->row_starts ? 0 : columns->feature_count),
+        .labels = from_row(rows->labels, first, 1),
+        .row_starts = rows->row_starts ? rows->row_starts + first : NULL,
+        .indices = rows->indices,
+        .weights = from_row(rows->weights, first, 1),
+        .upper_labels = from_row(rows->upper_labels, first, 1),
+        .base_margins = from_row(rows->base_margins, first, columns->base_margin_count),
+        .starts_group = packer->starts_group,
+        .source = SOURCE,
+    };
+    pgb_group_ids_copy_to_batch(&packer->group_ids, &batch);
+    if (!columns->label.categorical)
+        pgb_totals_add(&packer->totals, &batch);
+    return pgb_packing_add(&packer->packing, &batch, error);
+}
+
+static pgb_status add_batch(struct pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error)
+{
+    const struct pgb_columns *columns = &packer->data->pagefile.schema.columns;
+    if (packer->packing.spool.rows == 0)
+        PGB_TRY(begin_packing(packer, rows, error));
+    PGB_TRY(pgb_check_batch(columns, rows, packer->packing.spool.rows, error));
+    const size_t step = rows->groups ? GROUPED_ROWS : ROWS_BETWEEN_CANCELS;
+    for (size_t first = 0; first < rows->rows; first += step) {
+        PGB_TRY(pgb_check_cancel(&packer->params.cancel, error));
+        PGB_TRY(add_rows(packer, rows, first, pgb_min(step, rows->rows - first), error));
+    }
     return PGB_OK;
 }
 
 pgb_status pgb_packer_push(pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error)
 {
-    PGB_TRY(enter(packer, error));
+    PGB_TRY(begin_call(packer, error));
     if (rows->size < offsetof(pgb_row_batch, row_starts))
         return PGB_FAIL(error, PGB_ERROR_USAGE, "set pgb_row_batch.size to its sizeof");
     pgb_row_batch whole = {0};
     memcpy(&whole, rows, pgb_min(rows->size, sizeof whole));
     if (whole.rows > 0)
-        PGB_TRY(pgb_packer_add(packer, &whole, error));
+        PGB_TRY(add_batch(packer, &whole, error));
     packer->ended = false;
     return PGB_OK;
 }
 
 pgb_status pgb_packer_finish(pgb_packer *packer, pgb_error *error)
 {
-    PGB_TRY(enter(packer, error));
+    PGB_TRY(begin_call(packer, error));
     if (packer->packing.spool.rows == 0)
         return PGB_FAIL(error, PGB_ERROR_DATA, "there are no rows; push some before finishing");
-    PGB_TRY(pgb_packer_check_rows(packer, error));
+    PGB_TRY(pgb_totals_check(&packer->totals, error));
+    PGB_TRY(pgb_group_ids_finish(&packer->group_ids, &packer->params, error));
     struct pgb_output *output = &packer->output;
     struct pgb_file *file = &packer->data->pagefile.file;
     PGB_TRY(pgb_packing_finish(&packer->packing, output->target ? &output->file : file, error));
     packer->data->packing_bytes = packer->packing.needed_bytes;
-    pgb_end_packing(&packer->packing);
+    pgb_packing_close(&packer->packing);
     if (output->target) {
         PGB_TRY(pgb_output_commit(output, error));
-        /* By the time that the data is wanted, its path may name another file. */
+        /* Keep the file open, because its path may name another file when the data is used. */
         *file = output->file;
         output->file = (struct pgb_file){0};
     }
@@ -253,5 +376,45 @@ pgb_status pgb_packer_data(pgb_packer *packer, pgb_data **data, pgb_error *error
     *data = packer->data;
     packer->data = NULL;
     packer->finished = false;
+    return PGB_OK;
+}
+
+static pgb_status list_names(struct pgb_levels *levels, const char *const *names, size_t count,
+                             pgb_error *error)
+{
+    levels->numeric = true;
+    for (size_t number = 0; number < count; number++) {
+        const char *name = names[number];
+        PGB_TRY(check_name(name, "class", number, error));
+        double value = 0;
+        levels->numeric &= pgb_parse_double(name, strlen(name), &value) && isfinite(value);
+        PGB_TRY(pgb_levels_add(levels, name, strlen(name), error));
+    }
+    for (size_t number = 1; number < count; number++)
+        if (pgb_compare_levels(names[number - 1], names[number], levels->numeric) >= 0)
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "class %zu is out of order; sort the names, as numbers if all are and "
+                            "otherwise by their bytes, and give each once",
+                            number);
+    return PGB_OK;
+}
+
+pgb_status pgb_model_set_classes(pgb_model *model, const char *const *names, size_t count,
+                                 pgb_error *error)
+{
+    const uint32_t classes = pgb_class_count(&model->objective);
+    if (count != classes)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "the model has %u classes, not %zu; give a name for each", classes, count);
+    struct pgb_levels levels = {0};
+    const pgb_status status = list_names(&levels, names, count, error);
+    if (status != PGB_OK) {
+        pgb_levels_close(&levels);
+        return status;
+    }
+    struct pgb_column *label = &model->columns.label;
+    pgb_levels_close(&label->levels);
+    label->levels = levels;
+    label->categorical = count > 0;
     return PGB_OK;
 }

@@ -1,26 +1,27 @@
-/* The seam between the algorithm and the machine that runs it. lib/cpu and cuda/ each fill the
- * whole table, from the same per-row functions in lib/math, so they give the same bits.
+/* The table of operations through which training and prediction use a device. lib/cpu and cuda/
+ * each fill the whole table, using the same formulas from lib/math, so their results are identical.
  *
- * Operations only enqueue work, and every pointer in their arguments is to the back end's memory.
- * A failure sticks, and the next `finish` reports it. */
+ * Operations only enqueue work, and the arrays that they are given are in the back end's memory.
+ * After a failure, later work is skipped and `finish` returns the error. */
 #ifndef PGB_BACKEND_BACKEND_H
 #define PGB_BACKEND_BACKEND_H
 
 #include <pageboost/pageboost.h>
 
-#include "math/category.h"
 #include "math/forest.h"
 #include "math/metric.h"
 #include "math/priority.h"
 #include "math/rank.h"
-#include "math/tally.h"
+#include "math/refit.h"
+#include "math/split.h"
+#include "math/statistic.h"
 #include "math/walk.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* Work on one queue runs in order. Between queues, only fences order it. */
+/* Each queue (a CUDA stream) runs in order. Only fences (events) order work across queues. */
 enum pgb_queue {
     PGB_UPLOAD,
     PGB_COMPUTE,
@@ -32,135 +33,155 @@ enum {
     PGB_MAX_LEASE_SLOTS = 3,
     PGB_FENCE_COUNT = 3 * PGB_MAX_LEASE_SLOTS,
     PGB_MAX_HISTOGRAMS = 4096,
-    PGB_GPU_SEARCH_PARTS = 32, /* of a node's features, each searched by a block */
+    PGB_GPU_SEARCH_PARTS = 32, /* the most blocks that share the features of one node */
 };
 
 #define PGB_NO_SLOT UINT32_MAX
 
-/* A histogram to be summed from rows. Taken from its parent's, it leaves its sibling's there. */
-struct pgb_build {
+/* One histogram to build from rows. Histogram subtraction then turns the parent's histogram, in
+ * place, into that of the node's sibling. */
+struct pgb_histogram_task {
     uint32_t slot;
-    uint32_t parent_slot; /* or PGB_NO_SLOT */
+    uint32_t parent_slot; /* PGB_NO_SLOT if there is no subtraction */
 };
 
+/* The pool of histograms, and the tasks that the current pass builds in it. */
 struct pgb_histograms {
-    struct pgb_sum *sums;     /* slot after slot */
-    struct pgb_layout layout; /* of the part of the row that is summed */
-    uint32_t build_count;
-    bool has_outliers; /* some rows may have a pgb_outlier_excess, which takes a further sweep */
-    const struct pgb_build *builds;
-    uint32_t *order; /* room for a number for each row given to `accumulate` */
-    void *scratch;   /* of `scratch_bytes` */
+    struct pgb_sum *sums;     /* one histogram for each slot, end to end */
+    struct pgb_layout layout; /* the part of each row that is summed */
+    uint32_t task_count;
+    bool has_outliers; /* some gradients exceed 32 bits, and need an extra sweep over the rows */
+    const struct pgb_histogram_task *tasks;
+    uint32_t *order; /* the row partition: row numbers, sorted by task */
+    void *scratch;   /* sized by the `scratch_bytes` operation */
 };
 
-struct pgb_searched_node {
-    uint32_t slot;
+struct pgb_split_node {
+    uint32_t slot; /* where the node's histogram is */
     struct pgb_range range;
 };
 
+/* The inputs and outputs of split evaluation for a batch of nodes. */
 struct pgb_split_job {
     struct pgb_split_rule rule;
     const struct pgb_field *fields;
-    const int8_t *trends; /* one a feature, or NULL */
+    const int8_t *monotone_signs; /* -1, 0 or 1 for each feature; or NULL */
     uint32_t feature_count;
+    uint32_t node_stride; /* each node's elements in those two arrays; 0 if all nodes share them */
     uint32_t node_count;
-    uint32_t set_bytes; /* 0 with no categorical feature */
+    uint32_t set_bytes; /* the size of one category set; 0 if no feature is categorical */
 
-    /* For each node. */
-    const struct pgb_searched_node *nodes;
-    const uint8_t *allowed; /* a bit for each feature, in whole bytes; or NULL for all */
-    struct pgb_verdict *verdicts;
-    uint8_t *sets; /* empty for a split that is not categorical */
+    /* These arrays have an element for each node. */
+    const struct pgb_split_node *nodes;
+    const uint8_t *allowed; /* a mask of features, padded to whole bytes; NULL allows all */
+    struct pgb_split_candidate *candidates;
+    uint8_t *sets;         /* the categories that go right; all zero for a numeric split */
+    double *feature_gains; /* each feature's best gain, or -1 if it is not allowed; may be NULL */
 };
 
 struct pgb_backend;
 
 struct pgb_backend_ops {
-    void (*close)(struct pgb_backend *self);
-
-    /* Memory. `pin` readies host memory for copies that overlap with other work. */
+    /* ---- Memory. Copies from and to pinned host memory can overlap with other work. ---- */
     pgb_status (*allocate)(struct pgb_backend *self, uint64_t bytes, void **memory,
                            pgb_error *error);
     void (*release)(struct pgb_backend *self, void *memory);
     pgb_status (*pin)(struct pgb_backend *self, void *host, uint64_t bytes, pgb_error *error);
     void (*unpin)(struct pgb_backend *self, void *host);
-    uint64_t (*scratch_bytes)(const struct pgb_backend *self, uint32_t histograms);
+    void (*close)(struct pgb_backend *self);
 
-    /* Queues. Either side of a copy may be host memory; as a source, and if it is not pinned, it
-     * may be reused at once. Awaiting a fence waits for the work before its latest signal. */
+    /* ---- Queues ----
+     * Either side of a copy may be host memory. An unpinned source may be reused at once. `await`
+     * makes a queue wait for the work enqueued before the fence's latest `signal`. */
     void (*copy)(struct pgb_backend *self, enum pgb_queue queue, void *to, const void *from,
                  uint64_t bytes);
-    /* Fills, on PGB_UPLOAD and from pinned memory, the bins of the rows that pass. */
-    void (*upload_sieved)(struct pgb_backend *self, const struct pgb_rows *rows,
-                          const uint8_t *bins, struct pgb_sieve sieve);
     void (*signal)(struct pgb_backend *self, enum pgb_queue queue, unsigned fence);
     void (*await)(struct pgb_backend *self, enum pgb_queue queue, unsigned fence);
     pgb_status (*finish)(struct pgb_backend *self, enum pgb_queue queue, pgb_error *error);
 
-    /* Everything below runs on PGB_COMPUTE. Results are added to what their buffers hold. */
+    /* Open and close a named range in a profile (NVTX). NULL on a back end without a profiler. */
+    void (*push_range)(const char *name);
+    void (*pop_range)(void);
+
+    /* This and all later operations run on PGB_COMPUTE. They add to the counters they are given. */
     void (*zero)(struct pgb_backend *self, void *memory, uint64_t bytes);
 
-    /* Rows: each applies the lib/math functions of its name to all of them. `quantize` readies them
-     * for a new tree, so it also puts them at its root, and counts their magnitudes. */
-    void (*update)(struct pgb_backend *self, const struct pgb_rows *rows,
-                   const struct pgb_update *update);
-    void (*quantize)(struct pgb_backend *self, const struct pgb_rows *rows,
-                     const struct pgb_quantizer *how, struct pgb_magnitudes *magnitudes);
-    void (*score)(struct pgb_backend *self, const struct pgb_rows *rows,
-                  const struct pgb_scoring *how, uint64_t *counters);
-    void (*tally)(struct pgb_backend *self, const struct pgb_rows *rows,
-                  const struct pgb_tally *how, uint64_t *counters);
+    /* ---- Margins and gradients ----
+     * `quantize_gradients` starts a tree: it stores each row's gradient pair as integers, counts
+     * their magnitudes, and puts the row at the root. `rank` computes ranking gradients. */
+    void (*update_margins)(struct pgb_backend *self, const struct pgb_rows *rows,
+                           const struct pgb_margin_update *update);
+    void (*quantize_gradients)(struct pgb_backend *self, const struct pgb_rows *rows,
+                               const struct pgb_quantizer *how, struct pgb_magnitudes *magnitudes);
     void (*rank)(struct pgb_backend *self, const struct pgb_rows *rows,
                  const struct pgb_ranking *how);
-    void (*prioritize)(struct pgb_backend *self, const struct pgb_rows *sample,
-                       const struct pgb_draw *draw);
-    void (*reweigh)(struct pgb_backend *self, const struct pgb_rows *sample,
-                    const struct pgb_draw *draw, uint64_t counters[PGB_FACTOR_COUNTERS]);
 
-    /* Counts the rows whose priority is below the limit in `found`, which starts at 0, and copies
-     * them into `room` in any order. If they do not all fit, `room` is left undefined. */
-    void (*offer)(struct pgb_backend *self, const struct pgb_rows *rows,
-                  const struct pgb_draw *draw, const struct pgb_rows *room, uint32_t *found);
+    /* ---- Metrics (`score`) and label statistics (`sum_statistic`) ---- */
+    void (*score)(struct pgb_backend *self, const struct pgb_rows *rows,
+                  const struct pgb_scoring *how, uint64_t *counters);
+    void (*sum_statistic)(struct pgb_backend *self, const struct pgb_rows *rows,
+                          const struct pgb_statistic *how, uint64_t *counters);
+
+    /* ---- Sampling, which keeps the rows of lowest priority (see math/priority.h) ---- */
+    void (*compute_priorities)(struct pgb_backend *self, const struct pgb_rows *sample,
+                               const struct pgb_draw *draw);
+    void (*reweight_sample)(struct pgb_backend *self, const struct pgb_rows *sample,
+                            const struct pgb_draw *draw, uint64_t counters[PGB_FACTOR_COUNTERS]);
+    /* Copies the rows whose priority is below draw->limit to `room`, in any order, and counts them
+     * in `found`, which must start at 0. If they do not all fit, `room` is left undefined. */
+    void (*select_sample_rows)(struct pgb_backend *self, const struct pgb_rows *rows,
+                               const struct pgb_draw *draw, const struct pgb_rows *room,
+                               uint32_t *found);
+    /* One step of radix selection: counts the priorities under `prefix` by their next digit. */
     void (*count_digits)(struct pgb_backend *self, const struct pgb_rows *sample, uint64_t prefix,
                          uint32_t shift, uint64_t counts[PGB_DIGIT_VALUES]);
-    /* Moves the `kept` rows whose priority is below `limit` to the front. `scratch` has two
-     * numbers, and one for each row that goes. */
+    /* Moves the `kept` rows whose priority is below `limit` to the front of the sample. `scratch`
+     * needs two elements, plus one for each evicted row. */
     void (*evict)(struct pgb_backend *self, const struct pgb_rows *sample, uint64_t limit,
                   uint32_t kept, uint32_t *scratch);
 
-    /* Histograms. `accumulate` moves each row down `tree` and adds it to its leaf's build; with
-     * no routes, every row goes to the first build. */
-    void (*clear_builds)(struct pgb_backend *self, const struct pgb_histograms *histograms);
-    void (*accumulate)(struct pgb_backend *self, const struct pgb_histograms *histograms,
-                       const struct pgb_rows *rows, struct pgb_routing tree);
-    void (*derive_siblings)(struct pgb_backend *self, const struct pgb_histograms *histograms);
-    void (*find_splits)(struct pgb_backend *self, const struct pgb_histograms *histograms,
-                        const struct pgb_split_job *job);
+    /* ---- Histograms and splits ----
+     * `build_histograms` moves each row to its leaf in `tree`, and adds it to the histogram of that
+     * leaf's task. If tree.nodes is NULL, every row is added to the first task's histogram. */
+    uint64_t (*scratch_bytes)(const struct pgb_backend *self, uint32_t histograms);
+    void (*clear_histograms)(struct pgb_backend *self, const struct pgb_histograms *histograms);
+    void (*build_histograms)(struct pgb_backend *self, const struct pgb_histograms *histograms,
+                             const struct pgb_rows *rows, struct pgb_device_tree tree);
+    void (*subtract_histograms)(struct pgb_backend *self, const struct pgb_histograms *histograms);
+    void (*evaluate_splits)(struct pgb_backend *self, const struct pgb_histograms *histograms,
+                            const struct pgb_split_job *job);
+    /* Walks each row down a proposed tree, and adds its quantized gradients to its leaf's slot. The
+     * rows' node plane, which must be 32 bits wide, is used as scratch. */
+    void (*build_refit_histograms)(struct pgb_backend *self,
+                                   const struct pgb_histograms *histograms,
+                                   const struct pgb_rows *rows, const struct pgb_refit_job *job);
 
+    /* ---- Prediction and SHAP values, from row-major feature values ---- */
     void (*predict)(struct pgb_backend *self, const struct pgb_forest *forest, const float *values,
                     uint32_t rows, float *predictions);
     void (*explain)(struct pgb_backend *self, const struct pgb_forest *forest, const float *values,
                     uint32_t rows, float *contributions);
 };
 
-/* The first member of each back end's own state. */
+/* An open device. Each back end's own state has this struct as its first member. */
 struct pgb_backend {
     struct pgb_backend_ops ops;
     char name[16];         /* "cpu" or "cuda:0" */
-    char description[300]; /* for people */
-    uint64_t identity;     /* tells a GPU from any other; 0 on the CPU */
+    char description[300]; /* shown in the log */
+    uint64_t identity;     /* from the GPU's UUID; 0 on the CPU */
     uint64_t free_bytes;
-    pgb_team *team;       /* whose totals its own are a part of, or NULL */
-    unsigned lease_slots; /* how many leases can usefully be under way at once */
-    bool is_gpu;          /* its memory has a budget of its own */
+    pgb_team *comm;       /* the processes that allreduces span, or NULL */
+    unsigned lease_slots; /* how many transfer buffers are worth using at once */
+    bool is_gpu;          /* device memory is budgeted apart from host memory */
     bool host_can_address;
-    bool guards_buffers; /* set by tests: an allocation a buffer, so sanitizers see each edge */
+    bool guards_buffers; /* tests allocate each buffer apart, so that sanitizers catch overruns */
 };
 
+/* Returns a histogram's length: 256 sums for each packed byte, then the sparse features' bins. */
 PGB_INLINE size_t pgb_histogram_sums(const struct pgb_histograms *histograms)
 {
     return (size_t)histograms->layout.packed_bytes * PGB_BYTE_VALUES +
-           pgb_round_up(histograms->layout.listed_bins, PGB_BYTE_VALUES);
+           pgb_round_up(histograms->layout.sparse_bins, PGB_BYTE_VALUES);
 }
 
 PGB_INLINE struct pgb_sum *pgb_histogram(const struct pgb_histograms *histograms, uint32_t slot)
@@ -168,42 +189,44 @@ PGB_INLINE struct pgb_sum *pgb_histogram(const struct pgb_histograms *histograms
     return histograms->sums + slot * pgb_histogram_sums(histograms);
 }
 
-PGB_INLINE struct pgb_sum *pgb_listed_sums(const struct pgb_histograms *histograms, uint32_t slot)
+PGB_INLINE struct pgb_sum *pgb_sparse_sums(const struct pgb_histograms *histograms, uint32_t slot)
 {
     return pgb_histogram(histograms, slot) +
            (size_t)histograms->layout.packed_bytes * PGB_BYTE_VALUES;
 }
 
-PGB_INLINE struct pgb_node_sums pgb_sums_in(const struct pgb_histograms *histograms, uint32_t slot)
+PGB_INLINE struct pgb_node_sums pgb_node_sums_at(const struct pgb_histograms *histograms,
+                                                 uint32_t slot)
 {
     const struct pgb_node_sums sums = {pgb_histogram(histograms, slot),
-                                       pgb_listed_sums(histograms, slot)};
+                                       pgb_sparse_sums(histograms, slot)};
     return sums;
 }
 
-/* The histogram that `accumulate` has added a row to, or NULL. */
+/* Returns the histogram that `build_histograms` added a row to, or NULL if there is none. */
 PGB_INLINE struct pgb_sum *pgb_row_histogram(const struct pgb_histograms *histograms,
                                              const struct pgb_rows *rows, uint32_t row,
-                                             struct pgb_routing tree)
+                                             struct pgb_device_tree tree)
 {
-    const uint32_t build = tree.routes ? pgb_route_at(tree, pgb_row_node(rows, row))->build : 0;
-    return build == PGB_NO_BUILD ? NULL : pgb_histogram(histograms, histograms->builds[build].slot);
+    const uint32_t task = tree.nodes ? pgb_device_node_at(tree, pgb_row_node(rows, row))->task : 0;
+    return task == PGB_NO_TASK ? NULL : pgb_histogram(histograms, histograms->tasks[task].slot);
 }
 
-/* The sum in `histogram` for a row's packed byte or, after those, its entry number `cell`. NULL
- * past the row's last entry. */
-PGB_INLINE struct pgb_sum *pgb_cell_sum(struct pgb_sum *histogram, struct pgb_layout layout,
-                                        const uint8_t *bins, uint32_t cell)
+/* Returns the sum in `histogram` that one cell of a row is added to. Cells are the row's packed
+ * bytes, followed by its sparse entries. Returns NULL past the last entry. */
+PGB_INLINE struct pgb_sum *pgb_histogram_cell(struct pgb_sum *histogram, struct pgb_layout layout,
+                                              const uint8_t *bins, uint32_t cell)
 {
     if (cell < layout.packed_bytes)
         return histogram + (size_t)cell * PGB_BYTE_VALUES + bins[cell];
-    const uint32_t listed = cell - layout.packed_bytes;
-    if (listed >= layout.row_entries || pgb_row_entries(bins, layout)[listed] == PGB_NO_ENTRY)
+    const uint32_t entry = cell - layout.packed_bytes;
+    if (entry >= layout.row_entries || pgb_row_entries(bins, layout)[entry] == PGB_NO_ENTRY)
         return NULL;
     return histogram + (size_t)layout.packed_bytes * PGB_BYTE_VALUES +
-           pgb_row_entries(bins, layout)[listed];
+           pgb_row_entries(bins, layout)[entry];
 }
 
+/* Returns the part of a row's gradient pair that does not fit 32 bits; zero for most rows. */
 PGB_INLINE struct pgb_sum pgb_row_excess(const struct pgb_rows *rows, uint32_t row)
 {
     const struct pgb_pair pair = pgb_pairs(rows)[row];
@@ -212,34 +235,43 @@ PGB_INLINE struct pgb_sum pgb_row_excess(const struct pgb_rows *rows, uint32_t r
     return excess;
 }
 
-/* Turns a node's search to a feature, unless the node may not split on it. */
-PGB_INLINE bool pgb_search_feature(struct pgb_search *search, const struct pgb_split_job *job,
-                                   size_t node, uint32_t feature)
+PGB_INLINE struct pgb_field pgb_job_field(const struct pgb_split_job *job, size_t node,
+                                          uint32_t feature)
+{
+    return job->fields[node * job->node_stride + feature];
+}
+
+/* Sets the search's current feature. Returns false if the node cannot split on that feature. */
+PGB_INLINE bool pgb_search_set_feature(struct pgb_search *search, const struct pgb_split_job *job,
+                                       size_t node, uint32_t feature)
 {
     search->feature = feature;
-    search->trend = job->trends ? job->trends[feature] : 0;
-    return job->fields[feature].bins > 0 &&
+    search->monotone_sign =
+        job->monotone_signs ? job->monotone_signs[node * job->node_stride + feature] : 0;
+    return pgb_job_field(job, node, feature).bins > 0 &&
            (!job->allowed ||
             pgb_read_code(job->allowed + node * pgb_divide_up(job->feature_count, 8), feature, 1));
 }
 
-/* A GPU's scratch holds each part's best split. It is here so that a plan needs no CUDA. */
+/* A GPU's scratch holds the best split found by each block of each node. This is defined outside
+ * cuda/ so that a dry run can size it in a build without CUDA. */
 PGB_INLINE uint64_t pgb_gpu_scratch_bytes(const struct pgb_backend *self, uint32_t histograms)
 {
     (void)self;
     return (uint64_t)histograms * PGB_GPU_SEARCH_PARTS * sizeof(struct pgb_split);
 }
 
-/* Rows sorted by build lie at starts[b] to starts[b + 1]. This is the build at `position`. */
-PGB_INLINE uint32_t pgb_build_at(const uint32_t *starts, uint32_t build_count, uint32_t position)
+/* In the row partition, task t's rows lie from starts[t] up to starts[t + 1]. Returns the task that
+ * owns `position`, by binary search. */
+PGB_INLINE uint32_t pgb_task_at(const uint32_t *starts, uint32_t task_count, uint32_t position)
 {
-    uint32_t build = 0;
-    for (; build_count > 1; build_count -= build_count / 2)
-        build += starts[build + build_count / 2] <= position ? build_count / 2 : 0;
-    return build;
+    uint32_t task = 0;
+    for (; task_count > 1; task_count -= task_count / 2)
+        task += starts[task + task_count / 2] <= position ? task_count / 2 : 0;
+    return task;
 }
 
-/* On failure it leaves `backend` NULL. The CUDA back end is opened through survey.h. */
+/* Opens the CPU back end, or leaves `backend` NULL on failure. See probe.h for opening a GPU. */
 pgb_status pgb_cpu_open(unsigned threads, struct pgb_backend **backend, pgb_error *error);
 
 #ifdef __cplusplus

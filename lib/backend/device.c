@@ -1,18 +1,19 @@
-/* Device choice and round trips. */
+/* Chooses and opens a back end, and copies data between it and the host. */
 #include "backend/device.h"
 
 #include <stdio.h>
 
-#include "backend/survey.h"
+#include "backend/probe.h"
 
-/* More processes than GPUs go round them again. */
-static struct pgb_backend *open_gpu(const struct pgb_params *params, struct pgb_survey *survey)
+/* Opens this process's GPU, or returns NULL. If the GPU was not named, and a machine has more
+ * processes than GPUs, the processes share the GPUs round-robin. */
+static struct pgb_backend *open_gpu(const struct pgb_params *params, struct pgb_gpu_probe *probe)
 {
     const int wanted = pgb_params_gpu(params);
-    struct pgb_backend *gpu = pgb_cuda_open(wanted, survey);
-    if (!gpu && wanted != params->device && survey->device_count > 0 &&
-        wanted >= survey->device_count)
-        gpu = pgb_cuda_open(wanted % survey->device_count, survey);
+    struct pgb_backend *gpu = pgb_cuda_open(wanted, probe);
+    if (!gpu && wanted != params->device && probe->device_count > 0 &&
+        wanted >= probe->device_count)
+        gpu = pgb_cuda_open(wanted % probe->device_count, probe);
     return gpu;
 }
 
@@ -21,21 +22,21 @@ pgb_status pgb_device_open(const struct pgb_params *params, struct pgb_backend *
 {
     struct pgb_diagnosis why = {0};
     if (params->device != PGB_DEVICE_CPU) {
-        const bool insisted = params->device != PGB_DEVICE_AUTO;
-        struct pgb_survey survey;
-        *backend = open_gpu(params, &survey);
+        const bool required = params->device != PGB_DEVICE_AUTO;
+        struct pgb_gpu_probe probe;
+        *backend = open_gpu(params, &probe);
         if (*backend) {
             pgb_note(&params->log, "device: %s (%s)", (*backend)->name, (*backend)->description);
             return PGB_OK;
         }
-        why = pgb_diagnose(&survey);
-        if (insisted)
-            return PGB_FAIL(error, PGB_ERROR_DEVICE, "no GPU: %s; %s, or pass --device cpu",
+        why = pgb_diagnose_gpu(&probe);
+        if (required)
+            return PGB_FAIL(error, PGB_ERROR_DEVICE, "no GPU: %s; %s, or pass @{device=cpu}",
                             why.cause, why.remedy);
         if (!why.absent)
             pgb_warn(
                 &params->log,
-                "the GPU cannot be used, so this runs on the CPU: %s; %s, or pass --device cpu",
+                "the GPU cannot be used, so this runs on the CPU: %s; %s, or pass @{device=cpu}",
                 why.cause, why.remedy);
     }
     PGB_TRY(pgb_cpu_open(pgb_params_threads(params), backend, error));
@@ -43,42 +44,42 @@ pgb_status pgb_device_open(const struct pgb_params *params, struct pgb_backend *
              why.absent ? ", because " : "", why.absent ? why.cause : "");
     if (params->gpu_memory)
         pgb_note(&params->log,
-                 "--gpu-memory has no effect on the CPU; --host-memory is its budget");
+                 "@{gpu_memory} has no effect on the CPU; @{host_memory} is its budget");
     return PGB_OK;
 }
 
-static void close_paper(struct pgb_backend *self)
+static void close_dry_run(struct pgb_backend *self)
 {
     free(self);
 }
 
-static pgb_status finish_paper(struct pgb_backend *self, enum pgb_queue queue, pgb_error *error)
+static pgb_status finish_dry_run(struct pgb_backend *self, enum pgb_queue queue, pgb_error *error)
 {
     return PGB_OK;
 }
 
-pgb_status pgb_device_suppose(const struct pgb_params *params, struct pgb_backend **backend,
-                              pgb_error *error)
+pgb_status pgb_device_open_dry_run(const struct pgb_params *params, struct pgb_backend **backend,
+                                   pgb_error *error)
 {
-    const bool insisted = params->device >= 0;
-    if (params->device == PGB_DEVICE_CPU || (!insisted && !params->gpu_memory))
+    const bool required = params->device >= 0;
+    if (params->device == PGB_DEVICE_CPU || (!required && !params->gpu_memory))
         return pgb_device_open(params, backend, error);
     struct pgb_diagnosis why = {0};
     if (!params->gpu_memory) {
-        struct pgb_survey survey;
-        *backend = open_gpu(params, &survey);
+        struct pgb_gpu_probe probe;
+        *backend = open_gpu(params, &probe);
         if (*backend)
             return PGB_OK;
-        why = pgb_diagnose(&survey);
-        if (isnan(params->subsample))
+        why = pgb_diagnose_gpu(&probe);
+        if (pgb_params_is_auto(params, "subsample"))
             return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "--subsample auto needs the GPU's size, but %s; give --gpu-memory",
+                            "@{subsample=auto} needs the GPU's size, but %s; give @{gpu_memory}",
                             why.cause);
     }
     PGB_TRY(PGB_NEW(*backend, 1, error));
     **backend = (struct pgb_backend){
-        .ops = {.close = close_paper,
-                .finish = finish_paper,
+        .ops = {.close = close_dry_run,
+                .finish = finish_dry_run,
                 .scratch_bytes = pgb_gpu_scratch_bytes},
         .name = "cuda",
         .free_bytes = (uint64_t)1 << 60,
@@ -86,7 +87,8 @@ pgb_status pgb_device_suppose(const struct pgb_params *params, struct pgb_backen
         .is_gpu = true,
     };
     snprintf((*backend)->description, sizeof(*backend)->description, "%s%.250s",
-             *why.cause ? "supposed to have no limit, because " : "any with this much free",
+             *why.cause ? "assumed to have unlimited memory, because "
+                        : "any GPU with this much free memory",
              why.cause);
     return PGB_OK;
 }
@@ -115,4 +117,11 @@ pgb_status pgb_device_drain(struct pgb_backend *backend, pgb_error *error)
     for (enum pgb_queue queue = 0; queue < PGB_QUEUE_COUNT; queue++)
         status = backend->ops.finish(backend, queue, error);
     return status;
+}
+
+pgb_status pgb_allreduce_counters(struct pgb_backend *backend, uint64_t *totals,
+                                  const uint64_t *counters, size_t count, pgb_error *error)
+{
+    PGB_TRY(pgb_device_fetch(backend, totals, counters, count * sizeof *totals, error));
+    return pgb_allreduce_sum(backend->comm, totals, count, error);
 }

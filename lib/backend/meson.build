@@ -1,4 +1,4 @@
 sources += files(
   'device.c',
-  'survey.c',
+  'probe.c',
 )

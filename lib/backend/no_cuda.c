@@ -1,8 +1,8 @@
-/* Stands in for cuda/ in a build without nvcc. */
-#include "backend/survey.h"
+/* Replaces cuda/ in a build without nvcc: no GPU can be opened. */
+#include "backend/probe.h"
 
-struct pgb_backend *pgb_cuda_open(int device, struct pgb_survey *survey)
+struct pgb_backend *pgb_cuda_open(int device, struct pgb_gpu_probe *probe)
 {
-    *survey = (struct pgb_survey){.device = device};
+    *probe = (struct pgb_gpu_probe){.device = device};
     return NULL;
 }

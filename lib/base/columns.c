@@ -1,24 +1,13 @@
-/* Making, copying and comparing a table's columns. */
+/* Creates, copies and compares the descriptions of a table's columns. */
 #include "base/columns.h"
 
 #include <stdio.h>
-#include <string.h>
-
-/* `text` may be NULL. */
-static pgb_status replace_text(char **copy, const char *text, pgb_error *error)
-{
-    if (text)
-        return pgb_set_text(copy, text, strlen(text), error);
-    free(*copy);
-    *copy = NULL;
-    return PGB_OK;
-}
 
 pgb_status pgb_column_set(struct pgb_column *column, const char *name, uint32_t position,
                           pgb_error *error)
 {
     column->position = position;
-    return replace_text(&column->name, name, error);
+    return pgb_copy_text(&column->name, name, error);
 }
 
 pgb_status pgb_columns_create(struct pgb_columns *columns, uint32_t feature_count, pgb_error *error)
@@ -46,7 +35,7 @@ pgb_status pgb_columns_add_base_margins(struct pgb_columns *columns, uint32_t co
     return PGB_OK;
 }
 
-/* The room for texts doubles whenever their count is a power of two. */
+/* The capacity of `texts` is not stored: the array doubles whenever `count` is a power of two. */
 pgb_status pgb_levels_add(struct pgb_levels *levels, const char *text, size_t length,
                           pgb_error *error)
 {
@@ -102,22 +91,28 @@ uint64_t pgb_columns_level_bytes(const struct pgb_columns *columns)
     return bytes;
 }
 
-static pgb_status copy_column(struct pgb_column *copy, const struct pgb_column *column,
-                              pgb_error *error)
+pgb_status pgb_column_copy_type(struct pgb_column *copy, const struct pgb_column *column,
+                                pgb_error *error)
 {
     copy->categorical = column->categorical;
     copy->holds_times = column->holds_times;
-    PGB_TRY(pgb_levels_copy(&copy->levels, &column->levels, error));
+    return pgb_levels_copy(&copy->levels, &column->levels, error);
+}
+
+static pgb_status copy_column(struct pgb_column *copy, const struct pgb_column *column,
+                              pgb_error *error)
+{
+    PGB_TRY(pgb_column_copy_type(copy, column, error));
     return pgb_column_set(copy, column->name, column->position, error);
 }
 
-pgb_status pgb_columns_follow(struct pgb_columns *columns, const struct pgb_columns *like,
-                              pgb_error *error)
+pgb_status pgb_columns_copy_parse_options(struct pgb_columns *columns,
+                                          const struct pgb_columns *like, pgb_error *error)
 {
     columns->loose_spelling = like->loose_spelling;
     columns->absent_is_zero = like->absent_is_zero;
-    PGB_TRY(replace_text(&columns->date_format, like->date_format, error));
-    return replace_text(&columns->missing, like->missing, error);
+    PGB_TRY(pgb_copy_text(&columns->date_format, like->date_format, error));
+    return pgb_copy_text(&columns->missing, like->missing, error);
 }
 
 pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *columns,
@@ -126,7 +121,7 @@ pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *
     PGB_TRY(pgb_columns_create(copy, columns->feature_count, error));
     copy->table_width = columns->table_width;
     copy->libsvm = columns->libsvm;
-    PGB_TRY(pgb_columns_follow(copy, columns, error));
+    PGB_TRY(pgb_columns_copy_parse_options(copy, columns, error));
     for (uint32_t feature = 0; feature < columns->feature_count; feature++)
         PGB_TRY(copy_column(&copy->features[feature], &columns->features[feature], error));
     PGB_TRY(pgb_columns_add_base_margins(copy, columns->base_margin_count, error));
@@ -138,7 +133,7 @@ pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *
     return copy_column(&copy->weight, &columns->weight, error);
 }
 
-static void close_each(struct pgb_column *columns, uint32_t count)
+static void close_columns(struct pgb_column *columns, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
         free(columns[i].name);
@@ -148,13 +143,13 @@ static void close_each(struct pgb_column *columns, uint32_t count)
 
 void pgb_columns_close(struct pgb_columns *columns)
 {
-    close_each(columns->features, columns->feature_count);
-    close_each(columns->base_margins, columns->base_margin_count);
-    close_each(&columns->label, 1);
-    close_each(&columns->upper_label, 1);
-    close_each(&columns->group, 1);
-    close_each(&columns->id, 1);
-    close_each(&columns->weight, 1);
+    close_columns(columns->features, columns->feature_count);
+    close_columns(columns->base_margins, columns->base_margin_count);
+    close_columns(&columns->label, 1);
+    close_columns(&columns->upper_label, 1);
+    close_columns(&columns->group, 1);
+    close_columns(&columns->id, 1);
+    close_columns(&columns->weight, 1);
     free(columns->features);
     free(columns->base_margins);
     free(columns->missing);
@@ -173,13 +168,13 @@ uint32_t pgb_columns_first_difference(const struct pgb_columns *a, const struct 
     return PGB_NO_COLUMN;
 }
 
-const char *pgb_columns_other_rule(const struct pgb_columns *a, const struct pgb_columns *b)
+const char *pgb_columns_differing_option(const struct pgb_columns *a, const struct pgb_columns *b)
 {
     if (a->libsvm.is_libsvm && b->libsvm.is_libsvm && a->libsvm.index_base != b->libsvm.index_base)
-        return "--index-base";
+        return "@{index_base}";
     if (strcmp(a->missing ? a->missing : "", b->missing ? b->missing : "") != 0)
-        return "--missing";
-    return a->absent_is_zero != b->absent_is_zero ? "--absent" : NULL;
+        return "@{missing}";
+    return a->absent_is_zero != b->absent_is_zero ? "@{absent}" : NULL;
 }
 
 uint32_t pgb_columns_inner_index(const struct pgb_columns *columns, uint32_t outer_index)

@@ -1,5 +1,5 @@
-/* Which columns of the user's table are the features, the label and so on. Page files and
- * models keep this, so that another file of the same kind is read the same way. */
+/* Describes which columns of the user's table are the features, the label and so on. Page files and
+ * models store this description, so that later tables are read in the same way. */
 #ifndef PGB_BASE_COLUMNS_H
 #define PGB_BASE_COLUMNS_H
 
@@ -7,60 +7,60 @@
 
 #define PGB_NO_COLUMN UINT32_MAX
 
-/* The texts of a categorical feature or of class labels. Its values are indices into them. */
+/* The names ("levels") of a feature's categories or a label's classes. Values index `texts`. */
 struct pgb_levels {
     char **texts;
     uint32_t count;
-    bool numeric; /* every text is a number, and they sort as numbers, not by bytes */
+    bool numeric; /* all texts are numbers, and compare by value instead of by bytes */
 };
 
 struct pgb_column {
     char *name;        /* NULL if the table had no header */
-    uint32_t position; /* from 0, or PGB_NO_COLUMN */
-    bool categorical;  /* with no levels, its cells are the categories' numbers themselves */
-    bool holds_times;  /* its numbers were read from dates or durations */
+    uint32_t position; /* zero-based index in the table, or PGB_NO_COLUMN */
+    bool categorical;  /* if `levels` is empty, the cells hold integer category codes */
+    bool holds_times;  /* the values were parsed from dates or durations */
     struct pgb_levels levels;
 };
 
-/* What a table of LIBSVM text showed. All zero for any other. */
+/* Facts recorded while reading LIBSVM text. All zero for tables in other formats. */
 struct pgb_libsvm_origin {
     bool is_libsvm;
-    bool weighted;        /* its rows started with label:weight */
-    uint32_t index_base;  /* the index of column 0 */
-    uint32_t least_index; /* that any row had */
+    bool weighted;        /* rows started with label:weight */
+    uint32_t index_base;  /* the feature index that means column 0: 0 or 1 */
+    uint32_t least_index; /* the smallest feature index in any row */
 };
 
 struct pgb_columns {
-    uint32_t table_width; /* dropped columns included */
+    uint32_t table_width; /* number of columns in the table, including dropped ones */
     uint32_t feature_count;
     struct pgb_column *features;
     struct pgb_column label;
     struct pgb_column weight;
     struct pgb_column upper_label;
     struct pgb_column group;
-    struct pgb_column id; /* of a table to predict on; neither copied nor stored */
+    struct pgb_column id; /* row ids of a table to predict on; never copied or stored */
     struct pgb_column *base_margins;
     uint32_t base_margin_count;
 
-    /* How the cells were read, which later tables follow. */
-    char *missing;     /* the parameter's text, or NULL */
-    char *date_format; /* likewise */
+    /* The options that the cells were parsed with. Later tables are parsed with the same ones. */
+    char *missing;     /* the `missing` parameter, or NULL */
+    char *date_format; /* the `date_format` parameter, or NULL */
     bool loose_spelling;
-    bool absent_is_zero; /* and so is every other missing value */
+    bool absent_is_zero; /* absent sparse entries and all other missing values are read as zero */
     struct pgb_libsvm_origin libsvm;
 };
 
-/* A LIBSVM table may have this many, which is what XGBoost's models can number. */
+/* The most columns that a LIBSVM table may have: the limit of XGBoost's feature indices. */
 #define PGB_MAX_SPARSE_COLUMNS ((uint32_t)INT32_MAX)
 
-/* Where a LIBSVM table has too many columns to make each a feature, only those in use are. Their
- * positions ascend, and their names are "f" and the position. */
+/* Whether unused columns were left out of the features, as in a LIBSVM table wider than
+ * PGB_MAX_COLUMNS. The features then have ascending positions, and are named "f" + position. */
 static inline bool pgb_columns_have_gaps(const struct pgb_columns *columns)
 {
     return columns->libsvm.is_libsvm && columns->table_width > PGB_MAX_COLUMNS;
 }
 
-/* LIBSVM text and a model's JSON number the features with the gaps left in. */
+/* The feature count as LIBSVM text and model JSON see it, which includes unused columns. */
 static inline uint32_t pgb_columns_outer_count(const struct pgb_columns *columns)
 {
     return pgb_columns_have_gaps(columns) ? columns->table_width : columns->feature_count;
@@ -71,10 +71,10 @@ static inline uint32_t pgb_columns_outer_index(const struct pgb_columns *columns
     return pgb_columns_have_gaps(columns) ? columns->features[feature].position : feature;
 }
 
-/* The feature with that outer index, or PGB_NO_COLUMN. */
+/* Converts a feature index of LIBSVM text or model JSON to ours, or to PGB_NO_COLUMN if unused. */
 uint32_t pgb_columns_inner_index(const struct pgb_columns *columns, uint32_t outer_index);
 
-/* Names each feature "f" and its position, as in a table with gaps. */
+/* Names each feature after its column position: "f0", "f1" and so on. */
 pgb_status pgb_columns_name_by_position(struct pgb_columns *columns, pgb_error *error);
 
 static inline bool pgb_columns_are_named(const struct pgb_columns *columns)
@@ -100,44 +100,48 @@ static inline bool pgb_columns_have_group(const struct pgb_columns *columns)
 /* Whether any feature has named categories. */
 bool pgb_features_have_levels(const struct pgb_columns *columns);
 
-/* Starts a table of unnamed features in order, with neither label nor weight. */
+/* Initializes `columns` with unnamed features at positions 0, 1, ..., and no label or weight. */
 pgb_status pgb_columns_create(struct pgb_columns *columns, uint32_t feature_count,
                               pgb_error *error);
 pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *columns,
                             pgb_error *error);
 void pgb_columns_close(struct pgb_columns *columns);
 
-/* Takes over `like`'s `missing`, `date_format`, `loose_spelling` and `absent_is_zero`. */
-pgb_status pgb_columns_follow(struct pgb_columns *columns, const struct pgb_columns *like,
-                              pgb_error *error);
+/* Copies `missing`, `date_format`, `loose_spelling` and `absent_is_zero` from `like`. */
+pgb_status pgb_columns_copy_parse_options(struct pgb_columns *columns,
+                                          const struct pgb_columns *like, pgb_error *error);
 
-/* Gives a table with no base margins `count` of them, unnamed and in no column. */
+/* Adds `count` base margin columns, without names or positions. There must be none yet. */
 pgb_status pgb_columns_add_base_margins(struct pgb_columns *columns, uint32_t count,
                                         pgb_error *error);
 
-/* `name` may be NULL. */
+/* Sets a column's position and copies its name, which may be NULL. */
 pgb_status pgb_column_set(struct pgb_column *column, const char *name, uint32_t position,
                           pgb_error *error);
 
-/* Appends a copy of `length` bytes. */
+/* Copies a column's `categorical`, `holds_times` and `levels`. */
+pgb_status pgb_column_copy_type(struct pgb_column *copy, const struct pgb_column *column,
+                                pgb_error *error);
+
+/* Appends a copy of the `length` bytes at `text` as a new level. */
 pgb_status pgb_levels_add(struct pgb_levels *levels, const char *text, size_t length,
                           pgb_error *error);
 
-/* Replaces what `copy` held. */
+/* Frees the levels in `copy`, then fills it with a copy of `levels`. */
 pgb_status pgb_levels_copy(struct pgb_levels *copy, const struct pgb_levels *levels,
                            pgb_error *error);
 void pgb_levels_close(struct pgb_levels *levels);
 
-/* What a level holds beyond its text: a pointer, the allocator's due, and slots in a hash table. */
+/* Memory per category name beyond its text: a pointer, malloc overhead and hash table slots. */
 #define PGB_LEVEL_BYTES 64
 
-/* The heap bytes of one copy of every level. */
+/* Returns the heap bytes taken by the category names of all features and the label's classes. */
 uint64_t pgb_columns_level_bytes(const struct pgb_columns *columns);
 
-/* The first feature whose names differ, or PGB_NO_COLUMN. Both must have as many features. */
+/* Returns the first feature whose names differ, or PGB_NO_COLUMN. The feature counts must match. */
 uint32_t pgb_columns_first_difference(const struct pgb_columns *a, const struct pgb_columns *b);
 
-/* The option by which the same row means one thing in `a` and another in `b`, or NULL. */
-const char *pgb_columns_other_rule(const struct pgb_columns *a, const struct pgb_columns *b);
+/* Returns a parsing option, such as "@{missing}", that differs between `a` and `b`, or NULL. */
+const char *pgb_columns_differing_option(const struct pgb_columns *a, const struct pgb_columns *b);
 
 #endif

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #ifdef __CUDACC__
 #define PGB_INLINE static inline __host__ __device__
@@ -19,7 +20,7 @@
 enum {
     /* The alignment that O_DIRECT asks of addresses, offsets and lengths. */
     PGB_SECTOR_BYTES = 4096,
-    /* A row's number fits in this many bits. With 23-bit gradients, no sum passes 2^62. */
+    /* Row indices fit in this many bits, so that sums of 23-bit gradients stay within 2^62. */
     PGB_ROW_BITS = 39,
     PGB_MAX_COLUMNS = 1 << 20,
     PGB_MAX_OUTPUTS = 1 << 16,
@@ -51,5 +52,13 @@ PGB_INLINE uint64_t pgb_round_up(uint64_t value, uint64_t unit)
 {
     return pgb_divide_up(value, unit) * unit;
 }
+
+/* Copies the struct `whole` into a caller's public struct, whose first member is its size. At most
+ * that many bytes are written, so callers built against an older release work. */
+#define PGB_FILL_SIZED(target, whole)                                                              \
+    do {                                                                                           \
+        (whole).size = pgb_min((target)->size, sizeof(whole));                                     \
+        memcpy(target, &(whole), (whole).size);                                                    \
+    } while (0)
 
 #endif

@@ -1,12 +1,12 @@
-/* Where a feature lives in an ELLPACK row.
+/* The layout of an ELLPACK row: bit-packed dense features, then a list of sparse entries.
  *
  *     | 8 bit | 8 bit | 4 | 4 |2|1|1|pad| entry | entry | PGB_NO_ENTRY | ...
- *     |<-- packed: widest first, so no ->|<-- listed: 32 bits each, ascending -->|
+ *     |<-- packed: widest first, so no ->|<-- sparse: 32 bits each, ascending -->|
  *          field crosses a byte
  *
- * A packed field holds a code: the value's bin, or `bins` for a missing value. A feature that is
- * mostly missing, or has too many bins for a byte, is listed. Its value is the entry `first_entry`
- * plus the bin, and a missing value takes no room. */
+ * A packed field holds a "code": the value's bin, or `bins` for a missing value. A feature that is
+ * mostly missing, or has too many bins for a byte, is sparse. Its value is stored as the entry
+ * `first_entry` + bin, and a missing value is not stored. */
 #ifndef PGB_BASE_FIELD_H
 #define PGB_BASE_FIELD_H
 
@@ -24,22 +24,22 @@ struct pgb_field {
         uint32_t first_bit;
         uint32_t first_entry;
     };
-    uint16_t bins;       /* may be 0 if the feature never has a value */
-    uint8_t bits;        /* 1, 2, 4 or 8; 0 if it is listed */
-    uint8_t has_missing; /* if not, the missing code need not fit */
-    uint8_t categorical; /* a bin is a category, and bins have no order */
+    uint16_t bins;       /* may be 0 if the feature is always missing */
+    uint8_t bits;        /* width of a packed feature: 1, 2, 4 or 8; 0 for a sparse feature */
+    uint8_t has_missing; /* if 0, `bits` need not have room for the missing-value code */
+    uint8_t categorical; /* each bin is a category, and the bins are unordered */
 };
 
-/* A row's place among the rows of its query group, which lie together in one page and one run. */
-struct pgb_member {
+/* A row's index within its query group, and that group's size. A group never spans two pages. */
+struct pgb_group_member {
     uint16_t place;
     uint16_t group_rows;
 };
 
 struct pgb_layout {
-    uint32_t packed_bytes; /* whole 32-bit words, and at least one */
-    uint32_t row_entries;  /* as many as the fullest row has */
-    uint32_t listed_bins;  /* of all listed features: every entry is below it */
+    uint32_t packed_bytes; /* size of the dense part of a row: a positive multiple of 4 */
+    uint32_t row_entries;  /* sparse entries per row, which is the most that any row needs */
+    uint32_t sparse_bins;  /* total bins of all sparse features; every entry is below this */
 };
 
 PGB_INLINE uint32_t pgb_read_code(const uint8_t *row, uint32_t first_bit, uint32_t bits)
@@ -52,7 +52,7 @@ PGB_INLINE const uint32_t *pgb_row_entries(const uint8_t *row, struct pgb_layout
     return (const uint32_t *)(row + layout.packed_bytes);
 }
 
-/* The code of a listed feature. */
+/* Searches a row's entries for a sparse feature. Returns its bin, or `bins` if it is missing. */
 PGB_INLINE uint32_t pgb_find_code(const uint8_t *row, struct pgb_layout layout,
                                   uint32_t first_entry, uint32_t bins)
 {

@@ -1,4 +1,5 @@
-/* Files: see file.h. */
+/* Opens files and scratch files, reads and writes byte ranges, and maps growing arrays to scratch.
+ */
 #include "base/file.h"
 
 #include <errno.h>
@@ -6,7 +7,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -19,7 +20,7 @@ pgb_status pgb_file_adopt(struct pgb_file *file, int descriptor, const char *ver
     if (descriptor < 0)
         return PGB_FAIL_SYSTEM(error, errno, verb, name);
     file->descriptor = descriptor;
-    const pgb_status status = pgb_set_text(&file->name, name, strlen(name), error);
+    const pgb_status status = pgb_copy_text(&file->name, name, error);
     if (status != PGB_OK)
         close(descriptor);
     return status;
@@ -53,10 +54,10 @@ pgb_status pgb_file_open_scratch(struct pgb_file *file, const char *folder, pgb_
     folder = pgb_scratch_folder(folder);
     char name[PATH_MAX + 32];
     char pattern[PATH_MAX + 32];
-    snprintf(name, sizeof name, "a scratch file in %s (--scratch)", folder);
+    snprintf(name, sizeof name, "a scratch file in %s (@{scratch})", folder);
     snprintf(pattern, sizeof pattern, "%s/pageboost-XXXXXX", folder);
     int descriptor = open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
-    /* Network file systems lack O_TMPFILE. There the file has a name for an instant. */
+    /* Network file systems lack O_TMPFILE, so create a named file and unlink it at once. */
     if (descriptor < 0 && (descriptor = mkostemp(pattern, O_CLOEXEC)) >= 0)
         unlink(pattern);
     return pgb_file_adopt(file, descriptor, "create", name, error);
@@ -70,33 +71,33 @@ void pgb_file_close(struct pgb_file *file)
     *file = (struct pgb_file){0};
 }
 
-static bool is_scratch_in_memory(const struct pgb_file *file, struct stat *facts)
+static bool is_scratch_in_memory(const struct pgb_file *file, struct stat *info)
 {
     struct statfs volume;
-    return file->name && file->descriptor >= 0 && fstat(file->descriptor, facts) == 0 &&
-           facts->st_nlink == 0 && fstatfs(file->descriptor, &volume) == 0 && is_memory(&volume);
+    return file->name && file->descriptor >= 0 && fstat(file->descriptor, info) == 0 &&
+           info->st_nlink == 0 && fstatfs(file->descriptor, &volume) == 0 && is_memory(&volume);
 }
 
 uint64_t pgb_file_memory_bytes(const struct pgb_file *file)
 {
-    struct stat facts;
-    return is_scratch_in_memory(file, &facts) ? (uint64_t)facts.st_size : 0;
+    struct stat info;
+    return is_scratch_in_memory(file, &info) ? (uint64_t)info.st_size : 0;
 }
 
 void pgb_file_limit_memory(struct pgb_file *file, uint64_t bytes)
 {
-    struct stat facts;
-    file->most_bytes = is_scratch_in_memory(file, &facts) ? pgb_max(bytes, 1) : 0;
+    struct stat info;
+    file->max_bytes = is_scratch_in_memory(file, &info) ? pgb_max(bytes, 1) : 0;
 }
 
 pgb_status pgb_file_check_limit(const struct pgb_file *file, uint64_t bytes, pgb_error *error)
 {
-    if (file->most_bytes == 0 || bytes <= file->most_bytes)
+    if (file->max_bytes == 0 || bytes <= file->max_bytes)
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_MEMORY,
-                    "%s is in memory, and would pass the %s that the host budget leaves "
-                    "it; " PGB_SCRATCH_REMEDY,
-                    file->name, pgb_size_text(file->most_bytes).text);
+                    "%s is in memory, and would exceed its %s share of the host "
+                    "budget; " PGB_SCRATCH_REMEDY,
+                    file->name, pgb_size_text(file->max_bytes).text);
 }
 
 pgb_status pgb_file_reserve(const struct pgb_file *file, uint64_t bytes, pgb_error *error)
@@ -154,10 +155,10 @@ pgb_status pgb_file_write(const struct pgb_file *file, const void *bytes, size_t
 
 struct pgb_stamp pgb_stamp_of(int descriptor)
 {
-    struct stat facts;
-    if (fstat(descriptor, &facts) != 0 || !S_ISREG(facts.st_mode))
+    struct stat info;
+    if (fstat(descriptor, &info) != 0 || !S_ISREG(info.st_mode))
         return (struct pgb_stamp){0};
-    return (struct pgb_stamp){facts.st_size, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec};
+    return (struct pgb_stamp){info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
 }
 
 pgb_status pgb_check_unchanged(int descriptor, struct pgb_stamp stamp, const char *name,
@@ -169,4 +170,72 @@ pgb_status pgb_check_unchanged(int descriptor, struct pgb_stamp stamp, const cha
     return PGB_FAIL(error, PGB_ERROR_DATA,
                     "%s %s while it was being read; run this again when nothing is writing to it",
                     name, now.bytes < stamp.bytes ? "was cut short" : "changed");
+}
+
+static void release(void *bytes, size_t capacity, bool mapped)
+{
+    if (mapped)
+        munmap(bytes, capacity);
+    else
+        free(bytes);
+}
+
+/* Grows `file` to `capacity` and makes its mapping the store's memory. Disk space is reserved
+ * first, because writing to a mapping on a full disk raises SIGBUS. */
+static pgb_status map_file(struct pgb_store *store, const struct pgb_file *file, size_t capacity,
+                           pgb_error *error)
+{
+    PGB_TRY(pgb_file_reserve(file, capacity, error));
+    void *bytes = mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_SHARED, file->descriptor, 0);
+    if (bytes == MAP_FAILED)
+        return PGB_FAIL_SYSTEM(error, errno, "map", file->name);
+    /* Turn off read-ahead, which would bring in far more pages than are used. */
+    madvise(bytes, capacity, MADV_RANDOM);
+    release(store->bytes, store->capacity, store->file.name);
+    *store = (struct pgb_store){.bytes = bytes, .capacity = capacity, .file = *file};
+    return PGB_OK;
+}
+
+static pgb_status move_to_scratch(struct pgb_store *store, size_t capacity, const char *folder,
+                                  pgb_error *error)
+{
+    if (pgb_scratch_is_in_memory(folder))
+        return PGB_FAIL(error, PGB_ERROR_MEMORY,
+                        "the model has outgrown its share of the host budget, and the scratch "
+                        "folder %s is in memory too; " PGB_SCRATCH_REMEDY,
+                        pgb_scratch_folder(folder));
+    struct pgb_file file = {0};
+    pgb_status status = pgb_file_open_scratch(&file, folder, error);
+    if (status == PGB_OK)
+        status = pgb_file_write(&file, store->bytes, store->capacity, 0, error);
+    if (status == PGB_OK)
+        status = map_file(store, &file, capacity, error);
+    if (status != PGB_OK)
+        pgb_file_close(&file);
+    return status;
+}
+
+pgb_status pgb_store_reserve(struct pgb_store *store, size_t bytes, uint64_t allowance_bytes,
+                             const char *folder, pgb_error *error)
+{
+    const size_t padded_bytes = bytes + bytes / 2;
+    if (store->file.name)
+        return bytes > store->capacity ? map_file(store, &store->file, padded_bytes, error)
+                                       : PGB_OK;
+    if (bytes > allowance_bytes)
+        return move_to_scratch(store, pgb_max(padded_bytes, store->capacity), folder, error);
+    return pgb_grow(&store->bytes, &store->capacity, bytes, 1, error);
+}
+
+void pgb_store_release_memory(const struct pgb_store *store)
+{
+    if (store->file.name)
+        madvise(store->bytes, store->capacity, MADV_DONTNEED);
+}
+
+void pgb_store_close(struct pgb_store *store)
+{
+    release(store->bytes, store->capacity, store->file.name);
+    pgb_file_close(&store->file);
+    *store = (struct pgb_store){0};
 }

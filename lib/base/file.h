@@ -1,4 +1,4 @@
-/* Whole reads and writes, and private scratch files. */
+/* Positional file I/O that never transfers only part of a range, and private scratch files. */
 #ifndef PGB_BASE_FILE_H
 #define PGB_BASE_FILE_H
 
@@ -6,53 +6,53 @@
 
 #include "base/error.h"
 
-/* Zeroed, it is closed. */
+/* An open file. A zeroed struct is a closed file. */
 struct pgb_file {
-    char *name;          /* for messages; not NULL while the file is open */
-    int descriptor;      /* or -1, if the name stands for what lies elsewhere */
-    uint64_t most_bytes; /* 0 for no limit; see pgb_file_limit_memory */
+    char *name;         /* for messages; not NULL while the file is open */
+    int descriptor;     /* -1 if only the name is kept, as for a file on another host */
+    uint64_t max_bytes; /* size limit set by pgb_file_limit_memory, or 0 for none */
 };
 
-/* Takes the result of an open call, and with it the blame for errno. */
+/* Takes ownership of `descriptor`. If it is negative, reports errno as "cannot VERB NAME". */
 pgb_status pgb_file_adopt(struct pgb_file *file, int descriptor, const char *verb, const char *name,
                           pgb_error *error);
 pgb_status pgb_file_open(struct pgb_file *file, const char *path, pgb_error *error);
 
-/* A NULL `folder` stands for $TMPDIR, or else /var/tmp. */
+/* Returns `folder`, or if that is NULL, $TMPDIR or else /var/tmp. */
 const char *pgb_scratch_folder(const char *folder);
 
-/* Whether it is on a tmpfs or a ramfs, where files count against the host budget. */
+/* Whether the scratch folder is on tmpfs or ramfs, where files count against the host budget. */
 bool pgb_scratch_is_in_memory(const char *folder);
 
-/* A file with no name, which is gone after any exit. */
+/* Creates an unnamed temporary file in `folder`. It disappears however the process exits. */
 pgb_status pgb_file_open_scratch(struct pgb_file *file, const char *folder, pgb_error *error);
 void pgb_file_close(struct pgb_file *file);
 
-/* The size of a scratch file that is in memory, and 0 for any other file. */
+/* Returns the size of a scratch file on tmpfs or ramfs, and 0 for any other file. */
 uint64_t pgb_file_memory_bytes(const struct pgb_file *file);
 
-/* If this scratch file is in memory, a write that would make it longer than `bytes` will fail. */
+/* Limits a scratch file on tmpfs or ramfs to `bytes`. Has no effect on other files. */
 void pgb_file_limit_memory(struct pgb_file *file, uint64_t bytes);
 
-/* Fails if that limit is below `bytes`. */
+/* Fails if a size of `bytes` would exceed the limit set by pgb_file_limit_memory. */
 pgb_status pgb_file_check_limit(const struct pgb_file *file, uint64_t bytes, pgb_error *error);
 
-/* For what would pass the host budget only because scratch is in memory. */
-#define PGB_SCRATCH_REMEDY "name a folder on a disk with --scratch, or raise --host-memory"
+/* The advice in messages about a scratch folder in RAM that exceeds the host budget. */
+#define PGB_SCRATCH_REMEDY "name a folder on a disk with @{scratch}, or raise @{host_memory}"
 
-/* Makes the file at least `bytes` long, with disk space behind all of them. */
+/* Extends the file to at least `bytes`, and allocates the disk space for all of it. */
 pgb_status pgb_file_reserve(const struct pgb_file *file, uint64_t bytes, pgb_error *error);
 
-/* Asks for O_DIRECT. Where that is refused, now or at a transfer, the file stays buffered. */
+/* Turns O_DIRECT on or off. If the file system refuses O_DIRECT, I/O stays buffered. */
 void pgb_file_bypass_cache(const struct pgb_file *file, bool bypass);
 
-/* Both move every byte or fail. Reading past the end is PGB_ERROR_DATA. */
+/* These transfer all `count` bytes or fail. Reading past the end is PGB_ERROR_DATA. */
 pgb_status pgb_file_read(const struct pgb_file *file, void *bytes, size_t count, uint64_t offset,
                          pgb_error *error);
 pgb_status pgb_file_write(const struct pgb_file *file, const void *bytes, size_t count,
                           uint64_t offset, pgb_error *error);
 
-/* What a write to a regular file changes. Other files have a stamp of zeros. */
+/* A regular file's size and modification time, for detecting writes. Zeros for other files. */
 struct pgb_stamp {
     int64_t bytes;
     int64_t seconds;
@@ -61,8 +61,25 @@ struct pgb_stamp {
 
 struct pgb_stamp pgb_stamp_of(int descriptor);
 
-/* Fails if the file has been written to since `stamp`, and otherwise leaves `error` alone. */
+/* Fails if the file was modified after `stamp` was taken. On success `error` is left untouched. */
 pgb_status pgb_check_unchanged(int descriptor, struct pgb_stamp stamp, const char *name,
                                pgb_error *error);
+
+/* A growing array that moves from the heap to a memory-mapped scratch file when it exceeds its
+ * memory allowance. A zeroed struct is an empty store. */
+struct pgb_store {
+    void *bytes;
+    size_t capacity;
+    struct pgb_file file; /* open once the array has moved to scratch */
+};
+
+/* Grows the store to at least `bytes`, which invalidates pointers into it. Above `allowance_bytes`
+ * the store moves to a scratch file in `folder`, or fails if that folder is itself in RAM. */
+pgb_status pgb_store_reserve(struct pgb_store *store, size_t bytes, uint64_t allowance_bytes,
+                             const char *folder, pgb_error *error);
+
+/* Drops a file-backed store's resident pages. The content is kept. Thread-safe. */
+void pgb_store_release_memory(const struct pgb_store *store);
+void pgb_store_close(struct pgb_store *store);
 
 #endif

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #include "base/number.h"
 
@@ -37,13 +36,6 @@ pgb_status pgb_json_start(struct pgb_json *json, const char *path, bool indented
 {
     *json = (struct pgb_json){.output = &json->own, .error = error};
     return start(json, pgb_output_open(&json->own, path, error), indented);
-}
-
-pgb_status pgb_json_start_in_memory(struct pgb_json *json, char **bytes, size_t *count,
-                                    pgb_error *error)
-{
-    *json = (struct pgb_json){.output = &json->own, .error = error};
-    return start(json, pgb_output_open_memory(&json->own, bytes, count, error), false);
 }
 
 pgb_status pgb_json_start_within(struct pgb_json *json, struct pgb_output *output, pgb_error *error)

@@ -1,4 +1,4 @@
-/* Writing a JSON file. The first failure sticks, and pgb_json_finish reports it. */
+/* Writes a JSON file. The first failure is remembered, and pgb_json_finish returns it. */
 #ifndef PGB_BASE_JSON_H
 #define PGB_BASE_JSON_H
 
@@ -8,7 +8,7 @@
 
 struct pgb_json {
     struct pgb_output own;
-    struct pgb_output *output; /* that, or the caller's */
+    struct pgb_output *output; /* points to `own`, or to the caller's output */
     yajl_gen generator;
     pgb_status status;
     pgb_error *error;
@@ -16,15 +16,13 @@ struct pgb_json {
 
 /* Opens the file and its outer object. After success, pgb_json_finish must follow. */
 pgb_status pgb_json_start(struct pgb_json *json, const char *path, bool indented, pgb_error *error);
-pgb_status pgb_json_start_in_memory(struct pgb_json *json, char **bytes, size_t *count,
-                                    pgb_error *error);
 
-/* Likewise, after what `output` has already. Committing and closing that is left to the caller. */
+/* Starts a JSON object at the end of an open `output`, which the caller commits and closes. */
 pgb_status pgb_json_start_within(struct pgb_json *json, struct pgb_output *output,
                                  pgb_error *error);
 pgb_status pgb_json_finish(struct pgb_json *json);
 
-/* `key` is NULL inside an array. */
+/* Each of these writes one member of the current object. Inside an array, `key` must be NULL. */
 void pgb_json_object(struct pgb_json *json, const char *key);
 void pgb_json_end_object(struct pgb_json *json);
 void pgb_json_array(struct pgb_json *json, const char *key);
@@ -33,13 +31,13 @@ void pgb_json_text(struct pgb_json *json, const char *key, const char *text);
 void pgb_json_boolean(struct pgb_json *json, const char *key, bool value);
 void pgb_json_integer(struct pgb_json *json, const char *key, int64_t value);
 
-/* Strings that hold a number, or a list joined by commas, as XGBoost's parameters do. */
+/* These write a number, or a comma-separated list, as a JSON string, as XGBoost's models do. */
 typedef void pgb_print_fn(FILE *stream, const void *context, size_t item);
 void pgb_json_count_text(struct pgb_json *json, const char *key, uint64_t count);
 void pgb_json_list_text(struct pgb_json *json, const char *key, pgb_print_fn *print,
                         const void *context, size_t count);
 
-/* Always a float literal, "2.0" and never "2". What is not finite becomes null. */
+/* These write a float literal ("2.0", never "2"), or null for infinity and NaN. */
 void pgb_json_float(struct pgb_json *json, const char *key, float value);
 void pgb_json_double(struct pgb_json *json, const char *key, double value);
 

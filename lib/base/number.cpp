@@ -1,4 +1,4 @@
-/* A C face on fast_float and std::to_chars. */
+/* C wrappers for fast_float and std::to_chars. */
 #include "base/number.h"
 
 #include <charconv>
@@ -14,7 +14,7 @@ const char *scan_real(const char *text, const char *end, char decimal_mark, Real
 {
     if (end - text > 1 && text[0] == '+' && text[1] != '-')
         text++;
-    /* Overflow and underflow count as parsed: they leave infinity or zero for the caller. */
+    /* Overflow and underflow are not errors here: the value becomes infinity or zero. */
     const fast_float::parse_options options{fast_float::chars_format::general, decimal_mark};
     const auto result = fast_float::from_chars_advanced(text, end, *value, options);
     return result.ec == std::errc::invalid_argument ? nullptr : result.ptr;

@@ -1,4 +1,4 @@
-/* See output.h. */
+/* Writes output files atomically: into a temporary file, which is linked or renamed at commit. */
 #include "base/output.h"
 
 #include <errno.h>
@@ -6,14 +6,13 @@
 #include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
-#include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 enum {
-    MOST_LINKS = 40 /* that Linux follows */
+    MAX_LINKS = 40 /* Linux's limit on a chain of symbolic links */
 };
 
 static const char *folder_of(const char *path, char buffer[PATH_MAX])
@@ -22,20 +21,21 @@ static const char *folder_of(const char *path, char buffer[PATH_MAX])
     return dirname(buffer);
 }
 
-static pgb_status name_temporary(struct pgb_output *output, uint64_t number, pgb_error *error)
+static pgb_status set_temporary_name(struct pgb_output *output, uint64_t number, pgb_error *error)
 {
     char folder[PATH_MAX];
     char name[PATH_MAX + 32];
     snprintf(name, sizeof name, "%s/.pageboost-%016" PRIx64, folder_of(output->target, folder),
              number);
-    return pgb_set_text(&output->temporary, name, strlen(name), error);
+    return pgb_copy_text(&output->temporary, name, error);
 }
 
-/* Unlike realpath, this also reaches a file that is yet to be made. */
+/* Sets `output->target` to `path` with symbolic links followed. Unlike realpath, this works when
+ * the final file does not exist yet. */
 static pgb_status follow_links(struct pgb_output *output, const char *path, pgb_error *error)
 {
-    PGB_TRY(pgb_set_text(&output->target, path, strlen(path), error));
-    for (int links = 0; links < MOST_LINKS; links++) {
+    PGB_TRY(pgb_copy_text(&output->target, path, error));
+    for (int links = 0; links < MAX_LINKS; links++) {
         char link[PATH_MAX] = "";
         char folder[PATH_MAX];
         char next[2 * PATH_MAX];
@@ -43,12 +43,13 @@ static pgb_status follow_links(struct pgb_output *output, const char *path, pgb_
             break;
         snprintf(next, sizeof next, "%s/%s", folder_of(output->target, folder), link);
         const char *target = link[0] == '/' ? link : next;
-        PGB_TRY(pgb_set_text(&output->target, target, strlen(target), error));
+        PGB_TRY(pgb_copy_text(&output->target, target, error));
     }
     return PGB_OK;
 }
 
-/* O_TMPFILE leaves nothing behind even after SIGKILL; network file systems lack it. */
+/* Creates the temporary file that will replace `path`. O_TMPFILE leaves nothing behind even after
+ * SIGKILL. Network file systems lack it, and get a file with a random name. */
 static pgb_status open_replacement(struct pgb_output *output, const char *path, pgb_error *error)
 {
     char buffer[PATH_MAX];
@@ -58,15 +59,15 @@ static pgb_status open_replacement(struct pgb_output *output, const char *path, 
         uint64_t salt = 0;
         if (getrandom(&salt, sizeof salt, 0) < 0)
             return PGB_FAIL_SYSTEM(error, errno, "name", output->target);
-        PGB_TRY(name_temporary(output, salt, error));
+        PGB_TRY(set_temporary_name(output, salt, error));
         descriptor = open(output->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
     }
     return pgb_file_adopt(&output->file, descriptor, "create", path, error);
 }
 
-/* The descriptor that a shell would take `path` for, or -1. What is behind it may be a log that
- * others append to, which must not be replaced. */
-static int descriptor_named(const char *path)
+/* Returns the descriptor that a path such as /dev/stdout or /dev/fd/3 names, or -1. Such outputs
+ * are written in place, because the file behind them may be a log that others append to. */
+static int named_descriptor(const char *path)
 {
     static const char FOLDER[] = "/dev/fd/";
     if (!path || strcmp(path, "/dev/stdout") == 0)
@@ -82,7 +83,7 @@ static int descriptor_named(const char *path)
 
 pgb_status pgb_output_open(struct pgb_output *output, const char *path, pgb_error *error)
 {
-    const int descriptor = descriptor_named(path);
+    const int descriptor = named_descriptor(path);
     if (descriptor >= 0)
         return pgb_file_adopt(&output->file, fcntl(descriptor, F_DUPFD_CLOEXEC, 0), "write",
                               path ? path : "standard output", error);
@@ -99,13 +100,6 @@ pgb_status pgb_output_open(struct pgb_output *output, const char *path, pgb_erro
     return PGB_OK;
 }
 
-pgb_status pgb_output_open_memory(struct pgb_output *output, char **bytes, size_t *count,
-                                  pgb_error *error)
-{
-    output->stream = open_memstream(bytes, count);
-    return output->stream ? PGB_OK : PGB_OUT_OF_MEMORY(error);
-}
-
 static pgb_status fail_to_write(const struct pgb_output *output, pgb_error *error)
 {
     if (!output->file.name)
@@ -116,7 +110,7 @@ static pgb_status fail_to_write(const struct pgb_output *output, pgb_error *erro
 pgb_status pgb_output_put(struct pgb_output *output, const void *bytes, size_t count,
                           pgb_error *error)
 {
-    if (output->file.most_bytes > 0)
+    if (output->file.max_bytes > 0)
         PGB_TRY(pgb_file_check_limit(
             &output->file, (uint64_t)pgb_stamp_of(output->file.descriptor).bytes + count, error));
     if (!output->stream)
@@ -131,7 +125,7 @@ pgb_status pgb_output_flush(struct pgb_output *output, pgb_error *error)
     return output->stream && fflush(output->stream) != 0 ? fail_to_write(output, error) : PGB_OK;
 }
 
-static pgb_status replace(struct pgb_output *output, pgb_error *error)
+static pgb_status rename_to_target(struct pgb_output *output, pgb_error *error)
 {
     if (rename(output->temporary, output->target) != 0)
         return PGB_FAIL_SYSTEM(error, errno, "replace", output->file.name);
@@ -140,9 +134,10 @@ static pgb_status replace(struct pgb_output *output, pgb_error *error)
     return PGB_OK;
 }
 
-/* Linux cannot link over a file, so that takes a second name, which SIGKILL may leave behind. The
- * name follows from the target's, and so the next commit clears it away. */
-static pgb_status give_name(struct pgb_output *output, pgb_error *error)
+/* Links the unnamed O_TMPFILE file to its target. linkat cannot overwrite, so an existing target is
+ * replaced through a temporary name. That name is a hash of the target's, so that the next commit
+ * removes a leftover from a killed process. */
+static pgb_status link_to_target(struct pgb_output *output, pgb_error *error)
 {
     char handle[32];
     snprintf(handle, sizeof handle, "/proc/self/fd/%d", output->file.descriptor);
@@ -150,14 +145,14 @@ static pgb_status give_name(struct pgb_output *output, pgb_error *error)
         return PGB_OK;
     const char *slash = strrchr(output->target, '/');
     const char *name = slash ? slash + 1 : output->target;
-    PGB_TRY(name_temporary(output, XXH3_64bits(name, strlen(name)), error));
+    PGB_TRY(set_temporary_name(output, XXH3_64bits(name, strlen(name)), error));
     unlink(output->temporary);
     if (linkat(AT_FDCWD, handle, AT_FDCWD, output->temporary, AT_SYMLINK_FOLLOW) != 0)
         return PGB_FAIL_SYSTEM(error, errno, "create", output->file.name);
-    return replace(output, error);
+    return rename_to_target(output, error);
 }
 
-/* So that the name survives a power cut. The file is in place by now, so this cannot fail it. */
+/* Syncs the folder of `path` so that its entry survives a power cut. Errors are ignored. */
 static void sync_folder(const char *path)
 {
     char buffer[PATH_MAX];
@@ -175,7 +170,7 @@ pgb_status pgb_output_commit(struct pgb_output *output, pgb_error *error)
         return PGB_OK;
     if (fsync(output->file.descriptor) != 0)
         return PGB_FAIL_SYSTEM(error, errno, "write", output->file.name);
-    PGB_TRY((output->temporary ? replace : give_name)(output, error));
+    PGB_TRY((output->temporary ? rename_to_target : link_to_target)(output, error));
     sync_folder(output->target);
     return PGB_OK;
 }
@@ -195,7 +190,7 @@ void pgb_output_close(struct pgb_output *output)
     *output = (struct pgb_output){0};
 }
 
-pgb_status pgb_output_spare(const char *path, const char *input, pgb_error *error)
+pgb_status pgb_check_not_overwriting(const char *path, const char *input, pgb_error *error)
 {
     struct stat written;
     struct stat read;
@@ -205,4 +200,16 @@ pgb_status pgb_output_spare(const char *path, const char *input, pgb_error *erro
     return PGB_FAIL(error, PGB_ERROR_USAGE,
                     "writing %s would overwrite %s, which this job reads; choose another name",
                     path, input);
+}
+
+pgb_status pgb_check_output(const char *path, pgb_error *error)
+{
+    /* Do not test a FIFO: opening and closing it would give its reader an end of file. */
+    struct stat info;
+    if (stat(path, &info) == 0 && S_ISFIFO(info.st_mode))
+        return PGB_OK;
+    struct pgb_output output = {0};
+    const pgb_status status = pgb_output_open(&output, path, error);
+    pgb_output_close(&output);
+    return status;
 }

@@ -1,23 +1,18 @@
-/* The thread pool. A job waits only for the helpers that joined it, so a short one is not held up
- * by threads that are still waking. */
+/* The thread pool. A job waits only for the workers that took part in it, so a short job is not
+ * delayed by threads that are still waking up. */
 #include "base/pool.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
-
-struct helper {
-    struct pgb_pool *pool;
-    pthread_t thread;
-};
 
 struct pgb_pool {
     pthread_mutex_t lock;
     pthread_cond_t posted;
     pthread_cond_t drained;
-    struct helper *helpers; /* indexed by worker; 0 is the caller */
+    pthread_t *threads; /* entry 0 is unused, because worker 0 is the calling thread */
     unsigned size;
-    unsigned busy; /* helpers inside the job */
+    unsigned started; /* background threads that have taken a worker number */
+    unsigned busy;    /* background threads that are running tasks of the current job */
     bool closing;
 
     pgb_task_fn *run;
@@ -26,17 +21,17 @@ struct pgb_pool {
     atomic_size_t next_task;
 };
 
-static void take_tasks(struct pgb_pool *pool, unsigned worker)
+static void run_tasks(struct pgb_pool *pool, unsigned worker)
 {
     for (size_t task = pool->next_task++; task < pool->tasks; task = pool->next_task++)
         pool->run(pool->context, task, worker);
 }
 
-static void *help(void *argument)
+static void *run_worker(void *argument)
 {
-    const struct helper *helper = argument;
-    struct pgb_pool *pool = helper->pool;
+    struct pgb_pool *pool = argument;
     pthread_mutex_lock(&pool->lock);
+    const unsigned worker = ++pool->started;
     while (!pool->closing) {
         if (pool->next_task >= pool->tasks) {
             pthread_cond_wait(&pool->posted, &pool->lock);
@@ -44,7 +39,7 @@ static void *help(void *argument)
         }
         pool->busy++;
         pthread_mutex_unlock(&pool->lock);
-        take_tasks(pool, (unsigned)(helper - pool->helpers));
+        run_tasks(pool, worker);
         pthread_mutex_lock(&pool->lock);
         if (--pool->busy == 0)
             pthread_cond_signal(&pool->drained);
@@ -60,11 +55,9 @@ pgb_status pgb_pool_create(unsigned threads, struct pgb_pool **pool, pgb_error *
     pthread_mutex_init(&made->lock, NULL);
     pthread_cond_init(&made->posted, NULL);
     pthread_cond_init(&made->drained, NULL);
-    PGB_TRY(PGB_NEW(made->helpers, threads, error));
+    PGB_TRY(PGB_NEW(made->threads, threads, error));
     for (made->size = 1; made->size < threads; made->size++) {
-        struct helper *helper = &made->helpers[made->size];
-        helper->pool = made;
-        const int code = pthread_create(&helper->thread, NULL, help, helper);
+        const int code = pthread_create(&made->threads[made->size], NULL, run_worker, made);
         if (code)
             return PGB_FAIL_THREAD(error, code);
     }
@@ -80,11 +73,11 @@ void pgb_pool_free(struct pgb_pool *pool)
     pthread_cond_broadcast(&pool->posted);
     pthread_mutex_unlock(&pool->lock);
     for (unsigned worker = 1; worker < pool->size; worker++)
-        pthread_join(pool->helpers[worker].thread, NULL);
+        pthread_join(pool->threads[worker], NULL);
     pthread_cond_destroy(&pool->drained);
     pthread_cond_destroy(&pool->posted);
     pthread_mutex_destroy(&pool->lock);
-    free(pool->helpers);
+    free(pool->threads);
     free(pool);
 }
 
@@ -107,7 +100,7 @@ void pgb_pool_start(struct pgb_pool *pool, size_t tasks, pgb_task_fn *run, void 
 
 void pgb_pool_finish(struct pgb_pool *pool)
 {
-    take_tasks(pool, 0);
+    run_tasks(pool, 0);
 
     pthread_mutex_lock(&pool->lock);
     while (pool->busy > 0)
@@ -125,21 +118,21 @@ enum {
     COPY_BYTES = 1 << 19
 };
 
-struct copying {
+struct copy_job {
     uint8_t *to;
     const uint8_t *from;
     size_t bytes;
 };
 
-static void copy_piece(void *context, size_t piece, unsigned worker)
+static void copy_chunk(void *context, size_t chunk, unsigned worker)
 {
-    const struct copying *job = context;
-    const size_t first = piece * COPY_BYTES;
+    const struct copy_job *job = context;
+    const size_t first = chunk * COPY_BYTES;
     memcpy(job->to + first, job->from + first, pgb_min(COPY_BYTES, job->bytes - first));
 }
 
 void pgb_pool_copy(struct pgb_pool *pool, void *to, const void *from, size_t bytes)
 {
-    struct copying job = {.to = to, .from = from, .bytes = bytes};
-    pgb_pool_run(pool, pgb_divide_up(bytes, COPY_BYTES), copy_piece, &job);
+    struct copy_job job = {.to = to, .from = from, .bytes = bytes};
+    pgb_pool_run(pool, pgb_divide_up(bytes, COPY_BYTES), copy_chunk, &job);
 }

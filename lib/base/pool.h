@@ -1,4 +1,4 @@
-/* A fixed set of threads that share out numbered tasks. The caller's thread is one of them. */
+/* A thread pool that runs numbered tasks in parallel. The calling thread is one of the workers. */
 #ifndef PGB_BASE_POOL_H
 #define PGB_BASE_POOL_H
 
@@ -6,7 +6,7 @@
 
 struct pgb_pool;
 
-/* `worker` is below the pool's size and belongs to one thread, so it can index scratch. */
+/* Runs one task. `worker` is the thread's number in the pool, for indexing per-thread scratch. */
 typedef void pgb_task_fn(void *context, size_t task, unsigned worker);
 
 pgb_status pgb_pool_create(unsigned threads, struct pgb_pool **pool, pgb_error *error);
@@ -16,12 +16,12 @@ unsigned pgb_pool_size(const struct pgb_pool *pool);
 /* Runs tasks 0 to `tasks` - 1, in any order, and returns when all have ended. */
 void pgb_pool_run(struct pgb_pool *pool, size_t tasks, pgb_task_fn *run, void *context);
 
-/* The same in two halves. Between them the helpers work, and the caller may do something else. The
- * pool may be freed in place of the second, and some tasks may then never run. */
+/* pgb_pool_run in two steps, so that the caller can do other work while the tasks run. If the pool
+ * is freed without pgb_pool_finish, some tasks may never run. */
 void pgb_pool_start(struct pgb_pool *pool, size_t tasks, pgb_task_fn *run, void *context);
 void pgb_pool_finish(struct pgb_pool *pool);
 
-/* memcpy by all threads: one alone cannot fill the memory bus. */
+/* A parallel memcpy. One thread alone cannot saturate the memory bus. */
 void pgb_pool_copy(struct pgb_pool *pool, void *to, const void *from, size_t bytes);
 
 #endif

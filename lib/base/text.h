@@ -1,11 +1,11 @@
-/* Pieces of text, and trimming the spaces and tabs around them. */
+/* String views, whitespace trimming, and parsing of quoted column names. */
 #ifndef PGB_BASE_TEXT_H
 #define PGB_BASE_TEXT_H
 
 #include <stdbool.h>
 #include <string.h>
 
-/* Borrowed, and not terminated. */
+/* A view of a string that is owned elsewhere and is not NUL-terminated. */
 struct pgb_text {
     const char *bytes;
     size_t length;
@@ -29,5 +29,15 @@ static inline struct pgb_text pgb_text_of(const char *string)
 {
     return pgb_trim(string, strlen(string));
 }
+
+/* Returns the length, with its quotes, of the quoted name that starts `text`, or 0 if none does.
+ * The quotes may be single or double. Inside them, \\, \' and \" are escapes. */
+size_t pgb_quoted_length(const char *text);
+
+/* Removes, in place, the quotes and escapes of a quoted name of `length` bytes. */
+void pgb_unquote(char *text, size_t length);
+
+/* Returns the next name of a comma-separated list, like strsep, but a name may be quoted. */
+char *pgb_next_name(char **rest);
 
 #endif

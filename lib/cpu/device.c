@@ -1,4 +1,4 @@
-/* Memory and threads. */
+/* Opens the CPU back end, and provides its memory operations and parallel loops. */
 #include <stdio.h>
 
 #include "base/system.h"
@@ -111,11 +111,9 @@ pgb_status pgb_cpu_open(unsigned threads, struct pgb_backend **backend, pgb_erro
     pgb_cpu_sample_ops(&self->ops);
     pgb_cpu_histogram_ops(&self->ops);
     pgb_cpu_split_ops(&self->ops);
-    pgb_cpu_score_ops(&self->ops);
-    pgb_cpu_tally_ops(&self->ops);
-    pgb_cpu_rank_ops(&self->ops);
+    pgb_cpu_refit_ops(&self->ops);
+    pgb_cpu_objective_ops(&self->ops);
     pgb_cpu_predict_ops(&self->ops);
-    pgb_cpu_explain_ops(&self->ops);
     snprintf(self->description, sizeof self->description, "%u thread%s", threads,
              threads == 1 ? "" : "s");
     pthread_mutex_init(&cpu->lock, NULL);

@@ -1,12 +1,10 @@
 sources += files(
   'device.c',
-  'explain.c',
   'histogram.c',
+  'objective.c',
   'predict.c',
-  'rank.c',
+  'refit.c',
   'rows.c',
   'sample.c',
-  'score.c',
   'splits.c',
-  'tally.c',
 )

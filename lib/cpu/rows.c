@@ -1,101 +1,84 @@
-/* Work that treats each row alone. A task copies its arguments first, so that the compiler need
- * not fear that a store to a row changes them. */
+/* Margin updates and gradient quantization on the CPU. The inner functions take structs by value,
+ * so that the compiler knows that stores to rows cannot change them. */
 #include "cpu/cpu.h"
 
 enum {
-    ROWS_ABREAST = 32,
-    TILE_ROWS = 256,
+    TILE_ROWS = 256
 };
 
 struct job {
     struct pgb_backend *backend;
     const struct pgb_rows *rows;
-    const struct pgb_update *update;
+    const struct pgb_margin_update *update;
     const struct pgb_quantizer *quantizer;
     struct pgb_magnitudes *magnitudes;
 };
 
-/* A few rows walk abreast, so that their loads overlap and no branch depends on one row's path. */
-static inline void walk(const struct pgb_rows *rows, const uint32_t *which, uint32_t count,
-                        struct pgb_routing tree, uint32_t *nodes)
+/* Walks a few rows to their leaves in lockstep, so that their loads overlap and no branch depends
+ * on a single row's path. */
+static inline void walk(const struct pgb_rows *rows, struct pgb_device_tree tree, uint32_t *nodes)
 {
     for (uint32_t walking = 1; walking;) {
         walking = 0;
-        for (uint32_t i = 0; i < count; i++) {
-            nodes[i] = pgb_route_step(tree, nodes[i], pgb_row_at(rows, PGB_BINS, which[i]));
-            walking |= pgb_route_at(tree, nodes[i])->left;
+        for (uint32_t row = 0; row < rows->count; row++) {
+            nodes[row] = pgb_next_node(tree, nodes[row], pgb_row_at(rows, PGB_BINS, row));
+            walking |= pgb_device_node_at(tree, nodes[row])->left;
         }
     }
 }
 
-static void add_trees(const struct pgb_rows *rows, const uint32_t *which, uint32_t count,
-                      const struct pgb_update *update, uint32_t round)
+void pgb_cpu_walk(const struct pgb_rows rows, struct pgb_device_tree tree, uint32_t *nodes)
 {
-    struct pgb_route heading;
-    size_t at = (size_t)round * update->routes_a_round;
-    do {
-        heading = *pgb_route_at(update->routing, at);
-        const struct pgb_routing tree = pgb_routing_from(update->routing, at + 1);
-        uint32_t nodes[ROWS_ABREAST];
-        for (uint32_t i = 0; i < count; i++)
-            nodes[i] = update->resumes ? pgb_row_node(rows, which[i]) : 0;
-        if (pgb_routing_is_plain(tree))
-            walk(rows, which, count, pgb_plain_routing(tree), nodes);
-        else
-            walk(rows, which, count, tree, nodes);
-        for (uint32_t i = 0; i < count; i++)
-            pgb_row_margins(rows, which[i])[heading.build] +=
-                pgb_bits_float(pgb_route_at(tree, nodes[i])->operand);
-        at += heading.left;
-    } while (heading.left);
+    if (pgb_device_tree_is_plain(tree))
+        walk(&rows, pgb_plain_device_tree(tree), nodes);
+    else
+        walk(&rows, tree, nodes);
 }
 
-static void update_abreast(const struct pgb_rows rows, const struct pgb_update update)
+static void update_rows(const struct pgb_rows rows, const struct pgb_margin_update update)
 {
-    uint32_t due[ROWS_ABREAST];
-    for (uint32_t row = 0; row < rows.count; row++)
-        due[row] = pgb_sieve_passes(update.sieve, rows.first_row + row)
-                       ? pgb_first_round_due(&update, rows.first_row + row)
-                       : UINT32_MAX;
     for (uint32_t row = 0; update.restarts && row < rows.count; row++)
-        pgb_row_restart(&rows, row, update.task);
-    for (uint32_t round = 0; round < update.rounds; round++) {
-        uint32_t which[ROWS_ABREAST];
-        uint32_t count = 0;
-        for (uint32_t row = 0; row < rows.count; row++) {
-            which[count] = row;
-            count += due[row] <= round;
-        }
-        add_trees(&rows, which, count, &update, round);
+        pgb_row_reset_margins(&rows, row, update.objective);
+    for (uint32_t at = 0; at < update.node_count;) {
+        const struct pgb_device_node header = *pgb_device_node_at(update.trees, at);
+        const struct pgb_device_tree tree = pgb_device_tree_at(update.trees, at + 1);
+        uint32_t nodes[PGB_CPU_WALK_ROWS];
+        for (uint32_t row = 0; row < rows.count; row++)
+            nodes[row] = update.resumes ? pgb_row_node(&rows, row) : 0;
+        pgb_cpu_walk(rows, tree, nodes);
+        for (uint32_t row = 0; row < rows.count; row++)
+            pgb_row_margins(&rows, row)[header.task] +=
+                pgb_bits_float(pgb_device_node_at(tree, nodes[row])->operand);
+        at += header.left;
     }
     for (uint32_t row = 0; row < rows.count; row++)
-        if (due[row] != UINT32_MAX)
-            pgb_row_settle(&rows, row, update.task);
+        pgb_row_finish_margins(&rows, row, update.objective);
 }
 
 static void update_range(void *context, size_t first, size_t end, unsigned worker)
 {
     const struct job *job = context;
-    for (uint32_t row = (uint32_t)first; row < end; row += ROWS_ABREAST)
-        update_abreast(pgb_rows_slice(job->rows, row, pgb_min(ROWS_ABREAST, end - row)),
-                       *job->update);
+    for (uint32_t row = (uint32_t)first; row < end; row += PGB_CPU_WALK_ROWS)
+        update_rows(pgb_rows_slice(job->rows, row, pgb_min(PGB_CPU_WALK_ROWS, end - row)),
+                    *job->update);
 }
 
-static void update(struct pgb_backend *self, const struct pgb_rows *rows,
-                   const struct pgb_update *how)
+static void update_margins(struct pgb_backend *self, const struct pgb_rows *rows,
+                           const struct pgb_margin_update *how)
 {
     struct job job = {.rows = rows, .update = how};
     pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, update_range, &job);
 }
 
-/* In short loops, which overlap more rows than one long loop does. Quantizing runs in vectors. */
+/* Quantizes a tile of rows. Each step has its own short loop, which lets the CPU overlap more rows,
+ * and lets the compiler vectorize the rounding. */
 static void quantize_tile(const struct pgb_rows rows, const struct pgb_quantizer how,
                           struct pgb_magnitudes *magnitudes)
 {
     struct pgb_derivatives derivatives[TILE_ROWS];
     uint64_t numbers[TILE_ROWS];
     for (uint32_t row = 0; row < rows.count; row++) {
-        derivatives[row] = pgb_row_derivatives(&rows, row, how.task, how.output);
+        derivatives[row] = pgb_row_derivatives(&rows, row, how.objective, how.output);
         numbers[row] = pgb_row_number(&rows, row);
     }
     for (uint32_t row = 0; how.moments != PGB_DERIVATIVES && row < rows.count; row++)
@@ -117,16 +100,14 @@ static void quantize_range(void *context, size_t first, size_t end, unsigned wor
     for (uint32_t row = (uint32_t)first; row < end; row += TILE_ROWS)
         quantize_tile(pgb_rows_slice(job->rows, row, pgb_min(TILE_ROWS, end - row)),
                       *job->quantizer, &magnitudes);
-    pthread_mutex_lock(&pgb_cpu_of(job->backend)->lock);
-    for (uint32_t magnitude = 0; magnitude < PGB_MAGNITUDES; magnitude++) {
-        job->magnitudes->gradient[magnitude] += magnitudes.gradient[magnitude];
-        job->magnitudes->hessian[magnitude] += magnitudes.hessian[magnitude];
-    }
-    pthread_mutex_unlock(&pgb_cpu_of(job->backend)->lock);
+    pgb_cpu_merge_counts(job->backend, job->magnitudes->gradient, magnitudes.gradient,
+                         PGB_MAGNITUDES);
+    pgb_cpu_merge_counts(job->backend, job->magnitudes->hessian, magnitudes.hessian,
+                         PGB_MAGNITUDES);
 }
 
-static void quantize(struct pgb_backend *self, const struct pgb_rows *rows,
-                     const struct pgb_quantizer *how, struct pgb_magnitudes *magnitudes)
+static void quantize_gradients(struct pgb_backend *self, const struct pgb_rows *rows,
+                               const struct pgb_quantizer *how, struct pgb_magnitudes *magnitudes)
 {
     struct job job = {.backend = self, .rows = rows, .quantizer = how, .magnitudes = magnitudes};
     pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, quantize_range, &job);
@@ -134,6 +115,6 @@ static void quantize(struct pgb_backend *self, const struct pgb_rows *rows,
 
 void pgb_cpu_row_ops(struct pgb_backend_ops *ops)
 {
-    ops->update = update;
-    ops->quantize = quantize;
+    ops->update_margins = update_margins;
+    ops->quantize_gradients = quantize_gradients;
 }

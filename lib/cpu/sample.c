@@ -1,11 +1,11 @@
-/* Filling and thinning the sample page. */
+/* Row sampling on the CPU: selecting rows into the sample, evicting them and reweighting them. */
 #include "cpu/cpu.h"
 
 struct job {
     struct pgb_backend *backend;
     const struct pgb_rows *rows;
     const struct pgb_draw *draw;
-    const struct pgb_rows *room;
+    const struct pgb_rows *destination;
     uint32_t *found;
     uint64_t prefix;
     uint32_t shift;
@@ -23,7 +23,7 @@ static void copy_row(const struct pgb_rows *to, uint32_t place, const struct pgb
     pgb_priorities(to)[place] = priority;
 }
 
-static void offer_range(void *context, size_t first, size_t end, unsigned worker)
+static void select_range(void *context, size_t first, size_t end, unsigned worker)
 {
     const struct job *job = context;
     uint64_t chosen[PGB_CPU_GRAIN_ROWS];
@@ -35,15 +35,16 @@ static void offer_range(void *context, size_t first, size_t end, unsigned worker
         count += chosen[count] < job->draw->limit;
     }
     const uint32_t place = __atomic_fetch_add(job->found, count, __ATOMIC_RELAXED);
-    for (uint32_t i = 0; i < count && place + count <= job->room->count; i++)
-        copy_row(job->room, place + i, job->rows, sources[i], chosen[i]);
+    for (uint32_t i = 0; i < count && place + count <= job->destination->count; i++)
+        copy_row(job->destination, place + i, job->rows, sources[i], chosen[i]);
 }
 
-static void offer(struct pgb_backend *self, const struct pgb_rows *rows,
-                  const struct pgb_draw *draw, const struct pgb_rows *room, uint32_t *found)
+static void select_sample_rows(struct pgb_backend *self, const struct pgb_rows *rows,
+                               const struct pgb_draw *draw, const struct pgb_rows *destination,
+                               uint32_t *found)
 {
-    struct job job = {.rows = rows, .draw = draw, .room = room, .found = found};
-    pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, offer_range, &job);
+    struct job job = {.rows = rows, .draw = draw, .destination = destination, .found = found};
+    pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, select_range, &job);
 }
 
 static void count_range(void *context, size_t first, size_t end, unsigned worker)
@@ -67,7 +68,7 @@ static void count_digits(struct pgb_backend *self, const struct pgb_rows *sample
     pgb_cpu_each_range(self, sample->count, 1 << 16, count_range, &job);
 }
 
-/* Each evicted row in front is replaced by a surviving one from behind. */
+/* Overwrites each evicted row among the first `kept` with a surviving row from further back. */
 static void evict(struct pgb_backend *self, const struct pgb_rows *sample, uint64_t limit,
                   uint32_t kept, uint32_t *scratch)
 {
@@ -81,28 +82,28 @@ static void evict(struct pgb_backend *self, const struct pgb_rows *sample, uint6
     }
 }
 
-static void prioritize_range(void *context, size_t first, size_t end, unsigned worker)
+static void priority_range(void *context, size_t first, size_t end, unsigned worker)
 {
     const struct job *job = context;
     for (uint32_t row = (uint32_t)first; row < end; row++)
         pgb_priorities(job->rows)[row] = pgb_row_priority(job->rows, row, job->draw);
 }
 
-static void prioritize(struct pgb_backend *self, const struct pgb_rows *sample,
-                       const struct pgb_draw *draw)
+static void compute_priorities(struct pgb_backend *self, const struct pgb_rows *sample,
+                               const struct pgb_draw *draw)
 {
     struct job job = {.rows = sample, .draw = draw};
-    pgb_cpu_each_range(self, sample->count, PGB_CPU_GRAIN_ROWS, prioritize_range, &job);
+    pgb_cpu_each_range(self, sample->count, PGB_CPU_GRAIN_ROWS, priority_range, &job);
 }
 
-static void reweigh_range(void *context, size_t first, size_t end, unsigned worker)
+static void reweight_range(void *context, size_t first, size_t end, unsigned worker)
 {
     const struct job *job = context;
     uint64_t counters[PGB_FACTOR_COUNTERS] = {0};
     for (uint32_t row = (uint32_t)first; row < end; row++) {
-        float terms[PGB_KEPT_TERMS];
+        float terms[PGB_SAMPLE_SUMS];
         pgb_row_reweigh(job->rows, row, job->draw, terms);
-        for (uint32_t term = 0; term < PGB_KEPT_TERMS; term++)
+        for (uint32_t term = 0; term < PGB_SAMPLE_SUMS; term++)
             counters[term * PGB_EXPONENTS + pgb_exponent_of(terms[term])] +=
                 pgb_significand_of(terms[term]);
         counters[PGB_CERTAIN_COUNTER] += terms[PGB_FACTOR] == 1;
@@ -110,28 +111,18 @@ static void reweigh_range(void *context, size_t first, size_t end, unsigned work
     pgb_cpu_merge_counts(job->backend, job->counts, counters, PGB_FACTOR_COUNTERS);
 }
 
-static void reweigh(struct pgb_backend *self, const struct pgb_rows *sample,
-                    const struct pgb_draw *draw, uint64_t counters[PGB_FACTOR_COUNTERS])
+static void reweight_sample(struct pgb_backend *self, const struct pgb_rows *sample,
+                            const struct pgb_draw *draw, uint64_t counters[PGB_FACTOR_COUNTERS])
 {
     struct job job = {.backend = self, .rows = sample, .draw = draw, .counts = counters};
-    pgb_cpu_each_range(self, sample->count, PGB_CPU_GRAIN_ROWS, reweigh_range, &job);
-}
-
-static void upload_sieved(struct pgb_backend *self, const struct pgb_rows *rows,
-                          const uint8_t *bins, struct pgb_sieve sieve)
-{
-    const size_t stride = rows->stride[PGB_BINS];
-    for (uint32_t row = 0; row < rows->count; row++)
-        if (pgb_sieve_passes(sieve, rows->first_row + row))
-            memcpy(pgb_row_at(rows, PGB_BINS, row), bins + row * stride, stride);
+    pgb_cpu_each_range(self, sample->count, PGB_CPU_GRAIN_ROWS, reweight_range, &job);
 }
 
 void pgb_cpu_sample_ops(struct pgb_backend_ops *ops)
 {
-    ops->upload_sieved = upload_sieved;
-    ops->offer = offer;
+    ops->select_sample_rows = select_sample_rows;
     ops->count_digits = count_digits;
     ops->evict = evict;
-    ops->prioritize = prioritize;
-    ops->reweigh = reweigh;
+    ops->compute_priorities = compute_priorities;
+    ops->reweight_sample = reweight_sample;
 }

@@ -1,43 +1,45 @@
-/* Work on whole histograms: clearing, subtracting and searching them. */
+/* Histogram clearing, histogram subtraction and split evaluation on the CPU. */
 #include "cpu/cpu.h"
 
 enum {
-    LEAST_PART_FEATURES = 16,
-    MOST_PARTS = 64,
-    TURNS_A_SWEEP = 64,
+    MIN_PART_FEATURES = 16,
+    MAX_PARTS = 64,
+    KEYS_PER_SWEEP = 64,
 };
 
-static void clear_build(void *context, size_t build, unsigned worker)
+static void clear_histogram(void *context, size_t task, unsigned worker)
 {
     const struct pgb_histograms *histograms = context;
-    memset(pgb_histogram(histograms, histograms->builds[build].slot), 0,
+    memset(pgb_histogram(histograms, histograms->tasks[task].slot), 0,
            pgb_histogram_sums(histograms) * sizeof(struct pgb_sum));
 }
 
-static void clear_builds(struct pgb_backend *self, const struct pgb_histograms *histograms)
+static void clear_histograms(struct pgb_backend *self, const struct pgb_histograms *histograms)
 {
-    pgb_pool_run(pgb_cpu_of(self)->pool, histograms->build_count, clear_build, (void *)histograms);
+    pgb_pool_run(pgb_cpu_of(self)->pool, histograms->task_count, clear_histogram,
+                 (void *)histograms);
 }
 
-static void derive_sibling(void *context, size_t number, unsigned worker)
+static void subtract_histogram(void *context, size_t number, unsigned worker)
 {
     const struct pgb_histograms *histograms = context;
-    const struct pgb_build build = histograms->builds[number];
-    if (build.parent_slot == PGB_NO_SLOT)
+    const struct pgb_histogram_task task = histograms->tasks[number];
+    if (task.parent_slot == PGB_NO_SLOT)
         return;
-    struct pgb_sum *parent = pgb_histogram(histograms, build.parent_slot);
-    const struct pgb_sum *child = pgb_histogram(histograms, build.slot);
+    struct pgb_sum *parent = pgb_histogram(histograms, task.parent_slot);
+    const struct pgb_sum *child = pgb_histogram(histograms, task.slot);
     for (size_t i = 0; i < pgb_histogram_sums(histograms); i++)
         parent[i] = pgb_sum_subtract(parent[i], child[i]);
 }
 
-static void derive_siblings(struct pgb_backend *self, const struct pgb_histograms *histograms)
+static void subtract_histograms(struct pgb_backend *self, const struct pgb_histograms *histograms)
 {
-    pgb_pool_run(pgb_cpu_of(self)->pool, histograms->build_count, derive_sibling,
+    pgb_pool_run(pgb_cpu_of(self)->pool, histograms->task_count, subtract_histogram,
                  (void *)histograms);
 }
 
-/* A cut after an empty bin ties with the cut before it, which wins; so it is not tried. */
+/* Tries each threshold of a numeric feature. A threshold just after an empty bin is skipped,
+ * because it ties with the previous threshold, which wins ties. */
 static void search_cuts(struct pgb_search *search, const struct pgb_split_rule *rule,
                         struct pgb_node_sums sums, struct pgb_field field)
 {
@@ -52,45 +54,45 @@ static void search_cuts(struct pgb_search *search, const struct pgb_split_rule *
     }
 }
 
-/* The first turns from `least` on, in order. */
-static void find_turns(const struct pgb_split_rule *rule, struct pgb_node_sums sums,
-                       struct pgb_field field, enum pgb_split_form form, uint64_t least,
-                       uint64_t turns[TURNS_A_SWEEP])
+/* Fills `keys`, in ascending order, with the smallest category sort keys that are >= `min_key`. */
+static void find_next_keys(const struct pgb_split_rule *rule, struct pgb_node_sums sums,
+                           struct pgb_field field, enum pgb_split_form form, uint64_t min_key,
+                           uint64_t keys[KEYS_PER_SWEEP])
 {
-    for (int place = 0; place < TURNS_A_SWEEP; place++)
-        turns[place] = PGB_NO_TURN;
+    for (int place = 0; place < KEYS_PER_SWEEP; place++)
+        keys[place] = PGB_NO_SORT_KEY;
     for (uint32_t category = 0; category < field.bins; category++) {
-        const uint64_t turn = pgb_category_turn(rule, sums, field, form, category);
-        int place = TURNS_A_SWEEP - 1;
-        if (turn < least || turn >= turns[place])
+        const uint64_t key = pgb_category_sort_key(rule, sums, field, form, category);
+        int place = KEYS_PER_SWEEP - 1;
+        if (key < min_key || key >= keys[place])
             continue;
-        for (; place > 0 && turns[place - 1] > turn; place--)
-            turns[place] = turns[place - 1];
-        turns[place] = turn;
+        for (; place > 0 && keys[place - 1] > key; place--)
+            keys[place] = keys[place - 1];
+        keys[place] = key;
     }
 }
 
-static void search_from_end(struct pgb_search *search, const struct pgb_split_rule *rule,
-                            struct pgb_node_sums sums, struct pgb_field field,
-                            enum pgb_split_form form)
+static void search_sorted_categories(struct pgb_search *search, const struct pgb_split_rule *rule,
+                                     struct pgb_node_sums sums, struct pgb_field field,
+                                     enum pgb_split_form form)
 {
-    uint64_t turns[TURNS_A_SWEEP];
+    uint64_t keys[KEYS_PER_SWEEP];
     struct pgb_sum taken = {0, 0};
     for (uint32_t count = 0; count < rule->max_cat_threshold; count++) {
-        if (count % TURNS_A_SWEEP == 0)
-            find_turns(rule, sums, field, form, count ? turns[TURNS_A_SWEEP - 1] + 1 : 0, turns);
-        if (turns[count % TURNS_A_SWEEP] == PGB_NO_TURN)
+        if (count % KEYS_PER_SWEEP == 0)
+            find_next_keys(rule, sums, field, form, count ? keys[KEYS_PER_SWEEP - 1] + 1 : 0, keys);
+        if (keys[count % KEYS_PER_SWEEP] == PGB_NO_SORT_KEY)
             return;
-        const uint16_t category = (uint16_t)turns[count % TURNS_A_SWEEP];
+        const uint16_t category = (uint16_t)keys[count % KEYS_PER_SWEEP];
         taken = pgb_sum_add(taken, pgb_code_sum(sums, field, category));
         pgb_search_set(search, rule, form, category, taken);
     }
 }
 
-static void search_field(struct pgb_search *search, const struct pgb_split_rule *rule,
-                         struct pgb_node_sums sums, struct pgb_field field)
+static void search_feature(struct pgb_search *search, const struct pgb_split_rule *rule,
+                           struct pgb_node_sums sums, struct pgb_field field)
 {
-    search->missing = field.bits ? pgb_packed_missing_sum(sums, field) : search->verdict.total;
+    search->missing = field.bits ? pgb_packed_missing_sum(sums, field) : search->candidate.total;
     for (uint32_t bin = 0; field.bits == 0 && bin < field.bins; bin++)
         search->missing = pgb_sum_subtract(search->missing, pgb_code_sum(sums, field, bin));
 
@@ -101,8 +103,8 @@ static void search_field(struct pgb_search *search, const struct pgb_split_rule 
             pgb_search_set(search, rule, PGB_ONE_GOES_RIGHT, category,
                            pgb_code_sum(sums, field, category));
     } else {
-        search_from_end(search, rule, sums, field, PGB_LOWEST_GO_RIGHT);
-        search_from_end(search, rule, sums, field, PGB_HIGHEST_GO_RIGHT);
+        search_sorted_categories(search, rule, sums, field, PGB_LOWEST_GO_RIGHT);
+        search_sorted_categories(search, rule, sums, field, PGB_HIGHEST_GO_RIGHT);
     }
 }
 
@@ -110,7 +112,7 @@ struct search_job {
     struct pgb_cpu *cpu;
     const struct pgb_histograms *histograms;
     const struct pgb_split_job *job;
-    size_t parts; /* of a node's features */
+    size_t parts; /* how many parallel parts each node's features are divided into */
 };
 
 static void search_part(void *context, size_t task, unsigned worker)
@@ -119,20 +121,31 @@ static void search_part(void *context, size_t task, unsigned worker)
     const struct pgb_split_job *job = work->job;
     const size_t node = task / work->parts;
     const size_t part = task % work->parts;
-    const struct pgb_node_sums sums = pgb_sums_in(work->histograms, job->nodes[node].slot);
+    const struct pgb_node_sums sums = pgb_node_sums_at(work->histograms, job->nodes[node].slot);
     struct pgb_sum total = {0, 0};
     for (int value = 0; value < PGB_BYTE_VALUES; value++)
         total = pgb_sum_add(total, sums.packed[value]);
 
     struct pgb_search search = pgb_search_start(&job->rule, total, job->nodes[node].range);
     const size_t end = (part + 1) * job->feature_count / work->parts;
-    for (size_t feature = part * job->feature_count / work->parts; feature < end; feature++)
-        if (pgb_search_feature(&search, job, node, (uint32_t)feature))
-            search_field(&search, &job->rule, sums, job->fields[feature]);
+    for (uint32_t feature = (uint32_t)(part * job->feature_count / work->parts); feature < end;
+         feature++) {
+        const struct pgb_split best_so_far = search.candidate.best;
+        const bool allowed = pgb_search_set_feature(&search, job, node, feature);
+        if (job->feature_gains)
+            search.candidate.best = (struct pgb_split){0};
+        if (allowed)
+            search_feature(&search, &job->rule, sums, pgb_job_field(job, node, feature));
+        if (job->feature_gains)
+            job->feature_gains[node * job->feature_count + feature] =
+                allowed ? search.candidate.best.gain : -1;
+        if (pgb_split_beats(&best_so_far, &search.candidate.best))
+            search.candidate.best = best_so_far;
+    }
 
     pthread_mutex_lock(&work->cpu->lock);
-    if (!pgb_split_beats(&job->verdicts[node].best, &search.verdict.best))
-        job->verdicts[node] = search.verdict;
+    if (!pgb_split_beats(&job->candidates[node].best, &search.candidate.best))
+        job->candidates[node] = search.candidate;
     pthread_mutex_unlock(&work->cpu->lock);
 }
 
@@ -140,23 +153,23 @@ static void write_set(void *context, size_t node, unsigned worker)
 {
     const struct search_job *work = context;
     const struct pgb_split_job *job = work->job;
-    const struct pgb_split *split = &job->verdicts[node].best;
-    const struct pgb_node_sums sums = pgb_sums_in(work->histograms, job->nodes[node].slot);
+    const struct pgb_split *split = &job->candidates[node].best;
+    const struct pgb_node_sums sums = pgb_node_sums_at(work->histograms, job->nodes[node].slot);
     for (uint32_t byte = 0; byte < job->set_bytes; byte++)
         job->sets[node * job->set_bytes + byte] =
-            pgb_set_byte(&job->rule, sums, job->fields[split->feature], split, byte);
+            pgb_set_byte(&job->rule, sums, pgb_job_field(job, node, split->feature), split, byte);
 }
 
-static void find_splits(struct pgb_backend *self, const struct pgb_histograms *histograms,
-                        const struct pgb_split_job *job)
+static void evaluate_splits(struct pgb_backend *self, const struct pgb_histograms *histograms,
+                            const struct pgb_split_job *job)
 {
     struct search_job work = {
         .cpu = pgb_cpu_of(self),
         .histograms = histograms,
         .job = job,
-        .parts = pgb_clamp(pgb_divide_up(job->feature_count, LEAST_PART_FEATURES), 1, MOST_PARTS),
+        .parts = pgb_clamp(pgb_divide_up(job->feature_count, MIN_PART_FEATURES), 1, MAX_PARTS),
     };
-    memset(job->verdicts, 0, job->node_count * sizeof *job->verdicts);
+    memset(job->candidates, 0, job->node_count * sizeof *job->candidates);
     pgb_pool_run(work.cpu->pool, job->node_count * work.parts, search_part, &work);
     if (job->set_bytes > 0)
         pgb_pool_run(work.cpu->pool, job->node_count, write_set, &work);
@@ -164,7 +177,7 @@ static void find_splits(struct pgb_backend *self, const struct pgb_histograms *h
 
 void pgb_cpu_split_ops(struct pgb_backend_ops *ops)
 {
-    ops->clear_builds = clear_builds;
-    ops->derive_siblings = derive_siblings;
-    ops->find_splits = find_splits;
+    ops->clear_histograms = clear_histograms;
+    ops->subtract_histograms = subtract_histograms;
+    ops->evaluate_splits = evaluate_splits;
 }

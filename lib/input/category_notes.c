@@ -1,76 +1,72 @@
-/* Notes and warnings about categorical columns. */
-#include "input/category_notes.h"
-
+/* Collects statistics on categorical columns, and logs notes and warnings about them. */
 #include <math.h>
 #include <stdio.h>
 
-#include "input/spellings.h"
+#include "input/categories.h"
 
 enum {
     MOST_COLUMNS_NOTED = 12,
-    /* A column of strings is judged by its first cells, and then by one in so many. */
+    /* To see if a string column looks numeric, its first FIRST_CELLS cells are examined, and after
+     * that every CELL_STEP-th cell. */
     FIRST_CELLS = 1024,
     CELL_STEP = 61,
-    /* Unseen categories are many from one in this many of a column's values. */
+    /* Warn when at least 1 / UNSEEN_SHARE of a column's values were not seen in training. */
     UNSEEN_SHARE = 10,
 };
 
-/* Made when a column first has something to remark on, since a table may have a million. */
-struct pgb_remarks {
+/* The details for a warning about one column. Allocated on first use, because a table may have a
+ * million columns. */
+struct pgb_warning_details {
     uint64_t unseen_cells;
-    struct pgb_excerpt example; /* the first unseen category, or the first that is no number */
-    const char *source;         /* of the example */
+    struct pgb_excerpt example; /* the first unseen category, or first non-numeric level */
+    const char *source;         /* the file in which `example` was found */
     struct pgb_short_text line;
 };
 
-static pgb_status keep_example(struct pgb_coder *coder, const struct pgb_spot *spot,
+static pgb_status keep_example(struct pgb_column_state *state, const struct pgb_cell_ref *ref,
                                pgb_error *error)
 {
-    if (coder->remarks)
+    if (state->details)
         return PGB_OK;
-    PGB_TRY(PGB_NEW(coder->remarks, 1, error));
-    *coder->remarks = (struct pgb_remarks){.example = pgb_excerpt(spot->text),
-                                           .source = spot->record->source,
-                                           .line = pgb_line_text(spot->record)};
+    PGB_TRY(PGB_NEW(state->details, 1, error));
+    *state->details = (struct pgb_warning_details){.example = pgb_excerpt(ref->text),
+                                                   .source = ref->record->source,
+                                                   .line = pgb_line_text(ref->record)};
     return PGB_OK;
 }
 
-static bool is_date(struct pgb_text text)
+pgb_status pgb_record_text_level(struct pgb_column_state *state, const struct pgb_cell_ref *ref,
+                                 pgb_error *error)
 {
-    struct pgb_time time;
-    return pgb_parse_time(text, &time) && time.is_date;
+    const bool exception = pgb_cell_kind(ref->text) != PGB_CELL_NUMBER && !pgb_is_date(ref->text);
+    return exception ? keep_example(state, ref, error) : PGB_OK;
 }
 
-pgb_status pgb_watch_level(struct pgb_coder *coder, const struct pgb_spot *spot, pgb_error *error)
+void pgb_sample_string_cell(struct pgb_column_state *state, struct pgb_text text)
 {
-    const bool stray = pgb_cell_kind(spot->text) != PGB_CELL_NUMBER && !is_date(spot->text);
-    return stray ? keep_example(coder, spot, error) : PGB_OK;
-}
-
-void pgb_watch_cell(struct pgb_coder *coder, struct pgb_text text)
-{
-    if (text.length == 0 || (++coder->cells > FIRST_CELLS && coder->cells % CELL_STEP != 0))
+    if (text.length == 0 || (++state->cells > FIRST_CELLS && state->cells % CELL_STEP != 0))
         return;
     const enum pgb_cell_kind kind = pgb_cell_kind(text);
     if (kind != PGB_CELL_MISSING)
-        coder->number_lead +=
-            kind != PGB_CELL_TEXT || pgb_is_formatted_number(text) || is_date(text) ? 1 : -1;
+        state->number_lead +=
+            kind != PGB_CELL_TEXT || pgb_is_formatted_number(text) || pgb_is_date(text) ? 1 : -1;
 }
 
-pgb_status pgb_watch_unseen(struct pgb_coder *coder, const struct pgb_spot *spot, pgb_error *error)
+pgb_status pgb_count_unseen_cell(struct pgb_column_state *state, const struct pgb_cell_ref *ref,
+                                 pgb_error *error)
 {
-    PGB_TRY(keep_example(coder, spot, error));
-    coder->remarks->unseen_cells++;
+    PGB_TRY(keep_example(state, ref, error));
+    state->details->unseen_cells++;
     return PGB_OK;
 }
 
-void pgb_watch_batch(const struct pgb_categories *categories, const struct pgb_batch *batch)
+void pgb_count_known_cells(const struct pgb_categories *categories, const struct pgb_batch *batch)
 {
     const uint32_t features = categories->columns->feature_count;
     for (uint32_t feature = 0; feature < features; feature++) {
-        struct pgb_coder *coder = &categories->coders[feature];
-        for (size_t row = 0; coder->content == PGB_HOLDS_KNOWN_LEVELS && row < batch->rows; row++)
-            coder->cells += !isnan(batch->values[row * features + feature]);
+        struct pgb_column_state *state = &categories->column_states[feature];
+        for (size_t row = 0; state->content == PGB_HOLDS_KNOWN_LEVELS && row < batch->rows; row++)
+            state->cells += !isnan(batch->values[row * features + feature]);
     }
 }
 
@@ -90,27 +86,29 @@ pgb_status pgb_note_lookalikes(const struct pgb_log *log, const struct pgb_colum
     if (pair[0])
         pgb_note(log,
                  "column %s has both '%s' and '%s'; if they mean the same, spell them alike, or "
-                 "pass --spelling loose",
+                 "pass @{spelling=loose}",
                  pgb_column_title(column).text, pgb_excerpt(pgb_text_of(pair[0])).text,
                  pgb_excerpt(pgb_text_of(pair[1])).text);
     return PGB_OK;
 }
 
+/* Counts the levels. Levels 0 and 1 count once if they have the same text, as they may in a column
+ * that began with Booleans. */
 static uint32_t distinct_levels(const struct pgb_levels *levels)
 {
     return levels->count - (levels->count > 1 && strcmp(levels->texts[0], levels->texts[1]) == 0);
 }
 
-/* Ids are words too, and their counts give them away. */
+/* Logs each text column's number of categories, so that the user can spot a column of ids. */
 static void note_columns_of_words(const struct pgb_categories *categories)
 {
     char list[MOST_COLUMNS_NOTED * (sizeof(struct pgb_excerpt) + sizeof ",  (65535)")];
     size_t used = 0;
     uint32_t count = 0;
     for (uint32_t feature = 0; feature < categories->columns->feature_count; feature++) {
-        const struct pgb_column *column = pgb_coder_column(categories, feature);
-        const enum pgb_content content = categories->coders[feature].content;
-        if ((content == PGB_HOLDS_WORDS || content == PGB_HOLDS_TEXTS) &&
+        const struct pgb_column *column = pgb_column_at(categories, feature);
+        const enum pgb_column_type content = categories->column_states[feature].content;
+        if ((content == PGB_HOLDS_WORDS || content == PGB_HOLDS_STRINGS) &&
             ++count <= MOST_COLUMNS_NOTED)
             used +=
                 (size_t)snprintf(list + used, sizeof list - used, ", %s (%u)",
@@ -121,8 +119,8 @@ static void note_columns_of_words(const struct pgb_categories *categories)
                  list + 2, count > MOST_COLUMNS_NOTED ? " and more" : "");
 }
 
-/* Postal codes and the like are text on purpose: whole numbers with leading zeros, or with no word
- * among them and all of one length. */
+/* Whether the levels look like postal codes or similar, which are text on purpose: some integer has
+ * a leading zero, or all levels are integers with the same number of digits. */
 static bool are_codes(const struct pgb_levels *levels)
 {
     bool alike = true;
@@ -136,35 +134,36 @@ static bool are_codes(const struct pgb_levels *levels)
     return alike;
 }
 
-static void warn_of_numbers(const struct pgb_log *log, const struct pgb_coder *coder,
+static void warn_of_numbers(const struct pgb_log *log, const struct pgb_column_state *state,
                             const struct pgb_column *column)
 {
-    if (coder->asked || coder->number_lead <= 0 || are_codes(&column->levels))
+    if (state->asked || state->number_lead <= 0 || are_codes(&column->levels))
         return;
-    const struct pgb_remarks *remarks = coder->remarks;
-    char stray[sizeof(pgb_error) / 2] = "";
-    if (remarks)
-        snprintf(stray, sizeof stray, " but for '%s' (%.300s%s)", remarks->example.text,
-                 remarks->source, remarks->line.text);
+    const struct pgb_warning_details *details = state->details;
+    char exception[sizeof(pgb_error) / 2] = "";
+    if (details)
+        snprintf(exception, sizeof exception, " except for '%s' (%.300s%s)", details->example.text,
+                 details->source, details->line.text);
     pgb_warn(log,
-             "column '%s' is text, and so categories, though it looks like numbers%s; convert it, "
-             "or name it in --categorical",
-             pgb_column_title(column).text, stray);
+             "column '%s' is text, so it is read as categories, though it looks like numbers%s; "
+             "convert it, "
+             "or name it in @{categorical}",
+             pgb_column_title(column).text, exception);
 }
 
-static void warn_of_unseen(const struct pgb_log *log, const struct pgb_coder *coder,
+static void warn_of_unseen(const struct pgb_log *log, const struct pgb_column_state *state,
                            const struct pgb_column *column)
 {
-    const struct pgb_remarks *remarks = coder->remarks;
-    if (!remarks || remarks->unseen_cells * UNSEEN_SHARE < remarks->unseen_cells + coder->cells)
+    const struct pgb_warning_details *details = state->details;
+    if (!details || details->unseen_cells * UNSEEN_SHARE < details->unseen_cells + state->cells)
         return;
     pgb_warn(log,
              "column '%s' has a category that training did not see in %" PRIu64 " of its %" PRIu64
-             " values, which are taken as missing. The first is '%s' (%s%s), and training had such "
-             "as '%s'; check that they are spelled alike, or train on newer data",
-             pgb_column_title(column).text, remarks->unseen_cells,
-             remarks->unseen_cells + coder->cells, remarks->example.text, remarks->source,
-             remarks->line.text,
+             " values, which are taken as missing. The first is '%s' (%s%s), and training had "
+             "values such as '%s'; check that they are spelled alike, or train on newer data",
+             pgb_column_title(column).text, details->unseen_cells,
+             details->unseen_cells + state->cells, details->example.text, details->source,
+             details->line.text,
              pgb_excerpt(pgb_text_of(column->levels.texts[column->levels.count / 2])).text);
 }
 
@@ -175,14 +174,14 @@ void pgb_note_categories(const struct pgb_categories *categories)
     if (categories->unseen_rows > 0)
         pgb_note(log,
                  "%" PRIu64 " %s a category that training did not see, which is taken as missing "
-                 "(--unseen-categories error refuses it); %s",
+                 "(@{unseen_categories=error} refuses it); %s",
                  categories->unseen_rows, categories->unseen_rows == 1 ? "row has" : "rows have",
                  categories->first_unseen.message);
     for (uint32_t feature = 0; feature < categories->columns->feature_count; feature++) {
-        const struct pgb_coder *coder = &categories->coders[feature];
-        if (coder->content == PGB_HOLDS_TEXTS)
-            warn_of_numbers(log, coder, pgb_coder_column(categories, feature));
-        else if (coder->content == PGB_HOLDS_KNOWN_LEVELS)
-            warn_of_unseen(log, coder, pgb_coder_column(categories, feature));
+        const struct pgb_column_state *state = &categories->column_states[feature];
+        if (state->content == PGB_HOLDS_STRINGS)
+            warn_of_numbers(log, state, pgb_column_at(categories, feature));
+        else if (state->content == PGB_HOLDS_KNOWN_LEVELS)
+            warn_of_unseen(log, state, pgb_column_at(categories, feature));
     }
 }

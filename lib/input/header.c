@@ -1,20 +1,16 @@
-/* Telling a header from a row, and looking up its names. */
-#include "input/header.h"
+/* Detects whether a file's first record is a header, and looks up column names in it. */
 
-#include <string.h>
-
-#include "base/number.h"
-#include "input/missing.h"
-#include "input/notation.h"
-#include "input/spellings.h"
+#include "input/binding.h"
 
 static int compare_cells(const void *a, const void *b, void *record)
 {
     return strcmp(pgb_cell(record, *(const uint32_t *)a), pgb_cell(record, *(const uint32_t *)b));
 }
 
-/* How many cells of the first record are `name`, up to two, and where one of them is. */
-static unsigned find_cells(const struct pgb_heading *header, const char *name, uint32_t *position)
+/* Binary-searches the first record for `name`. Returns the number of matching cells, capped at 2,
+ * and sets `position` to one of them. */
+static unsigned find_cells(const struct pgb_table_header *header, const char *name,
+                           uint32_t *position)
 {
     const struct pgb_record *first = header->first;
     uint32_t low = 0;
@@ -34,14 +30,15 @@ static unsigned find_cells(const struct pgb_heading *header, const char *name, u
     return found;
 }
 
-static bool holds_word(const struct pgb_heading *header, const char *name)
+static bool holds_word(const struct pgb_table_header *header, const char *name)
 {
     uint32_t position = 0;
     return name && find_cells(header, name, &position) > 0 &&
            pgb_cell_kind(pgb_text_of(name)) == PGB_CELL_TEXT;
 }
 
-static bool holds_every_feature(const struct pgb_heading *header, const struct pgb_columns *like)
+static bool holds_every_feature(const struct pgb_table_header *header,
+                                const struct pgb_columns *like)
 {
     uint32_t position = 0;
     for (uint32_t feature = 0; feature < like->feature_count; feature++)
@@ -50,8 +47,9 @@ static bool holds_every_feature(const struct pgb_heading *header, const struct p
     return true;
 }
 
-/* A data frame's default names are 0, 1, 2 and so on, after an empty cell if it saved its index. */
-static bool counts_from_zero(const struct pgb_record *first)
+/* Whether the record is 0, 1, 2, ..., the default column names of a data frame. An empty first
+ * cell, left by a saved index, is skipped. */
+static bool is_default_header(const struct pgb_record *first)
 {
     const uint32_t start = pgb_cell_length(first, 0) == 0;
     for (uint32_t cell = start; cell < first->cell_count; cell++) {
@@ -63,16 +61,16 @@ static bool counts_from_zero(const struct pgb_record *first)
     return first->cell_count - start >= 3;
 }
 
-static pgb_status refuse_to_guess(const struct pgb_record *first, const char *from, const char *to,
-                                  pgb_error *error)
+static pgb_status refuse_ambiguous_header(const struct pgb_record *first, const char *from,
+                                          const char *to, pgb_error *error)
 {
     return PGB_FAIL_AT(
         error, PGB_ERROR_DATA, first,
-        ": '%.60s' to '%.60s' could be the columns' names or a row; pass --header yes or no", from,
+        ": '%.60s' to '%.60s' could be the columns' names or a row; pass @{header=yes} or no", from,
         to);
 }
 
-static bool holds_a_name(const struct pgb_heading *header, const char *label,
+static bool holds_a_name(const struct pgb_table_header *header, const char *label,
                          const struct pgb_columns *like)
 {
     bool found = holds_word(header, label) || (like && holds_word(header, like->label.name));
@@ -81,7 +79,7 @@ static bool holds_a_name(const struct pgb_heading *header, const char *label,
     return found;
 }
 
-static bool holds_a_level(const struct pgb_heading *header, const struct pgb_levels *levels)
+static bool holds_a_level(const struct pgb_table_header *header, const struct pgb_levels *levels)
 {
     for (uint32_t level = 0; level < levels->count; level++)
         if (holds_word(header, levels->texts[level]))
@@ -89,8 +87,9 @@ static bool holds_a_level(const struct pgb_heading *header, const struct pgb_lev
     return false;
 }
 
-/* Whether the record has a known category for each feature, or else a missing cell. */
-static bool holds_categories(const struct pgb_heading *header, const struct pgb_columns *like,
+/* Whether the first record looks like a data row: each training feature is accounted for by one of
+ * its known categories or by a missing cell, and at least one by a category. */
+static bool holds_categories(const struct pgb_table_header *header, const struct pgb_columns *like,
                              uint32_t missing_cells)
 {
     uint32_t known = 0;
@@ -99,24 +98,24 @@ static bool holds_categories(const struct pgb_heading *header, const struct pgb_
     return known > 0 && known + missing_cells >= like->feature_count;
 }
 
-/* A date counts as a number. */
+/* Classifies a cell for header detection, counting a date as a number. */
 static enum pgb_cell_kind kind_of_value(struct pgb_text text)
 {
-    struct pgb_time time;
-    return pgb_parse_time(text, &time) && time.is_date ? PGB_CELL_NUMBER
-                                                       : pgb_kind_in_any_notation(text);
+    return pgb_is_date(text) ? PGB_CELL_NUMBER : pgb_kind_in_any_notation(text);
 }
 
-static enum pgb_cell_kind kind_of(const struct pgb_heading *header, struct pgb_text text)
+static enum pgb_cell_kind kind_of(const struct pgb_table_header *header, struct pgb_text text)
 {
     const enum pgb_cell_kind kind = kind_of_value(text);
     return kind == PGB_CELL_TEXT && pgb_missing_has_text(&header->missing, text) ? PGB_CELL_MISSING
                                                                                  : kind;
 }
 
-/* A header has a word that we are looking for, or else words and no numbers. */
-static pgb_status detect_names(struct pgb_heading *header, const char *label,
-                               const struct pgb_columns *like, pgb_error *error)
+/* Decides whether the first record is a header. It certainly is if it contains the label's name or
+ * a training feature's name, and is presumed to be if it has text and no numbers. Fails if the
+ * record is numbers that could also be column names. */
+static pgb_status detect_header(struct pgb_table_header *header, const char *label,
+                                const struct pgb_columns *like, pgb_error *error)
 {
     const struct pgb_record *first = header->first;
     uint32_t kinds[PGB_CELL_TEXT + 1] = {0};
@@ -128,9 +127,9 @@ static pgb_status detect_names(struct pgb_heading *header, const char *label,
     header->presumed = !certain && has_words && kinds[PGB_CELL_NUMBER] == 0 &&
                        !(like && holds_categories(header, like, kinds[PGB_CELL_MISSING]));
     header->has_names = certain || header->presumed;
-    if (!header->has_names && (has_features || counts_from_zero(first)))
-        return refuse_to_guess(first, pgb_cell(first, 0), pgb_cell(first, first->cell_count - 1),
-                               error);
+    if (!header->has_names && (has_features || is_default_header(first)))
+        return refuse_ambiguous_header(first, pgb_cell(first, 0),
+                                       pgb_cell(first, first->cell_count - 1), error);
     return PGB_OK;
 }
 
@@ -143,10 +142,10 @@ pgb_status pgb_header_confirm(char *const *names, uint64_t line, const struct pg
             return PGB_OK;
     }
     const struct pgb_record first = {.source = row->source, .line = line};
-    return refuse_to_guess(&first, names[0], names[row->cell_count - 1], error);
+    return refuse_ambiguous_header(&first, names[0], names[row->cell_count - 1], error);
 }
 
-pgb_status pgb_header_open(struct pgb_heading *header, const struct pgb_record *first,
+pgb_status pgb_header_open(struct pgb_table_header *header, const struct pgb_record *first,
                            const struct pgb_params *params, const struct pgb_columns *like,
                            pgb_error *error)
 {
@@ -158,43 +157,45 @@ pgb_status pgb_header_open(struct pgb_heading *header, const struct pgb_record *
         header->by_name[cell] = cell;
     qsort_r(header->by_name, first->cell_count, sizeof *header->by_name, compare_cells,
             (void *)first);
-    return params->header == PGB_HEADER_AUTO ? detect_names(header, params->text.label, like, error)
-                                             : PGB_OK;
+    return params->header == PGB_HEADER_AUTO
+               ? detect_header(header, params->text.label, like, error)
+               : PGB_OK;
 }
 
-void pgb_header_close(struct pgb_heading *header)
+void pgb_header_close(struct pgb_table_header *header)
 {
     free(header->by_name);
     pgb_missing_close(&header->missing);
-    *header = (struct pgb_heading){0};
+    *header = (struct pgb_table_header){0};
 }
 
-static const char *doubt(const struct pgb_heading *header)
+static const char *presumed_header_hint(const struct pgb_table_header *header)
 {
-    return header->presumed ? ". If this line is a row, pass --header no" : "";
+    return header->presumed ? ". If this line is a row, pass @{header=no}" : "";
 }
 
-pgb_status pgb_header_find(const struct pgb_heading *header, const char *name, uint32_t *position,
-                           pgb_error *error)
+pgb_status pgb_header_find(const struct pgb_table_header *header, const char *name,
+                           uint32_t *position, pgb_error *error)
 {
     *position = PGB_NO_COLUMN;
     if (header->has_names && find_cells(header, name, position) > 1)
         return PGB_FAIL_AT(error, PGB_ERROR_DATA, header->first,
                            ", column %u: another column is also named '%s'; rename one%s",
-                           *position + 1, name, doubt(header));
+                           *position + 1, name, presumed_header_hint(header));
     return PGB_OK;
 }
 
-pgb_status pgb_header_check_name(const struct pgb_heading *header, uint32_t cell, pgb_error *error)
+pgb_status pgb_header_check_name(const struct pgb_table_header *header, uint32_t cell,
+                                 pgb_error *error)
 {
     const char *name = pgb_cell(header->first, cell);
     if (!*name)
         return PGB_FAIL_AT(
             error, PGB_ERROR_DATA, header->first,
-            ", column %u: the column has no name; name it, or leave it out with --drop%s%s",
+            ", column %u: the column has no name; name it, or leave it out with @{drop}%s%s",
             cell + 1,
-            header->first->typed ? "" : ". If the line is a title, pass it over with --skip-lines",
-            doubt(header));
+            header->first->typed ? "" : ". If the line is a title, skip it with @{skip_lines}",
+            presumed_header_hint(header));
     if (!pgb_is_utf8(pgb_cell_text(header->first, cell)))
         return PGB_FAIL_AT(error, PGB_ERROR_DATA, header->first,
                            ", column %u: the column's name is not UTF-8; save the file as UTF-8",
@@ -203,7 +204,7 @@ pgb_status pgb_header_check_name(const struct pgb_heading *header, uint32_t cell
     return pgb_header_find(header, name, &position, error);
 }
 
-pgb_status pgb_header_refuse_absent(const struct pgb_heading *header, const char *name,
+pgb_status pgb_header_refuse_absent(const struct pgb_table_header *header, const char *name,
                                     const char *purpose, pgb_error *error)
 {
     const struct pgb_record *first = header->first;
@@ -214,11 +215,10 @@ pgb_status pgb_header_refuse_absent(const struct pgb_heading *header, const char
                            "from 0 to %u",
                            name, purpose, last);
     if (!header->has_names)
-        return PGB_FAIL_AT(
-            error, PGB_ERROR_DATA, first,
-            ": no column '%s' for %s; this line reads as a row, so give an index from 0 "
-            "to %u, or pass --header yes",
-            name, purpose, last);
+        return PGB_FAIL_AT(error, PGB_ERROR_DATA, first,
+                           ": no column '%s' for %s; this line reads as a row, so give an index "
+                           "from 0 to %u, or pass @{header=yes}",
+                           name, purpose, last);
     if (last == 0)
         return pgb_header_refuse_one_cell(header, error);
     for (uint32_t cell = 0; cell <= last; cell++)
@@ -231,20 +231,21 @@ pgb_status pgb_header_refuse_absent(const struct pgb_heading *header, const char
                        ": no column '%s' for %s among the %u here, '%.60s' to '%.60s'; check its "
                        "spelling%s",
                        name, purpose, last + 1, pgb_cell(first, 0), pgb_cell(first, last),
-                       first->typed ? "" : ". If this line is a row, pass --header no");
+                       first->typed ? "" : ". If this line is a row, pass @{header=no}");
 }
 
-/* LIBSVM has a label, and then pairs such as 3:0.5. */
+/* Returns advice for a line that was read as a single cell. A line of numbers and pairs such as
+ * 3:0.5 is probably LIBSVM. */
 static const char *remedy_for_one_cell(const char *line)
 {
     if (!strchr(line, ' '))
-        return "separate cells by commas, tabs, semicolons or pipes, and check any --delimiter";
+        return "separate cells by commas, tabs, semicolons or pipes, and check any @{delimiter}";
     if (strchr(line, ':') && !line[strspn(line, "0123456789+-.eE: qid")])
-        return "if the file is LIBSVM, pass --format libsvm";
-    return "if spaces separate the cells, pass --delimiter space";
+        return "if the file is LIBSVM, pass @{format=libsvm}";
+    return "if spaces separate the cells, pass @{delimiter=space}";
 }
 
-pgb_status pgb_header_refuse_one_cell(const struct pgb_heading *header, pgb_error *error)
+pgb_status pgb_header_refuse_one_cell(const struct pgb_table_header *header, pgb_error *error)
 {
     const char *line = pgb_cell(header->first, 0);
     if (header->first->typed)

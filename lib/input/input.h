@@ -1,125 +1,186 @@
-/* Reading the user's tables. Every format pushes the same batches into a sink. */
+/* Reads the user's tables, in any format, and sends their rows to a sink in batches of floats.
+ *
+ * A cell takes this path:
+ *   source.c          lists the files, and calls each file's reader: csv/, typed/ or parquet/
+ *   binding.c         gives each column a role (feature, label, ...), with header.c
+ *   row.c             converts a cell according to its role, with cell.c for numbers, dates.c,
+ *                     column_types.c and categories.c for text, and groups.c for query ids
+ *   table.c           collects the rows in a batch, and sends each full batch to the sink
+ * LIBSVM has no columns to bind, so libsvm/ makes its own sparse batches. */
 #ifndef PGB_INPUT_INPUT_H
 #define PGB_INPUT_INPUT_H
 
 #include "base/columns.h"
 #include "params/params.h"
 
-/* The cells of the `id` column, row after row, each ended by a NUL. */
+/* The texts of the `id` column, one for each row, each ended by a NUL. */
 struct pgb_ids {
     char *texts;
     size_t used_bytes;
     size_t capacity;
 };
 
-/* A text ends at its first zero byte. */
+/* Appends one id. A text that contains a zero byte is cut at that byte. */
 pgb_status pgb_ids_add(struct pgb_ids *ids, const char *text, size_t length, pgb_error *error);
 
-/* Rows from one file. Values are finite or NaN, labels finite, and weights finite and not negative.
- */
+/* Consecutive rows of one file, as floats. Feature values are finite or NaN, labels are finite, and
+ * weights are finite and not negative. */
 struct pgb_batch {
     size_t rows;
-    float *values; /* row after row */
+    float *values; /* row-major */
     float *labels;
 
-    /* In a sparse batch, row r has the values from row_starts[r] to row_starts[r + 1], of the
-     * ascending features in `indices`, and the rest are missing. Otherwise both are NULL. */
+    /* A sparse batch is in CSR form: row r has the values from row_starts[r] up to row_starts[r +
+     * 1], and `indices` holds their feature numbers in ascending order. Absent features are
+     * missing. In a dense batch both pointers are NULL. */
     const uint64_t *row_starts;
     const uint32_t *indices;
 
-    /* Each is meaningful only if the columns have it. */
+    /* Each of these four arrays is filled only if the table has a column for it. */
     float *weights;
-    float *upper_labels; /* at least the label, and perhaps infinite */
-    float *base_margins; /* row after row; finite */
-    bool *starts_group;  /* the row's id is not that of the row before */
+    float *upper_labels; /* upper bounds for survival labels: at least the label, or infinite */
+    float *base_margins; /* row-major; finite */
+    bool *starts_group;  /* true where the query id differs from the previous row's */
 
-    /* Hashes of the table's first query id and of its last so far, or 0. An id has the same hash in
-     * every format. */
+    /* Hashes of the table's first query id and of the latest one read, or 0 without query ids. An
+     * id has the same hash in every file format. */
     uint64_t first_group_id;
     uint64_t last_group_id;
 
-    struct pgb_ids ids; /* if the `id` parameter is given, and the input is not labelled */
+    struct pgb_ids ids; /* filled only when predicting with the `id` parameter */
 
-    uint64_t *lines;
-    bool counts_rows; /* `lines` are rows of a binary format, from 1 */
+    uint64_t *lines;  /* each row's line in the file `source`, for messages */
+    bool counts_rows; /* `lines` holds row numbers of a binary format (from 1), not line numbers */
     const char *source;
     uint32_t label_position;
 };
 
-/* A cell such as NA is missing among numbers and a category among words, and may come before its
- * column has shown which it holds. Its value is then a NaN with a tag, from 1, in its payload. */
+/* A cell such as NA is a missing value in a numeric column but a category in a text column, and it
+ * may be read before the column's type is known. Such a cell is stored as a NaN whose payload is a
+ * tag, from 1 to this limit, that identifies its spelling. */
 #define PGB_MOST_TAGS 63
 
 static inline float pgb_tagged_nan(uint32_t tag)
 {
-    const uint32_t bits = 0x7fc00000 | tag;
-    return *(float *)memcpy(&(float){0}, &bits, sizeof bits);
+    return pgb_bits_float(0x7fc00000 | tag);
 }
 
-/* 0 for any other value. */
+/* Returns the tag in a NaN's payload, or 0 if `value` is not a tagged NaN. */
 static inline uint32_t pgb_nan_tag(float value)
 {
-    const uint32_t bits = *(uint32_t *)memcpy(&(uint32_t){0}, &value, sizeof value);
+    const uint32_t bits = pgb_float_bits(value);
     return (bits & ~(uint32_t)PGB_MOST_TAGS) == 0x7fc00000 ? bits & PGB_MOST_TAGS : 0;
 }
 
+/* The callbacks that receive a table: `begin`, then `take` for each batch, `fill_in` and `end`. */
 struct pgb_sink {
     /* Called once, before the first batch. May be NULL. */
     pgb_status (*begin)(void *context, const struct pgb_columns *columns, pgb_error *error);
     pgb_status (*take)(void *context, const struct pgb_batch *batch, pgb_error *error);
-    /* Called after the last batch, for a feature whose tagged NaNs have proved to be categories:
-     * each stands for values[tag]. Only without `like`. May be NULL. */
+    /* Called after the last batch for each feature whose tagged NaNs turned out to be categories: a
+     * NaN with tag t must become values[t]. Not called when reading with `like`. May be NULL. */
     pgb_status (*fill_in)(void *context, uint32_t feature, const float *values, pgb_error *error);
-    /* Called after that, if the input learns levels. Only these columns tell which are
-     * categorical, and they have the levels in the order that the values number them, which is not
-     * yet sorted. Levels may repeat a text, as when cells said both 1 and 1.0; those are
-     * one category. May be NULL. */
+    /* Called last, if pgb_input_learns_levels. Only these `columns` say which features are
+     * categorical. Their levels are unsorted, in the order of the codes in the batches. Two levels
+     * with equal text (as after cells 1 and 1.0) are one category. May be NULL. */
     pgb_status (*end)(void *context, const struct pgb_columns *columns, pgb_error *error);
-    /* What the host budget leaves a reader beyond PGB_INPUT_BYTES, for threads, long lines or a
-     * decompressor's window. Before the first batch it may be too hopeful. NULL leaves nothing. */
+    /* Returns how many bytes of the host budget a reader may use beyond PGB_INPUT_BYTES, for
+     * threads, long lines or a decompressor. Before the first batch the result may be too high. A
+     * NULL callback means 0 bytes. */
     uint64_t (*spare_bytes)(void *context);
     void *context;
 };
 
+/* How to read a table, and where to send its rows. */
 struct pgb_input {
     const struct pgb_params *params;
-    const struct pgb_columns *like; /* the columns to find, or NULL to take what the file has */
-    bool labelled;                  /* if not, only features and base margins are read */
-    /* A category that `like` lacks is numbered after those that it has, and is not missing. */
+    /* The columns of the training data or model that this table must match. If NULL, the table
+     * defines its own columns. */
+    const struct pgb_columns *like;
+    bool labelled; /* false when predicting: labels, weights and query ids are not read */
+    /* A category that `like` lacks gets a new code after the known ones, and is not missing. */
     bool keeps_new_levels;
-    /* `like` is a model's. Its classes may grow, and if it names none, the label is read as it
-     * would be without `like`. */
+    /* `like` comes from a model whose training continues. New classes may be added, and if the
+     * model has no class names, the label's type is inferred as it is without `like`. */
     bool is_like_model;
     struct pgb_sink sink;
 };
 
+/* Whether reading may add levels (category or class names) to the columns. */
 static inline bool pgb_input_learns_levels(const struct pgb_input *input)
 {
     return !input->like || input->keeps_new_levels || input->is_like_model;
 }
 
+/* Whether `like` already fixes the label's type, as numbers or as named classes. */
 static inline bool pgb_input_knows_label(const struct pgb_input *input)
 {
     return input->like && !(input->is_like_model && input->like->label.levels.count == 0);
 }
 
-/* What reading holds, whatever the file's length, for a table of usual width. */
+/* The memory reserved for reading a table of usual width, however many rows it has. */
 #define PGB_INPUT_BYTES (2 * PGB_MIB)
 
-/* New levels may also take one part in this many of the host budget. */
+/* Category names may take up to 1 / PGB_LEVELS_SHARE of the host budget in addition. */
 #define PGB_LEVELS_SHARE 8
 
-/* Copies a caller's source, whatever its `size`, and refuses one that names no table or two. */
+/* Copies the caller's struct, whose `size` may be that of another library version. Fails unless
+ * exactly one of paths and an Arrow stream is given. */
 pgb_status pgb_source_check(const pgb_source *given, pgb_source *source, pgb_error *error);
 
-/* Refuses an `output`, which may be NULL, that is one of a checked source's files. */
-pgb_status pgb_source_spare(const pgb_source *source, const char *output, pgb_error *error);
+/* Fails if writing to `output` would overwrite one of the source's files. `output` may be NULL. */
+pgb_status pgb_source_check_overwrite(const pgb_source *source, const char *output,
+                                      pgb_error *error);
 
-/* For messages: its first file, or what else it is. */
+/* Returns the source's name for messages: its first file, or a description of its stream. */
 const char *pgb_source_title(const pgb_source *source);
 
-/* Reads a checked source as one table. */
+/* Reads all of a source as one table into `input->sink`. Call pgb_source_check first. */
 pgb_status pgb_read_source(const struct pgb_input *input, const pgb_source *source,
                            pgb_error *error);
+
+/* Returns the bytes that a reader may use beyond PGB_INPUT_BYTES. This function and the next two
+ * call the sink, so worker threads must not use them. */
+uint64_t pgb_input_spare_bytes(const struct pgb_input *input);
+
+/* Fails if `bytes` exceeds the spare memory. The message says that `what` (such as "the footer") of
+ * the file `name` does not fit, and suggests a larger host budget. */
+pgb_status pgb_input_check_memory(const struct pgb_input *input, uint64_t bytes, const char *what,
+                                  const char *name, pgb_error *error);
+
+/* Always fails, with the message of pgb_input_check_memory. */
+pgb_status pgb_input_refuse_memory(const struct pgb_input *input, uint64_t bytes, const char *what,
+                                   const char *name, pgb_error *error);
+
+struct pgb_listed_file {
+    char *path;
+    /* Length of the prefix that the user gave; the rest is below that folder. */
+    size_t given_length;
+};
+
+struct pgb_files {
+    struct pgb_listed_file *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* Appends `path` to the list or, for a folder, every data file in and below it in reading order.
+ * Fails if the folder has no data files. */
+pgb_status pgb_files_add(struct pgb_files *files, const char *path, pgb_error *error);
+
+/* Like pgb_files_add, but accepts an empty folder. */
+pgb_status pgb_files_find(struct pgb_files *files, const char *path, pgb_error *error);
+void pgb_files_close(struct pgb_files *files);
+
+/* A Hive partition: a folder named KEY=VALUE, which gives the files below it a constant column. */
+struct pgb_partition {
+    const char *key; /* `key` and `value` point into the path and are not NUL-terminated */
+    size_t key_length;
+    const char *value;
+    size_t value_length;
+};
+
+/* Finds the first KEY=VALUE folder in `*path`, if there is one, and advances `*path` past it. */
+bool pgb_next_partition(const char **path, struct pgb_partition *partition);
 
 #endif

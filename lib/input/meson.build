@@ -1,36 +1,22 @@
 sources += files(
-  'allowance.c',
-  'binder.c',
   'binding.c',
   'bytes.c',
   'categories.c',
   'category_notes.c',
   'cell.c',
-  'codecs.c',
-  'coders.c',
-  'content.c',
-  'date_format.c',
-  'dictionary.c',
-  'files.c',
+  'chunks.c',
+  'column_types.c',
+  'dates.c',
   'groups.c',
   'header.c',
-  'missing.c',
-  'notation.c',
-  'numbers.c',
-  'repeats.c',
-  'roles.c',
   'row.c',
+  'shards.c',
   'source.c',
-  'spellings.c',
+  'spool_file.c',
   'table.c',
-  'times.c',
-  'totals.c',
-  'unusable.c',
 )
 dependencies += [dependency('zlib'), dependency('libzstd')]
-subdir('arrow')
 subdir('csv')
 subdir('libsvm')
-subdir('npy')
 subdir('parquet')
 subdir('typed')

@@ -1,15 +1,30 @@
-/* Reads a record's cells, each by its column's role. */
+/* The row reader, which converts cells to batch values according to their columns' roles. */
 #ifndef PGB_INPUT_ROW_H
 #define PGB_INPUT_ROW_H
 
 #include "input/binding.h"
 #include "input/categories.h"
 #include "input/groups.h"
-#include "input/missing.h"
-#include "input/notation.h"
-#include "input/unusable.h"
 
-/* What lasts from row to row, and from file to file. */
+/* The columns that cannot be read at all, collected so that one error message can name them all. */
+struct pgb_unusable {
+    uint32_t count;
+    pgb_error first;  /* the full error for the first such column */
+    char others[560]; /* a comma-separated list of the other columns */
+    uint32_t unnamed; /* the number of columns that did not fit in `others` */
+};
+
+/* Records an unreadable column. `name` may be NULL. `content` describes its values, such as
+ * "lists". `refusal` is the error to give if this is the first such column. */
+void pgb_unusable_add(struct pgb_unusable *unusable, uint32_t cell, const char *name,
+                      const char *content, const pgb_error *refusal);
+
+/* Fails with one message for all unreadable columns, if there are any and `status` is PGB_OK or a
+ * data error. Otherwise returns `status` and leaves `error` unchanged. */
+pgb_status pgb_unusable_check(const struct pgb_unusable *unusable, pgb_status status,
+                              pgb_error *error);
+
+/* The parsing state that persists across rows and files. */
 struct pgb_row_reader {
     const struct pgb_input *input;
     const struct pgb_columns *columns;
@@ -19,31 +34,38 @@ struct pgb_row_reader {
     struct pgb_notation notation;
     struct pgb_date_format dates;
     struct pgb_unusable unusable;
-    bool quotes_nulls; /* this file quotes every cell, so "" is not the empty string */
+    bool quotes_nulls; /* the file quotes every cell, so "" is a null and not the empty string */
     bool noted_rounding;
 };
 
-/* Borrows `columns`, and adds to them the levels that it meets. */
+/* Keeps a pointer to `columns`, and adds to them the categories found while reading. */
 pgb_status pgb_row_reader_open(struct pgb_row_reader *reader, const struct pgb_input *input,
                                struct pgb_columns *columns, pgb_error *error);
 void pgb_row_reader_close(struct pgb_row_reader *reader);
 
-/* Reads one cell into the row after the batch's last. An upper bound must follow its label. */
-pgb_status pgb_read_spot(struct pgb_row_reader *reader, struct pgb_use use,
-                         const struct pgb_spot *spot, struct pgb_batch *batch, pgb_error *error);
+/* Parses one cell according to its column's role, and stores the value in row `batch->rows`. A
+ * row's label must be read before its upper bound. */
+pgb_status pgb_read_cell(struct pgb_row_reader *reader, struct pgb_column_use use,
+                         const struct pgb_cell_ref *ref, struct pgb_batch *batch, pgb_error *error);
 
-/* Reads a cell whose role has a value, unless pgb_read_spot would learn from it, note it or refuse
- * it. An upper bound is not compared with its label. It changes nothing, so threads may share it.
- */
-bool pgb_read_known(const struct pgb_row_reader *reader, struct pgb_use use, struct pgb_text text,
-                    bool quoted, float *value);
+/* A read-only version of pgb_read_cell for worker threads, for features, labels, upper bounds,
+ * weights and base margins. Returns false if the cell needs pgb_read_cell, because it would change
+ * the reader's state, log a note or fail. Does not compare an upper bound with its label. */
+bool pgb_try_read_cell(const struct pgb_row_reader *reader, struct pgb_column_use use,
+                       struct pgb_text text, bool quoted, float *value);
 
-/* A feature's number of a smaller magnitude than this is neither noted nor refused. */
-float pgb_plain_bound(const struct pgb_row_reader *reader);
+/* Returns the magnitude below which a feature value needs neither a note about float rounding nor a
+ * range error. */
+float pgb_rounding_threshold(const struct pgb_row_reader *reader);
 
-/* Appends a row to a batch that has room. The record must be as wide as the binding. */
+/* Parses a record and appends it to the batch, which must have room. The record must have
+ * `binding->width` cells. */
 pgb_status pgb_read_row(struct pgb_row_reader *reader, const struct pgb_binding *binding,
                         const struct pgb_record *record, bool may_be_header,
                         struct pgb_batch *batch, pgb_error *error);
+
+/* Call when a column contains a date or duration. Warns, once for each feature, if that feature
+ * held plain numbers in training. */
+void pgb_warn_of_times(struct pgb_row_reader *reader, struct pgb_column_use use);
 
 #endif

@@ -1,15 +1,183 @@
-/* Goes through a source's files, and gives each to its format's reader. */
+/* Lists the files of a source, detects each file's format and calls that format's reader. Also
+ * checks a reader's memory against the host budget. */
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
 #include "base/output.h"
-#include "input/arrow/arrow.h"
-#include "input/files.h"
 #include "input/libsvm/libsvm.h"
-#include "input/npy/npy.h"
-#include "input/parquet/parquet.h"
+#include "input/table.h"
 #include "pagefile/pagefile.h"
+
+static bool is_folder(const char *path)
+{
+    struct stat info;
+    return strcmp(path, "-") != 0 && stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+/* Whether to skip a folder entry: hidden files, and the markers and checksums that Hadoop and Spark
+ * write beside the data (_SUCCESS, _metadata, *.crc). */
+static bool is_bookkeeping(const char *name)
+{
+    const char *extension = strrchr(name, '.');
+    return name[0] == '.' || (name[0] == '_' && !strchr(name, '=')) ||
+           (extension && strcmp(extension, ".crc") == 0);
+}
+
+static pgb_status add_file(struct pgb_files *files, const char *path, size_t given_length,
+                           pgb_error *error)
+{
+    PGB_TRY(
+        pgb_grow(&files->items, &files->capacity, files->count + 1, sizeof *files->items, error));
+    struct pgb_listed_file *file = &files->items[files->count++];
+    *file = (struct pgb_listed_file){.given_length = given_length};
+    return pgb_copy_text(&file->path, path, error);
+}
+
+static pgb_status add_path(struct pgb_files *files, const char *path, size_t given_length,
+                           pgb_error *error);
+
+/* The recursion into subfolders is bounded by the system's limit on path length. */
+// NOLINTBEGIN(misc-no-recursion)
+static pgb_status add_entry(struct pgb_files *files, const char *folder, const char *name,
+                            size_t given_length, pgb_error *error)
+{
+    if (strcmp(name, "_delta_log") == 0)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s is a Delta Lake table, whose files may hold deleted rows; export it, "
+                        "or give it as an Arrow stream",
+                        folder);
+    if (is_bookkeeping(name))
+        return PGB_OK;
+    char *path = NULL;
+    if (asprintf(&path, "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name) < 0)
+        return PGB_OUT_OF_MEMORY(error);
+    const pgb_status status = add_path(files, path, given_length, error);
+    free(path);
+    return status;
+}
+
+static pgb_status add_path(struct pgb_files *files, const char *path, size_t given_length,
+                           pgb_error *error)
+{
+    if (!is_folder(path))
+        return add_file(files, path, given_length, error);
+    /* Unlike alphasort, versionsort ignores the locale and puts part-2 before part-10. */
+    struct dirent **entries = NULL;
+    const int count = scandir(path, &entries, NULL, versionsort);
+    if (count < 0)
+        return PGB_FAIL_SYSTEM(error, errno, "list", path);
+    pgb_status status = PGB_OK;
+    for (int i = 0; i < count; i++) {
+        if (status == PGB_OK)
+            status = add_entry(files, path, entries[i]->d_name, given_length, error);
+        free(entries[i]);
+    }
+    free((void *)entries);
+    return status;
+}
+// NOLINTEND(misc-no-recursion)
+
+static int compare_paths(const void *one, const void *other)
+{
+    const struct pgb_listed_file *a = one;
+    const struct pgb_listed_file *b = other;
+    return strcmp(a->path, b->path);
+}
+
+/* Data files are sorted by the bytes of their paths, as PyArrow and Polars sort them, so that
+ * predictions line up with the rows that those libraries read. Page files, which no other program
+ * reads, keep the natural order of the directory walk. */
+pgb_status pgb_files_find(struct pgb_files *files, const char *path, pgb_error *error)
+{
+    const size_t first = files->count;
+    PGB_TRY(add_path(files, path, strlen(path), error));
+    if (files->count - first < 2)
+        return PGB_OK;
+    bool is_packed = false;
+    PGB_TRY(pgb_is_pagefile(files->items[first].path, &is_packed, error));
+    if (!is_packed)
+        qsort(files->items + first, files->count - first, sizeof *files->items, compare_paths);
+    return PGB_OK;
+}
+
+pgb_status pgb_files_add(struct pgb_files *files, const char *path, pgb_error *error)
+{
+    const size_t before = files->count;
+    PGB_TRY(pgb_files_find(files, path, error));
+    if (files->count == before)
+        return PGB_FAIL(
+            error, PGB_ERROR_DATA,
+            "the folder %s has no files to read (names that start with . or _ are skipped); "
+            "check that the export finished",
+            path);
+    return PGB_OK;
+}
+
+pgb_status pgb_list_files(const char *path, pgb_file_fn *visit, void *context, pgb_error *error)
+{
+    struct pgb_files files = {0};
+    pgb_status status = pgb_files_add(&files, path, error);
+    for (size_t i = 0; status == PGB_OK && i < files.count; i++)
+        if (visit(context, files.items[i].path) != 0)
+            status = PGB_FAIL(error, PGB_ERROR_CANCELLED, "the callback ended the listing");
+    pgb_files_close(&files);
+    return status;
+}
+
+void pgb_files_close(struct pgb_files *files)
+{
+    for (size_t i = 0; i < files->count; i++)
+        free(files->items[i].path);
+    free(files->items);
+    *files = (struct pgb_files){0};
+}
+
+bool pgb_next_partition(const char **path, struct pgb_partition *partition)
+{
+    for (const char *end = NULL; (end = strchr(*path, '/'));) {
+        const char *name = *path;
+        const char *equals = memchr(name, '=', (size_t)(end - name));
+        *path = end + 1;
+        if (equals && equals > name) {
+            *partition = (struct pgb_partition){name, (size_t)(equals - name), equals + 1,
+                                                (size_t)(end - equals - 1)};
+            return true;
+        }
+    }
+    return false;
+}
+
+uint64_t pgb_input_spare_bytes(const struct pgb_input *input)
+{
+    const struct pgb_sink *sink = &input->sink;
+    return sink->spare_bytes ? sink->spare_bytes(sink->context) : 0;
+}
+
+pgb_status pgb_input_check_memory(const struct pgb_input *input, uint64_t bytes, const char *what,
+                                  const char *name, pgb_error *error)
+{
+    return bytes <= pgb_input_spare_bytes(input)
+               ? PGB_OK
+               : pgb_input_refuse_memory(input, bytes, what, name, error);
+}
+
+pgb_status pgb_input_refuse_memory(const struct pgb_input *input, uint64_t bytes, const char *what,
+                                   const char *name, pgb_error *error)
+{
+    /* Suggest twice the sum, because the sink's own buffers may take half of a larger budget. */
+    const uint64_t budget_bytes = pgb_params_host_budget(input->params);
+    return PGB_FAIL(
+        error, PGB_ERROR_MEMORY,
+        "a host budget of %s has no room for %s of %s, which takes %s; give @{host_memory=%s}",
+        pgb_size_text(budget_bytes).text, what, name, pgb_size_text(bytes).text,
+        pgb_size_text(2 * (budget_bytes + bytes)).text);
+}
 
 static const struct format {
     const char *name;
-    bool (*recognises)(const struct pgb_bytes *bytes); /* NULL for text, which is what is left */
+    bool (*recognises)(const struct pgb_bytes *bytes); /* NULL for CSV, the fallback */
     pgb_read_fn *read;
     bool is_binary;
     bool reads_partitions;
@@ -31,7 +199,8 @@ pgb_status pgb_source_check(const pgb_source *given, pgb_source *source, pgb_err
     return PGB_OK;
 }
 
-pgb_status pgb_source_spare(const pgb_source *source, const char *output, pgb_error *error)
+pgb_status pgb_source_check_overwrite(const pgb_source *source, const char *output,
+                                      pgb_error *error)
 {
     struct pgb_files files = {0};
     pgb_status status = PGB_OK;
@@ -39,7 +208,7 @@ pgb_status pgb_source_spare(const pgb_source *source, const char *output, pgb_er
         status = pgb_files_find(&files, source->paths[i], error);
     for (size_t i = 0; status == PGB_OK && i < files.count; i++) {
         const char *path = files.items[i].path;
-        status = pgb_output_spare(output, strcmp(path, "-") ? path : "/dev/stdin", error);
+        status = pgb_check_not_overwriting(output, strcmp(path, "-") ? path : "/dev/stdin", error);
     }
     pgb_files_close(&files);
     return status;
@@ -47,7 +216,10 @@ pgb_status pgb_source_spare(const pgb_source *source, const char *output, pgb_er
 
 const char *pgb_source_title(const pgb_source *source)
 {
-    return source->arrow ? "the Arrow stream" : pgb_source_name(source->paths[0]);
+    if (!source->arrow)
+        return pgb_source_name(source->paths[0]);
+    /* Python passes every table as an Arrow stream, whatever the user gave it. */
+    return pgb_current_front_end() == PGB_FRONT_END_PYTHON ? "the table" : "the Arrow stream";
 }
 
 static const struct format *find_format(const struct pgb_table *table,
@@ -59,17 +231,18 @@ static const struct format *find_format(const struct pgb_table *table,
     for (size_t i = 0; i < PGB_COUNT_OF(formats); i++)
         if (formats[i].recognises && formats[i].recognises(bytes))
             return &formats[i];
-    /* A part of a LIBSVM table may have no entry to be known by. */
+    /* A later file of a LIBSVM table may have no index:value pair to be recognised by. */
     return &formats[table->libsvm ? PGB_INPUT_LIBSVM : PGB_INPUT_CSV];
 }
 
-/* It shares its options with the training data, which may have had a use for them. */
+/* Whether the input is a validation set. A validation set shares the training data's options, so an
+ * option that does not apply to its format is not an error. */
 static bool is_validation(const struct pgb_input *input)
 {
     return input->like && input->labelled && !input->is_like_model && !input->params->text.like;
 }
 
-/* For a source that starts with a binary format. */
+/* Fails if an option that only applies to CSV was given for the binary input `source`. */
 static pgb_status refuse_text_options(const struct pgb_input *input, const char *source,
                                       pgb_error *error)
 {
@@ -77,13 +250,13 @@ static pgb_status refuse_text_options(const struct pgb_input *input, const char 
     for (size_t i = 0; !is_validation(input) && i < PGB_COUNT_OF(names); i++)
         if (pgb_params_given(input->params, names[i]))
             return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "%s cannot take effect, because %s is not CSV; leave it out, and pack "
-                            "any CSV that needs it apart",
-                            pgb_option_text(names[i]).text, source);
+                            "@{%s} cannot take effect, because %s is not CSV; leave it out, and "
+                            "pack CSV files that need it separately",
+                            names[i], source);
     return PGB_OK;
 }
 
-static pgb_status read_bytes(struct pgb_table *table, struct pgb_bytes *bytes, pgb_error *error)
+static pgb_status read_in_format(struct pgb_table *table, struct pgb_bytes *bytes, pgb_error *error)
 {
     const struct format *format = find_format(table, bytes);
     if (format->read == pgb_read_libsvm ? table->columns.features != NULL : table->libsvm != NULL)
@@ -123,12 +296,13 @@ static pgb_status read_file(struct pgb_table *table, const struct pgb_listed_fil
     struct pgb_bytes bytes;
     pgb_status status = pgb_bytes_open(&bytes, table->input, file->path, error);
     if (status == PGB_OK)
-        status = pgb_bytes_finish(&bytes, read_bytes(table, &bytes, error), error);
+        status = pgb_bytes_finish(&bytes, read_in_format(table, &bytes, error), error);
     pgb_bytes_close(&bytes);
     return status;
 }
 
-/* A shell's wildcard can name the partitions one by one, and so hide that they are a column. */
+/* Tells the user if a KEY=VALUE folder is in the part of the path that they typed, as happens with
+ * a shell wildcard. Only folders below the given path become columns. */
 static void note_given_partition(const struct pgb_log *log, const struct pgb_listed_file *file)
 {
     struct pgb_partition partition;
@@ -140,9 +314,13 @@ static void note_given_partition(const struct pgb_log *log, const struct pgb_lis
             (int)partition.key_length, partition.key, file->path);
 }
 
-static pgb_status read_files(struct pgb_table *table, const struct pgb_files *files,
-                             pgb_error *error)
+/* Lists the source's files in `files` and reads each. The table keeps pointers to the file names
+ * for messages, so the caller frees `files` after closing the table. */
+static pgb_status read_files(struct pgb_table *table, const pgb_source *source,
+                             struct pgb_files *files, pgb_error *error)
 {
+    for (size_t i = 0; i < source->path_count; i++)
+        PGB_TRY(pgb_files_add(files, source->paths[i], error));
     const struct pgb_input *input = table->input;
     uint64_t rows = 0;
     for (size_t i = 0; i < files->count; i++) {
@@ -150,27 +328,18 @@ static pgb_status read_files(struct pgb_table *table, const struct pgb_files *fi
             note_given_partition(&input->params->log, &files->items[i]);
         PGB_TRY(read_file(table, &files->items[i], error));
         rows += table->file_rows;
-        /* A lone file to learn from that has no rows is the caller's to refuse. */
+        /* A single training file without rows gets no note, because the caller refuses it. */
         if (table->file_rows == 0 && (files->count > 1 || !input->labelled))
             pgb_note(&input->params->log, "%s has no rows", pgb_source_name(files->items[i].path));
     }
     return rows > 0 ? pgb_table_finish(table, error) : PGB_OK;
 }
 
-/* The table borrows the files' names for its messages, so they must outlast it. */
-static pgb_status read_paths(struct pgb_table *table, const pgb_source *source,
-                             struct pgb_files *files, pgb_error *error)
-{
-    for (size_t i = 0; i < source->path_count; i++)
-        PGB_TRY(pgb_files_add(files, source->paths[i], error));
-    return read_files(table, files, error);
-}
-
 static pgb_status read_stream(struct pgb_table *table, const pgb_source *source, pgb_error *error)
 {
     if (table->input->params->format != PGB_INPUT_AUTO && !is_validation(table->input))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "--format cannot take effect on an Arrow stream; leave it out");
+                        "@{format} cannot take effect on an Arrow stream; leave it out");
     PGB_TRY(refuse_text_options(table->input, pgb_source_title(source), error));
     PGB_TRY(pgb_read_arrow(table, source->arrow, pgb_source_title(source), error));
     PGB_TRY(pgb_table_flush(table, error));
@@ -183,7 +352,7 @@ pgb_status pgb_read_source(const struct pgb_input *input, const pgb_source *sour
     struct pgb_table table = {.input = input};
     struct pgb_files files = {0};
     const pgb_status status = source->arrow ? read_stream(&table, source, error)
-                                            : read_paths(&table, source, &files, error);
+                                            : read_files(&table, source, &files, error);
     pgb_table_close(&table);
     pgb_files_close(&files);
     return status;

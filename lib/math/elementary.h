@@ -1,5 +1,5 @@
-/* exp and log from IEEE additions, multiplications and divisions alone. Built without contraction,
- * they give the same bits on every CPU and GPU, which no two maths libraries promise. */
+/* exp and log, using only IEEE addition, multiplication and division. Compiled without fused
+ * multiply-add, they give the same bits on every CPU and GPU, which maths libraries do not. */
 #ifndef PGB_MATH_ELEMENTARY_H
 #define PGB_MATH_ELEMENTARY_H
 
@@ -26,7 +26,7 @@ PGB_INLINE float pgb_bits_float(uint32_t bits)
     return value;
 }
 
-/* Unsigned numbers that sort as the floats do. */
+/* Maps a float to an unsigned integer, such that the integers sort in the floats' order. */
 PGB_INLINE uint32_t pgb_ordered_bits(float value)
 {
     const uint32_t bits = pgb_float_bits(value);
@@ -38,7 +38,7 @@ PGB_INLINE float pgb_ordered_float(uint32_t key)
     return pgb_bits_float(key >> 31 ? key & INT32_MAX : ~key);
 }
 
-/* Both turn NaN into the bound. */
+/* Returns the larger of the two. Here and in pgb_at_most, a NaN `value` gives the bound. */
 PGB_INLINE float pgb_at_least(float value, float low)
 {
     return value > low ? value : low;
@@ -49,7 +49,7 @@ PGB_INLINE float pgb_at_most(float value, float high)
     return value < high ? value : high;
 }
 
-/* For exponents of normal floats, -126 to 127. */
+/* Returns 2^exponent. The exponent must be that of a normal float, from -126 to 127. */
 PGB_INLINE float pgb_power_of_two(int32_t exponent)
 {
     return pgb_bits_float((uint32_t)(exponent + 127) << 23);
@@ -67,7 +67,7 @@ PGB_INLINE float pgb_small_expm1(float r)
     return series * r * r + r;
 }
 
-/* e^x = 2^n e^r with r small. Saturates outside [-87, 88]. */
+/* Computes e^x as 2^n e^r with r small. x is clamped to [-87, 88]. */
 PGB_INLINE float pgb_exp(float x)
 {
     x = pgb_at_most(pgb_at_least(x, -87.0F), 88.0F);
@@ -76,7 +76,7 @@ PGB_INLINE float pgb_exp(float x)
     return (pgb_small_expm1(r) + 1) * pgb_power_of_two(n);
 }
 
-/* e^x - 1, which keeps its digits near 0. */
+/* Computes e^x - 1, without losing precision near 0. */
 PGB_INLINE float pgb_expm1(float x)
 {
     return fabsf(x) < PGB_LN2_HIGH / 2 ? pgb_small_expm1(x) : pgb_exp(x) - 1;
@@ -101,7 +101,7 @@ PGB_INLINE float pgb_log(float x)
     return series * square * s + (float)n * PGB_LN2_LOW + 2 * s + (float)n * PGB_LN2_HIGH;
 }
 
-/* ln(1 + x) for x above -1. The ratio undoes the rounding of the sum. */
+/* Computes ln(1 + x) for x > -1. The factor x / (sum - 1) corrects for the rounding of 1 + x. */
 PGB_INLINE float pgb_log1p(float x)
 {
     const float sum = 1 + x;

@@ -1,5 +1,5 @@
-/* Fixed-point arithmetic. Integer sums are exact, so they do not depend on the order of the rows,
- * and that is why pages, threads and devices cannot change a model. */
+/* Gradient quantization, and exact sums of floats. Integer sums do not depend on the order of the
+ * rows, which is why page sizes, threads and devices cannot change a model. */
 #ifndef PGB_MATH_FIXED_H
 #define PGB_MATH_FIXED_H
 
@@ -7,31 +7,32 @@
 #include "math/random.h"
 
 enum {
-    PGB_GRADIENT_BITS = 23, /* beside the sign */
+    PGB_GRADIENT_BITS = 23, /* not counting the sign */
     PGB_EXPONENTS = 256,
-    PGB_NOT_FINITE = PGB_EXPONENTS, /* the magnitude of infinity and NaN */
+    PGB_NOT_FINITE = PGB_EXPONENTS, /* the magnitude assigned to infinity and NaN */
     PGB_MAGNITUDES,
     PGB_OUTLIER_BITS = 30, /* a quantized value beyond 2^30 is an outlier */
     PGB_SUM_BITS = 62,     /* the scales keep every sum within 2^62 */
 };
 
-/* How many rows have a gradient, and a hessian, of each pgb_magnitude_of. */
+/* Counts of the rows' gradients and hessians by binary magnitude (see pgb_magnitude_of). */
 struct pgb_magnitudes {
     uint64_t gradient[PGB_MAGNITUDES];
     uint64_t hessian[PGB_MAGNITUDES];
 };
 
-/* Which two of a row's terms make its pair, each times the row's weight. */
+/* Which two values a row adds to histograms, each times its weight. g is the gradient and h the
+ * hessian. Trees are grown on the first pair, and leaf variances need all three. */
 enum pgb_moments {
-    PGB_DERIVATIVES,
-    PGB_SQUARES, /* of the gradient and of the hessian */
-    PGB_PRODUCT_AND_ONE,
+    PGB_DERIVATIVES,     /* g and h */
+    PGB_SQUARES,         /* g * g and h * h */
+    PGB_PRODUCT_AND_ONE, /* g * h and 1 */
     PGB_MOMENTS_COUNT,
 };
 
-/* How one tree's derivatives become integers. */
+/* The settings that turn one tree's gradients and hessians into integers. */
 struct pgb_quantizer {
-    struct pgb_task task;
+    struct pgb_objective objective;
     uint32_t output;
     enum pgb_moments moments;
     float gradient_scale;
@@ -39,31 +40,31 @@ struct pgb_quantizer {
     uint64_t sequence;
 };
 
-/* 0 for zero, and otherwise the least m from 1 for which |value| <= 2^(m - 127). */
+/* Returns 0 for zero, and otherwise the smallest m >= 1 with |value| <= 2^(m - 127). */
 PGB_INLINE uint32_t pgb_magnitude_of(float value)
 {
     const uint32_t bits = pgb_float_bits(value) & INT32_MAX;
     return bits < 0x7f800000 ? (bits + 0x7fffff) >> 23 : (uint32_t)PGB_NOT_FINITE;
 }
 
-/* Rounds up with the probability of the fraction, so that values far below the scale keep their
- * mean. Uses the low 24 bits of `luck`.
+/* Stochastic rounding: rounds up with probability equal to the fractional part, so that tiny values
+ * keep their mean. Uses the low 24 bits of `random_bits`.
  *
- * An outlier is whole already, but too large for 32 bits. It is stored as 2^30 plus the number of
- * floats from 2^30 up to it, with its sign, and pgb_outlier_excess gives the rest back. */
-PGB_INLINE int32_t pgb_round_randomly(float value, uint32_t luck)
+ * An outlier (|value| > 2^30) may not fit 32 bits. It is encoded as 2^30 plus the number of floats
+ * between 2^30 and |value|, with its sign. pgb_outlier_excess recovers the remainder. */
+PGB_INLINE int32_t pgb_round_randomly(float value, uint32_t random_bits)
 {
     const float clamped = pgb_at_most(pgb_at_least(value, -0x1p30F), 0x1p30F);
     int32_t whole = (int32_t)clamped;
     whole -= (float)whole > clamped;
-    whole += (float)(int32_t)(luck & 0xffffff) * 0x1p-24F < clamped - (float)whole;
+    whole += (float)(int32_t)(random_bits & 0xffffff) * 0x1p-24F < clamped - (float)whole;
     const float size = pgb_at_most(pgb_at_least(fabsf(value), 0x1p30F), 0x1p62F);
     const int32_t beyond = (int32_t)(pgb_float_bits(size) - pgb_float_bits(0x1p30F));
     return whole + (whole < 0 ? -beyond : beyond);
 }
 
-/* The value that a result of pgb_round_randomly stands for, less that result. It is 0 for all but
- * outliers. Histograms add the 32-bit results, and then this for the few rows that have any. */
+/* Returns an encoded outlier's true value minus its `stored` value, or 0 if it is no outlier.
+ * Histograms add the stored 32-bit values first, and this correction in a separate sweep. */
 PGB_INLINE int64_t pgb_outlier_excess(int32_t stored)
 {
     const int32_t size = stored < 0 ? -stored : stored;
@@ -74,7 +75,7 @@ PGB_INLINE int64_t pgb_outlier_excess(int32_t stored)
     return stored < 0 ? size - value : value - size;
 }
 
-/* From a row's weighted derivatives. */
+/* Computes the pair of values that `moments` names, from a row's weighted derivatives `d`. */
 PGB_INLINE struct pgb_derivatives pgb_moments_of(enum pgb_moments moments, struct pgb_derivatives d,
                                                  float weight)
 {
@@ -89,15 +90,16 @@ PGB_INLINE struct pgb_derivatives pgb_moments_of(enum pgb_moments moments, struc
 PGB_INLINE struct pgb_pair pgb_quantize(const struct pgb_quantizer *how, struct pgb_derivatives d,
                                         uint64_t row_number)
 {
-    const uint64_t luck = pgb_random(how->sequence, row_number);
+    const uint64_t random_bits = pgb_random(how->sequence, row_number);
     struct pgb_pair pair;
-    pair.gradient = pgb_round_randomly(d.gradient * how->gradient_scale, (uint32_t)luck);
-    pair.hessian = pgb_round_randomly(d.hessian * how->hessian_scale, (uint32_t)(luck >> 32));
+    pair.gradient = pgb_round_randomly(d.gradient * how->gradient_scale, (uint32_t)random_bits);
+    pair.hessian =
+        pgb_round_randomly(d.hessian * how->hessian_scale, (uint32_t)(random_bits >> 32));
     return pair;
 }
 
-/* Non-negative floats are summed exactly by adding each one's 24-bit significand to the counter of
- * its exponent, in an array of PGB_EXPONENTS. */
+/* Returns a float's biased exponent. To sum non-negative floats exactly, add each one's significand
+ * to the counter for its exponent, and pass the counters to pgb_exact_sum. */
 PGB_INLINE uint32_t pgb_exponent_of(float value)
 {
     return pgb_float_bits(value) >> 23 & 0xff;

@@ -1,5 +1,5 @@
-/* A counter-based generator: draw n of a sequence is a pure function of the two, so a row's luck
- * does not depend on who visits it, or when. The mixing function is SplitMix64's. */
+/* A counter-based random generator, with SplitMix64's mixing function. A draw depends only on the
+ * sequence and its index, so a row gets the same draw on any thread or device, in any order. */
 #ifndef PGB_MATH_RANDOM_H
 #define PGB_MATH_RANDOM_H
 
@@ -12,6 +12,7 @@ enum pgb_purpose {
     PGB_FOR_SYNTH = 4,
     PGB_FOR_COLUMNS = 5,
     PGB_FOR_PAIRS = 6,
+    PGB_FOR_REFIT = 7,
 };
 
 PGB_INLINE uint64_t pgb_random(uint64_t sequence, uint64_t n)
@@ -22,22 +23,10 @@ PGB_INLINE uint64_t pgb_random(uint64_t sequence, uint64_t n)
     return x ^ x >> 31;
 }
 
-/* Names the sequence for one purpose and one step of it, such as a round or a tree. */
+/* Derives an independent sequence from the seed, a purpose and a step (a round or a tree). */
 PGB_INLINE uint64_t pgb_random_sequence(uint64_t seed, enum pgb_purpose purpose, uint64_t step)
 {
     return pgb_random(pgb_random(pgb_random(seed, 0), (uint64_t)purpose), step);
-}
-
-/* Picks rows by their draw alone, so the pick can be made without reading them. Zeroed, it passes
- * every row. */
-struct pgb_sieve {
-    uint64_t sequence;
-    uint64_t stopped; /* how many of the highest draws do not pass */
-};
-
-PGB_INLINE bool pgb_sieve_passes(struct pgb_sieve sieve, uint64_t row_number)
-{
-    return sieve.stopped == 0 || ~pgb_random(sieve.sequence, row_number) >= sieve.stopped;
 }
 
 #endif

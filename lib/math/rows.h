@@ -1,21 +1,21 @@
-/* A page as the trainer sees it: a run of rows, held as parallel arrays called planes. */
+/* A run of consecutive rows on the device, stored as parallel per-row arrays called planes. */
 #ifndef PGB_MATH_ROWS_H
 #define PGB_MATH_ROWS_H
 
 #include "base/field.h"
 
 enum pgb_plane {
-    /* Data, which comes from the page file. */
+    /* These planes are read from the page file. */
     PGB_BINS,    /* the ELLPACK row */
-    PGB_LABELS,  /* uint8_t, float, or two floats that bound it */
-    PGB_WEIGHTS, /* float */
-    PGB_OFFSETS, /* the base margins: a float an output */
-    PGB_GROUPS,  /* struct pgb_member */
-    /* State, which training writes. */
-    PGB_MARGINS,    /* floats: see pgb_margin_bytes */
+    PGB_LABELS,  /* a uint8_t, a float, or two floats for lower and upper bounds */
+    PGB_WEIGHTS, /* one float: the row's weight */
+    PGB_OFFSETS, /* the base margins: one float for each output */
+    PGB_GROUPS,  /* struct pgb_group_member: the row's place in its query group */
+    /* These planes are written by training. */
+    PGB_MARGINS,    /* a float for each output, then any that the objective stores */
     PGB_GRADIENTS,  /* struct pgb_pair, for the tree being grown */
-    PGB_NODES,      /* uint8_t or uint32_t: where the row is in that tree */
-    PGB_PRIORITIES, /* uint64_t, in a sample only: see priority.h */
+    PGB_NODES,      /* uint8_t or uint32_t: the row's node in the tree being grown */
+    PGB_PRIORITIES, /* uint64_t sampling priority; only a sample has this plane */
     PGB_PLANE_COUNT,
 };
 
@@ -27,7 +27,7 @@ enum pgb_plane {
 /* A run has at most this many rows, so that kernels can count them in 32 bits. */
 #define PGB_MAX_RUN_ROWS ((uint32_t)1 << 31)
 
-/* A gradient and its hessian in fixed point. */
+/* One row's quantized gradient and hessian. */
 struct __attribute__((aligned(8))) pgb_pair {
     int32_t gradient;
     int32_t hessian;
@@ -36,8 +36,8 @@ struct __attribute__((aligned(8))) pgb_pair {
 struct pgb_rows {
     uint64_t first_row;
     uint32_t count;
-    uint32_t stride[PGB_PLANE_COUNT]; /* bytes a row; 0 where the data has no such plane */
-    uint8_t *plane[PGB_PLANE_COUNT];  /* in the back end's memory; NULL unless borrowed */
+    uint32_t stride[PGB_PLANE_COUNT]; /* bytes per row; 0 if the data has no such plane */
+    uint8_t *plane[PGB_PLANE_COUNT];  /* device memory; NULL if this pass does not use it */
 };
 
 PGB_INLINE uint8_t *pgb_row_at(const struct pgb_rows *rows, int plane, uint32_t row)
@@ -51,7 +51,7 @@ PGB_INLINE float pgb_row_label(const struct pgb_rows *rows, uint32_t row)
     return rows->stride[PGB_LABELS] == 1 ? (float)*label : *(const float *)label;
 }
 
-/* The label is then the lower bound. This one may be infinite. */
+/* Returns the upper bound of an interval label, which may be infinite, or else the plain label. */
 PGB_INLINE float pgb_row_upper_label(const struct pgb_rows *rows, uint32_t row)
 {
     return rows->stride[PGB_LABELS] == 2 * sizeof(float)
@@ -59,9 +59,9 @@ PGB_INLINE float pgb_row_upper_label(const struct pgb_rows *rows, uint32_t row)
                : pgb_row_label(rows, row);
 }
 
-PGB_INLINE struct pgb_member pgb_row_member(const struct pgb_rows *rows, uint32_t row)
+PGB_INLINE struct pgb_group_member pgb_row_member(const struct pgb_rows *rows, uint32_t row)
 {
-    return ((const struct pgb_member *)rows->plane[PGB_GROUPS])[row];
+    return ((const struct pgb_group_member *)rows->plane[PGB_GROUPS])[row];
 }
 
 PGB_INLINE float pgb_row_weight(const struct pgb_rows *rows, uint32_t row)
@@ -103,7 +103,7 @@ PGB_INLINE uint64_t *pgb_priorities(const struct pgb_rows *rows)
     return (uint64_t *)rows->plane[PGB_PRIORITIES];
 }
 
-/* The row's number in the whole data set. A sampled row carries it in its priority. */
+/* Returns a row's number in the whole data set. A sampled row's is packed into its priority. */
 PGB_INLINE uint64_t pgb_row_number(const struct pgb_rows *rows, uint32_t row)
 {
     if (rows->stride[PGB_PRIORITIES])
@@ -111,7 +111,7 @@ PGB_INLINE uint64_t pgb_row_number(const struct pgb_rows *rows, uint32_t row)
     return rows->first_row + row;
 }
 
-/* Up to `most` rows, from `first` on. */
+/* Returns a view of at most `most` rows, starting at row `first`. */
 PGB_INLINE struct pgb_rows pgb_rows_slice(const struct pgb_rows *rows, uint32_t first,
                                           uint64_t most)
 {

@@ -1,15 +1,15 @@
 /* Exact TreeSHAP for one row and one tree.
  *
- * Let each feature be known with chance t. At a split the row goes its own way if the feature is
- * known, and otherwise as the training rows did. A feature's Shapley value is the integral, over t
- * from 0 to 1, of what knowing it adds to the expected leaf (Owen's multilinear extension). That is
- * a polynomial of a degree below the features on a path, so Gauss-Legendre quadrature at half as
- * many points is exact. All factors are chances and nothing is divided out again, so depth costs no
- * precision.
+ * Let each feature be known with probability t. At a split, the row follows its own value if the
+ * feature is known, and otherwise divides as the training rows did. A feature's Shapley value is
+ * the integral, over t from 0 to 1, of what knowing it adds to the expected leaf value (Owen's
+ * multilinear extension). The integrand is a polynomial whose degree is below the number of
+ * features on a path, so Gauss-Legendre quadrature with half that many points is exact. All factors
+ * are probabilities and none is divided out again, so deep trees lose no precision.
  *
- * A walk keeps, for each feature, the share p of training rows that took the path's splits on it.
- * If the row took them all too, the feature is unknown with chance p (1 - t) / (p (1 - t) + t).
- * Once the path has left the row's way, the feature is surely unknown, and earns nothing more. */
+ * A walk keeps each feature's share p: the fraction of training rows that follow the path's splits
+ * on it. If the row follows them too, the feature is unknown with probability p (1 - t) / (p (1 -
+ * t) + t). If not, the feature must be unknown, and contributes nothing below. */
 #ifndef PGB_MATH_SHAPLEY_H
 #define PGB_MATH_SHAPLEY_H
 
@@ -17,106 +17,110 @@
 
 enum {
     PGB_PASS_POINTS = 4,
-    /* The trees' largest leaves add up to less than 2 to this power, once they are scaled. */
+    /* After scaling, the sum of each tree's largest leaf is below 2^PGB_CONTRIBUTION_BITS. */
     PGB_CONTRIBUTION_BITS = 52,
 };
 
-#define PGB_STRAYED (-1.0F) /* in place of a feature's share */
+#define PGB_OFF_PATH (-1.0F) /* a feature's share, once the path departs from the row's value */
 
-struct __attribute__((aligned(16))) pgb_at_points {
+/* One value for each quadrature point. */
+struct __attribute__((aligned(16))) pgb_point_values {
     float at[PGB_PASS_POINTS];
 };
 
-struct pgb_points {
-    struct pgb_at_points known;
-    struct pgb_at_points unknown; /* 1 - known, without its rounding */
-    struct pgb_at_points weight;
+struct pgb_quadrature {
+    struct pgb_point_values known;
+    struct pgb_point_values unknown; /* 1 - known, rounded separately for precision */
+    struct pgb_point_values weight;
 };
 
-/* A split on the path from the root. */
-struct pgb_fork {
-    struct pgb_at_points reach; /* the chance of getting here, times the point's weight */
-    struct pgb_at_points right_chance;
-    struct pgb_at_points stake;      /* what the feature earns for each unit of right above left */
-    struct pgb_at_points left_value; /* expected, once that side is done */
-    uint32_t right;                  /* the child that is still to come, or 0 */
+/* The walk's stack entry for one split on the path from the root. */
+struct pgb_path_split {
+    struct pgb_point_values reach; /* P(reaching this split), times the quadrature weight */
+    struct pgb_point_values right_chance;
+    struct pgb_point_values sensitivity; /* contribution per unit of (right value - left value) */
+    struct pgb_point_values left_value;  /* the left subtree's expected value, once visited */
+    uint32_t right;                      /* the right child if it is not yet visited, or 0 */
     uint32_t feature;
-    float share;       /* the feature's, above this split */
-    float right_share; /* and below it, to the right */
+    float share;       /* the feature's share above this split */
+    float right_share; /* the feature's share in the right subtree */
 };
 
-/* The scratch of one walk at a time. Elements lie `spacing` apart. */
+/* The scratch memory for one tree walk at a time. Array elements lie `spacing` apart. */
 struct pgb_lane {
-    struct pgb_fork *forks;
-    float *shares; /* all 1 between walks */
+    struct pgb_path_split *path;
+    float *shares; /* one for each feature; all are 1 between walks */
     size_t spacing;
 };
 
-/* Whole cache lines, so that threads do not share one. */
+/* Returns one lane's scratch size, rounded up so that threads never share a cache line. */
 PGB_INLINE uint64_t pgb_lane_bytes(const struct pgb_forest *forest)
 {
-    return pgb_round_up(forest->explainer.depth * sizeof(struct pgb_fork) +
+    return pgb_round_up(forest->explainer.depth * sizeof(struct pgb_path_split) +
                             forest->feature_count * sizeof(float),
                         64);
 }
 
-/* Lane `number` of `count` that are interleaved in `scratch`. */
+/* Initializes lane `number`, one of `count` lanes whose elements are interleaved in `scratch`. */
 PGB_INLINE struct pgb_lane pgb_start_lane(const struct pgb_forest *forest, void *scratch,
                                           size_t number, size_t count)
 {
-    struct pgb_fork *forks = (struct pgb_fork *)scratch;
+    struct pgb_path_split *path = (struct pgb_path_split *)scratch;
     const struct pgb_lane lane = {
-        forks + number, (float *)(forks + forest->explainer.depth * count) + number, count};
+        path + number, (float *)(path + forest->explainer.depth * count) + number, count};
     for (uint32_t feature = 0; feature < forest->feature_count; feature++)
         lane.shares[feature * count] = 1;
     return lane;
 }
 
-/* Fills all but left_value, and leaves `reach` and the feature's `share` as they are to the left.
- * Of the training rows here, `went_right` did. */
-PGB_INLINE void pgb_open_fork(struct pgb_fork *fork, const struct pgb_points *points,
-                              bool goes_left, float went_right, struct pgb_at_points *reach,
-                              float *share)
+/* Fills in a split's probabilities on the way down, and updates `reach` and the feature's `share`
+ * for the left child. `went_right` is the fraction of the node's training rows that went right. */
+PGB_INLINE void pgb_enter_split(struct pgb_path_split *split, const struct pgb_quadrature *points,
+                                bool goes_left, float went_right, struct pgb_point_values *reach,
+                                float *share)
 {
     const float before = *share;
-    const bool strayed = before < 0;
+    const bool off_path = before < 0;
     const float went_other_way = goes_left ? went_right : 1 - went_right;
-    const float path = strayed ? 1 : before;
-    const float pull = strayed ? 0 : (goes_left ? -path : path) * went_other_way;
-    struct pgb_at_points right_chance;
-    struct pgb_at_points stake;
-    fork->reach = *reach;
+    const float path_share = off_path ? 1 : before;
+    const float signed_share =
+        off_path ? 0 : (goes_left ? -path_share : path_share) * went_other_way;
+    struct pgb_point_values right_chance;
+    struct pgb_point_values sensitivity;
+    split->reach = *reach;
     for (int point = 0; point < PGB_PASS_POINTS; point++) {
-        const float if_unknown = path * points->unknown.at[point];
-        const float inverse = 1 / (if_unknown + (strayed ? 0 : points->known.at[point]));
-        const float strays = if_unknown * inverse * went_other_way;
-        right_chance.at[point] = goes_left ? strays : 1 - strays;
-        stake.at[point] = reach->at[point] * pull * inverse * inverse;
+        const float if_unknown = path_share * points->unknown.at[point];
+        const float inverse = 1 / (if_unknown + (off_path ? 0 : points->known.at[point]));
+        const float other_way_chance = if_unknown * inverse * went_other_way;
+        right_chance.at[point] = goes_left ? other_way_chance : 1 - other_way_chance;
+        sensitivity.at[point] = reach->at[point] * signed_share * inverse * inverse;
         reach->at[point] *= 1 - right_chance.at[point];
     }
-    fork->right_chance = right_chance;
-    fork->stake = stake;
-    fork->share = before;
-    fork->right_share = strayed || goes_left ? PGB_STRAYED : before * went_right;
-    *share = strayed || !goes_left ? PGB_STRAYED : before * (1 - went_right);
+    split->right_chance = right_chance;
+    split->sensitivity = sensitivity;
+    split->share = before;
+    split->right_share = off_path || goes_left ? PGB_OFF_PATH : before * went_right;
+    *share = off_path || !goes_left ? PGB_OFF_PATH : before * (1 - went_right);
 }
 
-/* Turns the right side's expected `value` into the fork's, and returns what its feature earns. */
-PGB_INLINE float pgb_close_fork(const struct pgb_fork *fork, struct pgb_at_points *value)
+/* On the way up, replaces the right subtree's expected `value` with that of the whole split, and
+ * returns the split's contribution to its feature's SHAP value. */
+PGB_INLINE float pgb_leave_split(const struct pgb_path_split *split, struct pgb_point_values *value)
 {
-    const struct pgb_at_points left = fork->left_value;
-    const struct pgb_at_points stake = fork->stake;
-    const struct pgb_at_points right_chance = fork->right_chance;
-    float earned = 0;
+    const struct pgb_point_values left = split->left_value;
+    const struct pgb_point_values sensitivity = split->sensitivity;
+    const struct pgb_point_values right_chance = split->right_chance;
+    float contribution = 0;
     for (int point = 0; point < PGB_PASS_POINTS; point++) {
-        const float rise = value->at[point] - left.at[point];
-        earned += stake.at[point] * rise;
-        value->at[point] = left.at[point] + right_chance.at[point] * rise;
+        const float difference = value->at[point] - left.at[point];
+        contribution += sensitivity.at[point] * difference;
+        value->at[point] = left.at[point] + right_chance.at[point] * difference;
     }
-    return earned;
+    return contribution;
 }
 
-/* Integers, so that trees may be added in any order. On a GPU they are, by many threads at once. */
+/* Adds a contribution as an integer, so that the order of additions cannot change the sum. On a
+ * GPU, many threads add to the same sum at once. */
 PGB_INLINE void pgb_add_contribution(uint64_t *sum, float scaled)
 {
 #ifdef __CUDA_ARCH__
@@ -131,49 +135,50 @@ PGB_INLINE float pgb_contribution(const struct pgb_forest *forest, uint64_t sum)
     return (float)(int64_t)sum / forest->explainer.scale;
 }
 
-/* Visits every node, in an order that no row changes. A row's sums lie `spacing` apart. */
+/* Adds one tree's contributions at one set of quadrature points to a row's sums, which lie
+ * `spacing` apart. It visits every node depth first, in the same order for every row. */
 PGB_INLINE void pgb_explain_at(const struct pgb_forest *forest, struct pgb_tree tree,
-                               struct pgb_points points, const float *values, struct pgb_lane lane,
-                               uint64_t *sums, size_t spacing)
+                               struct pgb_quadrature points, const float *values,
+                               struct pgb_lane lane, uint64_t *sums, size_t spacing)
 {
     const struct pgb_node *root = forest->nodes + tree.root;
     const float *went_right = (const float *)(root + tree.node_count);
     const uint16_t *categories = (const uint16_t *)(went_right + tree.node_count);
-    struct pgb_at_points reach = points.weight;
+    struct pgb_point_values reach = points.weight;
     size_t depth = 0;
     for (uint32_t at = 0;;) {
         struct pgb_node node = root[at];
         for (; node.left; at = node.left, node = root[at]) {
-            struct pgb_fork *fork = &lane.forks[depth++ * lane.spacing];
-            fork->right = node.left + 1;
-            fork->feature = node.feature;
-            pgb_open_fork(fork, &points,
-                          pgb_node_sends_left(node, categories, values[node.feature]),
-                          went_right[at], &reach, &lane.shares[node.feature * lane.spacing]);
+            struct pgb_path_split *split = &lane.path[depth++ * lane.spacing];
+            split->right = node.left + 1;
+            split->feature = node.feature;
+            pgb_enter_split(split, &points,
+                            pgb_node_sends_left(node, categories, values[node.feature]),
+                            went_right[at], &reach, &lane.shares[node.feature * lane.spacing]);
         }
-        struct pgb_at_points value;
+        struct pgb_point_values value;
         for (int point = 0; point < PGB_PASS_POINTS; point++)
             value.at[point] = node.value * forest->explainer.scale;
 
-        for (; depth > 0 && !lane.forks[(depth - 1) * lane.spacing].right; depth--) {
-            const struct pgb_fork *done = &lane.forks[(depth - 1) * lane.spacing];
+        for (; depth > 0 && !lane.path[(depth - 1) * lane.spacing].right; depth--) {
+            const struct pgb_path_split *done = &lane.path[(depth - 1) * lane.spacing];
             lane.shares[done->feature * lane.spacing] = done->share;
-            pgb_add_contribution(&sums[done->feature * spacing], pgb_close_fork(done, &value));
+            pgb_add_contribution(&sums[done->feature * spacing], pgb_leave_split(done, &value));
         }
         if (depth == 0)
             return;
 
-        struct pgb_fork *fork = &lane.forks[(depth - 1) * lane.spacing];
+        struct pgb_path_split *split = &lane.path[(depth - 1) * lane.spacing];
         for (int point = 0; point < PGB_PASS_POINTS; point++)
-            reach.at[point] = fork->reach.at[point] * fork->right_chance.at[point];
-        lane.shares[fork->feature * lane.spacing] = fork->right_share;
-        fork->left_value = value;
-        at = fork->right;
-        fork->right = 0;
+            reach.at[point] = split->reach.at[point] * split->right_chance.at[point];
+        lane.shares[split->feature * lane.spacing] = split->right_share;
+        split->left_value = value;
+        at = split->right;
+        split->right = 0;
     }
 }
 
-/* A row's sums are a feature's for each output in turn. */
+/* Adds one tree's SHAP values to a row's sums, which are indexed by output and then by feature. */
 PGB_INLINE void pgb_explain_tree(const struct pgb_forest *forest, uint64_t number,
                                  const float *values, struct pgb_lane lane, uint64_t *sums,
                                  size_t spacing)

@@ -1,22 +1,22 @@
-/* Histograms, and the rule that picks a node's split from one.
+/* Split evaluation: leaf weights, gains, and the search of a histogram for the best split.
  *
- * A node's histogram has 256 sums for each byte of the ELLPACK row, whatever that byte holds.
- * Eight one-bit features therefore cost one addition a row, and are told apart only here. After
- * those comes a sum for each entry of the listed features. */
+ * A node's histogram has 256 sums for each packed byte of the ELLPACK row, whichever features that
+ * byte holds. So eight one-bit features cost one addition for each row, and are separated only
+ * here. After those sums comes one sum for each bin of the sparse features. */
 #ifndef PGB_MATH_SPLIT_H
 #define PGB_MATH_SPLIT_H
 
-#include <math.h>
-
 #include "base/field.h"
+#include "math/elementary.h"
 
+/* The sums of some rows' quantized gradients and hessians. */
 struct __attribute__((aligned(16))) pgb_sum {
     int64_t gradient;
     int64_t hessian;
 };
 
 struct pgb_split_rule {
-    double gradient_unit; /* the value of one integer step */
+    double gradient_unit; /* the real value of a quantized gradient of 1 */
     double hessian_unit;
     double lambda;
     double alpha;
@@ -26,35 +26,34 @@ struct pgb_split_rule {
 };
 
 enum pgb_split_form {
-    PGB_BELOW_GO_LEFT, /* the bins below `bin`; with `bin` 0, only missing values go left */
-    PGB_ONE_GOES_RIGHT,
-    PGB_LOWEST_GO_RIGHT, /* the categories in order of their leaf weights, as far as `bin` */
-    PGB_HIGHEST_GO_RIGHT,
+    PGB_BELOW_GO_LEFT,    /* numeric: bins below `bin` go left; if `bin` is 0, only missing can */
+    PGB_ONE_GOES_RIGHT,   /* one-hot: category `bin` goes right */
+    PGB_LOWEST_GO_RIGHT,  /* categories go right by ascending leaf weight, up to `bin` */
+    PGB_HIGHEST_GO_RIGHT, /* categories go right by descending leaf weight, down to `bin` */
 };
 
 struct pgb_split {
     struct pgb_sum left;
-    double gain; /* 0: no split */
+    double gain; /* 0 if no split was found */
     uint32_t feature;
     uint16_t bin;
     uint8_t form;
     uint8_t missing_left;
 };
 
-/* Every leaf below a node has a weight in its range. */
+/* The bounds that monotone constraints and max_delta_step put on the leaf weights under a node. */
 struct pgb_range {
-    float least;
-    float most;
+    float min;
+    float max;
 };
 
-/* What the search learns about one node. */
-struct pgb_verdict {
+/* The result of evaluating one node: its best split, and the sum of all its rows. */
+struct pgb_split_candidate {
     struct pgb_split best;
     struct pgb_sum total;
 };
 
-/* Sums wrap, because a pass under scales that turn out too large may overflow before it is redone.
- */
+/* Adds with wraparound, because a pass with wrongly guessed scales may overflow; it is redone. */
 PGB_INLINE struct pgb_sum pgb_sum_add(struct pgb_sum a, struct pgb_sum b)
 {
     const struct pgb_sum sum = {(int64_t)((uint64_t)a.gradient + (uint64_t)b.gradient),
@@ -73,19 +72,19 @@ PGB_INLINE bool pgb_sum_is_zero(struct pgb_sum sum)
     return (sum.gradient | sum.hessian) == 0;
 }
 
-/* One node's sums. */
+/* One node's histogram, as its dense and sparse parts. */
 struct pgb_node_sums {
     const struct pgb_sum *packed;
-    const struct pgb_sum *listed;
+    const struct pgb_sum *sparse;
 };
 
-/* The sum of the rows whose `field` holds `code`: if it is packed, that of every byte value with
- * the code in it. */
+/* Returns the sum of the node's rows whose feature `field` has the bin `code`. For a feature
+ * narrower than a byte, that means adding the sums of all byte values that contain the code. */
 PGB_INLINE struct pgb_sum pgb_code_sum(struct pgb_node_sums sums, struct pgb_field field,
                                        uint32_t code)
 {
     if (field.bits == 0)
-        return sums.listed[field.first_entry + code];
+        return sums.sparse[field.first_entry + code];
     const struct pgb_sum *byte = sums.packed + (size_t)(field.first_bit / 8) * PGB_BYTE_VALUES;
     if (field.bits == 8)
         return byte[code];
@@ -98,15 +97,16 @@ PGB_INLINE struct pgb_sum pgb_code_sum(struct pgb_node_sums sums, struct pgb_fie
     return sum;
 }
 
-/* A listed feature has no code for them: its missing rows are what its bins leave of the total. */
+/* Returns the sum of the rows in which a dense feature is missing. A sparse feature has no bin for
+ * missing values, so callers subtract its bins from the node's total instead. */
 PGB_INLINE struct pgb_sum pgb_packed_missing_sum(struct pgb_node_sums sums, struct pgb_field field)
 {
     const struct pgb_sum none = {0, 0};
     return field.has_missing ? pgb_code_sum(sums, field, field.bins) : none;
 }
 
-/* The gradient, moved towards zero by alpha. */
-PGB_INLINE double pgb_shrunk_gradient(const struct pgb_split_rule *rule, struct pgb_sum sum)
+/* Returns the gradient sum after L1 regularization, which moves it towards zero by alpha. */
+PGB_INLINE double pgb_threshold_l1(const struct pgb_split_rule *rule, struct pgb_sum sum)
 {
     const double gradient = (double)sum.gradient * rule->gradient_unit;
     if (gradient > rule->alpha)
@@ -128,21 +128,21 @@ PGB_INLINE double pgb_leaf_weight(const struct pgb_split_rule *rule, struct pgb_
 {
     if (!pgb_can_be_leaf(rule, sum))
         return 0;
-    return -pgb_shrunk_gradient(rule, sum) / (pgb_hessian(rule, sum) + rule->lambda);
+    return -pgb_threshold_l1(rule, sum) / (pgb_hessian(rule, sum) + rule->lambda);
 }
 
 struct pgb_leaf {
     double weight;
-    double score; /* twice the fall in the loss */
+    double score; /* twice the decrease in the regularized loss */
 };
 
 PGB_INLINE struct pgb_leaf pgb_best_leaf(const struct pgb_split_rule *rule, struct pgb_sum sum,
                                          struct pgb_range range)
 {
     double weight = pgb_leaf_weight(rule, sum);
-    double score = -pgb_shrunk_gradient(rule, sum) * weight;
-    if (weight < (double)range.least || weight > (double)range.most) {
-        weight = (double)(weight < (double)range.least ? range.least : range.most);
+    double score = -pgb_threshold_l1(rule, sum) * weight;
+    if (weight < (double)range.min || weight > (double)range.max) {
+        weight = (double)(weight < (double)range.min ? range.min : range.max);
         score = -2 * ((double)sum.gradient * rule->gradient_unit * weight +
                       rule->alpha * fabs(weight)) -
                 (pgb_hessian(rule, sum) + rule->lambda) * weight * weight;
@@ -151,8 +151,9 @@ PGB_INLINE struct pgb_leaf pgb_best_leaf(const struct pgb_split_rule *rule, stru
     return leaf;
 }
 
-/* A total order: by gain, then lower feature, lower bin, and missing values to the right. Of two
- * sets, the lighter wins, because categories that the node has not seen go the other way. */
+/* Returns whether split `a` is better than `b`. Higher gain wins, then lower feature, lower bin,
+ * and missing values going right. Between categorical splits on one feature, the one with less
+ * hessian on the right wins first, because unseen categories go left. */
 PGB_INLINE bool pgb_split_beats(const struct pgb_split *a, const struct pgb_split *b)
 {
     if (a->gain != b->gain)
@@ -169,15 +170,15 @@ PGB_INLINE bool pgb_split_beats(const struct pgb_split *a, const struct pgb_spli
     return a->missing_left < b->missing_left;
 }
 
-/* A search in progress over one node. */
+/* The state of the search for one node's best split. */
 struct pgb_search {
-    struct pgb_verdict verdict;
+    struct pgb_split_candidate candidate;
     struct pgb_range range;
     double unsplit_score;
 
-    /* The feature in hand. */
+    /* These describe the feature being searched. */
     uint32_t feature;
-    int trend; /* 1 if the right child may not weigh less than the left, and -1 if not more */
+    int monotone_sign; /* 1 requires right weight >= left weight, -1 the reverse, 0 neither */
     struct pgb_sum missing;
 };
 
@@ -197,21 +198,23 @@ PGB_INLINE void pgb_search_try(struct pgb_search *search, const struct pgb_split
                                struct pgb_sum left, enum pgb_split_form form, uint32_t bin,
                                bool missing_left)
 {
-    const struct pgb_sum right = pgb_sum_subtract(search->verdict.total, left);
+    const struct pgb_sum right = pgb_sum_subtract(search->candidate.total, left);
     if (!pgb_can_be_leaf(rule, left) || !pgb_can_be_leaf(rule, right))
         return;
-    const struct pgb_leaf one = pgb_best_leaf(rule, left, search->range);
-    const struct pgb_leaf other = pgb_best_leaf(rule, right, search->range);
-    const double gain = one.score + other.score - search->unsplit_score;
-    if (gain < search->verdict.best.gain || search->trend * (other.weight - one.weight) < 0)
+    const struct pgb_leaf left_leaf = pgb_best_leaf(rule, left, search->range);
+    const struct pgb_leaf right_leaf = pgb_best_leaf(rule, right, search->range);
+    const double gain = left_leaf.score + right_leaf.score - search->unsplit_score;
+    if (gain < search->candidate.best.gain ||
+        search->monotone_sign * (right_leaf.weight - left_leaf.weight) < 0)
         return;
     const struct pgb_split split = {left,          gain,          search->feature,
                                     (uint16_t)bin, (uint8_t)form, missing_left};
-    if (pgb_split_beats(&split, &search->verdict.best))
-        search->verdict.best = split;
+    if (pgb_split_beats(&split, &search->candidate.best))
+        search->candidate.best = split;
 }
 
-/* Tries a cut with the values in `below` to its left, and the missing ones on either side. */
+/* Tries the threshold at `bin`, with missing values on each side in turn. `below` is the sum of the
+ * lower bins. */
 PGB_INLINE void pgb_search_cut(struct pgb_search *search, const struct pgb_split_rule *rule,
                                uint32_t bin, struct pgb_sum below)
 {
@@ -219,6 +222,58 @@ PGB_INLINE void pgb_search_cut(struct pgb_search *search, const struct pgb_split
     if (!pgb_sum_is_zero(search->missing))
         pgb_search_try(search, rule, pgb_sum_add(below, search->missing), PGB_BELOW_GO_LEFT, bin,
                        true);
+}
+
+/* Categorical splits. With the categories sorted by leaf weight, the best split cuts that order in
+ * two (Fisher 1958). So the search takes categories one at a time from either end, and a split
+ * records only the last one taken. */
+#define PGB_NO_SORT_KEY UINT64_MAX
+
+PGB_INLINE bool pgb_splits_one_hot(const struct pgb_split_rule *rule, struct pgb_field field)
+{
+    return field.bins < rule->max_cat_to_onehot;
+}
+
+/* Returns a key that sorts categories in the order in which `form` sends them right. The low 16
+ * bits are the category. A category with a zero sum gets PGB_NO_SORT_KEY. */
+PGB_INLINE uint64_t pgb_category_sort_key(const struct pgb_split_rule *rule,
+                                          struct pgb_node_sums sums, struct pgb_field field,
+                                          enum pgb_split_form form, uint32_t category)
+{
+    const struct pgb_sum sum = pgb_code_sum(sums, field, category);
+    if (pgb_sum_is_zero(sum))
+        return PGB_NO_SORT_KEY;
+    const uint32_t ascending = pgb_ordered_bits((float)pgb_leaf_weight(rule, sum));
+    return (uint64_t)(form == PGB_LOWEST_GO_RIGHT ? ascending : ~ascending) << 16 | category;
+}
+
+/* Tries sending right the categories whose sum is `taken`, with missing values on each side in
+ * turn. If the node has no missing values, the split sends them left. */
+PGB_INLINE void pgb_search_set(struct pgb_search *search, const struct pgb_split_rule *rule,
+                               enum pgb_split_form form, uint32_t last, struct pgb_sum taken)
+{
+    const struct pgb_sum rest = pgb_sum_subtract(search->candidate.total, taken);
+    pgb_search_try(search, rule, rest, form, last, true);
+    if (!pgb_sum_is_zero(search->missing))
+        pgb_search_try(search, rule, pgb_sum_subtract(rest, search->missing), form, last, false);
+}
+
+/* Returns one byte of a split's category set, in which a category's bit is 1 if it goes right. */
+PGB_INLINE uint8_t pgb_set_byte(const struct pgb_split_rule *rule, struct pgb_node_sums sums,
+                                struct pgb_field field, const struct pgb_split *split,
+                                uint32_t byte)
+{
+    const enum pgb_split_form form = (enum pgb_split_form)split->form;
+    if (form == PGB_BELOW_GO_LEFT)
+        return 0;
+    if (form == PGB_ONE_GOES_RIGHT)
+        return (uint8_t)((split->bin / 8 == byte) << split->bin % 8);
+    const uint64_t last = pgb_category_sort_key(rule, sums, field, form, split->bin);
+    uint32_t bits = 0;
+    for (uint32_t bit = 0; bit < 8 && 8 * byte + bit < field.bins; bit++)
+        bits |= (uint32_t)(pgb_category_sort_key(rule, sums, field, form, 8 * byte + bit) <= last)
+                << bit;
+    return (uint8_t)bits;
 }
 
 #endif

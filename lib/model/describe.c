@@ -1,7 +1,14 @@
-/* What a model tells about itself. */
-#include "base/sized.h"
+/* Public calls that describe a model: its summary, names, feature importance, and trees as text. */
+#include <inttypes.h>
+
+#include "base/number.h"
+#include "base/output.h"
 #include "model/model.h"
-#include "model/objective.h"
+#include "objective/objective.h"
+
+enum {
+    MAX_INDENT_LEVELS = 128
+};
 
 static uint32_t count_unnamed_categoricals(const struct pgb_columns *columns)
 {
@@ -15,9 +22,9 @@ static uint32_t count_unnamed_categoricals(const struct pgb_columns *columns)
 void pgb_model_describe(const pgb_model *model, pgb_model_info *info)
 {
     pgb_model_info whole = {
-        .objective = pgb_objective_name(model->task.objective),
-        .outputs = model->task.outputs,
-        .classes = pgb_class_count(&model->task),
+        .objective = pgb_objective_name(model->objective.id),
+        .outputs = model->objective.outputs,
+        .classes = pgb_class_count(&model->objective),
         .parallel_trees = model->parallel_trees,
         .base_margins = model->columns.base_margin_count,
         .rounds = pgb_model_rounds(model),
@@ -42,39 +49,28 @@ const char *pgb_model_feature_name(const pgb_model *model, size_t feature)
     return feature < model->columns.feature_count ? model->columns.features[feature].name : NULL;
 }
 
-static const char *level_text(const struct pgb_column *column, size_t number)
-{
-    return number < column->levels.count ? column->levels.texts[number] : NULL;
-}
-
 const char *pgb_model_class_name(const pgb_model *model, size_t number)
 {
-    return level_text(&model->columns.label, number);
+    return pgb_level_name(&model->columns.label, number);
 }
 
 const char *pgb_model_category_name(const pgb_model *model, size_t feature, size_t number)
 {
     return feature < model->columns.feature_count
-               ? level_text(&model->columns.features[feature], number)
+               ? pgb_level_name(&model->columns.features[feature], number)
                : NULL;
 }
 
-/* A mean is added up as its total is. */
-static void add_up_splits(const struct pgb_model *model, pgb_importance kind, double *totals)
+/* Sums gain, cover or split counts per feature. The caller divides to get the means. */
+static void sum_over_splits(const struct pgb_model *model, pgb_importance kind, double *totals)
 {
     memset(totals, 0, model->columns.feature_count * sizeof *totals);
+    const bool by_gain = kind == PGB_IMPORTANCE_GAIN || kind == PGB_IMPORTANCE_TOTAL_GAIN;
     for (size_t node = 0; node < model->node_count; node++) {
-        pgb_model_pace(model, node);
-        const struct pgb_node_stats *stats = &model->stats[node];
-        const float amounts[] = {
-            [PGB_IMPORTANCE_WEIGHT] = 1,
-            [PGB_IMPORTANCE_GAIN] = stats->gain,
-            [PGB_IMPORTANCE_COVER] = stats->hessian,
-            [PGB_IMPORTANCE_TOTAL_GAIN] = stats->gain,
-            [PGB_IMPORTANCE_TOTAL_COVER] = stats->hessian,
-        };
+        pgb_model_trim_memory(model, node);
+        const float amount = by_gain ? model->stats[node].gain : model->stats[node].hessian;
         if (model->nodes[node].left)
-            totals[model->nodes[node].feature] += amounts[kind];
+            totals[model->nodes[node].feature] += kind == PGB_IMPORTANCE_WEIGHT ? 1 : amount;
     }
 }
 
@@ -84,14 +80,125 @@ pgb_status pgb_model_importance(const pgb_model *model, pgb_importance kind, dou
     if ((unsigned)kind > PGB_IMPORTANCE_TOTAL_COVER)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "there is no importance %d; give a pgb_importance",
                         (int)kind);
-    add_up_splits(model, kind, scores);
+    sum_over_splits(model, kind, scores);
     if (kind != PGB_IMPORTANCE_GAIN && kind != PGB_IMPORTANCE_COVER)
         return PGB_OK;
     double *splits = NULL;
     PGB_TRY(PGB_NEW(splits, model->columns.feature_count, error));
-    add_up_splits(model, PGB_IMPORTANCE_WEIGHT, splits);
+    sum_over_splits(model, PGB_IMPORTANCE_WEIGHT, splits);
     for (uint32_t feature = 0; feature < model->columns.feature_count; feature++)
         scores[feature] /= fmax(splits[feature], 1);
     free(splits);
     return PGB_OK;
+}
+
+/* Prints `text` inside `quote`, escaping control bytes so that it cannot drive a terminal. */
+static void print_text(FILE *stream, const char *text, const char *quote)
+{
+    fputs(quote, stream);
+    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
+        if (*byte < ' ' || *byte == 0x7f)
+            fprintf(stream, "\\x%02x", *byte);
+        else
+            fprintf(stream, *quote && strchr("\"\\", *byte) ? "\\%c" : "%c", *byte);
+    }
+    fputs(quote, stream);
+}
+
+static void print_level(FILE *stream, const struct pgb_levels *levels, uint32_t number)
+{
+    if (number < levels->count)
+        print_text(stream, levels->texts[number], levels->numeric ? "" : "\"");
+    else
+        fprintf(stream, "%u", number);
+}
+
+static void print_title(FILE *stream, const struct pgb_model *model, size_t number)
+{
+    const uint32_t output = model->trees[number].output;
+    fprintf(stream, "tree %zu, round %" PRIu64, number, number / pgb_model_round_trees(model));
+    if (pgb_objectives[model->objective.id].learns_quantiles) {
+        fprintf(stream, ", quantile %s", pgb_float_text(model->objective.quantiles[output]).text);
+    } else if (model->objective.outputs > 1) {
+        fputs(", class ", stream);
+        print_level(stream, &model->columns.label.levels, output);
+    }
+    fputc('\n', stream);
+}
+
+/* Prints a split's condition, phrased so that "yes" always leads to the left child. */
+static void print_split(FILE *stream, const struct pgb_model *model, const struct pgb_node *node)
+{
+    const struct pgb_column *feature = &model->columns.features[node->feature];
+    if (feature->name)
+        print_text(stream, feature->name, "");
+    else
+        fprintf(stream, "f%u", node->feature);
+    if (node->category_count == 0)
+        fprintf(stream, " < %s", pgb_float_text(node->value).text);
+    for (size_t i = 0; i < node->category_count; i++) {
+        fputs(i == 0 ? " not in {" : ", ", stream);
+        print_level(stream, &feature->levels, model->categories[node->first_category + i]);
+    }
+    fprintf(stream, "%s  missing=%s", node->category_count > 0 ? "}" : "",
+            node->missing_left ? "yes" : "no");
+}
+
+static void print_node(FILE *stream, const struct pgb_model *model, const struct pgb_tree *tree,
+                       const struct pgb_preorder *position)
+{
+    const struct pgb_node *nodes = model->nodes + tree->root;
+    const struct pgb_node *node = &nodes[position->node];
+    const struct pgb_node_stats *stats = &model->stats[tree->root + position->node];
+    fprintf(stream, "%*s", 2 * (int)pgb_min(position->depth, MAX_INDENT_LEVELS), "");
+    if (position->depth > 0)
+        fputs(nodes[stats->parent].left == position->node ? "yes " : "no ", stream);
+    fprintf(stream, "[%u] ", position->node);
+    if (node->left) {
+        print_split(stream, model, node);
+        fprintf(stream, " gain=%s", pgb_float_text(stats->gain).text);
+    } else {
+        fprintf(stream, "leaf %s ", pgb_float_text(node->value).text);
+        if (model->uncertain)
+            fprintf(stream, " variance=%s", pgb_float_text(node->variance).text);
+    }
+    fprintf(stream, " cover=%s\n", pgb_float_text(stats->hessian).text);
+}
+
+/* Write callback for fopencookie: forwards to the output, and does nothing after a failure. */
+static ssize_t write_to_output(void *context, const char *bytes, size_t count)
+{
+    struct pgb_lines *lines = context;
+    if (lines->status == PGB_OK)
+        lines->status = pgb_output_put(&lines->output, bytes, count, lines->error);
+    return (ssize_t)count;
+}
+
+static void print_tree(struct pgb_lines *lines, const struct pgb_model *model, size_t number)
+{
+    FILE *stream = fopencookie(lines, "w", (cookie_io_functions_t){.write = write_to_output});
+    if (!stream) {
+        lines->status = PGB_OUT_OF_MEMORY(lines->error);
+        return;
+    }
+    print_title(stream, model, number);
+    struct pgb_preorder position = {0};
+    do
+        print_node(stream, model, &model->trees[number], &position);
+    while (lines->status == PGB_OK && pgb_preorder_next(&position, model, &model->trees[number]));
+    fclose(stream);
+}
+
+pgb_status pgb_model_write_tree(const pgb_model *model, size_t tree, const char *path,
+                                pgb_error *error)
+{
+    if (tree >= model->tree_count)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "there is no tree %zu; give a number below the model's %zu", tree,
+                        model->tree_count);
+    struct pgb_lines lines;
+    pgb_lines_start(&lines, path, error);
+    if (lines.status == PGB_OK)
+        print_tree(&lines, model, tree);
+    return pgb_lines_finish(&lines);
 }

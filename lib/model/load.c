@@ -1,13 +1,12 @@
-/* Loads a model from XGBoost's JSON, and settles what it predicts. */
+/* Loads a model from XGBoost's JSON format: runs the parser, and then validates and applies the
+ * model-wide settings that it collected. */
 #include <errno.h>
 #include <inttypes.h>
 
-#include "model/intercepts.h"
 #include "model/loader.h"
-#include "model/objective.h"
-#include "params/params.h"
+#include "objective/objective.h"
 
-static pgb_status check_kind(const struct pgb_loader *loader)
+static pgb_status check_version_and_booster(const struct pgb_loader *loader)
 {
     const char *version = loader->settings[PGB_SETTING_VERSION];
     const char *booster = loader->settings[PGB_SETTING_BOOSTER];
@@ -15,7 +14,7 @@ static pgb_status check_kind(const struct pgb_loader *loader)
         return PGB_FAIL(loader->error, PGB_ERROR_DATA,
                         "%s has model format %.20s, and this pageboost reads %d; upgrade it",
                         loader->source, version, PGB_MODEL_VERSION);
-    if (!booster || loader->model->task.objective == PGB_OBJECTIVE_COUNT)
+    if (!booster || loader->model->objective.id == PGB_OBJECTIVE_COUNT)
         return PGB_REFUSE_MODEL(loader, "it names no booster or no objective");
     if (strcmp(booster, "gbtree") != 0 && strcmp(booster, "dart") != 0)
         return PGB_UNUSABLE(loader,
@@ -25,61 +24,102 @@ static pgb_status check_kind(const struct pgb_loader *loader)
     return PGB_OK;
 }
 
-static pgb_status settle_outputs(const struct pgb_loader *loader)
+static pgb_status read_outputs(const struct pgb_loader *loader)
 {
-    struct pgb_task *task = &loader->model->task;
+    struct pgb_objective *objective = &loader->model->objective;
     const uint64_t targets = pgb_count_in(loader->settings[PGB_SETTING_NUM_TARGET]);
     const uint64_t classes = pgb_count_in(loader->settings[PGB_SETTING_NUM_CLASS]);
-    const bool by_class = pgb_objectives[task->objective].labels == PGB_CLASS;
-    if (targets > 1 && targets < UINT64_MAX && task->objective != PGB_QUANTILE_ERROR)
+    const bool by_class = pgb_objectives[objective->id].labels == PGB_CLASS;
+    const bool by_quantile = pgb_objectives[objective->id].learns_quantiles;
+    if (targets > 1 && targets < UINT64_MAX && !by_quantile)
         return PGB_UNUSABLE(loader, "it has %" PRIu64 " targets; train a model for each", targets);
-    task->outputs = (uint32_t)pgb_min(by_class ? classes : targets, UINT32_MAX);
-    if (!pgb_outputs_suit_objective(task))
+    objective->outputs = (uint32_t)pgb_min(by_class ? classes : targets, UINT32_MAX);
+    const uint32_t max_outputs = by_class ? PGB_MAX_OUTPUTS : by_quantile ? PGB_MAX_QUANTILES : 1;
+    if (objective->outputs < (by_class ? 2 : 1) || objective->outputs > max_outputs)
         return PGB_REFUSE_MODEL(loader, "its number of classes or targets is out of range");
     return PGB_OK;
 }
 
-/* "0.5" or "[0.5]" for every output, or "[0.1,0.9]" for each. */
-static bool parse_base_scores(const char *text, const struct pgb_task *task, float *scores)
+/* Parses base scores: "0.5" or "[0.5]" applies to every output, and "[0.1,0.9]" gives one to each.
+ * Returns false if a score or their number does not suit the objective. */
+static bool parse_base_scores(const char *text, const struct pgb_objective *objective,
+                              float *scores)
 {
     text = text ? text + (*text == '[') : "";
     const bool shared = !strchr(text, ',');
-    for (uint32_t output = 0; output < task->outputs; output++) {
+    for (uint32_t output = 0; output < objective->outputs; output++) {
         const size_t length = strcspn(text, ",]");
         const bool more = text[length] == ',';
         if (!pgb_parse_float(text, length, &scores[output]) ||
-            !pgb_is_base_score(task->objective, scores[output]) ||
-            (!shared && more != (output + 1 < task->outputs)))
+            !pgb_is_base_score(objective->id, scores[output]) ||
+            (!shared && more != (output + 1 < objective->outputs)))
             return false;
         text += more ? length + 1 : 0;
     }
     return true;
 }
 
-static pgb_status settle_base_scores(const struct pgb_loader *loader)
+static pgb_status read_base_scores(const struct pgb_loader *loader)
 {
     struct pgb_model *model = loader->model;
-    PGB_TRY(PGB_NEW(model->base_scores, model->task.outputs, loader->error));
-    if (parse_base_scores(loader->settings[PGB_SETTING_BASE_SCORE], &model->task,
+    PGB_TRY(PGB_NEW(model->base_scores, model->objective.outputs, loader->error));
+    if (parse_base_scores(loader->settings[PGB_SETTING_BASE_SCORE], &model->objective,
                           model->base_scores))
         return PGB_OK;
     return PGB_REFUSE_MODEL(loader, "its base_score does not suit its objective and outputs");
 }
 
-/* The trees predict rightly as they are, so an attribute that does not suit them is ignored. */
-static pgb_status settle_intercepts(const struct pgb_loader *loader)
+/* Returns whether every leaf's value equals its base weight plus `intercept`. */
+static bool leaves_include_intercept(const struct pgb_model *model, const struct pgb_tree *tree,
+                                     float intercept)
+{
+    for (size_t i = tree->root; i < tree->root + tree->node_count; i++) {
+        pgb_model_trim_memory(model, i);
+        const struct pgb_node *node = &model->nodes[i];
+        if (!node->left && node->value != pgb_folded_leaf(model->stats[i].weight, intercept))
+            return false;
+    }
+    return true;
+}
+
+/* Moves the intercepts from a loaded model's first trees back to its base scores. Does nothing
+ * unless every leaf there equals its own value plus the intercept, because XGBoost keeps the
+ * intercepts attribute even when it slices, prunes or refreshes the trees. */
+static void unfold_intercepts(struct pgb_model *model, const float *intercepts)
+{
+    if (model->tree_count == 0)
+        return;
+    for (uint32_t output = 0; output < model->objective.outputs; output++)
+        if (model->base_scores[output] != 0 ||
+            !leaves_include_intercept(model, &model->trees[(size_t)output * model->parallel_trees],
+                                      intercepts[output]))
+            return;
+    for (uint32_t output = 0; output < model->objective.outputs; output++) {
+        const struct pgb_tree *tree = &model->trees[(size_t)output * model->parallel_trees];
+        model->base_scores[output] = intercepts[output];
+        for (size_t i = tree->root; i < tree->root + tree->node_count; i++) {
+            pgb_model_trim_memory(model, i);
+            if (!model->nodes[i].left)
+                model->nodes[i].value = model->stats[i].weight;
+        }
+    }
+}
+
+/* Restores the per-output intercepts that saving added into the first trees' leaves. An invalid
+ * pageboost_intercepts attribute is ignored, because the model predicts correctly without it. */
+static pgb_status read_intercepts(const struct pgb_loader *loader)
 {
     struct pgb_model *model = loader->model;
     float *intercepts = NULL;
-    PGB_TRY(PGB_NEW(intercepts, model->task.outputs, loader->error));
-    if (model->task.outputs > 1 &&
-        parse_base_scores(loader->settings[PGB_SETTING_INTERCEPTS], &model->task, intercepts))
-        pgb_unfold_intercepts(model, intercepts);
+    PGB_TRY(PGB_NEW(intercepts, model->objective.outputs, loader->error));
+    if (model->objective.outputs > 1 &&
+        parse_base_scores(loader->settings[PGB_SETTING_INTERCEPTS], &model->objective, intercepts))
+        unfold_intercepts(model, intercepts);
     free(intercepts);
     return PGB_OK;
 }
 
-static pgb_status settle_uncertainty(const struct pgb_loader *loader)
+static pgb_status read_uncertainty(const struct pgb_loader *loader)
 {
     struct pgb_model *model = loader->model;
     const char *text = loader->settings[PGB_SETTING_TREE_CORRELATION];
@@ -90,7 +130,7 @@ static pgb_status settle_uncertainty(const struct pgb_loader *loader)
     return PGB_OK;
 }
 
-static void settle_best_round(struct pgb_loader *loader)
+static void read_best_round(struct pgb_loader *loader)
 {
     struct pgb_model *model = loader->model;
     const uint64_t best = pgb_count_in(loader->settings[PGB_SETTING_BEST_ITERATION]);
@@ -105,20 +145,22 @@ static void settle_best_round(struct pgb_loader *loader)
 static pgb_status load(struct pgb_loader *loader, const struct pgb_params *params, FILE *file)
 {
     PGB_TRY(PGB_NEW(loader->model, 1, loader->error));
-    /* Older ranking models do not say that they normalize. */
-    loader->model->task = (struct pgb_task){
-        .objective = PGB_OBJECTIVE_COUNT, .normalizes_queries = true, .normalizes_scores = true};
-    PGB_TRY(pgb_model_allow(loader->model, pgb_params_host_budget(params) / PGB_LOADED_MODEL_PARTS,
-                            params->text.scratch, loader->error));
+    /* PGB_OBJECTIVE_COUNT marks the objective as not yet read. Older XGBoost versions always
+     * normalise ranking gradients, and their models have no keys to say so. */
+    loader->model->objective = (struct pgb_objective){
+        .id = PGB_OBJECTIVE_COUNT, .normalizes_queries = true, .normalizes_scores = true};
+    PGB_TRY(pgb_model_set_allowance(loader->model,
+                                    pgb_params_host_budget(params) / PGB_MODEL_BUDGET_DIVISOR,
+                                    params->text.scratch, loader->error));
     PGB_TRY(pgb_loader_parse(loader, file));
-    PGB_TRY(check_kind(loader));
-    PGB_TRY(settle_outputs(loader));
-    PGB_TRY(settle_base_scores(loader));
-    PGB_TRY(settle_uncertainty(loader));
-    PGB_TRY(pgb_loader_settle_columns(loader));
-    PGB_TRY(pgb_loader_settle_trees(loader));
-    PGB_TRY(settle_intercepts(loader));
-    settle_best_round(loader);
+    PGB_TRY(check_version_and_booster(loader));
+    PGB_TRY(read_outputs(loader));
+    PGB_TRY(read_base_scores(loader));
+    PGB_TRY(read_uncertainty(loader));
+    PGB_TRY(pgb_loader_finish_columns(loader));
+    PGB_TRY(pgb_loader_finish_trees(loader));
+    PGB_TRY(read_intercepts(loader));
+    read_best_round(loader);
     return PGB_OK;
 }
 
@@ -150,7 +192,8 @@ pgb_status pgb_model_read(const pgb_params *params, FILE *file, const char *sour
     return status;
 }
 
-/* Takes the result of an open call, and with it the blame for errno. */
+/* Reads a model from `file`, and closes it. A NULL `file` means that opening it failed, and the
+ * error is taken from errno. */
 static pgb_status load_and_close(const pgb_params *params, FILE *file, const char *source,
                                  pgb_model **model, pgb_error *error)
 {

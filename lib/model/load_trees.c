@@ -1,9 +1,9 @@
-/* Loading trees: their arrays go straight into the model, and are then checked. */
+/* Loads trees: parses their JSON arrays directly into the model's nodes, then validates them. */
 #include <float.h>
 
 #include "model/loader.h"
 
-struct list {
+struct category_list {
     uint32_t node;
     uint32_t start;
     uint32_t count;
@@ -17,13 +17,13 @@ pgb_status pgb_loader_start_tree(struct pgb_loader *loader)
 }
 
 static pgb_status set_in_node(struct pgb_loader *loader, enum pgb_tree_array array, uint32_t index,
-                              float real, uint32_t whole)
+                              float real, uint32_t integer)
 {
     struct pgb_model *model = loader->model;
     const struct pgb_tree *tree = &model->trees[model->tree_count - 1];
     if (index == tree->node_count)
         PGB_TRY(pgb_model_add_node(model, loader->error));
-    pgb_model_pace(model, tree->root + index);
+    pgb_model_trim_memory(model, tree->root + index);
 
     struct pgb_node *node = &model->nodes[tree->root + index];
     struct pgb_node_stats *stats = &model->stats[tree->root + index];
@@ -33,76 +33,77 @@ static pgb_status set_in_node(struct pgb_loader *loader, enum pgb_tree_array arr
         [PGB_SPLIT_CONDITIONS] = &node->value,
         [PGB_SUM_HESSIAN] = &stats->hessian,
     };
-    /* Parents follow from children, so until link_nodes their place holds the right child. */
-    uint32_t *const wholes[PGB_CATEGORIES] = {
+    /* The `parent` field holds the right child until link_nodes computes the real parents. */
+    uint32_t *const integers[PGB_CATEGORIES] = {
         [PGB_LEFT_CHILDREN] = &node->left,
         [PGB_RIGHT_CHILDREN] = &stats->parent,
         [PGB_SPLIT_INDICES] = &node->feature,
     };
     if (reals[array])
         *reals[array] = real;
-    if (wholes[array])
-        *wholes[array] = whole;
+    if (integers[array])
+        *integers[array] = integer;
     if (array == PGB_DEFAULT_LEFT)
-        node->missing_left = (uint16_t)pgb_min(whole, 2);
-    /* Until attach_lists, a count of 1 stands for any. */
-    if (array == PGB_SPLIT_TYPE && whole > 0) {
+        node->missing_left = (uint16_t)pgb_min(integer, 2);
+    /* Mark the split as categorical; attach_lists sets the real count. */
+    if (array == PGB_SPLIT_TYPE && integer > 0) {
         node->category_count = 1;
         loader->categorical_nodes++;
     }
     return PGB_OK;
 }
 
-static struct list *list_at(const struct pgb_loader *loader, uint32_t index)
+static struct category_list *category_list_at(const struct pgb_loader *loader, uint32_t index)
 {
-    if (index % PGB_PACE_NODES == 0)
-        pgb_store_shed(&loader->lists);
-    return (struct list *)loader->lists.bytes + index;
+    if (index % PGB_TRIM_INTERVAL_NODES == 0)
+        pgb_store_release_memory(&loader->lists);
+    return (struct category_list *)loader->lists.bytes + index;
 }
 
 static pgb_status set_in_list(struct pgb_loader *loader, enum pgb_tree_array array, uint32_t index,
-                              uint32_t whole)
+                              uint32_t integer)
 {
     const struct pgb_model *model = loader->model;
-    PGB_TRY(pgb_store_reserve(&loader->lists, ((size_t)index + 1) * sizeof(struct list),
+    PGB_TRY(pgb_store_reserve(&loader->lists, ((size_t)index + 1) * sizeof(struct category_list),
                               model->allowance_bytes, model->scratch, loader->error));
-    struct list *list = list_at(loader, index);
+    struct category_list *list = category_list_at(loader, index);
     if (array == PGB_CATEGORY_NODES)
-        list->node = whole;
+        list->node = integer;
     else if (array == PGB_CATEGORY_STARTS)
-        list->start = whole;
+        list->start = integer;
     else
-        list->count = whole;
+        list->count = integer;
     return PGB_OK;
 }
 
-pgb_status pgb_loader_take_element(struct pgb_loader *loader, enum pgb_tree_array array,
-                                   const char *text, size_t length)
+pgb_status pgb_loader_add_element(struct pgb_loader *loader, enum pgb_tree_array array,
+                                  const char *text, size_t length)
 {
     const uint32_t index = loader->lengths[array]++;
     float real = 0;
-    uint64_t whole = 0;
+    uint64_t integer = 0;
     const bool no_child = array < PGB_CATEGORIES && length == 2 && memcmp(text, "-1", 2) == 0;
-    /* Only a categorical split may have a NaN, which settle_split and settle_leaf check. */
+    /* NaN is valid only as a categorical split's threshold, as finish_split and finish_leaf check.
+     */
     const bool is_nan = pgb_is_nan_literal(text, length);
     if (is_nan && array == PGB_SPLIT_CONDITIONS)
         return set_in_node(loader, array, index, NAN, 0);
     if (pgb_tree_arrays[array].holds_floats
             ? is_nan || !pgb_parse_float(text, length, &real) || !isfinite(real)
-            : !no_child && (!pgb_parse_count(text, length, &whole) || whole > INT32_MAX))
+            : !no_child && (!pgb_parse_count(text, length, &integer) || integer > INT32_MAX))
         return PGB_REFUSE_MODEL(loader, "a tree holds a number that is out of range");
     if (array < PGB_CATEGORIES)
-        return set_in_node(loader, array, index, real, (uint32_t)whole);
+        return set_in_node(loader, array, index, real, (uint32_t)integer);
     if (array > PGB_CATEGORIES)
-        return set_in_list(loader, array, index, (uint32_t)whole);
-    if (whole > UINT16_MAX)
+        return set_in_list(loader, array, index, (uint32_t)integer);
+    if (integer > UINT16_MAX)
         return PGB_UNUSABLE(loader, "a split has a category above %d; predict with XGBoost",
                             UINT16_MAX);
-    return pgb_model_append_categories(loader->model, &(uint16_t){(uint16_t)whole}, 1,
+    return pgb_model_append_categories(loader->model, &(uint16_t){(uint16_t)integer}, 1,
                                        loader->error);
 }
 
-static bool has_whole_arrays(const struct pgb_loader *loader, const struct pgb_tree *tree)
+static bool has_complete_arrays(const struct pgb_loader *loader, const struct pgb_tree *tree)
 {
     for (int array = 0; array < PGB_TREE_ARRAY_COUNT; array++)
         if (array != PGB_CATEGORIES &&
@@ -112,13 +113,14 @@ static bool has_whole_arrays(const struct pgb_loader *loader, const struct pgb_t
     return tree->node_count > 0;
 }
 
-/* Backwards, so that a child's own right child has been checked when it learns its parent. */
+/* Validates child links and sets each node's parent. On entry `parent` holds the node's right
+ * child, so the loop runs backwards: each node's field is read before its parent overwrites it. */
 static bool link_nodes(const struct pgb_model *model, const struct pgb_tree *tree)
 {
     const struct pgb_node *nodes = model->nodes + tree->root;
     struct pgb_node_stats *stats = model->stats + tree->root;
     for (uint32_t node = tree->node_count; node-- > 0;) {
-        pgb_model_pace(model, tree->root + node);
+        pgb_model_trim_memory(model, tree->root + node);
         const uint32_t left = nodes[node].left;
         const uint32_t right = stats[node].parent;
         stats[node].parent = node ? PGB_NO_PARENT : 0;
@@ -134,7 +136,7 @@ static bool link_nodes(const struct pgb_model *model, const struct pgb_tree *tre
     return true;
 }
 
-static bool ascends(const uint16_t *categories, uint32_t count)
+static bool is_ascending(const uint16_t *categories, uint32_t count)
 {
     for (uint32_t i = 1; i < count; i++)
         if (categories[i - 1] >= categories[i])
@@ -142,23 +144,25 @@ static bool ascends(const uint16_t *categories, uint32_t count)
     return true;
 }
 
-/* The lists must lie end to end, in the order of their nodes. */
+/* Points each categorical split at its category list. Returns false unless the lists are sorted,
+ * contiguous and in node order. */
 static bool attach_lists(const struct pgb_loader *loader, const struct pgb_tree *tree)
 {
     const struct pgb_model *model = loader->model;
     const uint32_t total = loader->lengths[PGB_CATEGORIES];
     const size_t first = model->category_count - total;
-    struct list last = {0};
+    struct category_list last = {0};
     for (uint32_t index = 0; index < loader->categorical_nodes; index++) {
-        const struct list list = *list_at(loader, index);
+        const struct category_list list = *category_list_at(loader, index);
         if ((index > 0 && list.node <= last.node) || list.node >= tree->node_count ||
             list.start != last.start + last.count || list.count < 1 ||
             list.count > pgb_min(total - list.start, UINT16_MAX))
             return false;
-        if (list.node / PGB_PACE_NODES != last.node / PGB_PACE_NODES)
-            pgb_model_pace(model, 0);
+        if (list.node / PGB_TRIM_INTERVAL_NODES != last.node / PGB_TRIM_INTERVAL_NODES)
+            pgb_model_trim_memory(model, 0);
         struct pgb_node *node = &model->nodes[tree->root + list.node];
-        if (!node->category_count || !ascends(model->categories + first + list.start, list.count))
+        if (!node->category_count ||
+            !is_ascending(model->categories + first + list.start, list.count))
             return false;
         node->category_count = node->left ? (uint16_t)list.count : 0;
         if (node->left)
@@ -172,7 +176,7 @@ pgb_status pgb_loader_end_tree(struct pgb_loader *loader)
 {
     const struct pgb_model *model = loader->model;
     const struct pgb_tree *tree = &model->trees[model->tree_count - 1];
-    if (!has_whole_arrays(loader, tree))
+    if (!has_complete_arrays(loader, tree))
         return PGB_REFUSE_MODEL(loader, "a tree's arrays are absent or differ in length");
     if (!link_nodes(model, tree))
         return PGB_REFUSE_MODEL(loader, "a tree's nodes are not linked in order");
@@ -181,7 +185,7 @@ pgb_status pgb_loader_end_tree(struct pgb_loader *loader)
     return PGB_OK;
 }
 
-static pgb_status settle_rounds(const struct pgb_loader *loader)
+static pgb_status assign_outputs(const struct pgb_loader *loader)
 {
     struct pgb_model *model = loader->model;
     const uint64_t parallel = pgb_count_in(loader->settings[PGB_SETTING_PARALLEL_TREES]);
@@ -193,15 +197,15 @@ static pgb_status settle_rounds(const struct pgb_loader *loader)
         regular &=
             loader->round_starts.items[round] == (double)(round * pgb_model_round_trees(model));
     for (size_t tree = 0; tree < model->tree_count; tree++) {
-        model->trees[tree].output = (uint32_t)(tree / parallel % model->task.outputs);
+        model->trees[tree].output = (uint32_t)(tree / parallel % model->objective.outputs);
         regular &= loader->tree_outputs.items[tree] == model->trees[tree].output;
     }
-    return regular ? PGB_OK
-                   : PGB_REFUSE_MODEL(
-                         loader, "its rounds do not all have num_parallel_tree trees an output");
+    if (!regular)
+        return PGB_REFUSE_MODEL(loader, "a round does not have num_parallel_tree trees per output");
+    return PGB_OK;
 }
 
-static pgb_status settle_split(const struct pgb_loader *loader, struct pgb_node *node,
+static pgb_status finish_split(const struct pgb_loader *loader, struct pgb_node *node,
                                const struct pgb_node_stats *stats)
 {
     const struct pgb_columns *columns = &loader->model->columns;
@@ -216,8 +220,8 @@ static pgb_status settle_split(const struct pgb_loader *loader, struct pgb_node 
     return PGB_OK;
 }
 
-/* A dart booster's weights are folded into its leaves. */
-static pgb_status settle_leaf(const struct pgb_loader *loader, struct pgb_node *node,
+/* Scales a leaf by its tree's DART weight, and reads its variance, which is stored as its gain. */
+static pgb_status finish_leaf(const struct pgb_loader *loader, struct pgb_node *node,
                               struct pgb_node_stats *stats, double weight)
 {
     const double value = node->value * weight;
@@ -229,21 +233,21 @@ static pgb_status settle_leaf(const struct pgb_loader *loader, struct pgb_node *
     return PGB_OK;
 }
 
-pgb_status pgb_loader_settle_trees(const struct pgb_loader *loader)
+pgb_status pgb_loader_finish_trees(const struct pgb_loader *loader)
 {
     const struct pgb_model *model = loader->model;
     const struct pgb_numbers *weights = &loader->tree_weights;
-    PGB_TRY(settle_rounds(loader));
+    PGB_TRY(assign_outputs(loader));
     if (weights->count > 0 && weights->count != model->tree_count)
         return PGB_REFUSE_MODEL(loader, "weight_drop does not match the trees");
     for (size_t number = 0; number < model->tree_count; number++) {
         const struct pgb_tree tree = model->trees[number];
         const double weight = weights->count > 0 ? weights->items[number] : 1;
         for (size_t i = tree.root; i < tree.root + tree.node_count; i++) {
-            pgb_model_pace(model, i);
+            pgb_model_trim_memory(model, i);
             struct pgb_node *node = &model->nodes[i];
-            PGB_TRY(node->left ? settle_split(loader, node, &model->stats[i])
-                               : settle_leaf(loader, node, &model->stats[i], weight));
+            PGB_TRY(node->left ? finish_split(loader, node, &model->stats[i])
+                               : finish_leaf(loader, node, &model->stats[i], weight));
         }
     }
     return PGB_OK;

@@ -1,13 +1,14 @@
-/* What the parts of the loader share. A model's JSON streams by with its keys in any order, so
- * values are kept as they are met, and settled at the end. What passes is safe to walk. */
+/* State shared by the model loader's files. The JSON is parsed as a stream, with keys in any order,
+ * so values are collected first and validated at the end. A model that loads is safe to
+ * traverse. */
 #ifndef PGB_MODEL_LOADER_H
 #define PGB_MODEL_LOADER_H
 
 #include "base/number.h"
-#include "model/arrays.h"
+#include "model/format.h"
 #include "model/model.h"
 
-/* Single values, kept as text. */
+/* Scalar values of the JSON file, which are kept as text until parsing ends. */
 enum pgb_setting {
     PGB_SETTING_VERSION,
     PGB_SETTING_TABLE_WIDTH,
@@ -44,7 +45,7 @@ struct pgb_numbers {
     size_t capacity;
 };
 
-/* One feature's categories: integers, or the bytes of texts with the offsets that part them. */
+/* One feature's category names from "cats": integers, or joined strings with their offsets. */
 struct pgb_encoding {
     struct pgb_levels integers;
     struct pgb_numbers offsets;
@@ -60,40 +61,40 @@ struct pgb_loader {
     pgb_error *error;
     char *settings[PGB_SETTING_COUNT];
 
-    /* Of the tree that is being read. */
+    /* State of the tree being parsed; `lengths` counts the elements read of each array. */
     uint32_t lengths[PGB_TREE_ARRAY_COUNT];
     uint32_t categorical_nodes;
-    struct pgb_store lists; /* the last three arrays, side by side */
+    struct pgb_store lists; /* node, start and length of each categorical split's list */
 
     struct pgb_numbers tree_outputs;
     struct pgb_numbers round_starts;
     struct pgb_numbers tree_weights;
 
     struct pgb_levels names;
-    struct pgb_numbers categorical; /* 1 or 0 for each feature */
-    struct pgb_encoding encoding;   /* that is being read */
-    struct pgb_levels *levels;      /* those that have been, one a feature */
+    struct pgb_numbers categorical; /* per feature, 1 if it is categorical, else 0 */
+    struct pgb_encoding encoding;   /* of the feature being parsed */
+    struct pgb_levels *levels;      /* category names of each feature parsed so far */
     size_t levels_count;
     size_t levels_capacity;
-    bool has_doubtful_text;
+    bool has_suspect_names;
 };
 
 #define PGB_UNUSABLE(loader, format, ...)                                                          \
     PGB_FAIL((loader)->error, PGB_ERROR_DATA, "%s is not a model that pageboost can use: " format, \
              (loader)->source, __VA_ARGS__)
 
-/* For a file that is damaged, or no model at all. */
+/* Fails the load because the file is damaged or is not a model. */
 #define PGB_REFUSE_MODEL(loader, why)                                                              \
     PGB_UNUSABLE(loader, "%s; give a JSON file that 'pageboost train' or XGBoost wrote", why)
 
-/* UINT64_MAX if there is no text, or it is not a count. */
+/* Parses a non-negative integer. Returns UINT64_MAX if `text` is NULL or invalid. */
 static inline uint64_t pgb_count_in(const char *text)
 {
     uint64_t count = 0;
     return text && pgb_parse_count(text, strlen(text), &count) ? count : UINT64_MAX;
 }
 
-/* What the parser hands over in place of a bare NaN. */
+/* Placeholder that the parser substitutes for a bare NaN, which is not valid JSON. */
 #define PGB_NAN_LITERAL "0e9"
 
 static inline bool pgb_is_nan_literal(const char *text, size_t length)
@@ -101,20 +102,22 @@ static inline bool pgb_is_nan_literal(const char *text, size_t length)
     return length == strlen(PGB_NAN_LITERAL) && memcmp(text, PGB_NAN_LITERAL, length) == 0;
 }
 
-/* parse.c */
+/* Parses the JSON in `file`, storing trees in the model and all other values in `loader`. */
 pgb_status pgb_loader_parse(struct pgb_loader *loader, FILE *file);
 
-/* load_trees.c. Settling comes after the task and the columns. */
+/* These build each tree from its JSON arrays, and check that it is well formed. */
 pgb_status pgb_loader_start_tree(struct pgb_loader *loader);
-pgb_status pgb_loader_take_element(struct pgb_loader *loader, enum pgb_tree_array array,
-                                   const char *text, size_t length);
+pgb_status pgb_loader_add_element(struct pgb_loader *loader, enum pgb_tree_array array,
+                                  const char *text, size_t length);
 pgb_status pgb_loader_end_tree(struct pgb_loader *loader);
-pgb_status pgb_loader_settle_trees(const struct pgb_loader *loader);
+/* Checks the trees against the model's objective and columns, which must already be loaded. */
+pgb_status pgb_loader_finish_trees(const struct pgb_loader *loader);
 
-/* load_columns.c. Settling comes after the task. */
-pgb_status pgb_loader_take_encoded(struct pgb_loader *loader, const char *text, size_t length);
+/* These collect one feature's category names from the JSON. */
+pgb_status pgb_loader_add_encoded(struct pgb_loader *loader, const char *text, size_t length);
 pgb_status pgb_loader_end_encoding(struct pgb_loader *loader);
 void pgb_encoding_close(struct pgb_encoding *encoding);
-pgb_status pgb_loader_settle_columns(struct pgb_loader *loader);
+/* Builds the model's columns from the parsed values. The objective must already be loaded. */
+pgb_status pgb_loader_finish_columns(struct pgb_loader *loader);
 
 #endif

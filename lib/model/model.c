@@ -1,16 +1,16 @@
-/* A model's storage. */
+/* Building, copying, traversing and freeing a model. */
 #include "model/model.h"
 
 #include "base/digest.h"
 
 enum {
-    PACE_CATEGORIES = 1 << 15
+    TRIM_INTERVAL_CATEGORIES = 1 << 15
 };
 
-pgb_status pgb_model_allow(struct pgb_model *model, uint64_t bytes, const char *scratch,
-                           pgb_error *error)
+pgb_status pgb_model_set_allowance(struct pgb_model *model, uint64_t bytes, const char *scratch,
+                                   pgb_error *error)
 {
-    model->allowance_bytes = pgb_max(bytes, PGB_LEAST_MODEL_BYTES);
+    model->allowance_bytes = pgb_max(bytes, PGB_MIN_MODEL_BYTES);
     return scratch ? pgb_set_text(&model->scratch, scratch, strlen(scratch), error) : PGB_OK;
 }
 
@@ -23,9 +23,10 @@ pgb_status pgb_model_add_tree(struct pgb_model *model, uint32_t output, pgb_erro
     return PGB_OK;
 }
 
-/* The allowance is shared, and what has moved to scratch takes none of it. */
-static uint64_t allowance_beside(const struct pgb_model *model, const struct pgb_store *other,
-                                 uint64_t other_bytes)
+/* Returns the memory allowance left after the store `other`, which takes none once it has
+ * spilled. */
+static uint64_t remaining_allowance(const struct pgb_model *model, const struct pgb_store *other,
+                                    uint64_t other_bytes)
 {
     return model->allowance_bytes -
            pgb_min(other->file.name ? 0 : other_bytes, model->allowance_bytes);
@@ -37,17 +38,18 @@ pgb_status pgb_model_add_node(struct pgb_model *model, pgb_error *error)
     struct pgb_tree *tree = &model->trees[model->tree_count - 1];
     if (tree->node_count == INT32_MAX)
         return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "a tree has more nodes than a model can number; lower --max-depth");
+                        "a tree has more nodes than a model can hold; lower @{max_depth}");
     const size_t node = model->node_count;
     const size_t bytes = (node + 1) * sizeof *model->nodes;
-    const uint64_t allowance = allowance_beside(model, &model->category_store,
-                                                model->category_count * sizeof *model->categories) /
-                               2;
+    const uint64_t allowance =
+        remaining_allowance(model, &model->category_store,
+                            model->category_count * sizeof *model->categories) /
+        2;
     PGB_TRY(pgb_store_reserve(&model->node_store, bytes, allowance, model->scratch, error));
     model->nodes = model->node_store.bytes;
     PGB_TRY(pgb_store_reserve(&model->stats_store, bytes, allowance, model->scratch, error));
     model->stats = model->stats_store.bytes;
-    pgb_model_pace(model, node);
+    pgb_model_trim_memory(model, node);
     model->nodes[node] = (struct pgb_node){0};
     model->stats[node] = (struct pgb_node_stats){0};
     model->node_count++;
@@ -60,16 +62,16 @@ pgb_status pgb_model_append_categories(struct pgb_model *model, const uint16_t *
 {
     const size_t first = model->category_count;
     if (first + count > UINT32_MAX)
-        return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "the splits list more categories than a model can number; lower "
-                        "--max-cat-threshold");
+        return PGB_FAIL(
+            error, PGB_ERROR_DATA,
+            "the splits list more categories than a model can hold; lower @{max_cat_threshold}");
     const uint64_t allowance =
-        allowance_beside(model, &model->node_store, model->node_count * PGB_NODE_BYTES);
+        remaining_allowance(model, &model->node_store, model->node_count * PGB_NODE_BYTES);
     PGB_TRY(pgb_store_reserve(&model->category_store, (first + count) * sizeof *categories,
                               allowance, model->scratch, error));
     model->categories = model->category_store.bytes;
-    if (first / PACE_CATEGORIES != (first + count) / PACE_CATEGORIES)
-        pgb_store_shed(&model->category_store);
+    if (first / TRIM_INTERVAL_CATEGORIES != (first + count) / TRIM_INTERVAL_CATEGORIES)
+        pgb_store_release_memory(&model->category_store);
     memcpy(model->categories + first, categories, count * sizeof *categories);
     model->category_count += count;
     return PGB_OK;
@@ -84,40 +86,41 @@ pgb_status pgb_model_add_categories(struct pgb_model *model, size_t node,
     return PGB_OK;
 }
 
-bool pgb_tour_advance(struct pgb_tour *tour, const struct pgb_model *model,
-                      const struct pgb_tree *tree)
+bool pgb_preorder_next(struct pgb_preorder *position, const struct pgb_model *model,
+                       const struct pgb_tree *tree)
 {
     const struct pgb_node *nodes = model->nodes + tree->root;
-    pgb_model_pace(model, tree->root + tour->steps++);
-    if (nodes[tour->node].left) {
-        tour->node = nodes[tour->node].left;
-        tour->depth++;
+    pgb_model_trim_memory(model, tree->root + position->steps++);
+    if (nodes[position->node].left) {
+        position->node = nodes[position->node].left;
+        position->depth++;
         return true;
     }
-    for (; tour->depth > 0; tour->depth--) {
-        const uint32_t parent = model->stats[tree->root + tour->node].parent;
-        if (tour->node == nodes[parent].left) {
-            tour->node++;
+    for (; position->depth > 0; position->depth--) {
+        const uint32_t parent = model->stats[tree->root + position->node].parent;
+        if (position->node == nodes[parent].left) {
+            position->node++;
             return true;
         }
-        tour->node = parent;
+        position->node = parent;
     }
     return false;
 }
 
-pgb_status pgb_model_take_trees(struct pgb_model *model, const struct pgb_model *from, size_t trees,
-                                pgb_error *error)
+pgb_status pgb_model_append_trees(struct pgb_model *model, const struct pgb_model *from,
+                                  size_t first, size_t end, pgb_error *error)
 {
-    for (const struct pgb_tree *tree = from->trees; tree < from->trees + trees; tree++) {
+    for (const struct pgb_tree *tree = from->trees + first; tree < from->trees + end; tree++) {
         PGB_TRY(pgb_model_add_tree(model, tree->output, error));
         for (size_t node = tree->root; node < tree->root + tree->node_count; node++) {
-            pgb_model_pace(from, node);
+            pgb_model_trim_memory(from, node);
+            const size_t copy = model->node_count;
             PGB_TRY(pgb_model_add_node(model, error));
             const struct pgb_node *original = &from->nodes[node];
-            model->nodes[node] = *original;
-            model->stats[node] = from->stats[node];
+            model->nodes[copy] = *original;
+            model->stats[copy] = from->stats[node];
             if (original->category_count > 0)
-                PGB_TRY(pgb_model_add_categories(model, node,
+                PGB_TRY(pgb_model_add_categories(model, copy,
                                                  from->categories + original->first_category,
                                                  original->category_count, error));
         }
@@ -125,12 +128,20 @@ pgb_status pgb_model_take_trees(struct pgb_model *model, const struct pgb_model 
     return PGB_OK;
 }
 
-/* Where absent is zero, training sees no missing values and leaves their way open. Sending them
- * zero's way lets any reader of the model take sparse rows as they are. */
+void pgb_model_clear_trees(struct pgb_model *model, uint64_t trees_before)
+{
+    model->trees_before = trees_before;
+    model->tree_count = 0;
+    model->node_count = 0;
+    model->category_count = 0;
+}
+
+/* With absent=zero, training sees no missing values, so default directions are arbitrary. Pointing
+ * them to the side that zero takes lets any reader of the model predict sparse rows correctly. */
 static void route_missing_as_zero(struct pgb_model *model)
 {
     for (size_t i = 0; i < model->node_count; i++) {
-        pgb_model_pace(model, i);
+        pgb_model_trim_memory(model, i);
         struct pgb_node *node = &model->nodes[i];
         if (node->left)
             node->missing_left = node->category_count > 0
@@ -142,15 +153,15 @@ static void route_missing_as_zero(struct pgb_model *model)
 pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model, size_t trees,
                           pgb_error *error)
 {
-    copy->task = model->task;
+    copy->objective = model->objective;
     copy->parallel_trees = model->parallel_trees;
     copy->uncertain = model->uncertain;
     copy->tree_correlation = model->tree_correlation;
-    PGB_TRY(PGB_NEW(copy->base_scores, model->task.outputs, error));
-    memcpy(copy->base_scores, model->base_scores, model->task.outputs * sizeof(float));
-    PGB_TRY(pgb_model_allow(copy, model->allowance_bytes, model->scratch, error));
+    PGB_TRY(PGB_NEW(copy->base_scores, model->objective.outputs, error));
+    memcpy(copy->base_scores, model->base_scores, model->objective.outputs * sizeof(float));
+    PGB_TRY(pgb_model_set_allowance(copy, model->allowance_bytes, model->scratch, error));
     PGB_TRY(pgb_columns_copy(&copy->columns, &model->columns, error));
-    PGB_TRY(pgb_model_take_trees(copy, model, trees, error));
+    PGB_TRY(pgb_model_append_trees(copy, model, 0, trees, error));
     if (copy->columns.absent_is_zero)
         route_missing_as_zero(copy);
     return PGB_OK;
@@ -158,21 +169,22 @@ pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model,
 
 uint64_t pgb_model_digest(const struct pgb_model *model)
 {
-    uint64_t digest = pgb_fold(0, model->base_scores, model->task.outputs * sizeof(float));
+    uint64_t digest =
+        pgb_hash_bytes(0, model->base_scores, model->objective.outputs * sizeof(float));
     for (size_t i = 0; i < model->node_count; i++) {
         const struct pgb_node *node = &model->nodes[i];
         const uint32_t words[] = {node->left, node->feature, node->first_category,
                                   node->missing_left};
-        pgb_model_pace(model, i);
-        digest = pgb_fold(digest, words, sizeof words);
+        pgb_model_trim_memory(model, i);
+        digest = pgb_hash_bytes(digest, words, sizeof words);
         if (node->category_count > 0)
-            digest = pgb_fold(digest, model->categories + node->first_category,
-                              node->category_count * sizeof *model->categories);
+            digest = pgb_hash_bytes(digest, model->categories + node->first_category,
+                                    node->category_count * sizeof *model->categories);
     }
     return digest;
 }
 
-uint64_t pgb_model_frame_bytes(uint64_t features, uint64_t trees)
+uint64_t pgb_model_metadata_bytes(uint64_t features, uint64_t trees)
 {
     enum {
         USUAL_NAME_BYTES = 48
@@ -183,12 +195,12 @@ uint64_t pgb_model_frame_bytes(uint64_t features, uint64_t trees)
 
 static uint64_t held_bytes(const struct pgb_store *store, uint64_t bytes)
 {
-    return store->file.name ? PGB_LEAST_MODEL_BYTES : bytes;
+    return store->file.name ? PGB_MIN_MODEL_BYTES : bytes;
 }
 
 uint64_t pgb_model_held_bytes(const struct pgb_model *model)
 {
-    return pgb_model_frame_bytes(model->columns.feature_count, model->tree_count) +
+    return pgb_model_metadata_bytes(model->columns.feature_count, model->tree_count) +
            pgb_columns_level_bytes(&model->columns) +
            held_bytes(&model->node_store, model->node_count * PGB_NODE_BYTES) +
            held_bytes(&model->category_store, model->category_count * sizeof *model->categories);

@@ -1,44 +1,47 @@
-/* A forest, and the columns that it reads. It holds nothing about the run that made it. */
+/* The in-memory model: its trees, its objective, and a description of its input columns. */
 #ifndef PGB_MODEL_MODEL_H
 #define PGB_MODEL_MODEL_H
 
 #include "base/columns.h"
+#include "base/file.h"
 #include "base/output.h"
-#include "base/store.h"
 #include "math/forest.h"
 
 enum {
     PGB_MODEL_VERSION = 1,
-    PGB_PACE_NODES = 4096,
-    /* A model that is loaded may keep one part in this many of the host budget. */
-    PGB_LOADED_MODEL_PARTS = 4,
+    PGB_TRIM_INTERVAL_NODES = 4096,
+    /* A loaded model may use the host budget divided by this; a larger one spills to scratch. */
+    PGB_MODEL_BUDGET_DIVISOR = 4,
 };
 
-/* Marks a leaf that XGBoost has pruned away. It keeps its place, and so the others their numbers.
- */
+/* Parent of a node that XGBoost pruned. The node stays in the array, so that indices are kept. */
 #define PGB_NO_PARENT UINT32_MAX
 
-/* What explains a node, and prediction does not need. */
+/* Per-node training statistics, which tree traversal does not need. */
 struct pgb_node_stats {
     uint32_t parent;
-    float weight; /* its value as a leaf, before eta */
+    float weight; /* the node's value as a leaf, before scaling by eta */
     float gain;
     float hessian;
 };
 
-/* A tree's nodes are together, and a child comes after its parent. */
+/* Each tree's nodes are contiguous in `nodes` and `stats`, with children after their parent. */
 struct pgb_model {
-    struct pgb_task task;
-    float *base_scores;         /* one an output */
-    struct pgb_columns columns; /* with classes, the label's levels name them */
-    uint32_t parallel_trees;    /* that each output has in a round, side by side */
-    bool uncertain;             /* its leaves have variances */
+    struct pgb_objective objective;
+    float *base_scores;         /* one per output */
+    struct pgb_columns columns; /* for a classifier, `label.levels` holds the class names */
+    uint32_t parallel_trees;    /* trees per output in each round, stored consecutively */
+    bool uncertain;             /* whether leaves store a variance */
     float tree_correlation;
 
-    /* From early stopping. XGBoost keeps the rounds after the best, and pageboost does not. */
-    uint64_t best_rounds; /* up to the best, or 0 */
-    double best_score;    /* of that round, or NaN */
-    char *estimator; /* from XGBoost's scikit-learn interface, which predicts with those alone */
+    /* Set by early stopping. XGBoost keeps the rounds after the best one; pageboost drops them. */
+    uint64_t best_rounds; /* rounds up to and including the best, or 0 */
+    double best_score;    /* metric at the best round, or NaN */
+    char *estimator; /* XGBoost's "scikit_learn" attribute; if set, predict with `best_rounds` */
+
+    /* In a model that holds only a few rounds of a run, the run's trees that come before them. A
+     * tree's number in the run seeds its random draws. */
+    uint64_t trees_before;
 
     struct pgb_tree *trees;
     size_t tree_count;
@@ -49,7 +52,8 @@ struct pgb_model {
     uint16_t *categories;
     size_t category_count;
 
-    /* Beyond their allowance, the nodes, their statistics and the categories lie on scratch. */
+    /* Storage for `nodes`, `stats` and `categories`. Beyond `allowance_bytes` of memory, the arrays
+     * spill to memory-mapped files in the folder `scratch`. */
     uint64_t allowance_bytes;
     char *scratch;
     struct pgb_store node_store;
@@ -57,18 +61,25 @@ struct pgb_model {
     struct pgb_store category_store;
 };
 
+/* Returns the name of a column's category or class `number`, or NULL if it has no such name. */
+static inline const char *pgb_level_name(const struct pgb_column *column, size_t number)
+{
+    return number < column->levels.count ? column->levels.texts[number] : NULL;
+}
+
 #define PGB_NODE_BYTES (sizeof(struct pgb_node) + sizeof(struct pgb_node_stats))
 
-/* What a model on scratch holds between two paces. */
-#define PGB_LEAST_MODEL_BYTES (PGB_NODE_BYTES * 2 * PGB_PACE_NODES)
+/* Memory that a model still needs after spilling to scratch, for its recently touched pages. */
+#define PGB_MIN_MODEL_BYTES (PGB_NODE_BYTES * 2 * PGB_TRIM_INTERVAL_NODES)
 
-/* A loop over nodes calls this with each one's index, so that a model on scratch stays there. */
-static inline void pgb_model_pace(const struct pgb_model *model, size_t node)
+/* Call this with each node's index when looping over nodes. Every few thousand nodes it drops the
+ * resident pages of a model that has spilled to scratch files, which bounds its memory use. */
+static inline void pgb_model_trim_memory(const struct pgb_model *model, size_t node)
 {
-    if (node % PGB_PACE_NODES == 0) {
-        pgb_store_shed(&model->node_store);
-        pgb_store_shed(&model->stats_store);
-        pgb_store_shed(&model->category_store);
+    if (node % PGB_TRIM_INTERVAL_NODES == 0) {
+        pgb_store_release_memory(&model->node_store);
+        pgb_store_release_memory(&model->stats_store);
+        pgb_store_release_memory(&model->category_store);
     }
 }
 
@@ -77,31 +88,35 @@ static inline bool pgb_model_is_on_scratch(const struct pgb_model *model)
     return model->node_store.file.name || model->category_store.file.name;
 }
 
-/* Comes before the first node. A NULL `scratch` is the default folder. */
-pgb_status pgb_model_allow(struct pgb_model *model, uint64_t bytes, const char *scratch,
-                           pgb_error *error);
+/* Sets the memory limit beyond which the model spills to the folder `scratch` (NULL for the
+ * default). Call it before adding nodes. */
+pgb_status pgb_model_set_allowance(struct pgb_model *model, uint64_t bytes, const char *scratch,
+                                   pgb_error *error);
 
-/* Starts a tree with no nodes. */
+/* Appends an empty tree that contributes to output number `output`. */
 pgb_status pgb_model_add_tree(struct pgb_model *model, uint32_t output, pgb_error *error);
 
-/* Adds a zeroed leaf to the last tree. Pointers to nodes do not survive it. */
+/* Appends a zeroed leaf to the last tree. Invalidates pointers to nodes. */
 pgb_status pgb_model_add_node(struct pgb_model *model, pgb_error *error);
 
-/* Lengthens the array of categories, for a split that will be told where they lie. */
+/* Appends to the model's array of categories, without attaching them to a node. */
 pgb_status pgb_model_append_categories(struct pgb_model *model, const uint16_t *categories,
                                        uint32_t count, pgb_error *error);
 
-/* Makes a node's split categorical. The categories are ascending, and go right. */
+/* Makes the split at `node` categorical. `categories` is sorted, and lists those that go right. */
 pgb_status pgb_model_add_categories(struct pgb_model *model, size_t node,
                                     const uint16_t *categories, uint32_t count, pgb_error *error);
 
-/* Adds the first `trees` trees of `from` to a model that has none. */
-pgb_status pgb_model_take_trees(struct pgb_model *model, const struct pgb_model *from, size_t trees,
-                                pgb_error *error);
+/* Appends the trees of `from` that are numbered `first` to before `end`. */
+pgb_status pgb_model_append_trees(struct pgb_model *model, const struct pgb_model *from,
+                                  size_t first, size_t end, pgb_error *error);
+
+/* Removes every tree, but keeps the memory, and sets `trees_before`. */
+void pgb_model_clear_trees(struct pgb_model *model, uint64_t trees_before);
 
 static inline uint64_t pgb_model_round_trees(const struct pgb_model *model)
 {
-    return (uint64_t)model->task.outputs * model->parallel_trees;
+    return (uint64_t)model->objective.outputs * model->parallel_trees;
 }
 
 static inline uint64_t pgb_model_rounds(const struct pgb_model *model)
@@ -109,35 +124,34 @@ static inline uint64_t pgb_model_rounds(const struct pgb_model *model)
     return model->tree_count / pgb_model_round_trees(model);
 }
 
-/* A place on a tour of a tree, which takes each node before its children and left before right.
- * Zeroed, it is at the root. */
-struct pgb_tour {
+/* Position in a pre-order traversal of a tree, left child first. A zeroed struct is at the root. */
+struct pgb_preorder {
     uint32_t node;
     uint32_t depth;
     size_t steps;
 };
 
-/* False after the last node. It paces the model. */
-bool pgb_tour_advance(struct pgb_tour *tour, const struct pgb_model *model,
-                      const struct pgb_tree *tree);
+/* Moves to the next node, or returns false after the last. Trims a spilled model's memory. */
+bool pgb_preorder_next(struct pgb_preorder *position, const struct pgb_model *model,
+                       const struct pgb_tree *tree);
 
-/* Copies the first `trees` trees into a zeroed model, with the same allowance. If absent
- * is zero, the copy's missing values go where zero does. */
+/* Copies the model with its first `trees` trees into the zeroed `copy`. If the model treats missing
+ * values as zero, the copy's default directions are set to the side that zero takes. */
 pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model, size_t trees,
                           pgb_error *error);
 
-/* A model's JSON as the last part of another file: that of its first `trees` trees, and the one
- * from where `file` stands. */
-pgb_status pgb_model_put(const struct pgb_model *model, size_t trees, struct pgb_output *output,
-                         pgb_error *error);
+/* Appends the JSON of the model's first `trees` trees to `output`, such as a checkpoint. */
+pgb_status pgb_model_write(const struct pgb_model *model, size_t trees, struct pgb_output *output,
+                           pgb_error *error);
+/* Loads a model from the rest of `file`. `source` is the file's name for error messages. */
 pgb_status pgb_model_read(const pgb_params *params, FILE *file, const char *source,
                           pgb_model **model, pgb_error *error);
 
-/* Tells its trees and base scores from another model's. */
+/* Returns a hash of the trees and base scores, for checking that two models are the same. */
 uint64_t pgb_model_digest(const struct pgb_model *model);
 
-/* The memory of a model with these features and trees, apart from its nodes. */
-uint64_t pgb_model_frame_bytes(uint64_t features, uint64_t trees);
+/* Estimates the memory of a model's column and tree tables, excluding its nodes. */
+uint64_t pgb_model_metadata_bytes(uint64_t features, uint64_t trees);
 uint64_t pgb_model_held_bytes(const struct pgb_model *model);
 void pgb_model_close(struct pgb_model *model);
 

@@ -1,14 +1,248 @@
-/* Writes a model in XGBoost's JSON. docs/model.md lists what is ours. */
-#include "base/number.h"
-#include "model/arrays.h"
-#include "model/intercepts.h"
-#include "model/objective.h"
-#include "model/objective_json.h"
-#include "model/saver.h"
+/* Writes a model in XGBoost's JSON format. docs/model.md lists the attributes that we add. */
+#include <errno.h>
 
-/* `intercept` is 0 unless the tree's leaves are to hold it. */
-static double element_of(const struct pgb_model *model, const struct pgb_tree *tree, uint32_t index,
-                         enum pgb_tree_array array, float intercept)
+#include "base/json.h"
+#include "base/number.h"
+#include "model/format.h"
+#include "objective/objective.h"
+
+enum {
+    INT64_ARRAY = 15 /* XGBoost's type code for int64 categories */
+};
+
+/* Whether XGBoost forbids this character in a feature name, or misreads its JSON escape. */
+static bool is_forbidden_in_name(char letter)
+{
+    return (unsigned char)letter < ' ' || letter == '[' || letter == ']' || letter == '<';
+}
+
+static bool xgboost_accepts_names(const struct pgb_columns *columns)
+{
+    if (!pgb_columns_are_named(columns) || pgb_columns_have_gaps(columns))
+        return false;
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        for (const char *letter = columns->features[feature].name; *letter; letter++)
+            if (is_forbidden_in_name(*letter))
+                return false;
+    return true;
+}
+
+/* Prints `text` percent-encoded as ASCII, so that any bytes survive in a comma-separated list. */
+static void print_encoded(FILE *stream, const char *text)
+{
+    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++)
+        fprintf(stream, *byte < ' ' || *byte > '~' || strchr(",%", *byte) ? "%%%02X" : "%c", *byte);
+}
+
+static void print_position(FILE *stream, const void *columns, size_t index)
+{
+    fprintf(stream, "%u", ((const struct pgb_column *)columns)[index].position);
+}
+
+static void print_name(FILE *stream, const void *columns, size_t index)
+{
+    print_encoded(stream, ((const struct pgb_column *)columns)[index].name);
+}
+
+static void print_level(FILE *stream, const void *levels, size_t index)
+{
+    print_encoded(stream, ((const struct pgb_levels *)levels)->texts[index]);
+}
+
+static void print_text(FILE *stream, const void *text, size_t index)
+{
+    print_encoded(stream, text);
+}
+
+static void print_times(FILE *stream, const void *table, size_t index)
+{
+    const struct pgb_columns *columns = table;
+    const char *comma = "";
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
+        if (!columns->features[feature].holds_times)
+            continue;
+        fprintf(stream, "%s%u", comma, feature);
+        comma = ",";
+    }
+}
+
+static void put_parse_options(struct pgb_json *json, const struct pgb_columns *columns)
+{
+    const struct pgb_libsvm_origin *libsvm = &columns->libsvm;
+    if (columns->missing)
+        pgb_json_list_text(json, "pageboost_missing", print_text, columns->missing, 1);
+    if (columns->date_format)
+        pgb_json_list_text(json, "pageboost_date_format", print_text, columns->date_format, 1);
+    if (columns->loose_spelling)
+        pgb_json_text(json, "pageboost_spelling", "loose");
+    if (columns->absent_is_zero || libsvm->is_libsvm)
+        pgb_json_text(json, "pageboost_absent", columns->absent_is_zero ? "zero" : "missing");
+    if (!libsvm->is_libsvm)
+        return;
+    pgb_json_count_text(json, "pageboost_index_base", libsvm->index_base);
+    pgb_json_count_text(json, "pageboost_least_index", libsvm->least_index);
+    if (libsvm->weighted)
+        pgb_json_text(json, "pageboost_weighted", "true");
+}
+
+/* Writes the "pageboost_*" attributes that record how the training table was read. */
+static void put_column_attributes(struct pgb_json *json, const struct pgb_columns *columns)
+{
+    const uint32_t features = columns->feature_count;
+    const uint32_t margins = columns->base_margin_count;
+    const struct pgb_levels *classes = &columns->label.levels;
+    pgb_json_count_text(json, "pageboost_table_width", columns->table_width);
+    pgb_json_list_text(json, "pageboost_positions", print_position, columns->features, features);
+    put_parse_options(json, columns);
+    bool has_times = false;
+    for (uint32_t feature = 0; feature < features; feature++)
+        has_times |= columns->features[feature].holds_times;
+    if (has_times)
+        pgb_json_list_text(json, "pageboost_times", print_times, columns, 1);
+    if (pgb_columns_are_named(columns) && !pgb_columns_have_gaps(columns) &&
+        !xgboost_accepts_names(columns))
+        pgb_json_list_text(json, "pageboost_names", print_name, columns->features, features);
+    if (classes->count > 0)
+        pgb_json_list_text(json, "pageboost_classes", print_level, classes, classes->count);
+    if (margins > 0)
+        pgb_json_list_text(json, "pageboost_margin_positions", print_position,
+                           columns->base_margins, margins);
+    if (margins > 0 && columns->base_margins[0].name)
+        pgb_json_list_text(json, "pageboost_margin_names", print_name, columns->base_margins,
+                           margins);
+}
+
+static void put_features(struct pgb_json *json, const struct pgb_columns *columns)
+{
+    const struct pgb_column *const end = columns->features + columns->feature_count;
+    const bool named = xgboost_accepts_names(columns);
+    bool typed = false;
+    pgb_json_array(json, "feature_names");
+    for (const struct pgb_column *feature = columns->features; feature < end; feature++) {
+        typed |= feature->categorical;
+        if (named)
+            pgb_json_text(json, NULL, feature->name);
+    }
+    pgb_json_end_array(json);
+    pgb_json_array(json, "feature_types");
+    for (const struct pgb_column *feature = columns->features; typed && feature < end; feature++)
+        pgb_json_text(json, NULL, feature->categorical ? "c" : "float");
+    pgb_json_end_array(json);
+}
+
+static bool parse_integer(const char *text, int64_t *value)
+{
+    char *end = NULL;
+    errno = 0;
+    *value = strtoll(text, &end, 10);
+    return end > text && !*end && errno == 0;
+}
+
+static bool are_integers(const struct pgb_levels *levels)
+{
+    int64_t value = 0;
+    for (uint32_t level = 0; level < levels->count; level++)
+        if (!parse_integer(levels->texts[level], &value))
+            return false;
+    return levels->numeric && levels->count > 0;
+}
+
+static void put_integers(struct pgb_json *json, const struct pgb_levels *levels)
+{
+    pgb_json_integer(json, "type", INT64_ARRAY);
+    pgb_json_array(json, "values");
+    int64_t value = 0;
+    for (uint32_t level = 0; level < levels->count && parse_integer(levels->texts[level], &value);
+         level++)
+        pgb_json_integer(json, NULL, value);
+    pgb_json_end_array(json);
+}
+
+static void put_bytes(struct pgb_json *json, const char *key, const struct pgb_levels *levels,
+                      bool is_signed)
+{
+    pgb_json_array(json, key);
+    for (uint32_t level = 0; level < levels->count; level++)
+        for (const uint8_t *byte = (const uint8_t *)levels->texts[level]; *byte; byte++)
+            pgb_json_integer(json, NULL, is_signed ? (int8_t)*byte : *byte);
+    pgb_json_end_array(json);
+}
+
+static void put_strings(struct pgb_json *json, const struct pgb_levels *levels)
+{
+    pgb_json_array(json, "offsets");
+    int64_t offset = 0;
+    for (uint32_t level = 0; level < levels->count; level++) {
+        if (level == 0)
+            pgb_json_integer(json, NULL, 0);
+        pgb_json_integer(json, NULL, offset += (int64_t)strlen(levels->texts[level]));
+    }
+    pgb_json_end_array(json);
+    /* Write both keys: XGBoost 3.2 reads only "values", and 3.5 replaces it with "utf8_bytes". */
+    put_bytes(json, "values", levels, true);
+    put_bytes(json, "utf8_bytes", levels, false);
+}
+
+static int compare_texts(const void *a, const void *b, void *texts)
+{
+    return strcmp(((char **)texts)[*(const uint32_t *)a], ((char **)texts)[*(const uint32_t *)b]);
+}
+
+static int compare_integers(const void *a, const void *b, void *texts)
+{
+    int64_t one = 0;
+    int64_t other = 0;
+    parse_integer(((char **)texts)[*(const uint32_t *)a], &one);
+    parse_integer(((char **)texts)[*(const uint32_t *)b], &other);
+    return (one > other) - (one < other);
+}
+
+/* Writes the indices that sort a feature's category names, which XGBoost uses for lookup. */
+static void put_sorted_indices(struct pgb_json *json, const struct pgb_levels *levels)
+{
+    uint32_t *order = NULL;
+    if (json->status != PGB_OK ||
+        (json->status = PGB_NEW(order, levels->count, json->error)) != PGB_OK)
+        return;
+    for (uint32_t level = 0; level < levels->count; level++)
+        order[level] = level;
+    qsort_r(order, levels->count, sizeof *order,
+            are_integers(levels) ? compare_integers : compare_texts, (void *)levels->texts);
+    for (uint32_t level = 0; level < levels->count; level++)
+        pgb_json_integer(json, NULL, order[level]);
+    free(order);
+}
+
+/* Writes "cats", XGBoost's table of every feature's category names. */
+static void put_category_names(struct pgb_json *json, const struct pgb_columns *columns)
+{
+    const struct pgb_column *const end = columns->features + columns->feature_count;
+    pgb_json_object(json, "cats");
+    pgb_json_array(json, "enc");
+    for (const struct pgb_column *feature = columns->features; feature < end; feature++) {
+        pgb_json_object(json, NULL);
+        (are_integers(&feature->levels) ? put_integers : put_strings)(json, &feature->levels);
+        pgb_json_end_object(json);
+    }
+    pgb_json_end_array(json);
+
+    pgb_json_array(json, "feature_segments");
+    int64_t levels = 0;
+    pgb_json_integer(json, NULL, levels);
+    for (const struct pgb_column *feature = columns->features; feature < end; feature++)
+        pgb_json_integer(json, NULL, levels += feature->levels.count);
+    pgb_json_end_array(json);
+
+    pgb_json_array(json, "sorted_idx");
+    for (const struct pgb_column *feature = columns->features; feature < end; feature++)
+        put_sorted_indices(json, &feature->levels);
+    pgb_json_end_array(json);
+    pgb_json_end_object(json);
+}
+
+/* Returns node `index`'s entry in one JSON array. A nonzero `intercept` is added to leaf values. */
+static double node_array_element(const struct pgb_model *model, const struct pgb_tree *tree,
+                                 uint32_t index, enum pgb_tree_array array, float intercept)
 {
     const struct pgb_node *node = &model->nodes[tree->root + index];
     const struct pgb_node_stats *stats = &model->stats[tree->root + index];
@@ -39,8 +273,8 @@ static void put_node_array(struct pgb_json *json, const struct pgb_model *model,
                            const struct pgb_tree *tree, enum pgb_tree_array array, float intercept)
 {
     for (uint32_t node = 0; node < tree->node_count; node++) {
-        pgb_model_pace(model, tree->root + node);
-        const double element = element_of(model, tree, node, array, intercept);
+        pgb_model_trim_memory(model, tree->root + node);
+        const double element = node_array_element(model, tree, node, array, intercept);
         if (pgb_tree_arrays[array].holds_floats)
             pgb_json_float(json, NULL, (float)element);
         else
@@ -53,7 +287,7 @@ static void put_category_array(struct pgb_json *json, const struct pgb_model *mo
 {
     uint32_t start = 0;
     for (uint32_t index = 0; model->category_count > 0 && index < tree->node_count; index++) {
-        pgb_model_pace(model, tree->root + index);
+        pgb_model_trim_memory(model, tree->root + index);
         const struct pgb_node *node = &model->nodes[tree->root + index];
         const uint32_t elements[PGB_TREE_ARRAY_COUNT] = {
             [PGB_CATEGORY_NODES] = index,
@@ -73,7 +307,7 @@ static uint32_t count_pruned(const struct pgb_model *model, const struct pgb_tre
 {
     uint32_t count = 0;
     for (size_t node = tree->root + 1; node < tree->root + tree->node_count; node++) {
-        pgb_model_pace(model, node);
+        pgb_model_trim_memory(model, node);
         count += model->stats[node].parent == PGB_NO_PARENT;
     }
     return count;
@@ -110,7 +344,7 @@ static void put_booster(struct pgb_json *json, const struct pgb_model *model, bo
     pgb_json_text(json, "name", "gbtree");
     pgb_json_object(json, "model");
     if (pgb_features_have_levels(&model->columns))
-        pgb_put_levels(json, &model->columns);
+        put_category_names(json, &model->columns);
     pgb_json_object(json, "gbtree_model_param");
     pgb_json_count_text(json, "num_parallel_tree", model->parallel_trees);
     pgb_json_count_text(json, "num_trees", model->tree_count);
@@ -136,15 +370,15 @@ static void print_base_score(FILE *stream, const void *context, size_t output)
     const struct pgb_model *model = context;
     fprintf(stream, "%s%s%s", output == 0 ? "[" : "",
             pgb_scientific_text(model->base_scores[output]).text,
-            output + 1 == model->task.outputs ? "]" : "");
+            output + 1 == model->objective.outputs ? "]" : "");
 }
 
-static void put_task(struct pgb_json *json, const struct pgb_model *model, bool folded)
+static void put_learner_params(struct pgb_json *json, const struct pgb_model *model, bool folded)
 {
-    const uint32_t outputs = model->task.outputs;
-    const bool by_class = pgb_objectives[model->task.objective].labels == PGB_CLASS;
+    const uint32_t outputs = model->objective.outputs;
+    const bool by_class = pgb_objectives[model->objective.id].labels == PGB_CLASS;
     pgb_json_object(json, "learner_model_param");
-    /* A scalar of at most nine digits is the one form that every XGBoost reads. */
+    /* Prefer a scalar of at most nine digits, the only form that every XGBoost version reads. */
     if (folded)
         pgb_json_text(json, "base_score", pgb_scientific_text(0).text);
     else if (pgb_base_scores_differ(model))
@@ -156,17 +390,17 @@ static void put_task(struct pgb_json *json, const struct pgb_model *model, bool 
     pgb_json_count_text(json, "num_feature", pgb_columns_outer_count(&model->columns));
     pgb_json_count_text(json, "num_target", by_class ? 1 : outputs);
     pgb_json_end_object(json);
-    pgb_put_objective(json, &model->task);
+    pgb_put_objective(json, &model->objective);
 }
 
 static void put_attributes(struct pgb_json *json, const struct pgb_model *model, bool folded)
 {
     pgb_json_object(json, "attributes");
     pgb_json_count_text(json, "pageboost_version", PGB_MODEL_VERSION);
-    pgb_put_column_attributes(json, &model->columns);
+    put_column_attributes(json, &model->columns);
     if (folded)
         pgb_json_list_text(json, "pageboost_intercepts", print_base_score, model,
-                           model->task.outputs);
+                           model->objective.outputs);
     if (model->uncertain)
         pgb_json_text(json, "pageboost_tree_correlation",
                       pgb_float_text(model->tree_correlation).text);
@@ -179,17 +413,17 @@ static void put_attributes(struct pgb_json *json, const struct pgb_model *model,
     pgb_json_end_object(json);
 }
 
-static pgb_status finish_with(struct pgb_json *json, const struct pgb_model *model)
+static pgb_status write_model(struct pgb_json *json, const struct pgb_model *model)
 {
     const bool folded = pgb_folds_intercepts(model);
     pgb_json_object(json, "learner");
     put_attributes(json, model, folded);
-    pgb_put_features(json, &model->columns);
-    put_task(json, model, folded);
+    put_features(json, &model->columns);
+    put_learner_params(json, model, folded);
     put_booster(json, model, folded);
     pgb_json_end_object(json);
 
-    pgb_json_array(json, "version"); /* of the first XGBoost that reads all of it */
+    pgb_json_array(json, "version"); /* 3.0.0, or 3.1.0 if the model needs that release */
     pgb_json_integer(json, NULL, 3);
     pgb_json_integer(json, NULL,
                      (pgb_base_scores_differ(model) && !folded) ||
@@ -203,27 +437,29 @@ pgb_status pgb_model_save(const pgb_model *model, const char *path, pgb_error *e
 {
     struct pgb_json json;
     PGB_TRY(pgb_json_start(&json, path, false, error));
-    return finish_with(&json, model);
+    return write_model(&json, model);
 }
 
-pgb_status pgb_model_put(const struct pgb_model *model, size_t trees, struct pgb_output *output,
-                         pgb_error *error)
+pgb_status pgb_model_write(const struct pgb_model *model, size_t trees, struct pgb_output *output,
+                           pgb_error *error)
 {
     struct pgb_model first = *model;
     first.tree_count = trees;
     struct pgb_json json;
     PGB_TRY(pgb_json_start_within(&json, output, error));
-    return finish_with(&json, &first);
+    return write_model(&json, &first);
 }
 
 pgb_status pgb_model_save_buffer(const pgb_model *model, char **buffer, size_t *length,
                                  pgb_error *error)
 {
-    struct pgb_json json;
     *buffer = NULL;
-    pgb_status status = pgb_json_start_in_memory(&json, buffer, length, error);
+    struct pgb_output output = {.stream = open_memstream(buffer, length)};
+    pgb_status status = output.stream ? pgb_model_write(model, model->tree_count, &output, error)
+                                      : PGB_OUT_OF_MEMORY(error);
     if (status == PGB_OK)
-        status = finish_with(&json, model);
+        status = pgb_output_flush(&output, error);
+    pgb_output_close(&output);
     if (status != PGB_OK) {
         pgb_buffer_free(*buffer);
         *buffer = NULL;

@@ -1,5 +1,4 @@
 sources += files(
   'params.c',
   'table.c',
-  'values.c',
 )

@@ -1,10 +1,9 @@
-/* Every parameter's value, already parsed and range-checked. table.c declares them. */
+/* The parsed and validated value of every parameter. table.c declares the parameters. */
 #ifndef PGB_PARAMS_PARAMS_H
 #define PGB_PARAMS_PARAMS_H
 
 #include "base/error.h"
-#include "score/metrics.h"
-#include "team/team.h"
+#include "math/metric.h"
 
 enum pgb_header {
     PGB_HEADER_AUTO,
@@ -32,9 +31,10 @@ enum pgb_prediction {
     PGB_PREDICT_DISTRIBUTION,
 };
 
-enum pgb_pair_method {
-    PGB_PAIRS_TOP_K,
-    PGB_PAIRS_MEAN,
+enum pgb_refit_mode {
+    PGB_REFIT_SPLITS,
+    PGB_REFIT_LEAVES,
+    PGB_REFIT_NONE,
 };
 
 enum pgb_grow_policy {
@@ -42,7 +42,7 @@ enum pgb_grow_policy {
     PGB_GROW_LOSSGUIDE,
 };
 
-/* What becomes of a category that training did not see. */
+/* What to do with a category that was not in the training data. */
 enum pgb_unseen {
     PGB_UNSEEN_MISSING,
     PGB_UNSEEN_ERROR,
@@ -57,13 +57,13 @@ enum pgb_input_format {
     PGB_INPUT_PARQUET,
 };
 
-/* What an entry that a LIBSVM row leaves out stands for. */
+/* The meaning of a feature that a LIBSVM row does not list. */
 enum pgb_absent {
     PGB_ABSENT_MISSING,
     PGB_ABSENT_ZERO,
 };
 
-/* A device is one of these, or a CUDA device's number. */
+/* The `device` parameter holds one of these values, or the number of a CUDA device. */
 enum {
     PGB_DEVICE_AUTO = -2,
     PGB_DEVICE_CPU = -1,
@@ -73,6 +73,9 @@ enum {
 enum {
     PGB_MAX_REALS = 32,
     PGB_MAX_DEPTH = 65536,
+    PGB_MAX_METRICS = 8,
+    PGB_MAX_PARAMS = 128,
+    PGB_MAX_PAGE_SIZE = 1 << 30, /* bytes */
     PGB_LONGEST_PARAM_NAME = 32,
 };
 
@@ -81,11 +84,18 @@ struct pgb_reals {
     double items[PGB_MAX_REALS];
 };
 
-struct pgb_log {
-    pgb_log_fn *write;
-    void *context;
-    pgb_log_fn *warn; /* if NULL, warnings go to `write` */
-    void *warn_context;
+/* One metric in eval_metric, such as "ndcg@10-". */
+struct pgb_metric_choice {
+    enum pgb_metric metric;
+    char name[32]; /* as the user wrote it */
+    bool higher_is_better;
+    bool strict;    /* the name ends in "-": a query with no relevant row scores 0 instead of 1 */
+    float argument; /* the number after "@", or NaN if there is none */
+};
+
+struct pgb_metric_list {
+    unsigned count;
+    struct pgb_metric_choice items[PGB_MAX_METRICS];
 };
 
 struct pgb_cancel {
@@ -93,7 +103,8 @@ struct pgb_cancel {
     void *context;
 };
 
-/* The heap strings, apart so that the rest can be copied by assignment. NULL where not given. */
+/* The text parameters, which are heap strings, or NULL if not given. They are grouped so that a
+ * copy of the parameters can reset them all at once. */
 struct pgb_texts {
     char *label;
     char *weight;
@@ -114,14 +125,33 @@ struct pgb_texts {
     char *scratch;
 };
 
-/* A parameter with no default is 0 until it is given, or NaN if it is a real. */
+/* Where a parameter's value came from. */
+enum pgb_param_source {
+    PGB_PARAM_DEFAULT,
+    PGB_PARAM_INHERITED, /* from the model that training continues */
+    PGB_PARAM_GIVEN,
+    PGB_PARAM_GIVEN_AS_AUTO,
+};
+
+/* The value of every parameter. A parameter that has no default is 0 until it is given, so use
+ * pgb_params_given where 0 is a valid value. */
 struct pgb_params {
     struct pgb_texts text;
     struct pgb_log log;
     struct pgb_cancel cancel;
-    struct pgb_team *team;             /* borrowed, or NULL */
-    pgb_parquet_reader parquet_reader; /* zeroed, unless the caller gave one */
-    uint64_t given[2];                 /* a bit for each row of the table */
+    struct pgb_team *comm;    /* the communicator, which is borrowed; NULL for a single process */
+    uint32_t local_rank;      /* with `comm`: this process's rank among those on its host */
+    uint32_t local_processes; /* with `comm`: how many processes share this host */
+    pgb_parquet_reader parquet_reader; /* the caller's Parquet reader; zeroed if there is none */
+    const struct pgb_name_list *name_lists; /* names of objectives and so on; see table.h */
+
+    /* Both arrays are indexed by the parameter's row in the table. */
+    uint8_t sources[PGB_MAX_PARAMS]; /* enum pgb_param_source */
+    union {
+        double real;
+        uint64_t count;
+        int choice;
+    } slots[PGB_MAX_PARAMS]; /* the values of parameters that have no field below */
 
     uint64_t rows;
     uint64_t features;
@@ -133,12 +163,7 @@ struct pgb_params {
 
     uint64_t num_class;
     double base_score;
-    double scale_pos_weight;
-    double huber_slope;
     struct pgb_reals quantile_alpha;
-    double tweedie_variance_power;
-    double aft_loss_distribution_scale;
-    uint64_t lambdarank_num_pair_per_sample;
 
     struct pgb_metric_list eval_metric;
     uint64_t early_stopping_rounds;
@@ -158,8 +183,8 @@ struct pgb_params {
     double alpha;
     double gamma;
     double min_child_weight;
-    double subsample;        /* NaN for auto */
-    uint64_t trees_per_pass; /* 0 for auto */
+    double subsample;        /* may be "auto"; see pgb_params_is_auto */
+    uint64_t trees_per_pass; /* may be "auto" too */
     double hessian_weight;
     double top_rate;
     uint64_t seed;
@@ -172,7 +197,7 @@ struct pgb_params {
     uint64_t host_memory;
     uint64_t threads;
 
-    /* Choices and switches. */
+    /* A choice holds its index in the parameter's list of names, and a switch holds 0 or 1. */
     int format;
     int absent;
     int header;
@@ -181,53 +206,47 @@ struct pgb_params {
     int spelling;
     int unseen_categories;
     int objective;
-    int aft_loss_distribution;
-    int lambdarank_pair_method;
-    int lambdarank_normalization;
-    int lambdarank_score_normalization;
-    int ndcg_exp_gain;
     int grow_policy;
     int uncertainty;
     int sampler;
+    int refit;
     int resume;
     int output;
     int device;
 };
 
-/* Into zeroed memory, which must then be closed. */
+/* Deep-copies `params`. The caller must close `copy`, even after a failure. */
 pgb_status pgb_params_copy(struct pgb_params *copy, const struct pgb_params *params,
                            pgb_error *error);
 void pgb_params_close(struct pgb_params *params);
 
-/* Whether the parameter of this name was set, even if to its default. */
+/* Returns whether the user set the parameter, even if to its default value or to "auto". */
 bool pgb_params_given(const struct pgb_params *params, const char *name);
 
-/* Returned by value, so that `pgb_option_text(name).text` can be an argument to printf. */
-struct pgb_option {
-    char text[sizeof "--" + PGB_LONGEST_PARAM_NAME];
-};
+/* Returns whether the parameter is "auto", as given or by default. Its field then means nothing. */
+bool pgb_params_is_auto(const struct pgb_params *params, const char *name);
 
-/* A parameter's name as the command line has it: "--max-depth" for "max_depth". */
-struct pgb_option pgb_option_text(const char *name);
+/* Returns the value of a real or a count, the index of a choice, or 0 or 1 for a switch. */
+double pgb_params_number(const struct pgb_params *params, const char *name);
 
-/* The GPU that is named, or else this process's place on its host. */
+/* Sets a real, count, choice or switch as if the user had given `value`, with no range check. */
+void pgb_params_set_number(struct pgb_params *params, const char *name, double value);
+
+/* Replaces a parameter's default with `value`. Does nothing if the user set the parameter. */
+void pgb_params_inherit(struct pgb_params *params, const char *name, double value);
+
+/* Returns the GPU number in `device`, or else this process's rank among those on its host. */
 int pgb_params_gpu(const struct pgb_params *params);
 
-/* The given value, or this process's part of what suits the machine now. */
+/* Both return the user's value, or else this process's share of the host's cores or memory. */
 unsigned pgb_params_threads(const struct pgb_params *params);
 uint64_t pgb_params_host_budget(const struct pgb_params *params);
 
-/* The character between cells, or 0 to detect it. */
+/* Returns the character that separates CSV cells, or 0 if the reader should detect it. */
 char pgb_params_delimiter(const struct pgb_params *params);
 
-/* Fails if the caller wants to stop. Only for the thread that called the library. */
+/* Runs the user's cancel callback, and fails with PGB_ERROR_CANCELLED if it asks to stop. Call this
+ * only on the thread that called the library. */
 pgb_status pgb_check_cancel(const struct pgb_cancel *cancel, pgb_error *error);
-
-__attribute__((format(printf, 2, 3))) void pgb_note(const struct pgb_log *log, const char *format,
-                                                    ...);
-
-/* For what the user must see: the job goes on, but its result may not be what was meant. */
-__attribute__((format(printf, 2, 3))) void pgb_warn(const struct pgb_log *log, const char *format,
-                                                    ...);
 
 #endif

@@ -1,10 +1,7 @@
-/* The parameters. Those that XGBoost has keep its names, meanings and defaults. */
+/* The table of parameters. Those that XGBoost also has keep its names, meanings and defaults. */
 #include "params/table.h"
 
 #include <float.h>
-
-#include "model/objective.h"
-#include "pagefile/pagefile.h"
 
 #define CHOICES(function, ...)                                                                     \
     static const char *function(int index)                                                         \
@@ -13,14 +10,14 @@
         return names[index];                                                                       \
     }
 
-/* Each in the order of its enum. */
+/* Each list of names is in the same order as the parameter's enum. */
 CHOICES(format_name, "auto", "csv", "libsvm", "npy", "parquet")
 CHOICES(absent_name, "missing", "zero")
 CHOICES(header_name, "auto", "yes", "no")
 CHOICES(delimiter_name, "auto", "comma", "tab", "semicolon", "pipe", "space")
 CHOICES(decimal_name, "auto", "point", "comma")
 CHOICES(spelling_name, "exact", "loose")
-CHOICES(sampler_name, "gradient", "uniform", "goss")
+CHOICES(refit_name, "splits", "leaves", "none")
 CHOICES(output_name, "value", "margin", "label", "leaf", "shap", "distribution")
 CHOICES(unseen_name, "missing", "error", "keep")
 CHOICES(distribution_name, "normal", "logistic", "extreme")
@@ -43,11 +40,15 @@ enum {
 };
 
 #define PARAM(field, type, job_mask)                                                               \
-    .name = #field, .offset = offsetof(struct pgb_params, field), .kind = PGB_KIND_##type,         \
-    .jobs = (job_mask)
+    .name = #field, .has_field = true, .offset = offsetof(struct pgb_params, field),               \
+    .kind = PGB_KIND_##type, .jobs = (job_mask)
 #define TEXT(field, job_mask, what)                                                                \
-    .name = #field, .offset = offsetof(struct pgb_params, text.field), .kind = PGB_KIND_TEXT,      \
-    .jobs = (job_mask), .form = (what)
+    .name = #field, .has_field = true, .offset = offsetof(struct pgb_params, text.field),          \
+    .kind = PGB_KIND_TEXT, .jobs = (job_mask), .form = (what)
+
+/* A parameter of an objective. It needs no field in struct pgb_params, because the objective's
+ * descriptor reads it by name. */
+#define OBJECTIVE_PARAM(word, type) .name = #word, .kind = PGB_KIND_##type, .jobs = TRAIN
 
 const struct pgb_param pgb_param_table[] = {
     {PARAM(rows, COUNT, SYNTH | PLAN), .least = 1, .most = PGB_MAX_ROWS,
@@ -103,44 +104,44 @@ const struct pgb_param pgb_param_table[] = {
              "data to continue a model on."},
     {PARAM(max_bin, COUNT, PACKING | SYNTH), .least = 3, .most = PGB_MAX_BINS + 1,
      .help = "Most bins a feature, counting one for missing values. Unset: 256."},
-    {PARAM(page_size, SIZE, PACKING | SYNTH), .least = 4 * PGB_KIB, .most = PGB_MAX_PAGE_BYTES,
+    {PARAM(page_size, SIZE, PACKING | SYNTH), .least = 4 * PGB_KIB, .most = PGB_MAX_PAGE_SIZE,
      .help = "Decoded bytes a page. Unset: a 64th of the host budget, from 256K to 64M; "
              "4M when training on text."},
 
     {PARAM(objective, CHOICE, TRAIN), .default_value = "reg:squarederror",
-     .choice = pgb_objective_name, .help = "The loss to minimise."},
+     .help = "The loss to minimise."},
     {PARAM(num_class, COUNT, TRAIN), .least = 2, .most = PGB_MAX_OUTPUTS,
      .help = "Classes, for the multi objectives. Unset: as many as there are distinct labels."},
     {PARAM(base_score, REAL, TRAIN), .least = -FLT_MAX, .most = FLT_MAX,
      .help = "The prediction before any tree. Unset: estimated from the labels."},
-    {PARAM(scale_pos_weight, REAL, TRAIN), .default_value = "1", .above_least = true,
+    {OBJECTIVE_PARAM(scale_pos_weight, REAL), .default_value = "1", .above_least = true,
      .most = FLT_MAX,
      .help = "For the logistic objectives, a factor on the weight of rows whose label is 1."},
-    {PARAM(huber_slope, REAL, TRAIN), .default_value = "1", .above_least = true, .most = FLT_MAX,
+    {OBJECTIVE_PARAM(huber_slope, REAL), .default_value = "1", .above_least = true, .most = FLT_MAX,
      .help = "Where the pseudo-Huber loss turns from square to linear."},
     {PARAM(quantile_alpha, REALS, TRAIN), .above_least = true, .most = 1, .below_most = true,
      .help = "The quantiles that reg:quantileerror learns, an output each."},
-    {PARAM(tweedie_variance_power, REAL, TRAIN), .default_value = "1.5", .least = 1, .most = 2,
+    {OBJECTIVE_PARAM(tweedie_variance_power, REAL), .default_value = "1.5", .least = 1, .most = 2,
      .below_most = true, .help = "For reg:tweedie: near 1 it is Poisson, and near 2 gamma."},
-    {PARAM(aft_loss_distribution, CHOICE, TRAIN), .default_value = "normal",
+    {OBJECTIVE_PARAM(aft_loss_distribution, CHOICE), .default_value = "normal",
      .choice = distribution_name,
      .help = "For survival:aft, the noise on the logarithm of a time."},
-    {PARAM(aft_loss_distribution_scale, REAL, TRAIN), .default_value = "1", .above_least = true,
+    {OBJECTIVE_PARAM(aft_loss_distribution_scale, REAL), .default_value = "1", .above_least = true,
      .most = FLT_MAX, .help = "The scale of that noise."},
-    {PARAM(lambdarank_pair_method, CHOICE, TRAIN), .default_value = "topk",
+    {OBJECTIVE_PARAM(lambdarank_pair_method, CHOICE), .default_value = "topk",
      .choice = pair_method_name,
      .help = "For ranking: pair the top rows of a query with all below, or each row with a few at "
              "random."},
-    {PARAM(lambdarank_num_pair_per_sample, COUNT, TRAIN), .least = 1, .most = UINT16_MAX,
+    {OBJECTIVE_PARAM(lambdarank_num_pair_per_sample, COUNT), .least = 1, .most = UINT16_MAX,
      .help = "How many those are. Unset: 32 for topk, and 1 for mean."},
-    {PARAM(lambdarank_normalization, SWITCH, TRAIN), .default_value = "true",
+    {OBJECTIVE_PARAM(lambdarank_normalization, SWITCH), .default_value = "true",
      .help = "Damp the gradients of queries that have many pairs."},
-    {PARAM(lambdarank_score_normalization, SWITCH, TRAIN), .default_value = "true",
+    {OBJECTIVE_PARAM(lambdarank_score_normalization, SWITCH), .default_value = "true",
      .help = "Divide a pair's weight by the difference of its margins."},
-    {PARAM(ndcg_exp_gain, SWITCH, TRAIN), .default_value = "true",
+    {OBJECTIVE_PARAM(ndcg_exp_gain, SWITCH), .default_value = "true",
      .help = "NDCG's gain is 2^label - 1, and not the label."},
 
-    {PARAM(eval_metric, METRICS, TRAIN), .choice = pgb_metric_name,
+    {PARAM(eval_metric, METRICS, TRAIN),
      .help = "Metrics for validation. Unset: the objective's own loss."},
     {PARAM(rounds, COUNT, TRAIN), .alias = "n_estimators", .default_value = "100", .least = 1,
      .most = INT32_MAX, .free_on_resume = true, .help = "Boosting rounds."},
@@ -191,9 +192,9 @@ const struct pgb_param pgb_param_table[] = {
      .help = "With uncertainty, between a tree and those before it. Unset: log10(rows) / 100."},
     {PARAM(subsample, REAL, TRAIN), .default_value = "1", .above_least = true, .most = 1,
      .may_be_auto = true,
-     .help = "The share of rows that a round's trees see. Below 1, a round is one pass. auto is "
-             "the most that fits on the device."},
-    {PARAM(sampler, CHOICE, TRAIN), .default_value = "gradient", .choice = sampler_name,
+     .help =
+         "The share of rows that trees are grown on. auto is the most that fits on the device."},
+    {PARAM(sampler, CHOICE, TRAIN), .default_value = "gradient",
      .help = "How a sample favours rows: by the size of their gradients; not at all; or by taking "
              "the largest gradients for certain and the rest at random."},
     {PARAM(hessian_weight, REAL, TRAIN), .default_value = "0.1", .most = 1e6,
@@ -202,9 +203,13 @@ const struct pgb_param pgb_param_table[] = {
     {PARAM(top_rate, REAL, TRAIN), .above_least = true, .most = 1, .below_most = true,
      .help = "For goss, the share of all rows that is taken for its gradients. Unset: half of "
              "subsample."},
-    {PARAM(trees_per_pass, COUNT, TRAIN), .default_value = "1", .least = 1, .most = 1024,
+    {PARAM(refit, CHOICE, TRAIN), .default_value = "splits", .choice = refit_name,
+     .help = "What all the rows decide in trees grown on a sample: the last splits and the leaves; "
+             "the leaves; or nothing."},
+    {PARAM(trees_per_pass, COUNT, TRAIN), .default_value = "auto", .least = 1, .most = 1024,
      .may_be_auto = true,
-     .help = "Rounds that are grown on each sample. auto draws the next when one is used up."},
+     .help = "Rounds that are grown on each sample. auto goes by the sample's size, the trees' and "
+             "eta."},
     {PARAM(seed, COUNT, TRAIN | SYNTH), .alias = "random_state", .default_value = "0",
      .most = 0x1p64, .help = "Decides every random draw."},
 
@@ -240,5 +245,4 @@ const struct pgb_param pgb_param_table[] = {
 };
 
 const size_t pgb_param_count = PGB_COUNT_OF(pgb_param_table);
-_Static_assert(PGB_COUNT_OF(pgb_param_table) <= 8 * sizeof((struct pgb_params *)0)->given,
-               "each row has a bit");
+_Static_assert(PGB_COUNT_OF(pgb_param_table) <= PGB_MAX_PARAMS, "each row has a source and a slot");

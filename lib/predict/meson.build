@@ -1,13 +1,10 @@
 sources += files(
   'binned.c',
   'csv.c',
-  'formula.c',
-  'heading.c',
+  'distributed.c',
   'outputs.c',
   'predictor.c',
   'run.c',
   'shapley.c',
   'source.c',
-  'team.c',
-  'trees.c',
 )

@@ -1,26 +1,22 @@
-/* Predicts a batch of rows at a time, in memory that does not depend on how many there are.
+/* The predictor's private interface. Rows are predicted in batches, so memory use is bounded:
  *
- *     rows --stage--> slots' values --device--> results --finish--> predictions --csv--> text
- */
+ *     rows --stage--> device rows --trees--> results --postprocess--> predictions --> CSV */
 #ifndef PGB_PREDICT_PREDICTOR_H
 #define PGB_PREDICT_PREDICTOR_H
 
+#include "base/number.h"
 #include "base/output.h"
 #include "base/pool.h"
-#include "binning/cells.h"
+#include "ingest/cells.h"
 #include "model/model.h"
 #include "stream/plan.h"
 
-enum {
-    PGB_PARCEL_BYTES = 1 << 16
-};
+/* Converts one row's raw device results into its predictions. `base_margins` may be NULL. */
+typedef void pgb_postprocess_fn(const struct pgb_predictor *predictor, const float *results,
+                                const float *base_margins, float *predictions);
 
-/* Makes one row's predictions from the device's results. The row may have no `base_margins`. */
-typedef void pgb_finish_fn(const struct pgb_predictor *predictor, const float *results,
-                           const float *base_margins, float *predictions);
-
-/* What rows in memory take from the predictor's parameters, and a source from its own. */
-struct pgb_manner {
+/* Per-run options: the cancel callback, and the numbers that stand for a missing value. */
+struct pgb_run_options {
     struct pgb_cancel cancel;
     struct pgb_sentinels sentinels;
 };
@@ -28,89 +24,83 @@ struct pgb_manner {
 struct pgb_predictor {
     const struct pgb_model *model;
     struct pgb_backend *backend;
-    struct pgb_manner manner; /* for rows in memory */
+    struct pgb_run_options options; /* for rows in memory; file input has its own options */
     struct pgb_plan plan;
     struct pgb_forest forest;
-    size_t first_tree; /* of the range of rounds, in the model */
+    size_t first_tree; /* model index of the first tree in `iteration_range` */
     uint64_t model_bytes;
-    uint64_t input_bytes; /* set aside for a reader of text or of pages */
+    uint64_t input_bytes; /* host memory reserved for reading a table or page file */
 
     enum pgb_prediction output;
-    size_t width;          /* of a row's predictions */
-    pgb_finish_fn *finish; /* or NULL, if the results are the predictions */
+    size_t width;                    /* floats in one row's prediction */
+    pgb_postprocess_fn *postprocess; /* NULL if the device's results are final */
     struct pgb_reals quantiles;
-    float deviates[PGB_MAX_REALS];             /* those quantiles of the standard normal */
-    uint8_t column_of_rank[PGB_MAX_QUANTILES]; /* a quantile model's outputs, by rising alpha */
-    double *expected_leaves;                   /* for SHAP: summed over each output's trees */
+    float z_scores[PGB_MAX_REALS];             /* standard normal z-score of each of `quantiles` */
+    uint8_t column_of_rank[PGB_MAX_QUANTILES]; /* quantile outputs, in order of rising alpha */
+    double *expected_leaves; /* for SHAP: per output, the sum of its trees' mean leaf values */
 
-    /* If the trees use few of the features, only those have a slot in a row on the device.
-     * Otherwise both are NULL. */
-    uint32_t *slot_of_feature; /* or PGB_NO_COLUMN */
+    /* If the trees use under half of the features, rows on the device hold only those features,
+     * each in a "slot". Otherwise both maps are NULL. */
+    uint32_t *slot_of_feature; /* PGB_NO_COLUMN for an unused feature */
     uint32_t *feature_of_slot;
 
-    /* Trees that do not fit on the device together take turns, in groups, for every batch. Their
-     * sizes are in nodes, and count what follows the nodes there. */
-    uint64_t nodes_wanted;
-    uint64_t node_room;     /* the planner's knob */
-    struct pgb_tree *trees; /* each root counted from its group's first, so 0 starts a group */
-    uint8_t *parcel;        /* what is on its way to the device */
+    /* If the trees do not all fit on the device, they are uploaded in groups for every batch. Sizes
+     * are in units of one node, and include each tree's categories and SHAP data. */
+    uint64_t total_nodes;
+    uint64_t node_capacity; /* capacity of the device's tree buffer; set by the memory plan */
+    struct pgb_tree *trees; /* `root` is an offset within the group, so 0 starts a group */
+    uint8_t *upload_buffer; /* host buffer for uploading trees */
 
-    /* Rows go through pinned memory, in two batches that take turns. */
-    struct pgb_pool *copiers;
-    uint64_t step_rows;    /* the most that are predicted between two questions of `cancel` */
-    uint64_t batch_rows;   /* the planner's knob, as are the next two */
-    uint64_t lanes;        /* for SHAP */
-    uint64_t printed_rows; /* that are predicted at a time from a source */
-    struct pgb_turn {
+    /* Rows are double-buffered through pinned memory, so that transfers overlap with compute. */
+    struct pgb_pool *copy_pool;
+    uint64_t step_rows;   /* most rows predicted between two checks for cancellation */
+    uint64_t batch_rows;  /* capacity of each batch buffer; set by the memory plan */
+    uint64_t lanes;       /* number of SHAP tree traversals that run at once */
+    uint64_t source_rows; /* rows of a file or stream predicted at a time */
+    struct pgb_batch_buffers {
         float *host_values;
         float *values;
         float *results;
         float *host_results;
-    } turns[2];
+    } buffers[2];
 };
 
-/* With `model` and `backend` filled in, plans memory, takes it and sends the trees. */
+/* Plans and allocates memory, and uploads the trees. `model` and `backend` must already be set. */
 pgb_status pgb_predictor_set_up(struct pgb_predictor *predictor, const struct pgb_params *params,
                                 pgb_error *error);
 
-/* Refuses, naming a budget that works, unless the host's has room for the `bytes` that the page
- * file `path` needs beyond pgb_binned_bytes. */
-pgb_status pgb_predictor_require_index(const struct pgb_predictor *predictor, uint64_t bytes,
-                                       const char *path, pgb_error *error);
-
-/* outputs.c. Rounds are chosen before, and the output after, pgb_survey_trees. */
+/* Selects the trees to use, from the `iteration_range` parameter. */
 pgb_status pgb_choose_rounds(struct pgb_predictor *predictor, const struct pgb_params *params,
                              pgb_error *error);
+/* Sets the result sizes and postprocessing for `output`. Needs `forest.feature_count` set. */
 pgb_status pgb_choose_output(struct pgb_predictor *predictor, const struct pgb_params *params,
                              pgb_error *error);
 
-/* trees.c. The survey finds the slots and the sizes, and leaves the least node_room. */
-pgb_status pgb_survey_trees(struct pgb_predictor *predictor, pgb_error *error);
-void pgb_send_forest(struct pgb_predictor *predictor);
+/* Uploads the group of trees that starts at index `first`. Returns the next group's first index. */
+size_t pgb_upload_tree_group(const struct pgb_predictor *predictor, size_t first);
 
-/* Sends the group that starts with tree `first`, and returns the tree after it. */
-size_t pgb_send_group(const struct pgb_predictor *predictor, size_t first);
-
-static inline bool pgb_trees_take_turns(const struct pgb_predictor *predictor)
+static inline bool pgb_trees_are_streamed(const struct pgb_predictor *predictor)
 {
-    return predictor->node_room < predictor->nodes_wanted;
+    return predictor->node_capacity < predictor->total_nodes;
 }
 
-/* shapley.c */
-float pgb_share_to_right(const struct pgb_model *model, const struct pgb_tree *tree, uint32_t node);
-pgb_status pgb_prepare_explainer(struct pgb_predictor *predictor, pgb_error *error);
-void pgb_send_points(const struct pgb_predictor *predictor);
-pgb_finish_fn pgb_finish_contributions;
+/* Returns the fraction of the training hessian at split `node` that went to the right child. */
+float pgb_right_fraction(const struct pgb_model *model, const struct pgb_tree *tree, uint32_t node);
+/* Computes the row-independent SHAP inputs: expected leaf values, depth and fixed-point scale. */
+pgb_status pgb_prepare_shap(struct pgb_predictor *predictor, pgb_error *error);
+void pgb_upload_shap_points(const struct pgb_predictor *predictor);
+pgb_postprocess_fn pgb_postprocess_shap;
 
-/* run.c. The rows are sound, and have a base margin for each output or none. */
+/* Predicts rows that are already validated, and have either no base margins or one per output. */
 pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
-                            const struct pgb_manner *manner, float *predictions, pgb_error *error);
+                            const struct pgb_run_options *options, float *predictions,
+                            pgb_error *error);
 
-/* The `count` rows from `first` on, or as many as there are. */
+/* Returns a view of up to `count` rows, starting at row `first`. */
 pgb_row_batch pgb_slice_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
                              size_t first, size_t count);
 
-/* Of each page file that is read. */
+/* The pages [first, end) to read from each page file. */
 struct pgb_page_range {
     uint64_t first;
     uint64_t end;
@@ -118,11 +108,11 @@ struct pgb_page_range {
 
 #define PGB_ALL_PAGES ((struct pgb_page_range){0, UINT64_MAX})
 
-/* source.c. A receiver is given a source's predictions in order, a few rows at a time. */
+/* Callbacks that receive a source's predictions in row order, in batches. */
 struct pgb_receiver {
     /* Called before each input's rows. May be NULL. */
     pgb_status (*begin)(void *context, const struct pgb_columns *columns, pgb_error *error);
-    /* `ids` is NULL, or a text for each row as in struct pgb_ids. */
+    /* `ids` is NULL, or holds one zero-terminated id per row, back to back. */
     pgb_status (*take)(void *context, const float *predictions, size_t rows, const char *ids,
                        pgb_error *error);
     void *context;
@@ -132,23 +122,42 @@ pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_p
                               const pgb_source *given, struct pgb_page_range pages,
                               const struct pgb_receiver *receiver, pgb_error *error);
 
-/* formula.c. Whether a spreadsheet could call a function or follow a reference with this cell. */
-bool pgb_is_active_formula(const char *text);
-
-/* heading.c. A cell's text is quoted where it must be. An active formula gets an apostrophe before
- * it, and adds 1 to `*escaped`. */
-pgb_status pgb_put_cell(struct pgb_output *output, const char *text, char end, uint64_t *escaped,
-                        pgb_error *error);
-pgb_status pgb_put_heading(struct pgb_output *output, const struct pgb_predictor *predictor,
-                           uint64_t *escaped, pgb_error *error);
-
-/* binned.c. What pgb_read_binned holds, apart from the file's index. */
+/* Estimates the host memory that pgb_read_binned needs, with an allowance for the file's index. */
 uint64_t pgb_binned_bytes(const struct pgb_columns *columns);
 
-/* Pushes a page file's rows into a sink, each value standing for its bin. That routes rows exactly
- * as their own values would, or else the file is refused. */
+/* Feeds a page file's rows to `sink`, decoding each bin to its lower cut. Fails unless every split
+ * threshold is a cut, so that rows reach the same leaves as their original values would. */
 pgb_status pgb_read_binned(const char *path, struct pgb_page_range pages,
                            const struct pgb_predictor *predictor, const struct pgb_sink *sink,
                            const struct pgb_log *log, pgb_error *error);
+
+#define PGB_CSV_CHUNK_NUMBERS 16384U /* numbers formatted between two writes to the output */
+
+enum pgb_cell_role {
+    PGB_ID_CELL,
+    PGB_LABEL_CELL,
+    PGB_HEADER_CELL,
+    PGB_CELL_ROLES,
+};
+
+struct pgb_csv_writer {
+    const struct pgb_predictor *predictor;
+    struct pgb_output *output; /* NULL in processes other than rank 0 */
+    char *id_name;             /* name of the id column, or NULL if there is none */
+    bool needs_header;
+    uint64_t escaped[PGB_CELL_ROLES]; /* counts of formula-like cells prefixed with an apostrophe */
+    char text[PGB_CSV_CHUNK_NUMBERS * (PGB_FLOAT_CHARS + 1)];
+};
+
+/* Writes the header line if it is pending. It is delayed so that invalid input prints nothing. */
+pgb_status pgb_write_csv_header(struct pgb_csv_writer *writer, pgb_error *error);
+/* Predicts `source` and appends its CSV rows to the writer's output. */
+pgb_status pgb_write_csv_rows(struct pgb_csv_writer *writer, const struct pgb_params *params,
+                              const pgb_source *source, struct pgb_page_range pages,
+                              pgb_error *error);
+
+/* Collective. Predicts this process's share of `source`; rank 0 writes the header and all rows. */
+pgb_status pgb_write_csv_distributed(struct pgb_csv_writer *writer, const struct pgb_params *params,
+                                     const pgb_source *source, pgb_error *error);
 
 #endif

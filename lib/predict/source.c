@@ -1,21 +1,21 @@
-/* Prediction from a source of any length: tables, page files or an Arrow stream. */
-#include "binning/pack.h"
-#include "input/files.h"
-#include "input/libsvm/rules.h"
+/* Streams prediction over inputs of any length: table files, page files or an Arrow stream. */
+#include "ingest/pack.h"
+#include "input/input.h"
+#include "input/libsvm/libsvm.h"
+#include "input/shards.h"
 #include "predict/predictor.h"
-#include "team/share.h"
 
 struct job {
     const struct pgb_predictor *predictor;
     const struct pgb_params *params;
     const struct pgb_receiver *receiver;
     struct pgb_page_range pages;
-    struct pgb_columns like; /* borrowed from the model */
+    struct pgb_columns like; /* the columns to read; a shallow copy of the model's */
     float *predictions;
 
-    /* Of the input that is being read. */
+    /* State of the input being read. */
     const char *title;
-    bool has_base_margins; /* and they count */
+    bool has_base_margins; /* false also if the output is leaf indices, which ignores them */
     bool noted_zeros;
 };
 
@@ -23,16 +23,17 @@ static pgb_status begin_input(void *context, const struct pgb_columns *columns, 
 {
     struct job *job = context;
     const struct pgb_receiver *receiver = job->receiver;
-    const uint32_t outputs = job->predictor->forest.task.outputs;
+    const uint32_t outputs = job->predictor->forest.objective.outputs;
     const uint32_t count = columns->base_margin_count;
     if (!columns->libsvm.is_libsvm)
-        PGB_TRY(pgb_check_no_new_rule(job->params, &job->like, error));
+        PGB_TRY(pgb_check_no_libsvm_options(job->params, &job->like, error));
     job->has_base_margins = count > 0 && job->predictor->output != PGB_PREDICT_LEAF;
     if (job->has_base_margins && count != outputs)
-        return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "%s has %u base margins a row, and the model needs %u; give --base-margin "
-                        "a column an output",
-                        job->title, count, outputs);
+        return PGB_FAIL(
+            error, PGB_ERROR_DATA,
+            "%s has %u base margins per row, and the model needs %u; give @{base_margin} "
+            "one column per output",
+            job->title, count, outputs);
     return receiver->begin ? receiver->begin(receiver->context, columns, error) : PGB_OK;
 }
 
@@ -50,7 +51,7 @@ static pgb_status predict_batch(void *context, const struct pgb_batch *batch, pg
     if (job->like.base_margin_count > 0 && !job->has_base_margins)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "%s has no base margins, and the model was trained from them; pack it "
-                        "again with --like, or give its text file",
+                        "again with @{like}, or give its text file",
                         job->title);
     if (!job->noted_zeros)
         job->noted_zeros = pgb_note_zeros(&job->params->log, &job->like, batch);
@@ -61,12 +62,11 @@ static pgb_status predict_batch(void *context, const struct pgb_batch *batch, pg
         .indices = batch->indices,
         .base_margins = job->has_base_margins ? batch->base_margins : NULL,
     };
-    const struct pgb_manner manner = {.cancel = job->params->cancel};
+    const struct pgb_run_options options = {.cancel = job->params->cancel};
     const char *ids = job->params->text.id ? batch->ids.texts : NULL;
-    for (size_t first = 0; first < rows.rows; first += predictor->printed_rows) {
-        const pgb_row_batch slice =
-            pgb_slice_rows(predictor, &rows, first, predictor->printed_rows);
-        PGB_TRY(pgb_predict_rows(predictor, &slice, &manner, job->predictions, error));
+    for (size_t first = 0; first < rows.rows; first += predictor->source_rows) {
+        const pgb_row_batch slice = pgb_slice_rows(predictor, &rows, first, predictor->source_rows);
+        PGB_TRY(pgb_predict_rows(predictor, &slice, &options, job->predictions, error));
         PGB_TRY(
             job->receiver->take(job->receiver->context, job->predictions, slice.rows, ids, error));
         ids = skip_ids(ids, slice.rows);
@@ -80,7 +80,7 @@ static uint64_t spare_bytes(void *context)
     return plan->host_budget - pgb_plan_bytes(plan, PGB_ON_HOST);
 }
 
-/* `path` is a page file, or a folder of them. */
+/* Predicts the page file at `path`, or each page file in that folder. */
 static pgb_status predict_pages(struct job *job, const char *path, const struct pgb_sink *sink,
                                 pgb_error *error)
 {
@@ -95,7 +95,7 @@ static pgb_status predict_pages(struct job *job, const char *path, const struct 
     return status;
 }
 
-/* `source` is a stream, or has one path. */
+/* Predicts one input: `source` holds either an Arrow stream or exactly one path. */
 static pgb_status predict_input(struct job *job, const pgb_source *source, pgb_error *error)
 {
     const struct pgb_input input = {
@@ -108,19 +108,19 @@ static pgb_status predict_input(struct job *job, const pgb_source *source, pgb_e
     };
     job->title = pgb_source_title(source);
     bool is_packed = false;
-    PGB_TRY(pgb_names_shards(NULL, source, &is_packed, error));
+    PGB_TRY(pgb_source_has_shards(NULL, source, &is_packed, error));
     if (is_packed)
         return predict_pages(job, source->paths[0], &input.sink, error);
     return pgb_read_source(&input, source, error);
 }
 
-static pgb_status check_paged_options(const struct job *job, const char *path, pgb_error *error)
+static pgb_status check_page_file_options(const struct job *job, const char *path, pgb_error *error)
 {
     const struct pgb_params *params = job->params;
-    const char *option = params->text.base_margin ? "--base-margin"
-                         : pgb_is_new_missing(params, &job->like)
-                             ? "--missing"
-                             : pgb_new_rule(params, &job->like);
+    const char *option = params->text.base_margin ? "@{base_margin}"
+                         : pgb_missing_option_differs(params, &job->like)
+                             ? "@{missing}"
+                             : pgb_changed_libsvm_option(params, &job->like);
     if (option)
         return PGB_FAIL(
             error, PGB_ERROR_USAGE,
@@ -128,10 +128,10 @@ static pgb_status check_paged_options(const struct job *job, const char *path, p
             option, path);
     if (params->text.id)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "--id cannot take effect on the page file %s, which keeps no ids; give the "
-                        "file that it was packed from",
+                        "@{id} cannot take effect on the page file %s, which keeps no ids; give "
+                        "the file that it was packed from",
                         path);
-    return pgb_check_unseen(params, path, error);
+    return pgb_check_unseen_option(params, path, error);
 }
 
 static pgb_status predict_inputs(struct job *job, const pgb_source *source, pgb_error *error)
@@ -140,18 +140,18 @@ static pgb_status predict_inputs(struct job *job, const pgb_source *source, pgb_
     if (predictor->output == PGB_PREDICT_LEAF) {
         if (job->params->text.base_margin)
             return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "--base-margin cannot change a row's leaves; leave it out, or name "
-                            "those columns with --drop");
+                            "@{base_margin} cannot change a row's leaves; leave it out, or name "
+                            "those columns with @{drop}");
         job->like.base_margin_count = 0;
     }
     for (size_t i = 0; i < source->path_count; i++) {
         bool is_packed;
-        PGB_TRY(pgb_names_shards(NULL, &(pgb_source){.paths = &source->paths[i], .path_count = 1},
-                                 &is_packed, error));
+        PGB_TRY(pgb_source_has_shards(
+            NULL, &(pgb_source){.paths = &source->paths[i], .path_count = 1}, &is_packed, error));
         if (is_packed)
-            PGB_TRY(check_paged_options(job, source->paths[i], error));
+            PGB_TRY(check_page_file_options(job, source->paths[i], error));
     }
-    PGB_TRY(PGB_NEW(job->predictions, predictor->printed_rows * predictor->width, error));
+    PGB_TRY(PGB_NEW(job->predictions, predictor->source_rows * predictor->width, error));
     for (size_t i = 0; i < source->path_count; i++)
         PGB_TRY(
             predict_input(job, &(pgb_source){.paths = &source->paths[i], .path_count = 1}, error));
@@ -174,31 +174,31 @@ pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_p
     return status;
 }
 
-struct caller {
-    pgb_predictions_fn *take;
+struct user_callback {
+    pgb_predictions_fn *receive;
     void *context;
 };
 
-static pgb_status hand_to_caller(void *context, const float *predictions, size_t rows,
-                                 const char *ids, pgb_error *error)
+static pgb_status call_user_callback(void *context, const float *predictions, size_t rows,
+                                     const char *ids, pgb_error *error)
 {
-    const struct caller *caller = context;
-    if (caller->take(caller->context, predictions, rows) != 0)
+    const struct user_callback *callback = context;
+    if (callback->receive(callback->context, predictions, rows) != 0)
         return PGB_FAIL(error, PGB_ERROR_CANCELLED, "the callback ended the prediction");
     return PGB_OK;
 }
 
 pgb_status pgb_predictor_run_source(pgb_predictor *predictor, const pgb_params *params,
-                                    const pgb_source *source, pgb_predictions_fn *take,
+                                    const pgb_source *source, pgb_predictions_fn *receive,
                                     void *context, pgb_error *error)
 {
-    if (!take)
+    if (!receive)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "give a function to receive the predictions");
     if (params->text.id)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "id cannot take effect, because only CSV output has a place for it; name "
                         "the column in drop");
-    struct caller caller = {take, context};
-    const struct pgb_receiver receiver = {.take = hand_to_caller, .context = &caller};
+    struct user_callback callback = {receive, context};
+    const struct pgb_receiver receiver = {.take = call_user_callback, .context = &callback};
     return pgb_predict_source(predictor, params, source, PGB_ALL_PAGES, &receiver, error);
 }

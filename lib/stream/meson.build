@@ -1,7 +1,6 @@
 sources += files(
-  'feed.c',
   'plan.c',
+  'prefetch.c',
   'spill.c',
   'stream.c',
-  'tiers.c',
 )

@@ -1,4 +1,4 @@
-/* The planner and the arenas. */
+/* Fits a job's buffer sizes to the memory budgets, and allocates the buffers from arenas. */
 #include "stream/plan.h"
 
 #include <inttypes.h>
@@ -8,10 +8,11 @@
 #include "base/system.h"
 
 void pgb_plan_start(struct pgb_plan *plan, struct pgb_backend *backend,
-                    const struct pgb_params *params, pgb_list_fn *list, void *job)
+                    const struct pgb_params *params, pgb_declare_buffers_fn *declare_buffers,
+                    void *job)
 {
     plan->backend = backend;
-    plan->list = list;
+    plan->declare_buffers = declare_buffers;
     plan->job = job;
     plan->log = params->log;
     plan->gpu_budget = params->gpu_memory ? params->gpu_memory : backend->free_bytes / 10 * 9;
@@ -37,13 +38,13 @@ void pgb_plan_add(struct pgb_plan *plan, enum pgb_tier tier, const char *name, u
     };
 }
 
-static void relist(struct pgb_plan *plan)
+static void redeclare(struct pgb_plan *plan)
 {
     plan->buffer_count = 0;
-    plan->list(plan->job, plan);
+    plan->declare_buffers(plan->job, plan);
 }
 
-enum pgb_tier pgb_plan_home(const struct pgb_plan *plan, enum pgb_tier tier)
+enum pgb_tier pgb_plan_budget_tier(const struct pgb_plan *plan, enum pgb_tier tier)
 {
     const bool apart = (tier == PGB_ON_SCRATCH && !plan->scratch_in_memory) ||
                        (tier == PGB_ON_DEVICE && plan->backend->is_gpu);
@@ -52,17 +53,18 @@ enum pgb_tier pgb_plan_home(const struct pgb_plan *plan, enum pgb_tier tier)
 
 uint64_t pgb_plan_bytes(const struct pgb_plan *plan, enum pgb_tier tier)
 {
-    const enum pgb_tier home = tier == PGB_ON_SCRATCH ? tier : pgb_plan_home(plan, tier);
+    const enum pgb_tier budget_tier =
+        tier == PGB_ON_SCRATCH ? tier : pgb_plan_budget_tier(plan, tier);
     uint64_t bytes = 0;
     for (size_t i = 0; i < plan->buffer_count; i++)
-        if (pgb_plan_home(plan, plan->buffers[i].tier) == home)
+        if (pgb_plan_budget_tier(plan, plan->buffers[i].tier) == budget_tier)
             bytes += plan->buffers[i].bytes;
     return bytes;
 }
 
 struct pgb_memory pgb_plan_memory(struct pgb_plan *plan)
 {
-    relist(plan);
+    redeclare(plan);
     return (struct pgb_memory){
         .gpu_bytes = plan->backend->is_gpu ? pgb_plan_bytes(plan, PGB_ON_DEVICE) : 0,
         .host_bytes = pgb_plan_bytes(plan, PGB_ON_HOST),
@@ -77,28 +79,30 @@ static bool counts_scratch(const struct pgb_plan *plan)
     return false;
 }
 
-pgb_status pgb_plan_require(const struct pgb_plan *plan, struct pgb_memory least, pgb_error *error)
+pgb_status pgb_plan_check_budgets(const struct pgb_plan *plan, struct pgb_memory least,
+                                  pgb_error *error)
 {
     const bool gpu = least.gpu_bytes > plan->gpu_budget;
     const bool host = least.host_bytes > plan->host_budget;
-    const char *scratch = host && counts_scratch(plan)
-                              ? ", or less if --scratch names a folder on a disk, and not in memory"
-                              : "";
+    const char *scratch =
+        host && counts_scratch(plan)
+            ? ", or less if @{scratch} names a folder on a disk, and not in memory"
+            : "";
     if (gpu && !plan->gpu_budget_given)
         return PGB_FAIL(error, PGB_ERROR_MEMORY,
-                        "this job wants %" PRIu64 " bytes on %s, which has %" PRIu64
-                        " free; stop what else uses it, or pass --device cpu",
+                        "this job needs %" PRIu64 " bytes on %s, which has %" PRIu64
+                        " free; stop other programs that use it, or pass @{device=cpu}",
                         least.gpu_bytes, plan->backend->name, plan->backend->free_bytes);
     if (gpu && host)
         return PGB_FAIL(error, PGB_ERROR_MEMORY,
                         "both budgets are too small for this job; the smallest that work are "
-                        "--gpu-memory %s --host-memory %s%s",
+                        "@{gpu_memory=%s} @{host_memory=%s}%s",
                         pgb_size_text(least.gpu_bytes).text, pgb_size_text(least.host_bytes).text,
                         scratch);
     if (gpu || host)
         return PGB_FAIL(error, PGB_ERROR_MEMORY,
                         "a %s budget of %s is too small for this job; the smallest that works is "
-                        "--%s-memory %s%s",
+                        "@{%s_memory=%s}%s",
                         gpu ? "GPU" : "host",
                         pgb_size_text(gpu ? plan->gpu_budget : plan->host_budget).text,
                         gpu ? "gpu" : "host",
@@ -106,7 +110,7 @@ pgb_status pgb_plan_require(const struct pgb_plan *plan, struct pgb_memory least
     return PGB_OK;
 }
 
-/* What the job takes as it stands, and one part in `parts` of what is spare. */
+/* Returns the job's current memory use plus 1/`parts` of what each budget has left. */
 static struct pgb_memory ceiling_for(struct pgb_plan *plan, unsigned parts)
 {
     struct pgb_memory ceiling = pgb_plan_memory(plan);
@@ -115,33 +119,35 @@ static struct pgb_memory ceiling_for(struct pgb_plan *plan, unsigned parts)
     return ceiling;
 }
 
-/* Leaves the knob as it was if `value` would pass the ceiling. */
-static bool turn(struct pgb_plan *plan, uint64_t *knob, uint64_t value, struct pgb_memory ceiling)
+/* Sets `*size` to `value` if the job then fits under `ceiling`. Returns whether it did. */
+static bool try_size(struct pgb_plan *plan, uint64_t *size, uint64_t value,
+                     struct pgb_memory ceiling)
 {
-    const uint64_t before = *knob;
-    *knob = value;
+    const uint64_t before = *size;
+    *size = value;
     const struct pgb_memory used = pgb_plan_memory(plan);
     const bool fits = used.gpu_bytes <= ceiling.gpu_bytes && used.host_bytes <= ceiling.host_bytes;
     if (!fits)
-        *knob = before;
+        *size = before;
     return fits;
 }
 
-void pgb_plan_widen(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsigned parts)
+void pgb_plan_grow(struct pgb_plan *plan, uint64_t *size, uint64_t wanted, unsigned parts)
 {
     const struct pgb_memory ceiling = ceiling_for(plan, parts);
-    /* `wanted` is tried first, because holding all of something frees the ring that streamed it. */
-    for (uint64_t trial = wanted, too_much = wanted + 1; trial > *knob;
-         trial = *knob + (too_much - *knob) / 2)
-        if (!turn(plan, knob, trial, ceiling))
+    /* Bisect, but try `wanted` first: caching everything removes the need for transfer buffers, so
+     * the full size may fit where a smaller one does not. */
+    for (uint64_t trial = wanted, too_much = wanted + 1; trial > *size;
+         trial = *size + (too_much - *size) / 2)
+        if (!try_size(plan, size, trial, ceiling))
             too_much = trial;
-    relist(plan);
+    redeclare(plan);
 }
 
-bool pgb_plan_try(struct pgb_plan *plan, uint64_t *knob, uint64_t wanted, unsigned parts)
+bool pgb_plan_try_grow(struct pgb_plan *plan, uint64_t *size, uint64_t wanted, unsigned parts)
 {
-    const bool fits = turn(plan, knob, wanted, ceiling_for(plan, parts));
-    relist(plan);
+    const bool fits = try_size(plan, size, wanted, ceiling_for(plan, parts));
+    redeclare(plan);
     return fits;
 }
 
@@ -156,8 +162,8 @@ bool pgb_plan_pin(struct pgb_plan *plan, void *host, uint64_t bytes)
     return false;
 }
 
-/* For an arena that could not be pinned whole. The smallest buffers go first, so that the ring,
- * which every page from the disk passes through, comes before the spilled rows. */
+/* Pins buffers one by one, after pinning the whole arena failed. The smallest go first, so that the
+ * prefetch buffers, which every page from disk passes through, come before spilled rows. */
 static void pin_what_fits(struct pgb_plan *plan)
 {
     for (;;) {
@@ -215,7 +221,7 @@ static pgb_status allocate_tier(struct pgb_plan *plan, enum pgb_tier tier, pgb_e
 
 pgb_status pgb_plan_allocate(struct pgb_plan *plan, pgb_error *error)
 {
-    relist(plan);
+    redeclare(plan);
     for (enum pgb_tier tier = 0; tier < PGB_ON_SCRATCH; tier++)
         PGB_TRY(allocate_tier(plan, tier, error));
     if (plan->pinning_failed)

@@ -1,12 +1,147 @@
-/* Leases. A slot goes round the three queues, and a fence hands it from each to the next:
+/* Sizes a stream's buffers, and moves batches of rows through its transfer slots. Each slot passes
+ * through the three device queues, and a fence orders each hand-over:
  *
  *     upload --READY--> compute --USED--> download --FREE--> upload
  *
- * A run that is all resident needs no fence.
- */
+ * A batch that is entirely resident on the device needs no fences. */
 #include "stream/stream.h"
 
 #include <sanitizer/asan_interface.h>
+
+_Static_assert((int)PGB_BINS == PGB_SECTION_BINS && (int)PGB_LABELS == PGB_SECTION_LABELS &&
+                   (int)PGB_WEIGHTS == PGB_SECTION_WEIGHTS &&
+                   (int)PGB_OFFSETS == PGB_SECTION_OFFSETS && (int)PGB_GROUPS == PGB_SECTION_GROUPS,
+               "the data planes are a page's sections");
+
+void pgb_set_state_strides(uint32_t stride[PGB_PLANE_COUNT], struct pgb_objective objective,
+                           uint64_t tree_depth)
+{
+    stride[PGB_MARGINS] = pgb_margin_bytes(objective);
+    if (tree_depth == 0)
+        return;
+    stride[PGB_GRADIENTS] = sizeof(struct pgb_pair);
+    /* Rows stop one level above the deepest leaves, so there are 2^tree_depth - 1 node ids. */
+    stride[PGB_NODES] = tree_depth <= 8 ? sizeof(uint8_t) : sizeof(uint32_t);
+}
+
+static uint64_t max_batch_rows(const struct pgb_stream *stream)
+{
+    return stream->prefetcher.file ? stream->prefetcher.file->max_page_rows : stream->expected_rows;
+}
+
+static uint64_t rows_in(const struct pgb_stream *stream, uint64_t bytes)
+{
+    const uint64_t row_bytes = pgb_stream_row_bytes(stream, PGB_ALL_PLANES);
+    return pgb_clamp(bytes / pgb_max(row_bytes, 1), 1, max_batch_rows(stream));
+}
+
+uint64_t pgb_stream_row_bytes(const struct pgb_stream *stream, unsigned planes)
+{
+    uint64_t bytes = 0;
+    for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
+        bytes += planes >> plane & 1 ? stream->stride[plane] : 0;
+    return bytes;
+}
+
+static void set_minimum_sizes(struct pgb_stream *stream)
+{
+    stream->slot_rows =
+        stream->stride[PGB_GROUPS] ? max_batch_rows(stream) : rows_in(stream, 64 * PGB_KIB);
+    stream->spill =
+        (struct pgb_spill){.backend = stream->backend, .bounce_bytes = PGB_MIN_BOUNCE_BYTES};
+    for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
+        stream->spill.stride[plane] =
+            pgb_stream_is_file_plane(stream, plane) ? 0 : stream->stride[plane];
+}
+
+void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
+                     const struct pgb_pagefile *file, struct pgb_objective objective,
+                     uint64_t tree_depth)
+{
+    const uint64_t rows = pgb_pagefile_own_rows(file);
+    *stream = (struct pgb_stream){.backend = backend,
+                                  .schema = &file->schema,
+                                  .capacity = rows,
+                                  .expected_rows = rows,
+                                  .rows = rows};
+    pgb_prefetcher_init(&stream->prefetcher, backend, file);
+    memcpy(stream->stride, file->schema.stride, sizeof file->schema.stride);
+    pgb_set_state_strides(stream->stride, objective, tree_depth);
+    set_minimum_sizes(stream);
+}
+
+void pgb_stream_init_sample(struct pgb_stream *stream, const struct pgb_stream *data,
+                            uint64_t expected_rows, uint64_t capacity,
+                            const uint32_t stride[PGB_PLANE_COUNT])
+{
+    *stream = (struct pgb_stream){.backend = data->backend,
+                                  .schema = data->schema,
+                                  .capacity = capacity,
+                                  .expected_rows = expected_rows};
+    memcpy(stream->stride, stride, sizeof stream->stride);
+    set_minimum_sizes(stream);
+}
+
+void pgb_stream_declare_buffers(struct pgb_stream *stream, struct pgb_plan *plan)
+{
+    const char *state = stream->prefetcher.file ? "row state" : "sample";
+    const uint64_t ring_rows = stream->backend->lease_slots * stream->slot_rows;
+    if (stream->stride[PGB_GROUPS])
+        stream->state_rows = pgb_pagefile_first_row(stream->prefetcher.file, stream->state_pages);
+    for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
+        const uint64_t stride = stream->stride[plane];
+        const uint64_t resident = pgb_stream_resident_rows(stream, plane);
+        pgb_plan_add(plan, PGB_ON_DEVICE,
+                     pgb_stream_is_file_plane(stream, plane) ? "page cache" : state,
+                     resident * stride, &stream->resident[plane]);
+        pgb_plan_add(plan, PGB_ON_DEVICE, "transfer buffers",
+                     resident < stream->capacity ? ring_rows * stride : 0, &stream->ring[plane]);
+    }
+    stream->spill.rows = stream->capacity - stream->state_rows;
+    stream->spill.expected_rows =
+        stream->expected_rows - pgb_min(stream->expected_rows, stream->state_rows);
+    pgb_spill_declare_buffers(&stream->spill, plan, state);
+    if (stream->prefetcher.file)
+        pgb_prefetcher_declare_buffers(&stream->prefetcher, plan);
+}
+
+/* Aims for batches of up to 48 MiB, which saturate the link and amortize kernel launches. */
+void pgb_stream_grow_slots(struct pgb_stream *stream, struct pgb_plan *plan)
+{
+    const uint64_t batches = pgb_divide_up(max_batch_rows(stream), rows_in(stream, 48 * PGB_MIB));
+    pgb_plan_grow(plan, &stream->slot_rows, pgb_divide_up(max_batch_rows(stream), batches), 4);
+}
+
+void pgb_stream_grow_state(struct pgb_stream *stream, struct pgb_plan *plan, unsigned parts)
+{
+    if (stream->stride[PGB_GROUPS])
+        pgb_plan_grow(plan, &stream->state_pages, stream->prefetcher.file->page_count, parts);
+    else
+        pgb_plan_grow(plan, &stream->state_rows, stream->expected_rows, parts);
+    pgb_spill_grow(&stream->spill, plan, parts);
+}
+
+bool pgb_stream_is_resident(const struct pgb_stream *stream)
+{
+    return stream->state_rows >= stream->expected_rows &&
+           pgb_stream_resident_rows(stream, PGB_BINS) >= stream->expected_rows;
+}
+
+pgb_status pgb_stream_start(struct pgb_stream *stream, const struct pgb_params *params,
+                            pgb_error *error)
+{
+    stream->cancel = params->cancel;
+    PGB_TRY(pgb_spill_start(&stream->spill, params->text.scratch, error));
+    return stream->prefetcher.file
+               ? pgb_prefetcher_start(&stream->prefetcher, pgb_params_threads(params), error)
+               : PGB_OK;
+}
+
+void pgb_stream_close(struct pgb_stream *stream)
+{
+    pgb_prefetcher_close(&stream->prefetcher);
+    pgb_spill_close(&stream->spill);
+}
 
 enum fence {
     READY,
@@ -14,16 +149,16 @@ enum fence {
     FREE,
 };
 
-/* Under AddressSanitizer, rows that are not on loan cannot be touched, wherever they lie. */
-static void poison(const struct pgb_stream *stream, const struct pgb_rows *run, bool poisoned)
+/* Poisons or unpoisons a batch for AddressSanitizer, to catch any access outside its lease. */
+static void poison(const struct pgb_stream *stream, const struct pgb_rows *batch, bool poisoned)
 {
-    if (!stream->backend->host_can_address || !stream->feed.file)
+    if (!stream->backend->host_can_address || !stream->prefetcher.file)
         return;
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
-        const size_t bytes = run->plane[plane] ? (size_t)run->count * run->stride[plane] : 0;
-        ASAN_UNPOISON_MEMORY_REGION(run->plane[plane], bytes);
+        const size_t bytes = batch->plane[plane] ? (size_t)batch->count * batch->stride[plane] : 0;
+        ASAN_UNPOISON_MEMORY_REGION(batch->plane[plane], bytes);
         if (poisoned)
-            ASAN_POISON_MEMORY_REGION(run->plane[plane], bytes);
+            ASAN_POISON_MEMORY_REGION(batch->plane[plane], bytes);
     }
 }
 
@@ -37,39 +172,39 @@ static void count_traffic(struct pgb_stream *stream, uint64_t bytes)
     stream->link_bytes += stream->backend->is_gpu ? bytes : 0;
 }
 
-/* Between the device and the spill, for rows that are not resident. */
-static pgb_status move_state(struct pgb_stream *stream, enum pgb_queue queue, int plane,
-                             const struct pgb_rows *rows, pgb_error *error)
+/* Uploads or downloads one state array of non-resident rows, from or to the spill. */
+static pgb_status transfer_state(struct pgb_stream *stream, enum pgb_queue queue, int plane,
+                                 const struct pgb_rows *rows, pgb_error *error)
 {
     count_traffic(stream, (uint64_t)rows->count * rows->stride[plane]);
     return pgb_spill_move(&stream->spill, queue, plane, rows->first_row - stream->state_rows,
                           rows->count, rows->plane[plane], error);
 }
 
-/* Holds the image of the page with `row` in it, which is this page or a later one. */
-static pgb_status turn_to(struct pgb_stream *stream, uint64_t row)
+/* Advances `stream->image` to the decoded page that contains `row`, waiting for it if needed. */
+static pgb_status advance_to_page(struct pgb_stream *stream, uint64_t row)
 {
-    struct pgb_feed *feed = &stream->feed;
-    if (stream->image && row < pgb_pagefile_first_row(feed->file, stream->page + 1))
+    struct pgb_prefetcher *prefetcher = &stream->prefetcher;
+    if (stream->image && row < pgb_pagefile_first_row(prefetcher->file, stream->page + 1))
         return PGB_OK;
-    if (pgb_feed_awaits_return(feed)) {
+    if (pgb_prefetcher_awaits_return(prefetcher)) {
         PGB_TRY(stream->backend->ops.finish(stream->backend, PGB_UPLOAD, stream->error));
-        pgb_feed_return(feed);
+        pgb_prefetcher_return(prefetcher);
     }
-    while (row >= pgb_pagefile_first_row(feed->file, stream->page + 1))
+    while (row >= pgb_pagefile_first_row(prefetcher->file, stream->page + 1))
         stream->page++;
-    return pgb_feed_take(feed, stream->page, &stream->image, stream->error);
+    return pgb_prefetcher_take(prefetcher, stream->page, &stream->image, stream->error);
 }
 
 static const uint8_t *image_at(const struct pgb_stream *stream, int plane, uint64_t row)
 {
-    const struct pgb_pagefile *file = stream->feed.file;
+    const struct pgb_pagefile *file = stream->prefetcher.file;
     const struct pgb_page *page = &file->pages[stream->page];
     return stream->image + pgb_image_offset(&file->schema, page->rows, plane) +
            (row - page->first_row) * stream->stride[plane];
 }
 
-/* The first row of the page that holds `row`. */
+/* Returns the first row of the page that contains `row`. */
 static uint64_t page_start(const struct pgb_pagefile *file, uint64_t row)
 {
     uint64_t page = 0;
@@ -78,89 +213,82 @@ static uint64_t page_start(const struct pgb_pagefile *file, uint64_t row)
     return pgb_pagefile_first_row(file, page);
 }
 
-/* Sets out the next run. It ends where a page, a slot or a resident prefix does, or where other
- * processes' rows come between. */
-static pgb_status place_run(struct pgb_stream *stream, uint64_t slot, bool needs_image)
+/* Chooses the rows and device buffers of the next batch. A batch ends at the end of a page, of a
+ * transfer slot or of the resident rows, or where another process's rows intervene. */
+static pgb_status choose_batch(struct pgb_stream *stream, uint64_t slot, bool needs_image)
 {
     const uint64_t first = stream->next_row;
     uint64_t end = pgb_min(stream->rows, first + PGB_MAX_RUN_ROWS);
-    if (stream->feed.file)
-        end = pgb_min(end, pgb_pagefile_next_gap(stream->feed.file, first));
+    if (stream->prefetcher.file)
+        end = pgb_min(end, pgb_pagefile_next_gap(stream->prefetcher.file, first));
     if (needs_image) {
-        PGB_TRY(turn_to(stream, first));
-        end = pgb_min(end, pgb_pagefile_first_row(stream->feed.file, stream->page + 1));
+        PGB_TRY(advance_to_page(stream, first));
+        end = pgb_min(end, pgb_pagefile_first_row(stream->prefetcher.file, stream->page + 1));
     }
-    struct pgb_rows *run = &stream->runs[slot];
-    *run = (struct pgb_rows){.first_row = first};
+    struct pgb_rows *batch = &stream->batches[slot];
+    *batch = (struct pgb_rows){.first_row = first};
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
-        const uint64_t stride = run->stride[plane] = stream->stride[plane];
+        const uint64_t stride = batch->stride[plane] = stream->stride[plane];
         const bool resident = first < pgb_stream_resident_rows(stream, plane);
-        const bool filling = resident && pgb_stream_is_fed(stream, plane) && !stream->filled;
+        const bool filling = resident && pgb_stream_is_file_plane(stream, plane) && !stream->filled;
         if (stride == 0 || !(filling || (stream->reads | stream->writes) >> plane & 1))
             continue;
-        run->plane[plane] = resident ? stream->resident[plane] + first * stride
-                                     : stream->ring[plane] + slot * stream->slot_rows * stride;
+        batch->plane[plane] = resident ? stream->resident[plane] + first * stride
+                                       : stream->ring[plane] + slot * stream->slot_rows * stride;
         end = pgb_min(end, resident ? pgb_stream_resident_rows(stream, plane)
                                     : first + stream->slot_rows);
     }
     if (stream->stride[PGB_GROUPS])
-        end = page_start(stream->feed.file, end);
-    run->count = (uint32_t)(end - first);
+        end = page_start(stream->prefetcher.file, end);
+    batch->count = (uint32_t)(end - first);
     stream->next_row = end;
     return PGB_OK;
 }
 
-static struct pgb_rows numbered(const struct pgb_stream *stream, struct pgb_rows run)
+static struct pgb_rows with_global_row_index(const struct pgb_stream *stream, struct pgb_rows batch)
 {
-    if (stream->feed.file)
-        run.first_row = pgb_pagefile_row_number(stream->feed.file, run.first_row);
-    return run;
+    if (stream->prefetcher.file)
+        batch.first_row = pgb_pagefile_row_number(stream->prefetcher.file, batch.first_row);
+    return batch;
 }
 
-static void upload_data(struct pgb_stream *stream, const struct pgb_rows *run, int plane)
+static void upload_data(struct pgb_stream *stream, const struct pgb_rows *batch, int plane)
 {
     struct pgb_backend *backend = stream->backend;
-    const uint8_t *image = image_at(stream, plane, run->first_row);
-    const uint64_t bytes = (uint64_t)run->count * run->stride[plane];
-    if (plane == PGB_BINS && stream->filled && stream->sieve.stopped &&
-        !stream->feed.plan->pinning_failed) {
-        const struct pgb_rows rows = numbered(stream, *run);
-        backend->ops.upload_sieved(backend, &rows, image, stream->sieve);
-        /* Which rows pass is known only to the device, so this counts the expected share. */
-        count_traffic(stream, (uint64_t)((double)~stream->sieve.stopped * 0x1p-64 * (double)bytes));
-    } else {
-        backend->ops.copy(backend, PGB_UPLOAD, run->plane[plane], image, bytes);
-        count_traffic(stream, bytes);
-    }
+    const uint8_t *image = image_at(stream, plane, batch->first_row);
+    const uint64_t bytes = (uint64_t)batch->count * batch->stride[plane];
+    backend->ops.copy(backend, PGB_UPLOAD, batch->plane[plane], image, bytes);
+    count_traffic(stream, bytes);
 }
 
-static pgb_status stage(struct pgb_stream *stream)
+static pgb_status upload_next_batch(struct pgb_stream *stream)
 {
     PGB_TRY(pgb_check_cancel(&stream->cancel, stream->error));
     struct pgb_backend *backend = stream->backend;
-    const uint64_t slot = stream->staged++ % backend->lease_slots;
+    const uint64_t slot = stream->uploaded++ % backend->lease_slots;
     const uint64_t first = stream->next_row;
     const bool needs_image =
-        stream->feed.file &&
+        stream->prefetcher.file &&
         (!stream->filled || first >= pgb_stream_resident_rows(stream, PGB_BINS));
-    PGB_TRY(place_run(stream, slot, needs_image));
+    PGB_TRY(choose_batch(stream, slot, needs_image));
 
-    const struct pgb_rows *run = &stream->runs[slot];
-    stream->moves[slot] = needs_image || first >= stream->state_rows;
-    stream->has_moved |= stream->moves[slot];
-    if (!stream->moves[slot])
+    const struct pgb_rows *batch = &stream->batches[slot];
+    stream->transfers[slot] = needs_image || first >= stream->state_rows;
+    stream->has_transferred |= stream->transfers[slot];
+    if (!stream->transfers[slot])
         return PGB_OK;
-    poison(stream, run, false);
+    poison(stream, batch, false);
     backend->ops.await(backend, PGB_UPLOAD, fence_of(FREE, slot));
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
-        const bool fed = pgb_stream_is_fed(stream, plane);
-        if (run->plane[plane] && fed && needs_image)
-            upload_data(stream, run, plane);
-        if (run->plane[plane] && !fed && first >= stream->state_rows && stream->reads >> plane & 1)
-            PGB_TRY(move_state(stream, PGB_UPLOAD, plane, run, stream->error));
+        const bool from_file = pgb_stream_is_file_plane(stream, plane);
+        if (batch->plane[plane] && from_file && needs_image)
+            upload_data(stream, batch, plane);
+        if (batch->plane[plane] && !from_file && first >= stream->state_rows &&
+            stream->reads >> plane & 1)
+            PGB_TRY(transfer_state(stream, PGB_UPLOAD, plane, batch, stream->error));
     }
     backend->ops.signal(backend, PGB_UPLOAD, fence_of(READY, slot));
-    poison(stream, run, true);
+    poison(stream, batch, true);
     return PGB_OK;
 }
 
@@ -168,12 +296,11 @@ void pgb_stream_begin(struct pgb_stream *stream, unsigned reads, unsigned writes
 {
     stream->reads = reads;
     stream->writes = writes;
-    stream->sieve = (struct pgb_sieve){0};
     stream->error = error;
     stream->next_row = 0;
-    stream->staged = 0;
-    stream->lent = 0;
-    stream->has_moved = false;
+    stream->uploaded = 0;
+    stream->leased = 0;
+    stream->has_transferred = false;
     stream->page = 0;
     stream->image = NULL;
 }
@@ -182,14 +309,14 @@ bool pgb_stream_acquire(struct pgb_stream *stream, struct pgb_rows *page)
 {
     struct pgb_backend *backend = stream->backend;
     while (stream->status == PGB_OK && stream->next_row < stream->rows &&
-           stream->staged < stream->lent + backend->lease_slots)
-        stream->status = stage(stream);
-    if (stream->status != PGB_OK || stream->lent == stream->staged)
+           stream->uploaded < stream->leased + backend->lease_slots)
+        stream->status = upload_next_batch(stream);
+    if (stream->status != PGB_OK || stream->leased == stream->uploaded)
         return false;
-    const uint64_t slot = stream->lent % backend->lease_slots;
-    if (stream->moves[slot])
+    const uint64_t slot = stream->leased % backend->lease_slots;
+    if (stream->transfers[slot])
         backend->ops.await(backend, PGB_COMPUTE, fence_of(READY, slot));
-    *page = numbered(stream, stream->runs[slot]);
+    *page = with_global_row_index(stream, stream->batches[slot]);
     poison(stream, page, false);
     return true;
 }
@@ -197,32 +324,32 @@ bool pgb_stream_acquire(struct pgb_stream *stream, struct pgb_rows *page)
 static void write_back(struct pgb_stream *stream, uint64_t slot)
 {
     struct pgb_backend *backend = stream->backend;
-    const struct pgb_rows *run = &stream->runs[slot];
+    const struct pgb_rows *batch = &stream->batches[slot];
     backend->ops.signal(backend, PGB_COMPUTE, fence_of(USED, slot));
     backend->ops.await(backend, PGB_DOWNLOAD, fence_of(USED, slot));
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
         if (stream->status == PGB_OK && stream->writes >> plane & 1 &&
-            run->first_row >= stream->state_rows)
-            stream->status = move_state(stream, PGB_DOWNLOAD, plane, run, stream->error);
+            batch->first_row >= stream->state_rows)
+            stream->status = transfer_state(stream, PGB_DOWNLOAD, plane, batch, stream->error);
     backend->ops.signal(backend, PGB_DOWNLOAD, fence_of(FREE, slot));
 }
 
 void pgb_stream_release(struct pgb_stream *stream, struct pgb_rows *page)
 {
-    const uint64_t slot = stream->lent++ % stream->backend->lease_slots;
-    if (stream->moves[slot])
+    const uint64_t slot = stream->leased++ % stream->backend->lease_slots;
+    if (stream->transfers[slot])
         write_back(stream, slot);
-    poison(stream, &stream->runs[slot], true);
+    poison(stream, &stream->batches[slot], true);
     *page = (struct pgb_rows){0};
 }
 
 pgb_status pgb_stream_end(struct pgb_stream *stream)
 {
     PGB_TRY(stream->status);
-    if (stream->has_moved)
+    if (stream->has_transferred)
         PGB_TRY(pgb_device_drain(stream->backend, stream->error));
-    if (pgb_feed_awaits_return(&stream->feed))
-        pgb_feed_return(&stream->feed);
+    if (pgb_prefetcher_awaits_return(&stream->prefetcher))
+        pgb_prefetcher_return(&stream->prefetcher);
     stream->filled = true;
     stream->passes++;
     return PGB_OK;
@@ -232,16 +359,38 @@ pgb_status pgb_stream_store(struct pgb_stream *stream, uint64_t first, const str
                             pgb_error *error)
 {
     struct pgb_backend *backend = stream->backend;
-    const uint64_t staying = pgb_clamp(stream->state_rows, first, first + rows->count) - first;
-    struct pgb_rows leaving = pgb_rows_slice(rows, (uint32_t)staying, rows->count);
-    leaving.first_row = first + staying;
+    const uint64_t resident_rows =
+        pgb_clamp(stream->state_rows, first, first + rows->count) - first;
+    struct pgb_rows spilled = pgb_rows_slice(rows, (uint32_t)resident_rows, rows->count);
+    spilled.first_row = first + resident_rows;
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
         const uint64_t stride = stream->stride[plane];
-        if (rows->plane[plane] && staying > 0)
+        if (rows->plane[plane] && resident_rows > 0)
             backend->ops.copy(backend, PGB_COMPUTE, stream->resident[plane] + first * stride,
-                              rows->plane[plane], staying * stride);
-        if (rows->plane[plane] && leaving.count > 0)
-            PGB_TRY(move_state(stream, PGB_COMPUTE, plane, &leaving, error));
+                              rows->plane[plane], resident_rows * stride);
+        if (rows->plane[plane] && spilled.count > 0)
+            PGB_TRY(transfer_state(stream, PGB_COMPUTE, plane, &spilled, error));
     }
     return backend->ops.finish(backend, PGB_COMPUTE, error);
+}
+
+void pgb_stream_begin_updating(struct pgb_stream *stream, const struct pgb_margin_update *update,
+                               unsigned writes, pgb_error *error)
+{
+    unsigned reads = PGB_DATA_PLANES | PGB_PLANE(PRIORITIES) | PGB_PLANE(GROUPS);
+    reads |= update && update->restarts ? PGB_PLANE(OFFSETS) : PGB_PLANE(MARGINS);
+    reads |= update && update->resumes ? PGB_PLANE(NODES) : 0;
+    pgb_stream_begin(stream, reads, writes | (update ? PGB_PLANE(MARGINS) : 0), error);
+}
+
+bool pgb_stream_acquire_updated(struct pgb_stream *stream, const struct pgb_margin_update *update,
+                                struct pgb_rows *page)
+{
+    if (!pgb_stream_acquire(stream, page))
+        return false;
+    if (update)
+        stream->backend->ops.update_margins(stream->backend, page, update);
+    if (update && !update->partial && stream->refresh)
+        stream->status = stream->refresh(stream->refresh_context, page, stream->error);
+    return true;
 }

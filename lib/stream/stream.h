@@ -1,4 +1,5 @@
-/* A data set that is only ever borrowed, a run of rows at a time:
+/* External memory: streams a data set through the device in batches of rows, by prefetching pages,
+ * caching them on the host and the device, and spilling per-row state.
  *
  *     pgb_stream_begin(stream, reads, writes, error);
  *     while (pgb_stream_acquire(stream, &page)) {
@@ -7,57 +8,153 @@
  *     }
  *     return pgb_stream_end(stream);
  *
- * A prefix of the rows is resident: it lies on the device, plane by plane, and is lent as one run.
- * The other rows pass through a ring of slots, their data coming from the feed and their state
- * from the spill. The borrower cannot tell which, and keeps no pointer past the release. If the
- * rows have query groups, a run is whole pages, and so whole groups. */
+ * A "plane" is a per-row array. Data planes (bins, labels, ...) come from the page file, and state
+ * planes (margins, gradients, ...) are written by training. The first rows are resident in the
+ * device cache, and are leased as one batch. The others are copied through transfer slots. The
+ * caller keeps no pointer after the release. With query groups, a batch holds whole pages. */
 #ifndef PGB_STREAM_STREAM_H
 #define PGB_STREAM_STREAM_H
 
-#include "stream/feed.h"
-#include "stream/spill.h"
+#include "pagefile/reader.h"
+#include "stream/plan.h"
+
+enum {
+    PGB_MAX_READ_AHEAD = 16
+};
+
+/* Prefetches decoded pages into host memory in scan order, pass after pass:
+ *
+ *     pages:  | device_pages          | host_pages           | the rest           |
+ *             | through `ring` to the | into the host cache, | through `ring`, on |
+ *             | device cache, once    | once                 | every pass         |
+ *
+ * The cached pages are a fixed set, because LRU never hits on a cyclic scan. Prefetching continues
+ * across the end of a pass, so that the disk works while trees are grown. */
+struct pgb_prefetcher {
+    struct pgb_backend *backend;
+    struct pgb_plan *plan; /* the plan that its buffers were declared to */
+    const struct pgb_pagefile *file;
+    uint64_t image_bytes;
+    uint64_t scratch_memory_bytes; /* size of the page file, if it is a scratch file in RAM */
+
+    /* Optional. Rewrites a page's labels in place each time the page is read from disk. */
+    void (*relabel)(const void *context, const struct pgb_pagefile *file, void *labels,
+                    uint32_t rows);
+    const void *relabel_context;
+
+    /* Tunable sizes, which the memory planner grows. */
+    uint64_t device_pages;
+    uint64_t host_pages;
+    uint64_t read_ahead; /* pages prefetched at once */
+    uint64_t read_depth; /* block reads in flight */
+
+    uint8_t *cache;
+    uint64_t pinned_pages; /* cache pages pinned so far; pinning stops at the first failure */
+    uint8_t *ring;
+    uint8_t *staging;
+    uint8_t *recode_buffers; /* one buffer per prefetched page, for layout conversion */
+    struct pgb_reader *reader;
+    struct pgb_read reads[PGB_MAX_READ_AHEAD];
+    uint64_t next_page; /* the next page to request */
+    /* Running counts of page reads: returned <= taken <= requested <= returned + read_ahead. */
+    uint64_t requested;
+    uint64_t taken;
+    uint64_t returned;
+};
+
+/* Initializes the prefetcher with the minimum buffer sizes and no cached pages. */
+void pgb_prefetcher_init(struct pgb_prefetcher *prefetcher, struct pgb_backend *backend,
+                         const struct pgb_pagefile *file);
+void pgb_prefetcher_declare_buffers(struct pgb_prefetcher *prefetcher, struct pgb_plan *plan);
+void pgb_prefetcher_grow_reads(struct pgb_prefetcher *prefetcher, struct pgb_plan *plan,
+                               unsigned parts);
+pgb_status pgb_prefetcher_start(struct pgb_prefetcher *prefetcher, unsigned threads,
+                                pgb_error *error);
+void pgb_prefetcher_close(struct pgb_prefetcher *prefetcher);
+
+/* Waits for `page`, which must be next in scan order, and points `*image` at its decoded bytes. The
+ * previous page must have been returned. */
+pgb_status pgb_prefetcher_take(struct pgb_prefetcher *prefetcher, uint64_t page,
+                               const uint8_t **image, pgb_error *error);
+
+/* Whether a page that was read from disk is still in use. Returning it starts the next prefetch,
+ * which may overwrite its buffer. */
+bool pgb_prefetcher_awaits_return(const struct pgb_prefetcher *prefetcher);
+void pgb_prefetcher_return(struct pgb_prefetcher *prefetcher);
+
+/* Holds the per-row state that does not fit on the device. The first `host_rows` rows of each array
+ * are in pinned memory; the rest are in a scratch file, copied through the `bounce` buffer. */
+struct pgb_spill {
+    struct pgb_backend *backend;
+    uint32_t stride[PGB_PLANE_COUNT]; /* bytes per row of each array; 0 for those not spilled */
+    uint64_t rows;
+    uint64_t expected_rows; /* the number of rows that are likely to be used, at most `rows` */
+
+    /* Tunable sizes, which the memory planner grows. */
+    uint64_t host_rows;
+    uint64_t bounce_bytes;
+
+    uint8_t *host[PGB_PLANE_COUNT];
+    uint8_t *bounce;
+    struct pgb_file file; /* stores the arrays one after another */
+    uint64_t disk_bytes;  /* bytes read from and written to the file so far */
+};
+
+#define PGB_MIN_BOUNCE_BYTES (64 * PGB_KIB)
+
+void pgb_spill_declare_buffers(struct pgb_spill *spill, struct pgb_plan *plan, const char *name);
+void pgb_spill_grow(struct pgb_spill *spill, struct pgb_plan *plan, unsigned parts);
+
+/* Creates the scratch file, if one is needed. If all rows are expected to be used, reserves the
+ * disk space now, so that a full disk fails the job before any work. */
+pgb_status pgb_spill_start(struct pgb_spill *spill, const char *folder, pgb_error *error);
+void pgb_spill_close(struct pgb_spill *spill);
+
+/* Copies rows [first, first + count) of one array to `device` if `queue` is PGB_UPLOAD, and
+ * otherwise from `device`. Asynchronous, unless some of the rows are in the scratch file. */
+pgb_status pgb_spill_move(struct pgb_spill *spill, enum pgb_queue queue, int plane, uint64_t first,
+                          uint64_t count, uint8_t *device, pgb_error *error);
 
 struct pgb_stream {
     struct pgb_backend *backend;
     const struct pgb_schema *schema;
-    struct pgb_category_map categories; /* from the schema's to the model's; borrowed */
-    struct pgb_feed feed;               /* has no file in a sample, where every plane is state */
+    struct pgb_category_map categories; /* file's category numbers to the model's; not owned */
+    struct pgb_prefetcher prefetcher;   /* has no file in a sample, which is all state */
     struct pgb_spill spill;
     struct pgb_cancel cancel;
     uint64_t capacity;
-    uint64_t usual_rows; /* that memory is planned for; a team's sample can have more */
-    uint64_t rows; /* that a pass lends: this process's of a file, or as many as a sample holds */
+    uint64_t expected_rows; /* rows to plan memory for; a multi-process sample may exceed this */
+    uint64_t rows; /* rows in a pass: the file's local rows, or the sample's current size */
     uint32_t stride[PGB_PLANE_COUNT];
 
-    /* The planner's knobs, beside the feed's and the spill's. */
+    /* Tunable sizes, which the memory planner grows. */
     uint64_t slot_rows;
-    uint64_t state_rows;  /* resident */
-    uint64_t state_pages; /* which sets that, if the rows have groups */
+    uint64_t state_rows;  /* rows whose state is resident on the device */
+    uint64_t state_pages; /* with query groups, determines `state_rows` in whole pages */
 
     uint8_t *resident[PGB_PLANE_COUNT];
     uint8_t *ring[PGB_PLANE_COUNT];
-    bool filled; /* the resident data has arrived */
+    bool filled; /* the first pass has filled the device cache */
 
-    /* How far the state has come. */
+    /* What the state planes currently hold. */
     bool has_margins;
     uint64_t trees_applied;
-    bool stands_in_last_tree; /* the nodes are those of the model's last tree */
+    bool nodes_match_last_tree; /* PGB_NODES holds each row's node in the model's last tree */
 
-    /* If it is set, it is given each run whose margins have just become current, with its data. */
-    pgb_status (*refresh)(void *context, const struct pgb_rows *run, pgb_error *error);
+    /* Optional. Called on each batch right after its margins have been brought up to date. */
+    pgb_status (*refresh)(void *context, const struct pgb_rows *batch, pgb_error *error);
     void *refresh_context;
 
-    /* The pass under way. Runs are staged ahead of their loans, so that copying overlaps work. */
+    /* The current pass. Batches are uploaded ahead of their leases, so copies overlap compute. */
     unsigned reads;
     unsigned writes;
-    struct pgb_sieve sieve; /* may be set after `begin`: bins then come only for rows that pass */
-    uint64_t next_row;      /* to stage */
-    uint64_t staged;
-    uint64_t lent;
-    struct pgb_rows runs[PGB_MAX_LEASE_SLOTS];
-    bool moves[PGB_MAX_LEASE_SLOTS]; /* the run is not all resident */
-    bool has_moved;
-    uint64_t page; /* whose image is held */
+    uint64_t next_row; /* first row of the next batch to upload */
+    uint64_t uploaded; /* batches uploaded so far */
+    uint64_t leased;   /* batches leased and released so far */
+    struct pgb_rows batches[PGB_MAX_LEASE_SLOTS];
+    bool transfers[PGB_MAX_LEASE_SLOTS]; /* the slot's batch needs a transfer */
+    bool has_transferred;
+    uint64_t page; /* index of the page that `image` holds */
     const uint8_t *image;
     pgb_status status;
     pgb_error *error;
@@ -66,64 +163,74 @@ struct pgb_stream {
     uint64_t link_bytes;
 };
 
-/* Whether a plane comes from the page file. The others are state. */
-static inline bool pgb_stream_is_fed(const struct pgb_stream *stream, int plane)
+/* Whether the per-row array `plane` is read from the page file, rather than written by training. */
+static inline bool pgb_stream_is_file_plane(const struct pgb_stream *stream, int plane)
 {
-    return stream->feed.file && PGB_FED_PLANES >> plane & 1;
+    return stream->prefetcher.file && PGB_FED_PLANES >> plane & 1;
 }
 
 static inline uint64_t pgb_stream_resident_rows(const struct pgb_stream *stream, int plane)
 {
-    if (pgb_stream_is_fed(stream, plane))
-        return pgb_pagefile_first_row(stream->feed.file, stream->feed.device_pages);
+    if (pgb_stream_is_file_plane(stream, plane))
+        return pgb_pagefile_first_row(stream->prefetcher.file, stream->prefetcher.device_pages);
     return stream->state_rows;
 }
 
-/* With every knob at its least. `tree_depth` is the most that trees grown on these rows can have,
- * or 0 if none are. */
+/* Initializes a stream over `file` with the minimum buffer sizes. `tree_depth` is the maximum depth
+ * of the trees grown on these rows, or 0 if none are grown. */
 void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
-                     const struct pgb_pagefile *file, struct pgb_task task, uint64_t tree_depth);
+                     const struct pgb_pagefile *file, struct pgb_objective objective,
+                     uint64_t tree_depth);
 
-/* Likewise for a sample of `data`, which starts empty and is filled by pgb_stream_store. */
+/* Initializes an empty stream for a sample of `data`'s rows, which pgb_stream_store fills. */
 void pgb_stream_init_sample(struct pgb_stream *stream, const struct pgb_stream *data,
-                            uint64_t usual_rows, uint64_t capacity,
+                            uint64_t expected_rows, uint64_t capacity,
                             const uint32_t stride[PGB_PLANE_COUNT]);
-void pgb_stream_list(struct pgb_stream *stream, struct pgb_plan *plan);
-void pgb_stream_widen_slots(struct pgb_stream *stream, struct pgb_plan *plan);
-void pgb_stream_widen_state(struct pgb_stream *stream, struct pgb_plan *plan, unsigned parts);
+void pgb_stream_declare_buffers(struct pgb_stream *stream, struct pgb_plan *plan);
+void pgb_stream_grow_slots(struct pgb_stream *stream, struct pgb_plan *plan);
+void pgb_stream_grow_state(struct pgb_stream *stream, struct pgb_plan *plan, unsigned parts);
 
-/* Whether every usual row's state, and its data too, is on the device. */
+/* Whether the data and state of all expected rows fit on the device, so a pass copies nothing. */
 bool pgb_stream_is_resident(const struct pgb_stream *stream);
 
-/* Once its memory is there. It must be closed before that is freed. */
+/* Opens the spill file and starts prefetching. Call it after pgb_plan_allocate, and close the
+ * stream before the plan frees its buffers. */
 pgb_status pgb_stream_start(struct pgb_stream *stream, const struct pgb_params *params,
                             pgb_error *error);
 void pgb_stream_close(struct pgb_stream *stream);
 
-/* Copies the planes that `rows` has over the state from row `first` on, and waits for that. During
- * a pass, only rows that have been lent can be stored to. */
+/* Copies the arrays in `rows` into the stream's state, starting at row `first`, and waits for the
+ * copy. During a pass, only rows that have already been acquired may be overwritten. */
 pgb_status pgb_stream_store(struct pgb_stream *stream, uint64_t first, const struct pgb_rows *rows,
                             pgb_error *error);
 
-/* Sets the margins' stride, and with a `tree_depth` those of the gradients and nodes too. */
-void pgb_set_state_strides(uint32_t stride[PGB_PLANE_COUNT], struct pgb_task task,
+/* Sets the bytes per row of the margins, and if `tree_depth` > 0, of the gradients and node ids. */
+void pgb_set_state_strides(uint32_t stride[PGB_PLANE_COUNT], struct pgb_objective objective,
                            uint64_t tree_depth);
 
-/* The bytes a row of a mask of the stream's planes. */
+/* Returns the total bytes per row of the arrays selected by the bit mask `planes`. */
 uint64_t pgb_stream_row_bytes(const struct pgb_stream *stream, unsigned planes);
 
-/* `reads` and `writes` are masks of planes. A plane that is only written arrives undefined. */
+/* Begins a pass. `reads` and `writes` are PGB_PLANE masks of the arrays that the pass uses. An
+ * array that is only in `writes` starts with undefined content. */
 void pgb_stream_begin(struct pgb_stream *stream, unsigned reads, unsigned writes, pgb_error *error);
 
-/* False after the last row, or after a failure, which pgb_stream_end then returns. A file's rows
- * are lent under their numbers in the whole data set. */
+/* Leases the next batch. Returns false after the last row, or on a failure, which pgb_stream_end
+ * reports. For a file, `page->first_row` counts the rows of all processes. */
 bool pgb_stream_acquire(struct pgb_stream *stream, struct pgb_rows *page);
 
-/* The loan ends when the work enqueued so far has finished. Clears `page`. */
+/* Ends a batch's lease once the work enqueued so far has finished, and clears `page`. */
 void pgb_stream_release(struct pgb_stream *stream, struct pgb_rows *page);
 
-/* Waits for the pass's work, unless all of that is on PGB_COMPUTE. A stream whose pass failed or
- * was cut short cannot begin another. */
+/* Ends a pass, and waits for the device if the pass transferred any rows. A stream whose pass
+ * failed or stopped early cannot begin another. */
 pgb_status pgb_stream_end(struct pgb_stream *stream);
+
+/* Like pgb_stream_begin and pgb_stream_acquire, but each batch has its data and current margins:
+ * `update` is applied to it first, unless NULL. Release and end the pass as usual. */
+void pgb_stream_begin_updating(struct pgb_stream *stream, const struct pgb_margin_update *update,
+                               unsigned writes, pgb_error *error);
+bool pgb_stream_acquire_updated(struct pgb_stream *stream, const struct pgb_margin_update *update,
+                                struct pgb_rows *page);
 
 #endif

@@ -5,7 +5,8 @@
 
 static void add_traffic(struct pgb_traffic *traffic, const struct pgb_stream *stream)
 {
-    traffic->disk_bytes += stream->feed.reader ? pgb_reader_bytes_read(stream->feed.reader) : 0;
+    traffic->disk_bytes +=
+        stream->prefetcher.reader ? pgb_reader_bytes_read(stream->prefetcher.reader) : 0;
     traffic->disk_bytes += stream->spill.disk_bytes;
     traffic->link_bytes += stream->link_bytes;
 }
@@ -50,33 +51,33 @@ static void put_samples(struct pgb_json *json, const struct pgb_trainer *trainer
     pgb_json_array(json, "samples");
     for (uint64_t round = 0; round < trainer->history.rounds; round++) {
         const struct pgb_sample_record *sample = &pgb_round_at(&trainer->history, round)->sample;
-        if (sample->due_rounds == 0)
+        if (sample->planned_rounds == 0)
             continue;
         pgb_json_object(json, NULL);
         pgb_json_integer(json, "first_round", (int64_t)round + 1);
         pgb_json_integer(json, "rounds",
-                         (int64_t)pgb_min(sample->due_rounds, trainer->history.rounds - round));
+                         (int64_t)pgb_min(sample->planned_rounds, trainer->history.rounds - round));
         pgb_json_integer(json, "rows", (int64_t)trainer->sampler.reservoir.size);
-        pgb_json_double(json, "threshold", sample->facts.threshold);
-        pgb_json_double(json, "certain_share", sample->facts.certain_share);
-        pgb_json_double(json, "effective_rows", sample->facts.effective_rows);
-        pgb_json_double(json, "data_loss", sample->facts.data_loss);
-        pgb_json_double(json, "sample_loss", sample->facts.sample_loss);
+        pgb_json_double(json, "threshold", sample->stats.threshold);
+        pgb_json_double(json, "certain_share", sample->stats.certain_share);
+        pgb_json_double(json, "effective_rows", sample->stats.effective_rows);
+        pgb_json_double(json, "data_loss", sample->stats.data_loss);
+        pgb_json_double(json, "sample_loss", sample->stats.sample_loss);
         pgb_json_double(json, "drift", sample->drift);
         pgb_json_end_object(json);
     }
     pgb_json_end_array(json);
 }
 
-static void put_team(struct pgb_json *json, const struct pgb_trainer *trainer)
+static void put_processes(struct pgb_json *json, const struct pgb_trainer *trainer)
 {
-    const struct pgb_team *team = trainer->params.team;
-    pgb_json_integer(json, "processes", pgb_team_size(team));
-    if (pgb_is_alone(team) || !trainer->process_rows)
+    const struct pgb_team *comm = trainer->params.comm;
+    pgb_json_integer(json, "processes", pgb_comm_size(comm));
+    if (pgb_is_single_process(comm) || !trainer->process_rows)
         return;
-    pgb_json_integer(json, "reduced_bytes", (int64_t)team->reduced_bytes);
+    pgb_json_integer(json, "reduced_bytes", (int64_t)comm->reduced_bytes);
     pgb_json_array(json, "shares");
-    for (uint32_t rank = 0; rank < pgb_team_size(team); rank++) {
+    for (uint32_t rank = 0; rank < pgb_comm_size(comm); rank++) {
         pgb_json_object(json, NULL);
         pgb_json_integer(json, "rows", (int64_t)trainer->process_rows[rank]);
         pgb_json_boolean(json, "on_gpu", trainer->process_gpus[rank] != 0);
@@ -93,7 +94,7 @@ pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path,
     struct pgb_json json;
     PGB_TRY(pgb_json_start(&json, path, true, error));
     pgb_json_text(&json, "device", trainer->backend->name);
-    put_team(&json, trainer);
+    put_processes(&json, trainer);
     pgb_json_double(&json, "subsample", trainer->rate);
     pgb_json_integer(&json, "peak_gpu_bytes", (int64_t)gpu_bytes);
     pgb_json_integer(&json, "peak_host_bytes", (int64_t)pgb_system_peak_bytes());

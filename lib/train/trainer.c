@@ -1,77 +1,27 @@
-/* The boosting loop, and the life of a trainer. */
+/* The public calls of a trainer: create it, start it, run its rounds, and take its model. */
 #include "train/trainer.h"
 
 #include <malloc.h>
 
-#include "base/sized.h"
+#include "base/common.h"
 #include "base/system.h"
-
-static pgb_status score(struct pgb_trainer *trainer, double *scores, pgb_error *error)
-{
-    for (size_t set = 0; set < trainer->scorer_count; set++) {
-        struct pgb_scorer *scorer = &trainer->scorers[set];
-        struct pgb_update update;
-        PGB_TRY(pgb_catch_up(&trainer->routes, &trainer->model, &scorer->stream, &update, error));
-        PGB_TRY(pgb_score(scorer, &update, scores + set * scorer->metrics->count, error));
-    }
-    return PGB_OK;
-}
-
-/* The last round's trees are applied by this round's first pass, so that they need none of their
- * own. */
-static pgb_status grow_on_data(struct pgb_trainer *trainer, pgb_error *error)
-{
-    struct pgb_model *model = &trainer->model;
-    const uint64_t round = pgb_model_rounds(model);
-    struct pgb_update update;
-    const struct pgb_update *pending = &update;
-    PGB_TRY(pgb_catch_up(&trainer->routes, model, &trainer->data, &update, error));
-    PGB_TRY(pgb_goal_begin_round(&trainer->goal, round, &pending, error));
-    for (uint64_t tree = 0; tree < pgb_model_round_trees(model); tree++, pending = NULL)
-        PGB_TRY(pgb_grow_tree(&trainer->grower, &trainer->data, pending,
-                              (uint32_t)(tree / model->parallel_trees), model, error));
-    return PGB_OK;
-}
-
-/* A round's outputs share a sample, but each tree of a forest has its own. */
-static pgb_status grow_on_sample(struct pgb_trainer *trainer, pgb_error *error)
-{
-    struct pgb_model *model = &trainer->model;
-    struct pgb_sampler *sampler = &trainer->sampler;
-    PGB_TRY(pgb_renew_sample(trainer, error));
-    for (uint64_t tree = 0; tree < pgb_model_round_trees(model); tree++) {
-        if (tree > 0 && model->parallel_trees > 1)
-            PGB_TRY(pgb_sampler_draw(sampler, &trainer->data, NULL, model->tree_count, error));
-        pgb_grower_scale_penalties(&trainer->grower, sampler->row_weight);
-        PGB_TRY(pgb_grow_tree(&trainer->grower, &sampler->reservoir.sample, NULL,
-                              (uint32_t)(tree / model->parallel_trees), model, error));
-    }
-    return PGB_OK;
-}
-
-static pgb_status boost(struct pgb_trainer *trainer, pgb_error *error)
-{
-    const struct pgb_history *history = &trainer->history;
-    PGB_TRY((pgb_trainer_samples(trainer) ? grow_on_sample : grow_on_data)(trainer, error));
-    PGB_TRY(pgb_goal_end_round(&trainer->goal, pgb_spreads_after(history, history->rounds), error));
-    return score(trainer, pgb_round_at(history, history->rounds)->scores, error);
-}
 
 static pgb_status require_state(const struct pgb_trainer *trainer, enum pgb_trainer_state state,
                                 pgb_error *error)
 {
-    static const char *const complaints[] = {
+    static const char *const problems[] = {
         [PGB_TRAINER_NEW] = "has not started; call pgb_trainer_start first",
         [PGB_TRAINER_RUNNING] = "has already started",
         [PGB_TRAINER_FAILED] = "has failed; free it and make another",
     };
     if (trainer->state == state)
         return PGB_OK;
-    return PGB_FAIL(error, PGB_ERROR_USAGE, "the trainer %s", complaints[trainer->state]);
+    return PGB_FAIL(error, PGB_ERROR_USAGE, "the trainer %s", problems[trainer->state]);
 }
 
-/* With early stopping, the last score decides, and a tie does not count as better. */
-static void count_round(struct pgb_trainer *trainer, uint64_t round)
+/* Adds a finished round's time, and keeps the round unless early stopping finds it no better than
+ * the best so far. The last metric of the last validation set decides, and a tie is not better. */
+static void update_best_round(struct pgb_trainer *trainer, uint64_t round)
 {
     const struct pgb_history *history = &trainer->history;
     const struct pgb_metric_list *metrics = &trainer->params.eval_metric;
@@ -88,26 +38,17 @@ static void count_round(struct pgb_trainer *trainer, uint64_t round)
 
 static pgb_status try_round(struct pgb_trainer *trainer, pgb_error *error)
 {
-    struct pgb_history *history = &trainer->history;
     PGB_TRY(require_state(trainer, PGB_TRAINER_RUNNING, error));
     trainer->state = PGB_TRAINER_FAILED;
     pgb_checkpoint_if_due(trainer);
-    PGB_TRY(pgb_grow(&history->records, &history->capacity, history->rounds + 1,
-                     pgb_round_bytes(history), error));
-    struct pgb_round *record = pgb_round_at(history, history->rounds);
-    *record = (struct pgb_round){0};
-    const double start_seconds = pgb_system_seconds();
-    PGB_TRY(boost(trainer, error));
-    record->seconds = pgb_system_seconds() - start_seconds;
-    record->traffic = pgb_trainer_traffic(trainer);
-    return PGB_OK;
+    return pgb_boost_round(trainer, error);
 }
 
-/* A round counts in every process, or in none. */
+/* The round is counted only after all processes have agreed that it succeeded. */
 pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
 {
-    PGB_TRY(pgb_team_settle(trainer->params.team, try_round(trainer, error), error));
-    count_round(trainer, trainer->history.rounds++);
+    PGB_TRY(pgb_team_settle(trainer->params.comm, try_round(trainer, error), error));
+    update_best_round(trainer, trainer->history.rounds++);
     trainer->state = PGB_TRAINER_RUNNING;
     pgb_progress progress = {.size = sizeof progress};
     pgb_trainer_progress(trainer, &progress);
@@ -121,18 +62,18 @@ static pgb_status set_up(struct pgb_trainer *trainer, const struct pgb_params *g
 {
     struct pgb_params *params = &trainer->params;
     trainer->start_seconds = pgb_system_seconds();
-    trainer->goal = (struct pgb_goal){.params = params, .model = &trainer->model};
+    trainer->objective = (struct pgb_objective_state){.params = params};
     PGB_TRY(pgb_params_copy(params, given, error));
-    PGB_TRY(pgb_earlier_open(&trainer->earlier, params, error));
-    PGB_TRY(pgb_check_objective(params, error));
-    PGB_TRY(pgb_check_growth(params, error));
+    PGB_TRY(pgb_initial_model_open(&trainer->initial, params, error));
+    PGB_TRY(pgb_check_objective_params(params, error));
+    PGB_TRY(pgb_check_training_params(params, error));
     PGB_TRY(pgb_choose_metrics(params, error));
-    if (params->text.checkpoint || params->team)
-        PGB_TRY(pgb_identify_settings(&trainer->identity, params, error));
-    PGB_TRY(pgb_agree_on_settings(trainer, error));
+    if (params->text.checkpoint || params->comm)
+        PGB_TRY(pgb_fingerprint_settings(&trainer->fingerprint, params, error));
+    PGB_TRY(pgb_check_ranks_settings(trainer, error));
     PGB_TRY(pgb_resume_open(trainer, error));
     PGB_TRY(open_device(params, &trainer->backend, error));
-    trainer->backend->team = params->team;
+    trainer->backend->comm = params->comm;
     return PGB_OK;
 }
 
@@ -142,7 +83,7 @@ pgb_status pgb_trainer_create_on(const struct pgb_params *params, pgb_device_ope
     pgb_status status = PGB_NEW(*trainer, 1, error);
     if (status == PGB_OK)
         status = set_up(*trainer, params, open_device, error);
-    status = pgb_team_settle(params->team, status, error);
+    status = pgb_team_settle(params->comm, status, error);
     if (status != PGB_OK) {
         pgb_trainer_free(*trainer);
         *trainer = NULL;
@@ -186,8 +127,8 @@ pgb_status pgb_trainer_set_objective(pgb_trainer *trainer, pgb_objective_fn *obj
                                      void *context, pgb_error *error)
 {
     PGB_TRY(require_state(trainer, PGB_TRAINER_NEW, error));
-    trainer->goal.custom = objective;
-    trainer->goal.custom_context = context;
+    trainer->objective.custom = objective;
+    trainer->objective.custom_context = context;
     return PGB_OK;
 }
 
@@ -201,31 +142,35 @@ static pgb_status start(struct pgb_trainer *trainer, const pgb_data *data, pgb_e
     pgb_trainer_explain(trainer, &params->log);
     PGB_TRY(pgb_plan_allocate(&trainer->plan, error));
 
-    PGB_TRY(pgb_model_allow(&trainer->model, trainer->model_bytes, params->text.scratch, error));
+    PGB_TRY(pgb_model_set_allowance(&trainer->model, trainer->model_bytes, params->text.scratch,
+                                    error));
     pgb_grower_start(&trainer->grower);
-    pgb_goal_attach(&trainer->goal, &trainer->data, true);
+    if (pgb_trainer_refits(trainer))
+        PGB_TRY(pgb_refit_start(&trainer->refit, error));
+    pgb_objective_attach(&trainer->objective, &trainer->data, true);
     trainer->data.categories = trainer->categories;
     trainer->sampler.reservoir.sample.categories = trainer->categories;
     PGB_TRY(pgb_stream_start(&trainer->data, params, error));
     PGB_TRY(pgb_stream_start(&trainer->sampler.reservoir.sample, params, error));
     for (size_t set = 0; set < trainer->scorer_count; set++) {
-        pgb_goal_attach(&trainer->goal, &trainer->scorers[set].stream, false);
+        pgb_objective_attach(&trainer->objective, &trainer->scorers[set].stream, false);
         trainer->scorers[set].stream.categories = trainer->validation_categories[set];
         PGB_TRY(pgb_stream_start(&trainer->scorers[set].stream, params, error));
     }
-    PGB_TRY(trainer->earlier.model
-                ? pgb_earlier_hand_over(&trainer->earlier, &trainer->model, error)
-                : pgb_goal_find_intercept(&trainer->goal, &trainer->data, error));
+    PGB_TRY(trainer->initial.model
+                ? pgb_initial_model_move_trees(&trainer->initial, &trainer->model, error)
+                : pgb_objective_find_intercept(&trainer->objective, &trainer->data, error));
     PGB_TRY(pgb_resume_start(trainer, error));
     for (uint64_t round = 0; round < trainer->history.rounds; round++)
-        count_round(trainer, round);
-    double scores_of_base[PGB_MAX_SCORES];
-    return score(trainer, scores_of_base, error);
+        update_best_round(trainer, round);
+    /* This pass gives the validation sets their first margins, so that no round pays for that. */
+    double unused_scores[PGB_MAX_SCORES];
+    return pgb_score_validation_sets(trainer, unused_scores, error);
 }
 
 pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_error *error)
 {
-    PGB_TRY(pgb_team_settle(trainer->params.team, start(trainer, data, error), error));
+    PGB_TRY(pgb_team_settle(trainer->params.comm, start(trainer, data, error), error));
     trainer->state = PGB_TRAINER_RUNNING;
     return PGB_OK;
 }
@@ -235,7 +180,7 @@ void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress)
     const struct pgb_metric_list *metrics = &trainer->params.eval_metric;
     const uint64_t done = trainer->history.rounds;
     const uint64_t patience = trainer->params.early_stopping_rounds;
-    pgb_progress whole = {
+    pgb_progress filled = {
         .rounds_done = done,
         .rounds =
             patience && done - trainer->rounds_kept >= patience ? done : trainer->params.rounds,
@@ -251,7 +196,7 @@ void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress)
         .metric_names = (const char *const *)trainer->score_names,
         .metric_values = pgb_trainer_metrics(trainer, done - 1),
     };
-    PGB_FILL_SIZED(progress, whole);
+    PGB_FILL_SIZED(progress, filled);
 }
 
 const double *pgb_trainer_metrics(const pgb_trainer *trainer, uint64_t round)
@@ -278,11 +223,74 @@ pgb_status pgb_trainer_model(const pgb_trainer *trainer, pgb_model **model, pgb_
     return status;
 }
 
+static pgb_status run_rounds(pgb_trainer *trainer, pgb_progress_fn *progress, void *context,
+                             pgb_error *error)
+{
+    pgb_progress now = {.size = sizeof now};
+    pgb_trainer_progress(trainer, &now);
+    while (now.rounds_done < now.rounds) {
+        PGB_TRY(pgb_trainer_step(trainer, error));
+        pgb_trainer_progress(trainer, &now);
+        if (progress && progress(context, &now))
+            return PGB_FAIL(error, PGB_ERROR_CANCELLED, "cancelled");
+    }
+    return PGB_OK;
+}
+
+/* Writes the last checkpoint, and returns the run's `status`. A failure to write is an error only
+ * if the run was cancelled, as the checkpoint is then its result; otherwise it is a warning. */
+static pgb_status save_at_end(pgb_trainer *trainer, pgb_status status, pgb_error *error)
+{
+    if (status == PGB_ERROR_CANCELLED)
+        PGB_TRY(pgb_trainer_checkpoint(trainer, error));
+    pgb_error failure;
+    if (pgb_trainer_checkpoint(trainer, &failure) != PGB_OK)
+        pgb_warn(&trainer->params.log, "the last checkpoint was not written: %s", failure.message);
+    return status;
+}
+
+pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *progress, void *context,
+                           pgb_error *error)
+{
+    const pgb_status run = run_rounds(trainer, progress, context, error);
+    return pgb_team_settle(trainer->params.comm, save_at_end(trainer, run, error), error);
+}
+
+/* Copies out the model of a run that finished, or was cancelled after at least one round. Returns
+ * the run's status, unless the copy fails. */
+static pgb_status take_model(const pgb_trainer *trainer, pgb_status run, pgb_model **model,
+                             pgb_error *error)
+{
+    pgb_progress now = {.size = sizeof now};
+    pgb_trainer_progress(trainer, &now);
+    if (run == PGB_OK || (run == PGB_ERROR_CANCELLED && now.rounds_kept > 0))
+        PGB_TRY(pgb_trainer_model(trainer, model, error));
+    return run;
+}
+
+pgb_status pgb_train(const pgb_params *params, const pgb_data *data, const pgb_data *validation,
+                     pgb_progress_fn *progress, void *context, pgb_model **model, pgb_error *error)
+{
+    *model = NULL;
+    pgb_trainer *trainer = NULL;
+    pgb_status status = pgb_trainer_create(params, &trainer, error);
+    if (status == PGB_OK && validation)
+        status = pgb_trainer_add_validation(trainer, NULL, validation, error);
+    if (status == PGB_OK)
+        status = pgb_trainer_start(trainer, data, error);
+    if (status == PGB_OK) {
+        const pgb_status run = run_rounds(trainer, progress, context, error);
+        status = save_at_end(trainer, take_model(trainer, run, model, error), error);
+    }
+    pgb_trainer_free(trainer);
+    return pgb_team_settle(params->comm, status, error);
+}
+
 void pgb_trainer_free(pgb_trainer *trainer)
 {
     if (!trainer)
         return;
-    /* Readers write into the plan's memory, so they stop first. */
+    /* Stop the reader threads first, because they write into the plan's memory. */
     pgb_stream_close(&trainer->data);
     pgb_stream_close(&trainer->sampler.reservoir.sample);
     for (size_t set = 0; set < trainer->scorer_count; set++) {
@@ -292,19 +300,20 @@ void pgb_trainer_free(pgb_trainer *trainer)
     pgb_category_map_close(&trainer->categories);
     pgb_plan_close(&trainer->plan);
     pgb_device_close(trainer->backend);
-    pgb_limits_close(&trainer->limits);
-    pgb_earlier_close(&trainer->earlier);
-    pgb_goal_close(&trainer->goal);
+    pgb_constraints_close(&trainer->constraints);
+    pgb_initial_model_close(&trainer->initial);
+    pgb_objective_close(&trainer->objective);
+    pgb_refit_close(&trainer->refit);
     pgb_model_close(&trainer->model);
     for (size_t i = 0; i < PGB_MAX_SCORES; i++)
         free(trainer->score_names[i]);
     free(trainer->history.records);
     free(trainer->process_rows);
     free(trainer->process_gpus);
-    pgb_identity_close(&trainer->identity);
+    free(trainer->fingerprint.settings);
     pgb_checkpoint_close(&trainer->resumed);
     pgb_params_close(&trainer->params);
     free(trainer);
-    /* What the allocator kept would lie outside the next job's budget. */
+    /* Return freed heap to the system, or it would count against the next job's host budget. */
     malloc_trim(0);
 }

@@ -1,14 +1,14 @@
-/* A training run. trainer.c boosts, renewal.c keeps its sample fresh, job.c checks what is asked,
- * budget.c plans its memory, cost.c says what that plan costs, resume.c saves it and takes it up
- * again, together.c keeps a team of one mind, and report.c tells of it. */
+/* The state of a training run, and the functions that lib/train's files share. The boosting loop is
+ * in boost.c. */
 #ifndef PGB_TRAIN_TRAINER_H
 #define PGB_TRAIN_TRAINER_H
 
-#include "goal/goal.h"
+#include "metric/metrics.h"
+#include "objective/state.h"
 #include "pagefile/shards.h"
-#include "score/scorer.h"
 #include "train/checkpoint.h"
-#include "train/grower.h"
+#include "train/initial_model.h"
+#include "tree/refit.h"
 
 enum {
     PGB_MAX_VALIDATION_SETS = 8,
@@ -21,8 +21,7 @@ enum pgb_trainer_state {
     PGB_TRAINER_FAILED,
 };
 
-/* Of a round whose trees are full, and that draws a sample if any does. Passes over the sample are
- * those that grow trees. */
+/* The estimated cost of one round that grows full trees and, if the run samples, draws a sample. */
 struct pgb_cost {
     uint64_t data_passes;
     uint64_t sample_passes;
@@ -34,116 +33,183 @@ struct pgb_trainer {
     struct pgb_params params;
     struct pgb_backend *backend;
     struct pgb_plan plan;
-    struct pgb_memory least; /* the smallest budgets that work */
-    struct pgb_goal goal;
-    struct pgb_limits limits;
-    struct pgb_earlier earlier;
+    struct pgb_memory least; /* the smallest budgets that this job can run in */
+    struct pgb_objective_state objective;
+    struct pgb_constraints constraints;
+    struct pgb_initial_model initial;
     struct pgb_model model;
-    uint64_t model_bytes; /* the planner's knob for the nodes' allowance */
+    uint64_t model_bytes; /* host memory for the model's nodes; beyond it they move to scratch */
 
-    double rate;
-    /* If a tree's rows do not fit on the device: the largest rate whose sample does, or else 0. */
-    double fitting_rate;
-    struct pgb_cost fitting_cost;
+    double rate; /* the sampling rate in use, which is 1 without sampling */
+    /* If the rows at the requested rate do not fit on the device: the largest rate at which they
+     * would, and the run's passes over the data at that rate. The rate is 0 otherwise, or if none
+     * fits. */
+    double resident_rate;
+    uint64_t resident_passes;
 
     const struct pgb_pagefile *file;
     struct pgb_stream data;
-    struct pgb_sampler sampler; /* of size 0 if every row is used */
-    uint64_t drawn_in;          /* the round of the present sample, among this run's */
-    struct pgb_routes routes;
+    struct pgb_sampler sampler; /* zeroed if every row is used */
+    uint64_t max_sample_rounds; /* that are grown on one sample */
+    uint64_t sample_round;      /* the first round that is grown on the current sample */
+    bool keeps_sample;          /* there is a current sample, and its margins are kept up to date */
+    struct pgb_tree_buffer tree_buffer;
     struct pgb_grower grower;
+    struct pgb_refit refit;     /* zeroed without a refit */
+    const char *refit_obstacle; /* why this job should not refit, or NULL */
+
+    /* With a refit, rounds are first grown, then made final, and then join the model and the
+     * history. */
+    uint64_t grown_rounds;
+    uint64_t final_rounds;
 
     struct pgb_scorer scorers[PGB_MAX_VALIDATION_SETS];
     size_t scorer_count;
 
-    /* To the model's categories, from the training data's and from each validation set's. */
+    /* Map the category numbers of the training data and of each validation set to the model's. */
     struct pgb_category_map categories;
     struct pgb_category_map validation_categories[PGB_MAX_VALIDATION_SETS];
 
     char *score_names[PGB_MAX_SCORES];
     struct pgb_history history;
-    uint64_t rounds_kept;
+    uint64_t rounds_kept; /* up to the best round under early stopping, and otherwise all */
     double start_seconds;
     double round_seconds;
 
-    /* For each process. */
+    /* Indexed by rank: each process's rows, and the id of its GPU or 0. */
     uint64_t *process_rows;
-    uint64_t *process_gpus; /* their identities */
+    uint64_t *process_gpus;
 
-    struct pgb_identity identity;  /* if there is a team, or is to be a checkpoint */
-    struct pgb_checkpoint resumed; /* until the trainer starts; zeroed if it starts afresh */
+    struct pgb_fingerprint fingerprint; /* filled in only with a checkpoint or a communicator */
+    struct pgb_checkpoint resumed;      /* the checkpoint that was read; zeroed if none was */
     uint64_t resumed_rounds;
     uint64_t saved_rounds;
     bool saved_as_finished;
-    double tried_at_seconds; /* to save */
+    double last_save_seconds; /* the clock when a checkpoint was last written, or failed */
     bool save_failed;
 };
 
-/* The model's trees after so many of this run's rounds. */
+/* How many trees the model has after `rounds` of this run, counting the initial model's. */
 static inline size_t pgb_trees_after(const struct pgb_trainer *trainer, uint64_t rounds)
 {
-    return trainer->earlier.trees + rounds * pgb_model_round_trees(&trainer->model);
+    return trainer->initial.trees + rounds * pgb_model_round_trees(&trainer->model);
 }
 
-static inline bool pgb_trainer_samples(const struct pgb_trainer *trainer)
+static inline bool pgb_trainer_is_sampled(const struct pgb_trainer *trainer)
 {
     return trainer->sampler.reservoir.size > 0;
 }
 
-/* The rows that trees are grown on. */
-static inline const struct pgb_stream *pgb_trainer_tree_rows(const struct pgb_trainer *trainer)
+static inline bool pgb_trainer_refits(const struct pgb_trainer *trainer)
 {
-    return pgb_trainer_samples(trainer) ? &trainer->sampler.reservoir.sample : &trainer->data;
+    return trainer->refit.grower != NULL;
 }
 
-/* pgb_trainer_create, with a choice of how the device is found. */
+/* Whether a sample can serve several rounds. That needs gradients which the sample's rows give on
+ * their own, and one sample for all the trees of a round. */
+static inline bool pgb_can_keep_sample(const struct pgb_trainer *trainer)
+{
+    return pgb_trainer_is_sampled(trainer) && pgb_objective_is_row_by_row(&trainer->objective) &&
+           trainer->model.parallel_trees == 1;
+}
+
+/* The number in the model of this run's round number `round`, counting the initial model's rounds.
+ */
+static inline uint64_t pgb_model_round(const struct pgb_trainer *trainer, uint64_t round)
+{
+    return pgb_trees_after(trainer, round) / pgb_model_round_trees(&trainer->model);
+}
+
+/* The rows that trees are grown on: the sample if there is one, or else the training data. */
+static inline const struct pgb_stream *pgb_trainer_tree_rows(const struct pgb_trainer *trainer)
+{
+    return pgb_trainer_is_sampled(trainer) ? &trainer->sampler.reservoir.sample : &trainer->data;
+}
+
+/* pgb_trainer_create with another way to open the device. A dry run uses it to plan for a GPU that
+ * is not there. */
 pgb_status pgb_trainer_create_on(const struct pgb_params *params, pgb_device_open_fn *open_device,
                                  struct pgb_trainer **trainer, pgb_error *error);
 
-/* Refuses parameters of the trees that cannot take effect. */
-pgb_status pgb_check_growth(const struct pgb_params *params, pgb_error *error);
+/* boost.c */
 
-/* Checks the parameters against the data, and gives the model all but its trees. */
-pgb_status pgb_trainer_take_job(struct pgb_trainer *trainer, pgb_error *error);
+/* Adds one round to the model, and fills in its record at index `history.rounds`, which the caller
+ * advances.
+ */
+pgb_status pgb_boost_round(struct pgb_trainer *trainer, pgb_error *error);
 
-/* Takes the job and fits the trainer's parts to the budgets, without taking any memory. If only
- * the budgets are at fault, `least` is set and the plan lists the job at its smallest. */
+/* Updates each validation set's margins, and writes its metrics to `scores`, set after set. */
+pgb_status pgb_score_validation_sets(struct pgb_trainer *trainer, double *scores, pgb_error *error);
+
+/* checks.c */
+
+/* Refuses training parameters that cannot take effect with each other, or with the data. */
+pgb_status pgb_check_training_params(const struct pgb_params *params, pgb_error *error);
+pgb_status pgb_check_params_for_data(const struct pgb_trainer *trainer, pgb_error *error);
+
+/* Refuses an initial model with a threshold that is not one of the data's cuts. */
+pgb_status pgb_check_initial_thresholds(const struct pgb_trainer *trainer, pgb_error *error);
+
+/* Warns, with the likeliest cause, if none of the run's trees has a split. */
+void pgb_warn_of_no_splits(const struct pgb_trainer *trainer);
+
+/* setup.c */
+
+/* Checks the job, chooses the sampling rate and sizes every buffer, but allocates none. If it fails
+ * only because a budget is too small, `least` is set and the plan holds the minimum sizes. */
 pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
                             pgb_error *error);
 
-/* Collective, in this order. Each refuses a process that differs from the others, or learns how it
- * does. The first needs the identity's settings, and the others the data. */
-pgb_status pgb_agree_on_settings(struct pgb_trainer *trainer, pgb_error *error);
-pgb_status pgb_agree_on_inputs(struct pgb_trainer *trainer, pgb_error *error);
-pgb_status pgb_meet_team(struct pgb_trainer *trainer, pgb_error *error);
-void pgb_explain_team(const struct pgb_trainer *trainer, const struct pgb_log *log);
+/* memory.c */
 
-/* The most rounds that a sample may serve. */
-uint64_t pgb_most_sample_rounds(const struct pgb_params *params);
+/* Declares all the buffers of the trainer `job` to `plan`, at their current sizes. */
+void pgb_trainer_declare_buffers(void *job, struct pgb_plan *plan);
 
-/* Readies a sample for the next round: the present one, or if that is used up, a new one. */
-pgb_status pgb_renew_sample(struct pgb_trainer *trainer, pgb_error *error);
+/* Grows the trainer's buffers from their minimum sizes to fill the budgets. The tree workspace gets
+ * 1 / `workspace_divisor` of its usual share. Returns whether the rows that trees are grown on then
+ * fit on the device. */
+bool pgb_trainer_size_buffers(struct pgb_trainer *trainer, unsigned workspace_divisor);
 
-/* In a run that has been given its trees and history: draws its last sample again. */
-pgb_status pgb_redraw_sample(struct pgb_trainer *trainer, pgb_error *error);
+/* Collective. Shrinks the buffers whose sizes decide a pass's nodes to the smallest on any rank. */
+pgb_status pgb_trainer_match_buffers(struct pgb_trainer *trainer, pgb_error *error);
 
-/* The steps of resuming, each of which does nothing to a run that starts afresh. The first needs
- * only the parameters, the second the job, and the third the streams started and the trees. */
+/* consistency.c. The first three are collective, and are called in this order. */
+
+/* Fails unless every process has the same parameters. */
+pgb_status pgb_check_ranks_settings(struct pgb_trainer *trainer, pgb_error *error);
+
+/* Fails unless every process has its share of the same training and validation sets, and the same
+ * initial model and number of rounds. */
+pgb_status pgb_check_ranks_inputs(struct pgb_trainer *trainer, pgb_error *error);
+
+/* Fills `process_rows` and `process_gpus`, and divides a shared GPU's memory among its users. */
+pgb_status pgb_gather_ranks(struct pgb_trainer *trainer, pgb_error *error);
+
+/* Logs how the rows are spread over the processes, if there are several. */
+void pgb_explain_ranks(const struct pgb_trainer *trainer, const struct pgb_log *log);
+
+/* resume.c */
+
+/* The three steps of resuming. `open` reads the checkpoint and compares parameters, `check`
+ * compares the data, and `start` restores the history once the streams run. */
 pgb_status pgb_resume_open(struct pgb_trainer *trainer, pgb_error *error);
 pgb_status pgb_resume_check(struct pgb_trainer *trainer, pgb_error *error);
 pgb_status pgb_resume_start(struct pgb_trainer *trainer, pgb_error *error);
 
-/* Before a round: writes a checkpoint if one is due. If that fails, it warns and tries later. */
+/* Writes a checkpoint if the interval has passed. A failure is a warning, and is retried later. */
 void pgb_checkpoint_if_due(struct pgb_trainer *trainer);
 
-/* After the last round. */
-void pgb_warn_of_no_splits(const struct pgb_trainer *trainer);
+/* cost.c and report.c */
 
 struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer);
 
-/* Says what the plan means for this job, a line a subject. */
+/* Estimates the passes over the data that the rest of the run makes. */
+uint64_t pgb_trainer_run_passes(const struct pgb_trainer *trainer);
+
+/* Logs the plan: the data's size, the memory, where the pages are kept, and a round's cost. */
 void pgb_trainer_explain(const struct pgb_trainer *trainer, const struct pgb_log *log);
 
+/* The bytes that the run has moved so far, to and from disk and between host and device. */
 struct pgb_traffic pgb_trainer_traffic(const struct pgb_trainer *trainer);
 
 #endif

@@ -1,4 +1,9 @@
-"""Gradient-boosted trees for data larger than GPU memory."""
+"""Gradient-boosted trees for data larger than GPU memory.
+
+`train` fits a `Booster`. `pack` and `Dataset` bin data once for many training runs, and
+`parameters` lists the parameters. PageBoostClassifier, PageBoostRegressor and PageBoostRanker are
+scikit-learn estimators.
+"""
 
 import importlib.util
 from typing import TYPE_CHECKING
@@ -29,7 +34,7 @@ __all__ = [
     "train",
 ]
 
-# Tracebacks and pickles then have the public names.
+# Make tracebacks and pickles show `pageboost.Booster` and so on, not the private modules' names.
 for _kind in (Booster, Dataset, Warning, Error, *Error.__subclasses__()):
     _kind.__module__ = __name__
 
@@ -42,7 +47,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Loads the library, or scikit-learn, only for those who use it."""
+        """Defers loading the C library and scikit-learn until an attribute needs them."""
         if name == "__version__":
             return _api.library().pgb_version().decode()
         if name in ("PageBoostClassifier", "PageBoostRanker", "PageBoostRegressor"):

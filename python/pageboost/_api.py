@@ -1,4 +1,7 @@
-"""The part of the C API that the package uses. A test holds it to the headers."""
+"""ctypes declarations for the part of the C API that the package uses.
+
+tests/python/test_declarations.py checks them against the public headers.
+"""
 
 import ctypes
 import functools
@@ -22,6 +25,7 @@ from typing import Any
 
 from _pageboost_program import compiled_file
 
+FRONT_END_PYTHON = 2
 JOB_PACK = 2
 JOB_TRAIN = 4
 JOB_PREDICT = 8
@@ -30,6 +34,8 @@ IMPORTANCES = {"weight": 0, "gain": 1, "cover": 2, "total_gain": 3, "total_cover
 
 
 class Sized(Structure):
+    """A C struct whose first field, `size`, is set to the struct's size in bytes."""
+
     def __init__(self, **fields: Any) -> None:
         super().__init__(size=ctypes.sizeof(self), **fields)
 
@@ -198,9 +204,10 @@ _HANDLE = c_void_p
 _NEW = POINTER(c_void_p)
 _ERROR = POINTER(Error)
 
-# The result, and then the arguments.
+# For each C function: its return type, followed by its argument types.
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_version": (c_char_p,),
+    "pgb_set_front_end": (None, c_uint),
     "pgb_params_create": (_STATUS, _NEW, _ERROR),
     "pgb_params_free": (None, _HANDLE),
     "pgb_params_set": (_STATUS, _HANDLE, c_char_p, c_char_p, _ERROR),
@@ -275,12 +282,13 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 @functools.cache
 def library() -> ctypes.CDLL:
-    """ctypes releases the GIL during each of its calls."""
+    """Loads the shared library, once. ctypes releases the GIL during every call into it."""
     loaded = ctypes.CDLL(os.environ.get("PAGEBOOST_LIBRARY") or compiled_file("libpageboost.so.0"))
     for name, (result, *arguments) in SIGNATURES.items():
         function = getattr(loaded, name)
         function.restype = result
         function.argtypes = arguments
+    loaded.pgb_set_front_end(FRONT_END_PYTHON)
     return loaded
 
 

@@ -1,4 +1,4 @@
-"""NumPy and SciPy matrices as pgb_row_batch, a slice at a time, so that none is copied whole."""
+"""Converts NumPy and SciPy matrices to pgb_row_batch in slices, to avoid copying them whole."""
 
 import datetime
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def is_text(array: Any) -> bool:
 
 
 def check_params(given: Input, params: dict[str, Any]) -> None:
-    """Refuses those that only a table or a file has a use for."""
+    """Refuses parameters that apply only to files or tables, when the data is an array."""
     for name in ("format", "index_base", "header", "delimiter", "decimal", "skip_lines", "comment"):
         if name in params:
             raise UsageError(f"{name} is for files, and the data is an array; leave it out")
@@ -43,6 +43,7 @@ def check_params(given: Input, params: dict[str, Any]) -> None:
 
 
 def slices(pieces: Iterator[Piece], cells: int) -> Iterator[Piece]:
+    """Splits `pieces` into row ranges of at most `cells` stored values, or of one row."""
     for piece in pieces:
         matrix, first = piece.data, 0
         while first < len(piece):
@@ -56,7 +57,11 @@ def slices(pieces: Iterator[Piece], cells: int) -> Iterator[Piece]:
 
 
 def _time_numbers(times: NDArray[Any]) -> NDArray[np.float64]:
-    """Days since 1970 or seconds, by the same steps as in lib/input/times.h, for the same bits."""
+    """Converts dates to days since 1970, and durations to seconds. NaT becomes NaN.
+
+    The arithmetic follows pgb_time_of_ticks and pgb_time_number in lib/input step by step, so that
+    the results are bit-identical.
+    """
     times = in_arrow_unit(times)
     unit = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[np.datetime_data(times.dtype)[0]]
     is_date, ticks = times.dtype.kind == "M", times.view(np.int64)
@@ -66,6 +71,7 @@ def _time_numbers(times: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _object_number(item: Any) -> Any:
+    """Converts a date, time or duration object to a number. Returns other objects unchanged."""
     if isinstance(item, datetime.time):
         item = datetime.datetime.combine(datetime.date.min, item, None) - datetime.datetime.min
     if not isinstance(item, _TIMES):
@@ -82,6 +88,10 @@ def _object_number(item: Any) -> Any:
 
 
 def floats(array: Any, what: str) -> NDArray[np.float32]:
+    """Converts `array` to contiguous float32, with masked values as NaN.
+
+    `what` names the array in error messages.
+    """
     if array.dtype == np.float32 and not isinstance(array, np.ma.MaskedArray):
         return np.ascontiguousarray(array)
     if array.dtype.kind in "mM":
@@ -91,7 +101,7 @@ def floats(array: Any, what: str) -> NDArray[np.float32]:
     if array.dtype.kind not in "biufO":
         raise DataError(f"{what} has the type {array.dtype}; give real numbers")
     try:
-        # What is too large becomes infinite, which the library refuses with its row.
+        # Values beyond float32's range become infinite, and the library reports their row.
         with np.errstate(over="ignore"):
             return np.ascontiguousarray(np.ma.filled(array.astype(np.float32, order="C"), np.nan))
     except (TypeError, ValueError) as error:
@@ -112,7 +122,10 @@ def _entries(matrix: Any) -> dict[str, NDArray[Any]]:
 
 
 def row_batch(piece: Piece) -> _api.RowBatch:
-    """It keeps its arrays alive. Query ids must be numbered already."""
+    """Returns a pgb_row_batch of `piece`, which holds references to the arrays that it points to.
+
+    Any query ids in `piece` must already be uint64 numbers.
+    """
     matrix = piece.data
     arrays = _entries(matrix) if is_sparse(matrix) else {"values": floats(matrix, "the data")}
     for role, array in piece.arrays.items():

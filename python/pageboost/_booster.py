@@ -1,4 +1,4 @@
-"""A trained model."""
+"""Booster, the public class for a trained model."""
 
 import math
 import os
@@ -11,7 +11,7 @@ from ._calls import Handle, Job, call, encode
 from ._errors import DataError, UsageError
 from ._model import Model
 from ._model_source import ModelSource, Path, path_or_bytes
-from ._params import RESOURCES, settle
+from ._params import RESOURCES, merge_params
 from ._predict import predict
 
 Output = Literal["value", "margin", "label", "leaf", "shap", "distribution"]
@@ -20,8 +20,11 @@ History = dict[str, dict[str, list[float]]]
 
 
 def _refuse_categoricals(data: Any) -> None:
-    """For a model of category numbers. XGBoost before 3.1 learned those from a frame's codes, and
-    integer categories would silently pass for them."""
+    """Refuses pandas category columns, for a model that stores category codes but no names.
+
+    XGBoost before 3.1 trained on a frame's codes. Unless the categories are 0, 1, 2 and so on,
+    their values would be silently mistaken for those codes.
+    """
     if not hasattr(data, "select_dtypes"):
         return
     for name, column in data.select_dtypes("category").items():
@@ -33,33 +36,43 @@ def _refuse_categoricals(data: Any) -> None:
 
 
 class Booster:
-    """A model, from `train`, from XGBoost's JSON in a file or in bytes, or from its Booster.
+    """A trained model. `train` returns one, and the constructor loads one.
 
-    It never changes, and any number of threads may predict with it at once.
+    The model is immutable, and any number of threads may predict with it at once. It can be
+    pickled, and holds no training data and no GPU memory.
+
+    Args:
+        model_file: A path to a model in XGBoost's JSON format, that JSON as bytes, or a booster or
+            fitted estimator from pageboost or XGBoost.
+        **resources: Defaults for `predict`: any of `device`, `gpu_memory`, `host_memory`, `threads`
+            and `scratch`.
     """
 
     resources: dict[str, Any]
-    """The device, budgets, threads and scratch that `predict` uses unless it is given others."""
+    """The default device, memory budgets, threads and scratch folder for `predict`."""
     history: History
-    """For each validation set and metric, the score after each round of the run that made it."""
+    """`history[set][metric]` lists a validation score per round. Empty for a loaded model."""
     best_iteration: int | None
-    """After early stopping, the best round from 0. Only XGBoost's models have rounds beyond it."""
+    """The best round under early stopping, counted from 0; None without early stopping.
+
+    A model from `train` ends at this round. A model from XGBoost may have later rounds.
+    """
     best_score: float | None
-    """The score of that round, by the last metric on the last validation set."""
+    """The last metric on the last validation set at `best_iteration`, or None."""
 
     def __init__(self, model_file: ModelSource, **resources: Any) -> None:
-        settled = settle("predict", resources)
-        for name in settled.keys() - RESOURCES:
+        merged = merge_params("predict", resources)
+        for name in merged.keys() - RESOURCES:
             raise UsageError(f"{name} has no effect on loading a model; give it to predict")
         handle, source = Handle("model"), path_or_bytes(model_file)
-        with Job(settled) as job:
+        with Job(merged) as job:
             if isinstance(source, bytes):
                 job.call("pgb_model_load_buffer", job.params, source, len(source), handle.pointer)
             else:
                 job.call("pgb_model_load", job.params, encode(source), handle.pointer)
-        self._adopt(handle, settled)
+        self._set_handle(handle, merged)
 
-    def _adopt(self, handle: Handle, resources: dict[str, Any]) -> None:
+    def _set_handle(self, handle: Handle, resources: dict[str, Any]) -> None:
         self._model = Model(handle)
         self.resources = resources
         self.history = {}
@@ -68,7 +81,7 @@ class Booster:
         self.best_score = None if math.isnan(info.best_score) else info.best_score
 
     def __getstate__(self) -> dict[str, Any]:
-        """The scratch folder is this machine's."""
+        """Pickles the model as JSON. Omits `scratch`, which may not exist on another machine."""
         resources = {name: value for name, value in self.resources.items() if name != "scratch"}
         return self.__dict__ | {"_model": self.save_raw(), "resources": resources}
 
@@ -87,10 +100,20 @@ class Booster:
         iteration_range: tuple[int, int] | None = None,
         **params: Any,
     ) -> NDArray[Any]:
-        """Gives a row for each row of `data`, which is anything that `pack` takes.
+        """Returns the predictions for `data`, one array row for each row of data.
 
-        A table's columns are matched by name, and an array's by position. `params` are those of
-        `pageboost predict`.
+        Args:
+            data: Anything that `pack` takes, or a page file. A table's columns are matched to the
+                model's features by name, and an array's by position.
+            output: What to predict. "value" is the prediction, such as a probability, and "margin"
+                the raw score; both have the shape (rows,) or (rows, outputs). "label" is the most
+                likely of `classes`. "leaf" is the leaf index in each tree. "shap" is each feature's
+                contribution, followed by the bias. "distribution" is the mean, the standard
+                deviation and any `quantiles`, for a model trained with `uncertainty`.
+            base_margin: Each row's initial margin, as an array or a column's name.
+            iteration_range: Use only the rounds from `begin` up to, but not including, `end`, given
+                as (begin, end).
+            **params: Other parameters of `pageboost predict`, such as `device`.
         """
         if self._model.info.unnamed_categoricals and not self._model.has_named_categories:
             _refuse_categoricals(data)
@@ -98,47 +121,59 @@ class Booster:
         return predict(self._model, data, base_margin, params, self.resources)
 
     def save_model(self, path: Path) -> None:
-        """Writes XGBoost's JSON. The file appears whole or not at all."""
+        """Writes the model to `path` in XGBoost's JSON format. The write is atomic."""
         if os.fspath(path).endswith(".ubj"):
-            raise UsageError(f"XGBoost would take {path} for UBJSON; end its name in .json")
+            raise UsageError(f"XGBoost would read {path} as UBJSON; end its name in .json")
         call("pgb_model_save", self._model.pointer, encode(path))
 
     def save_raw(self) -> bytes:
-        """What `save_model` writes."""
+        """Returns the model in XGBoost's JSON format, the same bytes that `save_model` writes."""
         return self._model.to_bytes()
 
     def importances(self, importance_type: Importance = "gain") -> NDArray[Any]:
-        """A score for every feature, in order."""
+        """Returns the importance of every feature, as an array in feature order.
+
+        "weight" counts a feature's splits. "gain" and "cover" are the mean loss reduction and the
+        mean hessian sum of those splits, and "total_gain" and "total_cover" are their totals.
+        """
         if importance_type not in _api.IMPORTANCES:
             kinds = ", ".join(_api.IMPORTANCES)
             raise UsageError(f"importance_type cannot be {importance_type!r}; give one of {kinds}")
         return self._model.importances(_api.IMPORTANCES[importance_type])
 
     def get_score(self, importance_type: Importance = "weight") -> dict[str, float]:
-        """As XGBoost's: the scores of the features that a tree uses, by name."""
+        """Returns a dict from feature name to importance, like XGBoost's `get_score`.
+
+        Features that no tree splits on are left out, and unnamed features are called f0, f1 and so
+        on. See `importances` for the values of `importance_type`.
+        """
         scores, names = self.importances(importance_type), self.feature_names
         used = self.importances("weight").nonzero()[0]
         return {names[i] if names else f"f{i}": float(scores[i]) for i in used}
 
     @property
     def objective(self) -> str:
+        """The name of the model's objective, such as "binary:logistic"."""
         return _api.text(self._model.info.objective)
 
     @property
     def rounds(self) -> int:
+        """The number of boosting rounds in the model."""
         return int(self._model.info.rounds)
 
     @property
     def features(self) -> int:
+        """The number of features that the model was trained on."""
         return self._model.features
 
     @property
     def feature_names(self) -> list[str] | None:
+        """The features' names, or None if the training data had none."""
         names = self._model.feature_names
         return list(names) if names else None
 
     @property
     def classes(self) -> NDArray[Any] | None:
-        """Each class's label, in the order of the probabilities; None unless it classifies."""
+        """The class labels, in the order of the probabilities; None for a non-classifier."""
         classes = self._model.classes
         return None if classes is None else classes.copy()

@@ -1,8 +1,9 @@
-"""Calls into the library: handles, failures, notes and Ctrl-C."""
+"""Calls into the C library: owns its handles, raises its errors, and relays logs and Ctrl-C."""
 
 import ctypes
 import logging
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Mapping
@@ -10,19 +11,30 @@ from typing import Any
 
 from . import _api
 from ._errors import BY_STATUS, Error, UsageError, warn
-from ._params import reword, spell
+from ._params import format_value
 
 log = logging.getLogger("pageboost")
 
 
+def _explain_arrays(message: str) -> str:
+    """Rewords the library's "no column '(weight)'", which the user would not recognise.
+
+    Label, weight and similar arrays are passed to the library as extra columns with such names.
+    """
+    if absent := re.search(r"no column '\((label\w*|weight|qid|base_margin)[ \d]*\)'", message):
+        return f"these rows have no {absent[1]}, which was an array in training; give theirs too"
+    return message
+
+
 def call(name: str, *arguments: Any) -> None:
+    """Calls the C function `name` with a pgb_error appended, and raises if it fails."""
     error = _api.Error()
     if status := getattr(_api.library(), name)(*arguments, error):
-        raise BY_STATUS.get(status, Error)(reword(_api.text(error.message)))
+        raise BY_STATUS.get(status, Error)(_explain_arrays(_api.text(error.message)))
 
 
 def encode(text: str | os.PathLike[str]) -> bytes:
-    """C would end the text at a zero byte, and so take it for another."""
+    """Encodes `text` for C. Refuses a zero byte, at which C would silently cut the text short."""
     raw = os.fsencode(text)
     if b"\0" in raw:
         raise UsageError(f"{text!r} has a zero byte; remove it")
@@ -30,9 +42,10 @@ def encode(text: str | os.PathLike[str]) -> bytes:
 
 
 class Handle:
-    """Owns a pgb_KIND, once a call has filled `pointer`.
+    """Owns a library object of the type pgb_<kind>, once a C call has filled in `pointer`.
 
-    A traceback keeps its frames' variables, so whatever holds much memory is used in a `with`.
+    Use large objects in a `with` block: a traceback keeps local variables alive, so garbage
+    collection alone could free them late.
     """
 
     def __init__(self, kind: str) -> None:
@@ -58,16 +71,16 @@ def make_params(values: Mapping[str, Any]) -> Handle:
     call("pgb_params_create", params.pointer)
     for name, value in values.items():
         # An empty list of columns or of constraints is the same as none.
-        if (text := spell(value, name)) or isinstance(value, str):
+        if (text := format_value(value, name)) or isinstance(value, str):
             call("pgb_params_set", params.pointer, name.encode(), encode(text))
     return params
 
 
 class Job:
-    """Parameters for calls that may be long, and that call back into Python.
+    """A pgb_params with logging and Ctrl-C hooked up, for long calls that call back into Python.
 
-    An exception cannot cross the library's frames. It is kept in `failure`, the library is told to
-    stop, and `call` raises it.
+    An exception cannot propagate through C. One raised in a callback is stored in `failure`, the
+    library is told to stop, and `call` raises the exception once the library has returned.
     """
 
     def __init__(self, values: Mapping[str, Any]) -> None:
@@ -75,30 +88,31 @@ class Job:
         self._params = make_params(values)
         self.params = self._params.pointer
         self._callbacks: list[Any] = []
-        self._hears_signals = threading.current_thread() is threading.main_thread()
+        self._handles_signals = threading.current_thread() is threading.main_thread()
 
     def __enter__(self) -> "Job":
         library = _api.library()
         library.pgb_params_set_log(self.params, self.callback(_api.LogFn, _note), None)
         library.pgb_params_set_warning(self.params, self.callback(_api.LogFn, _warn), None)
-        if self._hears_signals:
-            # Python runs signal handlers when it runs code, so any callback lets Ctrl-C through.
+        if self._handles_signals:
+            # Python handles signals only while it runs Python code. The library polls this empty
+            # callback, which gives Ctrl-C a chance to raise KeyboardInterrupt.
             cancel = self.callback(_api.CancelFn, lambda: None)
             library.pgb_params_set_cancel(self.params, cancel, None)
-            self._outer_hook, sys.unraisablehook = sys.unraisablehook, self._catch
+            self._outer_hook, sys.unraisablehook = sys.unraisablehook, self._store_unraisable
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._hears_signals:
+        if self._handles_signals:
             sys.unraisablehook = self._outer_hook
         self._params.close()
         self._callbacks.clear()
         self._raise_failure()
 
     def callback(self, prototype: Any, function: Callable[..., object]) -> Any:
-        """A C function that passes on all but its context.
+        """Wraps `function` as a C callback of type `prototype`, dropping the context argument.
 
-        It answers 1 if `function` returns True, and after any failure.
+        The callback returns 1, meaning stop, if `function` returns True or any callback has raised.
         """
 
         def guarded(context: int | None, *arguments: Any) -> int:
@@ -112,8 +126,12 @@ class Job:
         self._callbacks.append(prototype(guarded))
         return self._callbacks[-1]
 
-    def _catch(self, unraisable: Any) -> None:
-        """A signal that waited is raised as a callback begins, before its `try`."""
+    def _store_unraisable(self, unraisable: Any) -> None:
+        """The sys.unraisablehook that stores an exception which escaped from one of our callbacks.
+
+        A pending signal is raised on entry to a callback, before its `try`. ctypes would print that
+        KeyboardInterrupt and discard it.
+        """
         trace = unraisable.exc_traceback
         if trace and trace.tb_frame.f_globals is globals():
             self.failure = unraisable.exc_value
@@ -138,8 +156,8 @@ class Job:
 
 def _note(line: bytes) -> None:
     if log.isEnabledFor(logging.INFO):
-        log.info("%s", reword(_api.text(line)))
+        log.info("%s", _api.text(line))
 
 
 def _warn(line: bytes) -> None:
-    warn(reword(_api.text(line)))
+    warn(_api.text(line))

@@ -1,4 +1,4 @@
-"""Packed data: in a page file, or in private scratch."""
+"""Dataset and `pack`: data binned into pages, in a page file or a temporary scratch file."""
 
 import functools
 import os
@@ -10,28 +10,31 @@ from . import _api
 from ._arrays import check_params, is_text
 from ._calls import Handle, Job, encode
 from ._errors import DataError, UsageError
-from ._guards import check_width, keep_ids_exact, keep_numbers_numeric
 from ._inputs import Batch, Input, is_sparse, open_input, paths_in
 from ._model_source import ModelSource, Path, model_file
 from ._packer import find_classes, pack_arrays
-from ._params import RESOURCES, settle
+from ._params import RESOURCES, merge_params
 from ._sources import as_tables, open_source, reading_params
+from ._table_checks import check_numeric_columns, check_width, keep_ids_exact
 
 Like = Union["Dataset", ModelSource, None]
 
 
 class Dataset:
-    """Rows that are binned once, for any number of runs.
+    """Data that is binned once and kept on disk, for any number of training runs.
 
-    `data` is one or more page files, which are opened, or anything that `pack` takes, which is
-    packed to private scratch. The rows stay on disk. A validation set or a shard needs `like=` the
-    training set, and rows to continue a model on need `like=` the model.
+    `data` is either one or more page files, which are opened, or anything that `pack` takes, which
+    is packed into a temporary file that lasts as long as the Dataset. The other arguments are those
+    of `pack`.
+
+    A validation set or a shard needs `like=` the training Dataset, so that both have the same bins.
+    Data to continue training a model on needs `like=` that model.
     """
 
     path: str | None
-    """The page file, unless there are several or the rows are on scratch."""
+    """The page file's path; None if there are several files, or only a temporary one."""
     _is_model = False
-    """It has no rows, and stands for a model that other data is to be like."""
+    """True for an internal Dataset with no rows, which represents a model given as `like`."""
 
     def __init__(
         self,
@@ -59,16 +62,16 @@ class Dataset:
     ) -> None:
         if isinstance(batch.data, Dataset):
             raise UsageError("the data is a Dataset already; use it as it is")
-        settled = settle("pack", params)
+        merged = merge_params("pack", params)
         with ExitStack() as stack:
-            known = _open_like(like, settled, stack)
+            known = _open_like(like, merged, stack)
             given = open_input(batch)
-            handle = _pack(given, path, None if names is None else list(names), known, settled)
+            handle = _pack(given, path, None if names is None else list(names), known, merged)
         if path is None and len(given.paths) == 1 and given.paths[0].endswith(".pgb"):
             path = given.paths[0]
-        self._adopt(handle, path)
+        self._set_handle(handle, path)
 
-    def _adopt(self, handle: Handle, path: Path | None) -> None:
+    def _set_handle(self, handle: Handle, path: Path | None) -> None:
         self._handle = handle
         self.path = None if path is None else os.path.abspath(path)
         self._info = _api.DataInfo()
@@ -77,8 +80,8 @@ class Dataset:
     def __reduce__(self) -> tuple[Any, ...]:
         if self.path is None:
             raise UsageError(
-                "a Dataset on private scratch cannot be pickled or copied; make it with pack, "
-                "which writes a file"
+                "this Dataset has no page file of its own, so it cannot be pickled or copied; make "
+                "it with pack, which writes one"
             )
         return Dataset, (self.path,)
 
@@ -89,19 +92,22 @@ class Dataset:
 
     @property
     def rows(self) -> int:
+        """The number of rows."""
         return int(self._info.rows)
 
     @property
     def features(self) -> int:
+        """The number of features."""
         return int(self._info.features)
 
     @property
     def feature_names(self) -> list[str] | None:
+        """The features' names, or None if the data had none."""
         return list(self._names) if any(self._names) else None
 
     @property
     def classes(self) -> list[str] | None:
-        """The labels in sorted order, if they are text."""
+        """The distinct labels in sorted order if the labels are text, and otherwise None."""
         name = _api.library().pgb_data_class_name
         count = self._info.label_texts
         return [_api.text(name(self._handle.pointer, i)) for i in range(count)] or None
@@ -124,7 +130,10 @@ class Dataset:
         return [name(self._handle.pointer, i, 0) is not None for i in range(self.features)]
 
     def _numeric_columns(self) -> list[str]:
-        """With the names that a label's and a weight's arrays have in a table."""
+        """Returns the names of the numeric columns: features, the weight and a numeric label.
+
+        Includes "(weight)" and "(label)", the names under which those arrays are added to a table.
+        """
         features = zip(self._names, self._are_named_categories, strict=True)
         names = [name for name, is_categorical in features if not is_categorical]
         names += [_api.text(self._info.weight or b""), "(weight)"]
@@ -133,14 +142,18 @@ class Dataset:
 
 
 def like_for(params: Mapping[str, Any]) -> Dataset | None:
-    """What these parameters have new data packed like: a page file, a model or a checkpoint."""
+    """Opens the page file, model or checkpoint that new data must be packed to match.
+
+    The library picks it from `like`, `xgb_model` or `checkpoint` in `params`. Returns None if there
+    is none.
+    """
     handle = Handle("data")
     with Job(params) as job:
         job.call("pgb_data_like", job.params, handle.pointer)
     if not handle.pointer:
         return None
     like = Dataset.__new__(Dataset)
-    like._adopt(handle, params.get("like"))
+    like._set_handle(handle, params.get("like"))
     like._is_model = like.rows == 0
     return like
 
@@ -170,10 +183,25 @@ def pack(
     like: Like = None,
     **params: Any,
 ) -> Dataset:
-    """Reads `data` once, writes the page file `path`, and opens it.
+    """Bins `data` in one read, writes it to the page file `path`, and returns it as a Dataset.
 
-    `data` is a matrix, a table, a generator of batches, or paths. `label` and the like are each a
-    column's name or an array. `params` are those of `pageboost pack`.
+    `label`, `weight`, `qid`, `base_margin` and `label_upper_bound` are each either the name of a
+    column in `data`, or an array with one entry per row.
+
+    Args:
+        data: A NumPy array, a SciPy sparse matrix, a table (pandas, Polars, PyArrow, DuckDB or a
+            dict of columns), an (X, y) pair, a Batch, or a generator or list of these. It may also
+            be a path or a list of paths, to files or folders.
+        path: The page file to write.
+        label: The target values, as numbers or as class names.
+        weight: The rows' weights.
+        qid: The rows' query ids, for ranking. The rows of a query must be adjacent.
+        base_margin: The rows' initial margins, which replace the base score.
+        label_upper_bound: The upper ends of censored labels, for survival:aft.
+        feature_names: Names for the columns of an array.
+        like: A Dataset or page file whose bins and categories to use, or a model that training will
+            continue from.
+        **params: Other parameters of `pageboost pack`, such as `max_bin`. See `parameters`.
     """
     dataset = Dataset.__new__(Dataset)
     batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
@@ -201,7 +229,10 @@ def _check_arrays(
 
 
 def _needs_tables(given: Input, like: Dataset | None) -> bool:
-    """The packer takes only numbers, and must know every class before the first rows."""
+    """Whether array data must be converted to Arrow tables instead of going through pgb_packer.
+
+    pgb_packer takes only numeric features, and needs all class names before the first row.
+    """
     assert given.first is not None
     if like and like._has_named_categories:
         return True
@@ -213,7 +244,10 @@ def _needs_tables(given: Input, like: Dataset | None) -> bool:
 
 
 def _classes_like(like: Dataset, given: Input) -> list[str] | None:
-    """Rows to continue a model on may add to its classes."""
+    """Returns the class names for data packed like `like`, or None for numeric labels.
+
+    If `like` is a model, the new rows may add classes to the model's.
+    """
     assert given.first is not None
     if not like._is_model:
         return like.classes
@@ -248,13 +282,14 @@ def _pack_source(
 ) -> Handle:
     if output is not None and like:
         if like.path is None:
-            raise UsageError("like is on private scratch; make it with pack too")
+            raise UsageError("the Dataset given as like has no page file; make it with pack too")
         params["like"] = like.path
     if like and not like._is_model and like._has_named_categories:
-        # The Dataset may be a shard. Where it is scored, its new categories count as missing.
+        # Keep new categories, as this data may be a training shard. If it is used for validation
+        # instead, they count as missing.
         params.setdefault("unseen_categories", "keep")
     if given.first and not like:
-        given = keep_numbers_numeric(given, params)
+        given = check_numeric_columns(given, params)
     elif given.first and like and not like.feature_names:
         check_width(given, like.features, params)
     if like and (like._has_named_categories or like.classes or like._info.groups):

@@ -1,4 +1,4 @@
-"""An exception for each of the library's statuses, and its warning."""
+"""The package's exceptions, one for each of the library's error statuses, and its warning."""
 
 import os
 import sys
@@ -6,11 +6,11 @@ import warnings
 
 
 class Warning(RuntimeWarning):
-    """The call went on, but its result may not be what was meant."""
+    """The call succeeded, but its result may not be what was intended."""
 
 
 def warn(message: str) -> None:
-    """Attributes the warning to the nearest caller outside this package."""
+    """Issues a pageboost.Warning, attributed to the nearest caller outside this package."""
     package = os.path.dirname(__file__)
     level, frame = 1, sys._getframe()
     while frame.f_back and os.path.dirname(frame.f_code.co_filename) == package:
@@ -19,15 +19,15 @@ def warn(message: str) -> None:
 
 
 class Error(Exception):
-    """Any failure of pageboost's. The message gives the cause and a remedy."""
+    """The base class of pageboost's exceptions. The message gives the cause and a remedy."""
 
 
 class UsageError(Error, ValueError):
-    """A wrong call, such as an unknown parameter or one that cannot take effect."""
+    """Invalid arguments, such as an unknown parameter or one that cannot take effect."""
 
 
 class DataError(Error, ValueError):
-    """The content of a table or a model cannot be used."""
+    """The contents of a table, a page file or a model are invalid or unsuitable."""
 
 
 class FileError(Error, OSError):

@@ -1,4 +1,4 @@
-"""What scikit-learn's estimators share."""
+"""The base class of the scikit-learn estimators."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,12 +19,12 @@ from ._dataset import Dataset
 from ._errors import DataError, UsageError
 from ._inputs import Batch, is_matrix, names_columns, refuse_masked, unwrap
 from ._model_source import ModelSource, Path, model_file
-from ._params import RESOURCES, select, settle
+from ._params import RESOURCES, merge_params, select
 from ._predict import predict
 from ._train import Callback, open_training_set, open_validation_set, train
 
 Self = TypeVar("Self", bound="PageBoostModel")
-Earlier = ModelSource | None
+InitialModel = ModelSource | None
 Size = str | int
 Columns = Sequence[str | int] | str
 Loss = Callable[[NDArray[np.float32], NDArray[np.float32]], tuple[ArrayLike, ArrayLike]]
@@ -35,7 +35,7 @@ def _is_matrix(X: Any) -> bool:
 
 
 def _has_long_ids(X: NDArray[Any]) -> bool:
-    """Whether it has objects that a float would round."""
+    """Whether `X` is an object array with integers above 2^24, which float32 would round."""
     return X.dtype.kind == "O" and any(
         isinstance(item, Integral) and abs(int(item)) > 1 << 24 for item in X.flat
     )
@@ -46,7 +46,10 @@ def is_array(label: Any) -> bool:
 
 
 def _threads(n_jobs: int | None) -> int | None:
-    """joblib gives each worker of a search its share of the cores through OMP_NUM_THREADS."""
+    """Returns the number of threads for `n_jobs`, or None for all cores.
+
+    The default is OMP_NUM_THREADS, through which joblib gives each worker its share of the cores.
+    """
     share = os.environ.get("OMP_NUM_THREADS", "")
     if n_jobs is None and share.isdecimal():
         n_jobs = int(share)
@@ -62,7 +65,10 @@ def validation_batches(eval_set: Iterable[Any] | None) -> list[Batch]:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class PageBoostModel(BaseEstimator):  # type: ignore[misc]
-    """The fields are the constructor's keywords. One that is None has the library's default."""
+    """The parameters and methods that all the estimators share.
+
+    Each field is a keyword of the constructor. None means the library's default.
+    """
 
     n_estimators: int = 100
     objective: str | Loss | None = None
@@ -84,6 +90,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     sampler: str | None = None
     hessian_weight: float | None = None
     top_rate: float | None = None
+    refit: str | None = None
     trees_per_pass: int | str | None = None
     monotone_constraints: Sequence[int] | Mapping[str, int] | str | None = None
     interaction_constraints: Sequence[Sequence[str | int]] | str | None = None
@@ -128,11 +135,11 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
             params["random_state"] = self.random_state.randint(1 << 31)
         elif isinstance(self.random_state, np.random.Generator):
             params["random_state"] = self.random_state.integers(1 << 31)
-        return settle("train", params, self._resources())
+        return merge_params("train", params, self._resources())
 
     def _check_matrix(self, X: Any) -> Any:
-        """Tables, paths and generators are the library's to check."""
-        # check_array would drop a mask.
+        """Validates an array with scikit-learn. Other kinds of data are left for the library."""
+        # Masked arrays skip check_array, which would discard the mask.
         if not _is_matrix(X) or isinstance(X, np.ma.MaskedArray):
             return X
         keeps_type = isinstance(X, np.ndarray) and (is_text(X) or _has_long_ids(X))
@@ -163,17 +170,22 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     def _choose_objective(self, data: Dataset) -> str:
         return "reg:squarederror"
 
-    def _fit(self, batches: list[Batch], earlier: Earlier, verbose: bool | int) -> list[str] | None:
-        """The first batch is for training. Returns its classes, if its labels are text."""
+    def _fit(
+        self, batches: list[Batch], initial_model: InitialModel, verbose: bool | int
+    ) -> list[str] | None:
+        """Trains on `batches[0]`, and validates on the other batches.
+
+        Returns the class names if the training labels are text, and otherwise None.
+        """
         params = self._params()
         with ExitStack() as owner:
-            if earlier is not None:
-                params["xgb_model"] = owner.enter_context(model_file(earlier, self.scratch))
+            if initial_model is not None:
+                params["xgb_model"] = owner.enter_context(model_file(initial_model, self.scratch))
             data = open_training_set(batches[0], params, owner)
             sets = [open_validation_set(batch, data, params, owner) for batch in batches[1:]]
             for name in select("pack", params).keys() - RESOURCES:
                 del params[name]
-            if earlier is None:
+            if initial_model is None:
                 params.setdefault("objective", self._choose_objective(data))
             loss = self.objective if callable(self.objective) else None
             self.booster_ = train(
@@ -195,12 +207,20 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
         *,
         base_margin: Any = None,
         eval_set: Iterable[Any] | None = None,
-        xgb_model: Earlier = None,
+        xgb_model: InitialModel = None,
         verbose: bool | int = False,
     ) -> Self:
-        """`X` is anything that `train` takes, and `y` an array or the name of one of its columns.
+        """Trains the model, and returns the estimator.
 
-        Each of `eval_set` is an (X, y) pair, a Batch, or data that has the label's column.
+        Args:
+            X: The training data: anything that `pageboost.train` takes.
+            y: The labels, as an array or the name of a column of `X`.
+            sample_weight: The rows' weights, as an array or a column's name.
+            base_margin: The rows' initial margins, as an array or a column's name.
+            eval_set: Validation sets to score after each round. Each is an (X, y) pair, a Batch, or
+                data that includes the label's column.
+            xgb_model: A model to continue training from.
+            verbose: Print the scores after each round if True, or every `verbose` rounds.
         """
         batches = [Batch(X, y, sample_weight, None, base_margin), *validation_batches(eval_set)]
         self._fit([self._check_batch(batch) for batch in batches], xgb_model, verbose)
@@ -210,18 +230,22 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "booster_")
 
     def get_booster(self) -> Booster:
+        """Returns the fitted Booster. Raises NotFittedError before `fit` or `load_model`."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self.booster_
 
     def save_model(self, path: Path) -> None:
-        """Writes XGBoost's JSON, without the estimator's keywords."""
+        """Writes the model in XGBoost's JSON format. The estimator's parameters are not saved."""
         self.get_booster().save_model(path)
 
     def load_model(self: Self, model: ModelSource) -> Self:
-        """Takes a model of pageboost's or of XGBoost's, in place of `fit`."""
+        """Loads a pageboost or XGBoost model instead of fitting one, and returns the estimator.
+
+        `model` is a path, bytes, a booster or a fitted estimator.
+        """
         self.booster_ = self._load(model)
-        # A model of XGBoost's does not remember it.
+        # XGBoost's model files do not store `missing`, so predict passes the estimator's value.
         self._loaded_missing = self.missing
         return self
 
@@ -242,40 +266,50 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     def predict(
         self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
     ) -> NDArray[Any]:
-        """A table's columns are matched by name, and an array's by position."""
+        """Returns the prediction for each row of `X`.
+
+        A table's columns are matched by name, and an array's by position. `base_margin` and
+        `iteration_range` are as in `Booster.predict`.
+        """
         return self._predict(X, "value", base_margin, iteration_range)
 
     def apply(self, X: Any) -> NDArray[Any]:
-        """The leaf that each row reaches in each tree."""
+        """Returns the index of the leaf that each row reaches in each tree, as (rows, trees)."""
         return self._predict(X, "leaf", None, None)
 
     @property
     def n_features_in_(self) -> int:
+        """The number of features in the training data."""
         return self.get_booster().features
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
+        """The features' names. Defined only if the training data had names."""
         if names := self.get_booster().feature_names:
             return np.array(names, object)
         raise AttributeError("the training data's features had no names")
 
     @property
     def feature_importances_(self) -> NDArray[Any]:
-        """Of `importance_type`, as shares of their sum."""
+        """Each feature's importance by `importance_type`, normalised to sum to 1."""
         scores = self.get_booster().importances(self.importance_type)
         return np.asarray(scores / (scores.sum() or 1))
 
     @property
     def evals_result_(self) -> History:
+        """The validation scores of each round, as `evals_result_["validation_0"][metric]`."""
         return self.get_booster().history
 
     def evals_result(self) -> History:
+        """Returns `evals_result_`, like the method of XGBoost's estimators."""
         return self.evals_result_
 
     @property
     def best_iteration(self) -> int | None:
+        """The best round under early stopping, counted from 0; None without early stopping."""
         return self.get_booster().best_iteration
 
     @property
     def best_score(self) -> float | None:
+        """The last metric on the last validation set at `best_iteration`, or None."""
         return self.get_booster().best_score

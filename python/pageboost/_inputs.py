@@ -1,4 +1,4 @@
-"""Sorts whatever the user gives into files, tables and arrays, and pairs rows with their labels."""
+"""Classifies the user's data as files, tables or arrays, and pairs its rows with their labels."""
 
 import itertools
 import os
@@ -15,7 +15,12 @@ from ._errors import DataError, UsageError
 
 
 class Batch(NamedTuple):
-    """Rows with what goes with them: each is an array with an entry a row, or a table's column."""
+    """Rows of features together with their labels, weights and other per-row values.
+
+    Use it as a validation set, or as an item of a generator of data. `data` is a matrix or a table.
+    Each other field is None, an array with one entry per row, or the name of a column of `data`. In
+    a generator's batches they must be arrays. See `pack` for their meanings.
+    """
 
     data: Any
     label: Any = None
@@ -30,7 +35,10 @@ ROLES = Batch._fields[1:]
 
 @dataclass
 class Piece:
-    """An Arrow record batch, a NumPy matrix or a CSR matrix, and its rows' arrays by role."""
+    """A range of rows: an Arrow record batch, a NumPy matrix or a CSR matrix.
+
+    `arrays` maps a role, such as "label" or "weight", to its values for these rows.
+    """
 
     data: Any
     arrays: dict[str, NDArray[Any]]
@@ -47,14 +55,18 @@ class Piece:
 
 @dataclass
 class Input:
-    """Either `paths`, or `pieces` that begin with `first`, if there are any."""
+    """The user's data in a uniform shape: either file `paths`, or `pieces` of rows in memory.
 
-    columns: dict[str, Any]  # the roles that were given by a column's name or index
+    `first` is the first item that `pieces` yields, read ahead so that its types can be inspected. A
+    role is the purpose of a non-feature column, such as "label" or "weight".
+    """
+
+    columns: dict[str, Any]  # role -> column name or index, for roles not given as arrays
     paths: list[str]
     first: Piece | None
     pieces: Iterator[Piece]
-    rows: int | None = None  # if the data is all in memory
-    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)  # by role, beside `paths`
+    rows: int | None = None  # the row count, if known without reading the data
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)  # role -> array, for `paths`
     numeric: frozenset[str] | None = None  # if known, the only columns that may become floats
 
     @property
@@ -62,7 +74,7 @@ class Input:
         return self.first is not None and not _tables.is_record_batch(self.first.data)
 
     def only(self, role: str) -> "Input":
-        """Without the other roles' arrays."""
+        """Returns a copy that keeps the array of `role`, and drops those of the other roles."""
 
         def strip(piece: Piece) -> Piece:
             return Piece(
@@ -86,7 +98,7 @@ def paths_in(data: Any) -> list[str]:
 
 
 def _is_block(data: Any) -> bool:
-    """Whether it is itself many rows, as a batch of a list is and a row of a matrix is not."""
+    """Whether `data` is a table or a 2-D matrix, as opposed to a single row."""
     return getattr(data, "ndim", 0) == 2 or _tables.is_table(data)
 
 
@@ -94,14 +106,14 @@ def _is_batch(data: Any) -> bool:
     if not isinstance(data, tuple | list) or not 1 < len(data) <= len(Batch._fields):
         return False
     if isinstance(data, list):
-        # As PyTorch's loaders give them. Any other list is of batches or of rows.
+        # PyTorch's loaders yield [X, y]. Any other list is a list of batches or of rows.
         return _is_block(data[0]) and getattr(data[1], "ndim", 0) == 1
     is_nested = isinstance(data[0], list) and any(isinstance(row, list) for row in data[0][:1])
     return isinstance(data, Batch) or is_nested or _is_block(data[0])
 
 
 def is_matrix(data: Any) -> bool:
-    """Whether NumPy or SciPy should read it, and not Arrow, the library or a loop."""
+    """Whether `data` is a single dense or sparse matrix, not a table, paths or batches."""
     if isinstance(data, np.ndarray) or is_sparse(data):
         return True
     if _tables.is_table(data) or paths_in(data) or _is_batch(data):
@@ -151,13 +163,13 @@ def _blocks(data: Any) -> Iterator[Piece]:
         yield from (Piece(batch, {}) for batch in _tables.record_batches(data))
     elif _is_batch(data):
         batch = Batch(*data)
-        columns, arrays = _sort_roles(batch)
+        columns, arrays = _split_roles(batch)
         if columns:
             raise UsageError(
                 f"a batch gives {next(iter(columns))} as a column's name; give that name once, "
                 "beside the batches"
             )
-        yield from _pair(_blocks(batch.data), arrays)
+        yield from _attach_arrays(_blocks(batch.data), arrays)
     elif paths := paths_in(data):
         raise UsageError(f"a batch is the path {paths[0]}; give all of the paths as one list")
     else:
@@ -165,8 +177,8 @@ def _blocks(data: Any) -> Iterator[Piece]:
             yield from _blocks(item)
 
 
-def _pair(pieces: Iterator[Piece], arrays: dict[str, NDArray[Any]]) -> Iterator[Piece]:
-    """Deals the arrays out over pieces whose lengths are not known beforehand."""
+def _attach_arrays(pieces: Iterator[Piece], arrays: dict[str, NDArray[Any]]) -> Iterator[Piece]:
+    """Attaches to each piece its slice of every array, and checks that the lengths add up."""
     rows = 0
     for piece in pieces:
         span = slice(rows, rows + len(piece))
@@ -175,18 +187,18 @@ def _pair(pieces: Iterator[Piece], arrays: dict[str, NDArray[Any]]) -> Iterator[
             if role in piece.arrays:
                 raise UsageError(f"{role} is in the batches and beside them; give it once")
             if len(array) < rows:
-                raise _unequal(role, array, f"at least {rows}")
+                raise _length_error(role, array, f"at least {rows}")
         yield Piece(piece.data, piece.arrays | {role: item[span] for role, item in arrays.items()})
     for role, array in arrays.items():
         if len(array) != rows:
-            raise _unequal(role, array, str(rows))
+            raise _length_error(role, array, str(rows))
 
 
-def _unequal(role: str, array: NDArray[Any], rows: str) -> DataError:
+def _length_error(role: str, array: NDArray[Any], rows: str) -> DataError:
     return DataError(f"{role} has {len(array)} values, and the data {rows} rows; give one a row")
 
 
-def _sort_roles(batch: Batch) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+def _split_roles(batch: Batch) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     columns, arrays = {}, {}
     for role, value in zip(ROLES, batch[1:], strict=True):
         if names_columns(value, role):
@@ -197,7 +209,7 @@ def _sort_roles(batch: Batch) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
 
 
 def unwrap(batch: Batch) -> Batch:
-    """Takes data that is itself a batch, such as (X, y), for one with the roles of both."""
+    """Flattens a Batch whose `data` is itself a batch, such as (X, y), by merging their fields."""
     if not _is_batch(batch.data):
         return batch
     inner = Batch(*batch.data)
@@ -208,7 +220,7 @@ def unwrap(batch: Batch) -> Batch:
     return unwrap(inner._replace(**given))
 
 
-def _alike(pieces: Iterator[Piece], first: Piece) -> Iterator[Piece]:
+def _check_consistent(pieces: Iterator[Piece], first: Piece) -> Iterator[Piece]:
     is_table = _tables.is_record_batch(first.data)
     for piece in filter(len, pieces):
         if _tables.is_record_batch(piece.data) != is_table:
@@ -225,25 +237,27 @@ def _alike(pieces: Iterator[Piece], first: Piece) -> Iterator[Piece]:
 
 
 def _refuse_constants(columns: dict[str, Any], names: list[str]) -> None:
-    """`weight=1` would silently take a feature away."""
+    """Refuses `weight=1` and the like: meant as a constant, it would be read as a column index."""
     for role in ("weight", "base_margin"):
         if isinstance(value := columns.get(role), int | np.integer) and str(value) not in names:
             raise UsageError(f"{role} is {value}; give a column's name, or a value for each row")
 
 
 def open_input(batch: Batch) -> Input:
-    """Reads as far as the first rows, unless they are in files."""
+    """Returns `batch` as an Input. Reads ahead to the first rows, unless the data is in files."""
     batch = unwrap(batch)
-    columns, arrays = _sort_roles(batch)
+    columns, arrays = _split_roles(batch)
     data, paths = batch.data, paths_in(batch.data)
     if paths:
         return Input(columns, paths, None, iter(()), arrays=arrays)
 
-    pieces = _pair(_blocks(data), arrays)
+    pieces = _attach_arrays(_blocks(data), arrays)
     first = next(filter(len, pieces), None)
     if first is None:
         return Input(columns, [], None, pieces)
     if _tables.is_record_batch(first.data):
         _refuse_constants(columns, first.data.schema.names)
     rows = len(first) if is_matrix(data) else _tables.known_rows(data)
-    return Input(columns, [], first, itertools.chain([first], _alike(pieces, first)), rows)
+    return Input(
+        columns, [], first, itertools.chain([first], _check_consistent(pieces, first)), rows
+    )

@@ -1,4 +1,4 @@
-"""A pgb_model, with the facts about it that prediction needs."""
+"""Wraps a pgb_model, and caches its metadata and its predictors for small inputs."""
 
 import ctypes
 import functools
@@ -13,21 +13,21 @@ from numpy.typing import NDArray
 from . import _api
 from ._calls import Handle, call, make_params
 
-# Each has a few megabytes of buffers, so the limit is the process's and not a model's.
-IDLE_PREDICTORS = 8
+# How many predictors the process caches, over all models. Each holds a few megabytes of buffers.
+MAX_CACHED_PREDICTORS = 8
 
-# By model and parameters, the least recently used first.
-_idle_predictors: dict[tuple[Handle, str], Handle] = {}
+# Cached predictors, keyed by model and parameters, with the least recently used first.
+_cached_predictors: dict[tuple[Handle, str], Handle] = {}
 
 
-def _forget_predictors(model: Handle) -> None:
-    for key in list(_idle_predictors):
+def _evict_predictors(model: Handle) -> None:
+    for key in list(_cached_predictors):
         if key[0] is model:
-            _idle_predictors.pop(key, None)
+            _cached_predictors.pop(key, None)
 
 
 def _numbers_or_texts(texts: list[str]) -> NDArray[Any]:
-    """A model spells every class as text, also those that were numbers."""
+    """Converts a model's class names, always stored as text, to numbers if they were numbers."""
     for kind in (int, float):
         try:
             numbers = [kind(text) for text in texts]
@@ -46,24 +46,25 @@ class Model:
         self.features: int = _api.library().pgb_model_features(self.pointer)
         self.info = _api.ModelInfo()
         _api.library().pgb_model_describe(self.pointer, self.info)
-        weakref.finalize(self, _forget_predictors, handle)
+        weakref.finalize(self, _evict_predictors, handle)
 
     @contextmanager
-    def kept_predictor(self, params: Mapping[str, Any]) -> Iterator[Handle]:
-        """One for a few rows. It has no device and no thread, so it still works after a fork.
+    def cached_predictor(self, params: Mapping[str, Any]) -> Iterator[Handle]:
+        """Lends a cached single-threaded CPU predictor, for predicting a few rows quickly.
 
-        It is out of the idle ones while it is in use, so no lock is needed.
+        It uses no GPU and no worker threads, so it still works after a fork. It is removed from the
+        cache while in use, so no lock is needed.
         """
         key = (self.handle, repr(params))
-        predictor = _idle_predictors.pop(key, None)
+        predictor = _cached_predictors.pop(key, None)
         if predictor is None:
             predictor = Handle("predictor")
-            with make_params({**params, "device": "cpu", "threads": 1}) as alone:
-                call("pgb_predictor_create", alone.pointer, self.pointer, predictor.pointer)
+            with make_params({**params, "device": "cpu", "threads": 1}) as cpu_params:
+                call("pgb_predictor_create", cpu_params.pointer, self.pointer, predictor.pointer)
         yield predictor
-        _idle_predictors[key] = predictor
-        for oldest in list(_idle_predictors)[:-IDLE_PREDICTORS]:
-            _idle_predictors.pop(oldest, None)
+        _cached_predictors[key] = predictor
+        for oldest in list(_cached_predictors)[:-MAX_CACHED_PREDICTORS]:
+            _cached_predictors.pop(oldest, None)
 
     def _texts(self, name: Callable[..., bytes | None], count: int) -> list[str] | None:
         if not any(name(self.pointer, index) for index in range(min(count, 2))):
@@ -82,7 +83,7 @@ class Model:
         return _numbers_or_texts(texts) if texts else np.arange(self.info.classes)
 
     def name_classes(self, names: list[str]) -> None:
-        """For a new model, whose classes nobody has asked for yet."""
+        """Sets the class names. Call it before `classes` is first read, as that is cached."""
         texts = _api.texts([name.encode() for name in names])
         call("pgb_model_set_classes", self.pointer, texts, len(texts))
 

@@ -1,4 +1,4 @@
-"""The forms in which a caller can give a model."""
+"""Converts the forms in which a caller can give a model to a path or to JSON bytes."""
 
 import math
 import os
@@ -31,7 +31,11 @@ def _is_xgboosts(booster: Any) -> bool:
 
 
 def _booster_of(estimator: Any) -> Any:
-    """XGBoost's estimators predict up to their best round, and keep `missing` outside the model."""
+    """Returns an estimator's booster. For XGBoost's, returns a copy with two added attributes.
+
+    They record what XGBoost keeps only in the estimator: that prediction stops at the best round,
+    and the value of `missing`.
+    """
     booster = estimator.get_booster()
     if _is_xgboosts(booster):
         booster = booster.copy()
@@ -49,13 +53,18 @@ def path_or_bytes(model: Any) -> Path | bytes:
     if isinstance(model, bytes | bytearray):
         return bytes(model)
     if not hasattr(model, "save_raw"):
-        raise UsageError(f"a {type(model).__name__} is no model; give a Booster, a path or bytes")
+        raise UsageError(
+            f"a {type(model).__name__} is not a model; give a Booster, a path or bytes"
+        )
     return bytes(model.save_raw("json") if _is_xgboosts(model) else model.save_raw())
 
 
 @contextmanager
 def model_file(model: Any, scratch: Any) -> Iterator[Path]:
-    """A path for the library to read. A temporary file has no name, so none is ever left behind."""
+    """Yields a path from which the library can read `model`.
+
+    A model in memory is written to an unnamed temporary file, which cannot be left behind.
+    """
     source = path_or_bytes(model)
     if not isinstance(source, bytes):
         yield source

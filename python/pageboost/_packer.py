@@ -1,4 +1,4 @@
-"""Packs matrices through pgb_packer."""
+"""Packs NumPy and SciPy matrices into pages through pgb_packer."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,10 @@ SLICE_CELLS = 1 << 18
 
 
 def _query_number(query: object) -> int:
-    """As lib/input/groups.c numbers a file's ids: a whole number is itself, and text is FNV-1a."""
+    """Maps a query id to 64 bits: an integer to itself, and other text to its FNV-1a hash.
+
+    This must match how the library numbers the query ids that it reads from files.
+    """
     if isinstance(query, float) and query.is_integer():
         query = int(query)
     text = (query if isinstance(query, bytes) else str(query).encode()).strip(b" \t")
@@ -58,9 +61,9 @@ def find_classes(first: Piece) -> list[str]:
 def _number_classes(labels: NDArray[Any], numbers: dict[str, int], source: str) -> NDArray[Any]:
     try:
         return np.array([numbers[text.strip()] for text in _texts(labels)], np.float32)
-    except KeyError as stranger:
+    except KeyError as unknown:
         raise DataError(
-            f"the label {stranger} is not a class of {source}; correct it, or number the classes"
+            f"the label {unknown} is not a class of {source}; correct it, or number the classes"
         ) from None
 
 

@@ -1,4 +1,4 @@
-"""Parameters, as the library's table has them."""
+"""Lists the library's parameters, and converts Python values to the text that it parses."""
 
 import functools
 import itertools
@@ -13,19 +13,28 @@ from ._errors import UsageError
 
 JOBS = {"pack": _api.JOB_PACK, "train": _api.JOB_TRAIN, "predict": _api.JOB_PREDICT}
 
-# They change only the speed, so they mean the same to every job that has them.
+# Parameters that affect only speed and memory use, and so can be passed from one job to the next.
 RESOURCES = ("device", "gpu_memory", "host_memory", "threads", "scratch")
-# They name columns that are not features.
+# Parameters that name columns which are not features.
 COLUMN_ROLES = ("label", "weight", "group", "base_margin", "label_upper_bound", "drop", "id")
-# They take several columns, separated by commas.
+# Parameters that take a comma-separated list of columns.
 COLUMN_LISTS = ("categorical", "drop", "base_margin")
-# What parts the names in a constraint.
+# Characters that separate column names in monotone and interaction constraints.
 _PUNCTUATION = "()[]{},"
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """`alias` is XGBoost's other name for it, and `jobs` are of pack, train and predict."""
+    """The description of one parameter, as `parameters` returns it.
+
+    Attributes:
+        name: The keyword, such as "max_depth".
+        alias: XGBoost's other name for the parameter, or None.
+        default: The default value as text, or None if it has no fixed default.
+        values: The accepted values, in words.
+        help: What the parameter does.
+        jobs: Which of "pack", "train" and "predict" accept the parameter.
+    """
 
     name: str
     alias: str | None
@@ -37,7 +46,7 @@ class Parameter:
 
 @functools.cache
 def parameters() -> tuple[Parameter, ...]:
-    """Every parameter that pack, train or predict takes."""
+    """Returns a description of every parameter that `pack`, `train` or `predict` takes."""
     found = []
     info = _api.ParamInfo()
     for index in itertools.count():
@@ -55,58 +64,36 @@ def by_name() -> dict[str, Parameter]:
     return {name: item for item in parameters() for name in (item.name, item.alias) if name}
 
 
-_OTHER_WORDS = {"valid": "validation", "group": "qid"}
-
-
-def reword(message: str) -> str:
-    """Spells the command line's options as keywords: `--host-memory 5M` is `host_memory='5M'`."""
-
-    def keyword(match: re.Match[str]) -> str:
-        name, value = match[1].replace("-", "_"), match[2]
-        rest = match[0].removeprefix(f"--{match[1]}")
-        if name in _OTHER_WORDS:
-            return _OTHER_WORDS[name] + rest
-        if name not in by_name():
-            return match[0]
-        values = by_name()[name].values
-        choices = values.removeprefix("one of ").split(", ")
-        if value and (value[0].isdigit() or value in choices):
-            return f"{name}={value if value.isdigit() else repr(value)}"
-        return name + rest
-
-    # The name that an array has as a column.
-    if absent := re.search(r"no column '\((label\w*|weight|qid|base_margin)[ \d]*\)'", message):
-        return f"these rows have no {absent[1]}, which was an array in training; give theirs too"
-    message = message.replace("the Arrow stream", "the table")
-    return re.sub(r"(?<![\w'-])--([a-z][a-z-]*)(?: (\w(?:[\w:.,]*\w)?))?", keyword, message)
-
-
-def _refuse(name: str, job: str) -> UsageError:
+def _unknown_parameter_error(name: str, job: str) -> UsageError:
     error = _api.Error()
     if _api.library().pgb_param_find(name.encode(), _api.ParamInfo(), error):
-        return UsageError(reword(_api.text(error.message)))
+        return UsageError(_api.text(error.message))
     return UsageError(f"{name} is not a parameter of {job}; leave it out")
 
 
-def settle(job: str, *groups: Mapping[str, Any]) -> dict[str, Any]:
-    """Merges the groups under the table's own names. None stands for a parameter not given."""
-    settled: dict[str, Any] = {}
+def merge_params(job: str, *groups: Mapping[str, Any]) -> dict[str, Any]:
+    """Merges the `groups` of parameters into one dict, with aliases replaced by canonical names.
+
+    None values are dropped. Raises UsageError for a parameter that `job` does not take, or that is
+    given twice with different values.
+    """
+    merged: dict[str, Any] = {}
     for name, value in itertools.chain.from_iterable(group.items() for group in groups):
         if value is None:
             continue
         parameter = by_name().get(name.replace("-", "_"))
         if not parameter or job not in parameter.jobs:
-            raise _refuse(name, job)
-        if spell(settled.setdefault(parameter.name, value)) != spell(value):
+            raise _unknown_parameter_error(name, job)
+        if format_value(merged.setdefault(parameter.name, value)) != format_value(value):
             raise UsageError(
-                f"{parameter.name} is given twice, as {settled[parameter.name]!r} and as "
+                f"{parameter.name} is given twice, as {merged[parameter.name]!r} and as "
                 f"{name}={value!r}; leave one out"
             )
-    return settled
+    return merged
 
 
 def select(job: str, params: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the settled parameters that `job` has."""
+    """Returns the entries of `params` that `job` takes. The keys must be valid parameter names."""
     return {name: value for name, value in params.items() if job in by_name()[name].jobs}
 
 
@@ -114,26 +101,32 @@ def is_list(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
-def _name(column: Any, punctuation: str) -> str:
-    """A column's name, in quotes if the library would otherwise cut it apart or trim it."""
+def _quote_column(column: Any, punctuation: str) -> str:
+    """Returns a column's name, quoted if the library would otherwise split or trim it."""
     text = os.fsdecode(column) if isinstance(column, bytes) else str(column)
     if text and text == text.strip(" '\"") and not set(text) & set(punctuation):
         return text
     return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
 
 
-def spell(value: Any, parameter: str = "") -> str:
-    """The text that the library reads for a value. Only `parameter` tells that it lists columns."""
+def format_value(value: Any, parameter: str = "") -> str:
+    """Formats a parameter's value as the text that the library parses.
+
+    If `parameter` is one that lists columns, their names are quoted where necessary.
+    """
     if isinstance(value, os.PathLike | bytes):
         return os.fsdecode(value)
     if isinstance(value, Mapping):
-        return ",".join(f"{_name(key, _PUNCTUATION)}:{spell(item)}" for key, item in value.items())
+        return ",".join(
+            f"{_quote_column(key, _PUNCTUATION)}:{format_value(item)}"
+            for key, item in value.items()
+        )
     if not is_list(value):
         return str(value)
     if any(map(is_list, value)):
-        return "[" + ",".join(f"[{spell(item, parameter)}]" for item in value) + "]"
+        return "[" + ",".join(f"[{format_value(item, parameter)}]" for item in value) + "]"
     if parameter == "interaction_constraints":
-        return ",".join(_name(item, _PUNCTUATION) for item in value)
+        return ",".join(_quote_column(item, _PUNCTUATION) for item in value)
     if parameter in COLUMN_LISTS:
-        return ",".join(_name(item, ",") for item in value)
-    return ",".join(map(spell, value))
+        return ",".join(_quote_column(item, ",") for item in value)
+    return ",".join(map(format_value, value))

@@ -1,6 +1,6 @@
-"""Decodes Parquet files for the library with PyArrow, so that a wheel needs no copy of Arrow.
+"""Decodes Parquet files for the library with PyArrow, so that the wheel need not bundle Arrow.
 
-The library lists the files, reads their folders' names and converts the values, as for the program.
+The library still lists the files, parses partition folder names and converts the values.
 """
 
 import itertools
@@ -17,13 +17,16 @@ BUFFER_BYTES = 1 << 16
 
 
 def _leaf_count(kind: Any) -> int:
-    """How many of a file's columns hold a field of this type."""
+    """Returns how many physical Parquet columns store a field of the Arrow type `kind`."""
     kind = getattr(kind, "storage_type", kind)
     return sum(_leaf_count(kind.field(i).type) for i in range(kind.num_fields)) or 1
 
 
 class Reader:
-    """A pgb_parquet_reader. `added` are Arrow columns for all the files' rows, in order."""
+    """Implements the pgb_parquet_reader callbacks with PyArrow.
+
+    `added` maps names to extra Arrow columns, such as labels, that span the rows of all the files.
+    """
 
     def __init__(self, job: Job, added: Mapping[str, Any]) -> None:
         self._added = added
@@ -32,9 +35,9 @@ class Reader:
         self._batches: Iterator[Any] = iter(())
         self._added_in_use: list[str] = []
         self.calls = _api.ParquetReader(
-            open=job.callback(_api.ParquetOpenFn, _explained(self._open)),
-            select=job.callback(_api.ParquetSelectFn, _explained(self._select)),
-            next=job.callback(_api.ParquetNextFn, _explained(self._next)),
+            open=job.callback(_api.ParquetOpenFn, _reporting_errors(self._open)),
+            select=job.callback(_api.ParquetSelectFn, _reporting_errors(self._select)),
+            next=job.callback(_api.ParquetNextFn, _reporting_errors(self._next)),
         )
 
     def close(self) -> None:
@@ -61,7 +64,7 @@ class Reader:
         leaves = [first_leaves[i] for i in columns[:count] if i < len(types)]
         names = list(self._added)
         self._added_in_use = [names[i - len(types)] for i in columns[:count] if i >= len(types)]
-        # ParquetFile's own method takes names, which may repeat.
+        # Select columns by index. ParquetFile.iter_batches takes names, which may not be unique.
         self._batches = self._file.reader.iter_batches(
             batch_rows, range(self._file.num_row_groups), leaves, use_threads=False
         )
@@ -78,8 +81,11 @@ class Reader:
         batch._export_to_c(address)
 
 
-def _explained(step: Callable[..., None]) -> Callable[..., bool]:
-    """Hands PyArrow's complaint to the library, which adds the file's name and a remedy."""
+def _reporting_errors(step: Callable[..., None]) -> Callable[..., bool]:
+    """Wraps a reader callback so that it reports PyArrow's exceptions through its pgb_error.
+
+    The library adds the file's name and a remedy to the message.
+    """
 
     def attempt(*arguments: Any) -> bool:
         import pyarrow as pa
@@ -97,7 +103,10 @@ def _explained(step: Callable[..., None]) -> Callable[..., bool]:
 
 
 def check_arrays(job: Job, paths: list[str], arrays: Mapping[str, NDArray[Any]]) -> None:
-    """Arrays can go beside Parquet files, which say how many rows they have, but no other files."""
+    """Checks that each of `arrays` has one entry for every row of the files in `paths`.
+
+    The files must be Parquet, the only format here whose row count is read from its metadata.
+    """
     import pyarrow as pa
     import pyarrow.parquet as pq
 

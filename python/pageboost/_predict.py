@@ -1,4 +1,4 @@
-"""Prediction from any input."""
+"""Prediction from arrays, tables and files."""
 
 import ctypes
 from collections.abc import Mapping
@@ -12,27 +12,30 @@ from ._arrays import check_params, floats, is_text, row_batch, slices
 from ._calls import Handle, Job, call
 from ._dataset import Dataset
 from ._errors import DataError, DeviceError, UsageError, warn
-from ._guards import check_width, keep_ids_exact
 from ._inputs import Batch, Input, open_input
 from ._model import Model
-from ._params import settle
+from ._params import merge_params
 from ._sources import as_tables, open_source, reading_params
+from ._table_checks import check_width, keep_ids_exact
 from ._tables import BATCH_CELLS, is_frame
 
 SLICE_CELLS = 1 << 22
 
-# Up to this many walks of a tree, one thread is done before a device or a pool has started.
-FEW_WALKS = 1 << 17
-WALKS_A_SHAP_TREE = 256
+# Up to this many tree traversals (rows times trees), one CPU thread finishes sooner than a GPU or a
+# thread pool can start. Computing SHAP values for one tree costs about SHAP_WALKS_PER_TREE of them.
+MAX_SINGLE_THREAD_WALKS = 1 << 17
+SHAP_WALKS_PER_TREE = 256
 
 _FLOATS = ctypes.POINTER(ctypes.c_float)
 
 
-def _is_quick(model: Model, given: Input, params: Mapping[str, Any]) -> bool:
+def _is_small(model: Model, given: Input, params: Mapping[str, Any]) -> bool:
     if given.rows is None or params.get("device", "auto") not in ("auto", "cpu"):
         return False
-    walks = given.rows * model.info.trees * (WALKS_A_SHAP_TREE if params["output"] == "shap" else 1)
-    return bool(walks <= FEW_WALKS)
+    walks = (
+        given.rows * model.info.trees * (SHAP_WALKS_PER_TREE if params["output"] == "shap" else 1)
+    )
+    return bool(walks <= MAX_SINGLE_THREAD_WALKS)
 
 
 def _new_predictor(job: Job, model: Model, may_fall_back: bool) -> Handle:
@@ -71,21 +74,24 @@ def _run_source(
     width = _width(predictor)
     results = bytearray()
 
-    def take(predictions: Any, rows: int) -> None:
+    def append(predictions: Any, rows: int) -> None:
         results.extend(np.ctypeslib.as_array(predictions, (rows * width,)).data)
 
-    taker = job.callback(_api.PredictionsFn, take)
+    callback = job.callback(_api.PredictionsFn, append)
     with open_source(job, given, params) as source:
-        job.call("pgb_predictor_run_source", predictor.pointer, job.params, source, taker, None)
+        job.call("pgb_predictor_run_source", predictor.pointer, job.params, source, callback, None)
     return np.frombuffer(results, np.float32).reshape(-1, width)
 
 
 def _simplify(model: Model, data: Any, params: Mapping[str, Any]) -> Any:
+    """Replaces a Dataset by its path, and a small all-numeric pandas frame by a NumPy array."""
     if isinstance(data, Dataset):
         if data.path is None:
-            raise UsageError("a Dataset on scratch cannot be predicted; give predict its table")
+            raise UsageError(
+                "this Dataset keeps only binned values; pass the original table to predict"
+            )
         return data.path
-    # Arrow costs a call for each column, which would be most of the time for a few rows.
+    # Converting to Arrow costs a Python call per column, which dominates the time for a few rows.
     is_plain = (
         is_frame(data)
         and data.size <= BATCH_CELLS
@@ -145,8 +151,12 @@ def predict(
     params: Mapping[str, Any],
     defaults: Mapping[str, Any],
 ) -> NDArray[Any]:
-    """A device among the `defaults` is only preferred, so that a model works where it is absent."""
-    asked = {"output": "value"} | settle("predict", params)
+    """Predicts for `data`. `defaults` supplies the resources that `params` leaves out.
+
+    If a device in `defaults` is unavailable, prediction falls back to the CPU with a warning. An
+    unavailable device in `params` is an error.
+    """
+    asked = {"output": "value"} | merge_params("predict", params)
     data = (
         _simplify(model, data, asked) if base_margin is None or isinstance(data, Dataset) else data
     )
@@ -154,22 +164,26 @@ def predict(
     if given.is_arrays:
         given = _check_arrays(model, given, asked)
     is_source = bool(given.paths) or (given.first is not None and not given.is_arrays)
-    is_quick = _is_quick(model, given, asked)
-    is_free = "device" not in asked
-    settled = {**defaults, **(reading_params("predict", given, asked) if is_source else asked)}
+    is_small = _is_small(model, given, asked)
+    may_fall_back = "device" not in asked
+    merged = {**defaults, **(reading_params("predict", given, asked) if is_source else asked)}
     if is_source and given.first and not model.feature_names:
-        check_width(given, model.features, settled)
+        check_width(given, model.features, merged)
     if is_source and model.has_named_categories:
         given = keep_ids_exact(given, _numeric_columns(model))
 
-    if is_quick and not is_source:
-        with model.kept_predictor(settled) as predictor:
+    if is_small and not is_source:
+        with model.cached_predictor(merged) as predictor:
             return _shape(model, _run_arrays(call, predictor, given), asked["output"])
-    with Job(settled) as job:
-        taken = model.kept_predictor(settled) if is_quick else _new_predictor(job, model, is_free)
+    with Job(merged) as job:
+        taken = (
+            model.cached_predictor(merged)
+            if is_small
+            else _new_predictor(job, model, may_fall_back)
+        )
         with taken as predictor:
             if is_source:
-                results = _run_source(job, predictor, given, settled)
+                results = _run_source(job, predictor, given, merged)
             else:
                 results = _run_arrays(job.call, predictor, given)
     return _shape(model, results, asked["output"])

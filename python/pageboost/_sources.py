@@ -1,4 +1,4 @@
-"""Makes a pgb_source of files, or of tables as one Arrow stream."""
+"""Builds the library's pgb_source from file paths, or from tables as one Arrow stream."""
 
 import csv
 import ctypes
@@ -12,7 +12,7 @@ from ._arrays import slices
 from ._calls import Job, encode
 from ._errors import DataError
 from ._inputs import Input, Piece, is_sparse
-from ._params import COLUMN_LISTS, is_list, settle, spell
+from ._params import COLUMN_LISTS, format_value, is_list, merge_params
 from ._parquet import Reader, check_arrays
 from ._tables import BATCH_CELLS, record_batch
 
@@ -24,7 +24,10 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 def _added_columns(arrays: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
-    """Each array's role, a name that a table is unlikely to have, and its values."""
+    """Yields (role, column name, values) for each label, weight or similar array.
+
+    The names, such as "(label)", are in parentheses to avoid clashing with the table's own.
+    """
     for role, array in arrays.items():
         if array.ndim == 1:
             yield role, f"({role})", array
@@ -33,7 +36,10 @@ def _added_columns(arrays: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
 
 
 def join(piece: Piece) -> Any:
-    """A table without names must stay so."""
+    """Returns the piece's record batch with its label and other arrays appended as columns.
+
+    If the batch's columns are unnamed, the appended ones are unnamed too.
+    """
     batch = piece.data
     has_names = any(batch.schema.names)
     for _, name, values in _added_columns(piece.arrays):
@@ -43,24 +49,24 @@ def join(piece: Piece) -> Any:
 
 
 def reading_params(job: str, given: Input, params: Mapping[str, Any]) -> dict[str, Any]:
-    """Adds the parameters that say which column has which role."""
+    """Returns `params` plus the parameters that name the label, weight and other such columns."""
     added: dict[str, list[str | int]] = {}
     if given.first is None:
         for role, name, _ in _added_columns(given.arrays):
             added.setdefault(role, []).append(name)
-        return settle(job, params, given.columns, added)
+        return merge_params(job, params, given.columns, added)
     names = given.first.data.schema.names
     for index, (role, name, _) in enumerate(_added_columns(given.first.arrays), start=len(names)):
         added.setdefault(role, []).append(name if any(names) else index)
-    settled = settle(job, params, given.columns, added)
+    merged = merge_params(job, params, given.columns, added)
     for listing in COLUMN_LISTS:
-        if isinstance(settled.get(listing), str) and settled[listing] in names:
-            settled[listing] = [settled[listing]]  # one name, whatever commas it has
-    return settled
+        if isinstance(merged.get(listing), str) and merged[listing] in names:
+            merged[listing] = [merged[listing]]  # one column, even if its name has commas
+    return merged
 
 
 def as_tables(given: Input, names: Sequence[str] | None) -> Input:
-    """Makes tables of dense matrices, so that text is read and categories are matched by value."""
+    """Converts dense matrices to Arrow tables, which can hold text and named categories."""
 
     def convert(piece: Piece) -> Piece:
         if is_sparse(piece.data):
@@ -75,14 +81,17 @@ def as_tables(given: Input, names: Sequence[str] | None) -> Input:
     return Input(given.columns, [], first, itertools.chain([first], pieces), given.rows)
 
 
-def unlisted(schema: Any, params: Mapping[str, Any], *listings: str) -> set[int]:
-    """The columns that the library reads, and that none of those parameters names."""
+def unlisted_columns(schema: Any, params: Mapping[str, Any], *listings: str) -> set[int]:
+    """Returns the indices of the columns that none of the parameters in `listings` names.
+
+    Columns that store a pandas index are left out, as the library ignores them.
+    """
     listed: set[str] = set()
     for value in (params[name] for name in listings if name in params):
         if is_list(value):
-            listed.update(map(spell, value))
+            listed.update(map(format_value, value))
         else:
-            text = spell(value)
+            text = format_value(value)
             listed.update([text, *next(csv.reader([text], escapechar="\\"), [])])
     indices = listed - set(schema.names)
     return {
@@ -92,8 +101,12 @@ def unlisted(schema: Any, params: Mapping[str, Any], *listings: str) -> set[int]
     }
 
 
-def _widen(field: Any, is_exact: bool) -> Any:
-    """A type that also holds what later batches may bring, as chunks of one CSV file differ."""
+def _common_type(field: Any, is_exact: bool) -> Any:
+    """Returns a type for `field` that is wide enough for the values of later batches.
+
+    Batches may differ in type, as chunks of one CSV file do. Integers become float64 unless
+    `is_exact`.
+    """
     import pyarrow as pa
 
     if pa.types.is_dictionary(field.type):
@@ -113,7 +126,8 @@ def _cast(column: Any, field: Any) -> Any:
     if column.null_count == len(column):
         return pa.nulls(len(column), field.type)
     rounds = pa.types.is_integer(column.type) and pa.types.is_floating(field.type)
-    # Arrow would make every number but 0 true, and spell a duration in its own unit.
+    # Refuse two casts that Arrow allows: to Boolean, which makes any nonzero number true, and from
+    # a duration to another kind of type, which drops the unit.
     loses_unit = pa.types.is_duration(column.type) and not pa.types.is_duration(field.type)
     if not pa.types.is_boolean(field.type) and not loses_unit:
         with suppress(pa.ArrowException):
@@ -124,7 +138,7 @@ def _cast(column: Any, field: Any) -> Any:
     )
 
 
-def _conform(batch: Any, schema: Any) -> Any:
+def _cast_batch(batch: Any, schema: Any) -> Any:
     import pyarrow as pa
 
     if batch.schema.names != schema.names:
@@ -139,19 +153,25 @@ def _conform(batch: Any, schema: Any) -> Any:
 
 
 def _stream(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[Any]:
-    """Yields the schema, and then the batches. From then on it is only resumed inside its `try`."""
+    """Yields the common schema, and then each batch cast to that schema.
+
+    The library pulls the batches through C, so any exception is stored in `job.failure`. The schema
+    is yielded inside the `try` so that the `try` covers every later resumption.
+    """
     import pyarrow as pa
 
     assert given.first is not None
     first = join(given.first).schema
-    inexact = unlisted(first, params, "group", "categorical")
+    inexact = unlisted_columns(first, params, "group", "categorical")
     if given.numeric is not None:
         inexact = {index for index in inexact if first.names[index] in given.numeric}
-    schema = pa.schema((item.name, _widen(item, i not in inexact)) for i, item in enumerate(first))
+    schema = pa.schema(
+        (item.name, _common_type(item, i not in inexact)) for i, item in enumerate(first)
+    )
     try:
         yield schema
         for piece in given.pieces:
-            yield _conform(join(piece), schema)
+            yield _cast_batch(join(piece), schema)
     except GeneratorExit:
         raise
     except BaseException as failure:

@@ -1,4 +1,4 @@
-"""Each kind of table with named columns, as Arrow record batches of a bounded size."""
+"""Reads pandas, Polars, PyArrow and DuckDB tables as Arrow record batches of bounded size."""
 
 import datetime
 import sys
@@ -12,16 +12,20 @@ from ._errors import DataError
 from ._params import is_list
 
 BATCH_CELLS = 1 << 17
-# Each column of a batch costs a call in Python, which too few rows would not repay.
-FEWEST_ROWS = 2048
-# A column of pandas' costs so much more that several batches are converted at once.
+# The minimum rows in a batch. Each column costs a Python call, so smaller batches would be slow.
+MIN_BATCH_ROWS = 2048
+# How many batches of a pandas frame are converted at once, as its cost per column is much higher.
 FRAME_BATCHES = 4
 
+# Arrow field metadata that marks a column of mixed Python objects, which was converted to text.
 MIXED = b"pageboost: mixed"
 
 
 def _is_a(data: object, module: str, name: str) -> bool:
-    """A module that nobody has imported has made no objects, so this imports none."""
+    """Like isinstance(data, module.name), without importing `module`.
+
+    If the module has not been imported, `data` cannot be an instance of its class.
+    """
     return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
@@ -34,13 +38,13 @@ def is_frame(data: object) -> bool:
 
 
 def known_rows(data: Any) -> int | None:
-    """None where counting would run a query."""
+    """Returns the row count of an in-memory table, or None for a lazy or streamed one."""
     kinds = [("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch")]
     return len(data) if is_frame(data) or any(_is_a(data, *kind) for kind in kinds) else None
 
 
 def has_column(data: Any, name: str) -> bool:
-    """False where only reading the data would tell."""
+    """Whether the table has a column `name`. False if that is unknown until the data is read."""
     if _is_a(data, "polars", "LazyFrame"):
         return name in data.collect_schema()
     if isinstance(data, dict):
@@ -50,11 +54,14 @@ def has_column(data: Any, name: str) -> bool:
 
 
 def batch_rows(columns: int) -> int:
-    return max(BATCH_CELLS // max(columns, 1), FEWEST_ROWS)
+    return max(BATCH_CELLS // max(columns, 1), MIN_BATCH_ROWS)
 
 
 def record_batch(columns: Iterable[Any], names: Sequence[str]) -> Any:
-    """Of NumPy arrays or pandas series. One with objects of several types is text, marked MIXED."""
+    """Builds an Arrow record batch from NumPy arrays or pandas series.
+
+    A column of mixed Python objects is converted to text, and marked with MIXED metadata.
+    """
     import pyarrow as pa
 
     arrays, fields = [], []
@@ -85,14 +92,18 @@ def _arrow_array(values: Any) -> Any:
 
 
 def in_arrow_unit(times: NDArray[Any]) -> NDArray[Any]:
-    """NumPy's dates or durations in seconds, or in milli-, micro- or nanoseconds."""
+    """Converts NumPy dates or durations to a unit that Arrow supports: s, ms, us or ns."""
     unit, count = np.datetime_data(times.dtype)
     unit = "ns" if unit in ("ps", "fs", "as") else unit if unit in ("ms", "us", "ns") else "s"
     return times.astype(f"{times.dtype.kind}8[{unit}]", copy=count != 1)
 
 
 def _timestamps(dates: Iterable[Any]) -> NDArray[Any]:
-    """Arrow would give every object the first one's type, and so drop the others' times of day."""
+    """Converts date and datetime objects to UTC timestamps in microseconds.
+
+    Arrow would infer the type from the first object, and after a date drop the others' times of
+    day.
+    """
 
     def in_utc(date: Any) -> Any:
         if is_missing(date):
@@ -110,8 +121,8 @@ def is_missing(value: object) -> bool:
     return value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>", "NaT"))
 
 
-def _plain(series: Any) -> Any:
-    """In place of the kinds of pandas column that Arrow has no simple type for."""
+def _simple_series(series: Any) -> Any:
+    """Converts sparse and interval-category series, which have no simple Arrow type."""
     pandas = sys.modules["pandas"]
     if isinstance(series.dtype, pandas.SparseDtype):
         return series.sparse.to_dense()
@@ -121,12 +132,12 @@ def _plain(series: Any) -> Any:
 
 
 def _read_frame(frame: Any) -> Iterator[Any]:
-    """The index is left out."""
+    """Yields a pandas frame as record batches, without its index."""
     names = [str(name) for name in frame.columns]
     step = FRAME_BATCHES * batch_rows(len(names))
     for first in range(0, len(frame), step):
         rows = frame.iloc[first : first + step]
-        yield record_batch((_plain(series) for _, series in rows.items()), names)
+        yield record_batch((_simple_series(series) for _, series in rows.items()), names)
 
 
 def _read_columns(columns: dict[Any, Any]) -> Iterator[Any]:
@@ -136,7 +147,7 @@ def _read_columns(columns: dict[Any, Any]) -> Iterator[Any]:
 
 
 def _read_dataset(dataset: Any) -> Iterator[Any]:
-    """Its own scanner would read many files ahead, however slowly the batches are taken."""
+    """Scans a PyArrow dataset with minimal read-ahead. The default buffers many files in memory."""
     import pyarrow.dataset as ds
 
     options = {"batch_size": batch_rows(len(dataset.schema)), "use_threads": False}
@@ -148,11 +159,11 @@ def _read_dataset(dataset: Any) -> Iterator[Any]:
 
 
 def _read_relation(relation: Any) -> Iterator[Any]:
-    """Its C stream has a million rows a batch."""
+    """Streams a DuckDB relation in small batches. Its default is a million rows per batch."""
     try:
         yield from relation.to_arrow_reader(batch_rows(len(relation.columns)))
     except RuntimeError as error:
-        # What DuckDB makes of a KeyboardInterrupt.
+        # DuckDB turns a KeyboardInterrupt into this RuntimeError.
         if str(error) == "Query interrupted":
             raise KeyboardInterrupt from None
         raise

@@ -1,4 +1,4 @@
-"""The training loop."""
+"""`train`, which drives the library's trainer one round at a time."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, nullcontext
@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 from . import _api
 from ._booster import Booster, History
 from ._calls import Handle, Job, call, encode, log
+from ._comm import Communicator
 from ._dataset import Dataset, like_for
 from ._errors import Error, UsageError, warn
 from ._inputs import ROLES, Batch, paths_in, unwrap
 from ._model_source import ModelSource, model_file, path_or_bytes
-from ._params import RESOURCES, is_list, select, settle, spell
-from ._team import Team
+from ._params import RESOURCES, format_value, is_list, merge_params, select
 
 Objective = Callable[[NDArray[np.float32], NDArray[np.float32]], tuple[ArrayLike, ArrayLike]]
 Evals = Mapping[str, Any] | Iterable[tuple[Any, str]]
@@ -25,25 +25,33 @@ Evals = Mapping[str, Any] | Iterable[tuple[Any, str]]
 
 @dataclass(frozen=True)
 class Progress:
-    """What a callback is told after a round."""
+    """The state of training, which each callback receives after every round.
+
+    Attributes:
+        rounds_done: The number of rounds finished so far.
+        rounds: The number of rounds at which training ends.
+        seconds: The training time so far.
+        metrics: This round's scores, as `metrics[validation set][metric]`.
+        gpu_bytes: The GPU memory planned for the run; 0 on the CPU.
+        host_bytes: The host memory planned for the run.
+        booster: A function that returns a copy of the model so far. It works only until `train`
+            returns.
+    """
 
     rounds_done: int
     rounds: int
     seconds: float
     metrics: dict[str, dict[str, float]]
-    """By validation set, and then by metric."""
     gpu_bytes: int
-    """What the run holds on the device; 0 on the CPU."""
     host_bytes: int
     booster: Callable[[], Booster] = field(repr=False)
-    """Copies out the model so far, for as long as the run lasts."""
 
 
 Callback = Callable[[Progress], object]
 
 
 class Run:
-    """A pgb_trainer, and the scores that it has given."""
+    """Wraps a pgb_trainer, and records the validation scores of each round."""
 
     def __init__(self, job: Job, trainer: Handle, params: Mapping[str, Any]) -> None:
         self._job = job
@@ -62,7 +70,9 @@ class Run:
                 "pgb_trainer_add_validation", self._trainer, encode(name), rows._handle.pointer
             )
         if objective:
-            fill = job.callback(_api.ObjectiveFn, lambda batch: _derive(objective, batch.contents))
+            fill = job.callback(
+                _api.ObjectiveFn, lambda batch: _call_objective(objective, batch.contents)
+            )
             job.call("pgb_trainer_set_objective", self._trainer, fill, None)
         job.call("pgb_trainer_start", self._trainer, data._handle.pointer)
         _api.library().pgb_trainer_progress(self._trainer, self._progress)
@@ -107,14 +117,19 @@ class Run:
         model = Handle("model")
         call("pgb_trainer_model", self._trainer, model.pointer)
         booster = Booster.__new__(Booster)
-        booster._adopt(model, {key: self._params[key] for key in RESOURCES if key in self._params})
+        booster._set_handle(
+            model, {key: self._params[key] for key in RESOURCES if key in self._params}
+        )
         for name, metrics in self._history.items():
             booster.history[name] = {metric: list(scores) for metric, scores in metrics.items()}
         return booster
 
 
-def _derive(objective: Objective, batch: _api.ObjectiveBatch) -> None:
-    """The function gets copies, since it could keep them and the library's do not last."""
+def _call_objective(objective: Objective, batch: _api.ObjectiveBatch) -> None:
+    """Calls a custom objective, and stores its gradients and hessians in `batch`.
+
+    The objective gets copies of the margins and labels, since the library reuses its buffers.
+    """
     view = np.ctypeslib.as_array
     shape = (batch.rows, batch.outputs) if batch.outputs > 1 else (batch.rows,)
     gradients, hessians = objective(
@@ -132,7 +147,7 @@ def _derive(objective: Objective, batch: _api.ObjectiveBatch) -> None:
 def _check_packed(batch: Batch, reading: Mapping[str, Any]) -> None:
     given = {role: getattr(batch, role) for role in ROLES} | dict(reading)
     for name, value in given.items():
-        agrees = name == "max_bin" and spell(value) == str(batch.data._info.max_bin)
+        agrees = name == "max_bin" and format_value(value) == str(batch.data._info.max_bin)
         if value is not None and name not in RESOURCES and not agrees:
             raise UsageError(
                 f"{name} cannot take effect on a Dataset, which is packed already; give it when "
@@ -140,8 +155,8 @@ def _check_packed(batch: Batch, reading: Mapping[str, Any]) -> None:
             )
 
 
-def _lent(data: Dataset, owner: ExitStack) -> Dataset:
-    """Its scratch goes when the run ends, even if a traceback keeps the object."""
+def _close_with(data: Dataset, owner: ExitStack) -> Dataset:
+    """Has `owner` close `data`, which frees its scratch file even if a traceback refers to it."""
     owner.enter_context(data._handle)
     return data
 
@@ -152,27 +167,27 @@ def open_training_set(batch: Batch, params: Mapping[str, Any], owner: ExitStack)
     if isinstance(batch.data, Dataset):
         _check_packed(batch, reading)
         return batch.data
-    earlier = (*RESOURCES, "xgb_model", "checkpoint", "resume")
-    like = like_for({name: params[name] for name in earlier if name in params})
-    return _lent(Dataset(batch, like=like, **reading), owner)
+    names = (*RESOURCES, "xgb_model", "checkpoint", "resume")
+    like = like_for({name: params[name] for name in names if name in params})
+    return _close_with(Dataset(batch, like=like, **reading), owner)
 
 
 def open_validation_set(
     data: Any, like: Dataset, params: Mapping[str, Any], owner: ExitStack
 ) -> Dataset:
-    """Where it does not say otherwise, it is read as the training data was."""
+    """Packs a validation set with the bins and columns of the training Dataset `like`."""
     batch = unwrap(Batch(data))
     if isinstance(batch.data, Dataset):
         _check_packed(batch, {})
         return batch.data
     reading = select("pack", params)
     if not paths_in(batch.data):
-        # `like` knows the columns, and the rest is about files.
+        # Drop the other parameters: `like` supplies the column roles, and the rest apply to files.
         kept = (*RESOURCES, "page_size", "unseen_categories")
         reading = {name: value for name, value in reading.items() if name in kept}
     if like._has_named_categories:
         reading.setdefault("unseen_categories", "missing")
-    return _lent(Dataset(batch, like=like, **reading), owner)
+    return _close_with(Dataset(batch, like=like, **reading), owner)
 
 
 def _has_no_rows(data: Any) -> bool:
@@ -184,16 +199,21 @@ def _has_no_rows(data: Any) -> bool:
     )
 
 
-def _share(team: Team, data: Any, open_own: Callable[[], Dataset], owner: ExitStack) -> Dataset:
-    """The rows of all processes, of which this one need have none."""
-    if team.is_alone:
+def _open_distributed(
+    communicator: Communicator, data: Any, open_own: Callable[[], Dataset], owner: ExitStack
+) -> Dataset:
+    """Opens this rank's data, and combines it with the other ranks' into one distributed Dataset.
+
+    A rank may have no rows.
+    """
+    if communicator.is_single_process:
         return open_own()
     own = None if _has_no_rows(data) else owner.enter_context(nullcontext(open_own()))
     handle = Handle("data")
-    call("pgb_data_share", team.handle.pointer, own and own._handle.pointer, handle.pointer)
+    call("pgb_data_share", communicator.handle.pointer, own and own._handle.pointer, handle.pointer)
     shared = Dataset.__new__(Dataset)
-    shared._adopt(handle, None)
-    return _lent(shared, owner)
+    shared._set_handle(handle, None)
+    return _close_with(shared, owner)
 
 
 def _name_sets(evals: Evals) -> dict[str, Any]:
@@ -218,25 +238,30 @@ def _describe(progress: Progress) -> str:
     return f"round {progress.rounds_done}" + "".join(scores)
 
 
-def _boost(run: Run, team: Team, callbacks: list[Callback], verbose_eval: bool | int) -> None:
+def _boost(
+    run: Run, communicator: Communicator, callbacks: list[Callback], verbose_eval: bool | int
+) -> None:
     is_last = run.is_done
     while not is_last:
         progress = run.step()
         answers = [callback(progress) for callback in callbacks]
-        # Not any true value: a callback may end in a call such as file.write.
+        # Only True stops training. A lambda may return another truthy value, as file.write does.
         stops = any(answer is True or answer is np.True_ for answer in answers)
-        is_last = team.any_stops(stops) or run.is_done
+        is_last = communicator.any_rank_stops(stops) or run.is_done
         log.debug("%s", _describe(progress))
         if (
             verbose_eval
-            and team.rank == 0
+            and communicator.rank == 0
             and (is_last or progress.rounds_done % verbose_eval == 0)
         ):
             print(_describe(progress), flush=True)
 
 
-def _save_at_end(run: Run) -> None:
-    """An exception here would take the place of the model, or of what ended the run."""
+def _write_last_checkpoint(run: Run) -> None:
+    """Writes the last checkpoint, and only warns if that fails.
+
+    Raising would lose the trained model, or hide the exception that ended the run.
+    """
     try:
         run.checkpoint()
     except Error as error:
@@ -261,42 +286,58 @@ def train(
     verbose_eval: bool | int = False,
     comm: Any = None,
 ) -> Booster:
-    """Trains on a Dataset, or on anything that `pack` takes.
+    """Trains a model, and returns it as a Booster.
 
-    `params` are those of `pageboost train`. `evals` are scored after each round. `obj(margins,
-    labels)` returns the gradients and hessians of some rows. The rounds are added to `xgb_model`.
-    A callback ends the run by returning True. `verbose_eval` prints every so many rounds' scores.
+    `label`, `weight`, `qid`, `base_margin` and `label_upper_bound` are as in `pack`.
 
-    With an mpi4py `comm`, all of its processes call this, each with the rows that it has or None,
-    and all get the model of those rows together. Rows that differ between processes must be
-    Datasets that are `like` the same data.
+    Args:
+        params: Parameters of `pageboost train`, such as {"max_depth": 4}. See `parameters`.
+        data: A Dataset, or anything that `pack` takes.
+        num_boost_round: The number of boosting rounds; the same as `rounds` in `params`.
+        evals: Validation sets to score after each round, as {name: data} or [(data, name)].
+        early_stopping_rounds: Stop when the last metric on the last validation set has not improved
+            for this many rounds. The model ends at its best round.
+        obj: A custom objective. `obj(margins, labels)` returns (gradients, hessians), and is called
+            on one batch of rows at a time.
+        xgb_model: A model to continue training from, in any form that `Booster` takes.
+        callbacks: Functions that are called with a Progress after each round. Returning True stops
+            training.
+        verbose_eval: Print the scores after each round if True, or every `verbose_eval` rounds.
+        comm: An mpi4py communicator. Every rank calls `train` with its own rows or None, and gets
+            the model of all the rows. If the ranks' rows differ, they must be Datasets that were
+            packed `like` the same data.
     """
-    with Team(comm) as team, ExitStack() as owner, ExitStack() as stack:
+    with Communicator(comm) as communicator, ExitStack() as owner, ExitStack() as stack:
         if is_list(num_boost_round):
             raise UsageError("the third argument is the number of rounds; give label=y, or (X, y)")
         keywords = {"rounds": num_boost_round, "early_stopping_rounds": early_stopping_rounds}
-        settled = settle("train", params, keywords)
+        merged = merge_params("train", params, keywords)
         if xgb_model is not None:
-            settled = settle("train", settled, {"xgb_model": path_or_bytes(xgb_model)})
+            merged = merge_params("train", merged, {"xgb_model": path_or_bytes(xgb_model)})
         batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
         named, callbacks = _name_sets(evals), list(callbacks)
-        if "xgb_model" in settled:
-            earlier = model_file(settled["xgb_model"], settled.get("scratch"))
-            settled["xgb_model"] = stack.enter_context(earlier)
-        job = stack.enter_context(Job(settled))
-        _api.library().pgb_params_set_team(job.params, team.handle.pointer)
-        # Before the packing, so that a wrong parameter or an absent GPU is told at once.
-        run = Run(job, stack.enter_context(Handle("trainer")), settled)
-        training = _share(team, data, partial(open_training_set, batch, settled, owner), owner)
+        if "xgb_model" in merged:
+            initial_model = model_file(merged["xgb_model"], merged.get("scratch"))
+            merged["xgb_model"] = stack.enter_context(initial_model)
+        job = stack.enter_context(Job(merged))
+        _api.library().pgb_params_set_team(job.params, communicator.handle.pointer)
+        # Create the trainer before packing, to report a bad parameter or a missing GPU at once.
+        run = Run(job, stack.enter_context(Handle("trainer")), merged)
+        training = _open_distributed(
+            communicator, data, partial(open_training_set, batch, merged, owner), owner
+        )
         sets = {
-            name: _share(
-                team, rows, partial(open_validation_set, rows, training, settled, owner), owner
+            name: _open_distributed(
+                communicator,
+                rows,
+                partial(open_validation_set, rows, training, merged, owner),
+                owner,
             )
             for name, rows in named.items()
         }
         run.start(training, sets, obj)
         try:
-            _boost(run, team, callbacks, verbose_eval)
+            _boost(run, communicator, callbacks, verbose_eval)
         finally:
-            _save_at_end(run)
+            _write_last_checkpoint(run)
         return run.booster()

@@ -1,4 +1,4 @@
-"""scikit-learn's estimators."""
+"""scikit-learn estimators for regression, classification and ranking."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from ._booster import Booster
 from ._dataset import Dataset
 from ._errors import DataError, UsageError
-from ._estimator import Earlier, PageBoostModel, Self, is_array, validation_batches
+from ._estimator import InitialModel, PageBoostModel, Self, is_array, validation_batches
 from ._inputs import Batch
 from ._model_source import ModelSource
 from ._tables import has_column
@@ -24,7 +24,11 @@ __all__ = ["PageBoostClassifier", "PageBoostRanker", "PageBoostRegressor"]
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class PageBoostRegressor(RegressorMixin, PageBoostModel):  # type: ignore[misc]
-    """Boosted trees for regression, with XGBRegressor's parameters."""
+    """Gradient-boosted trees for regression, with the parameters of XGBoost's XGBRegressor.
+
+    `pageboost.parameters()` describes the keywords, and None means the library's default. The
+    default objective is reg:squarederror. After `fit`, the model is in `booster_`.
+    """
 
     huber_slope: float | None = None
     quantile_alpha: float | Sequence[float] | None = None
@@ -32,7 +36,10 @@ class PageBoostRegressor(RegressorMixin, PageBoostModel):  # type: ignore[misc]
 
 
 def _can_name_classes(classes: NDArray[Any]) -> bool:
-    """Whether the model would keep these labels as they are, and in this order."""
+    """Whether the library can store these class labels exactly, and in the same order.
+
+    It holds numeric labels as float32, and trims text labels.
+    """
     if classes.dtype.kind in "iuf":
         return bool(np.abs(classes.astype(float)).max() < 1 << 24)
     return all(isinstance(text, str) and text and text == text.strip() for text in classes)
@@ -42,33 +49,41 @@ def _number_labels(batch: Batch, classes: NDArray[Any]) -> Batch:
     if not is_array(batch.label):
         raise UsageError("y is an array, so give each validation set's labels as an array too")
     numbers = np.searchsorted(classes, batch.label).clip(max=len(classes) - 1)
-    for stranger in batch.label[classes[numbers] != batch.label][:1].tolist():
-        raise DataError(f"the label {stranger!r} is not a class of the training data; correct it")
+    for unknown in batch.label[classes[numbers] != batch.label][:1].tolist():
+        raise DataError(f"the label {unknown!r} is not a class of the training data; correct it")
     return batch._replace(label=numbers)
 
 
-def _spelled(classes: NDArray[Any]) -> list[str]:
+def _class_names(classes: NDArray[Any]) -> list[str]:
     return [str(int(name) if classes.dtype.kind == "f" else name) for name in classes.tolist()]
 
 
-def _in_order(classes: NDArray[Any], known: NDArray[Any]) -> NDArray[Any]:
-    """In the model's order, which is another if one has as text what the other has as numbers."""
-    places = {name: place for place, name in enumerate(_spelled(classes))}
-    names = _spelled(known)
+def _in_model_order(classes: NDArray[Any], known: NDArray[Any]) -> NDArray[Any]:
+    """Reorders `classes` to match the model's classes, `known`, if both have the same labels.
+
+    The orders differ when one has numbers and the other text: 2 < 10, but "10" < "2".
+    """
+    places = {name: place for place, name in enumerate(_class_names(classes))}
+    names = _class_names(known)
     return classes[[places[name] for name in names]] if places.keys() == set(names) else classes
 
 
-def _spell_labels(batch: Batch) -> Batch:
-    """As text, which is matched with the names of a model's classes digit by digit."""
+def _labels_as_text(batch: Batch) -> Batch:
+    """Converts the labels to text, so that they match a model's class names without rounding."""
     if not is_array(batch.label):
         return batch
     classes, numbers = np.unique(batch.label, return_inverse=True)
-    return batch._replace(label=np.array(_spelled(classes))[numbers])
+    return batch._replace(label=np.array(_class_names(classes))[numbers])
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc]
-    """Boosted trees for two or more classes, with XGBClassifier's parameters."""
+    """Gradient-boosted trees for classification, with the parameters of XGBoost's XGBClassifier.
+
+    `pageboost.parameters()` describes the keywords, and None means the library's default. Labels
+    may be numbers or text. The default objective is binary:logistic for two classes, and
+    multi:softprob for more. After `fit`, the model is in `booster_` and the labels in `classes_`.
+    """
 
     scale_pos_weight: float | None = None
 
@@ -92,8 +107,10 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
             raise DataError("the labels are continuous, not classes; use PageBoostRegressor")
         return "binary:logistic" if labels.distinct_labels == 2 else "multi:softprob"
 
-    def _fit(self, batches: list[Batch], earlier: Earlier, verbose: bool | int) -> list[str] | None:
-        known = None if earlier is None else self._load(earlier).classes
+    def _fit(
+        self, batches: list[Batch], initial_model: InitialModel, verbose: bool | int
+    ) -> list[str] | None:
+        known = None if initial_model is None else self._load(initial_model).classes
         classes, numbered = None, False
         if is_array(labels := batches[0].label):
             check_classification_targets(labels)
@@ -101,47 +118,57 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
         if classes is not None and len(classes) > 0 and not _can_name_classes(classes):
             numbered = known is None or np.array_equal(known, range(len(known)))
             if numbered:
-                classes = getattr(earlier, "classes_", classes)
+                classes = getattr(initial_model, "classes_", classes)
             if numbered and known is not None and len(classes) != len(known):
                 raise DataError(
                     f"the labels have {len(classes)} classes, and the model to continue has "
                     f"{len(known)} that it does not name; give its estimator as xgb_model"
                 )
             batches = [
-                _number_labels(b, classes) if numbered else _spell_labels(b) for b in batches
+                _number_labels(b, classes) if numbered else _labels_as_text(b) for b in batches
             ]
-        texts = super()._fit(batches, earlier, verbose)
+        texts = super()._fit(batches, initial_model, verbose)
         if numbered and classes is not None and classes.dtype.kind in "iuf":
-            self.booster_._model.name_classes(_spelled(classes))
+            self.booster_._model.name_classes(_class_names(classes))
         if classes is None and texts:
             classes = np.array(texts)
         known = self.booster_.classes
         assert known is not None
-        # Rows that a model is continued on may lack some of its classes.
+        # When training continues from a model, the new rows may lack some of its classes.
         has_all = classes is not None and len(classes) == len(known)
-        self.classes_ = _in_order(classes, known) if classes is not None and has_all else known
+        self.classes_ = (
+            _in_model_order(classes, known) if classes is not None and has_all else known
+        )
         return texts
 
     def load_model(self, model: ModelSource) -> "PageBoostClassifier":
+        """Loads a pageboost or XGBoost classifier instead of fitting one, and sets `classes_`."""
         super().load_model(model)
         self.classes_ = np.asarray(self.booster_.classes)
         return self
 
     @property
     def n_classes_(self) -> int:
+        """The number of classes."""
         return len(self.classes_)
 
     def decision_function(
         self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
     ) -> NDArray[Any]:
-        """The margins: of two classes the second's lead, and otherwise each one's."""
+        """Returns the raw margins, shaped (rows, classes).
+
+        For two classes the shape is (rows,), and a positive margin favours `classes_[1]`.
+        """
         margins = self._predict(X, "margin", base_margin, iteration_range)
         return margins[:, 1] - margins[:, 0] if margins.shape[1:] == (2,) else margins
 
     def predict(
         self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
     ) -> NDArray[Any]:
-        """Each row's likeliest class. A table's columns are matched by name."""
+        """Returns the most likely class of each row of `X`.
+
+        A table's columns are matched by name, and an array's by position.
+        """
         margins = self._predict(X, "margin", base_margin, iteration_range)
         numbers = margins.argmax(axis=1) if margins.ndim == 2 else (margins > 0).astype(np.intp)
         return np.take(self.classes_, numbers)
@@ -149,7 +176,7 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
     def predict_proba(
         self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
     ) -> NDArray[Any]:
-        """A column for each of `classes_`."""
+        """Returns the class probabilities, shaped (rows, classes), in the order of `classes_`."""
         if self.get_booster().objective == "binary:hinge":
             raise UsageError("binary:hinge gives no probabilities; train with binary:logistic")
         margins = self._predict(X, "margin", base_margin, iteration_range).astype(np.float64)
@@ -159,7 +186,10 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
 
 
 def _ndcg(gains: NDArray[Any], scores: NDArray[Any]) -> float:
-    """As the library's metric: tied rows share their gains, and a query with no gain scores 1."""
+    """Returns one query's NDCG, as the library computes it.
+
+    Rows with tied scores share their mean gain, and a query with no relevant rows scores 1.
+    """
     discounts = 1 / np.log2(np.arange(len(gains)) + 2)
     best = np.sort(gains)[::-1] @ discounts
     _, ties, sizes = np.unique(-scores, return_inverse=True, return_counts=True)
@@ -167,14 +197,21 @@ def _ndcg(gains: NDArray[Any], scores: NDArray[Any]) -> float:
     return float(ranked @ discounts / best) if best else 1.0
 
 
-def _own_qid(X: Any) -> str | None:
-    """XGBoost's convention, by which queries follow their rows through cross-validation."""
+def _default_qid(X: Any) -> str | None:
+    """Returns "qid" if `X` has a column of that name, and otherwise None.
+
+    This is XGBoost's convention, which keeps query ids with their rows in cross-validation.
+    """
     return "qid" if has_column(X, "qid") else None
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class PageBoostRanker(PageBoostModel):
-    """LambdaMART, with XGBRanker's parameters."""
+    """Learning to rank with LambdaMART, with the parameters of XGBoost's XGBRanker.
+
+    `pageboost.parameters()` describes the keywords, and None means the library's default. The
+    default objective is rank:ndcg. After `fit`, the model is in `booster_`.
+    """
 
     lambdarank_pair_method: str | None = None
     lambdarank_num_pair_per_sample: int | None = None
@@ -195,25 +232,31 @@ class PageBoostRanker(PageBoostModel):
         base_margin: Any = None,
         eval_set: Iterable[Any] | None = None,
         eval_qid: Sequence[Any] | None = None,
-        xgb_model: Earlier = None,
+        xgb_model: InitialModel = None,
         verbose: bool | int = False,
     ) -> Self:
-        """`qid` is an array or a column's name; by default, the column "qid".
+        """Trains the ranker, and returns the estimator.
 
-        A query's rows must lie together, and have one weight. `eval_qid` goes with `eval_set`.
+        `y` holds the relevance labels. `qid` holds the query ids, as an array or a column's name;
+        the default is the column "qid" of `X`. The rows of a query must be adjacent, and have the
+        same weight. `eval_qid` has the query ids for each item of `eval_set`. The other arguments
+        are as in `PageBoostRegressor.fit`.
         """
         sets = validation_batches(eval_set)
         if eval_qid is not None and len(eval_qid) != len(sets):
             raise UsageError("eval_qid and eval_set differ in length; give a qid for each set")
-        batches = [Batch(X, y, sample_weight, _own_qid(X) if qid is None else qid, base_margin)]
+        batches = [Batch(X, y, sample_weight, _default_qid(X) if qid is None else qid, base_margin)]
         for i, rows in enumerate(sets):
             batches.append(Batch(rows, qid=None if eval_qid is None else eval_qid[i]))
         self._fit([self._check_batch(batch) for batch in batches], xgb_model, verbose)
         return self
 
     def score(self, X: Any, y: ArrayLike, qid: Any = None) -> float:
-        """The mean NDCG of whole queries. `qid` is an array, or a column of a data frame."""
-        qid = _own_qid(X) if qid is None else qid
+        """Returns the mean NDCG over the queries, with no cut-off.
+
+        `qid` is an array or the name of a column of `X`; the default is the column "qid".
+        """
+        qid = _default_qid(X) if qid is None else qid
         if qid is None:
             raise UsageError("the rows have no queries; give qid, or a table with a column qid")
         ids = np.asarray(X[qid] if isinstance(qid, str) else qid)

@@ -1,5 +1,5 @@
-/* What the targets share. The program takes --target=NAME and perhaps --device=cuda, both of which
- * libFuzzer passes over, and writes its files in the working folder. */
+/* The fuzzer's entry points and shared helpers. The program takes --target=NAME and optionally
+ * --device=cuda, which libFuzzer ignores, and writes its files in the working folder. */
 #include "fuzz.h"
 
 static const struct {
@@ -90,7 +90,7 @@ void train_and_predict(const pgb_data *data, const char *path, const char *readi
         "objective=survival:aft",
         "objective=count:poisson uncertainty=true subsample=0.5 sampler=goss",
     };
-    /* Time, unlike memory, does grow with what a small file may rightly ask for. */
+    /* Skip large shapes: a small valid file can still ask for a long training run. */
     pgb_data_info info = {.size = sizeof info};
     pgb_data_describe(data, &info);
     if (info.features > 2000 || info.rows > 5000 || info.distinct_labels > 50 ||

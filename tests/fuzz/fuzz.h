@@ -1,5 +1,5 @@
-/* Fuzz targets for every reader. An input's first byte picks the options, and the rest is a file.
- * What a reader accepts is then used, because that is where a bad index would strike. */
+/* Fuzz targets for every reader. An input's first byte selects the options, and the rest is a file.
+ * Accepted input is then trained or predicted on, which is where a bad index would crash. */
 #ifndef PGB_TESTS_FUZZ_H
 #define PGB_TESTS_FUZZ_H
 
@@ -9,7 +9,7 @@
 
 struct input {
     uint8_t choice;
-    uint8_t *bytes; /* a copy, which may be changed */
+    uint8_t *bytes; /* a private copy, which the target may modify */
     size_t count;
 };
 
@@ -28,18 +28,18 @@ extern pgb_error error;
 #define PICK(options, choice) ((options)[(choice) % PGB_COUNT_OF(options)])
 #define ONE_FILE(path) (&(pgb_source){sizeof(pgb_source), &(const char *){path}, 1, NULL})
 
-/* A finding that is no crash: the product has gone back on its word. */
+/* Aborts, so that the fuzzer reports a finding, if `condition` is false. */
 #define INSIST(condition)                                                                          \
     ((condition) ? (void)0 : (fprintf(stderr, "%s: %s\n", #condition, error.message), abort()))
 
-/* Whether a call succeeded. One that did not must blame the input or the budget. */
+/* Returns whether a call succeeded. Aborts on a failure not due to the input or the budget. */
 bool accepted(pgb_status status);
 
-/* Settings are "name=value" separated by spaces. They are given the device and small budgets. */
+/* Creates parameters from "name=value" settings, and adds the device and small budgets. */
 pgb_params *params_of(const char *settings);
 void write_file(const char *path, const void *bytes, size_t count);
 
-/* Trains, and predicts the file that `data` was read from. */
+/* Trains on `data` with the job that `choice` selects, then predicts the file at `path`. */
 void train_and_predict(const pgb_data *data, const char *path, const char *reading, uint8_t choice);
 
 #endif

@@ -1,4 +1,4 @@
-/* The readers of models and checkpoints. */
+/* Fuzz targets for the model and checkpoint readers. */
 #include <math.h>
 #include <xxhash.h>
 
@@ -8,7 +8,7 @@ enum {
     ROWS = 4,
     MOST_FEATURES = 64,
     MOST_OUTPUTS = 4096,
-    CHECKSUM_END = 24, /* in a checkpoint */
+    CHECKSUM_END = 24, /* offset in a checkpoint just past its checksum */
 };
 
 static void predict_rows(const pgb_model *model, const pgb_params *params)
@@ -38,7 +38,7 @@ static void use_model(const pgb_model *model, const pgb_params *params)
     pgb_buffer_free(saved);
 }
 
-/* tests/test_fuzz.py packs these rows, and trains the seeds on them. */
+/* Returns the training data that test_fuzz.py packed and trained the seed models on. */
 static const pgb_data *rows(void)
 {
     static pgb_data *data;
@@ -64,7 +64,7 @@ void fuzz_model(struct input input)
     pgb_model_info info = {.size = sizeof info};
     if (accepted(pgb_model_load_buffer(params, (char *)input.bytes, input.count, &model, &error)))
         pgb_model_describe(model, &info);
-    /* A round to add takes time for each of its trees. */
+    /* Skip large models, since one more round takes time for each output and parallel tree. */
     if (model && pgb_model_features(model) <= MOST_FEATURES &&
         (uint64_t)info.outputs * info.parallel_trees <= 64) {
         use_model(model, params);
@@ -75,7 +75,7 @@ void fuzz_model(struct input input)
     pgb_params_free(params);
 }
 
-/* The jobs are those of tests/test_fuzz.py, with more rounds. */
+/* Fixes the input's checksum and resumes from it. The jobs are test_fuzz.py's, with more rounds. */
 void fuzz_checkpoint(struct input input)
 {
     static const char *const jobs[] = {

@@ -1,4 +1,4 @@
-/* Gives files to a target without libFuzzer, so that any build can run a corpus, also on a GPU. */
+/* Runs a fuzz target on the given files without libFuzzer, so any build can replay a corpus. */
 #include "base/file.h"
 #include "fuzz.h"
 

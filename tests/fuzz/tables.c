@@ -1,4 +1,4 @@
-/* The readers of tables. Whatever one of them accepts must make a sound page file. */
+/* Fuzzes the table readers. Any input that a reader accepts must give a valid page file. */
 #include "fuzz.h"
 
 static void read_table(struct input input, const char *format, const char *options)

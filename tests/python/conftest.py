@@ -13,7 +13,7 @@ if not IS_INSTALLED:
 
 
 def pytest_itemcollected(item):
-    """A sanitized library cannot be loaded into a plain Python."""
+    """Marks every test as unsanitized, as a plain Python cannot load a sanitized library."""
     item.add_marker("unsanitized")
 
 

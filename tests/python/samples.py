@@ -1,4 +1,4 @@
-"""Small data, and Python in a process of its own, for the package's tests."""
+"""Helpers for the package's tests: small data sets, and running Python in a child process."""
 
 import subprocess
 import sys
@@ -13,7 +13,7 @@ NAMES = ["a", "b", "c", "d"]
 
 
 def matrix(rows=600, seed=0):
-    """Every feature matters, and the second has missing values."""
+    """Returns (x, y), where y depends on all four features and the second has missing values."""
     random = np.random.default_rng(seed)
     x = random.normal(size=(rows, 4)).astype(np.float32)
     y = x @ np.float32([1, -2, 3, 2])
@@ -36,7 +36,7 @@ def start_python(script, *arguments):
 
 
 def run_python(script, *arguments):
-    """Returns what it printed. It must succeed, and keep standard error empty."""
+    """Runs `script` and returns its output. It must succeed and print nothing to standard error."""
     with start_python(script, *arguments) as process:
         try:
             output, errors = process.communicate(timeout=300)

@@ -195,7 +195,7 @@ def test_xgboosts_own_objects_are_models():
     for model in (theirs, theirs.get_booster()):
         np.testing.assert_allclose(pgb.Booster(model).predict(X), theirs.predict(X), atol=1e-5)
         assert pgb.train(SMALL, (X, Y), xgb_model=model).rounds == 7
-    with pytest.raises(pgb.UsageError, match="a dict is no model"):
+    with pytest.raises(pgb.UsageError, match="a dict is not a model"):
         pgb.Booster({})
 
 
@@ -275,3 +275,14 @@ def test_threads_may_train_and_share_a_model(booster):
         assert np.array_equal(
             np.concatenate([*pool.map(work, range(200))]), booster.predict(X[:200])
         )
+
+
+def test_a_custom_objective_keeps_the_link_of_squared_log_error():
+    x, y = matrix()
+    booster = pgb.train(
+        {"objective": "reg:squaredlogerror"},
+        (x, abs(y)),
+        30,
+        obj=lambda margins, labels: (margins - labels, np.ones_like(margins)),
+    )
+    assert np.mean(abs(booster.predict(x) - abs(y))) < 0.2 * abs(y).std()

@@ -1,4 +1,4 @@
-"""Dates, texts and 64-bit ids are the same from every source, and doubts are warned of."""
+"""Dates, text and 64-bit ids read the same from every source, and doubtful columns warn."""
 
 import datetime as dt
 import zoneinfo
@@ -20,7 +20,7 @@ from samples import trees
 import pageboost as pgb
 
 EXACT = {"eta": 1, "lambda": 0, "min_child_weight": 0, "device": "cpu"}
-# Near 1970 a float has room for the fractions of seconds.
+# Includes times near 1970, where float32 days are precise enough to resolve fractions of a second.
 MILLISECONDS = np.array([-86_400_001, -1, 0, 1500, 43_200_000, 1_709_208_000_250, 4 * 10**12])
 Y = np.arange(len(MILLISECONDS) + 1.0)
 
@@ -39,7 +39,7 @@ def saved(write, path):
 
 
 def time_sources(times):
-    """Of one column `a`, whose last value is missing, and the label."""
+    """Yields, in each kind of source, a column `a` of `times` (the last missing) and a label."""
     frame = pd.DataFrame({"a": times, "y": Y})
     column = pa.array(times, from_pandas=True)
     yield frame

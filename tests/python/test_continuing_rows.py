@@ -1,4 +1,4 @@
-"""Continuing a model on rows in memory."""
+"""Continuing training from an initial model, on data in memory."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""The package's ctypes declarations, as a C++ compiler judges them against the public headers."""
+"""Uses a C++ compiler to check the package's ctypes declarations against the public headers."""
 
 import ctypes
 import re
@@ -62,7 +62,7 @@ def claims():
             yield f"same<decltype({spell(struct)}::{field}), {spell(kind)}>"
             yield f"offsetof({spell(struct)}, {field}) == {getattr(struct, field).offset}"
     yield f"sizeof(pgb_error) == {ctypes.sizeof(_api.Error)}"
-    for job in ("JOB_PACK", "JOB_TRAIN", "JOB_PREDICT"):
+    for job in ("FRONT_END_PYTHON", "JOB_PACK", "JOB_TRAIN", "JOB_PREDICT"):
         yield f"PGB_{job} == {getattr(_api, job)}"
     for name, number in _api.IMPORTANCES.items():
         yield f"PGB_IMPORTANCE_{name.upper()} == {number}"

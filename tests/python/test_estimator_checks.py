@@ -8,7 +8,7 @@ from pageboost import PageBoostClassifier, PageBoostRanker, PageBoostRegressor
 
 
 class RankerOfOneQuery(PageBoostRanker):
-    """The checks know nothing of queries."""
+    """A ranker that puts all rows in one query, since scikit-learn's checks pass no qid."""
 
     def fit(self, X, y):
         rows = X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))

@@ -33,7 +33,7 @@ def budgeted(device):
 
 
 def test_grid_search_under_a_gpu_budget(device):
-    """On a GPU, two processes share it."""
+    """With a GPU, the search runs two worker processes that share it."""
     workers = 2 if device == "cuda" else 1
     grid = {"max_depth": [1, 4], "subsample": [0.5, 1]}
     search = GridSearchCV(budgeted(device), grid, cv=2, n_jobs=workers, error_score="raise")
@@ -93,8 +93,8 @@ def test_the_keywords_are_the_librarys_parameters():
     known = {name: item for item in pgb.parameters() for name in (item.name, item.alias)}
     assert keywords - known.keys() == {"callbacks", "importance_type", "n_jobs"}
     offered = {known[name].name for name in keywords & known.keys()}
-    # fit finds the first two for itself, and survival needs two labels a row. A search's clones
-    # would all share one checkpoint.
+    # The estimators omit these. fit sets num_class and xgb_model itself, survival needs two labels
+    # per row, and the clones in a grid search would all share one checkpoint file.
     assert {item.name for item in pgb.parameters() if "pack" not in item.jobs} - offered == {
         *("num_class", "xgb_model", "aft_loss_distribution", "aft_loss_distribution_scale"),
         *("output", "iteration_range", "quantiles"),

@@ -27,7 +27,7 @@ def command(executable, folder):
 
 
 def write_parts(*names):
-    """Each part has 60 rows, and a label of its own level. Returns their rows, in that order."""
+    """Writes 60-row Parquet files, each with a different label offset. Returns all their rows."""
     table = frame(60 * len(names))
     table["y"] += np.repeat(np.arange(len(names), dtype=np.float32) * 9, 60)
     for number, name in enumerate(names):

@@ -1,8 +1,12 @@
-"""The memory that a Python process takes and keeps. Each test has a process of its own."""
+"""The memory that a Python process takes and keeps. Each measurement has a process of its own."""
 
 import json
 
+import numpy as np
+import pytest
 from samples import run_python
+
+import pageboost
 
 MIB = 1 << 20
 STATUS = """
@@ -13,9 +17,10 @@ STATUS = """
 
 
 def test_a_query_larger_than_the_host_budget_is_not_materialised():
-    """Whole fits, from the peak of merely reading the query. The second meets what the first left.
+    """Compares the peak memory of two fits in a row with the peak of only reading the query.
 
-    DuckDB has one thread, since with more its own buffers vary from run to run.
+    The second fit exposes memory that the first did not release. DuckDB runs on one thread, since
+    with more its own buffers vary from run to run.
     """
     script = """
         import ctypes, duckdb, json, pageboost
@@ -26,10 +31,11 @@ def test_a_query_larger_than_the_host_budget_is_not_materialised():
 
         def fit(rows):
             params = {"device": "cpu", "max_depth": 3, "host_memory": "32M", "threads": 2}
+            params["subsample"] = 1  # silences the advice to sample
             return pageboost.train(params, query(rows), 2, label="y").get_score()
 
         duckdb.sql("SET threads = 1; SET enable_progress_bar = false")
-        # This loads the code, and must not raise the peak that is measured from.
+        # Load the code with a small fit, then reset the peak so that this fit does not count.
         fit(1000)
         ctypes.CDLL(None).malloc_trim(0)
         with open("/proc/self/clear_refs", "w") as file:
@@ -85,3 +91,11 @@ def test_fifty_models_and_failed_fits_hold_no_training_memory(device):
     assert host_bytes < 10 * MIB
     assert device_bytes <= 2 * MIB
     assert files_and_threads == 0
+
+
+def test_a_run_that_must_stream_says_what_sampling_would_save():
+    rows = np.random.default_rng(0).random((400_000, 17), np.float32)
+    data = pageboost.Dataset(rows[:, 1:], label=rows[:, 0], page_size="256K")
+    params = {"device": "cpu", "max_depth": 3, "host_memory": "8M", "threads": 2}
+    with pytest.warns(pageboost.Warning, match="about 12 times; subsample='auto' would"):
+        pageboost.train(params, data, 4)

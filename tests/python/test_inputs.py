@@ -29,9 +29,9 @@ def command(executable, folder):
 
 @pytest.fixture(autouse=True)
 def small_slices(monkeypatch):
-    """So that 600 rows cross the ends of slices."""
+    """Shrinks the slices and batches, so that 600 rows span several of them."""
     monkeypatch.setattr("pageboost._tables.BATCH_CELLS", 1)
-    monkeypatch.setattr("pageboost._tables.FEWEST_ROWS", 70)
+    monkeypatch.setattr("pageboost._tables.MIN_BATCH_ROWS", 70)
     for name in ("_packer.SLICE_CELLS", "_predict.SLICE_CELLS", "_sources.BATCH_CELLS"):
         monkeypatch.setattr(f"pageboost.{name}", 700)
 
@@ -65,14 +65,14 @@ def entries(x):
 
 
 def unsorted(x):
-    """Each entry is split in two halves, and each row's come in falling order."""
+    """Returns `x` as non-canonical CSR: entries split into two halves, in descending order."""
     csr = entries(x[::-1]).tocsr()
     twice = (np.repeat(csr.data / 2, 2)[::-1], np.repeat(csr.indices, 2)[::-1])
     return scipy.sparse.csr_matrix((*twice, 2 * (csr.nnz - csr.indptr[::-1])), x.shape)
 
 
 def refilled(x):
-    """Yields the same array again and again."""
+    """Yields `x` in batches that all reuse one buffer."""
     buffer = np.empty((100, x.shape[1]), np.float32)
     for first in range(0, len(x), 100):
         buffer[:] = x[first : first + 100]

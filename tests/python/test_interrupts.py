@@ -102,8 +102,8 @@ def test_an_exception_in_a_logging_filter_comes_back(caplog, monkeypatch):
         pgb.train(SMALL, (X, Y))
 
 
-def test_a_signal_that_waits_at_a_callbacks_door_is_not_lost(capfd):
-    """map makes both calls with no Python between them, as the library would."""
+def test_a_signal_pending_on_entry_to_a_callback_is_not_lost(capfd):
+    """`map` raises the signal and calls the callback with no Python code between, as C would."""
 
     def interrupt_then_call_back():
         with _calls.Job({}) as job:
@@ -118,7 +118,10 @@ def test_a_signal_that_waits_at_a_callbacks_door_is_not_lost(capfd):
 
 
 def long_query(columns):
-    """With more threads, DuckDB would go on with it during later tests."""
+    """Returns a job that packs a huge query.
+
+    DuckDB gets one thread, as its workers would keep running the query during later tests.
+    """
     connection = duckdb.connect(config={"threads": 1})
     query = connection.sql(f"SELECT {columns} AS y FROM range(3000000000) AS t(i)")
     return functools.partial(pgb.pack, query, "data.pgb", label="y")
@@ -160,7 +163,7 @@ LONG_JOBS = {
 
 @pytest.mark.parametrize("name", LONG_JOBS)
 def test_ctrl_c_ends_a_long_job_promptly(name, capfd):
-    """Another thread sends it, which it could not while the job held the GIL."""
+    """A timer thread sends SIGINT, which also shows that the job releases the GIL."""
     job = LONG_JOBS[name]()
     timer = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])
     start = time.thread_time()

@@ -17,7 +17,7 @@ SYSTEM_LIBRARIES = ("libc.", "libm.", "libgcc_s.", "libstdc++.", "libz.", "libpt
 
 
 def run(*command, status=0, **options):
-    """Nothing of the checkout's is in its environment, but pip's settings are."""
+    """Runs a command without the variables that point to the checkout, but with pip's settings."""
     environment = {
         name: value
         for name, value in os.environ.items()
@@ -30,7 +30,7 @@ def run(*command, status=0, **options):
 
 
 def commit_working_tree(folder):
-    """A repository of the files as they stand, so that changes are tested before their commit."""
+    """Commits a copy of the working tree in `folder`, so that uncommitted changes are tested."""
     listing = run("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=REPOSITORY)
     for name in listing.split("\0"):
         if (REPOSITORY / name).is_file():

@@ -1,12 +1,13 @@
-/* Guessing from a file's first lines. */
-#include "input/csv/dialect.h"
+/* Guesses a CSV file's delimiter, and detects title lines above its table, from its first lines. */
+#include "input/csv/csv.h"
 
 enum {
-    SURVEYED_LINES = 40
+    SAMPLED_LINES = 40
 };
 
-/* In the order of their claims. Files with tabs or semicolons hold commas too, and files with
- * commas hold pipes. Spaces must be asked for. */
+/* The delimiters that can be detected, in order of priority: files with tabs or semicolons often
+ * hold commas too, and files with commas may hold pipes. A space is a delimiter only if the user
+ * says so. */
 static const struct {
     char byte;
     const char *noun;
@@ -17,15 +18,15 @@ void pgb_dialect_set(struct pgb_dialect *dialect, char delimiter, const char *co
     *dialect = (struct pgb_dialect){
         .delimiter = delimiter,
         .comment = pgb_text_of(comment ? comment : ""),
-        .classes = {[' '] = PGB_BYTE_PADS,
-                    ['\t'] = PGB_BYTE_PADS,
-                    ['\n'] = PGB_BYTE_BREAKS,
-                    ['\r'] = PGB_BYTE_BREAKS},
+        .classes = {[' '] = PGB_BYTE_PADDING,
+                    ['\t'] = PGB_BYTE_PADDING,
+                    ['\n'] = PGB_BYTE_LINE_BREAK,
+                    ['\r'] = PGB_BYTE_LINE_BREAK},
     };
     if (delimiter == ' ')
-        dialect->classes[' '] = dialect->classes['\t'] = PGB_BYTE_PADS | PGB_BYTE_DELIMITS;
+        dialect->classes[' '] = dialect->classes['\t'] = PGB_BYTE_PADDING | PGB_BYTE_DELIMITER;
     else if (delimiter)
-        dialect->classes[(unsigned char)delimiter] = PGB_BYTE_DELIMITS;
+        dialect->classes[(unsigned char)delimiter] = PGB_BYTE_DELIMITER;
 }
 
 const char *pgb_delimiter_noun(char delimiter)
@@ -36,14 +37,15 @@ const char *pgb_delimiter_noun(char delimiter)
     return "spaces";
 }
 
-/* A line that is not blank, with the lines that its quotes span. */
+/* A non-blank line and its line number. Line breaks inside quotes do not end it. */
 struct line {
     struct pgb_text text;
     uint64_t number;
 };
 
-/* Takes one off the top of `rest`. At the end it is empty. */
-static struct line take_line(struct line *rest)
+/* Removes the first non-blank line from `rest`, and returns it. Returns an empty line at the end of
+ * the text. */
+static struct line next_line(struct line *rest)
 {
     const char *at = rest->text.bytes;
     const char *end = at + rest->text.length;
@@ -86,7 +88,7 @@ static struct cell_counts count_cells(struct pgb_text line, char delimiter)
     return counts;
 }
 
-/* The first that both lines have, or 0. */
+/* Returns the highest-priority delimiter that occurs outside quotes in both lines, or 0. */
 static char shared_delimiter(struct pgb_text one, struct pgb_text other)
 {
     for (size_t i = 0; i < PGB_COUNT_OF(delimiters); i++) {
@@ -100,8 +102,8 @@ static char shared_delimiter(struct pgb_text one, struct pgb_text other)
 char pgb_detect_delimiter(struct pgb_text table)
 {
     struct line rest = {.text = table};
-    const struct pgb_text first = take_line(&rest).text;
-    const struct pgb_text second = take_line(&rest).text;
+    const struct pgb_text first = next_line(&rest).text;
+    const struct pgb_text second = next_line(&rest).text;
     const char shared = shared_delimiter(first, second.length > 0 ? second : first);
     const char own = shared_delimiter(first, first);
     if (shared)
@@ -114,8 +116,9 @@ static bool is_punctuation(char byte)
     return byte && strchr("#%/|!;*@$&<>=~", byte);
 }
 
-/* The first of the lines that has the cells of the last, and not mostly empty ones. */
-static size_t find_table(const struct line *lines, size_t count)
+/* Returns the index of the line where the table seems to start: the first that has as many cells as
+ * the last line, and more than half as many non-empty cells. Returns 0 if there is none. */
+static size_t find_table_start(const struct line *lines, size_t count)
 {
     const struct pgb_text last = lines[count - 1].text;
     const char delimiter = shared_delimiter(last, last);
@@ -128,25 +131,25 @@ static size_t find_table(const struct line *lines, size_t count)
     return 0;
 }
 
-void pgb_advise_on_title(struct pgb_text text, uint64_t first_line, uint64_t faulty_line,
-                         pgb_error *error)
+void pgb_suggest_skip_lines(struct pgb_text text, uint64_t first_line, uint64_t faulty_line,
+                            pgb_error *error)
 {
     struct line rest = {text, first_line};
-    struct line lines[SURVEYED_LINES];
+    struct line lines[SAMPLED_LINES];
     size_t count = 0;
-    while (count < SURVEYED_LINES && (lines[count] = take_line(&rest)).text.length > 0)
+    while (count < SAMPLED_LINES && (lines[count] = next_line(&rest)).text.length > 0)
         count++;
-    const size_t start = count > 0 ? find_table(lines, count) : 0;
+    const size_t start = count > 0 ? find_table_start(lines, count) : 0;
     if (!error || start == 0 || faulty_line > lines[start].number)
         return;
-    char comment[] = " (for every file), or --comment '?'";
+    char comment[] = " (for every file), or @{comment} '?'";
     const char mark = lines[0].text.bytes[0];
     *strchr(comment, '?') = mark;
     for (size_t i = 0; i < start; i++)
         if (lines[i].text.bytes[0] != mark || !is_punctuation(mark))
             comment[0] = '\0';
     const pgb_error fault = *error;
-    pgb_error_format(error,
-                     "%s. If the table starts at line %" PRIu64 ", pass --skip-lines %" PRIu64 "%s",
-                     fault.message, lines[start].number, lines[start].number - 1, comment);
+    pgb_error_format(
+        error, "%s. If the table starts at line %" PRIu64 ", pass @{skip_lines=%" PRIu64 "}%s",
+        fault.message, lines[start].number, lines[start].number - 1, comment);
 }

@@ -1,1 +1,6 @@
-sources += files('chunks.c', 'crew.c', 'csv.c', 'cursor.c', 'dialect.c', 'drafts.c', 'parser.c')
+sources += files(
+  'csv.c',
+  'dialect.c',
+  'parallel.c',
+  'parser.c',
+)

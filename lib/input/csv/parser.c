@@ -1,7 +1,73 @@
-/* Splits a record into cells, and gives it to the table. */
-#include "input/csv/parser.h"
+/* The sequential CSV parser: splits a record into quoted or bare cells, checks it, and adds it to
+ * the table. */
+#include "input/binding.h"
+#include "input/csv/csv.h"
 
-#include "input/header.h"
+const char *pgb_closing_quote(const char *opening, const char *end)
+{
+    const char *quote = memchr(opening + 1, '"', (size_t)(end - opening - 1));
+    while (quote && quote[1] == '"')
+        quote = memchr(quote + 2, '"', (size_t)(end - quote - 2));
+    return quote;
+}
+
+static enum pgb_cell_end next_quoted(struct pgb_cursor *cursor, const char *opening,
+                                     struct pgb_token *token)
+{
+    const char *closing = pgb_closing_quote(opening, cursor->end);
+    if ((closing ? closing : cursor->end) - opening - 1 > PGB_MOST_CELL_BYTES)
+        return PGB_ENDS_TOO_LONG;
+    if (!closing)
+        return PGB_ENDS_MALFORMED;
+    *token =
+        (struct pgb_token){.text = {opening + 1, (size_t)(closing - opening - 1)}, .quoted = true};
+    for (const char *at = opening + 1; at < closing; at++) {
+        token->escaped |= *at == '"';
+        cursor->line += *at == '\n' || (*at == '\r' && at[1] != '\n');
+    }
+    return pgb_end_cell(cursor, closing + 1);
+}
+
+enum pgb_cell_end pgb_next_token(struct pgb_cursor *cursor, struct pgb_token *token)
+{
+    const struct pgb_dialect *dialect = cursor->dialect;
+    const char *start = pgb_skip_padding(dialect, cursor->at);
+    if (*start == '"')
+        return next_quoted(cursor, start, token);
+    const char *after = start;
+    while (!pgb_byte_is(dialect, *after, PGB_BYTE_DELIMITER | PGB_BYTE_LINE_BREAK))
+        after++;
+    while (after > start && pgb_byte_is(dialect, after[-1], PGB_BYTE_PADDING))
+        after--;
+    *token = (struct pgb_token){.text = {start, (size_t)(after - start)}};
+    return after - start > PGB_MOST_CELL_BYTES ? PGB_ENDS_TOO_LONG : pgb_end_cell(cursor, after);
+}
+
+bool pgb_is_comment(const struct pgb_dialect *dialect, const char *line)
+{
+    const struct pgb_text mark = dialect->comment;
+    return mark.length > 0 &&
+           strncmp(pgb_skip_padding(dialect, line), mark.bytes, mark.length) == 0;
+}
+
+void pgb_skip_line(struct pgb_cursor *cursor)
+{
+    const char *at = cursor->at;
+    while (!pgb_byte_is(cursor->dialect, *at, PGB_BYTE_LINE_BREAK))
+        at++;
+    pgb_skip_line_break(cursor, at);
+}
+
+bool pgb_find_record(struct pgb_cursor *cursor)
+{
+    const struct pgb_dialect *dialect = cursor->dialect;
+    for (; cursor->at < cursor->end; pgb_skip_line(cursor))
+        if ((dialect->keeps_blank_lines ||
+             !pgb_byte_is(dialect, *pgb_skip_padding(dialect, cursor->at), PGB_BYTE_LINE_BREAK)) &&
+            !pgb_is_comment(dialect, cursor->at))
+            return true;
+    return false;
+}
 
 static pgb_status refuse_next_cell(const struct pgb_record *record, const char *why,
                                    pgb_error *error)
@@ -10,6 +76,7 @@ static pgb_status refuse_next_cell(const struct pgb_record *record, const char *
                        why);
 }
 
+/* Copies a cell into the parser's record, and turns each doubled quote into one. */
 static pgb_status append_cell(struct pgb_csv_parser *parser, struct pgb_token token,
                               pgb_error *error)
 {
@@ -38,17 +105,17 @@ static pgb_status split_record(struct pgb_csv_parser *parser, struct pgb_cursor 
     record->cell_count = 0;
     PGB_TRY(pgb_grow(&record->starts, &parser->start_capacity, 1, sizeof *record->starts, error));
     record->starts[0] = 0;
-    for (enum pgb_ending ending = PGB_ENDS_CELL; ending == PGB_ENDS_CELL;) {
+    for (enum pgb_cell_end ending = PGB_ENDS_CELL; ending == PGB_ENDS_CELL;) {
         struct pgb_token token;
-        ending = pgb_next_cell(cursor, &token);
+        ending = pgb_next_token(cursor, &token);
         if (cursor->at - start > PGB_MOST_RECORD_BYTES || record->cell_count == PGB_MAX_COLUMNS)
             return refuse_next_cell(
                 record, "a line can hold 32M bytes and 1,048,576 cells; check its line ends",
                 error);
-        if (ending == PGB_ENDS_TOO_LATE)
+        if (ending == PGB_ENDS_TOO_LONG)
             return refuse_next_cell(record, "a cell can hold 1M bytes; look for an unclosed quote",
                                     error);
-        if (ending == PGB_ENDS_IN_JUNK)
+        if (ending == PGB_ENDS_MALFORMED)
             return refuse_next_cell(record,
                                     "a quote is misplaced or never closed; put the whole cell in "
                                     "quotes, and double the quotes inside it",
@@ -58,6 +125,8 @@ static pgb_status split_record(struct pgb_csv_parser *parser, struct pgb_cursor 
     return PGB_OK;
 }
 
+/* Whether `record` repeats the column names. A header of only numbers does not count, because a
+ * data row could equal it. */
 static bool repeats_header(const struct pgb_binding *binding, const struct pgb_record *record)
 {
     bool has_words = false;
@@ -90,7 +159,8 @@ static pgb_status check_row(const struct pgb_table *table, const struct pgb_reco
     return PGB_OK;
 }
 
-/* A program that quotes even its numbers writes a null as "" too. */
+/* Whether every cell is quoted, including a number. A program that writes like this also writes a
+ * missing value as "", so "" is then not an empty string. */
 static bool quotes_everything(const struct pgb_record *record)
 {
     bool has_number = false;
@@ -115,10 +185,11 @@ static pgb_status add_row(struct pgb_table *table, const struct pgb_record *reco
     return pgb_count_row(table, error);
 }
 
-static pgb_status take_record(struct pgb_table *table, const struct pgb_record *record,
-                              pgb_error *error)
+static pgb_status add_record(struct pgb_table *table, const struct pgb_record *record,
+                             pgb_error *error)
 {
-    /* Spreadsheets leave rows of bare delimiters. They teach nothing, but are owed a prediction. */
+    /* Spreadsheets leave rows with only delimiters. Training skips these rows, but prediction must
+     * write a result for each. */
     const bool empty = record->starts[record->cell_count] == record->cell_count;
     if (empty && table->input->labelled)
         return PGB_OK;
@@ -140,7 +211,7 @@ pgb_status pgb_parse_record(struct pgb_csv_parser *parser, struct pgb_cursor *cu
                             pgb_error *error)
 {
     PGB_TRY(split_record(parser, cursor, error));
-    return take_record(parser->table, &parser->record, error);
+    return add_record(parser->table, &parser->record, error);
 }
 
 pgb_status pgb_parse_records(struct pgb_csv_parser *parser, struct pgb_cursor cursor,
@@ -150,11 +221,4 @@ pgb_status pgb_parse_records(struct pgb_csv_parser *parser, struct pgb_cursor cu
         PGB_TRY(pgb_parse_record(parser, &cursor, error));
     parser->line = cursor.line;
     return PGB_OK;
-}
-
-void pgb_csv_parser_close(struct pgb_csv_parser *parser)
-{
-    free(parser->record.text);
-    free(parser->record.starts);
-    free(parser->record.quoted);
 }

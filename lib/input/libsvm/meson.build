@@ -1,9 +1,6 @@
 sources += files(
+  'features.c',
   'libsvm.c',
-  'like.c',
   'lines.c',
-  'numbering.c',
   'rules.c',
-  'stage.c',
-  'text.c',
 )

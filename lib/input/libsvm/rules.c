@@ -1,12 +1,11 @@
-/* See rules.h. */
-#include "input/libsvm/rules.h"
-
-#include <string.h>
+/* Checks that the options and the training data suit a LIBSVM file, and that LIBSVM's own options
+ * are not given for other formats. */
+#include "input/libsvm/libsvm.h"
 
 static const struct {
     const char *name;
     const char *why;
-} IDLE_OPTIONS[] = {
+} INAPPLICABLE_OPTIONS[] = {
     {"weight", "whose rows give a weight as label:weight"},
     {"group", "whose rows give their query as qid:ID"},
     {"label_upper_bound", "which has no place for one"},
@@ -17,9 +16,9 @@ static const struct {
     {"spelling", "whose values are all numbers"},
     {"drop", "whose entries are all features"},
     {"header", "which has none"},
-    {"skip_lines", "where a line to pass over starts with #"},
+    {"skip_lines", "where a line to skip starts with #"},
     {"comment", "where a comment always starts with #"},
-    {"delimiter", "where spaces or tabs part the entries"},
+    {"delimiter", "where spaces or tabs separate the entries"},
     {"decimal", "whose numbers have a decimal point"},
 };
 
@@ -28,33 +27,35 @@ static bool is_from_libsvm(const struct pgb_columns *like)
     return like && like->libsvm.is_libsvm;
 }
 
-static bool settles_absent(const struct pgb_columns *like)
+/* Whether the training data already fixes what an absent entry means. */
+static bool fixes_absent(const struct pgb_columns *like)
 {
     return like && (like->libsvm.is_libsvm || like->absent_is_zero);
 }
 
 static bool repeats_absent(const struct pgb_params *params, const struct pgb_columns *like)
 {
-    return settles_absent(like) && like->absent_is_zero == (params->absent == PGB_ABSENT_ZERO);
+    return fixes_absent(like) && like->absent_is_zero == (params->absent == PGB_ABSENT_ZERO);
 }
 
 static pgb_status check_options(const struct pgb_params *params, const char *name, pgb_error *error)
 {
     if (params->text.label && strcmp(params->text.label, "0") != 0)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "--label cannot take effect on %s: it is LIBSVM, whose rows start with "
+                        "@{label} cannot take effect on %s: it is LIBSVM, whose rows start with "
                         "their label; leave the option out",
                         name);
-    for (size_t i = 0; i < PGB_COUNT_OF(IDLE_OPTIONS); i++)
-        if (pgb_params_given(params, IDLE_OPTIONS[i].name))
-            return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "%s cannot take effect on %s: it is LIBSVM, %s; leave the option out",
-                            pgb_option_text(IDLE_OPTIONS[i].name).text, name, IDLE_OPTIONS[i].why);
+    for (size_t i = 0; i < PGB_COUNT_OF(INAPPLICABLE_OPTIONS); i++)
+        if (pgb_params_given(params, INAPPLICABLE_OPTIONS[i].name))
+            return PGB_FAIL(
+                error, PGB_ERROR_USAGE,
+                "@{%s} cannot take effect on %s: it is LIBSVM, %s; leave the option out",
+                INAPPLICABLE_OPTIONS[i].name, name, INAPPLICABLE_OPTIONS[i].why);
     return PGB_OK;
 }
 
-/* What `like` has that a LIBSVM row cannot say, or NULL. */
-static const char *beyond_libsvm(const struct pgb_columns *like, bool labelled)
+/* Names what LIBSVM cannot express in the training columns `like`, or returns NULL. */
+static const char *find_inexpressible(const struct pgb_columns *like, bool labelled)
 {
     if (pgb_features_have_levels(like))
         return "named categories";
@@ -70,18 +71,18 @@ pgb_status pgb_check_libsvm_input(const struct pgb_input *input, const char *nam
     const struct pgb_params *params = input->params;
     const struct pgb_columns *like = input->like;
     /* A validation set is read with the options of the training table. */
-    const bool options_are_anothers = like && input->labelled && !is_from_libsvm(like);
-    if (!options_are_anothers)
+    const bool has_training_options = like && input->labelled && !is_from_libsvm(like);
+    if (!has_training_options)
         PGB_TRY(check_options(params, name, error));
-    const char *beyond = like ? beyond_libsvm(like, input->labelled) : NULL;
+    const char *beyond = like ? find_inexpressible(like, input->labelled) : NULL;
     if (beyond)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "%s is LIBSVM, which cannot hold the training data's %s; give a table with "
                         "the training data's columns",
                         name, beyond);
-    if (pgb_params_given(params, "absent") && settles_absent(like) && !repeats_absent(params, like))
+    if (pgb_params_given(params, "absent") && fixes_absent(like) && !repeats_absent(params, like))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "--absent cannot take effect, because the training data had --absent %s; "
+                        "@{absent} cannot take effect, because the training data had @{absent=%s}; "
                         "leave the option out, or train again with it",
                         like->absent_is_zero ? "zero" : "missing");
     return PGB_OK;
@@ -94,18 +95,19 @@ uint32_t pgb_index_base(const struct pgb_params *params, const struct pgb_column
                : (uint32_t)params->index_base;
 }
 
-const char *pgb_new_rule(const struct pgb_params *params, const struct pgb_columns *like)
+const char *pgb_changed_libsvm_option(const struct pgb_params *params,
+                                      const struct pgb_columns *like)
 {
     if (pgb_params_given(params, "index_base") &&
         !(is_from_libsvm(like) && like->libsvm.index_base == params->index_base))
-        return "--index-base";
-    return pgb_params_given(params, "absent") && !repeats_absent(params, like) ? "--absent" : NULL;
+        return "@{index_base}";
+    return pgb_params_given(params, "absent") && !repeats_absent(params, like) ? "@{absent}" : NULL;
 }
 
-pgb_status pgb_check_no_new_rule(const struct pgb_params *params, const struct pgb_columns *like,
-                                 pgb_error *error)
+pgb_status pgb_check_no_libsvm_options(const struct pgb_params *params,
+                                       const struct pgb_columns *like, pgb_error *error)
 {
-    const char *option = pgb_new_rule(params, like);
+    const char *option = pgb_changed_libsvm_option(params, like);
     if (option)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "%s cannot take effect on a table that is not LIBSVM text; leave it out",
@@ -123,7 +125,7 @@ bool pgb_note_zeros(const struct pgb_log *log, const struct pgb_columns *like,
             continue;
         pgb_note(log,
                  "%s has zeros, which are values, but the entries that the training data left out "
-                 "were missing; if they are the same, train with --absent zero",
+                 "were missing; if they are the same, train with @{absent=zero}",
                  batch->source);
         return true;
     }

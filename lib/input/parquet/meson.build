@@ -1,4 +1,4 @@
-sources += files('load.c', 'parquet.c', 'partitions.c')
+sources += files('parquet.c')
 dependencies += dependency('dl')
 
 module_name = 'parquet-' + meson.project_version()

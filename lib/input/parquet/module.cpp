@@ -1,4 +1,5 @@
-/* Reads a page of each column at a time, on the calling thread, in memory that is counted. */
+/* The Parquet module. Decodes one page of each column at a time, on the calling thread, within a
+ * memory limit. */
 #include <arrow/c/abi.h>
 #include <arrow/c/bridge.h>
 #include <arrow/io/file.h>
@@ -16,15 +17,16 @@
 namespace
 {
 
-constexpr int64_t READ_BYTES = 1 << 14;  /* a column */
-constexpr int64_t LARGE_BYTES = 1 << 16; /* a multiple of any kernel's page */
+constexpr int64_t READ_BYTES = 1 << 14;  /* the read buffer of each column */
+constexpr int64_t LARGE_BYTES = 1 << 16; /* a multiple of every OS page size */
 
 struct Meter {
     uint64_t most_bytes = UINT64_MAX;
     uint64_t peak_bytes = 0;
 };
 
-/* Over malloc, because Arrow's default allocators keep what is freed, and start threads. */
+/* A memory pool that tracks its peak and enforces a limit. It uses malloc, because Arrow's default
+ * allocators keep freed memory and start threads. */
 class Pool : public arrow::ProxyMemoryPool
 {
     Meter *meter;
@@ -52,7 +54,8 @@ class Pool : public arrow::ProxyMemoryPool
         return arrow::Status::OK();
     }
 
-    /* Pages differ in size, and the holes that they left in the heap would double the peak. */
+    /* Returns a large block's memory to the OS before freeing it. Parquet pages differ in size, and
+     * the holes that they leave in the heap would otherwise double the peak memory. */
     void Free(uint8_t *bytes, int64_t size, int64_t alignment) override
     {
         const auto lead = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(bytes) % LARGE_BYTES);
@@ -66,7 +69,7 @@ class Pool : public arrow::ProxyMemoryPool
 
 struct pgb_parquet_file {
     Meter meter;
-    Pool pool{&meter}; /* outlasts the readers */
+    Pool pool{&meter}; /* declared before the readers, so destroyed after them */
     std::unique_ptr<parquet::arrow::FileReader> reader;
     std::unique_ptr<arrow::RecordBatchReader> batches;
 };
@@ -74,8 +77,9 @@ struct pgb_parquet_file {
 namespace
 {
 
-/* Parquet throws where Arrow returns a status, and neither may reach C. */
-template <typename Step> pgb_status attempt(pgb_error *error, Step step)
+/* Runs `step`, and converts both an Arrow status and a Parquet exception to a pgb_status, because
+ * an exception must not reach C code. */
+template <typename Step> pgb_status run_catching(pgb_error *error, Step step)
 {
     try {
         const arrow::Status status = step();
@@ -90,11 +94,11 @@ template <typename Step> pgb_status attempt(pgb_error *error, Step step)
 pgb_status open_file(int descriptor, pgb_parquet_file **opened, ArrowSchema *schema,
                      pgb_error *error)
 {
-    return attempt(error, [&] {
+    return run_catching(error, [&] {
         pgb_parquet_file *file = *opened = new pgb_parquet_file;
         ARROW_ASSIGN_OR_RAISE(auto bytes, arrow::io::ReadableFile::Open(
                                               fcntl(descriptor, F_DUPFD_CLOEXEC, 0), &file->pool));
-        /* By default, all of a row group is read at once. */
+        /* Stream the pages; by default Arrow reads a whole row group at once. */
         parquet::ReaderProperties pages(&file->pool);
         pages.enable_buffered_stream();
         pages.set_buffer_size(READ_BYTES);
@@ -115,7 +119,7 @@ pgb_status open_file(int descriptor, pgb_parquet_file **opened, ArrowSchema *sch
 pgb_status select_columns(pgb_parquet_file *file, const uint32_t *columns, size_t count,
                           size_t batch_rows, pgb_error *error)
 {
-    return attempt(error, [&] {
+    return run_catching(error, [&] {
         file->batches.reset();
         file->meter = {};
         std::vector<int> leaves(count);
@@ -133,7 +137,7 @@ pgb_status next_batch(pgb_parquet_file *file, uint64_t most_bytes, ArrowArray *a
                       pgb_error *error)
 {
     file->meter.most_bytes = most_bytes;
-    const pgb_status status = attempt(error, [&] {
+    const pgb_status status = run_catching(error, [&] {
         std::shared_ptr<arrow::RecordBatch> batch;
         ARROW_RETURN_NOT_OK(file->batches->ReadNext(&batch));
         array->release = nullptr;

@@ -1,11 +1,11 @@
-/* Apache Arrow's Parquet reader, behind C calls. It is a module that is loaded on first use,
- * because Arrow is fifty times the size of the library, and most jobs never need it. */
+/* A C interface to Apache Arrow's Parquet reader. The reader is a separate module that is loaded on
+ * first use, because Arrow is fifty times the size of this library and most jobs do not need it. */
 #ifndef PGB_INPUT_PARQUET_MODULE_H
 #define PGB_INPUT_PARQUET_MODULE_H
 
 #include <pageboost/pageboost.h>
 
-#include "input/arrow/abi.h"
+#include "input/typed/arrow_abi.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -13,33 +13,32 @@ extern "C" {
 
 struct pgb_parquet_file;
 
-/* A call that fails leaves Arrow's words in `error`, which is not NULL. */
+/* The module's functions. On failure they put Arrow's message in `error`, which cannot be NULL. */
 struct pgb_parquet_module {
-    /* Borrows the descriptor. Close `file` even if this fails. */
+    /* Opens a Parquet file and exports its schema. The caller keeps ownership of `descriptor`, and
+     * must close `file` even if this call fails. */
     pgb_status (*open)(int descriptor, struct pgb_parquet_file **file, struct ArrowSchema *schema,
                        pgb_error *error);
 
-    /* Goes back to the first row. Batches will have these columns, none of which may be nested. */
+    /* Restarts reading at the first row. Batches will hold only `columns`, none of which may be
+     * nested. */
     pgb_status (*select)(struct pgb_parquet_file *file, const uint32_t *columns, size_t count,
                          size_t batch_rows, pgb_error *error);
 
-    /* As a stream's get_next. PGB_ERROR_MEMORY if the columns would hold more than `most_bytes`. */
+    /* Reads the next batch; at the end of the file, `batch->release` is NULL. Returns
+     * PGB_ERROR_MEMORY if decoding would need more than `most_bytes`. */
     pgb_status (*next)(struct pgb_parquet_file *file, uint64_t most_bytes, struct ArrowArray *batch,
                        pgb_error *error);
 
-    /* The most that the columns have held since `select`. */
+    /* Returns the decoder's peak memory since the last `select`, counting a refused allocation. */
     uint64_t (*peak_bytes)(const struct pgb_parquet_file *file);
 
-    /* After every batch has been released. Accepts NULL. */
+    /* Closes the file. All its batches must have been released. Accepts NULL. */
     void (*close)(struct pgb_parquet_file *file);
 };
 
-/* The module's one symbol. */
+/* The only symbol that the module exports. */
 PGB_API extern const struct pgb_parquet_module pgb_parquet_module;
-
-/* The library's side. `source` is for messages. */
-pgb_status pgb_parquet_load(const char *source, const struct pgb_parquet_module **module,
-                            pgb_error *error);
 
 #ifdef __cplusplus
 }

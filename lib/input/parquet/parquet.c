@@ -1,42 +1,153 @@
-/* Takes Arrow batches of the columns in use from the module, within what the budget spares, or
- * from the caller's decoder. */
-#include "input/parquet/parquet.h"
+/* Reads the needed columns of a Parquet file as Arrow batches, within the host budget, and adds a
+ * column for each Hive partition folder. The caller's decoder is used if there is one; otherwise
+ * the Parquet module is loaded. */
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <unistd.h>
 
-#include "input/allowance.h"
 #include "input/parquet/module.h"
-#include "input/parquet/partitions.h"
-#include "input/typed/seekable.h"
+#include "input/parquet/places.h"
+#include "input/typed/typed.h"
+
+/* Folders in which to look for the Parquet module. Relative ones start from the folder of the
+ * program or shared library that contains this code. */
+static const char *const places[] = {
+    "lib/input/parquet",          "input/parquet", "pageboost", "../" PGB_LIBDIR "/pageboost",
+    PGB_FULL_LIBDIR "/pageboost",
+};
+
+static bool find_own_folder(char folder[PATH_MAX])
+{
+    Dl_info symbol;
+    struct link_map *object = NULL;
+    if (!dladdr1(places, &symbol, (void **)&object, RTLD_DL_LINKMAP) ||
+        !realpath(*object->l_name ? object->l_name : "/proc/self/exe", folder))
+        return false;
+    strrchr(folder, '/')[1] = '\0';
+    return true;
+}
+
+static bool find_module(char *path, size_t capacity)
+{
+    char folder[PATH_MAX];
+    const bool located = find_own_folder(folder);
+    for (size_t i = 0; i < PGB_COUNT_OF(places); i++) {
+        const bool absolute = places[i][0] == '/';
+        if ((absolute || located) &&
+            (size_t)snprintf(path, capacity, "%s%s/%s", absolute ? "" : folder, places[i],
+                             PGB_PARQUET_MODULE) < capacity &&
+            access(path, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Loads the Parquet module with dlopen. `source` is the name of the input file, for messages. */
+static pgb_status load_module(const char *source, const struct pgb_parquet_module **module,
+                              pgb_error *error)
+{
+    if (!PGB_HAS_PARQUET)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "%s is Parquet, and this build has no reader for it; build pageboost with "
+                        "./dev build -Dparquet=enabled, or give the file to the Python package "
+                        "with pyarrow installed",
+                        source);
+    char path[PATH_MAX];
+    if (!find_module(path, sizeof path))
+        return PGB_FAIL(
+            error, PGB_ERROR_SYSTEM,
+            "%s is Parquet, and its reader, %s, is not in %s/pageboost; run meson install", source,
+            PGB_PARQUET_MODULE, PGB_FULL_LIBDIR);
+    /* The module is never unloaded, because Arrow registers thread and process exit handlers. */
+    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    *module = handle ? dlsym(handle, "pgb_parquet_module") : NULL;
+    if (!*module)
+        return PGB_FAIL(error, PGB_ERROR_SYSTEM,
+                        "cannot load the Parquet reader: %s; build or install pageboost again",
+                        dlerror());
+    return PGB_OK;
+}
+
+/* Copies part of a Hive folder name and decodes its percent escapes, such as %2F for a slash. */
+static pgb_status unescape(char **text, const char *bytes, size_t length, pgb_error *error)
+{
+    PGB_TRY(pgb_set_text(text, bytes, length, error));
+    char *end = *text;
+    for (const char *next = *text; *next; next++) {
+        if (*next == '%' && strspn(next + 1, "0123456789abcdefABCDEF") >= 2) {
+            *end++ = (char)strtol((char[]){next[1], next[2], '\0'}, NULL, 16);
+            next += 2;
+        } else {
+            *end++ = *next;
+        }
+    }
+    *end = '\0';
+    return PGB_OK;
+}
+
+static bool has_column(const struct ArrowSchema *schema, const char *name)
+{
+    for (int64_t column = 0; column < schema->n_children; column++)
+        if (strcmp(schema->children[column]->name, name) == 0)
+            return true;
+    return false;
+}
+
+/* Makes a constant column for each KEY=VALUE folder in `path`, unless the schema already has a
+ * column named KEY. */
+static pgb_status list_partitions(struct pgb_arrow *arrow, const char *path, pgb_error *error)
+{
+    size_t capacity = 0;
+    for (struct pgb_partition folder; pgb_next_partition(&path, &folder);) {
+        PGB_TRY(pgb_grow(&arrow->constants, &capacity, arrow->constant_count + 1,
+                         sizeof *arrow->constants, error));
+        struct pgb_constant *item = &arrow->constants[arrow->constant_count++];
+        *item = (struct pgb_constant){0};
+        PGB_TRY(unescape(&item->name, folder.key, folder.key_length, error));
+        if (has_column(&arrow->schema, item->name)) {
+            free(arrow->constants[--arrow->constant_count].name);
+            continue;
+        }
+        PGB_TRY(unescape(&item->text, folder.value, folder.value_length, error));
+        if (strcmp(item->text, "__HIVE_DEFAULT_PARTITION__") == 0)
+            *item->text = '\0';
+    }
+    return PGB_OK;
+}
 
 enum {
     BATCH_CELLS = 1 << 18,
     LEAST_BATCH_ROWS = 512,
     MOST_BATCH_ROWS = 4096,
-    /* Far enough to meet a column's full dictionary and its largest page. */
+    /* Rows to read when measuring a column's memory: enough to reach its full dictionary and its
+     * largest page. */
     MEASURED_ROWS = 1 << 19,
-    /* Arrow's objects, which its pool does not count, as measured. */
+    /* Measured estimates of memory that Arrow's pool does not count: the parsed footer as a
+     * multiple of its size on disk, and the reader objects of one column. */
     FOOTER_GROWTH = 10,
     COLUMN_BYTES = 12 << 10,
 };
 
-struct reading {
-    const struct pgb_parquet_module *module; /* NULL if `given` decodes */
+struct reader {
+    const struct pgb_parquet_module *module; /* NULL if the caller's decoder, `given`, is used */
     const pgb_parquet_reader *given;
     struct pgb_table *table;
     const char *source;
     struct pgb_file bytes;
     struct pgb_parquet_file *file;
-    struct pgb_partitions partitions;
     struct pgb_arrow arrow;
-    uint32_t *columns; /* those in use */
+    uint32_t *columns; /* indices of the columns that are read */
     size_t column_count;
     size_t batch_rows;
-    uint64_t footer_bytes; /* in memory */
-    uint64_t copy_bytes;   /* if the file was unpacked to scratch that is in memory */
-    pgb_error cause;       /* of the decoder's last failure */
+    uint64_t footer_bytes; /* estimated size of the parsed footer */
+    uint64_t copy_bytes;   /* size of the file's scratch copy, if that copy is in RAM */
+    pgb_error cause;       /* the decoder's last error */
 };
 
-/* PARE marks an encrypted footer, which Arrow will explain. A line of text may start with either
- * word, but has no zero byte. */
+/* Checks for the magic word PAR1, or PARE for an encrypted footer (which Arrow later reports). Also
+ * requires a zero byte, because a text file could start with either word. */
 bool pgb_is_parquet(const struct pgb_bytes *bytes)
 {
     return bytes->start_length > 4 &&
@@ -44,12 +155,12 @@ bool pgb_is_parquet(const struct pgb_bytes *bytes)
            memchr(bytes->start, '\0', bytes->start_length);
 }
 
-static pgb_status explain(const struct reading *reading, pgb_status status, pgb_error *error)
+static pgb_status decoder_status(const struct reader *reader, pgb_status status, pgb_error *error)
 {
     if (status == PGB_OK)
         return PGB_OK;
     return PGB_FAIL(error, status, "cannot read %s as Parquet; copy or write it again. %s",
-                    reading->source, reading->cause.message);
+                    reader->source, reader->cause.message);
 }
 
 static pgb_status status_of(int answer)
@@ -57,150 +168,148 @@ static pgb_status status_of(int answer)
     return answer == 0 ? PGB_OK : PGB_ERROR_DATA;
 }
 
-static pgb_status read_schema(struct reading *reading, pgb_error *error)
+static pgb_status read_schema(struct reader *reader, pgb_error *error)
 {
-    const int descriptor = reading->bytes.descriptor;
-    struct ArrowSchema *schema = &reading->arrow.schema;
+    const int descriptor = reader->bytes.descriptor;
+    struct ArrowSchema *schema = &reader->arrow.schema;
     const pgb_status status =
-        reading->module ? reading->module->open(descriptor, &reading->file, schema, &reading->cause)
-                        : status_of(reading->given->open(reading->given->context, descriptor,
-                                                         schema, &reading->cause));
-    return explain(reading, status, error);
+        reader->module ? reader->module->open(descriptor, &reader->file, schema, &reader->cause)
+                       : status_of(reader->given->open(reader->given->context, descriptor, schema,
+                                                       &reader->cause));
+    return decoder_status(reader, status, error);
 }
 
-static pgb_status select_columns(struct reading *reading, size_t first, size_t count,
+static pgb_status select_columns(struct reader *reader, size_t first, size_t count,
                                  pgb_error *error)
 {
-    const uint32_t *columns = reading->columns + first;
+    const uint32_t *columns = reader->columns + first;
     const pgb_status status =
-        reading->module ? reading->module->select(reading->file, columns, count,
-                                                  reading->batch_rows, &reading->cause)
-                        : status_of(reading->given->select(reading->given->context, columns, count,
-                                                           reading->batch_rows, &reading->cause));
-    return explain(reading, status, error);
+        reader->module ? reader->module->select(reader->file, columns, count, reader->batch_rows,
+                                                &reader->cause)
+                       : status_of(reader->given->select(reader->given->context, columns, count,
+                                                         reader->batch_rows, &reader->cause));
+    return decoder_status(reader, status, error);
 }
 
-/* The allocator's waste is allowed a quarter of what the columns hold. */
-static uint64_t with_overhead(const struct reading *reading, uint64_t column_bytes)
+/* Estimates the reader's total memory when the column buffers take `column_bytes`. A quarter is
+ * added to those for allocator waste. */
+static uint64_t with_overhead(const struct reader *reader, uint64_t column_bytes)
 {
-    return reading->footer_bytes + reading->copy_bytes + reading->column_count * COLUMN_BYTES +
+    return reader->footer_bytes + reader->copy_bytes + reader->column_count * COLUMN_BYTES +
            column_bytes + column_bytes / 4;
 }
 
-static uint64_t column_allowance(const struct reading *reading)
+/* Returns how many bytes the column buffers may take within the host budget. */
+static uint64_t column_allowance(const struct reader *reader)
 {
-    const uint64_t spare = pgb_input_spare_bytes(reading->table->input);
-    return (spare - pgb_min(spare, with_overhead(reading, 0))) / 5 * 4;
+    const uint64_t spare = pgb_input_spare_bytes(reader->table->input);
+    return (spare - pgb_min(spare, with_overhead(reader, 0))) / 5 * 4;
 }
 
-/* A file does not say how large its pages are, so this reads each column alone to find out. */
-static pgb_status refuse_budget(struct reading *reading, pgb_error *error)
+/* Always fails, after decoding ran out of memory. Parquet's metadata does not give page sizes, so
+ * this function reads each column alone to measure the budget that the message should suggest. */
+static pgb_status refuse_budget(struct reader *reader, pgb_error *error)
 {
-    const struct pgb_table *table = reading->table;
-    const uint64_t reached = reading->module->peak_bytes(reading->file);
+    const struct pgb_table *table = reader->table;
+    const uint64_t reached = reader->module->peak_bytes(reader->file);
     uint64_t needed = 0;
-    for (size_t i = 0; i < reading->column_count; i++) {
+    for (size_t i = 0; i < reader->column_count; i++) {
         PGB_TRY(pgb_check_cancel(&table->input->params->cancel, error));
-        PGB_TRY(select_columns(reading, i, 1, error));
+        PGB_TRY(select_columns(reader, i, 1, error));
         for (uint64_t rows = 0; rows < table->file_rows + MEASURED_ROWS;) {
             struct ArrowArray batch = {0};
-            reading->module->next(reading->file, column_allowance(reading), &batch,
-                                  &reading->cause);
+            reader->module->next(reader->file, column_allowance(reader), &batch, &reader->cause);
             if (!batch.release)
                 break;
             rows += (uint64_t)batch.length;
             batch.release(&batch);
         }
-        needed += reading->module->peak_bytes(reading->file);
+        needed += reader->module->peak_bytes(reader->file);
     }
-    PGB_TRY(pgb_input_afford(table->input, with_overhead(reading, pgb_max(needed, reached)),
-                             "a page of each column", reading->source, error));
+    PGB_TRY(pgb_input_check_memory(table->input, with_overhead(reader, pgb_max(needed, reached)),
+                                   "a page of each column", reader->source, error));
     return PGB_OUT_OF_MEMORY(error);
 }
 
-static pgb_status bind_columns(struct reading *reading, pgb_error *error)
+static pgb_status bind_columns(struct reader *reader, pgb_error *error)
 {
-    struct pgb_arrow *arrow = &reading->arrow;
-    PGB_TRY(pgb_partitions_list(&reading->partitions, reading->table->found_path, &arrow->schema,
-                                error));
-    arrow->constants = reading->partitions.items;
-    arrow->constant_count = reading->partitions.count;
+    struct pgb_arrow *arrow = &reader->arrow;
+    PGB_TRY(list_partitions(arrow, reader->table->found_path, error));
     arrow->projected = true;
-    PGB_TRY(pgb_arrow_bind(arrow, reading->table, reading->source, error));
-    PGB_TRY(PGB_NEW(reading->columns, arrow->typed.width, error));
+    PGB_TRY(pgb_arrow_bind(arrow, reader->table, reader->source, error));
+    PGB_TRY(PGB_NEW(reader->columns, arrow->typed.width, error));
     for (uint32_t column = 0; column < arrow->schema.n_children; column++)
         if (pgb_typed_reads(&arrow->typed, column))
-            reading->columns[reading->column_count++] = column;
-    reading->batch_rows =
-        pgb_clamp(BATCH_CELLS / (reading->column_count + 1), LEAST_BATCH_ROWS, MOST_BATCH_ROWS);
-    PGB_TRY(pgb_input_afford(reading->table->input, with_overhead(reading, 0),
-                             "a reader for each column", reading->source, error));
-    return select_columns(reading, 0, reading->column_count, error);
+            reader->columns[reader->column_count++] = column;
+    reader->batch_rows =
+        pgb_clamp(BATCH_CELLS / (reader->column_count + 1), LEAST_BATCH_ROWS, MOST_BATCH_ROWS);
+    PGB_TRY(pgb_input_check_memory(reader->table->input, with_overhead(reader, 0),
+                                   "a reader for each column", reader->source, error));
+    return select_columns(reader, 0, reader->column_count, error);
 }
 
-static pgb_status next_batch(struct reading *reading, struct ArrowArray *batch)
+static pgb_status next_batch(struct reader *reader, struct ArrowArray *batch)
 {
-    if (reading->module)
-        return reading->module->next(reading->file, column_allowance(reading), batch,
-                                     &reading->cause);
-    const int answer = reading->given->next(reading->given->context, batch, &reading->cause);
+    if (reader->module)
+        return reader->module->next(reader->file, column_allowance(reader), batch, &reader->cause);
+    const int answer = reader->given->next(reader->given->context, batch, &reader->cause);
     if (answer != 0 && batch->release)
         batch->release(batch);
     return status_of(answer);
 }
 
-static pgb_status read_batches(struct reading *reading, pgb_error *error)
+static pgb_status read_batches(struct reader *reader, pgb_error *error)
 {
     for (;;) {
         struct ArrowArray batch = {0};
-        const pgb_status status = next_batch(reading, &batch);
+        const pgb_status status = next_batch(reader, &batch);
         if (status == PGB_ERROR_MEMORY)
-            return refuse_budget(reading, error);
+            return refuse_budget(reader, error);
         if (status != PGB_OK || !batch.release)
-            return explain(reading, status, error);
-        PGB_TRY(pgb_arrow_take(&reading->arrow, &batch, error));
+            return decoder_status(reader, status, error);
+        PGB_TRY(pgb_arrow_add_batch(&reader->arrow, &batch, error));
     }
 }
 
-/* A file ends with its footer's length and a magic word. Arrow explains one that does not. */
-static pgb_status afford_footer(struct reading *reading, uint64_t file_bytes, pgb_error *error)
+/* Fails if the parsed footer would not fit in the host budget. A Parquet file ends with the
+ * footer's length and a magic word; a file that does not is left for Arrow to report. */
+static pgb_status check_footer_memory(struct reader *reader, uint64_t file_bytes, pgb_error *error)
 {
     struct {
         uint32_t length;
         char magic[4];
     } end = {0};
     if (file_bytes >= sizeof end)
-        PGB_TRY(pgb_file_read(&reading->bytes, &end, sizeof end, file_bytes - sizeof end, error));
+        PGB_TRY(pgb_file_read(&reader->bytes, &end, sizeof end, file_bytes - sizeof end, error));
     if (memcmp(end.magic, "PAR1", sizeof end.magic) == 0 && end.length < file_bytes)
-        reading->footer_bytes = (uint64_t)end.length * FOOTER_GROWTH;
-    return pgb_input_afford(reading->table->input, reading->footer_bytes, "the footer",
-                            reading->source, error);
+        reader->footer_bytes = (uint64_t)end.length * FOOTER_GROWTH;
+    return pgb_input_check_memory(reader->table->input, reader->footer_bytes, "the footer",
+                                  reader->source, error);
 }
 
-static pgb_status read_file(struct reading *reading, struct pgb_bytes *bytes, pgb_error *error)
+static pgb_status read_file(struct reader *reader, struct pgb_bytes *bytes, pgb_error *error)
 {
     uint64_t length = 0;
-    PGB_TRY(pgb_open_seekable(bytes, reading->table->input->params->text.scratch, &reading->bytes,
+    PGB_TRY(pgb_open_seekable(bytes, reader->table->input->params->text.scratch, &reader->bytes,
                               &length, error));
-    PGB_TRY(afford_footer(reading, length, error));
-    reading->copy_bytes = pgb_file_memory_bytes(&reading->bytes);
-    PGB_TRY(read_schema(reading, error));
-    PGB_TRY(bind_columns(reading, error));
-    return read_batches(reading, error);
+    PGB_TRY(check_footer_memory(reader, length, error));
+    reader->copy_bytes = pgb_file_memory_bytes(&reader->bytes);
+    PGB_TRY(read_schema(reader, error));
+    PGB_TRY(bind_columns(reader, error));
+    return read_batches(reader, error);
 }
 
 pgb_status pgb_read_parquet(struct pgb_table *table, struct pgb_bytes *bytes, pgb_error *error)
 {
-    struct reading reading = {
+    struct reader reader = {
         .given = &table->input->params->parquet_reader, .table = table, .source = bytes->name};
-    if (!reading.given->open)
-        PGB_TRY(pgb_parquet_load(reading.source, &reading.module, error));
-    const pgb_status status = read_file(&reading, bytes, error);
-    free(reading.columns);
-    pgb_arrow_close(&reading.arrow);
-    pgb_partitions_close(&reading.partitions);
-    if (reading.module)
-        reading.module->close(reading.file);
-    pgb_file_close(&reading.bytes);
+    if (!reader.given->open)
+        PGB_TRY(load_module(reader.source, &reader.module, error));
+    const pgb_status status = read_file(&reader, bytes, error);
+    free(reader.columns);
+    pgb_arrow_close(&reader.arrow);
+    if (reader.module)
+        reader.module->close(reader.file);
+    pgb_file_close(&reader.bytes);
     return status;
 }

@@ -1,1 +1,6 @@
-sources += files('decimal.c', 'seekable.c', 'typed.c', 'vector.c')
+sources += files(
+  'arrow.c',
+  'npy.c',
+  'typed.c',
+  'vector.c',
+)

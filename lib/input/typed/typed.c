@@ -1,18 +1,17 @@
-/* Plain numbers go into the batch a column at a time. Every other cell goes to the row reader as
- * text: categories, ids, and numbers that it would refuse or remark on. So each rule and message is
- * written once, and a table reads the same in any format. */
+/* Appends typed columns to a table. Plain numbers are copied into the batch a column at a time. All
+ * other cells (categories, ids, and numbers that need an error or a note) are formatted as text for
+ * the row reader, so that every format follows the same rules and gives the same messages. */
 #include "input/typed/typed.h"
 
 #include <math.h>
-
-#include "input/numbers.h"
+#include <sys/stat.h>
 
 enum {
-    /* Few enough that the rows stay in the cache from one column to the next. */
+    /* Rows converted at a time: few enough to stay in the CPU cache from one column to the next. */
     SLICE_ROWS = 256
 };
 
-/* Rows of the vectors, which are to follow those that the batch has. */
+/* A range of the vectors' rows that is being appended to the batch. */
 struct slice {
     const struct pgb_typed *typed;
     uint64_t first_row;
@@ -35,12 +34,14 @@ pgb_status pgb_typed_open(struct pgb_typed *typed, struct pgb_table *table, cons
 {
     if (width == 0 || width > PGB_MAX_COLUMNS)
         return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "%s has %" PRIu64 " columns; give a table of 1 to %d, with a row a sample",
+                        "%s has %" PRIu64
+                        " columns; give a table of 1 to %d, with one row per sample",
                         source, width, PGB_MAX_COLUMNS);
     *typed = (struct pgb_typed){.table = table, .source = source, .width = (uint32_t)width};
     PGB_TRY(PGB_NEW(typed->vectors, width, error));
     PGB_TRY(PGB_NEW(typed->by_text, width, error));
-    table->reader.notation = (struct pgb_notation){0}; /* an earlier part may have had commas */
+    /* Forget an earlier CSV file's decimal comma. */
+    table->reader.notation = (struct pgb_notation){0};
     struct pgb_record record = {.source = source, .cell_count = typed->width, .typed = true};
     pgb_status status = list_names(&record, names, error);
     if (status == PGB_OK)
@@ -57,84 +58,88 @@ void pgb_typed_close(struct pgb_typed *typed)
     *typed = (struct pgb_typed){0};
 }
 
-/* NULL unless the column is a feature or the label. */
-static struct pgb_coder *coder_of(const struct pgb_table *table, struct pgb_use use)
+/* Returns the state of a feature or label column, or NULL for any other role. */
+static struct pgb_column_state *state_of(const struct pgb_table *table, struct pgb_column_use use)
 {
     if (use.role != PGB_ROLE_FEATURE && use.role != PGB_ROLE_LABEL)
         return NULL;
-    return &table->reader.categories.coders[pgb_coder_index(&table->columns, use)];
+    return &table->reader.categories.column_states[pgb_column_index(&table->columns, use)];
 }
 
-/* A type settles what a text file leaves to be guessed. It waits for a value, because a part that
- * has only nulls in a column may have given it any type. */
-static void declare(struct pgb_coder *coder, const struct pgb_vector *vector, enum pgb_role role)
+/* Applies a column's declared type: strings and dictionary-encoded features are categorical. Called
+ * only for non-null cells, because a file in which the column is all null may declare any type. */
+static void apply_declared_type(struct pgb_column_state *state, const struct pgb_vector *vector,
+                                enum pgb_role role)
 {
     const enum pgb_type type = pgb_vector_value_type(vector);
-    coder->holds_strings = pgb_type_is_string(type);
-    if (coder->content == PGB_HOLDS_NOTHING_YET && vector->dictionary &&
-        (pgb_type_is_number(type) || coder->holds_strings) && role == PGB_ROLE_FEATURE)
-        coder->content = PGB_HOLDS_ANY_LEVELS;
-    if (coder->holds_strings && coder->content == PGB_HOLDS_ANY_LEVELS)
-        coder->content = PGB_HOLDS_TEXTS;
+    state->holds_strings = pgb_type_is_string(type);
+    if (state->content == PGB_HOLDS_NOTHING_YET && vector->dictionary &&
+        (pgb_type_is_number(type) || state->holds_strings) && role == PGB_ROLE_FEATURE)
+        state->content = PGB_HOLDS_ANY_LEVELS;
+    if (state->holds_strings && state->content == PGB_HOLDS_ANY_LEVELS)
+        state->content = PGB_HOLDS_STRINGS;
 }
 
-/* Codes, or truths that were once yes and no, would all pass for unseen categories. */
-static bool matches_no_level(const struct pgb_coder *coder, enum pgb_type type)
+/* Whether numbers or Booleans arrive in a column whose training levels include none. This is an
+ * error, because every such cell would silently become an unseen category. */
+static bool matches_no_level(const struct pgb_column_state *state, enum pgb_type type)
 {
-    return coder->content == PGB_HOLDS_KNOWN_LEVELS && pgb_type_is_number(type) &&
-           !(pgb_type_is_truth(type) ? coder->knows_truths : coder->knows_numbers);
+    return state->content == PGB_HOLDS_KNOWN_LEVELS && pgb_type_is_number(type) &&
+           !(pgb_type_is_boolean(type) ? state->has_boolean_levels : state->has_number_levels);
 }
 
+/* Formats one cell as text, and passes it to the row reader, which applies the rules of CSV. */
 static pgb_status read_as_text(const struct slice *slice, uint32_t column, size_t row,
                                pgb_error *error)
 {
     struct pgb_table *table = slice->typed->table;
     const struct pgb_vector *vector = &slice->typed->vectors[column];
-    const struct pgb_use use = table->binding.uses[column];
+    const struct pgb_column_use use = table->binding.uses[column];
     const struct pgb_record record = {
         .source = slice->typed->source, .line = table->file_rows + row + 1, .typed = true};
-    struct pgb_spot spot = {.record = &record,
-                            .cell = column,
-                            .name = table->binding.names ? table->binding.names[column] : NULL};
-    struct pgb_text_room room;
-    if (!pgb_vector_text(vector, slice->first_row + row, &room, &spot))
-        return PGB_FAIL_AT(error, PGB_ERROR_DATA, &record,
-                           ", column %u: the index is outside its dictionary; check what made it",
-                           column + 1);
+    struct pgb_cell_ref ref = {.record = &record,
+                               .cell = column,
+                               .name = table->binding.names ? table->binding.names[column] : NULL};
+    struct pgb_text_buffer buffer;
+    if (!pgb_vector_text(vector, slice->first_row + row, &buffer, &ref))
+        return PGB_FAIL_AT(
+            error, PGB_ERROR_DATA, &record,
+            ", column %u: the index is outside its dictionary; check the program that wrote it",
+            column + 1);
     struct pgb_time time;
     struct pgb_time_text respelled;
-    if (spot.is_time && use.role != PGB_ROLE_ID && pgb_parse_time(spot.text, &time)) {
+    if (ref.is_time && use.role != PGB_ROLE_ID && pgb_parse_time(ref.text, &time)) {
         respelled = pgb_time_text(time);
-        spot.text = pgb_text_of(respelled.text);
+        ref.text = pgb_text_of(respelled.text);
     }
-    struct pgb_coder *coder = coder_of(table, use);
-    if (coder && (spot.text.length > 0 || spot.is_string)) {
+    struct pgb_column_state *state = state_of(table, use);
+    if (state && (ref.text.length > 0 || ref.is_string)) {
         const enum pgb_type type = pgb_vector_value_type(vector);
-        declare(coder, vector, use.role);
-        if (matches_no_level(coder, type) &&
-            !pgb_missing_has_text(&table->reader.missing, spot.text))
+        apply_declared_type(state, vector, use.role);
+        if (matches_no_level(state, type) &&
+            !pgb_missing_has_text(&table->reader.missing, ref.text))
             return pgb_refuse_cell(
-                &spot, error,
+                &ref, error,
                 "is not text, and the training data had words here, such as "
                 "'%s'; give those words, in CSV or Parquet",
                 pgb_excerpt(pgb_text_of(pgb_role_column(table->input->like, use)->levels.texts[0]))
                     .text);
-        if (pgb_type_is_truth(type) && coder->content == PGB_HOLDS_NUMBERS)
-            spot.text = pgb_text_of(*spot.text.bytes == 'T' ? "1" : "0");
+        if (pgb_type_is_boolean(type) && state->content == PGB_HOLDS_NUMBERS)
+            ref.text = pgb_text_of(*ref.text.bytes == 'T' ? "1" : "0");
     }
     table->batch.rows += row;
-    const pgb_status status = pgb_read_spot(&table->reader, use, &spot, &table->batch, error);
+    const pgb_status status = pgb_read_cell(&table->reader, use, &ref, &table->batch, error);
     table->batch.rows -= row;
     return status;
 }
 
-/* Where a column's numbers go in the batch. */
+/* Where a column's numbers go in the batch: row r is at values[r * stride]. */
 struct target {
-    float *values; /* NULL if its role needs more than a number */
+    float *values; /* NULL if the role is not stored as a plain float */
     size_t stride;
 };
 
-static struct target target_of(const struct pgb_table *table, struct pgb_use use)
+static struct target target_of(const struct pgb_table *table, struct pgb_column_use use)
 {
     const struct pgb_batch *batch = &table->batch;
     switch (use.role) {
@@ -151,30 +156,33 @@ static struct target target_of(const struct pgb_table *table, struct pgb_use use
     }
 }
 
-/* Of a column of numbers or times. A later table may have either. */
-static enum pgb_content content_of(const struct pgb_table *table, struct pgb_use use,
-                                   const struct pgb_vector *vector)
+/* Returns the column type that a vector of numbers or times implies. When training fixes the type,
+ * times count as plain numbers. */
+static enum pgb_column_type implied_type(const struct pgb_table *table, struct pgb_column_use use,
+                                         const struct pgb_vector *vector)
 {
     const bool is_known = use.role == PGB_ROLE_LABEL ? pgb_input_knows_label(table->input)
                                                      : table->input->like != NULL;
     return pgb_type_is_time(vector->type) && !is_known ? PGB_HOLDS_TIMES : PGB_HOLDS_NUMBERS;
 }
 
+/* Whether a column can be converted straight to floats, without going through text. */
 static bool holds_plain_numbers(const struct pgb_typed *typed, uint32_t column)
 {
     const struct pgb_vector *vector = &typed->vectors[column];
-    const struct pgb_use use = typed->table->binding.uses[column];
-    const struct pgb_coder *coder = coder_of(typed->table, use);
-    /* --missing names a time by its text, and not by its number. */
+    const struct pgb_column_use use = typed->table->binding.uses[column];
+    const struct pgb_column_state *state = state_of(typed->table, use);
+    /* The `missing` parameter names dates as text, so if it is given, dates are read as text. */
     const bool plain = pgb_type_is_time(vector->type) ? typed->table->reader.missing.count == 0
                                                       : pgb_type_is_number(vector->type);
     return plain && !vector->dictionary && target_of(typed->table, use).values &&
-           (!coder || coder->content == PGB_HOLDS_NOTHING_YET ||
-            coder->content == content_of(typed->table, use, vector));
+           (!state || state->content == PGB_HOLDS_NOTHING_YET ||
+            state->content == implied_type(typed->table, use, vector));
 }
 
-/* Whether the row reader would do more with a number than store it. */
-static bool needs_a_word(const struct pgb_table *table, enum pgb_role role, double number)
+/* Whether a number must go through the row reader, because it is invalid for its role or needs the
+ * note about float rounding. */
+static bool needs_row_reader(const struct pgb_table *table, enum pgb_role role, double number)
 {
     const float value = (float)number;
     if (role != PGB_ROLE_FEATURE)
@@ -186,7 +194,7 @@ static bool needs_a_word(const struct pgb_table *table, enum pgb_role role, doub
 static pgb_status read_numbers(const struct slice *slice, uint32_t column, pgb_error *error)
 {
     struct pgb_table *table = slice->typed->table;
-    const struct pgb_use use = table->binding.uses[column];
+    const struct pgb_column_use use = table->binding.uses[column];
     const struct target target = target_of(table, use);
     double numbers[SLICE_ROWS];
     const struct pgb_vector *vector = &slice->typed->vectors[column];
@@ -205,17 +213,17 @@ static pgb_status read_numbers(const struct slice *slice, uint32_t column, pgb_e
         largest = fabsf(value) > largest ? fabsf(value) : largest;
     }
 
-    struct pgb_coder *coder = coder_of(table, use);
-    for (size_t row = 0; coder && coder->content == PGB_HOLDS_NOTHING_YET && row < slice->rows;
+    struct pgb_column_state *state = state_of(table, use);
+    for (size_t row = 0; state && state->content == PGB_HOLDS_NOTHING_YET && row < slice->rows;
          row++)
         if (!isnan(numbers[row]))
-            coder->content = content_of(table, use, vector);
+            state->content = implied_type(table, use, vector);
     if (pgb_type_is_time(vector->type))
-        pgb_meet_times(&table->reader, use);
+        pgb_warn_of_times(&table->reader, use);
     const bool all_plain =
         use.role == PGB_ROLE_FEATURE && (largest < 0x1p24F || pgb_type_is_time(vector->type));
     for (size_t row = 0; !all_plain && row < slice->rows; row++)
-        if (needs_a_word(table, use.role, numbers[row]))
+        if (needs_row_reader(table, use.role, numbers[row]))
             PGB_TRY(read_as_text(slice, column, row, error));
     return PGB_OK;
 }
@@ -225,7 +233,7 @@ static pgb_status read_slice(const struct slice *slice, pgb_error *error)
     const struct pgb_typed *typed = slice->typed;
     struct pgb_table *table = typed->table;
     uint32_t text_count = 0;
-    uint32_t upper_label = PGB_NO_COLUMN; /* waits for the label */
+    uint32_t upper_label = PGB_NO_COLUMN; /* read last, because it is compared with the label */
     for (uint32_t column = 0; column < typed->width; column++) {
         if (table->binding.uses[column].role == PGB_ROLE_UPPER_LABEL)
             upper_label = column;
@@ -261,4 +269,34 @@ pgb_status pgb_typed_add(const struct pgb_typed *typed, uint64_t rows, pgb_error
             PGB_TRY(pgb_table_flush(table, error));
     }
     return pgb_unusable_check(&table->reader.unusable, PGB_OK, error);
+}
+
+enum {
+    COPY_BYTES = 1 << 14
+};
+
+static pgb_status copy_to_file(struct pgb_bytes *bytes, const struct pgb_file *file,
+                               uint64_t *length, pgb_error *error)
+{
+    char block[COPY_BYTES];
+    *length = 0;
+    for (size_t count = sizeof block; count == sizeof block; *length += count) {
+        PGB_TRY(pgb_bytes_read(bytes, block, sizeof block, &count, error));
+        PGB_TRY(pgb_file_write(file, block, count, *length, error));
+    }
+    return PGB_OK;
+}
+
+pgb_status pgb_open_seekable(struct pgb_bytes *bytes, const char *scratch, struct pgb_file *file,
+                             uint64_t *length, pgb_error *error)
+{
+    struct stat info;
+    if (!bytes->compression && strcmp(bytes->path, "-") != 0 && stat(bytes->path, &info) == 0 &&
+        S_ISREG(info.st_mode)) {
+        *length = (uint64_t)info.st_size;
+        return pgb_file_open(file, bytes->path, error);
+    }
+    PGB_TRY(pgb_file_open_scratch(file, scratch, error));
+    pgb_file_limit_memory(file, pgb_input_spare_bytes(bytes->input) / 2);
+    return copy_to_file(bytes, file, length, error);
 }

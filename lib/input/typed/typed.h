@@ -1,20 +1,122 @@
-/* Adds columns of declared types to a table: what Arrow, Parquet and npy have in common. */
+/* What the binary formats (Arrow, Parquet and .npy) share: columns with declared types, and
+ * appending such columns to a table. */
 #ifndef PGB_INPUT_TYPED_TYPED_H
 #define PGB_INPUT_TYPED_TYPED_H
 
 #include "input/table.h"
-#include "input/typed/vector.h"
+#include "input/typed/arrow_abi.h"
 
+enum pgb_type {
+    /* Numbers. */
+    PGB_TYPE_NULL,
+    PGB_TYPE_BIT,
+    PGB_TYPE_BOOL, /* one byte for each value */
+    PGB_TYPE_INT8,
+    PGB_TYPE_INT16,
+    PGB_TYPE_INT32,
+    PGB_TYPE_INT64,
+    PGB_TYPE_UINT8,
+    PGB_TYPE_UINT16,
+    PGB_TYPE_UINT32,
+    PGB_TYPE_UINT64,
+    PGB_TYPE_FLOAT16,
+    PGB_TYPE_FLOAT32,
+    PGB_TYPE_FLOAT64,
+    PGB_TYPE_DECIMAL, /* a signed integer of `stride` bytes */
+
+    /* Strings, in Arrow's three layouts. */
+    PGB_TYPE_STRING,
+    PGB_TYPE_LARGE_STRING,
+    PGB_TYPE_STRING_VIEW,
+
+    /* Dates and durations, which are read as numbers. */
+    PGB_TYPE_DAYS,     /* since 1970, in UTC */
+    PGB_TYPE_SECONDS,  /* a timestamp: ticks of 10^-scale seconds since 1970, in UTC */
+    PGB_TYPE_DURATION, /* the same ticks in `stride` bytes; also a time since midnight */
+    PGB_TYPE_INTERVAL, /* 32-bit months, 32-bit days and 64-bit nanoseconds */
+
+    PGB_TYPE_UUID, /* allowed only as a row id or a query id */
+
+    PGB_TYPE_CONSTANT, /* `values` is one C string for all rows, parsed like a CSV cell */
+};
+
+/* A view of one column in its producer's memory. All pointers are borrowed. Values are in the
+ * machine's byte order and need not be aligned. */
+struct pgb_vector {
+    enum pgb_type type;
+    int32_t scale;   /* the number of decimal places of a decimal, timestamp or duration */
+    size_t stride;   /* bytes from one value to the next */
+    uint64_t offset; /* index of the first row in `values` and `validity` */
+    uint64_t length;
+    const char *values;
+    const uint8_t *validity;       /* one bit for each value, 0 for null; NULL if no nulls */
+    const void *const *characters; /* the buffers that strings point into */
+    struct pgb_vector *dictionary; /* if not NULL, `values` are row indices into this vector */
+};
+
+static inline bool pgb_type_is_number(enum pgb_type type)
+{
+    return type <= PGB_TYPE_DECIMAL;
+}
+
+static inline bool pgb_type_is_boolean(enum pgb_type type)
+{
+    return type == PGB_TYPE_BIT || type == PGB_TYPE_BOOL;
+}
+
+static inline bool pgb_type_is_integer(enum pgb_type type)
+{
+    return type >= PGB_TYPE_INT8 && type <= PGB_TYPE_UINT64;
+}
+
+static inline bool pgb_type_is_string(enum pgb_type type)
+{
+    return type >= PGB_TYPE_STRING && type <= PGB_TYPE_STRING_VIEW;
+}
+
+static inline bool pgb_type_is_time(enum pgb_type type)
+{
+    return type >= PGB_TYPE_DAYS && type <= PGB_TYPE_INTERVAL;
+}
+
+static inline enum pgb_type pgb_vector_value_type(const struct pgb_vector *vector)
+{
+    return vector->dictionary ? vector->dictionary->type : vector->type;
+}
+
+static inline bool pgb_bit(const void *bits, uint64_t index)
+{
+    return ((const uint8_t *)bits)[index / 8] >> index % 8 & 1;
+}
+
+/* Converts `rows` rows of a numeric, date or duration vector to doubles, with NaN for nulls. The
+ * results equal what parsing the cells' text would give. */
+void pgb_vector_numbers(const struct pgb_vector *vector, uint64_t first_row, size_t rows,
+                        double *numbers);
+
+/* A buffer for one cell's text. The longest such text is a 256-bit decimal. */
+struct pgb_text_buffer {
+    char text[96];
+};
+
+/* Sets `ref->text` to the cell's exact text as CSV would hold it (empty for null or NaN), and sets
+ * `is_string` and `is_time`. The text may point into `buffer`. Returns false only if a dictionary
+ * index is out of range. */
+bool pgb_vector_text(const struct pgb_vector *vector, uint64_t row, struct pgb_text_buffer *buffer,
+                     struct pgb_cell_ref *ref);
+
+#define PGB_MAX_DECIMAL_SCALE 76
+
+/* One file or stream of typed columns that is being added to a table. */
 struct pgb_typed {
     struct pgb_table *table;
     const char *source;
     uint32_t width;
-    struct pgb_vector *vectors; /* the format fills those that are read */
-    uint32_t *by_text;          /* room for a list of columns */
+    struct pgb_vector *vectors; /* one for each column; the format sets those that are read */
+    uint32_t *by_text;          /* workspace: the columns that are converted to text */
 };
 
-/* Binds the columns by their names. If `names` is NULL, or they are all empty, there is no header.
- */
+/* Assigns roles to the columns. The table has no header if `names` is NULL or all are empty. */
 pgb_status pgb_typed_open(struct pgb_typed *typed, struct pgb_table *table, const char *source,
                           const char *const *names, uint64_t width, pgb_error *error);
 void pgb_typed_close(struct pgb_typed *typed);
@@ -25,7 +127,39 @@ static inline bool pgb_typed_reads(const struct pgb_typed *typed, uint32_t colum
     return role != PGB_ROLE_NONE && role != PGB_ROLE_DROPPED;
 }
 
-/* Takes the vectors' first `rows` rows, and keeps no pointer into them. */
+/* Appends the first `rows` rows of `vectors` to the table. Keeps no pointer into their data. */
 pgb_status pgb_typed_add(const struct pgb_typed *typed, uint64_t rows, pgb_error *error);
+
+/* Opens the input for random access and gives its length in bytes. A pipe or a compressed file is
+ * first copied to a file in the folder `scratch`. Nothing may have been read from `bytes` yet. */
+pgb_status pgb_open_seekable(struct pgb_bytes *bytes, const char *scratch, struct pgb_file *file,
+                             uint64_t *length, pgb_error *error);
+
+/* A column that is not in the record batches and has the same text in every row, such as a Hive
+ * partition key. */
+struct pgb_constant {
+    char *name;
+    char *text;
+};
+
+struct pgb_arrow {
+    /* The caller sets these four fields before pgb_arrow_bind. */
+    struct ArrowSchema schema;      /* released by pgb_arrow_close */
+    struct pgb_constant *constants; /* columns after the schema's; freed by pgb_arrow_close */
+    size_t constant_count;
+    bool projected; /* the batches will hold only the columns that are read */
+
+    struct pgb_typed typed;
+};
+
+/* Assigns roles to the schema's columns. A needed column of an unsupported type is recorded as
+ * unusable. */
+pgb_status pgb_arrow_bind(struct pgb_arrow *arrow, struct pgb_table *table, const char *source,
+                          pgb_error *error);
+
+/* Appends a record batch to the table. Releases the batch, even on failure. */
+pgb_status pgb_arrow_add_batch(const struct pgb_arrow *arrow, struct ArrowArray *batch,
+                               pgb_error *error);
+void pgb_arrow_close(struct pgb_arrow *arrow);
 
 #endif

@@ -1,18 +1,88 @@
-/* Each type's way to a number, a run of rows at a time, and to text, a cell at a time. */
-#include "input/typed/vector.h"
-
+/* Converts the values of a typed column to doubles, many rows at a time, or to text, one cell at a
+ * time. */
 #include <endian.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
 
-#include "input/times.h"
-#include "input/typed/decimal.h"
+#include "input/typed/typed.h"
 
-/* An index counts from the start of the values, and so includes the vector's offset. */
-static const char *place_of(const struct pgb_vector *vector, uint64_t index)
+/* An integer of up to 256 bits, as sign and absolute value. */
+struct magnitude {
+    uint32_t limbs[8]; /* least significant first */
+    size_t count;      /* limbs in use, without leading zeros */
+    bool negative;
+};
+
+static void trim_leading_zeros(struct magnitude *magnitude)
+{
+    while (magnitude->count > 0 && magnitude->limbs[magnitude->count - 1] == 0)
+        magnitude->count--;
+}
+
+static struct magnitude magnitude_of(const char *integer, size_t bytes)
+{
+    struct magnitude magnitude = {.count = bytes / sizeof(uint32_t),
+                                  .negative = bytes > 0 && (int8_t)integer[bytes - 1] < 0};
+    memcpy(magnitude.limbs, integer, bytes);
+    bool carry = true;
+    for (size_t i = 0; magnitude.negative && i < magnitude.count; i++) {
+        magnitude.limbs[i] = ~magnitude.limbs[i] + carry;
+        carry &= magnitude.limbs[i] == 0;
+    }
+    trim_leading_zeros(&magnitude);
+    return magnitude;
+}
+
+static char pop_last_digit(struct magnitude *magnitude)
+{
+    uint64_t rest = 0;
+    for (size_t i = magnitude->count; i-- > 0; rest %= 10) {
+        rest = rest << 32 | magnitude->limbs[i];
+        magnitude->limbs[i] = (uint32_t)(rest / 10);
+    }
+    trim_leading_zeros(magnitude);
+    return (char)('0' + rest);
+}
+
+/* Formats a decimal exactly. Its value is a little-endian signed `integer` of 4, 8, 16 or 32
+ * `bytes`, divided by 10^scale. */
+static struct pgb_text decimal_text(const char *integer, size_t bytes, int scale,
+                                    struct pgb_text_buffer *buffer)
+{
+    struct magnitude magnitude = magnitude_of(integer, bytes);
+    char *start = buffer->text + sizeof buffer->text - sizeof "e76";
+    const char *end = start + (scale < 0 ? snprintf(start, sizeof "e76", "e%d", -scale % 100) : 0);
+    for (int place = 0; place == 0 || place <= scale || magnitude.count > 0; place++) {
+        if (place == scale && scale > 0)
+            *--start = '.';
+        *--start = pop_last_digit(&magnitude);
+    }
+    if (magnitude.negative)
+        *--start = '-';
+    return (struct pgb_text){start, (size_t)(end - start)};
+}
+
+/* Converts a decimal to the nearest double, which is what parsing its text would give. */
+static double decimal_number(const char *integer, size_t bytes, int scale)
+{
+    /* These powers and integers below 2^53 are exact doubles, so one division rounds correctly. */
+    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                    1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                    1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    const struct magnitude magnitude = magnitude_of(integer, bytes);
+    double number = magnitude.limbs[1] * 0x1p32 + magnitude.limbs[0];
+    if (magnitude.count <= 2 && number < 0x1p53 && (size_t)scale < PGB_COUNT_OF(powers))
+        return (magnitude.negative ? -number : number) / powers[scale];
+    struct pgb_text_buffer buffer;
+    const struct pgb_text text = decimal_text(integer, bytes, scale, &buffer);
+    pgb_parse_double(text.bytes, text.length, &number);
+    return number;
+}
+
+/* Returns the address of value `index`, which already includes the vector's offset. */
+static const char *address_of(const struct pgb_vector *vector, uint64_t index)
 {
     return vector->values + index * vector->stride;
 }
@@ -28,7 +98,8 @@ static double from_half(uint16_t bits)
     return (bits >> 15 ? -1 : 1) * (exponent == 31 ? special : finite);
 }
 
-/* A month is 30 days, as it is when DuckDB or PostgreSQL makes seconds of an interval. */
+/* Converts an Arrow month-day-nanosecond interval to a duration. A month counts as 30 days, as in
+ * DuckDB and PostgreSQL. */
 static struct pgb_time interval_at(const char *place)
 {
     const int64_t days = LOAD(int32_t, place) * INT64_C(30) + LOAD(int32_t, place + 4);
@@ -44,7 +115,8 @@ static struct pgb_time duration_at(const struct pgb_vector *vector, const char *
                              vector->scale);
 }
 
-/* A case with a loop of its own, in which `place` is where value number `index` lies. */
+/* Expands to a switch case with its own loop over the rows, so that the type is tested only once.
+ * The expression `number` may use `index` and `place`, the current value's index and address. */
 #define CONVERT(type, number)                                                                      \
     case type:                                                                                     \
         for (size_t row = 0; row < rows; row++, index++, place += stride)                          \
@@ -54,7 +126,7 @@ static struct pgb_time duration_at(const struct pgb_vector *vector, const char *
 static void convert(const struct pgb_vector *vector, uint64_t index, size_t rows, double *numbers)
 {
     const size_t stride = vector->stride;
-    const char *place = stride ? place_of(vector, index) : "";
+    const char *place = stride ? address_of(vector, index) : "";
     switch (vector->type) {
     default:
         CONVERT(PGB_TYPE_NULL, NAN);
@@ -71,7 +143,7 @@ static void convert(const struct pgb_vector *vector, uint64_t index, size_t rows
         CONVERT(PGB_TYPE_FLOAT16, from_half(LOAD(uint16_t, place)));
         CONVERT(PGB_TYPE_FLOAT32, LOAD(float, place));
         CONVERT(PGB_TYPE_FLOAT64, LOAD(double, place));
-        CONVERT(PGB_TYPE_DECIMAL, pgb_decimal_number(place, stride, vector->scale));
+        CONVERT(PGB_TYPE_DECIMAL, decimal_number(place, stride, vector->scale));
         CONVERT(PGB_TYPE_DAYS, LOAD(int32_t, place));
         CONVERT(PGB_TYPE_SECONDS,
                 pgb_time_number(pgb_time_of_ticks(true, LOAD(int64_t, place), vector->scale)));
@@ -96,29 +168,30 @@ static double number_at(const struct pgb_vector *vector, uint64_t index)
     return number;
 }
 
-__attribute__((format(printf, 2, 3))) static struct pgb_text print(struct pgb_text_room *room,
+__attribute__((format(printf, 2, 3))) static struct pgb_text print(struct pgb_text_buffer *buffer,
                                                                    const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    const int length = vsnprintf(room->text, sizeof room->text, format, arguments);
+    const int length = vsnprintf(buffer->text, sizeof buffer->text, format, arguments);
     va_end(arguments);
-    return (struct pgb_text){room->text, (size_t)length};
+    return (struct pgb_text){buffer->text, (size_t)length};
 }
 
-/* A whole number has all of its digits, so that 100000.0 is the same id or category as 100000. */
-static struct pgb_text number_text(double number, bool single, struct pgb_text_room *room)
+/* Formats a number, or gives empty text for NaN. An integer is written with all its digits, so that
+ * 100000.0 is the same id or category as 100000. */
+static struct pgb_text number_text(double number, bool single, struct pgb_text_buffer *buffer)
 {
     if (isnan(number))
         return pgb_text_of("");
     if (number == trunc(number) && fabs(number) < 0x1p63)
-        return print(room, "%" PRId64, (int64_t)number);
-    return print(room, "%s",
+        return print(buffer, "%" PRId64, (int64_t)number);
+    return print(buffer, "%s",
                  single ? pgb_float_text((float)number).text : pgb_double_text(number).text);
 }
 
 static struct pgb_text time_text(int64_t ticks, int places, bool date_only,
-                                 struct pgb_text_room *room)
+                                 struct pgb_text_buffer *buffer)
 {
     int64_t unit = 1;
     for (int place = 0; place < places; place++)
@@ -127,32 +200,33 @@ static struct pgb_text time_text(int64_t ticks, int places, bool date_only,
     const int64_t fraction = ticks % unit + (borrows ? unit : 0);
     struct tm utc;
     if (!gmtime_r(&(time_t){ticks / unit - borrows}, &utc))
-        return print(room, "%" PRId64, ticks);
+        return print(buffer, "%" PRId64, ticks);
     const char *format = date_only  ? "%04ld-%02d-%02d"
                          : fraction ? "%04ld-%02d-%02d %02d:%02d:%02d.%0*" PRId64
                                     : "%04ld-%02d-%02d %02d:%02d:%02d";
-    return print(room, format, utc.tm_year + 1900L, utc.tm_mon + 1, utc.tm_mday, utc.tm_hour,
+    return print(buffer, format, utc.tm_year + 1900L, utc.tm_mon + 1, utc.tm_mday, utc.tm_hour,
                  utc.tm_min, utc.tm_sec, places, fraction);
 }
 
-static struct pgb_text uuid_text(const char *place, struct pgb_text_room *room)
+static struct pgb_text uuid_text(const char *place, struct pgb_text_buffer *buffer)
 {
     const uint64_t high = be64toh(LOAD(uint64_t, place));
     const uint64_t low = be64toh(LOAD(uint64_t, place + sizeof high));
-    return print(room, "%08x-%04x-%04x-%04x-%012" PRIx64, (uint32_t)(high >> 32),
+    return print(buffer, "%08x-%04x-%04x-%04x-%012" PRIx64, (uint32_t)(high >> 32),
                  (uint16_t)(high >> 16), (uint16_t)high, (uint16_t)(low >> 48), low << 16 >> 16);
 }
 
-/* An empty column need not have a buffer of characters. */
+/* Returns the trimmed text between two offsets. An empty range does not touch `buffer`, which may
+ * be NULL in a column of empty strings. */
 static struct pgb_text characters_between(const void *buffer, int64_t start, int64_t end)
 {
     return end > start ? pgb_trim((const char *)buffer + start, (size_t)(end - start))
                        : pgb_text_of("");
 }
 
-static struct pgb_text viewed_text(const struct pgb_vector *vector, const char *place)
+static struct pgb_text string_view_text(const struct pgb_vector *vector, const char *place)
 {
-    /* A short string lies in the view itself, in place of the last three fields. */
+    /* Arrow's string view. A string of up to 12 bytes is stored in the last three fields. */
     struct {
         int32_t length;
         char prefix[4];
@@ -167,19 +241,19 @@ static struct pgb_text viewed_text(const struct pgb_vector *vector, const char *
 }
 
 static struct pgb_text text_at(const struct pgb_vector *vector, uint64_t index,
-                               struct pgb_text_room *room)
+                               struct pgb_text_buffer *buffer)
 {
-    const char *place = vector->stride ? place_of(vector, index) : vector->values;
+    const char *place = vector->stride ? address_of(vector, index) : vector->values;
     switch (vector->type) {
     case PGB_TYPE_BIT:
     case PGB_TYPE_BOOL:
         return pgb_text_of(number_at(vector, index) != 0 ? "True" : "False");
     case PGB_TYPE_INT64:
-        return print(room, "%" PRId64, LOAD(int64_t, place));
+        return print(buffer, "%" PRId64, LOAD(int64_t, place));
     case PGB_TYPE_UINT64:
-        return print(room, "%" PRIu64, LOAD(uint64_t, place));
+        return print(buffer, "%" PRIu64, LOAD(uint64_t, place));
     case PGB_TYPE_DECIMAL:
-        return pgb_decimal_text(place, vector->stride, vector->scale, room);
+        return decimal_text(place, vector->stride, vector->scale, buffer);
     case PGB_TYPE_STRING:
         return characters_between(vector->characters[0], LOAD(int32_t, place),
                                   LOAD(int32_t, place + vector->stride));
@@ -187,20 +261,20 @@ static struct pgb_text text_at(const struct pgb_vector *vector, uint64_t index,
         return characters_between(vector->characters[0], LOAD(int64_t, place),
                                   LOAD(int64_t, place + vector->stride));
     case PGB_TYPE_STRING_VIEW:
-        return viewed_text(vector, place);
+        return string_view_text(vector, place);
     case PGB_TYPE_DAYS:
-        return time_text(LOAD(int32_t, place) * PGB_DAY_SECONDS, 0, true, room);
+        return time_text(LOAD(int32_t, place) * PGB_DAY_SECONDS, 0, true, buffer);
     case PGB_TYPE_SECONDS:
-        return time_text(LOAD(int64_t, place), vector->scale, false, room);
+        return time_text(LOAD(int64_t, place), vector->scale, false, buffer);
     case PGB_TYPE_DURATION:
     case PGB_TYPE_INTERVAL:
-        return print(room, "%s", pgb_time_text(duration_at(vector, place)).text);
+        return print(buffer, "%s", pgb_time_text(duration_at(vector, place)).text);
     case PGB_TYPE_UUID:
-        return uuid_text(place, room);
+        return uuid_text(place, buffer);
     case PGB_TYPE_CONSTANT:
         return pgb_text_of(place);
     default:
-        return number_text(number_at(vector, index), vector->type != PGB_TYPE_FLOAT64, room);
+        return number_text(number_at(vector, index), vector->type != PGB_TYPE_FLOAT64, buffer);
     }
 }
 
@@ -209,8 +283,8 @@ static bool is_null(const struct pgb_vector *vector, uint64_t row)
     return vector->validity && !pgb_bit(vector->validity, vector->offset + row);
 }
 
-bool pgb_vector_text(const struct pgb_vector *vector, uint64_t row, struct pgb_text_room *room,
-                     struct pgb_spot *spot)
+bool pgb_vector_text(const struct pgb_vector *vector, uint64_t row, struct pgb_text_buffer *buffer,
+                     struct pgb_cell_ref *ref)
 {
     if (vector->dictionary && !is_null(vector, row)) {
         const double entry = number_at(vector, vector->offset + row);
@@ -220,8 +294,8 @@ bool pgb_vector_text(const struct pgb_vector *vector, uint64_t row, struct pgb_t
         row = (uint64_t)entry;
     }
     const bool null = is_null(vector, row);
-    spot->text = null ? pgb_text_of("") : text_at(vector, vector->offset + row, room);
-    spot->is_string = !null && pgb_type_is_string(vector->type);
-    spot->is_time = !null && pgb_type_is_time(vector->type);
+    ref->text = null ? pgb_text_of("") : text_at(vector, vector->offset + row, buffer);
+    ref->is_string = !null && pgb_type_is_string(vector->type);
+    ref->is_time = !null && pgb_type_is_time(vector->type);
     return true;
 }

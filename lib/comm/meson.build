@@ -1,0 +1,3 @@
+sources += files(
+  'communicator.c',
+)

@@ -1,4 +1,0 @@
-sources += files(
-  'doctor.c',
-  'selftest.c',
-)

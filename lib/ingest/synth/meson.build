@@ -1,0 +1,4 @@
+sources += files(
+  'pages.c',
+  'workload.c',
+)

@@ -1,1 +1,0 @@
-sources += files('arrow.c', 'types.c')

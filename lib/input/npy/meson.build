@@ -1,1 +1,0 @@
-sources += files('layout.c', 'npy.c')

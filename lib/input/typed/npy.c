@@ -1,0 +1,249 @@
+/* Reads a NumPy .npy matrix as a table without a header, one block of rows at a time. */
+#include "input/typed/typed.h"
+
+/* The contents of a .npy header. */
+struct npy_layout {
+    size_t header_bytes;
+    uint64_t rows;
+    uint64_t columns;
+    enum pgb_type type;
+    size_t value_bytes;
+    bool big_endian;
+    bool by_column; /* column-major (Fortran) order */
+};
+
+static const char MAGIC[] = "\x93NUMPY";
+
+enum {
+    VERSION_AT = sizeof MAGIC - 1,
+    LENGTH_AT = VERSION_AT + 2,
+};
+
+bool pgb_is_npy(const struct pgb_bytes *bytes)
+{
+    return bytes->start_length >= VERSION_AT && memcmp(bytes->start, MAGIC, VERSION_AT) == 0;
+}
+
+static pgb_status refuse_header(const char *source, pgb_error *error)
+{
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "%s: the .npy header is cut short or damaged; save the array again", source);
+}
+
+/* Returns the start of `key`'s value in a Python dict literal, or "" if the key is absent. */
+static const char *value_of(const char *literal, const char *key)
+{
+    const char *found = strstr(literal, key);
+    const char *colon = found ? strchr(found, ':') : NULL;
+    return colon ? colon + 1 + strspn(colon + 1, " ") : "";
+}
+
+static pgb_status read_type(const char *value, const char *source, struct npy_layout *layout,
+                            pgb_error *error)
+{
+    static const struct {
+        char code[3];
+        enum pgb_type type;
+    } types[] = {
+        {"b1", PGB_TYPE_BOOL},    {"i1", PGB_TYPE_INT8},    {"i2", PGB_TYPE_INT16},
+        {"i4", PGB_TYPE_INT32},   {"i8", PGB_TYPE_INT64},   {"u1", PGB_TYPE_UINT8},
+        {"u2", PGB_TYPE_UINT16},  {"u4", PGB_TYPE_UINT32},  {"u8", PGB_TYPE_UINT64},
+        {"f2", PGB_TYPE_FLOAT16}, {"f4", PGB_TYPE_FLOAT32}, {"f8", PGB_TYPE_FLOAT64},
+    };
+    if (*value == '[')
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s holds records; save a matrix of one type, or Parquet", source);
+    const char *end = *value == '\'' || *value == '"' ? strchr(value + 1, *value) : NULL;
+    if (!end || end - value < 3 || !strchr("<>|=", value[1]))
+        return refuse_header(source, error);
+    const struct pgb_text code = {value + 2, (size_t)(end - value - 2)};
+    layout->big_endian = value[1] == '>';
+    for (size_t i = 0; i < PGB_COUNT_OF(types); i++) {
+        if (pgb_same_text(code, pgb_text_of(types[i].code))) {
+            layout->type = types[i].type;
+            layout->value_bytes = (size_t)(types[i].code[1] - '0');
+            return PGB_OK;
+        }
+    }
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "%s has the dtype '%s'%s; save it as floats, integers or bools, or as Parquet",
+                    source, pgb_excerpt(code).text,
+                    *code.bytes == 'O' ? ", which is pickled objects" : "");
+}
+
+static pgb_status read_shape(const char *value, const char *source, struct npy_layout *layout,
+                             pgb_error *error)
+{
+    if (*value++ != '(')
+        return refuse_header(source, error);
+    unsigned dimensions = 0;
+    for (; *value != ')'; dimensions++) {
+        const size_t digits = strspn(value, "0123456789");
+        if (!pgb_parse_count(value, digits, dimensions == 0 ? &layout->rows : &layout->columns))
+            return refuse_header(source, error);
+        value += digits + strspn(value + digits, "L, "); /* Python 2 writes sizes as 1000L */
+    }
+    if (dimensions != 2)
+        return PGB_FAIL(
+            error, PGB_ERROR_DATA,
+            "%s has %u dimension%s; save one matrix with one row per sample and the label "
+            "among its columns, as numpy.column_stack([X, y]) gives",
+            source, dimensions, dimensions == 1 ? "" : "s");
+    return layout->rows <= PGB_MAX_ROWS ? PGB_OK : refuse_header(source, error);
+}
+
+static pgb_status read_literal(const char *literal, const char *source, struct npy_layout *layout,
+                               pgb_error *error)
+{
+    PGB_TRY(read_type(value_of(literal, "descr"), source, layout, error));
+    PGB_TRY(read_shape(value_of(literal, "shape"), source, layout, error));
+    const char *order = value_of(literal, "fortran_order");
+    layout->by_column = strncmp(order, "True", strlen("True")) == 0;
+    return layout->by_column || strncmp(order, "False", strlen("False")) == 0
+               ? PGB_OK
+               : refuse_header(source, error);
+}
+
+/* Parses the .npy header from `bytes->start` without consuming input, and fails unless the array is
+ * a numeric matrix. The header is a magic word, two version bytes, a length, and a Python literal
+ * of that length: {'descr': '<f4', 'fortran_order': False, 'shape': (1000, 8), } */
+static pgb_status parse_header(const struct pgb_bytes *bytes, struct npy_layout *layout,
+                               pgb_error *error)
+{
+    if (!pgb_is_npy(bytes))
+        return PGB_FAIL(error, PGB_ERROR_DATA, "%s is not a .npy file; leave out @{format}",
+                        bytes->name);
+    uint32_t length = 0;
+    if (bytes->start_length < LENGTH_AT + sizeof length)
+        return refuse_header(bytes->name, error);
+    const unsigned version = (uint8_t)bytes->start[VERSION_AT];
+    if (version < 1 || version > 3)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s is a .npy file of version %u; save it as version 1, 2 or 3",
+                        bytes->name, version);
+    const size_t length_bytes = version == 1 ? 2 : 4;
+    memcpy(&length, bytes->start + LENGTH_AT, length_bytes);
+    layout->header_bytes = LENGTH_AT + length_bytes + length;
+    if (layout->header_bytes > bytes->start_length)
+        return refuse_header(bytes->name, error);
+
+    char *literal = NULL;
+    PGB_TRY(pgb_set_text(&literal, bytes->start + LENGTH_AT + length_bytes, length, error));
+    const pgb_status status = read_literal(literal, bytes->name, layout, error);
+    free(literal);
+    return status;
+}
+
+enum {
+    BLOCK_BYTES = 1 << 19
+};
+
+struct matrix {
+    struct pgb_bytes *bytes;
+    struct npy_layout layout;
+    struct pgb_typed typed;
+    struct pgb_file file; /* open only for a column-major array, which needs seeking */
+    char *block;          /* up to `block_rows` rows, row- or column-major like the file */
+    size_t block_rows;
+};
+
+static size_t row_bytes(const struct npy_layout *layout)
+{
+    return layout->columns * layout->value_bytes;
+}
+
+static pgb_status refuse_length(const struct matrix *matrix, bool too_short, pgb_error *error)
+{
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "%s holds %s than the %" PRIu64 " rows of %" PRIu64 " that its header says; %s",
+                    matrix->bytes->name, too_short ? "less" : "more", matrix->layout.rows,
+                    matrix->layout.columns,
+                    too_short ? "copy or save it again" : "save one array in each file");
+}
+
+static pgb_status read_next_bytes(const struct matrix *matrix, size_t count, pgb_error *error)
+{
+    size_t length = 0;
+    PGB_TRY(pgb_bytes_read(matrix->bytes, matrix->block, count, &length, error));
+    return length == count ? PGB_OK : refuse_length(matrix, true, error);
+}
+
+static pgb_status read_columns(const struct matrix *matrix, uint64_t first_row, size_t rows,
+                               pgb_error *error)
+{
+    const struct npy_layout *layout = &matrix->layout;
+    const size_t count = rows * layout->value_bytes;
+    for (uint32_t column = 0; column < layout->columns; column++) {
+        const uint64_t first = column * layout->rows + first_row;
+        if (pgb_typed_reads(&matrix->typed, column))
+            PGB_TRY(pgb_file_read(&matrix->file, matrix->block + column * count, count,
+                                  layout->header_bytes + first * layout->value_bytes, error));
+    }
+    return PGB_OK;
+}
+
+static void swap_byte_order(char *values, size_t count, size_t value_bytes)
+{
+    for (; count > 0; count--, values += value_bytes) {
+        for (char *low = values, *high = values + value_bytes - 1; low < high; low++, high--) {
+            const char byte = *low;
+            *low = *high;
+            *high = byte;
+        }
+    }
+}
+
+static pgb_status add_block(const struct matrix *matrix, uint64_t first_row, pgb_error *error)
+{
+    const struct npy_layout *layout = &matrix->layout;
+    const size_t rows = pgb_min(matrix->block_rows, layout->rows - first_row);
+    PGB_TRY(layout->by_column ? read_columns(matrix, first_row, rows, error)
+                              : read_next_bytes(matrix, rows * row_bytes(layout), error));
+    if (layout->big_endian)
+        swap_byte_order(matrix->block, rows * layout->columns, layout->value_bytes);
+    for (size_t column = 0; column < layout->columns; column++)
+        matrix->typed.vectors[column] = (struct pgb_vector){
+            .type = layout->type,
+            .stride = layout->by_column ? layout->value_bytes : row_bytes(layout),
+            .values = matrix->block + column * (layout->by_column ? rows : 1) * layout->value_bytes,
+        };
+    return pgb_typed_add(&matrix->typed, rows, error);
+}
+
+static pgb_status open_columns(struct matrix *matrix, const char *scratch, pgb_error *error)
+{
+    const struct npy_layout *layout = &matrix->layout;
+    const uint64_t expected = layout->header_bytes + layout->rows * row_bytes(layout);
+    uint64_t length = 0;
+    PGB_TRY(pgb_open_seekable(matrix->bytes, scratch, &matrix->file, &length, error));
+    return length == expected ? PGB_OK : refuse_length(matrix, length < expected, error);
+}
+
+static pgb_status read_matrix(struct matrix *matrix, struct pgb_table *table, pgb_error *error)
+{
+    const struct npy_layout *layout = &matrix->layout;
+    PGB_TRY(parse_header(matrix->bytes, &matrix->layout, error));
+    PGB_TRY(
+        pgb_typed_open(&matrix->typed, table, matrix->bytes->name, NULL, layout->columns, error));
+    matrix->block_rows = pgb_max(1, BLOCK_BYTES / row_bytes(layout));
+    PGB_TRY(PGB_NEW(matrix->block,
+                    pgb_max(matrix->block_rows * row_bytes(layout), layout->header_bytes), error));
+    PGB_TRY(layout->by_column ? open_columns(matrix, table->input->params->text.scratch, error)
+                              : read_next_bytes(matrix, layout->header_bytes, error));
+    for (uint64_t row = 0; row < layout->rows; row += matrix->block_rows)
+        PGB_TRY(add_block(matrix, row, error));
+    size_t more = 0;
+    if (!layout->by_column)
+        PGB_TRY(pgb_bytes_read(matrix->bytes, matrix->block, 1, &more, error));
+    return more ? refuse_length(matrix, false, error) : PGB_OK;
+}
+
+pgb_status pgb_read_npy(struct pgb_table *table, struct pgb_bytes *bytes, pgb_error *error)
+{
+    struct matrix matrix = {.bytes = bytes};
+    const pgb_status status = read_matrix(&matrix, table, error);
+    free(matrix.block);
+    pgb_file_close(&matrix.file);
+    pgb_typed_close(&matrix.typed);
+    return status;
+}

@@ -1,0 +1,5 @@
+sources += files(
+  'curves.c',
+  'metrics.c',
+  'scorer.c',
+)

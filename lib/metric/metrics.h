@@ -1,0 +1,124 @@
+/* The metrics' descriptors, the parsing of eval_metric, the training loss and validation. The
+ * per-row formulas are in math/metric.h. */
+#ifndef PGB_METRIC_METRICS_H
+#define PGB_METRIC_METRICS_H
+
+#include "objective/objective.h"
+#include "stream/stream.h"
+
+/* How a metric is aggregated. Higher values are better for PGB_ACCURACY and the kinds after it. */
+enum pgb_metric_kind {
+    PGB_LOSS,      /* a weighted mean over rows */
+    PGB_ROOT_LOSS, /* the square root of a weighted mean over rows */
+    PGB_ACCURACY,  /* a weighted mean over rows */
+    PGB_AREA, /* the area under a curve; for data with query groups, its mean over the queries */
+    PGB_RETRIEVAL, /* a mean over queries */
+};
+
+/* Everything that is particular to one metric, apart from its formula. */
+struct pgb_metric_descriptor {
+    const char *form; /* the name, followed by its optional suffixes in brackets: "map[@K][-]" */
+    enum pgb_metric_kind kind;
+    unsigned predictions; /* the kinds of prediction that it can score; see metrics.c */
+    enum pgb_label_kind labels;
+    bool sorts_by_label; /* it needs each query sorted by label as well as by margin */
+    bool compares_pairs; /* within a query it only compares labels, so any labels are valid there */
+    /* With no "@" suffix, the formula's argument is this parameter's value, or default_argument. */
+    const char *argument_param;
+    float default_argument;
+};
+
+extern const struct pgb_metric_descriptor pgb_metrics[PGB_METRIC_COUNT];
+
+/* Returns the `form` of metric number `metric`, or NULL past the last metric. */
+const char *pgb_metric_name(int metric);
+
+/* Parses comma-separated metric names into a zeroed list. Fails on an invalid or repeated name. */
+bool pgb_parse_metrics(const char *text, struct pgb_metric_list *list);
+
+/* Returns the threshold, power or slope that the metric's formula takes. */
+float pgb_metric_argument(const struct pgb_metric_choice *choice, const struct pgb_params *params);
+
+/* Returns a metric's value, given the exact-sum counters of its terms and the total weight. */
+double pgb_metric_mean(enum pgb_metric metric, const uint64_t *totals, double weight);
+
+/* Sets an empty eval_metric to the objective's default metric, and refuses any metric that cannot
+ * score the objective's predictions. */
+pgb_status pgb_choose_metrics(struct pgb_params *params, pgb_error *error);
+
+/* Measures the objective's default metric on the training data or a sample, as part of another
+ * pass. If the struct is zeroed, its functions do nothing and the loss is NaN. */
+struct pgb_training_loss {
+    struct pgb_backend *backend;
+    struct pgb_scoring how;
+    /* The total weight of the full data, used even for a sample. A sample's weights sum to it only
+     * on average, and dividing by their sum would add noise from rows whose loss is nearly 0. */
+    double weight_sum;
+    uint64_t *counters;
+};
+
+static inline bool pgb_training_loss_is_on(const struct pgb_training_loss *self)
+{
+    return self->backend != NULL;
+}
+
+void pgb_training_loss_init(struct pgb_training_loss *self, struct pgb_backend *backend,
+                            const struct pgb_params *params, struct pgb_objective objective,
+                            double weight_sum);
+void pgb_training_loss_declare_buffers(struct pgb_training_loss *self, struct pgb_plan *plan);
+
+void pgb_training_loss_begin(const struct pgb_training_loss *self);
+void pgb_training_loss_add(const struct pgb_training_loss *self, const struct pgb_rows *rows);
+pgb_status pgb_training_loss_read(const struct pgb_training_loss *self, double *loss,
+                                  pgb_error *error);
+
+/* Histograms of each output's scores, from which auc and aucpr are computed. */
+struct pgb_curves {
+    struct pgb_backend *backend;
+    struct pgb_scoring how;
+    uint64_t *counters; /* on the device: the range of the scores, and then the bins */
+    uint64_t *bins;     /* the host's copy of the bins */
+};
+
+void pgb_curves_init(struct pgb_curves *curves, struct pgb_objective objective, double weight_sum);
+void pgb_curves_declare_buffers(struct pgb_curves *curves, struct pgb_plan *plan);
+
+void pgb_curves_begin(struct pgb_curves *curves, struct pgb_backend *backend);
+
+/* Adds rows to the histograms. This waits for the device, to read the range of the rows' scores. */
+pgb_status pgb_curves_add(struct pgb_curves *curves, const struct pgb_rows *run, pgb_error *error);
+/* Sums the histograms over all processes, and copies them to the host. */
+pgb_status pgb_curves_end(struct pgb_curves *curves, pgb_error *error);
+
+/* Returns auc or aucpr, or NaN if all the weight is in one class. Several classes give the mean of
+ * their one-against-rest areas, weighted by class for auc but not for aucpr, as in XGBoost. */
+double pgb_curves_area(const struct pgb_curves *curves, enum pgb_metric metric);
+
+/* Scores the model on one validation set. The set keeps its own margins, so each round takes one
+ * pass over its rows and applies only the new trees. */
+struct pgb_scorer {
+    char name[200];
+    const struct pgb_pagefile *file;
+    const struct pgb_metric_list *metrics;
+    struct pgb_stream stream;
+
+    struct pgb_scoring scorings[PGB_MAX_METRICS];
+    uint64_t *counters;       /* on the device: PGB_MEAN_COUNTERS for each metric */
+    struct pgb_window window; /* space to sort queries in; `orders` is 0 if no metric needs it */
+    bool has_curves;
+    struct pgb_curves curves;
+};
+
+/* Sets up the scorer, or refuses a set that cannot be scored. `metrics` must outlive `scorer`. */
+pgb_status pgb_scorer_prepare(struct pgb_scorer *scorer, const struct pgb_metric_list *metrics,
+                              const struct pgb_objective *objective,
+                              const struct pgb_columns *columns, const struct pgb_params *params,
+                              pgb_error *error);
+void pgb_scorer_declare_buffers(struct pgb_scorer *scorer, struct pgb_plan *plan);
+
+/* Applies `update` to the set's margins and writes each metric to `values`, in one pass. Fails if
+ * auc or aucpr turns out to be undefined for these rows. */
+pgb_status pgb_scorer_evaluate(struct pgb_scorer *scorer, const struct pgb_margin_update *update,
+                               double *values, pgb_error *error);
+
+#endif

@@ -1,0 +1,325 @@
+/* Moves an objective's parameters between the user's settings, struct pgb_objective and a model
+ * file, as its descriptor directs, and checks that the parameters suit the objective. */
+#include <float.h>
+
+#include "base/json.h"
+#include "objective/private.h"
+#include "params/table.h"
+
+_Static_assert((int)PGB_MAX_REALS == PGB_MAX_QUANTILES, "any quantile_alpha fits in an objective");
+
+/* Finds an objective's parameter by name, or returns NULL. */
+static const struct pgb_own_param *find_param(int objective, const char *name)
+{
+    const struct pgb_own_param *param = pgb_objectives[objective].params;
+    while (param->name && strcmp(param->name, name) != 0)
+        param++;
+    return param->name ? param : NULL;
+}
+
+/* Returns a field's value as a number. Not for the list of quantiles. */
+static double get_field(const struct pgb_objective *objective, const struct pgb_own_param *param)
+{
+    const void *field = (const char *)objective + param->offset;
+    if (param->type == PGB_FIELD_REAL || param->type == PGB_FIELD_FACTOR)
+        return *(const float *)field;
+    return param->type == PGB_FIELD_SWITCH ? *(const bool *)field : *(const uint32_t *)field;
+}
+
+static void set_field(struct pgb_objective *objective, const struct pgb_own_param *param,
+                      double value)
+{
+    void *field = (char *)objective + param->offset;
+    if (param->type == PGB_FIELD_REAL || param->type == PGB_FIELD_FACTOR)
+        *(float *)field = (float)value;
+    else if (param->type == PGB_FIELD_SWITCH)
+        *(bool *)field = value != 0;
+    else
+        *(uint32_t *)field = (uint32_t)value;
+}
+
+static bool objective_uses(int objective, const char *name)
+{
+    const struct pgb_own_param *param = find_param(objective, name);
+    return param && !param->saved_only;
+}
+
+/* Returns whether validation will compute `metric`, with or without a suffix such as "@10". */
+static bool evaluates(const struct pgb_params *params, const char *metric)
+{
+    const size_t length = strlen(metric);
+    for (unsigned i = 0; i < params->eval_metric.count; i++) {
+        const char *name = params->eval_metric.items[i].name;
+        if (strncmp(name, metric, length) == 0 && strchr("@-", name[length]))
+            return true;
+    }
+    return params->eval_metric.count == 0 &&
+           strcmp(pgb_objectives[params->objective].default_metric, metric) == 0;
+}
+
+/* Fails if the user gave `param`, which belongs to the objective `owner`, and neither the chosen
+ * objective nor a metric uses it. */
+static pgb_status check_param_is_used(const struct pgb_params *params, int owner,
+                                      const struct pgb_own_param *param, pgb_error *error)
+{
+    if (param->saved_only || !pgb_params_given(params, param->name) ||
+        objective_uses(params->objective, param->name) ||
+        (param->metric && evaluates(params, param->metric)))
+        return PGB_OK;
+    /* Suggest binary:logistic if it would do, because it is the usual choice. */
+    const int suggestion = objective_uses(PGB_LOGISTIC, param->name) ? PGB_LOGISTIC : owner;
+    char or_metric[64] = "";
+    if (param->metric)
+        snprintf(or_metric, sizeof or_metric, " or @{eval_metric=%s}", param->metric);
+    return PGB_FAIL(error, PGB_ERROR_USAGE,
+                    "@{%s} has no meaning for %s; leave it out, or pass @{objective=%s}%s",
+                    param->name, pgb_objective_name(params->objective),
+                    pgb_objective_name(suggestion), or_metric);
+}
+
+static pgb_status check_quantiles(const struct pgb_params *params, pgb_error *error)
+{
+    const struct pgb_reals *quantiles = &params->quantile_alpha;
+    const bool learned = pgb_objectives[params->objective].learns_quantiles;
+    if (learned && quantiles->count == 0)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "%s has no quantile to learn; give @{quantile_alpha}, as 0.5 or 0.1,0.9",
+                        pgb_objective_name(params->objective));
+    if (!learned && quantiles->count > 1)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "%s predicts one number; give @{quantile_alpha} one quantile, or pass "
+                        "@{objective=reg:quantileerror}",
+                        pgb_objective_name(params->objective));
+    for (unsigned i = 1; i < quantiles->count; i++)
+        if ((float)quantiles->items[i] <= (float)quantiles->items[i - 1])
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "@{quantile_alpha} has %s after %s; list the quantiles from the lowest "
+                            "up, once each",
+                            pgb_double_text(quantiles->items[i]).text,
+                            pgb_double_text(quantiles->items[i - 1]).text);
+    return PGB_OK;
+}
+
+static pgb_status check_base_score(const struct pgb_params *params, pgb_error *error)
+{
+    const char *objective = pgb_objective_name(params->objective);
+    if (!pgb_params_given(params, "base_score") ||
+        pgb_is_base_score(params->objective, (float)params->base_score))
+        return PGB_OK;
+    if (pgb_objectives[params->objective].link == PGB_LOGIT_LINK)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "@{base_score} is a probability for %s; give one between 0 and 1",
+                        objective);
+    if (pgb_objectives[params->objective].link == PGB_LOG1P_LINK)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "%s predicts only numbers above -1; give a @{base_score} above -1",
+                        objective);
+    return PGB_FAIL(error, PGB_ERROR_USAGE,
+                    "%s predicts only positive numbers; give a @{base_score} above 0", objective);
+}
+
+pgb_status pgb_check_objective_params(const struct pgb_params *params, pgb_error *error)
+{
+    for (int id = 0; id < PGB_OBJECTIVE_COUNT; id++)
+        for (const struct pgb_own_param *param = pgb_objectives[id].params; param->name; param++)
+            PGB_TRY(check_param_is_used(params, id, param, error));
+    PGB_TRY(check_quantiles(params, error));
+    return check_base_score(params, error);
+}
+
+/* Fills the fields of every objective's parameters, because metrics and the tree grower read some
+ * of them under any objective. */
+struct pgb_objective pgb_objective_from_params(const struct pgb_params *params)
+{
+    struct pgb_objective objective = {
+        .id = params->objective,
+        .link = pgb_objectives[params->objective].link,
+        .outputs = (uint32_t)pgb_max(pgb_max(params->num_class, params->quantile_alpha.count), 1),
+    };
+    for (unsigned i = 0; i < params->quantile_alpha.count; i++)
+        objective.quantiles[i] = (float)params->quantile_alpha.items[i];
+    for (int id = 0; id < PGB_OBJECTIVE_COUNT; id++)
+        for (const struct pgb_own_param *param = pgb_objectives[id].params; param->name; param++) {
+            if (param->type == PGB_FIELD_CLASSES || param->type == PGB_FIELD_QUANTILES)
+                continue;
+            /* A tiny positive value must not round to 0 as a float. */
+            const double value = pgb_params_number(params, param->name);
+            set_field(&objective, param, value > 0 ? fmax(value, FLT_MIN) : value);
+        }
+    return objective;
+}
+
+/* Copies one parameter from the initial model into `params`. A real outside the parameter's range,
+ * such as the 0 of a key that the model file lacks, is not inherited. */
+static void inherit_param(struct pgb_params *params, const struct pgb_objective *initial,
+                          const struct pgb_own_param *param)
+{
+    if (param->type == PGB_FIELD_QUANTILES) {
+        struct pgb_reals *quantiles = &params->quantile_alpha;
+        if (quantiles->count == 0)
+            for (; quantiles->count < initial->outputs; quantiles->count++)
+                quantiles->items[quantiles->count] = initial->quantiles[quantiles->count];
+    } else if (param->type != PGB_FIELD_CLASSES) {
+        const struct pgb_param *row = pgb_param_named(param->name);
+        const double value = get_field(initial, param);
+        const bool in_range =
+            (row->above_least ? value > row->least : value >= row->least) && value <= row->most;
+        if (row->kind != PGB_KIND_REAL || in_range)
+            pgb_params_inherit(params, param->name,
+                               row->kind == PGB_KIND_COUNT ? fmin(value, row->most) : value);
+    }
+}
+
+void pgb_inherit_objective(struct pgb_params *params, const struct pgb_objective *initial)
+{
+    pgb_params_inherit(params, "objective", initial->id);
+    if (params->objective != (int)initial->id)
+        return;
+    for (const struct pgb_own_param *param = pgb_objectives[initial->id].params; param->name;
+         param++)
+        inherit_param(params, initial, param);
+}
+
+pgb_status pgb_prefer_log_margins(struct pgb_params *params, const struct pgb_objective *existing,
+                                  bool has_base_margins, pgb_error *error)
+{
+    if (params->objective != PGB_SQUARED_LOG_ERROR ||
+        (existing && existing->id != PGB_SQUARED_LOG1P_ERROR))
+        return PGB_OK;
+    if (has_base_margins && !existing)
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "with reg:squaredlogerror, base margins could be predictions or their logarithms; "
+            "pass @{objective=reg:squaredlog1perror}, and give them as ln(1 + prediction), as "
+            "@{output=margin} does");
+    params->objective = PGB_SQUARED_LOG1P_ERROR;
+    pgb_note(&params->log, "the objective is reg:squaredlog1perror, which has the same loss as "
+                           "reg:squaredlogerror, and margins of ln(1 + prediction)");
+    return check_base_score(params, error);
+}
+
+pgb_status pgb_check_same_objective(const struct pgb_params *params,
+                                    const struct pgb_objective *initial, pgb_error *error)
+{
+    const struct pgb_objective objective = pgb_objective_from_params(params);
+    if (objective.id != initial->id)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "the model to continue did not learn %s; pass @{objective=%s}",
+                        pgb_objective_name(objective.id), pgb_objective_name(initial->id));
+    bool same = objective.outputs == initial->outputs;
+    for (uint32_t output = 0; same && output < params->quantile_alpha.count; output++)
+        same = objective.quantiles[output] == initial->quantiles[output];
+    if (pgb_objectives[objective.id].learns_quantiles && !same)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "the model to continue learned other quantiles, %u of them from %s up; "
+                        "leave @{quantile_alpha} out",
+                        initial->outputs, pgb_float_text(initial->quantiles[0]).text);
+    return PGB_OK;
+}
+
+static void put_quantiles(struct pgb_json *json, const char *key,
+                          const struct pgb_objective *objective)
+{
+    char text[PGB_MAX_QUANTILES * (PGB_FLOAT_CHARS + 1) + 2];
+    char *end = text;
+    for (uint32_t output = 0; output < objective->outputs; output++) {
+        *end++ = output ? ',' : '[';
+        end = pgb_put_float(end, objective->quantiles[output]);
+    }
+    memcpy(end, "]", 2);
+    pgb_json_text(json, key, text);
+}
+
+/* Writes one parameter. XGBoost saves every parameter as a string, even a number. */
+static void put_param(struct pgb_json *json, const struct pgb_objective *objective,
+                      const struct pgb_own_param *param)
+{
+    if (param->type == PGB_FIELD_QUANTILES) {
+        put_quantiles(json, param->name, objective);
+        return;
+    }
+    const double value = get_field(objective, param);
+    if (param->type == PGB_FIELD_COUNT || param->type == PGB_FIELD_CLASSES)
+        pgb_json_count_text(json, param->name, value > 0 ? (uint64_t)value : UINT32_MAX);
+    else if (param->type == PGB_FIELD_CHOICE)
+        pgb_json_text(json, param->name, pgb_param_named(param->name)->choice((int)value));
+    else if (param->type == PGB_FIELD_FACTOR && value == 0)
+        pgb_json_text(json, param->name, "1");
+    else
+        pgb_json_text(json, param->name, pgb_float_text((float)value).text);
+}
+
+void pgb_put_objective(struct pgb_json *json, const struct pgb_objective *objective)
+{
+    const struct pgb_objective_descriptor *descriptor = &pgb_objectives[objective->id];
+    pgb_json_object(json, "objective");
+    pgb_json_text(json, "name", descriptor->name);
+    if (descriptor->json_block) {
+        pgb_json_object(json, descriptor->json_block);
+        for (const struct pgb_own_param *param = descriptor->params; param->name; param++)
+            put_param(json, objective, param);
+        pgb_json_end_object(json);
+    }
+    pgb_json_end_object(json);
+}
+
+/* Parses a model file's quantile_alpha, which may be written "0.5", "[0.1,0.9]" or "(0.1, 0.9)". */
+static bool read_quantiles(float quantiles[PGB_MAX_QUANTILES], const char *text)
+{
+    static const char punctuation[] = "[](), ";
+    uint32_t count = 0;
+    for (text += strspn(text, punctuation); *text; text += strspn(text, punctuation), count++) {
+        const size_t length = strcspn(text, punctuation);
+        if (count == PGB_MAX_QUANTILES || !pgb_parse_float(text, length, &quantiles[count]) ||
+            !(quantiles[count] >= 0 && quantiles[count] <= 1))
+            return false;
+        text += length;
+    }
+    return count > 0;
+}
+
+/* Parses a parameter's text in a model file. Returns NaN if the text is invalid. */
+static double parse_saved_value(const struct pgb_own_param *param, const char *text)
+{
+    uint64_t count = 0;
+    float real = 0;
+    switch (param->type) {
+    case PGB_FIELD_COUNT:
+    case PGB_FIELD_CLASSES:
+        if (!pgb_parse_count(text, strlen(text), &count) || count > UINT32_MAX)
+            return NAN;
+        return count == UINT32_MAX ? 0 : (double)count;
+    case PGB_FIELD_SWITCH:
+        return strcmp(text, "1") == 0 ? 1 : strcmp(text, "0") == 0 ? 0 : NAN;
+    case PGB_FIELD_CHOICE: {
+        const int choice = pgb_find_choice(pgb_param_named(param->name)->choice, text);
+        return choice >= 0 ? (double)choice : NAN;
+    }
+    default:
+        return pgb_parse_float(text, strlen(text), &real) && isfinite(real) ? real : NAN;
+    }
+}
+
+bool pgb_read_objective_setting(struct pgb_objective *objective, const char *key, const char *text)
+{
+    if (strcmp(key, "name") == 0) {
+        const int id = pgb_find_choice(pgb_objective_name, text);
+        if (id < 0)
+            return false;
+        objective->id = id;
+        objective->link = pgb_objectives[id].link;
+        return true;
+    }
+    /* The objective's name may come later in the file, so look in every descriptor. */
+    const struct pgb_own_param *param = NULL;
+    for (int id = 0; !param && id < PGB_OBJECTIVE_COUNT; id++)
+        param = find_param(id, key);
+    if (!param)
+        return true;
+    if (param->type == PGB_FIELD_QUANTILES)
+        return read_quantiles(objective->quantiles, text);
+    const double value = parse_saved_value(param, text);
+    if (!isnan(value))
+        set_field(objective, param, value);
+    return !isnan(value);
+}

@@ -1,0 +1,6 @@
+sources += files(
+  'methods.c',
+  'reservoir.c',
+  'sampler.c',
+  'schedule.c',
+)

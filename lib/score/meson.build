@@ -1,8 +1,0 @@
-sources += files(
-  'curves.c',
-  'gauge.c',
-  'metrics.c',
-  'ranges.c',
-  'ranking.c',
-  'scorer.c',
-)

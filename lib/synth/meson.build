@@ -1,5 +1,0 @@
-sources += files(
-  'pages.c',
-  'text.c',
-  'workload.c',
-)

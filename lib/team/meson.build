@@ -1,1 +1,0 @@
-sources += files('launcher.c', 'reduce.c', 'roster.c', 'share.c', 'team.c')

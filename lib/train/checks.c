@@ -1,0 +1,159 @@
+/* Checks that the training parameters make sense together and for the data. A parameter that could
+ * not take effect is refused, so that nobody believes that it did. */
+#include <inttypes.h>
+
+#include "train/trainer.h"
+
+static pgb_status refuse_without(const char *option, const char *without, pgb_error *error)
+{
+    return PGB_FAIL(error, PGB_ERROR_USAGE,
+                    "%s has no effect without %s; add that, or leave it out", option, without);
+}
+
+static pgb_status refuse_trees_per_pass(const char *because, pgb_error *error)
+{
+    return PGB_FAIL(error, PGB_ERROR_USAGE, "@{trees_per_pass} must be 1, because %s; leave it out",
+                    because);
+}
+
+static bool asks_for_shared_passes(const struct pgb_params *params)
+{
+    return !pgb_params_is_auto(params, "trees_per_pass") && params->trees_per_pass > 1;
+}
+
+static pgb_status check_sampling(const struct pgb_params *params, pgb_error *error)
+{
+    const bool has_rate = pgb_params_given(params, "subsample");
+    if (pgb_params_given(params, "sampler") && !has_rate)
+        return refuse_without("@{sampler}", "@{subsample}", error);
+    if (pgb_params_given(params, "refit") && !has_rate)
+        return refuse_without("@{refit}", "@{subsample}", error);
+    if (asks_for_shared_passes(params) && !has_rate)
+        return refuse_without("@{trees_per_pass}", "@{subsample}", error);
+    if (asks_for_shared_passes(params) && params->num_parallel_tree > 1)
+        return refuse_trees_per_pass("each tree of a forest has its own sample", error);
+    return pgb_check_sampling_method(params, error);
+}
+
+pgb_status pgb_check_training_params(const struct pgb_params *params, pgb_error *error)
+{
+    if (params->grow_policy == PGB_GROW_LOSSGUIDE && !params->max_leaves)
+        return refuse_without("@{grow_policy=lossguide}", "@{max_leaves}", error);
+    PGB_TRY(check_sampling(params, error));
+    if (params->resume && !params->text.checkpoint)
+        return refuse_without("@{resume}", "@{checkpoint} FILE", error);
+    if (pgb_params_given(params, "checkpoint_interval") && !params->text.checkpoint)
+        return refuse_without("@{checkpoint_interval}", "@{checkpoint} FILE", error);
+    if (pgb_params_given(params, "tree_correlation") && !params->uncertainty)
+        return refuse_without("@{tree_correlation}", "@{uncertainty}", error);
+    return PGB_OK;
+}
+
+pgb_status pgb_check_params_for_data(const struct pgb_trainer *trainer, pgb_error *error)
+{
+    const struct pgb_params *params = &trainer->params;
+    const bool has_categories = pgb_category_set_bytes(&trainer->file->schema) > 0;
+    if (params->early_stopping_rounds && trainer->scorer_count == 0)
+        return refuse_without("@{early_stopping_rounds}", "a @{validation} set", error);
+    if (pgb_params_given(params, "eval_metric") && trainer->scorer_count == 0)
+        return refuse_without("@{eval_metric}", "a @{validation} set", error);
+    if (pgb_params_given(params, "max_cat_to_onehot") && !has_categories)
+        return refuse_without("@{max_cat_to_onehot}", "a @{categorical} column", error);
+    if (pgb_params_given(params, "max_cat_threshold") && !has_categories)
+        return refuse_without("@{max_cat_threshold}", "a @{categorical} column", error);
+    if (pgb_params_given(params, "max_cat_threshold") &&
+        !pgb_params_given(params, "max_cat_to_onehot"))
+        pgb_warn(&params->log, "@{max_cat_threshold} has no effect while every split takes one "
+                               "category; pass @{max_cat_to_onehot=4} to split by sets");
+    if (asks_for_shared_passes(params) && !pgb_objective_is_row_by_row(&trainer->objective))
+        return refuse_trees_per_pass(
+            trainer->objective.custom ? "a custom objective is given the data's rows in order"
+                                      : "a ranking's gradients need whole queries in every round",
+            error);
+    if (params->uncertainty && trainer->model.objective.outputs > 1)
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "@{uncertainty} is for a model of one output, and this has %u; leave it out",
+            trainer->model.objective.outputs);
+    return PGB_OK;
+}
+
+/* Training sees only bins, so it cannot apply a split whose threshold lies inside one. A resumed
+ * run only warns, because release 0.1.0 allowed such runs and its checkpoints must resume. */
+pgb_status pgb_check_initial_thresholds(const struct pgb_trainer *trainer, pgb_error *error)
+{
+    const struct pgb_pagefile *file = trainer->file;
+    if (!trainer->initial.model || pgb_pagefile_is_estimate(file))
+        return PGB_OK;
+    const uint64_t inside = pgb_splits_inside_bins(trainer->initial.model, &file->schema);
+    if (inside == 0)
+        return PGB_OK;
+    if (trainer->resumed.history.rounds == 0)
+        return PGB_FAIL(
+            error, PGB_ERROR_DATA,
+            "%" PRIu64 " of the model's splits fall inside bins of the packed data, so its margins "
+            "would be wrong; pack the data @{like} the model, or give the table itself",
+            inside);
+    pgb_warn(&trainer->params.log,
+             "%" PRIu64
+             " of the model's splits fall inside bins of the packed data, so this run's margins "
+             "and scores are not the model's; start again on data packed @{like} the model",
+             inside);
+    return PGB_OK;
+}
+
+static bool any_feature_varies(const struct pgb_schema *schema)
+{
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
+        if (schema->fields[feature].bins + schema->fields[feature].has_missing > 1)
+            return true;
+    return false;
+}
+
+/* The likeliest reason why no tree has a split, with its remedy. `root` is the first tree's root.
+ */
+static const char *likely_cause(const struct pgb_trainer *trainer,
+                                const struct pgb_node_stats *root)
+{
+    const struct pgb_params *params = &trainer->params;
+    const struct pgb_pagefile *file = trainer->file;
+    if (file->labels.least.label == file->labels.greatest.label && !trainer->objective.custom)
+        return "every row has the same label; check @{label}";
+    if (!any_feature_varies(&file->schema))
+        return "no feature varies; check the columns";
+    if (params->max_leaves == 1)
+        return "@{max_leaves} is 1; raise it";
+    if (root->hessian < 2 * trainer->grower.job.rule.min_child_weight ||
+        trainer->grower.shape.rows < 2) {
+        if (file->labels.weight_sum < (double)file->rows)
+            return "the rows weigh too little for two leaves of @{min_child_weight}; scale the "
+                   "weights to a mean of 1, or lower that";
+        return pgb_trainer_is_sampled(trainer) && trainer->grower.refit_feature_count == 0
+                   ? "the sample is too small for two leaves of @{min_child_weight}; raise "
+                     "@{subsample}, or lower that"
+                   : "the rows are too few, or the labels too small or too rare, for two leaves of "
+                     "@{min_child_weight}; lower it";
+    }
+    if (params->gamma > 0)
+        return "no split gains as much as @{gamma}, which has the square of the labels' unit; "
+               "lower it";
+    if (params->alpha > 0)
+        return "@{alpha}, which has the labels' unit, cancels the gradients; lower it";
+    if (trainer->constraints.monotone_signs)
+        return "the labels may contradict @{monotone_constraints}; check their signs";
+    return "no split that leaves @{min_child_weight} on both sides gains anything; lower it, or "
+           "check that the features predict the label";
+}
+
+void pgb_warn_of_no_splits(const struct pgb_trainer *trainer)
+{
+    const struct pgb_model *model = &trainer->model;
+    const size_t first = trainer->initial.trees;
+    for (size_t tree = first; tree < model->tree_count; tree++)
+        if (model->trees[tree].node_count > 1)
+            return;
+    pgb_warn(&trainer->params.log, "%s: %s",
+             first > 0 ? "the new trees have no splits"
+                       : "the model has no splits, so it predicts the same for every row",
+             likely_cause(trainer, &model->stats[model->trees[first].root]));
+}

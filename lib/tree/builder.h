@@ -1,0 +1,105 @@
+/* Private to lib/tree: the state of the tree being grown, and the steps that grower.c calls. */
+#ifndef PGB_TREE_BUILDER_H
+#define PGB_TREE_BUILDER_H
+
+#include "tree/grower.h"
+
+struct pgb_tree_builder {
+    struct pgb_grower *grower;
+    struct pgb_stream *stream;
+    struct pgb_model *model;
+    uint64_t root; /* the index in model->nodes from which this tree's nodes are numbered */
+    double eta;
+    double gain_unit; /* gains are stored divided by this until the tree is done, to fit a float */
+    bool chunked;     /* the tree is too large for the device, which has only some paths of it */
+    pgb_error *error;
+};
+
+static inline struct pgb_tree *pgb_current_tree(const struct pgb_tree_builder *builder)
+{
+    return &builder->model->trees[builder->model->tree_count - 1];
+}
+
+/* Asks the next pass to sum the rows that reach `leaf` into the histogram in `slot`. */
+void pgb_add_histogram_task(struct pgb_grower *grower, struct pgb_device_node *leaf, uint32_t slot,
+                            uint32_t parent_slot);
+
+/* One pass that applies `update` (unless NULL), quantizes each row's `moments`, and builds their
+ * histograms: one for each task if `partition` is set, and otherwise one of all rows. */
+pgb_status pgb_quantize_and_build_histograms(const struct pgb_tree_builder *builder,
+                                             const struct pgb_margin_update *update,
+                                             enum pgb_moments moments, bool partition);
+
+/* One pass that moves each row to its leaf, and builds each task's histogram. */
+pgb_status pgb_partition_and_build_histograms(const struct pgb_tree_builder *builder);
+
+/* Returns how the gradients of tree number `tree` of `model` are quantized under `scales`. */
+struct pgb_quantizer pgb_tree_quantizer(const struct pgb_grower *grower,
+                                        const struct pgb_model *model, uint64_t tree,
+                                        enum pgb_moments moments, struct pgb_scales scales);
+
+/* Allreduces the `magnitudes` that a pass counted on the device for tree number `tree`, and chooses
+ * the scales that suit them. Fails if any gradient was not finite. */
+pgb_status pgb_read_scales(const struct pgb_grower *grower, const struct pgb_magnitudes *magnitudes,
+                           const struct pgb_model *model, uint64_t tree, struct pgb_scales *scales,
+                           pgb_error *error);
+
+/* Adds the other processes' sums to the histograms that the last pass built. `tasks` gives their
+ * slots, or is NULL if those are the first histograms->task_count. */
+pgb_status pgb_allreduce_histograms(const struct pgb_grower *grower,
+                                    const struct pgb_histograms *histograms,
+                                    const struct pgb_histogram_task *tasks, pgb_error *error);
+
+/* Finds the best split of each of the job's nodes, and downloads them to grower->candidates. */
+pgb_status pgb_evaluate_splits(const struct pgb_grower *grower,
+                               const struct pgb_histograms *histograms,
+                               const struct pgb_split_job *job, pgb_error *error);
+
+/* Returns a power of two near the largest gain that quantization noise alone could give a split.
+ * It scales with the labels, so a tree does not depend on the labels' unit. */
+double pgb_noise_gain(const struct pgb_split_rule *rule);
+
+/* Whether grower->candidates[place] gains at least gamma, and more than rounding could explain. */
+bool pgb_gains_enough(const struct pgb_tree_builder *builder, uint32_t place);
+
+/* Appends a tree of one leaf to `model`, and sets up `builder` for it. */
+pgb_status pgb_begin_tree(struct pgb_tree_builder *builder, struct pgb_grower *grower,
+                          struct pgb_stream *stream, struct pgb_model *model, uint32_t output,
+                          pgb_error *error);
+
+/* Writes the leaf value and statistics of `node`, given the sum of its rows' gradients. */
+void pgb_set_leaf(const struct pgb_tree_builder *builder, uint32_t node, uint32_t parent,
+                  struct pgb_sum sum, struct pgb_range range);
+
+/* Writes the split in grower->candidates[place] to `node`, with `left` as its left child. Any list
+ * of categories is appended to the builder's model. */
+pgb_status pgb_make_split_node(const struct pgb_tree_builder *builder, uint32_t place,
+                               uint32_t left, struct pgb_node *node);
+
+/* Splits `node` with grower->candidates[place], and appends its two children as leaves. */
+pgb_status pgb_apply_split(const struct pgb_tree_builder *builder, uint32_t node, uint32_t place);
+
+/* Records in grower->refit_features the features of `node` that gain most, from row `place` of
+ * grower->feature_gains. */
+pgb_status pgb_record_best_features(const struct pgb_tree_builder *builder, uint32_t node,
+                                    uint32_t place);
+
+/* Marks the splits that exceed max_leaves by negating their gains. Nodes `level` to `end` are the
+ * newest level of splits. Deeper levels only add competitors, so a mark is never removed. */
+void pgb_mark_excess_splits(const struct pgb_tree_builder *builder, uint32_t level, uint32_t end);
+
+/* Turns each split with a negative gain into a leaf, in the level from `first` to `end` and all
+ * levels below. The remaining nodes are renumbered without gaps. */
+void pgb_prune(const struct pgb_tree_builder *builder, uint32_t first, uint32_t end);
+
+/* Multiplies the finished tree's stored gains by `gain_unit`, which gives their true values. */
+void pgb_finish_gains(const struct pgb_tree_builder *builder);
+
+/* Returns the variance of a leaf's value in `model`, from the sums of its rows' moments. */
+float pgb_leaf_variance(const struct pgb_grower *grower, const struct pgb_model *model,
+                        double sums[PGB_MOMENTS_COUNT][2]);
+
+/* Sets the variance of each leaf of the finished tree, from the rows that it was grown on. */
+pgb_status pgb_compute_leaf_variances(struct pgb_tree_builder *builder);
+
+#endif

@@ -1,0 +1,58 @@
+/* Column sampling and interaction constraints, which limit a node's features, and monotone
+ * constraints, which bound its leaf weights. All are recomputed from the seed and the node's path,
+ * so no state is kept for a node, and nodes can be grown in any order. */
+#ifndef PGB_TREE_CONSTRAINTS_H
+#define PGB_TREE_CONSTRAINTS_H
+
+#include "math/split.h"
+#include "model/model.h"
+#include "params/params.h"
+
+struct pgb_constraints {
+    const struct pgb_params *params;
+    uint32_t features;
+    int8_t *monotone_signs; /* -1, 0 or 1 for each feature; NULL without monotone constraints */
+    uint32_t *interactions; /* lists of features that may interact, each ended by PGB_NO_COLUMN */
+    size_t interaction_count;
+    size_t interaction_capacity;
+
+    /* Masks with one bit for each feature. They are NULL if every node may use every feature. */
+    uint8_t *level_mask;
+    uint8_t *path_mask;
+    uint8_t *interaction_mask;
+};
+
+static inline size_t pgb_mask_bytes(const struct pgb_constraints *constraints)
+{
+    return constraints->level_mask ? pgb_divide_up(constraints->features, 8) : 0;
+}
+
+/* Parses the constraints in `params`, which must outlive them. */
+pgb_status pgb_constraints_open(struct pgb_constraints *constraints,
+                                const struct pgb_params *params, const struct pgb_columns *columns,
+                                pgb_error *error);
+uint64_t pgb_constraints_host_bytes(const struct pgb_constraints *constraints);
+void pgb_constraints_close(struct pgb_constraints *constraints);
+
+/* Applies colsample_bytree and colsample_bylevel, for one level of the model's last tree. */
+void pgb_sample_level_features(struct pgb_constraints *constraints, const struct pgb_model *model,
+                               uint64_t depth);
+
+/* Writes to `mask` the features that a node of the model's last tree may split on. */
+void pgb_node_features(struct pgb_constraints *constraints, const struct pgb_model *model,
+                       uint32_t node, uint8_t *mask);
+
+/* Returns the bounds that max_delta_step puts on every leaf weight. */
+struct pgb_range pgb_root_range(const struct pgb_model *model);
+
+/* Narrows `range` for one child of a split on `feature`. If the feature is monotone, the two
+ * children's ranges meet midway between their weights. */
+struct pgb_range pgb_child_range(const struct pgb_constraints *constraints, struct pgb_range range,
+                                 uint32_t feature, bool is_right, float left_weight,
+                                 float right_weight);
+
+/* Returns the bounds on the leaf weights under a node of the model's last tree. */
+struct pgb_range pgb_node_range(const struct pgb_constraints *constraints,
+                                const struct pgb_model *model, uint32_t node);
+
+#endif

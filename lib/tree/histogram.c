@@ -1,0 +1,230 @@
+/* The passes over the rows that quantize gradients and build histograms, and their allreduce. */
+#include <inttypes.h>
+
+#include "objective/objective.h"
+#include "tree/builder.h"
+
+enum {
+    /* The "bulk" is the nonzero values, apart from the largest 1 / TAIL_DIVISOR of them. */
+    TAIL_DIVISOR = 16,
+    MIN_BULK_BITS = 13,
+    EXPONENT_BIAS = 127,
+};
+
+/* Returns the largest magnitude that remains after skipping the `skipped` largest values. */
+static int magnitude_after(const uint64_t counts[PGB_MAGNITUDES], uint64_t skipped)
+{
+    int magnitude = PGB_EXPONENTS - 1;
+    for (uint64_t seen = counts[magnitude]; magnitude > 1 && seen <= skipped;)
+        seen += counts[--magnitude];
+    return magnitude;
+}
+
+/* Chooses one scale from the counts of each magnitude. If the largest value alone set the scale,
+ * one huge label or weight would round all other rows to noise. So the scale is raised until the
+ * bulk has MIN_BULK_BITS bits, as long as the sum of all rows cannot overflow. */
+static float choose_scale(const uint64_t counts[PGB_MAGNITUDES], bool allow_outliers,
+                          bool *has_outliers, double *sum)
+{
+    uint64_t values = 0;
+    double max_sum = 0;
+    for (int magnitude = 1; magnitude < PGB_EXPONENTS; magnitude++) {
+        values += counts[magnitude];
+        if (counts[magnitude])
+            max_sum += ldexp((double)counts[magnitude], magnitude - EXPONENT_BIAS);
+    }
+    const int largest = magnitude_after(counts, 0) - EXPONENT_BIAS;
+    const int bulk = magnitude_after(counts, values / TAIL_DIVISOR) - EXPONENT_BIAS;
+    int exponent = PGB_GRADIENT_BITS - largest;
+    while (allow_outliers && bulk + exponent < MIN_BULK_BITS &&
+           ldexp(max_sum, exponent + 1) <= ldexp(1, PGB_SUM_BITS))
+        exponent++;
+    *sum = max_sum;
+    *has_outliers |= largest + exponent > PGB_OUTLIER_BITS;
+    return pgb_power_of_two(exponent < EXPONENT_BIAS ? exponent : EXPONENT_BIAS);
+}
+
+struct pgb_scales pgb_choose_scales(const struct pgb_magnitudes *magnitudes, bool allow_outliers)
+{
+    struct pgb_scales scales = {0};
+    scales.gradient = choose_scale(magnitudes->gradient, allow_outliers, &scales.has_outliers,
+                                   &scales.gradient_sum);
+    scales.hessian = choose_scale(magnitudes->hessian, allow_outliers, &scales.has_outliers,
+                                  &scales.hessian_sum);
+    return scales;
+}
+
+void pgb_add_histogram_task(struct pgb_grower *grower, struct pgb_device_node *leaf, uint32_t slot,
+                            uint32_t parent_slot)
+{
+    leaf->task = (uint16_t)grower->histograms.task_count;
+    grower->tasks[grower->histograms.task_count++] = (struct pgb_histogram_task){slot, parent_slot};
+}
+
+/* Uploads the histogram tasks, and zeroes their histograms. */
+static void start_tasks(const struct pgb_grower *grower)
+{
+    pgb_device_send(grower->backend, (void *)grower->histograms.tasks, grower->tasks,
+                    grower->histograms.task_count * sizeof *grower->tasks);
+    grower->backend->ops.clear_histograms(grower->backend, &grower->histograms);
+}
+
+static void partition_and_build_page(const struct pgb_grower *grower, const struct pgb_rows *page)
+{
+    for (uint32_t done = 0; done < page->count; done += (uint32_t)grower->partition_rows) {
+        const struct pgb_rows rows = pgb_rows_slice(page, done, grower->partition_rows);
+        grower->backend->ops.build_histograms(
+            grower->backend, &grower->histograms, &rows,
+            pgb_tree_buffer_on_device(grower->tree_buffer, grower->schema));
+    }
+}
+
+struct pgb_quantizer pgb_tree_quantizer(const struct pgb_grower *grower,
+                                        const struct pgb_model *model, uint64_t tree,
+                                        enum pgb_moments moments, struct pgb_scales scales)
+{
+    return (struct pgb_quantizer){
+        .objective = model->objective,
+        .output = model->trees[tree].output,
+        .moments = moments,
+        .gradient_scale = scales.gradient,
+        .hessian_scale = scales.hessian,
+        .sequence =
+            pgb_random_sequence(grower->params->seed, PGB_FOR_ROUNDING, model->trees_before + tree),
+    };
+}
+
+/* Makes one pass that quantizes with `scales` and builds the histograms. The pass also counts the
+ * rows' magnitudes on the device, which show whether the scales were right. */
+static pgb_status build_with_scales(const struct pgb_tree_builder *builder,
+                                    const struct pgb_margin_update *update,
+                                    enum pgb_moments moments, bool partition,
+                                    struct pgb_scales scales)
+{
+    struct pgb_grower *grower = builder->grower;
+    struct pgb_backend *backend = grower->backend;
+    const struct pgb_quantizer quantizer =
+        pgb_tree_quantizer(grower, builder->model, builder->model->tree_count - 1, moments, scales);
+    grower->job.rule.gradient_unit = 1 / (double)quantizer.gradient_scale;
+    grower->job.rule.hessian_unit = 1 / (double)quantizer.hessian_scale;
+    grower->histograms.has_outliers = scales.has_outliers;
+    backend->ops.zero(backend, grower->magnitudes, sizeof *grower->magnitudes);
+    start_tasks(grower);
+
+    struct pgb_rows page;
+    pgb_stream_begin_updating(builder->stream, update, PGB_GROWER_PLANES, builder->error);
+    while (pgb_stream_acquire_updated(builder->stream, update, &page)) {
+        backend->ops.quantize_gradients(backend, &page, &quantizer, grower->magnitudes);
+        if (partition)
+            partition_and_build_page(grower, &page);
+        else
+            backend->ops.build_histograms(backend, &grower->histograms, &page,
+                                          (struct pgb_device_tree){0});
+        pgb_stream_release(builder->stream, &page);
+    }
+    return pgb_stream_end(builder->stream);
+}
+
+/* Only an unweighted classifier has no outliers: its gradients are bounded, and the small ones
+ * belong to rows that are already fitted, so they need no extra precision. */
+static bool may_have_outliers(const struct pgb_grower *grower,
+                              const struct pgb_objective *objective)
+{
+    return !pgb_objectives[objective->id].classifies || objective->stored_floats > 0 ||
+           pgb_columns_have_weight(&grower->schema->columns);
+}
+
+pgb_status pgb_read_scales(const struct pgb_grower *grower, const struct pgb_magnitudes *magnitudes,
+                           const struct pgb_model *model, uint64_t tree, struct pgb_scales *scales,
+                           pgb_error *error)
+{
+    struct pgb_magnitudes counts;
+    PGB_TRY(pgb_allreduce_counters(grower->backend, (uint64_t *)&counts,
+                                   (const uint64_t *)magnitudes, sizeof counts / sizeof(uint64_t),
+                                   error));
+    if (counts.gradient[PGB_NOT_FINITE] || counts.hessian[PGB_NOT_FINITE])
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "gradients overflow in round %" PRIu64
+                        "; scale the labels or weights down, or lower @{eta}",
+                        (model->trees_before + tree) / pgb_model_round_trees(model) + 1);
+    *scales = pgb_choose_scales(&counts, may_have_outliers(grower, &model->objective));
+    return PGB_OK;
+}
+
+/* The right scales depend on all rows, so they are known only after a pass. They are powers of two
+ * and seldom change, so the pass uses the last tree's, and is repeated if they prove wrong. */
+pgb_status pgb_quantize_and_build_histograms(const struct pgb_tree_builder *builder,
+                                             const struct pgb_margin_update *update,
+                                             enum pgb_moments moments, bool partition)
+{
+    const struct pgb_model *model = builder->model;
+    struct pgb_grower *grower = builder->grower;
+    struct pgb_scales *scales =
+        &grower->last_scales[pgb_current_tree(builder)->output * PGB_MOMENTS_COUNT + moments];
+    const struct pgb_scales guess = *scales;
+    PGB_TRY(build_with_scales(builder, update, moments, partition, guess));
+    PGB_TRY(pgb_read_scales(grower, grower->magnitudes, model, model->tree_count - 1, scales,
+                            builder->error));
+    const bool guessed_right = guess.gradient == scales->gradient &&
+                               guess.hessian == scales->hessian &&
+                               guess.has_outliers >= scales->has_outliers;
+    return guessed_right ? PGB_OK : build_with_scales(builder, NULL, moments, partition, *scales);
+}
+
+pgb_status pgb_partition_and_build_histograms(const struct pgb_tree_builder *builder)
+{
+    const struct pgb_grower *grower = builder->grower;
+    start_tasks(grower);
+
+    struct pgb_rows page;
+    const unsigned positions = builder->chunked ? 0 : PGB_PLANE(NODES);
+    pgb_stream_begin(builder->stream, PGB_PLANE(BINS) | PGB_PLANE(GRADIENTS) | positions,
+                     PGB_PLANE(NODES), builder->error);
+    while (pgb_stream_acquire(builder->stream, &page)) {
+        /* Each subtree chunk has its own node numbers, so the rows restart from the root. */
+        if (builder->chunked)
+            grower->backend->ops.zero(grower->backend, page.plane[PGB_NODES],
+                                      (size_t)page.count * page.stride[PGB_NODES]);
+        partition_and_build_page(grower, &page);
+        pgb_stream_release(builder->stream, &page);
+    }
+    return pgb_stream_end(builder->stream);
+}
+
+/* Copies sums `first` to `end` between the device and the staging buffer. The sums are numbered as
+ * if the tasks' histograms lay end to end. */
+static void copy_staged_sums(const struct pgb_grower *grower,
+                             const struct pgb_histograms *histograms,
+                             const struct pgb_histogram_task *tasks, uint64_t first, uint64_t end,
+                             bool to_host)
+{
+    const uint64_t each = pgb_histogram_sums(histograms);
+    struct pgb_sum *host = grower->staging;
+    for (uint64_t count = 0; first < end; first += count, host += count) {
+        const uint32_t slot = tasks ? tasks[first / each].slot : (uint32_t)(first / each);
+        struct pgb_sum *device = pgb_histogram(histograms, slot) + first % each;
+        count = pgb_min(each - first % each, end - first);
+        grower->backend->ops.copy(grower->backend, PGB_COMPUTE, to_host ? host : device,
+                                  to_host ? device : host, count * sizeof *host);
+    }
+}
+
+/* The signed sums are reduced as unsigned integers, which gives the same bits modulo 2^64. */
+pgb_status pgb_allreduce_histograms(const struct pgb_grower *grower,
+                                    const struct pgb_histograms *histograms,
+                                    const struct pgb_histogram_task *tasks, pgb_error *error)
+{
+    struct pgb_backend *backend = grower->backend;
+    if (pgb_is_single_process(backend->comm))
+        return PGB_OK;
+    const uint64_t total = histograms->task_count * pgb_histogram_sums(histograms);
+    for (uint64_t first = 0; first < total; first += grower->staging_sums) {
+        const uint64_t end = pgb_min(first + grower->staging_sums, total);
+        copy_staged_sums(grower, histograms, tasks, first, end, true);
+        PGB_TRY(backend->ops.finish(backend, PGB_COMPUTE, error));
+        PGB_TRY(pgb_allreduce_sum(backend->comm, (uint64_t *)grower->staging, 2 * (end - first),
+                                  error));
+        copy_staged_sums(grower, histograms, tasks, first, end, false);
+    }
+    return PGB_OK;
+}

@@ -1,0 +1,11 @@
+sources += files(
+  'constraints.c',
+  'grower.c',
+  'histogram.c',
+  'nodes.c',
+  'refit.c',
+  'refit_pass.c',
+  'tree_buffer.c',
+  'variance.c',
+  'workspace.c',
+)

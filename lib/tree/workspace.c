@@ -1,0 +1,127 @@
+/* The grower's settings, and the buffers that it declares to the memory plan. */
+#include "objective/objective.h"
+#include "tree/grower.h"
+
+void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constraints,
+                     const struct pgb_pagefile *file, struct pgb_tree_buffer *tree_buffer,
+                     struct pgb_tree_shape shape, uint32_t outputs)
+{
+    const struct pgb_params *params = constraints->params;
+    const struct pgb_schema *schema = &file->schema;
+    *grower = (struct pgb_grower){
+        .inverse_rate = (double)file->rows / (double)shape.rows,
+        .backend = tree_buffer->backend,
+        .params = params,
+        .schema = schema,
+        .tree_buffer = tree_buffer,
+        .constraints = constraints,
+        .shape = shape,
+        .own_rows = pgb_clamp(pgb_pagefile_own_rows(file), 1, shape.rows),
+        .mean_weight = file->labels.weight_sum / (double)file->rows,
+        .outputs = outputs,
+        .slots = 1,
+        .partition_rows = pgb_min(shape.rows, 4096),
+        .histograms.layout = schema->layout,
+        .job.feature_count = schema->columns.feature_count,
+        .job.set_bytes = pgb_category_set_bytes(schema),
+        .job.rule = {.lambda = params->lambda,
+                     .alpha = params->alpha,
+                     .min_child_weight = params->min_child_weight,
+                     .max_cat_to_onehot = (uint32_t)params->max_cat_to_onehot,
+                     .max_cat_threshold = (uint32_t)params->max_cat_threshold},
+    };
+}
+
+void pgb_grower_declare_buffers(struct pgb_grower *grower, struct pgb_plan *plan)
+{
+    struct pgb_histograms *histograms = &grower->histograms;
+    struct pgb_split_job *job = &grower->job;
+    const struct pgb_params *params = grower->params;
+    const char *label = "tree workspace";
+    const uint64_t slots = grower->slots;
+    const uint64_t mask_bytes = slots * pgb_mask_bytes(grower->constraints);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "histograms", histograms->sums,
+                   pgb_max(slots * pgb_histogram_sums(histograms), grower->refit_sums));
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "row partition", histograms->order, grower->partition_rows);
+    pgb_plan_add(plan, PGB_ON_DEVICE, label,
+                 grower->backend->ops.scratch_bytes(grower->backend, (uint32_t)slots),
+                 &histograms->scratch);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, histograms->tasks, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->fields, job->feature_count);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->monotone_signs,
+                   grower->constraints->monotone_signs ? job->feature_count : 0);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->nodes, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->allowed, mask_bytes);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->candidates, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->sets, slots * job->set_bytes);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, grower->magnitudes, 1);
+    const uint64_t gains = grower->refit_feature_count > 0 ? slots * job->feature_count : 0;
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->feature_gains, gains);
+    PGB_PLAN_ARRAY(plan, PGB_PINNED, label, grower->feature_gains, gains);
+
+    const uint64_t max_staged = pgb_is_single_process(params->comm) ? 0 : PGB_MAX_MESSAGE_BYTES;
+    grower->staging_sums =
+        pgb_min(slots * pgb_histogram_sums(histograms), max_staged / sizeof(struct pgb_sum));
+    PGB_PLAN_ARRAY(plan, PGB_PINNED, "allreduce staging", grower->staging, grower->staging_sums);
+
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->last_scales,
+                   grower->outputs * PGB_MOMENTS_COUNT);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->tasks, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->nodes, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->allowed, mask_bytes);
+    PGB_PLAN_ARRAY(plan, PGB_PINNED, label, grower->candidates, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->sets, slots * job->set_bytes);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->moments, params->uncertainty ? slots : 0);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->parent_slots, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->slot_taken, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->categories, 8 * job->set_bytes);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->frontier,
+                   params->max_leaves ? grower->shape.leaves : 0);
+    pgb_plan_add(plan, PGB_ON_HOST, label, pgb_constraints_host_bytes(grower->constraints), NULL);
+}
+
+void pgb_grower_grow_buffers(struct pgb_grower *grower, struct pgb_plan *plan, unsigned parts)
+{
+    const struct pgb_tree_shape shape = grower->shape;
+    const uint64_t widest = pgb_max_level_nodes(shape, shape.depth - !grower->params->uncertainty);
+    pgb_plan_grow(plan, &grower->slots, pgb_min(widest, PGB_MAX_HISTOGRAMS), parts);
+    pgb_plan_grow(plan, &grower->partition_rows, pgb_min(grower->own_rows, 1 << 25), 4 * parts);
+}
+
+/* Half of the nodes are splits. A split lists at most max_cat_threshold categories. */
+uint64_t pgb_max_node_bytes(const struct pgb_grower *grower)
+{
+    const uint64_t categories = 8 * (uint64_t)grower->job.set_bytes;
+    return PGB_NODE_BYTES +
+           pgb_min(grower->params->max_cat_threshold, categories) * sizeof(uint16_t) / 2;
+}
+
+/* The first unit of min_child_weight is not scaled if leaf values are discarded, or in regression.
+ * There a row's hessian is about 1, and a row with a huge label is always sampled, with weight 1.
+ * It must still be able to form its own leaf. Lambda only shrinks leaves, so it can take the larger
+ * of the two factors. */
+void pgb_grower_scale_penalties(struct pgb_grower *grower, double row_weight, bool uses_leaves)
+{
+    const struct pgb_params *params = grower->params;
+    const double least = params->min_child_weight;
+    const double unscaled =
+        !uses_leaves || pgb_leaves_have_label_unit(params->objective) ? fmin(least, 1) : 0;
+    grower->job.rule.lambda =
+        params->lambda * (uses_leaves ? fmax(row_weight, grower->inverse_rate) : 1);
+    grower->job.rule.min_child_weight = least + (least - unscaled) * (row_weight - 1);
+}
+
+void pgb_grower_start(struct pgb_grower *grower)
+{
+    const struct pgb_split_job *job = &grower->job;
+    /* The first guess at the scales fits logistic loss: |gradient| <= 1 and hessian <= 1/4. */
+    for (uint32_t i = 0; i < grower->outputs * PGB_MOMENTS_COUNT; i++)
+        grower->last_scales[i] =
+            (struct pgb_scales){.gradient = pgb_power_of_two(PGB_GRADIENT_BITS),
+                                .hessian = pgb_power_of_two(PGB_GRADIENT_BITS + 2)};
+    pgb_device_send(grower->backend, (void *)job->fields, grower->schema->fields,
+                    job->feature_count * sizeof *job->fields);
+    if (job->monotone_signs)
+        pgb_device_send(grower->backend, (void *)job->monotone_signs,
+                        grower->constraints->monotone_signs, job->feature_count);
+}

@@ -1,0 +1,228 @@
+/* Tests prediction from files, custom missing values, and cancellation. */
+#include <float.h>
+#include <math.h>
+#include <unistd.h>
+
+#include "predict/predictor.h"
+
+#include "samples.h"
+
+static pgb_model *train_on(pgb_data *data)
+{
+    pgb_params *params = params_of("device=cpu rounds=3 max_depth=5");
+    pgb_model *model = NULL;
+    MUST(pgb_train(params, data, NULL, NULL, NULL, &model, &error));
+    pgb_params_free(params);
+    pgb_data_free(data);
+    return model;
+}
+
+struct watcher {
+    int calls;
+    int last_call; /* calls after this many request cancellation */
+};
+
+static int should_cancel(void *context)
+{
+    struct watcher *watcher = context;
+    return ++watcher->calls > watcher->last_call;
+}
+
+struct comparer {
+    struct watcher watcher;
+    const float *expected;
+    size_t width;
+    size_t rows;
+};
+
+static int compare(void *context, const float *predictions, size_t rows)
+{
+    struct comparer *comparer = context;
+    ck_assert_mem_eq(predictions, comparer->expected + comparer->rows * comparer->width,
+                     rows * comparer->width * sizeof *predictions);
+    comparer->rows += rows;
+    return should_cancel(&comparer->watcher);
+}
+
+START_TEST(a_source_gives_the_predictions_of_its_rows_in_order)
+{
+    struct table table = make_table(1, 12000, 30, 5, false);
+    write_csv(&table, "rows.csv");
+    pack_table(&table, "", "rows.pgb");
+    pgb_model *model = train_on(open_table(&table, "", NULL));
+    pgb_predictor *predictor = create_predictor(_i, "output=leaf", model);
+    float *expected = predict_table(predictor, &table);
+    pgb_params *params = params_of("threads=2");
+    const char *const paths[] = {"rows.csv", "rows.pgb"};
+    for (size_t i = 0; i < PGB_COUNT_OF(paths); i++) {
+        struct comparer first = {.expected = expected, .width = pgb_predictor_outputs(predictor)};
+        struct comparer all = first;
+        all.watcher.last_call = INT32_MAX;
+        REFUSED(pgb_predictor_run_source(predictor, params, ONE_FILE(paths[i]), compare, &first,
+                                         &error),
+                PGB_ERROR_CANCELLED, "callback");
+        ck_assert_uint_lt(first.rows, table.rows);
+        MUST(
+            pgb_predictor_run_source(predictor, params, ONE_FILE(paths[i]), compare, &all, &error));
+        ck_assert_uint_eq(all.rows, table.rows);
+    }
+    pgb_params_free(params);
+    free(expected);
+    pgb_predictor_free(predictor);
+    pgb_model_free(model);
+    free_table(&table);
+}
+END_TEST
+
+START_TEST(a_predictor_that_was_cancelled_can_go_on)
+{
+    struct table table = make_table(2, 3000, 8, 5, false);
+    pgb_model *model = train_on(open_table(&table, "", NULL));
+    pgb_predictor *predictor = create_predictor(_i, "output=shap", model);
+    float *expected = predict_table(predictor, &table);
+    float *spoiled = predict_table(predictor, &table);
+    struct watcher watcher = {.last_call = 3};
+    predictor->step_rows = 100;
+    predictor->options.cancel = (struct pgb_cancel){should_cancel, &watcher};
+    REFUSED(pgb_predictor_run(predictor, table.values, table.rows, spoiled, &error),
+            PGB_ERROR_CANCELLED, "cancelled");
+    ck_assert_int_eq(watcher.calls, 4);
+    watcher.last_call = INT32_MAX;
+    float *again = predict_table(predictor, &table);
+    ck_assert_mem_eq(again, expected,
+                     table.rows * pgb_predictor_outputs(predictor) * sizeof *again);
+    free(again);
+    free(spoiled);
+    free(expected);
+    pgb_predictor_free(predictor);
+    pgb_model_free(model);
+    free_table(&table);
+}
+END_TEST
+
+/* Cancels pgb_packer_finish at its first cancellation check, then its second, until it succeeds. */
+START_TEST(finishing_a_page_file_can_be_cancelled_at_every_step)
+{
+    struct sample sample = make_sample(3, 1000, 5);
+    const pgb_row_batch rows = batch_of(&sample, 0, sample.table.rows, _i);
+    pgb_params *params = params_of("scratch=. " KINDS);
+    struct watcher watcher;
+    pgb_params_set_cancel(params, should_cancel, &watcher);
+    int steps = 0;
+    for (pgb_status status = PGB_ERROR_CANCELLED; status != PGB_OK; steps++) {
+        ck_assert_int_eq(status, PGB_ERROR_CANCELLED);
+        ck_assert_int_ne(access("data.pgb", F_OK), 0);
+        pgb_packer *packer = NULL;
+        watcher = (struct watcher){.last_call = INT32_MAX};
+        MUST(pgb_packer_create(params, FEATURES, true, "data.pgb", &packer, &error));
+        MUST(pgb_packer_push(packer, &rows, &error));
+        watcher.last_call = watcher.calls + steps;
+        status = pgb_packer_finish(packer, &error);
+        pgb_packer_free(packer);
+    }
+    ck_assert_int_gt(steps, 3); /* it checks while computing cuts, listing entries and writing */
+    pgb_params_free(params);
+    free_sample(&sample);
+}
+END_TEST
+
+/* Makes the test table with `value` in place of NaN. Its CSR form stores those values
+ * explicitly. */
+static struct sample make_filled_sample(float value)
+{
+    struct sample sample = make_sample(4, 2000, 5);
+    sample.plain = true;
+    for (size_t cell = 0; cell < sample.table.rows * FEATURES; cell++)
+        if (isnan(sample.table.values[cell]))
+            sample.table.values[cell] = value;
+    compress_rows(&sample);
+    return sample;
+}
+
+static void assert_predicts(const pgb_model *model, const struct sample *sample,
+                            const float *expected)
+{
+    const size_t rows = sample->table.rows;
+    pgb_predictor *predictor = create_predictor(CPU, "", model);
+    float *got = predict_table(predictor, &sample->table);
+    ck_assert_mem_eq(got, expected, rows * sizeof *got);
+    const pgb_row_batch sparse = batch_of(sample, 0, rows, true);
+    MUST(pgb_predictor_run_batch(predictor, &sparse, got, &error));
+    ck_assert_mem_eq(got, expected, rows * sizeof *got);
+    free(got);
+    pgb_predictor_free(predictor);
+}
+
+/* Asserts that a table whose gaps hold `given`, packed with `settings`, trains and predicts like
+ * one whose gaps hold `meant`, packed without them. */
+static void assert_stands_for(float given, float meant, enum form form, const char *settings)
+{
+    struct sample ours = make_filled_sample(given);
+    struct sample plain = make_filled_sample(meant);
+    pgb_model *model = train_on(pack_sample(&ours, form, settings, "ours.pgb"));
+    pgb_model *reference = train_on(pack_sample(&plain, DENSE, KINDS, "plain.pgb"));
+    pgb_predictor *predictor = create_predictor(CPU, "", reference);
+    float *expected = predict_table(predictor, &plain.table);
+    assert_predicts(model, &ours, expected);
+    assert_predicts(model, &plain, expected);
+    pgb_predictor_free(predictor);
+
+    struct comparer comparer = {.watcher.last_call = INT32_MAX, .expected = expected, .width = 1};
+    pgb_params *params = params_of("threads=1");
+    predictor = create_predictor(CPU, "", model);
+    MUST(pgb_predictor_run_source(predictor, params, ONE_FILE("ours.pgb"), compare, &comparer,
+                                  &error));
+    pgb_predictor_free(predictor);
+    pgb_params_free(params);
+    free(expected);
+    pgb_model_free(reference);
+    pgb_model_free(model);
+    free_sample(&plain);
+    free_sample(&ours);
+}
+
+START_TEST(absent_zero_acts_as_the_table_with_zeros)
+{
+    assert_stands_for(NAN, 0, _i, KINDS " absent=zero");
+}
+END_TEST
+
+/* -FLT_MAX is a hard case, because page files also decode each feature's first bin to it. */
+START_TEST(a_number_named_as_missing_acts_as_nan)
+{
+    assert_stands_for(-FLT_MAX, NAN, _i, KINDS " missing=-3.4028235e38");
+}
+END_TEST
+
+START_TEST(an_output_that_is_also_an_input_is_refused)
+{
+    static const char text[] = "x,y\n1,2\n3,4\n";
+    write_file("table.csv", text, strlen(text));
+    ck_assert_int_eq(symlink("table.csv", "link"), 0);
+    pgb_params *params = params_of("device=cpu label=y");
+    REFUSED(pgb_pack(params, ONE_FILE("table.csv"), "link", &error), PGB_ERROR_USAGE,
+            "writing link would overwrite table.csv");
+
+    pgb_data *data = NULL;
+    MUST(pgb_data_open(params, ONE_FILE("table.csv"), NULL, &data, &error));
+    pgb_model *model = train_on(data);
+    pgb_predictor *predictor = create_predictor(CPU, "", model);
+    REFUSED(pgb_predictor_write_csv(predictor, params, ONE_FILE("."), "table.csv", &error),
+            PGB_ERROR_USAGE, "would overwrite");
+    write_file("copy.csv", text, strlen(text));
+    ck_assert(same_files("table.csv", "copy.csv"));
+    pgb_predictor_free(predictor);
+    pgb_model_free(model);
+    pgb_params_free(params);
+}
+END_TEST
+
+void add_source_tests(void)
+{
+    once(an_output_that_is_also_an_input_is_refused);
+    on_each_device(a_source_gives_the_predictions_of_its_rows_in_order);
+    on_each_device(a_predictor_that_was_cancelled_can_go_on);
+    repeatedly(finishing_a_page_file_can_be_cancelled_at_every_step, 2);
+    repeatedly(absent_zero_acts_as_the_table_with_zeros, 2);
+    repeatedly(a_number_named_as_missing_acts_as_nan, 2);
+}
