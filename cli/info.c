@@ -36,6 +36,8 @@ static void print_data_summary(const pgb_data_info *info)
         printf("margins   %u a row\n", info->base_margins);
     printf("pages     %" PRIu64 "\n", info->pages);
     printf("decoded   %s, %u bytes a row\n", size_text(decoded_bytes).text, info->row_bytes);
+    printf("packed    %s, %.1f bytes a row\n", size_text(info->packed_bytes).text,
+           (double)info->packed_bytes / (double)info->rows);
     printf("stored    %s, a ratio of %.2f\n", size_text(info->stored_bytes).text,
            (double)decoded_bytes / (double)info->stored_bytes);
 }
@@ -46,8 +48,8 @@ static void print_data_features(const pgb_data *data)
     pgb_feature_info feature = {.size = sizeof feature};
     for (size_t i = 0; pgb_data_describe_feature(data, i, &feature) == PGB_OK; i++) {
         char bits[16] = "sparse";
-        if (feature.bits > 0)
-            snprintf(bits, sizeof bits, "%u", feature.bits);
+        if (feature.stored_bits > 0)
+            snprintf(bits, sizeof bits, "%u", feature.stored_bits);
         printf("%7zu  %-8s  %5u  %6s  %7s  ", i, feature.categorical ? "category" : "number",
                feature.bins, bits, feature.has_missing ? "yes" : "no");
         print_text(stdout, feature.name);

@@ -160,6 +160,7 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
                                                queue == PGB_UPLOAD ? most_urgent : least_urgent));
     for (cudaEvent_t &fence : gpu.fences)
         gpu.check(cudaEventCreateWithFlags(&fence, cudaEventDisableTiming));
+    pgb_cuda_unpack_ops(gpu);
     pgb_cuda_row_ops(gpu);
     pgb_cuda_sample_ops(gpu);
     pgb_cuda_histogram_ops(gpu);

@@ -46,6 +46,7 @@ nvcc_args += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-
 gpu_sources = []
 foreach name : [
   'device', 'histogram', 'objective', 'partition', 'predict', 'refit', 'rows', 'sample', 'splits',
+  'unpack',
 ]
   gpu_sources += custom_target(
     name + '.cu',

@@ -1,8 +1,7 @@
-/* Decodes and encodes the features of an ELLPACK row, and converts rows between two layouts. */
+/* Decodes and encodes the features of an ELLPACK row. */
 #ifndef PGB_PAGEFILE_CELLS_H
 #define PGB_PAGEFILE_CELLS_H
 
-#include "pagefile/categories.h"
 #include "pagefile/schema.h"
 
 /* The indices of the features that have bins: first the packed ones, then the sparse ones. */
@@ -13,9 +12,7 @@ struct pgb_row_map {
     uint32_t sparse_count;
 };
 
-/* Builds the row map of `schema`, leaving out packed features that start before `first_bit`. */
-pgb_status pgb_map_row(struct pgb_row_map *map, const struct pgb_schema *schema, uint32_t first_bit,
-                       pgb_error *error);
+pgb_status pgb_map_row(struct pgb_row_map *map, const struct pgb_schema *schema, pgb_error *error);
 
 /* An iterator over the packed fields and sparse entries of a valid row, in feature order. Each
  * pgb_next_cell sets `feature` and `code`. A `code` >= the feature's bins means missing. */
@@ -89,27 +86,5 @@ void pgb_clear_rows(const struct pgb_schema *schema, size_t rows, uint8_t *bins)
 
 /* Allocates a row in which every feature that can be missing is missing. */
 pgb_status pgb_make_blank_row(const struct pgb_schema *schema, uint8_t **row, pgb_error *error);
-
-/* Converts rows between two layouts with the same cuts. Separately packed shards can differ in
- * their categories, field widths, sparse features and label width, but a joined data set has one
- * layout. A zeroed recoder means that no conversion is needed. */
-struct pgb_recoder {
-    const struct pgb_schema *to;
-    struct pgb_row_map from; /* the source features that must be converted one by one */
-    uint32_t same_bytes;     /* leading bytes of a row that are the same in both layouts */
-    bool same_entries;
-    uint8_t *blank_row;
-    struct pgb_category_map categories;
-};
-
-/* Prepares a conversion. `to` must be able to represent every row of `from`. If the layouts are
- * identical, `recoder` stays zeroed. */
-pgb_status pgb_recoder_open(struct pgb_recoder *recoder, const struct pgb_schema *from,
-                            const struct pgb_schema *to, pgb_error *error);
-uint64_t pgb_recoder_held_bytes(const struct pgb_recoder *recoder);
-
-/* Converts the validated, decoded page `from` into the decoded page `to`. Thread-safe. */
-void pgb_recode(const struct pgb_recoder *recoder, uint32_t rows, const uint8_t *from, uint8_t *to);
-void pgb_recoder_close(struct pgb_recoder *recoder);
 
 #endif

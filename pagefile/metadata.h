@@ -16,7 +16,7 @@ pgb_status pgb_metadata_read(struct pgb_pagefile *pagefile, pgb_error *error);
  * writes and reads them, so the three cannot disagree. */
 struct pgb_serializer {
     bool reading;
-    bool is_version_1; /* format version 1 lacks some fields */
+    bool is_version_1; /* format version 1 lacks some fields, and lists its pages otherwise */
     uint8_t *bytes;    /* NULL when only measuring the size */
     uint64_t size;
     uint64_t at;
@@ -31,10 +31,14 @@ static inline bool pgb_require(struct pgb_serializer *io, bool holds)
     return io->status == PGB_OK;
 }
 
+/* Measures, writes or reads one field. */
+void pgb_visit(struct pgb_serializer *io, void *field, size_t bytes);
+#define PGB_VISIT(io, field) pgb_visit(io, &(field), sizeof(field))
+
 void pgb_visit_header(struct pgb_serializer *io, struct pgb_pagefile *pagefile);
 void pgb_visit_index(struct pgb_serializer *io, struct pgb_pagefile *pagefile);
 
-/* Visits the file's name, then its header, then its index. */
+/* Visits the file's name and version, then its header, then its index. */
 void pgb_visit_all(struct pgb_serializer *io, struct pgb_pagefile *pagefile);
 
 #endif

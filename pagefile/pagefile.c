@@ -1,15 +1,8 @@
-/* Opens a page file, and builds and queries its in-memory index of pages and blocks. */
+/* Opens a page file, and builds and queries its in-memory index of pages. */
 #include "pagefile/pagefile.h"
 
-#include "pagefile/metadata.h"
-
-uint64_t pgb_image_offset(const struct pgb_schema *schema, uint64_t rows, int section)
-{
-    uint64_t offset = 0;
-    for (int before = 0; before < section; before++)
-        offset += pgb_round_up(rows * schema->stride[before], PGB_SECTOR_BYTES);
-    return offset;
-}
+#include "pagefile/directory.h"
+#include "pagefile/version_1.h"
 
 pgb_status pgb_pagefile_open(struct pgb_pagefile *pagefile, const char *path, pgb_error *error)
 {
@@ -25,7 +18,8 @@ void pgb_pagefile_close(struct pgb_pagefile *pagefile)
     pgb_schema_close(&pagefile->schema);
     free(pagefile->labels.distinct);
     free(pagefile->pages);
-    free(pagefile->blocks);
+    free(pagefile->version_1_blocks);
+    free(pagefile->join.kept);
     for (size_t i = 0; i < pagefile->join.range_count; i++)
         pgb_recoder_close(&pagefile->join.ranges[i].recoder);
     free(pagefile->join.ranges);
@@ -57,6 +51,20 @@ uint64_t pgb_pagefile_first_row(const struct pgb_pagefile *pagefile, uint64_t pa
     return pagefile->pages ? pagefile->pages[page].first_row : page * pagefile->max_page_rows;
 }
 
+static uint64_t packed_offset(const struct pgb_pagefile *pagefile, uint64_t page)
+{
+    if (page >= pagefile->page_count)
+        return pagefile->packed_bytes;
+    return pagefile->pages ? pagefile->pages[page].packed_offset
+                           : page * pagefile->max_packed_bytes;
+}
+
+uint64_t pgb_pagefile_packed_bytes(const struct pgb_pagefile *pagefile, uint64_t first,
+                                   uint64_t end)
+{
+    return packed_offset(pagefile, end) - packed_offset(pagefile, first);
+}
+
 const struct pgb_shard_range *pgb_pagefile_find_range(const struct pgb_pagefile *pagefile,
                                                       uint64_t row)
 {
@@ -84,9 +92,8 @@ uint64_t pgb_pagefile_next_gap(const struct pgb_pagefile *pagefile, uint64_t row
 
 static uint64_t index_bytes(const struct pgb_pagefile *pagefile)
 {
-    const struct pgb_join *join = &pagefile->join;
-    return pagefile->page_count * sizeof(struct pgb_page) +
-           (join->files ? join->held_bytes : pagefile->block_count * sizeof(struct pgb_block));
+    return pagefile->page_count * sizeof(struct pgb_page) + pagefile->join.held_bytes +
+           pagefile->version_1_capacity * sizeof(struct pgb_block);
 }
 
 uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
@@ -106,47 +113,44 @@ void pgb_pagefile_estimate(struct pgb_pagefile *pagefile, uint64_t rows, uint64_
     pagefile->rows = rows;
     pagefile->max_page_rows = (uint32_t)page_rows;
     pagefile->page_count = pgb_divide_up(rows, page_rows);
-    pagefile->pages_bytes =
-        rows / page_rows * pgb_image_offset(schema, page_rows, PGB_SECTION_COUNT) +
-        pgb_image_offset(schema, rows % page_rows, PGB_SECTION_COUNT);
-    for (int section = 0; section < PGB_SECTION_COUNT; section++) {
-        const uint64_t bytes = page_rows * schema->stride[section];
-        pagefile->block_count += pagefile->page_count * pgb_divide_up(bytes, PGB_BLOCK_BYTES);
-        pagefile->max_compressed_bytes =
-            pgb_clamp(bytes, pagefile->max_compressed_bytes, PGB_BLOCK_BYTES);
-    }
+    const uint64_t bytes = pgb_max_decoded_bytes(schema, page_rows);
+    const uint64_t last_rows = rows - (pagefile->page_count - 1) * page_rows;
+    pagefile->max_packed_bytes = pgb_page_buffer_bytes(schema, bytes);
+    pagefile->packed_bytes =
+        (pagefile->page_count - 1) * pagefile->max_packed_bytes +
+        pgb_page_buffer_bytes(schema, pgb_max_decoded_bytes(schema, last_rows));
+    pagefile->max_stored_bytes = pagefile->max_packed_bytes;
+    pagefile->pages_bytes = pagefile->packed_bytes;
+    pagefile->max_directory_bytes =
+        pgb_round_up(pgb_directory_bytes(schema, pgb_max_blocks(schema, bytes)), PGB_SECTOR_BYTES);
 }
 
-pgb_status pgb_pagefile_add_page(struct pgb_pagefile *pagefile, uint32_t rows, pgb_error *error)
+pgb_status pgb_pagefile_add_page(struct pgb_pagefile *pagefile, struct pgb_page page,
+                                 pgb_error *error)
 {
     PGB_TRY(pgb_grow(&pagefile->pages, &pagefile->page_capacity, pagefile->page_count + 1,
                      sizeof *pagefile->pages, error));
-    struct pgb_page *page = &pagefile->pages[pagefile->page_count++];
-    *page = (struct pgb_page){
-        .first_row = pagefile->rows, .first_block = pagefile->block_count, .rows = rows};
-    pagefile->rows += rows;
-    pagefile->max_page_rows = (uint32_t)pgb_max(pagefile->max_page_rows, rows);
+    page.first_row = pgb_pagefile_own_rows(pagefile);
+    page.offset = pagefile->pages_offset + pagefile->pages_bytes;
+    page.packed_offset = pagefile->packed_bytes;
+    pagefile->pages[pagefile->page_count++] = page;
 
-    for (int section = 0; section < PGB_SECTION_COUNT; section++) {
-        const uint64_t start = pgb_image_offset(&pagefile->schema, rows, section);
-        const uint64_t bytes = (uint64_t)rows * pagefile->schema.stride[section];
-        for (uint64_t done = 0; done < bytes; done += PGB_BLOCK_BYTES, page->blocks++) {
-            PGB_TRY(pgb_grow(&pagefile->blocks, &pagefile->block_capacity,
-                             pagefile->block_count + 1, sizeof *pagefile->blocks, error));
-            pagefile->blocks[pagefile->block_count++] = (struct pgb_block){
-                .raw_bytes = (uint32_t)pgb_min(PGB_BLOCK_BYTES, bytes - done),
-                .image_offset = (uint32_t)(start + done),
-            };
-        }
+    const uint64_t stored_bytes = pgb_round_up(page.stored_bytes, PGB_SECTOR_BYTES);
+    const uint64_t packed_bytes = pgb_page_buffer_bytes(&pagefile->schema, page.decoded_bytes);
+    pagefile->pages_bytes += stored_bytes;
+    pagefile->packed_bytes += packed_bytes;
+    pagefile->max_page_rows = (uint32_t)pgb_max(pagefile->max_page_rows, page.rows);
+    pagefile->max_stored_bytes = pgb_max(pagefile->max_stored_bytes, stored_bytes);
+    pagefile->max_packed_bytes = pgb_max(pagefile->max_packed_bytes, packed_bytes);
+    if (pagefile->join.files) {
+        pagefile->join.rows_elsewhere -= page.rows;
+        return PGB_OK;
     }
+    pagefile->rows += page.rows;
+    const uint64_t directory_bytes = pagefile->version == 1
+                                         ? pgb_version_1_workspace_bytes(pagefile)
+                                         : pgb_directory_bytes(&pagefile->schema, page.blocks);
+    pagefile->max_directory_bytes =
+        pgb_max(pagefile->max_directory_bytes, pgb_round_up(directory_bytes, PGB_SECTOR_BYTES));
     return PGB_OK;
-}
-
-void pgb_pagefile_place_block(struct pgb_pagefile *pagefile, struct pgb_block *block)
-{
-    block->offset = pagefile->pages_offset + pagefile->pages_bytes;
-    const uint64_t bytes = pgb_round_up(block->stored_bytes, PGB_SECTOR_BYTES);
-    pagefile->pages_bytes += bytes;
-    if (block->stored_bytes != block->raw_bytes)
-        pagefile->max_compressed_bytes = pgb_max(pagefile->max_compressed_bytes, bytes);
 }

@@ -1,36 +1,44 @@
 /* An open page file: its schema and its index. docs/page-file.md specifies the format.
  *
  *     | preamble, header | page 0 | page 1 | ... | index |
- *     page:  | blocks of bins | of labels | of weights | of base margins | of groups |
  *
- * Every block starts on a sector, and is stored raw or as one LZ4 block. A page's "image" is its
- * decoded form in memory: the sections in order, each padded to whole sectors. */
+ * A page has three forms: stored (directory.h), packed (math/packed.h) and unpacked (math/rows.h).
+ */
 #ifndef PGB_PAGEFILE_PAGEFILE_H
 #define PGB_PAGEFILE_PAGEFILE_H
 
 #include "base/file.h"
-#include "base/pool.h"
-#include "pagefile/cells.h"
+#include "pagefile/categories.h"
+#include "pagefile/recode.h"
 
 enum {
     PGB_PAGEFILE_VERSION = 2,
     PGB_BLOCK_BYTES = 1 << 20,
-    PGB_MAX_PAGE_BYTES = 1 << 30,
+    PGB_MAX_PAGE_BYTES = 1 << 30, /* of a page's unpacked rows, in its own file's layout */
 };
 
+/* The limit on a page in any form and layout, which keeps offsets within 32 bits. */
+#define PGB_MAX_WIDENED_PAGE_BYTES (3ULL << 30)
+
+/* One block of a stored page, as the page's directory lists it. */
 struct pgb_block {
-    uint64_t offset;
-    uint64_t checksum; /* XXH3 hash of the stored bytes */
-    uint32_t stored_bytes;
-    uint32_t raw_bytes;    /* equal to `stored_bytes` if the block is not compressed */
-    uint32_t image_offset; /* byte offset of the block in the decoded page */
+    uint32_t decoded_bytes;
+    uint32_t stored_bytes; /* equal to `decoded_bytes` if the block is not compressed */
+    uint64_t checksum;     /* XXH3 hash of the stored bytes */
 };
 
 struct pgb_page {
     uint64_t first_row;
-    uint64_t first_block;
+    uint64_t packed_offset; /* the total size of the buffers for the packed pages before this one */
+    uint64_t offset;        /* in the file */
+    union {
+        uint64_t checksum;    /* XXH3 hash of the directory */
+        uint64_t first_block; /* in a version 1 file, an index into `version_1_blocks` */
+    };
     uint32_t rows;
     uint32_t blocks;
+    uint32_t stored_bytes;  /* the directory and the blocks */
+    uint32_t decoded_bytes; /* the chunks; an upper bound if the page is converted as it is read */
 };
 
 /* Consecutive pages of one file that this process reads, in a data set joined from shards. */
@@ -44,17 +52,19 @@ struct pgb_shard_range {
 };
 
 /* Describes a data set joined from several files or divided among processes; zeroed otherwise. A
- * joined pgb_pagefile lists only this process's pages, whose blocks stay in the shards' indexes. */
+ * joined pgb_pagefile lists only this process's pages, whose places stay in the shards' indexes. */
 struct pgb_join {
     uint64_t files;
     uint32_t processes;
     uint64_t rows_elsewhere;
     uint64_t path_conflicts; /* paths that lead to different rows on different hosts */
     uint64_t unread_copies;  /* copies of a file that are skipped because their pages differ */
+    uint8_t *kept; /* a mask of the shards' features that the data set has; NULL for all */
+    uint32_t dropped_features;
     struct pgb_shard_range *ranges;
     size_t range_count;
     size_t range_capacity;
-    uint64_t recode_bytes; /* decoded size of the largest page that needs layout conversion */
+    uint64_t recode_bytes; /* the largest packed page that needs conversion */
     uint64_t held_bytes;   /* host memory taken by the shards and the ranges */
 };
 
@@ -74,20 +84,19 @@ struct pgb_pagefile {
     uint64_t last_group_id;
     uint32_t max_page_rows;
     uint64_t pages_offset;
-    uint64_t pages_bytes;
-    uint64_t max_compressed_bytes; /* size of the largest compressed block, rounded up to sectors */
-    struct pgb_page *pages;        /* NULL after pgb_pagefile_estimate, which assumes full pages */
+    uint64_t pages_bytes;  /* all the stored pages, with their padding */
+    uint64_t packed_bytes; /* the buffers for all the packed pages */
+    /* The largest of each among the pages, in whole sectors. */
+    uint64_t max_stored_bytes;
+    uint64_t max_packed_bytes;
+    uint64_t max_directory_bytes; /* or a version 1 page's workspace, which takes its place */
+    struct pgb_page *pages;       /* NULL after pgb_pagefile_estimate, which assumes full pages */
     size_t page_count;
     size_t page_capacity;
-    struct pgb_block *blocks;
-    size_t block_count;
-    size_t block_capacity;
+    struct pgb_block *version_1_blocks;
+    size_t version_1_capacity;
     struct pgb_join join;
 };
-
-/* Returns the byte offset of `section` in a decoded page of `rows` rows, where each section is
- * padded to whole sectors. PGB_SECTION_COUNT gives the size of the decoded page. */
-uint64_t pgb_image_offset(const struct pgb_schema *schema, uint64_t rows, int section);
 
 /* Sets `*is` to whether `path` is a regular file that starts with the page file magic number. */
 pgb_status pgb_is_pagefile(const char *path, bool *is, pgb_error *error);
@@ -119,6 +128,10 @@ static inline uint64_t pgb_pagefile_own_rows(const struct pgb_pagefile *pagefile
  * returns this process's row count. */
 uint64_t pgb_pagefile_first_row(const struct pgb_pagefile *pagefile, uint64_t page);
 
+/* Returns the size of the buffers for the packed pages from `first` to `end`. */
+uint64_t pgb_pagefile_packed_bytes(const struct pgb_pagefile *pagefile, uint64_t first,
+                                   uint64_t end);
+
 /* Returns the page range that holds this process's row `row`, or NULL if the file is not joined. */
 const struct pgb_shard_range *pgb_pagefile_find_range(const struct pgb_pagefile *pagefile,
                                                       uint64_t row);
@@ -135,27 +148,21 @@ uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile);
  * data. The schema must be laid out. The result has no index and no cuts. */
 void pgb_pagefile_estimate(struct pgb_pagefile *pagefile, uint64_t rows, uint64_t page_bytes);
 
-/* Appends a page and its blocks to the index. Then call pgb_pagefile_place_block on each block. */
-pgb_status pgb_pagefile_add_page(struct pgb_pagefile *pagefile, uint32_t rows, pgb_error *error);
-/* Assigns `block` the next free file offset. Its `stored_bytes` must be set. */
-void pgb_pagefile_place_block(struct pgb_pagefile *pagefile, struct pgb_block *block);
+/* Appends `page` to the index, and sets its first row and its offsets. */
+pgb_status pgb_pagefile_add_page(struct pgb_pagefile *pagefile, struct pgb_page page,
+                                 pgb_error *error);
 
-#define PGB_INVALID_ENTRIES "a row's entries are out of range or order"
-
-/* Whether a row's sparse entries are all in range and strictly ascending. */
-bool pgb_entries_are_valid(const uint8_t *row, struct pgb_layout layout);
-
-/* Checks a decoded page's values, which a checksum cannot vouch for, so that they are safe to index
- * with. Returns what is wrong, such as "a label is out of range", or NULL. */
+/* Checks the loaded chunks of a packed page, whose values a checksum cannot vouch for, so that they
+ * are safe to index with. Returns what is wrong, such as "a label is out of range", or NULL. */
 const char *pgb_validate_page(const struct pgb_pagefile *pagefile, uint64_t page,
-                              const uint8_t *image);
+                              const uint8_t *packed);
 
 /* Always fails, reporting `flaw` in the page, or that the file was modified since it was opened. */
 pgb_status pgb_fail_damaged_page(const struct pgb_pagefile *pagefile, uint64_t page,
                                  const char *flaw, pgb_error *error);
 
-/* Hashes the rows of a decoded page, and adds the hashes to each section's digest. */
-void pgb_add_digests(const struct pgb_pagefile *pagefile, uint64_t page, const uint8_t *image,
-                     struct pgb_pool *pool, uint64_t digests[PGB_SECTION_COUNT]);
+/* Returns what `count` unpacked rows of one section add to its digest. The digest is a sum of the
+ * rows' hashes, so page boundaries do not matter. */
+uint64_t pgb_digest_rows(const uint8_t *rows, size_t stride, uint64_t first_row, size_t count);
 
 #endif

@@ -1,18 +1,25 @@
-/* The background page reader. Each block is tried once with io_uring. On any problem (no ring, a
- * refused submission, an error, a short read) the block is read again with pread, which either
- * succeeds or gives the error to report. */
+/* The background page reader. A page takes one read for its directory, and then one for each extent
+ * of blocks that it needs. Each read is tried once with io_uring. On any problem (no ring, a
+ * refused submission, an error, a short read) it is made again with pread, which either succeeds or
+ * gives the error to report. */
 #include "pagefile/reader.h"
 
 #include <liburing.h>
-#include <lz4.h>
 #include <pthread.h>
-#include <xxhash.h>
 
-/* The state of one block read in flight. */
+#include "pagefile/version_1.h"
+
+/* The state of one read in flight. */
 struct slot {
     struct pgb_read *read; /* NULL when idle */
-    const struct pgb_block *block;
+    bool is_directory;
+    struct pgb_extent extent;
     uint8_t *staging;
+
+    /* The sectors to read, and where they go. */
+    uint64_t offset;
+    uint32_t bytes;
+    uint8_t *to;
 };
 
 struct worker {
@@ -34,120 +41,176 @@ struct pgb_reader {
     pthread_mutex_t lock; /* guards the members below and the pgb_read requests */
     pthread_cond_t requested;
     pthread_cond_t finished;
-    struct pgb_read *first; /* queue of requests that still have blocks to start */
-    struct pgb_read *last;
+    struct pgb_read *first; /* queue of the unfinished requests */
     bool closing;
     uint64_t bytes_read;
-    struct pgb_failure failure;
 };
 
-static bool is_raw(const struct pgb_block *block)
+static const struct pgb_page *page_of(const struct pgb_read *read)
 {
-    return block->stored_bytes == block->raw_bytes;
+    return &read->file->pages[read->file_page];
 }
 
-static uint32_t padded_bytes(const struct pgb_block *block)
+static const struct pgb_block *directory_of(const struct pgb_read *read)
 {
-    return (uint32_t)pgb_round_up(block->stored_bytes, PGB_SECTOR_BYTES);
+    return (const struct pgb_block *)read->workspace;
 }
 
-/* Assigns the next requested block to `slot`, waiting for one if `wait`. False if there is none. */
-static bool claim_block(struct pgb_reader *reader, struct slot *slot, bool wait)
+static void advance_extent(struct pgb_read *read)
+{
+    read->has_extent = read->failure.status == PGB_OK &&
+                       pgb_next_extent(&read->file->schema, page_of(read), directory_of(read),
+                                       pgb_page_chunks(read->decoded), &read->extent);
+}
+
+/* Returns the request to work on next, or NULL. Directories go first, since a page's other reads
+ * have to wait for its directory. */
+static struct pgb_read *find_work(const struct pgb_reader *reader)
+{
+    struct pgb_read *found = NULL;
+    for (struct pgb_read *read = reader->first; read; read = read->next) {
+        if (!read->has_started)
+            return read;
+        if (!found && read->has_extent)
+            found = read;
+    }
+    return found;
+}
+
+static void assign(struct slot *slot, struct pgb_read *read)
+{
+    slot->read = read;
+    slot->is_directory = !read->has_started;
+    slot->extent = read->extent;
+    slot->to = slot->is_directory ? read->workspace : slot->staging;
+    const uint64_t start = slot->is_directory ? 0 : read->extent.first.stored_offset;
+    slot->offset = page_of(read)->offset + start / PGB_SECTOR_BYTES * PGB_SECTOR_BYTES;
+    slot->bytes = (uint32_t)pgb_round_up(
+        read->extent.end.stored_offset - start + start % PGB_SECTOR_BYTES, PGB_SECTOR_BYTES);
+    read->has_started = true;
+    read->in_flight++;
+    if (!slot->is_directory)
+        advance_extent(read);
+}
+
+/* Assigns the next read to `slot`, waiting for one if `wait`. Returns false if there is none. */
+static bool claim(struct pgb_reader *reader, struct slot *slot, bool wait)
 {
     pthread_mutex_lock(&reader->lock);
-    while (wait && !reader->first && !reader->closing)
+    while (wait && !find_work(reader) && !reader->closing)
         pthread_cond_wait(&reader->requested, &reader->lock);
-    struct pgb_read *read = reader->closing ? NULL : reader->first;
-    if (read) {
-        const struct pgb_page *page = &read->file->pages[read->file_page];
-        slot->read = read;
-        slot->block = &read->file->blocks[page->first_block + read->blocks_claimed++];
-        if (read->blocks_claimed == page->blocks)
-            reader->first = read->next;
-    }
+    struct pgb_read *read = reader->closing ? NULL : find_work(reader);
+    if (read)
+        assign(slot, read);
     pthread_mutex_unlock(&reader->lock);
     return read != NULL;
 }
 
-/* Verifies a block's checksum and decompresses it from `staging` into `raw`. An uncompressed block
- * must already be in `raw`. */
-static pgb_status decode(const struct pgb_pagefile *pagefile, uint64_t page,
-                         const struct pgb_block *block, uint8_t *raw, const uint8_t *staging,
-                         pgb_error *error)
+static const char *decode_directory(const struct pgb_read *read)
 {
-    if (XXH3_64bits(is_raw(block) ? raw : staging, block->stored_bytes) != block->checksum)
-        return pgb_fail_damaged_page(pagefile, page, "a checksum does not match", error);
-    if (!is_raw(block) &&
-        LZ4_decompress_safe((const char *)staging, (char *)raw, (int)block->stored_bytes,
-                            (int)block->raw_bytes) != (int)block->raw_bytes)
-        return pgb_fail_damaged_page(pagefile, page, "a block does not decode", error);
-    return PGB_OK;
+    const struct pgb_schema *schema = &read->file->schema;
+    struct pgb_page_chunk *chunks = (struct pgb_page_chunk *)read->decoded;
+    if (read->recoder)
+        pgb_select_source_chunks(read->recoder, read->features, chunks);
+    else
+        pgb_select_chunks(schema, read->features, chunks);
+    return pgb_open_directory(schema, page_of(read), directory_of(read), chunks);
 }
 
-pgb_status pgb_read_block(const struct pgb_pagefile *pagefile, uint64_t page,
-                          const struct pgb_block *block, uint8_t *raw, uint8_t *staging,
-                          pgb_error *error)
+static const char *decode_extent(const struct slot *slot)
 {
-    PGB_TRY(pgb_file_read(&pagefile->file, is_raw(block) ? raw : staging, padded_bytes(block),
-                          block->offset, error));
-    return decode(pagefile, page, block, raw, staging, error);
-}
-
-/* Validates and recodes a fully read page. Called with the lock held; unlocks during the work. */
-static void finish_page(struct pgb_reader *reader, const struct pgb_read *read)
-{
-    pthread_mutex_unlock(&reader->lock);
-    const struct pgb_pagefile *file = read->file;
-    const char *flaw =
-        read->is_repeat ? NULL : pgb_validate_page(file, read->file_page, read->decoded);
-    if (!flaw && read->recoder)
-        pgb_recode(read->recoder, file->pages[read->file_page].rows, read->decoded, read->image);
-    pthread_mutex_lock(&reader->lock);
-    if (flaw && reader->failure.status == PGB_OK)
-        reader->failure.status =
-            pgb_fail_damaged_page(file, read->file_page, flaw, &reader->failure.error);
-}
-
-static void complete_block(struct pgb_reader *reader, struct slot *slot, bool was_read)
-{
-    pgb_error error;
-    const struct pgb_pagefile *file = slot->read->file;
-    const uint64_t page = slot->read->file_page;
-    uint8_t *raw = slot->read->decoded + slot->block->image_offset;
-    const pgb_status status =
-        was_read ? decode(file, page, slot->block, raw, slot->staging, &error)
-                 : pgb_read_block(file, page, slot->block, raw, slot->staging, &error);
-    pthread_mutex_lock(&reader->lock);
-    if (status != PGB_OK && reader->failure.status == PGB_OK)
-        reader->failure = (struct pgb_failure){status, error};
-    reader->bytes_read += padded_bytes(slot->block);
-    if (++slot->read->blocks_done == file->pages[page].blocks) {
-        if (reader->failure.status == PGB_OK)
-            finish_page(reader, slot->read);
-        slot->read->finished = true;
-        pthread_cond_broadcast(&reader->finished);
+    const struct pgb_block_cursor first = slot->extent.first;
+    const uint8_t *stored = slot->staging + first.stored_offset % PGB_SECTOR_BYTES;
+    uint8_t *decoded = slot->read->decoded + first.packed_offset;
+    const char *flaw = NULL;
+    for (uint32_t i = first.block; !flaw && i < slot->extent.end.block; i++) {
+        const struct pgb_block block = directory_of(slot->read)[i];
+        flaw = pgb_decode_block(block, stored, decoded);
+        stored += block.stored_bytes;
+        decoded += block.decoded_bytes;
     }
+    return flaw;
+}
+
+static pgb_status decode(const struct slot *slot, bool was_read, pgb_error *error)
+{
+    const struct pgb_read *read = slot->read;
+    if (!was_read)
+        PGB_TRY(pgb_file_read(&read->file->file, slot->to, slot->bytes, slot->offset, error));
+    const char *flaw = slot->is_directory ? decode_directory(read) : decode_extent(slot);
+    return flaw ? pgb_fail_damaged_page(read->file, read->file_page, flaw, error) : PGB_OK;
+}
+
+/* Validates and converts a page whose reads have all ended, and hands it to the caller. */
+static void finish_page(struct pgb_reader *reader, struct pgb_read *read)
+{
+    struct pgb_failure *failure = &read->failure;
+    const char *flaw = failure->status == PGB_OK
+                           ? pgb_validate_page(read->file, read->file_page, read->decoded)
+                           : NULL;
+    if (flaw)
+        failure->status = pgb_fail_damaged_page(read->file, read->file_page, flaw, &failure->error);
+    if (failure->status == PGB_OK && read->recoder)
+        pgb_recode(read->recoder, read->features, page_of(read)->rows, read->decoded, read->packed);
+
+    pthread_mutex_lock(&reader->lock);
+    struct pgb_read **link = &reader->first;
+    while (*link != read)
+        link = &(*link)->next;
+    *link = read->next;
+    read->finished = true;
+    pthread_cond_broadcast(&reader->finished);
     pthread_mutex_unlock(&reader->lock);
+}
+
+static void complete(struct pgb_reader *reader, struct slot *slot, bool was_read)
+{
+    struct pgb_read *read = slot->read;
+    pgb_error error;
+    const pgb_status status = decode(slot, was_read, &error);
+    pthread_mutex_lock(&reader->lock);
+    reader->bytes_read += slot->bytes;
+    if (status != PGB_OK && read->failure.status == PGB_OK)
+        read->failure = (struct pgb_failure){status, error};
+    if (slot->is_directory) {
+        advance_extent(read);
+        pthread_cond_broadcast(&reader->requested);
+    }
+    const bool is_last = --read->in_flight == 0 && !read->has_extent;
+    pthread_mutex_unlock(&reader->lock);
+    if (is_last)
+        finish_page(reader, read);
     slot->read = NULL;
 }
 
-/* Submits a block read to io_uring. After one failure nothing more is submitted to the ring, so
+static void read_version_1(struct pgb_reader *reader, struct slot *slot)
+{
+    struct pgb_read *read = slot->read;
+    read->failure.status =
+        pgb_read_version_1_page(read->file, read->file_page, slot->staging, read->workspace,
+                                read->decoded, &read->failure.error);
+    pthread_mutex_lock(&reader->lock);
+    reader->bytes_read += page_of(read)->stored_bytes;
+    pthread_mutex_unlock(&reader->lock);
+    finish_page(reader, read);
+    slot->read = NULL;
+}
+
+/* Submits a read to io_uring. After one failure nothing more is submitted to the ring, so
  * that the failed entry cannot run later and overwrite a reused buffer. */
 static bool submit(struct worker *worker, struct slot *slot)
 {
     struct io_uring_sqe *entry = worker->can_submit ? io_uring_get_sqe(&worker->ring) : NULL;
     if (!entry)
         return false;
-    const struct pgb_block *block = slot->block;
-    uint8_t *to = is_raw(block) ? slot->read->decoded + block->image_offset : slot->staging;
-    io_uring_prep_read(entry, slot->read->file->file.descriptor, to, padded_bytes(block),
-                       block->offset);
+    io_uring_prep_read(entry, slot->read->file->file.descriptor, slot->to, slot->bytes,
+                       slot->offset);
     io_uring_sqe_set_data(entry, slot);
     worker->can_submit = io_uring_submit(&worker->ring) == 1;
     return worker->can_submit;
 }
 
-/* Waits for one io_uring completion and processes its block. A failed wait is retried, because the
+/* Waits for one io_uring completion and processes it. A failed wait is retried, because the
  * kernel may write to the buffer until the completion arrives. */
 static void reap_completion(struct worker *worker)
 {
@@ -155,10 +218,10 @@ static void reap_completion(struct worker *worker)
     while (io_uring_wait_cqe(&worker->ring, &completion) != 0)
         sched_yield();
     struct slot *slot = io_uring_cqe_get_data(completion);
-    const bool was_read = completion->res == (int)padded_bytes(slot->block);
+    const bool was_read = completion->res == (int)slot->bytes;
     io_uring_cqe_seen(&worker->ring, completion);
     worker->in_flight--;
-    complete_block(worker->reader, slot, was_read);
+    complete(worker->reader, slot, was_read);
 }
 
 static struct slot *idle_slot(const struct worker *worker)
@@ -176,11 +239,13 @@ static void *run_worker(void *argument)
     worker->can_submit = has_ring;
     for (;;) {
         struct slot *slot = idle_slot(worker);
-        if (slot && claim_block(worker->reader, slot, worker->in_flight == 0)) {
-            if (submit(worker, slot))
+        if (slot && claim(worker->reader, slot, worker->in_flight == 0)) {
+            if (slot->read->file->version == 1)
+                read_version_1(worker->reader, slot);
+            else if (submit(worker, slot))
                 worker->in_flight++;
             else
-                complete_block(worker->reader, slot, false);
+                complete(worker->reader, slot, false);
         } else if (worker->in_flight > 0) {
             reap_completion(worker);
         } else {
@@ -194,7 +259,12 @@ static void *run_worker(void *argument)
 
 uint64_t pgb_reader_staging_bytes(const struct pgb_pagefile *pagefile, unsigned depth)
 {
-    return pagefile->max_compressed_bytes * depth;
+    return pgb_min(pagefile->max_stored_bytes, PGB_READ_BYTES) * depth;
+}
+
+uint64_t pgb_reader_workspace_bytes(const struct pgb_pagefile *pagefile)
+{
+    return pagefile->max_directory_bytes + pagefile->join.recode_bytes;
 }
 
 pgb_status pgb_reader_create(const struct pgb_pagefile *pagefile, unsigned threads, unsigned depth,
@@ -207,7 +277,7 @@ pgb_status pgb_reader_create(const struct pgb_pagefile *pagefile, unsigned threa
     pthread_cond_init(&self->requested, NULL);
     pthread_cond_init(&self->finished, NULL);
     const uint64_t slot_bytes = pgb_reader_staging_bytes(pagefile, 1);
-    for (unsigned slot = 0; slot < depth && slot_bytes > 0; slot++)
+    for (unsigned slot = 0; slot < depth; slot++)
         self->slots[slot].staging = staging + slot * slot_bytes;
 
     const unsigned workers = (unsigned)pgb_min(threads, depth);
@@ -248,19 +318,22 @@ static void locate_page(const struct pgb_pagefile *pagefile, struct pgb_read *re
     read->file = range ? range->file : pagefile;
     read->file_page = range ? range->first_file_page + read->page - range->first_page : read->page;
     read->recoder = range && range->recoder.to ? &range->recoder : NULL;
-    read->decoded = read->recoder ? read->spare : read->image;
+    read->decoded = read->recoder ? read->workspace + pagefile->max_directory_bytes : read->packed;
 }
 
 void pgb_reader_request(struct pgb_reader *reader, struct pgb_read *read)
 {
+    *read = (struct pgb_read){.page = read->page,
+                              .features = read->features,
+                              .packed = read->packed,
+                              .workspace = read->workspace};
     locate_page(reader->pagefile, read);
+    read->extent = pgb_start_extents(&read->file->schema, page_of(read));
     pthread_mutex_lock(&reader->lock);
-    read->next = NULL;
-    read->blocks_claimed = 0;
-    read->blocks_done = 0;
-    read->finished = false;
-    *(reader->first ? &reader->last->next : &reader->first) = read;
-    reader->last = read;
+    struct pgb_read **link = &reader->first;
+    while (*link)
+        link = &(*link)->next;
+    *link = read;
     pthread_cond_broadcast(&reader->requested);
     pthread_mutex_unlock(&reader->lock);
 }
@@ -270,9 +343,8 @@ pgb_status pgb_reader_await(struct pgb_reader *reader, struct pgb_read *read, pg
     pthread_mutex_lock(&reader->lock);
     while (!read->finished)
         pthread_cond_wait(&reader->finished, &reader->lock);
-    const pgb_status status = pgb_report_failure(&reader->failure, error);
     pthread_mutex_unlock(&reader->lock);
-    return status;
+    return pgb_report_failure(&read->failure, error);
 }
 
 int pgb_reader_probe(void)

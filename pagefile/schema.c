@@ -122,12 +122,21 @@ uint8_t pgb_packed_bits(struct pgb_field field)
     return bits;
 }
 
+uint8_t pgb_code_bits(struct pgb_field field)
+{
+    uint8_t bits = field.bins > 0;
+    while ((uint32_t)field.bins + field.has_missing > 1U << bits)
+        bits++;
+    return bits;
+}
+
 void pgb_schema_lay_out(struct pgb_schema *schema, bool byte_labels)
 {
     schema->layout.row_entries = 0;
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
         struct pgb_field *field = &schema->fields[feature];
         field->bits = pgb_packed_bits(*field);
+        field->stored_bits = pgb_code_bits(*field);
         schema->layout.row_entries += field->bits == 0 && field->bins > 0;
     }
     pgb_schema_place_fields(schema, byte_labels);
@@ -147,6 +156,20 @@ static uint32_t place_fields(struct pgb_schema *schema, uint8_t bits, uint32_t n
     return next;
 }
 
+static void count_columns(struct pgb_schema *schema)
+{
+    uint32_t sparse_features = 0;
+    schema->column_count = 0;
+    schema->column_bits = 0;
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
+        const struct pgb_field field = schema->fields[feature];
+        schema->column_count += field.stored_bits > 0;
+        schema->column_bits += field.stored_bits;
+        sparse_features += pgb_is_stored_sparse(field);
+    }
+    schema->stored_entries = (uint32_t)pgb_min(sparse_features, schema->layout.row_entries);
+}
+
 void pgb_schema_place_fields(struct pgb_schema *schema, bool byte_labels)
 {
     const struct pgb_columns *columns = &schema->columns;
@@ -156,10 +179,11 @@ void pgb_schema_place_fields(struct pgb_schema *schema, bool byte_labels)
         packed_bits = place_fields(schema, bits, packed_bits);
     layout->packed_bytes = pgb_packed_bytes(packed_bits);
     layout->sparse_bins = place_fields(schema, 0, 0);
+    count_columns(schema);
 
     uint32_t *stride = schema->stride;
     const uint32_t bounds_bytes = pgb_columns_have_upper_label(columns) ? 2 * sizeof(float) : 0;
-    stride[PGB_SECTION_BINS] = layout->packed_bytes + layout->row_entries * sizeof(uint32_t);
+    stride[PGB_SECTION_BINS] = (uint32_t)pgb_row_stride(*layout);
     stride[PGB_SECTION_LABELS] = pgb_max(bounds_bytes, byte_labels ? 1 : sizeof(float));
     stride[PGB_SECTION_WEIGHTS] = pgb_columns_have_weight(columns) ? sizeof(float) : 0;
     stride[PGB_SECTION_OFFSETS] = columns->base_margin_count * sizeof(float);
@@ -177,9 +201,21 @@ uint32_t pgb_schema_row_bytes(const struct pgb_schema *schema)
     return bytes;
 }
 
+uint64_t pgb_packed_row_bits(const struct pgb_schema *schema)
+{
+    const uint64_t sparse_words = schema->stored_entries ? schema->stored_entries + 1 : 0;
+    return schema->column_bits + 32 * sparse_words +
+           8ULL * (pgb_schema_row_bytes(schema) - schema->stride[PGB_SECTION_BINS]);
+}
+
+uint64_t pgb_page_row_bytes(const struct pgb_schema *schema)
+{
+    return pgb_max(pgb_schema_row_bytes(schema), pgb_divide_up(pgb_packed_row_bits(schema), 8));
+}
+
 uint32_t pgb_schema_page_rows(const struct pgb_schema *schema, uint64_t rows, uint64_t page_bytes)
 {
-    return (uint32_t)pgb_clamp(page_bytes / pgb_schema_row_bytes(schema), 1, rows);
+    return (uint32_t)pgb_clamp(page_bytes / pgb_page_row_bytes(schema), 1, rows);
 }
 
 static double number_of(const char *text)

@@ -5,7 +5,7 @@
 #include "base/columns.h"
 #include "base/field.h"
 
-/* The arrays that make up a page. Each has a fixed number of bytes per row. */
+/* The per-row arrays that a page holds. Once unpacked, each has a fixed number of bytes per row. */
 enum pgb_section {
     PGB_SECTION_BINS,
     PGB_SECTION_LABELS,
@@ -23,8 +23,11 @@ struct pgb_schema {
     uint32_t *first_cuts; /* each feature's offset into `cuts` */
     struct pgb_layout layout;
     uint32_t stride[PGB_SECTION_COUNT];
-    uint64_t held_bytes;  /* result of pgb_schema_bytes when the row was laid out */
-    uint64_t level_bytes; /* the part of `held_bytes` that is category and class names */
+    uint32_t column_count;   /* the features that a page stores as columns */
+    uint32_t column_bits;    /* the sum of their widths */
+    uint32_t stored_entries; /* the most entries in one of a page's sparse rows; 0 if it has none */
+    uint64_t held_bytes;     /* result of pgb_schema_bytes when the row was laid out */
+    uint64_t level_bytes;    /* the part of `held_bytes` that is category and class names */
 };
 
 /* A label value and where it was read, so that a later error message can name the line. */
@@ -88,6 +91,15 @@ void pgb_schema_trim_cuts(struct pgb_schema *schema);
 /* Returns the width (1, 2, 4 or 8 bits) that fits a feature's codes, or 0 if it must be sparse. */
 uint8_t pgb_packed_bits(struct pgb_field field);
 
+/* Returns the fewest bits that fit a feature's codes, or 0 if it has no bins. */
+uint8_t pgb_code_bits(struct pgb_field field);
+
+/* Whether a feature's values are in a page's sparse rows, rather than in a column. */
+static inline bool pgb_is_stored_sparse(struct pgb_field field)
+{
+    return field.bins > 0 && field.stored_bits == 0;
+}
+
 /* Returns the bytes that `bits` of packed fields take, in the whole 32-bit words kernels load. */
 static inline uint32_t pgb_packed_bytes(uint64_t bits)
 {
@@ -95,12 +107,21 @@ static inline uint32_t pgb_packed_bytes(uint64_t bits)
 }
 
 /* Chooses the row layout: packs every feature that fits in a byte, reserves a sparse entry for each
- * other feature, and sets the strides. Every field's `bins` and `has_missing` must be set. */
+ * other feature, gives every feature a column, and sets the strides. Every field's `bins` and
+ * `has_missing` must be set. */
 void pgb_schema_lay_out(struct pgb_schema *schema, bool byte_labels);
 
-/* Sets the fields' offsets and the strides, given each field's `bits` and `layout.row_entries`. */
+/* Sets the fields' offsets and the strides, given `layout.row_entries` and each field's `bits` and
+ * `stored_bits`. */
 void pgb_schema_place_fields(struct pgb_schema *schema, bool byte_labels);
+
+/* These return the size of an unpacked row with all its sections, and the most that a row takes in
+ * a packed page. */
 uint32_t pgb_schema_row_bytes(const struct pgb_schema *schema);
+uint64_t pgb_packed_row_bits(const struct pgb_schema *schema);
+
+/* Returns the bytes that a row counts for towards the page size: the larger of its two forms. */
+uint64_t pgb_page_row_bytes(const struct pgb_schema *schema);
 
 /* Returns the rows per page for pages of `page_bytes`: at least 1, and at most `rows`. */
 uint32_t pgb_schema_page_rows(const struct pgb_schema *schema, uint64_t rows, uint64_t page_bytes);

@@ -4,6 +4,9 @@
 #include <float.h>
 #include <math.h>
 
+#include "pagefile/directory.h"
+#include "pagefile/version_1.h"
+
 enum {
     CATEGORICAL = 1,
     NUMERIC_LEVELS = 2,
@@ -23,7 +26,7 @@ static bool can_read(struct pgb_serializer *io, uint64_t bytes)
     return io->reading && require_bytes(io, bytes);
 }
 
-static void visit(struct pgb_serializer *io, void *field, size_t bytes)
+void pgb_visit(struct pgb_serializer *io, void *field, size_t bytes)
 {
     if (!require_bytes(io, bytes) || bytes == 0)
         return;
@@ -34,13 +37,11 @@ static void visit(struct pgb_serializer *io, void *field, size_t bytes)
     io->at += bytes;
 }
 
-#define VISIT(io, field) visit(io, &(field), sizeof(field))
-
 static void visit_ascending(struct pgb_serializer *io, float *values, uint32_t first,
                             uint32_t count)
 {
     if (first < count)
-        visit(io, values + first, (count - first) * sizeof *values);
+        pgb_visit(io, values + first, (count - first) * sizeof *values);
     for (uint32_t i = first; i < count && io->status == PGB_OK; i++)
         pgb_require(io, isfinite(values[i]) && (i == 0 || values[i] > values[i - 1]));
 }
@@ -50,10 +51,10 @@ static void visit_ascending(struct pgb_serializer *io, float *values, uint32_t f
 static uint32_t visit_text(struct pgb_serializer *io, char **text)
 {
     uint32_t length = *text ? (uint32_t)strlen(*text) : 0;
-    VISIT(io, length);
+    PGB_VISIT(io, length);
     if (!can_read(io, length)) {
         if (*text)
-            visit(io, *text, length);
+            pgb_visit(io, *text, length);
         return length;
     }
     *text = (char *)io->bytes + io->at;
@@ -65,7 +66,7 @@ static uint32_t visit_text(struct pgb_serializer *io, char **text)
 static void visit_levels(struct pgb_serializer *io, struct pgb_levels *levels)
 {
     uint32_t count = levels->count;
-    VISIT(io, count);
+    PGB_VISIT(io, count);
     for (uint32_t level = 0; level < count && io->status == PGB_OK; level++) {
         char *text = io->reading ? NULL : levels->texts[level];
         const uint32_t length = visit_text(io, &text);
@@ -89,7 +90,7 @@ static void visit_heap_text(struct pgb_serializer *io, char **kept)
 static void visit_bool(struct pgb_serializer *io, bool *on)
 {
     uint8_t byte = *on;
-    VISIT(io, byte);
+    PGB_VISIT(io, byte);
     pgb_require(io, byte <= 1);
     *on = byte;
 }
@@ -106,21 +107,21 @@ static void visit_parse_options(struct pgb_serializer *io, struct pgb_columns *c
     if (!libsvm->is_libsvm)
         return;
     visit_bool(io, &libsvm->weighted);
-    VISIT(io, libsvm->index_base);
-    VISIT(io, libsvm->least_index);
+    PGB_VISIT(io, libsvm->index_base);
+    PGB_VISIT(io, libsvm->least_index);
     pgb_require(io, libsvm->index_base <= 1 && columns->table_width <= PGB_MAX_SPARSE_COLUMNS);
 }
 
 static void visit_column(struct pgb_serializer *io, struct pgb_column *column, uint32_t table_width)
 {
-    VISIT(io, column->position);
+    PGB_VISIT(io, column->position);
     pgb_require(io, column->position < table_width || column->position == PGB_NO_COLUMN);
     visit_heap_text(io, &column->name);
 
     uint8_t flags = (column->categorical ? CATEGORICAL : 0) |
                     (column->levels.numeric ? NUMERIC_LEVELS : 0) |
                     (column->holds_times ? TIMES : 0);
-    VISIT(io, flags);
+    PGB_VISIT(io, flags);
     column->categorical = flags & CATEGORICAL;
     column->levels.numeric = flags & NUMERIC_LEVELS;
     column->holds_times = flags & TIMES;
@@ -138,7 +139,7 @@ static void visit_other_columns(struct pgb_serializer *io, struct pgb_columns *c
     pgb_require(io, columns->label.position != PGB_NO_COLUMN);
 
     uint32_t margins = columns->base_margin_count;
-    VISIT(io, margins);
+    PGB_VISIT(io, margins);
     pgb_require(io, margins <= PGB_MAX_OUTPUTS);
     if (can_read(io, (uint64_t)margins * MIN_COLUMN_BYTES))
         io->status = pgb_columns_add_base_margins(columns, margins, NULL);
@@ -155,14 +156,20 @@ static void visit_feature(struct pgb_serializer *io, struct pgb_schema *schema, 
     if (feature > 0 && pgb_columns_have_gaps(&schema->columns))
         pgb_require(io, column->position > column[-1].position);
     pgb_require(io, (column->name != NULL) == pgb_columns_are_named(&schema->columns));
-    VISIT(io, field->bins);
-    VISIT(io, field->has_missing);
-    VISIT(io, field->bits);
+    PGB_VISIT(io, field->bins);
+    PGB_VISIT(io, field->has_missing);
+    PGB_VISIT(io, field->bits);
+    if (io->is_version_1)
+        field->stored_bits = field->bits || !field->has_missing ? pgb_code_bits(*field) : 0;
+    else
+        PGB_VISIT(io, field->stored_bits);
     field->categorical = column->categorical;
     pgb_require(io, field->categorical || field->bins < schema->max_bin);
     pgb_require(io, column->levels.count == 0 || column->levels.count == field->bins);
     pgb_require(io, field->has_missing <= 1);
     pgb_require(io, field->bits == 0 || field->bits == pgb_packed_bits(*field));
+    pgb_require(io, field->stored_bits == pgb_code_bits(*field) ||
+                        (field->stored_bits == 0 && field->bits == 0));
 }
 
 static void visit_features(struct pgb_serializer *io, struct pgb_schema *schema)
@@ -191,17 +198,17 @@ void pgb_visit_header(struct pgb_serializer *io, struct pgb_pagefile *pagefile)
     uint32_t features = schema->columns.feature_count;
     uint32_t max_bin = schema->max_bin;
     uint32_t label_bytes = schema->stride[PGB_SECTION_LABELS];
-    VISIT(io, features);
-    VISIT(io, max_bin);
-    VISIT(io, label_bytes);
-    VISIT(io, schema->layout.row_entries);
+    PGB_VISIT(io, features);
+    PGB_VISIT(io, max_bin);
+    PGB_VISIT(io, label_bytes);
+    PGB_VISIT(io, schema->layout.row_entries);
     pgb_require(io, features >= 1 && features <= PGB_MAX_COLUMNS && max_bin <= PGB_MAX_BINS + 1);
     if (can_read(io, (uint64_t)features * MIN_COLUMN_BYTES))
         io->status = pgb_columns_create(&schema->columns, features, NULL);
     if (can_read(io, 0))
         io->status = pgb_schema_allocate(schema, max_bin, NULL);
 
-    VISIT(io, schema->columns.table_width);
+    PGB_VISIT(io, schema->columns.table_width);
     visit_parse_options(io, &schema->columns);
     visit_other_columns(io, &schema->columns);
     visit_features(io, schema);
@@ -213,10 +220,10 @@ void pgb_visit_header(struct pgb_serializer *io, struct pgb_pagefile *pagefile)
 static void visit_label_example(struct pgb_serializer *io, struct pgb_label_example *example)
 {
     uint32_t length = (uint32_t)strlen(example->origin);
-    VISIT(io, example->label);
-    VISIT(io, length);
+    PGB_VISIT(io, example->label);
+    PGB_VISIT(io, length);
     if (pgb_require(io, isfinite(example->label) && length < sizeof example->origin))
-        visit(io, example->origin, length);
+        pgb_visit(io, example->origin, length);
 }
 
 static void visit_labels(struct pgb_serializer *io, struct pgb_label_summary *labels,
@@ -227,12 +234,12 @@ static void visit_labels(struct pgb_serializer *io, struct pgb_label_summary *la
     visit_label_example(io, &labels->fraction);
     pgb_require(io, texts == 0 || (labels->least.label >= 0 && labels->fraction.label == 0 &&
                                    labels->greatest.label < (float)texts));
-    VISIT(io, labels->weighted_sum);
-    VISIT(io, labels->weight_sum);
-    VISIT(io, labels->group_weight_sum);
+    PGB_VISIT(io, labels->weighted_sum);
+    PGB_VISIT(io, labels->weight_sum);
+    PGB_VISIT(io, labels->group_weight_sum);
     pgb_require(io, isfinite(labels->weighted_sum / labels->weight_sum));
 
-    VISIT(io, labels->distinct_count);
+    PGB_VISIT(io, labels->distinct_count);
     const uint32_t count = labels->distinct_count;
     if (!pgb_require(io, count <= PGB_MAX_OUTPUTS) || count == 0)
         return;
@@ -244,24 +251,38 @@ static void visit_labels(struct pgb_serializer *io, struct pgb_label_summary *la
                             labels->distinct[count - 1] == labels->greatest.label);
 }
 
+static void visit_page_sizes(struct pgb_serializer *io, const struct pgb_schema *schema,
+                             struct pgb_page *page)
+{
+    PGB_VISIT(io, page->blocks);
+    PGB_VISIT(io, page->stored_bytes);
+    PGB_VISIT(io, page->decoded_bytes);
+    PGB_VISIT(io, page->checksum);
+    const uint64_t directory_bytes = pgb_directory_bytes(schema, page->blocks);
+    pgb_require(io, page->decoded_bytes <= pgb_max_decoded_bytes(schema, page->rows));
+    pgb_require(io,
+                page->blocks >= 1 && page->blocks <= pgb_max_blocks(schema, page->decoded_bytes));
+    pgb_require(io, page->stored_bytes > directory_bytes &&
+                        page->stored_bytes <= directory_bytes + page->decoded_bytes);
+}
+
 static void visit_page(struct pgb_serializer *io, struct pgb_pagefile *pagefile, size_t number)
 {
-    uint32_t rows = io->reading ? 0 : pagefile->pages[number].rows;
-    VISIT(io, rows);
-    const uint64_t bytes = (uint64_t)rows * pgb_schema_row_bytes(&pagefile->schema);
-    if (pgb_require(io, rows >= 1 && bytes <= PGB_MAX_PAGE_BYTES) && io->reading)
-        io->status = pgb_pagefile_add_page(pagefile, rows, NULL);
-    if (!pgb_require(io, pagefile->rows <= PGB_MAX_ROWS))
+    const struct pgb_schema *schema = &pagefile->schema;
+    struct pgb_page page = io->reading ? (struct pgb_page){0} : pagefile->pages[number];
+    PGB_VISIT(io, page.rows);
+    if (!pgb_require(io,
+                     page.rows >= 1 &&
+                         (uint64_t)page.rows * pgb_schema_row_bytes(schema) <= PGB_MAX_PAGE_BYTES &&
+                         page.rows * pgb_page_row_bytes(schema) <= PGB_MAX_WIDENED_PAGE_BYTES))
         return;
-    const struct pgb_page *page = &pagefile->pages[number];
-    for (uint32_t i = 0; i < page->blocks; i++) {
-        struct pgb_block *block = &pagefile->blocks[page->first_block + i];
-        VISIT(io, block->stored_bytes);
-        VISIT(io, block->checksum);
-        pgb_require(io, block->stored_bytes >= 1 && block->stored_bytes <= block->raw_bytes);
-        if (io->reading)
-            pgb_pagefile_place_block(pagefile, block);
-    }
+    if (io->is_version_1)
+        pgb_visit_version_1_page(io, pagefile, number, &page);
+    else
+        visit_page_sizes(io, schema, &page);
+    if (can_read(io, 0))
+        io->status = pgb_pagefile_add_page(pagefile, page, NULL);
+    pgb_require(io, pagefile->rows <= PGB_MAX_ROWS);
 }
 
 /* Whether `sum` is a possible total of `count` weights. Training scales weights by this total. */
@@ -277,13 +298,13 @@ void pgb_visit_index(struct pgb_serializer *io, struct pgb_pagefile *pagefile)
     const struct pgb_schema *schema = &pagefile->schema;
     visit_labels(io, &pagefile->labels, schema->columns.label.levels.count);
     uint64_t pages = pagefile->page_count;
-    VISIT(io, pagefile->digests);
-    VISIT(io, pagefile->groups);
+    PGB_VISIT(io, pagefile->digests);
+    PGB_VISIT(io, pagefile->groups);
     if (!io->is_version_1) {
-        VISIT(io, pagefile->first_group_id);
-        VISIT(io, pagefile->last_group_id);
+        PGB_VISIT(io, pagefile->first_group_id);
+        PGB_VISIT(io, pagefile->last_group_id);
     }
-    VISIT(io, pages);
+    PGB_VISIT(io, pages);
     pgb_require(io, pages >= 1);
     for (size_t page = 0; page < pages && io->status == PGB_OK; page++)
         visit_page(io, pagefile, page);
@@ -300,6 +321,8 @@ void pgb_visit_index(struct pgb_serializer *io, struct pgb_pagefile *pagefile)
 void pgb_visit_all(struct pgb_serializer *io, struct pgb_pagefile *pagefile)
 {
     visit_heap_text(io, &pagefile->file.name);
+    PGB_VISIT(io, pagefile->version);
+    io->is_version_1 = pagefile->version == 1;
     pgb_visit_header(io, pagefile);
     pgb_visit_index(io, pagefile);
 }

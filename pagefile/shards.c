@@ -1,5 +1,6 @@
 /* Keeps a process's list of shards, and joins shards into one data set. Until pgb_join_lay_out, a
- * joined field's `bits` only says whether any shard packs that feature. */
+ * joined field's `bits` and `stored_bits` only say whether any shard gives that feature a bit
+ * field, and a column. */
 #include "pagefile/shards.h"
 
 #include <inttypes.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/digest.h"
+#include "pagefile/features.h"
 
 static pgb_status init_from_first_file(struct pgb_pagefile *whole, const struct pgb_pagefile *file,
                                        pgb_error *error)
@@ -127,6 +129,7 @@ static void merge_layout(struct pgb_schema *whole, const struct pgb_schema *part
             (uint16_t)pgb_max(pgb_max(field->bins, part->fields[feature].bins), categories);
         field->has_missing |= part->fields[feature].has_missing;
         field->bits |= part->fields[feature].bits;
+        field->stored_bits |= part->fields[feature].stored_bits;
     }
     whole->layout.row_entries =
         (uint32_t)pgb_max(whole->layout.row_entries, part->layout.row_entries);
@@ -153,17 +156,34 @@ pgb_status pgb_join_add_metadata(struct pgb_pagefile *whole, const struct pgb_pa
     return PGB_OK;
 }
 
-/* A feature stays packed if any shard packs it and its merged bins still fit in a byte. */
+/* A feature stays a bit field if it is one in any shard and its merged bins still fit in a byte. It
+ * is stored as a column if it is one in any shard. */
+static void choose_widths(struct pgb_schema *schema)
+{
+    uint32_t sparse_features = 0;
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
+        struct pgb_field *field = &schema->fields[feature];
+        if (field->stored_bits)
+            field->stored_bits = pgb_code_bits(*field);
+        if (field->bits) {
+            field->bits = pgb_packed_bits(*field);
+            schema->layout.row_entries += field->bits == 0;
+        }
+        sparse_features += field->bits == 0 && field->bins > 0;
+    }
+    schema->layout.row_entries = (uint32_t)pgb_min(schema->layout.row_entries, sparse_features);
+}
+
 pgb_status pgb_join_lay_out(struct pgb_pagefile *whole, pgb_error *error)
 {
     struct pgb_schema *schema = &whole->schema;
-    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
-        struct pgb_field *field = &schema->fields[feature];
-        if (field->bits == 0)
-            continue;
-        field->bits = pgb_packed_bits(*field);
-        schema->layout.row_entries += field->bits == 0;
+    if (whole->join.kept) {
+        /* The digests are of all the features, so add which of them are kept. */
+        whole->digests[PGB_SECTION_BINS] = pgb_hash_bytes(
+            whole->digests[PGB_SECTION_BINS], whole->join.kept, pgb_feature_mask_bytes(schema));
+        whole->join.dropped_features = pgb_schema_keep_features(schema, whole->join.kept);
     }
+    choose_widths(schema);
     /* Reallocate the cuts, because categorical features may have gained bins. */
     const struct pgb_schema first = *schema;
     schema->cuts = NULL;
@@ -183,26 +203,19 @@ static pgb_status append_page(struct pgb_pagefile *whole, const struct pgb_shard
                               const struct pgb_page *page, pgb_error *error)
 {
     const struct pgb_pagefile *file = range->file;
-    if (pgb_image_offset(&whole->schema, page->rows, PGB_SECTION_COUNT) > UINT32_MAX)
+    if (page->rows * pgb_page_row_bytes(&whole->schema) > PGB_MAX_WIDENED_PAGE_BYTES)
         return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "the pages of %s would exceed 4G when converted to the other files' wider "
+                        "the pages of %s would exceed 3G when converted to the other files' wider "
                         "rows; pack it with a smaller @{page_size}",
                         file->file.name);
-    PGB_TRY(pgb_grow(&whole->pages, &whole->page_capacity, whole->page_count + 1,
-                     sizeof *whole->pages, error));
-    whole->pages[whole->page_count++] =
-        (struct pgb_page){.first_row = pgb_pagefile_own_rows(whole), .rows = page->rows};
-    whole->join.rows_elsewhere -= page->rows;
-    whole->max_page_rows = (uint32_t)pgb_max(whole->max_page_rows, page->rows);
-    whole->block_count += page->blocks;
-    for (uint32_t block = 0; block < page->blocks; block++)
-        whole->pages_bytes +=
-            pgb_round_up(file->blocks[page->first_block + block].stored_bytes, PGB_SECTOR_BYTES);
-    if (range->recoder.to)
-        whole->join.recode_bytes =
-            pgb_max(whole->join.recode_bytes,
-                    pgb_image_offset(&file->schema, page->rows, PGB_SECTION_COUNT));
-    return PGB_OK;
+    if (!range->recoder.to)
+        return pgb_pagefile_add_page(whole, *page, error);
+    whole->join.recode_bytes = pgb_max(whole->join.recode_bytes,
+                                       pgb_page_buffer_bytes(&file->schema, page->decoded_bytes));
+    struct pgb_page recoded = *page;
+    recoded.decoded_bytes =
+        (uint32_t)pgb_recoded_bytes(&range->recoder, page->rows, page->decoded_bytes);
+    return pgb_pagefile_add_page(whole, recoded, error);
 }
 
 pgb_status pgb_join_add_pages(struct pgb_pagefile *whole, const struct pgb_pagefile *file,
@@ -221,9 +234,9 @@ pgb_status pgb_join_add_pages(struct pgb_pagefile *whole, const struct pgb_pagef
         .rows_skipped =
             first_number + file->pages[first_page].first_row - pgb_pagefile_own_rows(whole),
     };
-    PGB_TRY(pgb_recoder_open(&range->recoder, &file->schema, &whole->schema, error));
-    join->held_bytes += sizeof *range + pgb_recoder_held_bytes(&range->recoder);
-    whole->max_compressed_bytes = pgb_max(whole->max_compressed_bytes, file->max_compressed_bytes);
+    PGB_TRY(pgb_recoder_open(&range->recoder, &file->schema, join->kept, &whole->schema, error));
+    join->held_bytes += sizeof *range + range->recoder.held_bytes;
+    whole->max_directory_bytes = pgb_max(whole->max_directory_bytes, file->max_directory_bytes);
     for (uint64_t page = first_page; page < end_page; page++)
         PGB_TRY(append_page(whole, range, &file->pages[page], error));
     return PGB_OK;

@@ -1,21 +1,53 @@
-/* Validates and hashes the rows of decoded pages. The loops never exit early, so they vectorize. */
+/* Validates packed pages, and hashes their rows. Most loops never exit early, so they vectorize. */
 #include "pagefile/pagefile.h"
 
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdatomic.h>
 #include <xxhash.h>
 
-bool pgb_entries_are_valid(const uint8_t *row, struct pgb_layout layout)
+static bool sparse_rows_are_valid(const struct pgb_schema *schema, const uint32_t *offsets,
+                                  uint32_t rows, uint32_t count)
 {
-    const uint32_t *entries = pgb_row_entries(row, layout);
-    uint32_t wrong = 0;
-    for (uint32_t i = 0; i < layout.row_entries; i++)
-        wrong |= (entries[i] != PGB_NO_ENTRY) & (entries[i] >= layout.sparse_bins);
-    for (uint32_t i = 1; i < layout.row_entries; i++)
-        wrong |= (entries[i] != PGB_NO_ENTRY) & (entries[i] <= entries[i - 1]);
+    uint32_t wrong = (offsets[0] != 0) | (offsets[rows] != count);
+    for (uint32_t row = 0; row < rows; row++)
+        wrong |= (offsets[row + 1] < offsets[row]) |
+                 (offsets[row + 1] - offsets[row] > schema->stored_entries);
+    const uint32_t *entries = offsets + rows + 1;
+    for (uint32_t row = 0; !wrong && row < rows; row++)
+        for (uint32_t i = offsets[row]; i < offsets[row + 1]; i++)
+            wrong |= (entries[i] >= schema->layout.sparse_bins) |
+                     (i > offsets[row] && entries[i] <= entries[i - 1]);
     return !wrong;
+}
+
+/* Whether every row is in one of the column's `runs` runs. */
+static bool runs_are_valid(const struct pgb_run_group *groups, uint32_t rows, uint32_t runs)
+{
+    uint32_t wrong = !(groups->starts[0] & 1);
+    uint32_t count = 0;
+    for (size_t i = 0; i < pgb_divide_up(rows, PGB_RUN_GROUP_ROWS); i++) {
+        wrong |= groups[i].runs_before != count;
+        for (size_t word = 0; word < PGB_COUNT_OF(groups->starts); word++)
+            count += pgb_count_ones(groups[i].starts[word]);
+    }
+    return !wrong && count == runs;
+}
+
+static const char *validate_bins(const struct pgb_schema *schema, uint32_t rows,
+                                 const uint8_t *packed)
+{
+    const struct pgb_page_chunk *chunk = pgb_page_chunks(packed) + PGB_SPARSE_CHUNK;
+    if (chunk->is_loaded &&
+        !sparse_rows_are_valid(schema, (const uint32_t *)(packed + chunk->offset), rows,
+                               chunk->count))
+        return "a row's entries are out of range or order";
+    for (chunk++; chunk < pgb_page_chunks(packed) + pgb_chunk_count(schema); chunk++)
+        if (chunk->is_loaded && chunk->count > 0 &&
+            !runs_are_valid((const struct pgb_run_group *)(packed + chunk->offset), rows,
+                            chunk->count))
+            return "a column's runs do not add up";
+    return NULL;
 }
 
 static bool all_within(const float *values, size_t count, float least, float greatest)
@@ -77,19 +109,16 @@ static bool groups_are_valid(const struct pgb_group_member *members, uint32_t ro
 }
 
 const char *pgb_validate_page(const struct pgb_pagefile *pagefile, uint64_t page,
-                              const uint8_t *image)
+                              const uint8_t *packed)
 {
     const struct pgb_schema *schema = &pagefile->schema;
     const uint32_t rows = pagefile->pages[page].rows;
     const void *section[PGB_SECTION_COUNT];
     size_t floats[PGB_SECTION_COUNT];
-    for (int i = 0; i < PGB_SECTION_COUNT; i++) {
-        section[i] = image + pgb_image_offset(schema, rows, i);
+    for (int i = PGB_SECTION_LABELS; i < PGB_SECTION_COUNT; i++) {
+        section[i] = packed + pgb_section_offset(schema, rows, i);
         floats[i] = (size_t)rows * schema->stride[i] / sizeof(float);
     }
-    for (size_t row = 0; schema->layout.row_entries > 0 && row < rows; row++)
-        if (!pgb_entries_are_valid(image + row * schema->stride[PGB_SECTION_BINS], schema->layout))
-            return PGB_INVALID_ENTRIES;
     if (!labels_are_valid(pagefile, section[PGB_SECTION_LABELS], rows))
         return "a label is out of range";
     if (!all_within(section[PGB_SECTION_WEIGHTS], floats[PGB_SECTION_WEIGHTS], 0,
@@ -99,7 +128,7 @@ const char *pgb_validate_page(const struct pgb_pagefile *pagefile, uint64_t page
         return "a base margin is not finite";
     if (schema->stride[PGB_SECTION_GROUPS] && !groups_are_valid(section[PGB_SECTION_GROUPS], rows))
         return "a query group is incomplete";
-    return NULL;
+    return validate_bins(schema, rows, packed);
 }
 
 pgb_status pgb_fail_damaged_page(const struct pgb_pagefile *pagefile, uint64_t page,
@@ -113,44 +142,11 @@ pgb_status pgb_fail_damaged_page(const struct pgb_pagefile *pagefile, uint64_t p
                     page, flaw);
 }
 
-enum {
-    DIGEST_TILE_BYTES = 1 << 18
-};
-
-struct digest_job {
-    const struct pgb_schema *schema;
-    const struct pgb_page *page;
-    const uint8_t *image;
-    uint64_t tile_rows;
-    _Atomic uint64_t sums[PGB_SECTION_COUNT];
-};
-
-/* Hashes one tile of a page's rows. Row hashes are summed, so page boundaries do not matter. */
-static void digest_tile(void *context, size_t tile, unsigned worker)
+uint64_t pgb_digest_rows(const uint8_t *rows, size_t stride, uint64_t first_row, size_t count)
 {
-    struct digest_job *job = context;
-    const uint64_t end = pgb_min((tile + 1) * job->tile_rows, job->page->rows);
-    for (int section = 0; section < PGB_SECTION_COUNT; section++) {
-        const uint8_t *start = job->image + pgb_image_offset(job->schema, job->page->rows, section);
-        const size_t stride = job->schema->stride[section];
-        uint64_t sum = 0;
-        for (uint64_t row = tile * job->tile_rows; stride > 0 && row < end; row++)
-            sum += XXH3_64bits_withSeed(start + row * stride, stride,
-                                        (job->page->first_row + row) * 0x9e3779b97f4a7c15);
-        job->sums[section] += sum;
-    }
-}
-
-void pgb_add_digests(const struct pgb_pagefile *pagefile, uint64_t page, const uint8_t *image,
-                     struct pgb_pool *pool, uint64_t digests[PGB_SECTION_COUNT])
-{
-    struct digest_job job = {
-        .schema = &pagefile->schema,
-        .page = &pagefile->pages[page],
-        .image = image,
-        .tile_rows = pgb_divide_up(DIGEST_TILE_BYTES, pgb_schema_row_bytes(&pagefile->schema)),
-    };
-    pgb_pool_run(pool, pgb_divide_up(job.page->rows, job.tile_rows), digest_tile, &job);
-    for (int section = 0; section < PGB_SECTION_COUNT; section++)
-        digests[section] += job.sums[section];
+    uint64_t sum = 0;
+    for (size_t row = 0; stride > 0 && row < count; row++)
+        sum += XXH3_64bits_withSeed(rows + row * stride, stride,
+                                    (first_row + row) * 0x9e3779b97f4a7c15);
+    return sum;
 }

@@ -1,15 +1,38 @@
-/* Compresses pages with LZ4, and writes them to a page file on a background thread. */
+/* Packs pages of rows by column, compresses them with LZ4, and writes them to a page file. */
 #include "pagefile/writer.h"
 
 #include <lz4.h>
+#include <stdatomic.h>
 #include <xxhash.h>
 
 #include "base/system.h"
 #include "pagefile/metadata.h"
+#include "pagefile/transpose.h"
 
-uint64_t pgb_writer_bytes(const struct pgb_schema *schema, uint64_t max_page_rows)
+enum {
+    TASK_BYTES = 1 << 18, /* the rows that one task hashes and transposes */
+};
+
+static uint64_t max_blocks(uint64_t page_bytes, uint64_t columns)
 {
-    return 3 * pgb_image_offset(schema, max_page_rows, PGB_SECTION_COUNT);
+    return PGB_FIRST_COLUMN_CHUNK + columns + page_bytes / PGB_BLOCK_BYTES + 1;
+}
+
+/* Each buffer holds any form of a page. Besides the rows, that is padding for each chunk, and
+ * either the chunk table or the directory. */
+static uint64_t buffer_bytes(uint64_t page_bytes, uint64_t columns)
+{
+    const uint64_t block_bytes = PGB_CHUNK_ALIGNMENT + sizeof(struct pgb_block) + sizeof(uint32_t);
+    return pgb_round_up(page_bytes + max_blocks(page_bytes, columns) * block_bytes,
+                        PGB_SECTOR_BYTES);
+}
+
+uint64_t pgb_writer_bytes(uint64_t page_bytes, uint64_t columns)
+{
+    return 3 * buffer_bytes(page_bytes, columns) +
+           max_blocks(page_bytes, columns) *
+               (sizeof(struct pgb_block) + sizeof(struct pgb_block_cursor)) +
+           columns * sizeof(struct pgb_page_column);
 }
 
 pgb_status pgb_writer_open(struct pgb_writer *writer, struct pgb_pagefile *pagefile,
@@ -18,13 +41,19 @@ pgb_status pgb_writer_open(struct pgb_writer *writer, struct pgb_pagefile *pagef
 {
     const struct pgb_schema *schema = &pagefile->schema;
     *writer = (struct pgb_writer){.pagefile = pagefile, .file = file, .pool = pool};
-    const uint64_t image_bytes = pgb_image_offset(schema, max_page_rows, PGB_SECTION_COUNT);
+    const uint64_t page_bytes = max_page_rows * pgb_page_row_bytes(schema);
+    const uint64_t bytes = buffer_bytes(page_bytes, schema->column_count);
+    const uint64_t blocks = max_blocks(page_bytes, schema->column_count);
     void *memory = NULL;
-    PGB_TRY(pgb_system_allocate(pgb_writer_bytes(schema, max_page_rows), &memory, error));
-    writer->image = memory;
-    writer->encoded[0] = writer->image + image_bytes;
-    writer->encoded[1] = writer->image + 2 * image_bytes;
-    PGB_TRY(PGB_NEW(writer->blocks, image_bytes / PGB_BLOCK_BYTES + PGB_SECTION_COUNT, error));
+    PGB_TRY(
+        pgb_system_allocate(pgb_writer_bytes(page_bytes, schema->column_count), &memory, error));
+    writer->first = memory;
+    writer->second = writer->first + bytes;
+    writer->stored = writer->second + bytes;
+    writer->blocks = (struct pgb_block *)(writer->stored + bytes);
+    writer->block_starts = (struct pgb_block_cursor *)(writer->blocks + blocks);
+    writer->list =
+        pgb_list_columns(schema, NULL, (struct pgb_page_column *)(writer->block_starts + blocks));
     pagefile->pages_offset = pgb_metadata_pages_offset(pagefile);
     pgb_file_bypass_cache(file, true);
     return PGB_OK;
@@ -35,50 +64,160 @@ struct pgb_blank_page pgb_writer_blank_page(struct pgb_writer *writer, uint32_t 
     const struct pgb_pagefile *pagefile = writer->pagefile;
     struct pgb_blank_page page = {.first_row = pagefile->rows, .rows = rows};
     writer->blank_rows = rows;
-    for (int section = 0; section < PGB_SECTION_COUNT; section++)
-        page.section[section] =
-            writer->image + pgb_image_offset(&pagefile->schema, page.rows, section);
+    uint8_t *next = writer->first;
+    for (int section = 0; section < PGB_SECTION_COUNT; section++) {
+        page.section[section] = next;
+        next +=
+            pgb_round_up((uint64_t)rows * pagefile->schema.stride[section], PGB_CHUNK_ALIGNMENT);
+    }
     return page;
 }
 
-struct encode_job {
-    struct pgb_block *blocks;
-    const uint8_t *image;
-    uint8_t *encoded;
+/* The encoding of one page. */
+struct job {
+    struct pgb_writer *writer;
+    struct pgb_blank_page blank;
+    struct pgb_page_builder plain;
+    uint32_t task_rows;
+    _Atomic uint64_t digests[PGB_SECTION_COUNT];
 };
 
-static void encode_block(void *context, size_t number, unsigned worker)
+static void transpose_rows(void *context, size_t task, unsigned worker)
 {
-    const struct encode_job *job = context;
-    struct pgb_block *block = &job->blocks[number];
-    const char *raw = (const char *)job->image + block->image_offset;
-    char *stored = (char *)job->encoded + block->image_offset;
-
-    /* Keep the compressed form only if it saves at least one sector. */
-    const int room = (int)pgb_round_up(block->raw_bytes, PGB_SECTOR_BYTES) - PGB_SECTOR_BYTES;
-    const int packed = room ? LZ4_compress_default(raw, stored, (int)block->raw_bytes, room) : 0;
-    if (packed == 0)
-        memcpy(stored, raw, block->raw_bytes);
-    const uint32_t bytes = packed ? (uint32_t)packed : block->raw_bytes;
-    memset(stored + bytes, 0, pgb_round_up(bytes, PGB_SECTOR_BYTES) - bytes);
-    block->stored_bytes = bytes;
-    block->checksum = XXH3_64bits(stored, bytes);
+    struct job *job = context;
+    const struct pgb_schema *schema = job->plain.schema;
+    const uint32_t first = (uint32_t)task * job->task_rows;
+    const uint32_t count = (uint32_t)pgb_min(job->task_rows, job->blank.rows - first);
+    for (int section = 0; section < PGB_SECTION_COUNT; section++) {
+        const size_t stride = schema->stride[section];
+        const uint8_t *rows = job->blank.section[section] + first * stride;
+        job->digests[section] += pgb_digest_rows(rows, stride, job->blank.first_row + first, count);
+        if (section == PGB_SECTION_BINS)
+            pgb_pack_columns(&job->plain, first, count, rows);
+        else
+            memcpy(job->plain.page + pgb_section_offset(schema, job->blank.rows, section) +
+                       first * stride,
+                   rows, count * stride);
+    }
 }
 
-/* The writer thread. Blocks that are contiguous in memory, such as raw ones, go in one write. */
-static void *write_blocks(void *argument)
+static void count_runs(void *context, size_t number, unsigned worker)
+{
+    const struct job *job = context;
+    const struct pgb_page_column column = job->plain.list.columns[number];
+    const uint8_t *plain = job->plain.page + pgb_page_chunks(job->plain.page)[column.chunk].offset;
+    struct pgb_page_chunk *chunks = (struct pgb_page_chunk *)job->writer->first;
+    chunks[column.chunk].count = pgb_count_runs(plain, job->blank.rows, column.stored_bits);
+}
+
+static void encode_column(void *context, size_t number, unsigned worker)
+{
+    const struct job *job = context;
+    const struct pgb_page_column column = job->plain.list.columns[number];
+    const uint8_t *plain = job->plain.page + pgb_page_chunks(job->plain.page)[column.chunk].offset;
+    const struct pgb_page_chunk chunk = pgb_page_chunks(job->writer->first)[column.chunk];
+    uint8_t *encoded = job->writer->first + chunk.offset;
+    if (chunk.count > 0)
+        pgb_encode_runs(plain, job->blank.rows, column.stored_bits,
+                        memset(encoded, 0, chunk.bytes));
+    else
+        memcpy(encoded, plain, chunk.bytes);
+}
+
+/* Turns the rows in the first buffer into a packed page there. */
+static void pack_page(struct job *job)
+{
+    struct pgb_writer *writer = job->writer;
+    const struct pgb_schema *schema = job->plain.schema;
+    const uint32_t rows = job->blank.rows;
+    pgb_begin_packed_page(&job->plain);
+    pgb_pool_run(writer->pool, pgb_divide_up(rows, job->task_rows), transpose_rows, job);
+    pgb_pack_sparse_rows(&job->plain, 0, rows, job->blank.section[PGB_SECTION_BINS]);
+
+    struct pgb_page_chunk *chunks =
+        memcpy(writer->first, writer->second, pgb_chunk_table_bytes(schema));
+    pgb_pool_run(writer->pool, schema->column_count, count_runs, job);
+    pgb_lay_out_chunks(schema, rows, chunks);
+    pgb_pool_run(writer->pool, schema->column_count, encode_column, job);
+
+    /* The chunks before the columns are in the same places in both buffers. */
+    const struct pgb_page_chunk sparse = chunks[PGB_SPARSE_CHUNK];
+    const size_t used = sparse.bytes ? (rows + 1ULL + sparse.count) * sizeof(uint32_t) : 0;
+    memset(writer->second + sparse.offset + used, 0, sparse.bytes - used);
+    pgb_pool_copy(writer->pool, writer->first + chunks->offset, writer->second + chunks->offset,
+                  sparse.offset + sparse.bytes - chunks->offset);
+}
+
+/* Returns a block's stored bytes, which are in the second buffer if it is compressed. */
+static const uint8_t *stored_form(const struct pgb_writer *writer, size_t number)
+{
+    const struct pgb_block *block = &writer->blocks[number];
+    return (block->stored_bytes < block->decoded_bytes ? writer->second : writer->first) +
+           writer->block_starts[number].packed_offset;
+}
+
+/* A block stays raw, which is faster to read, unless LZ4 saves a sixteenth of it. */
+static void compress_block(void *context, size_t number, unsigned worker)
+{
+    const struct pgb_writer *writer = context;
+    struct pgb_block *block = &writer->blocks[number];
+    const uint32_t offset = writer->block_starts[number].packed_offset;
+    const int size = (int)block->decoded_bytes;
+    const int bytes = LZ4_compress_default((const char *)writer->first + offset,
+                                           (char *)writer->second + offset, size, size / 16 * 15);
+    block->stored_bytes = (uint32_t)(bytes ? bytes : size);
+    block->checksum = XXH3_64bits(stored_form(writer, number), block->stored_bytes);
+}
+
+/* Compresses the packed page, and returns its entry for the index, without the checksum. */
+static struct pgb_page compress_page(struct pgb_writer *writer)
+{
+    const struct pgb_schema *schema = &writer->pagefile->schema;
+    struct pgb_page page = {
+        .rows = writer->blank_rows,
+        .blocks = pgb_cut_blocks(schema, pgb_page_chunks(writer->first), writer->blocks),
+    };
+    for (uint32_t i = 0; i < page.blocks; i++) {
+        writer->block_starts[i].packed_offset = pgb_chunk_table_bytes(schema) + page.decoded_bytes;
+        page.decoded_bytes += writer->blocks[i].decoded_bytes;
+    }
+    pgb_pool_run(writer->pool, page.blocks, compress_block, writer);
+    page.stored_bytes = (uint32_t)pgb_directory_bytes(schema, page.blocks);
+    for (uint32_t i = 0; i < page.blocks; i++) {
+        writer->block_starts[i].stored_offset = page.stored_bytes;
+        page.stored_bytes += writer->blocks[i].stored_bytes;
+    }
+    return page;
+}
+
+static void gather_block(void *context, size_t number, unsigned worker)
+{
+    const struct pgb_writer *writer = context;
+    memcpy(writer->stored + writer->block_starts[number].stored_offset, stored_form(writer, number),
+           writer->blocks[number].stored_bytes);
+}
+
+/* Puts the directory and the blocks in the buffer that is written, and sets the page's checksum. */
+static void gather_page(struct pgb_writer *writer, struct pgb_page *page)
+{
+    const struct pgb_schema *schema = &writer->pagefile->schema;
+    struct pgb_block *directory =
+        memcpy(writer->stored, writer->blocks, page->blocks * sizeof *writer->blocks);
+    uint32_t *counts = (uint32_t *)(directory + page->blocks);
+    for (uint32_t chunk = 0; chunk < pgb_chunk_count(schema); chunk++)
+        counts[chunk] = pgb_page_chunks(writer->first)[chunk].count;
+    page->checksum = XXH3_64bits(directory, pgb_directory_bytes(schema, page->blocks));
+    pgb_pool_run(writer->pool, page->blocks, gather_block, writer);
+    memset(writer->stored + page->stored_bytes, 0,
+           pgb_round_up(page->stored_bytes, PGB_SECTOR_BYTES) - page->stored_bytes);
+}
+
+static void *write_page(void *argument)
 {
     struct pgb_writer *writer = argument;
-    const struct pgb_block *end = writer->blocks + writer->block_count;
-    for (const struct pgb_block *next = writer->blocks;
-         next < end && writer->failure.status == PGB_OK;) {
-        const struct pgb_block *first = next;
-        uint64_t bytes = 0;
-        for (; next < end && next->image_offset == first->image_offset + bytes; next++)
-            bytes += pgb_round_up(next->stored_bytes, PGB_SECTOR_BYTES);
-        writer->failure.status = pgb_file_write(writer->file, writer->bytes + first->image_offset,
-                                                bytes, first->offset, &writer->failure.error);
-    }
+    writer->failure.status = pgb_file_write(
+        writer->file, writer->stored, pgb_round_up(writer->page.stored_bytes, PGB_SECTOR_BYTES),
+        writer->page.offset, &writer->failure.error);
     return NULL;
 }
 
@@ -93,24 +232,24 @@ static pgb_status await_write(struct pgb_writer *writer, pgb_error *error)
 pgb_status pgb_writer_put_page(struct pgb_writer *writer, pgb_error *error)
 {
     struct pgb_pagefile *pagefile = writer->pagefile;
-    PGB_TRY(pgb_pagefile_add_page(pagefile, writer->blank_rows, error));
-    const struct pgb_page *page = &pagefile->pages[pagefile->page_count - 1];
-    struct encode_job job = {
-        .blocks = pagefile->blocks + page->first_block,
-        .image = writer->image,
-        .encoded = writer->encoded[pagefile->page_count % 2],
+    const struct pgb_schema *schema = &pagefile->schema;
+    struct job job = {
+        .writer = writer,
+        .blank = pgb_writer_blank_page(writer, writer->blank_rows),
+        .plain = {schema, writer->list, writer->second, writer->blank_rows},
+        .task_rows = (uint32_t)pgb_round_up(pgb_divide_up(TASK_BYTES, pgb_schema_row_bytes(schema)),
+                                            PGB_TILE_CODES),
     };
-    pgb_add_digests(pagefile, pagefile->page_count - 1, writer->image, writer->pool,
-                    pagefile->digests);
-    pgb_pool_run(writer->pool, page->blocks, encode_block, &job);
-    for (uint32_t block = 0; block < page->blocks; block++)
-        pgb_pagefile_place_block(pagefile, &job.blocks[block]);
+    pack_page(&job);
+    for (int section = 0; section < PGB_SECTION_COUNT; section++)
+        pagefile->digests[section] += job.digests[section];
+    struct pgb_page page = compress_page(writer);
 
     PGB_TRY(await_write(writer, error));
-    memcpy(writer->blocks, job.blocks, page->blocks * sizeof *job.blocks);
-    writer->block_count = page->blocks;
-    writer->bytes = job.encoded;
-    const int code = pthread_create(&writer->thread, NULL, write_blocks, writer);
+    gather_page(writer, &page);
+    PGB_TRY(pgb_pagefile_add_page(pagefile, page, error));
+    writer->page = pagefile->pages[pagefile->page_count - 1];
+    const int code = pthread_create(&writer->thread, NULL, write_page, writer);
     if (code)
         return PGB_FAIL_THREAD(error, code);
     writer->writing = true;
@@ -121,8 +260,8 @@ pgb_status pgb_writer_finish(struct pgb_writer *writer, pgb_error *error)
 {
     PGB_TRY(await_write(writer, error));
     /* Free the page buffers first, so that the serialized metadata fits in the same budget. */
-    free(writer->image);
-    writer->image = NULL;
+    free(writer->first);
+    writer->first = NULL;
     pgb_file_bypass_cache(writer->file, false);
     return pgb_metadata_write(writer->pagefile, writer->file, error);
 }
@@ -130,7 +269,6 @@ pgb_status pgb_writer_finish(struct pgb_writer *writer, pgb_error *error)
 void pgb_writer_close(struct pgb_writer *writer)
 {
     await_write(writer, NULL);
-    free(writer->image);
-    free(writer->blocks);
+    free(writer->first);
     *writer = (struct pgb_writer){0};
 }

@@ -1,27 +1,34 @@
-/* Writes a page file. The caller fills one page at a time. The thread pool compresses the page's
- * blocks, and a background thread writes them while the caller fills the next page. */
+/* Writes a page file. The caller fills one page of rows at a time. The thread pool packs and
+ * compresses the page, and a background thread writes it while the caller fills the next. */
 #ifndef PGB_PAGEFILE_WRITER_H
 #define PGB_PAGEFILE_WRITER_H
 
 #include <pthread.h>
 
 #include "base/pool.h"
-#include "pagefile/pagefile.h"
+#include "pagefile/directory.h"
 
 struct pgb_writer {
     struct pgb_pagefile *pagefile;
     const struct pgb_file *file;
     struct pgb_pool *pool;
     uint32_t blank_rows; /* row count of the page being filled */
-    uint8_t *image;
-    uint8_t *encoded[2]; /* double buffer of stored blocks, each at its offset in `image` */
+    struct pgb_column_list list;
+    struct pgb_block *blocks;
+    struct pgb_block_cursor *block_starts;
+
+    /* A page goes back and forth between two buffers:
+     *
+     *     first:   rows                    packed page
+     *     second:        plain columns                   compressed blocks */
+    uint8_t *first;
+    uint8_t *second;
 
     /* The background write. Its thread owns these members until it is joined. */
     pthread_t thread;
     bool writing;
-    struct pgb_block *blocks;
-    uint32_t block_count;
-    const uint8_t *bytes;
+    struct pgb_page page;
+    uint8_t *stored;
     struct pgb_failure failure;
 };
 
@@ -32,8 +39,8 @@ struct pgb_blank_page {
     uint8_t *section[PGB_SECTION_COUNT];
 };
 
-/* Returns the memory that a writer allocates: the page being filled and two encoded pages. */
-uint64_t pgb_writer_bytes(const struct pgb_schema *schema, uint64_t max_page_rows);
+/* Returns the memory that a writer allocates, for pages of `page_bytes` with `columns` columns. */
+uint64_t pgb_writer_bytes(uint64_t page_bytes, uint64_t columns);
 
 /* Starts writing pages to `file` and indexing them in `pagefile`. The schema must be laid out. */
 pgb_status pgb_writer_open(struct pgb_writer *writer, struct pgb_pagefile *pagefile,

@@ -109,6 +109,7 @@ int main(int argc, char **argv)
     } suites[] = {
         {"math", add_math_tests},
         {"pagefile", add_pagefile_tests},
+        {"columns", add_column_tests},
         {"binning", add_binning_tests},
         {"stream", add_stream_tests},
         {"histogram", add_histogram_tests},

@@ -26,7 +26,7 @@ if check.found()
       'support/deferred.c', 'support/jobs.c', 'support/samples.c', 'support/streams.c',
       'support/mixed_table.c', 'support/support.c', 'support/thread_ranks.c',
       'base/test_cgroup.c', 'base/test_math.c',
-      'pagefile/test_pagefile.c',
+      'pagefile/test_columns.c', 'pagefile/test_pagefile.c',
       'comm/test_comm.c',
       'backend/test_histogram.c', 'backend/test_probe.c', 'backend/test_pinning.c',
       'input/test_arrow.c',

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-NO_COLUMN = 0xFFFFFFFF
+NO_COLUMN = NO_ENTRY = 0xFFFFFFFF
 SECTOR = 4096
-BLOCK = 2**20
+RUN_GROUP_ROWS = 96
 
 lz4 = ctypes.CDLL("liblz4.so.1")
 xxhash = ctypes.CDLL("libxxhash.so.0")
@@ -39,6 +39,11 @@ def round_up(count, unit):
     return -(-count // unit) * unit
 
 
+def unpack_bits(packed, count, width):
+    bits = np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little")[: count * width]
+    return bits.reshape(count, width) @ 2 ** np.arange(width)
+
+
 class Fields(io.BytesIO):
     def take(self, form):
         values = struct.unpack(f"<{form}", self.read(struct.calcsize(f"<{form}")))
@@ -46,6 +51,9 @@ class Fields(io.BytesIO):
 
     def floats(self, count):
         return np.frombuffer(self.read(4 * count), "<f4")
+
+    def chunk(self, size):
+        return self.read(round_up(size, 16))[:size]
 
     def text(self):
         return self.read(self.take("I")).decode()
@@ -68,10 +76,23 @@ class PageFile:
         header, index = (Fields(checked(content, *extents[at : at + 3])) for at in (0, 3))
         self.read_header(header)
         self.read_summary(index)
-        self.sections = self.read_pages(index, content, sum(extents[:2]))
-        bins, labels, weights, margins, members = self.sections
+        self.pages = []
+        offset = sum(extents[:2])
+        for _ in range(index.take("Q")):
+            offset = round_up(offset, SECTOR)
+            self.pages.append(self.read_page(content, offset, *index.take("4IQ")))
+            offset += len(self.pages[-1].stored)
         assert header.read() == index.read() == b""
-        self.codes = self.decode(bins)
+
+        self.page_rows = [page.rows for page in self.pages]
+        self.codes = {
+            name: np.concatenate([page.codes[name] for page in self.pages])
+            for name in self.features
+        }
+        self.sections = [
+            np.concatenate([page.sections[i] for page in self.pages]) for i in range(4)
+        ]
+        labels, weights, margins, members = self.sections
         self.labels = labels if self.label_bytes == 1 else labels.view("<f4")
         self.weights, self.margins = weights.view("<f4"), margins.view("<f4")
         self.members = members.view("<u2")
@@ -86,7 +107,8 @@ class PageFile:
         self.features = {}
         for _ in range(count):
             feature = header.column()
-            feature.bins, feature.has_missing, feature.bits = header.take("HBB")
+            feature.bins, feature.has_missing, feature.bits, feature.width = header.take("HBBB")
+            feature.end = header.tell()
             feature.name = feature.name or f"f{len(self.features)}"
             self.features[feature.name] = feature
         for feature in self.features.values():
@@ -94,8 +116,14 @@ class PageFile:
                 feature.cuts = header.floats(max(feature.bins - 1, 0))
         bits = sum(feature.bits for feature in self.features.values())
         self.packed_bytes = round_up(max(bits, 1), 32) // 8
-        self.strides = [self.packed_bytes + 4 * self.row_entries, self.label_bytes]
-        self.strides += [4 * weight.there, 4 * len(margins), 4 * group.there]
+        self.strides = [self.label_bytes, 4 * weight.there, 4 * len(margins), 4 * group.there]
+        first_entry = 0
+        for feature in self.features.values():
+            if not feature.bits:
+                feature.first_entry, first_entry = first_entry, first_entry + feature.bins
+        self.columns = [feature for feature in self.features.values() if feature.width]
+        self.sparse = [feature for feature in self.features.values() if not feature.width]
+        self.has_sparse_rows = self.row_entries and any(feature.bins for feature in self.sparse)
 
     def read_summary(self, index):
         self.least, self.greatest, _ = ((index.take("f"), index.text()) for _ in range(3))
@@ -104,40 +132,73 @@ class PageFile:
         *self.digests, self.groups = index.take("6Q")
         self.first_group_id, self.last_group_id = index.take("2Q")
 
-    def read_pages(self, index, content, offset):
-        """Returns each section's bytes as a matrix with one row per data row."""
-        sections = [bytearray() for _ in self.strides]
-        self.page_rows, self.stored_blocks = [], []
-        for _ in range(index.take("Q")):
-            self.page_rows.append(rows := index.take("I"))
-            for section, stride in zip(sections, self.strides, strict=True):
-                for done in range(0, rows * stride, BLOCK):
-                    size = min(BLOCK, rows * stride - done)
-                    offset = round_up(offset, SECTOR)
-                    block = checked(content, offset, *index.take("IQ"))
-                    offset += len(block)
-                    self.stored_blocks.append(block)
-                    if len(block) < size:
-                        raw = ctypes.create_string_buffer(size)
-                        assert lz4.LZ4_decompress_safe(block, raw, len(block), size) == size
-                        block = raw.raw
-                    section += block
-        return [
-            np.array(section, np.uint8).reshape(sum(self.page_rows), stride)
-            for section, stride in zip(sections, self.strides, strict=True)
-        ]
+    def read_page(self, content, offset, rows, blocks, stored_bytes, decoded_bytes, checksum):
+        chunks = 5 + len(self.columns)
+        directory = Fields(checked(content, offset, 16 * blocks + 4 * chunks, checksum))
+        stored = content[offset : offset + stored_bytes]
+        page = SimpleNamespace(offset=offset, rows=rows, stored=stored, blocks=[], decoded=b"")
+        at = len(directory.getvalue())
+        for _ in range(blocks):
+            size, length, checksum = directory.take("IIQ")
+            page.blocks.append(block := checked(stored, at, length, checksum))
+            at += length
+            if length < size:
+                raw = ctypes.create_string_buffer(size)
+                assert lz4.LZ4_decompress_safe(block, raw, length, size) == size
+                block = raw.raw
+            page.decoded += block
+        assert (at, len(page.decoded)) == (stored_bytes, decoded_bytes)
+        page.counts = directory.take(f"{chunks}I")
+        self.read_chunks(page, Fields(page.decoded))
+        return page
 
-    def decode(self, rows):
-        codes = {}
-        entries = rows[:, self.packed_bytes :].copy().view("<u4").astype(np.int64)
-        bit = first_entry = 0
+    def read_chunks(self, page, chunks):
+        """Sets the page's sections, each a matrix of bytes with one row per data row, and codes."""
+        rows = page.rows
+        page.sections = [
+            np.frombuffer(chunks.chunk(rows * stride), np.uint8).reshape(rows, stride)
+            for stride in self.strides
+        ]
+        page.codes = {feature.name: np.full(rows, -1) for feature in self.sparse}
+        if self.has_sparse_rows:
+            words = np.frombuffer(chunks.chunk(4 * (rows + 1 + page.counts[4])), "<u4").astype(int)
+            owners, entries = (
+                np.repeat(np.arange(rows), np.diff(words[: rows + 1])),
+                words[rows + 1 :],
+            )
+            for feature in self.sparse:
+                bins = entries - feature.first_entry
+                own = (bins >= 0) & (bins < feature.bins)
+                page.codes[feature.name][owners[own]] = bins[own]
+        page.column_offsets = {}
+        for feature, runs in zip(self.columns, page.counts[5:], strict=True):
+            page.column_offsets[feature.name] = chunks.tell()
+            groups = chunks.chunk(
+                16 * round_up(rows, RUN_GROUP_ROWS) // RUN_GROUP_ROWS * bool(runs)
+            )
+            count = runs or rows
+            packed = chunks.chunk(round_up(count * feature.width, 8) // 8)
+            codes = unpack_bits(packed, count, feature.width)
+            if runs:
+                starts = np.frombuffer(groups, np.uint8).reshape(-1, 16)[:, 4:].tobytes()
+                codes = codes[np.cumsum(unpack_bits(starts, rows, 1)) - 1]
+            page.codes[feature.name] = np.where(codes < feature.bins, codes, -1)
+        assert chunks.read() == b""
+
+    def unpacked_rows(self):
+        """Returns the bins as the bytes of ELLPACK rows, from which their digest is taken."""
+        rows = sum(self.page_rows)
+        fields = np.zeros((rows, self.packed_bytes), np.uint8)
+        entries = [np.full(rows, NO_ENTRY)]
+        bit = 0
         for feature in sorted(self.features.values(), key=lambda feature: -feature.bits):
+            codes = self.codes[feature.name]
             if feature.bits:
-                code = rows[:, bit // 8].astype(int) >> bit % 8 & 2**feature.bits - 1
+                fields[:, bit // 8] |= (np.where(codes < 0, feature.bins, codes) << bit % 8).astype(
+                    np.uint8
+                )
                 bit += feature.bits
             else:
-                own = np.where(entries >= first_entry, entries - first_entry, feature.bins)
-                code = own.min(axis=1, initial=feature.bins)
-                first_entry += feature.bins
-            codes[feature.name] = np.where(code < feature.bins, code, -1)
-        return codes
+                entries.append(np.where(codes < 0, NO_ENTRY, feature.first_entry + codes))
+        entries = np.sort(np.column_stack(entries))[:, : self.row_entries].astype("<u4")
+        return np.hstack([fields, entries.copy().view(np.uint8)])

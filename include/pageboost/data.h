@@ -97,33 +97,38 @@ typedef struct pgb_data_info {
     uint32_t format_version;
     uint32_t features;
     uint32_t max_bin;
-    uint32_t row_bytes; /* size of one packed row: bins, label and weight */
+    uint32_t row_bytes; /* size of one unpacked row: bins, label and weight */
     uint64_t rows;
-    uint64_t pages;        /* with a team, `pages` and `stored_bytes` cover only this process */
+    uint64_t pages;        /* with a team, `pages` and the two sizes cover only this process */
     uint64_t stored_bytes; /* total size of the pages on disk */
     const char *label;
     const char *weight; /* NULL if rows are not weighted */
     double label_min;
     double label_max;
     double label_mean;
-    uint64_t groups;          /* number of query groups, or 0 */
-    uint32_t base_margins;    /* number of base margins per row */
-    uint32_t label_texts;     /* number of class names, if the labels are text */
-    uint32_t distinct_labels; /* number of distinct labels, or 0 if more than 65,536 */
-    uint32_t columns;         /* columns in the source table, including dropped ones */
-    uint32_t label_column;    /* index of the label in the source table, from 0 */
-    const char *group;        /* name of the query id column, or NULL */
-    const char *upper_label;  /* name of the upper bound column, or NULL */
+    uint64_t groups;           /* number of query groups, or 0 */
+    uint32_t base_margins;     /* number of base margins per row */
+    uint32_t label_texts;      /* number of class names, if the labels are text */
+    uint32_t distinct_labels;  /* number of distinct labels, or 0 if more than 65,536 */
+    uint32_t columns;          /* columns in the source table, including dropped ones */
+    uint32_t label_column;     /* index of the label in the source table, from 0 */
+    const char *group;         /* name of the query id column, or NULL */
+    const char *upper_label;   /* name of the upper bound column, or NULL */
+    uint64_t packed_bytes;     /* total size of the pages as they are cached and sent to a GPU */
+    uint32_t dropped_features; /* features of the page files that the data set leaves out */
 } pgb_data_info;
 
 typedef struct pgb_feature_info {
     size_t size;
     const char *name;
     uint32_t bins; /* number of bins, not counting the one for missing values */
-    uint32_t bits; /* bits per row; 0 if stored sparsely (rare values, or very many bins) */
+    uint32_t
+        bits; /* in an unpacked row; 0 if it is a sparse entry there (rare values, or many bins) */
     int has_missing;
     int categorical; /* nonzero if the feature has one bin per category */
     uint32_t column; /* index in the source table, from 0 */
+    uint32_t
+        stored_bits; /* per row in a page file, at most; 0 if only its rare values are stored */
 } pgb_feature_info;
 
 /* Fills `*info`, whose `size` must be set. */

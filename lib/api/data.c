@@ -5,6 +5,7 @@
 #include "ingest/synth/workload.h"
 #include "input/shards.h"
 #include "model/model.h"
+#include "pagefile/features.h"
 
 const char *pgb_version(void)
 {
@@ -149,14 +150,42 @@ static pgb_status check_overlap(struct pgb_team *comm, const pgb_source *tables,
                                     tables ? pgb_source_title(tables) : "their paths", error);
 }
 
-/* Combines the shards of all processes into one data set. A single local file is used directly. */
-static pgb_status join_shards(pgb_data *data, struct pgb_team *comm, pgb_error *error)
+/* Chooses which features of page files to use: those of the training data `like` if there is any,
+ * and otherwise all that are not dropped. */
+static pgb_status choose_features(const pgb_params *params, const pgb_data *like,
+                                  const struct pgb_pagefile *file, uint8_t **kept, pgb_error *error)
 {
-    if (!pgb_is_single_process(comm) || data->shards.count != 1 || data->shards.borrowed)
-        return pgb_shards_join(&data->shards, comm, &data->pagefile, error);
-    data->pagefile = data->shards.items[--data->shards.count].file;
-    pgb_shards_close(&data->shards);
-    return PGB_OK;
+    if (like && !pgb_is_model(like))
+        return pgb_match_features(file, &like->pagefile.schema.columns, kept, error);
+    return pgb_drop_features(file, params->text.drop, kept, error);
+}
+
+/* Combines the shards of all processes into one data set. A single local file is used directly,
+ * unless some of its features are left out. A process may have no shard of its own, so the features
+ * are chosen from a first join of them all. */
+static pgb_status join_shards(const pgb_params *params, const pgb_data *like, bool is_packed,
+                              pgb_data *data, pgb_error *error)
+{
+    struct pgb_shards *shards = &data->shards;
+    const bool is_alone = pgb_is_single_process(params->comm) && shards->count == 1;
+    if (!is_alone)
+        PGB_TRY(pgb_shards_join(shards, params->comm, &data->pagefile, error));
+    uint8_t *kept = NULL;
+    pgb_status status = PGB_OK;
+    if (is_packed)
+        status = choose_features(params, like, is_alone ? &shards->items->file : &data->pagefile,
+                                 &kept, error);
+    if (kept) {
+        pgb_pagefile_close(&data->pagefile);
+        data->pagefile.join.kept = kept;
+        PGB_TRY(status);
+        return pgb_shards_join(shards, params->comm, &data->pagefile, error);
+    }
+    if (is_alone) {
+        data->pagefile = shards->items[--shards->count].file;
+        pgb_shards_close(shards);
+    }
+    return status;
 }
 
 static pgb_status open_data(const pgb_params *params, const pgb_source *given, const pgb_data *like,
@@ -179,13 +208,37 @@ static pgb_status open_data(const pgb_params *params, const pgb_source *given, c
         is_packed ? PGB_OK : pack_to_scratch(params, &source, like ? like : found, data, error);
     pgb_data_free(found);
     PGB_TRY(packed);
-    PGB_TRY(join_shards(data, params->comm, error));
+    PGB_TRY(join_shards(params, like, is_packed, data, error));
     if (!is_packed)
         return PGB_OK;
     if (!like || pgb_is_model(like))
         return pgb_check_options(params, pagefile, error);
     PGB_TRY(pgb_check_unseen_option(params, pagefile->file.name, error));
     return pgb_check_same_cuts(pagefile, &like->pagefile, error);
+}
+
+/* Gives every process, even one without data, the mask of the features that are kept, if any are
+ * left out. */
+static pgb_status share_kept_features(struct pgb_team *comm, const pgb_data *own, uint8_t **kept,
+                                      pgb_error *error)
+{
+    const uint8_t *mask = own ? own->pagefile.join.kept : NULL;
+    uint64_t sender = mask ? pgb_comm_rank(comm) : UINT64_MAX;
+    PGB_TRY(pgb_allreduce_min(comm, &sender, error));
+    if (sender == UINT64_MAX)
+        return PGB_OK;
+    const uint64_t own_bytes = mask ? pgb_feature_mask_bytes(&own->shards.items->file.schema) : 0;
+    uint64_t bytes = own_bytes;
+    PGB_TRY(pgb_broadcast(comm, (uint32_t)sender, &bytes, sizeof bytes, error));
+    PGB_TRY(PGB_NEW(*kept, bytes, error));
+    if (mask)
+        memcpy(*kept, mask, pgb_min(bytes, own_bytes));
+    PGB_TRY(pgb_broadcast(comm, (uint32_t)sender, *kept, bytes, error));
+    if (own && !(mask && bytes == own_bytes && memcmp(*kept, mask, bytes) == 0))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "the processes leave out different features of their page files; give them "
+                        "the same @{drop}");
+    return PGB_OK;
 }
 
 static pgb_status share_data(struct pgb_team *comm, const pgb_data *own, pgb_data *data,
@@ -197,13 +250,14 @@ static pgb_status share_data(struct pgb_team *comm, const pgb_data *own, pgb_dat
     if (own && own->pagefile.join.processes > 1)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "%s is shared already; use it as it is",
                         own->pagefile.file.name);
+    PGB_TRY(share_kept_features(comm, own, &data->pagefile.join.kept, error));
     shards->borrowed = true;
     for (size_t i = 0; own && i < pgb_max(own->shards.count, 1); i++) {
         struct pgb_shard copy = {.file =
                                      own->shards.count ? own->shards.items[i].file : own->pagefile};
         PGB_TRY(pgb_shards_add(shards, &copy, error));
     }
-    return join_shards(data, comm, error);
+    return pgb_shards_join(shards, comm, &data->pagefile, error);
 }
 
 static pgb_status free_on_failure(pgb_data **data, pgb_status status)
@@ -290,6 +344,8 @@ void pgb_data_describe(const pgb_data *data, pgb_data_info *info)
         .label_column = columns->label.position,
         .group = name_if_present(&columns->group),
         .upper_label = name_if_present(&columns->upper_label),
+        .packed_bytes = pagefile->packed_bytes,
+        .dropped_features = pagefile->join.dropped_features,
     };
     PGB_FILL_SIZED(info, whole);
 }
@@ -318,6 +374,7 @@ pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index, pgb_fea
         .has_missing = schema->fields[index].has_missing,
         .categorical = schema->fields[index].categorical,
         .column = schema->columns.features[index].position,
+        .stored_bits = schema->fields[index].stored_bits,
     };
     PGB_FILL_SIZED(info, whole);
     return PGB_OK;

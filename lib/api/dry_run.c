@@ -134,8 +134,8 @@ static void put_buffers(struct pgb_json *json, const struct dry_run *dry_run)
 static void put_pages_and_round(struct pgb_json *json, const struct pgb_trainer *trainer)
 {
     const struct pgb_prefetcher *prefetcher = &trainer->data.prefetcher;
-    const uint64_t on_gpu = trainer->backend->is_gpu ? prefetcher->device_pages : 0;
-    const uint64_t cached = prefetcher->device_pages + prefetcher->host_pages;
+    const uint64_t on_gpu = trainer->backend->is_gpu ? pgb_device_pages(prefetcher) : 0;
+    const uint64_t cached = pgb_cached_pages(prefetcher);
     pgb_json_object(json, "pages");
     put_count(json, "gpu", on_gpu);
     put_count(json, "host", cached - on_gpu);

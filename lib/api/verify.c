@@ -1,21 +1,26 @@
 /* Verifies page files: reads every page, and continues past damaged ones to report them all. */
 #include <inttypes.h>
+#include <stdatomic.h>
 
 #include "base/number.h"
-#include "base/system.h"
-#include "pagefile/pagefile.h"
-#include "pagefile/reader.h"
+#include "base/pool.h"
+#include "pagefile/loader.h"
 #include "pagefile/shards.h"
 #include "params/params.h"
+
+enum {
+    TASK_BYTES = 1 << 18 /* the rows that one task unpacks and hashes */
+};
 
 struct job {
     const struct pgb_pagefile *file;
     struct pgb_pool *pool;
-    struct pgb_failure *failures; /* for each worker, its first among the current page's blocks */
-    uint8_t *image;
-    uint8_t *staging; /* one block-sized read buffer per worker */
+    struct pgb_page_loader loader;
+    struct pgb_unpacking packed; /* the current page */
+    uint32_t task_rows;
+    uint8_t *rows; /* room for one task's rows, for each worker */
     uint64_t page;
-    uint64_t digests[PGB_SECTION_COUNT];
+    _Atomic uint64_t digests[PGB_SECTION_COUNT];
 };
 
 static pgb_status allocate_buffers(struct job *job, const struct pgb_params *params,
@@ -23,49 +28,47 @@ static pgb_status allocate_buffers(struct job *job, const struct pgb_params *par
 {
     const struct pgb_pagefile *file = job->file;
     const uint64_t budget = pgb_params_host_budget(params);
-    const uint64_t image_bytes =
-        pgb_image_offset(&file->schema, file->max_page_rows, PGB_SECTION_COUNT);
-    const uint64_t least = pgb_pagefile_held_bytes(file) + image_bytes + PGB_BLOCK_BYTES;
+    const uint64_t stride = file->schema.stride[PGB_SECTION_BINS];
+    job->task_rows = (uint32_t)pgb_min(pgb_divide_up(TASK_BYTES, stride), file->max_page_rows);
+    const uint64_t task_bytes = job->task_rows * stride;
+    const uint64_t least =
+        pgb_pagefile_held_bytes(file) + pgb_page_loader_bytes(file, 1) + task_bytes;
     if (budget < least)
         return PGB_FAIL(error, PGB_ERROR_MEMORY,
                         "a page of %s does not fit; the smallest that works is @{host_memory=%s}",
                         file->file.name, pgb_size_text(least).text);
-    const uint64_t threads =
-        pgb_min(pgb_params_threads(params), 1 + (budget - least) / PGB_BLOCK_BYTES);
-    void *memory = NULL;
-    PGB_TRY(pgb_system_allocate(image_bytes + threads * PGB_BLOCK_BYTES, &memory, error));
-    job->image = memory;
-    job->staging = job->image + image_bytes;
-    PGB_TRY(PGB_NEW(job->failures, threads, error));
-    return pgb_pool_create((unsigned)threads, &job->pool, error);
+    const unsigned threads = (unsigned)pgb_min(
+        pgb_params_threads(params), 1 + (budget - least) / (PGB_READ_BYTES + task_bytes));
+    PGB_TRY(PGB_NEW(job->rows, threads * task_bytes, error));
+    PGB_TRY(pgb_page_loader_open(&job->loader, file, NULL, threads, error));
+    return pgb_pool_create(threads, &job->pool, error);
 }
 
-static void read_block(void *context, size_t number, unsigned worker)
+static void digest_rows(void *context, size_t task, unsigned worker)
 {
-    const struct job *job = context;
-    struct pgb_failure *failure = &job->failures[worker];
-    const struct pgb_block *block =
-        &job->file->blocks[job->file->pages[job->page].first_block + number];
-    if (failure->status == PGB_OK)
-        failure->status =
-            pgb_read_block(job->file, job->page, block, job->image + block->image_offset,
-                           job->staging + (size_t)worker * PGB_BLOCK_BYTES, &failure->error);
+    struct job *job = context;
+    const struct pgb_schema *schema = &job->file->schema;
+    struct pgb_unpacking packed = job->packed;
+    packed.first_row = (uint32_t)task * job->task_rows;
+    const uint32_t count = (uint32_t)pgb_min(job->task_rows, packed.page_rows - packed.first_row);
+    uint8_t *bins = job->rows + (size_t)worker * job->task_rows * schema->stride[PGB_SECTION_BINS];
+    pgb_unpack_rows(&packed, count, bins);
+    for (int section = 0; section < PGB_SECTION_COUNT; section++) {
+        const size_t stride = schema->stride[section];
+        const uint8_t *rows = section == PGB_SECTION_BINS
+                                  ? bins
+                                  : packed.page +
+                                        pgb_section_offset(schema, packed.page_rows, section) +
+                                        packed.first_row * stride;
+        job->digests[section] += pgb_digest_rows(
+            rows, stride, job->file->pages[job->page].first_row + packed.first_row, count);
+    }
 }
 
 static pgb_status check_page(struct job *job, pgb_error *error)
 {
-    pgb_status status = PGB_OK;
-    pgb_pool_run(job->pool, job->file->pages[job->page].blocks, read_block, job);
-    for (unsigned number = 0; number < pgb_pool_size(job->pool); number++) {
-        if (job->failures[number].status != PGB_OK)
-            status = pgb_report_failure(&job->failures[number], error);
-        job->failures[number].status = PGB_OK;
-    }
-    PGB_TRY(status);
-    const char *flaw = pgb_validate_page(job->file, job->page, job->image);
-    if (flaw)
-        return pgb_fail_damaged_page(job->file, job->page, flaw, error);
-    pgb_add_digests(job->file, job->page, job->image, job->pool, job->digests);
+    PGB_TRY(pgb_load_page(&job->loader, job->page, &job->packed, error));
+    pgb_pool_run(job->pool, pgb_divide_up(job->packed.page_rows, job->task_rows), digest_rows, job);
     return PGB_OK;
 }
 
@@ -92,10 +95,11 @@ static pgb_status check_pages(struct job *job, const struct pgb_params *params,
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "%s: %" PRIu64 " of %zu pages cannot be read; copy or pack the file again",
                         file->file.name, damaged, file->page_count);
-    if (memcmp(job->digests, file->digests, sizeof job->digests) != 0)
-        return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "%s: the rows are not those that were packed; pack the file again",
-                        file->file.name);
+    for (int section = 0; section < PGB_SECTION_COUNT; section++)
+        if (job->digests[section] != file->digests[section])
+            return PGB_FAIL(error, PGB_ERROR_DATA,
+                            "%s: the rows are not those that were packed; pack the file again",
+                            file->file.name);
     return PGB_OK;
 }
 
@@ -105,8 +109,8 @@ static pgb_status verify_file(const pgb_params *params, const struct pgb_pagefil
     struct job job = {.file = file};
     const pgb_status status = check_pages(&job, params, report, context, error);
     pgb_pool_free(job.pool);
-    free(job.failures);
-    free(job.image);
+    pgb_page_loader_close(&job.loader);
+    free(job.rows);
     return status;
 }
 

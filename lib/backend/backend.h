@@ -10,6 +10,7 @@
 
 #include "math/forest.h"
 #include "math/metric.h"
+#include "math/packed.h"
 #include "math/priority.h"
 #include "math/rank.h"
 #include "math/refit.h"
@@ -105,6 +106,10 @@ struct pgb_backend_ops {
 
     /* This and all later operations run on PGB_COMPUTE. They add to the counters they are given. */
     void (*zero)(struct pgb_backend *self, void *memory, uint64_t bytes);
+
+    /* Turns `count` rows of a packed page, which is stored by column, into ELLPACK rows. */
+    void (*unpack_rows)(struct pgb_backend *self, const struct pgb_unpacking *job, uint32_t count,
+                        uint8_t *rows);
 
     /* ---- Margins and gradients ----
      * `quantize_gradients` starts a tree: it stores each row's gradient pair as integers, counts

@@ -28,6 +28,7 @@ struct pgb_field {
     uint8_t bits;        /* width of a packed feature: 1, 2, 4 or 8; 0 for a sparse feature */
     uint8_t has_missing; /* if 0, `bits` need not have room for the missing-value code */
     uint8_t categorical; /* each bin is a category, and the bins are unordered */
+    uint8_t stored_bits; /* width of its column in a page, 1 to 16; 0 if it is in the sparse rows */
 };
 
 /* A row's index within its query group, and that group's size. A group never spans two pages. */
@@ -41,6 +42,11 @@ struct pgb_layout {
     uint32_t row_entries;  /* sparse entries per row, which is the most that any row needs */
     uint32_t sparse_bins;  /* total bins of all sparse features; every entry is below this */
 };
+
+PGB_INLINE size_t pgb_row_stride(struct pgb_layout layout)
+{
+    return layout.packed_bytes + layout.row_entries * sizeof(uint32_t);
+}
 
 PGB_INLINE uint32_t pgb_read_code(const uint8_t *row, uint32_t first_bit, uint32_t bits)
 {

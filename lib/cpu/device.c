@@ -107,6 +107,7 @@ pgb_status pgb_cpu_open(unsigned threads, struct pgb_backend **backend, pgb_erro
         .lease_slots = 1,
         .host_can_address = true,
     };
+    pgb_cpu_unpack_ops(&self->ops);
     pgb_cpu_row_ops(&self->ops);
     pgb_cpu_sample_ops(&self->ops);
     pgb_cpu_histogram_ops(&self->ops);

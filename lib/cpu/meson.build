@@ -7,4 +7,5 @@ sources += files(
   'rows.c',
   'sample.c',
   'splits.c',
+  'unpack.c',
 )

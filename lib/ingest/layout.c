@@ -172,9 +172,18 @@ static pgb_status choose_tiers(struct pgb_schema *schema, struct pgb_spool *spoo
         PGB_TRY(spool->sparse ? count_sparse_rows(spool, tiers, fullest, error)
                               : count_dense_rows(spool, tiers, pool, fullest, error));
     const uint32_t last = best_tier(schema, tiers, fullest);
-    for (uint32_t feature = 0; feature < spool->features; feature++)
-        if (tiers[feature] <= last)
-            schema->fields[feature].bits = 0;
+    for (uint32_t feature = 0; feature < spool->features; feature++) {
+        struct pgb_field *field = &schema->fields[feature];
+        field->stored_bits = pgb_code_bits(*field);
+        if (tiers[feature] > last)
+            continue;
+        field->bits = 0;
+        /* A feature with too many bins for a field is still stored as a column, if that is smaller.
+         */
+        if (tiers[feature] > 0 ||
+            spool->present[feature] * ENTRY_BITS < spool->rows * field->stored_bits)
+            field->stored_bits = 0;
+    }
     schema->layout.row_entries = fullest[last];
     return PGB_OK;
 }

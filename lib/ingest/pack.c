@@ -10,6 +10,7 @@
 
 #include "base/number.h"
 #include "input/libsvm/libsvm.h"
+#include "pagefile/writer.h"
 
 enum {
     /* An allowance for a feature's name, and for a reader's state for its column. */
@@ -45,7 +46,7 @@ static uint64_t least_page_bytes(const struct pgb_packing *packing)
     const uint64_t widest_row_bytes =
         packing->sparse ? 0 : schema->columns.feature_count * cell_bytes + 16;
     return pgb_max(widest_row_bytes,
-                   pgb_max(packing->summary.most_group_rows, 1) * pgb_schema_row_bytes(schema));
+                   pgb_max(packing->summary.most_group_rows, 1) * pgb_page_row_bytes(schema));
 }
 
 /* The peak memory of the steps that follow the last row, not counting each thread's own. */
@@ -54,9 +55,9 @@ static uint64_t finishing_bytes(const struct pgb_packing *packing, uint64_t budg
     const struct pgb_schema *schema = &packing->pagefile->schema;
     const uint64_t page_bytes =
         pgb_max(pgb_pack_page_bytes(packing->params, budget_bytes), least_page_bytes(packing));
-    const uint64_t writing_bytes =
-        3 * (page_bytes + (uint64_t)PGB_SECTION_COUNT * PGB_SECTOR_BYTES) +
-        pgb_binning_bytes(&schema->columns, packing->sparse);
+    const uint64_t columns = packing->sparse ? schema->column_count : schema->columns.feature_count;
+    const uint64_t writing_bytes = pgb_writer_bytes(page_bytes, columns) +
+                                   pgb_binning_bytes(&schema->columns, packing->sparse);
     /* Writing the file's header needs no more memory than the schema does. */
     return pgb_max(pgb_max(pgb_cuts_shared_bytes(schema, packing->sparse), writing_bytes),
                    pgb_max(schema_bytes(packing), LEAST_FINISHING_BYTES));

@@ -100,8 +100,9 @@ pgb_status pgb_add_thresholds(struct pgb_schema *schema, const struct pgb_schema
 uint64_t pgb_row_layout_thread_bytes(const struct pgb_columns *columns, bool sparse);
 
 /* Chooses which features an ELLPACK row stores as sparse entries instead of bit-packed fields, and
- * sets each field's `bits` and the layout's `row_entries`. Each field's `bins` and `has_missing`
- * must be set. The choice does not depend on whether the input was dense or sparse. */
+ * sets each field's `bits` and `stored_bits`, and the layout's `row_entries`. Each field's `bins`
+ * and `has_missing` must be set. The choice does not depend on whether the input was dense or
+ * sparse. */
 pgb_status pgb_choose_sparse_features(struct pgb_schema *schema, struct pgb_spool *spool,
                                       struct pgb_pool *pool, pgb_error *error);
 

@@ -35,7 +35,8 @@ pgb_status pgb_same_paths(struct pgb_team *comm, const pgb_source *source, bool 
 pgb_status pgb_shards_open(struct pgb_shards *shards, struct pgb_team *comm,
                            const pgb_source *source, pgb_error *error);
 
-/* Collective. Joins all processes' shards into the data set `whole`, which must start zeroed. */
+/* Collective. Joins all processes' shards into the data set `whole`, which must start zeroed,
+ * apart from `join.kept`. */
 pgb_status pgb_shards_join(const struct pgb_shards *shards, struct pgb_team *comm,
                            struct pgb_pagefile *whole, pgb_error *error);
 

@@ -3,4 +3,5 @@ sources += files(
   'prefetch.c',
   'spill.c',
   'stream.c',
+  'unpacker.c',
 )

@@ -17,7 +17,7 @@ enum pgb_tier {
 };
 
 enum {
-    PGB_MAX_BUFFERS = 512
+    PGB_MAX_BUFFERS = 640
 };
 
 struct pgb_buffer {

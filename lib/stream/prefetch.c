@@ -1,5 +1,5 @@
-/* Prefetches pages from disk, and keeps the host cache of pages. */
-#include "stream/stream.h"
+/* Prefetches pages from disk, sizes the page caches, and keeps the one on the host. */
+#include "stream/prefetch.h"
 
 void pgb_prefetcher_init(struct pgb_prefetcher *prefetcher, struct pgb_backend *backend,
                          const struct pgb_pagefile *file)
@@ -7,7 +7,6 @@ void pgb_prefetcher_init(struct pgb_prefetcher *prefetcher, struct pgb_backend *
     *prefetcher = (struct pgb_prefetcher){
         .backend = backend,
         .file = file,
-        .image_bytes = pgb_image_offset(&file->schema, file->max_page_rows, PGB_SECTION_COUNT),
         .scratch_memory_bytes = pgb_file_memory_bytes(&file->file),
         .read_ahead = 1,
         .read_depth = 1,
@@ -16,21 +15,24 @@ void pgb_prefetcher_init(struct pgb_prefetcher *prefetcher, struct pgb_backend *
 
 void pgb_prefetcher_declare_buffers(struct pgb_prefetcher *prefetcher, struct pgb_plan *plan)
 {
+    const struct pgb_pagefile *file = prefetcher->file;
+    const uint64_t first = pgb_device_pages(prefetcher);
+    const uint64_t end = pgb_cached_pages(prefetcher);
+    const uint64_t ring_pages = end - first < file->page_count ? prefetcher->read_ahead : 0;
     prefetcher->plan = plan;
-    const uint64_t ring_pages =
-        prefetcher->host_pages < prefetcher->file->page_count ? prefetcher->read_ahead : 0;
-    pgb_plan_add(plan, PGB_ON_HOST, "page cache", prefetcher->host_pages * prefetcher->image_bytes,
+    pgb_plan_add(plan, PGB_ON_HOST, "page cache", pgb_pagefile_packed_bytes(file, first, end),
                  &prefetcher->cache);
-    pgb_plan_add(plan, PGB_PINNED, "prefetch buffers", ring_pages * prefetcher->image_bytes,
+    pgb_plan_add(plan, PGB_PINNED, "prefetch buffers", ring_pages * file->max_packed_bytes,
                  &prefetcher->ring);
     pgb_plan_add(plan, PGB_ON_HOST, "compressed blocks",
-                 pgb_reader_staging_bytes(prefetcher->file, (unsigned)prefetcher->read_depth),
+                 pgb_reader_staging_bytes(file, (unsigned)prefetcher->read_depth),
                  &prefetcher->staging);
-    pgb_plan_add(plan, PGB_ON_HOST, "pages to convert",
-                 prefetcher->read_ahead * prefetcher->file->join.recode_bytes,
-                 &prefetcher->recode_buffers);
-    pgb_plan_add(plan, PGB_ON_HOST, "schema and index", pgb_pagefile_held_bytes(prefetcher->file),
-                 NULL);
+    pgb_plan_add(
+        plan, PGB_ON_HOST, file->join.recode_bytes ? "pages to convert" : "compressed blocks",
+        prefetcher->read_ahead * pgb_reader_workspace_bytes(file), &prefetcher->workspaces);
+    pgb_plan_add(plan, PGB_ON_HOST, "schema and index", pgb_feature_mask_bytes(&file->schema),
+                 &prefetcher->features);
+    pgb_plan_add(plan, PGB_ON_HOST, "schema and index", pgb_pagefile_held_bytes(file), NULL);
     pgb_plan_add(plan, plan->scratch_in_memory ? PGB_ON_SCRATCH : PGB_ON_HOST, "packed table",
                  prefetcher->scratch_memory_bytes, NULL);
 }
@@ -38,46 +40,72 @@ void pgb_prefetcher_declare_buffers(struct pgb_prefetcher *prefetcher, struct pg
 void pgb_prefetcher_grow_reads(struct pgb_prefetcher *prefetcher, struct pgb_plan *plan,
                                unsigned parts)
 {
-    const uint64_t pages = prefetcher->file->page_count;
+    const struct pgb_pagefile *file = prefetcher->file;
     const uint64_t wanted =
-        pgb_clamp(192 * PGB_MIB / prefetcher->image_bytes, 3, PGB_MAX_READ_AHEAD);
-    pgb_plan_grow(plan, &prefetcher->read_ahead, pgb_min(wanted, pages), parts);
-    pgb_plan_grow(plan, &prefetcher->read_depth,
-                  pgb_min(PGB_MAX_READ_DEPTH, prefetcher->file->block_count), parts);
+        pgb_clamp(192 * PGB_MIB / pgb_max(file->max_packed_bytes, 1), 3, PGB_MAX_READ_AHEAD);
+    pgb_plan_grow(plan, &prefetcher->read_ahead, pgb_min(wanted, file->page_count), parts);
+    const uint64_t reads = file->page_count + file->pages_bytes / PGB_BLOCK_BYTES;
+    pgb_plan_grow(plan, &prefetcher->read_depth, pgb_min(PGB_MAX_READ_DEPTH, reads), parts);
+}
+
+/* A packed page is unpacked again in every pass, which pays only if it is much smaller. */
+static bool packing_pays(const struct pgb_pagefile *file)
+{
+    return file->packed_bytes / 3 * 4 <=
+           pgb_pagefile_own_rows(file) * pgb_schema_row_bytes(&file->schema);
+}
+
+void pgb_prefetcher_grow_caches(struct pgb_prefetcher *prefetcher, struct pgb_plan *plan,
+                                unsigned parts)
+{
+    const uint64_t pages = prefetcher->file->page_count;
+    const bool is_gpu = prefetcher->backend->is_gpu;
+    /* Keep all pages as rows if they fit. If not, prefetching comes before a partial cache. */
+    const bool all_fit = pgb_plan_try_grow(plan, &prefetcher->unpacked_pages, pages, parts);
+    pgb_prefetcher_grow_reads(prefetcher, plan, 2 * parts);
+    /* On the CPU, device memory is host memory, so its packed pages are those of the host cache. */
+    uint64_t *packed = is_gpu ? &prefetcher->packed_pages : &prefetcher->host_pages;
+    if (!all_fit && packing_pays(prefetcher->file))
+        pgb_plan_grow(plan, packed, pages, parts);
+    /* Once every page is on the device, the memory that is left saves unpacking the first ones. */
+    if (*packed == 0 || *packed == pages)
+        pgb_plan_grow(plan, &prefetcher->unpacked_pages, pages, parts);
+    if (is_gpu)
+        pgb_plan_grow(plan, &prefetcher->host_pages, pages - pgb_device_pages(prefetcher), parts);
 }
 
 /* Returns the page's buffer in the host cache, or NULL if the page is not cached on the host. */
 static uint8_t *cache_entry(const struct pgb_prefetcher *prefetcher, uint64_t page)
 {
-    if (page < prefetcher->device_pages ||
-        page >= prefetcher->device_pages + prefetcher->host_pages)
+    const uint64_t first = pgb_device_pages(prefetcher);
+    if (page < first || page >= pgb_cached_pages(prefetcher))
         return NULL;
-    return prefetcher->cache + (page - prefetcher->device_pages) * prefetcher->image_bytes;
+    return prefetcher->cache + pgb_pagefile_packed_bytes(prefetcher->file, first, page);
 }
 
 static void prefetch(struct pgb_prefetcher *prefetcher)
 {
-    const uint64_t pages = prefetcher->file->page_count;
-    while (prefetcher->next_page < pages &&
+    const struct pgb_pagefile *file = prefetcher->file;
+    while (prefetcher->next_page < file->page_count &&
            prefetcher->requested < prefetcher->returned + prefetcher->read_ahead) {
         const uint64_t slot = prefetcher->requested++ % prefetcher->read_ahead;
         struct pgb_read *read = &prefetcher->reads[slot];
         read->page = prefetcher->next_page++;
-        read->is_repeat = prefetcher->requested > pages;
-        read->image = cache_entry(prefetcher, read->page);
-        if (!read->image)
-            read->image = prefetcher->ring + slot * prefetcher->image_bytes;
-        if (prefetcher->recode_buffers)
-            read->spare = prefetcher->recode_buffers + slot * prefetcher->file->join.recode_bytes;
+        read->features = read->page < pgb_cached_pages(prefetcher) ? NULL : prefetcher->features;
+        read->packed = cache_entry(prefetcher, read->page);
+        if (!read->packed)
+            read->packed = prefetcher->ring + slot * file->max_packed_bytes;
+        read->workspace = prefetcher->workspaces + slot * pgb_reader_workspace_bytes(file);
         pgb_reader_request(prefetcher->reader, read);
-        if (prefetcher->next_page == pages)
-            prefetcher->next_page = prefetcher->device_pages + prefetcher->host_pages;
+        if (prefetcher->next_page == file->page_count)
+            prefetcher->next_page = pgb_cached_pages(prefetcher);
     }
 }
 
 pgb_status pgb_prefetcher_start(struct pgb_prefetcher *prefetcher, unsigned threads,
                                 pgb_error *error)
 {
+    memset(prefetcher->features, 0xff, pgb_feature_mask_bytes(&prefetcher->file->schema));
     PGB_TRY(pgb_reader_create(prefetcher->file, threads, (unsigned)prefetcher->read_depth,
                               prefetcher->staging, &prefetcher->reader, error));
     prefetch(prefetcher);
@@ -91,30 +119,56 @@ void pgb_prefetcher_close(struct pgb_prefetcher *prefetcher)
     if (prefetcher->pinned_pages > 0)
         pgb_device_drain(prefetcher->backend, NULL);
     while (prefetcher->pinned_pages > 0)
-        prefetcher->backend->ops.unpin(prefetcher->backend,
-                                       prefetcher->cache +
-                                           --prefetcher->pinned_pages * prefetcher->image_bytes);
+        prefetcher->backend->ops.unpin(
+            prefetcher->backend,
+            cache_entry(prefetcher, pgb_device_pages(prefetcher) + --prefetcher->pinned_pages));
+}
+
+pgb_status pgb_prefetcher_select(struct pgb_prefetcher *prefetcher, const uint8_t *features,
+                                 pgb_error *error)
+{
+    const size_t bytes = pgb_feature_mask_bytes(&prefetcher->file->schema);
+    if (memcmp(prefetcher->features, features, bytes) == 0)
+        return PGB_OK;
+    bool needs_more = false;
+    for (size_t byte = 0; byte < bytes; byte++)
+        needs_more |= (features[byte] & ~prefetcher->features[byte]) != 0;
+
+    /* The reads in flight use the old mask, so they must end before it changes. */
+    for (uint64_t i = prefetcher->taken; i < prefetcher->requested; i++) {
+        struct pgb_read *read = &prefetcher->reads[i % prefetcher->read_ahead];
+        if (read->features)
+            PGB_TRY(pgb_reader_await(prefetcher->reader, read, error));
+    }
+    memcpy(prefetcher->features, features, bytes);
+    for (uint64_t i = prefetcher->taken; needs_more && i < prefetcher->requested; i++) {
+        struct pgb_read *read = &prefetcher->reads[i % prefetcher->read_ahead];
+        if (read->features)
+            pgb_reader_request(prefetcher->reader, read);
+    }
+    return PGB_OK;
 }
 
 pgb_status pgb_prefetcher_take(struct pgb_prefetcher *prefetcher, uint64_t page,
-                               const uint8_t **image, pgb_error *error)
+                               const uint8_t **packed, pgb_error *error)
 {
+    const struct pgb_pagefile *file = prefetcher->file;
     uint8_t *cached = cache_entry(prefetcher, page);
-    *image = cached;
-    if (cached && prefetcher->taken >= prefetcher->file->page_count)
+    *packed = cached;
+    if (cached && prefetcher->taken >= file->page_count)
         return PGB_OK;
     struct pgb_read *read = &prefetcher->reads[prefetcher->taken++ % prefetcher->read_ahead];
-    *image = read->image;
+    *packed = read->packed;
     PGB_TRY(pgb_reader_await(prefetcher->reader, read, error));
     if (prefetcher->relabel) {
-        const uint32_t rows = prefetcher->file->pages[page].rows;
+        const uint32_t rows = file->pages[page].rows;
         prefetcher->relabel(
-            prefetcher->relabel_context, prefetcher->file,
-            read->image + pgb_image_offset(&prefetcher->file->schema, rows, PGB_SECTION_LABELS),
-            rows);
+            prefetcher->relabel_context, file,
+            read->packed + pgb_section_offset(&file->schema, rows, PGB_SECTION_LABELS), rows);
     }
-    if (cached && page == prefetcher->device_pages + prefetcher->pinned_pages)
-        prefetcher->pinned_pages += pgb_plan_pin(prefetcher->plan, cached, prefetcher->image_bytes);
+    if (cached && page == pgb_device_pages(prefetcher) + prefetcher->pinned_pages)
+        prefetcher->pinned_pages +=
+            pgb_plan_pin(prefetcher->plan, cached, pgb_pagefile_packed_bytes(file, page, page + 1));
     return PGB_OK;
 }
 

@@ -3,7 +3,8 @@
  *
  *     upload --READY--> compute --USED--> download --FREE--> upload
  *
- * A batch that is entirely resident on the device needs no fences. */
+ * A packed page is uploaded with its first batch, and each batch is unpacked when it is leased. A
+ * batch that is entirely on the device, packed or not, needs no fences. */
 #include "stream/stream.h"
 
 #include <sanitizer/asan_interface.h>
@@ -65,6 +66,7 @@ void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
                                   .expected_rows = rows,
                                   .rows = rows};
     pgb_prefetcher_init(&stream->prefetcher, backend, file);
+    stream->unpacker.prefetcher = &stream->prefetcher;
     memcpy(stream->stride, file->schema.stride, sizeof file->schema.stride);
     pgb_set_state_strides(stream->stride, objective, tree_depth);
     set_minimum_sizes(stream);
@@ -82,15 +84,22 @@ void pgb_stream_init_sample(struct pgb_stream *stream, const struct pgb_stream *
     set_minimum_sizes(stream);
 }
 
+/* Data is unpacked on the compute queue, after the work on the batch before, so it needs one slot.
+ */
+static uint64_t slots_for(const struct pgb_stream *stream, int plane)
+{
+    return pgb_stream_is_file_plane(stream, plane) ? 1 : stream->backend->lease_slots;
+}
+
 void pgb_stream_declare_buffers(struct pgb_stream *stream, struct pgb_plan *plan)
 {
     const char *state = stream->prefetcher.file ? "row state" : "sample";
-    const uint64_t ring_rows = stream->backend->lease_slots * stream->slot_rows;
     if (stream->stride[PGB_GROUPS])
         stream->state_rows = pgb_pagefile_first_row(stream->prefetcher.file, stream->state_pages);
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
         const uint64_t stride = stream->stride[plane];
         const uint64_t resident = pgb_stream_resident_rows(stream, plane);
+        const uint64_t ring_rows = slots_for(stream, plane) * stream->slot_rows;
         pgb_plan_add(plan, PGB_ON_DEVICE,
                      pgb_stream_is_file_plane(stream, plane) ? "page cache" : state,
                      resident * stride, &stream->resident[plane]);
@@ -101,13 +110,19 @@ void pgb_stream_declare_buffers(struct pgb_stream *stream, struct pgb_plan *plan
     stream->spill.expected_rows =
         stream->expected_rows - pgb_min(stream->expected_rows, stream->state_rows);
     pgb_spill_declare_buffers(&stream->spill, plan, state);
-    if (stream->prefetcher.file)
-        pgb_prefetcher_declare_buffers(&stream->prefetcher, plan);
+    if (!stream->prefetcher.file)
+        return;
+    pgb_prefetcher_declare_buffers(&stream->prefetcher, plan);
+    pgb_unpacker_declare_buffers(&stream->unpacker, plan, stream->slot_rows);
+    pgb_plan_add(plan, PGB_ON_HOST, "schema and index", pgb_feature_mask_bytes(stream->schema),
+                 &stream->features);
 }
 
 /* Aims for batches of up to 48 MiB, which saturate the link and amortize kernel launches. */
 void pgb_stream_grow_slots(struct pgb_stream *stream, struct pgb_plan *plan)
 {
+    if (stream->prefetcher.file)
+        pgb_unpacker_grow(&stream->unpacker, plan);
     const uint64_t batches = pgb_divide_up(max_batch_rows(stream), rows_in(stream, 48 * PGB_MIB));
     pgb_plan_grow(plan, &stream->slot_rows, pgb_divide_up(max_batch_rows(stream), batches), 4);
 }
@@ -167,64 +182,97 @@ static unsigned fence_of(enum fence fence, uint64_t slot)
     return (unsigned)(slot * 3 + fence);
 }
 
-static void count_traffic(struct pgb_stream *stream, uint64_t bytes)
-{
-    stream->link_bytes += stream->backend->is_gpu ? bytes : 0;
-}
-
 /* Uploads or downloads one state array of non-resident rows, from or to the spill. */
 static pgb_status transfer_state(struct pgb_stream *stream, enum pgb_queue queue, int plane,
                                  const struct pgb_rows *rows, pgb_error *error)
 {
-    count_traffic(stream, (uint64_t)rows->count * rows->stride[plane]);
+    if (stream->backend->is_gpu)
+        stream->state_link_bytes += (uint64_t)rows->count * rows->stride[plane];
     return pgb_spill_move(&stream->spill, queue, plane, rows->first_row - stream->state_rows,
                           rows->count, rows->plane[plane], error);
 }
 
-/* Advances `stream->image` to the decoded page that contains `row`, waiting for it if needed. */
-static pgb_status advance_to_page(struct pgb_stream *stream, uint64_t row)
-{
-    struct pgb_prefetcher *prefetcher = &stream->prefetcher;
-    if (stream->image && row < pgb_pagefile_first_row(prefetcher->file, stream->page + 1))
-        return PGB_OK;
-    if (pgb_prefetcher_awaits_return(prefetcher)) {
-        PGB_TRY(stream->backend->ops.finish(stream->backend, PGB_UPLOAD, stream->error));
-        pgb_prefetcher_return(prefetcher);
-    }
-    while (row >= pgb_pagefile_first_row(prefetcher->file, stream->page + 1))
-        stream->page++;
-    return pgb_prefetcher_take(prefetcher, stream->page, &stream->image, stream->error);
-}
-
-static const uint8_t *image_at(const struct pgb_stream *stream, int plane, uint64_t row)
-{
-    const struct pgb_pagefile *file = stream->prefetcher.file;
-    const struct pgb_page *page = &file->pages[stream->page];
-    return stream->image + pgb_image_offset(&file->schema, page->rows, plane) +
-           (row - page->first_row) * stream->stride[plane];
-}
-
-/* Returns the first row of the page that contains `row`. */
-static uint64_t page_start(const struct pgb_pagefile *file, uint64_t row)
+/* Returns the index of the page that contains `row`, or the page count for the row after the last.
+ */
+static uint64_t page_of(const struct pgb_pagefile *file, uint64_t row)
 {
     uint64_t page = 0;
     for (uint64_t count = file->page_count + 1; count > 1; count -= count / 2)
         page += pgb_pagefile_first_row(file, page + count / 2) <= row ? count / 2 : 0;
-    return pgb_pagefile_first_row(file, page);
+    return page;
+}
+
+/* Whether the data of the next batch has to be unpacked, because it is not resident yet or at all.
+ */
+static bool needs_page(const struct pgb_stream *stream)
+{
+    return stream->prefetcher.file &&
+           (!stream->filled || stream->next_row >= pgb_stream_resident_rows(stream, PGB_BINS));
+}
+
+static bool starts_page(const struct pgb_stream *stream)
+{
+    return needs_page(stream) &&
+           (!stream->source.packed ||
+            stream->next_row >=
+                pgb_pagefile_first_row(stream->prefetcher.file, stream->source.page + 1));
+}
+
+/* Returns which staging buffer the pass's staged page `number` goes to. */
+static uint64_t staging_buffer(const struct pgb_stream *stream, uint64_t number)
+{
+    return number % pgb_max(pgb_staging_buffers(&stream->unpacker), 1);
+}
+
+/* Whether the next batch can be uploaded: it has a free slot, and so has its page. */
+static bool can_upload(const struct pgb_stream *stream)
+{
+    return stream->next_row < stream->rows &&
+           stream->uploaded < stream->leased + stream->backend->lease_slots &&
+           (!starts_page(stream) ||
+            stream->busy_until[staging_buffer(stream, stream->staged_pages)] <= stream->leased);
+}
+
+/* Makes the page of the next batch the stream's source. Unless the device has the page already,
+ * this waits for it to be read, and enqueues its upload. */
+static pgb_status advance_to_page(struct pgb_stream *stream)
+{
+    struct pgb_backend *backend = stream->backend;
+    struct pgb_prefetcher *prefetcher = &stream->prefetcher;
+    const uint64_t page = page_of(prefetcher->file, stream->next_row);
+    const uint8_t *cached = pgb_unpacker_cache_entry(&stream->unpacker, page);
+    if (cached && stream->filled) {
+        stream->source = (struct pgb_page_source){page, cached, true};
+        return PGB_OK;
+    }
+    if (pgb_prefetcher_awaits_return(prefetcher)) {
+        PGB_TRY(backend->ops.finish(backend, PGB_UPLOAD, stream->error));
+        pgb_prefetcher_return(prefetcher);
+    }
+    const uint8_t *packed = NULL;
+    PGB_TRY(pgb_prefetcher_take(prefetcher, page, &packed, stream->error));
+    const uint64_t buffer = staging_buffer(stream, stream->staged_pages++);
+    if (stream->busy_until[buffer] > 0)
+        backend->ops.await(backend, PGB_UPLOAD,
+                           fence_of(FREE, (stream->busy_until[buffer] - 1) % backend->lease_slots));
+    const bool stays = page < pgb_device_pages(prefetcher);
+    stream->source =
+        pgb_unpacker_upload(&stream->unpacker, page, packed, stays ? PGB_FED_PLANES : stream->reads,
+                            stays ? NULL : stream->features, buffer);
+    return PGB_OK;
 }
 
 /* Chooses the rows and device buffers of the next batch. A batch ends at the end of a page, of a
  * transfer slot or of the resident rows, or where another process's rows intervene. */
-static pgb_status choose_batch(struct pgb_stream *stream, uint64_t slot, bool needs_image)
+static void choose_batch(struct pgb_stream *stream, uint64_t slot)
 {
+    const struct pgb_pagefile *file = stream->prefetcher.file;
     const uint64_t first = stream->next_row;
     uint64_t end = pgb_min(stream->rows, first + PGB_MAX_RUN_ROWS);
-    if (stream->prefetcher.file)
-        end = pgb_min(end, pgb_pagefile_next_gap(stream->prefetcher.file, first));
-    if (needs_image) {
-        PGB_TRY(advance_to_page(stream, first));
-        end = pgb_min(end, pgb_pagefile_first_row(stream->prefetcher.file, stream->page + 1));
-    }
+    if (file)
+        end = pgb_min(end, pgb_pagefile_next_gap(file, first));
+    if (stream->sources[slot].packed)
+        end = pgb_min(end, pgb_pagefile_first_row(file, stream->source.page + 1));
     struct pgb_rows *batch = &stream->batches[slot];
     *batch = (struct pgb_rows){.first_row = first};
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
@@ -233,16 +281,16 @@ static pgb_status choose_batch(struct pgb_stream *stream, uint64_t slot, bool ne
         const bool filling = resident && pgb_stream_is_file_plane(stream, plane) && !stream->filled;
         if (stride == 0 || !(filling || (stream->reads | stream->writes) >> plane & 1))
             continue;
+        const uint64_t ring_row = slot % slots_for(stream, plane) * stream->slot_rows;
         batch->plane[plane] = resident ? stream->resident[plane] + first * stride
-                                       : stream->ring[plane] + slot * stream->slot_rows * stride;
+                                       : stream->ring[plane] + ring_row * stride;
         end = pgb_min(end, resident ? pgb_stream_resident_rows(stream, plane)
                                     : first + stream->slot_rows);
     }
     if (stream->stride[PGB_GROUPS])
-        end = page_start(stream->prefetcher.file, end);
+        end = pgb_pagefile_first_row(file, page_of(file, end));
     batch->count = (uint32_t)(end - first);
     stream->next_row = end;
-    return PGB_OK;
 }
 
 static struct pgb_rows with_global_row_index(const struct pgb_stream *stream, struct pgb_rows batch)
@@ -252,13 +300,17 @@ static struct pgb_rows with_global_row_index(const struct pgb_stream *stream, st
     return batch;
 }
 
-static void upload_data(struct pgb_stream *stream, const struct pgb_rows *batch, int plane)
+static pgb_status upload_state(struct pgb_stream *stream, uint64_t slot)
 {
-    struct pgb_backend *backend = stream->backend;
-    const uint8_t *image = image_at(stream, plane, batch->first_row);
-    const uint64_t bytes = (uint64_t)batch->count * batch->stride[plane];
-    backend->ops.copy(backend, PGB_UPLOAD, batch->plane[plane], image, bytes);
-    count_traffic(stream, bytes);
+    const struct pgb_rows *batch = &stream->batches[slot];
+    poison(stream, batch, false);
+    stream->backend->ops.await(stream->backend, PGB_UPLOAD, fence_of(FREE, slot));
+    for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
+        if (batch->plane[plane] && !pgb_stream_is_file_plane(stream, plane) &&
+            stream->reads >> plane & 1)
+            PGB_TRY(transfer_state(stream, PGB_UPLOAD, plane, batch, stream->error));
+    poison(stream, batch, true);
+    return PGB_OK;
 }
 
 static pgb_status upload_next_batch(struct pgb_stream *stream)
@@ -266,30 +318,34 @@ static pgb_status upload_next_batch(struct pgb_stream *stream)
     PGB_TRY(pgb_check_cancel(&stream->cancel, stream->error));
     struct pgb_backend *backend = stream->backend;
     const uint64_t slot = stream->uploaded++ % backend->lease_slots;
-    const uint64_t first = stream->next_row;
-    const bool needs_image =
-        stream->prefetcher.file &&
-        (!stream->filled || first >= pgb_stream_resident_rows(stream, PGB_BINS));
-    PGB_TRY(choose_batch(stream, slot, needs_image));
+    const bool moves_state = stream->next_row >= stream->state_rows;
+    if (starts_page(stream))
+        PGB_TRY(advance_to_page(stream));
+    stream->sources[slot] = needs_page(stream) ? stream->source : (struct pgb_page_source){0};
+    const bool moves_page = stream->sources[slot].packed && stream->staged_pages > 0;
+    if (moves_page)
+        stream->busy_until[staging_buffer(stream, stream->staged_pages - 1)] = stream->uploaded;
+    choose_batch(stream, slot);
 
-    const struct pgb_rows *batch = &stream->batches[slot];
-    stream->transfers[slot] = needs_image || first >= stream->state_rows;
+    stream->transfers[slot] = moves_page || moves_state;
     stream->has_transferred |= stream->transfers[slot];
-    if (!stream->transfers[slot])
-        return PGB_OK;
-    poison(stream, batch, false);
-    backend->ops.await(backend, PGB_UPLOAD, fence_of(FREE, slot));
-    for (int plane = 0; plane < PGB_PLANE_COUNT; plane++) {
-        const bool from_file = pgb_stream_is_file_plane(stream, plane);
-        if (batch->plane[plane] && from_file && needs_image)
-            upload_data(stream, batch, plane);
-        if (batch->plane[plane] && !from_file && first >= stream->state_rows &&
-            stream->reads >> plane & 1)
-            PGB_TRY(transfer_state(stream, PGB_UPLOAD, plane, batch, stream->error));
-    }
-    backend->ops.signal(backend, PGB_UPLOAD, fence_of(READY, slot));
-    poison(stream, batch, true);
+    if (moves_state)
+        PGB_TRY(upload_state(stream, slot));
+    if (stream->transfers[slot])
+        backend->ops.signal(backend, PGB_UPLOAD, fence_of(READY, slot));
     return PGB_OK;
+}
+
+/* Sets the mask of the features that the pass reads, and tells the prefetcher. */
+static pgb_status select_features(struct pgb_stream *stream)
+{
+    const size_t bytes = pgb_feature_mask_bytes(stream->schema);
+    const bool reads_bins = stream->reads & PGB_PLANE(BINS);
+    if (reads_bins && stream->next_features)
+        memcpy(stream->features, stream->next_features, bytes);
+    else
+        memset(stream->features, reads_bins ? 0xff : 0, bytes);
+    return pgb_prefetcher_select(&stream->prefetcher, stream->features, stream->error);
 }
 
 void pgb_stream_begin(struct pgb_stream *stream, unsigned reads, unsigned writes, pgb_error *error)
@@ -301,24 +357,35 @@ void pgb_stream_begin(struct pgb_stream *stream, unsigned reads, unsigned writes
     stream->uploaded = 0;
     stream->leased = 0;
     stream->has_transferred = false;
-    stream->page = 0;
-    stream->image = NULL;
+    stream->source = (struct pgb_page_source){0};
+    stream->staged_pages = 0;
+    memset(stream->busy_until, 0, sizeof stream->busy_until);
+    if (stream->prefetcher.file && stream->status == PGB_OK)
+        stream->status = select_features(stream);
+    stream->next_features = NULL;
 }
 
 bool pgb_stream_acquire(struct pgb_stream *stream, struct pgb_rows *page)
 {
     struct pgb_backend *backend = stream->backend;
-    while (stream->status == PGB_OK && stream->next_row < stream->rows &&
-           stream->uploaded < stream->leased + backend->lease_slots)
+    while (stream->status == PGB_OK && can_upload(stream))
         stream->status = upload_next_batch(stream);
     if (stream->status != PGB_OK || stream->leased == stream->uploaded)
         return false;
     const uint64_t slot = stream->leased % backend->lease_slots;
+    const struct pgb_rows *batch = &stream->batches[slot];
+    const struct pgb_page_source source = stream->sources[slot];
     if (stream->transfers[slot])
         backend->ops.await(backend, PGB_COMPUTE, fence_of(READY, slot));
-    *page = with_global_row_index(stream, stream->batches[slot]);
-    poison(stream, page, false);
-    return true;
+    poison(stream, batch, false);
+    /* Rows that stay on the device get all their features, whichever this pass reads. */
+    const uint8_t *features =
+        source.page < stream->prefetcher.unpacked_pages ? NULL : stream->features;
+    if (source.packed)
+        stream->status =
+            pgb_unpack_batch(&stream->unpacker, source, features, batch, stream->error);
+    *page = with_global_row_index(stream, *batch);
+    return stream->status == PGB_OK;
 }
 
 static void write_back(struct pgb_stream *stream, uint64_t slot)

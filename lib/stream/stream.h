@@ -10,77 +10,13 @@
  *
  * A "plane" is a per-row array. Data planes (bins, labels, ...) come from the page file, and state
  * planes (margins, gradients, ...) are written by training. The first rows are resident in the
- * device cache, and are leased as one batch. The others are copied through transfer slots. The
- * caller keeps no pointer after the release. With query groups, a batch holds whole pages. */
+ * device cache, and are leased as one batch. For the others, data is unpacked from a packed page,
+ * and state is copied through transfer slots. The caller keeps no pointer after the release. With
+ * query groups, a batch holds whole pages. */
 #ifndef PGB_STREAM_STREAM_H
 #define PGB_STREAM_STREAM_H
 
-#include "pagefile/reader.h"
-#include "stream/plan.h"
-
-enum {
-    PGB_MAX_READ_AHEAD = 16
-};
-
-/* Prefetches decoded pages into host memory in scan order, pass after pass:
- *
- *     pages:  | device_pages          | host_pages           | the rest           |
- *             | through `ring` to the | into the host cache, | through `ring`, on |
- *             | device cache, once    | once                 | every pass         |
- *
- * The cached pages are a fixed set, because LRU never hits on a cyclic scan. Prefetching continues
- * across the end of a pass, so that the disk works while trees are grown. */
-struct pgb_prefetcher {
-    struct pgb_backend *backend;
-    struct pgb_plan *plan; /* the plan that its buffers were declared to */
-    const struct pgb_pagefile *file;
-    uint64_t image_bytes;
-    uint64_t scratch_memory_bytes; /* size of the page file, if it is a scratch file in RAM */
-
-    /* Optional. Rewrites a page's labels in place each time the page is read from disk. */
-    void (*relabel)(const void *context, const struct pgb_pagefile *file, void *labels,
-                    uint32_t rows);
-    const void *relabel_context;
-
-    /* Tunable sizes, which the memory planner grows. */
-    uint64_t device_pages;
-    uint64_t host_pages;
-    uint64_t read_ahead; /* pages prefetched at once */
-    uint64_t read_depth; /* block reads in flight */
-
-    uint8_t *cache;
-    uint64_t pinned_pages; /* cache pages pinned so far; pinning stops at the first failure */
-    uint8_t *ring;
-    uint8_t *staging;
-    uint8_t *recode_buffers; /* one buffer per prefetched page, for layout conversion */
-    struct pgb_reader *reader;
-    struct pgb_read reads[PGB_MAX_READ_AHEAD];
-    uint64_t next_page; /* the next page to request */
-    /* Running counts of page reads: returned <= taken <= requested <= returned + read_ahead. */
-    uint64_t requested;
-    uint64_t taken;
-    uint64_t returned;
-};
-
-/* Initializes the prefetcher with the minimum buffer sizes and no cached pages. */
-void pgb_prefetcher_init(struct pgb_prefetcher *prefetcher, struct pgb_backend *backend,
-                         const struct pgb_pagefile *file);
-void pgb_prefetcher_declare_buffers(struct pgb_prefetcher *prefetcher, struct pgb_plan *plan);
-void pgb_prefetcher_grow_reads(struct pgb_prefetcher *prefetcher, struct pgb_plan *plan,
-                               unsigned parts);
-pgb_status pgb_prefetcher_start(struct pgb_prefetcher *prefetcher, unsigned threads,
-                                pgb_error *error);
-void pgb_prefetcher_close(struct pgb_prefetcher *prefetcher);
-
-/* Waits for `page`, which must be next in scan order, and points `*image` at its decoded bytes. The
- * previous page must have been returned. */
-pgb_status pgb_prefetcher_take(struct pgb_prefetcher *prefetcher, uint64_t page,
-                               const uint8_t **image, pgb_error *error);
-
-/* Whether a page that was read from disk is still in use. Returning it starts the next prefetch,
- * which may overwrite its buffer. */
-bool pgb_prefetcher_awaits_return(const struct pgb_prefetcher *prefetcher);
-void pgb_prefetcher_return(struct pgb_prefetcher *prefetcher);
+#include "stream/unpacker.h"
 
 /* Holds the per-row state that does not fit on the device. The first `host_rows` rows of each array
  * are in pinned memory; the rest are in a scratch file, copied through the `bounce` buffer. */
@@ -120,6 +56,7 @@ struct pgb_stream {
     const struct pgb_schema *schema;
     struct pgb_category_map categories; /* file's category numbers to the model's; not owned */
     struct pgb_prefetcher prefetcher;   /* has no file in a sample, which is all state */
+    struct pgb_unpacker unpacker;
     struct pgb_spill spill;
     struct pgb_cancel cancel;
     uint64_t capacity;
@@ -145,22 +82,32 @@ struct pgb_stream {
     pgb_status (*refresh)(void *context, const struct pgb_rows *batch, pgb_error *error);
     void *refresh_context;
 
+    /* Optional. A mask of the features whose bins the next pass needs; the others are undefined in
+     * its batches. Beginning a pass resets this to NULL, which means all. */
+    const uint8_t *next_features;
+
     /* The current pass. Batches are uploaded ahead of their leases, so copies overlap compute. */
     unsigned reads;
     unsigned writes;
+    uint8_t *features; /* a mask of those whose bins are read */
     uint64_t next_row; /* first row of the next batch to upload */
     uint64_t uploaded; /* batches uploaded so far */
     uint64_t leased;   /* batches leased and released so far */
     struct pgb_rows batches[PGB_MAX_LEASE_SLOTS];
     bool transfers[PGB_MAX_LEASE_SLOTS]; /* the slot's batch needs a transfer */
     bool has_transferred;
-    uint64_t page; /* index of the page that `image` holds */
-    const uint8_t *image;
+    struct pgb_page_source
+        sources[PGB_MAX_LEASE_SLOTS]; /* what each slot's batch is unpacked from */
+    struct pgb_page_source source;    /* that of the latest batch */
+    uint64_t staged_pages;            /* pages that the pass has taken from the prefetcher */
+    /* For each staging buffer, or else the host's page, how many batches must be released before it
+     * can be overwritten. */
+    uint64_t busy_until[PGB_MAX_STAGING_PAGES];
     pgb_status status;
     pgb_error *error;
 
     uint64_t passes;
-    uint64_t link_bytes;
+    uint64_t state_link_bytes;
 };
 
 /* Whether the per-row array `plane` is read from the page file, rather than written by training. */
@@ -172,8 +119,14 @@ static inline bool pgb_stream_is_file_plane(const struct pgb_stream *stream, int
 static inline uint64_t pgb_stream_resident_rows(const struct pgb_stream *stream, int plane)
 {
     if (pgb_stream_is_file_plane(stream, plane))
-        return pgb_pagefile_first_row(stream->prefetcher.file, stream->prefetcher.device_pages);
+        return pgb_pagefile_first_row(stream->prefetcher.file, stream->prefetcher.unpacked_pages);
     return stream->state_rows;
+}
+
+/* Returns the bytes copied to and from a GPU so far. */
+static inline uint64_t pgb_stream_link_bytes(const struct pgb_stream *stream)
+{
+    return stream->state_link_bytes + stream->unpacker.link_bytes;
 }
 
 /* Initializes a stream over `file` with the minimum buffer sizes. `tree_depth` is the maximum depth

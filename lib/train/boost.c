@@ -334,6 +334,7 @@ pgb_status pgb_score_validation_sets(struct pgb_trainer *trainer, double *scores
         PGB_TRY(pgb_prepare_margin_update(&trainer->tree_buffer, &trainer->model,
                                           trainer->model.tree_count, &scorer->stream, &update,
                                           error));
+        scorer->stream.next_features = trainer->tree_buffer.features;
         PGB_TRY(pgb_scorer_evaluate(scorer, &update, scores + set * scorer->metrics->count, error));
     }
     return PGB_OK;

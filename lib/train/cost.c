@@ -30,20 +30,17 @@ static void add_passes(struct pgb_traffic *traffic, const struct pgb_stream *str
                        uint64_t passes, unsigned reads, unsigned writes)
 {
     const struct pgb_prefetcher *prefetcher = &stream->prefetcher;
-    const unsigned fed = prefetcher->file ? PGB_DATA_PLANES : 0;
+    const unsigned fed = prefetcher->file ? PGB_FED_PLANES : 0;
     add_state(traffic, stream, rows, passes, reads & ~fed, writes);
     if (!prefetcher->file || rows == 0)
         return;
-    const uint64_t off_device = rows - pgb_stream_resident_rows(stream, PGB_BINS);
-    const uint64_t uncached =
-        rows -
-        pgb_pagefile_first_row(prefetcher->file, prefetcher->device_pages + prefetcher->host_pages);
+    const struct pgb_pagefile *file = prefetcher->file;
+    const uint64_t uncached = rows - pgb_pagefile_first_row(file, pgb_cached_pages(prefetcher));
     if (stream->backend->is_gpu)
         add_product(&traffic->link_bytes, passes,
-                    off_device * pgb_stream_row_bytes(stream, reads & fed));
-    add_product(
-        &traffic->disk_bytes, passes,
-        (uint64_t)((double)prefetcher->file->pages_bytes * (double)uncached / (double)rows));
+                    pgb_unpacker_pass_bytes(&stream->unpacker, reads & fed));
+    add_product(&traffic->disk_bytes, passes,
+                (uint64_t)((double)file->pages_bytes * (double)uncached / (double)rows));
 }
 
 /* The passes that build one tree's histograms below the root, if every node splits until the depth
@@ -210,8 +207,9 @@ void pgb_trainer_explain(const struct pgb_trainer *trainer, const struct pgb_log
     const struct pgb_plan *plan = &trainer->plan;
     const struct pgb_prefetcher *prefetcher = &trainer->data.prefetcher;
     const struct pgb_short_text host = pgb_size_text(pgb_plan_bytes(plan, PGB_ON_HOST));
-    const uint64_t from_disk =
-        prefetcher->file->page_count - prefetcher->device_pages - prefetcher->host_pages;
+    const uint64_t on_device = pgb_device_pages(prefetcher);
+    const uint64_t cached = pgb_cached_pages(prefetcher);
+    const uint64_t from_disk = prefetcher->file->page_count - cached;
     char files[48] = "";
     if (prefetcher->file->join.files > 1)
         snprintf(files, sizeof files, " in %" PRIu64 " files", prefetcher->file->join.files);
@@ -223,11 +221,10 @@ void pgb_trainer_explain(const struct pgb_trainer *trainer, const struct pgb_log
         pgb_note(log, "memory: %s on the GPU, up to %s on the host",
                  pgb_size_text(pgb_plan_bytes(plan, PGB_ON_DEVICE)).text, host.text);
         pgb_note(log, "pages: %" PRIu64 " on the GPU, %" PRIu64 " on the host, %" PRIu64 " on disk",
-                 prefetcher->device_pages, prefetcher->host_pages, from_disk);
+                 on_device, cached - on_device, from_disk);
     } else {
         pgb_note(log, "memory: up to %s", host.text);
-        pgb_note(log, "pages: %" PRIu64 " in memory, %" PRIu64 " on disk", prefetcher->device_pages,
-                 from_disk);
+        pgb_note(log, "pages: %" PRIu64 " in memory, %" PRIu64 " on disk", cached, from_disk);
     }
     if (pgb_plan_bytes(plan, PGB_ON_SCRATCH) > 0)
         pgb_note(log, "scratch: %s", pgb_size_text(pgb_plan_bytes(plan, PGB_ON_SCRATCH)).text);

@@ -2,7 +2,7 @@
  * the buffers that save the most time for each byte. */
 #include "train/trainer.h"
 
-_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 12) + 110 <= PGB_MAX_BUFFERS,
+_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 20) + 110 <= PGB_MAX_BUFFERS,
                "the plan has room for every stream's buffers, and for the other parts'");
 
 void pgb_trainer_declare_buffers(void *job, struct pgb_plan *plan)
@@ -105,18 +105,9 @@ static void grow_caches(struct pgb_trainer *trainer)
     struct pgb_plan *plan = &trainer->plan;
     for (size_t i = 0; i <= trainer->scorer_count; i++)
         pgb_stream_grow_state(stream_at(trainer, i), plan, share_divisor(trainer, i));
-    for (size_t i = 0; i <= trainer->scorer_count; i++) {
-        struct pgb_prefetcher *prefetcher = &stream_at(trainer, i)->prefetcher;
-        const uint64_t pages = prefetcher->file->page_count;
-        /* Cache all pages on the device if they fit. If not, prefetching comes before a partial
-         * cache. */
-        pgb_plan_try_grow(plan, &prefetcher->device_pages, pages, share_divisor(trainer, i));
-        pgb_prefetcher_grow_reads(prefetcher, plan, 2 * share_divisor(trainer, i));
-        pgb_plan_grow(plan, &prefetcher->device_pages, pages, share_divisor(trainer, i));
-        if (trainer->backend->is_gpu)
-            pgb_plan_grow(plan, &prefetcher->host_pages, pages - prefetcher->device_pages,
-                          share_divisor(trainer, i));
-    }
+    for (size_t i = 0; i <= trainer->scorer_count; i++)
+        pgb_prefetcher_grow_caches(&stream_at(trainer, i)->prefetcher, plan,
+                                   share_divisor(trainer, i));
 }
 
 bool pgb_trainer_size_buffers(struct pgb_trainer *trainer, unsigned workspace_divisor)

@@ -8,7 +8,7 @@ static void add_traffic(struct pgb_traffic *traffic, const struct pgb_stream *st
     traffic->disk_bytes +=
         stream->prefetcher.reader ? pgb_reader_bytes_read(stream->prefetcher.reader) : 0;
     traffic->disk_bytes += stream->spill.disk_bytes;
-    traffic->link_bytes += stream->link_bytes;
+    traffic->link_bytes += pgb_stream_link_bytes(stream);
 }
 
 struct pgb_traffic pgb_trainer_traffic(const struct pgb_trainer *trainer)

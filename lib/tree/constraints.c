@@ -244,9 +244,10 @@ pgb_status pgb_constraints_open(struct pgb_constraints *constraints,
     if (interactions ||
         params->colsample_bytree * params->colsample_bylevel * params->colsample_bynode < 1) {
         const size_t bytes = pgb_divide_up(constraints->features, 8);
-        PGB_TRY(PGB_NEW(constraints->level_mask, 3 * bytes, error));
+        PGB_TRY(PGB_NEW(constraints->level_mask, 4 * bytes, error));
         constraints->path_mask = constraints->level_mask + bytes;
         constraints->interaction_mask = constraints->path_mask + bytes;
+        constraints->tree_mask = constraints->interaction_mask + bytes;
     }
     PGB_TRY(parse_option(constraints, columns, params->text.monotone_constraints,
                          parse_monotone_constraints, error));
@@ -255,7 +256,7 @@ pgb_status pgb_constraints_open(struct pgb_constraints *constraints,
 
 uint64_t pgb_constraints_host_bytes(const struct pgb_constraints *constraints)
 {
-    return 3 * pgb_mask_bytes(constraints) +
+    return 4 * pgb_mask_bytes(constraints) +
            (constraints->monotone_signs ? constraints->features : 0) +
            constraints->interaction_capacity * sizeof *constraints->interactions;
 }
@@ -311,14 +312,23 @@ static uint64_t sequence_for(const struct pgb_constraints *constraints,
                       scope);
 }
 
+const uint8_t *pgb_sample_tree_features(struct pgb_constraints *constraints,
+                                        const struct pgb_model *model)
+{
+    if (!constraints->tree_mask)
+        return NULL;
+    memset(constraints->tree_mask, 0xff, pgb_mask_bytes(constraints));
+    sample_mask(constraints->tree_mask, constraints->features,
+                constraints->params->colsample_bytree, sequence_for(constraints, model, FOR_TREE));
+    return constraints->params->colsample_bytree < 1 ? constraints->tree_mask : NULL;
+}
+
 void pgb_sample_level_features(struct pgb_constraints *constraints, const struct pgb_model *model,
                                uint64_t depth)
 {
     if (!constraints->level_mask)
         return;
-    memset(constraints->level_mask, 0xff, pgb_mask_bytes(constraints));
-    sample_mask(constraints->level_mask, constraints->features,
-                constraints->params->colsample_bytree, sequence_for(constraints, model, FOR_TREE));
+    memcpy(constraints->level_mask, constraints->tree_mask, pgb_mask_bytes(constraints));
     sample_mask(constraints->level_mask, constraints->features,
                 constraints->params->colsample_bylevel,
                 pgb_random(sequence_for(constraints, model, FOR_LEVEL), depth));

@@ -17,6 +17,7 @@ struct pgb_constraints {
     size_t interaction_capacity;
 
     /* Masks with one bit for each feature. They are NULL if every node may use every feature. */
+    uint8_t *tree_mask;
     uint8_t *level_mask;
     uint8_t *path_mask;
     uint8_t *interaction_mask;
@@ -34,7 +35,12 @@ pgb_status pgb_constraints_open(struct pgb_constraints *constraints,
 uint64_t pgb_constraints_host_bytes(const struct pgb_constraints *constraints);
 void pgb_constraints_close(struct pgb_constraints *constraints);
 
-/* Applies colsample_bytree and colsample_bylevel, for one level of the model's last tree. */
+/* Applies colsample_bytree for the model's last tree. Returns the mask of the tree's features, or
+ * NULL if it has them all. */
+const uint8_t *pgb_sample_tree_features(struct pgb_constraints *constraints,
+                                        const struct pgb_model *model);
+
+/* Applies colsample_bylevel to the tree's features, for one level of the model's last tree. */
 void pgb_sample_level_features(struct pgb_constraints *constraints, const struct pgb_model *model,
                                uint64_t depth);
 

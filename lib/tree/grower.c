@@ -221,6 +221,7 @@ pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
 {
     struct pgb_tree_builder builder;
     PGB_TRY(pgb_begin_tree(&builder, grower, stream, model, output, error));
+    builder.features = pgb_sample_tree_features(grower->constraints, model);
 
     struct level level = {.end = 1};
     while (can_grow(&builder, level)) {

@@ -94,6 +94,19 @@ struct pgb_quantizer pgb_tree_quantizer(const struct pgb_grower *grower,
     };
 }
 
+/* Returns the mask of the features that a pass needs: the growing tree's, and those that the trees
+ * of `update` split on. The histograms of the others are wrong, but are never searched. */
+static const uint8_t *pass_features(const struct pgb_tree_builder *builder,
+                                    const struct pgb_margin_update *update)
+{
+    const struct pgb_tree_buffer *buffer = builder->grower->tree_buffer;
+    if (!builder->features || !update)
+        return builder->features;
+    for (size_t byte = 0; byte < buffer->mask_bytes; byte++)
+        buffer->features[byte] |= builder->features[byte];
+    return buffer->features;
+}
+
 /* Makes one pass that quantizes with `scales` and builds the histograms. The pass also counts the
  * rows' magnitudes on the device, which show whether the scales were right. */
 static pgb_status build_with_scales(const struct pgb_tree_builder *builder,
@@ -112,6 +125,7 @@ static pgb_status build_with_scales(const struct pgb_tree_builder *builder,
     start_tasks(grower);
 
     struct pgb_rows page;
+    builder->stream->next_features = pass_features(builder, update);
     pgb_stream_begin_updating(builder->stream, update, PGB_GROWER_PLANES, builder->error);
     while (pgb_stream_acquire_updated(builder->stream, update, &page)) {
         backend->ops.quantize_gradients(backend, &page, &quantizer, grower->magnitudes);
@@ -178,6 +192,7 @@ pgb_status pgb_partition_and_build_histograms(const struct pgb_tree_builder *bui
 
     struct pgb_rows page;
     const unsigned positions = builder->chunked ? 0 : PGB_PLANE(NODES);
+    builder->stream->next_features = builder->features;
     pgb_stream_begin(builder->stream, PGB_PLANE(BINS) | PGB_PLANE(GRADIENTS) | positions,
                      PGB_PLANE(NODES), builder->error);
     while (pgb_stream_acquire(builder->stream, &page)) {

@@ -32,6 +32,7 @@ void pgb_tree_buffer_declare_buffers(struct pgb_tree_buffer *buffer, struct pgb_
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "trees", buffer->host, buffer->capacity * buffer->span);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "trees", buffer->device, buffer->capacity * buffer->span);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "trees", buffer->path, buffer->max_depth);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "trees", buffer->features, buffer->mask_bytes);
 }
 
 void pgb_tree_buffer_grow(struct pgb_tree_buffer *buffer, struct pgb_plan *plan, unsigned parts)
@@ -209,11 +210,23 @@ static pgb_status begin_tree(const struct batch *batch, uint32_t output, uint64_
     return PGB_OK;
 }
 
+static void add_split_features(const struct pgb_tree_buffer *buffer, const struct pgb_model *model,
+                               const struct pgb_tree *tree)
+{
+    for (uint64_t node = tree->root; buffer->features && node < tree->root + tree->node_count;
+         node++) {
+        pgb_model_trim_memory(model, node);
+        if (model->nodes[node].left)
+            pgb_add_feature(buffer->features, model->nodes[node].feature);
+    }
+}
+
 static pgb_status add_tree(const struct batch *batch, const struct pgb_tree *tree)
 {
     struct pgb_tree_buffer *buffer = batch->buffer;
     const struct pgb_model *model = batch->model;
     PGB_TRY(begin_tree(batch, tree->output, tree->node_count));
+    add_split_features(buffer, model, tree);
     if (tree->node_count < buffer->capacity) {
         pgb_tree_buffer_compile(buffer, model, batch->data, tree, 0);
         return PGB_OK;
@@ -255,6 +268,8 @@ pgb_status pgb_prepare_margin_update(struct pgb_tree_buffer *buffer, const struc
         .partial = true,
     };
     buffer->used = 0;
+    if (buffer->features)
+        memset(buffer->features, 0, buffer->mask_bytes);
     if (!data->has_margins && data->stride[PGB_OFFSETS] == 0)
         PGB_TRY(add_base_scores(&batch));
     data->has_margins = true;

@@ -75,6 +75,10 @@ struct pgb_tree_buffer {
     uint64_t capacity; /* in nodes; the memory planner raises this */
     struct pgb_device_node *host;
     struct pgb_device_node *device;
+    /* With colsample_bytree, a mask of the features that the last margin update's trees split on,
+     * so that its pass can leave out the others. Otherwise NULL, and `mask_bytes` is 0. */
+    uint8_t *features;
+    size_t mask_bytes;
     uint32_t *path; /* scratch for the nodes from a leaf up to the root */
     uint32_t used;  /* nodes compiled so far */
     uint32_t root;  /* where the latest tree or chunk starts */

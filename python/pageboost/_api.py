@@ -101,6 +101,12 @@ class DataInfo(Sized):
         ("base_margins", c_uint32),
         ("label_texts", c_uint32),
         ("distinct_labels", c_uint32),
+        ("columns", c_uint32),
+        ("label_column", c_uint32),
+        ("group", c_char_p),
+        ("upper_label", c_char_p),
+        ("packed_bytes", c_uint64),
+        ("dropped_features", c_uint32),
     ]
 
 

@@ -32,7 +32,7 @@ class Dataset:
     """
 
     path: str | None
-    """The page file's path; None if there are several files, or only a temporary one."""
+    """The page file's path; None for several files, a temporary one, or part of one's features."""
     _is_model = False
     """True for an internal Dataset with no rows, which represents a model given as `like`."""
 
@@ -73,9 +73,9 @@ class Dataset:
 
     def _set_handle(self, handle: Handle, path: Path | None) -> None:
         self._handle = handle
-        self.path = None if path is None else os.path.abspath(path)
         self._info = _api.DataInfo()
         _api.library().pgb_data_describe(self._handle.pointer, self._info)
+        self.path = None if path is None or self._info.dropped_features else os.path.abspath(path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.path is None:

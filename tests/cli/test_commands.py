@@ -29,7 +29,7 @@ def test_info_describes_what_was_packed(pageboost):
         ["feature", "kind", "bins", "bits", "missing", "name"],
         ["0", "number", "2", "1", "no", "flag"],
         ["1", "number", "3", "2", "yes", "gappy"],
-        ["2", "number", "63", "8", "no", "id"],
+        ["2", "number", "63", "6", "no", "id"],
     ]
 
 
@@ -120,7 +120,7 @@ def test_info_describes_categories_groups_and_margins(pageboost):
     assert facts.items() >= wanted.items()
     assert [line.split() for line in features.splitlines()[1:]] == [
         ["0", "category", "3", "2", "no", "town"],
-        ["1", "number", "600", "sparse", "no", "id"],
+        ["1", "number", "600", "10", "no", "id"],
     ]
 
 

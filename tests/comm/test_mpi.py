@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from page_reader import PageFile
 from program import sample_rows, text_of, write
 
 # MPI keeps memory until the process ends, which a sanitizer calls a leak.
@@ -183,7 +184,7 @@ def test_many_shards_cost_little_memory_and_pass_the_usual_limit_on_files(pagebo
 def test_an_error_in_one_process_ends_all_with_its_message(pageboost):
     pageboost.train("data.pgb --rounds 1")
     with Path("data.pgb").open("r+b") as file:
-        file.seek(-30000, os.SEEK_END)
+        file.seek(PageFile("data.pgb").pages[3].offset)
         file.write(b"damage")
     for job in ["train data.pgb -o out", "predict model.json data.pgb -o out"]:
         log = pageboost.mpirun(job, job, status=1).stderr

@@ -1,27 +1,46 @@
 /* The fuzz target for page files. Padding would waste mutations and checksums would reject them, so
  *
- *     | header | index | each block's stored bytes |
+ *     | header | index | each page's directory and blocks |
  *
  * is the input, from which a valid file is built. An input that starts with the magic number is
- * used as a whole file instead, with its metadata checksums fixed, to exercise the preamble. */
+ * used as a whole file instead, with its metadata checksums fixed, to exercise the preamble and
+ * version 1. */
 #include <fcntl.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "fuzz.h"
+#include "pagefile/directory.h"
 #include "pagefile/metadata.h"
 
-static bool forge_blocks(struct pgb_pagefile *pagefile, const struct pgb_file *file,
-                         struct pgb_serializer io)
+/* Fixes the checksums in a stored page's directory, and returns that of the directory. */
+static uint64_t seal_page(const struct pgb_schema *schema, struct pgb_page page, uint8_t *stored)
 {
-    for (size_t i = 0; i < pagefile->block_count; i++) {
-        struct pgb_block *block = &pagefile->blocks[i];
-        if (block->stored_bytes > io.size - io.at)
+    const uint64_t directory_bytes = pgb_directory_bytes(schema, page.blocks);
+    uint64_t at = directory_bytes;
+    for (size_t i = 0; i < page.blocks; i++) {
+        struct pgb_block block;
+        memcpy(&block, stored + i * sizeof block, sizeof block);
+        if (block.stored_bytes > page.stored_bytes - at)
+            break;
+        block.checksum = XXH3_64bits(stored + at, block.stored_bytes);
+        memcpy(stored + i * sizeof block, &block, sizeof block);
+        at += block.stored_bytes;
+    }
+    return XXH3_64bits(stored, directory_bytes);
+}
+
+static bool forge_pages(struct pgb_pagefile *pagefile, const struct pgb_file *file,
+                        struct pgb_serializer io)
+{
+    for (struct pgb_page *page = pagefile->pages; page < pagefile->pages + pagefile->page_count;
+         page++) {
+        if (page->stored_bytes > io.size - io.at)
             return false;
-        block->checksum = XXH3_64bits(io.bytes + io.at, block->stored_bytes);
-        INSIST(pgb_file_write(file, io.bytes + io.at, block->stored_bytes, block->offset, &error) ==
+        page->checksum = seal_page(&pagefile->schema, *page, io.bytes + io.at);
+        INSIST(pgb_file_write(file, io.bytes + io.at, page->stored_bytes, page->offset, &error) ==
                PGB_OK);
-        io.at += block->stored_bytes;
+        io.at += page->stored_bytes;
     }
     return true;
 }
@@ -35,7 +54,7 @@ static bool forge(struct input input, const struct pgb_file *file)
         pagefile.pages_offset = pgb_metadata_pages_offset(&pagefile);
         pgb_visit_index(&io, &pagefile);
     }
-    const bool forged = io.status == PGB_OK && forge_blocks(&pagefile, file, io);
+    const bool forged = io.status == PGB_OK && forge_pages(&pagefile, file, io);
     INSIST(!forged || pgb_metadata_write(&pagefile, file, &error) == PGB_OK);
     pgb_pagefile_close(&pagefile);
     return forged;

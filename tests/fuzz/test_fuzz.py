@@ -36,7 +36,9 @@ def pagefile_seeds(pageboost):
     write("two.csv", table(classes=2))
     write("long.csv", "y,x\n" + "0.5,1\n2,3\n" * 700)
     write("rows.svm", SVM)
+    write("runs.csv", "y,x,z\n" + "".join(f"{i % 3},{i // 9},{i % 300}\n" for i in range(400)))
     packings = [
+        (0, "runs.csv --label y --max-bin 512"),
         (0, "long.csv --label y"),
         (0, "rows.csv --label y --base-margin top"),
         (1, "two.csv --label y --weight w"),
@@ -52,9 +54,11 @@ def pagefile_seeds(pageboost):
         pageboost(f"pack {arguments} -o seed.pgb")
         content = Path("seed.pgb").read_bytes()
         header, size, _, index = struct.unpack_from("<4Q", content, 16)
-        blocks = b"".join(PageFile("seed.pgb").stored_blocks)
-        yield seed(choice, content[header : header + size] + content[index:] + blocks)
+        pages = b"".join(page.stored for page in PageFile("seed.pgb").pages)
+        yield seed(choice, content[header : header + size] + content[index:] + pages)
     yield seed(0, content)
+    for choice, name in [(1, "dense"), (4, "sparse")]:
+        yield seed(choice, (Path(__file__).parents[1] / f"stored/1/{name}.pgb").read_bytes())
 
 
 def model_seeds(pageboost):

@@ -108,10 +108,10 @@ START_TEST(pushed_rows_make_the_same_pages_as_their_csv)
                                      : "page_size=1M threads=3 host_memory=40M");
     ck_assert(pgb_schema_same_cuts(&read->pagefile.schema, &pushed->pagefile.schema));
     ck_assert(read->pagefile.labels.weighted_sum == pushed->pagefile.labels.weighted_sum);
-    ck_assert_uint_eq(read->pagefile.block_count, pushed->pagefile.block_count);
-    for (size_t block = 0; block < read->pagefile.block_count; block++)
-        ck_assert_uint_eq(read->pagefile.blocks[block].checksum,
-                          pushed->pagefile.blocks[block].checksum);
+    ck_assert_uint_eq(read->pagefile.page_count, pushed->pagefile.page_count);
+    for (size_t page = 0; page < read->pagefile.page_count; page++)
+        ck_assert_uint_eq(read->pagefile.pages[page].checksum,
+                          pushed->pagefile.pages[page].checksum);
     pgb_data_free(read);
     pgb_data_free(pushed);
     free_table(&table);

@@ -1,27 +1,5 @@
 /* Packs every kind of row, and checks the pages with an independent decoder. */
-#include "base/system.h"
 #include "samples.h"
-
-/* Reads a page into one allocation, which the caller frees through `plane[PGB_BINS]`. */
-static struct pgb_rows read_page(const struct pgb_pagefile *file, size_t number)
-{
-    const struct pgb_page *page = &file->pages[number];
-    const uint64_t bytes = pgb_image_offset(&file->schema, page->rows, PGB_SECTION_COUNT);
-    void *memory = NULL;
-    MUST(pgb_system_allocate(bytes + PGB_BLOCK_BYTES, &memory, &error));
-    uint8_t *image = memory;
-    for (uint32_t i = 0; i < page->blocks; i++) {
-        const struct pgb_block *block = &file->blocks[page->first_block + i];
-        MUST(pgb_read_block(file, number, block, image + block->image_offset, image + bytes,
-                            &error));
-    }
-    struct pgb_rows rows = {.first_row = page->first_row, .count = page->rows};
-    for (int section = 0; section < PGB_SECTION_COUNT; section++) {
-        rows.stride[section] = file->schema.stride[section];
-        rows.plane[section] = image + pgb_image_offset(&file->schema, page->rows, section);
-    }
-    return rows;
-}
 
 static bool is_code_of(const struct pgb_schema *schema, uint32_t feature, uint32_t code,
                        float value)
@@ -85,8 +63,11 @@ static uint32_t check_pages(const pgb_data *data, const struct sample *sample)
     size_t wrong = 0;
     uint64_t groups = 0;
     double group_weight = 0;
+    struct pgb_page_loader loader;
+    MUST(pgb_page_loader_open(&loader, file, NULL, 2, &error));
     for (size_t page = 0; page < file->page_count; page++) {
-        const struct pgb_rows rows = read_page(file, page);
+        struct pgb_rows rows;
+        MUST(read_page(&loader, page, &rows));
         for (uint32_t row = 0; row < rows.count; row++) {
             const float *values = sample->table.values + (rows.first_row + row) * FEATURES;
             wrong += !bins_match(&file->schema, pgb_row_at(&rows, PGB_BINS, row), values, &fullest);
@@ -95,8 +76,9 @@ static uint32_t check_pages(const pgb_data *data, const struct sample *sample)
             groups += first;
             group_weight += first ? (double)pgb_row_weight(&rows, row) : 0;
         }
-        free(rows.plane[PGB_BINS]);
+        free_rows(&rows);
     }
+    pgb_page_loader_close(&loader);
     ck_assert_uint_eq(file->rows, sample->table.rows);
     ck_assert_uint_eq(wrong, 0);
     ck_assert(file->groups == groups && file->labels.group_weight_sum == group_weight);

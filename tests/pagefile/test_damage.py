@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from page_reader import PageFile, checksum_of, digest_of
+from page_reader import SECTOR, PageFile, checksum_of, digest_of
 from program import sample_rows, text_of, write, write_table
 
 READERS = ["train bad.pgb --rounds 1 -o out", "predict model.json bad.pgb -o out"]
@@ -21,8 +21,8 @@ def test_verify_names_each_damaged_page(pageboost):
     assert pageboost("verify data.pgb").stdout == f"data.pgb is sound: 3000 rows in {pages} pages\n"
 
     content = bytearray(Path("data.pgb").read_bytes())
-    for block in [2 * 1, 2 * 4 + 1]:  # each page has two blocks: bins and labels
-        content[content.index(file.stored_blocks[block]) + 5] ^= 1
+    content[file.pages[1].offset + 5] ^= 1  # in the directory
+    content[file.pages[4].offset + len(file.pages[4].stored) - 5] ^= 1  # in the last block
     Path("bad.pgb").write_bytes(content)
     result = pageboost("verify bad.pgb", status=1)
     starts = np.cumsum([0, *file.page_rows])
@@ -36,25 +36,43 @@ def test_verify_names_each_damaged_page(pageboost):
 
 @pytest.fixture
 def sections(pageboost):
-    """A page file that has every section, each stored raw, and a model of it."""
+    """A page file that has every section, sparse rows and a column of runs, and a model of it."""
     random = np.random.default_rng(0)
-    rows = 100
+    rows = 192
     columns = [np.arange(rows) // 4, np.full(rows, 1.5), *random.uniform(1, 2, (2, rows))]
-    sparse = np.where(np.eye(rows, 100), 1, np.nan)
-    names = "q,w,m,y," + ",".join(f"x{i}" for i in range(100))
-    write_table("data.csv", *columns, sparse, names=names)
+    sparse = np.where(np.eye(rows, 100) + np.eye(rows, 100, 1), 1, np.nan)
+    names = "q,w,m,y,runs," + ",".join(f"x{i}" for i in range(100))
+    write_table("data.csv", *columns, np.arange(rows) // 8, sparse, names=names)
     pageboost("pack data.csv --group q --weight w --base-margin m --label y -o data.pgb")
-    pageboost.train("data.pgb --rounds 1")
+    pageboost.train("data.pgb --rounds 1 --min-child-weight 0 --max-depth 12")
     return PageFile("data.pgb")
 
 
-def forge(file, section, place, patch):
-    """Writes bad.pgb, with a change in one block and every checksum right."""
-    content = bytearray(Path("data.pgb").read_bytes())
-    old = file.stored_blocks[section]
-    new = old[:place] + patch + old[place + len(patch) :]
-    content = content.replace(old, new)
-    seal(content.replace(*(struct.pack("<Q", checksum_of(block)) for block in (old, new))))
+def place_of(file, part):
+    """Returns where a chunk starts among the decoded chunks of the file's one page."""
+    (page,) = file.pages
+    starts = np.cumsum([0, *(page.rows * stride for stride in file.strides)])
+    places = dict(zip(["labels", "weights", "margins", "groups", "offsets"], starts, strict=True))
+    places["entries"] = places["offsets"] + 4 * (page.rows + 1)
+    return (places | page.column_offsets)[part]
+
+
+def forge(file, part="labels", skipped=0, patch=b"", counts=None):
+    """Writes bad.pgb, whose one page is a single raw block with a change, and every checksum right."""
+    (page,) = file.pages
+    place = place_of(file, part) + skipped
+    block = page.decoded[:place] + patch + page.decoded[place + len(patch) :]
+    directory = struct.pack("<IIQ", len(block), len(block), checksum_of(block))
+    directory += np.array(counts or page.counts, "<u4").tobytes()
+    stored = directory + block
+    content = Path("data.pgb").read_bytes()
+    (start,) = struct.unpack_from("<Q", content, 40)
+    index = content[start:-20] + struct.pack(
+        "<3IQ", 1, len(stored), len(block), checksum_of(directory)
+    )
+    content = bytearray(content[: page.offset] + stored + bytes(-len(stored) % SECTOR))
+    struct.pack_into("<Q", content, 40, len(content))
+    seal(content + index)
 
 
 def seal(content):
@@ -65,28 +83,56 @@ def seal(content):
 
 
 def test_the_index_has_each_sections_digest(sections):
-    assert sections.digests == list(map(digest_of, sections.sections))
+    assert sections.digests == list(map(digest_of, [sections.unpacked_rows(), *sections.sections]))
     assert all(sections.digests)
 
 
+def test_a_page_may_be_cut_into_other_blocks(pageboost, sections):
+    forge(sections)
+    assert "is sound" in pageboost("verify bad.pgb").stdout
+
+
+ENTRIES = "a row's entries are out of range or order"
+RUNS = "a column's runs do not add up"
+
+
 @pytest.mark.parametrize(
-    ("section", "patch", "flaw"),
+    ("part", "skipped", "patch", "flaw"),
     [
-        (0, struct.pack("<I", 2**31), "a row's entries are out of range"),
-        (1, struct.pack("<f", 1e9), "a label is out of range"),
-        (1, struct.pack("<f", np.nan), "a label is out of range"),
-        (2, struct.pack("<f", -1), "a weight is out of range"),
-        (3, struct.pack("<f", np.inf), "a base margin is not finite"),
-        (4, struct.pack("<2H", 0, 60000), "a query group is incomplete"),
-        (4, struct.pack("<2H", 3, 4), "a query group is incomplete"),
+        ("entries", 0, struct.pack("<I", 2**31), ENTRIES),
+        ("entries", 0, struct.pack("<2I", 1, 0), ENTRIES),
+        ("offsets", 0, struct.pack("<I", 1), ENTRIES),
+        ("offsets", 4, struct.pack("<I", 3), ENTRIES),  # a row that is longer than any may be
+        ("offsets", 4, struct.pack("<I", 2**32 - 1), ENTRIES),
+        ("runs", 4, b"\x02", RUNS),  # the first row is in no run
+        ("runs", 4, b"\x03", RUNS),
+        ("runs", 16, struct.pack("<I", 2**31), RUNS),
+        ("runs", 20, b"\x03", RUNS),  # more runs than codes
+        ("labels", 0, struct.pack("<f", 1e9), "a label is out of range"),
+        ("labels", 0, struct.pack("<f", np.nan), "a label is out of range"),
+        ("weights", 0, struct.pack("<f", -1), "a weight is out of range"),
+        ("margins", 0, struct.pack("<f", np.inf), "a base margin is not finite"),
+        ("groups", 0, struct.pack("<2H", 0, 60000), "a query group is incomplete"),
+        ("groups", 0, struct.pack("<2H", 3, 4), "a query group is incomplete"),
     ],
 )
-def test_rows_that_are_wrong_under_a_right_checksum(pageboost, sections, section, patch, flaw):
-    assert sections.row_entries > 0
-    forge(sections, section, sections.packed_bytes if section == 0 else 0, patch)
+def test_rows_that_are_wrong_under_a_right_checksum(
+    pageboost, sections, part, skipped, patch, flaw
+):
+    forge(sections, part, skipped, patch)
     assert flaw in pageboost("verify bad.pgb", status=1).stdout
-    for command in READERS[: 2 if section == 0 else 1]:
+    for command in READERS:
         pageboost.refuses(command, "bad.pgb: page 0 is damaged", flaw)
+
+
+@pytest.mark.parametrize(("chunk", "count"), [(0, 1), (4, 0), (4, 2**32 - 1), (5, 0), (5, 2**31)])
+def test_counts_that_do_not_match_the_blocks(pageboost, sections, chunk, count):
+    counts = list(sections.pages[0].counts)
+    assert counts[chunk] != count
+    counts[chunk] = count
+    forge(sections, counts=counts)
+    for command in READERS:
+        pageboost.refuses(command, "bad.pgb: page 0 is damaged", "its directory does not add up")
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -104,7 +150,7 @@ def test_a_sum_of_weights_that_no_rows_could_have(pageboost, weighted, scale, pl
 
 
 def test_verify_notices_rows_that_are_sound_but_not_those_packed(pageboost, sections):
-    forge(sections, 3, 0, struct.pack("<f", 7))
+    forge(sections, "margins", 0, struct.pack("<f", 7))
     pageboost.refuses("verify bad.pgb", "the rows are not those that were packed")
 
 

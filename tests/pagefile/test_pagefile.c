@@ -8,7 +8,6 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/system.h"
 #include "support.h"
 
 /* Whether a binned row matches the table: its label, its weight, and the bin of every value. */
@@ -34,41 +33,25 @@ static bool row_matches(const struct pgb_schema *schema, const struct pgb_rows *
 /* Reads every page, and asserts that all pages read without an error match the table. */
 static pgb_status read_back(const char *path, const struct table *table)
 {
-    enum {
-        DEPTH = 5
-    };
     pgb_data *data = NULL;
     PGB_TRY(pgb_data_load(path, &data, &error));
     const struct pgb_pagefile *file = &data->pagefile;
     const struct pgb_schema *schema = &file->schema;
     ck_assert_uint_eq(file->rows, table->rows);
-    void *image = NULL;
-    void *staging = NULL;
-    struct pgb_reader *reader = NULL;
-    MUST(pgb_system_allocate(pgb_image_offset(schema, file->max_page_rows, PGB_SECTION_COUNT),
-                             &image, &error));
-    MUST(pgb_system_allocate(pgb_reader_staging_bytes(file, DEPTH), &staging, &error));
-    MUST(pgb_reader_create(file, 2, DEPTH, staging, &reader, &error));
+    struct pgb_page_loader loader;
+    MUST(pgb_page_loader_open(&loader, file, NULL, 2, &error));
 
     pgb_status status = PGB_OK;
     size_t wrong = 0;
     for (size_t page = 0; page < file->page_count && status == PGB_OK; page++) {
-        struct pgb_read read = {.page = page, .image = image};
-        pgb_reader_request(reader, &read);
-        status = pgb_reader_await(reader, &read, &error);
-        struct pgb_rows rows = {.first_row = file->pages[page].first_row,
-                                .count = file->pages[page].rows};
-        for (int section = 0; section < PGB_SECTION_COUNT; section++) {
-            rows.stride[section] = schema->stride[section];
-            rows.plane[section] = read.image + pgb_image_offset(schema, rows.count, section);
-        }
-        for (uint32_t row = 0; row < rows.count && status == PGB_OK; row++)
+        struct pgb_rows rows = {0};
+        status = read_page(&loader, page, &rows);
+        for (uint32_t row = 0; row < rows.count; row++)
             wrong += !row_matches(schema, &rows, row, table);
+        free_rows(&rows);
     }
     ck_assert_uint_eq(wrong, 0);
-    pgb_reader_free(reader);
-    free(image);
-    free(staging);
+    pgb_page_loader_close(&loader);
     pgb_data_free(data);
     return status;
 }
@@ -84,24 +67,29 @@ START_TEST(rows_come_back_at_any_page_size)
 }
 END_TEST
 
+/* Returns the first block of the file's first page, which holds its labels, and the second. */
+static void read_first_blocks(const char *path, struct pgb_block blocks[2])
+{
+    pgb_data *data = NULL;
+    MUST(pgb_data_load(path, &data, &error));
+    const struct bytes file = read_file(path);
+    memcpy(blocks, file.at + data->pagefile.pages[0].offset, 2 * sizeof *blocks);
+    free(file.at);
+    pgb_data_free(data);
+}
+
 START_TEST(only_blocks_that_shrink_are_compressed)
 {
     struct table table = make_table(2, 50000, 7, 2, false);
     memset(table.labels, 0, table.rows * sizeof *table.labels);
     pack_table(&table, "", "data.pgb");
-    pgb_data *data = NULL;
-    MUST(pgb_data_load("data.pgb", &data, &error));
-    ck_assert_uint_eq(data->pagefile.block_count, 2);
-    ck_assert_uint_le(data->pagefile.blocks[1].stored_bytes, table.rows / 100);
-    pgb_data_free(data);
+    struct pgb_block blocks[2];
+    read_first_blocks("data.pgb", blocks);
+    ck_assert_uint_eq(blocks[0].decoded_bytes, table.rows);
+    ck_assert_uint_le(blocks[0].stored_bytes, table.rows / 100);
+    ck_assert_uint_eq(blocks[1].decoded_bytes, table.rows); /* a byte of noise for each row */
+    ck_assert_uint_eq(blocks[1].stored_bytes, table.rows);
     MUST(read_back("data.pgb", &table));
-
-    pgb_params *params = params_of("rows=20000");
-    MUST(pgb_synth(params, "noise.pgb", &error));
-    MUST(pgb_data_load("noise.pgb", &data, &error));
-    ck_assert_uint_eq(data->pagefile.blocks[0].stored_bytes, (size_t)20000 * 32);
-    pgb_data_free(data);
-    pgb_params_free(params);
     free_table(&table);
 }
 END_TEST
@@ -172,7 +160,7 @@ START_TEST(a_file_cut_during_training_is_an_error)
     MUST(pgb_data_load("data.pgb", &data, &error));
     pgb_trainer *trainer = create_trainer(_i, "");
     MUST(pgb_trainer_start(trainer, data, &error));
-    ck_assert_int_eq(truncate("data.pgb", 200000), 0);
+    ck_assert_int_eq(truncate("data.pgb", data->pagefile.stamp.bytes / 2), 0);
     REFUSED(pgb_trainer_step(trainer, &error), PGB_ERROR_DATA, "data.pgb is cut short");
     REFUSED(pgb_trainer_step(trainer, &error), PGB_ERROR_USAGE, "has failed");
     pgb_trainer_free(trainer);
@@ -196,6 +184,9 @@ static bool is_valid(const struct pgb_pagefile *file)
                      ? field.bits <= 8 && field.bins + field.has_missing <= 1 << field.bits &&
                            field.first_bit + field.bits <= 8 * layout.packed_bytes
                      : field.first_entry + field.bins <= layout.sparse_bins;
+        valid &= field.stored_bits ? field.stored_bits <= (field.bits ? field.bits : 16) &&
+                                         field.bins + field.has_missing <= 1 << field.stored_bits
+                                   : field.bits == 0;
         for (uint32_t bin = 1; bin < field.bins; bin++)
             valid &= cuts[bin] > cuts[bin - 1];
     }

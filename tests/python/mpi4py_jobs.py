@@ -31,6 +31,19 @@ assert got.history == wanted.history
 got = pageboost.train({**PARAMS, "page_size": "4K"}, (X, y), 5, comm=comm)
 assert got.save_raw() == pageboost.train(PARAMS, (X, y), 5).save_raw()
 
+# Features are dropped from page files, also for the rank that has none.
+path = f"shard{rank}.pgb"
+pageboost.pack(X[:500], f"cuts{rank}.pgb", label=y[:500])
+if rank != 1:
+    pageboost.pack(X[own], path, label=y[own], like=f"cuts{rank}.pgb")
+got = pageboost.train({**PARAMS, "drop": [2]}, None if rank == 1 else path, 5, comm=comm)
+assert got.features == 4
+comm.Barrier()
+alone = pageboost.train({**PARAMS, "drop": [2]}, ["shard0.pgb", "shard2.pgb"], 5)
+assert got.save_raw() == alone.save_raw()
+with pytest.raises(pageboost.UsageError, match="different features"):
+    pageboost.train({**PARAMS, "drop": [rank]}, None if rank == 1 else path, 5, comm=comm)
+
 # A custom objective sees only this process's rows.
 seen = []
 

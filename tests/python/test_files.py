@@ -1,6 +1,7 @@
 """Parquet files and folders are read as the program reads them, and in PyArrow's order."""
 
 import gzip
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -118,3 +119,18 @@ def test_a_folder_of_page_files_is_in_the_order_of_their_numbers():
     pgb.pack(table[300:], "shards/10.pgb", label="y", like=first)
     booster = pgb.train(SMALL, first)
     assert np.array_equal(booster.predict("shards"), booster.predict(table))
+
+
+def test_features_are_dropped_from_a_page_file():
+    table = frame(300)
+    pgb.pack(table, "all.pgb", label="y")
+    wanted = pgb.train(SMALL | {"label": "y"}, table.drop(columns=NAMES[1]))
+    got = pgb.train(SMALL | {"drop": NAMES[1]}, "all.pgb", evals={"valid": "all.pgb"})
+    assert trees(got) == trees(wanted)
+    assert np.array_equal(got.predict("all.pgb"), wanted.predict(table))
+
+    # The file has more features than this Dataset, so it cannot stand for it.
+    narrowed = pgb.Dataset("all.pgb", drop=NAMES[1])
+    assert narrowed.feature_names == wanted.feature_names
+    with pytest.raises(pgb.UsageError, match="cannot be pickled"):
+        pickle.dumps(narrowed)

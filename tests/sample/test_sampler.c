@@ -157,7 +157,7 @@ static void check_offers(int times)
 /* Several pages, the last one short, is where XGBoost read freed memory (dmlc/xgboost#7481). */
 START_TEST(one_pass_sees_each_row_once_and_keeps_the_k_smallest)
 {
-    static const uint32_t sizes[PLACEMENTS] = {ROWS / 2, 600, ROWS - 1, 1, 2500, 40};
+    static const uint32_t sizes[PLACEMENTS] = {ROWS / 2, 600, ROWS - 1, 1, 2500, 40, 7, 1500};
     struct table table = skewed_table();
     pgb_data *data = open_table(&table, "page_size=12K", NULL);
     const struct pgb_pagefile *file = &data->pagefile;
@@ -167,7 +167,7 @@ START_TEST(one_pass_sees_each_row_once_and_keeps_the_k_smallest)
     backend->ops.select_sample_rows = watch_offer;
     for (int trial = 0; trial < 4 * PLACEMENTS; trial++) {
         /* Each sampler with a sample that is one page, and with one that is streamed. */
-        static const int streamed[] = {0, 2, 4, 5, 4, 0};
+        static const int streamed[PLACEMENTS] = {0, 2, 4, 5, 4, 0, 6, 2};
         const int placement = trial / 4;
         struct rig rig;
         place_rig(&rig, backend, data, OBJECTIVE, placement);
@@ -242,7 +242,7 @@ static void two_pass_goss(const struct table *table, uint64_t sequence, size_t s
 /* Rising gradients are the worst order, since every row enters the top and is pushed out again. */
 START_TEST(goss_keeps_in_one_pass_what_two_would)
 {
-    static const uint32_t sizes[PLACEMENTS] = {ROWS / 2, 600, ROWS - 1, 1, 2500, 40};
+    static const uint32_t sizes[PLACEMENTS] = {ROWS / 2, 600, ROWS - 1, 1, 2500, 40, 7, 1500};
     static double wanted[ROWS];
     struct pgb_backend *backend = open_device(_i);
     for (int order = 0; order < 3; order++) {

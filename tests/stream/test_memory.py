@@ -4,6 +4,7 @@ import gzip
 import random
 import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -65,14 +66,15 @@ def test_row_state_and_samples_spill(pageboost, subsample):
     check_training(pageboost, job, 8 * MIB)
 
 
-def test_predicting_needs_no_room_for_a_page(pageboost):
-    """Rows of 100 bytes straddle the blocks of a page that is 57M."""
-    pageboost("synth --features 100 --rows 600000 -o paged.pgb")
+def test_predicting_needs_room_for_one_page(pageboost):
+    pageboost("synth --features 100 --rows 600000 -o paged.pgb")  # one page of 57M
     pageboost("synth --features 100 --rows 600000 --page-size 512K -o blocks.pgb")
     pageboost.train("paged.pgb --rounds 2 --subsample 0.1")
-    check_peak(pageboost, "predict model.json paged.pgb -o out.csv", 8 * MIB)
-    wanted = pageboost("predict model.json blocks.pgb").stdout
-    assert (pageboost.folder / "out.csv").read_text() == wanted
+    check_peak(pageboost, "predict model.json blocks.pgb -o wanted.csv", 8 * MIB)
+    command = "predict model.json paged.pgb -o out.csv"
+    pageboost.refuses(f"{command} --host-memory 8M", "no room for a page", "give --host-memory")
+    check_peak(pageboost, command, 128 * MIB)
+    assert Path("out.csv").read_text() == Path("wanted.csv").read_text()
 
 
 def test_a_model_larger_than_the_budget(pageboost):

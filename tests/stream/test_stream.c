@@ -64,8 +64,7 @@ START_TEST(every_row_comes_once_with_its_state)
             run_pass(&rig.stream, pass == 0);
         /* Cached pages are read once and the others once per pass, plus the pages prefetched. */
         const struct pgb_prefetcher *prefetcher = &rig.stream.prefetcher;
-        const uint64_t uncached =
-            prefetcher->file->page_count - prefetcher->device_pages - prefetcher->host_pages;
+        const uint64_t uncached = prefetcher->file->page_count - pgb_cached_pages(prefetcher);
         ck_assert_uint_eq(prefetcher->taken, prefetcher->file->page_count + 3 * uncached);
         ck_assert_uint_eq(prefetcher->requested - prefetcher->taken,
                           uncached ? prefetcher->read_ahead : 0);

@@ -25,6 +25,7 @@ struct operation {
     uint64_t number;
     uint32_t small_number;
     struct pgb_rows rows, destination;
+    struct pgb_unpacking unpacking;
     struct pgb_device_tree tree;
     struct pgb_margin_update update;
     struct pgb_quantizer quantizer;
@@ -176,6 +177,8 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
 // clang-format off
 #define KERNELS(X) \
     X(zero, (void *a, uint64_t b), (.to = a, .number = b), (op->to, op->number)) \
+    X(unpack_rows, (const struct pgb_unpacking *a, uint32_t b, uint8_t *c), \
+      (.unpacking = *a, .small_number = b, .to = c), (&op->unpacking, op->small_number, op->to)) \
     X(update_margins, (const struct pgb_rows *a, const struct pgb_margin_update *b), \
       (.rows = *a, .update = *b), (&op->rows, &op->update)) \
     X(quantize_gradients, \

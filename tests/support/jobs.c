@@ -40,7 +40,8 @@ struct outcome run_job(int device, const char *job, const char *more, uint64_t b
     MUST(pgb_model_save(model, path, &error));
     const struct outcome outcome = {
         pgb_round_at(&trainer->history, trainer->history.rounds - 1)->scores[0],
-        trainer->data.prefetcher.device_pages, sets[0]->pagefile.page_count, trainer->data.passes};
+        trainer->data.prefetcher.unpacked_pages, sets[0]->pagefile.page_count,
+        trainer->data.passes};
     pgb_model_free(model);
     pgb_trainer_free(trainer);
     return outcome;

@@ -103,6 +103,25 @@ struct pgb_rows fetch_rows(struct pgb_backend *backend, const struct pgb_rows *r
     return copy;
 }
 
+pgb_status read_page(struct pgb_page_loader *loader, size_t page, struct pgb_rows *rows)
+{
+    const struct pgb_schema *schema = &loader->file->schema;
+    struct pgb_unpacking job;
+    PGB_TRY(pgb_load_page(loader, page, &job, &error));
+    *rows =
+        (struct pgb_rows){.first_row = loader->file->pages[page].first_row, .count = job.page_rows};
+    for (int section = 0; section < PGB_SECTION_COUNT; section++) {
+        const size_t bytes = (size_t)rows->count * schema->stride[section];
+        rows->stride[section] = schema->stride[section];
+        MUST(PGB_NEW(rows->plane[section], bytes, &error));
+        if (section != PGB_SECTION_BINS)
+            memcpy(rows->plane[section],
+                   job.page + pgb_section_offset(schema, rows->count, section), bytes);
+    }
+    pgb_unpack_rows(&job, rows->count, rows->plane[PGB_BINS]);
+    return PGB_OK;
+}
+
 void free_rows(struct pgb_rows *rows)
 {
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
@@ -248,12 +267,13 @@ static void list_buffers(void *job, struct pgb_plan *plan)
         pgb_sampler_declare_buffers(&rig->sampler, plan);
 }
 
-/* Row placements, in sixths, except `read_ahead`. `pinned` is a share of the non-resident state. */
+/* Row placements, in sixths, except the last two. `pinned` is a share of the non-resident state. */
 static const struct {
-    uint64_t state, pinned, device, host, slot, read_ahead;
+    uint64_t state, pinned, unpacked, packed, host, slot, read_ahead, staging_pages;
 } PLACES[PLACEMENTS] = {
-    {0, 0, 0, 0, 6, 1}, {6, 0, 6, 0, 6, 3},  {3, 6, 0, 6, 1, 2},
-    {6, 0, 2, 2, 4, 3}, {1, 2, 4, 0, 5, 16}, {5, 6, 1, 6, 2, 1},
+    {0, 0, 0, 0, 0, 6, 1, 1}, {6, 0, 6, 0, 0, 6, 3, 1},  {3, 6, 0, 0, 6, 1, 2, 2},
+    {6, 0, 1, 2, 1, 4, 3, 2}, {1, 2, 4, 0, 0, 5, 16, 0}, {5, 6, 1, 1, 6, 2, 1, 0},
+    {2, 3, 2, 6, 0, 3, 2, 1}, {6, 0, 0, 0, 3, 6, 3, 2},
 };
 
 static void place_state(struct pgb_stream *stream, int placement)
@@ -274,9 +294,10 @@ void place_rig(struct rig *rig, struct pgb_backend *backend, const pgb_data *dat
     pgb_stream_init(stream, backend, file, objective, 0);
     place_state(stream, placement);
     stream->slot_rows = pgb_divide_up(file->max_page_rows * PLACES[placement].slot, 6);
-    prefetcher->device_pages = file->page_count * PLACES[placement].device / 6;
-    prefetcher->host_pages = pgb_min(file->page_count * PLACES[placement].host / 6,
-                                     file->page_count - prefetcher->device_pages);
+    prefetcher->unpacked_pages = file->page_count * PLACES[placement].unpacked / 6;
+    prefetcher->packed_pages = file->page_count * PLACES[placement].packed / 6;
+    prefetcher->host_pages = file->page_count * PLACES[placement].host / 6;
+    stream->unpacker.staging_pages = PLACES[placement].staging_pages;
     prefetcher->read_ahead = PLACES[placement].read_ahead;
     prefetcher->read_depth = 4;
 }

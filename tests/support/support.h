@@ -5,6 +5,7 @@
 #include <check.h>
 
 #include "backend/probe.h"
+#include "pagefile/loader.h"
 #include "train/trainer.h"
 
 /* A test that is added with `on_each_device` gets one of these as `_i`. */
@@ -24,6 +25,7 @@ void skip(const TTest *test, const char *why);
 
 void add_math_tests(void);
 void add_pagefile_tests(void);
+void add_column_tests(void);
 void add_binning_tests(void);
 void add_stream_tests(void);
 void add_histogram_tests(void);
@@ -77,6 +79,9 @@ void *device_copy(struct pgb_backend *backend, const void *host, size_t bytes);
 
 /* Copies every per-row array of `rows` from the device to the host. Free with free_rows. */
 struct pgb_rows fetch_rows(struct pgb_backend *backend, const struct pgb_rows *rows);
+
+/* Reads and unpacks a page on the host. After a success, free `rows` with free_rows. */
+pgb_status read_page(struct pgb_page_loader *loader, size_t page, struct pgb_rows *rows);
 void free_rows(struct pgb_rows *rows);
 
 /* Returns the next pseudo-random number in [0, bound), and advances `state`. */
@@ -126,7 +131,7 @@ struct rig {
 };
 
 enum {
-    PLACEMENTS = 6
+    PLACEMENTS = 8
 };
 
 /* Sets up the stream. Placement 0 caches nothing, 1 keeps all on the device, and the others mix. */

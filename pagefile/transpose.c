@@ -1,0 +1,206 @@
+/* Converts between rows and columns, one tile at a time. A tile is 16 bytes of each of a few
+ * hundred rows. It is held byte by byte, so that a column's codes are shifted in or out with vector
+ * operations, and is transposed in squares of 16 x 16 bytes. */
+#include "pagefile/transpose.h"
+
+enum {
+    SIDE = 16
+};
+
+typedef uint8_t byte_vector __attribute__((vector_size(SIDE)));
+
+struct tile {
+    uint32_t first_byte; /* within a row */
+    uint32_t bytes;
+    uint32_t rows;
+    uint8_t values[SIDE][PGB_TILE_CODES]; /* [byte][row] */
+};
+
+/* Interleaving the two halves rotates the 8 bits of each byte's index by one, so four rounds swap
+ * its row with its column. */
+static inline void transpose_square(byte_vector square[SIDE])
+{
+    for (int round = 0; round < 4; round++) {
+        byte_vector mixed[SIDE];
+        for (size_t i = 0; i < SIDE / 2; i++) {
+            const byte_vector a = square[i];
+            const byte_vector b = square[i + SIDE / 2];
+            mixed[2 * i] = (byte_vector){a[0], b[0], a[1], b[1], a[2], b[2], a[3], b[3],
+                                         a[4], b[4], a[5], b[5], a[6], b[6], a[7], b[7]};
+            mixed[2 * i + 1] =
+                (byte_vector){a[8],  b[8],  a[9],  b[9],  a[10], b[10], a[11], b[11],
+                              a[12], b[12], a[13], b[13], a[14], b[14], a[15], b[15]};
+        }
+        memcpy(square, mixed, sizeof mixed);
+    }
+}
+
+/* Copies a tile's part of one row, which is a multiple of 4 bytes. Constant sizes are inlined. */
+static inline void copy_row_part(void *to, const void *from, uint32_t bytes)
+{
+    if (bytes == SIDE)
+        memcpy(to, from, SIDE);
+    for (uint32_t at = 0; bytes < SIDE && at < bytes; at += 4)
+        memcpy((uint8_t *)to + at, (const uint8_t *)from + at, 4);
+}
+
+static void store_tile(const struct tile *tile, uint8_t *rows, size_t stride)
+{
+    for (size_t first = 0; first < tile->rows; first += SIDE) {
+        byte_vector square[SIDE];
+        for (size_t byte = 0; byte < SIDE; byte++)
+            memcpy(&square[byte], tile->values[byte] + first, SIDE);
+        transpose_square(square);
+        for (size_t i = 0; i < pgb_min(SIDE, tile->rows - first); i++)
+            copy_row_part(rows + (first + i) * stride + tile->first_byte, &square[i], tile->bytes);
+    }
+}
+
+static void load_tile(struct tile *tile, const uint8_t *rows, size_t stride)
+{
+    for (size_t first = 0; first < tile->rows; first += SIDE) {
+        byte_vector square[SIDE] = {0};
+        for (size_t i = 0; i < pgb_min(SIDE, tile->rows - first); i++)
+            copy_row_part(&square[i], rows + (first + i) * stride + tile->first_byte, tile->bytes);
+        transpose_square(square);
+        for (size_t byte = 0; byte < SIDE; byte++)
+            memcpy(tile->values[byte] + first, &square[byte], SIDE);
+    }
+}
+
+static bool is_in_tile(const struct tile *tile, struct pgb_column_list list,
+                       const struct pgb_page_column *column)
+{
+    return column < list.columns + list.field_count && column->first / 8 < tile->first_byte + SIDE;
+}
+
+/* Unpacks the bit fields of up to PGB_TILE_CODES rows. */
+static void unpack_fields(const struct pgb_unpacking *job, uint32_t first_row, uint32_t count,
+                          uint8_t *rows)
+{
+    const struct pgb_page_column *column = job->list.columns;
+    for (uint32_t byte = 0; byte < job->layout.packed_bytes; byte += SIDE) {
+        struct tile tile = {.first_byte = byte,
+                            .bytes = (uint32_t)pgb_min(SIDE, job->layout.packed_bytes - byte),
+                            .rows = count};
+        for (; is_in_tile(&tile, job->list, column); column++) {
+            struct pgb_code_tile room;
+            const uint16_t *codes = pgb_read_column(job, *column, first_row, count, &room);
+            uint8_t *values = tile.values[column->first / 8 - byte];
+            const uint16_t scale = (uint16_t)(1U << column->first % 8);
+            for (size_t row = 0; row < count; row++)
+                values[row] |= (uint8_t)(codes[row] * scale);
+        }
+        store_tile(&tile, rows, pgb_row_stride(job->layout));
+    }
+}
+
+void pgb_unpack_rows(const struct pgb_unpacking *job, uint32_t count, uint8_t *rows)
+{
+    const size_t stride = pgb_row_stride(job->layout);
+    for (uint32_t done = 0; done < count; done += PGB_TILE_CODES) {
+        const uint32_t end = (uint32_t)pgb_min(done + PGB_TILE_CODES, count);
+        unpack_fields(job, job->first_row + done, end - done, rows + done * stride);
+        for (uint32_t row = done; job->layout.row_entries > 0 && row < end; row++)
+            pgb_unpack_entries(job, job->first_row + row,
+                               (uint32_t *)(rows + row * stride + job->layout.packed_bytes));
+    }
+}
+
+void pgb_begin_packed_page(const struct pgb_page_builder *builder)
+{
+    const struct pgb_schema *schema = builder->schema;
+    struct pgb_page_chunk *chunks = (struct pgb_page_chunk *)builder->page;
+    memset(chunks, 0, pgb_chunk_table_bytes(schema));
+    chunks[PGB_SPARSE_CHUNK].count = builder->page_rows * schema->stored_entries;
+    pgb_lay_out_chunks(schema, builder->page_rows, chunks);
+    pgb_select_chunks(schema, NULL, chunks);
+    chunks[PGB_SPARSE_CHUNK].count = 0;
+    for (const struct pgb_page_chunk *chunk = chunks; chunk < chunks + pgb_chunk_count(schema);
+         chunk++)
+        if (chunk->bytes > 0)
+            memset(builder->page + chunk->offset + chunk->bytes - PGB_CHUNK_ALIGNMENT, 0,
+                   PGB_CHUNK_ALIGNMENT);
+}
+
+static void store_codes(const struct pgb_page_builder *builder,
+                        const struct pgb_page_column *column, uint32_t first_row, uint32_t count,
+                        struct pgb_code_tile *codes)
+{
+    pgb_write_codes(builder->page + pgb_page_chunks(builder->page)[column->chunk].offset,
+                    column->stored_bits, first_row, count, codes);
+}
+
+/* Packs up to PGB_TILE_CODES rows. Writing a code discards the bits above its stored width, which
+ * are those of the next fields in its byte. */
+static void pack_tile_rows(const struct pgb_page_builder *builder, uint32_t first_row,
+                           uint32_t count, const uint8_t *rows)
+{
+    const struct pgb_layout layout = builder->schema->layout;
+    const size_t stride = pgb_row_stride(layout);
+    const struct pgb_page_column *column = builder->list.columns;
+    struct pgb_code_tile room;
+    struct tile tile = {.rows = count};
+    for (; tile.first_byte < layout.packed_bytes; tile.first_byte += SIDE) {
+        tile.bytes = (uint32_t)pgb_min(SIDE, layout.packed_bytes - tile.first_byte);
+        load_tile(&tile, rows, stride);
+        for (; is_in_tile(&tile, builder->list, column); column++) {
+            const uint8_t *values = tile.values[column->first / 8 - tile.first_byte];
+            const uint32_t shift = column->first % 8;
+            for (size_t row = 0; row < count; row++)
+                room.codes[row] = values[row] >> shift;
+            store_codes(builder, column, first_row, count, &room);
+        }
+    }
+    /* The other columns are sparse entries. Both ascend, so one cursor for each row finds them. */
+    uint32_t cursors[PGB_TILE_CODES] = {0};
+    for (; column < builder->list.columns + builder->list.count; column++) {
+        for (size_t row = 0; row < count; row++) {
+            const uint32_t *entries = pgb_row_entries(rows + row * stride, layout);
+            while (cursors[row] < layout.row_entries && entries[cursors[row]] < column->first)
+                cursors[row]++;
+            const uint32_t entry =
+                cursors[row] < layout.row_entries ? entries[cursors[row]] : PGB_NO_ENTRY;
+            room.codes[row] = (uint16_t)pgb_min(entry - column->first, column->bins);
+        }
+        store_codes(builder, column, first_row, count, &room);
+    }
+}
+
+void pgb_pack_columns(const struct pgb_page_builder *builder, uint32_t first, uint32_t count,
+                      const uint8_t *rows)
+{
+    const size_t stride = pgb_row_stride(builder->schema->layout);
+    for (uint32_t done = 0; done < count; done += PGB_TILE_CODES)
+        pack_tile_rows(builder, first + done, (uint32_t)pgb_min(PGB_TILE_CODES, count - done),
+                       rows + done * stride);
+}
+
+void pgb_pack_sparse_rows(const struct pgb_page_builder *builder, uint32_t first, uint32_t count,
+                          const uint8_t *rows)
+{
+    const struct pgb_schema *schema = builder->schema;
+    if (schema->stored_entries == 0)
+        return;
+    struct pgb_page_chunk *chunk = (struct pgb_page_chunk *)builder->page + PGB_SPARSE_CHUNK;
+    uint32_t *offsets = (uint32_t *)(builder->page + chunk->offset);
+    uint32_t *stored = offsets + builder->page_rows + 1;
+    const struct pgb_page_column *last = builder->list.columns + builder->list.count;
+    uint32_t total = chunk->count;
+    offsets[first] = total;
+    for (size_t row = 0; row < count; row++) {
+        const uint32_t *entry =
+            pgb_row_entries(rows + row * pgb_row_stride(schema->layout), schema->layout);
+        const uint32_t *end = entry + schema->layout.row_entries;
+        const uint32_t limit = total + schema->stored_entries;
+        const struct pgb_page_column *column = builder->list.columns + builder->list.field_count;
+        for (; entry < end && *entry != PGB_NO_ENTRY && total < limit; entry++) {
+            while (column < last && column->first + column->bins <= *entry)
+                column++;
+            if (column == last || *entry < column->first)
+                stored[total++] = *entry;
+        }
+        offsets[first + row + 1] = total;
+    }
+    chunk->count = total;
+}
