@@ -372,19 +372,20 @@ struct Window {
 __device__ void add_part(const Window &window, const pgb_rows &rows, pgb_layout layout,
                          uint32_t row, uint32_t part, uint32_t parts)
 {
-    const uint32_t *entries = pgb_row_entries(pgb_row_at(&rows, PGB_BINS, row), layout);
+    const pgb_entry_list list = pgb_row_entries(pgb_row_at(&rows, PGB_BINS, row), layout);
     const pgb_pair pair = pgb_pairs(&rows)[row];
-    uint32_t bins[ENTRIES_PER_THREAD];
+    for (uint32_t first = part; first < list.count; first += parts * ENTRIES_PER_THREAD) {
+        uint32_t bins[ENTRIES_PER_THREAD];
 #pragma unroll
-    for (unsigned i = 0; i < ENTRIES_PER_THREAD; i++)
-        bins[i] =
-            (part + i * parts < layout.row_entries ? entries[part + i * parts] : PGB_NO_ENTRY) -
-            window.first;
+        for (unsigned i = 0; i < ENTRIES_PER_THREAD; i++)
+            bins[i] = (first + i * parts < list.count ? list.at[first + i * parts] : PGB_NO_ENTRY) -
+                      window.first;
 #pragma unroll
-    for (unsigned i = 0; i < ENTRIES_PER_THREAD; i++) {
-        if (bins[i] < window.bins) {
-            window.add(bins[i], 0, pair.gradient);
-            window.add(bins[i], 1, pair.hessian);
+        for (unsigned i = 0; i < ENTRIES_PER_THREAD; i++) {
+            if (bins[i] < window.bins) {
+                window.add(bins[i], 0, pair.gradient);
+                window.add(bins[i], 1, pair.hessian);
+            }
         }
     }
 }
@@ -397,7 +398,11 @@ __global__ void __launch_bounds__(THREADS)
                         bool has_counters)
 {
     const pgb_layout layout = histograms.layout;
-    const uint32_t parts = (uint32_t)pgb_divide_up(layout.row_entries, ENTRIES_PER_THREAD);
+    const uint32_t row_entries = layout.has_long_rows ? layout.mean_entries : layout.row_entries;
+    /* Where lengths vary, a whole warp shares each row, so that a long one delays no other thread.
+     */
+    const uint32_t parts =
+        layout.has_long_rows ? WARP : (uint32_t)pgb_divide_up(row_entries, ENTRIES_PER_THREAD);
     Window window{};
     window.first = (uint32_t)((uint64_t)layout.sparse_bins * blockIdx.x / gridDim.x);
     window.bins =
@@ -413,8 +418,7 @@ __global__ void __launch_bounds__(THREADS)
         const uint32_t task = starts ? pgb_task_at(starts, histograms.task_count, from) : 0;
         to = starts ? min(starts[task + 1], share_end) : share_end;
         window.totals = pgb_sparse_sums(&histograms, histograms.tasks[task].slot) + window.first;
-        window.counted =
-            has_counters && (uint64_t)(to - from) * layout.row_entries >= layout.sparse_bins;
+        window.counted = has_counters && (uint64_t)(to - from) * row_entries >= layout.sparse_bins;
         for (uint32_t position = from + threadIdx.x / parts, part = threadIdx.x % parts;
              position < to;) {
             add_part(window, rows, layout, starts ? histograms.order[position] : position, part,

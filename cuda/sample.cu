@@ -85,6 +85,17 @@ __global__ void select_sample_kernel(pgb_rows rows, pgb_draw draw, pgb_rows dest
         copy_tile(tile, destination, rows, nullptr);
 }
 
+/* Long rows are few, so one thread copies each. CPU reference: copy_long_rows. */
+__global__ void copy_long_rows_kernel(pgb_rows rows, pgb_layout layout, pgb_entry_pool pool)
+{
+    if (thread_number() >= rows.count)
+        return;
+    uint8_t *bins = pgb_row_at(&rows, PGB_BINS, thread_number());
+    if (pgb_is_long_row(bins, layout))
+        pgb_move_entries(bins, layout, pool,
+                         atomicAdd(pool.used, pgb_row_entries(bins, layout).count));
+}
+
 /* The first half of eviction: lists the holes, which are the evicted rows among the first `kept`.
  * It gives select_rows a key of 0 for a hole and 1 otherwise. CPU reference: evict. */
 __global__ void list_holes_kernel(pgb_rows sample, uint64_t limit, uint32_t kept,
@@ -158,6 +169,11 @@ void select_sample_rows(pgb_backend *self, const pgb_rows *rows, const pgb_draw 
                                  *rows, *draw, *destination, found);
 }
 
+void copy_long_rows(pgb_backend *self, const pgb_rows *rows, pgb_layout layout, pgb_entry_pool pool)
+{
+    DeviceGuard(self).gpu.launch_each(copy_long_rows_kernel, rows->count, *rows, layout, pool);
+}
+
 void evict(pgb_backend *self, const pgb_rows *sample, uint64_t limit, uint32_t kept,
            uint32_t *scratch)
 {
@@ -196,6 +212,7 @@ void reweight_sample(pgb_backend *self, const pgb_rows *sample, const pgb_draw *
 void pgb_cuda_sample_ops(Gpu &gpu)
 {
     gpu.backend.ops.select_sample_rows = select_sample_rows;
+    gpu.backend.ops.copy_long_rows = copy_long_rows;
     gpu.backend.ops.evict = evict;
     gpu.backend.ops.count_digits = count_digits;
     gpu.backend.ops.compute_priorities = compute_priorities;

@@ -43,10 +43,8 @@ __global__ void unpack_fields_kernel(pgb_unpacking job, uint32_t count, uint8_t 
 __global__ void unpack_entries_kernel(pgb_unpacking job, uint32_t count, uint8_t *rows)
 {
     const uint32_t row = thread_number();
-    if (row >= count)
-        return;
-    uint8_t *entries = rows + row * pgb_row_stride(job.layout) + job.layout.packed_bytes;
-    pgb_unpack_entries(&job, job.first_row + row, reinterpret_cast<uint32_t *>(entries));
+    if (row < count)
+        pgb_unpack_entries(&job, job.first_row + row, rows + row * pgb_row_stride(job.layout));
 }
 
 void unpack_rows(pgb_backend *self, const pgb_unpacking *job, uint32_t count, uint8_t *rows)

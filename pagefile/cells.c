@@ -17,16 +17,16 @@ pgb_status pgb_map_row(struct pgb_row_map *map, const struct pgb_schema *schema,
 
 void pgb_clear_rows(const struct pgb_schema *schema, size_t rows, uint8_t *bins)
 {
-    const size_t stride = schema->stride[PGB_SECTION_BINS];
+    const size_t stride = pgb_row_stride(pgb_column_layout(schema));
     memset(bins, 0, rows * stride);
-    for (size_t row = 0; row < rows && schema->layout.row_entries > 0; row++)
+    for (size_t row = 0; row < rows && schema->wide_columns > 0; row++)
         memset(pgb_entries_to_fill(schema, bins + row * stride), 0xff,
-               schema->layout.row_entries * sizeof(uint32_t));
+               schema->wide_columns * sizeof(uint32_t));
 }
 
 pgb_status pgb_make_blank_row(const struct pgb_schema *schema, uint8_t **row, pgb_error *error)
 {
-    PGB_TRY(PGB_NEW(*row, schema->stride[PGB_SECTION_BINS], error));
+    PGB_TRY(PGB_NEW(*row, pgb_row_stride(pgb_column_layout(schema)), error));
     pgb_clear_rows(schema, 1, *row);
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
         const struct pgb_field field = schema->fields[feature];

@@ -19,7 +19,7 @@ pgb_status pgb_map_row(struct pgb_row_map *map, const struct pgb_schema *schema,
 struct pgb_cell_iterator {
     const struct pgb_row_map *map;
     const uint8_t *row;
-    uint32_t entries; /* number of sparse entries to visit */
+    struct pgb_entry_list entries;
 
     uint32_t feature;
     uint32_t code;
@@ -44,10 +44,10 @@ static inline bool pgb_next_cell(struct pgb_cell_iterator *walk)
 {
     const struct pgb_row_map *map = walk->map;
     const struct pgb_field *fields = map->schema->fields;
-    const uint32_t *entry = pgb_row_entries(walk->row, map->schema->layout) + walk->next_entry;
+    const uint32_t *entry = walk->entries.at + walk->next_entry;
     if (!walk->knows_sparse)
-        walk->sparse =
-            walk->next_entry < walk->entries ? pgb_feature_of_entry(map, *entry) : PGB_NO_COLUMN;
+        walk->sparse = walk->next_entry < walk->entries.count ? pgb_feature_of_entry(map, *entry)
+                                                              : PGB_NO_COLUMN;
     walk->knows_sparse =
         walk->next_packed < map->packed_count && map->features[walk->next_packed] < walk->sparse;
     walk->feature = walk->knows_sparse ? map->features[walk->next_packed++] : walk->sparse;
@@ -81,10 +81,11 @@ static inline uint32_t pgb_put_code(struct pgb_field field, uint32_t code, uint8
     return code < field.bins;
 }
 
-/* Sets every packed field of the rows to zero, and every sparse entry to PGB_NO_ENTRY. */
+/* These are for rows of pgb_column_layout. The first sets every packed field to zero, and every
+ * sparse entry to PGB_NO_ENTRY. */
 void pgb_clear_rows(const struct pgb_schema *schema, size_t rows, uint8_t *bins);
 
-/* Allocates a row in which every feature that can be missing is missing. */
+/* Allocates such a row, in which every feature that can be missing is missing. */
 pgb_status pgb_make_blank_row(const struct pgb_schema *schema, uint8_t **row, pgb_error *error);
 
 #endif

@@ -23,10 +23,11 @@ uint64_t pgb_column_bytes(uint32_t rows, uint32_t runs, uint32_t bits)
            padded(pgb_divide_up((uint64_t)(runs ? runs : rows) * bits, 8));
 }
 
-uint64_t pgb_max_decoded_bytes(const struct pgb_schema *schema, uint64_t rows)
+uint64_t pgb_max_decoded_bytes(const struct pgb_schema *schema, uint64_t rows, uint64_t entries)
 {
-    return pgb_divide_up(rows * pgb_packed_row_bits(schema), 8) + sizeof(uint32_t) +
-           (uint64_t)pgb_chunk_count(schema) * PGB_CHUNK_ALIGNMENT;
+    const uint64_t sparse_words = schema->stored_entries ? rows + 1 + entries : 0;
+    return rows * pgb_section_bytes(schema) + sparse_words * sizeof(uint32_t) +
+           rows * schema->column_bits / 8 + (uint64_t)pgb_chunk_count(schema) * PGB_CHUNK_ALIGNMENT;
 }
 
 /* Gives `chunk` the next `bytes` of the page, and returns the new end. */

@@ -58,8 +58,9 @@ uint64_t pgb_section_offset(const struct pgb_schema *schema, uint64_t rows, int 
 /* Returns the size of a column's chunk. `runs` is 0 for a plain column. */
 uint64_t pgb_column_bytes(uint32_t rows, uint32_t runs, uint32_t bits);
 
-/* Returns an upper bound on the size of all the chunks of a page of `rows` rows. */
-uint64_t pgb_max_decoded_bytes(const struct pgb_schema *schema, uint64_t rows);
+/* Returns an upper bound on the size of all the chunks of a page of `rows` rows, whose sparse rows
+ * have `entries` entries. */
+uint64_t pgb_max_decoded_bytes(const struct pgb_schema *schema, uint64_t rows, uint64_t entries);
 
 /* Given each chunk's `count`, sets its offset and size, and returns where the last one ends.
  * Returns 0 if a count is impossible, which includes runs that would not be smaller than a plain

@@ -40,6 +40,7 @@ const char *pgb_open_directory(const struct pgb_schema *schema, const struct pgb
     const uint32_t *counts = (const uint32_t *)(directory + page->blocks);
     for (uint32_t chunk = 0; chunk < pgb_chunk_count(schema); chunk++)
         chunks[chunk].count = counts[chunk];
+    possible &= chunks[PGB_SPARSE_CHUNK].count == page->entries;
     possible &= stored_bytes == page->stored_bytes && decoded_bytes == page->decoded_bytes &&
                 pgb_lay_out_chunks(schema, page->rows, chunks) ==
                     pgb_chunk_table_bytes(schema) + decoded_bytes;

@@ -106,19 +106,36 @@ uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
     return pagefile->schema.held_bytes + labels * sizeof(float) + index_bytes(pagefile);
 }
 
+uint64_t pgb_max_page_bytes(const struct pgb_pagefile *pagefile, uint64_t rows)
+{
+    const struct pgb_schema *schema = &pagefile->schema;
+    return pgb_page_bytes(schema, rows,
+                          pgb_most_entries(&pagefile->row_lengths, schema->stored_entries, rows));
+}
+
+uint32_t pgb_page_rows(const struct pgb_pagefile *pagefile, uint64_t rows, uint64_t page_bytes)
+{
+    uint64_t fit = 1;
+    for (uint64_t too_many = pgb_min(rows, page_bytes) + 1; too_many - fit > 1;) {
+        const uint64_t trial = (fit + too_many) / 2;
+        *(pgb_max_page_bytes(pagefile, trial) <= page_bytes ? &fit : &too_many) = trial;
+    }
+    return (uint32_t)fit;
+}
+
 void pgb_pagefile_estimate(struct pgb_pagefile *pagefile, uint64_t rows, uint64_t page_bytes)
 {
     const struct pgb_schema *schema = &pagefile->schema;
-    const uint64_t page_rows = pgb_schema_page_rows(schema, rows, page_bytes);
+    const uint64_t page_rows = pgb_page_rows(pagefile, rows, page_bytes);
     pagefile->rows = rows;
     pagefile->max_page_rows = (uint32_t)page_rows;
     pagefile->page_count = pgb_divide_up(rows, page_rows);
-    const uint64_t bytes = pgb_max_decoded_bytes(schema, page_rows);
+    const uint64_t bytes = pgb_max_decoded_bytes(schema, page_rows, 0);
     const uint64_t last_rows = rows - (pagefile->page_count - 1) * page_rows;
     pagefile->max_packed_bytes = pgb_page_buffer_bytes(schema, bytes);
     pagefile->packed_bytes =
         (pagefile->page_count - 1) * pagefile->max_packed_bytes +
-        pgb_page_buffer_bytes(schema, pgb_max_decoded_bytes(schema, last_rows));
+        pgb_page_buffer_bytes(schema, pgb_max_decoded_bytes(schema, last_rows, 0));
     pagefile->max_stored_bytes = pagefile->max_packed_bytes;
     pagefile->pages_bytes = pagefile->packed_bytes;
     pagefile->max_directory_bytes =
@@ -131,12 +148,15 @@ pgb_status pgb_pagefile_add_page(struct pgb_pagefile *pagefile, struct pgb_page 
     PGB_TRY(pgb_grow(&pagefile->pages, &pagefile->page_capacity, pagefile->page_count + 1,
                      sizeof *pagefile->pages, error));
     page.first_row = pgb_pagefile_own_rows(pagefile);
+    page.first_entry = pagefile->entries;
     page.offset = pagefile->pages_offset + pagefile->pages_bytes;
     page.packed_offset = pagefile->packed_bytes;
     pagefile->pages[pagefile->page_count++] = page;
 
     const uint64_t stored_bytes = pgb_round_up(page.stored_bytes, PGB_SECTOR_BYTES);
     const uint64_t packed_bytes = pgb_page_buffer_bytes(&pagefile->schema, page.decoded_bytes);
+    pagefile->entries += page.entries;
+    pagefile->max_page_entries = (uint32_t)pgb_max(pagefile->max_page_entries, page.entries);
     pagefile->pages_bytes += stored_bytes;
     pagefile->packed_bytes += packed_bytes;
     pagefile->max_page_rows = (uint32_t)pgb_max(pagefile->max_page_rows, page.rows);

@@ -10,11 +10,12 @@
 #include "base/file.h"
 #include "pagefile/categories.h"
 #include "pagefile/recode.h"
+#include "pagefile/row_lengths.h"
 
 enum {
     PGB_PAGEFILE_VERSION = 2,
     PGB_BLOCK_BYTES = 1 << 20,
-    PGB_MAX_PAGE_BYTES = 1 << 30, /* of a page's unpacked rows, in its own file's layout */
+    PGB_MAX_PAGE_BYTES = 1 << 30, /* by pgb_page_bytes, in the layout of the page's own file */
 };
 
 /* The limit on a page in any form and layout, which keeps offsets within 32 bits. */
@@ -29,6 +30,7 @@ struct pgb_block {
 
 struct pgb_page {
     uint64_t first_row;
+    uint64_t first_entry;   /* the entries of the pages before this one */
     uint64_t packed_offset; /* the total size of the buffers for the packed pages before this one */
     uint64_t offset;        /* in the file */
     union {
@@ -36,6 +38,7 @@ struct pgb_page {
         uint64_t first_block; /* in a version 1 file, an index into `version_1_blocks` */
     };
     uint32_t rows;
+    uint32_t entries; /* in its sparse rows, at most */
     uint32_t blocks;
     uint32_t stored_bytes;  /* the directory and the blocks */
     uint32_t decoded_bytes; /* the chunks; an upper bound if the page is converted as it is read */
@@ -82,6 +85,9 @@ struct pgb_pagefile {
      * split across two files. */
     uint64_t first_group_id;
     uint64_t last_group_id;
+    struct pgb_row_lengths row_lengths; /* of the sparse rows, if there are any */
+    uint64_t entries;                   /* the total of this process's pages' `entries` */
+    uint32_t max_page_entries;
     uint32_t max_page_rows;
     uint64_t pages_offset;
     uint64_t pages_bytes;  /* all the stored pages, with their padding */
@@ -144,11 +150,17 @@ uint64_t pgb_pagefile_next_gap(const struct pgb_pagefile *pagefile, uint64_t row
 /* Returns the heap memory taken by the file's schema, label summary and index. */
 uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile);
 
+/* Returns an upper bound on pgb_page_bytes for any `rows` rows of a file that is being packed. */
+uint64_t pgb_max_page_bytes(const struct pgb_pagefile *pagefile, uint64_t rows);
+
+/* Returns the rows per page for pages of `page_bytes`: at least 1, and at most `rows`. */
+uint32_t pgb_page_rows(const struct pgb_pagefile *pagefile, uint64_t rows, uint64_t page_bytes);
+
 /* Fills in the worst-case counts and sizes of a file of `rows` rows, for planning memory without
  * data. The schema must be laid out. The result has no index and no cuts. */
 void pgb_pagefile_estimate(struct pgb_pagefile *pagefile, uint64_t rows, uint64_t page_bytes);
 
-/* Appends `page` to the index, and sets its first row and its offsets. */
+/* Appends `page` to the index, and sets its first row, first entry and offsets. */
 pgb_status pgb_pagefile_add_page(struct pgb_pagefile *pagefile, struct pgb_page page,
                                  pgb_error *error);
 
@@ -164,5 +176,10 @@ pgb_status pgb_fail_damaged_page(const struct pgb_pagefile *pagefile, uint64_t p
 /* Returns what `count` unpacked rows of one section add to its digest. The digest is a sum of the
  * rows' hashes, so page boundaries do not matter. */
 uint64_t pgb_digest_rows(const uint8_t *rows, size_t stride, uint64_t first_row, size_t count);
+
+/* Returns what the sparse rows of the job's page, from its first row on, add to the digest of the
+ * bins. `first_row` is that row's number in the file. */
+uint64_t pgb_digest_sparse_rows(const struct pgb_unpacking *job, uint64_t first_row,
+                                uint32_t count);
 
 #endif

@@ -63,11 +63,12 @@ void pgb_recoder_close(struct pgb_recoder *recoder)
     *recoder = (struct pgb_recoder){0};
 }
 
-uint64_t pgb_recoded_bytes(const struct pgb_recoder *recoder, uint32_t rows, uint64_t decoded_bytes)
+uint64_t pgb_recoded_bytes(const struct pgb_recoder *recoder, uint32_t rows, uint32_t entries,
+                           uint64_t decoded_bytes)
 {
     const uint64_t padding = 2ULL * pgb_chunk_count(recoder->to) * PGB_CHUNK_ALIGNMENT;
     return pgb_min(decoded_bytes + rows * recoder->growth_bits / 8 + padding,
-                   pgb_max_decoded_bytes(recoder->to, rows));
+                   pgb_max_decoded_bytes(recoder->to, rows, entries));
 }
 
 static bool is_wanted(struct pgb_feature_target target, const uint8_t *mask)

@@ -30,7 +30,7 @@ pgb_status pgb_recoder_open(struct pgb_recoder *recoder, const struct pgb_schema
 void pgb_recoder_close(struct pgb_recoder *recoder);
 
 /* Returns an upper bound on the size of a converted page's chunks, given that of the source's. */
-uint64_t pgb_recoded_bytes(const struct pgb_recoder *recoder, uint32_t rows,
+uint64_t pgb_recoded_bytes(const struct pgb_recoder *recoder, uint32_t rows, uint32_t entries,
                            uint64_t decoded_bytes);
 
 /* Like pgb_select_chunks for a source page, but `mask` is over the features of the target. */

@@ -161,10 +161,12 @@ static void count_columns(struct pgb_schema *schema)
     uint32_t sparse_features = 0;
     schema->column_count = 0;
     schema->column_bits = 0;
+    schema->wide_columns = 0;
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
         const struct pgb_field field = schema->fields[feature];
         schema->column_count += field.stored_bits > 0;
         schema->column_bits += field.stored_bits;
+        schema->wide_columns += pgb_is_wide_column(field);
         sparse_features += pgb_is_stored_sparse(field);
     }
     schema->stored_entries = (uint32_t)pgb_min(sparse_features, schema->layout.row_entries);
@@ -193,29 +195,18 @@ void pgb_schema_place_fields(struct pgb_schema *schema, bool byte_labels)
     schema->level_bytes = pgb_columns_level_bytes(columns);
 }
 
-uint32_t pgb_schema_row_bytes(const struct pgb_schema *schema)
+uint32_t pgb_section_bytes(const struct pgb_schema *schema)
 {
     uint32_t bytes = 0;
-    for (int section = 0; section < PGB_SECTION_COUNT; section++)
+    for (int section = PGB_SECTION_LABELS; section < PGB_SECTION_COUNT; section++)
         bytes += schema->stride[section];
     return bytes;
 }
 
-uint64_t pgb_packed_row_bits(const struct pgb_schema *schema)
+uint64_t pgb_page_bytes(const struct pgb_schema *schema, uint64_t rows, uint64_t entries)
 {
-    const uint64_t sparse_words = schema->stored_entries ? schema->stored_entries + 1 : 0;
-    return schema->column_bits + 32 * sparse_words +
-           8ULL * (pgb_schema_row_bytes(schema) - schema->stride[PGB_SECTION_BINS]);
-}
-
-uint64_t pgb_page_row_bytes(const struct pgb_schema *schema)
-{
-    return pgb_max(pgb_schema_row_bytes(schema), pgb_divide_up(pgb_packed_row_bits(schema), 8));
-}
-
-uint32_t pgb_schema_page_rows(const struct pgb_schema *schema, uint64_t rows, uint64_t page_bytes)
-{
-    return (uint32_t)pgb_clamp(page_bytes / pgb_page_row_bytes(schema), 1, rows);
+    return rows * (pgb_row_stride(pgb_column_layout(schema)) + pgb_section_bytes(schema)) +
+           (schema->stored_entries ? (rows + entries) * sizeof(uint32_t) : 0);
 }
 
 static double number_of(const char *text)

@@ -20,11 +20,12 @@ struct pgb_schema {
     uint32_t max_bin;
     struct pgb_field *fields;
     float *cuts; /* each bin's lower bound, starting at -FLT_MAX; NULL in a size estimate */
-    uint32_t *first_cuts; /* each feature's offset into `cuts` */
-    struct pgb_layout layout;
+    uint32_t *first_cuts;     /* each feature's offset into `cuts` */
+    struct pgb_layout layout; /* of rows that are padded to the longest */
     uint32_t stride[PGB_SECTION_COUNT];
     uint32_t column_count;   /* the features that a page stores as columns */
     uint32_t column_bits;    /* the sum of their widths */
+    uint32_t wide_columns;   /* those with too many bins for a bit field */
     uint32_t stored_entries; /* the most entries in one of a page's sparse rows; 0 if it has none */
     uint64_t held_bytes;     /* result of pgb_schema_bytes when the row was laid out */
     uint64_t level_bytes;    /* the part of `held_bytes` that is category and class names */
@@ -100,6 +101,20 @@ static inline bool pgb_is_stored_sparse(struct pgb_field field)
     return field.bins > 0 && field.stored_bits == 0;
 }
 
+/* Whether a feature is stored as a column, but unpacked as a sparse entry. */
+static inline bool pgb_is_wide_column(struct pgb_field field)
+{
+    return field.bits == 0 && field.stored_bits > 0;
+}
+
+/* Returns the layout of rows that hold only the columns, without the entries of the sparse rows. */
+static inline struct pgb_layout pgb_column_layout(const struct pgb_schema *schema)
+{
+    struct pgb_layout layout = schema->layout;
+    layout.row_entries = schema->wide_columns;
+    return layout;
+}
+
 /* Returns the bytes that `bits` of packed fields take, in the whole 32-bit words kernels load. */
 static inline uint32_t pgb_packed_bytes(uint64_t bits)
 {
@@ -115,16 +130,13 @@ void pgb_schema_lay_out(struct pgb_schema *schema, bool byte_labels);
  * `stored_bits`. */
 void pgb_schema_place_fields(struct pgb_schema *schema, bool byte_labels);
 
-/* These return the size of an unpacked row with all its sections, and the most that a row takes in
- * a packed page. */
-uint32_t pgb_schema_row_bytes(const struct pgb_schema *schema);
-uint64_t pgb_packed_row_bits(const struct pgb_schema *schema);
+/* Returns the bytes per row of all the sections but the bins. */
+uint32_t pgb_section_bytes(const struct pgb_schema *schema);
 
-/* Returns the bytes that a row counts for towards the page size: the larger of its two forms. */
-uint64_t pgb_page_row_bytes(const struct pgb_schema *schema);
-
-/* Returns the rows per page for pages of `page_bytes`: at least 1, and at most `rows`. */
-uint32_t pgb_schema_page_rows(const struct pgb_schema *schema, uint64_t rows, uint64_t page_bytes);
+/* Returns the size that the page size limits, for a page of `rows` rows whose sparse rows have
+ * `entries` entries. It counts the columns as they are when unpacked, so a packed page is smaller.
+ */
+uint64_t pgb_page_bytes(const struct pgb_schema *schema, uint64_t rows, uint64_t entries);
 
 /* Compares two category names as strcmp does. If `numeric`, compares their values first. */
 int pgb_compare_levels(const char *a, const char *b, bool numeric);

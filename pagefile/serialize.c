@@ -251,35 +251,41 @@ static void visit_labels(struct pgb_serializer *io, struct pgb_label_summary *la
                             labels->distinct[count - 1] == labels->greatest.label);
 }
 
-static void visit_page_sizes(struct pgb_serializer *io, const struct pgb_schema *schema,
-                             struct pgb_page *page)
+static void visit_page_fields(struct pgb_serializer *io, const struct pgb_schema *schema,
+                              struct pgb_page *page)
 {
+    PGB_VISIT(io, page->rows);
+    PGB_VISIT(io, page->entries);
     PGB_VISIT(io, page->blocks);
     PGB_VISIT(io, page->stored_bytes);
     PGB_VISIT(io, page->decoded_bytes);
     PGB_VISIT(io, page->checksum);
     const uint64_t directory_bytes = pgb_directory_bytes(schema, page->blocks);
-    pgb_require(io, page->decoded_bytes <= pgb_max_decoded_bytes(schema, page->rows));
+    pgb_require(io,
+                page->rows >= 1 && page->entries <= (uint64_t)page->rows * schema->stored_entries);
+    pgb_require(io, pgb_page_bytes(schema, page->rows, page->entries) <= PGB_MAX_PAGE_BYTES);
+    pgb_require(io,
+                page->decoded_bytes <= pgb_max_decoded_bytes(schema, page->rows, page->entries));
     pgb_require(io,
                 page->blocks >= 1 && page->blocks <= pgb_max_blocks(schema, page->decoded_bytes));
     pgb_require(io, page->stored_bytes > directory_bytes &&
                         page->stored_bytes <= directory_bytes + page->decoded_bytes);
 }
 
+static void visit_row_lengths(struct pgb_serializer *io, struct pgb_pagefile *pagefile)
+{
+    PGB_VISIT(io, pagefile->row_lengths);
+    for (uint32_t i = 0; i < PGB_LENGTH_CLASSES; i++)
+        pgb_require(io, pagefile->row_lengths.rows[i] <= PGB_MAX_ROWS);
+}
+
 static void visit_page(struct pgb_serializer *io, struct pgb_pagefile *pagefile, size_t number)
 {
-    const struct pgb_schema *schema = &pagefile->schema;
     struct pgb_page page = io->reading ? (struct pgb_page){0} : pagefile->pages[number];
-    PGB_VISIT(io, page.rows);
-    if (!pgb_require(io,
-                     page.rows >= 1 &&
-                         (uint64_t)page.rows * pgb_schema_row_bytes(schema) <= PGB_MAX_PAGE_BYTES &&
-                         page.rows * pgb_page_row_bytes(schema) <= PGB_MAX_WIDENED_PAGE_BYTES))
-        return;
     if (io->is_version_1)
         pgb_visit_version_1_page(io, pagefile, number, &page);
     else
-        visit_page_sizes(io, schema, &page);
+        visit_page_fields(io, &pagefile->schema, &page);
     if (can_read(io, 0))
         io->status = pgb_pagefile_add_page(pagefile, page, NULL);
     pgb_require(io, pagefile->rows <= PGB_MAX_ROWS);
@@ -303,6 +309,8 @@ void pgb_visit_index(struct pgb_serializer *io, struct pgb_pagefile *pagefile)
     if (!io->is_version_1) {
         PGB_VISIT(io, pagefile->first_group_id);
         PGB_VISIT(io, pagefile->last_group_id);
+        if (schema->stored_entries > 0)
+            visit_row_lengths(io, pagefile);
     }
     PGB_VISIT(io, pages);
     pgb_require(io, pages >= 1);

@@ -151,6 +151,7 @@ pgb_status pgb_join_add_metadata(struct pgb_pagefile *whole, const struct pgb_pa
         whole->digests[section] = pgb_hash_number(whole->digests[section], file->digests[section]);
     whole->is_from_folder |= file->is_from_folder;
     whole->last_group_id = file->last_group_id;
+    pgb_add_row_lengths(&whole->row_lengths, &file->row_lengths);
     whole->rows += file->rows;
     whole->groups += file->groups;
     return PGB_OK;
@@ -203,7 +204,7 @@ static pgb_status append_page(struct pgb_pagefile *whole, const struct pgb_shard
                               const struct pgb_page *page, pgb_error *error)
 {
     const struct pgb_pagefile *file = range->file;
-    if (page->rows * pgb_page_row_bytes(&whole->schema) > PGB_MAX_WIDENED_PAGE_BYTES)
+    if (pgb_page_bytes(&whole->schema, page->rows, page->entries) > PGB_MAX_WIDENED_PAGE_BYTES)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "the pages of %s would exceed 3G when converted to the other files' wider "
                         "rows; pack it with a smaller @{page_size}",
@@ -213,8 +214,8 @@ static pgb_status append_page(struct pgb_pagefile *whole, const struct pgb_shard
     whole->join.recode_bytes = pgb_max(whole->join.recode_bytes,
                                        pgb_page_buffer_bytes(&file->schema, page->decoded_bytes));
     struct pgb_page recoded = *page;
-    recoded.decoded_bytes =
-        (uint32_t)pgb_recoded_bytes(&range->recoder, page->rows, page->decoded_bytes);
+    recoded.decoded_bytes = (uint32_t)pgb_recoded_bytes(&range->recoder, page->rows, page->entries,
+                                                        page->decoded_bytes);
     return pgb_pagefile_add_page(whole, recoded, error);
 }
 

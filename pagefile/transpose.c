@@ -102,17 +102,16 @@ void pgb_unpack_rows(const struct pgb_unpacking *job, uint32_t count, uint8_t *r
         const uint32_t end = (uint32_t)pgb_min(done + PGB_TILE_CODES, count);
         unpack_fields(job, job->first_row + done, end - done, rows + done * stride);
         for (uint32_t row = done; job->layout.row_entries > 0 && row < end; row++)
-            pgb_unpack_entries(job, job->first_row + row,
-                               (uint32_t *)(rows + row * stride + job->layout.packed_bytes));
+            pgb_unpack_entries(job, job->first_row + row, rows + row * stride);
     }
 }
 
-void pgb_begin_packed_page(const struct pgb_page_builder *builder)
+void pgb_begin_packed_page(const struct pgb_page_builder *builder, uint32_t entries)
 {
     const struct pgb_schema *schema = builder->schema;
     struct pgb_page_chunk *chunks = (struct pgb_page_chunk *)builder->page;
     memset(chunks, 0, pgb_chunk_table_bytes(schema));
-    chunks[PGB_SPARSE_CHUNK].count = builder->page_rows * schema->stored_entries;
+    chunks[PGB_SPARSE_CHUNK].count = entries;
     pgb_lay_out_chunks(schema, builder->page_rows, chunks);
     pgb_select_chunks(schema, NULL, chunks);
     chunks[PGB_SPARSE_CHUNK].count = 0;
@@ -136,7 +135,7 @@ static void store_codes(const struct pgb_page_builder *builder,
 static void pack_tile_rows(const struct pgb_page_builder *builder, uint32_t first_row,
                            uint32_t count, const uint8_t *rows)
 {
-    const struct pgb_layout layout = builder->schema->layout;
+    const struct pgb_layout layout = builder->layout;
     const size_t stride = pgb_row_stride(layout);
     const struct pgb_page_column *column = builder->list.columns;
     struct pgb_code_tile room;
@@ -156,7 +155,7 @@ static void pack_tile_rows(const struct pgb_page_builder *builder, uint32_t firs
     uint32_t cursors[PGB_TILE_CODES] = {0};
     for (; column < builder->list.columns + builder->list.count; column++) {
         for (size_t row = 0; row < count; row++) {
-            const uint32_t *entries = pgb_row_entries(rows + row * stride, layout);
+            const uint32_t *entries = pgb_row_entries(rows + row * stride, layout).at;
             while (cursors[row] < layout.row_entries && entries[cursors[row]] < column->first)
                 cursors[row]++;
             const uint32_t entry =
@@ -170,37 +169,8 @@ static void pack_tile_rows(const struct pgb_page_builder *builder, uint32_t firs
 void pgb_pack_columns(const struct pgb_page_builder *builder, uint32_t first, uint32_t count,
                       const uint8_t *rows)
 {
-    const size_t stride = pgb_row_stride(builder->schema->layout);
+    const size_t stride = pgb_row_stride(builder->layout);
     for (uint32_t done = 0; done < count; done += PGB_TILE_CODES)
         pack_tile_rows(builder, first + done, (uint32_t)pgb_min(PGB_TILE_CODES, count - done),
                        rows + done * stride);
-}
-
-void pgb_pack_sparse_rows(const struct pgb_page_builder *builder, uint32_t first, uint32_t count,
-                          const uint8_t *rows)
-{
-    const struct pgb_schema *schema = builder->schema;
-    if (schema->stored_entries == 0)
-        return;
-    struct pgb_page_chunk *chunk = (struct pgb_page_chunk *)builder->page + PGB_SPARSE_CHUNK;
-    uint32_t *offsets = (uint32_t *)(builder->page + chunk->offset);
-    uint32_t *stored = offsets + builder->page_rows + 1;
-    const struct pgb_page_column *last = builder->list.columns + builder->list.count;
-    uint32_t total = chunk->count;
-    offsets[first] = total;
-    for (size_t row = 0; row < count; row++) {
-        const uint32_t *entry =
-            pgb_row_entries(rows + row * pgb_row_stride(schema->layout), schema->layout);
-        const uint32_t *end = entry + schema->layout.row_entries;
-        const uint32_t limit = total + schema->stored_entries;
-        const struct pgb_page_column *column = builder->list.columns + builder->list.field_count;
-        for (; entry < end && *entry != PGB_NO_ENTRY && total < limit; entry++) {
-            while (column < last && column->first + column->bins <= *entry)
-                column++;
-            if (column == last || *entry < column->first)
-                stored[total++] = *entry;
-        }
-        offsets[first + row + 1] = total;
-    }
-    chunk->count = total;
 }

@@ -10,23 +10,19 @@ void pgb_unpack_rows(const struct pgb_unpacking *job, uint32_t count, uint8_t *r
 /* A packed page that is being filled from rows. Its columns are all plain. */
 struct pgb_page_builder {
     const struct pgb_schema *schema;
+    struct pgb_layout layout;    /* of those rows, which are padded */
     struct pgb_column_list list; /* of all the features */
     uint8_t *page;
     uint32_t page_rows;
 };
 
-/* Writes the chunk table, with room for as many sparse entries as the rows can have, and zeroes the
- * padding. The chunks may take up to pgb_max_decoded_bytes. */
-void pgb_begin_packed_page(const struct pgb_page_builder *builder);
+/* Writes the chunk table, with room for `entries` in the sparse rows, and zeroes the padding. The
+ * caller fills the sections and the sparse rows, and sets the count of their entries. */
+void pgb_begin_packed_page(const struct pgb_page_builder *builder, uint32_t entries);
 
 /* Stores `count` rows in the columns, from row `first` on, which must be a multiple of 8. Threads
  * may store different rows at once. */
 void pgb_pack_columns(const struct pgb_page_builder *builder, uint32_t first, uint32_t count,
                       const uint8_t *rows);
-
-/* Appends the entries of `count` rows to the sparse rows, apart from those that columns hold. Rows
- * must be given in order. */
-void pgb_pack_sparse_rows(const struct pgb_page_builder *builder, uint32_t first, uint32_t count,
-                          const uint8_t *rows);
 
 #endif

@@ -150,3 +150,15 @@ uint64_t pgb_digest_rows(const uint8_t *rows, size_t stride, uint64_t first_row,
                                     (first_row + row) * 0x9e3779b97f4a7c15);
     return sum;
 }
+
+uint64_t pgb_digest_sparse_rows(const struct pgb_unpacking *job, uint64_t first_row, uint32_t count)
+{
+    uint64_t sum = 0;
+    for (uint32_t row = 0; job->list.has_sparse_rows && row < count; row++) {
+        const uint32_t start = pgb_sparse_offset(job, job->first_row + row);
+        const uint32_t end = pgb_sparse_offset(job, job->first_row + row + 1);
+        sum += pgb_digest_rows((const uint8_t *)(pgb_sparse_entries(job) + start),
+                               (end - start) * sizeof(uint32_t), first_row + row, 1);
+    }
+    return sum;
+}

@@ -11,10 +11,18 @@ void pgb_visit_version_1_page(struct pgb_serializer *io, struct pgb_pagefile *pa
 {
     const struct pgb_schema *schema = &pagefile->schema;
     const struct pgb_page *before = number > 0 ? &pagefile->pages[number - 1] : NULL;
+    PGB_VISIT(io, page->rows);
+    const uint64_t row_bytes = schema->stride[PGB_SECTION_BINS] + pgb_section_bytes(schema);
+    if (!pgb_require(io, page->rows >= 1 && page->rows * row_bytes <= PGB_MAX_PAGE_BYTES &&
+                             schema->wide_columns <= schema->layout.row_entries))
+        return;
+    /* The rows' lengths are unknown, so each counts as the longest. */
+    page->entries = page->rows * schema->stored_entries;
+    pagefile->row_lengths.rows[pgb_length_class(schema->stored_entries)] += page->rows;
     page->first_block = before ? before->first_block + before->blocks : 0;
     page->blocks = 0;
     page->stored_bytes = 0;
-    page->decoded_bytes = (uint32_t)pgb_max_decoded_bytes(schema, page->rows);
+    page->decoded_bytes = (uint32_t)pgb_max_decoded_bytes(schema, page->rows, page->entries);
     for (int section = 0; section < PGB_SECTION_COUNT; section++) {
         const uint64_t bytes = (uint64_t)page->rows * schema->stride[section];
         for (uint64_t done = 0; done < bytes && io->status == PGB_OK; done += PGB_BLOCK_BYTES) {
@@ -67,6 +75,36 @@ static pgb_status read_block(struct cursor *cursor, uint8_t *buffer, size_t *byt
     return flaw ? pgb_fail_damaged_page(cursor->file, cursor->page, flaw, error) : PGB_OK;
 }
 
+/* Appends the entries of `count` rows to the sparse rows, apart from those that columns hold. */
+static void pack_sparse_rows(const struct pgb_page_builder *builder, uint32_t first, uint32_t count,
+                             const uint8_t *rows)
+{
+    const struct pgb_schema *schema = builder->schema;
+    if (schema->stored_entries == 0)
+        return;
+    struct pgb_page_chunk *chunk = (struct pgb_page_chunk *)builder->page + PGB_SPARSE_CHUNK;
+    uint32_t *offsets = (uint32_t *)(builder->page + chunk->offset);
+    uint32_t *stored = offsets + builder->page_rows + 1;
+    const struct pgb_page_column *last = builder->list.columns + builder->list.count;
+    uint32_t total = chunk->count;
+    offsets[first] = total;
+    for (size_t row = 0; row < count; row++) {
+        const uint32_t *entry =
+            pgb_row_entries(rows + row * pgb_row_stride(schema->layout), schema->layout).at;
+        const uint32_t *end = entry + schema->layout.row_entries;
+        const uint32_t limit = total + schema->stored_entries;
+        const struct pgb_page_column *column = builder->list.columns + builder->list.field_count;
+        for (; entry < end && *entry != PGB_NO_ENTRY && total < limit; entry++) {
+            while (column < last && column->first + column->bins <= *entry)
+                column++;
+            if (column == last || *entry < column->first)
+                stored[total++] = *entry;
+        }
+        offsets[first + row + 1] = total;
+    }
+    chunk->count = total;
+}
+
 static pgb_status read_bins(struct cursor *cursor, const struct pgb_page_builder *builder,
                             uint8_t *window, pgb_error *error)
 {
@@ -77,7 +115,7 @@ static pgb_status read_bins(struct cursor *cursor, const struct pgb_page_builder
         rows = (uint32_t)(bytes / stride);
         rows -= done + rows < builder->page_rows ? rows % 8 : 0;
         pgb_pack_columns(builder, done, rows, window);
-        pgb_pack_sparse_rows(builder, done, rows, window);
+        pack_sparse_rows(builder, done, rows, window);
         bytes -= rows * stride;
         memmove(window, window + rows * stride, bytes);
     }
@@ -91,11 +129,11 @@ pgb_status pgb_read_version_1_page(const struct pgb_pagefile *file, uint64_t num
     const struct pgb_schema *schema = &file->schema;
     const struct pgb_page *page = &file->pages[number];
     struct pgb_page_column *columns = (struct pgb_page_column *)workspace;
-    const struct pgb_page_builder builder = {schema, pgb_list_columns(schema, NULL, columns),
-                                             packed, page->rows};
+    const struct pgb_page_builder builder = {
+        schema, schema->layout, pgb_list_columns(schema, NULL, columns), packed, page->rows};
     struct cursor cursor = {file, number, file->version_1_blocks + page->first_block, page->offset,
                             staging};
-    pgb_begin_packed_page(&builder);
+    pgb_begin_packed_page(&builder, page->entries);
     PGB_TRY(read_bins(&cursor, &builder, (uint8_t *)(columns + schema->column_count), error));
     for (int section = PGB_SECTION_LABELS; section < PGB_SECTION_COUNT; section++) {
         uint8_t *start = packed + pgb_section_offset(schema, page->rows, section);
@@ -103,4 +141,14 @@ pgb_status pgb_read_version_1_page(const struct pgb_pagefile *file, uint64_t num
             PGB_TRY(read_block(&cursor, start, &bytes, error));
     }
     return PGB_OK;
+}
+
+struct pgb_unpacking pgb_unpacking_for_digest(const struct pgb_pagefile *file,
+                                              struct pgb_unpacking job)
+{
+    if (file->version != 1) {
+        job.layout = pgb_column_layout(&file->schema);
+        job.list.has_sparse_rows = false;
+    }
+    return job;
 }

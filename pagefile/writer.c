@@ -41,7 +41,7 @@ pgb_status pgb_writer_open(struct pgb_writer *writer, struct pgb_pagefile *pagef
 {
     const struct pgb_schema *schema = &pagefile->schema;
     *writer = (struct pgb_writer){.pagefile = pagefile, .file = file, .pool = pool};
-    const uint64_t page_bytes = max_page_rows * pgb_page_row_bytes(schema);
+    const uint64_t page_bytes = pgb_max_page_bytes(pagefile, max_page_rows);
     const uint64_t bytes = buffer_bytes(page_bytes, schema->column_count);
     const uint64_t blocks = max_blocks(page_bytes, schema->column_count);
     void *memory = NULL;
@@ -59,18 +59,33 @@ pgb_status pgb_writer_open(struct pgb_writer *writer, struct pgb_pagefile *pagef
     return PGB_OK;
 }
 
+static struct pgb_page_builder plain_page(const struct pgb_writer *writer)
+{
+    const struct pgb_schema *schema = &writer->pagefile->schema;
+    return (struct pgb_page_builder){schema, pgb_column_layout(schema), writer->list,
+                                     writer->second, writer->blank.rows};
+}
+
+/* Only the columns need transposing, so the caller fills everything else in the second buffer. */
 struct pgb_blank_page pgb_writer_blank_page(struct pgb_writer *writer, uint32_t rows)
 {
     const struct pgb_pagefile *pagefile = writer->pagefile;
-    struct pgb_blank_page page = {.first_row = pagefile->rows, .rows = rows};
-    writer->blank_rows = rows;
-    uint8_t *next = writer->first;
-    for (int section = 0; section < PGB_SECTION_COUNT; section++) {
-        page.section[section] = next;
-        next +=
-            pgb_round_up((uint64_t)rows * pagefile->schema.stride[section], PGB_CHUNK_ALIGNMENT);
+    const struct pgb_schema *schema = &pagefile->schema;
+    struct pgb_blank_page *page = &writer->blank;
+    *page = (struct pgb_blank_page){
+        .first_row = pagefile->rows, .rows = rows, .section = {writer->first}};
+    const struct pgb_page_builder plain = plain_page(writer);
+    pgb_begin_packed_page(
+        &plain, (uint32_t)pgb_most_entries(&pagefile->row_lengths, schema->stored_entries, rows));
+    for (int section = PGB_SECTION_LABELS; section < PGB_SECTION_COUNT; section++)
+        page->section[section] = plain.page + pgb_section_offset(schema, rows, section);
+    if (schema->stored_entries > 0) {
+        page->offsets =
+            (uint32_t *)(plain.page + pgb_page_chunks(plain.page)[PGB_SPARSE_CHUNK].offset);
+        page->offsets[0] = 0;
+        page->entries = page->offsets + rows + 1;
     }
-    return page;
+    return *page;
 }
 
 /* The encoding of one page. */
@@ -88,17 +103,20 @@ static void transpose_rows(void *context, size_t task, unsigned worker)
     const struct pgb_schema *schema = job->plain.schema;
     const uint32_t first = (uint32_t)task * job->task_rows;
     const uint32_t count = (uint32_t)pgb_min(job->task_rows, job->blank.rows - first);
+    const uint64_t first_row = job->blank.first_row + first;
+    const size_t row_bytes = pgb_row_stride(job->plain.layout);
     for (int section = 0; section < PGB_SECTION_COUNT; section++) {
-        const size_t stride = schema->stride[section];
-        const uint8_t *rows = job->blank.section[section] + first * stride;
-        job->digests[section] += pgb_digest_rows(rows, stride, job->blank.first_row + first, count);
-        if (section == PGB_SECTION_BINS)
-            pgb_pack_columns(&job->plain, first, count, rows);
-        else
-            memcpy(job->plain.page + pgb_section_offset(schema, job->blank.rows, section) +
-                       first * stride,
-                   rows, count * stride);
+        const size_t stride = section == PGB_SECTION_BINS ? row_bytes : schema->stride[section];
+        job->digests[section] +=
+            pgb_digest_rows(job->blank.section[section] + first * stride, stride, first_row, count);
     }
+    const struct pgb_unpacking sparse_rows = {.page = job->plain.page,
+                                              .page_rows = job->blank.rows,
+                                              .first_row = first,
+                                              .list = job->plain.list};
+    job->digests[PGB_SECTION_BINS] += pgb_digest_sparse_rows(&sparse_rows, first_row, count);
+    pgb_pack_columns(&job->plain, first, count,
+                     job->blank.section[PGB_SECTION_BINS] + first * row_bytes);
 }
 
 static void count_runs(void *context, size_t number, unsigned worker)
@@ -130,12 +148,11 @@ static void pack_page(struct job *job)
     struct pgb_writer *writer = job->writer;
     const struct pgb_schema *schema = job->plain.schema;
     const uint32_t rows = job->blank.rows;
-    pgb_begin_packed_page(&job->plain);
     pgb_pool_run(writer->pool, pgb_divide_up(rows, job->task_rows), transpose_rows, job);
-    pgb_pack_sparse_rows(&job->plain, 0, rows, job->blank.section[PGB_SECTION_BINS]);
 
     struct pgb_page_chunk *chunks =
         memcpy(writer->first, writer->second, pgb_chunk_table_bytes(schema));
+    chunks[PGB_SPARSE_CHUNK].count = job->blank.offsets ? job->blank.offsets[rows] : 0;
     pgb_pool_run(writer->pool, schema->column_count, count_runs, job);
     pgb_lay_out_chunks(schema, rows, chunks);
     pgb_pool_run(writer->pool, schema->column_count, encode_column, job);
@@ -174,7 +191,8 @@ static struct pgb_page compress_page(struct pgb_writer *writer)
 {
     const struct pgb_schema *schema = &writer->pagefile->schema;
     struct pgb_page page = {
-        .rows = writer->blank_rows,
+        .rows = writer->blank.rows,
+        .entries = pgb_page_chunks(writer->first)[PGB_SPARSE_CHUNK].count,
         .blocks = pgb_cut_blocks(schema, pgb_page_chunks(writer->first), writer->blocks),
     };
     for (uint32_t i = 0; i < page.blocks; i++) {
@@ -235,9 +253,9 @@ pgb_status pgb_writer_put_page(struct pgb_writer *writer, pgb_error *error)
     const struct pgb_schema *schema = &pagefile->schema;
     struct job job = {
         .writer = writer,
-        .blank = pgb_writer_blank_page(writer, writer->blank_rows),
-        .plain = {schema, writer->list, writer->second, writer->blank_rows},
-        .task_rows = (uint32_t)pgb_round_up(pgb_divide_up(TASK_BYTES, pgb_schema_row_bytes(schema)),
+        .blank = writer->blank,
+        .plain = plain_page(writer),
+        .task_rows = (uint32_t)pgb_round_up(pgb_divide_up(TASK_BYTES, pgb_page_bytes(schema, 1, 0)),
                                             PGB_TILE_CODES),
     };
     pack_page(&job);

@@ -8,11 +8,22 @@
 #include "base/pool.h"
 #include "pagefile/directory.h"
 
+/* The buffers that the caller fills for one page: `rows` rows in each section. */
+struct pgb_blank_page {
+    uint64_t first_row;
+    uint32_t rows;
+    uint8_t *section[PGB_SECTION_COUNT]; /* the bins are rows of pgb_column_layout */
+    /* The sparse rows, if the schema has any: where each row's entries start, and then their end.
+     */
+    uint32_t *offsets;
+    uint32_t *entries;
+};
+
 struct pgb_writer {
     struct pgb_pagefile *pagefile;
     const struct pgb_file *file;
     struct pgb_pool *pool;
-    uint32_t blank_rows; /* row count of the page being filled */
+    struct pgb_blank_page blank; /* the page being filled */
     struct pgb_column_list list;
     struct pgb_block *blocks;
     struct pgb_block_cursor *block_starts;
@@ -30,13 +41,6 @@ struct pgb_writer {
     struct pgb_page page;
     uint8_t *stored;
     struct pgb_failure failure;
-};
-
-/* The buffers that the caller fills for one page: `rows` rows in each section. */
-struct pgb_blank_page {
-    uint64_t first_row;
-    uint32_t rows;
-    uint8_t *section[PGB_SECTION_COUNT];
 };
 
 /* Returns the memory that a writer allocates, for pages of `page_bytes` with `columns` columns. */

@@ -112,6 +112,7 @@ int main(int argc, char **argv)
         {"columns", add_column_tests},
         {"binning", add_binning_tests},
         {"stream", add_stream_tests},
+        {"long_rows", add_long_row_tests},
         {"histogram", add_histogram_tests},
         {"sampler", add_sampler_tests},
         {"grower", add_grower_tests},

@@ -31,7 +31,7 @@ if check.found()
       'backend/test_histogram.c', 'backend/test_probe.c', 'backend/test_pinning.c',
       'input/test_arrow.c',
       'ingest/test_binning.c', 'ingest/test_layout.c', 'ingest/test_packer.c',
-      'stream/test_stream.c', 'stream/test_budgets.c',
+      'stream/test_stream.c', 'stream/test_budgets.c', 'stream/test_long_rows.c',
       'model/test_model.c',
       'objective/test_objective.c', 'objective/test_rank.c',
       'metric/test_metric.c',

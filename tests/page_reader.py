@@ -29,9 +29,10 @@ def checked(content, offset, length, checksum):
 
 def digest_of(section):
     total = 0
-    for number, row in enumerate(section if section.size else []):
+    for number, row in enumerate(section):
         seed = ctypes.c_uint64(number * 0x9E3779B97F4A7C15)
-        total += xxhash.XXH3_64bits_withSeed(row.tobytes(), ctypes.c_size_t(len(row)), seed)
+        if row.size:
+            total += xxhash.XXH3_64bits_withSeed(row.tobytes(), ctypes.c_size_t(row.nbytes), seed)
     return total % 2**64
 
 
@@ -80,7 +81,7 @@ class PageFile:
         offset = sum(extents[:2])
         for _ in range(index.take("Q")):
             offset = round_up(offset, SECTOR)
-            self.pages.append(self.read_page(content, offset, *index.take("4IQ")))
+            self.pages.append(self.read_page(content, offset, *index.take("5IQ")))
             offset += len(self.pages[-1].stored)
         assert header.read() == index.read() == b""
 
@@ -131,8 +132,11 @@ class PageFile:
         self.distinct = index.floats(index.take("I"))
         *self.digests, self.groups = index.take("6Q")
         self.first_group_id, self.last_group_id = index.take("2Q")
+        self.row_lengths = index.take("77Q") if self.has_sparse_rows else None
 
-    def read_page(self, content, offset, rows, blocks, stored_bytes, decoded_bytes, checksum):
+    def read_page(
+        self, content, offset, rows, entries, blocks, stored_bytes, decoded_bytes, checksum
+    ):
         chunks = 5 + len(self.columns)
         directory = Fields(checked(content, offset, 16 * blocks + 4 * chunks, checksum))
         stored = content[offset : offset + stored_bytes]
@@ -149,6 +153,7 @@ class PageFile:
             page.decoded += block
         assert (at, len(page.decoded)) == (stored_bytes, decoded_bytes)
         page.counts = directory.take(f"{chunks}I")
+        assert page.counts[4] == entries
         self.read_chunks(page, Fields(page.decoded))
         return page
 
@@ -185,13 +190,13 @@ class PageFile:
             page.codes[feature.name] = np.where(codes < feature.bins, codes, -1)
         assert chunks.read() == b""
 
-    def unpacked_rows(self):
-        """Returns the bins as the bytes of ELLPACK rows, from which their digest is taken."""
+    def unpacked_rows(self, features, room):
+        """Returns the bytes of ELLPACK rows of `features`, each padded to `room` entries."""
         rows = sum(self.page_rows)
         fields = np.zeros((rows, self.packed_bytes), np.uint8)
-        entries = [np.full(rows, NO_ENTRY)]
+        entries = [np.full((rows, room), NO_ENTRY)]
         bit = 0
-        for feature in sorted(self.features.values(), key=lambda feature: -feature.bits):
+        for feature in sorted(features, key=lambda feature: -feature.bits):
             codes = self.codes[feature.name]
             if feature.bits:
                 fields[:, bit // 8] |= (np.where(codes < 0, feature.bins, codes) << bit % 8).astype(
@@ -200,5 +205,11 @@ class PageFile:
                 bit += feature.bits
             else:
                 entries.append(np.where(codes < 0, NO_ENTRY, feature.first_entry + codes))
-        entries = np.sort(np.column_stack(entries))[:, : self.row_entries].astype("<u4")
+        entries = np.sort(np.column_stack(entries))[:, :room].astype("<u4")
         return np.hstack([fields, entries.copy().view(np.uint8)])
+
+    def digest_of_bins(self):
+        wide = sum(not feature.bits for feature in self.columns)
+        stored = self.unpacked_rows(self.sparse, self.row_entries)[:, self.packed_bytes :].copy()
+        entries = [row[row != NO_ENTRY] for row in stored.view("<u4")]
+        return (digest_of(self.unpacked_rows(self.columns, wide)) + digest_of(entries)) % 2**64

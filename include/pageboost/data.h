@@ -97,7 +97,7 @@ typedef struct pgb_data_info {
     uint32_t format_version;
     uint32_t features;
     uint32_t max_bin;
-    uint32_t row_bytes; /* size of one unpacked row: bins, label and weight */
+    uint32_t row_bytes; /* average size of an unpacked row: bins, label and weight */
     uint64_t rows;
     uint64_t pages;        /* with a team, `pages` and the two sizes cover only this process */
     uint64_t stored_bytes; /* total size of the pages on disk */

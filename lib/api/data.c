@@ -6,6 +6,7 @@
 #include "input/shards.h"
 #include "model/model.h"
 #include "pagefile/features.h"
+#include "stream/row_layout.h"
 
 const char *pgb_version(void)
 {
@@ -319,6 +320,14 @@ static const char *name_if_present(const struct pgb_column *column)
     return column->position == PGB_NO_COLUMN ? NULL : name_of(column);
 }
 
+/* Returns the average size of an unpacked row, in a run without sampling. */
+static uint32_t mean_row_bytes(const struct pgb_pagefile *file)
+{
+    const struct pgb_layout layout = pgb_choose_row_layout(file, 0);
+    return (uint32_t)(pgb_row_stride(layout) + layout.mean_entries * sizeof(uint32_t)) +
+           pgb_section_bytes(&file->schema);
+}
+
 void pgb_data_describe(const pgb_data *data, pgb_data_info *info)
 {
     const struct pgb_pagefile *pagefile = &data->pagefile;
@@ -327,7 +336,7 @@ void pgb_data_describe(const pgb_data *data, pgb_data_info *info)
         .format_version = pagefile->version ? pagefile->version : PGB_PAGEFILE_VERSION,
         .features = columns->feature_count,
         .max_bin = pagefile->schema.max_bin,
-        .row_bytes = pgb_schema_row_bytes(&pagefile->schema),
+        .row_bytes = mean_row_bytes(pagefile),
         .rows = pagefile->rows,
         .pages = pagefile->page_count,
         .stored_bytes = pagefile->pages_bytes,

@@ -6,6 +6,7 @@
 #include "base/pool.h"
 #include "pagefile/loader.h"
 #include "pagefile/shards.h"
+#include "pagefile/version_1.h"
 #include "params/params.h"
 
 enum {
@@ -28,7 +29,8 @@ static pgb_status allocate_buffers(struct job *job, const struct pgb_params *par
 {
     const struct pgb_pagefile *file = job->file;
     const uint64_t budget = pgb_params_host_budget(params);
-    const uint64_t stride = file->schema.stride[PGB_SECTION_BINS];
+    const struct pgb_unpacking padded = {.layout = file->schema.layout};
+    const uint64_t stride = pgb_row_stride(pgb_unpacking_for_digest(file, padded).layout);
     job->task_rows = (uint32_t)pgb_min(pgb_divide_up(TASK_BYTES, stride), file->max_page_rows);
     const uint64_t task_bytes = job->task_rows * stride;
     const uint64_t least =
@@ -51,18 +53,20 @@ static void digest_rows(void *context, size_t task, unsigned worker)
     struct pgb_unpacking packed = job->packed;
     packed.first_row = (uint32_t)task * job->task_rows;
     const uint32_t count = (uint32_t)pgb_min(job->task_rows, packed.page_rows - packed.first_row);
-    uint8_t *bins = job->rows + (size_t)worker * job->task_rows * schema->stride[PGB_SECTION_BINS];
-    pgb_unpack_rows(&packed, count, bins);
-    for (int section = 0; section < PGB_SECTION_COUNT; section++) {
+    const uint64_t first_row = job->file->pages[job->page].first_row + packed.first_row;
+    for (int section = PGB_SECTION_LABELS; section < PGB_SECTION_COUNT; section++) {
         const size_t stride = schema->stride[section];
-        const uint8_t *rows = section == PGB_SECTION_BINS
-                                  ? bins
-                                  : packed.page +
-                                        pgb_section_offset(schema, packed.page_rows, section) +
-                                        packed.first_row * stride;
-        job->digests[section] += pgb_digest_rows(
-            rows, stride, job->file->pages[job->page].first_row + packed.first_row, count);
+        const uint8_t *start = packed.page + pgb_section_offset(schema, packed.page_rows, section);
+        job->digests[section] +=
+            pgb_digest_rows(start + packed.first_row * stride, stride, first_row, count);
     }
+    const struct pgb_unpacking hashed = pgb_unpacking_for_digest(job->file, packed);
+    const size_t stride = pgb_row_stride(hashed.layout);
+    uint8_t *rows = job->rows + (size_t)worker * job->task_rows * stride;
+    pgb_unpack_rows(&hashed, count, rows);
+    job->digests[PGB_SECTION_BINS] += pgb_digest_rows(rows, stride, first_row, count);
+    if (!hashed.list.has_sparse_rows)
+        job->digests[PGB_SECTION_BINS] += pgb_digest_sparse_rows(&packed, first_row, count);
 }
 
 static pgb_status check_page(struct job *job, pgb_error *error)

@@ -137,6 +137,9 @@ struct pgb_backend_ops {
     void (*select_sample_rows)(struct pgb_backend *self, const struct pgb_rows *rows,
                                const struct pgb_draw *draw, const struct pgb_rows *room,
                                uint32_t *found);
+    /* Copies the entries of the long rows into `pool`, and makes those rows refer to the copies. */
+    void (*copy_long_rows)(struct pgb_backend *self, const struct pgb_rows *rows,
+                           struct pgb_layout layout, struct pgb_entry_pool pool);
     /* One step of radix selection: counts the priorities under `prefix` by their next digit. */
     void (*count_digits)(struct pgb_backend *self, const struct pgb_rows *sample, uint64_t prefix,
                          uint32_t shift, uint64_t counts[PGB_DIGIT_VALUES]);
@@ -225,10 +228,10 @@ PGB_INLINE struct pgb_sum *pgb_histogram_cell(struct pgb_sum *histogram, struct 
     if (cell < layout.packed_bytes)
         return histogram + (size_t)cell * PGB_BYTE_VALUES + bins[cell];
     const uint32_t entry = cell - layout.packed_bytes;
-    if (entry >= layout.row_entries || pgb_row_entries(bins, layout)[entry] == PGB_NO_ENTRY)
+    const struct pgb_entry_list list = pgb_row_entries(bins, layout);
+    if (entry >= list.count || list.at[entry] == PGB_NO_ENTRY)
         return NULL;
-    return histogram + (size_t)layout.packed_bytes * PGB_BYTE_VALUES +
-           pgb_row_entries(bins, layout)[entry];
+    return histogram + (size_t)layout.packed_bytes * PGB_BYTE_VALUES + list.at[entry];
 }
 
 /* Returns the part of a row's gradient pair that does not fit 32 bits; zero for most rows. */

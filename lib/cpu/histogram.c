@@ -208,10 +208,11 @@ static void build_sparse(void *context, size_t first_bin, size_t end, unsigned w
         for (uint32_t position = job->starts[task]; position < job->starts[task + 1]; position++) {
             const uint32_t row = job->tree.nodes ? histograms->order[position] : position;
             const struct pgb_pair pair = pgb_pairs(job->rows)[row];
-            const uint32_t *entries = pgb_row_entries(pgb_row_at(job->rows, PGB_BINS, row), layout);
-            for (uint32_t i = 0; i < layout.row_entries && entries[i] < end; i++)
-                if (entries[i] >= first_bin)
-                    sums[entries[i]] += (pgb_sum_vector){pair.gradient, pair.hessian};
+            const struct pgb_entry_list list =
+                pgb_row_entries(pgb_row_at(job->rows, PGB_BINS, row), layout);
+            for (uint32_t i = 0; i < list.count && list.at[i] < end; i++)
+                if (list.at[i] >= first_bin)
+                    sums[list.at[i]] += (pgb_sum_vector){pair.gradient, pair.hessian};
         }
     }
 }

@@ -47,6 +47,19 @@ static void select_sample_rows(struct pgb_backend *self, const struct pgb_rows *
     pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, select_range, &job);
 }
 
+static void copy_long_rows(struct pgb_backend *self, const struct pgb_rows *rows,
+                           struct pgb_layout layout, struct pgb_entry_pool pool)
+{
+    for (uint32_t row = 0; row < rows->count; row++) {
+        uint8_t *bins = pgb_row_at(rows, PGB_BINS, row);
+        if (!pgb_is_long_row(bins, layout))
+            continue;
+        const uint32_t place = *pool.used;
+        *pool.used += pgb_row_entries(bins, layout).count;
+        pgb_move_entries(bins, layout, pool, place);
+    }
+}
+
 static void count_range(void *context, size_t first, size_t end, unsigned worker)
 {
     const struct job *job = context;
@@ -121,6 +134,7 @@ static void reweight_sample(struct pgb_backend *self, const struct pgb_rows *sam
 void pgb_cpu_sample_ops(struct pgb_backend_ops *ops)
 {
     ops->select_sample_rows = select_sample_rows;
+    ops->copy_long_rows = copy_long_rows;
     ops->count_digits = count_digits;
     ops->evict = evict;
     ops->compute_priorities = compute_priorities;

@@ -45,8 +45,9 @@ static uint64_t least_page_bytes(const struct pgb_packing *packing)
     const uint64_t cell_bytes = schema->max_bin > PGB_BYTE_VALUES ? sizeof(uint32_t) : 1;
     const uint64_t widest_row_bytes =
         packing->sparse ? 0 : schema->columns.feature_count * cell_bytes + 16;
-    return pgb_max(widest_row_bytes,
-                   pgb_max(packing->summary.most_group_rows, 1) * pgb_page_row_bytes(schema));
+    return pgb_max(
+        widest_row_bytes,
+        pgb_max_page_bytes(packing->pagefile, pgb_max(packing->summary.most_group_rows, 1)));
 }
 
 /* The peak memory of the steps that follow the last row, not counting each thread's own. */
@@ -72,7 +73,7 @@ static uint64_t scratch_memory_bytes(const struct pgb_packing *packing)
     if (!spool->scratch_in_memory)
         return 0;
     return pgb_spool_scratch_bytes(spool) +
-           (pagefile->file.name ? spool->rows * pgb_schema_row_bytes(&pagefile->schema) : 0);
+           (pagefile->file.name ? pgb_max_page_bytes(pagefile, spool->rows) : 0);
 }
 
 /* The peak memory of packing with one thread. It counts a second copy of the schema where the
@@ -348,7 +349,7 @@ static pgb_status complete_schema(struct pgb_packing *packing, struct pgb_pool *
         PGB_TRY(pgb_schema_copy_cuts(schema, &packing->like->pagefile.schema, error));
     for (uint32_t feature = 0; feature < spool->features; feature++)
         schema->fields[feature].has_missing |= spool->present[feature] < spool->rows;
-    PGB_TRY(pgb_choose_sparse_features(schema, spool, pool, error));
+    PGB_TRY(pgb_choose_sparse_features(packing->pagefile, spool, pool, error));
     const struct pgb_label_summary *labels = &packing->pagefile->labels;
     pgb_schema_place_fields(schema, labels->least.label >= 0 &&
                                         labels->greatest.label <= UINT8_MAX &&
@@ -374,11 +375,10 @@ static pgb_status complete_schema_in_budget(struct pgb_packing *packing, pgb_err
 /* Chooses the rows per page: what the page size allows, but at least the longest query group. */
 static pgb_status choose_page_rows(struct pgb_packing *packing, uint32_t *rows, pgb_error *error)
 {
-    const struct pgb_schema *schema = &packing->pagefile->schema;
     const uint64_t group_rows = packing->summary.most_group_rows;
     const uint64_t page_bytes = pgb_pack_page_bytes(packing->params, packing->budget_bytes);
-    *rows = pgb_max(pgb_schema_page_rows(schema, packing->spool.rows, page_bytes), group_rows);
-    if (group_rows * pgb_schema_row_bytes(schema) > PGB_MAX_PAGE_BYTES)
+    *rows = pgb_max(pgb_page_rows(packing->pagefile, packing->spool.rows, page_bytes), group_rows);
+    if (pgb_max_page_bytes(packing->pagefile, group_rows) > PGB_MAX_PAGE_BYTES)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "a query group of %" PRIu64 " rows does not fit in the largest page, %s; "
                         "divide it, or leave some features out",

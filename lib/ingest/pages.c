@@ -1,4 +1,4 @@
-/* Bins the spooled values into ELLPACK rows, and writes them as pages. */
+/* Bins the spooled values into ELLPACK rows and sparse rows, and writes them as pages. */
 #include <math.h>
 
 #include "ingest/steps.h"
@@ -81,13 +81,29 @@ static uint32_t code_of(const struct binner *binner, uint32_t feature, float val
     return ranks ? ranks[(uint32_t)value] : (uint32_t)value;
 }
 
+/* Where a row's next entries go: those of wide columns into the row, and the rest to the sparse
+ * rows. */
+struct entry_cursor {
+    uint32_t *wide;
+    uint32_t *stored;
+};
+
+static void put_value(const struct binner *binner, uint32_t feature, float value, uint8_t *row,
+                      struct entry_cursor *cursor)
+{
+    const struct pgb_field field = binner->schema->fields[feature];
+    uint32_t **next = pgb_is_stored_sparse(field) ? &cursor->stored : &cursor->wide;
+    if (pgb_put_code(field, code_of(binner, feature, value), row, *next))
+        ++*next;
+}
+
 /* Bins up to TILE_ROWS rows of the spool's loaded block into ELLPACK rows at `bins`. */
 static void bin_dense_rows(const struct binner *binner, const struct pgb_spool *spool,
-                           size_t block_row, size_t rows, uint8_t *bins)
+                           size_t block_row, size_t rows, uint8_t *bins,
+                           struct entry_cursor *cursors)
 {
     const struct pgb_schema *schema = binner->schema;
-    const size_t stride = schema->stride[PGB_SECTION_BINS];
-    uint32_t entry_counts[TILE_ROWS] = {0};
+    const size_t stride = pgb_row_stride(pgb_column_layout(schema));
     pgb_clear_rows(schema, rows, bins);
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
         const struct pgb_field field = schema->fields[feature];
@@ -96,11 +112,8 @@ static void bin_dense_rows(const struct binner *binner, const struct pgb_spool *
             bin_feature(field, &binner->trees[feature], values, rows, stride, bins);
             continue;
         }
-        for (size_t row = 0; row < rows; row++) {
-            uint8_t *at = bins + row * stride;
-            entry_counts[row] += pgb_put_code(field, code_of(binner, feature, values[row]), at,
-                                              pgb_entries_to_fill(schema, at) + entry_counts[row]);
-        }
+        for (size_t row = 0; row < rows; row++)
+            put_value(binner, feature, values[row], bins + row * stride, &cursors[row]);
     }
 }
 
@@ -117,14 +130,14 @@ static void prefetch_cuts(const struct pgb_schema *schema, const struct pgb_entr
 }
 
 /* Bins the sparse row that starts at `entry` into the ELLPACK row `row`. */
-static void bin_sparse_row(const struct binner *binner, const struct pgb_entry *entry, uint8_t *row)
+static void bin_sparse_row(const struct binner *binner, const struct pgb_entry *entry, uint8_t *row,
+                           struct entry_cursor cursor)
 {
     const struct pgb_schema *schema = binner->schema;
     prefetch_cuts(schema, entry);
-    memcpy(row, binner->blank_row, schema->stride[PGB_SECTION_BINS]);
-    for (uint32_t *next = pgb_entries_to_fill(schema, row); !pgb_ends_row(entry); entry++)
-        next += pgb_put_code(schema->fields[entry->feature],
-                             code_of(binner, entry->feature, entry->value), row, next);
+    memcpy(row, binner->blank_row, pgb_row_stride(pgb_column_layout(schema)));
+    for (; !pgb_ends_row(entry); entry++)
+        put_value(binner, entry->feature, entry->value, row, &cursor);
 }
 
 static pgb_status open_binner(struct binner *binner, const struct pgb_schema *schema,
@@ -170,7 +183,9 @@ static const float *tile_source(struct tile tile, int section, uint32_t part)
 
 static size_t stride_of(struct tile tile, int section)
 {
-    return tile.job->binner.schema->stride[section];
+    const struct pgb_schema *schema = tile.job->binner.schema;
+    return section == PGB_SECTION_BINS ? pgb_row_stride(pgb_column_layout(schema))
+                                       : schema->stride[section];
 }
 
 static void *tile_destination(struct tile tile, int section)
@@ -183,11 +198,20 @@ static void fill_bins(struct tile tile)
 {
     const struct job *job = tile.job;
     uint8_t *bins = tile_destination(tile, PGB_SECTION_BINS);
+    const size_t stride = stride_of(tile, PGB_SECTION_BINS);
+    struct entry_cursor cursors[TILE_ROWS] = {0};
+    for (size_t row = 0; row < tile.rows; row++) {
+        cursors[row].wide = pgb_entries_to_fill(job->binner.schema, bins + row * stride);
+        if (job->page.offsets)
+            cursors[row].stored =
+                job->page.entries + job->page.offsets[job->page_row + tile.first + row];
+    }
     if (!job->spool->sparse)
-        bin_dense_rows(&job->binner, job->spool, job->block_row + tile.first, tile.rows, bins);
+        bin_dense_rows(&job->binner, job->spool, job->block_row + tile.first, tile.rows, bins,
+                       cursors);
     for (size_t row = 0; job->spool->sparse && row < tile.rows; row++)
         bin_sparse_row(&job->binner, job->spool->entries.rows[tile.first + row],
-                       bins + row * stride_of(tile, PGB_SECTION_BINS));
+                       bins + row * stride, cursors[row]);
 }
 
 static void fill_floats(struct tile tile, int section)
@@ -226,11 +250,41 @@ static void fill_group_positions(struct tile tile)
         members[row].place = (uint16_t)places[row];
 }
 
-static void fill_tile(void *context, size_t number, unsigned worker)
+static struct tile tile_at(const struct job *job, size_t number)
+{
+    const size_t first = number * TILE_ROWS;
+    return (struct tile){job, first, pgb_min(TILE_ROWS, job->rows - first)};
+}
+
+/* Stores each row's count of sparse entries where its end offset will be. */
+static void count_entries(void *context, size_t number, unsigned worker)
 {
     const struct job *job = context;
-    const size_t first = number * TILE_ROWS;
-    const struct tile tile = {job, first, pgb_min(TILE_ROWS, job->rows - first)};
+    const struct pgb_spool *spool = job->spool;
+    const struct pgb_field *fields = job->binner.schema->fields;
+    const struct tile tile = tile_at(job, number);
+    uint32_t *counts = job->page.offsets + job->page_row + tile.first + 1;
+    for (size_t row = 0; row < tile.rows; row++)
+        counts[row] = spool->sparse
+                          ? pgb_count_stored_entries(fields, spool->entries.rows[tile.first + row])
+                          : 0;
+    for (uint32_t feature = 0; !spool->sparse && feature < spool->features; feature++) {
+        const float *values = pgb_spool_column(spool, feature) + job->block_row + tile.first;
+        for (size_t row = 0; pgb_is_stored_sparse(fields[feature]) && row < tile.rows; row++)
+            counts[row] += !isnan(values[row]);
+    }
+}
+
+static void set_offsets(struct job *job)
+{
+    pgb_pool_run(job->spool->pool, pgb_divide_up(job->rows, TILE_ROWS), count_entries, job);
+    for (size_t row = job->page_row; row < job->page_row + job->rows; row++)
+        job->page.offsets[row + 1] += job->page.offsets[row];
+}
+
+static void fill_tile(void *context, size_t number, unsigned worker)
+{
+    const struct tile tile = tile_at(context, number);
     fill_bins(tile);
     fill_labels(tile);
     fill_floats(tile, PGB_SECTION_WEIGHTS);
@@ -263,6 +317,8 @@ static pgb_status fill_page(struct job *job, pgb_error *error)
             PGB_TRY(pgb_spool_read_entries(spool, job->rows, error));
             job->rows = spool->entries.row_count;
         }
+        if (job->page.offsets)
+            set_offsets(job);
         pgb_pool_run(spool->pool, pgb_divide_up(job->rows, TILE_ROWS), fill_tile, job);
     }
     if (pgb_spool_width(spool, PGB_SECTION_GROUPS))

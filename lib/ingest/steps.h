@@ -99,12 +99,14 @@ pgb_status pgb_add_thresholds(struct pgb_schema *schema, const struct pgb_schema
 /* The memory that each thread needs in pgb_choose_sparse_features. */
 uint64_t pgb_row_layout_thread_bytes(const struct pgb_columns *columns, bool sparse);
 
-/* Chooses which features an ELLPACK row stores as sparse entries instead of bit-packed fields, and
- * sets each field's `bits` and `stored_bits`, and the layout's `row_entries`. Each field's `bins`
- * and `has_missing` must be set. The choice does not depend on whether the input was dense or
- * sparse. */
-pgb_status pgb_choose_sparse_features(struct pgb_schema *schema, struct pgb_spool *spool,
+/* Chooses which features are sparse. Sets each field's `bits` and `stored_bits`, the layout's
+ * `row_entries`, and the file's row lengths. Each field's `bins` and `has_missing` must be set. The
+ * choice does not depend on whether the input was dense or sparse. */
+pgb_status pgb_choose_sparse_features(struct pgb_pagefile *pagefile, struct pgb_spool *spool,
                                       struct pgb_pool *pool, pgb_error *error);
+
+/* Returns how many values of the spooled row that starts at `entry` go to a page's sparse rows. */
+uint32_t pgb_count_stored_entries(const struct pgb_field *fields, const struct pgb_entry *entry);
 
 /* The memory for the lookup tables that pgb_write_pages bins values with. */
 uint64_t pgb_binning_bytes(const struct pgb_columns *columns, bool sparse);

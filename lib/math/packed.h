@@ -62,6 +62,12 @@ struct pgb_unpacking {
     uint32_t first_row; /* within the page */
     struct pgb_layout layout;
     struct pgb_column_list list;
+
+    /* Only for a layout with long rows. Their entries are written to `pool`, in which every row
+     * from the page's row `pool_row` on has a place, whether it is long or not. */
+    uint32_t pool_row;
+    uint32_t *pool;
+    const uint32_t *device_pool; /* what the rows refer to: `pool`, or where it will be copied to */
 };
 
 PGB_INLINE const struct pgb_page_chunk *pgb_page_chunks(const uint8_t *page)
@@ -127,16 +133,35 @@ PGB_INLINE uint32_t pgb_first_field_from(struct pgb_column_list list, uint32_t b
     return low;
 }
 
-/* Writes the `row_entries` entries of the page's row `row`. It merges the row's stored entries with
- * those of the columns that have too many bins for a bit field. */
-PGB_INLINE void pgb_unpack_entries(const struct pgb_unpacking *job, uint32_t row, uint32_t *entries)
+/* Returns where the page's row `row` starts among the entries of the sparse rows. */
+PGB_INLINE uint32_t pgb_sparse_offset(const struct pgb_unpacking *job, uint32_t row)
 {
-    const uint32_t *offsets =
-        (const uint32_t *)(job->page + pgb_page_chunks(job->page)[PGB_SPARSE_CHUNK].offset);
-    const uint32_t *stored = offsets + job->page_rows + 1;
-    const uint32_t end = job->list.has_sparse_rows ? offsets[row + 1] : 0;
-    uint32_t next = job->list.has_sparse_rows ? offsets[row] : 0;
-    const uint32_t room = job->layout.row_entries;
+    const uint8_t *offsets = job->page + pgb_page_chunks(job->page)[PGB_SPARSE_CHUNK].offset;
+    return job->list.has_sparse_rows ? ((const uint32_t *)offsets)[row] : 0;
+}
+
+PGB_INLINE const uint32_t *pgb_sparse_entries(const struct pgb_unpacking *job)
+{
+    const uint8_t *offsets = job->page + pgb_page_chunks(job->page)[PGB_SPARSE_CHUNK].offset;
+    return (const uint32_t *)offsets + job->page_rows + 1;
+}
+
+/* Returns the most entries that the page's rows from `first` to `end` can have once unpacked. */
+PGB_INLINE uint64_t pgb_entries_between(const struct pgb_unpacking *job, uint32_t first,
+                                        uint32_t end)
+{
+    return pgb_sparse_offset(job, end) - pgb_sparse_offset(job, first) +
+           (uint64_t)(end - first) * (job->list.count - job->list.field_count);
+}
+
+/* Writes `room` entries for the page's row `row`, padded with PGB_NO_ENTRY. It merges the row's
+ * stored entries with those of the columns that have too many bins for a bit field. */
+PGB_INLINE void pgb_merge_entries(const struct pgb_unpacking *job, uint32_t row, uint32_t *entries,
+                                  uint32_t room)
+{
+    const uint32_t *stored = pgb_sparse_entries(job);
+    const uint32_t end = pgb_sparse_offset(job, row + 1);
+    uint32_t next = pgb_sparse_offset(job, row);
     uint32_t count = 0;
     for (uint32_t i = job->list.field_count; i < job->list.count; i++) {
         const struct pgb_page_column column = job->list.columns[i];
@@ -148,6 +173,22 @@ PGB_INLINE void pgb_unpack_entries(const struct pgb_unpacking *job, uint32_t row
     }
     while (count < room)
         entries[count++] = next < end ? stored[next++] : PGB_NO_ENTRY;
+}
+
+/* Fills in the sparse part of `unpacked` from the page's row `row`. */
+PGB_INLINE void pgb_unpack_entries(const struct pgb_unpacking *job, uint32_t row, uint8_t *unpacked)
+{
+    const struct pgb_layout layout = job->layout;
+    const uint32_t count = (uint32_t)pgb_entries_between(job, row, row + 1);
+    if (!layout.has_long_rows || count <= layout.row_entries) {
+        pgb_merge_entries(job, row, (uint32_t *)(unpacked + layout.packed_bytes),
+                          layout.row_entries);
+        return;
+    }
+    const uint64_t place = pgb_entries_between(job, job->pool_row, row);
+    const struct pgb_entry_list list = {job->device_pool + place, count};
+    pgb_merge_entries(job, row, job->pool + place, count);
+    pgb_refer_to_entries(unpacked, layout, list);
 }
 
 #endif

@@ -21,7 +21,8 @@ struct reader {
     const struct pgb_log *log;
     uint8_t *features; /* a mask of those that the model splits on */
     struct pgb_page_loader loader;
-    uint8_t *bins; /* the unpacked rows of one batch */
+    uint8_t *bins;     /* the packed fields of up to `batch_rows` rows */
+    uint32_t *entries; /* the sparse entries of one row */
 
     struct pgb_row_map map;
     struct pgb_category_map categories;
@@ -30,6 +31,7 @@ struct reader {
     uint64_t *row_starts;
     uint32_t *indices;
     size_t batch_rows;
+    size_t batch_cells; /* a sparse batch ends early if another row might not fit in these */
 };
 
 /* Assumes dense features and at most TYPICAL_FEATURES columns. Category names count twice, because
@@ -84,11 +86,14 @@ static float decode_bin(const struct reader *reader, uint32_t feature, uint32_t 
     return category == PGB_NO_CATEGORY ? NAN : (float)category;
 }
 
-static void decode_sparse(struct reader *reader, const uint8_t *row)
+static void decode_sparse(struct reader *reader, const struct pgb_unpacking *job, uint32_t page_row,
+                          const uint8_t *row)
 {
-    const struct pgb_schema *schema = &reader->file->schema;
+    const uint32_t count = (uint32_t)pgb_min(pgb_entries_between(job, page_row, page_row + 1),
+                                             reader->file->schema.layout.row_entries);
+    pgb_merge_entries(job, page_row, reader->entries, count);
     struct pgb_cell_iterator walk = {
-        .map = &reader->map, .row = row, .entries = schema->layout.row_entries};
+        .map = &reader->map, .row = row, .entries = {reader->entries, count}};
     uint64_t cell = reader->row_starts[reader->batch.rows];
     for (; pgb_next_cell(&walk); cell++) {
         reader->indices[cell] = walk.feature;
@@ -116,6 +121,14 @@ static pgb_status flush(struct reader *reader, pgb_error *error)
     return PGB_OK;
 }
 
+static bool batch_is_full(const struct reader *reader)
+{
+    const size_t longest = reader->map.packed_count + reader->file->schema.layout.row_entries;
+    return reader->batch.rows == reader->batch_rows ||
+           (reader->row_starts &&
+            reader->row_starts[reader->batch.rows] + longest > reader->batch_cells);
+}
+
 static pgb_status read_page(struct reader *reader, uint64_t page, pgb_error *error)
 {
     const struct pgb_schema *schema = &reader->file->schema;
@@ -123,17 +136,24 @@ static pgb_status read_page(struct reader *reader, uint64_t page, pgb_error *err
     struct pgb_batch *batch = &reader->batch;
     struct pgb_unpacking job;
     PGB_TRY(pgb_load_page(&reader->loader, page, &job, error));
+    job.layout.row_entries = 0; /* only the fields are unpacked, so that no row needs padding */
     const uint8_t *margins =
         job.page + pgb_section_offset(schema, job.page_rows, PGB_SECTION_OFFSETS);
-    for (uint32_t count = 0; job.first_row < job.page_rows; job.first_row += count) {
-        count = (uint32_t)pgb_min(reader->batch_rows - batch->rows, job.page_rows - job.first_row);
-        pgb_unpack_rows(&job, count, reader->bins);
-        memcpy((uint8_t *)batch->base_margins + batch->rows * margin_bytes,
-               margins + job.first_row * margin_bytes, count * margin_bytes);
-        for (size_t row = 0; row < count; row++, batch->rows++)
-            (reader->row_starts ? decode_sparse : decode_dense)(
-                reader, reader->bins + row * schema->stride[PGB_SECTION_BINS]);
-        if (batch->rows == reader->batch_rows)
+    for (uint32_t row = 0; row < job.page_rows; row++) {
+        if (row % reader->batch_rows == 0) {
+            job.first_row = row;
+            pgb_unpack_rows(&job, (uint32_t)pgb_min(reader->batch_rows, job.page_rows - row),
+                            reader->bins);
+        }
+        const uint8_t *fields =
+            reader->bins + (size_t)(row - job.first_row) * job.layout.packed_bytes;
+        if (reader->row_starts)
+            decode_sparse(reader, &job, row, fields);
+        else
+            decode_dense(reader, fields);
+        memcpy((uint8_t *)batch->base_margins + batch->rows++ * margin_bytes,
+               margins + row * margin_bytes, margin_bytes);
+        if (batch_is_full(reader))
             PGB_TRY(flush(reader, error));
     }
     return PGB_OK;
@@ -166,22 +186,30 @@ static pgb_status allocate_buffers(struct reader *reader, pgb_error *error)
     const struct pgb_schema *schema = &reader->file->schema;
     struct pgb_batch *batch = &reader->batch;
     const bool sparse = reader->map.packed_count < schema->columns.feature_count;
-    const size_t cells = reader->map.packed_count + schema->layout.row_entries;
-    const size_t row_bytes = cells * sizeof(float) + schema->stride[PGB_SECTION_BINS] +
-                             schema->stride[PGB_SECTION_OFFSETS] +
-                             (sparse ? cells * sizeof(uint32_t) + sizeof(uint64_t) : 0);
-    const size_t rows = pgb_max(BATCH_BYTES / pgb_max(row_bytes, 1), 1);
-    PGB_TRY(check_budget(reader, rows * row_bytes, error));
+    const size_t cell_bytes = sizeof(float) + (sparse ? sizeof(uint32_t) : 0);
+    const size_t longest = reader->map.packed_count + schema->layout.row_entries;
+    const size_t mean = reader->map.packed_count + schema->wide_columns +
+                        pgb_divide_up(reader->file->entries, reader->file->rows);
+    const size_t row_bytes = schema->layout.packed_bytes + schema->stride[PGB_SECTION_OFFSETS] +
+                             (sparse ? sizeof(uint64_t) : 0);
+    const size_t rows = pgb_max(BATCH_BYTES / (row_bytes + mean * cell_bytes), 1);
+    const size_t cells = (rows - 1) * mean + longest;
+    PGB_TRY(check_budget(reader,
+                         rows * row_bytes + cells * cell_bytes +
+                             schema->layout.row_entries * sizeof(uint32_t),
+                         error));
 
     reader->batch_rows = rows;
+    reader->batch_cells = cells;
     PGB_TRY(pgb_page_loader_open(&reader->loader, reader->file, reader->features, 1, error));
-    PGB_TRY(PGB_NEW(reader->bins, rows * schema->stride[PGB_SECTION_BINS], error));
-    PGB_TRY(PGB_NEW(batch->values, rows * cells, error));
+    PGB_TRY(PGB_NEW(reader->bins, rows * schema->layout.packed_bytes, error));
+    PGB_TRY(PGB_NEW(batch->values, cells, error));
     PGB_TRY(PGB_NEW(batch->base_margins, rows * schema->columns.base_margin_count, error));
     if (!sparse)
         return PGB_OK;
+    PGB_TRY(PGB_NEW(reader->entries, schema->layout.row_entries, error));
     PGB_TRY(PGB_NEW(reader->row_starts, rows + 1, error));
-    PGB_TRY(PGB_NEW(reader->indices, rows * cells, error));
+    PGB_TRY(PGB_NEW(reader->indices, cells, error));
     batch->row_starts = reader->row_starts;
     batch->indices = reader->indices;
     return PGB_OK;
@@ -236,6 +264,7 @@ pgb_status pgb_read_binned(const char *path, struct pgb_page_range pages,
     pgb_category_map_close(&reader.categories);
     free(reader.features);
     free(reader.bins);
+    free(reader.entries);
     free(reader.map.features);
     free(reader.batch.values);
     free(reader.batch.base_margins);

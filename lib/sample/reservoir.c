@@ -52,11 +52,13 @@ static struct pgb_rows as_one_page(const struct pgb_stream *sample, uint64_t row
 void pgb_reservoir_init(struct pgb_reservoir *reservoir, const struct pgb_stream *data,
                         struct pgb_objective objective, uint64_t tree_depth, uint64_t size)
 {
-    *reservoir = (struct pgb_reservoir){.backend = data->backend,
-                                        .size = size,
-                                        .own_size = initial_own_size(data, size),
-                                        .own_rows = data->rows,
-                                        .draw.objective = objective};
+    *reservoir = (struct pgb_reservoir){
+        .backend = data->backend,
+        .size = size,
+        .own_size = initial_own_size(data, size),
+        .own_rows = data->rows,
+        .draw.objective = objective,
+        .pool.capacity = (uint32_t)pgb_long_row_entries(data->prefetcher.file, data->layout)};
     uint32_t *stride = reservoir->staging.stride;
     stride[PGB_BINS] = data->stride[PGB_BINS];
     stride[PGB_LABELS] = data->stride[PGB_LABELS];
@@ -80,6 +82,11 @@ void pgb_reservoir_declare_buffers(struct pgb_reservoir *reservoir, struct pgb_p
         if (PGB_SAMPLED_PLANES >> plane & 1)
             pgb_plan_add(plan, PGB_ON_DEVICE, "sampler",
                          (uint64_t)staging->count * staging->stride[plane], &staging->plane[plane]);
+    if (sample->layout.has_long_rows) {
+        PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sample", reservoir->pool.entries,
+                       reservoir->pool.capacity + 1);
+        PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", reservoir->pool.used, 1);
+    }
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", reservoir->found, 1);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", reservoir->digit_counts, PGB_DIGIT_VALUES);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sampler", reservoir->eviction_scratch,
@@ -88,6 +95,8 @@ void pgb_reservoir_declare_buffers(struct pgb_reservoir *reservoir, struct pgb_p
 
 void pgb_reservoir_clear(struct pgb_reservoir *reservoir, uint64_t limit)
 {
+    if (reservoir->pool.used)
+        reservoir->backend->ops.zero(reservoir->backend, reservoir->pool.used, sizeof(uint32_t));
     reservoir->sample.rows = 0;
     reservoir->has_evicted = false;
     reservoir->batch_rows = capacity(reservoir);
@@ -139,9 +148,11 @@ static pgb_status select_priority(struct pgb_reservoir *reservoir, struct pgb_te
 }
 
 /* Appends those of `rows` that are below the limit to the sample, at row `*end`, and advances
- * `*end`. If they do not all fit, it appends none and sets `taken` to false. */
-static pgb_status offer(struct pgb_reservoir *reservoir, const struct pgb_rows *rows, uint64_t *end,
-                        bool *taken, pgb_error *error)
+ * `*end`. If they do not all fit, it appends none and sets `taken` to false. `are_leased` says that
+ * the rows are the data's, so that the entries of long ones must be copied before the lease ends.
+ */
+static pgb_status offer(struct pgb_reservoir *reservoir, const struct pgb_rows *rows,
+                        bool are_leased, uint64_t *end, bool *taken, pgb_error *error)
 {
     struct pgb_backend *backend = reservoir->backend;
     struct pgb_stream *sample = &reservoir->sample;
@@ -159,6 +170,8 @@ static pgb_status offer(struct pgb_reservoir *reservoir, const struct pgb_rows *
         return PGB_OK;
     room.count = found;
     *end += found;
+    if (are_leased && sample->layout.has_long_rows)
+        backend->ops.copy_long_rows(backend, &room, sample->layout, reservoir->pool);
     return in_place ? PGB_OK : pgb_stream_store(sample, *end - found, &room, error);
 }
 
@@ -173,7 +186,7 @@ static pgb_status compact_sample(struct pgb_reservoir *reservoir, pgb_error *err
     while (pgb_stream_acquire(&reservoir->sample, &page)) {
         for (uint32_t done = 0; done < page.count; done += reservoir->staging.count) {
             const struct pgb_rows batch = pgb_rows_slice(&page, done, reservoir->staging.count);
-            PGB_TRY(offer(reservoir, &batch, &end, &taken, error));
+            PGB_TRY(offer(reservoir, &batch, false, &end, &taken, error));
         }
         pgb_stream_release(&reservoir->sample, &page);
     }
@@ -276,7 +289,7 @@ pgb_status pgb_reservoir_offer(struct pgb_reservoir *reservoir, const struct pgb
         const struct pgb_rows offered = pgb_rows_slice(page, done, reservoir->batch_rows);
         const uint64_t held = sample->rows;
         bool taken = false;
-        PGB_TRY(offer(reservoir, &offered, &sample->rows, &taken, error));
+        PGB_TRY(offer(reservoir, &offered, true, &sample->rows, &taken, error));
         if (taken) {
             done += offered.count;
             if (sample->rows - held <= few_rows)

@@ -31,6 +31,7 @@ struct pgb_reservoir {
     uint64_t batch_rows; /* how many rows are offered in one kernel call */
 
     /* On the device. */
+    struct pgb_entry_pool pool; /* for the long rows that a draw takes, evicted or not */
     uint32_t *found;
     uint64_t *digit_counts;
     uint32_t *eviction_scratch;

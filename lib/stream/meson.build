@@ -1,6 +1,7 @@
 sources += files(
   'plan.c',
   'prefetch.c',
+  'row_layout.c',
   'spill.c',
   'stream.c',
   'unpacker.c',

@@ -48,15 +48,8 @@ void pgb_prefetcher_grow_reads(struct pgb_prefetcher *prefetcher, struct pgb_pla
     pgb_plan_grow(plan, &prefetcher->read_depth, pgb_min(PGB_MAX_READ_DEPTH, reads), parts);
 }
 
-/* A packed page is unpacked again in every pass, which pays only if it is much smaller. */
-static bool packing_pays(const struct pgb_pagefile *file)
-{
-    return file->packed_bytes / 3 * 4 <=
-           pgb_pagefile_own_rows(file) * pgb_schema_row_bytes(&file->schema);
-}
-
-void pgb_prefetcher_grow_caches(struct pgb_prefetcher *prefetcher, struct pgb_plan *plan,
-                                unsigned parts)
+void pgb_prefetcher_grow_caches(struct pgb_prefetcher *prefetcher, uint64_t unpacked_bytes,
+                                struct pgb_plan *plan, unsigned parts)
 {
     const uint64_t pages = prefetcher->file->page_count;
     const bool is_gpu = prefetcher->backend->is_gpu;
@@ -65,7 +58,8 @@ void pgb_prefetcher_grow_caches(struct pgb_prefetcher *prefetcher, struct pgb_pl
     pgb_prefetcher_grow_reads(prefetcher, plan, 2 * parts);
     /* On the CPU, device memory is host memory, so its packed pages are those of the host cache. */
     uint64_t *packed = is_gpu ? &prefetcher->packed_pages : &prefetcher->host_pages;
-    if (!all_fit && packing_pays(prefetcher->file))
+    /* A packed page is unpacked again in every pass, which pays only if it is much smaller. */
+    if (!all_fit && prefetcher->file->packed_bytes <= unpacked_bytes / 4 * 3)
         pgb_plan_grow(plan, packed, pages, parts);
     /* Once every page is on the device, the memory that is left saves unpacking the first ones. */
     if (*packed == 0 || *packed == pages)

@@ -72,8 +72,9 @@ void pgb_prefetcher_init(struct pgb_prefetcher *prefetcher, struct pgb_backend *
 void pgb_prefetcher_declare_buffers(struct pgb_prefetcher *prefetcher, struct pgb_plan *plan);
 void pgb_prefetcher_grow_reads(struct pgb_prefetcher *prefetcher, struct pgb_plan *plan,
                                unsigned parts);
-void pgb_prefetcher_grow_caches(struct pgb_prefetcher *prefetcher, struct pgb_plan *plan,
-                                unsigned parts);
+/* `unpacked_bytes` is the memory that all the pages would take as rows. */
+void pgb_prefetcher_grow_caches(struct pgb_prefetcher *prefetcher, uint64_t unpacked_bytes,
+                                struct pgb_plan *plan, unsigned parts);
 pgb_status pgb_prefetcher_start(struct pgb_prefetcher *prefetcher, unsigned threads,
                                 pgb_error *error);
 void pgb_prefetcher_close(struct pgb_prefetcher *prefetcher);

@@ -30,9 +30,13 @@ static uint64_t max_batch_rows(const struct pgb_stream *stream)
     return stream->prefetcher.file ? stream->prefetcher.file->max_page_rows : stream->expected_rows;
 }
 
-static uint64_t rows_in(const struct pgb_stream *stream, uint64_t bytes)
+/* Returns the rows of a batch of `bytes`, if a long row has `entries` entries in the batch's pool.
+ */
+static uint64_t rows_in(const struct pgb_stream *stream, uint64_t bytes, uint64_t entries)
 {
-    const uint64_t row_bytes = pgb_stream_row_bytes(stream, PGB_ALL_PLANES);
+    const bool has_pool = stream->prefetcher.file && stream->layout.has_long_rows;
+    const uint64_t row_bytes =
+        pgb_stream_row_bytes(stream, PGB_ALL_PLANES) + (has_pool ? entries * sizeof(uint32_t) : 0);
     return pgb_clamp(bytes / pgb_max(row_bytes, 1), 1, max_batch_rows(stream));
 }
 
@@ -46,8 +50,9 @@ uint64_t pgb_stream_row_bytes(const struct pgb_stream *stream, unsigned planes)
 
 static void set_minimum_sizes(struct pgb_stream *stream)
 {
-    stream->slot_rows =
-        stream->stride[PGB_GROUPS] ? max_batch_rows(stream) : rows_in(stream, 64 * PGB_KIB);
+    stream->slot_rows = stream->stride[PGB_GROUPS]
+                            ? max_batch_rows(stream)
+                            : rows_in(stream, 64 * PGB_KIB, stream->schema->layout.row_entries);
     stream->spill =
         (struct pgb_spill){.backend = stream->backend, .bounce_bytes = PGB_MIN_BOUNCE_BYTES};
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
@@ -57,17 +62,20 @@ static void set_minimum_sizes(struct pgb_stream *stream)
 
 void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
                      const struct pgb_pagefile *file, struct pgb_objective objective,
-                     uint64_t tree_depth)
+                     uint64_t tree_depth, uint64_t sample_rows)
 {
     const uint64_t rows = pgb_pagefile_own_rows(file);
     *stream = (struct pgb_stream){.backend = backend,
                                   .schema = &file->schema,
+                                  .layout = pgb_choose_row_layout(file, sample_rows),
                                   .capacity = rows,
                                   .expected_rows = rows,
                                   .rows = rows};
     pgb_prefetcher_init(&stream->prefetcher, backend, file);
-    stream->unpacker.prefetcher = &stream->prefetcher;
+    stream->unpacker =
+        (struct pgb_unpacker){.prefetcher = &stream->prefetcher, .layout = stream->layout};
     memcpy(stream->stride, file->schema.stride, sizeof file->schema.stride);
+    stream->stride[PGB_BINS] = (uint32_t)pgb_row_stride(stream->layout);
     pgb_set_state_strides(stream->stride, objective, tree_depth);
     set_minimum_sizes(stream);
 }
@@ -78,6 +86,7 @@ void pgb_stream_init_sample(struct pgb_stream *stream, const struct pgb_stream *
 {
     *stream = (struct pgb_stream){.backend = data->backend,
                                   .schema = data->schema,
+                                  .layout = data->layout,
                                   .capacity = capacity,
                                   .expected_rows = expected_rows};
     memcpy(stream->stride, stride, sizeof stream->stride);
@@ -123,7 +132,8 @@ void pgb_stream_grow_slots(struct pgb_stream *stream, struct pgb_plan *plan)
 {
     if (stream->prefetcher.file)
         pgb_unpacker_grow(&stream->unpacker, plan);
-    const uint64_t batches = pgb_divide_up(max_batch_rows(stream), rows_in(stream, 48 * PGB_MIB));
+    const uint64_t batches = pgb_divide_up(
+        max_batch_rows(stream), rows_in(stream, 48 * PGB_MIB, stream->layout.mean_entries));
     pgb_plan_grow(plan, &stream->slot_rows, pgb_divide_up(max_batch_rows(stream), batches), 4);
 }
 
@@ -134,6 +144,13 @@ void pgb_stream_grow_state(struct pgb_stream *stream, struct pgb_plan *plan, uns
     else
         pgb_plan_grow(plan, &stream->state_rows, stream->expected_rows, parts);
     pgb_spill_grow(&stream->spill, plan, parts);
+}
+
+void pgb_stream_grow_caches(struct pgb_stream *stream, struct pgb_plan *plan, unsigned parts)
+{
+    struct pgb_prefetcher *prefetcher = &stream->prefetcher;
+    pgb_prefetcher_grow_caches(prefetcher, pgb_unpacked_bytes(prefetcher->file, stream->layout),
+                               plan, parts);
 }
 
 bool pgb_stream_is_resident(const struct pgb_stream *stream)

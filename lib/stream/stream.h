@@ -54,6 +54,7 @@ pgb_status pgb_spill_move(struct pgb_spill *spill, enum pgb_queue queue, int pla
 struct pgb_stream {
     struct pgb_backend *backend;
     const struct pgb_schema *schema;
+    struct pgb_layout layout;           /* of the bins in its batches */
     struct pgb_category_map categories; /* file's category numbers to the model's; not owned */
     struct pgb_prefetcher prefetcher;   /* has no file in a sample, which is all state */
     struct pgb_unpacker unpacker;
@@ -130,10 +131,11 @@ static inline uint64_t pgb_stream_link_bytes(const struct pgb_stream *stream)
 }
 
 /* Initializes a stream over `file` with the minimum buffer sizes. `tree_depth` is the maximum depth
- * of the trees grown on these rows, or 0 if none are grown. */
+ * of the trees grown on these rows, or 0 if none are grown. `sample_rows` is the size of the sample
+ * that is drawn from them, or 0. */
 void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
                      const struct pgb_pagefile *file, struct pgb_objective objective,
-                     uint64_t tree_depth);
+                     uint64_t tree_depth, uint64_t sample_rows);
 
 /* Initializes an empty stream for a sample of `data`'s rows, which pgb_stream_store fills. */
 void pgb_stream_init_sample(struct pgb_stream *stream, const struct pgb_stream *data,
@@ -142,6 +144,7 @@ void pgb_stream_init_sample(struct pgb_stream *stream, const struct pgb_stream *
 void pgb_stream_declare_buffers(struct pgb_stream *stream, struct pgb_plan *plan);
 void pgb_stream_grow_slots(struct pgb_stream *stream, struct pgb_plan *plan);
 void pgb_stream_grow_state(struct pgb_stream *stream, struct pgb_plan *plan, unsigned parts);
+void pgb_stream_grow_caches(struct pgb_stream *stream, struct pgb_plan *plan, unsigned parts);
 
 /* Whether the data and state of all expected rows fit on the device, so a pass copies nothing. */
 bool pgb_stream_is_resident(const struct pgb_stream *stream);

@@ -17,6 +17,16 @@ uint64_t pgb_staging_buffers(const struct pgb_unpacker *unpacker)
     return uploads_once ? pgb_min(unpacker->staging_pages, 1) : unpacker->staging_pages;
 }
 
+/* Returns the size, in entries, of a pool for any `rows` consecutive rows of one page. */
+static uint64_t batch_pool_entries(const struct pgb_unpacker *unpacker, uint64_t rows)
+{
+    const struct pgb_pagefile *file = unpacker->prefetcher->file;
+    if (!unpacker->layout.has_long_rows)
+        return 0;
+    return pgb_min(rows * file->schema.stored_entries, file->max_page_entries) +
+           rows * file->schema.wide_columns;
+}
+
 void pgb_unpacker_declare_buffers(struct pgb_unpacker *unpacker, struct pgb_plan *plan,
                                   uint64_t slot_rows)
 {
@@ -32,7 +42,14 @@ void pgb_unpacker_declare_buffers(struct pgb_unpacker *unpacker, struct pgb_plan
     pgb_plan_add(plan, PGB_ON_DEVICE, "transfer buffers",
                  pgb_staging_buffers(unpacker) * file->max_packed_bytes, &unpacker->staging);
     pgb_plan_add(plan, PGB_PINNED, "transfer buffers",
-                 unpacker->bounce_rows * schema->stride[PGB_SECTION_BINS], &unpacker->bounce);
+                 unpacker->bounce_rows * pgb_row_stride(unpacker->layout), &unpacker->bounce);
+    PGB_PLAN_ARRAY(plan, PGB_PINNED, "transfer buffers", unpacker->bounce_pool,
+                   batch_pool_entries(unpacker, unpacker->bounce_rows));
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "page cache", unpacker->resident_pool,
+                   pgb_pool_entries(file, unpacker->layout, prefetcher->unpacked_pages));
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "transfer buffers", unpacker->batch_pool,
+                   batch_pool_entries(
+                       unpacker, prefetcher->unpacked_pages < file->page_count ? slot_rows : 0));
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "transfer buffers", unpacker->device_columns,
                    schema->column_count);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "schema and index", unpacker->columns,
@@ -59,8 +76,8 @@ uint8_t *pgb_unpacker_cache_entry(const struct pgb_unpacker *unpacker, uint64_t 
            pgb_pagefile_packed_bytes(prefetcher->file, prefetcher->unpacked_pages, page);
 }
 
-static void send(struct pgb_unpacker *unpacker, enum pgb_queue queue, uint8_t *device,
-                 const uint8_t *host, uint64_t bytes)
+static void send(struct pgb_unpacker *unpacker, enum pgb_queue queue, void *device,
+                 const void *host, uint64_t bytes)
 {
     struct pgb_backend *backend = unpacker->prefetcher->backend;
     backend->ops.copy(backend, queue, device, host, bytes);
@@ -133,10 +150,13 @@ static uint64_t page_link_bytes(const struct pgb_unpacker *unpacker, struct pgb_
                                 unsigned planes)
 {
     const struct pgb_schema *schema = &unpacker->prefetcher->file->schema;
-    uint64_t row_bytes = 0;
+    const uint64_t pooled = page.entries + (uint64_t)page.rows * schema->wide_columns;
+    uint64_t row_bytes = unpacker->layout.has_long_rows ? pooled * sizeof(uint32_t) : 0;
     uint64_t packed_bytes = (uint64_t)pgb_chunk_table_bytes(schema) + page.decoded_bytes;
     for (int section = 0; section < PGB_SECTION_COUNT; section++) {
-        const uint64_t bytes = (uint64_t)page.rows * schema->stride[section];
+        const uint64_t bytes =
+            page.rows * (section == PGB_SECTION_BINS ? pgb_row_stride(unpacker->layout)
+                                                     : schema->stride[section]);
         if (planes >> section & 1)
             row_bytes += bytes;
         else if (section != PGB_SECTION_BINS)
@@ -152,7 +172,7 @@ uint64_t pgb_unpacker_pass_bytes(const struct pgb_unpacker *unpacker, unsigned p
     if (!file->pages) { /* an estimate, whose pages are all alike */
         const struct pgb_page page = {
             .rows = file->max_page_rows,
-            .decoded_bytes = (uint32_t)pgb_max_decoded_bytes(&file->schema, file->max_page_rows),
+            .decoded_bytes = (uint32_t)pgb_max_decoded_bytes(&file->schema, file->max_page_rows, 0),
         };
         const uint64_t rows = file->rows - pgb_pagefile_first_row(file, first);
         return (uint64_t)((double)page_link_bytes(unpacker, page, planes) * (double)rows /
@@ -188,11 +208,21 @@ static pgb_status unpack_on_host(struct pgb_unpacker *unpacker, struct pgb_unpac
                                  const struct pgb_rows *batch, pgb_error *error)
 {
     struct pgb_backend *backend = unpacker->prefetcher->backend;
+    const struct pgb_unpacking whole = job;
     for (uint32_t done = 0, count = 0; done < batch->count; done += count, job.first_row += count) {
         count = (uint32_t)pgb_min(unpacker->bounce_rows, batch->count - done);
+        uint32_t *pool = whole.pool
+                             ? whole.pool + pgb_entries_between(&job, whole.pool_row, job.first_row)
+                             : NULL;
+        job.pool_row = job.first_row;
+        job.pool = unpacker->bounce_pool;
+        job.device_pool = pool;
         pgb_unpack_rows(&job, count, unpacker->bounce);
         send(unpacker, PGB_COMPUTE, pgb_row_at(batch, PGB_BINS, done), unpacker->bounce,
              (uint64_t)count * batch->stride[PGB_BINS]);
+        if (pool)
+            send(unpacker, PGB_COMPUTE, pool, job.pool,
+                 pgb_entries_between(&job, job.first_row, job.first_row + count) * sizeof *pool);
         PGB_TRY(backend->ops.finish(backend, PGB_COMPUTE, error));
     }
     return PGB_OK;
@@ -223,8 +253,18 @@ pgb_status pgb_unpack_batch(struct pgb_unpacker *unpacker, struct pgb_page_sourc
         return on_host ? backend->ops.finish(backend, PGB_COMPUTE, error) : PGB_OK;
 
     list_columns(unpacker, features);
-    struct pgb_unpacking job = {source.packed, page->rows, first_row, file->schema.layout,
-                                unpacker->list};
+    struct pgb_unpacking job = {.page = source.packed,
+                                .page_rows = page->rows,
+                                .first_row = first_row,
+                                .layout = unpacker->layout,
+                                .list = unpacker->list,
+                                .pool_row = first_row,
+                                .pool = unpacker->batch_pool};
+    if (unpacker->resident_pool && source.page < unpacker->prefetcher->unpacked_pages) {
+        job.pool_row = 0;
+        job.pool = unpacker->resident_pool + pgb_pool_entries(file, job.layout, source.page);
+    }
+    job.device_pool = job.pool;
     if (on_host)
         return unpack_on_host(unpacker, job, batch, error);
     job.list.columns = unpacker->device_columns;

@@ -10,6 +10,7 @@
 #define PGB_STREAM_UNPACKER_H
 
 #include "stream/prefetch.h"
+#include "stream/row_layout.h"
 
 enum {
     PGB_MAX_STAGING_PAGES = 2 /* one is uploaded while the other is unpacked */
@@ -24,12 +25,19 @@ struct pgb_page_source {
 
 struct pgb_unpacker {
     const struct pgb_prefetcher *prefetcher;
-    uint64_t staging_pages; /* the memory planner grows this */
+    struct pgb_layout layout; /* of the unpacked rows */
+    uint64_t staging_pages;   /* the memory planner grows this */
 
     uint8_t *cache;   /* the packed pages that stay on the device */
     uint8_t *staging; /* on the device */
     uint8_t *bounce;  /* pinned, for rows that the host unpacks */
     uint64_t bounce_rows;
+
+    /* The pools for the entries of long rows: those that stay on the device, those of the one batch
+     * that does not, and those in `bounce`. */
+    uint32_t *resident_pool;
+    uint32_t *batch_pool;
+    uint32_t *bounce_pool;
 
     /* The columns that were last unpacked: their mask, their list, and its copy on the device. */
     uint8_t *features;

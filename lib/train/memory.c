@@ -2,7 +2,7 @@
  * the buffers that save the most time for each byte. */
 #include "train/trainer.h"
 
-_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 20) + 110 <= PGB_MAX_BUFFERS,
+_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 24) + 110 <= PGB_MAX_BUFFERS,
                "the plan has room for every stream's buffers, and for the other parts'");
 
 void pgb_trainer_declare_buffers(void *job, struct pgb_plan *plan)
@@ -106,8 +106,7 @@ static void grow_caches(struct pgb_trainer *trainer)
     for (size_t i = 0; i <= trainer->scorer_count; i++)
         pgb_stream_grow_state(stream_at(trainer, i), plan, share_divisor(trainer, i));
     for (size_t i = 0; i <= trainer->scorer_count; i++)
-        pgb_prefetcher_grow_caches(&stream_at(trainer, i)->prefetcher, plan,
-                                   share_divisor(trainer, i));
+        pgb_stream_grow_caches(stream_at(trainer, i), plan, share_divisor(trainer, i));
 }
 
 bool pgb_trainer_size_buffers(struct pgb_trainer *trainer, unsigned workspace_divisor)

@@ -72,15 +72,25 @@ static bool model_suits_run(const struct pgb_trainer *trainer, const struct pgb_
            resumed->history.spread_count == trainer->history.spread_count;
 }
 
+static bool can_be_missing(const struct pgb_schema *schema)
+{
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
+        if (schema->fields[feature].has_missing)
+            return true;
+    return false;
+}
+
 /* Lets a version 1 checkpoint resume on a table that is packed anew. Its release binned weighted
- * and continued data differently, rounded a validation frame's ids, and read a folder's files in
- * another order. So this accepts the current digests wherever those could differ, with a warning.
+ * and continued data differently, laid out rows with missing values otherwise, rounded a validation
+ * frame's ids, and read a folder's files in another order. So this accepts the current digests
+ * wherever those could differ, with a warning.
  */
 static pgb_status accept_version_1_digests(struct pgb_trainer *trainer, pgb_error *error)
 {
     const struct pgb_pagefile *file = trainer->file;
     int first = PGB_FINGERPRINT_VALIDATION;
-    if (pgb_columns_have_weight(&file->schema.columns) || trainer->initial.model)
+    if (pgb_columns_have_weight(&file->schema.columns) || trainer->initial.model ||
+        can_be_missing(&file->schema))
         first = PGB_FINGERPRINT_VALUES;
     if (file->is_from_folder)
         first = PGB_FINGERPRINT_LABELS;

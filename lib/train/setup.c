@@ -118,7 +118,8 @@ static struct pgb_memory assemble(struct pgb_trainer *trainer, double rate)
     /* The deepest level that rows are moved to. Leaf variances need the rows in their leaves, which
      * is one level further than growing needs. */
     const uint64_t depth = shape.depth + (uint64_t)params->uncertainty;
-    pgb_stream_init(&trainer->data, trainer->backend, file, objective, sampling ? 0 : depth);
+    pgb_stream_init(&trainer->data, trainer->backend, file, objective, sampling ? 0 : depth,
+                    sampling ? rows : 0);
     trainer->sampler = (struct pgb_sampler){0};
     trainer->refit = (struct pgb_refit){0};
     trainer->refit_obstacle = NULL;
@@ -134,8 +135,8 @@ static struct pgb_memory assemble(struct pgb_trainer *trainer, double rate)
                          trainer->initial.depth);
     if (params->colsample_bytree < 1)
         trainer->tree_buffer.mask_bytes = pgb_feature_mask_bytes(&file->schema);
-    pgb_grower_init(&trainer->grower, &trainer->constraints, file, &trainer->tree_buffer, shape,
-                    objective.outputs);
+    pgb_grower_init(&trainer->grower, &trainer->constraints, &trainer->data, &trainer->tree_buffer,
+                    shape, objective.outputs);
     if (refits)
         pgb_refit_init(&trainer->refit, &trainer->grower, &trainer->data, &trainer->model,
                        trainer->max_sample_rounds);
@@ -143,7 +144,7 @@ static struct pgb_memory assemble(struct pgb_trainer *trainer, double rate)
         trainer->refit.objective = &trainer->objective;
     for (size_t set = 0; set < trainer->scorer_count; set++)
         pgb_stream_init(&trainer->scorers[set].stream, trainer->backend, trainer->scorers[set].file,
-                        objective, 0);
+                        objective, 0, 0);
     return pgb_plan_memory(&trainer->plan);
 }
 

@@ -74,7 +74,7 @@ struct pgb_grower {
 
 /* Sets up the grower with the minimum buffer sizes. Allocates nothing. */
 void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constraints,
-                     const struct pgb_pagefile *file, struct pgb_tree_buffer *tree_buffer,
+                     const struct pgb_stream *data, struct pgb_tree_buffer *tree_buffer,
                      struct pgb_tree_shape shape, uint32_t outputs);
 void pgb_grower_declare_buffers(struct pgb_grower *grower, struct pgb_plan *plan);
 void pgb_grower_grow_buffers(struct pgb_grower *grower, struct pgb_plan *plan, unsigned parts);

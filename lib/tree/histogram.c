@@ -75,7 +75,7 @@ static void partition_and_build_page(const struct pgb_grower *grower, const stru
         const struct pgb_rows rows = pgb_rows_slice(page, done, grower->partition_rows);
         grower->backend->ops.build_histograms(
             grower->backend, &grower->histograms, &rows,
-            pgb_tree_buffer_on_device(grower->tree_buffer, grower->schema));
+            pgb_tree_buffer_on_device(grower->tree_buffer, grower->histograms.layout));
     }
 }
 

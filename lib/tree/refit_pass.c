@@ -360,7 +360,7 @@ static void add_tree(const struct pgb_refit *refit, const struct pgb_rows *rows,
     struct pgb_backend *backend = refit->grower->backend;
     const uint64_t round_trees = pgb_model_round_trees(model);
     const struct pgb_device_tree trees =
-        pgb_tree_buffer_on_device(&refit->tree_buffer, refit->data->schema);
+        pgb_tree_buffer_on_device(&refit->tree_buffer, refit->data->layout);
     const struct pgb_refit_job job = {
         .objective = model->objective,
         .tree = pgb_device_tree_at(trees, model->trees[index].root),

@@ -262,7 +262,7 @@ pgb_status pgb_prepare_margin_update(struct pgb_tree_buffer *buffer, const struc
     const struct batch batch = {buffer, model, data, update, error};
     *update = (struct pgb_margin_update){
         .objective = model->objective,
-        .trees = pgb_tree_buffer_on_device(buffer, data->schema),
+        .trees = pgb_tree_buffer_on_device(buffer, data->layout),
         .restarts = !data->has_margins,
         .resumes = data->nodes_match_last_tree && data->trees_applied + 1 == tree_count,
         .partial = true,

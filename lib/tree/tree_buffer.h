@@ -104,9 +104,9 @@ static inline struct pgb_device_node *pgb_tree_buffer_at(const struct pgb_tree_b
 }
 
 static inline struct pgb_device_tree pgb_tree_buffer_on_device(const struct pgb_tree_buffer *buffer,
-                                                               const struct pgb_schema *schema)
+                                                               struct pgb_layout layout)
 {
-    return (struct pgb_device_tree){buffer->device, buffer->span, schema->layout};
+    return (struct pgb_device_tree){buffer->device, buffer->span, layout};
 }
 
 /* Compiles a tree's nodes from `first` on. Node n is stored at index buffer->root + n. */

@@ -3,10 +3,11 @@
 #include "tree/grower.h"
 
 void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constraints,
-                     const struct pgb_pagefile *file, struct pgb_tree_buffer *tree_buffer,
+                     const struct pgb_stream *data, struct pgb_tree_buffer *tree_buffer,
                      struct pgb_tree_shape shape, uint32_t outputs)
 {
     const struct pgb_params *params = constraints->params;
+    const struct pgb_pagefile *file = data->prefetcher.file;
     const struct pgb_schema *schema = &file->schema;
     *grower = (struct pgb_grower){
         .inverse_rate = (double)file->rows / (double)shape.rows,
@@ -21,7 +22,7 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constrai
         .outputs = outputs,
         .slots = 1,
         .partition_rows = pgb_min(shape.rows, 4096),
-        .histograms.layout = schema->layout,
+        .histograms.layout = data->layout,
         .job.feature_count = schema->columns.feature_count,
         .job.set_bytes = pgb_category_set_bytes(schema),
         .job.rule = {.lambda = params->lambda,

@@ -58,7 +58,9 @@ static struct pgb_rows make_rows(uint32_t count, uint32_t row_bytes, bool skewed
  * Every row's first entry is the same bin, so that its counters wrap. */
 static struct pgb_layout add_sparse_entries(const struct pgb_rows *rows, uint32_t entries)
 {
-    const struct pgb_layout layout = {rows->stride[PGB_BINS] - 4 * entries, entries, 256 * entries};
+    const struct pgb_layout layout = {.packed_bytes = rows->stride[PGB_BINS] - 4 * entries,
+                                      .row_entries = entries,
+                                      .sparse_bins = 256 * entries};
     uint64_t seed = entries;
     for (uint32_t row = 0; row < rows->count; row++) {
         uint32_t *sparse = (uint32_t *)(pgb_row_at(rows, PGB_BINS, row) + layout.packed_bytes);
@@ -97,7 +99,7 @@ static void check_histograms(struct pgb_backend *backend, const struct pgb_rows 
             const size_t place =
                 cell < row_bytes
                     ? cell * 256 + bins[cell]
-                    : (size_t)row_bytes * 256 + pgb_row_entries(bins, layout)[cell - row_bytes];
+                    : (size_t)row_bytes * 256 + pgb_row_entries(bins, layout).at[cell - row_bytes];
             if (place >= sums)
                 continue;
             struct pgb_sum *sum = &wanted[tasks[task].slot * sums + place];

@@ -269,7 +269,7 @@ START_TEST(fields_take_the_fewest_bits_widest_first)
         ck_assert_uint_eq(data->pagefile.schema.fields[feature].bits, bits[feature]);
         ck_assert_uint_eq(data->pagefile.schema.fields[feature].first_bit, first_bits[feature]);
     }
-    ck_assert_uint_eq(pgb_schema_row_bytes(&data->pagefile.schema), 4 + 1);
+    ck_assert_uint_eq(pgb_page_bytes(&data->pagefile.schema, 1, 0), 4 + 1);
     pgb_data_free(data);
     free_table(&table);
 }

@@ -19,7 +19,7 @@ static bool is_code_of(const struct pgb_schema *schema, uint32_t feature, uint32
 static bool bins_match(const struct pgb_schema *schema, const uint8_t *row, const float *values,
                        uint32_t *fullest)
 {
-    const uint32_t *entries = pgb_row_entries(row, schema->layout);
+    const uint32_t *entries = pgb_row_entries(row, schema->layout).at;
     const uint32_t room = schema->layout.row_entries;
     uint32_t taken = 0;
     bool matches = true;
@@ -200,16 +200,18 @@ static void train_to(int device, const pgb_data *data, const char *settings, con
     pgb_trainer_free(trainer);
 }
 
-/* Filling one row makes sparse entries larger than packed fields, which changes the layout. That
- * row has weight 0, so the model must not change. */
+/* Filling many rows makes sparse entries larger than packed fields, which changes the layout. Those
+ * rows have weight 0, so the model must not change. */
 START_TEST(sparse_and_packed_features_give_one_model)
 {
     struct sample sample = make_sample(4, 20000, 1);
     sample.plain = true;
-    sample.table.weights[0] = 0;
+    const size_t filled = 5000;
+    memset(sample.table.weights, 0, filled * sizeof(float));
     pgb_data *sparse = pack_sample(&sample, SPARSE, KINDS " page_size=64K", "sparse.pgb");
-    for (uint32_t feature = FIRST_SPARSE; feature < FEATURES; feature++)
-        sample.table.values[feature] = 1;
+    for (size_t cell = 0; cell < filled * FEATURES; cell++)
+        if (cell % FEATURES >= FIRST_SPARSE)
+            sample.table.values[cell] = 1;
     pgb_data *packed = pack_sample(&sample, DENSE, "like=sparse.pgb", "packed.pgb");
     ck_assert(sparse->pagefile.schema.fields[FEATURES - 1].bits == 0 &&
               packed->pagefile.schema.fields[FEATURES - 1].bits == 8);

@@ -3,7 +3,8 @@
 #include "samples.h"
 
 enum {
-    MOST_FEATURES = 150
+    NARROW_FEATURES = 34,
+    MOST_FEATURES = 150,
 };
 
 /* How one feature's values are drawn. The chances are out of 100. */
@@ -21,17 +22,22 @@ static struct recipe random_recipe(uint64_t *seed, uint32_t levels)
                            missing[random_below(seed, PGB_COUNT_OF(missing))]};
 }
 
-/* Fills rows `first` to `end`. Labels are the row numbers, so only the first few fit a byte. */
+/* Fills rows `first` to `end`. Labels are the row numbers, so only the first few fit a byte. In
+ * a wide table most features are rare, except in a few long rows. */
 static void fill_rows(const struct table *table, size_t first, size_t end, uint64_t *seed)
 {
     for (size_t feature = 0; feature < table->features; feature++) {
-        const struct recipe recipe = random_recipe(seed, 1 + (1U << feature * 5 % 12));
+        const bool is_rare = table->features > NARROW_FEATURES && feature >= 12;
+        const uint32_t levels = 1 + (1U << feature * 5 % 12);
+        const struct recipe recipe =
+            is_rare ? (struct recipe){levels, 0, 99} : random_recipe(seed, levels);
         float value = 0;
         for (size_t row = first; row < end; row++) {
             if (row == first || random_below(seed, 100) >= recipe.repeat_chance)
-                value = random_below(seed, 100) < recipe.missing_chance
-                            ? NAN
-                            : (float)random_below(seed, recipe.levels);
+                value =
+                    random_below(seed, 100) < recipe.missing_chance && !(is_rare && row % 499 == 7)
+                        ? NAN
+                        : (float)random_below(seed, recipe.levels);
             table->values[row * table->features + feature] = value;
             table->labels[row] = (float)row;
         }
@@ -62,7 +68,8 @@ static struct trial make_trial(uint64_t seed)
     static const char *const paths[] = {"0.pgb", "1.pgb", "2.pgb"};
     struct trial trial = {.seed = seed};
     const size_t ends[] = {200, 3000 + random_below(&seed, 100), 5000 + random_below(&seed, 1000)};
-    const size_t features = 4 + random_below(&seed, trial.seed % 3 ? 30 : MOST_FEATURES - 4);
+    const size_t features = trial.seed % 3 ? 4 + random_below(&seed, NARROW_FEATURES - 4)
+                                           : MOST_FEATURES - random_below(&seed, 60);
     trial.table = make_table(seed, ends[2], features, 2, false);
     for (size_t shard = 0; shard < 3; shard++)
         fill_rows(&trial.table, shard ? ends[shard - 1] : 0, ends[shard], &seed);
@@ -83,22 +90,35 @@ static struct trial make_trial(uint64_t seed)
     return trial;
 }
 
+/* Makes `fetched`, a copy of a row on the device, refer to `room` for its entries if it is long. */
+static void fetch_entries(const struct pgb_stream *stream, uint8_t *fetched,
+                          uint32_t room[MOST_FEATURES])
+{
+    if (!pgb_is_long_row(fetched, stream->layout))
+        return;
+    const struct pgb_entry_list list = pgb_row_entries(fetched, stream->layout);
+    MUST(pgb_device_fetch(stream->backend, room, list.at, list.count * sizeof *room, &error));
+    pgb_refer_to_entries(fetched, stream->layout, (struct pgb_entry_list){room, list.count});
+}
+
 /* Counts the wrong labels, and the wrong codes among the features in `mask`. */
-static size_t count_wrong(const struct trial *trial, const struct pgb_rows *rows,
-                          const uint8_t *mask)
+static size_t count_wrong(const struct trial *trial, const struct pgb_stream *stream,
+                          const struct pgb_rows *rows, const uint8_t *mask)
 {
     const struct pgb_schema *schema = &trial->data->pagefile.schema;
     size_t wrong = 0;
     for (uint32_t row = 0; row < rows->count; row++) {
         const float *values = trial->table.values + (rows->first_row + row) * trial->table.features;
-        const uint8_t *bins = pgb_row_at(rows, PGB_BINS, row);
+        uint8_t *bins = pgb_row_at(rows, PGB_BINS, row);
+        uint32_t entries[MOST_FEATURES];
+        fetch_entries(stream, bins, entries);
         wrong += pgb_row_label(rows, row) != (float)(rows->first_row + row);
         for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
             const struct pgb_field field = schema->fields[feature];
             const float value = values[schema->columns.features[feature].position];
             const uint32_t code =
                 field.bits ? pgb_read_code(bins, field.first_bit, field.bits)
-                           : pgb_find_code(bins, schema->layout, field.first_entry, field.bins);
+                           : pgb_find_code(bins, stream->layout, field.first_entry, field.bins);
             const uint32_t wanted =
                 isnan(value) ? field.bins
                              : pgb_find_bin(pgb_schema_cuts(schema, feature), field.bins, value);
@@ -117,7 +137,7 @@ static void check_pass(const struct trial *trial, struct pgb_stream *stream, con
     pgb_stream_begin(stream, PGB_PLANE(BINS) | PGB_PLANE(LABELS), 0, &error);
     while (pgb_stream_acquire(stream, &batch)) {
         struct pgb_rows copy = fetch_rows(stream->backend, &batch);
-        wrong += count_wrong(trial, &copy, mask);
+        wrong += count_wrong(trial, stream, &copy, mask);
         rows += copy.count;
         free_rows(&copy);
         pgb_stream_release(stream, &batch);
@@ -149,6 +169,7 @@ START_TEST(the_features_in_use_come_back_from_any_place)
     struct pgb_backend *backend = open_device(_i);
     uint32_t widths = 0;
     int sparse = 0;
+    int pooled = 0;
     int recoded = 0;
     for (uint64_t seed = 0; seed < 12; seed++) {
         struct trial trial = make_trial(seed);
@@ -156,14 +177,15 @@ START_TEST(the_features_in_use_come_back_from_any_place)
         for (uint32_t feature = 0; feature < file->schema.columns.feature_count; feature++)
             widths |= 1U << file->schema.fields[feature].stored_bits;
         sparse += file->schema.stored_entries > 0;
+        pooled += pgb_choose_row_layout(file, 0).has_long_rows;
         recoded += file->join.recode_bytes > 0;
         for (int placement = (int)seed / 4 % 2; placement < PLACEMENTS; placement += 2)
             check_placement(&trial, backend, placement);
         pgb_data_free(trial.data);
         free_table(&trial.table);
     }
-    ck_assert_msg((widths & 0xfff) == 0xfff && sparse > 0 && recoded >= 6, "%x, %d, %d", widths,
-                  sparse, recoded);
+    ck_assert_msg((widths & 0xfff) == 0xfff && sparse > pooled && pooled > 1 && recoded >= 6,
+                  "%x, %d, %d, %d", widths, sparse, pooled, recoded);
     pgb_device_close(backend);
 }
 END_TEST
@@ -275,7 +297,7 @@ START_TEST(small_columns_share_blocks_and_stay_out_of_the_index)
         ck_assert_uint_le(page->blocks, 1 + page->decoded_bytes / PGB_MIN_BLOCK_BYTES);
     const uint64_t index_bytes =
         (uint64_t)file->stamp.bytes - file->pages_offset - file->pages_bytes;
-    ck_assert_uint_lt(index_bytes, 300 + 24 * file->page_count);
+    ck_assert_uint_lt(index_bytes, 300 + 28 * file->page_count);
     pgb_data_free(data);
     pgb_params_free(params);
 }

@@ -40,11 +40,12 @@ def sections(pageboost):
     random = np.random.default_rng(0)
     rows = 192
     columns = [np.arange(rows) // 4, np.full(rows, 1.5), *random.uniform(1, 2, (2, rows))]
-    sparse = np.where(np.eye(rows, 100) + np.eye(rows, 100, 1), 1, np.nan)
-    names = "q,w,m,y,runs," + ",".join(f"x{i}" for i in range(100))
+    columns[3] += np.arange(rows) // 8  # so that prediction reads the column of runs
+    sparse = np.select([np.eye(rows) > 0, np.eye(rows, k=1) > 0], [1, 2], np.nan)
+    names = "q,w,m,y,runs," + ",".join(f"x{i}" for i in range(rows))
     write_table("data.csv", *columns, np.arange(rows) // 8, sparse, names=names)
     pageboost("pack data.csv --group q --weight w --base-margin m --label y -o data.pgb")
-    pageboost.train("data.pgb --rounds 1 --min-child-weight 0 --max-depth 12")
+    pageboost.train("data.pgb --rounds 3 --lambda 0 --max-depth 12")
     return PageFile("data.pgb")
 
 
@@ -83,7 +84,7 @@ def seal(content):
 
 
 def test_the_index_has_each_sections_digest(sections):
-    assert sections.digests == list(map(digest_of, [sections.unpacked_rows(), *sections.sections]))
+    assert sections.digests == [sections.digest_of_bins(), *map(digest_of, sections.sections)]
     assert all(sections.digests)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from page_reader import SECTOR, PageFile, checksum_of
+from page_reader import SECTOR, PageFile, checksum_of, digest_of
 from program import REPOSITORY
 
 BLOCK = 2**20
@@ -31,10 +31,11 @@ def write_version_1(source, path):
     file, content = PageFile(source), Path(source).read_bytes()
     header_offset, header_bytes, _, index_offset = struct.unpack_from("<4Q", content, 16)
     header = version_1_header(file, content[header_offset : header_offset + header_bytes])
-    index = content[index_offset : -24 * len(file.pages) - 24] + struct.pack("<Q", len(file.pages))
+    sections = [file.unpacked_rows(file.features.values(), file.row_entries), *file.sections]
+    index = content[index_offset : content.index(struct.pack("<Q", file.digests[0]), index_offset)]
+    index += struct.pack("<7Q", *map(digest_of, sections), file.groups, len(file.pages))
     body = bytearray(72) + header
     starts = np.cumsum([0, *file.page_rows])
-    sections = [file.unpacked_rows(), *file.sections]
     for first, end in zip(starts, starts[1:], strict=False):
         index += struct.pack("<I", end - first)
         for section in (rows[first:end].tobytes() for rows in sections):
@@ -50,8 +51,8 @@ def write_version_1(source, path):
 
 def test_the_files_that_these_tests_write_are_those_of_the_release(pageboost):
     """The stored blocks are too small to compress, so they are raw too."""
-    write_version_1(REPOSITORY / "tests/stored/2/sparse.pgb", "old.pgb")
-    assert Path("old.pgb").read_bytes() == (REPOSITORY / "tests/stored/1/sparse.pgb").read_bytes()
+    write_version_1(REPOSITORY / "tests/stored/2/dense.pgb", "old.pgb")
+    assert Path("old.pgb").read_bytes() == (REPOSITORY / "tests/stored/1/dense.pgb").read_bytes()
 
 
 def write_rows(path, seed, rows):
@@ -59,7 +60,7 @@ def write_rows(path, seed, rows):
     table = pd.DataFrame(random.integers(0, [200, 2, 5, 9, 3, 250, 7], (rows, 7))).add_prefix("x")
     table["shop"] = [f"s{number}" for number in random.integers(0, 400, rows) + 9 * seed]
     table["town"] = np.where(table["x2"] > 0, table["shop"], None)
-    for i in range(20):
+    for i in range(40):
         table[f"rare{i}"] = table["x0"].where(random.random(rows) < 0.005)
     table["w"] = random.integers(1, 4, rows)
     table["y"] = (
@@ -70,10 +71,11 @@ def write_rows(path, seed, rows):
 
 def test_rows_that_straddle_blocks(pageboost, device):
     write_rows("data.csv", 0, 90_001)
-    pageboost("pack data.csv --label y --weight w --page-size 2500K -o new.pgb")
+    pageboost("pack data.csv --label y --weight w --page-size 2M -o new.pgb")
     write_version_1("new.pgb", "old.pgb")
     file = PageFile("new.pgb")
     stride = file.packed_bytes + 4 * file.row_entries
+    assert file.has_sparse_rows
     assert BLOCK % stride and file.page_rows[0] * stride > BLOCK and len(file.pages) > 1
     assert "version 1" in pageboost("info old.pgb").stdout
     assert "is sound" in pageboost("verify old.pgb").stdout

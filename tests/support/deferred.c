@@ -26,6 +26,8 @@ struct operation {
     uint32_t small_number;
     struct pgb_rows rows, destination;
     struct pgb_unpacking unpacking;
+    struct pgb_layout layout;
+    struct pgb_entry_pool pool;
     struct pgb_device_tree tree;
     struct pgb_margin_update update;
     struct pgb_quantizer quantizer;
@@ -198,6 +200,8 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
     X(select_sample_rows, \
       (const struct pgb_rows *a, const struct pgb_draw *b, const struct pgb_rows *c, uint32_t *d), \
       (.rows = *a, .draw = *b, .destination = *c, .to = d), (&op->rows, &op->draw, &op->destination, op->to)) \
+    X(copy_long_rows, (const struct pgb_rows *a, struct pgb_layout b, struct pgb_entry_pool c), \
+      (.rows = *a, .layout = b, .pool = c), (&op->rows, op->layout, op->pool)) \
     X(count_digits, \
       (const struct pgb_rows *a, uint64_t b, uint32_t c, uint64_t d[PGB_DIGIT_VALUES]), \
       (.rows = *a, .number = b, .small_number = c, .to = d), \

@@ -291,7 +291,7 @@ void place_rig(struct rig *rig, struct pgb_backend *backend, const pgb_data *dat
     struct pgb_stream *stream = &rig->stream;
     struct pgb_prefetcher *prefetcher = &stream->prefetcher;
     const struct pgb_pagefile *file = &data->pagefile;
-    pgb_stream_init(stream, backend, file, objective, 0);
+    pgb_stream_init(stream, backend, file, objective, 0, 0);
     place_state(stream, placement);
     stream->slot_rows = pgb_divide_up(file->max_page_rows * PLACES[placement].slot, 6);
     prefetcher->unpacked_pages = file->page_count * PLACES[placement].unpacked / 6;

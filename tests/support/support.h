@@ -28,6 +28,7 @@ void add_pagefile_tests(void);
 void add_column_tests(void);
 void add_binning_tests(void);
 void add_stream_tests(void);
+void add_long_row_tests(void);
 void add_histogram_tests(void);
 void add_sampler_tests(void);
 void add_grower_tests(void);

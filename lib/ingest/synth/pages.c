@@ -100,9 +100,9 @@ static pgb_status write_pages(struct job *job, const struct pgb_params *params,
     struct pgb_schema *schema = &pagefile->schema;
     PGB_TRY(make_schema(job, pgb_pack_max_bin(params), error));
     const uint64_t page_bytes = pgb_pack_page_bytes(params, workload->budget_bytes);
-    const uint32_t page_rows = pgb_schema_page_rows(schema, workload->rows, page_bytes);
+    const uint32_t page_rows = pgb_page_rows(pagefile, workload->rows, page_bytes);
     const uint64_t writer_bytes =
-        pgb_writer_bytes(page_rows * pgb_page_row_bytes(schema), schema->column_count);
+        pgb_writer_bytes(pgb_max_page_bytes(pagefile, page_rows), schema->column_count);
     PGB_TRY(pgb_workload_check_budget(workload, sizeof *job + writer_bytes + 2 * schema->held_bytes,
                                       error));
     PGB_TRY(pgb_schema_allocate_cuts(schema, error));
