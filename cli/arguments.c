@@ -73,6 +73,7 @@ static pgb_status set_param(struct call *call, const char *option, const pgb_par
                                         "drop",
                                         "eval_metric",
                                         "interaction_constraints",
+                                        "keep",
                                         "missing",
                                         "monotone_constraints",
                                         "quantile_alpha",

@@ -42,6 +42,17 @@ static void print_data_summary(const pgb_data_info *info)
            (double)decoded_bytes / (double)info->stored_bytes);
 }
 
+static void print_kept_columns(const pgb_data *data)
+{
+    const char *name = NULL;
+    uint32_t column = 0;
+    for (size_t i = 0; pgb_data_describe_kept(data, i, &name, &column) == PGB_OK; i++) {
+        printf("kept      column %u%s", column, *name ? ", " : "");
+        print_text(stdout, name);
+        printf("\n");
+    }
+}
+
 static void print_data_features(const pgb_data *data)
 {
     printf("\nfeature  kind       bins    bits  missing  name\n");
@@ -66,6 +77,7 @@ static pgb_status show_data(const char *path, pgb_error *error)
     pgb_data_info info = {.size = sizeof info};
     pgb_data_describe(data, &info);
     print_data_summary(&info);
+    print_kept_columns(data);
     print_data_features(data);
     pgb_data_free(data);
     return PGB_OK;

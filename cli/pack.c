@@ -112,6 +112,8 @@ static void print_other_roles(const struct call *call, const pgb_data_info *info
         print_row("", "id", "left out", "", param_value(call, "id"));
     if (param_value(call, "drop"))
         print_row("", "dropped", "left out", "", param_value(call, "drop"));
+    if (param_value(call, "keep"))
+        print_row("", "kept", "text", "", param_value(call, "keep"));
 }
 
 static void print_pack_summary(const struct call *call, const pgb_data *data, const char *path)

@@ -1,7 +1,6 @@
-/* Cuts a packed page into blocks, and finds and decodes the blocks that a read needs. */
+/* Cuts a packed page into blocks, and finds the blocks that a read needs. */
 #include "pagefile/directory.h"
 
-#include <lz4.h>
 #include <xxhash.h>
 
 uint32_t pgb_cut_blocks(const struct pgb_schema *schema, const struct pgb_page_chunk *chunks,
@@ -32,8 +31,7 @@ const char *pgb_open_directory(const struct pgb_schema *schema, const struct pgb
     uint64_t decoded_bytes = 0;
     bool possible = true;
     for (const struct pgb_block *block = directory; block < directory + page->blocks; block++) {
-        possible &= block->stored_bytes >= 1 && block->stored_bytes <= block->decoded_bytes &&
-                    block->decoded_bytes <= PGB_BLOCK_BYTES;
+        possible &= pgb_block_is_possible(*block, PGB_BLOCK_BYTES);
         stored_bytes += block->stored_bytes;
         decoded_bytes += block->decoded_bytes;
     }
@@ -91,16 +89,4 @@ bool pgb_next_extent(const struct pgb_schema *schema, const struct pgb_page *pag
         at = after;
     }
     return found;
-}
-
-const char *pgb_decode_block(struct pgb_block block, const uint8_t *stored, uint8_t *decoded)
-{
-    if (XXH3_64bits(stored, block.stored_bytes) != block.checksum)
-        return PGB_BAD_CHECKSUM;
-    if (block.stored_bytes == block.decoded_bytes)
-        memcpy(decoded, stored, block.decoded_bytes);
-    else if (LZ4_decompress_safe((const char *)stored, (char *)decoded, (int)block.stored_bytes,
-                                 (int)block.decoded_bytes) != (int)block.decoded_bytes)
-        return "a block does not decode";
-    return NULL;
 }

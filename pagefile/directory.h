@@ -3,8 +3,7 @@
  *
  *     | directory: blocks, then each chunk's count | block | block | ... | padding to a sector |
  *
- * Each page has its own directory, so the file's index does not grow with the number of columns.
- * Private to pagefile/. */
+ * Each page has its own directory, so the file's index does not grow with the number of columns. */
 #ifndef PGB_PAGEFILE_DIRECTORY_H
 #define PGB_PAGEFILE_DIRECTORY_H
 
@@ -16,8 +15,6 @@ enum {
     /* The buffer for one read: a block's bytes, rounded out to sectors at both ends. */
     PGB_READ_BYTES = PGB_BLOCK_BYTES + 2 * PGB_SECTOR_BYTES,
 };
-
-#define PGB_BAD_CHECKSUM "a checksum does not match"
 
 static inline uint64_t pgb_directory_bytes(const struct pgb_schema *schema, uint64_t blocks)
 {
@@ -61,8 +58,5 @@ struct pgb_extent pgb_start_extents(const struct pgb_schema *schema, const struc
 bool pgb_next_extent(const struct pgb_schema *schema, const struct pgb_page *page,
                      const struct pgb_block *directory, const struct pgb_page_chunk *chunks,
                      struct pgb_extent *extent);
-
-/* Verifies a block's checksum, and decompresses or copies it. */
-const char *pgb_decode_block(struct pgb_block block, const uint8_t *stored, uint8_t *decoded);
 
 #endif

@@ -44,6 +44,12 @@ uint64_t pgb_metadata_pages_offset(struct pgb_pagefile *pagefile)
                         PGB_SECTOR_BYTES);
 }
 
+static uint64_t index_offset(const struct pgb_pagefile *pagefile)
+{
+    return pagefile->pages_offset + pagefile->pages_bytes +
+           pgb_round_up(pagefile->kept.stored_bytes, PGB_SECTOR_BYTES);
+}
+
 static pgb_status write_part(part_fn *part, struct pgb_pagefile *pagefile,
                              const struct pgb_file *file, struct extent *extent, pgb_error *error)
 {
@@ -66,7 +72,7 @@ pgb_status pgb_metadata_write(struct pgb_pagefile *pagefile, const struct pgb_fi
     struct preamble preamble = {
         .version = PGB_PAGEFILE_VERSION,
         .header.offset = sizeof preamble,
-        .index.offset = pagefile->pages_offset + pagefile->pages_bytes,
+        .index.offset = index_offset(pagefile),
     };
     memcpy(preamble.magic, MAGIC, sizeof MAGIC);
     PGB_TRY(write_part(pgb_visit_header, pagefile, file, &preamble.header, error));
@@ -155,7 +161,7 @@ pgb_status pgb_metadata_read(struct pgb_pagefile *pagefile, pgb_error *error)
     pagefile->pages_offset =
         pgb_round_up(preamble.header.offset + preamble.header.bytes, PGB_SECTOR_BYTES);
     PGB_TRY(read_part(pgb_visit_index, "index", pagefile, preamble.index, error));
-    if (pagefile->pages_offset + pagefile->pages_bytes != preamble.index.offset)
+    if (index_offset(pagefile) != preamble.index.offset)
         return fail_damaged(pagefile, "index", error);
     return PGB_OK;
 }

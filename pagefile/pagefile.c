@@ -19,7 +19,8 @@ void pgb_pagefile_close(struct pgb_pagefile *pagefile)
     free(pagefile->labels.distinct);
     free(pagefile->pages);
     free(pagefile->version_1_blocks);
-    free(pagefile->join.kept);
+    pgb_kept_close(&pagefile->kept);
+    free(pagefile->join.features);
     for (size_t i = 0; i < pagefile->join.range_count; i++)
         pgb_recoder_close(&pagefile->join.ranges[i].recoder);
     free(pagefile->join.ranges);
@@ -93,6 +94,7 @@ uint64_t pgb_pagefile_next_gap(const struct pgb_pagefile *pagefile, uint64_t row
 static uint64_t index_bytes(const struct pgb_pagefile *pagefile)
 {
     return pagefile->page_count * sizeof(struct pgb_page) + pagefile->join.held_bytes +
+           pagefile->kept.block_capacity * sizeof(struct pgb_kept_block) +
            pagefile->version_1_capacity * sizeof(struct pgb_block);
 }
 

@@ -1,6 +1,6 @@
 /* An open page file: its schema and its index. docs/page-file.md specifies the format.
  *
- *     | preamble, header | page 0 | page 1 | ... | index |
+ *     | preamble, header | page 0 | page 1 | ... | kept columns | index |
  *
  * A page has three forms: stored (directory.h), packed (math/packed.h) and unpacked (math/rows.h).
  */
@@ -9,24 +9,17 @@
 
 #include "base/file.h"
 #include "pagefile/categories.h"
+#include "pagefile/kept.h"
 #include "pagefile/recode.h"
 #include "pagefile/row_lengths.h"
 
 enum {
     PGB_PAGEFILE_VERSION = 2,
-    PGB_BLOCK_BYTES = 1 << 20,
     PGB_MAX_PAGE_BYTES = 1 << 30, /* by pgb_page_bytes, in the layout of the page's own file */
 };
 
 /* The limit on a page in any form and layout, which keeps offsets within 32 bits. */
 #define PGB_MAX_WIDENED_PAGE_BYTES (3ULL << 30)
-
-/* One block of a stored page, as the page's directory lists it. */
-struct pgb_block {
-    uint32_t decoded_bytes;
-    uint32_t stored_bytes; /* equal to `decoded_bytes` if the block is not compressed */
-    uint64_t checksum;     /* XXH3 hash of the stored bytes */
-};
 
 struct pgb_page {
     uint64_t first_row;
@@ -62,7 +55,7 @@ struct pgb_join {
     uint64_t rows_elsewhere;
     uint64_t path_conflicts; /* paths that lead to different rows on different hosts */
     uint64_t unread_copies;  /* copies of a file that are skipped because their pages differ */
-    uint8_t *kept; /* a mask of the shards' features that the data set has; NULL for all */
+    uint8_t *features; /* a mask of the shards' features that the data set has; NULL for all */
     uint32_t dropped_features;
     struct pgb_shard_range *ranges;
     size_t range_count;
@@ -101,6 +94,7 @@ struct pgb_pagefile {
     size_t page_capacity;
     struct pgb_block *version_1_blocks;
     size_t version_1_capacity;
+    struct pgb_kept kept; /* empty in a joined data set */
     struct pgb_join join;
 };
 

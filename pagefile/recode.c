@@ -20,7 +20,7 @@ static bool needs_recoding(const struct pgb_schema *from, const struct pgb_schem
 }
 
 pgb_status pgb_recoder_open(struct pgb_recoder *recoder, const struct pgb_schema *from,
-                            const uint8_t *kept, const struct pgb_schema *to, pgb_error *error)
+                            const uint8_t *selected, const struct pgb_schema *to, pgb_error *error)
 {
     if (!needs_recoding(from, to))
         return PGB_OK;
@@ -37,7 +37,7 @@ pgb_status pgb_recoder_open(struct pgb_recoder *recoder, const struct pgb_schema
     for (uint32_t feature = 0; feature < features; feature++) {
         struct pgb_feature_target *target = &recoder->targets[feature];
         target->feature = PGB_NO_COLUMN;
-        if (!pgb_has_feature(kept, feature))
+        if (!pgb_has_feature(selected, feature))
             continue;
         *target = next;
         const uint32_t bits = to->fields[next.feature++].stored_bits;

@@ -23,10 +23,10 @@ struct pgb_recoder {
     uint64_t held_bytes;
 };
 
-/* Prepares a conversion. `to` has the features of `from` that are in the mask `kept`, in order, and
- * must be able to represent all their values. */
+/* Prepares a conversion. `to` has the features of `from` that are in the mask `selected`, in order,
+ * and must be able to represent all their values. */
 pgb_status pgb_recoder_open(struct pgb_recoder *recoder, const struct pgb_schema *from,
-                            const uint8_t *kept, const struct pgb_schema *to, pgb_error *error);
+                            const uint8_t *selected, const struct pgb_schema *to, pgb_error *error);
 void pgb_recoder_close(struct pgb_recoder *recoder);
 
 /* Returns an upper bound on the size of a converted page's chunks, given that of the source's. */

@@ -291,6 +291,47 @@ static void visit_page(struct pgb_serializer *io, struct pgb_pagefile *pagefile,
     pgb_require(io, pagefile->rows <= PGB_MAX_ROWS);
 }
 
+static void visit_kept(struct pgb_serializer *io, struct pgb_kept *kept, uint32_t table_width)
+{
+    uint32_t columns = kept->column_count;
+    PGB_VISIT(io, columns);
+    if (columns == 0)
+        return;
+    if (can_read(io, (uint64_t)columns * MIN_COLUMN_BYTES))
+        io->status = PGB_NEW(kept->columns, columns, NULL);
+    if (io->status != PGB_OK)
+        return;
+    kept->column_count = columns;
+    for (uint32_t column = 0; column < columns; column++)
+        visit_column(io, &kept->columns[column], table_width);
+
+    uint64_t blocks = kept->block_count;
+    PGB_VISIT(io, blocks);
+    if (pgb_require(io, blocks <= PGB_MAX_ROWS) && can_read(io, blocks * sizeof *kept->blocks))
+        io->status =
+            pgb_grow(&kept->blocks, &kept->block_capacity, blocks, sizeof *kept->blocks, NULL);
+    pgb_visit(io, kept->blocks, blocks * sizeof *kept->blocks);
+    if (io->status == PGB_OK)
+        kept->block_count = blocks;
+}
+
+/* Checks that each kept column's blocks have a cell for every row, and adds up their size. */
+static void check_kept(struct pgb_serializer *io, struct pgb_kept *kept, uint64_t rows)
+{
+    uint64_t *cells = NULL;
+    io->status = PGB_NEW(cells, kept->column_count, NULL);
+    for (size_t i = 0; i < kept->block_count && io->status == PGB_OK; i++) {
+        const struct pgb_kept_block block = kept->blocks[i];
+        if (pgb_require(io, block.column < kept->column_count && block.rows >= 1 &&
+                                pgb_block_is_possible(block.block, PGB_KEPT_BLOCK_BYTES)))
+            cells[block.column] += block.rows;
+        kept->stored_bytes += block.block.stored_bytes;
+    }
+    for (uint32_t column = 0; column < kept->column_count && io->status == PGB_OK; column++)
+        pgb_require(io, cells[column] == rows);
+    free(cells);
+}
+
 /* Whether `sum` is a possible total of `count` weights. Training scales weights by this total. */
 static bool is_possible_weight_sum(const struct pgb_schema *schema, double sum, uint64_t count)
 {
@@ -311,11 +352,14 @@ void pgb_visit_index(struct pgb_serializer *io, struct pgb_pagefile *pagefile)
         PGB_VISIT(io, pagefile->last_group_id);
         if (schema->stored_entries > 0)
             visit_row_lengths(io, pagefile);
+        visit_kept(io, &pagefile->kept, schema->columns.table_width);
     }
     PGB_VISIT(io, pages);
     pgb_require(io, pages >= 1);
     for (size_t page = 0; page < pages && io->status == PGB_OK; page++)
         visit_page(io, pagefile, page);
+    if (pagefile->kept.column_count > 0 && can_read(io, 0))
+        check_kept(io, &pagefile->kept, pagefile->rows);
 
     const double group_weight = pagefile->labels.group_weight_sum;
     pgb_require(io, is_possible_weight_sum(schema, pagefile->labels.weight_sum, pagefile->rows));

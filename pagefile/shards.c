@@ -178,11 +178,11 @@ static void choose_widths(struct pgb_schema *schema)
 pgb_status pgb_join_lay_out(struct pgb_pagefile *whole, pgb_error *error)
 {
     struct pgb_schema *schema = &whole->schema;
-    if (whole->join.kept) {
+    if (whole->join.features) {
         /* The digests are of all the features, so add which of them are kept. */
         whole->digests[PGB_SECTION_BINS] = pgb_hash_bytes(
-            whole->digests[PGB_SECTION_BINS], whole->join.kept, pgb_feature_mask_bytes(schema));
-        whole->join.dropped_features = pgb_schema_keep_features(schema, whole->join.kept);
+            whole->digests[PGB_SECTION_BINS], whole->join.features, pgb_feature_mask_bytes(schema));
+        whole->join.dropped_features = pgb_schema_select_features(schema, whole->join.features);
     }
     choose_widths(schema);
     /* Reallocate the cuts, because categorical features may have gained bins. */
@@ -235,7 +235,8 @@ pgb_status pgb_join_add_pages(struct pgb_pagefile *whole, const struct pgb_pagef
         .rows_skipped =
             first_number + file->pages[first_page].first_row - pgb_pagefile_own_rows(whole),
     };
-    PGB_TRY(pgb_recoder_open(&range->recoder, &file->schema, join->kept, &whole->schema, error));
+    PGB_TRY(
+        pgb_recoder_open(&range->recoder, &file->schema, join->features, &whole->schema, error));
     join->held_bytes += sizeof *range + range->recoder.held_bytes;
     whole->max_directory_bytes = pgb_max(whole->max_directory_bytes, file->max_directory_bytes);
     for (uint64_t page = first_page; page < end_page; page++)

@@ -63,7 +63,7 @@ pgb_status pgb_shards_add(struct pgb_shards *shards, struct pgb_shard *shard, pg
 void pgb_shards_close(struct pgb_shards *shards);
 
 /* Merges `file`'s schema, label summary and counts into `whole`, which must start zeroed, apart
- * from `join.kept`. */
+ * from `join.features`. */
 pgb_status pgb_join_add_metadata(struct pgb_pagefile *whole, const struct pgb_pagefile *file,
                                  pgb_error *error);
 /* Fixes the row layout of the joined data set, once every file's metadata has been added. */

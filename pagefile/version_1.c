@@ -37,8 +37,7 @@ void pgb_visit_version_1_page(struct pgb_serializer *io, struct pgb_pagefile *pa
                                                 (uint32_t)pgb_min(PGB_BLOCK_BYTES, bytes - done)};
             PGB_VISIT(io, block->stored_bytes);
             PGB_VISIT(io, block->checksum);
-            pgb_require(io,
-                        block->stored_bytes >= 1 && block->stored_bytes <= block->decoded_bytes);
+            pgb_require(io, pgb_block_is_possible(*block, PGB_BLOCK_BYTES));
             page->stored_bytes += (uint32_t)pgb_round_up(block->stored_bytes, PGB_SECTOR_BYTES);
         }
     }

@@ -1,7 +1,6 @@
 /* Packs pages of rows by column, compresses them with LZ4, and writes them to a page file. */
 #include "pagefile/writer.h"
 
-#include <lz4.h>
 #include <stdatomic.h>
 #include <xxhash.h>
 
@@ -173,17 +172,11 @@ static const uint8_t *stored_form(const struct pgb_writer *writer, size_t number
            writer->block_starts[number].packed_offset;
 }
 
-/* A block stays raw, which is faster to read, unless LZ4 saves a sixteenth of it. */
 static void compress_block(void *context, size_t number, unsigned worker)
 {
     const struct pgb_writer *writer = context;
-    struct pgb_block *block = &writer->blocks[number];
     const uint32_t offset = writer->block_starts[number].packed_offset;
-    const int size = (int)block->decoded_bytes;
-    const int bytes = LZ4_compress_default((const char *)writer->first + offset,
-                                           (char *)writer->second + offset, size, size / 16 * 15);
-    block->stored_bytes = (uint32_t)(bytes ? bytes : size);
-    block->checksum = XXH3_64bits(stored_form(writer, number), block->stored_bytes);
+    pgb_encode_block(&writer->blocks[number], writer->first + offset, writer->second + offset);
 }
 
 /* Compresses the packed page, and returns its entry for the index, without the checksum. */
@@ -274,13 +267,18 @@ pgb_status pgb_writer_put_page(struct pgb_writer *writer, pgb_error *error)
     return PGB_OK;
 }
 
-pgb_status pgb_writer_finish(struct pgb_writer *writer, pgb_error *error)
+pgb_status pgb_writer_finish(struct pgb_writer *writer, struct pgb_kept_writer *kept,
+                             pgb_error *error)
 {
     PGB_TRY(await_write(writer, error));
     /* Free the page buffers first, so that the serialized metadata fits in the same budget. */
     free(writer->first);
     writer->first = NULL;
     pgb_file_bypass_cache(writer->file, false);
+    const struct pgb_pagefile *pagefile = writer->pagefile;
+    if (kept)
+        PGB_TRY(pgb_kept_writer_finish(kept, writer->file,
+                                       pagefile->pages_offset + pagefile->pages_bytes, error));
     return pgb_metadata_write(writer->pagefile, writer->file, error);
 }
 

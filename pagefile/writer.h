@@ -53,8 +53,10 @@ pgb_status pgb_writer_open(struct pgb_writer *writer, struct pgb_pagefile *pagef
 struct pgb_blank_page pgb_writer_blank_page(struct pgb_writer *writer, uint32_t rows);
 pgb_status pgb_writer_put_page(struct pgb_writer *writer, pgb_error *error);
 
-/* Waits for the last page, then writes the metadata. `pagefile->labels` must be set. */
-pgb_status pgb_writer_finish(struct pgb_writer *writer, pgb_error *error);
+/* Waits for the last page, then writes the kept columns, unless `kept` is NULL, and the metadata.
+ * `pagefile->labels` must be set. */
+pgb_status pgb_writer_finish(struct pgb_writer *writer, struct pgb_kept_writer *kept,
+                             pgb_error *error);
 void pgb_writer_close(struct pgb_writer *writer);
 
 #endif

@@ -27,6 +27,14 @@ def checked(content, offset, length, checksum):
     return part
 
 
+def decompress(block, size):
+    if len(block) == size:
+        return block
+    raw = ctypes.create_string_buffer(size)
+    assert lz4.LZ4_decompress_safe(block, raw, len(block), size) == size
+    return raw.raw
+
+
 def digest_of(section):
     total = 0
     for number, row in enumerate(section):
@@ -63,7 +71,9 @@ class Fields(io.BytesIO):
         position, name, flags = self.take("I"), self.text(), self.take("B")
         levels = [self.text() for _ in range(self.take("I"))]
         there = position != NO_COLUMN
-        return SimpleNamespace(there=there, name=name, categorical=flags & 1, levels=levels)
+        return SimpleNamespace(
+            there=there, position=position, name=name, categorical=flags & 1, levels=levels
+        )
 
 
 class PageFile:
@@ -83,6 +93,7 @@ class PageFile:
             offset = round_up(offset, SECTOR)
             self.pages.append(self.read_page(content, offset, *index.take("5IQ")))
             offset += len(self.pages[-1].stored)
+        self.kept = self.read_kept(content, round_up(offset, SECTOR))
         assert header.read() == index.read() == b""
 
         self.page_rows = [page.rows for page in self.pages]
@@ -133,6 +144,21 @@ class PageFile:
         *self.digests, self.groups = index.take("6Q")
         self.first_group_id, self.last_group_id = index.take("2Q")
         self.row_lengths = index.take("77Q") if self.has_sparse_rows else None
+        self.kept_columns = [index.column() for _ in range(index.take("I"))]
+        blocks = index.take("Q") if self.kept_columns else 0
+        self.kept_blocks = [index.take("4IQ") for _ in range(blocks)]
+
+    def read_kept(self, content, offset):
+        """Returns each kept column's cells, by its name or else its position."""
+        cells = [[] for _ in self.kept_columns]
+        self.kept_offset, self.kept_stored = offset, b""
+        for column, rows, size, length, checksum in self.kept_blocks:
+            block = checked(content, offset + len(self.kept_stored), length, checksum)
+            self.kept_stored += block
+            *texts, rest = decompress(block, size).decode().split("\0")
+            assert (len(texts), rest) == (rows, "")
+            cells[column] += texts
+        return {c.name or c.position: own for c, own in zip(self.kept_columns, cells, strict=True)}
 
     def read_page(
         self, content, offset, rows, entries, blocks, stored_bytes, decoded_bytes, checksum
@@ -140,17 +166,13 @@ class PageFile:
         chunks = 5 + len(self.columns)
         directory = Fields(checked(content, offset, 16 * blocks + 4 * chunks, checksum))
         stored = content[offset : offset + stored_bytes]
-        page = SimpleNamespace(offset=offset, rows=rows, stored=stored, blocks=[], decoded=b"")
+        page = SimpleNamespace(offset=offset, rows=rows, stored=stored, decoded=b"")
         at = len(directory.getvalue())
         for _ in range(blocks):
             size, length, checksum = directory.take("IIQ")
-            page.blocks.append(block := checked(stored, at, length, checksum))
+            block = checked(stored, at, length, checksum)
             at += length
-            if length < size:
-                raw = ctypes.create_string_buffer(size)
-                assert lz4.LZ4_decompress_safe(block, raw, length, size) == size
-                block = raw.raw
-            page.decoded += block
+            page.decoded += decompress(block, size)
         assert (at, len(page.decoded)) == (stored_bytes, decoded_bytes)
         page.counts = directory.take(f"{chunks}I")
         assert page.counts[4] == entries

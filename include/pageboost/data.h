@@ -142,6 +142,12 @@ PGB_API const char *pgb_data_class_name(const pgb_data *data, size_t number);
  * none. */
 PGB_API const char *pgb_data_category_name(const pgb_data *data, size_t feature, size_t number);
 
+/* Describes the kept column `index`: sets `*name`, which is owned by the data and is empty if the
+ * table had no header, and `*column`, its index in the source table. Returns PGB_ERROR_USAGE if
+ * `index` is out of range. Only data that is one whole page file has kept columns. */
+PGB_API pgb_status pgb_data_describe_kept(const pgb_data *data, size_t index, const char **name,
+                                          uint32_t *column);
+
 /* Describes feature number `index`. Returns PGB_ERROR_USAGE if `index` is out of range. */
 PGB_API pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index,
                                              pgb_feature_info *info);

@@ -154,11 +154,12 @@ static pgb_status check_overlap(struct pgb_team *comm, const pgb_source *tables,
 /* Chooses which features of page files to use: those of the training data `like` if there is any,
  * and otherwise all that are not dropped. */
 static pgb_status choose_features(const pgb_params *params, const pgb_data *like,
-                                  const struct pgb_pagefile *file, uint8_t **kept, pgb_error *error)
+                                  const struct pgb_pagefile *file, uint8_t **selected,
+                                  pgb_error *error)
 {
     if (like && !pgb_is_model(like))
-        return pgb_match_features(file, &like->pagefile.schema.columns, kept, error);
-    return pgb_drop_features(file, params->text.drop, kept, error);
+        return pgb_match_features(file, &like->pagefile.schema.columns, selected, error);
+    return pgb_drop_features(file, params->text.drop, selected, error);
 }
 
 /* Combines the shards of all processes into one data set. A single local file is used directly,
@@ -171,14 +172,14 @@ static pgb_status join_shards(const pgb_params *params, const pgb_data *like, bo
     const bool is_alone = pgb_is_single_process(params->comm) && shards->count == 1;
     if (!is_alone)
         PGB_TRY(pgb_shards_join(shards, params->comm, &data->pagefile, error));
-    uint8_t *kept = NULL;
+    uint8_t *selected = NULL;
     pgb_status status = PGB_OK;
     if (is_packed)
         status = choose_features(params, like, is_alone ? &shards->items->file : &data->pagefile,
-                                 &kept, error);
-    if (kept) {
+                                 &selected, error);
+    if (selected) {
         pgb_pagefile_close(&data->pagefile);
-        data->pagefile.join.kept = kept;
+        data->pagefile.join.features = selected;
         PGB_TRY(status);
         return pgb_shards_join(shards, params->comm, &data->pagefile, error);
     }
@@ -220,10 +221,10 @@ static pgb_status open_data(const pgb_params *params, const pgb_source *given, c
 
 /* Gives every process, even one without data, the mask of the features that are kept, if any are
  * left out. */
-static pgb_status share_kept_features(struct pgb_team *comm, const pgb_data *own, uint8_t **kept,
-                                      pgb_error *error)
+static pgb_status share_feature_mask(struct pgb_team *comm, const pgb_data *own, uint8_t **selected,
+                                     pgb_error *error)
 {
-    const uint8_t *mask = own ? own->pagefile.join.kept : NULL;
+    const uint8_t *mask = own ? own->pagefile.join.features : NULL;
     uint64_t sender = mask ? pgb_comm_rank(comm) : UINT64_MAX;
     PGB_TRY(pgb_allreduce_min(comm, &sender, error));
     if (sender == UINT64_MAX)
@@ -231,11 +232,11 @@ static pgb_status share_kept_features(struct pgb_team *comm, const pgb_data *own
     const uint64_t own_bytes = mask ? pgb_feature_mask_bytes(&own->shards.items->file.schema) : 0;
     uint64_t bytes = own_bytes;
     PGB_TRY(pgb_broadcast(comm, (uint32_t)sender, &bytes, sizeof bytes, error));
-    PGB_TRY(PGB_NEW(*kept, bytes, error));
+    PGB_TRY(PGB_NEW(*selected, bytes, error));
     if (mask)
-        memcpy(*kept, mask, pgb_min(bytes, own_bytes));
-    PGB_TRY(pgb_broadcast(comm, (uint32_t)sender, *kept, bytes, error));
-    if (own && !(mask && bytes == own_bytes && memcmp(*kept, mask, bytes) == 0))
+        memcpy(*selected, mask, pgb_min(bytes, own_bytes));
+    PGB_TRY(pgb_broadcast(comm, (uint32_t)sender, *selected, bytes, error));
+    if (own && !(mask && bytes == own_bytes && memcmp(*selected, mask, bytes) == 0))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "the processes leave out different features of their page files; give them "
                         "the same @{drop}");
@@ -251,7 +252,7 @@ static pgb_status share_data(struct pgb_team *comm, const pgb_data *own, pgb_dat
     if (own && own->pagefile.join.processes > 1)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "%s is shared already; use it as it is",
                         own->pagefile.file.name);
-    PGB_TRY(share_kept_features(comm, own, &data->pagefile.join.kept, error));
+    PGB_TRY(share_feature_mask(comm, own, &data->pagefile.join.features, error));
     shards->borrowed = true;
     for (size_t i = 0; own && i < pgb_max(own->shards.count, 1); i++) {
         struct pgb_shard copy = {.file =
@@ -369,6 +370,17 @@ const char *pgb_data_category_name(const pgb_data *data, size_t feature, size_t 
     const struct pgb_columns *columns = &data->pagefile.schema.columns;
     return feature < columns->feature_count ? pgb_level_name(&columns->features[feature], number)
                                             : NULL;
+}
+
+pgb_status pgb_data_describe_kept(const pgb_data *data, size_t index, const char **name,
+                                  uint32_t *column)
+{
+    const struct pgb_kept *kept = &data->pagefile.kept;
+    if (index >= kept->column_count)
+        return PGB_ERROR_USAGE;
+    *name = name_of(&kept->columns[index]);
+    *column = kept->columns[index].position;
+    return PGB_OK;
 }
 
 pgb_status pgb_data_describe_feature(const pgb_data *data, size_t index, pgb_feature_info *info)

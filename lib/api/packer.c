@@ -81,7 +81,8 @@ static pgb_status open_destination(struct pgb_packer *packer, const char *path, 
 static pgb_status refuse_table_params(const struct pgb_params *params, pgb_error *error)
 {
     static const char *const names[] = {
-        "weight", "group", "base_margin", "label_upper_bound", "drop", "id", "unseen_categories",
+        "weight", "group", "base_margin", "label_upper_bound",
+        "drop",   "keep",  "id",          "unseen_categories",
     };
     for (size_t i = 0; i < PGB_COUNT_OF(names); i++)
         if (pgb_params_given(params, names[i]))

@@ -107,14 +107,31 @@ static pgb_status check_pages(struct job *job, const struct pgb_params *params,
     return PGB_OK;
 }
 
+static pgb_status check_kept_column(const struct pgb_pagefile *file, uint32_t column,
+                                    const struct pgb_params *params, pgb_error *error)
+{
+    struct pgb_kept_reader reader;
+    pgb_status status = pgb_kept_reader_open(&reader, file, column, 0, error);
+    for (uint64_t row = 0; status == PGB_OK && row < file->rows; row++) {
+        const char *text = NULL;
+        status = pgb_read_kept_cell(&reader, &text, error);
+        if (status == PGB_OK && reader.cells_left == 0)
+            status = pgb_check_cancel(&params->cancel, error);
+    }
+    pgb_kept_reader_close(&reader);
+    return status;
+}
+
 static pgb_status verify_file(const pgb_params *params, const struct pgb_pagefile *file,
                               pgb_damage_fn *report, void *context, pgb_error *error)
 {
     struct job job = {.file = file};
-    const pgb_status status = check_pages(&job, params, report, context, error);
+    pgb_status status = check_pages(&job, params, report, context, error);
     pgb_pool_free(job.pool);
     pgb_page_loader_close(&job.loader);
     free(job.rows);
+    for (uint32_t column = 0; status == PGB_OK && column < file->kept.column_count; column++)
+        status = check_kept_column(file, column, params, error);
     return status;
 }
 

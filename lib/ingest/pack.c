@@ -72,7 +72,7 @@ static uint64_t scratch_memory_bytes(const struct pgb_packing *packing)
     const struct pgb_pagefile *pagefile = packing->pagefile;
     if (!spool->scratch_in_memory)
         return 0;
-    return pgb_spool_scratch_bytes(spool) +
+    return pgb_spool_scratch_bytes(spool) + pagefile->kept.stored_bytes +
            (pagefile->file.name ? pgb_max_page_bytes(pagefile, spool->rows) : 0);
 }
 
@@ -85,7 +85,8 @@ static uint64_t bytes_needed(const struct pgb_packing *packing, uint64_t budget_
     const uint64_t copies =
         sparse && !packing->like && !pgb_columns_have_gaps(&packing->pagefile->schema.columns) ? 1
                                                                                                : 2;
-    return PGB_INPUT_BYTES + pgb_summary_bytes() + copies * schema_bytes(packing) +
+    return PGB_INPUT_BYTES + pgb_kept_writer_bytes(packing->pagefile->kept.column_count) +
+           pgb_summary_bytes() + copies * schema_bytes(packing) +
            pgb_spool_bytes(&packing->pagefile->schema.columns, sparse) + thread_bytes(packing) +
            finishing_bytes(packing, budget_bytes) + scratch_memory_bytes(packing);
 }
@@ -277,6 +278,21 @@ static pgb_status sink_take(void *context, const struct pgb_batch *batch, pgb_er
     return pgb_packing_add(packing, batch, error);
 }
 
+static pgb_status sink_begin_kept(void *context, const struct pgb_column *columns, uint32_t count,
+                                  pgb_error *error)
+{
+    struct pgb_packing *packing = context;
+    return pgb_kept_writer_open(&packing->kept, &packing->pagefile->kept, columns, count,
+                                packing->params->text.scratch, error);
+}
+
+static pgb_status sink_keep(void *context, uint32_t column, const char *text, size_t length,
+                            pgb_error *error)
+{
+    struct pgb_packing *packing = context;
+    return pgb_kept_writer_add(&packing->kept, column, text, length, error);
+}
+
 static pgb_status sink_fill_in(void *context, uint32_t feature, const float *values,
                                pgb_error *error)
 {
@@ -305,6 +321,8 @@ struct pgb_sink pgb_packing_sink(struct pgb_packing *packing)
 {
     return (struct pgb_sink){.begin = sink_begin,
                              .take = sink_take,
+                             .begin_kept = sink_begin_kept,
+                             .keep = sink_keep,
                              .fill_in = sink_fill_in,
                              .end = sink_end,
                              .spare_bytes = spare_bytes,
@@ -400,12 +418,14 @@ pgb_status pgb_packing_finish(struct pgb_packing *packing, const struct pgb_file
                                error));
     PGB_TRY(complete_schema_in_budget(packing, error));
     PGB_TRY(choose_page_rows(packing, &page_rows, error));
-    return pgb_write_pages(packing->pagefile, spool, &packing->level_order, page_rows, file, error);
+    return pgb_write_pages(packing->pagefile, spool, &packing->level_order, &packing->kept,
+                           page_rows, file, error);
 }
 
 void pgb_packing_close(struct pgb_packing *packing)
 {
     pgb_spool_close(&packing->spool);
+    pgb_kept_writer_close(&packing->kept);
     pgb_summary_close(&packing->summary);
     pgb_level_order_close(&packing->level_order);
     pgb_pool_free(packing->pool);

@@ -25,6 +25,7 @@ struct pgb_packing {
     uint64_t finishing_bytes; /* the part of `needed_bytes` that is used only after the last row */
     struct pgb_pool *pool;
     struct pgb_spool spool;
+    struct pgb_kept_writer kept;
 
     struct pgb_summary summary;
     struct pgb_level_order level_order;

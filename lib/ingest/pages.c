@@ -347,8 +347,8 @@ static pgb_status write_all_pages(struct job *job, uint32_t page_rows, pgb_error
 }
 
 pgb_status pgb_write_pages(struct pgb_pagefile *pagefile, struct pgb_spool *spool,
-                           const struct pgb_level_order *level_order, uint32_t page_rows,
-                           const struct pgb_file *file, pgb_error *error)
+                           const struct pgb_level_order *level_order, struct pgb_kept_writer *kept,
+                           uint32_t page_rows, const struct pgb_file *file, pgb_error *error)
 {
     struct job job = {.spool = spool};
     pgb_status status = pgb_writer_open(&job.writer, pagefile, file, spool->pool, page_rows, error);
@@ -359,7 +359,7 @@ pgb_status pgb_write_pages(struct pgb_pagefile *pagefile, struct pgb_spool *spoo
     free(job.binner.trees);
     free(job.binner.blank_row);
     if (status == PGB_OK)
-        status = pgb_writer_finish(&job.writer, error);
+        status = pgb_writer_finish(&job.writer, kept, error);
     pgb_writer_close(&job.writer);
     return status;
 }

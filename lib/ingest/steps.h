@@ -115,7 +115,7 @@ uint64_t pgb_binning_bytes(const struct pgb_columns *columns, bool sparse);
  * complete. A page has `page_rows` rows, or fewer to avoid splitting a query group; no group may be
  * longer than `page_rows`. */
 pgb_status pgb_write_pages(struct pgb_pagefile *pagefile, struct pgb_spool *spool,
-                           const struct pgb_level_order *level_order, uint32_t page_rows,
-                           const struct pgb_file *file, pgb_error *error);
+                           const struct pgb_level_order *level_order, struct pgb_kept_writer *kept,
+                           uint32_t page_rows, const struct pgb_file *file, pgb_error *error);
 
 #endif

@@ -77,6 +77,13 @@ struct pgb_sink {
     /* Called once, before the first batch. May be NULL. */
     pgb_status (*begin)(void *context, const struct pgb_columns *columns, pgb_error *error);
     pgb_status (*take)(void *context, const struct pgb_batch *batch, pgb_error *error);
+    /* If the `keep` parameter is given, `begin_kept` is called after `begin` with the columns that
+     * it names, and `keep` with each of their cells, in row order. Both are NULL to keep nothing.
+     */
+    pgb_status (*begin_kept)(void *context, const struct pgb_column *columns, uint32_t count,
+                             pgb_error *error);
+    pgb_status (*keep)(void *context, uint32_t column, const char *text, size_t length,
+                       pgb_error *error);
     /* Called after the last batch for each feature whose tagged NaNs turned out to be categories: a
      * NaN with tag t must become values[t]. Not called when reading with `like`. May be NULL. */
     pgb_status (*fill_in)(void *context, uint32_t feature, const float *values, pgb_error *error);

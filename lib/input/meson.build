@@ -9,6 +9,7 @@ sources += files(
   'dates.c',
   'groups.c',
   'header.c',
+  'kept.c',
   'row.c',
   'shards.c',
   'source.c',

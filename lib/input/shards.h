@@ -36,7 +36,7 @@ pgb_status pgb_shards_open(struct pgb_shards *shards, struct pgb_team *comm,
                            const pgb_source *source, pgb_error *error);
 
 /* Collective. Joins all processes' shards into the data set `whole`, which must start zeroed,
- * apart from `join.kept`. */
+ * apart from `join.features`. */
 pgb_status pgb_shards_join(const struct pgb_shards *shards, struct pgb_team *comm,
                            struct pgb_pagefile *whole, pgb_error *error);
 

@@ -121,8 +121,12 @@ static pgb_status begin_table(struct pgb_table *table, pgb_error *error)
     PGB_TRY(pgb_row_reader_open(&table->reader, input, &table->columns, error));
     table->batch_capacity = pgb_max(1, BATCH_BYTES / batch_row_bytes(&table->columns));
     PGB_TRY(open_batch(&table->batch, &table->columns, table->batch_capacity, error));
-    return input->sink.begin ? input->sink.begin(input->sink.context, &table->columns, error)
-                             : PGB_OK;
+    const struct pgb_sink *sink = &input->sink;
+    if (sink->begin)
+        PGB_TRY(sink->begin(sink->context, &table->columns, error));
+    return table->kept.count > 0
+               ? sink->begin_kept(sink->context, table->kept.columns, table->kept.count, error)
+               : PGB_OK;
 }
 
 /* Every file is matched to the training columns (`like`) if there are any. Otherwise files after
@@ -135,6 +139,7 @@ pgb_status pgb_table_begin_file(struct pgb_table *table, const struct pgb_record
     const struct pgb_columns *like = input->like || !begun ? input->like : &table->columns;
     PGB_TRY(pgb_totals_check(&table->totals, error));
     PGB_TRY(pgb_bind(&table->binding, first, input, like, error));
+    PGB_TRY(pgb_bind_kept(&table->kept, input, &table->binding, first, error));
     table->first_line = first->line;
     table->batch.source = first->source;
     table->batch.counts_rows = first->typed;
@@ -168,6 +173,7 @@ void pgb_table_close(struct pgb_table *table)
     pgb_libsvm_free(table->libsvm);
     pgb_row_reader_close(&table->reader);
     pgb_binding_close(&table->binding);
+    pgb_kept_columns_close(&table->kept);
     pgb_columns_close(&table->columns);
     free(table->batch.values);
     free(table->batch.base_margins);

@@ -4,6 +4,7 @@
 #define PGB_INPUT_TABLE_H
 
 #include "input/bytes.h"
+#include "input/kept.h"
 #include "input/row.h"
 
 /* Detects the row of totals that often ends a spreadsheet and would be trained on as a huge
@@ -33,6 +34,7 @@ struct pgb_table {
     const struct pgb_input *input;
     struct pgb_columns columns; /* defined by the first file */
     struct pgb_binding binding; /* the roles of the current file's columns */
+    struct pgb_kept_columns kept;
     struct pgb_row_reader reader;
     /* For LIBSVM files, used instead of `columns`, `binding` and `reader`. */
     struct pgb_libsvm *libsvm;

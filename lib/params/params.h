@@ -113,6 +113,7 @@ struct pgb_texts {
     char *base_margin;
     char *categorical;
     char *drop;
+    char *keep;
     char *id;
     char *missing;
     char *date_format;

@@ -81,6 +81,9 @@ const struct pgb_param pgb_param_table[] = {
      .help = "How dates are written, where that is not ISO 8601. Page files and models remember "
              "it."},
     {TEXT(drop, READING, "columns, separated by commas"), .help = "Columns to leave out."},
+    {TEXT(keep, PGB_JOB_PACK, "columns, separated by commas"),
+     .help = "Columns whose cells a page file also stores as they are, features or not, such as "
+             "ids for predict."},
     {TEXT(id, READING, "a column's name, or its index from 0"),
      .help = "A column that is no feature, and that predict copies to its output."},
     {PARAM(format, CHOICE, READING), .default_value = "auto", .choice = format_name,

@@ -24,6 +24,7 @@ struct reader {
     uint8_t *bins;     /* the packed fields of up to `batch_rows` rows */
     uint32_t *entries; /* the sparse entries of one row */
 
+    struct pgb_kept_reader ids; /* zeroed unless the rows' ids are asked for */
     struct pgb_row_map map;
     struct pgb_category_map categories;
 
@@ -118,6 +119,7 @@ static pgb_status flush(struct reader *reader, pgb_error *error)
     if (reader->batch.rows > 0)
         PGB_TRY(reader->sink->take(reader->sink->context, &reader->batch, error));
     reader->batch.rows = 0;
+    reader->batch.ids.used_bytes = 0;
     return PGB_OK;
 }
 
@@ -125,8 +127,16 @@ static bool batch_is_full(const struct reader *reader)
 {
     const size_t longest = reader->map.packed_count + reader->file->schema.layout.row_entries;
     return reader->batch.rows == reader->batch_rows ||
+           reader->batch.ids.used_bytes >= PGB_KEPT_BLOCK_BYTES ||
            (reader->row_starts &&
             reader->row_starts[reader->batch.rows] + longest > reader->batch_cells);
+}
+
+static pgb_status read_id(struct reader *reader, pgb_error *error)
+{
+    const char *text = NULL;
+    PGB_TRY(pgb_read_kept_cell(&reader->ids, &text, error));
+    return pgb_ids_add(&reader->batch.ids, text, strlen(text), error);
 }
 
 static pgb_status read_page(struct reader *reader, uint64_t page, pgb_error *error)
@@ -153,6 +163,8 @@ static pgb_status read_page(struct reader *reader, uint64_t page, pgb_error *err
             decode_dense(reader, fields);
         memcpy((uint8_t *)batch->base_margins + batch->rows++ * margin_bytes,
                margins + row * margin_bytes, margin_bytes);
+        if (reader->ids.file)
+            PGB_TRY(read_id(reader, error));
         if (batch_is_full(reader))
             PGB_TRY(flush(reader, error));
     }
@@ -167,7 +179,8 @@ static pgb_status check_budget(const struct reader *reader, uint64_t batch_bytes
     const uint64_t bytes = pgb_pagefile_held_bytes(&reader->stored) +
                            (file == &reader->narrowed ? pgb_pagefile_held_bytes(file) : 0) +
                            features * sizeof(uint32_t) + reader->categories.held_bytes +
-                           pgb_page_loader_bytes(file, 1) + batch_bytes;
+                           pgb_page_loader_bytes(file, 1) +
+                           (reader->ids.file ? 2 * PGB_KEPT_READER_BYTES : 0) + batch_bytes;
     const uint64_t planned = pgb_binned_bytes(&file->schema.columns) - INDEX_BYTES;
     const uint64_t extra = bytes - pgb_min(bytes, planned);
     const uint64_t used = pgb_plan_bytes(plan, PGB_ON_HOST);
@@ -221,18 +234,34 @@ static pgb_status open_file(struct reader *reader, const char *path, pgb_error *
     struct pgb_pagefile *stored = &reader->stored;
     struct pgb_pagefile *narrowed = &reader->narrowed;
     PGB_TRY(pgb_pagefile_open(stored, path, error));
-    PGB_TRY(pgb_match_features(stored, &reader->predictor->model->columns, &narrowed->join.kept,
+    PGB_TRY(pgb_match_features(stored, &reader->predictor->model->columns, &narrowed->join.features,
                                error));
-    reader->file = narrowed->join.kept ? narrowed : stored;
-    if (!narrowed->join.kept)
+    reader->file = narrowed->join.features ? narrowed : stored;
+    if (!narrowed->join.features)
         return PGB_OK;
     PGB_TRY(pgb_join_add_metadata(narrowed, stored, error));
     PGB_TRY(pgb_join_lay_out(narrowed, error));
     return pgb_join_add_pages(narrowed, stored, 0, 0, stored->page_count, error);
 }
 
-static pgb_status read_pages(struct reader *reader, const char *path, struct pgb_page_range pages,
-                             pgb_error *error)
+/* Starts to read the kept column `id` at row `first_row`, and sets `*column` to it. */
+static pgb_status open_ids(struct reader *reader, const char *id, uint64_t first_row,
+                           struct pgb_column *column, pgb_error *error)
+{
+    const struct pgb_kept *kept = &reader->stored.kept;
+    const uint32_t number = pgb_find_column(kept->columns, kept->column_count, id);
+    if (number == PGB_NO_COLUMN)
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "@{id} cannot take effect, because the page file %s keeps no column '%.64s'; "
+            "pack it with @{keep}, or give the file that it was packed from",
+            reader->stored.file.name, id);
+    *column = kept->columns[number];
+    return pgb_kept_reader_open(&reader->ids, &reader->stored, number, first_row, error);
+}
+
+static pgb_status read_pages(struct reader *reader, const char *path, const char *id,
+                             struct pgb_page_range pages, pgb_error *error)
 {
     const struct pgb_model *model = reader->predictor->model;
     const struct pgb_sink *sink = reader->sink;
@@ -244,20 +273,26 @@ static pgb_status read_pages(struct reader *reader, const char *path, struct pgb
     if (pages.first == 0)
         pgb_report_unseen_categories(&reader->categories, &file->schema.columns, path, reader->log);
     PGB_TRY(pgb_map_row(&reader->map, &file->schema, error));
+    struct pgb_columns columns = file->schema.columns; /* a shallow copy */
+    if (id)
+        PGB_TRY(
+            open_ids(reader, id, pgb_pagefile_first_row(file, pages.first), &columns.id, error));
     PGB_TRY(allocate_buffers(reader, error));
     if (sink->begin)
-        PGB_TRY(sink->begin(sink->context, &file->schema.columns, error));
+        PGB_TRY(sink->begin(sink->context, &columns, error));
     for (uint64_t page = pages.first; page < pgb_min(pages.end, file->page_count); page++)
         PGB_TRY(read_page(reader, page, error));
     return flush(reader, error);
 }
 
-pgb_status pgb_read_binned(const char *path, struct pgb_page_range pages,
+pgb_status pgb_read_binned(const char *path, const char *id, struct pgb_page_range pages,
                            const struct pgb_predictor *predictor, const struct pgb_sink *sink,
                            const struct pgb_log *log, pgb_error *error)
 {
     struct reader reader = {.predictor = predictor, .sink = sink, .log = log, .batch.source = path};
-    const pgb_status status = read_pages(&reader, path, pages, error);
+    const pgb_status status = read_pages(&reader, path, id, pages, error);
+    pgb_kept_reader_close(&reader.ids);
+    free(reader.batch.ids.texts);
     pgb_page_loader_close(&reader.loader);
     pgb_pagefile_close(&reader.narrowed);
     pgb_pagefile_close(&reader.stored);

@@ -126,8 +126,9 @@ pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_p
 uint64_t pgb_binned_bytes(const struct pgb_columns *columns);
 
 /* Feeds a page file's rows to `sink`, decoding each bin to its lower cut. Fails unless every split
- * threshold is a cut, so that rows reach the same leaves as their original values would. */
-pgb_status pgb_read_binned(const char *path, struct pgb_page_range pages,
+ * threshold is a cut, so that rows reach the same leaves as their original values would. `id` names
+ * the kept column that gives the batches their ids, or is NULL. */
+pgb_status pgb_read_binned(const char *path, const char *id, struct pgb_page_range pages,
                            const struct pgb_predictor *predictor, const struct pgb_sink *sink,
                            const struct pgb_log *log, pgb_error *error);
 

@@ -88,8 +88,8 @@ static pgb_status predict_pages(struct job *job, const char *path, const struct 
     pgb_status status = pgb_files_add(&files, path, error);
     for (size_t i = 0; status == PGB_OK && i < files.count; i++) {
         job->title = files.items[i].path;
-        status =
-            pgb_read_binned(job->title, job->pages, job->predictor, sink, &job->params->log, error);
+        status = pgb_read_binned(job->title, job->params->text.id, job->pages, job->predictor, sink,
+                                 &job->params->log, error);
     }
     pgb_files_close(&files);
     return status;
@@ -126,11 +126,6 @@ static pgb_status check_page_file_options(const struct job *job, const char *pat
             error, PGB_ERROR_USAGE,
             "%s cannot take effect on the page file %s; give it to pack, or give the text file",
             option, path);
-    if (params->text.id)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "@{id} cannot take effect on the page file %s, which keeps no ids; give "
-                        "the file that it was packed from",
-                        path);
     return pgb_check_unseen_option(params, path, error);
 }
 

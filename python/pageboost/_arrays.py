@@ -35,7 +35,7 @@ def check_params(given: Input, params: dict[str, Any]) -> None:
     for name in ("format", "index_base", "header", "delimiter", "decimal", "skip_lines", "comment"):
         if name in params:
             raise UsageError(f"{name} is for files, and the data is an array; leave it out")
-    for name in (*given.columns, *(name for name in COLUMN_ROLES if name in params)):
+    for name in (*given.columns, *(name for name in (*COLUMN_ROLES, "keep") if name in params)):
         raise UsageError(
             f"{name} names a column, and an array's columns are all features; give a data frame, "
             "or take that column out of the array"

@@ -101,11 +101,11 @@ def unlisted_columns(schema: Any, params: Mapping[str, Any], *listings: str) -> 
     }
 
 
-def _common_type(field: Any, is_exact: bool) -> Any:
+def _common_type(field: Any, is_exact: bool, is_kept: bool) -> Any:
     """Returns a type for `field` that is wide enough for the values of later batches.
 
     Batches may differ in type, as chunks of one CSV file do. Integers become float64 unless
-    `is_exact`.
+    `is_exact`, and dates become timestamps unless `is_kept`, when their text is stored.
     """
     import pyarrow as pa
 
@@ -115,7 +115,7 @@ def _common_type(field: Any, is_exact: bool) -> Any:
         return pa.large_string()
     if pa.types.is_integer(field.type):
         return field.type if is_exact else pa.float64()
-    if pa.types.is_date(field.type):
+    if pa.types.is_date(field.type) and not is_kept:
         return pa.timestamp("us")
     return pa.float32() if pa.types.is_float16(field.type) else field.type
 
@@ -162,11 +162,13 @@ def _stream(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[Any]:
 
     assert given.first is not None
     first = join(given.first).schema
-    inexact = unlisted_columns(first, params, "group", "categorical")
+    inexact = unlisted_columns(first, params, "group", "categorical", "keep")
     if given.numeric is not None:
         inexact = {index for index in inexact if first.names[index] in given.numeric}
+    not_kept = unlisted_columns(first, params, "keep")
     schema = pa.schema(
-        (item.name, _common_type(item, i not in inexact)) for i, item in enumerate(first)
+        (item.name, _common_type(item, i not in inexact, i not in not_kept))
+        for i, item in enumerate(first)
     )
     try:
         yield schema

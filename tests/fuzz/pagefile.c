@@ -1,6 +1,6 @@
 /* The fuzz target for page files. Padding would waste mutations and checksums would reject them, so
  *
- *     | header | index | each page's directory and blocks |
+ *     | header | index | each page's directory and blocks | kept blocks |
  *
  * is the input, from which a valid file is built. An input that starts with the magic number is
  * used as a whole file instead, with its metadata checksums fixed, to exercise the preamble and
@@ -41,6 +41,16 @@ static bool forge_pages(struct pgb_pagefile *pagefile, const struct pgb_file *fi
         INSIST(pgb_file_write(file, io.bytes + io.at, page->stored_bytes, page->offset, &error) ==
                PGB_OK);
         io.at += page->stored_bytes;
+    }
+    const struct pgb_kept *kept = &pagefile->kept;
+    if (kept->stored_bytes > io.size - io.at)
+        return false;
+    INSIST(pgb_file_write(file, io.bytes + io.at, kept->stored_bytes,
+                          pagefile->pages_offset + pagefile->pages_bytes, &error) == PGB_OK);
+    for (size_t i = 0; i < kept->block_count; i++) {
+        struct pgb_block *block = &kept->blocks[i].block;
+        block->checksum = XXH3_64bits(io.bytes + io.at, block->stored_bytes);
+        io.at += block->stored_bytes;
     }
     return true;
 }

@@ -37,8 +37,14 @@ def pagefile_seeds(pageboost):
     write("long.csv", "y,x\n" + "0.5,1\n2,3\n" * 700)
     write("rows.svm", SVM)
     write("runs.csv", "y,x,z\n" + "".join(f"{i % 3},{i // 9},{i % 300}\n" for i in range(400)))
+    entries = [range(i, i + (90 if i == 7 else 2)) for i in range(200)]
+    write(
+        "long.svm",
+        "".join(f"{r[0] % 3} " + " ".join(f"{j}:{r[0]}" for j in r) + "\n" for r in entries),
+    )
     packings = [
-        (0, "runs.csv --label y --max-bin 512"),
+        (0, "runs.csv --label y --max-bin 512 --keep x,z"),
+        (0, "long.svm"),
         (0, "long.csv --label y"),
         (0, "rows.csv --label y --base-margin top"),
         (1, "two.csv --label y --weight w"),
@@ -54,7 +60,8 @@ def pagefile_seeds(pageboost):
         pageboost(f"pack {arguments} -o seed.pgb")
         content = Path("seed.pgb").read_bytes()
         header, size, _, index = struct.unpack_from("<4Q", content, 16)
-        pages = b"".join(page.stored for page in PageFile("seed.pgb").pages)
+        file = PageFile("seed.pgb")
+        pages = b"".join(page.stored for page in file.pages) + file.kept_stored
         yield seed(choice, content[header : header + size] + content[index:] + pages)
     yield seed(0, content)
     for choice, name in [(1, "dense"), (4, "sparse")]:

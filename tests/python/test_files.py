@@ -1,5 +1,6 @@
 """Parquet files and folders are read as the program reads them, and in PyArrow's order."""
 
+import datetime
 import gzip
 import pickle
 from pathlib import Path
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
+from page_reader import PageFile
 from program import Program, trees_of
 from samples import NAMES, SMALL, frame, trees
 
@@ -134,3 +136,14 @@ def test_features_are_dropped_from_a_page_file():
     assert narrowed.feature_names == wanted.feature_names
     with pytest.raises(pgb.UsageError, match="cannot be pickled"):
         pickle.dumps(narrowed)
+
+
+def test_kept_integers_and_dates_keep_their_text():
+    table = frame(50)
+    table["id"] = 2**62 + np.arange(50)
+    table["day"] = datetime.date(2024, 2, 29)
+    pgb.pack(pa.table(table), "data.pgb", label="y", drop="id", keep=["id", "day"])
+    kept = PageFile("data.pgb").kept
+    assert kept == {"id": list(map(str, table["id"])), "day": ["2024-02-29"] * 50}
+    with pytest.raises(pgb.UsageError, match="keep names a column"):
+        pgb.pack(np.eye(3), "data.pgb", label=[0, 1, 0], keep=0)

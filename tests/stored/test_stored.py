@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from page_reader import checksum_of
+from page_reader import PageFile, checksum_of
 from program import REPOSITORY, trees_of
 
 STORED = sorted((REPOSITORY / "tests/stored").glob("*/*.pgb"))
@@ -27,6 +27,15 @@ def test_a_stored_model_and_page_file_predict_as_they_did(pageboost):
     table = "old.csv" if Path("old.csv").exists() else "old.svm"
     for rows in ["old.pgb", table]:
         assert pageboost(f"predict old.json {rows}").stdout == Path("old.predictions").read_text()
+
+
+def test_a_stored_file_has_runs_sparse_rows_and_a_kept_column(pageboost):
+    for path in (REPOSITORY / "tests/stored/2").glob("columns.*"):
+        shutil.copy(path, path.name)
+    entries, runs = PageFile("columns.pgb").pages[0].counts[4:]
+    assert entries > 400 and runs == 12
+    ids = pageboost("predict columns.json columns.pgb --id id").stdout
+    assert ids == pageboost("predict columns.json columns.csv --id id").stdout
 
 
 @pytest.mark.usefixtures("stored")

@@ -118,7 +118,7 @@ static pgb_status write_pages(struct job *job, const struct pgb_params *params,
         PGB_TRY(pgb_writer_put_page(&job->writer, error));
     }
     PGB_TRY(summarize_labels(job, error));
-    return pgb_writer_finish(&job->writer, error);
+    return pgb_writer_finish(&job->writer, NULL, error);
 }
 
 pgb_status pgb_synth_pages(const struct pgb_workload *workload, const struct pgb_params *params,

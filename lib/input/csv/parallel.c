@@ -113,7 +113,8 @@ struct parsed_row {
     struct span key; /* the text of the row's query id or, in prediction, of its row id */
 };
 
-/* A worker's output for one chunk. Each row's floats follow the last element of `rows`. */
+/* A worker's output for one chunk. The last element of `rows` is followed by each row's floats,
+ * and then by the spans of each row's kept cells. */
 struct parsed_chunk {
     size_t row_count;
     struct pgb_cursor rest; /* the text that the worker left unparsed; its lines count from 0 */
@@ -134,6 +135,11 @@ struct body {
 static float *floats_of(const struct body *body, struct parsed_chunk *parsed, size_t row)
 {
     return (float *)(parsed->rows + body->most_rows) + row * body->row_floats;
+}
+
+static struct span *kept_spans_of(const struct body *body, struct parsed_chunk *parsed, size_t row)
+{
+    return (struct span *)floats_of(body, parsed, body->most_rows) + row * body->table->kept.count;
 }
 
 /* Returns the first column whose name is a word, or PGB_NO_COLUMN. A row with that word in that
@@ -157,6 +163,7 @@ struct row_state {
 
     struct parsed_row *row;
     float *floats;
+    struct span *kept_spans;
     bool filled; /* some cell is not empty */
 };
 
@@ -190,12 +197,18 @@ static bool store_token(struct row_state *state, uint32_t cell, struct pgb_token
     if (cell == body->header_cell &&
         (token.escaped || pgb_same_text(text, pgb_text_of(binding->names[cell]))))
         return false;
+    const struct span span = {(uint32_t)(text.bytes - state->chunk), (uint32_t)text.length};
+    if (pgb_is_kept(&body->table->kept, cell)) {
+        if (token.escaped)
+            return false;
+        state->kept_spans[body->table->kept.numbers[cell]] = span;
+    }
     if (place)
         return !token.escaped &&
                pgb_try_read_cell(state->reader, binding->uses[cell], text, token.quoted, place);
     if (cell != body->key_cell)
         return binding->uses[cell].role != PGB_ROLE_BLANK || text.length == 0;
-    state->row->key = (struct span){(uint32_t)(text.bytes - state->chunk), (uint32_t)text.length};
+    state->row->key = span;
     return !token.escaped;
 }
 
@@ -237,7 +250,8 @@ static bool parse_row(struct row_state *state, struct pgb_cursor *cursor)
     for (uint32_t cell = 0; cell < binding->width; cell++) {
         const struct pgb_column_use use = binding->uses[cell];
         enum pgb_cell_end ending = PGB_ENDS_MALFORMED;
-        if (use.role == PGB_ROLE_FEATURE && column_states[use.index].content == PGB_HOLDS_NUMBERS)
+        if (use.role == PGB_ROLE_FEATURE && column_states[use.index].content == PGB_HOLDS_NUMBERS &&
+            !pgb_is_kept(&state->body->table->kept, cell))
             ending = parse_number_cell(state, cursor, use.index);
         if (ending == PGB_ENDS_MALFORMED)
             ending = parse_any_cell(state, cursor, cell);
@@ -276,6 +290,7 @@ static bool parse_chunk(const void *context, const struct pgb_chunk *chunk, void
         const struct pgb_cursor start = cursor;
         state.row = &parsed->rows[count];
         state.floats = floats_of(body, parsed, count);
+        state.kept_spans = kept_spans_of(body, parsed, count);
         state.filled = false;
         *state.row = (struct parsed_row){.start = (uint32_t)(start.at - state.chunk),
                                          .line = (uint32_t)start.line};
@@ -302,6 +317,20 @@ static pgb_status add_key(struct pgb_table *table, uint32_t cell, struct pgb_tex
         .name = table->binding.names ? table->binding.names[cell] : NULL,
     };
     return pgb_read_cell(&table->reader, table->binding.uses[cell], &ref, &table->batch, error);
+}
+
+static pgb_status keep_cells(const struct pgb_table *table, const char *chunk,
+                             const struct span *spans, uint64_t line, pgb_error *error)
+{
+    for (uint32_t number = 0; number < table->kept.count; number++) {
+        const struct pgb_cell_ref ref = {
+            .text = {chunk + spans[number].start, spans[number].length},
+            .record = &(struct pgb_record){.source = table->batch.source, .line = line},
+            .cell = table->kept.cells[number],
+        };
+        PGB_TRY(pgb_keep_cell(&table->kept, table->input, &ref, error));
+    }
+    return PGB_OK;
 }
 
 static void add_floats(struct pgb_table *table, const float *floats, size_t count)
@@ -339,6 +368,7 @@ static pgb_status commit_chunk(void *context, const struct pgb_chunk *chunk, voi
             PGB_TRY(add_key(table, body->key_cell,
                             (struct pgb_text){text + row->key.start, row->key.length}, line,
                             error));
+        PGB_TRY(keep_cells(table, text, kept_spans_of(body, parsed, i), line, error));
         add_floats(table, floats_of(body, parsed, i), body->row_floats);
         table->batch.lines[table->batch.rows++] = line;
         PGB_TRY(pgb_count_row(table, error));
@@ -369,7 +399,8 @@ pgb_status pgb_read_csv_body(struct pgb_chunker *chunker, struct pgb_csv_parser 
         pgb_max(threads > 1 ? PARALLEL_SLOT_BYTES : ONE_THREAD_SLOT_BYTES, least_slot_bytes);
     const size_t floats =
         (size_t)table->columns.feature_count + table->columns.base_margin_count + LABEL_FROM_END;
-    const size_t row_bytes = floats * sizeof(float) + sizeof(struct parsed_row);
+    const size_t row_bytes = floats * sizeof(float) + sizeof(struct parsed_row) +
+                             table->kept.count * sizeof(struct span);
     /* A row's text has at least one byte for each cell, which bounds the rows in a chunk. */
     const size_t rows = slot_bytes / 2 / (row_bytes + binding->width);
     struct body body = {

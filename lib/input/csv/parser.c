@@ -182,6 +182,12 @@ static pgb_status add_row(struct pgb_table *table, const struct pgb_record *reco
     const bool may_be_header =
         record->line == table->first_line && table->input->params->header == PGB_HEADER_AUTO;
     PGB_TRY(pgb_read_row(&table->reader, &table->binding, record, may_be_header, batch, error));
+    for (uint32_t number = 0; number < table->kept.count; number++) {
+        const uint32_t cell = table->kept.cells[number];
+        const struct pgb_cell_ref ref = {
+            .text = pgb_cell_text(record, cell), .record = record, .cell = cell};
+        PGB_TRY(pgb_keep_cell(&table->kept, table->input, &ref, error));
+    }
     return pgb_count_row(table, error);
 }
 

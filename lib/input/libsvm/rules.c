@@ -15,6 +15,7 @@ static const struct {
     {"unseen_categories", "whose values are all numbers"},
     {"spelling", "whose values are all numbers"},
     {"drop", "whose entries are all features"},
+    {"keep", "whose entries are all features"},
     {"header", "which has none"},
     {"skip_lines", "where a line to skip starts with #"},
     {"comment", "where a comment always starts with #"},

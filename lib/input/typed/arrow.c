@@ -121,6 +121,8 @@ static void mark_unusable(const struct pgb_arrow *arrow, uint32_t column, const 
                      droppable && !table->input->like ? ", or leave it out with @{drop}" : "");
     pgb_unusable_add(&table->reader.unusable, column, name, describe_format(format), &refusal);
     table->binding.uses[column].role = PGB_ROLE_DROPPED;
+    if (pgb_is_kept(&table->kept, column))
+        table->kept.numbers[column] = PGB_NO_COLUMN;
 }
 
 static pgb_status find_type(const struct pgb_arrow *arrow, uint32_t column, pgb_error *error)
@@ -135,7 +137,9 @@ static pgb_status find_type(const struct pgb_arrow *arrow, uint32_t column, pgb_
     }
     const enum pgb_role role = arrow->typed.table->binding.uses[column].role;
     const bool known = !field->dictionary && parse_format(field->format, vector);
-    if (!known || (vector->type == PGB_TYPE_UUID && role != PGB_ROLE_ID && role != PGB_ROLE_GROUP))
+    const bool takes_uuid =
+        role == PGB_ROLE_ID || role == PGB_ROLE_GROUP || !pgb_typed_has_role(&arrow->typed, column);
+    if (!known || (vector->type == PGB_TYPE_UUID && !takes_uuid))
         mark_unusable(arrow, column, field->format);
     return PGB_OK;
 }

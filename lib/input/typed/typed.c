@@ -88,6 +88,32 @@ static bool matches_no_level(const struct pgb_column_state *state, enum pgb_type
            !(pgb_type_is_boolean(type) ? state->has_boolean_levels : state->has_number_levels);
 }
 
+/* Sets the text of `ref`, which is a cell in the slice's row `row`. */
+static pgb_status format_cell(const struct slice *slice, size_t row, struct pgb_text_buffer *buffer,
+                              struct pgb_cell_ref *ref, pgb_error *error)
+{
+    if (pgb_vector_text(&slice->typed->vectors[ref->cell], slice->first_row + row, buffer, ref))
+        return PGB_OK;
+    return PGB_FAIL_AT(
+        error, PGB_ERROR_DATA, ref->record,
+        ", column %u: the index is outside its dictionary; check the program that wrote it",
+        ref->cell + 1);
+}
+
+static pgb_status keep_column(const struct slice *slice, uint32_t column, pgb_error *error)
+{
+    const struct pgb_table *table = slice->typed->table;
+    for (size_t row = 0; row < slice->rows; row++) {
+        const struct pgb_record record = {
+            .source = slice->typed->source, .line = table->file_rows + row + 1, .typed = true};
+        struct pgb_cell_ref ref = {.record = &record, .cell = column};
+        struct pgb_text_buffer buffer;
+        PGB_TRY(format_cell(slice, row, &buffer, &ref, error));
+        PGB_TRY(pgb_keep_cell(&table->kept, table->input, &ref, error));
+    }
+    return PGB_OK;
+}
+
 /* Formats one cell as text, and passes it to the row reader, which applies the rules of CSV. */
 static pgb_status read_as_text(const struct slice *slice, uint32_t column, size_t row,
                                pgb_error *error)
@@ -101,11 +127,7 @@ static pgb_status read_as_text(const struct slice *slice, uint32_t column, size_
                                .cell = column,
                                .name = table->binding.names ? table->binding.names[column] : NULL};
     struct pgb_text_buffer buffer;
-    if (!pgb_vector_text(vector, slice->first_row + row, &buffer, &ref))
-        return PGB_FAIL_AT(
-            error, PGB_ERROR_DATA, &record,
-            ", column %u: the index is outside its dictionary; check the program that wrote it",
-            column + 1);
+    PGB_TRY(format_cell(slice, row, &buffer, &ref, error));
     struct pgb_time time;
     struct pgb_time_text respelled;
     if (ref.is_time && use.role != PGB_ROLE_ID && pgb_parse_time(ref.text, &time)) {
@@ -239,8 +261,10 @@ static pgb_status read_slice(const struct slice *slice, pgb_error *error)
             upper_label = column;
         else if (holds_plain_numbers(typed, column))
             PGB_TRY(read_numbers(slice, column, error));
-        else if (pgb_typed_reads(typed, column))
+        else if (pgb_typed_has_role(typed, column))
             typed->by_text[text_count++] = column;
+        if (pgb_is_kept(&table->kept, column))
+            PGB_TRY(keep_column(slice, column, error));
     }
     if (upper_label != PGB_NO_COLUMN)
         typed->by_text[text_count++] = upper_label;

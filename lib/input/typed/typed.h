@@ -35,7 +35,7 @@ enum pgb_type {
     PGB_TYPE_DURATION, /* the same ticks in `stride` bytes; also a time since midnight */
     PGB_TYPE_INTERVAL, /* 32-bit months, 32-bit days and 64-bit nanoseconds */
 
-    PGB_TYPE_UUID, /* allowed only as a row id or a query id */
+    PGB_TYPE_UUID, /* allowed only as a row id, a query id or a kept column */
 
     PGB_TYPE_CONSTANT, /* `values` is one C string for all rows, parsed like a CSV cell */
 };
@@ -121,10 +121,15 @@ pgb_status pgb_typed_open(struct pgb_typed *typed, struct pgb_table *table, cons
                           const char *const *names, uint64_t width, pgb_error *error);
 void pgb_typed_close(struct pgb_typed *typed);
 
-static inline bool pgb_typed_reads(const struct pgb_typed *typed, uint32_t column)
+static inline bool pgb_typed_has_role(const struct pgb_typed *typed, uint32_t column)
 {
     const enum pgb_role role = typed->table->binding.uses[column].role;
     return role != PGB_ROLE_NONE && role != PGB_ROLE_DROPPED;
+}
+
+static inline bool pgb_typed_reads(const struct pgb_typed *typed, uint32_t column)
+{
+    return pgb_typed_has_role(typed, column) || pgb_is_kept(&typed->table->kept, column);
 }
 
 /* Appends the first `rows` rows of `vectors` to the table. Keeps no pointer into their data. */
