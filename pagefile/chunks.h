@@ -43,13 +43,12 @@ static inline uint32_t pgb_chunk_table_bytes(const struct pgb_schema *schema)
 }
 
 /* Returns the size of the buffer for a packed page whose chunks take `decoded_bytes`. It has room
- * for the last codes to be read a word at a time, and is whole sectors so that it can be pinned
+ * for the last codes to be read 16 bytes at a time, and is whole sectors so that it can be pinned
  * alone. */
 static inline uint64_t pgb_page_buffer_bytes(const struct pgb_schema *schema,
                                              uint64_t decoded_bytes)
 {
-    return pgb_round_up(pgb_chunk_table_bytes(schema) + decoded_bytes + sizeof(uint64_t),
-                        PGB_SECTOR_BYTES);
+    return pgb_round_up(pgb_chunk_table_bytes(schema) + decoded_bytes + 16, PGB_SECTOR_BYTES);
 }
 
 /* Returns where a section other than the bins starts, in a packed page of `rows` rows. */

@@ -2,6 +2,8 @@
  * fit one 64-bit word, so they are spread out or squeezed together with a few shifts. */
 #include "pagefile/chunks.h"
 
+typedef uint64_t two_words __attribute__((vector_size(16)));
+
 /* The masks for the low code of each half of a word, and for its two lowest codes. */
 struct masks {
     uint64_t singles;
@@ -23,15 +25,17 @@ const uint16_t *pgb_read_codes(const uint8_t *restrict packed, uint32_t bits, ui
         return tile->codes;
     }
     const struct masks masks = masks_for(bits);
-    const uint32_t skipped = first % 4;
-    for (uint32_t done = 0; done < skipped + count; done += 4) {
-        const uint64_t bit = (uint64_t)(first - skipped + done) * bits;
-        uint64_t word = 0;
-        memcpy(&word, packed + bit / 8, sizeof word);
-        word >>= bit % 8;
-        word = (word & masks.pair) | (word >> 2 * bits & masks.pair) << 32;
-        word = (word & masks.singles) | (word >> bits & masks.singles) << 16;
-        memcpy(tile->codes + done, &word, sizeof word);
+    const uint32_t skipped = first % 8;
+    const uint8_t *eight = packed + (size_t)first / 8 * bits; /* eight codes take `bits` bytes */
+    for (uint32_t done = 0; done < skipped + count; done += 8, eight += bits) {
+        uint64_t low = 0;
+        uint64_t high = 0;
+        memcpy(&low, eight, sizeof low);
+        memcpy(&high, eight + bits / 2, sizeof high);
+        two_words words = {low, high >> bits % 2 * 4};
+        words = (words & masks.pair) | (words >> 2 * bits & masks.pair) << 32;
+        words = (words & masks.singles) | (words >> bits & masks.singles) << 16;
+        memcpy(tile->codes + done, &words, sizeof words);
     }
     return tile->codes + skipped;
 }

@@ -4,7 +4,8 @@
 #include "pagefile/transpose.h"
 
 enum {
-    SIDE = 16
+    SIDE = 16,
+    CACHE_LINE_BYTES = 64,
 };
 
 typedef uint8_t byte_vector __attribute__((vector_size(SIDE)));
@@ -44,15 +45,20 @@ static inline void copy_row_part(void *to, const void *from, uint32_t bytes)
         memcpy((uint8_t *)to + at, (const uint8_t *)from + at, 4);
 }
 
-static void store_tile(const struct tile *tile, uint8_t *rows, size_t stride)
+/* Writes a tile to the rows. `sources` has each byte's values, in the tile or in the page. */
+static void store_tile(const struct tile *tile, const uint8_t *const sources[SIDE], uint8_t *rows,
+                       size_t stride)
 {
-    for (size_t first = 0; first < tile->rows; first += SIDE) {
+    const uint32_t bytes = tile->bytes;
+    const size_t count = tile->rows;
+    uint8_t *to = rows + tile->first_byte;
+    for (size_t first = 0; first < count; first += SIDE) {
         byte_vector square[SIDE];
         for (size_t byte = 0; byte < SIDE; byte++)
-            memcpy(&square[byte], tile->values[byte] + first, SIDE);
+            memcpy(&square[byte], sources[byte] + first, SIDE);
         transpose_square(square);
-        for (size_t i = 0; i < pgb_min(SIDE, tile->rows - first); i++)
-            copy_row_part(rows + (first + i) * stride + tile->first_byte, &square[i], tile->bytes);
+        for (size_t i = 0; i < pgb_min(SIDE, count - first); i++)
+            copy_row_part(to + (first + i) * stride, &square[i], bytes);
     }
 }
 
@@ -74,35 +80,91 @@ static bool is_in_tile(const struct tile *tile, struct pgb_column_list list,
     return column < list.columns + list.field_count && column->first / 8 < tile->first_byte + SIDE;
 }
 
-/* Unpacks the bit fields of up to PGB_TILE_CODES rows. */
-static void unpack_fields(const struct pgb_unpacking *job, uint32_t first_row, uint32_t count,
-                          uint8_t *rows)
+/* Adds a column's codes to the values of the byte that holds its field, and updates where those
+ * are. */
+static void add_field(const struct pgb_unpacking *job, struct pgb_page_column column,
+                      struct tile *tile, const uint8_t **source)
 {
-    const struct pgb_page_column *column = job->list.columns;
-    for (uint32_t byte = 0; byte < job->layout.packed_bytes; byte += SIDE) {
-        struct tile tile = {.first_byte = byte,
-                            .bytes = (uint32_t)pgb_min(SIDE, job->layout.packed_bytes - byte),
-                            .rows = count};
-        for (; is_in_tile(&tile, job->list, column); column++) {
-            struct pgb_code_tile room;
-            const uint16_t *codes = pgb_read_column(job, *column, first_row, count, &room);
-            uint8_t *values = tile.values[column->first / 8 - byte];
-            const uint16_t scale = (uint16_t)(1U << column->first % 8);
-            for (size_t row = 0; row < count; row++)
-                values[row] |= (uint8_t)(codes[row] * scale);
-        }
-        store_tile(&tile, rows, pgb_row_stride(job->layout));
+    const struct pgb_page_chunk chunk = pgb_page_chunks(job->page)[column.chunk];
+    /* Fetch the next tile's codes, since a wide table has more columns than a processor can follow.
+     */
+    const uint8_t *plain =
+        job->page + chunk.offset + (size_t)job->first_row * column.stored_bits / 8;
+    const size_t tile_bytes = (size_t)PGB_TILE_CODES / 8 * column.stored_bits;
+    for (size_t ahead = 0; chunk.count == 0 && ahead < tile_bytes; ahead += CACHE_LINE_BYTES)
+        __builtin_prefetch(plain + tile_bytes + ahead);
+    if (column.stored_bits == 8 && chunk.count == 0) { /* the page has the bytes as they are */
+        *source = plain;
+        return;
     }
+    struct pgb_code_tile room;
+    const uint16_t *codes = pgb_read_column(job, column, job->first_row, tile->rows, &room);
+    uint8_t *values = tile->values[column.first / 8 - tile->first_byte];
+    if (*source != values)
+        *source = memset(values, 0, PGB_TILE_CODES);
+    const uint16_t scale = (uint16_t)(1U << column.first % 8);
+    for (size_t row = 0, rows = tile->rows; row < rows; row++)
+        values[row] |= (uint8_t)(codes[row] * scale);
+}
+
+/* Unpacks the bit fields of up to PGB_TILE_CODES rows. */
+static void unpack_fields(const struct pgb_unpacking *job, uint32_t count, uint8_t *rows)
+{
+    static const uint8_t zeros[PGB_TILE_CODES];
+    const struct pgb_page_column *column = job->list.columns;
+    struct tile tile;
+    tile.rows = count;
+    for (tile.first_byte = 0; tile.first_byte < job->layout.packed_bytes; tile.first_byte += SIDE) {
+        const uint8_t *sources[SIDE];
+        for (size_t byte = 0; byte < SIDE; byte++)
+            sources[byte] = zeros;
+        tile.bytes = (uint32_t)pgb_min(SIDE, job->layout.packed_bytes - tile.first_byte);
+        for (; is_in_tile(&tile, job->list, column); column++)
+            add_field(job, *column, &tile, &sources[column->first / 8 - tile.first_byte]);
+        store_tile(&tile, sources, rows, pgb_row_stride(job->layout));
+    }
+}
+
+/* Gives up to PGB_TILE_CODES rows the entries of the wide columns. It has the effect of
+ * pgb_unpack_entries on padded rows that have no others, but decodes a column at a time. */
+static void unpack_wide_columns(const struct pgb_unpacking *job, uint32_t count, uint8_t *rows)
+{
+    const size_t stride = pgb_row_stride(job->layout) / sizeof(uint32_t);
+    const uint32_t room = job->layout.row_entries;
+    uint32_t *entries = (uint32_t *)(rows + job->layout.packed_bytes);
+    uint32_t used[PGB_TILE_CODES] = {0};
+    for (uint32_t i = job->list.field_count; i < job->list.count; i++) {
+        const struct pgb_page_column column = job->list.columns[i];
+        struct pgb_code_tile tile;
+        const uint16_t *codes = pgb_read_column(job, column, job->first_row, count, &tile);
+        for (size_t row = 0; row < count; row++) {
+            const uint32_t place = used[row];
+            used[row] += codes[row] < column.bins;
+            if (place < room)
+                entries[row * stride + place] = column.first + codes[row];
+        }
+    }
+    for (size_t row = 0; row < count; row++)
+        for (uint32_t place = used[row]; place < room; place++)
+            entries[row * stride + place] = PGB_NO_ENTRY;
 }
 
 void pgb_unpack_rows(const struct pgb_unpacking *job, uint32_t count, uint8_t *rows)
 {
     const size_t stride = pgb_row_stride(job->layout);
-    for (uint32_t done = 0; done < count; done += PGB_TILE_CODES) {
-        const uint32_t end = (uint32_t)pgb_min(done + PGB_TILE_CODES, count);
-        unpack_fields(job, job->first_row + done, end - done, rows + done * stride);
-        for (uint32_t row = done; job->layout.row_entries > 0 && row < end; row++)
-            pgb_unpack_entries(job, job->first_row + row, rows + row * stride);
+    struct pgb_unpacking tile = *job;
+    for (uint32_t done = 0; done < count;
+         done += PGB_TILE_CODES, tile.first_row += PGB_TILE_CODES) {
+        const uint32_t tile_rows = (uint32_t)pgb_min(PGB_TILE_CODES, count - done);
+        uint8_t *first = rows + done * stride;
+        unpack_fields(&tile, tile_rows, first);
+        if (job->layout.row_entries == 0)
+            continue;
+        if (!job->list.has_sparse_rows && !job->layout.has_long_rows)
+            unpack_wide_columns(&tile, tile_rows, first);
+        else
+            for (uint32_t row = 0; row < tile_rows; row++)
+                pgb_unpack_entries(job, tile.first_row + row, first + row * stride);
     }
 }
 

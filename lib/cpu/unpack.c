@@ -3,7 +3,7 @@
 #include "pagefile/transpose.h"
 
 enum {
-    GRAIN_BYTES = 1 << 18
+    GRAIN_BYTES = 1 << 20
 };
 
 struct job {

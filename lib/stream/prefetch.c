@@ -41,8 +41,9 @@ void pgb_prefetcher_grow_reads(struct pgb_prefetcher *prefetcher, struct pgb_pla
                                unsigned parts)
 {
     const struct pgb_pagefile *file = prefetcher->file;
-    const uint64_t wanted =
-        pgb_clamp(192 * PGB_MIB / pgb_max(file->max_packed_bytes, 1), 3, PGB_MAX_READ_AHEAD);
+    const uint64_t page_bytes =
+        pgb_page_bytes(&file->schema, file->max_page_rows, file->max_page_entries);
+    const uint64_t wanted = pgb_clamp(192 * PGB_MIB / page_bytes, 3, PGB_MAX_READ_AHEAD);
     pgb_plan_grow(plan, &prefetcher->read_ahead, pgb_min(wanted, file->page_count), parts);
     const uint64_t reads = file->page_count + file->pages_bytes / PGB_BLOCK_BYTES;
     pgb_plan_grow(plan, &prefetcher->read_depth, pgb_min(PGB_MAX_READ_DEPTH, reads), parts);
