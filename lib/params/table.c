@@ -80,7 +80,7 @@ const struct pgb_param pgb_param_table[] = {
     {TEXT(date_format, READING, "a pattern, such as %d/%m/%Y"),
      .help = "How dates are written, where that is not ISO 8601. Page files and models remember "
              "it."},
-    {TEXT(drop, READING, "columns, separated by commas"), .help = "Columns to leave out."},
+    {TEXT(drop, READING, "columns, separated by commas"), .help = "Columns to leave out, or features of a page file."},
     {TEXT(keep, PGB_JOB_PACK, "columns, separated by commas"),
      .help = "Columns whose cells a page file also stores as they are, features or not, such as "
              "ids for predict."},
@@ -108,7 +108,7 @@ const struct pgb_param pgb_param_table[] = {
     {PARAM(max_bin, COUNT, PACKING | SYNTH), .least = 3, .most = PGB_MAX_BINS + 1,
      .help = "Most bins a feature, counting one for missing values. Unset: 256."},
     {PARAM(page_size, SIZE, PACKING | SYNTH), .least = 4 * PGB_KIB, .most = PGB_MAX_PAGE_SIZE,
-     .help = "Decoded bytes a page. Unset: a 64th of the host budget, from 256K to 64M; "
+     .help = "Unpacked bytes a page. Unset: a 64th of the host budget, from 256K to 64M; "
              "4M when training on text."},
 
     {PARAM(objective, CHOICE, TRAIN), .default_value = "reg:squarederror",
