@@ -162,7 +162,8 @@ struct RowSlice : FeatureGroup {
     }
 };
 
-/* Adds a few rows straight to global memory, which costs less than flushing the counters. */
+/* Adds a few rows straight to the histogram in global memory. That costs less than summing them in
+ * shared memory, all of whose counters would then have to be flushed. */
 __device__ void add_directly(const RowSlice &slice)
 {
     for (unsigned cell = threadIdx.x; slice.has(cell / slice.width); cell += THREADS) {
@@ -320,7 +321,8 @@ constexpr FusedKernel FUSED_KERNELS[MAX_FUSED_TASKS][2] = {
     {partition_and_build_kernel<false, 1>, partition_and_build_kernel<true, 1>},
     {partition_and_build_kernel<false, 2>, partition_and_build_kernel<true, 2>}};
 
-/* Launches the fused kernel, or returns false if it cannot handle these rows and tasks. */
+/* Partitions the rows and builds the histograms in one kernel. Returns false if that kernel cannot
+ * take these rows, or so many histograms (one for each task). */
 bool try_partition_and_build(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
                              pgb_device_tree tree)
 {

@@ -41,9 +41,9 @@ static bool names_column(const char *name, const struct pgb_column *column)
            (strcmp(name, index) == 0 || (column->name && strcmp(name, column->name) == 0));
 }
 
-/* Whether `name` could refer to `column`. Data packed from memory may have names only for its
- * features; any name is then accepted for its other columns, because the option may be meant for a
- * validation file. */
+/* Whether `name`, the value of an option such as `label`, could refer to `column`. Data packed from
+ * arrays may have names only for its features; any name is then accepted for its other columns,
+ * because the option may be meant for a validation file. */
 static bool may_name_column(const char *name, const struct pgb_column *column,
                             const struct pgb_columns *columns)
 {

@@ -283,8 +283,8 @@ enum pgb_meaning pgb_cell_meaning(const struct pgb_categories *categories, uint3
 }
 
 /* Spellings such as NA are categories in a column of text, and missing values elsewhere. A column
- * with no other values counts as text if its type or the user says so, or if it has two such
- * spellings, since one program would write missing values in one way. */
+ * with no other values counts as text if the file's format or the user declares it so, or if it has
+ * two such spellings, since one program would write missing values in one way. */
 bool pgb_deferred_are_levels(const struct pgb_categories *categories, uint32_t index)
 {
     const struct pgb_column_state *state = &categories->column_states[index];

@@ -53,8 +53,8 @@ static pgb_status list_columns(struct pgb_kept_columns *kept, const struct pgb_b
     return PGB_NEW(kept->cells, kept->count, error);
 }
 
-/* Finds a kept column by its name in the first file, or if there is none to go by, by its position.
- */
+/* Finds column `number` of the `keep` parameter in the current file. It goes by the name that the
+ * column had in the table's first file, or by its position if either file has no names. */
 static pgb_status find_again(struct pgb_kept_columns *kept, uint32_t number,
                              const struct pgb_binding *binding, const struct pgb_record *first,
                              bool is_first_file, pgb_error *error)

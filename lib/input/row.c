@@ -152,8 +152,8 @@ static pgb_status refuse_text(const struct pgb_row_reader *reader, struct pgb_co
     return pgb_refuse_cell(ref, error, "is not a number; %s", remedy);
 }
 
-/* Whether True and False are read as 1 and 0 in this numeric column. They are when the type comes
- * from training, which does not record whether its numbers were Booleans. */
+/* Whether True and False are read as 1 and 0 in this numeric column. They are in a table that is
+ * matched to the training data, which does not record whether its numbers were Booleans. */
 static bool accepts_booleans(const struct pgb_row_reader *reader, struct pgb_column_use use)
 {
     if (use.role == PGB_ROLE_LABEL)

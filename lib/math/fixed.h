@@ -75,7 +75,8 @@ PGB_INLINE int64_t pgb_outlier_excess(int32_t stored)
     return stored < 0 ? size - value : value - size;
 }
 
-/* Computes the pair of values that `moments` names, from a row's weighted derivatives `d`. */
+/* Returns the two terms that a row adds to a leaf's sums, given its weighted gradient and hessian
+ * `d`. By `moments`, they are (g, h), (g^2, h^2) or (g h, 1), each times the weight. */
 PGB_INLINE struct pgb_derivatives pgb_moments_of(enum pgb_moments moments, struct pgb_derivatives d,
                                                  float weight)
 {

@@ -200,8 +200,9 @@ static pgb_status derivatives_pass(struct pgb_objective_state *state, struct pgb
     return pgb_stream_end(rows);
 }
 
-/* Finds the residual spreads for the first round. That takes two extra passes: one to measure the
- * residuals, and one to store the derivatives. Later rounds reuse the previous round's sums. */
+/* The absolute and quantile losses scale their derivatives by the typical size of the residuals,
+ * their spread. Later rounds measure it in the pass of the round before. The first needs two extra
+ * passes: one to measure it, and one to store the derivatives. */
 static pgb_status find_first_spreads(struct pgb_objective_state *state,
                                      const struct pgb_margin_update **pending, pgb_error *error)
 {

@@ -80,7 +80,8 @@ const struct pgb_param pgb_param_table[] = {
     {TEXT(date_format, READING, "a pattern, such as %d/%m/%Y"),
      .help = "How dates are written, where that is not ISO 8601. Page files and models remember "
              "it."},
-    {TEXT(drop, READING, "columns, separated by commas"), .help = "Columns to leave out, or features of a page file."},
+    {TEXT(drop, READING, "columns, separated by commas"),
+     .help = "Columns to leave out, or features of a page file."},
     {TEXT(keep, PGB_JOB_PACK, "columns, separated by commas"),
      .help = "Columns whose cells a page file also stores as they are, features or not, such as "
              "ids for predict."},

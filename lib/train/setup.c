@@ -156,8 +156,9 @@ static bool plan_rate(struct pgb_trainer *trainer, double rate, unsigned workspa
            pgb_trainer_size_buffers(trainer, workspace_divisor);
 }
 
-/* Looks for a plan that keeps the rows for `rate` on the device, if need be with a quarter of the
- * tree workspace: four times the passes over resident rows cost less than streaming them. */
+/* Looks for a plan that keeps the sample of this `rate` on the device, if need be with a quarter of
+ * the usual memory for histograms. A level may then take four times the passes, which over resident
+ * rows still costs less than streaming them. */
 static bool plan_resident(struct pgb_trainer *trainer, double rate)
 {
     return plan_rate(trainer, rate, 1) || plan_rate(trainer, rate, 4);

@@ -18,8 +18,10 @@ pgb_status pgb_refit_propose(struct pgb_refit *refit, struct pgb_stream *sample,
 {
     struct pgb_model *proposed = &refit->proposed;
     const uint64_t tree = proposed->tree_count;
+    /* The sample's margins have all the model's trees. From now on they get only those grown on
+     * this sample, which are kept in `proposed` until the refit, so the count starts again. */
     if (tree == 0)
-        sample->trees_applied = 0; /* from here on, it counts the proposed trees */
+        sample->trees_applied = 0;
     if (refit->objective)
         pgb_objective_get_spreads(refit->objective,
                                   refit->spreads + pgb_model_rounds(proposed) * PGB_MAX_QUANTILES);
@@ -177,7 +179,8 @@ static pgb_status search_tree(struct pgb_refit *refit, uint64_t tree, pgb_error 
     return PGB_OK;
 }
 
-/* Gives `node` of the tree being rebuilt the final split of `from`, and appends its two leaves. */
+/* Gives `node` of the tree being rebuilt the split that the refit chose for `from`, and appends its
+ * two leaves. */
 static pgb_status add_final_split(struct pgb_refit *refit, const struct pgb_tree_builder *builder,
                                   uint32_t node, const struct pgb_refit_node *from)
 {

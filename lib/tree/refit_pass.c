@@ -118,8 +118,9 @@ static uint64_t proposed_bytes(const struct pgb_refit *refit)
     return model_bytes(refit, held_nodes(refit));
 }
 
-/* The layout of a slot for `features` candidates. Its packed bytes are its cells: one for each
- * candidate, and one for the node's total if no candidate may be able to give that. */
+/* Describes the refit's histogram of one node, which covers only the node's best `features`
+ * features. Each gets 256 sums, as a byte of a row does. Features with more bins go in the sparse
+ * part, and cannot give the node's total, so with those or with none, 256 more sums hold it. */
 static struct pgb_layout slot_layout(const struct pgb_grower *grower, uint32_t features)
 {
     const uint32_t wide = features > 0 ? grower->refit_bins : 0;

@@ -5,7 +5,7 @@
 
 #include "tree/builder.h"
 
-/* Returns the first-order variance of a leaf's weight. Unlike PGBM's formula it does not divide by
+/* Returns the first-order variance of a leaf's weight. It is arranged so as not to divide by
  * the mean gradient, which may be 0. For the n / (n - 1) correction, the number of rows n is
  * taken to be the leaf's total row weight divided by `mean_weight`. */
 static double weight_variance(double sums[PGB_MOMENTS_COUNT][2], double lambda, double mean_weight)
