@@ -69,13 +69,15 @@ static void start_tasks(const struct pgb_grower *grower)
     grower->backend->ops.clear_histograms(grower->backend, &grower->histograms);
 }
 
-static void partition_and_build_page(const struct pgb_grower *grower, const struct pgb_rows *page)
+static void partition_and_build_page(const struct pgb_tree_builder *builder,
+                                     const struct pgb_rows *page)
 {
+    const struct pgb_grower *grower = builder->grower;
     for (uint32_t done = 0; done < page->count; done += (uint32_t)grower->partition_rows) {
         const struct pgb_rows rows = pgb_rows_slice(page, done, grower->partition_rows);
         grower->backend->ops.build_histograms(
             grower->backend, &grower->histograms, &rows,
-            pgb_tree_buffer_on_device(grower->tree_buffer, grower->histograms.layout));
+            pgb_tree_buffer_on_device(grower->tree_buffer, builder->stream->layout));
     }
 }
 
@@ -130,7 +132,7 @@ static pgb_status build_with_scales(const struct pgb_tree_builder *builder,
     while (pgb_stream_acquire_updated(builder->stream, update, &page)) {
         backend->ops.quantize_gradients(backend, &page, &quantizer, grower->magnitudes);
         if (partition)
-            partition_and_build_page(grower, &page);
+            partition_and_build_page(builder, &page);
         else
             backend->ops.build_histograms(backend, &grower->histograms, &page,
                                           (struct pgb_device_tree){0});
@@ -200,7 +202,7 @@ pgb_status pgb_partition_and_build_histograms(const struct pgb_tree_builder *bui
         if (builder->chunked)
             grower->backend->ops.zero(grower->backend, page.plane[PGB_NODES],
                                       (size_t)page.count * page.stride[PGB_NODES]);
-        partition_and_build_page(grower, &page);
+        partition_and_build_page(builder, &page);
         pgb_stream_release(builder->stream, &page);
     }
     return pgb_stream_end(builder->stream);

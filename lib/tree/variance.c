@@ -97,6 +97,6 @@ pgb_status pgb_compute_leaf_variances(struct pgb_tree_builder *builder)
                 nodes[node].variance =
                     pgb_leaf_variance(grower, builder->model, grower->moments[slot++]);
     }
-    grower->histograms.layout = grower->schema->layout;
+    grower->histograms.layout = builder->stream->layout;
     return PGB_OK;
 }

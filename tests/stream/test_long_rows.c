@@ -39,9 +39,9 @@ START_TEST(long_rows_give_the_model_of_columns_under_any_budget)
 {
     static const char *const jobs[] = {
         "max_depth=6",
-        "max_depth=4 colsample_bytree=0.3",
+        "max_depth=4 colsample_bytree=0.3 uncertainty=true",
         "max_depth=4 subsample=0.3 rounds=5 trees_per_pass=2",
-        "max_depth=4 subsample=0.3 sampler=goss refit=none",
+        "max_depth=4 subsample=0.3 sampler=goss refit=none uncertainty=true",
     };
     struct table table = long_tailed_table();
     pgb_data *sparse[2] = {open_table(&table, "page_size=16K max_bin=1024", NULL)};
