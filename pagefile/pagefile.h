@@ -69,6 +69,8 @@ struct pgb_pagefile {
     struct pgb_stamp stamp; /* taken when the metadata was read; otherwise zeros */
     uint32_t version;       /* format version of the file; 0 if it was not read from disk */
     bool is_from_folder;    /* packed in this run from the tables in a folder or glob pattern */
+    bool
+        has_rare_features; /* packed in this run, with a feature that would be smaller as entries */
     struct pgb_schema schema;
     struct pgb_label_summary labels;
     uint64_t digests[PGB_SECTION_COUNT]; /* hashes of the rows, independent of the page size */

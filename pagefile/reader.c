@@ -1,7 +1,7 @@
 /* The background page reader. A page takes one read for its directory, and then one for each extent
  * of blocks that it needs. Each read is tried once with io_uring. On any problem (no ring, a
  * refused submission, an error, a short read) it is made again with pread, which either succeeds or
- * gives the error to report. */
+ * gives the error to report. A version 1 page is read whole, by one thread, with pread. */
 #include "pagefile/reader.h"
 
 #include <liburing.h>

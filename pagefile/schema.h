@@ -21,7 +21,7 @@ struct pgb_schema {
     struct pgb_field *fields;
     float *cuts; /* each bin's lower bound, starting at -FLT_MAX; NULL in a size estimate */
     uint32_t *first_cuts;     /* each feature's offset into `cuts` */
-    struct pgb_layout layout; /* of rows that are padded to the longest */
+    struct pgb_layout layout; /* of rows padded to the longest; a stream's rows have its own */
     uint32_t stride[PGB_SECTION_COUNT];
     uint32_t column_count;   /* the features that a page stores as columns */
     uint32_t column_bits;    /* the sum of their widths */

@@ -214,6 +214,7 @@ void pgb_visit_header(struct pgb_serializer *io, struct pgb_pagefile *pagefile)
     visit_features(io, schema);
     if (can_read(io, 0))
         pgb_schema_place_fields(schema, label_bytes == 1);
+    pgb_require(io, schema->wide_columns <= schema->layout.row_entries);
     pgb_require(io, label_bytes == schema->stride[PGB_SECTION_LABELS]);
 }
 

@@ -149,6 +149,7 @@ pgb_status pgb_join_add_metadata(struct pgb_pagefile *whole, const struct pgb_pa
     merge_layout(&whole->schema, &file->schema);
     for (int section = 0; !is_first && section < PGB_SECTION_COUNT; section++)
         whole->digests[section] = pgb_hash_number(whole->digests[section], file->digests[section]);
+    whole->has_rare_features |= file->has_rare_features;
     whole->is_from_folder |= file->is_from_folder;
     whole->last_group_id = file->last_group_id;
     pgb_add_row_lengths(&whole->row_lengths, &file->row_lengths);

@@ -13,8 +13,7 @@ void pgb_visit_version_1_page(struct pgb_serializer *io, struct pgb_pagefile *pa
     const struct pgb_page *before = number > 0 ? &pagefile->pages[number - 1] : NULL;
     PGB_VISIT(io, page->rows);
     const uint64_t row_bytes = schema->stride[PGB_SECTION_BINS] + pgb_section_bytes(schema);
-    if (!pgb_require(io, page->rows >= 1 && page->rows * row_bytes <= PGB_MAX_PAGE_BYTES &&
-                             schema->wide_columns <= schema->layout.row_entries))
+    if (!pgb_require(io, page->rows >= 1 && page->rows * row_bytes <= PGB_MAX_PAGE_BYTES))
         return;
     /* The rows' lengths are unknown, so each counts as the longest. */
     page->entries = page->rows * schema->stored_entries;

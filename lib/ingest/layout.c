@@ -164,6 +164,8 @@ pgb_status pgb_choose_sparse_features(struct pgb_pagefile *pagefile, struct pgb_
     uint32_t wide_columns = 0;
     bool any_sparse = false;
     for (uint32_t feature = 0; feature < spool->features; feature++) {
+        pagefile->has_rare_features |=
+            spool->present[feature] * ENTRY_BITS < spool->rows * schema->fields[feature].bits;
         wide_columns += pgb_is_wide_column(schema->fields[feature]);
         any_sparse |= pgb_is_stored_sparse(schema->fields[feature]);
     }

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "ingest/pack.h"
 #include "input/libsvm/libsvm.h"
+#include "pagefile/features.h"
 
 uint32_t pgb_pack_max_bin(const struct pgb_params *params)
 {
@@ -120,6 +121,12 @@ pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_p
     }
     PGB_TRY(check_list("@{base_margin}", given->base_margin, names_base_margins, pagefile, error));
     PGB_TRY(check_list("@{categorical}", given->categorical, names_categories, pagefile, error));
+    if (given->id &&
+        pgb_find_column(columns->features, columns->feature_count, given->id) != PGB_NO_COLUMN)
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "@{id} names a feature of %s, which would be trained on; leave it out with @{drop}",
+            pagefile->file.name);
     if (given->keep)
         return pgb_refuse_option("@{keep}", pagefile, error);
     if (pgb_missing_option_differs(params, columns))

@@ -1,8 +1,7 @@
 /* A packed page: an ELLPACK page stored by column. This is the form that is cached and sent to the
  * device, which unpacks it into the rows of base/field.h.
  *
- *     | chunk table | labels | weights | base margins | groups | sparse rows | column | column |
- * ...
+ *     | chunk table | labels | weights | base margins | groups | sparse rows | columns ... |
  *
  * A column holds one feature's codes in the fewest bits, from the lowest bit of its first byte:
  *
@@ -54,8 +53,8 @@ struct pgb_column_list {
     bool has_sparse_rows; /* the page's sparse rows are unpacked too */
 };
 
-/* The input for unpacking some consecutive rows. A bit field that is not in `list` becomes zero,
- * and a sparse feature that is not becomes missing. */
+/* The input for unpacking some consecutive rows. Of the columns that are not in `list`, a bit field
+ * becomes zero, and the others become missing. Sparse rows are unpacked whole or not at all. */
 struct pgb_unpacking {
     const uint8_t *page;
     uint32_t page_rows;

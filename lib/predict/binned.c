@@ -9,7 +9,7 @@ enum {
     BATCH_BYTES = 1 << 20,
     TYPICAL_FEATURES = 4096,
     TYPICAL_PAGE_BYTES = 2 << 20, /* reserved for reading a page; a larger one needs spare budget */
-    INDEX_BYTES = 1 << 20,        /* reserved for a file's index; enough for 20,000 pages */
+    INDEX_BYTES = 1 << 20,        /* reserved for a file's index; enough for 16,000 pages */
 };
 
 struct reader {
@@ -186,12 +186,19 @@ static pgb_status check_budget(const struct reader *reader, uint64_t batch_bytes
     const uint64_t used = pgb_plan_bytes(plan, PGB_ON_HOST);
     if (used + extra <= plan->host_budget + INDEX_BYTES)
         return PGB_OK;
-    /* Suggest a generous budget, since the model and the batches take most of any increase. */
+    /* The batches take part of any increase, up to their full size. So does a model that does not
+     * fit. */
+    const struct pgb_predictor *predictor = reader->predictor;
+    const bool model_may_grow = pgb_model_is_on_scratch(predictor->model) ||
+                                predictor->node_capacity < predictor->total_nodes ||
+                                predictor->output == PGB_PREDICT_SHAP;
+    const uint64_t batches = pgb_min(16 * extra, (predictor->backend->is_gpu ? 128 : 48) * PGB_MIB);
     return PGB_FAIL(
         error, PGB_ERROR_MEMORY,
-        "a host budget of %s has no room for a page and the index of %s; give @{host_memory=%s}",
+        "a host budget of %s has no room for a page and the index of %s; give @{host_memory=%s}, "
+        "or pack it with a smaller @{page_size}",
         pgb_size_text(plan->host_budget).text, file->file.name,
-        pgb_size_text(2 * used + 4 * extra + pgb_min(16 * extra, 128 * PGB_MIB)).text);
+        pgb_size_text((model_may_grow ? 2 * used + 4 * extra : used + extra) + batches).text);
 }
 
 static pgb_status allocate_buffers(struct reader *reader, pgb_error *error)
@@ -254,7 +261,7 @@ static pgb_status open_ids(struct reader *reader, const char *id, uint64_t first
         return PGB_FAIL(
             error, PGB_ERROR_USAGE,
             "@{id} cannot take effect, because the page file %s keeps no column '%.64s'; "
-            "pack it with @{keep}, or give the file that it was packed from",
+            "pack it with @{keep}",
             reader->stored.file.name, id);
     *column = kept->columns[number];
     return pgb_kept_reader_open(&reader->ids, &reader->stored, number, first_row, error);

@@ -122,8 +122,10 @@ pgb_status pgb_initial_model_check(const struct pgb_initial_model *initial,
     if (known->feature_count != given->feature_count)
         return PGB_FAIL(
             error, PGB_ERROR_DATA,
-            "the model to continue has %u features, and the data %u; give data like its own",
-            known->feature_count, given->feature_count);
+            "the model to continue has %u features, and the data %u; give data like its own%s",
+            known->feature_count, given->feature_count,
+            given->feature_count > known->feature_count ? ", or leave the others out with @{drop}"
+                                                        : "");
     const uint32_t renamed = pgb_columns_first_difference(known, given);
     if (renamed != PGB_NO_COLUMN)
         return PGB_FAIL(error, PGB_ERROR_DATA,

@@ -72,25 +72,28 @@ static bool model_suits_run(const struct pgb_trainer *trainer, const struct pgb_
            resumed->history.spread_count == trainer->history.spread_count;
 }
 
-static bool can_be_missing(const struct pgb_schema *schema)
+/* Whether version 1 could have laid out the file's rows otherwise. It padded them to the longest,
+ * and chose the sparse features by that row. */
+static bool may_have_had_sparse_rows(const struct pgb_pagefile *file)
 {
-    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
-        if (schema->fields[feature].has_missing)
-            return true;
-    return false;
+    bool found = file->has_rare_features;
+    for (uint32_t feature = 0; feature < file->schema.columns.feature_count; feature++) {
+        const struct pgb_field field = file->schema.fields[feature];
+        found |= field.bits == 0 && field.bins > 0 && field.has_missing;
+    }
+    return found;
 }
 
-/* Lets a version 1 checkpoint resume on a table that is packed anew. Its release binned weighted
- * and continued data differently, laid out rows with missing values otherwise, rounded a validation
- * frame's ids, and read a folder's files in another order. So this accepts the current digests
- * wherever those could differ, with a warning.
- */
+/* Lets a version 1 checkpoint resume on a table that is packed anew. Its release binned weighted,
+ * continued and sparse data differently, rounded a validation frame's ids, and read a folder's
+ * files in another order. So this accepts the current digests wherever those could differ, with a
+ * warning. */
 static pgb_status accept_version_1_digests(struct pgb_trainer *trainer, pgb_error *error)
 {
     const struct pgb_pagefile *file = trainer->file;
     int first = PGB_FINGERPRINT_VALIDATION;
     if (pgb_columns_have_weight(&file->schema.columns) || trainer->initial.model ||
-        can_be_missing(&file->schema))
+        may_have_had_sparse_rows(file))
         first = PGB_FINGERPRINT_VALUES;
     if (file->is_from_folder)
         first = PGB_FINGERPRINT_LABELS;

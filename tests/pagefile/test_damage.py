@@ -150,6 +150,17 @@ def test_a_sum_of_weights_that_no_rows_could_have(pageboost, weighted, scale, pl
     pageboost.refuses("verify bad.pgb", "index")
 
 
+def test_rows_without_room_for_their_wide_columns(pageboost):
+    pageboost("synth --rows 100 --features 4 --max-bin 1024 -o data.pgb")
+    content = bytearray(Path("data.pgb").read_bytes())
+    start, length = struct.unpack_from("<2Q", content, 16)
+    assert struct.unpack_from("<I", content, start + 12) == (4,)
+    struct.pack_into("<I", content, start + 12, 3)
+    struct.pack_into("<Q", content, 32, checksum_of(bytes(content[start : start + length])))
+    seal(content)
+    pageboost.refuses("verify bad.pgb", "the header is damaged")
+
+
 def test_verify_notices_rows_that_are_sound_but_not_those_packed(pageboost, sections):
     forge(sections, "margins", 0, struct.pack("<f", 7))
     pageboost.refuses("verify bad.pgb", "the rows are not those that were packed")

@@ -75,6 +75,7 @@ def test_a_run_resumes_and_continues_only_with_its_own_drops(pageboost):
     Path("first.json").write_bytes(pageboost.train("a.pgb --drop leak --rounds 2 --checkpoint run"))
     pageboost.refuses("train a.pgb --drop day --rounds 4 --checkpoint run --resume -o out", "run")
     assert pageboost.train("a.pgb --drop leak --rounds 4 --checkpoint run --resume") == wanted
+    pageboost.refuses("train a.pgb --xgb-model first.json -o out", "--drop")
     assert pageboost.train("a.pgb --drop leak --rounds 2 --xgb-model first.json") == wanted
 
 
@@ -84,6 +85,7 @@ def test_what_cannot_be_dropped_is_refused(pageboost):
         pageboost.refuses(
             f"train a.pgb --drop {name} -o out", f"'{name}'", "not a feature of a.pgb", status=2
         )
+    pageboost.refuses("train a.pgb --id leak -o out", "--id names a feature", "--drop", status=2)
     everything = ",".join(PageFile("a.pgb").features)
     pageboost.refuses(f"train a.pgb --drop {everything} -o out", "every feature", status=2)
     Path("rows.svm").write_text("1 1:2 2:3\n0 1:1\n")

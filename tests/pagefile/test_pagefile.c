@@ -174,7 +174,8 @@ static bool is_valid(const struct pgb_pagefile *file)
 {
     const struct pgb_schema *schema = &file->schema;
     const struct pgb_layout layout = schema->layout;
-    bool valid = file->groups <= file->rows && layout.row_entries <= schema->columns.feature_count;
+    bool valid = file->groups <= file->rows && schema->wide_columns <= layout.row_entries &&
+                 layout.row_entries <= schema->columns.feature_count;
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
         const struct pgb_field field = schema->fields[feature];
         const uint32_t levels = schema->columns.features[feature].levels.count;

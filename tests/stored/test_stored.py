@@ -78,6 +78,16 @@ def test_a_stored_run_of_squared_log_error_keeps_its_link(pageboost, version, ob
     assert trees_of(model)[:3] == trees_of(Path("squared_log.json").read_bytes())
 
 
+def test_a_version_1_run_on_sparse_rows_resumes_from_their_text(pageboost):
+    """Version 1 stored these features as entries, and today they are columns."""
+    for name in "sparse.svm", "squared_log.pgc", "squared_log.json":
+        shutil.copy(REPOSITORY / "tests/stored/1" / name, name)
+    job = "sparse.svm --objective reg:squaredlogerror --max-depth 2 --checkpoint squared_log.pgc"
+    assert pageboost.report(f"{job} --resume --rounds 5")["resumed_rounds"] == 3
+    trees = trees_of(Path("model.json").read_bytes())
+    assert trees[:3] == trees_of(Path("squared_log.json").read_bytes())
+
+
 @pytest.fixture
 def current(pageboost):
     pageboost("synth --rows 100 --features 4 -o data.pgb")

@@ -72,8 +72,10 @@ def test_predicting_needs_room_for_one_page(pageboost):
     pageboost.train("paged.pgb --rounds 2 --subsample 0.1")
     check_peak(pageboost, "predict model.json blocks.pgb -o wanted.csv", 8 * MIB)
     command = "predict model.json paged.pgb -o out.csv"
-    pageboost.refuses(f"{command} --host-memory 8M", "no room for a page", "give --host-memory")
-    check_peak(pageboost, command, 128 * MIB)
+    told = pageboost(f"{command} --host-memory 8M", status=1).stderr
+    suggested = float(re.search(r"no room for a page.* give --host-memory ([\d.]+)M", told)[1])
+    assert 57 < suggested < 120
+    check_peak(pageboost, command, round(suggested * MIB))
     assert Path("out.csv").read_text() == Path("wanted.csv").read_text()
 
 
