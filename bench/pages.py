@@ -35,7 +35,7 @@ class Result:
 
 
 def write_sparse_rows(path: Path, longest: int) -> None:
-    """Writes 20,000 LIBSVM rows of 20 entries among 10,000 features, but the first has `longest`."""
+    """Writes 20,000 LIBSVM rows of 20 entries among 10,000 features. The first has `longest`."""
     draws = random.Random(0)
     with path.open("w") as file:
         for row in range(20_000):

@@ -59,7 +59,7 @@ def place_of(file, part):
 
 
 def forge(file, part="labels", skipped=0, patch=b"", counts=None):
-    """Writes bad.pgb, whose one page is a single raw block with a change, and every checksum right."""
+    """Writes bad.pgb, whose one page is a raw block with a change, and every checksum right."""
     (page,) = file.pages
     place = place_of(file, part) + skipped
     block = page.decoded[:place] + patch + page.decoded[place + len(patch) :]

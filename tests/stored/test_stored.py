@@ -33,7 +33,8 @@ def test_a_stored_file_has_runs_sparse_rows_and_a_kept_column(pageboost):
     for path in (REPOSITORY / "tests/stored/2").glob("columns.*"):
         shutil.copy(path, path.name)
     entries, runs = PageFile("columns.pgb").pages[0].counts[4:]
-    assert entries > 400 and runs == 12
+    assert entries > 400
+    assert runs == 12
     ids = pageboost("predict columns.json columns.pgb --id id").stdout
     assert ids == pageboost("predict columns.json columns.csv --id id").stdout
 

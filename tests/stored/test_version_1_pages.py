@@ -76,7 +76,9 @@ def test_rows_that_straddle_blocks(pageboost, device):
     file = PageFile("new.pgb")
     stride = file.packed_bytes + 4 * file.row_entries
     assert file.has_sparse_rows
-    assert BLOCK % stride and file.page_rows[0] * stride > BLOCK and len(file.pages) > 1
+    assert BLOCK % stride
+    assert file.page_rows[0] * stride > BLOCK
+    assert len(file.pages) > 1
     assert "version 1" in pageboost("info old.pgb").stdout
     assert "is sound" in pageboost("verify old.pgb").stdout
     for job in ["--colsample-bytree 0.5", "--drop x0,rare1,shop"]:
