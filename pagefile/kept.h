@@ -68,7 +68,7 @@ struct pgb_kept_reader {
     uint32_t cells_left;
 };
 
-#define PGB_KEPT_READER_BYTES (2 * (PGB_KEPT_BLOCK_BYTES + PGB_SECTOR_BYTES))
+#define PGB_KEPT_READER_BYTES ((size_t)2 * (PGB_KEPT_BLOCK_BYTES + PGB_SECTOR_BYTES))
 
 /* Starts at row `first_row`, without reading the blocks before it. */
 pgb_status pgb_kept_reader_open(struct pgb_kept_reader *reader, const struct pgb_pagefile *file,

@@ -74,10 +74,9 @@ static void load_tile(struct tile *tile, const uint8_t *rows, size_t stride)
     }
 }
 
-static bool is_in_tile(const struct tile *tile, struct pgb_column_list list,
-                       const struct pgb_page_column *column)
+static bool is_in_tile(const struct tile *tile, struct pgb_column_list list, uint32_t column)
 {
-    return column < list.columns + list.field_count && column->first / 8 < tile->first_byte + SIDE;
+    return column < list.field_count && list.columns[column].first / 8 < tile->first_byte + SIDE;
 }
 
 /* Adds a column's codes to the values of the byte that holds its field, and updates where those
@@ -111,7 +110,7 @@ static void add_field(const struct pgb_unpacking *job, struct pgb_page_column co
 static void unpack_fields(const struct pgb_unpacking *job, uint32_t count, uint8_t *rows)
 {
     static const uint8_t zeros[PGB_TILE_CODES];
-    const struct pgb_page_column *column = job->list.columns;
+    uint32_t next = 0;
     struct tile tile;
     tile.rows = count;
     for (tile.first_byte = 0; tile.first_byte < job->layout.packed_bytes; tile.first_byte += SIDE) {
@@ -119,8 +118,10 @@ static void unpack_fields(const struct pgb_unpacking *job, uint32_t count, uint8
         for (size_t byte = 0; byte < SIDE; byte++)
             sources[byte] = zeros;
         tile.bytes = (uint32_t)pgb_min(SIDE, job->layout.packed_bytes - tile.first_byte);
-        for (; is_in_tile(&tile, job->list, column); column++)
-            add_field(job, *column, &tile, &sources[column->first / 8 - tile.first_byte]);
+        while (is_in_tile(&tile, job->list, next)) {
+            const struct pgb_page_column column = job->list.columns[next++];
+            add_field(job, column, &tile, &sources[column.first / 8 - tile.first_byte]);
+        }
         store_tile(&tile, sources, rows, pgb_row_stride(job->layout));
     }
 }
@@ -199,13 +200,14 @@ static void pack_tile_rows(const struct pgb_page_builder *builder, uint32_t firs
 {
     const struct pgb_layout layout = builder->layout;
     const size_t stride = pgb_row_stride(layout);
-    const struct pgb_page_column *column = builder->list.columns;
+    uint32_t next = 0;
     struct pgb_code_tile room;
     struct tile tile = {.rows = count};
     for (; tile.first_byte < layout.packed_bytes; tile.first_byte += SIDE) {
         tile.bytes = (uint32_t)pgb_min(SIDE, layout.packed_bytes - tile.first_byte);
         load_tile(&tile, rows, stride);
-        for (; is_in_tile(&tile, builder->list, column); column++) {
+        while (is_in_tile(&tile, builder->list, next)) {
+            const struct pgb_page_column *column = &builder->list.columns[next++];
             const uint8_t *values = tile.values[column->first / 8 - tile.first_byte];
             const uint32_t shift = column->first % 8;
             for (size_t row = 0; row < count; row++)
@@ -215,7 +217,8 @@ static void pack_tile_rows(const struct pgb_page_builder *builder, uint32_t firs
     }
     /* The other columns are sparse entries. Both ascend, so one cursor for each row finds them. */
     uint32_t cursors[PGB_TILE_CODES] = {0};
-    for (; column < builder->list.columns + builder->list.count; column++) {
+    for (; next < builder->list.count; next++) {
+        const struct pgb_page_column *column = &builder->list.columns[next];
         for (size_t row = 0; row < count; row++) {
             const uint32_t *entries = pgb_row_entries(rows + row * stride, layout).at;
             while (cursors[row] < layout.row_entries && entries[cursors[row]] < column->first)

@@ -201,7 +201,8 @@ static void fill_bins(struct tile tile)
     const size_t stride = stride_of(tile, PGB_SECTION_BINS);
     struct entry_cursor cursors[TILE_ROWS] = {0};
     for (size_t row = 0; row < tile.rows; row++) {
-        cursors[row].wide = pgb_entries_to_fill(job->binner.schema, bins + row * stride);
+        uint32_t *in_row = pgb_entries_to_fill(job->binner.schema, bins + row * stride);
+        cursors[row] = (struct entry_cursor){in_row, in_row};
         if (job->page.offsets)
             cursors[row].stored =
                 job->page.entries + job->page.offsets[job->page_row + tile.first + row];

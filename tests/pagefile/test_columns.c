@@ -83,8 +83,8 @@ static struct trial make_trial(uint64_t seed)
         pack_rows(&trial.table, shard ? ends[shard - 1] : 0, ends[shard], settings, paths[shard]);
     const pgb_source *source =
         trial.seed % 2 ? &(pgb_source){sizeof(pgb_source), paths, 3, NULL} : ONE_FILE("all.pgb");
-    pgb_params *params = params_of(trial.seed % 4 < 2 ? "drop=0,%u" : "",
-                                   1 + random_below(&seed, (uint32_t)features - 1));
+    const uint32_t dropped = 1 + random_below(&seed, (uint32_t)features - 1);
+    pgb_params *params = trial.seed % 4 < 2 ? params_of("drop=0,%u", dropped) : params_of("%s", "");
     MUST(pgb_data_open(params, source, NULL, &trial.data, &error));
     pgb_params_free(params);
     return trial;

@@ -18,7 +18,7 @@ static struct table long_tailed_table(void)
     for (size_t row = 0; row < ROWS; row++) {
         float *values = table.values + row * COLUMNS;
         const uint32_t percent = row < WEIGHTLESS_ROWS ? 0 : random_below(&seed, 50) ? 2 : 70;
-        table.weights[row] = row >= WEIGHTLESS_ROWS;
+        table.weights[row] = row >= WEIGHTLESS_ROWS ? 1.0F : 0.0F;
         for (size_t feature = DENSE_COLUMNS; feature < COLUMNS; feature++) {
             const float value = (float)random_below(&seed, 100);
             values[feature] = random_below(&seed, 100) < percent ? value : NAN;
