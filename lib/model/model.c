@@ -110,7 +110,8 @@ bool pgb_preorder_next(struct pgb_preorder *position, const struct pgb_model *mo
 pgb_status pgb_model_append_trees(struct pgb_model *model, const struct pgb_model *from,
                                   size_t first, size_t end, pgb_error *error)
 {
-    for (const struct pgb_tree *tree = from->trees + first; tree < from->trees + end; tree++) {
+    for (size_t index = first; index < end; index++) {
+        const struct pgb_tree *tree = &from->trees[index];
         PGB_TRY(pgb_model_add_tree(model, tree->output, error));
         for (size_t node = tree->root; node < tree->root + tree->node_count; node++) {
             pgb_model_trim_memory(from, node);

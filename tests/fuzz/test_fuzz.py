@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import re
 import struct
 import subprocess
@@ -80,6 +81,12 @@ def model_seeds(pageboost):
     ]
     for choice, job in jobs:
         yield seed(choice, pageboost.train(f"--max-depth 2 --rounds 1 {job}"))
+    treeless = json.loads(pageboost.train("--rounds 1 rows.pgb"))
+    forest = treeless["learner"]["gradient_booster"]["model"]
+    forest.update(trees=[], tree_info=[], iteration_indptr=[0])
+    forest["gbtree_model_param"]["num_trees"] = "0"
+    for choice in range(5):
+        yield seed(choice, json.dumps(treeless))
 
 
 def checkpoint_seeds(pageboost):
