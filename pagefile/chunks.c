@@ -19,7 +19,7 @@ uint64_t pgb_section_offset(const struct pgb_schema *schema, uint64_t rows, int 
 
 uint64_t pgb_column_bytes(uint32_t rows, uint32_t runs, uint32_t bits)
 {
-    return pgb_run_group_bytes((struct pgb_page_chunk){.count = runs}, rows) +
+    return pgb_run_group_bytes(rows, runs) +
            padded(pgb_divide_up((uint64_t)(runs ? runs : rows) * bits, 8));
 }
 

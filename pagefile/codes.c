@@ -80,7 +80,7 @@ const uint16_t *pgb_read_column(const struct pgb_unpacking *job, struct pgb_page
     const uint32_t first_run = pgb_run_of(groups, first_row);
     struct pgb_code_tile runs;
     const uint16_t *code =
-        pgb_read_codes(start + pgb_run_group_bytes(chunk, job->page_rows), column.stored_bits,
+        pgb_read_codes(start + pgb_run_group_bytes(job->page_rows, chunk.count), column.stored_bits,
                        first_run, pgb_run_of(groups, first_row + count - 1) + 1 - first_run, &runs);
     tile->codes[0] = *code;
     for (uint32_t done = 1, rows = 0; done < count; done += rows) {
@@ -125,7 +125,7 @@ uint32_t pgb_count_runs(const uint8_t *plain, uint32_t rows, uint32_t bits)
 void pgb_encode_runs(const uint8_t *plain, uint32_t rows, uint32_t bits, uint8_t *encoded)
 {
     struct pgb_run_group *group = (struct pgb_run_group *)encoded;
-    uint8_t *run_codes = encoded + pgb_run_group_bytes((struct pgb_page_chunk){.count = 1}, rows);
+    uint8_t *run_codes = encoded + pgb_run_group_bytes(rows, 1);
     struct pgb_code_tile tile;
     struct pgb_code_tile pending; /* the codes of the runs from number `written` on */
     uint32_t written = 0;

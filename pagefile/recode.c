@@ -117,7 +117,7 @@ static void recode_column(const struct job *job, uint32_t feature,
     const struct pgb_field old = job->recoder->from.schema->fields[feature];
     const struct pgb_field field = job->recoder->to->fields[target.feature];
     const struct pgb_page_chunk chunk = pgb_page_chunks(job->to)[target.chunk];
-    const uint32_t group_bytes = pgb_run_group_bytes(chunk, job->rows);
+    const uint32_t group_bytes = pgb_run_group_bytes(job->rows, chunk.count);
     const bool same = is_stored_alike(old, field) && !target.categories;
     if (source)
         memcpy(job->to + chunk.offset, job->from + source->offset,

@@ -83,11 +83,12 @@ PGB_INLINE uint32_t pgb_count_ones(uint32_t word)
 #endif
 }
 
-/* Returns the size of a column's run groups, which come before its codes. */
-PGB_INLINE uint32_t pgb_run_group_bytes(struct pgb_page_chunk chunk, uint32_t rows)
+/* Returns the size of a column's run groups, which come before its codes. A plain column has 0
+ * `runs`, and no groups. */
+PGB_INLINE uint32_t pgb_run_group_bytes(uint32_t rows, uint32_t runs)
 {
     const uint32_t groups = (rows + PGB_RUN_GROUP_ROWS - 1) / PGB_RUN_GROUP_ROWS;
-    return chunk.count ? groups * (uint32_t)sizeof(struct pgb_run_group) : 0;
+    return runs ? groups * (uint32_t)sizeof(struct pgb_run_group) : 0;
 }
 
 /* Returns the index of the run that contains `row`, by counting the starts up to it. */
@@ -112,7 +113,7 @@ PGB_INLINE uint32_t pgb_column_code(const struct pgb_unpacking *job, struct pgb_
     const uint32_t index = chunk.count ? pgb_run_of((const struct pgb_run_group *)start, row) : row;
     const uint64_t bit = (uint64_t)index * column.stored_bits;
     const uint32_t *word =
-        (const uint32_t *)(start + pgb_run_group_bytes(chunk, job->page_rows)) + bit / 32;
+        (const uint32_t *)(start + pgb_run_group_bytes(job->page_rows, chunk.count)) + bit / 32;
     const uint32_t shift = bit % 32;
     const uint32_t rest = shift + column.stored_bits > 32 ? word[1] << (32 - shift) : 0;
     return (word[0] >> shift | rest) & ((1U << column.stored_bits) - 1);
