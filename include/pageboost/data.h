@@ -50,7 +50,8 @@ PGB_API void pgb_params_set_parquet_reader(pgb_params *params, const pgb_parquet
 PGB_API pgb_status pgb_pack(const pgb_params *params, const pgb_source *source, const char *path,
                             pgb_error *error);
 
-/* Writes the synthetic benchmark data set. `path` must end in .pgb, .csv or .tsv, the format. */
+/* Writes the synthetic benchmark data set. The suffix of `path` chooses the format, and must be
+ * .pgb, .csv or .tsv. */
 PGB_API pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *error);
 
 /* Opens a data set: page files with the same columns and bin cuts, or any other table, which is

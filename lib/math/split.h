@@ -53,7 +53,8 @@ struct pgb_split_candidate {
     struct pgb_sum total;
 };
 
-/* Adds with wraparound, because a pass with wrongly guessed scales may overflow; it is redone. */
+/* Adds fixed-point gradient sums, wrapping on overflow. The fixed-point scale is chosen before a
+ * pass has seen its gradients, and a pass whose scale proves too large is redone. */
 PGB_INLINE struct pgb_sum pgb_sum_add(struct pgb_sum a, struct pgb_sum b)
 {
     const struct pgb_sum sum = {(int64_t)((uint64_t)a.gradient + (uint64_t)b.gradient),

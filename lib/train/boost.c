@@ -211,7 +211,8 @@ static pgb_status evaluate(struct round *round)
                                      round->error);
 }
 
-/* The last round before `end` that was the first of a sample. */
+/* Several rounds may share one sample of rows. Returns the last round before `end` in which a new
+ * sample was drawn. */
 static uint64_t last_sample_round(const struct pgb_history *history, uint64_t end)
 {
     uint64_t round = end - 1;
