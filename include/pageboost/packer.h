@@ -30,6 +30,31 @@ PGB_API pgb_status pgb_packer_set_classes(pgb_packer *packer, const char *const 
  * `like` parameter. Call it before pushing rows. `like` must outlive the packer. */
 PGB_API pgb_status pgb_packer_set_like(pgb_packer *packer, const pgb_data *like, pgb_error *error);
 
+typedef enum pgb_element_type {
+    PGB_FLOAT32,
+    PGB_FLOAT64,
+    PGB_FLOAT16,
+    PGB_BFLOAT16,
+    PGB_INT8,
+    PGB_INT16,
+    PGB_INT32,
+    PGB_INT64,
+    PGB_UINT8,
+    PGB_UINT16,
+    PGB_UINT32,
+    PGB_UINT64,
+    PGB_BOOL, /* one byte, which is true unless it is 0 */
+} pgb_element_type;
+
+/* A view of one value for each row, such as a column of a matrix in any layout. */
+typedef struct pgb_array {
+    const void *values; /* row 0's value, in the machine's byte order */
+    int64_t stride;     /* bytes from one row's value to the next; may be 0 or negative */
+    /* As in Arrow: a bit for each row, lowest first, that is 0 if it is missing. May be NULL. */
+    const uint8_t *validity;
+    pgb_element_type type;
+} pgb_array;
+
 /* A batch of dense or CSR rows. All batches must have the same optional arrays (upper labels,
  * groups, base margins) as the first non-empty one. Categorical values are integers from 0. */
 typedef struct pgb_row_batch {

@@ -1,4 +1,4 @@
-/* Parameters, which are set by name, and the log, warning and cancel callbacks. */
+/* Parameters, which are set by name, and the callbacks for notes, progress and cancelling. */
 #ifndef PAGEBOOST_PARAMS_H
 #define PAGEBOOST_PARAMS_H
 
@@ -30,6 +30,21 @@ PGB_API void pgb_params_set_warning(pgb_params *params, pgb_log_fn *warn, void *
  * fails with PGB_ERROR_CANCELLED. `context` must outlive every handle made from `params`. */
 typedef int pgb_cancel_fn(void *context);
 PGB_API void pgb_params_set_cancel(pgb_params *params, pgb_cancel_fn *cancel, void *context);
+
+/* How far packing has come. It takes several steps, each of which goes through all the rows. */
+typedef struct pgb_pack_progress {
+    size_t size;
+    const char *step; /* such as "reading" or "binning"; valid until the callback returns */
+    uint64_t rows;    /* that this step has handled */
+    double fraction;  /* of this step that is done; negative if unknown, as for a pipe */
+    int is_finished;  /* nonzero in the last call of a packing that succeeded */
+} pgb_pack_progress;
+
+/* Sets a callback that packing calls on the caller's thread after every few megabytes of rows.
+ * `context` must outlive every handle made from `params`. */
+typedef void pgb_pack_progress_fn(void *context, const pgb_pack_progress *progress);
+PGB_API void pgb_params_set_pack_progress(pgb_params *params, pgb_pack_progress_fn *report,
+                                          void *context);
 
 /* Bits of pgb_param_info.jobs: the commands that a parameter affects. */
 enum {

@@ -301,6 +301,12 @@ void pgb_params_set_cancel(pgb_params *params, pgb_cancel_fn *cancel, void *cont
     params->cancel = (struct pgb_cancel){.ask = cancel, .context = context};
 }
 
+void pgb_params_set_pack_progress(pgb_params *params, pgb_pack_progress_fn *report, void *context)
+{
+    params->report_packing = report;
+    params->report_context = context;
+}
+
 void pgb_params_set_team(pgb_params *params, pgb_team *comm)
 {
     params->comm = comm;

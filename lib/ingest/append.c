@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "ingest/spool.h"
+#include "math/array.h"
 
 enum {
     TASK_CELLS = 1 << 15
@@ -41,7 +42,7 @@ static void transpose(void *context, size_t task, unsigned worker)
 {
     struct slice *slice = context;
     const size_t features = slice->spool->features;
-    const float *values = slice->batch->values + slice->first * features;
+    const pgb_array *arrays = slice->batch->features;
     const size_t end = pgb_min((task + 1) * slice->task_rows, slice->rows);
     unsigned infinite = 0;
     for (size_t first = task * slice->task_rows; first < end; first += PGB_CACHE_LINE_FLOATS) {
@@ -49,7 +50,9 @@ static void transpose(void *context, size_t task, unsigned worker)
         for (uint32_t feature = 0; feature < features; feature++) {
             float *column = pgb_spool_column(slice->spool, feature) + slice->place;
             for (size_t row = first; row < last; row++) {
-                column[row] = values[row * features + feature] + 0.0F;
+                column[row] =
+                    arrays ? pgb_array_value(&arrays[feature], slice->first + row)
+                           : slice->batch->values[(slice->first + row) * features + feature] + 0.0F;
                 infinite |= fabsf(column[row]) == INFINITY;
             }
         }

@@ -4,6 +4,7 @@
 
 #include "base/number.h"
 #include "ingest/steps.h"
+#include "math/array.h"
 
 pgb_status pgb_level_order_begin(struct pgb_level_order *level_order, struct pgb_schema *schema,
                                  const struct pgb_schema *like, pgb_error *error)
@@ -54,18 +55,22 @@ pgb_status pgb_check_category_values(const struct pgb_level_order *level_order,
                                      pgb_error *error)
 {
     for (size_t row = 0; row < batch->rows && level_order->feature_count > 0; row++) {
-        const struct pgb_cells cells = pgb_batch_cells(batch, schema->columns.feature_count, row);
+        const struct pgb_cells cells =
+            batch->features ? (struct pgb_cells){0}
+                            : pgb_batch_cells(batch, schema->columns.feature_count, row);
         const size_t count = batch->row_starts ? cells.count : level_order->feature_count;
         for (size_t i = 0; i < count; i++) {
             const size_t cell = batch->row_starts ? i : level_order->features[i];
             const uint32_t feature = pgb_cell_feature(cells, cell);
-            if (pgb_is_sentinel(sentinels, feature, cells.values[cell]))
+            const float value = batch->features ? pgb_array_value(&batch->features[feature], row)
+                                                : cells.values[cell];
+            if (pgb_is_sentinel(sentinels, feature, value))
                 continue;
-            const char *fault = check_category(schema, feature, cells.values[cell]);
+            const char *fault = check_category(schema, feature, value);
             if (fault)
                 return PGB_FAIL(error, PGB_ERROR_DATA, "%s, feature %u: %s %s",
                                 pgb_row_origin(batch, first_row, row).text, feature,
-                                pgb_float_text(cells.values[cell]).text, fault);
+                                pgb_float_text(value).text, fault);
         }
     }
     return PGB_OK;

@@ -256,6 +256,11 @@ pgb_status pgb_packing_add(struct pgb_packing *packing, const struct pgb_batch *
     for (size_t row = 0; pgb_spool_width(&packing->spool, PGB_SECTION_WEIGHTS) && row < batch->rows;
          row++)
         packing->spool.has_zero_weights |= batch->weights[row] == 0;
+    pgb_report_packing(
+        packing->params,
+        (pgb_pack_progress){.step = "reading",
+                            .rows = packing->spool.rows,
+                            .fraction = batch->fraction_read > 0 ? batch->fraction_read : -1});
     if (packing->spool.scratch_in_memory)
         PGB_TRY(check_budget(packing, error));
     return pgb_check_category_values(&packing->level_order, &packing->pagefile->schema,
@@ -326,6 +331,7 @@ struct pgb_sink pgb_packing_sink(struct pgb_packing *packing)
                              .fill_in = sink_fill_in,
                              .end = sink_end,
                              .spare_bytes = spare_bytes,
+                             .takes_arrays = true,
                              .context = packing};
 }
 
@@ -418,8 +424,13 @@ pgb_status pgb_packing_finish(struct pgb_packing *packing, const struct pgb_file
                                error));
     PGB_TRY(complete_schema_in_budget(packing, error));
     PGB_TRY(choose_page_rows(packing, &page_rows, error));
-    return pgb_write_pages(packing->pagefile, spool, &packing->level_order, &packing->kept,
-                           page_rows, file, error);
+    PGB_TRY(pgb_write_pages(packing->pagefile, spool, &packing->level_order, &packing->kept,
+                            page_rows, file, error));
+    pgb_report_packing(packing->params, (pgb_pack_progress){.step = "binning",
+                                                            .rows = spool->rows,
+                                                            .fraction = 1,
+                                                            .is_finished = true});
+    return PGB_OK;
 }
 
 void pgb_packing_close(struct pgb_packing *packing)

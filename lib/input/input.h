@@ -30,6 +30,10 @@ struct pgb_batch {
     float *values; /* row-major */
     float *labels;
 
+    /* If not NULL, a view of each feature, which takes the place of `values`. It may point into the
+     * source's own buffers. Only a sink that sets `takes_arrays` gets such batches. */
+    const pgb_array *features;
+
     /* A sparse batch is in CSR form: row r has the values from row_starts[r] up to row_starts[r +
      * 1], and `indices` holds their feature numbers in ascending order. Absent features are
      * missing. In a dense batch both pointers are NULL. */
@@ -53,6 +57,7 @@ struct pgb_batch {
     bool counts_rows; /* `lines` holds row numbers of a binary format (from 1), not line numbers */
     const char *source;
     uint32_t label_position;
+    double fraction_read; /* of the whole source, with this batch; 0 if unknown */
 };
 
 /* A cell such as NA is a missing value in a numeric column but a category in a text column, and it
@@ -95,6 +100,7 @@ struct pgb_sink {
      * threads, long lines or a decompressor. Before the first batch the result may be too high. A
      * NULL callback means 0 bytes. */
     uint64_t (*spare_bytes)(void *context);
+    bool takes_arrays; /* `take` accepts batches that have `features` in place of `values` */
     void *context;
 };
 

@@ -160,6 +160,13 @@ pgb_status pgb_check_cancel(const struct pgb_cancel *cancel, pgb_error *error)
     return PGB_OK;
 }
 
+void pgb_report_packing(const struct pgb_params *params, pgb_pack_progress progress)
+{
+    progress.size = sizeof progress;
+    if (params->report_packing)
+        params->report_packing(params->report_context, &progress);
+}
+
 int pgb_params_gpu(const struct pgb_params *params)
 {
     if (params->device >= 0 && params->device != PGB_DEVICE_ANY_GPU)

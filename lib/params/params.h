@@ -140,6 +140,8 @@ struct pgb_params {
     struct pgb_texts text;
     struct pgb_log log;
     struct pgb_cancel cancel;
+    pgb_pack_progress_fn *report_packing; /* may be NULL */
+    void *report_context;
     struct pgb_team *comm;    /* the communicator, which is borrowed; NULL for a single process */
     uint32_t local_rank;      /* with `comm`: this process's rank among those on its host */
     uint32_t local_processes; /* with `comm`: how many processes share this host */
@@ -249,5 +251,9 @@ char pgb_params_delimiter(const struct pgb_params *params);
 /* Runs the user's cancel callback, and fails with PGB_ERROR_CANCELLED if it asks to stop. Call this
  * only on the thread that called the library. */
 pgb_status pgb_check_cancel(const struct pgb_cancel *cancel, pgb_error *error);
+
+/* Runs the user's packing progress callback, if there is one, and sets `size` for it. Call this
+ * only on the thread that called the library. */
+void pgb_report_packing(const struct pgb_params *params, pgb_pack_progress progress);
 
 #endif
