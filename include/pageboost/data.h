@@ -12,7 +12,7 @@ struct ArrowArray;
 struct ArrowArrayStream;
 struct ArrowSchema;
 
-/* An input table, which is read once. Set either `paths`, to files and folders that are read in
+/* An input table. Set either `paths`, to files and folders that are read in
  * order ("-" is standard input), or `arrow`, to a stream that the caller releases afterwards. */
 typedef struct pgb_source {
     size_t size;
@@ -27,9 +27,12 @@ typedef int pgb_file_fn(void *context, const char *path);
 PGB_API pgb_status pgb_list_files(const char *path, pgb_file_fn *visit, void *context,
                                   pgb_error *error);
 
-/* A replacement Parquet decoder, for programs that already link Arrow. Files are read one after
- * another, on the calling thread. Each function returns 0, or writes the cause to `error` and
- * returns nonzero. The decoder's memory does not count against the host budget. */
+/* A replacement Parquet decoder, for programs that already link Arrow. Each function that returns
+ * an int returns 0, or writes the cause to `error` and returns nonzero. The decoder's memory does
+ * not count against the host budget, but the budget limits how many row groups are decoded ahead.
+ *
+ * `open`, `select` and `next` are required. They read one file after another, on the calling
+ * thread. With only these, each file is read once. */
 typedef struct pgb_parquet_reader {
     size_t size;
     void *context;
@@ -41,6 +44,30 @@ typedef struct pgb_parquet_reader {
                   pgb_error *error);
     /* Exports the next record batch. At the end of the file, leaves `batch` zeroed. */
     int (*next)(void *context, struct ArrowArray *batch, pgb_error *error);
+
+    /* Optional, and called after each `open`. `first_row` is the number of rows in the source's
+     * earlier files. Sets `*rows` to the number in this file. A decoder that has this function lets
+     * the library read the files again from the first, instead of copying their rows to scratch. */
+    int (*locate)(void *context, uint64_t first_row, uint64_t *rows, pgb_error *error);
+
+    /* Optional, but give all four or none. They let the library decode row groups on all threads,
+     * with several files open. `open` is still called for each file in its turn. If one of these
+     * fails, or the row groups do not suit the budget, the file is read with `select` and `next`.
+     *
+     * `open_groups` sets `*file` to any handle, and `*count` to the number of row groups. The
+     * descriptor is borrowed until `close_groups`. The schema must have the fields that `open`
+     * gives, but a string field may be a dictionary here, which is faster and means the same. */
+    int (*open_groups)(void *context, int descriptor, uint64_t first_row, void **file,
+                       uint64_t *count, struct ArrowSchema *schema, pgb_error *error);
+    /* Gives a row group's rows, and the uncompressed size of all its columns, from the footer. */
+    int (*measure_group)(void *context, void *file, uint64_t group, uint64_t *rows, uint64_t *bytes,
+                         pgb_error *error);
+    /* Exports a whole row group as one record batch, with `columns` as for `select`. This function
+     * alone is called on the library's threads, many times at once, even for one file. */
+    int (*read_group)(void *context, void *file, uint64_t group, const uint32_t *columns,
+                      size_t count, struct ArrowArray *batch, pgb_error *error);
+    /* Called for each `open_groups` that succeeded, once its batches have been released. */
+    int (*close_groups)(void *context, void *file, pgb_error *error);
 } pgb_parquet_reader;
 
 /* Installs a Parquet decoder. `*reader` is copied. NULL restores the built-in decoder. */

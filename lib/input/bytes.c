@@ -5,6 +5,7 @@
 #define ZLIB_CONST
 #include <errno.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -165,10 +166,11 @@ static pgb_status find_codec(const char *start, size_t length, const char *name,
     return PGB_OK;
 }
 
-static pgb_status read_raw(const struct pgb_bytes *bytes, char *into, size_t wanted, size_t *length,
+static pgb_status read_raw(struct pgb_bytes *bytes, char *into, size_t wanted, size_t *length,
                            pgb_error *error)
 {
     *length = fread(into, 1, wanted, bytes->file);
+    bytes->stored_bytes_read += *length;
     return ferror(bytes->file) ? PGB_FAIL_SYSTEM(error, errno, "read", bytes->name) : PGB_OK;
 }
 
@@ -261,6 +263,14 @@ static pgb_status start_decoder(struct pgb_bytes *bytes, pgb_error *error)
         return PGB_FAIL(error, PGB_ERROR_DATA, "%s is compressed twice; unpack it once",
                         bytes->name);
     return PGB_OK;
+}
+
+uint64_t pgb_regular_file_bytes(const char *path)
+{
+    struct stat info;
+    const bool is_regular =
+        strcmp(path, "-") != 0 && stat(path, &info) == 0 && S_ISREG(info.st_mode);
+    return is_regular ? (uint64_t)info.st_size : 0;
 }
 
 pgb_status pgb_bytes_open(struct pgb_bytes *bytes, const struct pgb_input *input, const char *path,

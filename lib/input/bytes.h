@@ -31,7 +31,8 @@ struct pgb_bytes {
     size_t start_read;
 
     FILE *file;
-    struct pgb_stamp stamp; /* the file's size and modification time when it was opened */
+    struct pgb_stamp stamp;     /* the file's size and modification time when it was opened */
+    uint64_t stored_bytes_read; /* before decompression */
 
     const struct pgb_codec *codec; /* NULL if the file is not compressed */
     void *decoder;
@@ -43,6 +44,9 @@ static inline const char *pgb_source_name(const char *path)
 {
     return path[0] == '-' && !path[1] ? "standard input" : path;
 }
+
+/* Returns the size of a regular file, and 0 for anything else, such as a pipe or "-". */
+uint64_t pgb_regular_file_bytes(const char *path);
 
 /* Opens `path`, or standard input for "-". Refuses archives and encodings that it cannot read. */
 pgb_status pgb_bytes_open(struct pgb_bytes *bytes, const struct pgb_input *input, const char *path,

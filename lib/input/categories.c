@@ -241,8 +241,6 @@ pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t index,
                              const struct pgb_cell_ref *ref, float *value, pgb_error *error)
 {
     struct pgb_column_state *state = &categories->column_states[index];
-    if (state->content == PGB_HOLDS_STRINGS)
-        pgb_sample_string_cell(state, ref->text);
     if (pgb_find_category(categories, index, ref, value))
         return PGB_OK;
     if (pgb_cell_meaning(categories, index, ref) == PGB_MEANS_EITHER) {

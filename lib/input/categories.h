@@ -168,15 +168,23 @@ pgb_status pgb_check_numeric_classes(const struct pgb_column *label, pgb_error *
 pgb_status pgb_record_text_level(struct pgb_column_state *state, const struct pgb_cell_ref *ref,
                                  pgb_error *error);
 
-/* Call for each cell of a string column. Samples the cells to count how many look like numbers. */
+/* A string column's cells are sampled, to count how many look like numbers. Returns the number,
+ * from 1, of the first sampled cell after `cells` cells. Missing and empty cells are not counted.
+ */
+uint64_t pgb_next_sampled_cell(uint64_t cells);
 void pgb_sample_string_cell(struct pgb_column_state *state, struct pgb_text text);
 
 /* Counts a cell whose category training did not see, and keeps the first as an example. */
 pgb_status pgb_count_unseen_cell(struct pgb_column_state *state, const struct pgb_cell_ref *ref,
                                  pgb_error *error);
 
-/* Counts a batch's cells that matched a training category. */
-void pgb_count_known_cells(const struct pgb_categories *categories, const struct pgb_batch *batch);
+/* Counts `cells` more such cells. pgb_count_unseen_cell must have had the first. */
+void pgb_count_more_unseen(struct pgb_column_state *state, uint64_t cells);
+
+/* Counts a batch's cells that matched a training category. If the features were collected by
+ * column, `views` has them, with adjacent floats for the categorical ones. Otherwise it is NULL. */
+void pgb_count_known_cells(const struct pgb_categories *categories, const struct pgb_batch *batch,
+                           const pgb_array *views);
 
 /* Returns the column's name for messages, or its position if it has no name. */
 struct pgb_excerpt pgb_column_title(const struct pgb_column *column);

@@ -42,10 +42,13 @@ pgb_status pgb_record_text_level(struct pgb_column_state *state, const struct pg
     return exception ? keep_example(state, ref, error) : PGB_OK;
 }
 
+uint64_t pgb_next_sampled_cell(uint64_t cells)
+{
+    return cells < FIRST_CELLS ? cells + 1 : pgb_round_up(cells + 1, CELL_STEP);
+}
+
 void pgb_sample_string_cell(struct pgb_column_state *state, struct pgb_text text)
 {
-    if (text.length == 0 || (++state->cells > FIRST_CELLS && state->cells % CELL_STEP != 0))
-        return;
     const enum pgb_cell_kind kind = pgb_cell_kind(text);
     if (kind != PGB_CELL_MISSING)
         state->number_lead +=
@@ -60,13 +63,28 @@ pgb_status pgb_count_unseen_cell(struct pgb_column_state *state, const struct pg
     return PGB_OK;
 }
 
-void pgb_count_known_cells(const struct pgb_categories *categories, const struct pgb_batch *batch)
+void pgb_count_more_unseen(struct pgb_column_state *state, uint64_t cells)
+{
+    state->details->unseen_cells += cells;
+}
+
+static inline uint64_t count_values(const float *values, size_t stride, size_t rows)
+{
+    uint32_t count = 0;
+    for (size_t row = 0; row < rows; row++)
+        count += !isnan(values[row * stride]);
+    return count;
+}
+
+void pgb_count_known_cells(const struct pgb_categories *categories, const struct pgb_batch *batch,
+                           const pgb_array *views)
 {
     const uint32_t features = categories->columns->feature_count;
     for (uint32_t feature = 0; feature < features; feature++) {
         struct pgb_column_state *state = &categories->column_states[feature];
-        for (size_t row = 0; state->content == PGB_HOLDS_KNOWN_LEVELS && row < batch->rows; row++)
-            state->cells += !isnan(batch->values[row * features + feature]);
+        if (state->content == PGB_HOLDS_KNOWN_LEVELS)
+            state->cells += views ? count_values(views[feature].values, 1, batch->rows)
+                                  : count_values(batch->values + feature, features, batch->rows);
     }
 }
 

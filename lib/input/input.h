@@ -5,7 +5,7 @@
  *   binding.c         gives each column a role (feature, label, ...), with header.c
  *   row.c             converts a cell according to its role, with cell.c for numbers, dates.c,
  *                     column_types.c and categories.c for text, and groups.c for query ids
- *   table.c           collects the rows in a batch, and sends each full batch to the sink
+ *   batch.c           collects the rows in a batch, and sends each full batch to the sink
  * LIBSVM has no columns to bind, so libsvm/ makes its own sparse batches. */
 #ifndef PGB_INPUT_INPUT_H
 #define PGB_INPUT_INPUT_H
@@ -151,6 +151,13 @@ const char *pgb_source_title(const pgb_source *source);
 /* Reads all of a source as one table into `input->sink`. Call pgb_source_check first. */
 pgb_status pgb_read_source(const struct pgb_input *input, const pgb_source *source,
                            pgb_error *error);
+
+/* Finds out whether pgb_read_source may be called again for this source. It may for regular Parquet
+ * and .npy files that are not inside gzip or zstd, unless the caller's Parquet decoder lacks
+ * `locate`. While the files are unchanged, each reading gives the same values and category codes,
+ * though perhaps in other batches. It also logs the same notes again. */
+pgb_status pgb_source_can_be_reread(const struct pgb_params *params, const pgb_source *source,
+                                    bool *can_be_reread, pgb_error *error);
 
 /* Returns the bytes that a reader may use beyond PGB_INPUT_BYTES. This function and the next two
  * call the sink, so worker threads must not use them. */

@@ -1,4 +1,5 @@
 sources += files(
+  'batch.c',
   'binding.c',
   'bytes.c',
   'categories.c',
@@ -15,6 +16,7 @@ sources += files(
   'source.c',
   'spool_file.c',
   'table.c',
+  'totals.c',
 )
 dependencies += [dependency('zlib'), dependency('libzstd')]
 subdir('csv')

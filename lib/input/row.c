@@ -348,6 +348,12 @@ static inline pgb_status read_value(struct pgb_row_reader *reader, struct pgb_co
                                            : read_number(reader, use, ref, value, error);
 }
 
+pgb_status pgb_read_feature(struct pgb_row_reader *reader, struct pgb_column_use use,
+                            const struct pgb_cell_ref *ref, float *value, pgb_error *error)
+{
+    return read_value(reader, use, ref, value, error);
+}
+
 /* Parses a label, weight or base margin, none of which may be missing. */
 static pgb_status read_required(struct pgb_row_reader *reader, struct pgb_column_use use,
                                 const struct pgb_cell_ref *ref, float *value, pgb_error *error)
@@ -419,18 +425,24 @@ static bool is_empty_string(const struct pgb_row_reader *reader, struct pgb_text
     return quoted && text.length == 0 && !reader->quotes_nulls;
 }
 
+bool pgb_try_read_ref(const struct pgb_row_reader *reader, struct pgb_column_use use,
+                      const struct pgb_cell_ref *ref, float *value)
+{
+    *value = NAN;
+    if (use.role == PGB_ROLE_FEATURE)
+        return pgb_missing_has_text(&reader->missing, ref->text) ||
+               try_read_value(reader, use, ref, value);
+    const bool known = use.role == PGB_ROLE_LABEL ? try_read_value(reader, use, ref, value)
+                                                  : try_read_number(reader, use, ref, value);
+    return known && !isnan(*value) && !(use.role == PGB_ROLE_WEIGHT && *value < 0);
+}
+
 bool pgb_try_read_cell(const struct pgb_row_reader *reader, struct pgb_column_use use,
                        struct pgb_text text, bool quoted, float *value)
 {
     const struct pgb_cell_ref ref = {.text = text,
                                      .is_string = is_empty_string(reader, text, quoted)};
-    *value = NAN;
-    if (use.role == PGB_ROLE_FEATURE)
-        return pgb_missing_has_text(&reader->missing, text) ||
-               try_read_value(reader, use, &ref, value);
-    const bool known = use.role == PGB_ROLE_LABEL ? try_read_value(reader, use, &ref, value)
-                                                  : try_read_number(reader, use, &ref, value);
-    return known && !isnan(*value) && !(use.role == PGB_ROLE_WEIGHT && *value < 0);
+    return pgb_try_read_ref(reader, use, &ref, value);
 }
 
 pgb_status pgb_read_row(struct pgb_row_reader *reader, const struct pgb_binding *binding,

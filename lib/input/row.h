@@ -48,9 +48,17 @@ void pgb_row_reader_close(struct pgb_row_reader *reader);
 pgb_status pgb_read_cell(struct pgb_row_reader *reader, struct pgb_column_use use,
                          const struct pgb_cell_ref *ref, struct pgb_batch *batch, pgb_error *error);
 
+/* Like pgb_read_cell for a feature, but stores the value in `value`. */
+pgb_status pgb_read_feature(struct pgb_row_reader *reader, struct pgb_column_use use,
+                            const struct pgb_cell_ref *ref, float *value, pgb_error *error);
+
 /* A read-only version of pgb_read_cell for worker threads, for features, labels, upper bounds,
  * weights and base margins. Returns false if the cell needs pgb_read_cell, because it would change
  * the reader's state, log a note or fail. Does not compare an upper bound with its label. */
+bool pgb_try_read_ref(const struct pgb_row_reader *reader, struct pgb_column_use use,
+                      const struct pgb_cell_ref *ref, float *value);
+
+/* pgb_try_read_ref for a cell of CSV. */
 bool pgb_try_read_cell(const struct pgb_row_reader *reader, struct pgb_column_use use,
                        struct pgb_text text, bool quoted, float *value);
 

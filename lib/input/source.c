@@ -292,11 +292,18 @@ static pgb_status read_file(struct pgb_table *table, const struct pgb_listed_fil
             file->path);
     pgb_binding_close(&table->binding);
     table->file_rows = 0;
+    table->decoder_bytes = 0;
     table->found_path = file->path + file->given_length;
     struct pgb_bytes bytes;
     pgb_status status = pgb_bytes_open(&bytes, table->input, file->path, error);
+    struct pgb_read_progress *progress = &table->progress;
+    progress->bytes = &bytes;
+    progress->expected_rows = 0;
     if (status == PGB_OK)
         status = pgb_bytes_finish(&bytes, read_in_format(table, &bytes, error), error);
+    progress->bytes = NULL;
+    progress->bytes_before += (uint64_t)bytes.stamp.bytes;
+    progress->rows_before += table->file_rows;
     pgb_bytes_close(&bytes);
     return status;
 }
@@ -314,6 +321,20 @@ static void note_given_partition(const struct pgb_log *log, const struct pgb_lis
             (int)partition.key_length, partition.key, file->path);
 }
 
+/* Returns the size of all the files, or 0 if one of them is a pipe or a device. */
+static uint64_t total_bytes(const struct pgb_files *files)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < files->count; i++) {
+        const char *path = files->items[i].path;
+        struct stat info;
+        if (strcmp(path, "-") == 0 || stat(path, &info) != 0 || !S_ISREG(info.st_mode))
+            return 0;
+        bytes += (uint64_t)info.st_size;
+    }
+    return bytes;
+}
+
 /* Lists the source's files in `files` and reads each. The table keeps pointers to the file names
  * for messages, so the caller frees `files` after closing the table. */
 static pgb_status read_files(struct pgb_table *table, const pgb_source *source,
@@ -322,17 +343,18 @@ static pgb_status read_files(struct pgb_table *table, const pgb_source *source,
     for (size_t i = 0; i < source->path_count; i++)
         PGB_TRY(pgb_files_add(files, source->paths[i], error));
     const struct pgb_input *input = table->input;
-    uint64_t rows = 0;
+    table->files = files;
+    table->progress.source_bytes = total_bytes(files);
     for (size_t i = 0; i < files->count; i++) {
         if (i == 0)
             note_given_partition(&input->params->log, &files->items[i]);
+        table->file_number = i;
         PGB_TRY(read_file(table, &files->items[i], error));
-        rows += table->file_rows;
         /* A single training file without rows gets no note, because the caller refuses it. */
         if (table->file_rows == 0 && (files->count > 1 || !input->labelled))
             pgb_note(&input->params->log, "%s has no rows", pgb_source_name(files->items[i].path));
     }
-    return rows > 0 ? pgb_table_finish(table, error) : PGB_OK;
+    return table->progress.rows_before > 0 ? pgb_table_finish(table, error) : PGB_OK;
 }
 
 static pgb_status read_stream(struct pgb_table *table, const pgb_source *source, pgb_error *error)
@@ -344,6 +366,45 @@ static pgb_status read_stream(struct pgb_table *table, const pgb_source *source,
     PGB_TRY(pgb_read_arrow(table, source->arrow, pgb_source_title(source), error));
     PGB_TRY(pgb_table_flush(table, error));
     return table->file_rows > 0 ? pgb_table_finish(table, error) : PGB_OK;
+}
+
+/* Opens only a regular file, because reading from a pipe would use up its bytes. */
+static pgb_status check_rereadable(const struct pgb_params *params, const char *path,
+                                   bool *is_rereadable, pgb_error *error)
+{
+    char start[4096];
+    struct pgb_bytes bytes = {.start = start,
+                              .start_length = pgb_min(pgb_regular_file_bytes(path), sizeof start)};
+    *is_rereadable = false;
+    if (bytes.start_length == 0)
+        return PGB_OK;
+    struct pgb_file file = {0};
+    pgb_status status = pgb_file_open(&file, path, error);
+    if (status == PGB_OK)
+        status = pgb_file_read(&file, start, bytes.start_length, 0, error);
+    pgb_file_close(&file);
+    PGB_TRY(status);
+    const bool is_automatic = params->format == PGB_INPUT_AUTO;
+    const pgb_parquet_reader *given = &params->parquet_reader;
+    if (pgb_is_npy(&bytes))
+        *is_rereadable = is_automatic || params->format == PGB_INPUT_NPY;
+    else if (pgb_is_parquet(&bytes) && (!given->open || given->locate))
+        *is_rereadable = is_automatic || params->format == PGB_INPUT_PARQUET;
+    return PGB_OK;
+}
+
+pgb_status pgb_source_can_be_reread(const struct pgb_params *params, const pgb_source *source,
+                                    bool *can_be_reread, pgb_error *error)
+{
+    struct pgb_files files = {0};
+    pgb_status status = PGB_OK;
+    for (size_t i = 0; status == PGB_OK && i < source->path_count; i++)
+        status = pgb_files_find(&files, source->paths[i], error);
+    *can_be_reread = status == PGB_OK && files.count > 0;
+    for (size_t i = 0; *can_be_reread && i < files.count; i++)
+        status = check_rereadable(params, files.items[i].path, can_be_reread, error);
+    pgb_files_close(&files);
+    return status;
 }
 
 pgb_status pgb_read_source(const struct pgb_input *input, const pgb_source *source,

@@ -3,6 +3,7 @@
 #ifndef PGB_INPUT_TABLE_H
 #define PGB_INPUT_TABLE_H
 
+#include "base/pool.h"
 #include "input/bytes.h"
 #include "input/kept.h"
 #include "input/row.h"
@@ -30,6 +31,15 @@ void pgb_totals_add(struct pgb_totals *totals, const struct pgb_batch *batch);
 /* Fails if the last row looks like a total. Otherwise resets `totals` for the next file. */
 pgb_status pgb_totals_check(struct pgb_totals *totals, pgb_error *error);
 
+/* How far the source has been read. */
+struct pgb_read_progress {
+    uint64_t source_bytes; /* the size of all files, or 0 if it is unknown */
+    uint64_t bytes_before; /* the size of the files before the current one */
+    uint64_t rows_before;
+    const struct pgb_bytes *bytes; /* the current file, or NULL after the last */
+    uint64_t expected_rows;        /* of the current file, if it is typed and says so; or 0 */
+};
+
 struct pgb_table {
     const struct pgb_input *input;
     struct pgb_columns columns; /* defined by the first file */
@@ -38,6 +48,9 @@ struct pgb_table {
     struct pgb_row_reader reader;
     /* For LIBSVM files, used instead of `columns`, `binding` and `reader`. */
     struct pgb_libsvm *libsvm;
+    const struct pgb_files *files; /* NULL for an Arrow stream */
+    size_t file_number;
+    struct pgb_row_groups *row_groups; /* Parquet row groups that are being decoded, or NULL */
     /* The part of the current file's path below the folder that the user gave. */
     const char *found_path;
     struct pgb_totals totals; /* sums of the current file's labels */
@@ -47,14 +60,56 @@ struct pgb_table {
     bool noted_empty_row;
     struct pgb_batch batch;
     size_t batch_capacity;
+    bool has_sent; /* the sink has had a batch, so its spare memory is known */
+    struct pgb_read_progress progress;
+
+    /* For typed files, whose features are collected by column. */
+    float *feature_columns; /* `batch_capacity` values for each feature */
+    pgb_array *views;       /* of `feature_columns`, or of the file's own buffers */
+    struct pgb_pool *pool;  /* NULL until the batch has grown */
+    uint64_t grown_bytes;   /* the spare memory that the batch takes, or 0 at its first size */
+    uint64_t decoder_bytes; /* set by a reader that needs this much of the spare memory */
 };
 
 /* Starts a file: assigns roles to its columns, given its header or first row. */
 pgb_status pgb_table_begin_file(struct pgb_table *table, const struct pgb_record *first,
                                 pgb_error *error);
 
+/* Allocates the batch at its first, small size, for the kind of file that is being read. */
+pgb_status pgb_table_open_batch(struct pgb_table *table, pgb_error *error);
+void pgb_table_close_batch(struct pgb_table *table);
+
+/* The memory that each thread may use to convert typed columns. */
+#define PGB_TYPED_THREAD_BYTES (512 * PGB_KIB)
+
+/* If a typed file's batch is empty, resizes it to suit the spare memory, and starts the threads. */
+pgb_status pgb_table_fit_batch(struct pgb_table *table, pgb_error *error);
+
+static inline float *pgb_table_feature(const struct pgb_table *table, uint32_t feature)
+{
+    return table->feature_columns + feature * table->batch_capacity;
+}
+
+static inline unsigned pgb_table_threads(const struct pgb_table *table)
+{
+    return table->pool ? pgb_pool_size(table->pool) : 1;
+}
+
+/* Returns at least the spare memory that the batch and its threads use. */
+static inline uint64_t pgb_table_grown_bytes(const struct pgb_table *table)
+{
+    return table->grown_bytes + table->grown_bytes / 2;
+}
+
+/* Runs tasks on the table's threads, or on this one if their `cells` are too few to share. */
+void pgb_table_run(const struct pgb_table *table, uint64_t cells, size_t tasks, pgb_task_fn *run,
+                   void *context);
+
 /* Sends the batch to the sink and empties it. */
 pgb_status pgb_table_flush(struct pgb_table *table, pgb_error *error);
+
+/* Returns the share of the source that has been read, or 0 if its size is unknown. */
+double pgb_table_fraction_read(const struct pgb_table *table);
 
 /* Runs the whole-table checks and completes the columns. Call after the last file, and only if
  * there were rows. */
@@ -67,6 +122,9 @@ typedef pgb_status pgb_read_fn(struct pgb_table *table, struct pgb_bytes *bytes,
 pgb_read_fn pgb_read_csv;
 pgb_read_fn pgb_read_npy;
 pgb_read_fn pgb_read_parquet;
+
+/* Stops decoding Parquet row groups, and frees those that were decoded ahead. */
+void pgb_table_close_row_groups(struct pgb_table *table);
 
 /* Each recognises its format from the first bytes of a file. */
 bool pgb_is_npy(const struct pgb_bytes *bytes);

@@ -216,6 +216,7 @@ static pgb_status pass_batch_to_sink(void *context, struct pgb_batch *batch, uin
     for (uint64_t i = 0; libsvm->columns.features && i < batch->row_starts[batch->rows]; i++)
         indices[i] = pgb_columns_inner_index(&libsvm->columns, indices[i]);
     pgb_group_ids_copy_to_batch(&libsvm->group_ids, batch);
+    batch->fraction_read = pgb_table_fraction_read(libsvm->table);
     return sink->take(sink->context, batch, error);
 }
 

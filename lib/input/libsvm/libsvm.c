@@ -190,6 +190,7 @@ static pgb_status pass_rows_to_sink(struct pgb_libsvm *libsvm, struct pgb_libsvm
             .starts_group = libsvm->starts_group + first,
             .lines = rows->lines + first,
             .source = libsvm->dialect.source,
+            .fraction_read = pgb_table_fraction_read(libsvm->table),
         };
         pgb_group_ids_copy_to_batch(&libsvm->group_ids, &batch);
         if (libsvm->dense)

@@ -1,6 +1,7 @@
 /* Checks that the options and the training data suit a LIBSVM file, and that LIBSVM's own options
  * are not given for other formats. */
 #include "input/libsvm/libsvm.h"
+#include "math/array.h"
 
 static const struct {
     const char *name;
@@ -116,19 +117,27 @@ pgb_status pgb_check_no_libsvm_options(const struct pgb_params *params,
     return PGB_OK;
 }
 
+static bool has_zero(const struct pgb_batch *batch, uint32_t features)
+{
+    for (uint32_t feature = 0; batch->features && feature < features; feature++)
+        for (size_t row = 0; row < batch->rows; row++)
+            if (pgb_array_value(&batch->features[feature], row) == 0)
+                return true;
+    for (size_t cell = 0; !batch->features && cell < batch->rows * features; cell++)
+        if (batch->values[cell] == 0)
+            return true;
+    return false;
+}
+
 bool pgb_note_zeros(const struct pgb_log *log, const struct pgb_columns *like,
                     const struct pgb_batch *batch)
 {
-    if (!is_from_libsvm(like) || like->absent_is_zero || batch->row_starts || !batch->lines)
+    if (!is_from_libsvm(like) || like->absent_is_zero || batch->row_starts || !batch->lines ||
+        !has_zero(batch, like->feature_count))
         return false;
-    for (size_t cell = 0; cell < batch->rows * like->feature_count; cell++) {
-        if (batch->values[cell] != 0)
-            continue;
-        pgb_note(log,
-                 "%s has zeros, which are values, but the entries that the training data left out "
-                 "were missing; if they are the same, train with @{absent=zero}",
-                 batch->source);
-        return true;
-    }
-    return false;
+    pgb_note(log,
+             "%s has zeros, which are values, but the entries that the training data left out "
+             "were missing; if they are the same, train with @{absent=zero}",
+             batch->source);
+    return true;
 }

@@ -1,4 +1,4 @@
-sources += files('parquet.c')
+sources += files('decode_queue.c', 'parquet.c', 'row_groups.c')
 dependencies += dependency('dl')
 
 module_name = 'parquet-' + meson.project_version()

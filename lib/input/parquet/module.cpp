@@ -1,81 +1,31 @@
-/* The Parquet module. Decodes one page of each column at a time, on the calling thread, within a
- * memory limit. */
+/* The Parquet module. Within a memory limit, it either streams a file, one page of each column at a
+ * time, or decodes whole row groups for the library's threads. */
 #include <arrow/c/abi.h>
 #include <arrow/c/bridge.h>
 #include <arrow/io/file.h>
-#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <cstdio>
 #include <fcntl.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
-#include <sys/mman.h>
-#include <utility>
+#include <parquet/file_reader.h>
 
 #include "input/parquet/module.h"
-
-namespace
-{
-
-constexpr int64_t READ_BYTES = 1 << 14;  /* the read buffer of each column */
-constexpr int64_t LARGE_BYTES = 1 << 16; /* a multiple of every OS page size */
-
-struct Meter {
-    uint64_t most_bytes = UINT64_MAX;
-    uint64_t peak_bytes = 0;
-};
-
-/* A memory pool that tracks its peak and enforces a limit. It uses malloc, because Arrow's default
- * allocators keep freed memory and start threads. */
-class Pool : public arrow::ProxyMemoryPool
-{
-    Meter *meter;
-
-  public:
-    explicit Pool(Meter *counts) : ProxyMemoryPool(arrow::system_memory_pool()), meter(counts)
-    {
-    }
-
-    arrow::Status Allocate(int64_t size, int64_t alignment, uint8_t **bytes) override
-    {
-        meter->peak_bytes = std::max<uint64_t>(meter->peak_bytes, bytes_allocated() + size);
-        if (meter->peak_bytes > meter->most_bytes)
-            return arrow::Status::OutOfMemory("over the budget");
-        return ProxyMemoryPool::Allocate(size, alignment, bytes);
-    }
-
-    arrow::Status Reallocate(int64_t old_size, int64_t new_size, int64_t alignment,
-                             uint8_t **bytes) override
-    {
-        uint8_t *moved = nullptr;
-        ARROW_RETURN_NOT_OK(Allocate(new_size, alignment, &moved));
-        std::copy_n(*bytes, std::min(old_size, new_size), moved);
-        Free(std::exchange(*bytes, moved), old_size, alignment);
-        return arrow::Status::OK();
-    }
-
-    /* Returns a large block's memory to the OS before freeing it. Parquet pages differ in size, and
-     * the holes that they leave in the heap would otherwise double the peak memory. */
-    void Free(uint8_t *bytes, int64_t size, int64_t alignment) override
-    {
-        const auto lead = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(bytes) % LARGE_BYTES);
-        if (size - lead >= LARGE_BYTES)
-            madvise(bytes + lead, (size - lead) / LARGE_BYTES * LARGE_BYTES, MADV_DONTNEED);
-        ProxyMemoryPool::Free(bytes, size, alignment);
-    }
-};
-
-} // namespace
+#include "input/parquet/pools.h"
 
 struct pgb_parquet_file {
     Meter meter;
-    Pool pool{&meter}; /* declared before the readers, so destroyed after them */
+    MeteredPool pool{&meter}; /* declared before the readers, so destroyed after them */
     std::unique_ptr<parquet::arrow::FileReader> reader;
     std::unique_ptr<arrow::RecordBatchReader> batches;
 };
 
 namespace
 {
+
+constexpr int64_t READ_BYTES = 1 << 14; /* the read buffer of each streamed column */
+
+using parquet::arrow::FileReader;
 
 /* Runs `step`, and converts both an Arrow status and a Parquet exception to a pgb_status, because
  * an exception must not reach C code. */
@@ -91,28 +41,54 @@ template <typename Step> pgb_status run_catching(pgb_error *error, Step step)
     }
 }
 
+arrow::Status open_footer(int descriptor, parquet::ReaderProperties pages,
+                          parquet::arrow::FileReaderBuilder *builder)
+{
+    ARROW_ASSIGN_OR_RAISE(
+        auto bytes,
+        arrow::io::ReadableFile::Open(fcntl(descriptor, F_DUPFD_CLOEXEC, 0), pages.memory_pool()));
+    pages.set_page_checksum_verification(true);
+    builder->memory_pool(pages.memory_pool());
+    return builder->Open(bytes, pages);
+}
+
+/* Returns the settings under which Arrow starts no threads and reads nothing ahead. */
+parquet::ArrowReaderProperties on_this_thread()
+{
+    parquet::ArrowReaderProperties columns(false);
+    columns.set_pre_buffer(false);
+    return columns;
+}
+
+arrow::Status export_schema(FileReader &reader, ArrowSchema *schema)
+{
+    std::shared_ptr<arrow::Schema> fields;
+    ARROW_RETURN_NOT_OK(reader.GetSchema(&fields));
+    return arrow::ExportSchema(*fields, schema);
+}
+
+/* Converts indices of fields to those of Parquet's columns, of which a nested field has several. */
+std::vector<int> leaves_of(const FileReader &reader, const uint32_t *columns, size_t count)
+{
+    std::vector<int> leaves(count);
+    for (size_t i = 0; i < count; i++)
+        leaves[i] = reader.manifest().schema_fields[columns[i]].column_index;
+    return leaves;
+}
+
 pgb_status open_file(int descriptor, pgb_parquet_file **opened, ArrowSchema *schema,
                      pgb_error *error)
 {
     return run_catching(error, [&] {
         pgb_parquet_file *file = *opened = new pgb_parquet_file;
-        ARROW_ASSIGN_OR_RAISE(auto bytes, arrow::io::ReadableFile::Open(
-                                              fcntl(descriptor, F_DUPFD_CLOEXEC, 0), &file->pool));
         /* Stream the pages; by default Arrow reads a whole row group at once. */
         parquet::ReaderProperties pages(&file->pool);
         pages.enable_buffered_stream();
         pages.set_buffer_size(READ_BYTES);
-        pages.set_page_checksum_verification(true);
-        parquet::ArrowReaderProperties columns(false);
-        columns.set_pre_buffer(false);
-
         parquet::arrow::FileReaderBuilder builder;
-        ARROW_RETURN_NOT_OK(builder.Open(bytes, pages));
-        ARROW_ASSIGN_OR_RAISE(file->reader,
-                              builder.memory_pool(&file->pool)->properties(columns)->Build());
-        std::shared_ptr<arrow::Schema> fields;
-        ARROW_RETURN_NOT_OK(file->reader->GetSchema(&fields));
-        return arrow::ExportSchema(*fields, schema);
+        ARROW_RETURN_NOT_OK(open_footer(descriptor, pages, &builder));
+        ARROW_ASSIGN_OR_RAISE(file->reader, builder.properties(on_this_thread())->Build());
+        return export_schema(*file->reader, schema);
     });
 }
 
@@ -122,9 +98,7 @@ pgb_status select_columns(pgb_parquet_file *file, const uint32_t *columns, size_
     return run_catching(error, [&] {
         file->batches.reset();
         file->meter = {};
-        std::vector<int> leaves(count);
-        for (size_t i = 0; i < count; i++)
-            leaves[i] = file->reader->manifest().schema_fields[columns[i]].column_index;
+        const std::vector<int> leaves = leaves_of(*file->reader, columns, count);
         std::vector<int> row_groups(file->reader->num_row_groups());
         for (size_t i = 0; i < row_groups.size(); i++)
             row_groups[i] = static_cast<int>(i);
@@ -146,12 +120,120 @@ pgb_status next_batch(pgb_parquet_file *file, uint64_t most_bytes, ArrowArray *a
     return status != PGB_OK && file->meter.peak_bytes > most_bytes ? PGB_ERROR_MEMORY : status;
 }
 
+/* Whether a column of bytes has a dictionary, and no encoding that Arrow cannot read into one. */
+bool suits_dictionary(const parquet::ColumnChunkMetaData &chunk)
+{
+    bool has_dictionary = false;
+    for (const parquet::Encoding::type encoding : chunk.encodings()) {
+        if (encoding == parquet::Encoding::DELTA_BYTE_ARRAY ||
+            encoding == parquet::Encoding::DELTA_LENGTH_BYTE_ARRAY)
+            return false;
+        has_dictionary |= encoding == parquet::Encoding::RLE_DICTIONARY ||
+                          encoding == parquet::Encoding::PLAIN_DICTIONARY;
+    }
+    return has_dictionary;
+}
+
+/* Asks for the string columns as dictionaries, where the first row group stores them so. */
+void keep_dictionaries(const parquet::FileMetaData &footer, parquet::ArrowReaderProperties *columns)
+{
+    for (int leaf = 0; footer.num_row_groups() > 0 && leaf < footer.num_columns(); leaf++) {
+        const parquet::ColumnDescriptor *column = footer.schema()->Column(leaf);
+        if (column->physical_type() == parquet::Type::BYTE_ARRAY &&
+            (column->logical_type()->is_string() || column->logical_type()->is_none()) &&
+            suits_dictionary(*footer.RowGroup(0)->ColumnChunk(leaf)))
+            columns->set_read_dictionary(leaf, true);
+    }
+}
+
+int open_groups(void *pool, int descriptor, uint64_t /* first_row */, void **file, uint64_t *count,
+                ArrowSchema *schema, pgb_error *error)
+{
+    return run_catching(error, [&] {
+        const parquet::ReaderProperties pages(static_cast<RecyclingPool *>(pool));
+        parquet::arrow::FileReaderBuilder builder;
+        ARROW_RETURN_NOT_OK(open_footer(descriptor, pages, &builder));
+        parquet::ArrowReaderProperties columns = on_this_thread();
+        columns.set_batch_size(UINT32_MAX);
+        keep_dictionaries(*builder.raw_reader()->metadata(), &columns);
+        ARROW_ASSIGN_OR_RAISE(auto reader, builder.properties(columns)->Build());
+        ARROW_RETURN_NOT_OK(export_schema(*reader, schema));
+        *count = reader->num_row_groups();
+        *file = reader.release();
+        return arrow::Status::OK();
+    });
+}
+
+int measure_group(void * /* pool */, void *file, uint64_t group, uint64_t *rows, uint64_t *bytes,
+                  pgb_error *error)
+{
+    return run_catching(error, [&] {
+        const auto footer = static_cast<FileReader *>(file)->parquet_reader()->metadata();
+        const auto sizes = footer->RowGroup(static_cast<int>(group));
+        *rows = sizes->num_rows();
+        *bytes = sizes->total_byte_size();
+        return arrow::Status::OK();
+    });
+}
+
+int read_group(void * /* pool */, void *file, uint64_t group, const uint32_t *columns, size_t count,
+               ArrowArray *array, pgb_error *error)
+{
+    return run_catching(error, [&] {
+        FileReader &reader = *static_cast<FileReader *>(file);
+        ARROW_ASSIGN_OR_RAISE(auto batches,
+                              reader.GetRecordBatchReader({static_cast<int>(group)},
+                                                          leaves_of(reader, columns, count)));
+        ARROW_ASSIGN_OR_RAISE(auto batch, batches->Next());
+        return batch ? arrow::ExportRecordBatch(*batch, array) : arrow::Status::Invalid("no rows");
+    });
+}
+
+int close_groups(void * /* pool */, void *file, pgb_error * /* error */)
+{
+    delete static_cast<FileReader *>(file);
+    return 0;
+}
+
+bool open_decoder(pgb_parquet_reader *decoder)
+{
+    *decoder = {};
+    decoder->open_groups = open_groups;
+    decoder->measure_group = measure_group;
+    decoder->read_group = read_group;
+    decoder->close_groups = close_groups;
+    pgb_error ignored;
+    return run_catching(&ignored, [&] {
+               decoder->context = new RecyclingPool;
+               return arrow::Status::OK();
+           }) == PGB_OK;
+}
+
+void limit_decoder(const pgb_parquet_reader *decoder, uint64_t most_bytes)
+{
+    static_cast<RecyclingPool *>(decoder->context)->set_limit(most_bytes);
+}
+
+void close_decoder(const pgb_parquet_reader *decoder)
+{
+    delete static_cast<RecyclingPool *>(decoder->context);
+}
+
+uint64_t count_rows(const pgb_parquet_file *file)
+{
+    return file->reader->parquet_reader()->metadata()->num_rows();
+}
+
 } // namespace
 
 const struct pgb_parquet_module pgb_parquet_module = {
     .open = open_file,
+    .rows = count_rows,
     .select = select_columns,
     .next = next_batch,
     .peak_bytes = [](const pgb_parquet_file *file) { return file->meter.peak_bytes; },
     .close = [](pgb_parquet_file *file) { delete file; },
+    .open_decoder = open_decoder,
+    .limit_decoder = limit_decoder,
+    .close_decoder = close_decoder,
 };

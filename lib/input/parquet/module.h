@@ -4,6 +4,7 @@
 #define PGB_INPUT_PARQUET_MODULE_H
 
 #include <pageboost/pageboost.h>
+#include <stdbool.h>
 
 #include "input/typed/arrow_abi.h"
 
@@ -20,6 +21,8 @@ struct pgb_parquet_module {
     pgb_status (*open)(int descriptor, struct pgb_parquet_file **file, struct ArrowSchema *schema,
                        pgb_error *error);
 
+    uint64_t (*rows)(const struct pgb_parquet_file *file);
+
     /* Restarts reading at the first row. Batches will hold only `columns`, none of which may be
      * nested. */
     pgb_status (*select)(struct pgb_parquet_file *file, const uint32_t *columns, size_t count,
@@ -35,6 +38,16 @@ struct pgb_parquet_module {
 
     /* Closes the file. All its batches must have been released. Accepts NULL. */
     void (*close)(struct pgb_parquet_file *file);
+
+    /* Fills in the context and the four functions for row groups. Returns false if out of memory.
+     */
+    bool (*open_decoder)(pgb_parquet_reader *decoder);
+
+    /* Limits the memory of all row groups together. Beyond it, `read_group` fails. */
+    void (*limit_decoder)(const pgb_parquet_reader *decoder, uint64_t most_bytes);
+
+    /* Frees the context. All its files must have been closed. */
+    void (*close_decoder)(const pgb_parquet_reader *decoder);
 };
 
 /* The only symbol that the module exports. */

@@ -1,15 +1,15 @@
 /* Reads the needed columns of a Parquet file as Arrow batches, within the host budget, and adds a
  * column for each Hive partition folder. The caller's decoder is used if there is one; otherwise
- * the Parquet module is loaded. */
+ * the Parquet module is loaded. Whatever row_groups.c does not decode on all threads is streamed
+ * here, on one. */
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "input/parquet/module.h"
 #include "input/parquet/places.h"
-#include "input/typed/typed.h"
+#include "input/parquet/row_groups.h"
 
 /* Folders in which to look for the Parquet module. Relative ones start from the folder of the
  * program or shared library that contains this code. */
@@ -124,9 +124,7 @@ enum {
     /* Rows to read when measuring a column's memory: enough to reach its full dictionary and its
      * largest page. */
     MEASURED_ROWS = 1 << 19,
-    /* Measured estimates of memory that Arrow's pool does not count: the parsed footer as a
-     * multiple of its size on disk, and the reader objects of one column. */
-    FOOTER_GROWTH = 10,
+    /* The measured size of one column's reader objects, which Arrow's pool does not count. */
     COLUMN_BYTES = 12 << 10,
 };
 
@@ -203,7 +201,8 @@ static uint64_t with_overhead(const struct reader *reader, uint64_t column_bytes
 static uint64_t column_allowance(const struct reader *reader)
 {
     const uint64_t spare = pgb_input_spare_bytes(reader->table->input);
-    return (spare - pgb_min(spare, with_overhead(reader, 0))) / 5 * 4;
+    const uint64_t used = with_overhead(reader, 0) + pgb_table_grown_bytes(reader->table);
+    return (spare - pgb_min(spare, used)) / 5 * 4;
 }
 
 /* Always fails, after decoding ran out of memory. Parquet's metadata does not give page sizes, so
@@ -226,7 +225,9 @@ static pgb_status refuse_budget(struct reader *reader, pgb_error *error)
         }
         needed += reader->module->peak_bytes(reader->file);
     }
-    PGB_TRY(pgb_input_check_memory(table->input, with_overhead(reader, pgb_max(needed, reached)),
+    PGB_TRY(pgb_input_check_memory(table->input,
+                                   with_overhead(reader, pgb_max(needed, reached)) +
+                                       pgb_table_grown_bytes(table),
                                    "a page of each column", reader->source, error));
     return PGB_OUT_OF_MEMORY(error);
 }
@@ -243,9 +244,8 @@ static pgb_status bind_columns(struct reader *reader, pgb_error *error)
             reader->columns[reader->column_count++] = column;
     reader->batch_rows =
         pgb_clamp(BATCH_CELLS / (reader->column_count + 1), LEAST_BATCH_ROWS, MOST_BATCH_ROWS);
-    PGB_TRY(pgb_input_check_memory(reader->table->input, with_overhead(reader, 0),
-                                   "a reader for each column", reader->source, error));
-    return select_columns(reader, 0, reader->column_count, error);
+    return pgb_input_check_memory(reader->table->input, with_overhead(reader, 0),
+                                  "a reader for each column", reader->source, error);
 }
 
 static pgb_status next_batch(struct reader *reader, struct ArrowArray *batch)
@@ -258,8 +258,12 @@ static pgb_status next_batch(struct reader *reader, struct ArrowArray *batch)
     return status_of(answer);
 }
 
-static pgb_status read_batches(struct reader *reader, pgb_error *error)
+/* Reads the file from its start, and appends the rows that the table does not have yet. */
+static pgb_status stream_rows(struct reader *reader, pgb_error *error)
 {
+    struct pgb_table *table = reader->table;
+    uint64_t rows_to_skip = table->file_rows;
+    PGB_TRY(select_columns(reader, 0, reader->column_count, error));
     for (;;) {
         struct ArrowArray batch = {0};
         const pgb_status status = next_batch(reader, &batch);
@@ -267,24 +271,29 @@ static pgb_status read_batches(struct reader *reader, pgb_error *error)
             return refuse_budget(reader, error);
         if (status != PGB_OK || !batch.release)
             return decoder_status(reader, status, error);
+        if (reader->module)
+            table->decoder_bytes = with_overhead(reader, reader->module->peak_bytes(reader->file));
+        const int64_t skipped =
+            batch.length > 0 ? (int64_t)pgb_min(rows_to_skip, (uint64_t)batch.length) : 0;
+        rows_to_skip -= (uint64_t)skipped;
+        batch.offset += skipped;
+        batch.length -= skipped;
         PGB_TRY(pgb_arrow_add_batch(&reader->arrow, &batch, error));
     }
 }
 
-/* Fails if the parsed footer would not fit in the host budget. A Parquet file ends with the
- * footer's length and a magic word; a file that does not is left for Arrow to report. */
-static pgb_status check_footer_memory(struct reader *reader, uint64_t file_bytes, pgb_error *error)
+/* Tells the caller's decoder where the file lies in the source, and finds its number of rows. */
+static pgb_status locate_file(struct reader *reader, pgb_error *error)
 {
-    struct {
-        uint32_t length;
-        char magic[4];
-    } end = {0};
-    if (file_bytes >= sizeof end)
-        PGB_TRY(pgb_file_read(&reader->bytes, &end, sizeof end, file_bytes - sizeof end, error));
-    if (memcmp(end.magic, "PAR1", sizeof end.magic) == 0 && end.length < file_bytes)
-        reader->footer_bytes = (uint64_t)end.length * FOOTER_GROWTH;
-    return pgb_input_check_memory(reader->table->input, reader->footer_bytes, "the footer",
-                                  reader->source, error);
+    struct pgb_read_progress *progress = &reader->table->progress;
+    const pgb_parquet_reader *given = reader->given;
+    int answer = 0;
+    if (reader->module)
+        progress->expected_rows = reader->module->rows(reader->file);
+    else if (given->locate)
+        answer = given->locate(given->context, progress->rows_before, &progress->expected_rows,
+                               &reader->cause);
+    return decoder_status(reader, status_of(answer), error);
 }
 
 static pgb_status read_file(struct reader *reader, struct pgb_bytes *bytes, pgb_error *error)
@@ -292,11 +301,22 @@ static pgb_status read_file(struct reader *reader, struct pgb_bytes *bytes, pgb_
     uint64_t length = 0;
     PGB_TRY(pgb_open_seekable(bytes, reader->table->input->params->text.scratch, &reader->bytes,
                               &length, error));
-    PGB_TRY(check_footer_memory(reader, length, error));
+    PGB_TRY(pgb_parquet_footer_bytes(&reader->bytes, length, &reader->footer_bytes, error));
+    PGB_TRY(pgb_input_check_memory(reader->table->input, reader->footer_bytes, "the footer",
+                                   reader->source, error));
     reader->copy_bytes = pgb_file_memory_bytes(&reader->bytes);
     PGB_TRY(read_schema(reader, error));
+    PGB_TRY(locate_file(reader, error));
     PGB_TRY(bind_columns(reader, error));
-    return read_batches(reader, error);
+    const struct pgb_bound_parquet bound = {.module = reader->module,
+                                            .arrow = &reader->arrow,
+                                            .bytes = &reader->bytes,
+                                            .columns = reader->columns,
+                                            .column_count = reader->column_count,
+                                            .held_bytes = with_overhead(reader, 0)};
+    bool is_complete = false;
+    PGB_TRY(pgb_read_row_groups(&bound, &is_complete, error));
+    return is_complete ? PGB_OK : stream_rows(reader, error);
 }
 
 pgb_status pgb_read_parquet(struct pgb_table *table, struct pgb_bytes *bytes, pgb_error *error)

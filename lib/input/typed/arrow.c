@@ -125,22 +125,75 @@ static void mark_unusable(const struct pgb_arrow *arrow, uint32_t column, const 
         table->kept.numbers[column] = PGB_NO_COLUMN;
 }
 
+bool pgb_arrow_parse_field(const struct ArrowSchema *field, struct pgb_vector *vector,
+                           struct pgb_vector *entries)
+{
+    if (!parse_format(field->format, vector))
+        return false;
+    if (!field->dictionary)
+        return true;
+    vector->dictionary = entries;
+    return pgb_type_is_integer(vector->type) && !field->dictionary->dictionary &&
+           parse_format(field->dictionary->format, entries);
+}
+
+static const char *value_format(const struct ArrowSchema *field)
+{
+    return field->dictionary ? field->dictionary->format : field->format;
+}
+
+static bool holds_strings(const struct ArrowSchema *field)
+{
+    struct pgb_vector values;
+    return parse_format(value_format(field), &values) && pgb_type_is_string(values.type);
+}
+
+bool pgb_arrow_fields_match(const struct ArrowSchema *one, const struct ArrowSchema *other)
+{
+    return strcmp(name_of(one), name_of(other)) == 0 &&
+           ((holds_strings(one) && holds_strings(other)) ||
+            (!one->dictionary == !other->dictionary &&
+             strcmp(value_format(one), value_format(other)) == 0));
+}
+
+/* Sets a column's vector to the layout of `field`. `is_known` is false for an unsupported type. */
+static pgb_status set_layout(const struct pgb_arrow *arrow, uint32_t column,
+                             const struct ArrowSchema *field, bool *is_known, pgb_error *error)
+{
+    struct pgb_vector *vector = &arrow->typed.vectors[column];
+    free(vector->dictionary);
+    *vector = (struct pgb_vector){0};
+    struct pgb_vector *entries = NULL;
+    if (field->dictionary)
+        PGB_TRY(PGB_NEW(entries, 1, error));
+    *is_known = pgb_arrow_parse_field(field, vector, entries);
+    vector->dictionary = entries;
+    vector->is_categorical = arrow->schema.children[column]->dictionary != NULL;
+    return PGB_OK;
+}
+
+pgb_status pgb_arrow_set_layouts(const struct pgb_arrow *arrow, const struct ArrowSchema *schema,
+                                 pgb_error *error)
+{
+    bool is_known = false;
+    for (uint32_t column = 0; column < schema->n_children; column++)
+        if (pgb_typed_reads(&arrow->typed, column))
+            PGB_TRY(set_layout(arrow, column, schema->children[column], &is_known, error));
+    return PGB_OK;
+}
+
 static pgb_status find_type(const struct pgb_arrow *arrow, uint32_t column, pgb_error *error)
 {
     const struct ArrowSchema *field = arrow->schema.children[column];
-    struct pgb_vector *vector = &arrow->typed.vectors[column];
-    if (field->dictionary && parse_format(field->format, vector) &&
-        pgb_type_is_integer(vector->type)) {
-        PGB_TRY(PGB_NEW(vector->dictionary, 1, error));
-        vector = vector->dictionary;
-        field = field->dictionary;
-    }
+    const struct pgb_vector *vector = &arrow->typed.vectors[column];
+    bool is_known = false;
+    PGB_TRY(set_layout(arrow, column, field, &is_known, error));
     const enum pgb_role role = arrow->typed.table->binding.uses[column].role;
-    const bool known = !field->dictionary && parse_format(field->format, vector);
     const bool takes_uuid =
         role == PGB_ROLE_ID || role == PGB_ROLE_GROUP || !pgb_typed_has_role(&arrow->typed, column);
-    if (!known || (vector->type == PGB_TYPE_UUID && !takes_uuid))
-        mark_unusable(arrow, column, field->format);
+    if (!is_known || (pgb_vector_value_type(vector) == PGB_TYPE_UUID && !takes_uuid))
+        mark_unusable(arrow, column,
+                      pgb_type_is_integer(vector->type) ? value_format(field) : field->format);
     return PGB_OK;
 }
 
@@ -198,10 +251,10 @@ static bool has_null_rows(const struct ArrowArray *batch)
     return false;
 }
 
-static pgb_status add_batch(const struct pgb_arrow *arrow, const struct ArrowArray *batch,
+static pgb_status add_batch(struct pgb_arrow *arrow, const struct ArrowArray *batch,
                             pgb_error *error)
 {
-    const struct pgb_typed *typed = &arrow->typed;
+    struct pgb_typed *typed = &arrow->typed;
     int64_t child = 0;
     bool valid = batch->length > 0 && batch->offset >= 0;
     for (uint32_t column = 0; valid && column < arrow->schema.n_children; column++) {
@@ -223,8 +276,7 @@ static pgb_status add_batch(const struct pgb_arrow *arrow, const struct ArrowArr
     return pgb_typed_add(typed, (uint64_t)batch->length, error);
 }
 
-pgb_status pgb_arrow_add_batch(const struct pgb_arrow *arrow, struct ArrowArray *batch,
-                               pgb_error *error)
+pgb_status pgb_arrow_add_batch(struct pgb_arrow *arrow, struct ArrowArray *batch, pgb_error *error)
 {
     pgb_status status = pgb_check_cancel(&arrow->typed.table->input->params->cancel, error);
     if (status == PGB_OK && batch->length != 0)

@@ -1,6 +1,10 @@
 sources += files(
   'arrow.c',
+  'cells.c',
   'npy.c',
+  'numbers.c',
+  'seekable.c',
+  'texts.c',
   'typed.c',
   'vector.c',
 )

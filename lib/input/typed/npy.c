@@ -1,4 +1,6 @@
 /* Reads a NumPy .npy matrix as a table without a header, one block of rows at a time. */
+#include <stdatomic.h>
+
 #include "input/typed/typed.h"
 
 /* The contents of a .npy header. */
@@ -135,16 +137,26 @@ static pgb_status parse_header(const struct pgb_bytes *bytes, struct npy_layout 
 }
 
 enum {
-    BLOCK_BYTES = 1 << 19
+    LEAST_BLOCK_BYTES = 1 << 19,
+    TASK_BYTES = 1 << 19,
 };
 
 struct matrix {
     struct pgb_bytes *bytes;
     struct npy_layout layout;
     struct pgb_typed typed;
-    struct pgb_file file; /* open only for a column-major array, which needs seeking */
-    char *block;          /* up to `block_rows` rows, row- or column-major like the file */
-    size_t block_rows;
+    struct pgb_file file; /* not open for a row-major array that is piped or compressed */
+    char *block;          /* some rows, row- or column-major like the file */
+    size_t block_bytes;
+};
+
+/* The reading of one block from `file`, on all threads. */
+struct block_read {
+    const struct matrix *matrix;
+    uint64_t first_row;
+    size_t rows;
+    atomic_bool has_failed;
+    struct pgb_failure failure; /* written by the thread that set `has_failed` */
 };
 
 static size_t row_bytes(const struct npy_layout *layout)
@@ -168,18 +180,47 @@ static pgb_status read_next_bytes(const struct matrix *matrix, size_t count, pgb
     return length == count ? PGB_OK : refuse_length(matrix, true, error);
 }
 
-static pgb_status read_columns(const struct matrix *matrix, uint64_t first_row, size_t rows,
-                               pgb_error *error)
+/* Reads one column of a column-major block, or TASK_BYTES of a row-major one. */
+static pgb_status read_part(const struct block_read *read, size_t part, pgb_error *error)
+{
+    const struct matrix *matrix = read->matrix;
+    const struct npy_layout *layout = &matrix->layout;
+    if (!layout->by_column) {
+        const size_t start = part * TASK_BYTES;
+        return pgb_file_read(&matrix->file, matrix->block + start,
+                             pgb_min(TASK_BYTES, read->rows * row_bytes(layout) - start),
+                             layout->header_bytes + read->first_row * row_bytes(layout) + start,
+                             error);
+    }
+    if (!pgb_typed_reads(&matrix->typed, (uint32_t)part))
+        return PGB_OK;
+    const size_t count = read->rows * layout->value_bytes;
+    const uint64_t first = part * layout->rows + read->first_row;
+    return pgb_file_read(&matrix->file, matrix->block + part * count, count,
+                         layout->header_bytes + first * layout->value_bytes, error);
+}
+
+static void run_read(void *context, size_t part, unsigned worker)
+{
+    struct block_read *read = context;
+    struct pgb_failure failure;
+    failure.status = read_part(read, part, &failure.error);
+    if (failure.status != PGB_OK && !atomic_exchange(&read->has_failed, true))
+        read->failure = failure;
+}
+
+static pgb_status read_block(const struct matrix *matrix, uint64_t first_row, size_t rows,
+                             pgb_error *error)
 {
     const struct npy_layout *layout = &matrix->layout;
-    const size_t count = rows * layout->value_bytes;
-    for (uint32_t column = 0; column < layout->columns; column++) {
-        const uint64_t first = column * layout->rows + first_row;
-        if (pgb_typed_reads(&matrix->typed, column))
-            PGB_TRY(pgb_file_read(&matrix->file, matrix->block + column * count, count,
-                                  layout->header_bytes + first * layout->value_bytes, error));
-    }
-    return PGB_OK;
+    const size_t bytes = rows * row_bytes(layout);
+    if (!matrix->file.name)
+        return read_next_bytes(matrix, bytes, error);
+    struct block_read read = {.matrix = matrix, .first_row = first_row, .rows = rows};
+    pgb_table_run(matrix->typed.table, rows * layout->columns,
+                  layout->by_column ? layout->columns : pgb_divide_up(bytes, TASK_BYTES), run_read,
+                  &read);
+    return pgb_report_failure(&read.failure, error);
 }
 
 static void swap_byte_order(char *values, size_t count, size_t value_bytes)
@@ -193,12 +234,29 @@ static void swap_byte_order(char *values, size_t count, size_t value_bytes)
     }
 }
 
-static pgb_status add_block(const struct matrix *matrix, uint64_t first_row, pgb_error *error)
+/* Sizes the block to follow the table's batch, which grows if the host budget allows. */
+static pgb_status fit_block(struct matrix *matrix, pgb_error *error)
 {
     const struct npy_layout *layout = &matrix->layout;
-    const size_t rows = pgb_min(matrix->block_rows, layout->rows - first_row);
-    PGB_TRY(layout->by_column ? read_columns(matrix, first_row, rows, error)
-                              : read_next_bytes(matrix, rows * row_bytes(layout), error));
+    const struct pgb_table *table = matrix->typed.table;
+    const uint64_t batch_bytes = table->batch_capacity * row_bytes(layout);
+    const size_t bytes =
+        pgb_max(pgb_max(pgb_min(batch_bytes, table->grown_bytes), LEAST_BLOCK_BYTES),
+                pgb_max(row_bytes(layout), layout->header_bytes));
+    if (bytes == matrix->block_bytes)
+        return PGB_OK;
+    free(matrix->block);
+    matrix->block_bytes = bytes;
+    return PGB_NEW(matrix->block, bytes, error);
+}
+
+static pgb_status add_next_block(struct matrix *matrix, pgb_error *error)
+{
+    const struct npy_layout *layout = &matrix->layout;
+    const uint64_t first_row = matrix->typed.table->file_rows;
+    PGB_TRY(fit_block(matrix, error));
+    const size_t rows = pgb_min(matrix->block_bytes / row_bytes(layout), layout->rows - first_row);
+    PGB_TRY(read_block(matrix, first_row, rows, error));
     if (layout->big_endian)
         swap_byte_order(matrix->block, rows * layout->columns, layout->value_bytes);
     for (size_t column = 0; column < layout->columns; column++)
@@ -210,7 +268,7 @@ static pgb_status add_block(const struct matrix *matrix, uint64_t first_row, pgb
     return pgb_typed_add(&matrix->typed, rows, error);
 }
 
-static pgb_status open_columns(struct matrix *matrix, const char *scratch, pgb_error *error)
+static pgb_status open_file(struct matrix *matrix, const char *scratch, pgb_error *error)
 {
     const struct npy_layout *layout = &matrix->layout;
     const uint64_t expected = layout->header_bytes + layout->rows * row_bytes(layout);
@@ -225,15 +283,16 @@ static pgb_status read_matrix(struct matrix *matrix, struct pgb_table *table, pg
     PGB_TRY(parse_header(matrix->bytes, &matrix->layout, error));
     PGB_TRY(
         pgb_typed_open(&matrix->typed, table, matrix->bytes->name, NULL, layout->columns, error));
-    matrix->block_rows = pgb_max(1, BLOCK_BYTES / row_bytes(layout));
-    PGB_TRY(PGB_NEW(matrix->block,
-                    pgb_max(matrix->block_rows * row_bytes(layout), layout->header_bytes), error));
-    PGB_TRY(layout->by_column ? open_columns(matrix, table->input->params->text.scratch, error)
-                              : read_next_bytes(matrix, layout->header_bytes, error));
-    for (uint64_t row = 0; row < layout->rows; row += matrix->block_rows)
-        PGB_TRY(add_block(matrix, row, error));
+    table->progress.expected_rows = layout->rows;
+    table->decoder_bytes = matrix->bytes->buffers.window_bytes;
+    PGB_TRY(fit_block(matrix, error));
+    PGB_TRY(layout->by_column || pgb_is_seekable(matrix->bytes)
+                ? open_file(matrix, table->input->params->text.scratch, error)
+                : read_next_bytes(matrix, layout->header_bytes, error));
+    while (table->file_rows < layout->rows)
+        PGB_TRY(add_next_block(matrix, error));
     size_t more = 0;
-    if (!layout->by_column)
+    if (!matrix->file.name)
         PGB_TRY(pgb_bytes_read(matrix->bytes, matrix->block, 1, &more, error));
     return more ? refuse_length(matrix, false, error) : PGB_OK;
 }

@@ -1,21 +1,12 @@
-/* Appends typed columns to a table. Plain numbers are copied into the batch a column at a time. All
- * other cells (categories, ids, and numbers that need an error or a note) are formatted as text for
- * the row reader, so that every format follows the same rules and gives the same messages. */
-#include "input/typed/typed.h"
-
-#include <math.h>
-#include <sys/stat.h>
+/* Appends typed columns to a table, a piece at a time. piece.h describes the steps. */
+#include "input/typed/piece.h"
 
 enum {
-    /* Rows converted at a time: few enough to stay in the CPU cache from one column to the next. */
-    SLICE_ROWS = 256
-};
-
-/* A range of the vectors' rows that is being appended to the batch. */
-struct slice {
-    const struct pgb_typed *typed;
-    uint64_t first_row;
-    size_t rows;
+    TASK_COLUMNS = 16,
+    /* A thread's cache has an entry for every few rows of the piece, within these limits. */
+    ROWS_A_CACHED_CELL = 4,
+    FEWEST_CACHED_CELLS = 1 << 8,
+    MOST_CACHED_CELLS = PGB_TYPED_THREAD_BYTES / sizeof(struct pgb_cached_cell),
 };
 
 static pgb_status list_names(struct pgb_record *record, const char *const *names, pgb_error *error)
@@ -39,7 +30,7 @@ pgb_status pgb_typed_open(struct pgb_typed *typed, struct pgb_table *table, cons
                         source, width, PGB_MAX_COLUMNS);
     *typed = (struct pgb_typed){.table = table, .source = source, .width = (uint32_t)width};
     PGB_TRY(PGB_NEW(typed->vectors, width, error));
-    PGB_TRY(PGB_NEW(typed->by_text, width, error));
+    PGB_TRY(PGB_NEW(typed->column_lists, 3 * width, error));
     /* Forget an earlier CSV file's decimal comma. */
     table->reader.notation = (struct pgb_notation){0};
     struct pgb_record record = {.source = source, .cell_count = typed->width, .typed = true};
@@ -54,273 +45,192 @@ pgb_status pgb_typed_open(struct pgb_typed *typed, struct pgb_table *table, cons
 void pgb_typed_close(struct pgb_typed *typed)
 {
     free(typed->vectors);
-    free(typed->by_text);
+    free(typed->column_lists);
+    free(typed->workspace);
     *typed = (struct pgb_typed){0};
 }
 
-/* Returns the state of a feature or label column, or NULL for any other role. */
-static struct pgb_column_state *state_of(const struct pgb_table *table, struct pgb_column_use use)
+/* Sorts the columns that are read into numbers and texts. */
+static void list_columns(struct pgb_piece *piece)
 {
-    if (use.role != PGB_ROLE_FEATURE && use.role != PGB_ROLE_LABEL)
-        return NULL;
-    return &table->reader.categories.column_states[pgb_column_index(&table->columns, use)];
-}
-
-/* Applies a column's declared type: strings and dictionary-encoded features are categorical. Called
- * only for non-null cells, because a file in which the column is all null may declare any type. */
-static void apply_declared_type(struct pgb_column_state *state, const struct pgb_vector *vector,
-                                enum pgb_role role)
-{
-    const enum pgb_type type = pgb_vector_value_type(vector);
-    state->holds_strings = pgb_type_is_string(type);
-    if (state->content == PGB_HOLDS_NOTHING_YET && vector->dictionary &&
-        (pgb_type_is_number(type) || state->holds_strings) && role == PGB_ROLE_FEATURE)
-        state->content = PGB_HOLDS_ANY_LEVELS;
-    if (state->holds_strings && state->content == PGB_HOLDS_ANY_LEVELS)
-        state->content = PGB_HOLDS_STRINGS;
-}
-
-/* Whether numbers or Booleans arrive in a column whose training levels include none. This is an
- * error, because every such cell would silently become an unseen category. */
-static bool matches_no_level(const struct pgb_column_state *state, enum pgb_type type)
-{
-    return state->content == PGB_HOLDS_KNOWN_LEVELS && pgb_type_is_number(type) &&
-           !(pgb_type_is_boolean(type) ? state->has_boolean_levels : state->has_number_levels);
-}
-
-/* Sets the text of `ref`, which is a cell in the slice's row `row`. */
-static pgb_status format_cell(const struct slice *slice, size_t row, struct pgb_text_buffer *buffer,
-                              struct pgb_cell_ref *ref, pgb_error *error)
-{
-    if (pgb_vector_text(&slice->typed->vectors[ref->cell], slice->first_row + row, buffer, ref))
-        return PGB_OK;
-    return PGB_FAIL_AT(
-        error, PGB_ERROR_DATA, ref->record,
-        ", column %u: the index is outside its dictionary; check the program that wrote it",
-        ref->cell + 1);
-}
-
-static pgb_status keep_column(const struct slice *slice, uint32_t column, pgb_error *error)
-{
-    const struct pgb_table *table = slice->typed->table;
-    for (size_t row = 0; row < slice->rows; row++) {
-        const struct pgb_record record = {
-            .source = slice->typed->source, .line = table->file_rows + row + 1, .typed = true};
-        struct pgb_cell_ref ref = {.record = &record, .cell = column};
-        struct pgb_text_buffer buffer;
-        PGB_TRY(format_cell(slice, row, &buffer, &ref, error));
-        PGB_TRY(pgb_keep_cell(&table->kept, table->input, &ref, error));
-    }
-    return PGB_OK;
-}
-
-/* Formats one cell as text, and passes it to the row reader, which applies the rules of CSV. */
-static pgb_status read_as_text(const struct slice *slice, uint32_t column, size_t row,
-                               pgb_error *error)
-{
-    struct pgb_table *table = slice->typed->table;
-    const struct pgb_vector *vector = &slice->typed->vectors[column];
-    const struct pgb_column_use use = table->binding.uses[column];
-    const struct pgb_record record = {
-        .source = slice->typed->source, .line = table->file_rows + row + 1, .typed = true};
-    struct pgb_cell_ref ref = {.record = &record,
-                               .cell = column,
-                               .name = table->binding.names ? table->binding.names[column] : NULL};
-    struct pgb_text_buffer buffer;
-    PGB_TRY(format_cell(slice, row, &buffer, &ref, error));
-    struct pgb_time time;
-    struct pgb_time_text respelled;
-    if (ref.is_time && use.role != PGB_ROLE_ID && pgb_parse_time(ref.text, &time)) {
-        respelled = pgb_time_text(time);
-        ref.text = pgb_text_of(respelled.text);
-    }
-    struct pgb_column_state *state = state_of(table, use);
-    if (state && (ref.text.length > 0 || ref.is_string)) {
-        const enum pgb_type type = pgb_vector_value_type(vector);
-        apply_declared_type(state, vector, use.role);
-        if (matches_no_level(state, type) &&
-            !pgb_missing_has_text(&table->reader.missing, ref.text))
-            return pgb_refuse_cell(
-                &ref, error,
-                "is not text, and the training data had words here, such as "
-                "'%s'; give those words, in CSV or Parquet",
-                pgb_excerpt(pgb_text_of(pgb_role_column(table->input->like, use)->levels.texts[0]))
-                    .text);
-        if (pgb_type_is_boolean(type) && state->content == PGB_HOLDS_NUMBERS)
-            ref.text = pgb_text_of(*ref.text.bytes == 'T' ? "1" : "0");
-    }
-    table->batch.rows += row;
-    const pgb_status status = pgb_read_cell(&table->reader, use, &ref, &table->batch, error);
-    table->batch.rows -= row;
-    return status;
-}
-
-/* Where a column's numbers go in the batch: row r is at values[r * stride]. */
-struct target {
-    float *values; /* NULL if the role is not stored as a plain float */
-    size_t stride;
-};
-
-static struct target target_of(const struct pgb_table *table, struct pgb_column_use use)
-{
-    const struct pgb_batch *batch = &table->batch;
-    switch (use.role) {
-    case PGB_ROLE_FEATURE:
-        return (struct target){batch->values + use.index, table->columns.feature_count};
-    case PGB_ROLE_BASE_MARGIN:
-        return (struct target){batch->base_margins + use.index, table->columns.base_margin_count};
-    case PGB_ROLE_LABEL:
-        return (struct target){batch->labels, 1};
-    case PGB_ROLE_WEIGHT:
-        return (struct target){batch->weights, 1};
-    default:
-        return (struct target){0};
-    }
-}
-
-/* Returns the column type that a vector of numbers or times implies. When training fixes the type,
- * times count as plain numbers. */
-static enum pgb_column_type implied_type(const struct pgb_table *table, struct pgb_column_use use,
-                                         const struct pgb_vector *vector)
-{
-    const bool is_known = use.role == PGB_ROLE_LABEL ? pgb_input_knows_label(table->input)
-                                                     : table->input->like != NULL;
-    return pgb_type_is_time(vector->type) && !is_known ? PGB_HOLDS_TIMES : PGB_HOLDS_NUMBERS;
-}
-
-/* Whether a column can be converted straight to floats, without going through text. */
-static bool holds_plain_numbers(const struct pgb_typed *typed, uint32_t column)
-{
-    const struct pgb_vector *vector = &typed->vectors[column];
-    const struct pgb_column_use use = typed->table->binding.uses[column];
-    const struct pgb_column_state *state = state_of(typed->table, use);
-    /* The `missing` parameter names dates as text, so if it is given, dates are read as text. */
-    const bool plain = pgb_type_is_time(vector->type) ? typed->table->reader.missing.count == 0
-                                                      : pgb_type_is_number(vector->type);
-    return plain && !vector->dictionary && target_of(typed->table, use).values &&
-           (!state || state->content == PGB_HOLDS_NOTHING_YET ||
-            state->content == implied_type(typed->table, use, vector));
-}
-
-/* Whether a number must go through the row reader, because it is invalid for its role or needs the
- * note about float rounding. */
-static bool needs_row_reader(const struct pgb_table *table, enum pgb_role role, double number)
-{
-    const float value = (float)number;
-    if (role != PGB_ROLE_FEATURE)
-        return !isfinite(value) || (role == PGB_ROLE_WEIGHT && value < 0);
-    return isinf(value) || (!table->input->like && !table->reader.noted_rounding &&
-                            fabs(number) < 0x1p63 && number != value && number == trunc(number));
-}
-
-static pgb_status read_numbers(const struct slice *slice, uint32_t column, pgb_error *error)
-{
-    struct pgb_table *table = slice->typed->table;
-    const struct pgb_column_use use = table->binding.uses[column];
-    const struct target target = target_of(table, use);
-    double numbers[SLICE_ROWS];
-    const struct pgb_vector *vector = &slice->typed->vectors[column];
-    pgb_vector_numbers(vector, slice->first_row, slice->rows, numbers);
-
-    const struct pgb_missing *missing = &table->reader.missing;
-    for (size_t row = 0; missing->count && use.role == PGB_ROLE_FEATURE && row < slice->rows; row++)
-        if (pgb_missing_has_value(missing, (float)numbers[row]))
-            numbers[row] = NAN;
-
-    float *values = target.values + table->batch.rows * target.stride;
-    float largest = 0;
-    for (size_t row = 0; row < slice->rows; row++) {
-        const float value = pgb_cell_value(numbers[row]);
-        values[row * target.stride] = value;
-        largest = fabsf(value) > largest ? fabsf(value) : largest;
-    }
-
-    struct pgb_column_state *state = state_of(table, use);
-    for (size_t row = 0; state && state->content == PGB_HOLDS_NOTHING_YET && row < slice->rows;
-         row++)
-        if (!isnan(numbers[row]))
-            state->content = implied_type(table, use, vector);
-    if (pgb_type_is_time(vector->type))
-        pgb_warn_of_times(&table->reader, use);
-    const bool all_plain =
-        use.role == PGB_ROLE_FEATURE && (largest < 0x1p24F || pgb_type_is_time(vector->type));
-    for (size_t row = 0; !all_plain && row < slice->rows; row++)
-        if (needs_row_reader(table, use.role, numbers[row]))
-            PGB_TRY(read_as_text(slice, column, row, error));
-    return PGB_OK;
-}
-
-static pgb_status read_slice(const struct slice *slice, pgb_error *error)
-{
-    const struct pgb_typed *typed = slice->typed;
-    struct pgb_table *table = typed->table;
-    uint32_t text_count = 0;
+    const struct pgb_typed *typed = piece->typed;
+    piece->numbers = typed->column_lists;
+    piece->texts = piece->numbers + typed->width;
+    piece->flagged_texts = piece->texts + typed->width;
     uint32_t upper_label = PGB_NO_COLUMN; /* read last, because it is compared with the label */
     for (uint32_t column = 0; column < typed->width; column++) {
-        if (table->binding.uses[column].role == PGB_ROLE_UPPER_LABEL)
+        if (typed->table->binding.uses[column].role == PGB_ROLE_UPPER_LABEL)
             upper_label = column;
-        else if (holds_plain_numbers(typed, column))
-            PGB_TRY(read_numbers(slice, column, error));
+        else if (pgb_holds_plain_numbers(piece, column))
+            piece->numbers[piece->number_count++] = column;
         else if (pgb_typed_has_role(typed, column))
-            typed->by_text[text_count++] = column;
-        if (pgb_is_kept(&table->kept, column))
-            PGB_TRY(keep_column(slice, column, error));
+            piece->texts[piece->text_count++] = column;
     }
     if (upper_label != PGB_NO_COLUMN)
-        typed->by_text[text_count++] = upper_label;
-    for (size_t row = 0; row < slice->rows; row++) {
-        for (uint32_t i = 0; i < text_count; i++)
-            PGB_TRY(read_as_text(slice, typed->by_text[i], row, error));
-        pgb_categories_end_row(&table->reader.categories);
-        table->batch.lines[table->batch.rows + row] = table->file_rows + row + 1;
+        piece->texts[piece->text_count++] = upper_label;
+}
+
+static bool are_texts_settled(const struct pgb_piece *piece)
+{
+    for (uint32_t text = 0; text < piece->text_count; text++)
+        if (!pgb_is_settled(piece->typed, piece->texts[text]))
+            return false;
+    return true;
+}
+
+/* Chooses how many of the `rows_left` rows the piece takes. */
+static size_t choose_rows(const struct pgb_piece *piece, uint64_t rows_left)
+{
+    const struct pgb_table *table = piece->typed->table;
+    size_t room = table->batch_capacity - table->batch.rows;
+    /* The first rows settle most columns, and until then their cells are read on one thread. */
+    if (table->file_rows == 0 && !piece->lends && !are_texts_settled(piece))
+        room = pgb_min(room, PGB_SLICE_ROWS);
+    if (!piece->lends || room < PGB_SLICE_ROWS)
+        return pgb_min(rows_left, room);
+    /* Each piece is a batch, so make them equal. Whole slices keep null bitmaps byte-aligned. */
+    const uint64_t even_rows = pgb_divide_up(rows_left, pgb_divide_up(rows_left, room));
+    return pgb_min(rows_left, pgb_min(pgb_round_up(even_rows, PGB_SLICE_ROWS), room));
+}
+
+/* Lays out the workspace as: | cache | flags | has_unseen | marks | */
+static pgb_status assign_workspace(struct pgb_typed *typed, struct pgb_piece *piece,
+                                   pgb_error *error)
+{
+    piece->slices = pgb_divide_up(piece->rows, PGB_SLICE_ROWS);
+    piece->cache_cells = piece->text_count > 0 ? FEWEST_CACHED_CELLS : 0;
+    while (piece->cache_cells > 0 && piece->cache_cells < MOST_CACHED_CELLS &&
+           piece->cache_cells * ROWS_A_CACHED_CELL < piece->rows)
+        piece->cache_cells *= 2;
+    const size_t cache_bytes =
+        pgb_table_threads(typed->table) * piece->cache_cells * sizeof *piece->cache;
+    const size_t flag_bytes = typed->width * piece->slices;
+    const size_t unseen_bytes = piece->text_count > 0 ? piece->rows : 0;
+    const size_t bytes = cache_bytes + flag_bytes + unseen_bytes + piece->text_count * piece->rows;
+    if (bytes > typed->workspace_bytes) {
+        free(typed->workspace);
+        typed->workspace_bytes = 0;
+        PGB_TRY(PGB_NEW(typed->workspace, bytes, error));
+        typed->workspace_bytes = bytes;
     }
+    piece->cache = (struct pgb_cached_cell *)typed->workspace;
+    piece->flags = typed->workspace + cache_bytes;
+    piece->has_unseen = piece->flags + flag_bytes;
+    piece->marks = piece->flags + flag_bytes + unseen_bytes;
+    memset(piece->flags, 0, flag_bytes + unseen_bytes);
     return PGB_OK;
 }
 
-pgb_status pgb_typed_add(const struct pgb_typed *typed, uint64_t rows, pgb_error *error)
+static size_t count_text_tasks(const struct pgb_piece *piece)
+{
+    return piece->text_count * pgb_divide_up(piece->rows, PGB_TEXT_TASK_ROWS);
+}
+
+/* There is always a first group, because it also numbers the rows. */
+static size_t count_column_groups(const struct pgb_piece *piece)
+{
+    return pgb_max(1, pgb_divide_up(piece->number_count, TASK_COLUMNS));
+}
+
+static void number_rows(const struct pgb_piece *piece, size_t first)
+{
+    const struct pgb_table *table = piece->typed->table;
+    uint64_t *lines = table->batch.lines + table->batch.rows;
+    const uint64_t first_line = table->file_rows + 1;
+    const size_t end = pgb_min(first + PGB_NUMBER_TASK_ROWS, piece->rows);
+    for (size_t row = first; row < end; row++)
+        lines[row] = first_line + row;
+}
+
+/* The tasks for text columns come first, because they take longest. */
+static void convert_cells(void *context, size_t task, unsigned worker)
+{
+    const struct pgb_piece *piece = context;
+    if (task < count_text_tasks(piece)) {
+        pgb_convert_texts(piece, (uint32_t)(task % piece->text_count),
+                          task / piece->text_count * PGB_TEXT_TASK_ROWS, worker);
+        return;
+    }
+    task -= count_text_tasks(piece);
+    const size_t first_row = task / count_column_groups(piece) * PGB_NUMBER_TASK_ROWS;
+    const size_t first = task % count_column_groups(piece) * TASK_COLUMNS;
+    if (first == 0)
+        number_rows(piece, first_row);
+    for (size_t i = first; i < pgb_min(first + TASK_COLUMNS, piece->number_count); i++)
+        pgb_convert_numbers(piece, piece->numbers[i], first_row);
+}
+
+static pgb_status read_flagged_cells(const struct pgb_piece *piece, size_t slice, pgb_error *error)
+{
+    const struct pgb_kept_columns *kept = &piece->typed->table->kept;
+    for (uint32_t i = 0; i < piece->number_count; i++)
+        if (pgb_piece_flags(piece, piece->numbers[i])[slice] & PGB_SLICE_NEEDS_READER)
+            PGB_TRY(pgb_read_flagged_numbers(piece, piece->numbers[i], slice, error));
+    for (uint32_t column = 0; kept->count > 0 && column < piece->typed->width; column++)
+        if (pgb_is_kept(kept, column))
+            PGB_TRY(pgb_keep_slice(piece, column, slice, error));
+    return pgb_read_flagged_texts(piece, slice, error);
+}
+
+static void finish_texts(void *context, size_t text, unsigned worker)
+{
+    pgb_finish_texts(context, (uint32_t)text);
+}
+
+static pgb_status read_piece(struct pgb_piece *piece, pgb_error *error)
+{
+    struct pgb_table *table = piece->typed->table;
+    const size_t number_tasks =
+        count_column_groups(piece) * pgb_divide_up(piece->rows, PGB_NUMBER_TASK_ROWS);
+    pgb_table_run(table, piece->rows * (piece->number_count + piece->text_count),
+                  count_text_tasks(piece) + number_tasks, convert_cells, piece);
+    for (uint32_t i = 0; i < piece->number_count; i++) {
+        const uint32_t column = piece->numbers[i];
+        pgb_array view;
+        pgb_infer_number_type(piece, column);
+        if (pgb_lend_numbers(piece, column, &view))
+            table->views[table->binding.uses[column].index] = view;
+    }
+    for (size_t slice = 0; slice < piece->slices; slice++)
+        PGB_TRY(read_flagged_cells(piece, slice, error));
+    pgb_table_run(table, piece->rows * piece->text_count, piece->text_count, finish_texts, piece);
+    pgb_count_unseen_repeats(piece);
+    return PGB_OK;
+}
+
+/* Whether `rows` rows are worth sending as batches of their own. Fewer are copied, to be sent with
+ * later ones. So is the first batch, which must stay small. */
+static bool should_lend(const struct pgb_table *table, uint64_t rows)
+{
+    return table->input->sink.takes_arrays && table->has_sent && rows >= table->batch_capacity / 4;
+}
+
+/* Appends the next piece of the vectors' first `rows` rows, and advances `first_row` past it. */
+static pgb_status add_piece(struct pgb_typed *typed, uint64_t *first_row, uint64_t rows,
+                            pgb_error *error)
 {
     struct pgb_table *table = typed->table;
-    for (struct slice slice = {.typed = typed}; slice.first_row < rows;
-         slice.first_row += slice.rows) {
-        slice.rows = pgb_min(pgb_min(rows - slice.first_row, SLICE_ROWS),
-                             table->batch_capacity - table->batch.rows);
-        const pgb_status status = read_slice(&slice, error);
-        if (status != PGB_OK)
-            return pgb_unusable_check(&table->reader.unusable, status, error);
-        table->batch.rows += slice.rows;
-        table->file_rows += slice.rows;
-        if (table->batch.rows == table->batch_capacity)
-            PGB_TRY(pgb_table_flush(table, error));
-    }
-    return pgb_unusable_check(&table->reader.unusable, PGB_OK, error);
+    if (table->batch.rows > 0 && should_lend(table, rows))
+        PGB_TRY(pgb_table_flush(table, error));
+    PGB_TRY(pgb_table_fit_batch(table, error));
+    struct pgb_piece piece = {
+        .typed = typed, .first_row = *first_row, .lends = should_lend(table, rows)};
+    list_columns(&piece);
+    piece.rows = choose_rows(&piece, rows - *first_row);
+    PGB_TRY(assign_workspace(typed, &piece, error));
+    const pgb_status status = read_piece(&piece, error);
+    if (status != PGB_OK)
+        return pgb_unusable_check(&table->reader.unusable, status, error);
+    *first_row += piece.rows;
+    table->batch.rows += piece.rows;
+    table->file_rows += piece.rows;
+    const bool is_full = piece.lends || table->batch.rows == table->batch_capacity;
+    return is_full ? pgb_table_flush(table, error) : PGB_OK;
 }
 
-enum {
-    COPY_BYTES = 1 << 14
-};
-
-static pgb_status copy_to_file(struct pgb_bytes *bytes, const struct pgb_file *file,
-                               uint64_t *length, pgb_error *error)
+pgb_status pgb_typed_add(struct pgb_typed *typed, uint64_t rows, pgb_error *error)
 {
-    char block[COPY_BYTES];
-    *length = 0;
-    for (size_t count = sizeof block; count == sizeof block; *length += count) {
-        PGB_TRY(pgb_bytes_read(bytes, block, sizeof block, &count, error));
-        PGB_TRY(pgb_file_write(file, block, count, *length, error));
-    }
-    return PGB_OK;
-}
-
-pgb_status pgb_open_seekable(struct pgb_bytes *bytes, const char *scratch, struct pgb_file *file,
-                             uint64_t *length, pgb_error *error)
-{
-    struct stat info;
-    if (!bytes->compression && strcmp(bytes->path, "-") != 0 && stat(bytes->path, &info) == 0 &&
-        S_ISREG(info.st_mode)) {
-        *length = (uint64_t)info.st_size;
-        return pgb_file_open(file, bytes->path, error);
-    }
-    PGB_TRY(pgb_file_open_scratch(file, scratch, error));
-    pgb_file_limit_memory(file, pgb_input_spare_bytes(bytes->input) / 2);
-    return copy_to_file(bytes, file, length, error);
+    for (uint64_t first_row = 0; first_row < rows;)
+        PGB_TRY(add_piece(typed, &first_row, rows, error));
+    return pgb_unusable_check(&typed->table->reader.unusable, PGB_OK, error);
 }

@@ -52,6 +52,7 @@ struct pgb_vector {
     const uint8_t *validity;       /* one bit for each value, 0 for null; NULL if no nulls */
     const void *const *characters; /* the buffers that strings point into */
     struct pgb_vector *dictionary; /* if not NULL, `values` are row indices into this vector */
+    bool is_categorical; /* declared as a dictionary, and not only decoded as one for speed */
 };
 
 static inline bool pgb_type_is_number(enum pgb_type type)
@@ -94,6 +95,18 @@ static inline bool pgb_bit(const void *bits, uint64_t index)
 void pgb_vector_numbers(const struct pgb_vector *vector, uint64_t first_row, size_t rows,
                         double *numbers);
 
+/* Sets `view` to the rows from `first_row` on. Returns false if a pgb_array cannot describe them.
+ */
+bool pgb_vector_view(const struct pgb_vector *vector, uint64_t first_row, pgb_array *view);
+
+static inline bool pgb_vector_is_null(const struct pgb_vector *vector, uint64_t row)
+{
+    return vector->validity && !pgb_bit(vector->validity, vector->offset + row);
+}
+
+/* Returns the stored bytes of a cell that is not null. Cells with equal bytes have equal text. */
+struct pgb_text pgb_vector_bytes(const struct pgb_vector *vector, uint64_t row);
+
 /* A buffer for one cell's text. The longest such text is a 256-bit decimal. */
 struct pgb_text_buffer {
     char text[96];
@@ -113,7 +126,9 @@ struct pgb_typed {
     const char *source;
     uint32_t width;
     struct pgb_vector *vectors; /* one for each column; the format sets those that are read */
-    uint32_t *by_text;          /* workspace: the columns that are converted to text */
+    uint32_t *column_lists;     /* memory for struct pgb_piece, as is `workspace` */
+    uint8_t *workspace;
+    size_t workspace_bytes;
 };
 
 /* Assigns roles to the columns. The table has no header if `names` is NULL or all are empty. */
@@ -133,7 +148,10 @@ static inline bool pgb_typed_reads(const struct pgb_typed *typed, uint32_t colum
 }
 
 /* Appends the first `rows` rows of `vectors` to the table. Keeps no pointer into their data. */
-pgb_status pgb_typed_add(const struct pgb_typed *typed, uint64_t rows, pgb_error *error);
+pgb_status pgb_typed_add(struct pgb_typed *typed, uint64_t rows, pgb_error *error);
+
+/* Whether the input is a regular file that is not compressed. */
+bool pgb_is_seekable(const struct pgb_bytes *bytes);
 
 /* Opens the input for random access and gives its length in bytes. A pipe or a compressed file is
  * first copied to a file in the folder `scratch`. Nothing may have been read from `bytes` yet. */
@@ -162,9 +180,21 @@ struct pgb_arrow {
 pgb_status pgb_arrow_bind(struct pgb_arrow *arrow, struct pgb_table *table, const char *source,
                           pgb_error *error);
 
+/* Sets a vector's type from a field. If that is a dictionary, the vector points to `entries`, whose
+ * type is set too. Returns false for an unsupported type. */
+bool pgb_arrow_parse_field(const struct ArrowSchema *field, struct pgb_vector *vector,
+                           struct pgb_vector *entries);
+
+/* Whether two fields have the same name and kind of values. Strings match in any layout. */
+bool pgb_arrow_fields_match(const struct ArrowSchema *one, const struct ArrowSchema *other);
+
+/* Makes the next batches follow `schema`, whose fields must match the bound ones and be supported.
+ * The columns keep their meaning, so strings that come as a dictionary are still plain strings. */
+pgb_status pgb_arrow_set_layouts(const struct pgb_arrow *arrow, const struct ArrowSchema *schema,
+                                 pgb_error *error);
+
 /* Appends a record batch to the table. Releases the batch, even on failure. */
-pgb_status pgb_arrow_add_batch(const struct pgb_arrow *arrow, struct ArrowArray *batch,
-                               pgb_error *error);
+pgb_status pgb_arrow_add_batch(struct pgb_arrow *arrow, struct ArrowArray *batch, pgb_error *error);
 void pgb_arrow_close(struct pgb_arrow *arrow);
 
 #endif

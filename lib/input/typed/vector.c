@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "input/typed/typed.h"
+#include "math/array.h"
 
 /* An integer of up to 256 bits, as sign and absolute value. */
 struct magnitude {
@@ -87,23 +88,12 @@ static const char *address_of(const struct pgb_vector *vector, uint64_t index)
     return vector->values + index * vector->stride;
 }
 
-#define LOAD(type, place) (*(type *)memcpy(&(type){0}, place, sizeof(type)))
-
-static double from_half(uint16_t bits)
-{
-    const int exponent = bits >> 10 & 31;
-    const int fraction = bits & 1023;
-    const double finite = (exponent ? 1024 + fraction : 2 * fraction) * 0x1p-25 * (1U << exponent);
-    const double special = fraction ? NAN : INFINITY;
-    return (bits >> 15 ? -1 : 1) * (exponent == 31 ? special : finite);
-}
-
 /* Converts an Arrow month-day-nanosecond interval to a duration. A month counts as 30 days, as in
  * DuckDB and PostgreSQL. */
 static struct pgb_time interval_at(const char *place)
 {
-    const int64_t days = LOAD(int32_t, place) * INT64_C(30) + LOAD(int32_t, place + 4);
-    return pgb_duration_of(days * PGB_DAY_SECONDS, LOAD(int64_t, place + 8));
+    const int64_t days = PGB_LOAD(int32_t, place) * INT64_C(30) + PGB_LOAD(int32_t, place + 4);
+    return pgb_duration_of(days * PGB_DAY_SECONDS, PGB_LOAD(int64_t, place + 8));
 }
 
 static struct pgb_time duration_at(const struct pgb_vector *vector, const char *place)
@@ -111,7 +101,7 @@ static struct pgb_time duration_at(const struct pgb_vector *vector, const char *
     if (vector->type == PGB_TYPE_INTERVAL)
         return interval_at(place);
     const bool narrow = vector->stride == sizeof(int32_t);
-    return pgb_time_of_ticks(false, narrow ? LOAD(int32_t, place) : LOAD(int64_t, place),
+    return pgb_time_of_ticks(false, narrow ? PGB_LOAD(int32_t, place) : PGB_LOAD(int64_t, place),
                              vector->scale);
 }
 
@@ -132,21 +122,21 @@ static void convert(const struct pgb_vector *vector, uint64_t index, size_t rows
         CONVERT(PGB_TYPE_NULL, NAN);
         CONVERT(PGB_TYPE_BIT, pgb_bit(vector->values, index));
         CONVERT(PGB_TYPE_BOOL, *place != 0);
-        CONVERT(PGB_TYPE_INT8, LOAD(int8_t, place));
-        CONVERT(PGB_TYPE_INT16, LOAD(int16_t, place));
-        CONVERT(PGB_TYPE_INT32, LOAD(int32_t, place));
-        CONVERT(PGB_TYPE_INT64, LOAD(int64_t, place));
-        CONVERT(PGB_TYPE_UINT8, LOAD(uint8_t, place));
-        CONVERT(PGB_TYPE_UINT16, LOAD(uint16_t, place));
-        CONVERT(PGB_TYPE_UINT32, LOAD(uint32_t, place));
-        CONVERT(PGB_TYPE_UINT64, LOAD(uint64_t, place));
-        CONVERT(PGB_TYPE_FLOAT16, from_half(LOAD(uint16_t, place)));
-        CONVERT(PGB_TYPE_FLOAT32, LOAD(float, place));
-        CONVERT(PGB_TYPE_FLOAT64, LOAD(double, place));
+        CONVERT(PGB_TYPE_INT8, PGB_LOAD(int8_t, place));
+        CONVERT(PGB_TYPE_INT16, PGB_LOAD(int16_t, place));
+        CONVERT(PGB_TYPE_INT32, PGB_LOAD(int32_t, place));
+        CONVERT(PGB_TYPE_INT64, PGB_LOAD(int64_t, place));
+        CONVERT(PGB_TYPE_UINT8, PGB_LOAD(uint8_t, place));
+        CONVERT(PGB_TYPE_UINT16, PGB_LOAD(uint16_t, place));
+        CONVERT(PGB_TYPE_UINT32, PGB_LOAD(uint32_t, place));
+        CONVERT(PGB_TYPE_UINT64, PGB_LOAD(uint64_t, place));
+        CONVERT(PGB_TYPE_FLOAT16, pgb_half_value(PGB_LOAD(uint16_t, place)));
+        CONVERT(PGB_TYPE_FLOAT32, PGB_LOAD(float, place));
+        CONVERT(PGB_TYPE_FLOAT64, PGB_LOAD(double, place));
         CONVERT(PGB_TYPE_DECIMAL, decimal_number(place, stride, vector->scale));
-        CONVERT(PGB_TYPE_DAYS, LOAD(int32_t, place));
+        CONVERT(PGB_TYPE_DAYS, PGB_LOAD(int32_t, place));
         CONVERT(PGB_TYPE_SECONDS,
-                pgb_time_number(pgb_time_of_ticks(true, LOAD(int64_t, place), vector->scale)));
+                pgb_time_number(pgb_time_of_ticks(true, PGB_LOAD(int64_t, place), vector->scale)));
     case PGB_TYPE_INTERVAL:
         CONVERT(PGB_TYPE_DURATION, pgb_time_number(duration_at(vector, place)));
     }
@@ -210,8 +200,8 @@ static struct pgb_text time_text(int64_t ticks, int places, bool date_only,
 
 static struct pgb_text uuid_text(const char *place, struct pgb_text_buffer *buffer)
 {
-    const uint64_t high = be64toh(LOAD(uint64_t, place));
-    const uint64_t low = be64toh(LOAD(uint64_t, place + sizeof high));
+    const uint64_t high = be64toh(PGB_LOAD(uint64_t, place));
+    const uint64_t low = be64toh(PGB_LOAD(uint64_t, place + sizeof high));
     return print(buffer, "%08x-%04x-%04x-%04x-%012" PRIx64, (uint32_t)(high >> 32),
                  (uint16_t)(high >> 16), (uint16_t)high, (uint16_t)(low >> 48), low << 16 >> 16);
 }
@@ -240,6 +230,17 @@ static struct pgb_text string_view_text(const struct pgb_vector *vector, const c
                               (int64_t)view.start + view.length);
 }
 
+static struct pgb_text string_at(const struct pgb_vector *vector, const char *place)
+{
+    if (vector->type == PGB_TYPE_STRING)
+        return characters_between(vector->characters[0], PGB_LOAD(int32_t, place),
+                                  PGB_LOAD(int32_t, place + vector->stride));
+    if (vector->type == PGB_TYPE_LARGE_STRING)
+        return characters_between(vector->characters[0], PGB_LOAD(int64_t, place),
+                                  PGB_LOAD(int64_t, place + vector->stride));
+    return string_view_text(vector, place);
+}
+
 static struct pgb_text text_at(const struct pgb_vector *vector, uint64_t index,
                                struct pgb_text_buffer *buffer)
 {
@@ -249,23 +250,19 @@ static struct pgb_text text_at(const struct pgb_vector *vector, uint64_t index,
     case PGB_TYPE_BOOL:
         return pgb_text_of(number_at(vector, index) != 0 ? "True" : "False");
     case PGB_TYPE_INT64:
-        return print(buffer, "%" PRId64, LOAD(int64_t, place));
+        return print(buffer, "%" PRId64, PGB_LOAD(int64_t, place));
     case PGB_TYPE_UINT64:
-        return print(buffer, "%" PRIu64, LOAD(uint64_t, place));
+        return print(buffer, "%" PRIu64, PGB_LOAD(uint64_t, place));
     case PGB_TYPE_DECIMAL:
         return decimal_text(place, vector->stride, vector->scale, buffer);
     case PGB_TYPE_STRING:
-        return characters_between(vector->characters[0], LOAD(int32_t, place),
-                                  LOAD(int32_t, place + vector->stride));
     case PGB_TYPE_LARGE_STRING:
-        return characters_between(vector->characters[0], LOAD(int64_t, place),
-                                  LOAD(int64_t, place + vector->stride));
     case PGB_TYPE_STRING_VIEW:
-        return string_view_text(vector, place);
+        return string_at(vector, place);
     case PGB_TYPE_DAYS:
-        return time_text(LOAD(int32_t, place) * PGB_DAY_SECONDS, 0, true, buffer);
+        return time_text(PGB_LOAD(int32_t, place) * PGB_DAY_SECONDS, 0, true, buffer);
     case PGB_TYPE_SECONDS:
-        return time_text(LOAD(int64_t, place), vector->scale, false, buffer);
+        return time_text(PGB_LOAD(int64_t, place), vector->scale, false, buffer);
     case PGB_TYPE_DURATION:
     case PGB_TYPE_INTERVAL:
         return print(buffer, "%s", pgb_time_text(duration_at(vector, place)).text);
@@ -278,22 +275,60 @@ static struct pgb_text text_at(const struct pgb_vector *vector, uint64_t index,
     }
 }
 
-static bool is_null(const struct pgb_vector *vector, uint64_t row)
+/* Finds the element type of a pgb_array that equals `type`. Returns false if there is none. */
+static bool find_element_type(enum pgb_type type, pgb_element_type *element)
 {
-    return vector->validity && !pgb_bit(vector->validity, vector->offset + row);
+    static const pgb_element_type elements[] = {
+        [PGB_TYPE_BOOL] = PGB_BOOL,       [PGB_TYPE_INT8] = PGB_INT8,
+        [PGB_TYPE_INT16] = PGB_INT16,     [PGB_TYPE_INT32] = PGB_INT32,
+        [PGB_TYPE_INT64] = PGB_INT64,     [PGB_TYPE_UINT8] = PGB_UINT8,
+        [PGB_TYPE_UINT16] = PGB_UINT16,   [PGB_TYPE_UINT32] = PGB_UINT32,
+        [PGB_TYPE_UINT64] = PGB_UINT64,   [PGB_TYPE_FLOAT16] = PGB_FLOAT16,
+        [PGB_TYPE_FLOAT32] = PGB_FLOAT32, [PGB_TYPE_FLOAT64] = PGB_FLOAT64,
+    };
+    if (type < PGB_TYPE_BOOL || type > PGB_TYPE_FLOAT64)
+        return false;
+    *element = elements[type];
+    return true;
+}
+
+bool pgb_vector_view(const struct pgb_vector *vector, uint64_t first_row, pgb_array *view)
+{
+    const uint64_t first = vector->offset + first_row;
+    if (!find_element_type(vector->type, &view->type) || (vector->validity && first % 8 != 0))
+        return false;
+    view->values = address_of(vector, first);
+    view->stride = (int64_t)vector->stride;
+    view->validity = vector->validity ? vector->validity + first / 8 : NULL;
+    return true;
+}
+
+struct pgb_text pgb_vector_bytes(const struct pgb_vector *vector, uint64_t row)
+{
+    const uint64_t index = vector->offset + row;
+    if (pgb_type_is_string(vector->type))
+        return string_at(vector, address_of(vector, index));
+    if (vector->type == PGB_TYPE_BIT)
+        return (struct pgb_text){pgb_bit(vector->values, index) ? "1" : "0", 1};
+    if (vector->stride == 0)
+        return (struct pgb_text){"", 0};
+    pgb_element_type element = PGB_FLOAT32;
+    const bool is_element = find_element_type(vector->type, &element);
+    return (struct pgb_text){address_of(vector, index),
+                             is_element ? pgb_element_bytes(element) : vector->stride};
 }
 
 bool pgb_vector_text(const struct pgb_vector *vector, uint64_t row, struct pgb_text_buffer *buffer,
                      struct pgb_cell_ref *ref)
 {
-    if (vector->dictionary && !is_null(vector, row)) {
+    if (vector->dictionary && !pgb_vector_is_null(vector, row)) {
         const double entry = number_at(vector, vector->offset + row);
         vector = vector->dictionary;
         if (entry < 0 || entry >= (double)vector->length)
             return false;
         row = (uint64_t)entry;
     }
-    const bool null = is_null(vector, row);
+    const bool null = pgb_vector_is_null(vector, row);
     ref->text = null ? pgb_text_of("") : text_at(vector, vector->offset + row, buffer);
     ref->is_string = !null && pgb_type_is_string(vector->type);
     ref->is_time = !null && pgb_type_is_time(vector->type);

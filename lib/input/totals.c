@@ -1,0 +1,84 @@
+/* Detects a final row of totals, whose label is the sum of the labels above it. */
+#include <math.h>
+
+#include "input/table.h"
+
+enum {
+    FEWEST_TERMS = 5,
+    /* From this many nonzero labels on, a last label far above all others need only be within 2% of
+     * their sum. */
+    ROUNDED_TERMS = 32,
+    /* From this many nonzero labels on, a total need only exceed the largest label, not twice the
+     * largest. */
+    MANY_TERMS = 128,
+    LANES = 8,
+};
+
+/* Adds labels to the sums. Separate lanes let the additions overlap, and run in vectors. */
+static void add_terms(struct pgb_totals *totals, const float *labels, size_t count)
+{
+    double sums[LANES] = {0};
+    double absolute_sums[LANES] = {0};
+    float largest[LANES] = {0};
+    uint64_t nonzero_rows = 0;
+    for (size_t first = 0; first < count; first += LANES) {
+        float terms[LANES] = {0};
+        if (count - first >= LANES)
+            memcpy(terms, labels + first, sizeof terms);
+        else
+            memcpy(terms, labels + first, (count - first) * sizeof *terms);
+        for (size_t lane = 0; lane < LANES; lane++) {
+            const float size = fabsf(terms[lane]);
+            sums[lane] += (double)terms[lane];
+            absolute_sums[lane] += (double)size;
+            largest[lane] = size > largest[lane] ? size : largest[lane];
+            nonzero_rows += size > 0;
+        }
+    }
+    for (size_t lane = 0; lane < LANES; lane++) {
+        totals->sum += sums[lane];
+        totals->absolute_sum += absolute_sums[lane];
+        totals->largest = fmaxf(totals->largest, largest[lane]);
+    }
+    totals->nonzero_rows += nonzero_rows;
+}
+
+void pgb_totals_add(struct pgb_totals *totals, const struct pgb_batch *batch)
+{
+    if (batch->rows == 0)
+        return;
+    add_terms(totals, &totals->last_label, 1);
+    add_terms(totals, batch->labels, batch->rows - 1);
+    totals->last_label = batch->labels[batch->rows - 1];
+    totals->rows += batch->rows;
+    totals->last_line = batch->lines ? batch->lines[batch->rows - 1] : totals->rows - 1;
+    totals->counts_rows = batch->counts_rows || !batch->lines;
+    totals->source = batch->source;
+}
+
+/* Whether the last label is the sum of the others. A label can equal a sum by chance, so it must
+ * also be clearly larger than every other label. */
+static bool ends_in_total(const struct pgb_totals *totals)
+{
+    /* The tolerance allows for rows and total rounded separately, and for rounding to floats. */
+    const bool stands_out = fabsf(totals->last_label) > 4 * totals->largest;
+    const double relative_tolerance =
+        stands_out && totals->nonzero_rows >= ROUNDED_TERMS ? 0.02 : 1e-4;
+    const double tolerance = relative_tolerance * fabs(totals->sum) + 1e-7 * totals->absolute_sum;
+    const float threshold = totals->largest * (totals->nonzero_rows < MANY_TERMS ? 2.0F : 1.0F);
+    return totals->nonzero_rows >= FEWEST_TERMS && fabsf(totals->last_label) > threshold &&
+           fabs((double)totals->last_label - totals->sum) <= tolerance;
+}
+
+pgb_status pgb_totals_check(struct pgb_totals *totals, pgb_error *error)
+{
+    const struct pgb_record last = {
+        .source = totals->source, .line = totals->last_line, .typed = totals->counts_rows};
+    if (ends_in_total(totals))
+        return PGB_FAIL_AT(error, PGB_ERROR_DATA, &last,
+                           ": the last row's label, %s, is the sum of those above it, so the row "
+                           "looks like a total; remove it, or if it is a real row, move it up",
+                           pgb_float_text(totals->last_label).text);
+    *totals = (struct pgb_totals){0};
+    return PGB_OK;
+}
