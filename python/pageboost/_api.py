@@ -182,6 +182,18 @@ FileFn = CFUNCTYPE(c_int, c_void_p, c_char_p)
 ParquetOpenFn = CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, POINTER(Error))
 ParquetSelectFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_uint32), c_size_t, c_size_t, POINTER(Error))
 ParquetNextFn = CFUNCTYPE(c_int, c_void_p, c_void_p, POINTER(Error))
+_UINT64S = POINTER(c_uint64)
+ParquetLocateFn = CFUNCTYPE(c_int, c_void_p, c_uint64, _UINT64S, POINTER(Error))
+ParquetOpenGroupsFn = CFUNCTYPE(
+    c_int, c_void_p, c_int, c_uint64, POINTER(c_void_p), _UINT64S, c_void_p, POINTER(Error)
+)
+ParquetMeasureGroupFn = CFUNCTYPE(
+    c_int, c_void_p, c_void_p, c_uint64, _UINT64S, _UINT64S, POINTER(Error)
+)
+ParquetReadGroupFn = CFUNCTYPE(
+    c_int, c_void_p, c_void_p, c_uint64, POINTER(c_uint32), c_size_t, c_void_p, POINTER(Error)
+)
+ParquetCloseGroupsFn = CFUNCTYPE(c_int, c_void_p, c_void_p, POINTER(Error))
 
 
 class ParquetReader(Sized):
@@ -191,6 +203,11 @@ class ParquetReader(Sized):
         ("open", ParquetOpenFn),
         ("select", ParquetSelectFn),
         ("next", ParquetNextFn),
+        ("locate", ParquetLocateFn),
+        ("open_groups", ParquetOpenGroupsFn),
+        ("measure_group", ParquetMeasureGroupFn),
+        ("read_group", ParquetReadGroupFn),
+        ("close_groups", ParquetCloseGroupsFn),
     ]
 
 

@@ -1,6 +1,7 @@
 """Decodes Parquet files for the library with PyArrow, so that the wheel need not bundle Arrow.
 
-The library still lists the files, parses partition folder names and converts the values.
+The library still lists the files, parses partition folder names, chooses which row groups its
+threads decode, and converts the values.
 """
 
 import itertools
@@ -22,6 +23,59 @@ def _leaf_count(kind: Any) -> int:
     return sum(_leaf_count(kind.field(i).type) for i in range(kind.num_fields)) or 1
 
 
+def _dictionary_leaves(footer: Any) -> list[int]:
+    """Lists the string columns that the first row group stores as dictionaries.
+
+    Arrow cannot read the delta encodings into a dictionary.
+    """
+    leaves = []
+    for leaf in range(footer.num_columns if footer.num_row_groups else 0):
+        column = footer.schema.column(leaf)
+        if column.physical_type == "BYTE_ARRAY" and column.logical_type.type in ("STRING", "NONE"):
+            encodings = " ".join(footer.row_group(0).column(leaf).encodings)
+            if "DICTIONARY" in encodings and "DELTA" not in encodings:
+                leaves.append(leaf)
+    return leaves
+
+
+class _File:
+    """An open Parquet file, whose fields are followed by the `added` columns."""
+
+    def __init__(self, descriptor: int, added: Mapping[str, Any], by_group: bool) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        # Arrow reads its own kind of file without the GIL.
+        source = pa.OSFile(f"/proc/self/fd/{descriptor}")
+        options: dict[str, Any] = {"pre_buffer": False, "page_checksum_verification": True}
+        file = pq.ParquetFile(source, buffer_size=0 if by_group else BUFFER_BYTES, **options)
+        self.footer = file.metadata
+        if by_group and (leaves := _dictionary_leaves(self.footer)):
+            file = pq.ParquetFile(source, metadata=self.footer, read_dictionary=leaves, **options)
+        self.reader = file.reader
+        self.schema = file.schema_arrow
+        self._fields = len(self.schema)
+        self._first_leaves = [0, *itertools.accumulate(map(_leaf_count, self.schema.types))]
+        self._added = list(added.items())
+        for name, values in self._added:
+            self.schema = self.schema.append(pa.field(name, values.type))
+
+    def leaves(self, columns: list[int]) -> list[int]:
+        """Returns the Parquet columns of the file's own fields among `columns`."""
+        return [self._first_leaves[i] for i in columns if i < self._fields]
+
+    def added(self, columns: list[int], first_row: int, rows: int) -> dict[str, Any]:
+        """Returns the added ones among `columns`, from the source's row `first_row`."""
+        chosen = (self._added[i - self._fields] for i in columns if i >= self._fields)
+        return {name: values.slice(first_row, rows) for name, values in chosen}
+
+
+def _export(batch: Any, added: Mapping[str, Any], address: int) -> None:
+    for name, values in added.items():
+        batch = batch.append_column(name, values)
+    batch._export_to_c(address)
+
+
 class Reader:
     """Implements the pgb_parquet_reader callbacks with PyArrow.
 
@@ -30,55 +84,85 @@ class Reader:
 
     def __init__(self, job: Job, added: Mapping[str, Any]) -> None:
         self._added = added
-        self._first_row = 0
+        # The file that is streamed.
         self._file: Any = None
+        self._next_row = 0
+        self._columns: list[int] = []
         self._batches: Iterator[Any] = iter(())
-        self._added_in_use: list[str] = []
-        self.calls = _api.ParquetReader(
-            open=job.callback(_api.ParquetOpenFn, _reporting_errors(self._open)),
-            select=job.callback(_api.ParquetSelectFn, _reporting_errors(self._select)),
-            next=job.callback(_api.ParquetNextFn, _reporting_errors(self._next)),
-        )
+        # The files that are read by row group, by handle. Each comes with the source's row at which
+        # each of its groups starts, and then the row after the last.
+        self._grouped: dict[int, tuple[_File, list[int]]] = {}
+        self._handles = itertools.count(1)
+        prototypes: dict[str, Any] = {field[0]: field[1] for field in _api.ParquetReader._fields_}
+        steps: dict[str, Callable[..., None]] = {
+            "open": self._open,
+            "select": self._select,
+            "next": self._next,
+            "locate": self._locate,
+            "open_groups": self._open_groups,
+            "measure_group": self._measure_group,
+            "read_group": self._read_group,
+            "close_groups": self._close_groups,
+        }
+        self.calls = _api.ParquetReader()
+        for name, step in steps.items():
+            setattr(self.calls, name, job.callback(prototypes[name], _reporting_errors(step)))
 
     def close(self) -> None:
         self._file, self._batches = None, iter(())
+        self._grouped.clear()
 
     def _open(self, descriptor: int, address: int) -> None:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
+        self._file, self._batches = _File(descriptor, self._added, by_group=False), iter(())
+        self._file.schema._export_to_c(address)
 
-        self._file = pq.ParquetFile(
-            open(descriptor, "rb", buffering=0, closefd=False),  # noqa: SIM115
-            buffer_size=BUFFER_BYTES,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        )
-        schema = self._file.schema_arrow
-        for name, values in self._added.items():
-            schema = schema.append(pa.field(name, values.type))
-        schema._export_to_c(address)
+    def _locate(self, first_row: int, rows: Any) -> None:
+        self._next_row = first_row
+        rows[0] = self._file.footer.num_rows
 
     def _select(self, columns: Any, count: int, batch_rows: int) -> None:
-        types = self._file.schema_arrow.types
-        first_leaves = [0, *itertools.accumulate(map(_leaf_count, types))]
-        leaves = [first_leaves[i] for i in columns[:count] if i < len(types)]
-        names = list(self._added)
-        self._added_in_use = [names[i - len(types)] for i in columns[:count] if i >= len(types)]
+        self._columns = columns[:count]
+        groups = range(self._file.footer.num_row_groups)
         # Select columns by index. ParquetFile.iter_batches takes names, which may not be unique.
         self._batches = self._file.reader.iter_batches(
-            batch_rows, range(self._file.num_row_groups), leaves, use_threads=False
+            batch_rows, groups, self._file.leaves(self._columns), use_threads=False
         )
 
     def _next(self, address: int) -> None:
-        batch = next(self._batches, None)
-        if batch is None:
-            self.close()
+        if (batch := next(self._batches, None)) is not None:
+            _export(batch, self._file.added(self._columns, self._next_row, len(batch)), address)
+            self._next_row += len(batch)
+
+    def _open_groups(
+        self, descriptor: int, first_row: int, handle: Any, count: Any, address: int
+    ) -> None:
+        file = _File(descriptor, self._added, by_group=True)
+        count[0] = file.footer.num_row_groups
+        sizes = (file.footer.row_group(group).num_rows for group in range(count[0]))
+        starts = list(itertools.accumulate(sizes, initial=first_row))
+        file.schema._export_to_c(address)
+        handle[0] = next(self._handles)
+        self._grouped[handle[0]] = file, starts
+
+    def _measure_group(self, handle: int, group: int, rows: Any, size: Any) -> None:
+        sizes = self._grouped[handle][0].footer.row_group(group)
+        rows[0], size[0] = sizes.num_rows, sizes.total_byte_size
+
+    def _read_group(self, handle: int, group: int, columns: Any, count: int, address: int) -> None:
+        import pyarrow as pa
+
+        file, starts = self._grouped[handle]
+        added = file.added(columns[:count], starts[group], starts[group + 1] - starts[group])
+        if not (leaves := file.leaves(columns[:count])):
+            pa.record_batch(added)._export_to_c(address)
             return
-        rows = len(batch)
-        for name in self._added_in_use:
-            batch = batch.append_column(name, self._added[name].slice(self._first_row, rows))
-        self._first_row += rows
-        batch._export_to_c(address)
+        batches = file.reader.read_row_group(group, leaves, use_threads=False).to_batches()
+        # A huge column of strings makes several batches. Given none, the library streams the file.
+        if len(batches) == 1:
+            _export(batches[0], added, address)
+
+    def _close_groups(self, handle: int) -> None:
+        del self._grouped[handle]
 
 
 def _reporting_errors(step: Callable[..., None]) -> Callable[..., bool]:

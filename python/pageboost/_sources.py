@@ -14,7 +14,7 @@ from ._errors import DataError
 from ._inputs import Input, Piece, is_sparse
 from ._params import COLUMN_LISTS, format_value, is_list, merge_params
 from ._parquet import Reader, check_arrays
-from ._tables import BATCH_CELLS, record_batch
+from ._tables import BATCH_CELLS, INFERRED, record_batch
 
 PANDAS_INDEX = "__index_level_"
 
@@ -101,14 +101,17 @@ def unlisted_columns(schema: Any, params: Mapping[str, Any], *listings: str) -> 
     }
 
 
-def _common_type(field: Any, is_exact: bool, is_kept: bool) -> Any:
+def _common_type(field: Any, is_fixed: bool, is_exact: bool, is_kept: bool) -> Any:
     """Returns a type for `field` that is wide enough for the values of later batches.
 
-    Batches may differ in type, as chunks of one CSV file do. Integers become float64 unless
-    `is_exact`, and dates become timestamps unless `is_kept`, when their text is stored.
+    Unless `is_fixed`, batches may differ in type, as chunks of one CSV file do. Integers then
+    become float64 unless `is_exact`, and dates become timestamps unless `is_kept`, when their text
+    is stored.
     """
     import pyarrow as pa
 
+    if is_fixed and not pa.types.is_null(field.type):
+        return field.type
     if pa.types.is_dictionary(field.type):
         return pa.dictionary(pa.int32(), field.type.value_type)
     if pa.types.is_null(field.type):
@@ -123,6 +126,8 @@ def _common_type(field: Any, is_exact: bool, is_kept: bool) -> Any:
 def _cast(column: Any, field: Any) -> Any:
     import pyarrow as pa
 
+    if pa.types.is_floating(column.type) and not pa.types.is_floating(field.type):
+        column = pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)  # NaN to null
     if column.null_count == len(column):
         return pa.nulls(len(column), field.type)
     rounds = pa.types.is_integer(column.type) and pa.types.is_floating(field.type)
@@ -166,8 +171,10 @@ def _stream(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[Any]:
     if given.numeric is not None:
         inexact = {index for index in inexact if first.names[index] in given.numeric}
     not_kept = unlisted_columns(first, params, "keep")
+    # The rows are known only for a single table or matrix.
+    fixed = [given.rows is not None and INFERRED not in (item.metadata or ()) for item in first]
     schema = pa.schema(
-        (item.name, _common_type(item, i not in inexact, i not in not_kept))
+        (item.name, _common_type(item, fixed[i], i not in inexact, i not in not_kept))
         for i, item in enumerate(first)
     )
     try:

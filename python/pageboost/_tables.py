@@ -16,9 +16,14 @@ BATCH_CELLS = 1 << 17
 MIN_BATCH_ROWS = 2048
 # How many batches of a pandas frame are converted at once, as its cost per column is much higher.
 FRAME_BATCHES = 4
+# Rows that are in memory anyway, and need little or no copying, go in batches of this many times
+# BATCH_CELLS. The library shares a large batch among its threads.
+VIEW_BATCHES = 64
 
 # Arrow field metadata that marks a column of mixed Python objects, which was converted to text.
 MIXED = b"pageboost: mixed"
+# Marks a column whose type was inferred from Python objects, so other rows may have another.
+INFERRED = b"pageboost: inferred"
 
 
 def _is_a(data: object, module: str, name: str) -> bool:
@@ -57,6 +62,16 @@ def batch_rows(columns: int) -> int:
     return max(BATCH_CELLS // max(columns, 1), MIN_BATCH_ROWS)
 
 
+def _view_rows(columns: int) -> int:
+    # A multiple of 8 keeps the null bitmaps of slices byte-aligned, so they need no copy.
+    return max(VIEW_BATCHES * BATCH_CELLS // max(columns, 1) // 8 * 8, batch_rows(columns))
+
+
+def _holds_objects(values: Any) -> bool:
+    kind = getattr(values, "dtype", None)
+    return kind is None or (isinstance(kind, np.dtype) and kind.kind == "O")
+
+
 def record_batch(columns: Iterable[Any], names: Sequence[str]) -> Any:
     """Builds an Arrow record batch from NumPy arrays or pandas series.
 
@@ -69,11 +84,13 @@ def record_batch(columns: Iterable[Any], names: Sequence[str]) -> Any:
         if isinstance(kind := getattr(values, "dtype", None), np.dtype) and not kind.isnative:
             values = values.astype(kind.newbyteorder())
         try:
-            array, marks = _arrow_array(values), None
+            array, marks = _arrow_array(values), {INFERRED: b""} if _holds_objects(values) else None
         except (pa.ArrowException, TypeError, ValueError, OverflowError):
             texts = [None if is_missing(value) else str(value) for value in values]
-            array, marks = pa.array(texts, pa.large_string()), {MIXED: b""}
-        arrays.append(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
+            array, marks = pa.array(texts, pa.large_string()), {MIXED: b"", INFERRED: b""}
+        if isinstance(array, pa.ChunkedArray):
+            array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+        arrays.append(array)
         fields.append(pa.field(name, array.type, metadata=marks))
     return pa.record_batch(arrays, schema=pa.schema(fields))
 
@@ -84,7 +101,10 @@ def _arrow_array(values: Any) -> Any:
     kind = getattr(values, "dtype", None)
     if isinstance(kind, np.dtype) and kind.kind in "mM":
         return pa.array(in_arrow_unit(np.asarray(values)), from_pandas=True)
-    if kind is None or kind == np.dtype(object):
+    if isinstance(kind, np.dtype) and kind.kind in "iuf" and not np.ma.isMaskedArray(values):
+        # NaN is missing to the library too, so no scan for nulls is needed.
+        return pa.array(np.asarray(values))
+    if _holds_objects(values):
         first = next((value for value in values if not is_missing(value)), None)
         if isinstance(first, datetime.date | np.datetime64):
             return pa.array(_timestamps(values), from_pandas=True)
@@ -131,10 +151,18 @@ def _simple_series(series: Any) -> Any:
     return series
 
 
+def _is_costly(kind: Any) -> bool:
+    """Whether a column of this pandas dtype takes much memory to convert to Arrow."""
+    is_sparse = isinstance(kind, sys.modules["pandas"].SparseDtype)
+    return is_sparse or kind == np.dtype(object) or getattr(kind, "storage", None) == "python"
+
+
 def _read_frame(frame: Any) -> Iterator[Any]:
     """Yields a pandas frame as record batches, without its index."""
     names = [str(name) for name in frame.columns]
     step = FRAME_BATCHES * batch_rows(len(names))
+    if not any(map(_is_costly, frame.dtypes)):
+        step = max(step, _view_rows(len(names)))
     for first in range(0, len(frame), step):
         rows = frame.iloc[first : first + step]
         yield record_batch((_simple_series(series) for _, series in rows.items()), names)
@@ -211,6 +239,6 @@ def is_table(data: object) -> bool:
 
 def record_batches(table: Any) -> Iterator[Any]:
     for batch in _reader_for(table)(table):
-        step = batch_rows(batch.num_columns)
+        step = _view_rows(batch.num_columns)
         for first in range(0, batch.num_rows, step):
             yield batch.slice(first, step)
