@@ -47,12 +47,24 @@ uint64_t pgb_next_sampled_cell(uint64_t cells)
     return cells < FIRST_CELLS ? cells + 1 : pgb_round_up(cells + 1, CELL_STEP);
 }
 
+static bool has_digit(struct pgb_text text)
+{
+    for (size_t i = 0; i < text.length; i++)
+        if (text.bytes[i] >= '0' && text.bytes[i] <= '9')
+            return true;
+    return false;
+}
+
 void pgb_sample_string_cell(struct pgb_column_state *state, struct pgb_text text)
 {
     const enum pgb_cell_kind kind = pgb_cell_kind(text);
-    if (kind != PGB_CELL_MISSING)
-        state->number_lead +=
-            kind != PGB_CELL_TEXT || pgb_is_formatted_number(text) || pgb_is_date(text) ? 1 : -1;
+    if (kind == PGB_CELL_MISSING)
+        return;
+    /* The test for a digit only saves time. */
+    const bool looks_numeric =
+        kind != PGB_CELL_TEXT ||
+        (has_digit(text) && (pgb_is_formatted_number(text) || pgb_is_date(text)));
+    state->number_lead += looks_numeric ? 1 : -1;
 }
 
 pgb_status pgb_count_unseen_cell(struct pgb_column_state *state, const struct pgb_cell_ref *ref,

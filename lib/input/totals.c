@@ -11,36 +11,46 @@ enum {
     /* From this many nonzero labels on, a total need only exceed the largest label, not twice the
      * largest. */
     MANY_TERMS = 128,
-    LANES = 8,
+    LANES = 4,
+    BLOCK_ROWS = 2048, /* few enough to stay in the CPU cache for a second pass */
 };
 
-/* Adds labels to the sums. Separate lanes let the additions overlap, and run in vectors. */
-static void add_terms(struct pgb_totals *totals, const float *labels, size_t count)
+/* Separate lanes let the additions overlap, and run in vectors. */
+static void add_sums(struct pgb_totals *totals, const float *labels, size_t count)
 {
     double sums[LANES] = {0};
     double absolute_sums[LANES] = {0};
-    float largest[LANES] = {0};
-    uint64_t nonzero_rows = 0;
-    for (size_t first = 0; first < count; first += LANES) {
-        float terms[LANES] = {0};
-        if (count - first >= LANES)
-            memcpy(terms, labels + first, sizeof terms);
-        else
-            memcpy(terms, labels + first, (count - first) * sizeof *terms);
+    size_t row = 0;
+    for (; row + LANES <= count; row += LANES) {
         for (size_t lane = 0; lane < LANES; lane++) {
-            const float size = fabsf(terms[lane]);
-            sums[lane] += (double)terms[lane];
-            absolute_sums[lane] += (double)size;
-            largest[lane] = size > largest[lane] ? size : largest[lane];
-            nonzero_rows += size > 0;
+            sums[lane] += (double)labels[row + lane];
+            absolute_sums[lane] += fabs((double)labels[row + lane]);
         }
+    }
+    for (; row < count; row++) {
+        sums[0] += (double)labels[row];
+        absolute_sums[0] += fabs((double)labels[row]);
     }
     for (size_t lane = 0; lane < LANES; lane++) {
         totals->sum += sums[lane];
         totals->absolute_sum += absolute_sums[lane];
-        totals->largest = fmaxf(totals->largest, largest[lane]);
     }
+}
+
+/* Adds at most BLOCK_ROWS labels. Finite floats without their signs are ordered like their bits,
+ * and a maximum of integers runs in vectors. */
+static void add_terms(struct pgb_totals *totals, const float *labels, size_t count)
+{
+    int32_t largest = (int32_t)pgb_float_bits(totals->largest);
+    uint32_t nonzero_rows = 0;
+    for (size_t row = 0; row < count; row++) {
+        const int32_t size = (int32_t)(pgb_float_bits(labels[row]) & INT32_MAX);
+        largest = size > largest ? size : largest;
+        nonzero_rows += size > 0;
+    }
+    totals->largest = pgb_bits_float((uint32_t)largest);
     totals->nonzero_rows += nonzero_rows;
+    add_sums(totals, labels, count);
 }
 
 void pgb_totals_add(struct pgb_totals *totals, const struct pgb_batch *batch)
@@ -48,7 +58,8 @@ void pgb_totals_add(struct pgb_totals *totals, const struct pgb_batch *batch)
     if (batch->rows == 0)
         return;
     add_terms(totals, &totals->last_label, 1);
-    add_terms(totals, batch->labels, batch->rows - 1);
+    for (size_t row = 0; row < batch->rows - 1; row += BLOCK_ROWS)
+        add_terms(totals, batch->labels + row, pgb_min(BLOCK_ROWS, batch->rows - 1 - row));
     totals->last_label = batch->labels[batch->rows - 1];
     totals->rows += batch->rows;
     totals->last_line = batch->lines ? batch->lines[batch->rows - 1] : totals->rows - 1;

@@ -104,11 +104,28 @@ def _arrow_array(values: Any) -> Any:
     if isinstance(kind, np.dtype) and kind.kind in "iuf" and not np.ma.isMaskedArray(values):
         # NaN is missing to the library too, so no scan for nulls is needed.
         return pa.array(np.asarray(values))
+    if _is_a(kind, "pandas", "CategoricalDtype"):
+        return _dictionary_array(getattr(values, "array", values))
     if _holds_objects(values):
         first = next((value for value in values if not is_missing(value)), None)
         if isinstance(first, datetime.date | np.datetime64):
             return pa.array(_timestamps(values), from_pandas=True)
     return pa.array(values, from_pandas=True)
+
+
+def _dictionary_array(categorical: Any) -> Any:
+    """Wraps a pandas Categorical's codes. PyArrow's own conversion checks each one, slowly."""
+    import pyarrow as pa
+
+    empty = pa.array(categorical[:0], from_pandas=True)
+    codes = np.ascontiguousarray(categorical.codes)
+    validity = None
+    if codes.min(initial=0) < 0:
+        validity = pa.py_buffer(np.packbits(codes >= 0, bitorder="little"))
+    indices = pa.Array.from_buffers(
+        pa.from_numpy_dtype(codes.dtype), len(codes), [validity, pa.py_buffer(codes)]
+    )
+    return pa.DictionaryArray.from_arrays(indices, empty.dictionary, safe=False)
 
 
 def in_arrow_unit(times: NDArray[Any]) -> NDArray[Any]:
