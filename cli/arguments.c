@@ -185,6 +185,7 @@ bool is_quiet(const struct call *call)
 
 void print_note(void *context, const char *line)
 {
+    erase_progress();
     fprintf(stderr, "%s\n", line);
 }
 
@@ -223,10 +224,13 @@ pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error 
             start_mpi(call->params, option_value(call, OPTION_ALLOW_EMPTY_HOSTS) != NULL, error);
     if (status != PGB_OK || call->wants_help)
         return status;
-    if (!is_quiet(call))
+    if (!is_quiet(call)) {
+        enable_progress_bar();
+        pgb_params_set_pack_progress(call->params, show_packing, NULL);
         pgb_params_set_log(call->params, print_note, NULL);
-    else if (is_root_rank())
+    } else if (is_root_rank()) {
         pgb_params_set_warning(call->params, print_warning, NULL);
+    }
     if (!is_quiet(call) && call->command->job & JOB_MPI)
         note_missing_mpi_option();
     return check_call(call, error);

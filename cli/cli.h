@@ -98,7 +98,7 @@ bool is_among(const char *word, const char *const *words);
 /* Whether to suppress progress and notes: true under --quiet, and on every MPI rank but 0. */
 bool is_quiet(const struct call *call);
 
-/* A pgb_log_fn that prints `line` on standard error. */
+/* A pgb_log_fn that prints `line` on standard error, in place of any progress bar. */
 void print_note(void *context, const char *line);
 
 /* paths.c: checks of the files that a command names. */
@@ -133,18 +133,29 @@ void close_datasets(struct datasets *datasets);
 pgb_status start_training(pgb_trainer *trainer, const struct datasets *datasets, pgb_error *error);
 pgb_status save_model(const pgb_trainer *trainer, const char *path, pgb_error *error);
 
-/* Shows training progress on standard error: a bar on a terminal, and otherwise plain lines. */
-struct progress_display {
-    const char *title;   /* prefix of each line */
-    double line_seconds; /* minimum interval between plain lines */
-    bool is_terminal;
-    bool drawn;
-    double shown_at_seconds;
+/* progress.c: progress on standard error. */
+
+/* Allows a bar if standard error is a terminal. It appears once the job has lasted a second. */
+void enable_progress_bar(void);
+
+/* Erases the bar, if one is on the screen, until the next report of progress. */
+void erase_progress(void);
+
+/* A pgb_pack_progress_fn that draws the bar. */
+void show_packing(void *context, const pgb_pack_progress *progress);
+
+/* How one training run is shown: as a bar if that is enabled, and otherwise as plain lines. Set the
+ * first three fields, and zero the rest. */
+struct training_display {
+    const char *title;    /* prefix of each line */
+    double line_seconds;  /* minimum interval between plain lines */
+    bool keeps_last_line; /* the full bar stays on the screen, however short the run */
+    double printed_at_seconds;
+    uint64_t first_round; /* that was reported; the rate is measured from its end */
+    double first_seconds;
 };
 
-struct progress_display start_progress(const char *title, double line_seconds);
-void show_progress(struct progress_display *display, const pgb_progress *progress);
-void erase_progress(const struct progress_display *display);
+void show_training(struct training_display *display, const pgb_progress *progress);
 
 /* main.c. After catch_stop_signals, SIGINT, SIGTERM and SIGHUP no longer kill the program. They
  * make stop_requested, a cancel callback for the library, return nonzero. */
@@ -170,7 +181,10 @@ void print_overview(FILE *to);
 void print_command_help(const struct command *command);
 void print_parameter_reference(void);
 
-/* util.c: text formatting, and an arena allocator. */
+/* util.c: a clock, text formatting, and an arena allocator. */
+
+/* Returns the time of a monotonic clock. */
+double clock_seconds(void);
 
 /* A string that is returned by value, so that `size_text(n).text` can be an argument to printf. */
 struct short_text {

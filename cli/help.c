@@ -93,6 +93,8 @@ static const char TAIL[] =
     ".SH EXIT STATUS\n"
     "0 for success, 1 for a job that failed, and 2 for a wrong call.\n"
     ".SH ENVIRONMENT\n"
+    ".TP\n.B PAGEBOOST_PROGRESS_DELAY\n"
+    "Seconds that a job runs before a terminal shows its progress bar. Unset: 1.\n"
     ".TP\n.B TMPDIR\n"
     "Where temporary files go without\n.BR \\-\\-scratch .\nUnset: /var/tmp.\n"
     ".SH EXAMPLES\n"

@@ -135,6 +135,7 @@ static pgb_status run(const struct command *command, int count, char **arguments
         print_command_help(command);
     else if (status == PGB_OK)
         status = command->run(&call, error);
+    erase_progress();
     close_call(&call);
     return status;
 }

@@ -2,16 +2,12 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "cli.h"
 
 enum {
-    BAR_CELLS = 20,
-    PARTIAL_PATH_BYTES = PATH_MAX + sizeof ".partial",
+    PARTIAL_PATH_BYTES = PATH_MAX + sizeof ".partial"
 };
-static const double REDRAW_SECONDS = 0.1;
 
 pgb_source source_of(const char *const *paths, size_t count)
 {
@@ -32,6 +28,7 @@ pgb_status open_datasets(const struct call *call, const pgb_params *params,
         source = source_of(&valid->items[i - 1], 1);
         status = pgb_data_open(params, &source, datasets->items[0], &datasets->items[i], error);
     }
+    erase_progress();
     return status;
 }
 
@@ -61,88 +58,18 @@ pgb_status start_training(pgb_trainer *trainer, const struct datasets *datasets,
     return status == PGB_OK ? pgb_trainer_start(trainer, datasets->items[0], error) : status;
 }
 
-struct progress_display start_progress(const char *title, double line_seconds)
-{
-    const char *terminal = getenv("TERM");
-    return (struct progress_display){.title = title,
-                                     .line_seconds = line_seconds,
-                                     .is_terminal = isatty(STDERR_FILENO) &&
-                                                    !(terminal && strcmp(terminal, "dumb") == 0)};
-}
-
-/* Returns the longest line that the terminal shows without wrapping. A wrapped line cannot be
- * redrawn with a carriage return. */
-static int usable_columns(void)
-{
-    struct winsize size = {0};
-    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col - 1 : 79;
-}
-
-static void draw_bar(const char *title, const pgb_progress *progress)
-{
-    const uint64_t done = progress->rounds_done;
-    const bool finished = done == progress->rounds;
-    char bar[BAR_CELLS + 1] = "";
-    memset(bar, '-', BAR_CELLS);
-    memset(bar, '#', done * BAR_CELLS / progress->rounds);
-    const double seconds_left =
-        progress->seconds / (double)done * (double)(progress->rounds - done);
-
-    char line[512];
-    size_t used = (size_t)snprintf(
-        line, sizeof line, "%s[%s] %" PRIu64 "/%" PRIu64 "  %.1f s%s", title, bar, done,
-        progress->rounds, finished ? progress->seconds : seconds_left, finished ? "" : " left");
-    for (size_t i = 0; i < progress->metric_count && used < sizeof line; i++)
-        used += (size_t)snprintf(line + used, sizeof line - used, "  %s %.6g",
-                                 progress->metric_names[i], progress->metric_values[i]);
-    /* Cut the line to the terminal's width, except for the final line of `train`, which stays on
-     * screen. A bar with a title belongs to a sweep, and is erased when its run ends. */
-    fprintf(stderr, "\r%.*s\033[K", finished && !*title ? (int)sizeof line : usable_columns(),
-            line);
-}
-
-static void print_line(const char *title, const pgb_progress *progress)
-{
-    fprintf(stderr, "%sround %" PRIu64 "/%" PRIu64 "  %.2f s", title, progress->rounds_done,
-            progress->rounds, progress->seconds);
-    for (size_t i = 0; i < progress->metric_count; i++)
-        fprintf(stderr, "  %s %.6g", progress->metric_names[i], progress->metric_values[i]);
-    fprintf(stderr, "\n");
-}
-
-void show_progress(struct progress_display *display, const pgb_progress *progress)
-{
-    const double waited = progress->seconds - display->shown_at_seconds;
-    if (!display->is_terminal && waited >= display->line_seconds) {
-        print_line(display->title, progress);
-        display->shown_at_seconds = progress->seconds;
-    } else if (display->is_terminal && (!display->drawn || waited >= REDRAW_SECONDS ||
-                                        progress->rounds_done == progress->rounds)) {
-        draw_bar(display->title, progress);
-        display->drawn = true;
-        display->shown_at_seconds = progress->seconds;
-    }
-}
-
-void erase_progress(const struct progress_display *display)
-{
-    if (display->drawn)
-        fprintf(stderr, "\r\033[K");
-}
-
 static int show_round(void *display, const pgb_progress *progress)
 {
-    show_progress(display, progress);
+    show_training(display, progress);
     return 0;
 }
 
 static pgb_status run_rounds(const struct call *call, pgb_trainer *trainer, pgb_error *error)
 {
-    struct progress_display display = start_progress("", 0);
+    struct training_display display = {.title = "", .keeps_last_line = true};
     const pgb_status status =
         pgb_trainer_run(trainer, is_quiet(call) ? NULL : show_round, &display, error);
-    if (display.drawn)
-        fputc('\n', stderr);
+    erase_progress();
     return status;
 }
 

@@ -1,11 +1,19 @@
-/* Helpers that the commands share: text formatting, and an arena allocator. */
+/* Helpers that the commands share: a clock, text formatting, and an arena allocator. */
 #include <ctype.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "cli.h"
+
+double clock_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
 
 struct short_text size_text(uint64_t bytes)
 {

@@ -1,17 +1,8 @@
 /* Trains a sweep's pending runs one after another, timing each and recording its learning curve. */
-#include <time.h>
-
 #include "sweep.h"
 
 /* Interval between progress lines when standard error is not a terminal. */
 static const double LOG_SECONDS = 30;
-
-static double clock_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 pgb_status make_params(const struct sweep *sweep, const struct run *run, pgb_log_fn *log,
                        pgb_params **params, pgb_error *error)
@@ -20,6 +11,7 @@ pgb_status make_params(const struct sweep *sweep, const struct run *run, pgb_log
     if (status != PGB_OK)
         return status;
     pgb_params_set_log(*params, sweep->quiet ? NULL : log, NULL);
+    pgb_params_set_pack_progress(*params, show_packing, NULL);
     status = pgb_params_set(*params, "seed", run->seed, error);
     for (size_t axis = 0; status == PGB_OK && axis < sweep->axis_count; axis++)
         if (needs_option(sweep, run->setting, axis))
@@ -57,7 +49,7 @@ struct tracker {
     struct sweep *sweep;
     struct run *run;
     struct arena arena;
-    struct progress_display display;
+    struct training_display display;
     double start_seconds;
     double *curve;
 };
@@ -90,7 +82,7 @@ static int track_round(void *context, const pgb_progress *progress)
     run->gpu_bytes = progress->planned_gpu_bytes;
     run->host_bytes = progress->planned_host_bytes;
     if (!sweep->quiet)
-        show_progress(&tracker->display, progress);
+        show_training(&tracker->display, progress);
     return 0;
 }
 
@@ -131,7 +123,7 @@ static pgb_status train_run(struct sweep *sweep, struct run *run, const struct d
 {
     struct tracker tracker = {.sweep = sweep,
                               .run = run,
-                              .display = start_progress(title, LOG_SECONDS),
+                              .display = {.title = title, .line_seconds = LOG_SECONDS},
                               .start_seconds = clock_seconds()};
     pgb_trainer *trainer = NULL;
     pgb_status status = open_trainer(sweep, run, NULL, datasets, &trainer, error);
@@ -139,7 +131,7 @@ static pgb_status train_run(struct sweep *sweep, struct run *run, const struct d
         status = check_device(sweep, trainer, error);
     if (status == PGB_OK)
         status = pgb_trainer_run(trainer, track_round, &tracker, error);
-    erase_progress(&tracker.display);
+    erase_progress();
     if (status == PGB_OK)
         status = save_model(
             trainer, format(&tracker.arena, "%s/%s", sweep->folder, run_file(run, "json").text),

@@ -14,6 +14,7 @@ from ._dataset import Dataset, pack
 from ._errors import BudgetError, DataError, DeviceError, Error, FileError, UsageError, Warning
 from ._inputs import Batch
 from ._params import Parameter, parameters
+from ._progress import set_progress
 from ._train import Progress, train
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "Warning",
     "pack",
     "parameters",
+    "set_progress",
     "train",
 ]
 

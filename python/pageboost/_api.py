@@ -153,6 +153,16 @@ class Progress(Sized):
     ]
 
 
+class PackProgress(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("step", c_char_p),
+        ("rows", c_uint64),
+        ("fraction", c_double),
+        ("is_finished", c_int),
+    ]
+
+
 class ModelInfo(Sized):
     _fields_ = [
         ("size", c_size_t),
@@ -174,6 +184,7 @@ class ModelInfo(Sized):
 
 LogFn = CFUNCTYPE(None, c_void_p, c_char_p)
 CancelFn = CFUNCTYPE(c_int, c_void_p)
+PackProgressFn = CFUNCTYPE(None, c_void_p, POINTER(PackProgress))
 ObjectiveFn = CFUNCTYPE(c_int, c_void_p, POINTER(ObjectiveBatch))
 PredictionsFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_float), c_size_t)
 ReduceFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_uint64), c_size_t, c_uint)
@@ -237,6 +248,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_params_set_log": (None, _HANDLE, LogFn, c_void_p),
     "pgb_params_set_warning": (None, _HANDLE, LogFn, c_void_p),
     "pgb_params_set_cancel": (None, _HANDLE, CancelFn, c_void_p),
+    "pgb_params_set_pack_progress": (None, _HANDLE, PackProgressFn, c_void_p),
     "pgb_params_set_team": (None, _HANDLE, _HANDLE),
     "pgb_params_set_parquet_reader": (None, _HANDLE, POINTER(ParquetReader)),
     "pgb_list_files": (_STATUS, c_char_p, FileFn, c_void_p, _ERROR),

@@ -12,6 +12,7 @@ from typing import Any
 from . import _api
 from ._errors import BY_STATUS, Error, UsageError, warn
 from ._params import format_value
+from ._progress import Bar
 
 log = logging.getLogger("pageboost")
 
@@ -77,7 +78,7 @@ def make_params(values: Mapping[str, Any]) -> Handle:
 
 
 class Job:
-    """A pgb_params with logging and Ctrl-C hooked up, for long calls that call back into Python.
+    """A pgb_params with logging, progress and Ctrl-C hooked up, for long calls into the library.
 
     An exception cannot propagate through C. One raised in a callback is stored in `failure`, the
     library is told to stop, and `call` raises the exception once the library has returned.
@@ -85,6 +86,7 @@ class Job:
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self.failure: BaseException | None = None
+        self.bar = Bar()
         self._params = make_params(values)
         self.params = self._params.pointer
         self._callbacks: list[Any] = []
@@ -92,8 +94,11 @@ class Job:
 
     def __enter__(self) -> "Job":
         library = _api.library()
-        library.pgb_params_set_log(self.params, self.callback(_api.LogFn, _note), None)
-        library.pgb_params_set_warning(self.params, self.callback(_api.LogFn, _warn), None)
+        library.pgb_params_set_log(self.params, self.callback(_api.LogFn, self._note), None)
+        library.pgb_params_set_warning(self.params, self.callback(_api.LogFn, self._warn), None)
+        if self.bar.is_enabled:
+            show = self.callback(_api.PackProgressFn, lambda now: self.bar.show_packing(now[0]))
+            library.pgb_params_set_pack_progress(self.params, show, None)
         if self._handles_signals:
             # Python handles signals only while it runs Python code. The library polls this empty
             # callback, which gives Ctrl-C a chance to raise KeyboardInterrupt.
@@ -107,6 +112,7 @@ class Job:
             sys.unraisablehook = self._outer_hook
         self._params.close()
         self._callbacks.clear()
+        self.bar.erase()
         self._raise_failure()
 
     def callback(self, prototype: Any, function: Callable[..., object]) -> Any:
@@ -153,11 +159,11 @@ class Job:
             finally:
                 self.failure = None
 
+    def _note(self, line: bytes) -> None:
+        if log.isEnabledFor(logging.INFO):
+            self.bar.erase()
+            log.info("%s", _api.text(line))
 
-def _note(line: bytes) -> None:
-    if log.isEnabledFor(logging.INFO):
-        log.info("%s", _api.text(line))
-
-
-def _warn(line: bytes) -> None:
-    warn(_api.text(line))
+    def _warn(self, line: bytes) -> None:
+        self.bar.erase()
+        warn(_api.text(line))

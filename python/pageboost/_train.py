@@ -1,5 +1,6 @@
 """`train`, which drives the library's trainer one round at a time."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from ._errors import Error, UsageError, warn
 from ._inputs import ROLES, Batch, paths_in, unwrap
 from ._model_source import ModelSource, model_file, path_or_bytes
 from ._params import RESOURCES, format_value, is_list, merge_params, select
+from ._progress import Bar
 
 Objective = Callable[[NDArray[np.float32], NDArray[np.float32]], tuple[ArrayLike, ArrayLike]]
 Evals = Mapping[str, Any] | Iterable[tuple[Any, str]]
@@ -229,18 +231,24 @@ def _name_sets(evals: Evals) -> dict[str, Any]:
     return named
 
 
-def _describe(progress: Progress) -> str:
-    scores = (
+def _scores_text(progress: Progress) -> str:
+    return "".join(
         f"  {name}-{metric} {score:.6g}"
         for name, metrics in progress.metrics.items()
         for metric, score in metrics.items()
     )
-    return f"round {progress.rounds_done}" + "".join(scores)
 
 
 def _boost(
-    run: Run, communicator: Communicator, callbacks: list[Callback], verbose_eval: bool | int
+    run: Run,
+    communicator: Communicator,
+    callbacks: list[Callback],
+    verbose_eval: bool | int,
+    bar: Bar,
 ) -> None:
+    is_root = communicator.rank == 0
+    # Callbacks and the debug log may print in any round, which would run into a bar.
+    has_bar = is_root and not callbacks and not log.isEnabledFor(logging.DEBUG)
     is_last = run.is_done
     while not is_last:
         progress = run.step()
@@ -248,13 +256,13 @@ def _boost(
         # Only True stops training. A lambda may return another truthy value, as file.write does.
         stops = any(answer is True or answer is np.True_ for answer in answers)
         is_last = communicator.any_rank_stops(stops) or run.is_done
-        log.debug("%s", _describe(progress))
-        if (
-            verbose_eval
-            and communicator.rank == 0
-            and (is_last or progress.rounds_done % verbose_eval == 0)
-        ):
-            print(_describe(progress), flush=True)
+        scores = _scores_text(progress)
+        log.debug("round %d%s", progress.rounds_done, scores)
+        if verbose_eval and is_root and (is_last or progress.rounds_done % verbose_eval == 0):
+            bar.erase()
+            print(f"round {progress.rounds_done}{scores}", flush=True)
+        elif has_bar:
+            bar.show_training(progress.rounds_done, progress.rounds, scores)
 
 
 def _write_last_checkpoint(run: Run) -> None:
@@ -337,7 +345,8 @@ def train(
         }
         run.start(training, sets, obj)
         try:
-            _boost(run, communicator, callbacks, verbose_eval)
+            _boost(run, communicator, callbacks, verbose_eval, job.bar)
         finally:
+            job.bar.erase()
             _write_last_checkpoint(run)
         return run.booster()

@@ -222,6 +222,7 @@ def test_progress_is_a_line_a_round_in_a_log(pageboost, job):
 
 
 def test_progress_is_a_bar_on_a_terminal(pageboost, job):
+    pageboost.environment["PAGEBOOST_PROGRESS_DELAY"] = "0"
     shown = show_on_terminal(pageboost, job)
     assert b"\r[######--------------] 1/3" in shown
     assert re.search(rb"\r\[#{20}\] 3/3  [\d.]+ s  valid-rmse 0\.\d+\x1b\[K\r\n$", shown)

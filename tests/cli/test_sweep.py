@@ -328,6 +328,7 @@ def test_runs_are_compared_by_one_metric(pageboost):
 
 
 def test_progress_on_a_terminal_and_none_when_quiet(pageboost):
+    pageboost.environment["PAGEBOOST_PROGRESS_DELAY"] = "0"
     shown = show_on_terminal(pageboost, f"{SWEEP} --subsample 0.5")
     assert b"\rrun 2/2  [######--------------] 1/3" in shown
     assert b"\r\x1b[Krun 2/2  subsample 0.5, seed 0: valid-logloss 0." in shown

@@ -169,7 +169,7 @@ def peak_bytes(program, command):
     return int(program.finish(process).stdout.split()[-1])
 
 
-def show_on_terminal(pageboost, job):
+def show_on_terminal(pageboost, job, status=0):
     screen, terminal = pty.openpty()
     process = pageboost.start(job, stderr=terminal)
     os.close(terminal)
@@ -178,5 +178,5 @@ def show_on_terminal(pageboost, job):
         while chunk := os.read(screen, 4096):
             shown += chunk
     os.close(screen)
-    pageboost.finish(process)
+    pageboost.finish(process, status)
     return shown
