@@ -1,10 +1,12 @@
 """The benchmark's data. It is drawn on the GPU from fixed seeds, so every trainer gets the same."""
 
+import importlib.util
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import cupy as cp
+# NumPy draws other rows than CuPy, but lets a script be tried without a GPU.
+xp = importlib.import_module("cupy" if importlib.util.find_spec("cupy") else "numpy")
 
 BATCH_CELLS = 256_000_000
 TEST_ROWS = 200_000
@@ -28,15 +30,15 @@ class Workload:
 
     def draw(self, seed: int, rows: int) -> Batch:
         """Draws features and labels by the formula of `pageboost synth`; see also `skew`."""
-        random = cp.random.default_rng(seed)
-        x = random.standard_normal((rows, self.features), dtype=cp.float32)
+        random = xp.random.default_rng(seed)
+        x = random.standard_normal((rows, self.features), dtype=xp.float32)
         if self.name == "skewed":
             skew(x, random)
-        a, b, c, d = (cp.nan_to_num(x[:, first:24:4]) for first in range(4))
-        terms = (a + 1) * (b + 1) - 1 + cp.sin(2 * c) + d / 2
-        signal = (terms / cp.arange(1, 7, dtype=cp.float32)).sum(axis=1)
-        luck = random.random(rows, dtype=cp.float32)
-        return x, (luck * (1 + cp.exp(-signal)) < 1).astype(cp.float32)
+        a, b, c, d = (xp.nan_to_num(x[:, first:24:4]) for first in range(4))
+        terms = (a + 1) * (b + 1) - 1 + xp.sin(2 * c) + d / 2
+        signal = (terms / xp.arange(1, 7, dtype=xp.float32)).sum(axis=1)
+        luck = random.random(rows, dtype=xp.float32)
+        return x, (luck * (1 + xp.exp(-signal)) < 1).astype(xp.float32)
 
     def batches(self) -> Iterator[Batch]:
         step = BATCH_CELLS // self.features
@@ -59,16 +61,16 @@ def skew(x: Any, random: Any) -> None:
     """
     dense = x[:, :4].copy()
     groups = x.reshape(len(x), -1, 16)
-    groups[:, :, :2] = cp.maximum(groups[:, :, :2] - 1.645, 0)
-    groups[:, :, 2:4] = cp.clip(cp.ceil(2 * (groups[:, :, 2:4] - 1)), 0, 6) + 0
+    groups[:, :, :2] = xp.maximum(groups[:, :, :2] - 1.645, 0)
+    groups[:, :, 2:4] = xp.clip(xp.ceil(2 * (groups[:, :, 2:4] - 1)), 0, 6) + 0
     groups[:, :, 4:] = groups[:, :, 4:] > 2.054
     x[:, :4] = dense
-    groups[random.random(groups.shape[:2], dtype=cp.float32) < 0.1] = cp.nan
+    groups[random.random(groups.shape[:2], dtype=xp.float32) < 0.1] = xp.nan
 
 
 def log_loss(labels: Any, predictions: Any) -> float:
-    chances = cp.asarray(predictions, dtype=cp.float64)
-    return float(-cp.log(cp.where(labels == 1, chances, 1 - chances)).mean())
+    chances = xp.asarray(predictions, dtype=xp.float64)
+    return float(-xp.log(xp.where(labels == 1, chances, 1 - chances)).mean())
 
 
 WORKLOADS = {
