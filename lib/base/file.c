@@ -1,5 +1,4 @@
-/* Opens files and scratch files, reads and writes byte ranges, and maps growing arrays to scratch.
- */
+/* Opens files and scratch files, and reads and writes byte ranges. */
 #include "base/file.h"
 
 #include <errno.h>
@@ -7,12 +6,21 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <linux/magic.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/number.h"
+
+struct pgb_file_memory {
+    pthread_rwlock_t lock; /* held for writing while the bytes move to the disk */
+    uint8_t *bytes;
+    _Atomic uint64_t capacity;
+    _Atomic uint64_t used;
+};
 
 pgb_status pgb_file_adopt(struct pgb_file *file, int descriptor, const char *verb, const char *name,
                           pgb_error *error)
@@ -63,8 +71,20 @@ pgb_status pgb_file_open_scratch(struct pgb_file *file, const char *folder, pgb_
     return pgb_file_adopt(file, descriptor, "create", name, error);
 }
 
+static void free_bytes(struct pgb_file_memory *memory)
+{
+    if (memory->capacity > 0)
+        munmap(memory->bytes, memory->capacity);
+    memory->capacity = memory->used = 0;
+}
+
 void pgb_file_close(struct pgb_file *file)
 {
+    if (file->memory) {
+        free_bytes(file->memory);
+        pthread_rwlock_destroy(&file->memory->lock);
+        free(file->memory);
+    }
     if (file->name && file->descriptor >= 0)
         close(file->descriptor);
     free(file->name);
@@ -140,17 +160,95 @@ static pgb_status transfer(const struct pgb_file *file, bool writing, char *byte
     return PGB_OK;
 }
 
+/* If the address space cannot be reserved, the file simply keeps nothing in memory. */
+pgb_status pgb_file_keep_in_memory(struct pgb_file *file, uint64_t bytes, pgb_error *error)
+{
+    bytes -= bytes % PGB_SECTOR_BYTES;
+    PGB_TRY(PGB_NEW(file->memory, 1, error));
+    pthread_rwlock_init(&file->memory->lock, NULL);
+    uint8_t *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED)
+        return PGB_OK;
+    /* Huge pages fill far faster, but would make a small file take 2M. */
+    if (bytes > 2 * PGB_MIB)
+        madvise(start + 2 * PGB_MIB, bytes - 2 * PGB_MIB, MADV_HUGEPAGE);
+    file->memory->bytes = start;
+    file->memory->capacity = bytes;
+    return PGB_OK;
+}
+
+uint64_t pgb_file_memory_capacity(const struct pgb_file *file)
+{
+    return file->memory ? file->memory->capacity : 0;
+}
+
+uint64_t pgb_file_held_bytes(const struct pgb_file *file)
+{
+    return file->memory ? pgb_round_up(file->memory->used, PGB_SECTOR_BYTES) : 0;
+}
+
+pgb_status pgb_file_spill(const struct pgb_file *file, pgb_error *error)
+{
+    struct pgb_file_memory *memory = file->memory;
+    if (!memory)
+        return PGB_OK;
+    pthread_rwlock_wrlock(&memory->lock);
+    const pgb_status status =
+        transfer(file, true, (char *)memory->bytes, pgb_file_held_bytes(file), 0, error);
+    if (status == PGB_OK)
+        free_bytes(memory);
+    pthread_rwlock_unlock(&memory->lock);
+    return status;
+}
+
+uint8_t *pgb_file_address(const struct pgb_file *file, uint64_t offset, uint64_t count)
+{
+    struct pgb_file_memory *memory = file->memory;
+    if (!memory || count == 0 || offset + count > memory->capacity)
+        return NULL;
+    for (uint64_t used = memory->used; used < offset + count;)
+        atomic_compare_exchange_weak(&memory->used, &used, offset + count);
+    return memory->bytes + offset;
+}
+
+/* Transfers the part of a range that is in memory, and then the part on the disk. */
+static pgb_status transfer_all(const struct pgb_file *file, bool writing, char *bytes, size_t count,
+                               uint64_t offset, pgb_error *error)
+{
+    if (!file->memory || count == 0)
+        return transfer(file, writing, bytes, count, offset, error);
+    pthread_rwlock_rdlock(&file->memory->lock);
+    const size_t held = pgb_clamp(file->memory->capacity, offset, offset + count) - offset;
+    uint8_t *address = pgb_file_address(file, offset, held);
+    if (address)
+        memcpy(writing ? (char *)address : bytes, writing ? bytes : (char *)address, held);
+    pthread_rwlock_unlock(&file->memory->lock);
+    return transfer(file, writing, bytes + held, count - held, offset + held, error);
+}
+
 pgb_status pgb_file_read(const struct pgb_file *file, void *bytes, size_t count, uint64_t offset,
                          pgb_error *error)
 {
-    return transfer(file, false, bytes, count, offset, error);
+    return transfer_all(file, false, bytes, count, offset, error);
 }
 
 pgb_status pgb_file_write(const struct pgb_file *file, const void *bytes, size_t count,
                           uint64_t offset, pgb_error *error)
 {
     PGB_TRY(pgb_file_check_limit(file, offset + count, error));
-    return transfer(file, true, (char *)bytes, count, offset, error);
+    return transfer_all(file, true, (char *)bytes, count, offset, error);
+}
+
+pgb_status pgb_file_write_parallel(const struct pgb_file *file, struct pgb_pool *pool,
+                                   const void *bytes, size_t count, uint64_t offset,
+                                   pgb_error *error)
+{
+    uint8_t *address = pgb_file_address(file, offset, count);
+    if (!address)
+        return pgb_file_write(file, bytes, count, offset, error);
+    pgb_pool_copy(pool, address, bytes, count);
+    return PGB_OK;
 }
 
 struct pgb_stamp pgb_stamp_of(int descriptor)
@@ -170,72 +268,4 @@ pgb_status pgb_check_unchanged(int descriptor, struct pgb_stamp stamp, const cha
     return PGB_FAIL(error, PGB_ERROR_DATA,
                     "%s %s while it was being read; run this again when nothing is writing to it",
                     name, now.bytes < stamp.bytes ? "was cut short" : "changed");
-}
-
-static void release(void *bytes, size_t capacity, bool mapped)
-{
-    if (mapped)
-        munmap(bytes, capacity);
-    else
-        free(bytes);
-}
-
-/* Grows `file` to `capacity` and makes its mapping the store's memory. Disk space is reserved
- * first, because writing to a mapping on a full disk raises SIGBUS. */
-static pgb_status map_file(struct pgb_store *store, const struct pgb_file *file, size_t capacity,
-                           pgb_error *error)
-{
-    PGB_TRY(pgb_file_reserve(file, capacity, error));
-    void *bytes = mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_SHARED, file->descriptor, 0);
-    if (bytes == MAP_FAILED)
-        return PGB_FAIL_SYSTEM(error, errno, "map", file->name);
-    /* Turn off read-ahead, which would bring in far more pages than are used. */
-    madvise(bytes, capacity, MADV_RANDOM);
-    release(store->bytes, store->capacity, store->file.name);
-    *store = (struct pgb_store){.bytes = bytes, .capacity = capacity, .file = *file};
-    return PGB_OK;
-}
-
-static pgb_status move_to_scratch(struct pgb_store *store, size_t capacity, const char *folder,
-                                  pgb_error *error)
-{
-    if (pgb_scratch_is_in_memory(folder))
-        return PGB_FAIL(error, PGB_ERROR_MEMORY,
-                        "the model has outgrown its share of the host budget, and the scratch "
-                        "folder %s is in memory too; " PGB_SCRATCH_REMEDY,
-                        pgb_scratch_folder(folder));
-    struct pgb_file file = {0};
-    pgb_status status = pgb_file_open_scratch(&file, folder, error);
-    if (status == PGB_OK)
-        status = pgb_file_write(&file, store->bytes, store->capacity, 0, error);
-    if (status == PGB_OK)
-        status = map_file(store, &file, capacity, error);
-    if (status != PGB_OK)
-        pgb_file_close(&file);
-    return status;
-}
-
-pgb_status pgb_store_reserve(struct pgb_store *store, size_t bytes, uint64_t allowance_bytes,
-                             const char *folder, pgb_error *error)
-{
-    const size_t padded_bytes = bytes + bytes / 2;
-    if (store->file.name)
-        return bytes > store->capacity ? map_file(store, &store->file, padded_bytes, error)
-                                       : PGB_OK;
-    if (bytes > allowance_bytes)
-        return move_to_scratch(store, pgb_max(padded_bytes, store->capacity), folder, error);
-    return pgb_grow(&store->bytes, &store->capacity, bytes, 1, error);
-}
-
-void pgb_store_release_memory(const struct pgb_store *store)
-{
-    if (store->file.name)
-        madvise(store->bytes, store->capacity, MADV_DONTNEED);
-}
-
-void pgb_store_close(struct pgb_store *store)
-{
-    release(store->bytes, store->capacity, store->file.name);
-    pgb_file_close(&store->file);
-    *store = (struct pgb_store){0};
 }

@@ -4,13 +4,14 @@
 
 #include <stdio.h>
 
-#include "base/error.h"
+#include "base/pool.h"
 
 /* An open file. A zeroed struct is a closed file. */
 struct pgb_file {
-    char *name;         /* for messages; not NULL while the file is open */
-    int descriptor;     /* -1 if only the name is kept, as for a file on another host */
-    uint64_t max_bytes; /* size limit set by pgb_file_limit_memory, or 0 for none */
+    char *name;                     /* for messages; not NULL while the file is open */
+    int descriptor;                 /* -1 if only the name is kept, as for a file on another host */
+    uint64_t max_bytes;             /* size limit set by pgb_file_limit_memory, or 0 for none */
+    struct pgb_file_memory *memory; /* holds the file's first bytes, or is NULL */
 };
 
 /* Takes ownership of `descriptor`. If it is negative, reports errno as "cannot VERB NAME". */
@@ -27,6 +28,22 @@ bool pgb_scratch_is_in_memory(const char *folder);
 /* Creates an unnamed temporary file in `folder`. It disappears however the process exits. */
 pgb_status pgb_file_open_scratch(struct pgb_file *file, const char *folder, pgb_error *error);
 void pgb_file_close(struct pgb_file *file);
+
+/* Makes an empty scratch file keep its first `bytes` in this process's memory, so that only those
+ * after them reach the disk. Memory is taken as it is written. */
+pgb_status pgb_file_keep_in_memory(struct pgb_file *file, uint64_t bytes, pgb_error *error);
+
+/* These return how much of a file may be kept in memory, and how much is. Both are 0 once the file
+ * has been spilled. */
+uint64_t pgb_file_memory_capacity(const struct pgb_file *file);
+uint64_t pgb_file_held_bytes(const struct pgb_file *file);
+
+/* Moves what a file keeps in memory to the disk, and frees it. Other threads may be reading. */
+pgb_status pgb_file_spill(const struct pgb_file *file, pgb_error *error);
+
+/* Returns the address of a range that is all in memory, and otherwise NULL. The range counts as
+ * written. The address is valid until the file is spilled. */
+uint8_t *pgb_file_address(const struct pgb_file *file, uint64_t offset, uint64_t count);
 
 /* Returns the size of a scratch file on tmpfs or ramfs, and 0 for any other file. */
 uint64_t pgb_file_memory_bytes(const struct pgb_file *file);
@@ -52,6 +69,11 @@ pgb_status pgb_file_read(const struct pgb_file *file, void *bytes, size_t count,
 pgb_status pgb_file_write(const struct pgb_file *file, const void *bytes, size_t count,
                           uint64_t offset, pgb_error *error);
 
+/* Like pgb_file_write, but bytes that stay in memory are copied on all of the pool's threads. */
+pgb_status pgb_file_write_parallel(const struct pgb_file *file, struct pgb_pool *pool,
+                                   const void *bytes, size_t count, uint64_t offset,
+                                   pgb_error *error);
+
 /* A regular file's size and modification time, for detecting writes. Zeros for other files. */
 struct pgb_stamp {
     int64_t bytes;
@@ -64,22 +86,5 @@ struct pgb_stamp pgb_stamp_of(int descriptor);
 /* Fails if the file was modified after `stamp` was taken. On success `error` is left untouched. */
 pgb_status pgb_check_unchanged(int descriptor, struct pgb_stamp stamp, const char *name,
                                pgb_error *error);
-
-/* A growing array that moves from the heap to a memory-mapped scratch file when it exceeds its
- * memory allowance. A zeroed struct is an empty store. */
-struct pgb_store {
-    void *bytes;
-    size_t capacity;
-    struct pgb_file file; /* open once the array has moved to scratch */
-};
-
-/* Grows the store to at least `bytes`, which invalidates pointers into it. Above `allowance_bytes`
- * the store moves to a scratch file in `folder`, or fails if that folder is itself in RAM. */
-pgb_status pgb_store_reserve(struct pgb_store *store, size_t bytes, uint64_t allowance_bytes,
-                             const char *folder, pgb_error *error);
-
-/* Drops a file-backed store's resident pages. The content is kept. Thread-safe. */
-void pgb_store_release_memory(const struct pgb_store *store);
-void pgb_store_close(struct pgb_store *store);
 
 #endif

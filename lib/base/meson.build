@@ -6,6 +6,7 @@ sources += files(
   'number.cpp',
   'output.c',
   'pool.c',
+  'store.c',
   'system.c',
   'text.c',
 )

@@ -110,6 +110,10 @@ void pgb_pool_finish(struct pgb_pool *pool)
 
 void pgb_pool_run(struct pgb_pool *pool, size_t tasks, pgb_task_fn *run, void *context)
 {
+    for (size_t task = 0; !pool && task < tasks; task++)
+        run(context, task, 0);
+    if (!pool)
+        return;
     pgb_pool_start(pool, tasks, run, context);
     pgb_pool_finish(pool);
 }

@@ -13,7 +13,8 @@ pgb_status pgb_pool_create(unsigned threads, struct pgb_pool **pool, pgb_error *
 void pgb_pool_free(struct pgb_pool *pool);
 unsigned pgb_pool_size(const struct pgb_pool *pool);
 
-/* Runs tasks 0 to `tasks` - 1, in any order, and returns when all have ended. */
+/* Runs tasks 0 to `tasks` - 1, in any order, and returns when all have ended. If `pool` is NULL,
+ * the calling thread runs them all. */
 void pgb_pool_run(struct pgb_pool *pool, size_t tasks, pgb_task_fn *run, void *context);
 
 /* pgb_pool_run in two steps, so that the caller can do other work while the tasks run. If the pool

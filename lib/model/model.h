@@ -3,8 +3,8 @@
 #define PGB_MODEL_MODEL_H
 
 #include "base/columns.h"
-#include "base/file.h"
 #include "base/output.h"
+#include "base/store.h"
 #include "math/forest.h"
 
 enum {
