@@ -52,6 +52,7 @@ pgb_status allocate(pgb_backend *self, uint64_t bytes, void **memory, pgb_error 
     if (result == cudaSuccess)
         return PGB_OK;
     *memory = nullptr;
+    cudaGetLastError(); /* a job may do without the memory, and CUB would report this error */
     size_t free_bytes = 0;
     size_t total_bytes = 0;
     cudaMemGetInfo(&free_bytes, &total_bytes);
@@ -91,6 +92,22 @@ void copy(pgb_backend *self, pgb_queue queue, void *to, const void *from, uint64
     Gpu &gpu = guard.gpu;
     if (gpu.failure == cudaSuccess && bytes > 0)
         gpu.check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.queues[queue]));
+}
+
+void fetch_array(pgb_backend *self, const pgb_array *array, uint64_t rows, void *stream, void *host)
+{
+    const DeviceGuard guard(self);
+    Gpu &gpu = guard.gpu;
+    gpu.check(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)));
+    if (gpu.failure != cudaSuccess || rows == 0)
+        return;
+    const size_t bytes = pgb_element_bytes(array->type);
+    cudaStream_t queue = gpu.queues[PGB_COMPUTE];
+    gpu.check((size_t)array->stride == bytes || rows == 1
+                  ? cudaMemcpyAsync(host, array->values, rows * bytes, cudaMemcpyDefault, queue)
+                  : cudaMemcpy2DAsync(host, bytes, array->values, array->stride, bytes, rows,
+                                      cudaMemcpyDefault, queue));
+    gpu.check(cudaStreamSynchronize(queue));
 }
 
 void signal_fence(pgb_backend *self, pgb_queue queue, unsigned fence)
@@ -137,6 +154,7 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
     self.ops.unpin = unpin;
     self.ops.scratch_bytes = pgb_gpu_scratch_bytes;
     self.ops.copy = copy;
+    self.ops.fetch_array = fetch_array;
     self.ops.signal = signal_fence;
     self.ops.await = await_fence;
     self.ops.finish = finish;
@@ -145,6 +163,7 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
     self.ops.zero = zero;
     self.lease_slots = PGB_MAX_LEASE_SLOTS;
     self.is_gpu = true;
+    self.gpu_number = gpu.device;
 
     gpu.multiprocessors = (unsigned)properties.multiProcessorCount;
     gpu.shared_bytes = properties.sharedMemPerBlockOptin;
@@ -160,6 +179,9 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
                                                queue == PGB_UPLOAD ? most_urgent : least_urgent));
     for (cudaEvent_t &fence : gpu.fences)
         gpu.check(cudaEventCreateWithFlags(&fence, cudaEventDisableTiming));
+    pgb_cuda_convert_ops(gpu);
+    pgb_cuda_sketch_ops(gpu);
+    pgb_cuda_binning_ops(gpu);
     pgb_cuda_unpack_ops(gpu);
     pgb_cuda_row_ops(gpu);
     pgb_cuda_sample_ops(gpu);
@@ -241,4 +263,16 @@ pgb_backend *pgb_cuda_open(int device, pgb_gpu_probe *probe)
     probe->code = failure;
     probe->reason = failure == cudaSuccess ? "out of host memory" : cudaGetErrorString(failure);
     return nullptr;
+}
+
+int pgb_cuda_locate(const void *address)
+{
+    cudaPointerAttributes attributes{};
+    if (cudaPointerGetAttributes(&attributes, address) != cudaSuccess) {
+        cudaGetLastError();
+        return -1;
+    }
+    const bool is_on_gpu =
+        attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged;
+    return is_on_gpu ? attributes.device : -1;
 }

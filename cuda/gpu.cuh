@@ -151,6 +151,9 @@ const uint32_t *pgb_cuda_partition_rows(Gpu &gpu, const pgb_histograms &histogra
                                         const pgb_rows &rows, pgb_device_tree tree);
 
 /* Each function fills in one source file's operations. */
+void pgb_cuda_convert_ops(Gpu &gpu);
+void pgb_cuda_sketch_ops(Gpu &gpu);
+void pgb_cuda_binning_ops(Gpu &gpu);
 void pgb_cuda_unpack_ops(Gpu &gpu);
 void pgb_cuda_row_ops(Gpu &gpu);
 void pgb_cuda_sample_ops(Gpu &gpu);

@@ -8,7 +8,7 @@
 const void *pgb_encode_block(struct pgb_block *block, const void *decoded, void *room)
 {
     const int size = (int)block->decoded_bytes;
-    const int bytes = LZ4_compress_default(decoded, room, size, size / 16 * 15);
+    const int bytes = room ? LZ4_compress_default(decoded, room, size, size / 16 * 15) : 0;
     const void *stored = bytes ? room : decoded;
     block->stored_bytes = (uint32_t)(bytes ? bytes : size);
     block->checksum = XXH3_64bits(stored, block->stored_bytes);

@@ -24,7 +24,8 @@ static inline bool pgb_block_is_possible(struct pgb_block block, uint32_t max_by
 }
 
 /* Given the block's decoded size, sets its other members. Returns its stored bytes: `room`, which
- * must be as large as `decoded`, if it is compressed, and otherwise `decoded`. */
+ * must be as large as `decoded`, if it is compressed, and otherwise `decoded`. If `room` is
+ * NULL, it is not compressed. */
 const void *pgb_encode_block(struct pgb_block *block, const void *decoded, void *room);
 
 /* Verifies a block's checksum, and decompresses or copies it. Returns what is wrong, or NULL. */

@@ -1,5 +1,5 @@
 pagefile_sources = files(
-  'block.c', 'categories.c', 'cells.c', 'chunks.c', 'codes.c', 'directory.c', 'features.c', 'kept.c',
+  'block.c', 'categories.c', 'cells.c', 'chunks.c', 'codes.c', 'directory.c', 'encoder.c', 'features.c', 'kept.c',
   'loader.c', 'metadata.c', 'pagefile.c', 'reader.c', 'recode.c', 'schema.c', 'serialize.c',
   'shards.c', 'transpose.c', 'validate.c', 'version_1.c', 'writer.c',
 )

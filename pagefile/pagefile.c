@@ -108,6 +108,21 @@ uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
     return pagefile->schema.held_bytes + labels * sizeof(float) + index_bytes(pagefile);
 }
 
+uint64_t pgb_pagefile_in_memory_bytes(const struct pgb_pagefile *pagefile)
+{
+    uint64_t bytes = pgb_file_held_bytes(&pagefile->file);
+    for (size_t i = 0; i < pagefile->join.range_count; i++)
+        bytes += pgb_file_held_bytes(&pagefile->join.ranges[i].file->file);
+    return bytes;
+}
+
+pgb_status pgb_pagefile_spill(const struct pgb_pagefile *pagefile, pgb_error *error)
+{
+    for (size_t i = 0; i < pagefile->join.range_count; i++)
+        PGB_TRY(pgb_file_spill(&pagefile->join.ranges[i].file->file, error));
+    return pgb_file_spill(&pagefile->file, error);
+}
+
 uint64_t pgb_max_page_bytes(const struct pgb_pagefile *pagefile, uint64_t rows)
 {
     const struct pgb_schema *schema = &pagefile->schema;

@@ -146,6 +146,11 @@ uint64_t pgb_pagefile_next_gap(const struct pgb_pagefile *pagefile, uint64_t row
 /* Returns the heap memory taken by the file's schema, label summary and index. */
 uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile);
 
+/* A table that is packed for one process's use may keep its pages in memory. These return how much
+ * they take there, and move them to their scratch file. */
+uint64_t pgb_pagefile_in_memory_bytes(const struct pgb_pagefile *pagefile);
+pgb_status pgb_pagefile_spill(const struct pgb_pagefile *pagefile, pgb_error *error);
+
 /* Returns an upper bound on pgb_page_bytes for any `rows` rows of a file that is being packed. */
 uint64_t pgb_max_page_bytes(const struct pgb_pagefile *pagefile, uint64_t rows);
 

@@ -1,7 +1,8 @@
 /* The background page reader. A page takes one read for its directory, and then one for each extent
  * of blocks that it needs. Each read is tried once with io_uring. On any problem (no ring, a
  * refused submission, an error, a short read) it is made again with pread, which either succeeds or
- * gives the error to report. A version 1 page is read whole, by one thread, with pread. */
+ * gives the error to report. A file that is held in memory is simply copied from. A version 1 page
+ * is read whole, by one thread, with pread. */
 #include "pagefile/reader.h"
 
 #include <liburing.h>
@@ -169,7 +170,7 @@ static void complete(struct pgb_reader *reader, struct slot *slot, bool was_read
     pgb_error error;
     const pgb_status status = decode(slot, was_read, &error);
     pthread_mutex_lock(&reader->lock);
-    reader->bytes_read += slot->bytes;
+    reader->bytes_read += pgb_file_memory_capacity(&read->file->file) ? 0 : slot->bytes;
     if (status != PGB_OK && read->failure.status == PGB_OK)
         read->failure = (struct pgb_failure){status, error};
     if (slot->is_directory) {
@@ -200,6 +201,8 @@ static void read_version_1(struct pgb_reader *reader, struct slot *slot)
  * that the failed entry cannot run later and overwrite a reused buffer. */
 static bool submit(struct worker *worker, struct slot *slot)
 {
+    if (pgb_file_memory_capacity(&slot->read->file->file) > 0)
+        return false;
     struct io_uring_sqe *entry = worker->can_submit ? io_uring_get_sqe(&worker->ring) : NULL;
     if (!entry)
         return false;

@@ -3,7 +3,7 @@
 #define PGB_PAGEFILE_SCHEMA_H
 
 #include "base/columns.h"
-#include "base/field.h"
+#include "math/values.h"
 
 /* The per-row arrays that a page holds. Once unpacked, each has a fixed number of bytes per row. */
 enum pgb_section {
@@ -54,15 +54,6 @@ struct pgb_label_summary {
 static inline float *pgb_schema_cuts(const struct pgb_schema *schema, uint32_t feature)
 {
     return schema->cuts + schema->first_cuts[feature];
-}
-
-/* Returns the bin of `value`, which must not be NaN, by a branchless binary search of the cuts. */
-static inline uint32_t pgb_find_bin(const float *cuts, uint32_t bins, float value)
-{
-    uint32_t bin = 0;
-    for (; bins > 1; bins -= bins / 2)
-        bin += cuts[bin + bins / 2] <= value ? bins / 2 : 0;
-    return bin;
 }
 
 /* The schema's memory per feature, not counting its name, category names and cuts. */

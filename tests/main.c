@@ -111,6 +111,7 @@ int main(int argc, char **argv)
         {"pagefile", add_pagefile_tests},
         {"columns", add_column_tests},
         {"binning", add_binning_tests},
+        {"dense", add_dense_tests},
         {"stream", add_stream_tests},
         {"long_rows", add_long_row_tests},
         {"histogram", add_histogram_tests},

@@ -5,8 +5,8 @@ if check.found()
   wrapped = [
     'XXH3_createState', 'asprintf', 'calloc', 'fdopen', 'fflush', 'fmemopen', 'fopen64', 'fread',
     'fsync', 'fwrite', 'io_uring_queue_init', 'io_uring_submit', 'linkat', 'mkostemp64', 'mmap64',
-    'open64', 'open_memstream', 'pgb_cuda_open', 'posix_fallocate64', 'posix_memalign', 'pread64',
-    'pthread_create', 'pthread_join', 'pwrite64', 'reallocarray', 'rename', 'strndup',
+    'open64', 'open_memstream', 'pgb_cuda_locate', 'pgb_cuda_open', 'posix_fallocate64',
+    'posix_memalign', 'pread64', 'pthread_create', 'pthread_join', 'pwrite64', 'reallocarray', 'rename', 'strndup',
   ]
   if nvcc.found()
     faults += files('support/faults_cuda.c')
@@ -30,7 +30,8 @@ if check.found()
       'comm/test_comm.c',
       'backend/test_histogram.c', 'backend/test_probe.c', 'backend/test_pinning.c',
       'input/test_arrow.c',
-      'ingest/test_binning.c', 'ingest/test_layout.c', 'ingest/test_packer.c',
+      'ingest/test_binning.c', 'ingest/test_dense.c', 'ingest/test_layout.c',
+      'ingest/test_packer.c',
       'stream/test_stream.c', 'stream/test_budgets.c', 'stream/test_long_rows.c',
       'model/test_model.c',
       'objective/test_objective.c', 'objective/test_rank.c',

@@ -9,10 +9,10 @@
 extern "C" {
 #endif
 
-/* Creates a packer that writes to `path`, or if that is NULL to a temporary file that only
- * pgb_packer_data can open. Until pgb_packer_finish, rows are buffered at 4 bytes per cell, in up
- * to half of the host budget and then in scratch files; if the first batch is sparse, at 16 bytes
- * per entry in scratch files. The budget is checked when the first batch is pushed. */
+/* Creates a packer that writes to `path`, or if that is NULL to memory or a temporary file that
+ * only pgb_packer_data can open. Until pgb_packer_finish, rows wait in up to half of each budget
+ * and then in scratch files: at 1 to 4 bytes per cell, or if the first batch is sparse at 16 bytes
+ * per entry. The budgets are checked when the first batch is pushed. */
 PGB_API pgb_status pgb_packer_create(const pgb_params *params, size_t features, int weighted,
                                      const char *path, pgb_packer **packer, pgb_error *error);
 PGB_API void pgb_packer_free(pgb_packer *packer);
@@ -29,6 +29,11 @@ PGB_API pgb_status pgb_packer_set_classes(pgb_packer *packer, const char *const 
 /* Reuses the bin cuts, categories and classes of `like`, as a validation set must. Overrides the
  * `like` parameter. Call it before pushing rows. `like` must outlive the packer. */
 PGB_API pgb_status pgb_packer_set_like(pgb_packer *packer, const pgb_data *like, pgb_error *error);
+
+/* Promises that the feature values of every batch stay valid and unchanged until pgb_packer_finish
+ * returns, so that they are not copied. `rows` is how many will be pushed, or 0 if that is unknown.
+ * Call it before pushing rows, and push thousands of rows at a time. */
+PGB_API pgb_status pgb_packer_read_in_place(pgb_packer *packer, uint64_t rows, pgb_error *error);
 
 typedef enum pgb_element_type {
     PGB_FLOAT32,
@@ -55,6 +60,15 @@ typedef struct pgb_array {
     pgb_element_type type;
 } pgb_array;
 
+/* Returns the number of the GPU whose memory holds `address`, or -1 if there is none. */
+PGB_API int pgb_gpu_of(const void *address);
+
+/* Copies the first `rows` values of an array on a GPU to `host`, end to end and in their own type,
+ * after the work that is queued on the CUDA stream `stream`. The stride must be at least a value's
+ * size, and `validity` is ignored. If `rows` is 0, it only waits for the stream. */
+PGB_API pgb_status pgb_array_fetch(const pgb_array *array, size_t rows, void *stream, void *host,
+                                   pgb_error *error);
+
 /* A batch of dense or CSR rows. All batches must have the same optional arrays (upper labels,
  * groups, base margins) as the first non-empty one. Categorical values are integers from 0. */
 typedef struct pgb_row_batch {
@@ -73,9 +87,19 @@ typedef struct pgb_row_batch {
     const uint64_t *groups;    /* query ids; consecutive equal ids form a group */
     const float *base_margins; /* row-major, `base_margins_a_row` per row */
     size_t base_margins_a_row;
+
+    /* In place of `values`: a view of each feature, in any type and layout. */
+    const pgb_array *features;
+
+    /* If nonzero, the values and validity bits of `features` are in one GPU's memory, and are read
+     * there after the work that is queued on `stream`, a cudaStream_t. They must be aligned to
+     * their types. Every other array, and the views themselves, are in host memory. */
+    int on_gpu;
+    void *stream;
 } pgb_row_batch;
 
-/* Appends a batch, copying its arrays. Error messages count rows and features from 0. */
+/* Appends a batch. Its memory may be reused on return, except after pgb_packer_read_in_place. Error
+ * messages count rows and features from 0. */
 PGB_API pgb_status pgb_packer_push(pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error);
 
 /* Computes the bin cuts and writes the page file, which appears at its path only now. */

@@ -1,7 +1,7 @@
 /* The public calls that pack, open and describe data sets. */
 #include <sys/stat.h>
 
-#include "ingest/pack.h"
+#include "ingest/reread.h"
 #include "ingest/synth/workload.h"
 #include "input/shards.h"
 #include "model/model.h"
@@ -43,14 +43,17 @@ static pgb_status pack_tables(const pgb_params *params, const pgb_source *source
         .labelled = true,
         .sink = pgb_packing_sink(&packing),
     };
-    pgb_status status = pgb_read_source(&input, source, error);
+    struct pgb_rereader rereader = {.packing = &packing, .input = &input, .source = source};
+    pgb_status status = pgb_rereader_attach(&rereader, error);
+    if (status == PGB_OK)
+        status = pgb_read_source(&input, source, error);
     if (status == PGB_OK && packing.spool.rows == 0 && !may_be_empty)
         status = PGB_FAIL(error, PGB_ERROR_DATA, "%s%s no rows; check that the export finished",
                           pgb_source_title(source),
                           source->path_count > 1 ? " and the others have" : " has");
     if (status == PGB_OK && packing.spool.rows > 0)
         status = pgb_packing_finish(&packing, file, error);
-    data->packing_bytes = packing.needed_bytes;
+    data->packing_bytes = packing.budget.needed_bytes;
     pgb_packing_close(&packing);
     return status;
 }

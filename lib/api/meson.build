@@ -1,4 +1,5 @@
 sources += files(
+  'arrays.c',
   'data.c',
   'doctor.c',
   'dry_run.c',

@@ -13,7 +13,8 @@
 /* A caller's batch is packed in steps of this many rows, with and without query groups. */
 enum {
     GROUPED_ROWS = 1 << 15,
-    ROWS_BETWEEN_CANCELS = 1 << 20,
+    ROWS_BETWEEN_CANCELS = 1 << 22,
+    SUMMED_ROWS = 1 << 12,
 };
 
 static const char SOURCE[] = "the data";
@@ -28,7 +29,7 @@ struct pgb_packer {
     bool ended;    /* the packer has finished or failed, and accepts no more rows */
     bool finished; /* `data` is complete, and the caller has not yet taken it */
 
-    struct pgb_totals totals; /* detects a last row that is the sum of the others */
+    pgb_array *features; /* the views of the rows being packed, if the batch has views */
     struct pgb_group_ids group_ids;
     bool starts_group[GROUPED_ROWS];
 };
@@ -66,7 +67,7 @@ static pgb_status open_destination(struct pgb_packer *packer, const char *path, 
     PGB_TRY(PGB_NEW(packer->data, 1, error));
     struct pgb_pagefile *pagefile = &packer->data->pagefile;
     packer->packing =
-        (struct pgb_packing){.params = params, .pagefile = pagefile, .spools_in_memory = true};
+        (struct pgb_packing){.params = params, .pagefile = pagefile, .is_from_memory = true};
     PGB_TRY(pgb_check_not_overwriting(path, params->text.like, error));
     if (path)
         return pgb_open_page_output(&packer->output, path, error);
@@ -134,6 +135,7 @@ void pgb_packer_free(pgb_packer *packer)
     if (!packer)
         return;
     pgb_packing_close(&packer->packing);
+    free(packer->features);
     pgb_group_ids_close(&packer->group_ids);
     pgb_data_free(packer->data);
     pgb_columns_close(&packer->columns);
@@ -236,6 +238,15 @@ pgb_status pgb_packer_set_like(pgb_packer *packer, const pgb_data *like, pgb_err
     return PGB_OK;
 }
 
+pgb_status pgb_packer_read_in_place(pgb_packer *packer, uint64_t rows, pgb_error *error)
+{
+    PGB_TRY(begin_call_before_rows(packer, error));
+    packer->packing.is_in_place = true;
+    packer->packing.expected_rows = rows;
+    packer->ended = false;
+    return PGB_OK;
+}
+
 /* Refuses features or classes that differ from those of the training data `data`. */
 static pgb_status check_like(const struct pgb_columns *columns, const pgb_data *data,
                              pgb_error *error)
@@ -303,6 +314,7 @@ static pgb_status add_rows(struct pgb_packer *packer, const pgb_row_batch *rows,
     struct pgb_batch batch = {
         .rows = count,
         .values = from_row(rows->values, first, rows->row_starts ? 0 : columns->feature_count),
+        .features = rows->features ? packer->features : NULL,
         .labels = from_row(rows->labels, first, 1),
         .row_starts = rows->row_starts ? rows->row_starts + first : NULL,
         .indices = rows->indices,
@@ -312,10 +324,38 @@ static pgb_status add_rows(struct pgb_packer *packer, const pgb_row_batch *rows,
         .starts_group = packer->starts_group,
         .source = SOURCE,
     };
+    /* Steps start at multiples of 8 rows, and so at whole bytes of validity bits. */
+    for (uint32_t i = 0; rows->features && i < columns->feature_count; i++) {
+        const pgb_array whole = rows->features[i];
+        packer->features[i] =
+            (pgb_array){pgb_array_place(&whole, first), whole.stride,
+                        whole.validity ? whole.validity + first / 8 : NULL, whole.type};
+    }
     pgb_group_ids_copy_to_batch(&packer->group_ids, &batch);
-    if (!columns->label.categorical)
-        pgb_totals_add(&packer->totals, &batch);
     return pgb_packing_add(&packer->packing, &batch, error);
+}
+
+/* Prepares for a batch's views. For the first batch on a GPU, that opens the GPU. */
+static pgb_status accept_features(struct pgb_packer *packer, const pgb_row_batch *rows,
+                                  pgb_error *error)
+{
+    struct pgb_packing *packing = &packer->packing;
+    const uint32_t features = packing->pagefile->schema.columns.feature_count;
+    if (packing->spool.rows == 0 && rows->on_gpu) {
+        packing->is_on_gpu = true;
+        PGB_TRY(pgb_device_open_at(rows->features->values, &packing->gpu, error));
+    }
+    if (packing->is_on_gpu != (rows->on_gpu != 0))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "some batches are on a GPU and some on the host; give all in one place");
+    if (!rows->features)
+        return PGB_OK;
+    if (packing->sparse)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "the first batch was sparse, so this one needs values, and not features");
+    if (!packer->features)
+        PGB_TRY(PGB_NEW(packer->features, features, error));
+    return rows->on_gpu ? pgb_device_accept_batch(packing->gpu, rows, features, error) : PGB_OK;
 }
 
 static pgb_status add_batch(struct pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error)
@@ -324,6 +364,7 @@ static pgb_status add_batch(struct pgb_packer *packer, const pgb_row_batch *rows
     if (packer->packing.spool.rows == 0)
         PGB_TRY(begin_packing(packer, rows, error));
     PGB_TRY(pgb_check_batch(columns, rows, packer->packing.spool.rows, error));
+    PGB_TRY(accept_features(packer, rows, error));
     const size_t step = rows->groups ? GROUPED_ROWS : ROWS_BETWEEN_CANCELS;
     for (size_t first = 0; first < rows->rows; first += step) {
         PGB_TRY(pgb_check_cancel(&packer->params.cancel, error));
@@ -345,17 +386,36 @@ pgb_status pgb_packer_push(pgb_packer *packer, const pgb_row_batch *rows, pgb_er
     return PGB_OK;
 }
 
+/* Refuses a last row whose label is the sum of the others. That label is beyond all the others, so
+ * for most tables there is no need to add them up. */
+static pgb_status check_last_row(const struct pgb_packing *packing, pgb_error *error)
+{
+    const struct pgb_spool *spool = &packing->spool;
+    if (packing->pagefile->schema.columns.label.categorical ||
+        packing->summary.last_extreme_row + 1 < spool->rows)
+        return PGB_OK;
+    struct pgb_totals totals = {0};
+    float labels[SUMMED_ROWS];
+    for (uint64_t first = 0; first < spool->rows; first += SUMMED_ROWS) {
+        const struct pgb_batch batch = {
+            .rows = pgb_min(SUMMED_ROWS, spool->rows - first), .labels = labels, .source = SOURCE};
+        PGB_TRY(pgb_spool_copy(spool, PGB_SPOOLED_LABELS, first, batch.rows, labels, error));
+        pgb_totals_add(&totals, &batch);
+    }
+    return pgb_totals_check(&totals, error);
+}
+
 pgb_status pgb_packer_finish(pgb_packer *packer, pgb_error *error)
 {
     PGB_TRY(begin_call(packer, error));
     if (packer->packing.spool.rows == 0)
         return PGB_FAIL(error, PGB_ERROR_DATA, "there are no rows; push some before finishing");
-    PGB_TRY(pgb_totals_check(&packer->totals, error));
+    PGB_TRY(check_last_row(&packer->packing, error));
     PGB_TRY(pgb_group_ids_finish(&packer->group_ids, &packer->params, error));
     struct pgb_output *output = &packer->output;
     struct pgb_file *file = &packer->data->pagefile.file;
     PGB_TRY(pgb_packing_finish(&packer->packing, output->target ? &output->file : file, error));
-    packer->data->packing_bytes = packer->packing.needed_bytes;
+    packer->data->packing_bytes = packer->packing.budget.needed_bytes;
     pgb_packing_close(&packer->packing);
     if (output->target) {
         PGB_TRY(pgb_output_commit(output, error));

@@ -1,5 +1,6 @@
-/* The table of operations through which training and prediction use a device. lib/cpu and cuda/
- * each fill the whole table, using the same formulas from lib/math, so their results are identical.
+/* The table of operations through which packing, training and prediction use a device. lib/cpu and
+ * cuda/ each fill the whole table, using the same formulas from lib/math, so their results are
+ * identical.
  *
  * Operations only enqueue work, and the arrays that they are given are in the back end's memory.
  * After a failure, later work is skipped and `finish` returns the error. */
@@ -14,6 +15,7 @@
 #include "math/priority.h"
 #include "math/rank.h"
 #include "math/refit.h"
+#include "math/sketch.h"
 #include "math/split.h"
 #include "math/statistic.h"
 #include "math/walk.h"
@@ -100,12 +102,27 @@ struct pgb_backend_ops {
     void (*await)(struct pgb_backend *self, enum pgb_queue queue, unsigned fence);
     pgb_status (*finish)(struct pgb_backend *self, enum pgb_queue queue, pgb_error *error);
 
+    /* Copies the first `rows` values of a caller's array to the host, end to end, after the work on
+     * the caller's CUDA stream. It waits for both, even if `rows` is 0. NULL on the CPU. */
+    void (*fetch_array)(struct pgb_backend *self, const pgb_array *array, uint64_t rows,
+                        void *stream, void *host);
+
     /* Open and close a named range in a profile (NVTX). NULL on a back end without a profiler. */
     void (*push_range)(const char *name);
     void (*pop_range)(void);
 
     /* This and all later operations run on PGB_COMPUTE. They add to the counters they are given. */
     void (*zero)(struct pgb_backend *self, void *memory, uint64_t bytes);
+
+    /* ---- Cuts and binning ----
+     * `sample_values` adds a block to its features' sketches, without the rows whose weight is 0;
+     * `weights` may be NULL. `find_cuts` then sorts each sample and divides it into bins. */
+    void (*convert_values)(struct pgb_backend *self, const struct pgb_conversion *job);
+    void (*sample_values)(struct pgb_backend *self, const struct pgb_value_block *block,
+                          const float *weights, struct pgb_sketch *sketches);
+    uint64_t (*sort_bytes)(struct pgb_backend *self, uint32_t sketches, uint32_t capacity);
+    void (*find_cuts)(struct pgb_backend *self, const struct pgb_sketches *sketches);
+    void (*bin_values)(struct pgb_backend *self, const struct pgb_binning *job);
 
     /* Turns `count` rows of a packed page, which is stored by column, into ELLPACK rows. */
     void (*unpack_rows)(struct pgb_backend *self, const struct pgb_unpacking *job, uint32_t count,
@@ -177,6 +194,7 @@ struct pgb_backend {
     char name[16];         /* "cpu" or "cuda:0" */
     char description[300]; /* shown in the log */
     uint64_t identity;     /* from the GPU's UUID; 0 on the CPU */
+    int gpu_number;
     uint64_t free_bytes;
     pgb_team *comm;       /* the processes that allreduces span, or NULL */
     unsigned lease_slots; /* how many transfer buffers are worth using at once */
@@ -281,6 +299,9 @@ PGB_INLINE uint32_t pgb_task_at(const uint32_t *starts, uint32_t task_count, uin
 
 /* Opens the CPU back end, or leaves `backend` NULL on failure. See probe.h for opening a GPU. */
 pgb_status pgb_cpu_open(unsigned threads, struct pgb_backend **backend, pgb_error *error);
+
+/* Returns the threads of a CPU back end, which its owner may use between operations. */
+struct pgb_pool *pgb_cpu_pool(const struct pgb_backend *backend);
 
 #ifdef __cplusplus
 }

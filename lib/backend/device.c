@@ -48,6 +48,63 @@ pgb_status pgb_device_open(const struct pgb_params *params, struct pgb_backend *
     return PGB_OK;
 }
 
+struct pgb_backend *pgb_device_try_gpu(const struct pgb_params *params)
+{
+    struct pgb_gpu_probe probe;
+    return params->device == PGB_DEVICE_CPU ? NULL : open_gpu(params, &probe);
+}
+
+pgb_status pgb_device_open_at(const void *address, struct pgb_backend **backend, pgb_error *error)
+{
+    const int gpu = pgb_cuda_locate(address);
+    struct pgb_gpu_probe probe;
+    *backend = pgb_cuda_open(gpu < 0 ? 0 : gpu, &probe);
+    if (!*backend) {
+        const struct pgb_diagnosis why = pgb_diagnose_gpu(&probe);
+        return PGB_FAIL(error, PGB_ERROR_DEVICE,
+                        "an array on a GPU cannot be read: %s; %s, or copy it to the host",
+                        why.cause, why.remedy);
+    }
+    if (gpu >= 0)
+        return PGB_OK;
+    pgb_device_close(*backend);
+    *backend = NULL;
+    return PGB_FAIL(error, PGB_ERROR_USAGE,
+                    "an array is not in a GPU's memory; give it as an array on the host");
+}
+
+uint64_t pgb_device_budget(const struct pgb_backend *backend, const struct pgb_params *params)
+{
+    return params->gpu_memory ? params->gpu_memory : backend->free_bytes / 10 * 9;
+}
+
+/* A kernel that reads a bad address ends all CUDA work in the process, the caller's too. */
+static pgb_status check_array(const struct pgb_backend *backend, const pgb_array *array,
+                              uint64_t rows, uint32_t feature, pgb_error *error)
+{
+    const void *last = pgb_array_place(array, rows - 1);
+    const uintptr_t steps = rows > 1 ? (uintptr_t)array->stride : 0;
+    if (((uintptr_t)array->values | steps) % pgb_element_bytes(array->type))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "feature %u is on a GPU, and is not aligned to its type; give a copy",
+                        feature);
+    if (pgb_cuda_locate(last) != backend->gpu_number ||
+        (array->validity && pgb_cuda_locate(array->validity) != backend->gpu_number))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "feature %u is not in the memory of %s; put all the data on that GPU",
+                        feature, backend->name);
+    return PGB_OK;
+}
+
+pgb_status pgb_device_accept_batch(struct pgb_backend *backend, const pgb_row_batch *rows,
+                                   uint32_t features, pgb_error *error)
+{
+    for (uint32_t feature = 0; feature < features; feature++)
+        PGB_TRY(check_array(backend, &rows->features[feature], rows->rows, feature, error));
+    backend->ops.fetch_array(backend, rows->features, 0, rows->stream, NULL);
+    return backend->ops.finish(backend, PGB_COMPUTE, error);
+}
+
 static void close_dry_run(struct pgb_backend *self)
 {
     free(self);

@@ -15,6 +15,20 @@ pgb_device_open_fn pgb_device_open;
 /* Opens a device for a dry run. If the parameters ask for a GPU, no real one is needed: the result
  * may be a dry-run GPU, which can only report buffer sizes. */
 pgb_device_open_fn pgb_device_open_dry_run;
+
+/* Opens the GPU that the parameters ask for, or returns NULL without a word if there is none. */
+struct pgb_backend *pgb_device_try_gpu(const struct pgb_params *params);
+
+/* Opens the GPU whose memory holds a caller's array. */
+pgb_status pgb_device_open_at(const void *address, struct pgb_backend **backend, pgb_error *error);
+
+/* Returns the most device memory that a job may take. */
+uint64_t pgb_device_budget(const struct pgb_backend *backend, const struct pgb_params *params);
+
+/* Waits until the features of a caller's batch on a GPU are written. Refuses the batch if kernels
+ * on `backend` could not read them all. It must have at least one row. */
+pgb_status pgb_device_accept_batch(struct pgb_backend *backend, const pgb_row_batch *rows,
+                                   uint32_t features, pgb_error *error);
 void pgb_device_close(struct pgb_backend *backend);
 
 /* Enqueues an upload from unpinned host memory, on the compute queue. */

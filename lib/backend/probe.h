@@ -50,6 +50,9 @@ struct pgb_diagnosis {
 /* Fills `probe`, and returns the GPU's back end, or NULL if it cannot be opened. */
 struct pgb_backend *pgb_cuda_open(int device, struct pgb_gpu_probe *probe);
 
+/* Returns the number of the GPU whose memory holds `address`, or -1 if there is none. */
+int pgb_cuda_locate(const void *address);
+
 struct pgb_short_text pgb_cuda_version_text(int version);
 
 /* Explains why pgb_cuda_open returned NULL. */

@@ -43,6 +43,9 @@ typedef uint64_t pgb_sum_vector __attribute__((vector_size(16), may_alias));
 void pgb_cpu_walk(struct pgb_rows rows, struct pgb_device_tree tree, uint32_t *nodes);
 
 /* Each function fills in one source file's operations. */
+void pgb_cpu_convert_ops(struct pgb_backend_ops *ops);
+void pgb_cpu_sketch_ops(struct pgb_backend_ops *ops);
+void pgb_cpu_binning_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_unpack_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_row_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_sample_ops(struct pgb_backend_ops *ops);

@@ -25,9 +25,14 @@ void pgb_cpu_each_range(struct pgb_backend *backend, size_t count, size_t grain,
     pgb_pool_run(pgb_cpu_of(backend)->pool, pgb_divide_up(count, grain), run_range, &ranges);
 }
 
+struct pgb_pool *pgb_cpu_pool(const struct pgb_backend *backend)
+{
+    return ((const struct pgb_cpu *)backend)->pool;
+}
+
 unsigned pgb_cpu_threads(const struct pgb_backend *backend)
 {
-    return pgb_pool_size(((const struct pgb_cpu *)backend)->pool);
+    return pgb_pool_size(pgb_cpu_pool(backend));
 }
 
 void pgb_cpu_merge_counts(struct pgb_backend *backend, uint64_t *totals, const uint64_t *counts,
@@ -107,6 +112,9 @@ pgb_status pgb_cpu_open(unsigned threads, struct pgb_backend **backend, pgb_erro
         .lease_slots = 1,
         .host_can_address = true,
     };
+    pgb_cpu_convert_ops(&self->ops);
+    pgb_cpu_sketch_ops(&self->ops);
+    pgb_cpu_binning_ops(&self->ops);
     pgb_cpu_unpack_ops(&self->ops);
     pgb_cpu_row_ops(&self->ops);
     pgb_cpu_sample_ops(&self->ops);

@@ -1,4 +1,6 @@
 sources += files(
+  'binning.c',
+  'convert.c',
   'device.c',
   'histogram.c',
   'objective.c',
@@ -6,6 +8,7 @@ sources += files(
   'refit.c',
   'rows.c',
   'sample.c',
+  'sketch.c',
   'splits.c',
   'unpack.c',
 )

@@ -4,7 +4,7 @@
 
 #include "base/number.h"
 #include "ingest/steps.h"
-#include "math/array.h"
+#include "pagefile/writer.h"
 
 pgb_status pgb_level_order_begin(struct pgb_level_order *level_order, struct pgb_schema *schema,
                                  const struct pgb_schema *like, pgb_error *error)
@@ -48,32 +48,72 @@ static const char *check_category(struct pgb_schema *schema, uint32_t feature, f
     return NULL;
 }
 
-pgb_status pgb_check_category_values(const struct pgb_level_order *level_order,
-                                     struct pgb_schema *schema,
-                                     const struct pgb_sentinels *sentinels,
-                                     const struct pgb_batch *batch, uint64_t first_row,
-                                     pgb_error *error)
+static pgb_status check_cell(struct pgb_schema *schema, const struct pgb_batch *batch,
+                             uint64_t first_row, size_t row, uint32_t feature, float value,
+                             pgb_error *error)
+{
+    const char *fault = check_category(schema, feature, value);
+    if (!fault)
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_DATA, "%s, feature %u: %s %s",
+                    pgb_row_origin(batch, first_row, row).text, feature, pgb_float_text(value).text,
+                    fault);
+}
+
+pgb_status pgb_check_sparse_values(const struct pgb_level_order *level_order,
+                                   struct pgb_schema *schema, const struct pgb_sentinels *sentinels,
+                                   const struct pgb_batch *batch, uint64_t first_row,
+                                   pgb_error *error)
 {
     for (size_t row = 0; row < batch->rows && level_order->feature_count > 0; row++) {
-        const struct pgb_cells cells =
-            batch->features ? (struct pgb_cells){0}
-                            : pgb_batch_cells(batch, schema->columns.feature_count, row);
-        const size_t count = batch->row_starts ? cells.count : level_order->feature_count;
-        for (size_t i = 0; i < count; i++) {
-            const size_t cell = batch->row_starts ? i : level_order->features[i];
+        const struct pgb_cells cells = pgb_batch_cells(batch, schema->columns.feature_count, row);
+        for (size_t cell = 0; cell < cells.count; cell++) {
             const uint32_t feature = pgb_cell_feature(cells, cell);
-            const float value = batch->features ? pgb_array_value(&batch->features[feature], row)
-                                                : cells.values[cell];
-            if (pgb_is_sentinel(sentinels, feature, value))
-                continue;
-            const char *fault = check_category(schema, feature, value);
-            if (fault)
-                return PGB_FAIL(error, PGB_ERROR_DATA, "%s, feature %u: %s %s",
-                                pgb_row_origin(batch, first_row, row).text, feature,
-                                pgb_float_text(value).text, fault);
+            if (!pgb_is_sentinel(sentinels, feature, cells.values[cell]))
+                PGB_TRY(
+                    check_cell(schema, batch, first_row, row, feature, cells.values[cell], error));
         }
     }
     return PGB_OK;
+}
+
+static bool counts_are_valid(const struct pgb_level_order *level_order, struct pgb_schema *schema,
+                             const struct pgb_value_counts *counts)
+{
+    bool valid = true;
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
+        valid &= !isinf(pgb_bits_float(counts[feature].largest)) && !counts[feature].has_non_code;
+    for (uint32_t i = 0; valid && i < level_order->feature_count; i++) {
+        const uint32_t feature = level_order->features[i];
+        valid = counts[feature].present == 0 ||
+                !check_category(schema, feature, pgb_bits_float(counts[feature].largest));
+    }
+    return valid;
+}
+
+/* The counts show whether any value is wrong. Only then are the rows searched for the first. */
+pgb_status pgb_check_dense_values(const struct pgb_level_order *level_order,
+                                  struct pgb_schema *schema, struct pgb_dense *dense,
+                                  const struct pgb_batch *batch, uint64_t first_row,
+                                  pgb_error *error)
+{
+    if (counts_are_valid(level_order, schema, dense->converter.counts))
+        return PGB_OK;
+    struct pgb_value_block block = {0};
+    for (size_t first = 0; first < batch->rows; first += block.rows) {
+        PGB_TRY(pgb_dense_inspect(dense, batch, first, &block, error));
+        for (size_t row = 0; row < block.rows; row++) {
+            for (uint32_t feature = 0; feature < block.features; feature++)
+                if (isinf(pgb_block_column(block, feature)[row]))
+                    return pgb_refuse_infinity(first_row + first + row, feature, error);
+            for (uint32_t i = 0; i < level_order->feature_count; i++) {
+                const uint32_t feature = level_order->features[i];
+                PGB_TRY(check_cell(schema, batch, first_row, first + row, feature,
+                                   pgb_block_column(block, feature)[row], error));
+            }
+        }
+    }
+    return PGB_FAIL(error, PGB_ERROR_DATA, PGB_CHANGED_DATA);
 }
 
 static int compare_level_numbers(const void *a, const void *b, void *context)
@@ -123,9 +163,11 @@ pgb_status pgb_sort_feature_levels(struct pgb_level_order *level_order, struct p
     const uint32_t features = schema->columns.feature_count;
     PGB_TRY(PGB_NEW(level_order->ranks, features + 1, error));
     level_order->rank_count = features + 1;
+    PGB_TRY(PGB_NEW(level_order->read_counts, features, error));
     for (uint32_t feature = 0; feature < features; feature++) {
         struct pgb_column *column = &schema->columns.features[feature];
         PGB_TRY(sort_column(column, &read->features[feature], &level_order->ranks[feature], error));
+        level_order->read_counts[feature] = read->features[feature].levels.count;
         if (column->levels.count > PGB_MAX_BINS)
             return PGB_FAIL(error, PGB_ERROR_DATA,
                             "column %u has more than %d categories; merge the rare ones, or leave "
@@ -155,6 +197,7 @@ void pgb_level_order_close(struct pgb_level_order *level_order)
     for (uint32_t column = 0; column < level_order->rank_count; column++)
         free(level_order->ranks[column]);
     free((void *)level_order->ranks);
+    free(level_order->read_counts);
     free(level_order->features);
     *level_order = (struct pgb_level_order){0};
 }

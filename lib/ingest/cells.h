@@ -47,6 +47,8 @@ static inline bool pgb_is_sentinel(const struct pgb_sentinels *sentinels, uint32
            sentinels->features[feature].levels.count == 0;
 }
 
+pgb_status pgb_refuse_infinity(uint64_t row, uint32_t feature, pgb_error *error);
+
 struct pgb_origin {
     char text[296];
 };
@@ -69,10 +71,13 @@ static inline struct pgb_origin pgb_row_origin(const struct pgb_batch *batch, ui
 }
 
 /* Checks a caller's batch against the rules of struct pgb_batch, except for infinite feature
- * values, which the spool refuses. `rows` must be a full-size struct with at least one row.
+ * values, which packing refuses. `rows` must be a full-size struct with at least one row.
  * Messages number its rows from `first_row`. */
 pgb_status pgb_check_batch(const struct pgb_columns *columns, const pgb_row_batch *rows,
                            uint64_t first_row, pgb_error *error);
+
+/* Checks the `features` of a batch, if it has them or needs them. */
+pgb_status pgb_check_features(const pgb_row_batch *rows, uint32_t features, pgb_error *error);
 
 /* Checks `row_starts` and `indices` of a sparse batch: both must ascend, and each index must be
  * below `features`. Messages number the rows from `first_row`. */

@@ -16,11 +16,19 @@ static pgb_status refuse_row(uint64_t row, const char *reason, pgb_error *error)
     return PGB_FAIL(error, PGB_ERROR_DATA, "row %" PRIu64 ": %s", row, reason);
 }
 
+pgb_status pgb_refuse_infinity(uint64_t row, uint32_t feature, pgb_error *error)
+{
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "row %" PRIu64 ", feature %u: the value is infinite; give a finite one, or NaN "
+                    "if it is missing",
+                    row, feature);
+}
+
 static pgb_status check_arrays(const struct pgb_columns *columns, const pgb_row_batch *rows,
                                pgb_error *error)
 {
     const bool weighted = pgb_columns_have_weight(columns);
-    if ((!rows->row_starts && !rows->values) || !rows->labels ||
+    if ((!rows->row_starts && !rows->values && !rows->features) || !rows->labels ||
         weighted != (rows->weights != NULL))
         return PGB_FAIL(error, PGB_ERROR_USAGE, "a batch needs values, labels and %s weights",
                         weighted ? "also" : "no");
@@ -33,6 +41,18 @@ static pgb_status check_arrays(const struct pgb_columns *columns, const pgb_row_
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "this batch has other upper labels, groups or base margins than the first; "
                         "give every batch the same arrays");
+    return PGB_OK;
+}
+
+pgb_status pgb_check_features(const pgb_row_batch *rows, uint32_t features, pgb_error *error)
+{
+    if (rows->features ? rows->values || rows->row_starts : rows->on_gpu)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "give a batch either values or features; one on a GPU needs features");
+    for (uint32_t feature = 0; rows->features && feature < features; feature++)
+        if (!rows->features[feature].values || rows->features[feature].type > PGB_BOOL)
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "feature %u has no values or no known type; set both", feature);
     return PGB_OK;
 }
 
@@ -76,12 +96,15 @@ pgb_status pgb_check_sparse_rows(const pgb_row_batch *rows, uint32_t features, u
 static void require_finite(struct fault *fault, const float *values, size_t width, float least,
                            const char *reason)
 {
-    for (size_t i = 0, end = values ? fault->row * width : 0; i < end; i++) {
-        if (!(values[i] >= least && values[i] <= FLT_MAX)) {
-            *fault = (struct fault){i / width, reason};
-            return;
-        }
-    }
+    const size_t count = values ? fault->row * width : 0;
+    unsigned wrong = 0; /* this loop vectorizes, because it does not stop early */
+    for (size_t i = 0; i < count; i++)
+        wrong |= !(values[i] >= least) | !(values[i] <= FLT_MAX);
+    size_t first = 0;
+    while (wrong && values[first] >= least && values[first] <= FLT_MAX)
+        first++;
+    if (wrong)
+        *fault = (struct fault){first / width, reason};
 }
 
 static struct fault find_fault(const struct pgb_columns *columns, const pgb_row_batch *rows)
@@ -110,6 +133,7 @@ pgb_status pgb_check_batch(const struct pgb_columns *columns, const pgb_row_batc
                            uint64_t first_row, pgb_error *error)
 {
     PGB_TRY(check_arrays(columns, rows, error));
+    PGB_TRY(pgb_check_features(rows, columns->feature_count, error));
     if (rows->row_starts)
         PGB_TRY(pgb_check_sparse_rows(rows, columns->feature_count, first_row, error));
     const struct fault fault = find_fault(columns, rows);

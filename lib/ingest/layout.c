@@ -9,27 +9,9 @@
 #include "ingest/steps.h"
 
 enum {
-    ENTRY_BITS = 32
+    ENTRY_BITS = 32,
+    TASK_ROWS = 1024,
 };
-
-struct worker {
-    struct pgb_row_lengths lengths;
-    uint32_t longest;
-    float *column;
-    uint32_t *counts; /* for each row of a block, its entries so far */
-    struct pgb_failure failure;
-};
-
-struct job {
-    const struct pgb_spool *spool;
-    const struct pgb_field *fields;
-    struct worker *workers;
-};
-
-uint64_t pgb_row_layout_thread_bytes(const struct pgb_columns *columns, bool sparse)
-{
-    return sparse ? 0 : pgb_spool_block_rows(columns, false) * (sizeof(float) + sizeof(uint32_t));
-}
 
 /* Entries are slower to train on than bit fields, so they must take at most half the bits. */
 static bool is_rare(struct pgb_field field, uint64_t present, uint64_t rows)
@@ -74,10 +56,15 @@ static void choose_widths(struct pgb_schema *schema, const struct pgb_spool *spo
     }
 }
 
-static void count_row(struct worker *worker, uint32_t entries)
+struct lengths {
+    struct pgb_row_lengths classes;
+    uint32_t longest;
+};
+
+static void count_row(struct lengths *lengths, uint32_t entries)
 {
-    worker->lengths.rows[pgb_length_class(entries)]++;
-    worker->longest = (uint32_t)pgb_max(worker->longest, entries);
+    lengths->classes.rows[pgb_length_class(entries)]++;
+    lengths->longest = (uint32_t)pgb_max(lengths->longest, entries);
 }
 
 uint32_t pgb_count_stored_entries(const struct pgb_field *fields, const struct pgb_entry *entry)
@@ -88,76 +75,79 @@ uint32_t pgb_count_stored_entries(const struct pgb_field *fields, const struct p
     return count;
 }
 
-static pgb_status count_sparse_rows(struct pgb_spool *spool, const struct job *job,
-                                    pgb_error *error)
+void pgb_count_block_entries(const struct pgb_field *fields, const struct pgb_dense *dense,
+                             struct pgb_value_block block, uint32_t *counts)
 {
+    memset(counts, 0, block.rows * sizeof *counts);
+    for (uint32_t feature = 0; feature < block.features; feature++) {
+        const float *values = pgb_block_column(block, feature);
+        for (size_t row = 0; pgb_is_stored_sparse(fields[feature]) && row < block.rows; row++)
+            counts[row] += pgb_dense_is_present(dense, feature, values[row]);
+    }
+}
+
+struct job {
+    const struct pgb_field *fields;
+    struct pgb_spool *spool;
+    struct pgb_dense *dense;
+    struct pgb_value_block block;
+    struct lengths *lengths; /* for each thread */
+};
+
+static pgb_status count_sparse_rows(const struct job *job, pgb_error *error)
+{
+    struct pgb_spool *spool = job->spool;
     struct pgb_entries *entries = &spool->entries;
     pgb_spool_rewind_entries(spool);
     for (uint64_t done = 0; done < spool->rows; done += entries->row_count) {
         PGB_TRY(pgb_spool_read_entries(spool, spool->rows - done, error));
         for (uint32_t row = 0; row < entries->row_count; row++)
-            count_row(job->workers, pgb_count_stored_entries(job->fields, entries->rows[row]));
+            count_row(job->lengths, pgb_count_stored_entries(job->fields, entries->rows[row]));
     }
     return PGB_OK;
 }
 
-static pgb_status count_dense_block(const struct job *job, struct worker *worker, uint64_t block,
-                                    pgb_error *error)
-{
-    const struct pgb_spool *spool = job->spool;
-    const uint32_t rows = pgb_spool_rows_in(spool, block);
-    if (!worker->counts) {
-        PGB_TRY(PGB_NEW(worker->column, spool->block_rows, error));
-        PGB_TRY(PGB_NEW(worker->counts, spool->block_rows, error));
-    }
-    memset(worker->counts, 0, rows * sizeof *worker->counts);
-    for (uint32_t feature = 0; feature < spool->features; feature++) {
-        if (!pgb_is_stored_sparse(job->fields[feature]))
-            continue;
-        const float *values = NULL;
-        PGB_TRY(pgb_spool_read(spool, block, feature, worker->column, &values, error));
-        for (uint32_t row = 0; row < rows; row++)
-            worker->counts[row] += !isnan(values[row]);
-    }
-    for (uint32_t row = 0; row < rows; row++)
-        count_row(worker, worker->counts[row]);
-    return PGB_OK;
-}
-
-static void run_task(void *context, size_t block, unsigned number)
+static void count_dense_rows(void *context, size_t task, unsigned worker)
 {
     const struct job *job = context;
-    struct worker *worker = &job->workers[number];
-    if (worker->failure.status == PGB_OK)
-        worker->failure.status = count_dense_block(job, worker, block, &worker->failure.error);
+    const uint32_t first = (uint32_t)task * TASK_ROWS;
+    const uint32_t rows = (uint32_t)pgb_min(TASK_ROWS, job->block.rows - first);
+    uint32_t counts[TASK_ROWS];
+    pgb_count_block_entries(job->fields, job->dense, pgb_block_rows(job->block, first, rows),
+                            counts);
+    for (uint32_t row = 0; row < rows; row++)
+        count_row(&job->lengths[worker], counts[row]);
+}
+
+static pgb_status count_block(void *context, struct pgb_value_block block, uint64_t first_row,
+                              pgb_error *error)
+{
+    struct job *job = context;
+    job->block = block;
+    PGB_TRY(pgb_dense_fetch(job->dense, &job->block, error));
+    pgb_pool_run(job->spool->pool, pgb_divide_up(block.rows, TASK_ROWS), count_dense_rows, job);
+    return PGB_OK;
 }
 
 /* Fills in the file's row lengths, and sets `*longest` to the most entries in one sparse row. */
 static pgb_status measure_sparse_rows(struct pgb_pagefile *pagefile, struct pgb_spool *spool,
-                                      struct pgb_pool *pool, uint32_t *longest, pgb_error *error)
+                                      struct pgb_dense *dense, uint32_t *longest, pgb_error *error)
 {
-    struct job job = {.spool = spool, .fields = pagefile->schema.fields};
-    PGB_TRY(PGB_NEW(job.workers, pgb_pool_size(pool), error));
-    pgb_status status =
-        spool->sparse
-            ? count_sparse_rows(spool, &job, error)
-            : pgb_spool_run(spool, pool, pgb_divide_up(spool->rows, spool->block_rows),
-                            (uint64_t)spool->block_rows * spool->features, run_task, &job, error);
-    for (unsigned number = 0; number < pgb_pool_size(pool); number++) {
-        const struct worker *worker = &job.workers[number];
-        if (worker->failure.status != PGB_OK)
-            status = pgb_report_failure(&worker->failure, error);
-        pgb_add_row_lengths(&pagefile->row_lengths, &worker->lengths);
-        *longest = (uint32_t)pgb_max(*longest, worker->longest);
-        free(worker->column);
-        free(worker->counts);
+    struct job job = {.fields = pagefile->schema.fields, .spool = spool, .dense = dense};
+    PGB_TRY(PGB_NEW(job.lengths, pgb_pool_size(spool->pool), error));
+    const struct pgb_scan scan = {"counting rare values", 0, spool->features, count_block, &job};
+    const pgb_status status =
+        spool->sparse ? count_sparse_rows(&job, error) : pgb_dense_scan(dense, &scan, error);
+    for (unsigned thread = 0; thread < pgb_pool_size(spool->pool); thread++) {
+        pgb_add_row_lengths(&pagefile->row_lengths, &job.lengths[thread].classes);
+        *longest = (uint32_t)pgb_max(*longest, job.lengths[thread].longest);
     }
-    free(job.workers);
+    free(job.lengths);
     return status;
 }
 
 pgb_status pgb_choose_sparse_features(struct pgb_pagefile *pagefile, struct pgb_spool *spool,
-                                      struct pgb_pool *pool, pgb_error *error)
+                                      struct pgb_dense *dense, pgb_error *error)
 {
     struct pgb_schema *schema = &pagefile->schema;
     choose_widths(schema, spool);
@@ -171,7 +161,7 @@ pgb_status pgb_choose_sparse_features(struct pgb_pagefile *pagefile, struct pgb_
     }
     uint32_t longest = 0;
     if (any_sparse)
-        PGB_TRY(measure_sparse_rows(pagefile, spool, pool, &longest, error));
+        PGB_TRY(measure_sparse_rows(pagefile, spool, dense, &longest, error));
     schema->layout.row_entries = wide_columns + longest;
     return PGB_OK;
 }

@@ -5,6 +5,18 @@
 #include "ingest/steps.h"
 #include "pagefile/shards.h"
 
+/* How packing divides the host budget. budget.c works it out. */
+struct pgb_pack_budget {
+    uint64_t total_bytes;
+    uint64_t first_needed_bytes; /* `needed_bytes` as estimated before the first row */
+    uint64_t needed_bytes;       /* the peak memory with one thread; rises as rows show more */
+    uint64_t finishing_bytes; /* the part of `needed_bytes` that is used only after the last row */
+    uint64_t extra_bytes;     /* taken for speed: larger blocks, and a GPU's context */
+    uint64_t value_bytes;     /* set aside for a dense table's values */
+    uint64_t gpu_bytes;       /* the GPU's budget */
+    bool scratch_in_memory;   /* the scratch folder is a tmpfs, so its files count too */
+};
+
 /* The state of packing one table. It accepts batches of any size, and needs no row count. */
 struct pgb_packing {
     const struct pgb_params *params;
@@ -13,18 +25,21 @@ struct pgb_packing {
     bool keeps_new_levels;         /* categories that `like` lacks are added, not read as missing */
     struct pgb_pagefile *pagefile; /* receives the schema, label statistics and page index */
 
-    /* Whether to keep spooled rows in spare memory. That pays for rows given from memory, which
-     * arrive faster than a disk can take them, but not for parsed text. */
-    bool spools_in_memory;
+    /* What the owner knows of the rows before the first. */
+    bool is_from_memory;    /* a caller gives them, so no reader needs part of the budget */
+    bool is_in_place;       /* their values stay valid until packing has finished */
+    bool is_on_gpu;         /* their values are in the memory of `gpu`, which the owner opens */
+    uint64_t expected_rows; /* 0 if unknown */
+    pgb_reread_fn *reread;  /* NULL unless they come from files that can be read again */
+    void *reread_context;
 
     /* Set when the first batch with rows arrives. */
     bool sparse;
-    uint64_t budget_bytes;
-    uint64_t first_needed_bytes; /* `needed_bytes` as estimated before the first row */
-    uint64_t needed_bytes;       /* the peak memory with one thread; rises as rows show more */
-    uint64_t finishing_bytes; /* the part of `needed_bytes` that is used only after the last row */
-    struct pgb_pool *pool;
+    struct pgb_pack_budget budget;
+    struct pgb_backend *cpu;
+    struct pgb_backend *gpu; /* NULL if the table is binned on the CPU */
     struct pgb_spool spool;
+    struct pgb_dense dense;
     struct pgb_kept_writer kept;
 
     struct pgb_summary summary;
@@ -48,6 +63,30 @@ struct pgb_sink pgb_packing_sink(struct pgb_packing *packing);
 pgb_status pgb_packing_finish(struct pgb_packing *packing, const struct pgb_file *file,
                               pgb_error *error);
 void pgb_packing_close(struct pgb_packing *packing);
+
+/* ---- budget.c ---- */
+
+/* Checks the budgets, and opens the back ends, the spool and the dense values with their shares.
+ * This waits for the first batch, because the memory needed depends on whether it is sparse. */
+pgb_status pgb_packing_open_storage(struct pgb_packing *packing, const struct pgb_batch *first,
+                                    pgb_error *error);
+
+/* Updates the estimate of the memory needed from the rows so far. If the budget is too small, fails
+ * with a message that names one that works. */
+pgb_status pgb_packing_check_budget(struct pgb_packing *packing, pgb_error *error);
+
+/* Returns the memory that a file reader may use. */
+uint64_t pgb_packing_reader_bytes(const struct pgb_packing *packing);
+
+/* Moves the rows that wait in host memory to scratch, which leaves more for a file reader. */
+pgb_status pgb_packing_spill(struct pgb_packing *packing, pgb_error *error);
+
+/* These run a step that follows the last row, in the memory that is free by then. */
+pgb_status pgb_packing_choose_cuts(struct pgb_packing *packing, pgb_error *error);
+pgb_status pgb_packing_write_pages(struct pgb_packing *packing, const struct pgb_file *file,
+                                   pgb_error *error);
+
+/* ---- options.c ---- */
 
 /* Opens `path` for a page file. Refuses a pipe or a device, because the writer must seek. */
 pgb_status pgb_open_page_output(struct pgb_output *output, const char *path, pgb_error *error);

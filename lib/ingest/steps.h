@@ -1,9 +1,9 @@
-/* The steps of packing that work on the spooled rows, in the order in which pack.c runs them:
- * number the categories, summarize the labels, choose the quantile cuts, choose the row layout, and
- * bin the rows into ELLPACK pages. */
+/* The steps of packing that work on the rows that were read, in the order in which pack.c runs
+ * them: number the categories, summarize the labels, choose the quantile cuts, choose the row
+ * layout, and bin the rows into ELLPACK pages. */
 #ifndef PGB_INGEST_STEPS_H
 #define PGB_INGEST_STEPS_H
-#include "ingest/sketch.h"
+#include "ingest/dense.h"
 #include "ingest/spool.h"
 #include "pagefile/pagefile.h"
 
@@ -11,12 +11,13 @@
  * order that a page file uses: ranks[column][number as read] is the sorted number. A column's ranks
  * are NULL if its numbers do not change. */
 struct pgb_level_order {
-    uint32_t *features; /* the categorical features whose values pgb_check_category_values checks */
+    uint32_t *features; /* the categorical features whose values are checked */
     uint32_t feature_count;
     bool reader_adds_levels;
 
     uint32_t **ranks; /* an array for each feature, and then one for the label */
     uint32_t rank_count;
+    uint32_t *read_counts; /* the length of each feature's ranks */
 };
 
 static inline const uint32_t *pgb_feature_ranks(const struct pgb_level_order *level_order,
@@ -35,13 +36,17 @@ static inline const uint32_t *pgb_label_ranks(const struct pgb_level_order *leve
 pgb_status pgb_level_order_begin(struct pgb_level_order *level_order, struct pgb_schema *schema,
                                  const struct pgb_schema *like, pgb_error *error);
 
-/* Refuses a categorical feature's value that is not a valid category number. For a feature without
- * named categories, raises the bin count to cover the numbers in the batch. */
-pgb_status pgb_check_category_values(const struct pgb_level_order *level_order,
-                                     struct pgb_schema *schema,
-                                     const struct pgb_sentinels *sentinels,
-                                     const struct pgb_batch *batch, uint64_t first_row,
-                                     pgb_error *error);
+/* These refuse a categorical feature's value that is not a valid category number. For a feature
+ * without named categories, they raise the bin count to cover the numbers in the batch. The second
+ * also refuses infinity, and is for the batch that was last added to `dense`. */
+pgb_status pgb_check_sparse_values(const struct pgb_level_order *level_order,
+                                   struct pgb_schema *schema, const struct pgb_sentinels *sentinels,
+                                   const struct pgb_batch *batch, uint64_t first_row,
+                                   pgb_error *error);
+pgb_status pgb_check_dense_values(const struct pgb_level_order *level_order,
+                                  struct pgb_schema *schema, struct pgb_dense *dense,
+                                  const struct pgb_batch *batch, uint64_t first_row,
+                                  pgb_error *error);
 
 /* Copies the categories and classes of the columns `read` into the schema in sorted order, and
  * computes their ranks. */
@@ -57,7 +62,8 @@ void pgb_level_order_close(struct pgb_level_order *level_order);
 struct pgb_summary {
     struct pgb_pagefile *pagefile; /* receives the results, in `labels` and `groups` */
     struct pgb_distinct labels;
-    uint32_t group_rows; /* rows so far in the current query group */
+    uint64_t last_extreme_row; /* the latest row whose label was the least or the greatest so far */
+    uint32_t group_rows;       /* rows so far in the current query group */
     uint32_t most_group_rows;
     float group_weight;
 };
@@ -69,7 +75,7 @@ pgb_status pgb_summary_open(struct pgb_summary *summary, struct pgb_pagefile *pa
 /* Adds a batch to the statistics. Refuses a query group that has too many rows, or rows of
  * different weights. */
 pgb_status pgb_summary_add(struct pgb_summary *summary, const struct pgb_batch *batch,
-                           uint64_t first_row, pgb_error *error);
+                           uint64_t first_row, struct pgb_pool *pool, pgb_error *error);
 
 /* Completes the statistics. If the labels are named classes, `ranks` maps each spooled label to its
  * sorted class number, and the statistics describe those numbers. Otherwise `ranks` is NULL. */
@@ -77,17 +83,30 @@ pgb_status pgb_summary_finish(struct pgb_summary *summary, const struct pgb_spoo
                               const uint32_t *ranks, pgb_error *error);
 void pgb_summary_close(struct pgb_summary *summary);
 
-/* The memory for choosing cuts: for each thread, and in addition for all threads together. */
-uint64_t pgb_cuts_thread_bytes(const struct pgb_schema *schema, bool sparse);
-uint64_t pgb_cuts_shared_bytes(const struct pgb_schema *schema, bool sparse);
+/* Returns the most memory for finding one feature's cuts. */
+uint64_t pgb_sketch_bytes(uint32_t max_bin);
+
+/* The memory for a sparse table's cuts: for each thread, and in addition for all together. */
+uint64_t pgb_sparse_cuts_thread_bytes(uint32_t max_bin);
+uint64_t pgb_sparse_cuts_bytes(const struct pgb_columns *columns);
 
 /* Sets each numeric feature's `bins` to an upper bound, which sizes the storage for its cuts. */
 void pgb_bound_bins(struct pgb_schema *schema, const struct pgb_spool *spool);
 
-/* Computes the numeric features' quantile cuts, and lowers each `bins` to the number used. Call
- * pgb_bound_bins first. `folder` is the scratch folder. */
-pgb_status pgb_choose_cuts(struct pgb_schema *schema, struct pgb_spool *spool, const char *folder,
-                           struct pgb_pool *pool, pgb_error *error);
+/* Stores the bins that a sketch found. A feature with values only in rows of weight 0 gets one. */
+static inline void pgb_set_bins(struct pgb_schema *schema, const struct pgb_spool *spool,
+                                uint32_t feature, uint32_t bins)
+{
+    schema->fields[feature].bins = (uint16_t)pgb_max(bins, spool->present[feature] > 0);
+}
+
+/* These compute the numeric features' quantile cuts, and lower each `bins` to the number used. The
+ * cuts must be allocated after pgb_bound_bins. `memory_bytes` is the most for a dense table's
+ * samples, on the back end that bins it, or for a sparse table's regrouped entries. */
+pgb_status pgb_choose_dense_cuts(struct pgb_schema *schema, const struct pgb_spool *spool,
+                                 struct pgb_dense *dense, uint64_t memory_bytes, pgb_error *error);
+pgb_status pgb_choose_sparse_cuts(struct pgb_schema *schema, struct pgb_spool *spool,
+                                  unsigned threads, uint64_t memory_bytes, pgb_error *error);
 
 /* Adds the cuts of `required`, which are an initial model's split thresholds, to the cuts of
  * `schema`. Training sees only bins, so it can continue a model exactly only if every threshold is
@@ -96,26 +115,35 @@ pgb_status pgb_choose_cuts(struct pgb_schema *schema, struct pgb_spool *spool, c
 pgb_status pgb_add_thresholds(struct pgb_schema *schema, const struct pgb_schema *required,
                               pgb_error *error);
 
-/* The memory that each thread needs in pgb_choose_sparse_features. */
-uint64_t pgb_row_layout_thread_bytes(const struct pgb_columns *columns, bool sparse);
-
 /* Chooses which features are sparse. Sets each field's `bits` and `stored_bits`, the layout's
  * `row_entries`, and the file's row lengths. Each field's `bins` and `has_missing` must be set. The
  * choice does not depend on whether the input was dense or sparse. */
 pgb_status pgb_choose_sparse_features(struct pgb_pagefile *pagefile, struct pgb_spool *spool,
-                                      struct pgb_pool *pool, pgb_error *error);
+                                      struct pgb_dense *dense, pgb_error *error);
 
 /* Returns how many values of the spooled row that starts at `entry` go to a page's sparse rows. */
 uint32_t pgb_count_stored_entries(const struct pgb_field *fields, const struct pgb_entry *entry);
 
-/* The memory for the lookup tables that pgb_write_pages bins values with. */
-uint64_t pgb_binning_bytes(const struct pgb_columns *columns, bool sparse);
+/* Sets `counts` to how many values of each row of a block on the host go to the sparse rows. */
+void pgb_count_block_entries(const struct pgb_field *fields, const struct pgb_dense *dense,
+                             struct pgb_value_block block, uint32_t *counts);
 
-/* Bins the spooled rows and writes the whole page file. The schema and label statistics must be
- * complete. A page has `page_rows` rows, or fewer to avoid splitting a query group; no group may be
- * longer than `page_rows`. */
-pgb_status pgb_write_pages(struct pgb_pagefile *pagefile, struct pgb_spool *spool,
-                           const struct pgb_level_order *level_order, struct pgb_kept_writer *kept,
-                           uint32_t page_rows, const struct pgb_file *file, pgb_error *error);
+/* The memory for the lookup tables that pgb_write_pages bins values with. */
+uint64_t pgb_binning_bytes(const struct pgb_schema *schema, bool sparse);
+
+struct pgb_page_job {
+    struct pgb_pagefile *pagefile; /* whose schema and label statistics are complete */
+    struct pgb_spool *spool;
+    struct pgb_dense *dense; /* zeroed if the table is sparse */
+    const struct pgb_level_order *level_order;
+    struct pgb_kept_writer *kept;
+    /* A page has this many rows, or fewer to avoid splitting a query group. No group is longer. */
+    uint32_t page_rows;
+    unsigned encoders; /* as for pgb_writer_open */
+    const struct pgb_file *file;
+};
+
+/* Bins the rows and writes the whole page file. */
+pgb_status pgb_write_pages(const struct pgb_page_job *how, pgb_error *error);
 
 #endif

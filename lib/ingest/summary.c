@@ -1,19 +1,24 @@
-/* Gathers the label statistics and query group counts that a page file stores. Sums are added row
- * by row, so they do not depend on how the rows were divided into batches. */
+/* Gathers the label statistics and query group counts that a page file stores. Sums that round are
+ * added row by row, so they do not depend on how the rows were divided into batches. */
 #include <math.h>
 
 #include "base/number.h"
 #include "ingest/steps.h"
+#include "math/sort.h"
 
 enum {
     /* One more distinct label than a page file stores, so that a full set means too many. */
     LABEL_LIMIT = PGB_MAX_OUTPUTS + 1,
     SUMMING_ROWS = 1 << 11,
+    ROWS_BETWEEN_CANCELS = 1 << 20,
+    LEAST_PART_ROWS = 1 << 15,
+    MOST_PARTS = 64,
 };
 
 uint64_t pgb_summary_bytes(void)
 {
-    return pgb_distinct_bytes(LABEL_LIMIT) + LABEL_LIMIT * sizeof(float);
+    return (sizeof(uint32_t) << pgb_empty_distinct(LABEL_LIMIT).slot_bits) +
+           LABEL_LIMIT * sizeof(float);
 }
 
 pgb_status pgb_summary_open(struct pgb_summary *summary, struct pgb_pagefile *pagefile,
@@ -22,7 +27,8 @@ pgb_status pgb_summary_open(struct pgb_summary *summary, struct pgb_pagefile *pa
     summary->pagefile = pagefile;
     pagefile->labels.least.label = INFINITY;
     pagefile->labels.greatest.label = -INFINITY;
-    return pgb_distinct_open(&summary->labels, LABEL_LIMIT, error);
+    summary->labels = pgb_empty_distinct(LABEL_LIMIT);
+    return PGB_NEW(summary->labels.slots, (size_t)1 << summary->labels.slot_bits, error);
 }
 
 /* Records a row's label and location, so that a later error about the label can name the row. */
@@ -38,35 +44,102 @@ static void record_example(struct pgb_label_example *example, const struct pgb_b
         snprintf(example->origin, sizeof example->origin, "%s", origin.text);
 }
 
-static void add_labels(struct pgb_label_summary *labels, const struct pgb_batch *batch,
-                       const float *weights, uint64_t first_row)
+/* What one thread finds in a range of a batch's labels. */
+struct part {
+    size_t first;
+    size_t end;
+    size_t least; /* the first rows that have the least and the greatest label */
+    size_t greatest;
+    size_t fraction; /* the first row whose label is not an integer, or `end` */
+    size_t unknown;  /* the first row whose label is not yet among the distinct ones, or `end` */
+    double sum;
+};
+
+struct labels_job {
+    const struct pgb_summary *summary;
+    const float *labels;
+    struct part parts[MOST_PARTS];
+};
+
+static void survey_part(void *context, size_t number, unsigned worker)
 {
-    size_t least = 0; /* 1 + the row with a new minimum label, or 0 if the batch has none */
-    size_t greatest = 0;
+    struct labels_job *job = context;
+    const float *labels = job->labels;
+    const struct pgb_distinct known = job->summary->labels;
+    struct part part = job->parts[number];
+    part.least = part.greatest = part.fraction = part.unknown = part.first;
+    float least = labels[part.first];
+    float greatest = least;
+    for (size_t row = part.first; row < part.end; row++) {
+        if (labels[row] < least)
+            least = labels[part.least = row];
+        if (labels[row] > greatest)
+            greatest = labels[part.greatest = row];
+        part.sum += (double)labels[row];
+    }
+    while (part.fraction < part.end && !pgb_is_non_code(fabsf(labels[part.fraction])))
+        part.fraction++;
+    while (known.count < known.limit && part.unknown < part.end &&
+           *pgb_distinct_slot(known, labels[part.unknown]) != 0)
+        part.unknown++;
+    job->parts[number] = part;
+}
+
+static void add_part(struct pgb_summary *summary, const struct pgb_batch *batch, uint64_t first_row,
+                     struct part part)
+{
+    struct pgb_label_summary *labels = &summary->pagefile->labels;
+    if (batch->labels[part.least] < labels->least.label) {
+        record_example(&labels->least, batch, first_row, part.least);
+        summary->last_extreme_row = first_row + part.least;
+    }
+    if (batch->labels[part.greatest] > labels->greatest.label) {
+        record_example(&labels->greatest, batch, first_row, part.greatest);
+        summary->last_extreme_row = pgb_max(summary->last_extreme_row, first_row + part.greatest);
+    }
+    if (labels->fraction.label == 0 && part.fraction < part.end)
+        record_example(&labels->fraction, batch, first_row, part.fraction);
+    pgb_distinct_add(&summary->labels, batch->labels + part.unknown, part.end - part.unknown);
+}
+
+static void add_in_order(struct pgb_label_summary *labels, const struct pgb_batch *batch,
+                         const float *weights)
+{
     double weighted_sum = labels->weighted_sum;
     double weight_sum = labels->weight_sum;
     for (size_t row = 0; row < batch->rows; row++) {
-        const float label = batch->labels[row];
         const double weight = weights ? (double)weights[row] : 1;
-        if (label < labels->least.label) {
-            labels->least.label = label;
-            least = row + 1;
-        }
-        if (label > labels->greatest.label) {
-            labels->greatest.label = label;
-            greatest = row + 1;
-        }
-        if (labels->fraction.label == 0 && label != truncf(label))
-            record_example(&labels->fraction, batch, first_row, row);
-        weighted_sum += weight * (double)label;
+        weighted_sum += weight * (double)batch->labels[row];
         weight_sum += weight;
     }
     labels->weighted_sum = weighted_sum;
     labels->weight_sum = weight_sum;
-    if (least > 0)
-        record_example(&labels->least, batch, first_row, least - 1);
-    if (greatest > 0)
-        record_example(&labels->greatest, batch, first_row, greatest - 1);
+}
+
+static void add_labels(struct pgb_summary *summary, const struct pgb_batch *batch,
+                       const float *weights, uint64_t first_row, struct pgb_pool *pool)
+{
+    struct pgb_label_summary *labels = &summary->pagefile->labels;
+    struct labels_job job = {.summary = summary, .labels = batch->labels};
+    const size_t count = pgb_clamp(batch->rows / LEAST_PART_ROWS, 1, MOST_PARTS);
+    for (size_t i = 0; i < count; i++)
+        job.parts[i] =
+            (struct part){.first = batch->rows * i / count, .end = batch->rows * (i + 1) / count};
+    pgb_distinct_add(&summary->labels, batch->labels, pgb_min(batch->rows, SUMMING_ROWS));
+    pgb_pool_run(pool, count, survey_part, &job);
+    for (size_t i = 0; i < count; i++)
+        add_part(summary, batch, first_row, job.parts[i]);
+
+    /* Integers add up exactly, and so in any order, while their sums are below 2^53. */
+    const double largest = fmaxf(-labels->least.label, labels->greatest.label);
+    if (weights || labels->fraction.label != 0 ||
+        largest * (double)(first_row + batch->rows) >= 0x1p53) {
+        add_in_order(labels, batch, weights);
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        labels->weighted_sum += job.parts[i].sum;
+    labels->weight_sum += (double)batch->rows;
 }
 
 static pgb_status add_groups(struct pgb_summary *summary, const struct pgb_batch *batch,
@@ -98,12 +171,11 @@ static pgb_status add_groups(struct pgb_summary *summary, const struct pgb_batch
 }
 
 pgb_status pgb_summary_add(struct pgb_summary *summary, const struct pgb_batch *batch,
-                           uint64_t first_row, pgb_error *error)
+                           uint64_t first_row, struct pgb_pool *pool, pgb_error *error)
 {
     const struct pgb_columns *columns = &summary->pagefile->schema.columns;
     const float *weights = pgb_columns_have_weight(columns) ? batch->weights : NULL;
-    add_labels(&summary->pagefile->labels, batch, weights, first_row);
-    pgb_distinct_add(&summary->labels, batch->labels, batch->rows);
+    add_labels(summary, batch, weights, first_row, pool);
     if (!pgb_columns_have_group(columns))
         return PGB_OK;
     summary->pagefile->first_group_id = batch->first_group_id;
@@ -115,20 +187,16 @@ pgb_status pgb_summary_add(struct pgb_summary *summary, const struct pgb_batch *
 static pgb_status sum_ranks(const struct pgb_spool *spool, const uint32_t *ranks, double *sum,
                             pgb_error *error)
 {
-    const uint32_t *column = spool->first_column;
-    const bool weighted = pgb_spool_width(spool, PGB_SECTION_WEIGHTS) > 0;
+    const bool weighted = spool->widths[PGB_SPOOLED_WEIGHTS] > 0;
     float labels[SUMMING_ROWS];
     float weights[SUMMING_ROWS];
     *sum = 0;
-    for (uint64_t first = 0, rows = 0; first < spool->rows; first += rows) {
-        rows = pgb_min(pgb_min(SUMMING_ROWS, spool->rows - first),
-                       spool->block_rows - first % spool->block_rows);
-        if (first % spool->block_rows == 0)
-            PGB_TRY(pgb_check_cancel(spool->cancel, error));
-        PGB_TRY(pgb_spool_copy(spool, column[PGB_SECTION_LABELS], first, rows, labels, error));
-        if (weighted)
-            PGB_TRY(
-                pgb_spool_copy(spool, column[PGB_SECTION_WEIGHTS], first, rows, weights, error));
+    for (uint64_t first = 0; first < spool->rows; first += SUMMING_ROWS) {
+        const size_t rows = pgb_min(SUMMING_ROWS, spool->rows - first);
+        if (first % ROWS_BETWEEN_CANCELS == 0)
+            PGB_TRY(pgb_check_cancel(&spool->params->cancel, error));
+        PGB_TRY(pgb_spool_copy(spool, PGB_SPOOLED_LABELS, first, rows, labels, error));
+        PGB_TRY(pgb_spool_copy(spool, PGB_SPOOLED_WEIGHTS, first, rows, weights, error));
         for (size_t row = 0; row < rows; row++)
             *sum += (weighted ? (double)weights[row] : 1) * ranks[(uint32_t)labels[row]];
     }
@@ -167,11 +235,8 @@ static pgb_status list_distinct(struct pgb_label_summary *labels, struct pgb_dis
         return PGB_OK;
     PGB_TRY(PGB_NEW(labels->distinct, set->count, error));
     labels->distinct_count = pgb_distinct_take(set, labels->distinct);
-    pgb_distinct_close(set);
-    float *spare = NULL;
-    PGB_TRY(PGB_NEW(spare, labels->distinct_count, error));
-    pgb_sort_values(labels->distinct, spare, labels->distinct_count);
-    free(spare);
+    /* The emptied hash table is the sort's working space. */
+    pgb_sort_values(labels->distinct, (float *)set->slots, labels->distinct_count);
     return PGB_OK;
 }
 
@@ -189,5 +254,6 @@ pgb_status pgb_summary_finish(struct pgb_summary *summary, const struct pgb_spoo
 
 void pgb_summary_close(struct pgb_summary *summary)
 {
-    pgb_distinct_close(&summary->labels);
+    free(summary->labels.slots);
+    summary->labels.slots = NULL;
 }

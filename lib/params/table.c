@@ -233,10 +233,10 @@ const struct pgb_param pgb_param_table[] = {
     {PARAM(quantiles, REALS, PREDICT), .default_value = "0.05,0.5,0.95", .above_least = true,
      .most = 1, .below_most = true, .help = "Those of a distribution."},
 
-    {PARAM(device, DEVICE, TRAIN | PREDICT | DOCTOR), .default_value = "auto",
-     .free_on_resume = true,
-     .help = "Where to compute. auto takes a GPU if one works; cuda never falls back."},
-    {PARAM(gpu_memory, SIZE, TRAIN | PREDICT), .least = 1, .most = 0x1p60, .free_on_resume = true,
+    {PARAM(device, DEVICE, READING | DOCTOR), .default_value = "auto", .free_on_resume = true,
+     .help =
+         "Where to compute. auto takes a GPU if one works; cuda never falls back, except to pack."},
+    {PARAM(gpu_memory, SIZE, READING), .least = 1, .most = 0x1p60, .free_on_resume = true,
      .help = "Most device memory, beyond the driver's context. Unset: 90% of what is free."},
     {PARAM(host_memory, SIZE, READING | SYNTH | PGB_JOB_INFO | PGB_JOB_VERIFY), .least = 1,
      .most = 0x1p60,

@@ -218,6 +218,13 @@ static void declare_buffers(void *job, struct pgb_plan *plan)
         PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "predictions", set->results, results);
         PGB_PLAN_ARRAY(plan, PGB_PINNED, "predictions", set->host_results, results);
     }
+    if (predictor->backend->is_gpu) {
+        struct pgb_conversion *conversion = &predictor->conversion;
+        PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "rows", conversion->arrays, forest->feature_count);
+        PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "rows", conversion->flags, forest->feature_count);
+        PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "rows", conversion->sentinels,
+                       predictor->options.sentinels.missing.count);
+    }
     if (predictor->output == PGB_PREDICT_SHAP)
         declare_shap_buffers(predictor, plan);
 

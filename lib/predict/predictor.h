@@ -63,6 +63,7 @@ struct pgb_predictor {
         float *results;
         float *host_results;
     } buffers[2];
+    struct pgb_conversion conversion; /* has the device's arrays for rows that are on a GPU */
 };
 
 /* Plans and allocates memory, and uploads the trees. `model` and `backend` must already be set. */

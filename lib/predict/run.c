@@ -1,8 +1,10 @@
 /* Predicts rows in memory: stages them, runs the trees on the device, and downloads the results. */
+#include "backend/probe.h"
 #include "predict/predictor.h"
 
 enum {
-    TASK_ROWS = 1024
+    TASK_ROWS = 1024,
+    VIEWS_AT_ONCE = 256,
 };
 
 enum fence {
@@ -17,7 +19,7 @@ pgb_row_batch pgb_slice_rows(const struct pgb_predictor *predictor, const pgb_ro
     slice.rows = pgb_min(count, rows->rows - first);
     if (rows->row_starts)
         slice.row_starts += first;
-    else
+    else if (rows->values)
         slice.values += first * pgb_model_features(predictor->model);
     if (rows->base_margins)
         slice.base_margins += first * predictor->forest.objective.outputs;
@@ -55,6 +57,7 @@ struct batch {
     const struct pgb_run_options *options;
     size_t parity; /* which of the two sets of buffers the batch uses */
     pgb_row_batch rows;
+    uint64_t first_row; /* of the caller's `features`, which are not sliced */
     float *predictions;
 };
 
@@ -79,9 +82,14 @@ static uint32_t feature_of(const struct pgb_predictor *predictor, uint32_t slot)
 static void stage_dense_row(const struct batch *batch, size_t row, float *staged)
 {
     const struct pgb_predictor *predictor = batch->predictor;
-    const float *values = batch->rows.values + row * predictor->model->columns.feature_count;
-    for (uint32_t slot = 0; slot < predictor->forest.feature_count; slot++)
-        staged[slot] = values[feature_of(predictor, slot)];
+    const pgb_row_batch *rows = &batch->rows;
+    const size_t first = row * predictor->model->columns.feature_count;
+    for (uint32_t slot = 0; slot < predictor->forest.feature_count; slot++) {
+        const uint32_t feature = feature_of(predictor, slot);
+        staged[slot] = rows->features
+                           ? pgb_array_value(&rows->features[feature], batch->first_row + row)
+                           : rows->values[first + feature];
+    }
 }
 
 static void clear_sentinels(const struct batch *batch, float *staged)
@@ -109,7 +117,8 @@ static void stage_values(void *context, size_t task, unsigned worker)
 static bool need_staging(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
                          const struct pgb_run_options *options)
 {
-    return rows->row_starts || predictor->feature_of_slot || options->sentinels.missing.count > 0;
+    return rows->row_starts || rows->features || predictor->feature_of_slot ||
+           options->sentinels.missing.count > 0;
 }
 
 static void upload_values(struct batch *batch)
@@ -124,6 +133,44 @@ static void upload_values(struct batch *batch)
         pgb_pool_copy(predictor->copy_pool, buffers->host_values, batch->rows.values, bytes);
     predictor->backend->ops.copy(predictor->backend, PGB_UPLOAD, buffers->values,
                                  buffers->host_values, bytes);
+}
+
+/* Sends the views of the features that the trees use, and their rules for missing values. */
+static void send_views(const struct pgb_predictor *predictor, const pgb_row_batch *rows)
+{
+    const struct pgb_sentinels *sentinels = &predictor->options.sentinels;
+    const struct pgb_conversion *job = &predictor->conversion;
+    const uint32_t slots = predictor->forest.feature_count;
+    for (uint32_t first = 0; first < slots; first += VIEWS_AT_ONCE) {
+        const size_t count = pgb_min(VIEWS_AT_ONCE, slots - first);
+        pgb_array arrays[VIEWS_AT_ONCE];
+        uint8_t flags[VIEWS_AT_ONCE];
+        for (uint32_t i = 0; i < count; i++) {
+            const uint32_t feature = feature_of(predictor, first + i);
+            arrays[i] = rows->features[feature];
+            flags[i] = sentinels->features[feature].levels.count > 0 ? PGB_HAS_LEVELS : 0;
+        }
+        pgb_device_send(predictor->backend, (void *)(job->arrays + first), arrays,
+                        count * sizeof *arrays);
+        pgb_device_send(predictor->backend, (void *)(job->flags + first), flags, count);
+    }
+    for (size_t i = 0; i < sentinels->missing.count; i++)
+        pgb_device_send(predictor->backend, (void *)(job->sentinels + i),
+                        &sentinels->missing.items[i].value, sizeof(float));
+}
+
+/* Makes rows of floats from features that are on the predictor's GPU. */
+static void convert_values(const struct batch *batch)
+{
+    const struct pgb_predictor *predictor = batch->predictor;
+    struct pgb_conversion job = predictor->conversion;
+    job.first_row = batch->first_row;
+    job.to = (struct pgb_value_block){.values = predictor->buffers[batch->parity].values,
+                                      .rows = (uint32_t)batch->rows.rows,
+                                      .features = predictor->forest.feature_count};
+    job.to_rows = true;
+    job.sentinel_count = (uint32_t)predictor->options.sentinels.missing.count;
+    predictor->backend->ops.convert_values(predictor->backend, &job);
 }
 
 static void upload_base_margins(const struct batch *batch)
@@ -147,7 +194,10 @@ static void start_batch(struct batch *batch)
     struct pgb_backend *backend = predictor->backend;
     /* For SHAP, base margins belong to the bias term, which the host adds afterwards. */
     const bool resumes = batch->rows.base_margins && predictor->output != PGB_PREDICT_SHAP;
-    upload_values(batch);
+    if (batch->rows.on_gpu)
+        convert_values(batch);
+    else
+        upload_values(batch);
     if (resumes)
         upload_base_margins(batch);
     backend->ops.signal(backend, PGB_UPLOAD, 2 * batch->parity + UPLOADED);
@@ -171,6 +221,26 @@ static void postprocess_rows(void *context, size_t task, unsigned worker)
                                batch->predictions + row * predictor->width);
 }
 
+/* Results are postprocessed on the host. For rows on a GPU they are then sent back, from a buffer
+ * of `source_rows` rows, for which the plan has room. */
+static pgb_status postprocess_batch(struct batch batch, pgb_error *error)
+{
+    const struct pgb_predictor *predictor = batch.predictor;
+    float *destination = batch.predictions;
+    if (batch.rows.on_gpu)
+        PGB_TRY(PGB_NEW(batch.predictions, batch.rows.rows * predictor->width, error));
+    pgb_pool_run(predictor->copy_pool, pgb_divide_up(batch.rows.rows, TASK_ROWS), postprocess_rows,
+                 &batch);
+    if (!batch.rows.on_gpu)
+        return PGB_OK;
+    struct pgb_backend *backend = predictor->backend;
+    backend->ops.copy(backend, PGB_DOWNLOAD, destination, batch.predictions,
+                      batch.rows.rows * predictor->width * sizeof(float));
+    const pgb_status status = backend->ops.finish(backend, PGB_DOWNLOAD, error);
+    free(batch.predictions);
+    return status;
+}
+
 static pgb_status finish_batch(struct batch *batch, pgb_error *error)
 {
     const struct pgb_predictor *predictor = batch->predictor;
@@ -178,12 +248,14 @@ static pgb_status finish_batch(struct batch *batch, pgb_error *error)
     struct pgb_backend *backend = predictor->backend;
     const size_t bytes = batch->rows.rows * predictor->forest.result_count * sizeof(float);
     backend->ops.await(backend, PGB_DOWNLOAD, 2 * batch->parity + PREDICTED);
-    backend->ops.copy(backend, PGB_DOWNLOAD, buffers->host_results, buffers->results, bytes);
+    const bool stays_on_gpu = batch->rows.on_gpu && !predictor->postprocess;
+    backend->ops.copy(backend, PGB_DOWNLOAD,
+                      stays_on_gpu ? batch->predictions : buffers->host_results, buffers->results,
+                      bytes);
     PGB_TRY(backend->ops.finish(backend, PGB_DOWNLOAD, error));
     if (predictor->postprocess)
-        pgb_pool_run(predictor->copy_pool, pgb_divide_up(batch->rows.rows, TASK_ROWS),
-                     postprocess_rows, batch);
-    else
+        return postprocess_batch(*batch, error);
+    if (!stays_on_gpu)
         pgb_pool_copy(predictor->copy_pool, batch->predictions, buffers->host_results, bytes);
     return PGB_OK;
 }
@@ -213,14 +285,17 @@ pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row
     /* Start each batch before waiting for the previous one. The extra iteration finishes the last
      * batch, also after a cancellation. */
     struct batch batches[2];
-    const size_t step = pgb_min(predictor->step_rows, predictor->batch_rows);
+    size_t step = pgb_min(predictor->step_rows, predictor->batch_rows);
+    if (rows->on_gpu && predictor->postprocess)
+        step = pgb_min(step, predictor->source_rows);
     for (size_t first = 0, parity = 0; first < rows->rows + step; first += step, parity ^= 1) {
         const pgb_status status =
             first < rows->rows ? pgb_check_cancel(&options->cancel, error) : PGB_OK;
         if (first < rows->rows && status == PGB_OK) {
-            batches[parity] = (struct batch){predictor, options, parity,
-                                             pgb_slice_rows(predictor, rows, first, step),
-                                             predictions + first * predictor->width};
+            batches[parity] =
+                (struct batch){predictor, options,
+                               parity,    pgb_slice_rows(predictor, rows, first, step),
+                               first,     predictions + first * predictor->width};
             start_batch(&batches[parity]);
         }
         if (first > 0)
@@ -256,18 +331,41 @@ static pgb_status check_base_margins(const struct pgb_predictor *predictor,
     return PGB_OK;
 }
 
+static pgb_status accept_gpu_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
+                                  const float *predictions, pgb_error *error)
+{
+    struct pgb_backend *backend = predictor->backend;
+    if (!backend->is_gpu)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "the rows are on a GPU, and the predictor on the CPU; set @{device} to "
+                        "their GPU, or copy them to the host");
+    if (predictor->width > 0 && pgb_cuda_locate(predictions) != backend->gpu_number)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "the predictions of rows on a GPU go to that GPU's memory, and the "
+                        "predictor must be on it too; this one is on %s",
+                        backend->name);
+    PGB_TRY(pgb_device_accept_batch(backend, rows, predictor->model->columns.feature_count, error));
+    send_views(predictor, rows);
+    return PGB_OK;
+}
+
 pgb_status pgb_predictor_run_batch(pgb_predictor *predictor, const pgb_row_batch *rows,
                                    float *predictions, pgb_error *error)
 {
     pgb_row_batch whole = {0};
     memcpy(&whole, rows, pgb_min(rows->size, sizeof whole));
     if (rows->size < offsetof(pgb_row_batch, labels) ||
-        (whole.rows > 0 && !whole.values && !whole.row_starts))
+        (whole.rows > 0 && !whole.values && !whole.row_starts && !whole.features))
         return PGB_FAIL(error, PGB_ERROR_USAGE, "the batch has no size or no values; set both");
     if (whole.row_starts && whole.rows > 0)
         PGB_TRY(pgb_check_sparse_rows(&whole, predictor->model->columns.feature_count, 0, error));
     if (whole.base_margins)
         PGB_TRY(check_base_margins(predictor, &whole, error));
+    if (whole.rows == 0)
+        return PGB_OK;
+    PGB_TRY(pgb_check_features(&whole, predictor->model->columns.feature_count, error));
+    if (whole.on_gpu)
+        PGB_TRY(accept_gpu_rows(predictor, &whole, predictions, error));
     return pgb_predict_rows(predictor, &whole, &predictor->options, predictions, error);
 }
 

@@ -15,7 +15,7 @@ void pgb_plan_start(struct pgb_plan *plan, struct pgb_backend *backend,
     plan->declare_buffers = declare_buffers;
     plan->job = job;
     plan->log = params->log;
-    plan->gpu_budget = params->gpu_memory ? params->gpu_memory : backend->free_bytes / 10 * 9;
+    plan->gpu_budget = pgb_device_budget(backend, params);
     plan->gpu_budget_given = params->gpu_memory > 0;
     plan->host_budget = pgb_params_host_budget(params);
     plan->scratch_in_memory = pgb_scratch_is_in_memory(params->text.scratch);

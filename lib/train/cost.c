@@ -39,8 +39,9 @@ static void add_passes(struct pgb_traffic *traffic, const struct pgb_stream *str
     if (stream->backend->is_gpu)
         add_product(&traffic->link_bytes, passes,
                     pgb_unpacker_pass_bytes(&stream->unpacker, reads & fed));
-    add_product(&traffic->disk_bytes, passes,
-                (uint64_t)((double)file->pages_bytes * (double)uncached / (double)rows));
+    if (pgb_pagefile_in_memory_bytes(file) == 0)
+        add_product(&traffic->disk_bytes, passes,
+                    (uint64_t)((double)file->pages_bytes * (double)uncached / (double)rows));
 }
 
 /* The passes that build one tree's histograms below the root, if every node splits until the depth

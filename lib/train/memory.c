@@ -26,6 +26,7 @@ void pgb_trainer_declare_buffers(void *job, struct pgb_plan *plan)
         pgb_model_metadata_bytes(model->columns.feature_count, pgb_trees_after(trainer, rounds));
     pgb_plan_add(plan, PGB_ON_HOST, "model, at most", 2 * (frame_bytes + trainer->model_bytes),
                  NULL);
+    pgb_plan_add(plan, PGB_ON_HOST, "packed table", trainer->in_memory_bytes, NULL);
     pgb_plan_add(plan, PGB_ON_HOST, "initial model", trainer->initial.held_bytes, NULL);
     pgb_plan_add(plan, PGB_ON_HOST, "training history", rounds * pgb_round_bytes(&trainer->history),
                  NULL);

@@ -195,12 +195,37 @@ static void find_resident_rate(struct pgb_trainer *trainer, double requested)
     }
 }
 
+/* The training data for `set` 0, and then the validation sets. */
+static const struct pgb_pagefile *file_of_set(const struct pgb_trainer *trainer, size_t set)
+{
+    return set == 0 ? trainer->file : trainer->scorers[set - 1].file;
+}
+
+/* Pages that packing left in memory stay there if they take at most half of the spare host budget.
+ * On the CPU they must also leave room for the rows that trees are grown on. Otherwise they move to
+ * scratch, so that no job needs a larger budget because of them. */
+static pgb_status keep_or_spill_pages(struct pgb_trainer *trainer, double rate, pgb_error *error)
+{
+    const uint64_t spare_bytes = trainer->plan.host_budget - assemble(trainer, rate).host_bytes;
+    for (size_t set = 0; set <= trainer->scorer_count; set++)
+        trainer->in_memory_bytes += pgb_pagefile_in_memory_bytes(file_of_set(trainer, set));
+    if (trainer->in_memory_bytes == 0 ||
+        (trainer->in_memory_bytes <= spare_bytes / 2 &&
+         (trainer->backend->is_gpu || plan_rate(trainer, rate, 1))))
+        return PGB_OK;
+    trainer->in_memory_bytes = 0;
+    for (size_t set = 0; set <= trainer->scorer_count; set++)
+        PGB_TRY(pgb_pagefile_spill(file_of_set(trainer, set), error));
+    return PGB_OK;
+}
+
 /* Plans for the `requested` rate. If its rows do not fit on the device they are streamed, unless
  * `may_lower` allows the largest rate that does fit. */
 static pgb_status choose_rate(struct pgb_trainer *trainer, double requested, bool may_lower,
                               pgb_error *error)
 {
     trainer->least = assemble(trainer, requested);
+    trainer->least.host_bytes -= trainer->in_memory_bytes;
     PGB_TRY(pgb_plan_check_budgets(&trainer->plan, trainer->least, error));
     if (plan_resident(trainer, requested))
         return PGB_OK;
@@ -250,6 +275,7 @@ pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefi
     pgb_plan_start(&trainer->plan, trainer->backend, &trainer->params, pgb_trainer_declare_buffers,
                    trainer);
     PGB_TRY(require_budgets(trainer, requested, error));
+    PGB_TRY(keep_or_spill_pages(trainer, requested, error));
     PGB_TRY(choose_rate(trainer, requested, automatic, error));
     PGB_TRY(take_lowest_rate(trainer, error));
     return pgb_trainer_match_buffers(trainer, error);

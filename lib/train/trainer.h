@@ -33,7 +33,8 @@ struct pgb_trainer {
     struct pgb_params params;
     struct pgb_backend *backend;
     struct pgb_plan plan;
-    struct pgb_memory least; /* the smallest budgets that this job can run in */
+    struct pgb_memory least;  /* the smallest budgets that this job can run in */
+    uint64_t in_memory_bytes; /* the pages that packing left in host memory */
     struct pgb_objective_state objective;
     struct pgb_constraints constraints;
     struct pgb_initial_model initial;

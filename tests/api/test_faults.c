@@ -190,8 +190,7 @@ static void write_inputs(void)
     pgb_params_free(params);
 }
 
-/* If set, the wrapped pgb_cuda_open returns a CPU back end that simulates a GPU. */
-static bool gpu_is_simulated;
+int simulated_gpu;
 const struct pgb_gpu_probe *failed_probe;
 
 WRAP(struct pgb_backend *, pgb_cuda_open, int device, struct pgb_gpu_probe *probe)
@@ -200,7 +199,12 @@ WRAP(struct pgb_backend *, pgb_cuda_open, int device, struct pgb_gpu_probe *prob
         *probe = *failed_probe;
         return NULL;
     }
-    return gpu_is_simulated ? open_device(LATE_CPU) : real_pgb_cuda_open(device, probe);
+    return simulated_gpu ? open_device(simulated_gpu) : real_pgb_cuda_open(device, probe);
+}
+
+WRAP(int, pgb_cuda_locate, const void *address)
+{
+    return simulated_gpu ? 0 : real_pgb_cuda_locate(address);
 }
 
 static struct job_inputs prepare_inputs(size_t job, int device)
@@ -306,7 +310,7 @@ static void inject_faults(size_t job, int device, enum fault first, enum fault l
         const uint64_t hit = inject_at_each_call(job, &inputs, fault, false, wanted);
         /* The simulated GPU's failures are always persistent, so they need no second run. */
         const bool can_persist =
-            fault != FAULT_INTERRUPTED && fault != FAULT_AGAIN && !gpu_is_simulated;
+            fault != FAULT_INTERRUPTED && fault != FAULT_AGAIN && !simulated_gpu;
         total += hit + (can_persist ? inject_at_each_call(job, &inputs, fault, true, wanted) : 0);
         /* The minimum-budget job makes every kind of call, so no hit means a missing wrapper. */
         ck_assert_msg(hit > 0 || !JOBS[job].has_min_budget, "fault %d never struck", fault);
@@ -327,10 +331,10 @@ END_TEST
 START_TEST(every_fault_of_the_device_ends_in_a_message_or_the_right_output)
 {
     write_inputs();
-    gpu_is_simulated = _i == LATE_CPU;
+    simulated_gpu = _i == LATE_CPU ? LATE_CPU : CPU;
     for (size_t job = 0; job < PGB_COUNT_OF(JOBS) && JOBS[job].computes; job++)
         inject_faults(job, GPU, FAULT_DEVICE, FAULT_DEVICE);
-    gpu_is_simulated = false;
+    simulated_gpu = CPU;
 }
 END_TEST
 

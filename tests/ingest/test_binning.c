@@ -2,7 +2,7 @@
 #include <float.h>
 #include <unistd.h>
 
-#include "ingest/sketch.h"
+#include "math/sketch.h"
 
 #include "support.h"
 

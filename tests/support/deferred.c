@@ -25,6 +25,10 @@ struct operation {
     uint64_t number;
     uint32_t small_number;
     struct pgb_rows rows, destination;
+    struct pgb_conversion conversion;
+    struct pgb_value_block block;
+    struct pgb_sketches sketches;
+    struct pgb_binning binning;
     struct pgb_unpacking unpacking;
     struct pgb_layout layout;
     struct pgb_entry_pool pool;
@@ -179,6 +183,11 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
 // clang-format off
 #define KERNELS(X) \
     X(zero, (void *a, uint64_t b), (.to = a, .number = b), (op->to, op->number)) \
+    X(convert_values, (const struct pgb_conversion *a), (.conversion = *a), (&op->conversion)) \
+    X(sample_values, (const struct pgb_value_block *a, const float *b, struct pgb_sketch *c), \
+      (.block = *a, .from = b, .to = c), (&op->block, op->from, op->to)) \
+    X(find_cuts, (const struct pgb_sketches *a), (.sketches = *a), (&op->sketches)) \
+    X(bin_values, (const struct pgb_binning *a), (.binning = *a), (&op->binning)) \
     X(unpack_rows, (const struct pgb_unpacking *a, uint32_t b, uint8_t *c), \
       (.unpacking = *a, .small_number = b, .to = c), (&op->unpacking, op->small_number, op->to)) \
     X(update_margins, (const struct pgb_rows *a, const struct pgb_margin_update *b), \

@@ -37,6 +37,9 @@ bool strikes(enum fault fault);
 /* While not NULL, opening a GPU fails and reports this probe result. */
 extern const struct pgb_gpu_probe *failed_probe;
 
+/* Unless it is CPU, pgb_cuda_open opens this `enum device`, and every address is on that GPU. */
+extern int simulated_gpu;
+
 /* Declares real_NAME, and begins the definition of the wrapper that replaces NAME. Each wrapped
  * name must also be listed in meson.build. */
 #define WRAP(type, name, ...)                                                                      \

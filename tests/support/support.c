@@ -27,6 +27,13 @@ pgb_params *params_of(const char *format, ...)
     return params;
 }
 
+/* A simulated GPU has no caller's stream to wait for. */
+static void fetch_array(struct pgb_backend *self, const pgb_array *array, uint64_t rows,
+                        void *stream, void *host)
+{
+    ck_assert_uint_eq(rows, 0);
+}
+
 void prepare_device(struct pgb_backend *backend, int device)
 {
     backend->guards_buffers = true;
@@ -34,6 +41,7 @@ void prepare_device(struct pgb_backend *backend, int device)
         defer_queues(backend);
     if (device == STAGED_CPU || device == LATE_CPU) {
         backend->is_gpu = true;
+        backend->ops.fetch_array = fetch_array;
         backend->lease_slots = PGB_MAX_LEASE_SLOTS;
         backend->free_bytes = 1024 * PGB_MIB;
     }

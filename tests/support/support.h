@@ -27,6 +27,7 @@ void add_math_tests(void);
 void add_pagefile_tests(void);
 void add_column_tests(void);
 void add_binning_tests(void);
+void add_dense_tests(void);
 void add_stream_tests(void);
 void add_long_row_tests(void);
 void add_histogram_tests(void);

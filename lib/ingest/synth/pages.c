@@ -5,6 +5,7 @@
 
 #include "ingest/pack.h"
 #include "ingest/synth/workload.h"
+#include "math/sketch.h"
 #include "pagefile/writer.h"
 
 enum {
@@ -108,14 +109,14 @@ static pgb_status write_pages(struct job *job, const struct pgb_params *params,
     PGB_TRY(pgb_schema_allocate_cuts(schema, error));
     for (uint32_t feature = 0; feature < workload->features; feature++)
         memcpy(pgb_schema_cuts(schema, feature), job->cuts, schema->fields[0].bins * sizeof(float));
-    PGB_TRY(pgb_writer_open(&job->writer, pagefile, file, workload->pool, page_rows, error));
+    PGB_TRY(pgb_writer_open(&job->writer, pagefile, file, workload->pool, page_rows, 1, error));
 
     job->tile_rows = pgb_divide_up(TILE_BYTES, schema->stride[PGB_SECTION_BINS]);
     while (pagefile->rows < workload->rows) {
         job->page = pgb_writer_blank_page(
             &job->writer, (uint32_t)pgb_min(page_rows, workload->rows - pagefile->rows));
         pgb_pool_run(workload->pool, pgb_divide_up(job->page.rows, job->tile_rows), fill_tile, job);
-        PGB_TRY(pgb_writer_put_page(&job->writer, error));
+        PGB_TRY(pgb_writer_put_page(&job->writer, false, error));
     }
     PGB_TRY(summarize_labels(job, error));
     return pgb_writer_finish(&job->writer, NULL, error);
