@@ -15,6 +15,7 @@ from ctypes import (
     c_double,
     c_float,
     c_int,
+    c_int64,
     c_size_t,
     c_uint,
     c_uint32,
@@ -31,6 +32,14 @@ JOB_TRAIN = 4
 JOB_PREDICT = 8
 
 IMPORTANCES = {"weight": 0, "gain": 1, "cover": 2, "total_gain": 3, "total_cover": 4}
+
+# NumPy's names for the values of pgb_element_type, in order.
+ELEMENT_TYPES = [
+    *("float32", "float64", "float16", "bfloat16"),
+    *("int8", "int16", "int32", "int64"),
+    *("uint8", "uint16", "uint32", "uint64"),
+    "bool",
+]
 
 
 class Sized(Structure):
@@ -66,6 +75,15 @@ class Source(Sized):
     ]
 
 
+class Array(Structure):
+    _fields_ = [
+        ("values", c_void_p),
+        ("stride", c_int64),
+        ("validity", c_void_p),
+        ("type", c_uint),
+    ]
+
+
 class RowBatch(Sized):
     _fields_ = [
         ("size", c_size_t),
@@ -79,6 +97,9 @@ class RowBatch(Sized):
         ("groups", POINTER(c_uint64)),
         ("base_margins", POINTER(c_float)),
         ("base_margins_a_row", c_size_t),
+        ("features", POINTER(Array)),
+        ("on_gpu", c_int),
+        ("stream", c_void_p),
     ]
 
 
@@ -264,6 +285,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_packer_set_names": (_STATUS, _HANDLE, POINTER(c_char_p), _ERROR),
     "pgb_packer_set_classes": (_STATUS, _HANDLE, POINTER(c_char_p), c_size_t, _ERROR),
     "pgb_packer_set_like": (_STATUS, _HANDLE, _HANDLE, _ERROR),
+    "pgb_packer_read_in_place": (_STATUS, _HANDLE, c_uint64, _ERROR),
+    "pgb_gpu_of": (c_int, c_void_p),
+    "pgb_array_fetch": (_STATUS, POINTER(Array), c_size_t, c_void_p, c_void_p, _ERROR),
     "pgb_packer_push": (_STATUS, _HANDLE, POINTER(RowBatch), _ERROR),
     "pgb_packer_finish": (_STATUS, _HANDLE, _ERROR),
     "pgb_packer_data": (_STATUS, _HANDLE, _NEW, _ERROR),

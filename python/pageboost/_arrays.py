@@ -1,4 +1,4 @@
-"""Converts NumPy and SciPy matrices to pgb_row_batch in slices, to avoid copying them whole."""
+"""Makes a pgb_row_batch of a matrix. Those that need converting are taken in slices."""
 
 import datetime
 from collections.abc import Iterator
@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from . import _api
 from ._errors import DataError, UsageError
+from ._gpu import GpuMatrix
 from ._inputs import Input, Piece, is_sparse
 from ._params import COLUMN_ROLES
 from ._tables import in_arrow_unit, is_missing
+from ._views import host_views, is_viewable
 
 _FIELDS = {
     "label": "labels",
@@ -110,6 +112,20 @@ def floats(array: Any, what: str) -> NDArray[np.float32]:
         ) from None
 
 
+def is_read_in_place(matrix: Any) -> bool:
+    return isinstance(matrix, GpuMatrix) or is_viewable(matrix)
+
+
+def _features(matrix: Any) -> dict[str, NDArray[Any]]:
+    if isinstance(matrix, GpuMatrix):
+        return {"features": matrix.views}
+    if is_sparse(matrix):
+        return _entries(matrix)
+    if is_viewable(matrix) and not (matrix.dtype == np.float32 and matrix.flags.c_contiguous):
+        return {"features": host_views(matrix)}
+    return {"values": floats(matrix, "the data")}
+
+
 def _entries(matrix: Any) -> dict[str, NDArray[Any]]:
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
@@ -127,7 +143,7 @@ def row_batch(piece: Piece) -> _api.RowBatch:
     Any query ids in `piece` must already be uint64 numbers.
     """
     matrix = piece.data
-    arrays = _entries(matrix) if is_sparse(matrix) else {"values": floats(matrix, "the data")}
+    arrays = _features(matrix)
     for role, array in piece.arrays.items():
         arrays[_FIELDS[role]] = array if role == "qid" else floats(array, role)
     batch = _api.RowBatch(rows=len(piece))
@@ -135,5 +151,7 @@ def row_batch(piece: Piece) -> _api.RowBatch:
         setattr(batch, field, array.ctypes.data_as(_POINTERS[field]))
     if "base_margins" in arrays:
         batch.base_margins_a_row = arrays["base_margins"].size // len(piece)
+    if isinstance(matrix, GpuMatrix):
+        batch.on_gpu, batch.stream = True, matrix.stream
     batch.arrays = arrays
     return batch

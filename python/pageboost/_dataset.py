@@ -10,6 +10,7 @@ from . import _api
 from ._arrays import check_params, is_text
 from ._calls import Handle, Job, encode
 from ._errors import DataError, UsageError
+from ._gpu_tables import place_columns, to_host
 from ._inputs import Batch, Input, is_sparse, open_input, paths_in
 from ._model_source import ModelSource, Path, model_file
 from ._packer import find_classes, pack_arrays
@@ -21,11 +22,11 @@ Like = Union["Dataset", ModelSource, None]
 
 
 class Dataset:
-    """Data that is binned once and kept on disk, for any number of training runs.
+    """Data that is binned once, for any number of training runs.
 
     `data` is either one or more page files, which are opened, or anything that `pack` takes, which
-    is packed into a temporary file that lasts as long as the Dataset. The other arguments are those
-    of `pack`.
+    is packed into memory or a temporary file that lasts as long as the Dataset. The other arguments
+    are those of `pack`.
 
     A validation set or a shard needs `like=` the training Dataset, so that both have the same bins.
     Data to continue training a model on needs `like=` that model.
@@ -35,6 +36,8 @@ class Dataset:
     """The page file's path; None for several files, a temporary one, or part of one's features."""
     _is_model = False
     """True for an internal Dataset with no rows, which represents a model given as `like`."""
+    _gpu_columns: Mapping[str, Any] = {}
+    """For a table on a GPU, the names of the label's column and so on, which its pages lack."""
 
     def __init__(
         self,
@@ -66,6 +69,10 @@ class Dataset:
         with ExitStack() as stack:
             known = _open_like(like, merged, stack)
             given = open_input(batch)
+            if known and given.first and not (given.columns or given.first.arrays):
+                given.columns.update(known._gpu_columns)
+            if given.gpu_matrix:
+                self._gpu_columns = given.columns
             handle = _pack(given, path, None if names is None else list(names), known, merged)
         if path is None and len(given.paths) == 1 and given.paths[0].endswith(".pgb"):
             path = given.paths[0]
@@ -183,15 +190,15 @@ def pack(
     like: Like = None,
     **params: Any,
 ) -> Dataset:
-    """Bins `data` in one read, writes it to the page file `path`, and returns it as a Dataset.
+    """Bins `data`, writes it to the page file `path`, and returns it as a Dataset.
 
     `label`, `weight`, `qid`, `base_margin` and `label_upper_bound` are each either the name of a
     column in `data`, or an array with one entry per row.
 
     Args:
-        data: A NumPy array, a SciPy sparse matrix, a table (pandas, Polars, PyArrow, DuckDB or a
-            dict of columns), an (X, y) pair, a Batch, or a generator or list of these. It may also
-            be a path or a list of paths, to files or folders.
+        data: An array (NumPy, CuPy, PyTorch or JAX), a SciPy sparse matrix, a table (pandas,
+            Polars, PyArrow, DuckDB, cuDF or a dict of columns), an (X, y) pair, a Batch, or a
+            generator or list of these. It may also be paths, to files or folders.
         path: The page file to write.
         label: The target values, as numbers or as class names.
         weight: The rows' weights.
@@ -255,6 +262,20 @@ def _classes_like(like: Dataset, given: Input) -> list[str] | None:
     return sorted({*(like.classes or ()), *find_classes(given.first)}) if is_named else None
 
 
+def _place_gpu_columns(given: Input, like: Dataset | None, params: dict[str, Any]) -> Input:
+    """Leaves data on its GPU, unless the library has to read it as a table."""
+    matrix, first = given.gpu_matrix, given.first
+    if matrix is None or first is None:
+        return given
+    labels = first.arrays.get("label")
+    # Without a label here, the library finds the training data's by its name.
+    lacks_label = matrix.names is not None and labels is None and "label" not in given.columns
+    if lacks_label or (labels is not None and given.rows is None and is_text(labels)):
+        return to_host(given)
+    features = like.feature_names if like else None
+    return place_columns(given, params, features, bool(like and like._has_named_categories))
+
+
 def _pack(
     given: Input,
     path: Path | None,
@@ -265,6 +286,12 @@ def _pack(
     if not given.paths and given.first is None:
         raise DataError("the data has no rows; if it is a generator, check that it is a new one")
     output = None if path is None else encode(path)
+    is_table = bool(given.gpu_matrix and given.gpu_matrix.names)
+    given = _place_gpu_columns(given, like, params)
+    if names is not None and (is_table or not given.is_arrays):
+        raise UsageError("feature_names is for arrays, and a table has its own; leave it out")
+    if given.gpu_matrix:
+        names = names or given.gpu_matrix.names
     if given.is_arrays:
         _check_arrays(given, names, like, params)
         if not _needs_tables(given, like):
@@ -272,8 +299,6 @@ def _pack(
                 known = (like._handle, _classes_like(like, given)) if like else (None, None)
                 return pack_arrays(job, given, output, names, *known)
         given = as_tables(given, names or (like.feature_names if like else None))
-    elif names is not None:
-        raise UsageError("feature_names is for arrays, and a table has its own; leave it out")
     return _pack_source(given, output, like, reading_params("pack", given, params))
 
 

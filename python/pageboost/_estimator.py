@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
+from . import _gpu
 from ._arrays import is_text
 from ._booster import Booster, History, Importance, Output
 from ._dataset import Dataset
@@ -140,7 +141,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     def _check_matrix(self, X: Any) -> Any:
         """Validates an array with scikit-learn. Other kinds of data are left for the library."""
         # Masked arrays skip check_array, which would discard the mask.
-        if not _is_matrix(X) or isinstance(X, np.ma.MaskedArray):
+        if not _is_matrix(X) or isinstance(X, np.ma.MaskedArray) or _gpu.is_array(X):
             return X
         keeps_type = isinstance(X, np.ndarray) and (is_text(X) or _has_long_ids(X))
         return check_array(
@@ -153,6 +154,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
 
     def _check_batch(self, batch: Batch) -> Batch:
         batch = unwrap(batch)
+        batch = batch._replace(label=_gpu.on_host(batch.label), weight=_gpu.on_host(batch.weight))
         if batch.label is None and _is_matrix(batch.data):
             name = type(self).__name__
             raise UsageError(f"{name} requires y to be passed, but the target y is None")
@@ -253,7 +255,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
         model = self.get_booster()._model
         if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f"):
             X = self._check_matrix(X)
-        if _is_matrix(X) and X.shape[1] != model.features:
+        if _is_matrix(X) and not _gpu.is_array(X) and X.shape[1] != model.features:
             raise DataError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{model.features} features as input"

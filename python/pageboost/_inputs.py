@@ -3,15 +3,16 @@
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _tables
+from . import _gpu, _tables
 from ._errors import DataError, UsageError
+from ._gpu import GpuMatrix
 
 
 class Batch(NamedTuple):
@@ -35,7 +36,7 @@ ROLES = Batch._fields[1:]
 
 @dataclass
 class Piece:
-    """A range of rows: an Arrow record batch, a NumPy matrix or a CSR matrix.
+    """A range of rows: an Arrow record batch, a NumPy matrix, a CSR matrix or a GpuMatrix.
 
     `arrays` maps a role, such as "label" or "weight", to its values for these rows.
     """
@@ -73,6 +74,17 @@ class Input:
     def is_arrays(self) -> bool:
         return self.first is not None and not _tables.is_record_batch(self.first.data)
 
+    @property
+    def gpu_matrix(self) -> GpuMatrix | None:
+        """The first piece's data, if that is on a GPU."""
+        return self.first.data if self.first and isinstance(self.first.data, GpuMatrix) else None
+
+    def map(self, change: Callable[[Piece], Piece]) -> "Input":
+        """Returns a copy in which `change` is applied to each piece. There must be a first one."""
+        pieces = map(change, self.pieces)
+        first = next(pieces)
+        return replace(self, first=first, pieces=itertools.chain([first], pieces))
+
     def only(self, role: str) -> "Input":
         """Returns a copy that keeps the array of `role`, and drops those of the other roles."""
 
@@ -97,9 +109,15 @@ def paths_in(data: Any) -> list[str]:
     return [os.fspath(item) for item in items] if is_paths else []
 
 
+def _dimensions(data: Any) -> int:
+    if hasattr(data, "ndim") or not _gpu.is_array(data):
+        return int(getattr(data, "ndim", 0))
+    return len(_gpu.open_array(data).shape)
+
+
 def _is_block(data: Any) -> bool:
     """Whether `data` is a table or a 2-D matrix, as opposed to a single row."""
-    return getattr(data, "ndim", 0) == 2 or _tables.is_table(data)
+    return _dimensions(data) == 2 or _tables.is_table(data)
 
 
 def _is_batch(data: Any) -> bool:
@@ -107,16 +125,16 @@ def _is_batch(data: Any) -> bool:
         return False
     if isinstance(data, list):
         # PyTorch's loaders yield [X, y]. Any other list is a list of batches or of rows.
-        return _is_block(data[0]) and getattr(data[1], "ndim", 0) == 1
+        return _is_block(data[0]) and _dimensions(data[1]) == 1
     is_nested = isinstance(data[0], list) and any(isinstance(row, list) for row in data[0][:1])
     return isinstance(data, Batch) or is_nested or _is_block(data[0])
 
 
 def is_matrix(data: Any) -> bool:
     """Whether `data` is a single dense or sparse matrix, not a table, paths or batches."""
-    if isinstance(data, np.ndarray) or is_sparse(data):
+    if isinstance(data, np.ndarray) or is_sparse(data) or _gpu.is_array(data):
         return True
-    if _tables.is_table(data) or paths_in(data) or _is_batch(data):
+    if _tables.is_table(data) or _gpu.is_table(data) or paths_in(data) or _is_batch(data):
         return False
     if isinstance(data, list | tuple):
         return not (data and (_is_block(data[0]) or _is_batch(data[0])))
@@ -135,6 +153,7 @@ def refuse_masked(value: Any, role: str) -> None:
 
 
 def _as_array(value: Any, role: str) -> NDArray[Any]:
+    value = _gpu.on_host(value)
     refuse_masked(value, role)
     array = np.asarray(value)
     if array.ndim == 2 and array.shape[1] == 1:
@@ -145,6 +164,8 @@ def _as_array(value: Any, role: str) -> NDArray[Any]:
 
 
 def _as_matrix(data: Any) -> Any:
+    if _gpu.is_array(data):
+        return _gpu.open_matrix(data)
     matrix = data if is_sparse(data) else np.asanyarray(data)
     if matrix.ndim == 0:
         raise DataError(f"a {type(data).__name__} cannot be read; give an array, a table or a path")
@@ -159,7 +180,11 @@ def _as_matrix(data: Any) -> Any:
 def _blocks(data: Any) -> Iterator[Piece]:
     if is_matrix(data):
         yield Piece(_as_matrix(data), {})
+    elif _gpu.is_table(data):
+        yield Piece(_gpu.open_table(data), {})
     elif _tables.is_table(data):
+        if isinstance(data, dict):
+            data = {name: _gpu.on_host(column) for name, column in data.items()}
         yield from (Piece(batch, {}) for batch in _tables.record_batches(data))
     elif _is_batch(data):
         batch = Batch(*data)
@@ -220,10 +245,16 @@ def unwrap(batch: Batch) -> Batch:
     return unwrap(inner._replace(**given))
 
 
+def _has_names(piece: Piece) -> bool:
+    is_gpu_table = isinstance(piece.data, GpuMatrix) and piece.data.names is not None
+    return is_gpu_table or _tables.is_record_batch(piece.data)
+
+
 def _check_consistent(pieces: Iterator[Piece], first: Piece) -> Iterator[Piece]:
-    is_table = _tables.is_record_batch(first.data)
     for piece in filter(len, pieces):
-        if _tables.is_record_batch(piece.data) != is_table:
+        if isinstance(piece.data, GpuMatrix) != isinstance(first.data, GpuMatrix):
+            raise DataError("some batches are on a GPU and some on the host; give all in one place")
+        if _has_names(piece) != _has_names(first):
             raise DataError("some batches are tables and some are arrays; give one kind")
         if piece.arrays.keys() != first.arrays.keys():
             role = min(piece.arrays.keys() ^ first.arrays.keys())
@@ -257,7 +288,7 @@ def open_input(batch: Batch) -> Input:
         return Input(columns, [], None, pieces)
     if _tables.is_record_batch(first.data):
         _refuse_constants(columns, first.data.schema.names)
-    rows = len(first) if is_matrix(data) else _tables.known_rows(data)
+    rows = len(first) if is_matrix(data) or _gpu.is_table(data) else _tables.known_rows(data)
     return Input(
         columns, [], first, itertools.chain([first], _check_consistent(pieces, first)), rows
     )

@@ -1,14 +1,14 @@
-"""Packs NumPy and SciPy matrices into pages through pgb_packer."""
+"""Packs matrices, on the host or a GPU, into pages through pgb_packer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _api
-from ._arrays import is_text, row_batch, slices
+from ._arrays import is_read_in_place, is_text, row_batch, slices
 from ._calls import Handle, Job, encode
 from ._errors import DataError
 from ._inputs import Input, Piece
@@ -54,7 +54,7 @@ def _texts(labels: NDArray[Any]) -> list[str]:
 
 
 def find_classes(first: Piece) -> list[str]:
-    parts = slices(iter([first]), SLICE_CELLS)
+    parts = _split(first, names_classes=True)
     return sorted({text.strip() for part in parts for text in set(_texts(part.arrays["label"]))})
 
 
@@ -65,6 +65,21 @@ def _number_classes(labels: NDArray[Any], numbers: dict[str, int], source: str) 
         raise DataError(
             f"the label {unknown} is not a class of {source}; correct it, or number the classes"
         ) from None
+
+
+def _split(piece: Piece, names_classes: bool) -> Iterator[Piece]:
+    """Splits a piece into ranges of rows that take little memory to convert.
+
+    Of a matrix that is read in place, only the labels and other arrays may need converting.
+    """
+    if not is_read_in_place(piece.data):
+        return slices(iter([piece]), SLICE_CELLS)
+    are_floats = all(a.dtype == np.float32 and a.flags.c_contiguous for a in piece.arrays.values())
+    width = sum(array[:1].size for array in piece.arrays.values())
+    step = max(SLICE_CELLS // width // 8, 1) * 8
+    if are_floats and not names_classes and "qid" not in piece.arrays:
+        step = len(piece)
+    return (piece.rows(first, step) for first in range(0, len(piece), step))
 
 
 def pack_arrays(
@@ -94,7 +109,10 @@ def pack_arrays(
 
         numbers = {text: number for number, text in enumerate(classes)}
         source = "the training data" if like else "the first batch"
-        for piece in slices(given.pieces, SLICE_CELLS):
+        # A generator may reuse its arrays, but a single matrix outlives this call.
+        if given.rows is not None and is_read_in_place(first.data):
+            job.call("pgb_packer_read_in_place", packer, given.rows)
+        for piece in (part for whole in given.pieces for part in _split(whole, bool(classes))):
             arrays = dict(piece.arrays)
             if classes:
                 labels = arrays["label"]

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _api
+from . import _api, _gpu
 from ._arrays import check_params, floats, is_text, row_batch, slices
 from ._calls import Handle, Job, call
 from ._dataset import Dataset
 from ._errors import DataError, DeviceError, UsageError, warn
+from ._gpu_tables import place_columns
 from ._inputs import Batch, Input, open_input
 from ._model import Model
 from ._params import merge_params
@@ -66,6 +67,19 @@ def _run_arrays(run: Any, predictor: Handle, given: Input) -> NDArray[np.float32
             run("pgb_predictor_run_batch", predictor.pointer, row_batch(rows), place)
             first += len(rows)
     return parts[1] if len(parts) == 2 else np.concatenate(parts)
+
+
+def _run_on_gpu(job: Job, predictor: Handle, given: Input) -> Any:
+    parts = []
+    for piece in given.pieces:
+        parts.append(_gpu.new_floats(piece.data, _width(predictor)))
+        # The new array's memory may still be in use by work on its library's stream.
+        results = _gpu.open_array(parts[-1])
+        if results.address:
+            _gpu.wait_for(results)
+        place = ctypes.cast(results.address, _FLOATS)
+        job.call("pgb_predictor_run_batch", predictor.pointer, row_batch(piece), place)
+    return parts[0] if len(parts) == 1 else _gpu.concatenate(parts)
 
 
 def _run_source(
@@ -133,12 +147,13 @@ def _numeric_columns(model: Model) -> list[str]:
     return [name for index, name in features if category(model.pointer, index, 0) is None]
 
 
-def _shape(model: Model, results: NDArray[np.float32], output: str) -> NDArray[Any]:
+def _shape(model: Model, results: NDArray[Any], output: str) -> NDArray[Any]:
+    """Gives the library's rows of floats, which may be on a GPU, their final type and shape."""
     if output == "label":
         assert model.classes is not None
-        return model.classes[results[:, 0].astype(np.intp)]
+        return _gpu.beside(model.classes[_gpu.on_host(results)[:, 0].astype(np.intp)], results)
     if output == "leaf":
-        return results.astype(np.int32)
+        return _gpu.as_int32(results)
     if output == "shap" and model.info.outputs > 1:
         return results.reshape(len(results), model.info.outputs, model.features + 1)
     return results[:, 0] if results.shape[1] == 1 else results
@@ -161,8 +176,23 @@ def predict(
         _simplify(model, data, asked) if base_margin is None or isinstance(data, Dataset) else data
     )
     given = open_input(Batch(data, base_margin=base_margin)).only("base_margin")
+    on_gpu = given.gpu_matrix
+    given = place_columns(given, asked, model.feature_names, model.has_named_categories)
     if given.is_arrays:
         given = _check_arrays(model, given, asked)
+    if given.gpu_matrix:
+        # Every device gives the same predictions, so they are made where the rows are.
+        merged = {**defaults, **asked, "device": given.gpu_matrix.device}
+        with Job(merged) as job, _new_predictor(job, model, may_fall_back=False) as predictor:
+            results = _run_on_gpu(job, predictor, given)
+        return _shape(model, results, asked["output"])
+    results = _predict_on_host(model, given, asked, defaults)
+    return _gpu.beside(results, _gpu.new_floats(on_gpu, 0)) if on_gpu else results
+
+
+def _predict_on_host(
+    model: Model, given: Input, asked: dict[str, Any], defaults: Mapping[str, Any]
+) -> NDArray[Any]:
     is_source = bool(given.paths) or (given.first is not None and not given.is_arrays)
     is_small = _is_small(model, given, asked)
     may_fall_back = "device" not in asked

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 
+from . import _gpu
 from ._booster import Booster
 from ._dataset import Dataset
 from ._errors import DataError, UsageError
@@ -33,6 +35,11 @@ class PageBoostRegressor(RegressorMixin, PageBoostModel):  # type: ignore[misc]
     huber_slope: float | None = None
     quantile_alpha: float | Sequence[float] | None = None
     tweedie_variance_power: float | None = None
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Returns the coefficient of determination of the predictions for `X`."""
+        labels, predictions = _gpu.on_host(y), _gpu.on_host(self.predict(X))
+        return float(r2_score(labels, predictions, sample_weight=_gpu.on_host(sample_weight)))
 
 
 def _can_name_classes(classes: NDArray[Any]) -> bool:
@@ -169,9 +176,10 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
 
         A table's columns are matched by name, and an array's by position.
         """
-        margins = self._predict(X, "margin", base_margin, iteration_range)
+        found = self._predict(X, "margin", base_margin, iteration_range)
+        margins = _gpu.on_host(found)
         numbers = margins.argmax(axis=1) if margins.ndim == 2 else (margins > 0).astype(np.intp)
-        return np.take(self.classes_, numbers)
+        return _gpu.beside(np.take(self.classes_, numbers), found)
 
     def predict_proba(
         self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
@@ -179,10 +187,16 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
         """Returns the class probabilities, shaped (rows, classes), in the order of `classes_`."""
         if self.get_booster().objective == "binary:hinge":
             raise UsageError("binary:hinge gives no probabilities; train with binary:logistic")
-        margins = self._predict(X, "margin", base_margin, iteration_range).astype(np.float64)
+        found = self._predict(X, "margin", base_margin, iteration_range)
+        margins = _gpu.on_host(found).astype(np.float64)
         if margins.ndim == 2:
-            return np.asarray(softmax(margins, axis=1))
-        return np.column_stack([expit(-margins), expit(margins)])
+            return _gpu.beside(softmax(margins, axis=1), found)
+        return _gpu.beside(np.column_stack([expit(-margins), expit(margins)]), found)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Returns the accuracy of the predictions for `X`."""
+        labels, predictions = _gpu.on_host(y), _gpu.on_host(self.predict(X))
+        return float(accuracy_score(labels, predictions, sample_weight=_gpu.on_host(sample_weight)))
 
 
 def _ndcg(gains: NDArray[Any], scores: NDArray[Any]) -> float:
@@ -259,8 +273,8 @@ class PageBoostRanker(PageBoostModel):
         qid = _default_qid(X) if qid is None else qid
         if qid is None:
             raise UsageError("the rows have no queries; give qid, or a table with a column qid")
-        ids = np.asarray(X[qid] if isinstance(qid, str) else qid)
-        labels, scores = np.asarray(y, np.float64), self.predict(X)
+        ids = np.asarray(_gpu.on_host(X[qid] if isinstance(qid, str) else qid))
+        labels, scores = np.asarray(_gpu.on_host(y), np.float64), _gpu.on_host(self.predict(X))
         check_consistent_length(ids, labels, scores)
         gains = labels if self.ndcg_exp_gain is False else np.exp2(labels) - 1
         starts = np.flatnonzero(ids[1:] != ids[:-1]) + 1

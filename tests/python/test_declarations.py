@@ -33,6 +33,7 @@ SIMPLE = {
     ctypes.c_double: "double",
     ctypes.c_float: "float",
     ctypes.c_int: "int",
+    ctypes.c_long: "long",
     ctypes.c_uint: "unsigned",
     ctypes.c_ulong: "unsigned long",
 }
@@ -66,6 +67,11 @@ def claims():
         yield f"PGB_{job} == {getattr(_api, job)}"
     for name, number in _api.IMPORTANCES.items():
         yield f"PGB_IMPORTANCE_{name.upper()} == {number}"
+    for field, _ in _api.Array._fields_:
+        yield f"offsetof(pgb_array, {field}) == {getattr(_api.Array, field).offset}"
+    yield f"sizeof(pgb_array) == {ctypes.sizeof(_api.Array)}"
+    for number, name in enumerate(_api.ELEMENT_TYPES):
+        yield f"PGB_{name.upper()} == {number}"
     statuses = {"Usage": "USAGE", "Data": "DATA", "File": "SYSTEM", "Budget": "MEMORY"}
     for number, error in _errors.BY_STATUS.items():
         kind = error.__name__.removesuffix("Error")
