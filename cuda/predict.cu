@@ -51,6 +51,80 @@ __global__ void predict_kernel(const __grid_constant__ pgb_forest forest,
         pgb_transform(forest.objective, margins);
 }
 
+/* A node of a small tree with no categorical split, in half the bytes of a pgb_node. */
+struct __align__(8) SmallNode
+{
+    float value;
+    uint16_t left;
+    uint16_t feature : 15;
+    uint16_t missing_left : 1;
+};
+
+constexpr unsigned SMALL_THREADS = 512;
+constexpr unsigned SMALL_NODES = 2048;
+
+__device__ float small_tree_value(const SmallNode *root, const float *values)
+{
+    SmallNode node = *root;
+    while (node.left) {
+        const float value = values[node.feature * SMALL_THREADS];
+        const bool left = (value < node.value) | (isnan(value) & node.missing_left);
+        node = root[node.left + !left];
+    }
+    return node.value;
+}
+
+/* Like predict_kernel, which is limited by the threads of a warp loading scattered nodes from the
+ * cache. Here the block copies a few trees at a time to shared memory, after its rows. The trees'
+ * nodes must lie end to end. */
+__global__ void __launch_bounds__(SMALL_THREADS)
+    predict_small_trees_kernel(const __grid_constant__ pgb_forest forest,
+                               const float *__restrict__ all_values, uint32_t rows,
+                               float *__restrict__ predictions)
+{
+    const size_t row = thread_number();
+    const bool has_row = row < rows;
+    auto *nodes = reinterpret_cast<SmallNode *>(staged + forest.feature_count * SMALL_THREADS);
+    float *margins = predictions + row * forest.objective.outputs;
+    if (has_row) {
+        for (uint32_t feature = 0; feature < forest.feature_count; feature++)
+            staged[feature * SMALL_THREADS + threadIdx.x] =
+                all_values[row * forest.feature_count + feature];
+        pgb_start_results(&forest, margins);
+    }
+
+    const pgb_tree last = forest.trees[forest.tree_count - 1];
+    uint32_t output = 0;
+    float margin = has_row ? margins[0] : 0;
+    for (uint64_t number = 0, first = 0, end = 0; number < forest.tree_count; number++) {
+        const pgb_tree tree = forest.trees[number];
+        if (tree.root + tree.node_count > end) {
+            first = tree.root;
+            end = pgb_min(first + SMALL_NODES, last.root + last.node_count);
+            __syncthreads();
+            for (uint32_t i = threadIdx.x; i < end - first; i += SMALL_THREADS) {
+                const pgb_node node = forest.nodes[first + i];
+                nodes[i] = {node.value, (uint16_t)node.left, (uint16_t)node.feature,
+                            node.missing_left};
+            }
+            __syncthreads();
+        }
+        if (!has_row)
+            continue;
+        if (tree.output != output) {
+            margins[output] = margin;
+            output = tree.output;
+            margin = margins[output];
+        }
+        margin += small_tree_value(nodes + (tree.root - first), staged + threadIdx.x);
+    }
+    if (!has_row)
+        return;
+    margins[output] = margin;
+    if (forest.transform)
+        pgb_transform(forest.objective, margins);
+}
+
 /* Writes leaf indices, or margins and variances, with one thread for each row. */
 __global__ void predict_general_kernel(const __grid_constant__ pgb_forest forest,
                                        const float *__restrict__ values, uint32_t rows,
@@ -72,6 +146,14 @@ void predict(pgb_backend *self, const pgb_forest *forest, const float *values, u
     Gpu &gpu = guard.gpu;
     if (forest->result_kind != PGB_RESULT_MARGINS) {
         gpu.launch_each(predict_general_kernel, rows, *forest, values, rows, predictions);
+        return;
+    }
+    const size_t small_bytes = (size_t)forest->feature_count * SMALL_THREADS * sizeof(float) +
+                               SMALL_NODES * sizeof(SmallNode);
+    if (!forest->categorical && forest->tree_count > 0 && forest->most_nodes <= SMALL_NODES &&
+        small_bytes <= gpu.shared_bytes) {
+        gpu.launch(predict_small_trees_kernel, (unsigned)pgb_divide_up(rows, SMALL_THREADS),
+                   SMALL_THREADS, small_bytes, *forest, values, rows, predictions);
         return;
     }
     const size_t bytes = (size_t)forest->feature_count * THREADS * sizeof(float);
@@ -130,6 +212,9 @@ void pgb_cuda_predict_ops(Gpu &gpu)
 {
     gpu.backend.ops.predict = predict;
     gpu.backend.ops.explain = explain;
+    gpu.check(cudaFuncSetAttribute(predict_small_trees_kernel,
+                                   cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                   (int)gpu.shared_bytes));
     for (const auto kernel : {predict_kernel<true, false>, predict_kernel<true, true>})
         gpu.check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                        (int)(gpu.shared_bytes / MIN_BLOCKS)));

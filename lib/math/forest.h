@@ -51,6 +51,7 @@ struct pgb_forest {
     const struct pgb_node *nodes;
     const struct pgb_tree *trees;
     uint64_t tree_count;
+    uint32_t most_nodes; /* in one tree */
     uint32_t feature_count;
     const float *base_margins; /* one margin for each output */
     enum pgb_result_kind result_kind;

@@ -80,6 +80,8 @@ static pgb_status measure_trees(struct pgb_predictor *predictor, pgb_error *erro
         const uint64_t size = size_on_device(predictor, tree);
         predictor->node_capacity = pgb_max(predictor->node_capacity, size);
         predictor->total_nodes += size;
+        predictor->forest.most_nodes =
+            (uint32_t)pgb_max(predictor->forest.most_nodes, tree->node_count);
     }
     return assign_slots(predictor, error);
 }
