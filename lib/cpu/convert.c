@@ -5,10 +5,13 @@
 enum {
     TASK_FEATURES = 32,
     TASK_ROWS = 4096,
-    /* From a row-major matrix, only this many rows are read before the next feature, so that their
-     * cache lines are still there. */
-    STRIDED_ROWS = 16,
+    /* A row-major matrix is taken so many rows at a time, so that they stay in the nearest cache.
+     */
+    STRIDED_ROWS = 32,
+    CACHE_LINE_BYTES = 64,
 };
+
+typedef float four_floats __attribute__((vector_size(16), aligned(4)));
 
 struct job {
     struct pgb_backend *backend;
@@ -46,6 +49,57 @@ static inline void convert_rows(const pgb_array *array, uint64_t first, size_t r
         CONVERT(PGB_UINT32);
         CONVERT(PGB_UINT64);
         CONVERT(PGB_BOOL);
+    }
+}
+
+/* Whether a row's values of these features are of one type, and lie end to end. */
+static bool are_adjacent(const pgb_array *arrays, uint32_t count)
+{
+    bool adjacent = count >= 4;
+    for (uint32_t i = 1; adjacent && i < count; i++)
+        adjacent = arrays[i].type == arrays->type && arrays[i].stride == arrays->stride &&
+                   arrays[i].values ==
+                       (const uint8_t *)arrays[i - 1].values + pgb_element_bytes(arrays->type);
+    return adjacent;
+}
+
+/* Writes four values of each of four rows, which are TASK_FEATURES apart, to their columns. */
+static inline void transpose_square(const float *rows, float *columns, size_t stride)
+{
+    four_floats in[4];
+    for (size_t i = 0; i < 4; i++)
+        in[i] = *(const four_floats *)(rows + i * TASK_FEATURES);
+    const four_floats mixed[] = {{in[0][0], in[1][0], in[0][1], in[1][1]},
+                                 {in[2][0], in[3][0], in[2][1], in[3][1]},
+                                 {in[0][2], in[1][2], in[0][3], in[1][3]},
+                                 {in[2][2], in[3][2], in[2][3], in[3][3]}};
+    for (size_t i = 0; i < 4; i += 2) {
+        const four_floats a = mixed[i];
+        const four_floats b = mixed[i + 1];
+        *(four_floats *)(columns + i * stride) = (four_floats){a[0], a[1], b[0], b[1]};
+        *(four_floats *)(columns + (i + 1) * stride) = (four_floats){a[2], a[3], b[2], b[3]};
+    }
+}
+
+/* Converts STRIDED_ROWS rows of adjacent features: each row with vector operations, and then all of
+ * them into columns. The rows of a wide matrix are too far apart for the processor to prefetch. */
+static void convert_and_transpose(const pgb_array *arrays, uint64_t first,
+                                  struct pgb_value_block to)
+{
+    const uint32_t bytes = pgb_element_bytes(arrays->type);
+    float rows[STRIDED_ROWS][TASK_FEATURES];
+    for (size_t row = 0; row < STRIDED_ROWS; row++) {
+        const uint8_t *next = pgb_array_place(arrays, first + row + STRIDED_ROWS);
+        for (size_t ahead = 0; ahead <= (size_t)to.features * bytes; ahead += CACHE_LINE_BYTES)
+            __builtin_prefetch(next + ahead, 0, 2);
+        const pgb_array across = {pgb_array_place(arrays, first + row), bytes, NULL, arrays->type};
+        convert_rows(&across, 0, to.features, rows[row], 1);
+    }
+    /* The last square overlaps the one before, unless the features are a multiple of four. */
+    for (uint32_t next = 0; next < to.features; next += 4) {
+        const uint32_t feature = (uint32_t)pgb_min(next, to.features - 4);
+        for (size_t row = 0; row < STRIDED_ROWS; row += 4)
+            transpose_square(&rows[row][feature], pgb_block_column(to, feature) + row, to.stride);
     }
 }
 
@@ -115,8 +169,12 @@ static void convert_tile(void *context, size_t task, unsigned worker)
     const uint64_t first = how->first_row + first_row;
 
     const bool is_strided = how->to_rows || llabs(arrays->stride) > pgb_element_bytes(arrays->type);
-    const size_t step = is_strided ? STRIDED_ROWS : TASK_ROWS;
-    for (size_t row = 0; row < tile.rows; row += step)
+    const uint32_t step = is_strided ? STRIDED_ROWS : TASK_ROWS;
+    uint32_t row = 0;
+    if (!how->to_rows && are_adjacent(arrays, tile.features))
+        for (; row + STRIDED_ROWS <= tile.rows; row += STRIDED_ROWS)
+            convert_and_transpose(arrays, first + row, pgb_block_rows(tile, row, STRIDED_ROWS));
+    for (; row < tile.rows; row += step)
         for (uint32_t i = 0; i < tile.features; i++)
             convert_rows(&arrays[i], first + row, pgb_min(step, tile.rows - row),
                          pgb_block_column(tile, i) + row * spacing, spacing);
