@@ -89,12 +89,12 @@ def _from_dlpack(data: Any) -> GpuArray:
     tensor = _tensor_in(capsule, b"dltensor").contents
     shape, size = tuple(tensor.shape[: tensor.ndim]), tensor.bits // 8
     kind = f"{DLPACK_KINDS.get(tensor.code, 'unknown')}{tensor.bits}"
+    # CuPy divides its byte strides as unsigned numbers, so negative ones have to wrap around again.
+    steps = tensor.strides[: tensor.ndim] if tensor.strides else _row_major_strides(shape, 1)
     return GpuArray(
         (tensor.data or 0) + tensor.byte_offset,
         shape,
-        tuple(size * step for step in tensor.strides[: tensor.ndim])
-        if tensor.strides
-        else _row_major_strides(shape, size),
+        tuple(ctypes.c_int64(size * step).value for step in steps),
         "bool" if tensor.code == DLPACK_BOOL else kind,
         DEFAULT_STREAM,
         capsule,
@@ -198,6 +198,25 @@ class GpuMatrix:
         return columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
 
 
+@dataclass(frozen=True)
+class GpuColumn:
+    """Labels or weights on a GPU. They are copied to the host a slice at a time, by NumPy."""
+
+    matrix: GpuMatrix  # of one column, without nulls
+
+    ndim = 1
+    dtype = np.dtype(np.float32)  # of the values once they are read
+
+    def __len__(self) -> int:
+        return self.matrix.rows
+
+    def __getitem__(self, rows: slice) -> "GpuColumn":
+        return GpuColumn(self.matrix[rows])
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+        return self.matrix.fetch_columns()[0]
+
+
 def _views_of(array: GpuArray) -> Views:
     if len(array.shape) == 2:
         return matrix_views(array.address, array.shape[1], array.strides, array.kind)
@@ -246,6 +265,16 @@ def open_table(data: Any) -> GpuMatrix:
     views[:] = [_views_of(array)[0] for array in arrays]
     source = next(iter(columns.values()))
     return GpuMatrix(views, first.shape[0], first.stream, list(map(str, columns)), source, arrays)
+
+
+def open_column(values: Any) -> GpuColumn | None:
+    """Returns None unless `values` is an array on a GPU, of one dimension and without nulls."""
+    array = open_array(values) if is_array(values) else None
+    if not array or len(array.shape) != 1 or array.validity:
+        return None
+    return GpuColumn(
+        GpuMatrix(_views_of(array), array.shape[0], array.stream, None, values, [array])
+    )
 
 
 def on_host(values: Any) -> Any:

@@ -22,7 +22,7 @@ def to_host(given: Input) -> Input:
     def fetch(piece: Piece) -> Piece:
         names = piece.data.names
         if names is None:
-            return Piece(piece.data.fetch(), piece.arrays)
+            return Piece(piece.data.fetch(), piece.fetched().arrays)
         return Piece(record_batch(piece.data.fetch_columns(), names), piece.arrays)
 
     return given.map(fetch)

@@ -38,7 +38,8 @@ ROLES = Batch._fields[1:]
 class Piece:
     """A range of rows: an Arrow record batch, a NumPy matrix, a CSR matrix or a GpuMatrix.
 
-    `arrays` maps a role, such as "label" or "weight", to its values for these rows.
+    `arrays` maps a role, such as "label" or "weight", to its values for these rows. Beside a
+    GpuMatrix they may be a GpuColumn, until `fetched` is called.
     """
 
     data: Any
@@ -46,6 +47,9 @@ class Piece:
 
     def __len__(self) -> int:
         return int(self.data.shape[0])
+
+    def fetched(self) -> "Piece":
+        return Piece(self.data, {role: np.asarray(array) for role, array in self.arrays.items()})
 
     def rows(self, first: int, count: int) -> "Piece":
         if first == 0 and count >= len(self):
@@ -224,10 +228,14 @@ def _length_error(role: str, array: NDArray[Any], rows: str) -> DataError:
 
 
 def _split_roles(batch: Batch) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    columns, arrays = {}, {}
+    columns: dict[str, Any] = {}
+    arrays: dict[str, Any] = {}
     for role, value in zip(ROLES, batch[1:], strict=True):
+        may_wait = role in ("label", "weight") and _gpu.is_array(batch.data)
         if names_columns(value, role):
             columns[role] = value
+        elif may_wait and (column := _gpu.open_column(value)) is not None:
+            arrays[role] = column
         elif value is not None:
             arrays[role] = _as_array(value, role)
     return columns, arrays

@@ -1,5 +1,6 @@
 """Packs matrices, on the host or a GPU, into pages through pgb_packer."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from ._inputs import Input, Piece
 from ._tables import is_missing
 
 SLICE_CELLS = 1 << 18
+FLOAT_SLICE_CELLS = 1 << 21  # for arrays that at most need copying
 
 
 def _query_number(query: object) -> int:
@@ -74,12 +76,11 @@ def _split(piece: Piece, names_classes: bool) -> Iterator[Piece]:
     """
     if not is_read_in_place(piece.data):
         return slices(iter([piece]), SLICE_CELLS)
-    are_floats = all(a.dtype == np.float32 and a.flags.c_contiguous for a in piece.arrays.values())
-    width = sum(array[:1].size for array in piece.arrays.values())
-    step = max(SLICE_CELLS // width // 8, 1) * 8
-    if are_floats and not names_classes and "qid" not in piece.arrays:
-        step = len(piece)
-    return (piece.rows(first, step) for first in range(0, len(piece), step))
+    are_floats = all(array.dtype == np.float32 for array in piece.arrays.values())
+    is_plain = are_floats and not names_classes and "qid" not in piece.arrays
+    width = sum(math.prod(getattr(array, "shape", ())[1:]) for array in piece.arrays.values())
+    step = max((FLOAT_SLICE_CELLS if is_plain else SLICE_CELLS) // width // 8, 1) * 8
+    return (piece.rows(first, step).fetched() for first in range(0, len(piece), step))
 
 
 def pack_arrays(
