@@ -159,6 +159,17 @@ static void compress_page(struct pgb_encoder *encoder)
     encoder->page = page;
 }
 
+/* The directory is the blocks and then each chunk's count. The blocks have room for those. */
+static void finish_directory(struct pgb_encoder *encoder)
+{
+    const struct pgb_schema *schema = &encoder->pagefile->schema;
+    struct pgb_page *page = &encoder->page;
+    uint32_t *counts = (uint32_t *)(encoder->blocks + page->blocks);
+    for (uint32_t chunk = 0; chunk < pgb_chunk_count(schema); chunk++)
+        counts[chunk] = pgb_page_chunks(encoder->first)[chunk].count;
+    page->checksum = XXH3_64bits(encoder->blocks, pgb_directory_bytes(schema, page->blocks));
+}
+
 void pgb_encode_page(struct pgb_encoder *encoder)
 {
     for (int section = 0; section < PGB_SECTION_COUNT; section++)
@@ -167,6 +178,7 @@ void pgb_encode_page(struct pgb_encoder *encoder)
                  transpose_and_hash, encoder);
     pack_page(encoder);
     compress_page(encoder);
+    finish_directory(encoder);
 }
 
 struct gathering {
@@ -186,16 +198,10 @@ static void gather_block(void *context, size_t number, unsigned worker)
     memcpy(job->stored + start.stored_offset, buffer + start.packed_offset, block.stored_bytes);
 }
 
-void pgb_gather_page(struct pgb_encoder *encoder, uint8_t *stored)
+void pgb_gather_page(const struct pgb_encoder *encoder, uint8_t *stored)
 {
-    const struct pgb_schema *schema = &encoder->pagefile->schema;
-    struct pgb_page *page = &encoder->page;
-    struct pgb_block *directory =
-        memcpy(stored, encoder->blocks, page->blocks * sizeof *encoder->blocks);
-    uint32_t *counts = (uint32_t *)(directory + page->blocks);
-    for (uint32_t chunk = 0; chunk < pgb_chunk_count(schema); chunk++)
-        counts[chunk] = pgb_page_chunks(encoder->first)[chunk].count;
-    page->checksum = XXH3_64bits(directory, pgb_directory_bytes(schema, page->blocks));
+    const struct pgb_page *page = &encoder->page;
+    memcpy(stored, encoder->blocks, pgb_directory_bytes(&encoder->pagefile->schema, page->blocks));
     pgb_pool_run(encoder->pool, page->blocks, gather_block, &(struct gathering){encoder, stored});
     memset(stored + page->stored_bytes, 0,
            pgb_round_up(page->stored_bytes, PGB_SECTOR_BYTES) - page->stored_bytes);

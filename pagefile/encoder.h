@@ -30,7 +30,7 @@ struct pgb_encoder {
     bool compresses;
     uint8_t *first;
     uint8_t *second;
-    struct pgb_block *blocks;
+    struct pgb_block *blocks; /* with room for the rest of the directory */
     struct pgb_block_cursor *block_starts;
 
     struct pgb_blank_page blank;
@@ -44,10 +44,10 @@ struct pgb_encoder {
 /* Lays out `encoder->blank`. */
 void pgb_encoder_begin(struct pgb_encoder *encoder, uint64_t first_row, uint32_t rows);
 
-/* Encodes the filled page, and sets the results, apart from the page's checksum. */
+/* Encodes the filled page, and sets the results. */
 void pgb_encode_page(struct pgb_encoder *encoder);
 
-/* Writes the encoded page to `stored`, padded to whole sectors, and sets its checksum. */
-void pgb_gather_page(struct pgb_encoder *encoder, uint8_t *stored);
+/* Writes the encoded page to `stored`, padded to whole sectors. */
+void pgb_gather_page(const struct pgb_encoder *encoder, uint8_t *stored);
 
 #endif

@@ -18,10 +18,17 @@ static uint64_t buffer_bytes(uint64_t page_bytes, uint64_t columns)
                         PGB_SECTOR_BYTES);
 }
 
+/* Returns how many blocks' worth of memory holds a whole directory. */
+static uint64_t directory_room(uint64_t page_bytes, uint64_t columns)
+{
+    const uint64_t counts_bytes = (PGB_FIRST_COLUMN_CHUNK + columns) * sizeof(uint32_t);
+    return max_blocks(page_bytes, columns) + pgb_divide_up(counts_bytes, sizeof(struct pgb_block));
+}
+
 uint64_t pgb_writer_bytes(uint64_t page_bytes, uint64_t columns)
 {
     return 3 * buffer_bytes(page_bytes, columns) +
-           max_blocks(page_bytes, columns) *
+           directory_room(page_bytes, columns) *
                (sizeof(struct pgb_block) + sizeof(struct pgb_block_cursor)) +
            columns * sizeof(struct pgb_page_column);
 }
@@ -45,130 +52,146 @@ uint64_t pgb_writer_file_bytes(struct pgb_pagefile *pagefile, uint64_t rows, uin
 
 pgb_status pgb_writer_open(struct pgb_writer *writer, struct pgb_pagefile *pagefile,
                            const struct pgb_file *file, struct pgb_pool *pool,
-                           uint32_t max_page_rows, unsigned encoders, pgb_error *error)
+                           uint32_t max_page_rows, unsigned slots, pgb_error *error)
 {
     const struct pgb_schema *schema = &pagefile->schema;
     const uint64_t page_bytes = pgb_max_page_bytes(pagefile, max_page_rows);
     const uint64_t bytes = buffer_bytes(page_bytes, schema->column_count);
-    const uint64_t blocks = max_blocks(page_bytes, schema->column_count);
+    const uint64_t blocks = directory_room(page_bytes, schema->column_count);
     *writer = (struct pgb_writer){.pagefile = pagefile,
                                   .file = file,
-                                  .pool = pool,
-                                  .encoder_count = encoders,
-                                  .blank_bytes = encoders * bytes};
-    PGB_TRY(PGB_NEW(writer->encoders, encoders, error));
+                                  .is_on_disk = pgb_file_memory_capacity(file) == 0,
+                                  .blank_bytes = slots * bytes,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .indexed = PTHREAD_COND_INITIALIZER};
+    PGB_TRY(PGB_NEW(writer->slots, slots, error));
+    writer->slot_count = slots;
     void *memory = NULL;
-    PGB_TRY(pgb_system_allocate(encoders * pgb_writer_bytes(page_bytes, schema->column_count),
-                                &memory, error));
+    PGB_TRY(pgb_system_allocate(slots * pgb_writer_bytes(page_bytes, schema->column_count), &memory,
+                                error));
     writer->memory = memory;
     writer->stored = writer->memory + 2 * writer->blank_bytes;
     struct pgb_block *all_blocks = (struct pgb_block *)(writer->stored + bytes);
-    struct pgb_block_cursor *starts = (struct pgb_block_cursor *)(all_blocks + encoders * blocks);
+    struct pgb_block_cursor *starts = (struct pgb_block_cursor *)(all_blocks + slots * blocks);
     const struct pgb_column_list list =
-        pgb_list_columns(schema, NULL, (struct pgb_page_column *)(starts + encoders * blocks));
-    const bool is_on_disk = pgb_file_memory_capacity(file) == 0;
-    for (unsigned i = 0; i < encoders; i++)
-        writer->encoders[i] = (struct pgb_encoder){
+        pgb_list_columns(schema, NULL, (struct pgb_page_column *)(starts + slots * blocks));
+    for (unsigned i = 0; i < slots; i++) {
+        writer->slots[i].writer = writer;
+        writer->slots[i].encoder = (struct pgb_encoder){
             .pagefile = pagefile,
             .list = list,
-            .pool = encoders == 1 ? pool : NULL,
-            .compresses = is_on_disk,
+            .pool = slots == 1 ? pool : NULL,
+            .compresses = writer->is_on_disk,
             .first = writer->memory + writer->blank_bytes + i * bytes,
             .second = writer->memory + i * bytes,
             .blocks = all_blocks + i * blocks,
             .block_starts = starts + i * blocks,
         };
+    }
     pagefile->pages_offset = pgb_metadata_pages_offset(pagefile);
     pgb_file_bypass_cache(file, true);
     return PGB_OK;
 }
 
-struct pgb_blank_page pgb_writer_blank_page(struct pgb_writer *writer, uint32_t rows)
+static pgb_status await_slot(struct pgb_writer_slot *slot, pgb_error *error)
 {
-    struct pgb_encoder *encoder = &writer->encoders[writer->filled];
-    pgb_encoder_begin(encoder, writer->next_row, rows);
-    writer->next_row += rows;
-    return encoder->blank;
+    if (slot->is_running)
+        pthread_join(slot->thread, NULL);
+    slot->is_running = false;
+    return pgb_report_failure(&slot->failure, error);
 }
 
-static void *write_page(void *argument)
+/* A write to the disk is from `stored`, so its slot can be filled meanwhile. */
+pgb_status pgb_writer_blank_page(struct pgb_writer *writer, uint32_t rows,
+                                 struct pgb_blank_page *page, pgb_error *error)
 {
-    struct pgb_writer *writer = argument;
-    writer->failure.status = pgb_file_write(
-        writer->file, writer->stored, pgb_round_up(writer->page.stored_bytes, PGB_SECTOR_BYTES),
-        writer->page.offset, &writer->failure.error);
+    struct pgb_writer_slot *slot = &writer->slots[writer->next_page % writer->slot_count];
+    if (!writer->is_on_disk)
+        PGB_TRY(await_slot(slot, error));
+    pgb_encoder_begin(&slot->encoder, writer->next_row, rows);
+    writer->next_row += rows;
+    *page = slot->encoder.blank;
+    return PGB_OK;
+}
+
+/* Waits for the slot's turn, adds its encoded page to the index, and sets the page's offset. */
+static pgb_status index_page(struct pgb_writer_slot *slot, pgb_error *error)
+{
+    struct pgb_writer *writer = slot->writer;
+    struct pgb_pagefile *pagefile = writer->pagefile;
+    pthread_mutex_lock(&writer->lock);
+    while (writer->indexed_pages < slot->number)
+        pthread_cond_wait(&writer->indexed, &writer->lock);
+    for (int section = 0; section < PGB_SECTION_COUNT; section++)
+        pagefile->digests[section] += slot->encoder.digests[section];
+    slot->encoder.page.offset = pagefile->pages_offset + pagefile->pages_bytes;
+    const pgb_status status = pgb_pagefile_add_page(pagefile, slot->encoder.page, error);
+    writer->indexed_pages++;
+    pthread_cond_broadcast(&writer->indexed);
+    pthread_mutex_unlock(&writer->lock);
+    return status;
+}
+
+/* Encodes and indexes a page, and puts it in the file's memory, or in the buffer for the disk. */
+static pgb_status store_page(struct pgb_writer_slot *slot, pgb_error *error)
+{
+    const struct pgb_writer *writer = slot->writer;
+    const struct pgb_page *page = &slot->encoder.page;
+    pgb_encode_page(&slot->encoder);
+    if (writer->is_on_disk)
+        PGB_TRY(await_slot(slot, error));
+    PGB_TRY(index_page(slot, error));
+    uint8_t *stored = writer->is_on_disk
+                          ? writer->stored
+                          : pgb_file_address(writer->file, page->offset,
+                                             pgb_round_up(page->stored_bytes, PGB_SECTOR_BYTES));
+    if (!stored)
+        return PGB_FAIL(error, PGB_ERROR_DATA, PGB_CHANGED_DATA);
+    pgb_gather_page(&slot->encoder, stored);
+    return PGB_OK;
+}
+
+static void *store_in_background(void *argument)
+{
+    struct pgb_writer_slot *slot = argument;
+    slot->failure.status = store_page(slot, &slot->failure.error);
     return NULL;
 }
 
-static pgb_status await_write(struct pgb_writer *writer, pgb_error *error)
+/* The last page of the index is this one until the thread is joined. */
+static void *write_in_background(void *argument)
 {
-    if (writer->writing)
-        pthread_join(writer->thread, NULL);
-    writer->writing = false;
-    return pgb_report_failure(&writer->failure, error);
-}
-
-static void encode_page(void *context, size_t number, unsigned worker)
-{
-    const struct pgb_writer *writer = context;
-    pgb_encode_page(&writer->encoders[number]);
-}
-
-/* Puts a page that has been indexed in its place if that is in memory, and otherwise in the buffer
- * for the background write. */
-static void gather_page(void *context, size_t number, unsigned worker)
-{
-    const struct pgb_writer *writer = context;
-    struct pgb_encoder *encoder = &writer->encoders[number];
-    struct pgb_page *page =
-        &writer->pagefile->pages[writer->pagefile->page_count - writer->filled + number];
-    pgb_gather_page(encoder,
-                    encoder->compresses
-                        ? writer->stored
-                        : pgb_file_address(writer->file, page->offset,
-                                           pgb_round_up(page->stored_bytes, PGB_SECTOR_BYTES)));
-    page->checksum = encoder->page.checksum;
-}
-
-static pgb_status write_filled_pages(struct pgb_writer *writer, pgb_error *error)
-{
-    struct pgb_pagefile *pagefile = writer->pagefile;
-    if (writer->filled == 0)
-        return PGB_OK;
-    struct pgb_pool *pool = writer->encoder_count > 1 ? writer->pool : NULL;
-    pgb_pool_run(pool, writer->filled, encode_page, writer);
-    PGB_TRY(await_write(writer, error));
-    for (unsigned i = 0; i < writer->filled; i++) {
-        for (int section = 0; section < PGB_SECTION_COUNT; section++)
-            pagefile->digests[section] += writer->encoders[i].digests[section];
-        PGB_TRY(pgb_pagefile_add_page(pagefile, writer->encoders[i].page, error));
-    }
-    if (!writer->encoders->compresses &&
-        pagefile->pages_offset + pagefile->pages_bytes > pgb_file_memory_capacity(writer->file))
-        return PGB_FAIL(error, PGB_ERROR_DATA, PGB_CHANGED_DATA);
-    pgb_pool_run(pool, writer->filled, gather_page, writer);
-    writer->filled = 0;
-    if (!writer->encoders->compresses)
-        return PGB_OK;
-    writer->page = pagefile->pages[pagefile->page_count - 1];
-    const int code = pthread_create(&writer->thread, NULL, write_page, writer);
-    if (code)
-        return PGB_FAIL_THREAD(error, code);
-    writer->writing = true;
-    return PGB_OK;
+    struct pgb_writer_slot *slot = argument;
+    const struct pgb_writer *writer = slot->writer;
+    const struct pgb_page *page = &writer->pagefile->pages[writer->pagefile->page_count - 1];
+    slot->failure.status = pgb_file_write(writer->file, writer->stored,
+                                          pgb_round_up(page->stored_bytes, PGB_SECTOR_BYTES),
+                                          page->offset, &slot->failure.error);
+    return NULL;
 }
 
 pgb_status pgb_writer_put_page(struct pgb_writer *writer, bool has_columns, pgb_error *error)
 {
-    writer->encoders[writer->filled++].has_columns = has_columns;
-    return writer->filled == writer->encoder_count ? write_filled_pages(writer, error) : PGB_OK;
+    struct pgb_writer_slot *slot = &writer->slots[writer->next_page % writer->slot_count];
+    slot->encoder.has_columns = has_columns;
+    slot->number = writer->next_page++;
+    if (writer->slot_count == 1)
+        PGB_TRY(store_page(slot, error));
+    if (writer->slot_count == 1 && !writer->is_on_disk)
+        return PGB_OK;
+    const int code = pthread_create(
+        &slot->thread, NULL, writer->is_on_disk ? write_in_background : store_in_background, slot);
+    if (code)
+        return PGB_FAIL_THREAD(error, code);
+    slot->is_running = true;
+    return PGB_OK;
 }
 
 pgb_status pgb_writer_finish(struct pgb_writer *writer, struct pgb_kept_writer *kept,
                              pgb_error *error)
 {
-    PGB_TRY(write_filled_pages(writer, error));
-    PGB_TRY(await_write(writer, error));
+    for (unsigned i = 0; i < writer->slot_count; i++)
+        PGB_TRY(await_slot(&writer->slots[i], error));
     /* Free the page buffers first, so that the serialized metadata fits in the same budget. */
     free(writer->memory);
     writer->memory = NULL;
@@ -182,8 +205,9 @@ pgb_status pgb_writer_finish(struct pgb_writer *writer, struct pgb_kept_writer *
 
 void pgb_writer_close(struct pgb_writer *writer)
 {
-    await_write(writer, NULL);
+    for (unsigned i = 0; i < writer->slot_count; i++)
+        await_slot(&writer->slots[i], NULL);
     free(writer->memory);
-    free(writer->encoders);
+    free(writer->slots);
     *writer = (struct pgb_writer){0};
 }

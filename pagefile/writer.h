@@ -1,8 +1,8 @@
 /* Writes a page file. The caller fills one page at a time.
  *
  * For a file on disk, all threads encode each page, and a background thread writes it while the
- * caller fills the next. A file that stays in memory has small pages, so each thread encodes a page
- * of its own, and they are not compressed. */
+ * caller fills the next. A file that stays in memory has small pages, so each is encoded by a
+ * thread of its own while the caller goes on, and they are not compressed. */
 #ifndef PGB_PAGEFILE_WRITER_H
 #define PGB_PAGEFILE_WRITER_H
 
@@ -14,27 +14,38 @@
 #define PGB_CHANGED_DATA                                                                           \
     "the data changed while it was being packed; run this again when nothing is writing to it"
 
+struct pgb_writer;
+
+/* The buffers for one page, and the background thread that finishes it. */
+struct pgb_writer_slot {
+    struct pgb_writer *writer;
+    struct pgb_encoder encoder;
+    uint64_t number;
+    pthread_t thread;
+    bool is_running;
+    struct pgb_failure failure;
+};
+
 struct pgb_writer {
     struct pgb_pagefile *pagefile;
     const struct pgb_file *file;
-    struct pgb_pool *pool;
-    struct pgb_encoder *encoders;
-    unsigned encoder_count;
-    unsigned filled; /* the encoders whose pages are waiting */
+    bool is_on_disk;
+    struct pgb_writer_slot *slots; /* used in turn */
+    unsigned slot_count;
+    uint64_t next_page;
     uint64_t next_row;
 
     uint8_t *memory;      /* all the buffers, starting with those of the blank pages' `packed` */
     uint64_t blank_bytes; /* the size of those */
+    uint8_t *stored;      /* the page that is being written to the disk */
 
-    /* The background write. Its thread owns these members until it is joined. */
-    pthread_t thread;
-    bool writing;
-    struct pgb_page page;
-    uint8_t *stored;
-    struct pgb_failure failure;
+    /* Threads add their pages to the index in order. The lock guards `pagefile`'s index. */
+    pthread_mutex_t lock;
+    pthread_cond_t indexed;
+    uint64_t indexed_pages;
 };
 
-/* Returns the memory that a writer allocates for each encoder, for pages of `page_bytes` with
+/* Returns the memory that a writer allocates for each slot, for pages of `page_bytes` with
  * `columns` columns. */
 uint64_t pgb_writer_bytes(uint64_t page_bytes, uint64_t columns);
 
@@ -43,11 +54,12 @@ uint64_t pgb_writer_file_bytes(struct pgb_pagefile *pagefile, uint64_t rows, uin
                                uint64_t longest_group);
 
 /* Starts writing pages to `file` and indexing them in `pagefile`. The schema must be laid out. With
- * more than one encoder, the file must have room in memory for all the pages. */
+ * more than one slot, the file must have room in memory for all the pages. */
 pgb_status pgb_writer_open(struct pgb_writer *writer, struct pgb_pagefile *pagefile,
                            const struct pgb_file *file, struct pgb_pool *pool,
-                           uint32_t max_page_rows, unsigned encoders, pgb_error *error);
-struct pgb_blank_page pgb_writer_blank_page(struct pgb_writer *writer, uint32_t rows);
+                           uint32_t max_page_rows, unsigned slots, pgb_error *error);
+pgb_status pgb_writer_blank_page(struct pgb_writer *writer, uint32_t rows,
+                                 struct pgb_blank_page *page, pgb_error *error);
 
 /* Takes the blank page, in which the caller has filled the columns if `has_columns`, and otherwise
  * the rows. */

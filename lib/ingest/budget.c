@@ -423,7 +423,8 @@ pgb_status pgb_packing_choose_cuts(struct pgb_packing *packing, pgb_error *error
 }
 
 /* Keeps pages that are packed to scratch in memory instead, if they take only a small part of the
- * budget, which leaves the rest for training. Then gives the job as many encoders as fit. */
+ * budget, which leaves the rest for training. Then gives the job as many of the writer's slots as
+ * fit. */
 static pgb_status keep_pages_in_memory(struct pgb_packing *packing, struct pgb_page_job *job,
                                        pgb_error *error)
 {
@@ -435,14 +436,14 @@ static pgb_status keep_pages_in_memory(struct pgb_packing *packing, struct pgb_p
     if (bytes > unless_tmpfs(packing, pgb_min(share, free_host_bytes(packing))))
         return PGB_OK;
     PGB_TRY(pgb_file_keep_in_memory(&pagefile->file, bytes, error));
-    const uint64_t encoder_bytes = pgb_writer_bytes(pgb_max_page_bytes(pagefile, job->page_rows),
-                                                    pagefile->schema.column_count);
+    const uint64_t slot_bytes = pgb_writer_bytes(pgb_max_page_bytes(pagefile, job->page_rows),
+                                                 pagefile->schema.column_count);
     const uint64_t threads = pgb_pool_size(packing->spool.pool);
-    const uint64_t encoders = pgb_min(pgb_min(threads, pgb_divide_up(rows, job->page_rows)),
-                                      1 + (free_host_bytes(packing) - bytes) / encoder_bytes);
+    const uint64_t slots = pgb_min(pgb_min(threads, pgb_divide_up(rows, job->page_rows)),
+                                   1 + (free_host_bytes(packing) - bytes) / slot_bytes);
     /* With too few pages to go round, it is faster for all the threads to share each one. */
-    if (pgb_file_memory_capacity(&pagefile->file) > 0 && 2 * encoders >= threads)
-        job->encoders = (unsigned)encoders;
+    if (pgb_file_memory_capacity(&pagefile->file) > 0 && 2 * slots >= threads)
+        job->slots = (unsigned)slots;
     return PGB_OK;
 }
 
@@ -465,7 +466,7 @@ pgb_status pgb_packing_write_pages(struct pgb_packing *packing, const struct pgb
         .kept = &packing->kept,
         .page_rows = pgb_max(
             pgb_page_rows(pagefile, packing->spool.rows, choose_page_bytes(packing)), group_rows),
-        .encoders = 1,
+        .slots = 1,
         .file = file,
     };
     const uint64_t gpu_bytes =

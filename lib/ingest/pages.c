@@ -85,16 +85,17 @@ static pgb_status begin_page(struct job *job, uint64_t first_row, pgb_error *err
     float split_rows = 0;
     if (end < spool->rows)
         PGB_TRY(pgb_spool_copy(spool, PGB_SPOOLED_PLACES, end, 1, &split_rows, error));
-    job->page =
-        pgb_writer_blank_page(&job->writer, (uint32_t)(end - first_row) - (uint32_t)split_rows);
-    return PGB_OK;
+    return pgb_writer_blank_page(&job->writer, (uint32_t)(end - first_row) - (uint32_t)split_rows,
+                                 &job->page, error);
 }
 
 /* The host fills the other sections while a GPU finishes the columns. */
 static pgb_status end_page(struct job *job, pgb_error *error)
 {
     const struct pgb_spool *spool = job->spool;
-    pgb_pool_run(spool->pool, pgb_divide_up(job->page.rows, TASK_ROWS), fill_sections, job);
+    struct pgb_pool *pool =
+        job->writer.slot_count == 1 ? spool->pool : NULL; /* or cores are busy */
+    pgb_pool_run(pool, pgb_divide_up(job->page.rows, TASK_ROWS), fill_sections, job);
     for (unsigned thread = 0; thread < pgb_pool_size(spool->pool); thread++)
         PGB_TRY(pgb_report_failure(&job->failures[thread], error));
     if (spool->widths[PGB_SPOOLED_PLACES])
@@ -159,7 +160,7 @@ static pgb_status bin_table(struct job *job, pgb_error *error)
     /* Pinning costs more than it saves unless the blank pages are filled several times over. */
     struct pgb_writer *writer = &job->writer;
     struct pgb_backend *backend = job->binner.dense->setup.backend;
-    if (spool->rows / job->page_rows >= 4ULL * writer->encoder_count)
+    if (spool->rows / job->page_rows >= 4ULL * writer->slot_count)
         job->is_pinned =
             backend->ops.pin(backend, writer->memory, writer->blank_bytes, NULL) == PGB_OK;
     return pgb_dense_scan(job->binner.dense,
@@ -174,7 +175,7 @@ pgb_status pgb_write_pages(const struct pgb_page_job *how, pgb_error *error)
         .page_rows = how->page_rows,
     };
     pgb_status status = pgb_writer_open(&job.writer, how->pagefile, how->file, how->spool->pool,
-                                        how->page_rows, how->encoders, error);
+                                        how->page_rows, how->slots, error);
     if (status == PGB_OK)
         status = bin_table(&job, error);
     pgb_binner_close(&job.binner);

@@ -139,7 +139,7 @@ struct pgb_page_job {
     struct pgb_kept_writer *kept;
     /* A page has this many rows, or fewer to avoid splitting a query group. No group is longer. */
     uint32_t page_rows;
-    unsigned encoders; /* as for pgb_writer_open */
+    unsigned slots; /* as for pgb_writer_open */
     const struct pgb_file *file;
 };
 

@@ -101,8 +101,9 @@ START_TEST(pushed_rows_make_the_same_pages_as_their_csv)
 {
     struct table table = make_table(1, 50000, 90, 300, true);
     table.values[0] = -0.0F;
-    pgb_data *read = open_table(&table, "page_size=1M threads=1", NULL);
-    pack_table(&table, "", "like.pgb");
+    pgb_data *read = NULL;
+    pack_table(&table, "page_size=1M threads=1", "like.pgb");
+    MUST(pgb_data_load("like.pgb", &read, &error));
     pgb_data *pushed = push_table(&table, 7000,
                                   _i ? "page_size=1M threads=20 like=like.pgb"
                                      : "page_size=1M threads=3 host_memory=40M");

@@ -113,8 +113,8 @@ static pgb_status write_pages(struct job *job, const struct pgb_params *params,
 
     job->tile_rows = pgb_divide_up(TILE_BYTES, schema->stride[PGB_SECTION_BINS]);
     while (pagefile->rows < workload->rows) {
-        job->page = pgb_writer_blank_page(
-            &job->writer, (uint32_t)pgb_min(page_rows, workload->rows - pagefile->rows));
+        const uint32_t rows = (uint32_t)pgb_min(page_rows, workload->rows - pagefile->rows);
+        PGB_TRY(pgb_writer_blank_page(&job->writer, rows, &job->page, error));
         pgb_pool_run(workload->pool, pgb_divide_up(job->page.rows, job->tile_rows), fill_tile, job);
         PGB_TRY(pgb_writer_put_page(&job->writer, false, error));
     }
