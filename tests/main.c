@@ -130,6 +130,7 @@ int main(int argc, char **argv)
         {"layout", add_layout_tests},
         {"packer", add_packer_tests},
         {"arrow", add_arrow_tests},
+        {"batches", add_batch_tests},
         {"objective", add_objective_tests},
         {"metric", add_metric_tests},
         {"rank", add_rank_tests},

@@ -29,7 +29,7 @@ if check.found()
       'pagefile/test_columns.c', 'pagefile/test_pagefile.c',
       'comm/test_comm.c',
       'backend/test_histogram.c', 'backend/test_probe.c', 'backend/test_pinning.c',
-      'input/test_arrow.c',
+      'input/test_arrow.c', 'input/test_batches.c',
       'ingest/test_binning.c', 'ingest/test_dense.c', 'ingest/test_layout.c',
       'ingest/test_packer.c',
       'stream/test_stream.c', 'stream/test_budgets.c', 'stream/test_long_rows.c',

@@ -23,23 +23,6 @@ ROWS = 600
 JOB = "--rounds 3 --max-depth 4"
 
 
-@pytest.fixture(scope="session")
-def why_no_parquet(executable, tmp_path_factory):
-    program = Program(executable, tmp_path_factory.mktemp("parquet"))
-    message = program("pack - --format parquet -o data.pgb", status=None, stdin="").stderr
-    return message if "this build has no reader" in message else None
-
-
-@pytest.fixture
-def parquet(pageboost, why_no_parquet):
-    """The program. Skips the test if the build cannot read Parquet."""
-    if why_no_parquet:
-        pytest.skip(why_no_parquet)
-    # Up to GCC 13, the leak checker can crash on the thread-local data of a loaded module.
-    pageboost.environment["ASAN_OPTIONS"] = "intercept_tls_get_addr=0"
-    return pageboost
-
-
 def numbers(rows=ROWS):
     """Three features, the second with missing values, and a label."""
     random = np.random.default_rng(0)

@@ -46,6 +46,7 @@ void add_source_tests(void);
 void add_layout_tests(void);
 void add_packer_tests(void);
 void add_arrow_tests(void);
+void add_batch_tests(void);
 void add_objective_tests(void);
 void add_metric_tests(void);
 void add_rank_tests(void);
