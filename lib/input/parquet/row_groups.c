@@ -155,7 +155,7 @@ static bool measure_groups(const struct pgb_row_groups *groups, struct open_file
         file->rows += size->rows;
     }
     return file->rows > 0 &&
-           file->rows / file->group_count * groups->column_count >= LEAST_GROUP_CELLS;
+           file->rows * groups->column_count >= file->group_count * LEAST_GROUP_CELLS;
 }
 
 /* Reads the footer of a file whose `bytes` are open. Returns false if the file should be streamed.

@@ -162,7 +162,7 @@ static pgb_status set_layout(const struct pgb_arrow *arrow, uint32_t column,
 {
     struct pgb_vector *vector = &arrow->typed.vectors[column];
     free(vector->dictionary);
-    *vector = (struct pgb_vector){0};
+    vector->dictionary = NULL;
     struct pgb_vector *entries = NULL;
     if (field->dictionary)
         PGB_TRY(PGB_NEW(entries, 1, error));

@@ -147,7 +147,7 @@ struct matrix {
     struct pgb_typed typed;
     struct pgb_file file; /* not open for a row-major array that is piped or compressed */
     char *block;          /* some rows, row- or column-major like the file */
-    size_t block_bytes;
+    size_t block_rows;
 };
 
 /* The reading of one block from `file`, on all threads. */
@@ -240,14 +240,13 @@ static pgb_status fit_block(struct matrix *matrix, pgb_error *error)
     const struct npy_layout *layout = &matrix->layout;
     const struct pgb_table *table = matrix->typed.table;
     const uint64_t batch_bytes = table->batch_capacity * row_bytes(layout);
-    const size_t bytes =
-        pgb_max(pgb_max(pgb_min(batch_bytes, table->grown_bytes), LEAST_BLOCK_BYTES),
-                pgb_max(row_bytes(layout), layout->header_bytes));
-    if (bytes == matrix->block_bytes)
+    const size_t bytes = pgb_max(pgb_min(batch_bytes, table->grown_bytes), LEAST_BLOCK_BYTES);
+    const size_t rows = pgb_max(1, bytes / pgb_max(row_bytes(layout), 1));
+    if (rows == matrix->block_rows)
         return PGB_OK;
     free(matrix->block);
-    matrix->block_bytes = bytes;
-    return PGB_NEW(matrix->block, bytes, error);
+    matrix->block_rows = rows;
+    return PGB_NEW(matrix->block, pgb_max(rows * row_bytes(layout), layout->header_bytes), error);
 }
 
 static pgb_status add_next_block(struct matrix *matrix, pgb_error *error)
@@ -255,7 +254,7 @@ static pgb_status add_next_block(struct matrix *matrix, pgb_error *error)
     const struct npy_layout *layout = &matrix->layout;
     const uint64_t first_row = matrix->typed.table->file_rows;
     PGB_TRY(fit_block(matrix, error));
-    const size_t rows = pgb_min(matrix->block_bytes / row_bytes(layout), layout->rows - first_row);
+    const size_t rows = pgb_min(matrix->block_rows, layout->rows - first_row);
     PGB_TRY(read_block(matrix, first_row, rows, error));
     if (layout->big_endian)
         swap_byte_order(matrix->block, rows * layout->columns, layout->value_bytes);
