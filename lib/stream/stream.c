@@ -149,6 +149,9 @@ void pgb_stream_grow_state(struct pgb_stream *stream, struct pgb_plan *plan, uns
 void pgb_stream_grow_caches(struct pgb_stream *stream, struct pgb_plan *plan, unsigned parts)
 {
     struct pgb_prefetcher *prefetcher = &stream->prefetcher;
+    /* A second staging buffer lets uploads overlap compute, which gains more than a cached page. */
+    if (stream->unpacker.staging_pages > 0)
+        pgb_plan_grow(plan, &stream->unpacker.staging_pages, PGB_MAX_STAGING_PAGES, parts);
     pgb_prefetcher_grow_caches(prefetcher, pgb_unpacked_bytes(prefetcher->file, stream->layout),
                                plan, parts);
 }
