@@ -129,8 +129,7 @@ uint64_t sort_bytes(pgb_backend *self, uint32_t sketches, uint32_t capacity)
     return (uint64_t)sketches * (capacity * sizeof(float) + 2 * sizeof(int)) + bytes;
 }
 
-/* This kernel and the next have one thread in a block, because each feature branches its own way.
- */
+/* A block has one thread, because each feature branches its own way. */
 __global__ void close_kernel(pgb_sketches all, int *starts, int *ends)
 {
     pgb_sketch *sketch = &all.items[blockIdx.x];
@@ -139,10 +138,28 @@ __global__ void close_kernel(pgb_sketches all, int *starts, int *ends)
     ends[blockIdx.x] = (int)(blockIdx.x * all.capacity + sketch->sampled);
 }
 
-__global__ void cut_kernel(pgb_sketches all, const float *sorted)
+/* A warp finds one feature's cuts. Where pgb_cut_sorted bisects, its lanes try WARP sizes of bin at
+ * once. The trials all write to `cuts`, and only the last call's result stays. */
+__global__ void cut_kernel(pgb_sketches all, const float *all_sorted)
 {
-    pgb_sketch_cut(&all.items[blockIdx.x], sorted + (size_t)blockIdx.x * all.capacity, all.max_bin,
-                   all.cuts + (size_t)blockIdx.x * all.max_bin);
+    const float *sorted = all_sorted + (size_t)blockIdx.x * all.capacity;
+    float *cuts = all.cuts + (size_t)blockIdx.x * all.max_bin;
+    const size_t count = all.items[blockIdx.x].sampled;
+    const uint32_t most_bins = all.max_bin - 1;
+    size_t too_little = 0;
+    size_t enough = pgb_ample_room(count, most_bins);
+    while (too_little + 1 < enough) {
+        const size_t room = too_little + 1 + (enough - too_little - 1) * lane() / WARP;
+        const bool fits = pgb_fill_bins(sorted, count, most_bins, room, cuts) > 0;
+        const unsigned failures = __popc(__ballot_sync(UINT32_MAX, !fits));
+        if (failures < WARP)
+            enough = __shfl_sync(UINT32_MAX, room, failures);
+        if (failures > 0)
+            too_little = __shfl_sync(UINT32_MAX, room, failures - 1);
+    }
+    __syncwarp();
+    if (lane() == 0 && count > 0)
+        all.items[blockIdx.x].bins = pgb_fill_bins(sorted, count, most_bins, enough, cuts);
 }
 
 void find_cuts(pgb_backend *self, const pgb_sketches *all)
@@ -155,7 +172,7 @@ void find_cuts(pgb_backend *self, const pgb_sketches *all)
     gpu.check(sort.run(nullptr, bytes, nullptr));
     if (gpu.failure == cudaSuccess)
         gpu.check(sort.run(sort.ends + sort.count, bytes, gpu.queues[PGB_COMPUTE]));
-    gpu.launch(cut_kernel, all->count, 1, 0, *all, sort.samples.Current());
+    gpu.launch(cut_kernel, all->count, WARP, 0, *all, sort.samples.Current());
 }
 
 } // namespace

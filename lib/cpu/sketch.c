@@ -59,7 +59,7 @@ static void cut_feature(void *context, size_t feature, unsigned worker)
     pgb_sketch_close(sketch);
     pgb_sort_values(sketch->sample, (float *)all->workspace + spare * all->capacity,
                     sketch->sampled);
-    pgb_sketch_cut(sketch, sketch->sample, all->max_bin, all->cuts + feature * all->max_bin);
+    pgb_sketch_cut(sketch, all->max_bin, all->cuts + feature * all->max_bin);
 }
 
 static void find_cuts(struct pgb_backend *self, const struct pgb_sketches *sketches)

@@ -191,8 +191,7 @@ static void finish_feature(const struct job *job, struct worker *worker, uint32_
     struct pgb_sketch *sketch = &worker->sketch;
     pgb_sketch_close(sketch);
     pgb_sort_values(sketch->sample, worker->spare, sketch->sampled);
-    pgb_sketch_cut(sketch, sketch->sample, job->schema->max_bin,
-                   pgb_schema_cuts(job->schema, feature));
+    pgb_sketch_cut(sketch, job->schema->max_bin, pgb_schema_cuts(job->schema, feature));
     pgb_set_bins(job->schema, job->spool, feature, sketch->bins);
 }
 

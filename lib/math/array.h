@@ -57,7 +57,7 @@ PGB_INLINE float pgb_element_value(pgb_element_type type, const uint8_t *place)
     case PGB_BFLOAT16:
         return pgb_bits_float((uint32_t)PGB_LOAD(uint16_t, place) << 16);
     case PGB_INT8:
-        return (int8_t)*place;
+        return (float)(int8_t)*place;
     case PGB_INT16:
         return PGB_LOAD(int16_t, place);
     case PGB_INT32:

@@ -168,6 +168,12 @@ PGB_INLINE uint16_t pgb_fill_bins(const float *values, size_t count, uint32_t mo
     }
 }
 
+/* Returns a `room` for pgb_fill_bins that is sure to be enough. */
+PGB_INLINE size_t pgb_ample_room(size_t count, uint32_t most_bins)
+{
+    return count <= most_bins ? 1 : (count + 1) * most_bins;
+}
+
 /* Divides sorted values into at most `most_bins` bins, writes each bin's lower bound to `cuts`, and
  * returns the number of bins. It minimizes the size of the largest bin that mixes different values,
  * so if there are enough bins, every distinct value gets its own. Larger bins never make more bins,
@@ -176,7 +182,7 @@ PGB_INLINE uint16_t pgb_cut_sorted(const float *values, size_t count, uint32_t m
                                    float *cuts)
 {
     size_t too_little = 0;
-    size_t enough = count <= most_bins ? 1 : (count + 1) * most_bins;
+    size_t enough = pgb_ample_room(count, most_bins);
     while (too_little + 1 < enough) {
         const size_t room = (too_little + enough) / 2;
         *(pgb_fill_bins(values, count, most_bins, room, cuts) ? &enough : &too_little) = room;
@@ -184,11 +190,11 @@ PGB_INLINE uint16_t pgb_cut_sorted(const float *values, size_t count, uint32_t m
     return pgb_fill_bins(values, count, most_bins, enough, cuts);
 }
 
-/* Finds the cuts of a closed sketch, whose sample is `sorted`. */
-PGB_INLINE void pgb_sketch_cut(struct pgb_sketch *sketch, const float *sorted, uint32_t max_bin,
-                               float *cuts)
+/* Finds the cuts of a closed sketch, whose sample has been sorted. */
+PGB_INLINE void pgb_sketch_cut(struct pgb_sketch *sketch, uint32_t max_bin, float *cuts)
 {
-    sketch->bins = sketch->sampled ? pgb_cut_sorted(sorted, sketch->sampled, max_bin - 1, cuts) : 0;
+    sketch->bins =
+        sketch->sampled ? pgb_cut_sorted(sketch->sample, sketch->sampled, max_bin - 1, cuts) : 0;
 }
 
 /* The sketches of some consecutive features, and the memory for turning them into cuts. */
