@@ -197,13 +197,16 @@ static bool rereads_files(const struct pgb_packing *packing)
     return packing->dense.rereads && !packing->is_in_place;
 }
 
-/* While files are read again, the steps that scan them work in the share of the values, so that
- * stays set aside. */
+/* While files are read again, the steps that scan them work in the share of the values, so the
+ * least that they need stays set aside. */
 pgb_status pgb_packing_spill(struct pgb_packing *packing, pgb_error *error)
 {
     if (packing->like)
         PGB_TRY(pgb_pagefile_spill(&packing->like->pagefile, error));
-    if (!rereads_files(packing)) {
+    if (rereads_files(packing)) {
+        packing->budget.value_bytes =
+            pgb_min(packing->budget.value_bytes, packing->budget.finishing_bytes);
+    } else {
         packing->budget.value_bytes = packing->dense.setup.host_bytes = 0;
         packing->dense.setup.reread = NULL;
         PGB_TRY(pgb_file_spill(&packing->dense.narrow.file, error));

@@ -161,6 +161,11 @@ static uint64_t spare_bytes(void *context)
     return pgb_packing_reader_bytes(context);
 }
 
+static pgb_status make_room(void *context, pgb_error *error)
+{
+    return pgb_packing_spill(context, error);
+}
+
 struct pgb_sink pgb_packing_sink(struct pgb_packing *packing)
 {
     return (struct pgb_sink){.begin = sink_begin,
@@ -170,6 +175,7 @@ struct pgb_sink pgb_packing_sink(struct pgb_packing *packing)
                              .fill_in = sink_fill_in,
                              .end = sink_end,
                              .spare_bytes = spare_bytes,
+                             .make_room = make_room,
                              .takes_arrays = true,
                              .context = packing};
 }

@@ -100,6 +100,9 @@ struct pgb_sink {
      * threads, long lines or a decompressor. Before the first batch the result may be too high. A
      * NULL callback means 0 bytes. */
     uint64_t (*spare_bytes)(void *context);
+    /* Called before a reader gives up for lack of memory, so that the sink may free some. May be
+     * NULL. */
+    pgb_status (*make_room)(void *context, pgb_error *error);
     bool takes_arrays; /* `take` accepts batches that have `features` in place of `values` */
     void *context;
 };
@@ -159,12 +162,16 @@ pgb_status pgb_read_source(const struct pgb_input *input, const pgb_source *sour
 pgb_status pgb_source_can_be_reread(const struct pgb_params *params, const pgb_source *source,
                                     bool *can_be_reread, pgb_error *error);
 
-/* Returns the bytes that a reader may use beyond PGB_INPUT_BYTES. This function and the next two
+/* Returns the bytes that a reader may use beyond PGB_INPUT_BYTES. This function and the next three
  * call the sink, so worker threads must not use them. */
 uint64_t pgb_input_spare_bytes(const struct pgb_input *input);
 
-/* Fails if `bytes` exceeds the spare memory. The message says that `what` (such as "the footer") of
- * the file `name` does not fit, and suggests a larger host budget. */
+/* Asks the sink to free memory, and sets `has_more` to whether more is then spare. */
+pgb_status pgb_input_make_room(const struct pgb_input *input, bool *has_more, pgb_error *error);
+
+/* Fails if `bytes` exceeds the spare memory, even once the sink has made room. The message says
+ * that `what` (such as "the footer") of the file `name` does not fit, and suggests a larger host
+ * budget. */
 pgb_status pgb_input_check_memory(const struct pgb_input *input, uint64_t bytes, const char *what,
                                   const char *name, pgb_error *error);
 

@@ -155,9 +155,20 @@ uint64_t pgb_input_spare_bytes(const struct pgb_input *input)
     return sink->spare_bytes ? sink->spare_bytes(sink->context) : 0;
 }
 
+pgb_status pgb_input_make_room(const struct pgb_input *input, bool *has_more, pgb_error *error)
+{
+    const uint64_t before = pgb_input_spare_bytes(input);
+    if (input->sink.make_room)
+        PGB_TRY(input->sink.make_room(input->sink.context, error));
+    *has_more = pgb_input_spare_bytes(input) > before;
+    return PGB_OK;
+}
+
 pgb_status pgb_input_check_memory(const struct pgb_input *input, uint64_t bytes, const char *what,
                                   const char *name, pgb_error *error)
 {
+    if (bytes > pgb_input_spare_bytes(input))
+        PGB_TRY(pgb_input_make_room(input, &(bool){false}, error));
     return bytes <= pgb_input_spare_bytes(input)
                ? PGB_OK
                : pgb_input_refuse_memory(input, bytes, what, name, error);

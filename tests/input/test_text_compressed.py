@@ -96,6 +96,12 @@ def test_a_window_is_refused_before_it_is_allocated(pageboost, header, before):
     assert "compression window of data, which takes 2G" in pageboost.finish(process, None).stderr
 
 
+def test_waiting_rows_give_way_to_a_window(pageboost, plain_model):
+    """Rows may take half of this budget, and the window needs more than the other half."""
+    Path("data").write_bytes(zstd_frame(TEXT, window_log=28))
+    assert pageboost.train(f"data {JOB} --host-memory 400M") == plain_model
+
+
 def test_the_smallest_budget_holds_a_usual_window(pageboost):
     Path("data").write_bytes(zstd_frame(TEXT, window_log=21))
     message = pageboost.refuses("pack data --label y --host-memory 1M -o out", "too small")

@@ -258,7 +258,8 @@ static pgb_status next_batch(struct reader *reader, struct ArrowArray *batch)
     return status_of(answer);
 }
 
-/* Reads the file from its start, and appends the rows that the table does not have yet. */
+/* Reads the file from its start, and appends the rows that the table does not have yet. If
+ * the decoder runs out of memory and the sink frees some, it starts again. */
 static pgb_status stream_rows(struct reader *reader, pgb_error *error)
 {
     struct pgb_table *table = reader->table;
@@ -267,8 +268,15 @@ static pgb_status stream_rows(struct reader *reader, pgb_error *error)
     for (;;) {
         struct ArrowArray batch = {0};
         const pgb_status status = next_batch(reader, &batch);
-        if (status == PGB_ERROR_MEMORY)
-            return refuse_budget(reader, error);
+        if (status == PGB_ERROR_MEMORY) {
+            bool has_more = false;
+            PGB_TRY(pgb_input_make_room(table->input, &has_more, error));
+            if (!has_more)
+                return refuse_budget(reader, error);
+            rows_to_skip = table->file_rows;
+            PGB_TRY(select_columns(reader, 0, reader->column_count, error));
+            continue;
+        }
         if (status != PGB_OK || !batch.release)
             return decoder_status(reader, status, error);
         if (reader->module)
