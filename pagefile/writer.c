@@ -18,7 +18,7 @@ static uint64_t buffer_bytes(uint64_t page_bytes, uint64_t columns)
                         PGB_SECTOR_BYTES);
 }
 
-/* Returns how many blocks' worth of memory holds a whole directory. */
+/* Returns the length of a `struct pgb_block` array that has room for a page's whole directory. */
 static uint64_t directory_room(uint64_t page_bytes, uint64_t columns)
 {
     const uint64_t counts_bytes = (PGB_FIRST_COLUMN_CHUNK + columns) * sizeof(uint32_t);

@@ -44,9 +44,7 @@ static pgb_status pack_tables(const pgb_params *params, const pgb_source *source
         .sink = pgb_packing_sink(&packing),
     };
     struct pgb_rereader rereader = {.packing = &packing, .input = &input, .source = source};
-    pgb_status status = pgb_rereader_attach(&rereader, error);
-    if (status == PGB_OK)
-        status = pgb_read_source(&input, source, error);
+    pgb_status status = pgb_rereader_start(&rereader, error);
     if (status == PGB_OK && packing.spool.rows == 0 && !may_be_empty)
         status = PGB_FAIL(error, PGB_ERROR_DATA, "%s%s no rows; check that the export finished",
                           pgb_source_title(source),
@@ -55,6 +53,7 @@ static pgb_status pack_tables(const pgb_params *params, const pgb_source *source
         status = pgb_packing_finish(&packing, file, error);
     data->packing_bytes = packing.budget.needed_bytes;
     pgb_packing_close(&packing);
+    pgb_rereader_close(&rereader);
     return status;
 }
 

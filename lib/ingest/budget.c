@@ -18,7 +18,7 @@ enum {
     LEAST_FINISHING_BYTES = 11 << 18,
     THREAD_BYTES = 1 << 18,
     /* The values in a block. Each block costs a few hand-overs between threads, or launches. */
-    LEAST_BLOCK_CELLS = 1 << 19,
+    LEAST_BLOCK_CELLS = 1 << 18,
     HOST_BLOCK_CELLS = 1 << 22,
     GPU_BLOCK_CELLS = 1 << 24,
     /* A thread bins this many values in about the time that a GPU takes to start. */
@@ -27,7 +27,7 @@ enum {
     MOST_SAMPLING_SCANS = 4,
 };
 
-#define READER_BYTES (64 * PGB_MIB)   /* a file reader has this before rows get any memory */
+#define READER_BYTES (64 * PGB_MIB)   /* a file reader has at least this before rows get any */
 #define CONTEXT_BYTES (256 * PGB_MIB) /* the host memory that a CUDA context may take */
 
 static uint64_t excess(uint64_t bytes, uint64_t over)
@@ -135,8 +135,8 @@ static uint64_t bytes_needed(const struct pgb_packing *packing, uint64_t budget_
            finishing_bytes(packing, budget_bytes) + scratch_memory_bytes(packing);
 }
 
-/* Returns a budget that is sure to work. A larger one gives a quarter of what seemed spare before
- * the first row to speed, so any need found since then counts four thirds. */
+/* Returns a budget that is sure to work. Of the memory that seems spare at the first row, a quarter
+ * is spent on speed and never returned. So a need that shows only later takes a third more. */
 static uint64_t budget_needed(const struct pgb_packing *packing, uint64_t budget_bytes)
 {
     const struct pgb_pack_budget *budget = &packing->budget;
@@ -197,21 +197,28 @@ static bool rereads_files(const struct pgb_packing *packing)
     return packing->dense.rereads && !packing->is_in_place;
 }
 
-/* While files are read again, the steps that scan them work in the share of the values, so the
- * least that they need stays set aside. */
-pgb_status pgb_packing_spill(struct pgb_packing *packing, pgb_error *error)
+/* Files that are read again have no values to spill. Their memory is kept for sampling the features
+ * and writing pages, which happen while the reader is at work, so only a part of it is given up. */
+static pgb_status spill(struct pgb_packing *packing, uint64_t kept_value_bytes, pgb_error *error)
 {
+    struct pgb_pack_budget *budget = &packing->budget;
     if (packing->like)
         PGB_TRY(pgb_pagefile_spill(&packing->like->pagefile, error));
     if (rereads_files(packing)) {
-        packing->budget.value_bytes =
-            pgb_min(packing->budget.value_bytes, packing->budget.finishing_bytes);
+        budget->value_bytes =
+            pgb_min(budget->value_bytes, pgb_max(kept_value_bytes, budget->finishing_bytes));
     } else {
-        packing->budget.value_bytes = packing->dense.setup.host_bytes = 0;
+        budget->value_bytes = packing->dense.setup.host_bytes = 0;
         packing->dense.setup.reread = NULL;
         PGB_TRY(pgb_file_spill(&packing->dense.narrow.file, error));
     }
     return pgb_spool_spill(&packing->spool, error);
+}
+
+/* With less memory for samples, files are read more often, so it is given up a third at a time. */
+pgb_status pgb_packing_make_room(struct pgb_packing *packing, pgb_error *error)
+{
+    return spill(packing, packing->budget.value_bytes / 3 * 2, error);
 }
 
 pgb_status pgb_packing_check_budget(struct pgb_packing *packing, pgb_error *error)
@@ -226,7 +233,7 @@ pgb_status pgb_packing_check_budget(struct pgb_packing *packing, pgb_error *erro
     if (fixed_bytes > budget->total_bytes)
         return refuse_budget(packing, error);
     if (fixed_bytes + set_aside_bytes(packing) + like_bytes(packing) > budget->total_bytes)
-        return pgb_packing_spill(packing, error);
+        return spill(packing, 0, error);
     return PGB_OK;
 }
 
@@ -284,7 +291,8 @@ static bool wants_gpu(const struct pgb_packing *packing, const struct pgb_batch 
                             : (double)pgb_max(packing->expected_rows, first->rows);
     const double cells = rows * packing->pagefile->schema.columns.feature_count;
     return !packing->sparse && pgb_is_single_process(params->comm) &&
-           spare_bytes(packing) / 4 >= CONTEXT_BYTES + 2 * least_dense_bytes(packing) &&
+           excess(spare_bytes(packing), packing->budget.reader_bytes) / 4 >=
+               CONTEXT_BYTES + 2 * least_dense_bytes(packing) &&
            (params->device >= 0 || cells >= (double)THREAD_CELLS * pgb_params_threads(params));
 }
 
@@ -315,8 +323,8 @@ static struct pgb_dense_setup choose_blocks(struct pgb_packing *packing)
 {
     struct pgb_pack_budget *budget = &packing->budget;
     const uint64_t spare = spare_bytes(packing) + budget->extra_bytes;
-    const uint64_t host_room =
-        least_dense_bytes(packing) + excess(excess(spare, READER_BYTES) / 4, budget->extra_bytes);
+    const uint64_t host_room = least_dense_bytes(packing) +
+                               excess(excess(spare, budget->reader_bytes) / 4, budget->extra_bytes);
     uint64_t cells = packing->is_on_gpu ? GPU_BLOCK_CELLS : HOST_BLOCK_CELLS;
     struct pgb_dense_setup setup = dense_setup(packing, cells);
     while (cells > LEAST_BLOCK_CELLS &&
@@ -340,7 +348,8 @@ static uint64_t other_sets_bytes(const struct pgb_packing *packing)
 /* Returns the memory in which rows may wait. */
 static uint64_t row_memory_bytes(const struct pgb_packing *packing)
 {
-    const uint64_t kept = other_sets_bytes(packing) + (packing->is_from_memory ? 0 : READER_BYTES);
+    const uint64_t kept =
+        other_sets_bytes(packing) + (packing->is_from_memory ? 0 : packing->budget.reader_bytes);
     return excess(spare_bytes(packing), kept) / 2;
 }
 
@@ -355,7 +364,7 @@ static pgb_status open_dense_storage(struct pgb_packing *packing, pgb_error *err
     const struct pgb_columns *columns = &packing->pagefile->schema.columns;
     struct pgb_pack_budget *budget = &packing->budget;
     struct pgb_dense_setup setup = choose_blocks(packing);
-    /* The labels get the share that they would need beside values of one byte. */
+    /* Labels and values divide the memory by their bytes in a row, counting one for a value. */
     const uint64_t bytes = row_memory_bytes(packing);
     const uint64_t row_bytes = pgb_spool_row_bytes(columns);
     const uint64_t array_bytes =
@@ -380,6 +389,7 @@ pgb_status pgb_packing_open_storage(struct pgb_packing *packing, const struct pg
     const struct pgb_columns *columns = &packing->pagefile->schema.columns;
     packing->sparse = first->row_starts && !columns->absent_is_zero;
     packing->budget.total_bytes = pgb_params_host_budget(params);
+    packing->budget.reader_bytes = pgb_max(READER_BYTES, 2 * first->decoder_bytes);
     PGB_TRY(pgb_packing_check_budget(packing, error));
     packing->budget.scratch_in_memory = pgb_scratch_is_in_memory(params->text.scratch);
     const uint64_t threads =

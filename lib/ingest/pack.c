@@ -163,7 +163,7 @@ static uint64_t spare_bytes(void *context)
 
 static pgb_status make_room(void *context, pgb_error *error)
 {
-    return pgb_packing_spill(context, error);
+    return pgb_packing_make_room(context, error);
 }
 
 struct pgb_sink pgb_packing_sink(struct pgb_packing *packing)

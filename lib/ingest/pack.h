@@ -11,6 +11,7 @@ struct pgb_pack_budget {
     uint64_t first_needed_bytes; /* `needed_bytes` as estimated before the first row */
     uint64_t needed_bytes;       /* the peak memory with one thread; rises as rows show more */
     uint64_t finishing_bytes; /* the part of `needed_bytes` that is used only after the last row */
+    uint64_t reader_bytes;    /* left to a file reader, before any is taken for speed or rows */
     uint64_t extra_bytes;     /* taken for speed: larger blocks, and a GPU's context */
     uint64_t value_bytes;     /* set aside for a dense table's values */
     uint64_t gpu_bytes;       /* the GPU's budget */
@@ -79,7 +80,7 @@ pgb_status pgb_packing_check_budget(struct pgb_packing *packing, pgb_error *erro
 uint64_t pgb_packing_reader_bytes(const struct pgb_packing *packing);
 
 /* Moves the rows that wait in host memory to scratch, which leaves more for a file reader. */
-pgb_status pgb_packing_spill(struct pgb_packing *packing, pgb_error *error);
+pgb_status pgb_packing_make_room(struct pgb_packing *packing, pgb_error *error);
 
 /* These run a step that follows the last row, in the memory that is free by then. */
 pgb_status pgb_packing_choose_cuts(struct pgb_packing *packing, pgb_error *error);

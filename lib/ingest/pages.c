@@ -93,8 +93,8 @@ static pgb_status begin_page(struct job *job, uint64_t first_row, pgb_error *err
 static pgb_status end_page(struct job *job, pgb_error *error)
 {
     const struct pgb_spool *spool = job->spool;
-    struct pgb_pool *pool =
-        job->writer.slot_count == 1 ? spool->pool : NULL; /* or cores are busy */
+    /* A writer with several slots keeps the cores busy with earlier pages, so use one thread. */
+    struct pgb_pool *pool = job->writer.slot_count == 1 ? spool->pool : NULL;
     pgb_pool_run(pool, pgb_divide_up(job->page.rows, TASK_ROWS), fill_sections, job);
     for (unsigned thread = 0; thread < pgb_pool_size(spool->pool); thread++)
         PGB_TRY(pgb_report_failure(&job->failures[thread], error));

@@ -15,23 +15,18 @@ static pgb_status hash_file(const char *path, uint64_t *stamps, pgb_error *error
     return PGB_OK;
 }
 
-static pgb_status hash_files(const pgb_source *source, uint64_t *stamps, pgb_error *error)
+static pgb_status hash_files(const struct pgb_files *files, uint64_t *stamps, pgb_error *error)
 {
-    struct pgb_files files = {0};
-    pgb_status status = PGB_OK;
     *stamps = 0;
-    for (size_t i = 0; status == PGB_OK && i < source->path_count; i++)
-        status = pgb_files_add(&files, source->paths[i], error);
-    for (size_t i = 0; status == PGB_OK && i < files.count; i++)
-        status = hash_file(files.items[i].path, stamps, error);
-    pgb_files_close(&files);
-    return status;
+    for (size_t i = 0; i < files->count; i++)
+        PGB_TRY(hash_file(files->items[i].path, stamps, error));
+    return PGB_OK;
 }
 
 static pgb_status check_unchanged(const struct pgb_rereader *rereader, pgb_error *error)
 {
     uint64_t stamps = 0;
-    PGB_TRY(hash_files(rereader->source, &stamps, error));
+    PGB_TRY(hash_files(&rereader->files, &stamps, error));
     return stamps == rereader->stamps ? PGB_OK : PGB_FAIL(error, PGB_ERROR_DATA, PGB_CHANGED_DATA);
 }
 
@@ -62,18 +57,25 @@ static pgb_status read_again(void *context, pgb_error *error)
                                    .takes_arrays = true,
                                    .context = rereader->packing};
     PGB_TRY(check_unchanged(rereader, error));
-    PGB_TRY(pgb_read_source(&input, rereader->source, error));
+    PGB_TRY(pgb_read_listed(&input, rereader->source, &rereader->files, error));
     return check_unchanged(rereader, error);
 }
 
-pgb_status pgb_rereader_attach(struct pgb_rereader *rereader, pgb_error *error)
+pgb_status pgb_rereader_start(struct pgb_rereader *rereader, pgb_error *error)
 {
+    struct pgb_files *files = &rereader->files;
     bool can_be_reread = false;
-    PGB_TRY(
-        pgb_source_can_be_reread(rereader->input->params, rereader->source, &can_be_reread, error));
-    if (!can_be_reread)
-        return PGB_OK;
-    rereader->packing->reread = read_again;
-    rereader->packing->reread_context = rereader;
-    return hash_files(rereader->source, &rereader->stamps, error);
+    PGB_TRY(pgb_list_source(rereader->source, files, error));
+    PGB_TRY(pgb_files_can_be_reread(rereader->input->params, files, &can_be_reread, error));
+    if (can_be_reread) {
+        rereader->packing->reread = read_again;
+        rereader->packing->reread_context = rereader;
+        PGB_TRY(hash_files(files, &rereader->stamps, error));
+    }
+    return pgb_read_listed(rereader->input, rereader->source, files, error);
+}
+
+void pgb_rereader_close(struct pgb_rereader *rereader)
+{
+    pgb_files_close(&rereader->files);
 }

@@ -164,6 +164,7 @@ static pgb_status send_batch(struct pgb_table *table, pgb_error *error)
         pgb_count_known_cells(categories, batch, table->views);
     pgb_group_ids_copy_to_batch(&table->reader.group_ids, batch);
     batch->fraction_read = pgb_table_fraction_read(table);
+    batch->decoder_bytes = table->decoder_bytes;
     table->has_sent = true;
     const pgb_status status = input->sink.take(input->sink.context, batch, error);
     view_own_columns(table);

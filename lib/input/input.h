@@ -57,7 +57,8 @@ struct pgb_batch {
     bool counts_rows; /* `lines` holds row numbers of a binary format (from 1), not line numbers */
     const char *source;
     uint32_t label_position;
-    double fraction_read; /* of the whole source, with this batch; 0 if unknown */
+    double fraction_read;   /* of the whole source, with this batch; 0 if unknown */
+    uint64_t decoder_bytes; /* the spare memory that the file's decoder needs; 0 if unknown */
 };
 
 /* A cell such as NA is a missing value in a numeric column but a category in a text column, and it
@@ -100,8 +101,8 @@ struct pgb_sink {
      * threads, long lines or a decompressor. Before the first batch the result may be too high. A
      * NULL callback means 0 bytes. */
     uint64_t (*spare_bytes)(void *context);
-    /* Called before a reader gives up for lack of memory, so that the sink may free some. May be
-     * NULL. */
+    /* Called before a reader gives up for lack of memory, so that the sink may free some. It is
+     * called again for as long as that helps. May be NULL. */
     pgb_status (*make_room)(void *context, pgb_error *error);
     bool takes_arrays; /* `take` accepts batches that have `features` in place of `values` */
     void *context;
@@ -155,12 +156,19 @@ const char *pgb_source_title(const pgb_source *source);
 pgb_status pgb_read_source(const struct pgb_input *input, const pgb_source *source,
                            pgb_error *error);
 
-/* Finds out whether pgb_read_source may be called again for this source. It may for regular Parquet
- * and .npy files that are not inside gzip or zstd, unless the caller's Parquet decoder lacks
- * `locate`. While the files are unchanged, each reading gives the same values and category codes,
- * though perhaps in other batches. It also logs the same notes again. */
-pgb_status pgb_source_can_be_reread(const struct pgb_params *params, const pgb_source *source,
-                                    bool *can_be_reread, pgb_error *error);
+/* The two steps of pgb_read_source. A list that is read again leaves out any files that have come
+ * to its folders since. An Arrow stream has no files. */
+struct pgb_files;
+pgb_status pgb_list_source(const pgb_source *source, struct pgb_files *files, pgb_error *error);
+pgb_status pgb_read_listed(const struct pgb_input *input, const pgb_source *source,
+                           const struct pgb_files *files, pgb_error *error);
+
+/* Finds out whether these files may be read more than once. Regular Parquet and .npy files may, if
+ * they are not inside gzip or zstd, unless the caller's Parquet decoder lacks `locate`. While the
+ * files are unchanged, each reading gives the same values and category codes, though perhaps in
+ * other batches. It also logs the same notes again. */
+pgb_status pgb_files_can_be_reread(const struct pgb_params *params, const struct pgb_files *files,
+                                   bool *can_be_reread, pgb_error *error);
 
 /* Returns the bytes that a reader may use beyond PGB_INPUT_BYTES. This function and the next three
  * call the sink, so worker threads must not use them. */

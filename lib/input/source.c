@@ -167,8 +167,8 @@ pgb_status pgb_input_make_room(const struct pgb_input *input, bool *has_more, pg
 pgb_status pgb_input_check_memory(const struct pgb_input *input, uint64_t bytes, const char *what,
                                   const char *name, pgb_error *error)
 {
-    if (bytes > pgb_input_spare_bytes(input))
-        PGB_TRY(pgb_input_make_room(input, &(bool){false}, error));
+    for (bool has_more = true; has_more && bytes > pgb_input_spare_bytes(input);)
+        PGB_TRY(pgb_input_make_room(input, &has_more, error));
     return bytes <= pgb_input_spare_bytes(input)
                ? PGB_OK
                : pgb_input_refuse_memory(input, bytes, what, name, error);
@@ -346,13 +346,9 @@ static uint64_t total_bytes(const struct pgb_files *files)
     return bytes;
 }
 
-/* Lists the source's files in `files` and reads each. The table keeps pointers to the file names
- * for messages, so the caller frees `files` after closing the table. */
-static pgb_status read_files(struct pgb_table *table, const pgb_source *source,
-                             struct pgb_files *files, pgb_error *error)
+static pgb_status read_files(struct pgb_table *table, const struct pgb_files *files,
+                             pgb_error *error)
 {
-    for (size_t i = 0; i < source->path_count; i++)
-        PGB_TRY(pgb_files_add(files, source->paths[i], error));
     const struct pgb_input *input = table->input;
     table->files = files;
     table->progress.source_bytes = total_bytes(files);
@@ -404,28 +400,39 @@ static pgb_status check_rereadable(const struct pgb_params *params, const char *
     return PGB_OK;
 }
 
-pgb_status pgb_source_can_be_reread(const struct pgb_params *params, const pgb_source *source,
-                                    bool *can_be_reread, pgb_error *error)
+pgb_status pgb_files_can_be_reread(const struct pgb_params *params, const struct pgb_files *files,
+                                   bool *can_be_reread, pgb_error *error)
 {
-    struct pgb_files files = {0};
-    pgb_status status = PGB_OK;
-    for (size_t i = 0; status == PGB_OK && i < source->path_count; i++)
-        status = pgb_files_find(&files, source->paths[i], error);
-    *can_be_reread = status == PGB_OK && files.count > 0;
-    for (size_t i = 0; *can_be_reread && i < files.count; i++)
-        status = check_rereadable(params, files.items[i].path, can_be_reread, error);
-    pgb_files_close(&files);
+    *can_be_reread = files->count > 0;
+    for (size_t i = 0; *can_be_reread && i < files->count; i++)
+        PGB_TRY(check_rereadable(params, files->items[i].path, can_be_reread, error));
+    return PGB_OK;
+}
+
+pgb_status pgb_list_source(const pgb_source *source, struct pgb_files *files, pgb_error *error)
+{
+    for (size_t i = 0; i < source->path_count; i++)
+        PGB_TRY(pgb_files_add(files, source->paths[i], error));
+    return PGB_OK;
+}
+
+pgb_status pgb_read_listed(const struct pgb_input *input, const pgb_source *source,
+                           const struct pgb_files *files, pgb_error *error)
+{
+    struct pgb_table table = {.input = input};
+    const pgb_status status =
+        source->arrow ? read_stream(&table, source, error) : read_files(&table, files, error);
+    pgb_table_close(&table);
     return status;
 }
 
 pgb_status pgb_read_source(const struct pgb_input *input, const pgb_source *source,
                            pgb_error *error)
 {
-    struct pgb_table table = {.input = input};
     struct pgb_files files = {0};
-    const pgb_status status = source->arrow ? read_stream(&table, source, error)
-                                            : read_files(&table, source, &files, error);
-    pgb_table_close(&table);
+    pgb_status status = pgb_list_source(source, &files, error);
+    if (status == PGB_OK)
+        status = pgb_read_listed(input, source, &files, error);
     pgb_files_close(&files);
     return status;
 }

@@ -8,6 +8,7 @@ import importlib
 import math
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -67,12 +68,15 @@ def _offers_dlpack(data: Any) -> bool:
 
 
 def is_array(data: Any) -> bool:
-    """Whether `data` is an array on a GPU. A cuDF column of text or categories is not."""
-    if _offers_dlpack(data):
-        return data.__dlpack_device__()[0] in DLPACK_GPUS
+    """Whether `data` is an array on a GPU.
+
+    A cuDF column of text or categories is not, nor is a JAX array that spans several devices.
+    """
     try:
+        if _offers_dlpack(data):
+            return data.__dlpack_device__()[0] in DLPACK_GPUS
         return hasattr(data, "__cuda_array_interface__")
-    except (TypeError, NotImplementedError):
+    except (TypeError, NotImplementedError, BufferError, ValueError):
         return False
 
 
@@ -85,7 +89,10 @@ def _from_dlpack(data: Any) -> GpuArray:
     releases the tensor when it is collected.
     """
     untracked = data.detach() if getattr(data, "requires_grad", False) else data
-    capsule = untracked.__dlpack__(stream=DEFAULT_STREAM)
+    # PyTorch exports only tensors of the current device.
+    is_torch = _library_of(data) == "torch"
+    with sys.modules["torch"].cuda.device(data.device) if is_torch else nullcontext():
+        capsule = untracked.__dlpack__(stream=DEFAULT_STREAM)
     tensor = _tensor_in(capsule, b"dltensor").contents
     shape, size = tuple(tensor.shape[: tensor.ndim]), tensor.bits // 8
     kind = f"{DLPACK_KINDS.get(tensor.code, 'unknown')}{tensor.bits}"

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _api
-from ._arrays import is_read_in_place, is_text, row_batch, slices
+from ._arrays import floats, is_read_in_place, is_text, row_batch, slices
 from ._calls import Handle, Job, encode
 from ._errors import DataError
-from ._inputs import Input, Piece
+from ._inputs import Input, Piece, is_sparse
 from ._tables import is_missing
 
 SLICE_CELLS = 1 << 18
@@ -83,6 +83,13 @@ def _split(piece: Piece, names_classes: bool) -> Iterator[Piece]:
     return (piece.rows(first, step).fetched() for first in range(0, len(piece), step))
 
 
+def _as_floats(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """Converts NumPy pieces to float32 rows, since a table that began as sparse takes no views."""
+    for piece in slices(pieces, SLICE_CELLS):
+        is_numpy = isinstance(piece.data, np.ndarray)
+        yield Piece(floats(piece.data, "the data"), piece.arrays) if is_numpy else piece
+
+
 def pack_arrays(
     job: Job,
     given: Input,
@@ -113,7 +120,8 @@ def pack_arrays(
         # A generator may reuse its arrays, but a single matrix outlives this call.
         if given.rows is not None and is_read_in_place(first.data):
             job.call("pgb_packer_read_in_place", packer, given.rows)
-        for piece in (part for whole in given.pieces for part in _split(whole, bool(classes))):
+        pieces = _as_floats(given.pieces) if is_sparse(first.data) else given.pieces
+        for piece in (part for whole in pieces for part in _split(whole, bool(classes))):
             arrays = dict(piece.arrays)
             if classes:
                 labels = arrays["label"]

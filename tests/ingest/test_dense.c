@@ -265,6 +265,26 @@ START_TEST(a_file_that_changes_between_readings_is_refused)
 }
 END_TEST
 
+static void add_file_while_finding_cuts(void *context, const pgb_pack_progress *progress)
+{
+    if (strcmp(progress->step, "finding cuts") == 0)
+        write_npy("parts/late.npy", 10);
+}
+
+START_TEST(a_file_that_arrives_between_readings_is_left_out)
+{
+    ck_assert_int_eq(mkdir("parts", 0700), 0);
+    write_npy("parts/data.npy", 700000);
+    pgb_params *params = params_of("label=0 scratch=. host_memory=100M device=cpu");
+    MUST(pgb_pack(params, ONE_FILE("parts"), "wanted.pgb", &error));
+    pgb_params_set_pack_progress(params, add_file_while_finding_cuts, NULL);
+    MUST(pgb_pack(params, ONE_FILE("parts"), "got.pgb", &error));
+    ck_assert_int_eq(access("parts/late.npy", F_OK), 0);
+    ck_assert(same_files("wanted.pgb", "got.pgb"));
+    pgb_params_free(params);
+}
+END_TEST
+
 /* The smallest budget has no room for pages in memory, so they go to scratch. */
 START_TEST(pages_in_memory_move_to_scratch_for_a_job_that_needs_the_room)
 {
@@ -296,5 +316,6 @@ void add_dense_tests(void)
     on_gpu(host_memory_that_claims_to_be_on_a_gpu_is_refused);
     once(narrowed_columns_are_small_and_exact);
     once(a_file_that_changes_between_readings_is_refused);
+    once(a_file_that_arrives_between_readings_is_left_out);
     once(pages_in_memory_move_to_scratch_for_a_job_that_needs_the_room);
 }

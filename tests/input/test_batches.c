@@ -142,7 +142,10 @@ static bool can_be_reread(const pgb_params *params, const char *first, const cha
 {
     const pgb_source source = {sizeof source, (const char *[]){first, second}, 2, NULL};
     bool answer = false;
-    MUST(pgb_source_can_be_reread(params, &source, &answer, &error));
+    struct pgb_files files = {0};
+    MUST(pgb_list_source(&source, &files, &error));
+    MUST(pgb_files_can_be_reread(params, &files, &answer, &error));
+    pgb_files_close(&files);
     return answer;
 }
 
@@ -178,11 +181,8 @@ START_TEST(only_plain_binary_files_can_be_reread)
     ck_assert(!can_be_reread(params, "plain.npy", "table.parquet"));
 
     bool answer = true;
-    struct stream stream = {.fields = {{"y", "f", NULL}}};
-    const pgb_source source = source_of(&stream);
-    MUST(pgb_source_can_be_reread(params, &source, &answer, &error));
+    MUST(pgb_files_can_be_reread(params, &(struct pgb_files){0}, &answer, &error));
     ck_assert(!answer);
-    close_stream(&stream);
     pgb_params_free(params);
 }
 END_TEST

@@ -404,3 +404,14 @@ def test_parquet_and_npy_stay_in_the_budget(parquet):
     assert peak_bytes(parquet, f"pack large.npy {pack} 24M") <= start_up + 24 * MIB
     for path in parquet.folder.iterdir():
         path.unlink()
+
+
+@pytest.mark.unsanitized
+def test_large_parquet_pages_get_the_budget_before_larger_blocks_do(parquet):
+    """The decoder takes over 100M here, which is nearly all of the budget."""
+    columns = np.random.default_rng(0).random((26, 600_000), np.float32)
+    table = pa.table({f"x{i}": column for i, column in enumerate(columns)})
+    pq.write_table(table, "large.parquet", data_page_size=8 * MIB, max_rows_per_page=len(table))
+    parquet("pack large.parquet --label 0 --page-size 1M --host-memory 120M -o data.pgb")
+    for path in parquet.folder.iterdir():
+        path.unlink()

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import scipy.sparse
 from samples import SMALL, matrix, run_python, trees
 
 import pageboost
@@ -25,6 +26,32 @@ def test_any_type_and_layout_is_its_float32_copy(kind, device):
     for rows in [x, np.asfortranarray(x), padded[::-2, ::-3], unaligned]:
         assert trees(pageboost.train(params, (rows, y))) == trees(wanted)
         np.testing.assert_array_equal(wanted.predict(rows), wanted.predict(x.astype(np.float32)))
+
+
+@pytest.mark.parametrize("convert", [np.float64, np.asfortranarray])
+def test_any_dense_batch_may_follow_a_sparse_one(convert):
+    x, y = matrix(500)
+    x = np.nan_to_num(x) + 100
+    mixed = [(scipy.sparse.csr_array(x[:200]), y[:200]), (convert(x[200:]), y[200:])]
+    assert trees(pageboost.train(SMALL, mixed)) == trees(pageboost.train(SMALL, (x, y)))
+
+
+def test_an_array_without_one_device_is_read_through_numpy():
+    class Sharded:
+        """Refuses DLPack, as a JAX array on several devices does."""
+
+        def __init__(self, array):
+            self.array = array
+
+        def __dlpack_device__(self):
+            raise BufferError
+
+        def __array__(self, dtype=None, copy=None):
+            return self.array
+
+    x, y = matrix(500)
+    got = pageboost.train(SMALL, Sharded(x), label=Sharded(y))
+    assert trees(got) == trees(pageboost.train(SMALL, (x, y)))
 
 
 def test_a_matrix_is_not_converted_in_python():
