@@ -73,7 +73,7 @@ PGB_INLINE float pgb_element_value(pgb_element_type type, const uint8_t *place)
     case PGB_UINT64:
         return (float)(double)PGB_LOAD(uint64_t, place);
     default:
-        return *place != 0;
+        return *place ? 1.0F : 0.0F;
     }
 }
 

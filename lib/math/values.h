@@ -147,7 +147,7 @@ PGB_INLINE uint16_t pgb_stored_code(const uint8_t *column, uint32_t bits, uint32
 {
     const uint64_t first_bit = (uint64_t)index * bits;
     uint32_t code = 0;
-    for (uint32_t byte = 0; 8 * byte < first_bit % 8 + bits; byte++)
+    for (uint32_t byte = 0; 8 * byte < (uint32_t)(first_bit % 8) + bits; byte++)
         code |= (uint32_t)column[first_bit / 8 + byte] << 8 * byte;
     return (uint16_t)(code >> first_bit % 8 & ((1U << bits) - 1));
 }

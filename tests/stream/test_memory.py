@@ -208,7 +208,12 @@ def test_a_table_that_is_packed_to_a_tmpfs_is_in_the_plan(large, tmpfs):
     job = "part.csv --label y"
     buffers = {item["name"]: item for item in large.plan(f"{job} {tmpfs}")["buffers"]}
     assert buffers["packed table"]["host_bytes"] > PART_ROWS * 100
-    assert "packed table" not in large(f"plan {job}").stdout
+
+
+def test_a_packed_table_is_in_the_plan_only_if_it_stays_in_memory(large):
+    job = f"--label y --host-memory {BUDGET}"
+    assert "packed table" in large(f"plan part.csv {job}").stdout
+    assert "packed table" not in large(f"plan {'part.csv ' * 6} {job}").stdout
 
 
 def test_a_model_is_not_moved_to_a_tmpfs(pageboost, tmpfs):

@@ -18,6 +18,7 @@ struct prefix {
 struct operation {
     void (*perform)(const struct operation *op); /* NULL for a wait on `awaited` */
     struct prefix awaited;
+    struct pgb_backend *backend;
 
     void *to;
     const void *from;
@@ -57,7 +58,6 @@ static bool has_failed;
 /* New device memory is filled with this, because a GPU's memory does not start zeroed. */
 static const uint8_t JUNK[] = {0xa5, 0xa5, 0xa5, 0xa5};
 
-static struct pgb_backend *cpu;
 static struct pgb_backend_ops real;
 static struct {
     uintptr_t start, end;
@@ -243,12 +243,13 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
     static void perform_##name(const struct operation *op)                                         \
     {                                                                                              \
         if (!has_failed)                                                                           \
-            real.name(cpu, SPREAD arguments);                                                      \
+            real.name(op->backend, SPREAD arguments);                                              \
     }                                                                                              \
     static void defer_##name(struct pgb_backend *self, SPREAD parameters)                          \
     {                                                                                              \
         if (!fails_now())                                                                          \
-            enqueue(PGB_COMPUTE, (struct operation){perform_##name, SPREAD fields});               \
+            enqueue(PGB_COMPUTE,                                                                   \
+                    (struct operation){perform_##name, .backend = self, SPREAD fields});           \
     }
 #define INSTALL(name, ...) backend->ops.name = defer_##name;
 
@@ -256,7 +257,6 @@ KERNELS(DEFINE)
 
 void defer_queues(struct pgb_backend *backend)
 {
-    cpu = backend;
     real = backend->ops;
     allocation_count = 0;
     has_failed = false;
