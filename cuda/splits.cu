@@ -43,18 +43,46 @@ __global__ void subtract_kernel(pgb_histograms histograms)
     parent = pgb_sum_subtract(parent, pgb_histogram(&histograms, task.slot)[thread_number()]);
 }
 
+/* Adds up `sum` over the lanes whose numbers are equal modulo `period`, a power of two. */
+__device__ pgb_sum warp_sum(pgb_sum sum, unsigned period)
+{
+    for (unsigned other = period; other < WARP; other *= 2)
+        sum = pgb_sum_add(sum, {__shfl_xor_sync(ALL_LANES, sum.gradient, other),
+                                __shfl_xor_sync(ALL_LANES, sum.hessian, other)});
+    return sum;
+}
+
+__device__ bool shares_byte(pgb_field field)
+{
+    return field.bits > 0 && field.bits < 8;
+}
+
+/* Returns the sum of bin `first + lane()`, or 0 past the last bin. The whole warp must call it. If
+ * the feature shares its byte, each code is spread over many of that byte's 256 sums, so the lanes
+ * divide those among them. */
+__device__ pgb_sum lane_bin_sum(pgb_node_sums sums, pgb_field field, uint32_t first)
+{
+    const uint32_t bin = first + lane();
+    if (!shares_byte(field))
+        return bin < field.bins ? pgb_code_sum(sums, field, bin) : pgb_sum{};
+    const unsigned codes = 1U << field.bits;
+    const pgb_sum part =
+        pgb_partial_code_sum(sums, field, lane() % codes, lane() / codes, WARP / codes);
+    const pgb_sum sum = warp_sum(part, codes);
+    return bin < field.bins ? sum : pgb_sum{};
+}
+
 /* Returns the sum of the rows in which a feature is missing. The whole warp must call it. */
 __device__ pgb_sum missing_sum(pgb_node_sums sums, pgb_field field, pgb_sum total)
 {
+    if (shares_byte(field) && field.has_missing)
+        return warp_sum(pgb_partial_code_sum(sums, field, field.bins, lane(), WARP), 1);
     if (field.bits)
         return pgb_packed_missing_sum(sums, field);
     pgb_sum present{};
     for (uint32_t bin = lane(); bin < field.bins; bin += WARP)
         present = pgb_sum_add(present, pgb_code_sum(sums, field, bin));
-    for (unsigned other = 1; other < WARP; other *= 2)
-        present = pgb_sum_add(present, {__shfl_xor_sync(ALL_LANES, present.gradient, other),
-                                        __shfl_xor_sync(ALL_LANES, present.hessian, other)});
-    return pgb_sum_subtract(total, present);
+    return pgb_sum_subtract(total, warp_sum(present, 1));
 }
 
 /* Tries each threshold of a numeric feature. The warp takes prefix sums of 32 bins at a time, and
@@ -67,7 +95,7 @@ __device__ void search_cuts(pgb_search &search, const pgb_split_rule &rule, pgb_
     pgb_sum before{};
     for (uint32_t first = 0; first < field.bins; first += WARP) {
         const uint32_t bin = first + lane();
-        const pgb_sum own = bin < field.bins ? pgb_code_sum(sums, field, bin) : pgb_sum{};
+        const pgb_sum own = lane_bin_sum(sums, field, first);
         pgb_sum below;
         pgb_sum all;
         Scan(storage[threadIdx.x / WARP]).ExclusiveScan(own, below, before, Add{}, all);
@@ -124,9 +152,11 @@ __device__ void search_categories(pgb_search &search, const pgb_split_rule &rule
                                   pgb_node_sums sums, pgb_field field)
 {
     if (pgb_splits_one_hot(&rule, field)) {
-        for (uint32_t category = lane(); category < field.bins; category += WARP)
-            pgb_search_set(&search, &rule, PGB_ONE_GOES_RIGHT, category,
-                           pgb_code_sum(sums, field, category));
+        for (uint32_t first = 0; first < field.bins; first += WARP) {
+            const pgb_sum own = lane_bin_sum(sums, field, first);
+            if (first + lane() < field.bins)
+                pgb_search_set(&search, &rule, PGB_ONE_GOES_RIGHT, first + lane(), own);
+        }
     } else {
         search_sorted_categories(search, rule, sums, field, PGB_LOWEST_GO_RIGHT);
         search_sorted_categories(search, rule, sums, field, PGB_HIGHEST_GO_RIGHT);
