@@ -57,7 +57,8 @@ struct FeatureGroup {
     }
 };
 
-/* Loads 16 bytes of a row. Any past the group's end are counted, then dropped when flushed. */
+/* Loads 16 bytes of a row. Some may lie past the end of the feature group. Those go into the shared
+ * counters like the others, but FeatureGroup::add keeps them out of the histogram. */
 template <bool ALIGNED> __device__ uint4 load_half(const uint8_t *bytes, unsigned available)
 {
     if (ALIGNED)
@@ -101,7 +102,7 @@ __device__ void add_row(const FeatureGroup &group, uint32_t *own, size_t row)
         uint32_t *counter = &own[value * BANKS + bank];
         const uint32_t gradient = atomicAdd(counter, (uint32_t)pair.gradient);
         const uint32_t hessian = atomicAdd(counter + PLANE_COUNTERS, (uint32_t)pair.hessian);
-        /* Carries are rare, so a branch is faster than recording them in a mask. */
+        /* A 32-bit counter seldom wraps, so this branch is seldom taken. */
         if (wraps(gradient, pair.gradient) || wraps(hessian, pair.hessian)) {
             if (wraps(gradient, pair.gradient))
                 group.add(bank, value, 0, carry_of(pair.gradient));

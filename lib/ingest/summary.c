@@ -203,8 +203,8 @@ static pgb_status sum_ranks(const struct pgb_spool *spool, const uint32_t *ranks
     return PGB_OK;
 }
 
-/* Records class number `rank` as an example label. Messages identify it by the class's name,
- * because the line of its first row is not known. */
+/* Records the class with index `rank` in sorted order, as a label for error messages to quote. They
+ * give the class's name, because the line of its first row is not known. */
 static void record_class(struct pgb_label_example *example, const struct pgb_levels *levels,
                          uint32_t rank)
 {

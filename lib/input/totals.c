@@ -71,7 +71,7 @@ void pgb_totals_add(struct pgb_totals *totals, const struct pgb_batch *batch)
  * also be clearly larger than every other label. */
 static bool ends_in_total(const struct pgb_totals *totals)
 {
-    /* The tolerance allows for rows and total rounded separately, and for rounding to floats. */
+    /* A file's values and their total may each have been rounded, so the sum need only be close. */
     const bool stands_out = fabsf(totals->last_label) > 4 * totals->largest;
     const double relative_tolerance =
         stands_out && totals->nonzero_rows >= ROUNDED_TERMS ? 0.02 : 1e-4;

@@ -141,8 +141,8 @@ PGB_INLINE uint32_t pgb_value_code(const struct pgb_code_tables *tables,
     return feature.levels ? tables->ranks[feature.first + (uint32_t)value] : (uint32_t)value;
 }
 
-/* Returns code `index` of a plain column. It reads only that code's bytes, because other threads
- * may be writing those after them. */
+/* Returns the bin of row `index`, from a column that has `bits` bits for each row. It reads no byte
+ * beyond that bin, because other threads may be writing later rows. */
 PGB_INLINE uint16_t pgb_stored_code(const uint8_t *column, uint32_t bits, uint32_t index)
 {
     const uint64_t first_bit = (uint64_t)index * bits;

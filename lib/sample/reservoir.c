@@ -11,7 +11,8 @@ static uint64_t slack_rows(uint64_t size)
     return pgb_max(size / 8, 256);
 }
 
-/* One row beyond the sample is held, because its key is the threshold. */
+/* A sample is the k rows with the smallest random keys. One more row is held, because the weights
+ * of those k are computed from its key. */
 static uint64_t capacity_for(const struct pgb_reservoir *reservoir, uint64_t own_size)
 {
     const uint64_t most = pgb_min(own_size, reservoir->own_rows);

@@ -62,7 +62,7 @@ void pgb_prefetcher_grow_caches(struct pgb_prefetcher *prefetcher, uint64_t unpa
     /* A packed page is unpacked again in every pass, which pays only if it is much smaller. */
     if (!all_fit && prefetcher->file->packed_bytes <= unpacked_bytes / 4 * 3)
         pgb_plan_grow(plan, packed, pages, parts);
-    /* Once every page is on the device, the memory that is left saves unpacking the first ones. */
+    /* If no page or every page is cached packed, spare memory keeps the first ones unpacked. */
     if (*packed == 0 || *packed == pages)
         pgb_plan_grow(plan, &prefetcher->unpacked_pages, pages, parts);
     if (is_gpu)

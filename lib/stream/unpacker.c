@@ -11,7 +11,8 @@ enum {
 
 uint64_t pgb_staging_buffers(const struct pgb_unpacker *unpacker)
 {
-    /* If every page stays on the device, only the first pass uploads, at the speed of the disk. */
+    /* If every page stays on the device, only the first pass uploads. That pass waits for the disk,
+     * so one buffer is enough. */
     const struct pgb_prefetcher *prefetcher = unpacker->prefetcher;
     const bool uploads_once = pgb_device_pages(prefetcher) == prefetcher->file->page_count;
     return uploads_once ? pgb_min(unpacker->staging_pages, 1) : unpacker->staging_pages;

@@ -232,7 +232,8 @@ static pgb_status draw_for_round(struct round *round, uint64_t first, uint64_t t
     return draw_sample(round, NULL);
 }
 
-/* Without a refit: draws the sample of the last finished round again. */
+/* Resumes a run that has refit=none in the middle of a sample's rounds, by drawing that sample
+ * again. `first` is the round that it was first drawn for. */
 static pgb_status restore_sample(struct round *round, uint64_t first)
 {
     struct pgb_trainer *trainer = round->trainer;

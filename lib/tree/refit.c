@@ -57,8 +57,8 @@ bool pgb_refit_may_split(const struct pgb_refit *refit, uint64_t node)
     return refit->proposed.nodes[node].left || !refit->grower->params->max_leaves;
 }
 
-/* Monotone bounds depend on the totals of the whole tree, and the search depends on the bounds. So
- * if a tree's histograms may be spread over several passes, a first sweep sums the totals alone. */
+/* Under monotone constraints, evaluating a split needs bounds that come from the gradient sums of
+ * every node in the tree. So if its histograms may take several passes, those sums come first. */
 static bool needs_totals_first(const struct pgb_refit *refit)
 {
     const struct pgb_grower *grower = refit->grower;

@@ -29,7 +29,8 @@ static uint32_t candidate_count(const struct pgb_grower *grower)
     return (uint32_t)pgb_clamp(wanted, 1, PGB_MAX_REFIT_FEATURES);
 }
 
-/* A slot's room for features with over 255 bins, which is enough for any two of them. */
+/* Returns how many bins a node's refit histogram reserves for candidate features that have over 255
+ * bins. Any two such features fit. */
 static uint32_t wide_bins(const struct pgb_schema *schema)
 {
     uint64_t all = 0;
