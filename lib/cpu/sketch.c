@@ -17,12 +17,12 @@ static void sample_feature(void *context, size_t feature, unsigned worker)
     const struct sampling *job = context;
     const float *values = pgb_block_column(job->block, (uint32_t)feature);
     struct pgb_sketch sketch = job->sketches[feature];
+    float present[CHUNK_ROWS] = {0};
     if (sketch.is_complete)
         pgb_sketch_add(&sketch, values, job->block.rows);
     for (size_t first = 0;
          !sketch.is_complete && sketch.seen < sketch.present && first < job->block.rows;
          first += CHUNK_ROWS) {
-        float present[CHUNK_ROWS];
         size_t count = 0;
         for (size_t row = first; row < pgb_min(first + CHUNK_ROWS, job->block.rows); row++) {
             present[count] = values[row];

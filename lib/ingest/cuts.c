@@ -85,7 +85,7 @@ static uint32_t choose_group_size(struct job *job, uint64_t memory_bytes)
         const uint64_t trial = (fits + too_many) / 2;
         *(lay_out(job, (uint32_t)trial) <= memory_bytes ? &fits : &too_many) = trial;
     }
-    return (uint32_t)pgb_divide_up(features, pgb_divide_up(features, fits));
+    return (uint32_t)pgb_divide_up(features, pgb_max(pgb_divide_up(features, fits), 1));
 }
 
 static pgb_status sample_block(void *context, struct pgb_value_block block, uint64_t first_row,

@@ -48,7 +48,7 @@ static struct pgb_narrow_column choose_type(const float *values, size_t rows)
     for (size_t first = 0; first < rows && !needs_float; first += CHECKED_ROWS) {
         for (size_t row = first, end = pgb_min(first + CHECKED_ROWS, rows); row < end; row++) {
             const float value = values[row];
-            needs_float |= (fabsf(value) > INT16_MAX) | pgb_is_non_code(fabsf(value)) |
+            needs_float |= (fabsf(value) > INT16_MAX) | (int)pgb_is_non_code(fabsf(value)) |
                            (pgb_nan_payload(value) > 0);
             needs_16_bits |= (value < 0) | (value > UINT8_MAX);
             has_nulls |= isnan(value) != 0;

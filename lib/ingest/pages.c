@@ -171,7 +171,10 @@ pgb_status pgb_write_pages(const struct pgb_page_job *how, pgb_error *error)
 {
     struct job job = {
         .spool = how->spool,
-        .binner = {&how->pagefile->schema, how->level_order, how->spool, how->dense},
+        .binner = {.schema = &how->pagefile->schema,
+                   .level_order = how->level_order,
+                   .spool = how->spool,
+                   .dense = how->dense},
         .page_rows = how->page_rows,
     };
     pgb_status status = pgb_writer_open(&job.writer, how->pagefile, how->file, how->spool->pool,

@@ -4,7 +4,7 @@
  */
 #include <stdlib.h>
 
-#include "cli.h"
+#include "../../cli/cli.h"
 
 static double now;
 

@@ -22,8 +22,7 @@ def data(pageboost):
 
 def test_the_bar_shows_each_steps_rate_and_time_left(tmp_path):
     sources = [Path(__file__).with_name("packing_reports.c"), REPOSITORY / "cli/progress.c"]
-    includes = [f"-I{REPOSITORY}/cli", f"-I{REPOSITORY}/include"]
-    subprocess.run(["cc", *includes, *sources, "-lm", "-o", "reports"], check=True)
+    subprocess.run(["cc", f"-I{REPOSITORY}/include", *sources, "-lm", "-o", "reports"], check=True)
     program = Program(tmp_path / "reports", tmp_path)
     shown = show_on_terminal(program, " ".join(str(x) for report, _ in REPORTS for x in report))
     assert shown.decode() == "".join(f"\r{line}\x1b[K" for line in LINES)

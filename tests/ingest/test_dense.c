@@ -213,7 +213,7 @@ START_TEST(narrowed_columns_are_small_and_exact)
     MUST(pgb_file_keep_in_memory(&narrow.file, 32 * PGB_KIB, &error));
     /* The three blocks are in memory, partly on the disk, and wholly there. */
     for (size_t number = 0; number < 3; number++) {
-        ck_assert_uint_lt(pgb_narrow_measure(&narrow, block, NULL), 19 * COUNT);
+        ck_assert_uint_lt(pgb_narrow_measure(&narrow, block, NULL), 19ULL * COUNT);
         MUST(pgb_narrow_append(&narrow, block, NULL, &error));
     }
     for (size_t number = 0; number < 3; number++) {
