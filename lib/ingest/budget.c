@@ -192,11 +192,6 @@ static uint64_t set_aside_bytes(const struct pgb_packing *packing)
            packing->budget.value_bytes;
 }
 
-static bool rereads_files(const struct pgb_packing *packing)
-{
-    return packing->dense.rereads && !packing->is_in_place;
-}
-
 /* Files that are read again have no values to spill. Their memory is kept for sampling the features
  * and writing pages, which happen while the reader is at work, so only a part of it is given up. */
 static pgb_status spill(struct pgb_packing *packing, uint64_t kept_value_bytes, pgb_error *error)
@@ -204,7 +199,7 @@ static pgb_status spill(struct pgb_packing *packing, uint64_t kept_value_bytes, 
     struct pgb_pack_budget *budget = &packing->budget;
     if (packing->like)
         PGB_TRY(pgb_pagefile_spill(&packing->like->pagefile, error));
-    if (rereads_files(packing)) {
+    if (pgb_dense_rereads_files(&packing->dense)) {
         budget->value_bytes =
             pgb_min(budget->value_bytes, pgb_max(kept_value_bytes, budget->finishing_bytes));
     } else {
@@ -406,7 +401,7 @@ pgb_status pgb_packing_open_storage(struct pgb_packing *packing, const struct pg
 /* The host memory that a step after the last row may use, besides the least that it needs. */
 static uint64_t free_host_bytes(const struct pgb_packing *packing)
 {
-    if (rereads_files(packing))
+    if (pgb_dense_rereads_files(&packing->dense))
         return excess(packing->budget.value_bytes, packing->budget.finishing_bytes);
     return excess(spare_bytes(packing),
                   other_sets_bytes(packing) +

@@ -47,6 +47,15 @@ static inline bool pgb_is_sentinel(const struct pgb_sentinels *sentinels, uint32
            sentinels->features[feature].levels.count == 0;
 }
 
+/* The loop vectorizes, because it does not stop early. */
+static inline bool pgb_has_zero_weight(const float *weights, size_t rows)
+{
+    unsigned found = 0;
+    for (size_t row = 0; row < rows; row++)
+        found |= weights[row] == 0;
+    return found;
+}
+
 pgb_status pgb_refuse_infinity(uint64_t row, uint32_t feature, pgb_error *error);
 
 struct pgb_origin {

@@ -86,14 +86,6 @@ static void scatter(const struct pgb_converter *converter, const struct pgb_batc
     }
 }
 
-static bool has_zero(const float *weights, size_t rows)
-{
-    unsigned found = 0;
-    for (size_t row = 0; row < rows; row++)
-        found |= weights[row] == 0;
-    return found;
-}
-
 void pgb_convert_rows(const struct pgb_converter *converter, const struct pgb_batch *batch,
                       size_t first_row, uint32_t first_feature, struct pgb_value_block to,
                       bool counts)
@@ -108,7 +100,7 @@ void pgb_convert_rows(const struct pgb_converter *converter, const struct pgb_ba
         job.first_row = 0;
     }
     job.counts = counts ? job.counts : NULL;
-    if (counts && converter->weights && has_zero(batch->weights + first_row, to.rows)) {
+    if (counts && converter->weights && pgb_has_zero_weight(batch->weights + first_row, to.rows)) {
         pgb_device_send(converter->backend, converter->weights, batch->weights + first_row,
                         to.rows * sizeof(float));
         job.weights = converter->weights;

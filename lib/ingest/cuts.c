@@ -57,7 +57,8 @@ static void *take_memory(const struct job *job, uint64_t *end, uint64_t bytes)
     return start;
 }
 
-/* Divides the job's memory for `count` features at once, and returns how much that takes. */
+/* Returns the size of one allocation that holds all the buffers for sketching `count` features.
+ * Once that is allocated as `job->memory`, a second call points each buffer into it. */
 static uint64_t lay_out(struct job *job, uint32_t count)
 {
     struct pgb_sketches *group = &job->group;
@@ -77,7 +78,7 @@ static uint64_t lay_out(struct job *job, uint32_t count)
 static uint32_t choose_group_size(struct job *job, uint64_t memory_bytes)
 {
     const uint32_t features = job->spool->features;
-    const bool reads_files = job->dense->rereads && !job->dense->setup.is_in_place;
+    const bool reads_files = pgb_dense_rereads_files(job->dense);
     uint64_t too_many = 1 + pgb_min(pgb_min(features, MOST_SAMPLES / job->group.capacity),
                                     reads_files ? features : USUAL_FEATURES);
     uint64_t fits = 1;

@@ -121,6 +121,12 @@ pgb_status pgb_dense_scan(struct pgb_dense *dense, const struct pgb_scan *scan, 
 pgb_status pgb_dense_fetch(const struct pgb_dense *dense, struct pgb_value_block *block,
                            pgb_error *error);
 
+/* Whether each scan decodes the table's files again. */
+static inline bool pgb_dense_rereads_files(const struct pgb_dense *dense)
+{
+    return dense->rereads && !dense->setup.is_in_place;
+}
+
 static inline bool pgb_dense_is_present(const struct pgb_dense *dense, uint32_t feature,
                                         float value)
 {

@@ -163,10 +163,8 @@ pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *bat
     for (size_t row = 0; spool->sparse && row < batch->rows; row++)
         PGB_TRY(append_entries(spool, pgb_batch_cells(batch, spool->features, row),
                                spool->rows + row, error));
-    unsigned zero_weights = 0;
-    for (size_t row = 0; spool->widths[PGB_SPOOLED_WEIGHTS] && row < batch->rows; row++)
-        zero_weights |= batch->weights[row] == 0;
-    spool->has_zero_weights |= zero_weights;
+    if (spool->widths[PGB_SPOOLED_WEIGHTS])
+        spool->has_zero_weights |= pgb_has_zero_weight(batch->weights, batch->rows);
     spool->rows += batch->rows;
     return PGB_OK;
 }

@@ -130,11 +130,7 @@ pgb_status pgb_table_fit_batch(struct pgb_table *table, pgb_error *error)
 void pgb_table_run(const struct pgb_table *table, uint64_t cells, size_t tasks, pgb_task_fn *run,
                    void *context)
 {
-    if (table->pool && cells >= LEAST_SHARED_CELLS)
-        pgb_pool_run(table->pool, tasks, run, context);
-    else
-        for (size_t task = 0; task < tasks; task++)
-            run(context, task, 0);
+    pgb_pool_run(cells >= LEAST_SHARED_CELLS ? table->pool : NULL, tasks, run, context);
 }
 
 static void transpose(void *context, size_t task, unsigned worker)
