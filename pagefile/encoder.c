@@ -66,7 +66,8 @@ static void transpose_and_hash(void *context, size_t task, unsigned worker)
                                 .list = plain.list};
     uint64_t digest = pgb_digest_sparse_rows(&job, first_row, count);
 
-    /* A lone thread unpacks all its rows to one place, which stays in its cache. */
+    /* Rows that are made from columns are needed only for hashing. Without a thread pool, each task
+     * writes them over the last task's, so that they stay in the CPU cache. */
     const bool reuses_place = encoder->has_columns && !encoder->pool;
     uint8_t *rows = encoder->first + (reuses_place ? 0 : first * row_bytes);
     job.list.has_sparse_rows = false;

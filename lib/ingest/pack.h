@@ -79,7 +79,8 @@ pgb_status pgb_packing_check_budget(struct pgb_packing *packing, pgb_error *erro
 /* Returns the memory that a file reader may use. */
 uint64_t pgb_packing_reader_bytes(const struct pgb_packing *packing);
 
-/* Moves the rows that wait in host memory to scratch, which leaves more for a file reader. */
+/* Frees host memory for a file reader, by moving buffered rows to scratch. If the files are read
+ * again instead of buffered, it takes from the memory for sketches. */
 pgb_status pgb_packing_make_room(struct pgb_packing *packing, pgb_error *error);
 
 /* These run a step that follows the last row, in the memory that is free by then. */

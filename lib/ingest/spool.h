@@ -86,7 +86,8 @@ pgb_status pgb_spool_spill(const struct pgb_spool *spool, pgb_error *error);
  * makes a copy that is grouped by feature. */
 uint64_t pgb_spool_scratch_bytes(const struct pgb_spool *spool);
 
-/* Appends a batch's arrays, and in a sparse spool its values, of which none may be infinite. */
+/* Stores a batch's labels, weights, base margins and query groups until the rows are binned. For a
+ * sparse table it also stores the feature values, and fails if one is infinite. */
 pgb_status pgb_spool_append(struct pgb_spool *spool, const struct pgb_batch *batch,
                             pgb_error *error);
 

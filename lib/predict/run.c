@@ -159,7 +159,8 @@ static void send_views(const struct pgb_predictor *predictor, const pgb_row_batc
                         &sentinels->missing.items[i].value, sizeof(float));
 }
 
-/* Makes rows of floats from features that are on the predictor's GPU. */
+/* Fills the prediction kernel's row-major float input from the caller's GPU arrays, which may have
+ * any element type and strides. It takes only the features that the trees split on. */
 static void convert_values(const struct batch *batch)
 {
     const struct pgb_predictor *predictor = batch->predictor;

@@ -40,7 +40,8 @@ struct pgb_decode_queue {
     bool is_closing;
 };
 
-/* `queue` must be zeroed. Close it even if this fails. */
+/* Prepares a zero-initialized queue to decode row groups on up to `most_threads` threads, which
+ * start as work is pushed. Call pgb_decode_queue_close even if this fails. */
 pgb_status pgb_decode_queue_open(struct pgb_decode_queue *queue, const pgb_parquet_reader *decoder,
                                  unsigned most_threads, pgb_error *error);
 

@@ -1,4 +1,5 @@
-/* Appends typed columns to a table, a piece at a time. piece.h describes the steps. */
+/* Converts Arrow, Parquet and .npy columns to floats, and appends them to the table's batch. It
+ * takes a range of rows at a time, called a piece, through the three steps that piece.h lists. */
 #include "input/typed/piece.h"
 
 enum {
