@@ -19,7 +19,6 @@ pgb_status pgb_columns_create(struct pgb_columns *columns, uint32_t feature_coun
     columns->weight.position = PGB_NO_COLUMN;
     columns->upper_label.position = PGB_NO_COLUMN;
     columns->group.position = PGB_NO_COLUMN;
-    columns->id.position = PGB_NO_COLUMN;
     for (uint32_t feature = 0; feature < feature_count; feature++)
         columns->features[feature].position = feature;
     return PGB_OK;
@@ -148,7 +147,6 @@ void pgb_columns_close(struct pgb_columns *columns)
     close_columns(&columns->label, 1);
     close_columns(&columns->upper_label, 1);
     close_columns(&columns->group, 1);
-    close_columns(&columns->id, 1);
     close_columns(&columns->weight, 1);
     free(columns->features);
     free(columns->base_margins);

@@ -7,6 +7,9 @@
 
 #define PGB_NO_COLUMN UINT32_MAX
 
+/* Room for a timestamp's format with the longest name of a time zone, and the final NUL. */
+#define PGB_ARROW_FORMAT_BYTES 40
+
 /* The names ("levels") of a feature's categories or a label's classes. Values index `texts`. */
 struct pgb_levels {
     char **texts;
@@ -20,6 +23,9 @@ struct pgb_column {
     bool categorical;  /* if `levels` is empty, the cells hold integer category codes */
     bool holds_times;  /* the values were parsed from dates or durations */
     struct pgb_levels levels;
+    /* Only in a kept column or an id: the Arrow C format string of its values in the table's first
+     * file, such as "l" or "tsu:UTC". Empty for text formats and partition keys. */
+    char arrow_format[PGB_ARROW_FORMAT_BYTES];
 };
 
 /* Facts recorded while reading LIBSVM text. All zero for tables in other formats. */
@@ -38,7 +44,6 @@ struct pgb_columns {
     struct pgb_column weight;
     struct pgb_column upper_label;
     struct pgb_column group;
-    struct pgb_column id; /* row ids of a table to predict on; never copied or stored */
     struct pgb_column *base_margins;
     uint32_t base_margin_count;
 

@@ -93,6 +93,24 @@ static pgb_status check_list(const char *option, const char *list,
     return fit ? PGB_OK : pgb_refuse_option(option, pagefile, error);
 }
 
+static pgb_status check_ids(const char *list, const struct pgb_pagefile *pagefile, pgb_error *error)
+{
+    const struct pgb_columns *columns = &pagefile->schema.columns;
+    char *copy = NULL;
+    PGB_TRY(pgb_copy_text(&copy, list, error));
+    bool has_feature = false;
+    for (char *rest = copy; rest && !has_feature;)
+        has_feature = pgb_find_column(columns->features, columns->feature_count,
+                                      pgb_next_name(&rest)) != PGB_NO_COLUMN;
+    free(copy);
+    if (has_feature)
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "@{id} names a feature of %s, which would be trained on; leave it out with @{drop}",
+            pagefile->file.name);
+    return PGB_OK;
+}
+
 bool pgb_missing_option_differs(const struct pgb_params *params, const struct pgb_columns *columns)
 {
     const char *given = params->text.missing;
@@ -121,12 +139,7 @@ pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_p
     }
     PGB_TRY(check_list("@{base_margin}", given->base_margin, names_base_margins, pagefile, error));
     PGB_TRY(check_list("@{categorical}", given->categorical, names_categories, pagefile, error));
-    if (given->id &&
-        pgb_find_column(columns->features, columns->feature_count, given->id) != PGB_NO_COLUMN)
-        return PGB_FAIL(
-            error, PGB_ERROR_USAGE,
-            "@{id} names a feature of %s, which would be trained on; leave it out with @{drop}",
-            pagefile->file.name);
+    PGB_TRY(check_ids(given->id, pagefile, error));
     if (given->keep)
         return pgb_refuse_option("@{keep}", pagefile, error);
     if (pgb_missing_option_differs(params, columns))

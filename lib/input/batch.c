@@ -13,15 +13,6 @@ enum {
     TRANSPOSED_ROWS = 256, /* in one task */
 };
 
-pgb_status pgb_ids_add(struct pgb_ids *ids, const char *text, size_t length, pgb_error *error)
-{
-    length = strnlen(text, length);
-    PGB_TRY(pgb_grow(&ids->texts, &ids->capacity, ids->used_bytes + length + 1, 1, error));
-    *(char *)mempcpy(ids->texts + ids->used_bytes, text, length) = '\0';
-    ids->used_bytes += length + 1;
-    return PGB_OK;
-}
-
 static bool has_columns(const struct pgb_table *table)
 {
     return table->batch.counts_rows;
@@ -54,8 +45,7 @@ static void free_arrays(struct pgb_table *table)
     free(batch->lines);
     free(table->feature_columns);
     free(table->views);
-    *batch = (struct pgb_batch){.ids = batch->ids,
-                                .counts_rows = batch->counts_rows,
+    *batch = (struct pgb_batch){.counts_rows = batch->counts_rows,
                                 .source = batch->source,
                                 .label_position = batch->label_position};
     table->feature_columns = NULL;
@@ -105,7 +95,6 @@ void pgb_table_close_batch(struct pgb_table *table)
 {
     pgb_pool_free(table->pool);
     free_arrays(table);
-    free(table->batch.ids.texts);
 }
 
 pgb_status pgb_table_fit_batch(struct pgb_table *table, pgb_error *error)
@@ -173,6 +162,5 @@ pgb_status pgb_table_flush(struct pgb_table *table, pgb_error *error)
     if (table->batch.rows > 0)
         PGB_TRY(send_batch(table, error));
     table->batch.rows = 0;
-    table->batch.ids.used_bytes = 0;
     return pgb_check_cancel(&table->input->params->cancel, error);
 }

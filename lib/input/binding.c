@@ -16,8 +16,9 @@ struct requests {
     struct request *items;
     size_t count;
     size_t capacity;
-    char *base_margin; /* copies of the two options' lists, split in place at the commas */
+    char *base_margin; /* copies of the options' lists, split in place at the commas */
     char *drop;
+    char *id;
 };
 
 static const struct {
@@ -53,8 +54,6 @@ struct pgb_column *pgb_role_column(const struct pgb_columns *given, struct pgb_c
         return &columns->upper_label;
     case PGB_ROLE_GROUP:
         return &columns->group;
-    case PGB_ROLE_ID:
-        return &columns->id;
     case PGB_ROLE_BASE_MARGIN:
         return use.index < columns->base_margin_count ? &columns->base_margins[use.index] : NULL;
     default:
@@ -65,8 +64,7 @@ struct pgb_column *pgb_role_column(const struct pgb_columns *given, struct pgb_c
 static pgb_status add_request(struct requests *requests, struct pgb_column_use use,
                               const char *asked, const struct pgb_columns *like, pgb_error *error)
 {
-    const struct pgb_column *remembered =
-        like && use.role != PGB_ROLE_ID ? pgb_role_column(like, use) : NULL;
+    const struct pgb_column *remembered = like ? pgb_role_column(like, use) : NULL;
     const bool optional = use.role != PGB_ROLE_LABEL && use.role != PGB_ROLE_BASE_MARGIN;
     if (remembered && optional && remembered->position == PGB_NO_COLUMN)
         remembered = NULL;
@@ -104,7 +102,6 @@ static pgb_status list_requests(struct requests *requests, const struct pgb_text
         [PGB_ROLE_WEIGHT] = options->weight,
         [PGB_ROLE_UPPER_LABEL] = options->label_upper_bound,
         [PGB_ROLE_GROUP] = options->group,
-        [PGB_ROLE_ID] = options->id,
     };
     for (enum pgb_role role = PGB_ROLE_LABEL; role < PGB_COUNT_OF(asked); role++)
         PGB_TRY(add_request(requests, (struct pgb_column_use){role, 0}, asked[role], like, error));
@@ -113,6 +110,10 @@ static pgb_status list_requests(struct requests *requests, const struct pgb_text
     const struct pgb_column_use dropped = {PGB_ROLE_DROPPED, 0};
     for (char *rest = requests->drop; rest;)
         PGB_TRY(add_request(requests, dropped, pgb_next_name(&rest), like, error));
+    PGB_TRY(pgb_copy_text(&requests->id, options->id, error));
+    const struct pgb_column_use id = {PGB_ROLE_ID, 0};
+    for (char *rest = requests->id; rest;)
+        PGB_TRY(add_request(requests, id, pgb_next_name(&rest), like, error));
     return PGB_OK;
 }
 
@@ -143,9 +144,8 @@ pgb_status pgb_binding_columns(const struct pgb_binding *binding, const struct p
     const bool named = binding->names && (!like || pgb_columns_are_named(like));
     for (uint32_t cell = 0; cell < binding->width; cell++) {
         struct pgb_column *column = pgb_role_column(columns, binding->uses[cell]);
-        const bool keeps_name = named || (binding->names && column == &columns->id);
         if (column)
-            PGB_TRY(pgb_column_set(column, keeps_name ? binding->names[cell] : NULL, cell, error));
+            PGB_TRY(pgb_column_set(column, named ? binding->names[cell] : NULL, cell, error));
     }
     return PGB_OK;
 }
@@ -188,11 +188,10 @@ static pgb_status assign_role(const struct binder *binder, uint32_t position,
 {
     struct pgb_column_use *assigned = &binder->binding->uses[position];
     const bool dropped_again = assigned->role == PGB_ROLE_DROPPED && use.role == PGB_ROLE_DROPPED;
-    if (assigned->role == PGB_ROLE_FEATURE && use.role == PGB_ROLE_ID)
-        return REFUSE(
-            binder, PGB_ERROR_USAGE,
-            ", column %u: @{id} names a feature of the model; copy the column under another name",
-            position + 1);
+    /* Prediction copies an id whatever else its column is. */
+    if (use.role == PGB_ROLE_ID && assigned->role != PGB_ROLE_NONE &&
+        (!binder->labelled || assigned->role == PGB_ROLE_DROPPED || assigned->role == PGB_ROLE_ID))
+        return PGB_OK;
     if (assigned->role == PGB_ROLE_FEATURE && use.role == PGB_ROLE_DROPPED)
         return REFUSE(
             binder, PGB_ERROR_USAGE,
@@ -210,7 +209,8 @@ static pgb_status bind_request(const struct binder *binder, struct request *requ
                                uint32_t position)
 {
     PGB_TRY(assign_role(binder, position, request->use));
-    request->position = position;
+    if (binder->binding->uses[position].role == request->use.role)
+        request->position = position;
     return PGB_OK;
 }
 
@@ -248,13 +248,24 @@ static pgb_status bind_options(const struct binder *binder)
     return PGB_OK;
 }
 
-/* Whether this job reads a non-feature column with `role`. Prediction reads only ids and base
- * margins. */
+/* Whether this job converts a non-feature column with `role`. Prediction needs only base margins.
+ * Ids are passed on as kept columns are. */
 static bool is_read(const struct binder *binder, enum pgb_role role)
 {
-    if (role == PGB_ROLE_ID)
-        return !binder->labelled;
-    return role == PGB_ROLE_BASE_MARGIN || (binder->labelled && role != PGB_ROLE_DROPPED);
+    return role == PGB_ROLE_BASE_MARGIN ||
+           (binder->labelled && role != PGB_ROLE_DROPPED && role != PGB_ROLE_ID);
+}
+
+/* Lets the columns that `id` names be features after all. */
+static void unbind_ids(const struct binder *binder)
+{
+    for (size_t i = 0; i < binder->requests.count; i++) {
+        struct request *request = &binder->requests.items[i];
+        if (request->use.role == PGB_ROLE_ID && request->position != PGB_NO_COLUMN) {
+            binder->binding->uses[request->position].role = PGB_ROLE_NONE;
+            request->position = PGB_NO_COLUMN;
+        }
+    }
 }
 
 static void make_rest_features(struct pgb_binding *binding)
@@ -325,7 +336,7 @@ static pgb_status warn_of_extra_column(const struct binder *binder)
     const struct pgb_binding *binding = binder->binding;
     for (size_t i = 0; i < binder->requests.count; i++) {
         struct request *request = &binder->requests.items[i];
-        if (request->use.role == PGB_ROLE_DROPPED)
+        if (request->use.role == PGB_ROLE_DROPPED || request->use.role == PGB_ROLE_ID)
             PGB_TRY(bind_from_option(binder, request));
     }
     for (uint32_t cell = 0; cell < binding->width; cell++) {
@@ -384,6 +395,8 @@ static pgb_status assign_positions(const struct binder *binder, const struct pgb
 {
     struct pgb_binding *binding = binder->binding;
     const pgb_status status = bind_options(binder);
+    if (!binder->labelled && count_role(binding, PGB_ROLE_NONE) != like->feature_count)
+        unbind_ids(binder);
     if (status == PGB_OK && count_role(binding, PGB_ROLE_NONE) == like->feature_count &&
         (!binder->labelled || binder->options->label)) {
         make_rest_features(binding);
@@ -490,6 +503,7 @@ pgb_status pgb_bind(struct pgb_binding *binding, const struct pgb_record *first,
     free(binder.requests.items);
     free(binder.requests.base_margin);
     free(binder.requests.drop);
+    free(binder.requests.id);
     pgb_header_close(&binder.header);
     return status;
 }

@@ -13,7 +13,7 @@ enum pgb_role {
     PGB_ROLE_WEIGHT,
     PGB_ROLE_UPPER_LABEL,
     PGB_ROLE_GROUP,
-    PGB_ROLE_ID,
+    PGB_ROLE_ID, /* only while a file is being bound; the column is then dropped */
     PGB_ROLE_BASE_MARGIN,
     PGB_ROLE_DROPPED,
     PGB_ROLE_BLANK, /* a column without a name in the header; all its cells must be empty */

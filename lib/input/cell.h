@@ -18,6 +18,8 @@ struct pgb_record {
     char *text;     /* the cells, each ended by a NUL */
     size_t *starts; /* offset of each cell in `text`, and then the offset of the end */
     bool *quoted;   /* whether each cell was in quotes; CSV only */
+    /* The Arrow format string of each column's values; only with a typed file's column names. */
+    const char *const *formats;
 };
 
 /* Returns the text that follows the file name in a message: ", line 7", ", row 7" or "". */

@@ -13,16 +13,6 @@
 #include "base/columns.h"
 #include "params/params.h"
 
-/* The texts of the `id` column, one for each row, each ended by a NUL. */
-struct pgb_ids {
-    char *texts;
-    size_t used_bytes;
-    size_t capacity;
-};
-
-/* Appends one id. A text that contains a zero byte is cut at that byte. */
-pgb_status pgb_ids_add(struct pgb_ids *ids, const char *text, size_t length, pgb_error *error);
-
 /* Consecutive rows of one file, as floats. Feature values are finite or NaN, labels are finite, and
  * weights are finite and not negative. */
 struct pgb_batch {
@@ -50,8 +40,6 @@ struct pgb_batch {
      * id has the same hash in every file format. */
     uint64_t first_group_id;
     uint64_t last_group_id;
-
-    struct pgb_ids ids; /* filled only when predicting with the `id` parameter */
 
     uint64_t *lines;  /* each row's line in the file `source`, for messages */
     bool counts_rows; /* `lines` holds row numbers of a binary format (from 1), not line numbers */
@@ -83,9 +71,11 @@ struct pgb_sink {
     /* Called once, before the first batch. May be NULL. */
     pgb_status (*begin)(void *context, const struct pgb_columns *columns, pgb_error *error);
     pgb_status (*take)(void *context, const struct pgb_batch *batch, pgb_error *error);
-    /* If the `keep` parameter is given, `begin_kept` is called after `begin` with the columns that
-     * it names, and `keep` with each of their cells, in row order. Both are NULL to keep nothing.
-     */
+    /* If the `keep` parameter is given, or `id` when predicting, `begin_kept` is called after
+     * `begin` with the columns that it names, in its order and without repeats. `keep` then gets
+     * each of their cells, in row order within a column, and before `take` gets the cell's row.
+     * `text` has no zero byte and no terminator. It is NULL for a typed null; pgb_vector_exact_text
+     * spells other typed cells. Both functions are NULL to keep nothing. */
     pgb_status (*begin_kept)(void *context, const struct pgb_column *columns, uint32_t count,
                              pgb_error *error);
     pgb_status (*keep)(void *context, uint32_t column, const char *text, size_t length,

@@ -6,8 +6,9 @@
 #include "pagefile/kept.h"
 
 /* Sets `*cell` to the column called `name`, or to PGB_NO_COLUMN. Fails if two have that name. */
-static pgb_status find_name(const struct pgb_binding *binding, const struct pgb_record *first,
-                            const char *name, uint32_t *cell, pgb_error *error)
+static pgb_status find_name(const struct pgb_kept_columns *kept, const struct pgb_binding *binding,
+                            const struct pgb_record *first, const char *name, uint32_t *cell,
+                            pgb_error *error)
 {
     *cell = PGB_NO_COLUMN;
     for (uint32_t other = 0; binding->names && other < binding->width; other++) {
@@ -16,11 +17,18 @@ static pgb_status find_name(const struct pgb_binding *binding, const struct pgb_
         if (*cell != PGB_NO_COLUMN)
             return PGB_FAIL_AT(
                 error, PGB_ERROR_DATA, first,
-                ": columns %u and %u are both called '%.64s', which @{keep} names; rename one",
-                *cell + 1, other + 1, name);
+                ": columns %u and %u are both called '%.64s', which %s names; rename one",
+                *cell + 1, other + 1, name, kept->option);
         *cell = other;
     }
     return PGB_OK;
+}
+
+/* Only a timestamp's zone can make a format too long. Its values are in UTC whatever the zone. */
+static void set_format(struct pgb_column *column, const char *format)
+{
+    const bool fits = strlen(format) < sizeof column->arrow_format;
+    snprintf(column->arrow_format, sizeof column->arrow_format, fits ? "%s" : "%.4sUTC", format);
 }
 
 /* Adds the columns of a comma-separated list, each a name or else an index, apart from repeats. */
@@ -32,15 +40,15 @@ static pgb_status list_columns(struct pgb_kept_columns *kept, const struct pgb_b
         const char *text = pgb_next_name(&list);
         uint32_t cell = 0;
         uint64_t index = 0;
-        PGB_TRY(find_name(binding, first, text, &cell, error));
+        PGB_TRY(find_name(kept, binding, first, text, &cell, error));
         if (cell == PGB_NO_COLUMN && pgb_parse_count(text, strlen(text), &index) &&
             index < binding->width)
             cell = (uint32_t)index;
         if (cell == PGB_NO_COLUMN)
             return PGB_FAIL_AT(
                 error, PGB_ERROR_DATA, first,
-                ": there is no column '%.64s' for @{keep}; give a name, or an index from 0 to %u",
-                text, binding->width - 1);
+                ": there is no column '%.64s' for %s; give a name, or an index from 0 to %u", text,
+                kept->option, binding->width - 1);
         if (kept->numbers[cell] != PGB_NO_COLUMN)
             continue;
         PGB_TRY(pgb_grow(&kept->columns, &capacity, kept->count + 1, sizeof *kept->columns, error));
@@ -48,12 +56,14 @@ static pgb_status list_columns(struct pgb_kept_columns *kept, const struct pgb_b
         struct pgb_column *column = memset(&kept->columns[kept->count++], 0, sizeof *column);
         const char *name = binding->names && *binding->names[cell] ? binding->names[cell] : NULL;
         PGB_TRY(pgb_column_set(column, name, cell, error));
+        if (first->formats)
+            set_format(column, first->formats[cell]);
     }
     kept->first_width = binding->width;
     return PGB_NEW(kept->cells, kept->count, error);
 }
 
-/* Finds column `number` of the `keep` parameter in the current file. It goes by the name that the
+/* Finds kept column `number` in the current file. It goes by the name that the
  * column had in the table's first file, or by its position if either file has no names. */
 static pgb_status find_again(struct pgb_kept_columns *kept, uint32_t number,
                              const struct pgb_binding *binding, const struct pgb_record *first,
@@ -62,12 +72,11 @@ static pgb_status find_again(struct pgb_kept_columns *kept, uint32_t number,
     const struct pgb_column *column = &kept->columns[number];
     uint32_t cell = binding->width == kept->first_width ? column->position : PGB_NO_COLUMN;
     if (!is_first_file && column->name && binding->names)
-        PGB_TRY(find_name(binding, first, column->name, &cell, error));
+        PGB_TRY(find_name(kept, binding, first, column->name, &cell, error));
     if (cell == PGB_NO_COLUMN || (!is_first_file && kept->numbers[cell] != PGB_NO_COLUMN))
-        return PGB_FAIL_AT(
-            error, PGB_ERROR_DATA, first,
-            ": this file lacks the column %s that @{keep} names; give it to every file",
-            pgb_column_title(column).text);
+        return PGB_FAIL_AT(error, PGB_ERROR_DATA, first,
+                           ": this file lacks the column %s that %s names; give it to every file",
+                           pgb_column_title(column).text, kept->option);
     kept->cells[number] = cell;
     kept->numbers[cell] = number;
     return PGB_OK;
@@ -77,15 +86,17 @@ pgb_status pgb_bind_kept(struct pgb_kept_columns *kept, const struct pgb_input *
                          const struct pgb_binding *binding, const struct pgb_record *first,
                          pgb_error *error)
 {
-    if (!input->sink.keep || !input->params->text.keep)
+    const char *names = input->labelled ? input->params->text.keep : input->params->text.id;
+    if (!input->sink.keep || !names)
         return PGB_OK;
+    kept->option = input->labelled ? "@{keep}" : "@{id}";
     free(kept->numbers);
     PGB_TRY(PGB_NEW(kept->numbers, binding->width, error));
     memset(kept->numbers, 0xff, binding->width * sizeof *kept->numbers);
     const bool is_first_file = kept->count == 0;
     if (is_first_file) {
         char *list = NULL;
-        PGB_TRY(pgb_copy_text(&list, input->params->text.keep, error));
+        PGB_TRY(pgb_copy_text(&list, names, error));
         const pgb_status status = list_columns(kept, binding, first, list, error);
         free(list);
         PGB_TRY(status);
@@ -108,8 +119,13 @@ void pgb_kept_columns_close(struct pgb_kept_columns *kept)
 pgb_status pgb_keep_cell(const struct pgb_kept_columns *kept, const struct pgb_input *input,
                          const struct pgb_cell_ref *ref, pgb_error *error)
 {
-    const size_t length = strnlen(ref->text.bytes, ref->text.length);
-    if (length > PGB_MAX_KEPT_CELL_BYTES)
+    const size_t length = ref->text.length;
+    if (length > 0 && memchr(ref->text.bytes, '\0', length))
+        return pgb_refuse_cell(ref, error,
+                               "goes on after a zero byte, and %s takes only text; convert the "
+                               "column, for example to hexadecimal",
+                               kept->option);
+    if (input->labelled && length > PGB_MAX_KEPT_CELL_BYTES)
         return pgb_refuse_cell(ref, error,
                                "is longer than the %d bytes that @{keep} stores of a cell; "
                                "shorten it, or do not keep the column",

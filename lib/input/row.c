@@ -395,8 +395,6 @@ pgb_status pgb_read_cell(struct pgb_row_reader *reader, struct pgb_column_use us
     case PGB_ROLE_GROUP:
         return pgb_read_group_id(&reader->group_ids, ref, reader->input->params,
                                  &batch->starts_group[row], error);
-    case PGB_ROLE_ID:
-        return pgb_ids_add(&batch->ids, ref->text.bytes, ref->text.length, error);
     case PGB_ROLE_BLANK:
         return ref->text.length == 0
                    ? PGB_OK

@@ -85,8 +85,8 @@ const struct pgb_param pgb_param_table[] = {
     {TEXT(keep, PGB_JOB_PACK, "columns, separated by commas"),
      .help = "Columns whose cells a page file also stores as they are, features or not, such as "
              "ids for predict."},
-    {TEXT(id, READING, "a column's name, or its index from 0"),
-     .help = "A column that is no feature, and that predict copies to its output."},
+    {TEXT(id, READING, "columns, separated by commas"),
+     .help = "Columns that predict copies to its output. In pack and train, they are no features."},
     {PARAM(format, CHOICE, READING), .default_value = "auto", .choice = format_name,
      .help = "The inputs' format. auto goes by each file's first bytes."},
     {PARAM(index_base, COUNT, READING), .most = 1,

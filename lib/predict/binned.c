@@ -25,6 +25,7 @@ struct reader {
     uint32_t *entries; /* the sparse entries of one row */
 
     struct pgb_kept_reader ids; /* zeroed unless the rows' ids are asked for */
+    size_t id_bytes;            /* of the batch */
     struct pgb_row_map map;
     struct pgb_category_map categories;
 
@@ -119,15 +120,14 @@ static pgb_status flush(struct reader *reader, pgb_error *error)
     if (reader->batch.rows > 0)
         PGB_TRY(reader->sink->take(reader->sink->context, &reader->batch, error));
     reader->batch.rows = 0;
-    reader->batch.ids.used_bytes = 0;
+    reader->id_bytes = 0;
     return PGB_OK;
 }
 
 static bool batch_is_full(const struct reader *reader)
 {
     const size_t longest = reader->map.packed_count + reader->file->schema.layout.row_entries;
-    return reader->batch.rows == reader->batch_rows ||
-           reader->batch.ids.used_bytes >= PGB_KEPT_BLOCK_BYTES ||
+    return reader->batch.rows == reader->batch_rows || reader->id_bytes >= PGB_KEPT_BLOCK_BYTES ||
            (reader->row_starts &&
             reader->row_starts[reader->batch.rows] + longest > reader->batch_cells);
 }
@@ -136,7 +136,8 @@ static pgb_status read_id(struct reader *reader, pgb_error *error)
 {
     const char *text = NULL;
     PGB_TRY(pgb_read_kept_cell(&reader->ids, &text, error));
-    return pgb_ids_add(&reader->batch.ids, text, strlen(text), error);
+    reader->id_bytes += strlen(text) + 1;
+    return reader->sink->keep(reader->sink->context, 0, text, strlen(text), error);
 }
 
 static pgb_status read_page(struct reader *reader, uint64_t page, pgb_error *error)
@@ -280,13 +281,14 @@ static pgb_status read_pages(struct reader *reader, const char *path, const char
     if (pages.first == 0)
         pgb_report_unseen_categories(&reader->categories, &file->schema.columns, path, reader->log);
     PGB_TRY(pgb_map_row(&reader->map, &file->schema, error));
-    struct pgb_columns columns = file->schema.columns; /* a shallow copy */
+    struct pgb_column id_column = {0};
     if (id)
-        PGB_TRY(
-            open_ids(reader, id, pgb_pagefile_first_row(file, pages.first), &columns.id, error));
+        PGB_TRY(open_ids(reader, id, pgb_pagefile_first_row(file, pages.first), &id_column, error));
     PGB_TRY(allocate_buffers(reader, error));
     if (sink->begin)
-        PGB_TRY(sink->begin(sink->context, &columns, error));
+        PGB_TRY(sink->begin(sink->context, &file->schema.columns, error));
+    if (id)
+        PGB_TRY(sink->begin_kept(sink->context, &id_column, 1, error));
     for (uint64_t page = pages.first; page < pgb_min(pages.end, file->page_count); page++)
         PGB_TRY(read_page(reader, page, error));
     return flush(reader, error);
@@ -299,7 +301,6 @@ pgb_status pgb_read_binned(const char *path, const char *id, struct pgb_page_ran
     struct reader reader = {.predictor = predictor, .sink = sink, .log = log, .batch.source = path};
     const pgb_status status = read_pages(&reader, path, id, pages, error);
     pgb_kept_reader_close(&reader.ids);
-    free(reader.batch.ids.texts);
     pgb_page_loader_close(&reader.loader);
     pgb_pagefile_close(&reader.narrowed);
     pgb_pagefile_close(&reader.stored);

@@ -232,11 +232,10 @@ static pgb_status put_rows(void *context, const float *predictions, size_t rows,
     return PGB_OK;
 }
 
-static pgb_status use_input_id_name(void *context, const struct pgb_columns *columns,
-                                    pgb_error *error)
+static pgb_status use_input_id_name(void *context, const struct pgb_column *id, pgb_error *error)
 {
     struct pgb_csv_writer *writer = context;
-    const char *name = columns->id.name;
+    const char *name = id->name;
     return name && *name ? pgb_copy_text(&writer->id_name, name, error) : PGB_OK;
 }
 

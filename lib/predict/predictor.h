@@ -111,8 +111,8 @@ struct pgb_page_range {
 
 /* Callbacks that receive a source's predictions in row order, in batches. */
 struct pgb_receiver {
-    /* Called before each input's rows. May be NULL. */
-    pgb_status (*begin)(void *context, const struct pgb_columns *columns, pgb_error *error);
+    /* Called before each input's rows, if they have ids. */
+    pgb_status (*begin)(void *context, const struct pgb_column *id, pgb_error *error);
     /* `ids` is NULL, or holds one zero-terminated id per row, back to back. */
     pgb_status (*take)(void *context, const float *predictions, size_t rows, const char *ids,
                        pgb_error *error);

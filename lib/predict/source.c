@@ -17,12 +17,14 @@ struct job {
     const char *title;
     bool has_base_margins; /* false also if the output is leaf indices, which ignores them */
     bool noted_zeros;
+    char *ids; /* of the next batch, each ended by a NUL */
+    size_t id_bytes;
+    size_t id_capacity;
 };
 
 static pgb_status begin_input(void *context, const struct pgb_columns *columns, pgb_error *error)
 {
     struct job *job = context;
-    const struct pgb_receiver *receiver = job->receiver;
     const uint32_t outputs = job->predictor->forest.objective.outputs;
     const uint32_t count = columns->base_margin_count;
     if (!columns->libsvm.is_libsvm)
@@ -34,7 +36,26 @@ static pgb_status begin_input(void *context, const struct pgb_columns *columns, 
             "%s has %u base margins per row, and the model needs %u; give @{base_margin} "
             "one column per output",
             job->title, count, outputs);
-    return receiver->begin ? receiver->begin(receiver->context, columns, error) : PGB_OK;
+    return PGB_OK;
+}
+
+static pgb_status begin_ids(void *context, const struct pgb_column *columns, uint32_t count,
+                            pgb_error *error)
+{
+    const struct pgb_receiver *receiver = ((struct job *)context)->receiver;
+    if (count > 1)
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "give @{id} one column");
+    return receiver->begin(receiver->context, columns, error);
+}
+
+static pgb_status add_id(void *context, uint32_t column, const char *text, size_t length,
+                         pgb_error *error)
+{
+    struct job *job = context;
+    PGB_TRY(pgb_grow(&job->ids, &job->id_capacity, job->id_bytes + length + 1, 1, error));
+    *(char *)mempcpy(job->ids + job->id_bytes, text ? text : "", length) = '\0';
+    job->id_bytes += length + 1;
+    return PGB_OK;
 }
 
 static const char *skip_ids(const char *ids, size_t count)
@@ -63,7 +84,8 @@ static pgb_status predict_batch(void *context, const struct pgb_batch *batch, pg
         .base_margins = job->has_base_margins ? batch->base_margins : NULL,
     };
     const struct pgb_run_options options = {.cancel = job->params->cancel};
-    const char *ids = job->params->text.id ? batch->ids.texts : NULL;
+    const char *ids = job->ids;
+    job->id_bytes = 0;
     for (size_t first = 0; first < rows.rows; first += predictor->source_rows) {
         const pgb_row_batch slice = pgb_slice_rows(predictor, &rows, first, predictor->source_rows);
         PGB_TRY(pgb_predict_rows(predictor, &slice, &options, job->predictions, error));
@@ -103,6 +125,8 @@ static pgb_status predict_input(struct job *job, const pgb_source *source, pgb_e
         .like = &job->like,
         .sink = {.begin = begin_input,
                  .take = predict_batch,
+                 .begin_kept = begin_ids,
+                 .keep = add_id,
                  .spare_bytes = spare_bytes,
                  .context = job},
     };
@@ -166,6 +190,7 @@ pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_p
                       .like = predictor->model->columns};
     const pgb_status status = predict_inputs(&job, &source, error);
     free(job.predictions);
+    free(job.ids);
     return status;
 }
 

@@ -15,6 +15,23 @@ struct reading {
     char text[512];
 };
 
+static pgb_status begin_ids(void *context, const struct pgb_column *columns, uint32_t count,
+                            pgb_error *unused)
+{
+    struct reading *reading = context;
+    for (uint32_t i = 0; i < count; i++)
+        sprintf(strchr(reading->ids, '\0'), "%s=%s|", columns[i].name, columns[i].arrow_format);
+    return PGB_OK;
+}
+
+static pgb_status take_id(void *context, uint32_t column, const char *text, size_t length,
+                          pgb_error *unused)
+{
+    struct reading *reading = context;
+    sprintf(strchr(reading->ids, '\0'), "%.*s|", text ? (int)length : 4, text ? text : "null");
+    return PGB_OK;
+}
+
 static pgb_status take_rows(void *context, const struct pgb_batch *batch, pgb_error *unused)
 {
     struct reading *reading = context;
@@ -22,8 +39,6 @@ static pgb_status take_rows(void *context, const struct pgb_batch *batch, pgb_er
         reading->values[reading->rows++] = batch->values[row];
         reading->groups += batch->starts_group[row];
     }
-    for (size_t at = 0; at < batch->ids.used_bytes; at += strlen(batch->ids.texts + at) + 1)
-        sprintf(strchr(reading->ids, '\0'), "%s|", batch->ids.texts + at);
     return PGB_OK;
 }
 
@@ -52,7 +67,11 @@ static pgb_status read_stream(struct stream *stream, const char *settings, bool 
         .like = reading->like,
         .labelled = labelled,
         .keeps_new_levels = true,
-        .sink = {.take = take_rows, .end = spell_rows, .context = reading},
+        .sink = {.take = take_rows,
+                 .begin_kept = begin_ids,
+                 .keep = take_id,
+                 .end = spell_rows,
+                 .context = reading},
     };
     const pgb_source source = source_of(stream);
     const pgb_status status = pgb_read_source(&input, &source, &error);
@@ -211,17 +230,29 @@ static void expect_ids(const char *format, struct ArrowArray *array, const char 
     ADD_BATCH(&stream, rows, array, zeros(rows), zeros(rows));
     struct reading reading = {0};
     MUST(read_stream(&stream, "id=id", false, &reading));
-    ck_assert_str_eq(reading.ids, expected);
+    char whole[sizeof reading.ids];
+    snprintf(whole, sizeof whole, "id=%s|%s", format, expected);
+    ck_assert_str_eq(reading.ids, whole);
 }
 
 START_TEST(ids_are_passed_on_as_text)
 {
-    expect_ids("L", with_nulls(ARRAY(uint64_t, UINT64_MAX, 1), "+-"), "18446744073709551615||");
-    expect_ids("u", STRINGS("u", "007", "NA"), "007|NA|");
+    expect_ids("L", with_nulls(ARRAY(uint64_t, UINT64_MAX, 1), "+-"), "18446744073709551615|null|");
+    expect_ids("u", STRINGS("u", "007", "NA", " a ", ""), "007|NA| a ||");
+    expect_ids("g", ARRAY(double, 0.1, -0.0, NAN, -INFINITY), "0.1|-0|NaN|-inf|");
+    expect_ids("tdm", ARRAY(int64_t, 86400000), "1970-01-02|");
+    expect_ids("tsn:", ARRAY(int64_t, 1), "1970-01-01 00:00:00.000000001|");
     expect_ids("d:9,3,32", ARRAY(int32_t, -5, 12340), "-0.005|12.340|");
     expect_ids("tdD", ARRAY(int32_t, -1, 19782), "1969-12-31|2024-02-29|");
     expect_ids("tsm:UTC", ARRAY(int64_t, -1, 1700000000000),
-               "1969-12-31 23:59:59.999|2023-11-14 22:13:20|");
+               "1969-12-31 23:59:59.999Z|2023-11-14 22:13:20Z|");
+
+    struct stream stream = {.fields = {{"id", "c", "u"}, {"x", "f", NULL}, {"y", "f", NULL}}};
+    ADD_BATCH(&stream, 1, with_entries(ARRAY(int8_t, 1), STRINGS("u", "a", "b")), zeros(1),
+              ARRAY(float, 3));
+    struct reading reading = {0};
+    MUST(read_stream(&stream, "id=y,id", false, &reading));
+    ck_assert_str_eq(reading.ids, "y=f|id=u|b|3|");
 }
 END_TEST
 

@@ -465,5 +465,4 @@ def test_an_id_that_cannot_be_copied_is_refused(pageboost):
     write("data.svm", "0 0:1 1:2\n")
     for source in ["data.pgb", "data.svm"]:
         pageboost.refuses(f"predict model.json {source} --id 0", "--id cannot take", status=2)
-    pageboost.refuses("predict model.json ids.csv --id a", "--id", "feature", status=2)
     assert "no column 'name'" in pageboost("predict model.json ids.csv --id name", None).stderr

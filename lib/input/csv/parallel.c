@@ -110,7 +110,7 @@ struct parsed_row {
     uint32_t start;
     uint32_t line : 31; /* counted from the start of the chunk */
     bool needs_parser : 1;
-    struct span key; /* the text of the row's query id or, in prediction, of its row id */
+    struct span query_id;
 };
 
 /* A worker's output for one chunk. The last element of `rows` is followed by each row's floats,
@@ -129,7 +129,7 @@ struct body {
     size_t most_rows; /* in a parsed chunk */
     size_t row_floats;
     uint32_t header_cell; /* the column that is checked for a repeated header, or PGB_NO_COLUMN */
-    uint32_t key_cell;    /* the column of query ids or row ids, or PGB_NO_COLUMN */
+    uint32_t group_cell;  /* the column of query ids, or PGB_NO_COLUMN */
 };
 
 static float *floats_of(const struct body *body, struct parsed_chunk *parsed, size_t row)
@@ -206,9 +206,9 @@ static bool store_token(struct row_state *state, uint32_t cell, struct pgb_token
     if (place)
         return !token.escaped &&
                pgb_try_read_cell(state->reader, binding->uses[cell], text, token.quoted, place);
-    if (cell != body->key_cell)
+    if (cell != body->group_cell)
         return binding->uses[cell].role != PGB_ROLE_BLANK || text.length == 0;
-    state->row->key = span;
+    state->row->query_id = span;
     return !token.escaped;
 }
 
@@ -307,8 +307,8 @@ static bool parse_chunk(const void *context, const struct pgb_chunk *chunk, void
     return needs_parser || cursor.at < cursor.end;
 }
 
-static pgb_status add_key(struct pgb_table *table, uint32_t cell, struct pgb_text text,
-                          uint64_t line, pgb_error *error)
+static pgb_status add_query_id(struct pgb_table *table, uint32_t cell, struct pgb_text text,
+                               uint64_t line, pgb_error *error)
 {
     const struct pgb_cell_ref ref = {
         .text = text,
@@ -364,10 +364,10 @@ static pgb_status commit_chunk(void *context, const struct pgb_chunk *chunk, voi
             PGB_TRY(pgb_parse_record(parser, &cursor, error));
             continue;
         }
-        if (body->key_cell != PGB_NO_COLUMN)
-            PGB_TRY(add_key(table, body->key_cell,
-                            (struct pgb_text){text + row->key.start, row->key.length}, line,
-                            error));
+        if (body->group_cell != PGB_NO_COLUMN)
+            PGB_TRY(add_query_id(
+                table, body->group_cell,
+                (struct pgb_text){text + row->query_id.start, row->query_id.length}, line, error));
         PGB_TRY(keep_cells(table, text, kept_spans_of(body, parsed, i), line, error));
         add_floats(table, floats_of(body, parsed, i), body->row_floats);
         table->batch.lines[table->batch.rows++] = line;
@@ -410,8 +410,7 @@ pgb_status pgb_read_csv_body(struct pgb_chunker *chunker, struct pgb_csv_parser 
         .most_rows = rows,
         .row_floats = floats,
         .header_cell = find_header_cell(binding),
-        .key_cell =
-            pgb_binding_find(binding, table->input->labelled ? PGB_ROLE_GROUP : PGB_ROLE_ID),
+        .group_cell = pgb_binding_find(binding, PGB_ROLE_GROUP),
     };
     const struct pgb_chunk_parser workers = {
         .threads = threads,

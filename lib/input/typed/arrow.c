@@ -56,6 +56,8 @@ static bool parse_format(const char *format, struct pgb_vector *vector)
     for (size_t i = 0; i < PGB_COUNT_OF(types); i++) {
         if (starts_with(format, types[i].start)) {
             *vector = (struct pgb_vector){types[i].type, types[i].scale, .stride = types[i].stride};
+            vector->has_zone = starts_with(format, "ts") && format[strlen("tss:")];
+            vector->is_date = starts_with(format, "td");
             return true;
         }
     }
@@ -189,8 +191,7 @@ static pgb_status find_type(const struct pgb_arrow *arrow, uint32_t column, pgb_
     bool is_known = false;
     PGB_TRY(set_layout(arrow, column, field, &is_known, error));
     const enum pgb_role role = arrow->typed.table->binding.uses[column].role;
-    const bool takes_uuid =
-        role == PGB_ROLE_ID || role == PGB_ROLE_GROUP || !pgb_typed_has_role(&arrow->typed, column);
+    const bool takes_uuid = role == PGB_ROLE_GROUP || !pgb_typed_has_role(&arrow->typed, column);
     if (!is_known || (pgb_vector_value_type(vector) == PGB_TYPE_UUID && !takes_uuid))
         mark_unusable(arrow, column,
                       pgb_type_is_integer(vector->type) ? value_format(field) : field->format);
@@ -203,11 +204,15 @@ static pgb_status bind_names(struct pgb_arrow *arrow, struct pgb_table *table, c
     const size_t fields = (size_t)arrow->schema.n_children;
     const size_t width = fields + arrow->constant_count;
     const char **names = NULL;
-    PGB_TRY(PGB_NEW(names, width, error));
-    for (size_t i = 0; i < width; i++)
+    PGB_TRY(PGB_NEW(names, 2 * width, error));
+    const char **formats = names + width;
+    for (size_t i = 0; i < width; i++) {
         names[i] =
             i < fields ? name_of(arrow->schema.children[i]) : arrow->constants[i - fields].name;
-    const pgb_status status = pgb_typed_open(&arrow->typed, table, source, names, width, error);
+        formats[i] = i < fields ? value_format(arrow->schema.children[i]) : "";
+    }
+    const pgb_status status =
+        pgb_typed_open(&arrow->typed, table, source, names, formats, width, error);
     free((void *)names);
     return status;
 }

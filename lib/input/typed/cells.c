@@ -44,15 +44,21 @@ struct cell {
     struct pgb_time_text respelled;
 };
 
-/* Returns false if the cell's dictionary index is out of range. */
-static bool format_cell(const struct pgb_piece *piece, uint32_t column, size_t row,
+static void locate_cell(const struct pgb_piece *piece, uint32_t column, size_t row,
                         struct cell *cell)
 {
     const struct pgb_typed *typed = piece->typed;
     cell->record = (struct pgb_record){
         .source = typed->source, .line = typed->table->file_rows + row + 1, .typed = true};
     cell->ref = (struct pgb_cell_ref){.record = &cell->record, .cell = column};
-    return pgb_vector_text(&typed->vectors[column], piece->first_row + row, &cell->buffer,
+}
+
+/* Returns false if the cell's dictionary index is out of range. */
+static bool format_cell(const struct pgb_piece *piece, uint32_t column, size_t row,
+                        struct cell *cell)
+{
+    locate_cell(piece, column, row, cell);
+    return pgb_vector_text(&piece->typed->vectors[column], piece->first_row + row, &cell->buffer,
                            &cell->ref);
 }
 
@@ -70,7 +76,9 @@ pgb_status pgb_keep_slice(const struct pgb_piece *piece, uint32_t column, size_t
     const struct pgb_table *table = piece->typed->table;
     for (size_t row = slice * PGB_SLICE_ROWS; row < pgb_slice_end(piece, slice); row++) {
         struct cell cell;
-        if (!format_cell(piece, column, row, &cell))
+        locate_cell(piece, column, row, &cell);
+        if (!pgb_vector_exact_text(&piece->typed->vectors[column], piece->first_row + row,
+                                   &cell.buffer, &cell.ref.text))
             return refuse_index(&cell, error);
         PGB_TRY(pgb_keep_cell(&table->kept, table->input, &cell.ref, error));
     }
@@ -88,8 +96,7 @@ static bool respell(const struct pgb_typed *typed, struct cell *cell)
 {
     struct pgb_cell_ref *ref = &cell->ref;
     struct pgb_time time;
-    if (ref->is_time && typed->table->binding.uses[ref->cell].role != PGB_ROLE_ID &&
-        pgb_parse_time(ref->text, &time)) {
+    if (ref->is_time && pgb_parse_time(ref->text, &time)) {
         cell->respelled = pgb_time_text(time);
         ref->text = pgb_text_of(cell->respelled.text);
     }

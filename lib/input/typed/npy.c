@@ -9,6 +9,7 @@ struct npy_layout {
     uint64_t rows;
     uint64_t columns;
     enum pgb_type type;
+    const char *arrow_format;
     size_t value_bytes;
     bool big_endian;
     bool by_column; /* column-major (Fortran) order */
@@ -45,12 +46,13 @@ static pgb_status read_type(const char *value, const char *source, struct npy_la
 {
     static const struct {
         char code[3];
+        char arrow_format[2];
         enum pgb_type type;
     } types[] = {
-        {"b1", PGB_TYPE_BOOL},    {"i1", PGB_TYPE_INT8},    {"i2", PGB_TYPE_INT16},
-        {"i4", PGB_TYPE_INT32},   {"i8", PGB_TYPE_INT64},   {"u1", PGB_TYPE_UINT8},
-        {"u2", PGB_TYPE_UINT16},  {"u4", PGB_TYPE_UINT32},  {"u8", PGB_TYPE_UINT64},
-        {"f2", PGB_TYPE_FLOAT16}, {"f4", PGB_TYPE_FLOAT32}, {"f8", PGB_TYPE_FLOAT64},
+        {"b1", "b", PGB_TYPE_BOOL},    {"i1", "c", PGB_TYPE_INT8},    {"i2", "s", PGB_TYPE_INT16},
+        {"i4", "i", PGB_TYPE_INT32},   {"i8", "l", PGB_TYPE_INT64},   {"u1", "C", PGB_TYPE_UINT8},
+        {"u2", "S", PGB_TYPE_UINT16},  {"u4", "I", PGB_TYPE_UINT32},  {"u8", "L", PGB_TYPE_UINT64},
+        {"f2", "e", PGB_TYPE_FLOAT16}, {"f4", "f", PGB_TYPE_FLOAT32}, {"f8", "g", PGB_TYPE_FLOAT64},
     };
     if (*value == '[')
         return PGB_FAIL(error, PGB_ERROR_DATA,
@@ -63,6 +65,7 @@ static pgb_status read_type(const char *value, const char *source, struct npy_la
     for (size_t i = 0; i < PGB_COUNT_OF(types); i++) {
         if (pgb_same_text(code, pgb_text_of(types[i].code))) {
             layout->type = types[i].type;
+            layout->arrow_format = types[i].arrow_format;
             layout->value_bytes = (size_t)(types[i].code[1] - '0');
             return PGB_OK;
         }
@@ -276,12 +279,25 @@ static pgb_status open_file(struct matrix *matrix, const char *scratch, pgb_erro
     return length == expected ? PGB_OK : refuse_length(matrix, length < expected, error);
 }
 
+static pgb_status bind_columns(struct matrix *matrix, struct pgb_table *table, pgb_error *error)
+{
+    const uint64_t width = matrix->layout.columns;
+    const size_t listed = pgb_min(width, PGB_MAX_COLUMNS); /* a wider matrix is refused below */
+    const char **formats = NULL;
+    PGB_TRY(PGB_NEW(formats, listed, error));
+    for (size_t column = 0; column < listed; column++)
+        formats[column] = matrix->layout.arrow_format;
+    const pgb_status status =
+        pgb_typed_open(&matrix->typed, table, matrix->bytes->name, NULL, formats, width, error);
+    free((void *)formats);
+    return status;
+}
+
 static pgb_status read_matrix(struct matrix *matrix, struct pgb_table *table, pgb_error *error)
 {
     const struct npy_layout *layout = &matrix->layout;
     PGB_TRY(parse_header(matrix->bytes, &matrix->layout, error));
-    PGB_TRY(
-        pgb_typed_open(&matrix->typed, table, matrix->bytes->name, NULL, layout->columns, error));
+    PGB_TRY(bind_columns(matrix, table, error));
     table->progress.expected_rows = layout->rows;
     table->decoder_bytes = matrix->bytes->buffers.window_bytes;
     PGB_TRY(fit_block(matrix, error));

@@ -35,7 +35,7 @@ enum pgb_type {
     PGB_TYPE_DURATION, /* the same ticks in `stride` bytes; also a time since midnight */
     PGB_TYPE_INTERVAL, /* 32-bit months, 32-bit days and 64-bit nanoseconds */
 
-    PGB_TYPE_UUID, /* allowed only as a row id, a query id or a kept column */
+    PGB_TYPE_UUID, /* allowed only as a query id or a kept column */
 
     PGB_TYPE_CONSTANT, /* `values` is one C string for all rows, parsed like a CSV cell */
 };
@@ -53,6 +53,8 @@ struct pgb_vector {
     const void *const *characters; /* the buffers that strings point into */
     struct pgb_vector *dictionary; /* if not NULL, `values` are row indices into this vector */
     bool is_categorical; /* declared as a dictionary, and not only decoded as one for speed */
+    bool has_zone;       /* a timestamp with a time zone */
+    bool is_date;        /* a timestamp that is declared as a date */
 };
 
 static inline bool pgb_type_is_number(enum pgb_type type)
@@ -118,6 +120,21 @@ struct pgb_text_buffer {
 bool pgb_vector_text(const struct pgb_vector *vector, uint64_t row, struct pgb_text_buffer *buffer,
                      struct pgb_cell_ref *ref);
 
+/* Like pgb_vector_text, but loses nothing, and gives NULL bytes for a null. Arrow's cast from
+ * string gives the value back, for each type that has such a cast:
+ *
+ *     integer, decimal  all digits: 18446744073709551615, -0.005, or 12e3 if the scale is negative
+ *     float             the shortest text that rounds to it: 3, 0.1, 1e+300, -0, NaN, inf, -inf
+ *     Boolean           True, False
+ *     string, binary    its bytes, with any spaces around them
+ *     date              2024-02-29
+ *     timestamp         2024-02-29 12:00:00.250, in UTC, and then Z if the type has a zone
+ *
+ * Arrow has no such cast for the rest. A duration, interval or time of day is 26:00:00.5, and a
+ * UUID is 00f1e2d3-04b5-0697-0879-0a5b4c3d2e1f. */
+bool pgb_vector_exact_text(const struct pgb_vector *vector, uint64_t row,
+                           struct pgb_text_buffer *buffer, struct pgb_text *text);
+
 #define PGB_MAX_DECIMAL_SCALE 76
 
 /* One file or stream of typed columns that is being added to a table. */
@@ -131,9 +148,11 @@ struct pgb_typed {
     size_t workspace_bytes;
 };
 
-/* Assigns roles to the columns. The table has no header if `names` is NULL or all are empty. */
+/* Assigns roles to the columns. The table has no header if `names` is NULL or all are empty.
+ * `formats` has the Arrow format string of each column's values. */
 pgb_status pgb_typed_open(struct pgb_typed *typed, struct pgb_table *table, const char *source,
-                          const char *const *names, uint64_t width, pgb_error *error);
+                          const char *const *names, const char *const *formats, uint64_t width,
+                          pgb_error *error);
 void pgb_typed_close(struct pgb_typed *typed);
 
 static inline bool pgb_typed_has_role(const struct pgb_typed *typed, uint32_t column)

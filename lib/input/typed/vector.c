@@ -206,11 +206,11 @@ static struct pgb_text uuid_text(const char *place, struct pgb_text_buffer *buff
                  (uint16_t)(high >> 16), (uint16_t)high, (uint16_t)(low >> 48), low << 16 >> 16);
 }
 
-/* Returns the trimmed text between two offsets. An empty range does not touch `buffer`, which may
+/* Returns the text between two offsets. An empty range does not touch `buffer`, which may
  * be NULL in a column of empty strings. */
 static struct pgb_text characters_between(const void *buffer, int64_t start, int64_t end)
 {
-    return end > start ? pgb_trim((const char *)buffer + start, (size_t)(end - start))
+    return end > start ? (struct pgb_text){(const char *)buffer + start, (size_t)(end - start)}
                        : pgb_text_of("");
 }
 
@@ -225,12 +225,12 @@ static struct pgb_text string_view_text(const struct pgb_vector *vector, const c
     } view;
     memcpy(&view, place, sizeof view);
     if ((size_t)view.length <= sizeof view - sizeof view.length)
-        return pgb_trim(place + sizeof view.length, (size_t)view.length);
+        return (struct pgb_text){place + sizeof view.length, (size_t)view.length};
     return characters_between(vector->characters[view.buffer], view.start,
                               (int64_t)view.start + view.length);
 }
 
-static struct pgb_text string_at(const struct pgb_vector *vector, const char *place)
+static struct pgb_text padded_string_at(const struct pgb_vector *vector, const char *place)
 {
     if (vector->type == PGB_TYPE_STRING)
         return characters_between(vector->characters[0], PGB_LOAD(int32_t, place),
@@ -239,6 +239,12 @@ static struct pgb_text string_at(const struct pgb_vector *vector, const char *pl
         return characters_between(vector->characters[0], PGB_LOAD(int64_t, place),
                                   PGB_LOAD(int64_t, place + vector->stride));
     return string_view_text(vector, place);
+}
+
+static struct pgb_text string_at(const struct pgb_vector *vector, const char *place)
+{
+    const struct pgb_text padded = padded_string_at(vector, place);
+    return pgb_trim(padded.bytes, padded.length);
 }
 
 static struct pgb_text text_at(const struct pgb_vector *vector, uint64_t index,
@@ -318,19 +324,58 @@ struct pgb_text pgb_vector_bytes(const struct pgb_vector *vector, uint64_t row)
                              is_element ? pgb_element_bytes(element) : vector->stride};
 }
 
+/* Moves to the dictionary entry of a cell that has one. Returns false if it is out of range. */
+static bool find_value(const struct pgb_vector **vector, uint64_t *row)
+{
+    if (!(*vector)->dictionary || pgb_vector_is_null(*vector, *row))
+        return true;
+    const double entry = number_at(*vector, (*vector)->offset + *row);
+    *vector = (*vector)->dictionary;
+    if (entry < 0 || entry >= (double)(*vector)->length)
+        return false;
+    *row = (uint64_t)entry;
+    return true;
+}
+
 bool pgb_vector_text(const struct pgb_vector *vector, uint64_t row, struct pgb_text_buffer *buffer,
                      struct pgb_cell_ref *ref)
 {
-    if (vector->dictionary && !pgb_vector_is_null(vector, row)) {
-        const double entry = number_at(vector, vector->offset + row);
-        vector = vector->dictionary;
-        if (entry < 0 || entry >= (double)vector->length)
-            return false;
-        row = (uint64_t)entry;
-    }
+    if (!find_value(&vector, &row))
+        return false;
     const bool null = pgb_vector_is_null(vector, row);
     ref->text = null ? pgb_text_of("") : text_at(vector, vector->offset + row, buffer);
     ref->is_string = !null && pgb_type_is_string(vector->type);
     ref->is_time = !null && pgb_type_is_time(vector->type);
+    return true;
+}
+
+static struct pgb_text exact_text_at(const struct pgb_vector *vector, uint64_t index,
+                                     struct pgb_text_buffer *buffer)
+{
+    if (pgb_type_is_string(vector->type))
+        return padded_string_at(vector, address_of(vector, index));
+    if (vector->type == PGB_TYPE_SECONDS) {
+        struct pgb_text text = time_text(PGB_LOAD(int64_t, address_of(vector, index)),
+                                         vector->scale, vector->is_date, buffer);
+        if (vector->has_zone)
+            buffer->text[text.length++] = 'Z';
+        return text;
+    }
+    if (vector->type >= PGB_TYPE_FLOAT16 && vector->type <= PGB_TYPE_FLOAT64) {
+        const double number = number_at(vector, index);
+        if (isnan(number) || (number == 0 && signbit(number)))
+            return pgb_text_of(isnan(number) ? "NaN" : "-0");
+    }
+    return text_at(vector, index, buffer);
+}
+
+bool pgb_vector_exact_text(const struct pgb_vector *vector, uint64_t row,
+                           struct pgb_text_buffer *buffer, struct pgb_text *text)
+{
+    if (!find_value(&vector, &row))
+        return false;
+    const bool null = vector->type == PGB_TYPE_NULL || pgb_vector_is_null(vector, row) ||
+                      (vector->type == PGB_TYPE_CONSTANT && !*vector->values);
+    *text = null ? (struct pgb_text){0} : exact_text_at(vector, vector->offset + row, buffer);
     return true;
 }
