@@ -183,6 +183,7 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
     pgb_cuda_sketch_ops(gpu);
     pgb_cuda_binning_ops(gpu);
     pgb_cuda_unpack_ops(gpu);
+    pgb_cuda_compact_ops(gpu);
     pgb_cuda_row_ops(gpu);
     pgb_cuda_sample_ops(gpu);
     pgb_cuda_histogram_ops(gpu);

@@ -155,6 +155,7 @@ void pgb_cuda_convert_ops(Gpu &gpu);
 void pgb_cuda_sketch_ops(Gpu &gpu);
 void pgb_cuda_binning_ops(Gpu &gpu);
 void pgb_cuda_unpack_ops(Gpu &gpu);
+void pgb_cuda_compact_ops(Gpu &gpu);
 void pgb_cuda_row_ops(Gpu &gpu);
 void pgb_cuda_sample_ops(Gpu &gpu);
 void pgb_cuda_histogram_ops(Gpu &gpu);

@@ -9,6 +9,7 @@
 
 #include <pageboost/pageboost.h>
 
+#include "math/compact.h"
 #include "math/forest.h"
 #include "math/metric.h"
 #include "math/packed.h"
@@ -127,6 +128,10 @@ struct pgb_backend_ops {
     /* Turns `count` rows of a packed page, which is stored by column, into ELLPACK rows. */
     void (*unpack_rows)(struct pgb_backend *self, const struct pgb_unpacking *job, uint32_t count,
                         uint8_t *rows);
+
+    /* Copies some features of `count` ELLPACK rows into the shorter rows at `compact`. */
+    void (*compact_rows)(struct pgb_backend *self, const struct pgb_compaction *job,
+                         const uint8_t *rows, uint32_t count, uint8_t *compact);
 
     /* ---- Margins and gradients ----
      * `quantize_gradients` starts a tree: it stores each row's gradient pair as integers, counts

@@ -47,6 +47,7 @@ void pgb_cpu_convert_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_sketch_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_binning_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_unpack_ops(struct pgb_backend_ops *ops);
+void pgb_cpu_compact_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_row_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_sample_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_histogram_ops(struct pgb_backend_ops *ops);

@@ -116,6 +116,7 @@ pgb_status pgb_cpu_open(unsigned threads, struct pgb_backend **backend, pgb_erro
     pgb_cpu_sketch_ops(&self->ops);
     pgb_cpu_binning_ops(&self->ops);
     pgb_cpu_unpack_ops(&self->ops);
+    pgb_cpu_compact_ops(&self->ops);
     pgb_cpu_row_ops(&self->ops);
     pgb_cpu_sample_ops(&self->ops);
     pgb_cpu_histogram_ops(&self->ops);

@@ -1,5 +1,6 @@
 sources += files(
   'binning.c',
+  'compact.c',
   'convert.c',
   'device.c',
   'histogram.c',

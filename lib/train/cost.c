@@ -109,8 +109,12 @@ struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer)
                PGB_SAMPLED_PLANES, PGB_PLANE(MARGINS));
     add_passes(&cost.traffic, tree_rows, rows, trees * roots, PGB_SAMPLED_PLANES,
                PGB_GROWER_PLANES);
-    add_passes(&cost.traffic, tree_rows, rows, trees * levels, PGB_PLANE(BINS) | PGB_GROWER_PLANES,
-               PGB_PLANE(NODES));
+    if (pgb_compact_page_can_hold(&trainer->grower.compact_page, rows))
+        add_state(&cost.traffic, tree_rows, rows, trees * levels, PGB_GROWER_PLANES,
+                  PGB_PLANE(NODES));
+    else
+        add_passes(&cost.traffic, tree_rows, rows, trees * levels,
+                   PGB_PLANE(BINS) | PGB_GROWER_PLANES, PGB_PLANE(NODES));
     if (pgb_training_loss_is_on(&trainer->sampler.training_loss))
         add_passes(&cost.traffic, tree_rows, rows, updates, PGB_SAMPLED_PLANES, PGB_PLANE(MARGINS));
     if (sampling)

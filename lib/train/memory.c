@@ -99,15 +99,29 @@ static void grow_sample(struct pgb_trainer *trainer)
     pgb_stream_grow_state(sample, plan, 1);
 }
 
+/* Lets the compact page hold all of a tree's rows, if they fit. It then serves every level. */
+static void grow_compact_page(struct pgb_trainer *trainer)
+{
+    struct pgb_compact_page *page = &trainer->grower.compact_page;
+    if (pgb_compact_page_can_hold(page, 0))
+        pgb_plan_try_grow(&trainer->plan, &page->capacity, trainer->grower.own_rows, 1);
+}
+
 /* Gives the free memory to each stream's per-row state (margins, gradients), and then to its page
- * caches. State comes first, because it is copied both ways in every pass. */
+ * caches. State comes first, because it is copied both ways in every pass. The compact page comes
+ * before a cache of part of the data, but not before one of all of it. */
 static void grow_caches(struct pgb_trainer *trainer)
 {
     struct pgb_plan *plan = &trainer->plan;
     for (size_t i = 0; i <= trainer->scorer_count; i++)
         pgb_stream_grow_state(stream_at(trainer, i), plan, share_divisor(trainer, i));
-    for (size_t i = 0; i <= trainer->scorer_count; i++)
+    for (size_t i = 0; i < trainer->scorer_count; i++)
         pgb_stream_grow_caches(stream_at(trainer, i), plan, share_divisor(trainer, i));
+    if (!pgb_trainer_is_sampled(trainer))
+        pgb_plan_try_grow(plan, &trainer->data.prefetcher.unpacked_pages, trainer->file->page_count,
+                          1);
+    grow_compact_page(trainer);
+    pgb_stream_grow_caches(&trainer->data, plan, 1);
 }
 
 bool pgb_trainer_size_buffers(struct pgb_trainer *trainer, unsigned workspace_divisor)

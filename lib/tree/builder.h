@@ -9,7 +9,8 @@ struct pgb_tree_builder {
     struct pgb_stream *stream;
     struct pgb_model *model;
     uint64_t root; /* the index in model->nodes from which this tree's nodes are numbered */
-    const uint8_t *features; /* a mask of those that the tree may split on, or NULL for all */
+    const uint8_t *features;      /* a mask of those that the tree may split on, or NULL for all */
+    struct pgb_row_format format; /* of the rows that the tree is grown on */
     double eta;
     double gain_unit; /* gains are stored divided by this until the tree is done, to fit a float */
     bool chunked;     /* the tree is too large for the device, which has only some paths of it */

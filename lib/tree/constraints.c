@@ -287,7 +287,7 @@ static void sample_mask(uint8_t *mask, uint32_t features, double fraction, uint6
     uint64_t remaining = 0;
     for (uint32_t feature = 0; feature < features; feature++)
         remaining += mask_has(mask, feature);
-    uint64_t wanted = pgb_max((uint64_t)(fraction * (double)remaining + 1e-6), 1);
+    uint64_t wanted = pgb_sampled_features(remaining, fraction);
     for (uint32_t feature = 0; feature < features; feature++) {
         if (!mask_has(mask, feature))
             continue;

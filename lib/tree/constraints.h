@@ -28,6 +28,12 @@ static inline size_t pgb_mask_bytes(const struct pgb_constraints *constraints)
     return constraints->level_mask ? pgb_divide_up(constraints->features, 8) : 0;
 }
 
+/* Returns how many of `count` features column sampling keeps. */
+static inline uint64_t pgb_sampled_features(uint64_t count, double fraction)
+{
+    return pgb_max((uint64_t)(fraction * (double)count + 1e-6), 1);
+}
+
 /* Parses the constraints in `params`, which must outlive them. */
 pgb_status pgb_constraints_open(struct pgb_constraints *constraints,
                                 const struct pgb_params *params, const struct pgb_columns *columns,

@@ -23,7 +23,7 @@ static uint32_t assign_every_node(const struct pgb_tree_builder *builder, uint32
         pgb_model_trim_memory(builder->model, builder->root + first + i);
         struct pgb_device_node *leaf =
             builder->chunked
-                ? pgb_tree_buffer_add_path(grower->tree_buffer, builder->model, builder->stream,
+                ? pgb_tree_buffer_add_path(grower->tree_buffer, builder->model, builder->format,
                                            pgb_current_tree(builder), first + i)
                 : pgb_tree_buffer_at(grower->tree_buffer, first + i);
         if (!leaf)
@@ -161,7 +161,7 @@ static pgb_status grow_level(struct pgb_tree_builder *builder, struct level leve
     builder->chunked = level.end > grower->tree_buffer->capacity;
     grower->tree_buffer->root = 0;
     if (!builder->chunked)
-        pgb_tree_buffer_compile(grower->tree_buffer, builder->model, builder->stream,
+        pgb_tree_buffer_compile(grower->tree_buffer, builder->model, builder->format,
                                 pgb_current_tree(builder), level.first_parent);
     const uint64_t width = pgb_max(level.first - level.first_parent, level.end - level.first);
     const bool subtract = !builder->chunked && width <= grower->slots;
@@ -215,13 +215,29 @@ static bool can_grow(const struct pgb_tree_builder *builder, struct level level)
            (level.depth == 0 || !has_max_leaves);
 }
 
+/* Applies colsample_bytree, and switches to a compact page of the tree's features if there is one.
+ */
+static void sample_features(struct pgb_tree_builder *builder)
+{
+    struct pgb_grower *grower = builder->grower;
+    struct pgb_compact_page *page = &grower->compact_page;
+    builder->features = pgb_sample_tree_features(grower->constraints, builder->model);
+    if (!pgb_compact_page_is_used(page))
+        return;
+    pgb_compact_page_begin_tree(page, builder->features, builder->stream->rows);
+    builder->format.fields = page->fields;
+    builder->format.layout = grower->histograms.layout = page->job.to;
+    pgb_device_send(grower->backend, (void *)grower->job.fields, page->fields,
+                    grower->job.feature_count * sizeof *page->fields);
+}
+
 pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
                          const struct pgb_margin_update *update, uint32_t output,
                          struct pgb_model *model, pgb_error *error)
 {
     struct pgb_tree_builder builder;
     PGB_TRY(pgb_begin_tree(&builder, grower, stream, model, output, error));
-    builder.features = pgb_sample_tree_features(grower->constraints, model);
+    sample_features(&builder);
 
     struct level level = {.end = 1};
     while (can_grow(&builder, level)) {

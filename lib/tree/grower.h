@@ -4,6 +4,7 @@
 #ifndef PGB_TREE_GROWER_H
 #define PGB_TREE_GROWER_H
 
+#include "tree/compact_page.h"
 #include "tree/constraints.h"
 #include "tree/tree_buffer.h"
 
@@ -39,6 +40,7 @@ struct pgb_grower {
     double mean_weight;      /* the mean row weight in the data set */
     uint64_t slots;          /* histograms held at once; the memory planner raises this */
     uint64_t partition_rows; /* rows partitioned at once; the memory planner raises this */
+    struct pgb_compact_page compact_page;
 
     /* These three point to device memory. */
     struct pgb_histograms histograms;

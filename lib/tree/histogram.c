@@ -69,15 +69,24 @@ static void start_tasks(const struct pgb_grower *grower)
     grower->backend->ops.clear_histograms(grower->backend, &grower->histograms);
 }
 
-static void partition_and_build_page(const struct pgb_tree_builder *builder,
-                                     const struct pgb_rows *page)
+/* Adds a leased page to the histograms. With `partition`, it first moves the rows to their leaves.
+ * `position` counts the rows of the pass so far. */
+static void build_page(const struct pgb_tree_builder *builder, const struct pgb_rows *page,
+                       bool partition, uint64_t *position)
 {
-    const struct pgb_grower *grower = builder->grower;
-    for (uint32_t done = 0; done < page->count; done += (uint32_t)grower->partition_rows) {
-        const struct pgb_rows rows = pgb_rows_slice(page, done, grower->partition_rows);
-        grower->backend->ops.build_histograms(
-            grower->backend, &grower->histograms, &rows,
-            pgb_tree_buffer_on_device(grower->tree_buffer, builder->stream->layout));
+    struct pgb_grower *grower = builder->grower;
+    const bool compacts = pgb_compact_page_is_used(&grower->compact_page);
+    const uint64_t step = pgb_min(partition ? grower->partition_rows : page->count,
+                                  compacts ? grower->compact_page.capacity : page->count);
+    const struct pgb_device_tree tree =
+        partition ? pgb_tree_buffer_on_device(grower->tree_buffer, builder->format.layout)
+                  : (struct pgb_device_tree){0};
+    for (uint32_t done = 0; done < page->count; done += (uint32_t)step) {
+        struct pgb_rows rows = pgb_rows_slice(page, done, step);
+        if (compacts)
+            pgb_compact_page_substitute(&grower->compact_page, *position, &rows);
+        grower->backend->ops.build_histograms(grower->backend, &grower->histograms, &rows, tree);
+        *position += rows.count;
     }
 }
 
@@ -127,15 +136,12 @@ static pgb_status build_with_scales(const struct pgb_tree_builder *builder,
     start_tasks(grower);
 
     struct pgb_rows page;
+    uint64_t position = 0;
     builder->stream->next_features = pass_features(builder, update);
     pgb_stream_begin_updating(builder->stream, update, PGB_GROWER_PLANES, builder->error);
     while (pgb_stream_acquire_updated(builder->stream, update, &page)) {
         backend->ops.quantize_gradients(backend, &page, &quantizer, grower->magnitudes);
-        if (partition)
-            partition_and_build_page(builder, &page);
-        else
-            backend->ops.build_histograms(backend, &grower->histograms, &page,
-                                          (struct pgb_device_tree){0});
+        build_page(builder, &page, partition, &position);
         pgb_stream_release(builder->stream, &page);
     }
     return pgb_stream_end(builder->stream);
@@ -193,16 +199,18 @@ pgb_status pgb_partition_and_build_histograms(const struct pgb_tree_builder *bui
     start_tasks(grower);
 
     struct pgb_rows page;
-    const unsigned positions = builder->chunked ? 0 : PGB_PLANE(NODES);
+    uint64_t position = 0;
+    const unsigned bins = grower->compact_page.holds_all_rows ? 0 : PGB_PLANE(BINS);
+    const unsigned nodes = builder->chunked ? 0 : PGB_PLANE(NODES);
     builder->stream->next_features = builder->features;
-    pgb_stream_begin(builder->stream, PGB_PLANE(BINS) | PGB_PLANE(GRADIENTS) | positions,
-                     PGB_PLANE(NODES), builder->error);
+    pgb_stream_begin(builder->stream, bins | PGB_PLANE(GRADIENTS) | nodes, PGB_PLANE(NODES),
+                     builder->error);
     while (pgb_stream_acquire(builder->stream, &page)) {
         /* Each subtree chunk has its own node numbers, so the rows restart from the root. */
         if (builder->chunked)
             grower->backend->ops.zero(grower->backend, page.plane[PGB_NODES],
                                       (size_t)page.count * page.stride[PGB_NODES]);
-        partition_and_build_page(builder, &page);
+        build_page(builder, &page, true, &position);
         pgb_stream_release(builder->stream, &page);
     }
     return pgb_stream_end(builder->stream);

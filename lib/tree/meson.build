@@ -1,4 +1,5 @@
 sources += files(
+  'compact_page.c',
   'constraints.c',
   'grower.c',
   'histogram.c',

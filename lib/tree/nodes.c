@@ -17,6 +17,7 @@ pgb_status pgb_begin_tree(struct pgb_tree_builder *builder, struct pgb_grower *g
                                          .stream = stream,
                                          .model = model,
                                          .root = model->node_count,
+                                         .format = pgb_whole_rows(stream),
                                          .eta = grower->params->eta / model->parallel_trees,
                                          .error = error};
     PGB_TRY(pgb_model_add_tree(model, output, error));

@@ -347,7 +347,8 @@ void pgb_refit_start_sweep(struct pgb_refit *refit, const struct pgb_model *mode
     for (uint64_t tree = 0; tree < model->tree_count; tree++) {
         refit->trees[tree].scales = guess_scales(refit, &refit->trees[tree], moments);
         refit->tree_buffer.root = (uint32_t)model->trees[tree].root;
-        pgb_tree_buffer_compile(&refit->tree_buffer, model, refit->data, &model->trees[tree], 0);
+        pgb_tree_buffer_compile(&refit->tree_buffer, model, pgb_whole_rows(refit->data),
+                                &model->trees[tree], 0);
     }
     prepare_pass(refit);
 }

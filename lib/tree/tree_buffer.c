@@ -70,14 +70,14 @@ static void compile_set(struct pgb_device_node *out, const struct pgb_model *mod
 /* Converts a model node to a device node, whose threshold is a bin. A bin goes the way of its
  * lowest value. That is exact for thresholds from training, which are quantile cuts. */
 static void compile_node(struct pgb_device_node *out, const struct pgb_model *model,
-                         const struct pgb_node *node, const struct pgb_stream *data)
+                         const struct pgb_node *node, struct pgb_row_format format)
 {
-    const struct pgb_schema *schema = data->schema;
+    const struct pgb_schema *schema = format.data->schema;
     if (!node->left) {
         *out = pgb_device_leaf(node->value);
         return;
     }
-    const struct pgb_field field = schema->fields[node->feature];
+    const struct pgb_field field = format.fields[node->feature];
     *out = (struct pgb_device_node){
         .left = node->left,
         .operand = field.bins > 0 ? field.first_bit : 0,
@@ -87,7 +87,7 @@ static void compile_node(struct pgb_device_node *out, const struct pgb_model *mo
         .task = PGB_NO_TASK,
     };
     if (node->category_count > 0) {
-        compile_set(out, model, node, &data->categories);
+        compile_set(out, model, node, &format.data->categories);
     } else if (field.bins > 0) {
         const float *cuts = pgb_schema_cuts(schema, node->feature);
         const uint32_t bin = pgb_find_bin(cuts, field.bins, node->value);
@@ -96,13 +96,13 @@ static void compile_node(struct pgb_device_node *out, const struct pgb_model *mo
 }
 
 void pgb_tree_buffer_compile(struct pgb_tree_buffer *buffer, const struct pgb_model *model,
-                             const struct pgb_stream *data, const struct pgb_tree *tree,
+                             struct pgb_row_format format, const struct pgb_tree *tree,
                              uint32_t first)
 {
     for (uint32_t node = first; node < tree->node_count; node++) {
         pgb_model_trim_memory(model, tree->root + node);
         compile_node(pgb_tree_buffer_at(buffer, buffer->root + node), model,
-                     &model->nodes[tree->root + node], data);
+                     &model->nodes[tree->root + node], format);
     }
     buffer->used = buffer->root + tree->node_count;
 }
@@ -130,7 +130,7 @@ void pgb_tree_buffer_begin_chunk(struct pgb_tree_buffer *buffer, uint32_t root)
 
 struct pgb_device_node *pgb_tree_buffer_add_path(struct pgb_tree_buffer *buffer,
                                                  const struct pgb_model *model,
-                                                 const struct pgb_stream *data,
+                                                 struct pgb_row_format format,
                                                  const struct pgb_tree *tree, uint32_t leaf)
 {
     uint64_t depth = 0;
@@ -142,7 +142,7 @@ struct pgb_device_node *pgb_tree_buffer_add_path(struct pgb_tree_buffer *buffer,
     struct pgb_device_node *out = pgb_tree_buffer_at(buffer, buffer->root);
     while (depth > 0) {
         if (!out->left) {
-            compile_node(out, model, node, data);
+            compile_node(out, model, node, format);
             out->left = buffer->used - buffer->root;
             add_stubs(buffer, 2);
         }
@@ -150,7 +150,7 @@ struct pgb_device_node *pgb_tree_buffer_add_path(struct pgb_tree_buffer *buffer,
         out = pgb_tree_buffer_at(buffer, buffer->root + out->left + child - node->left);
         node = &model->nodes[tree->root + child];
     }
-    compile_node(out, model, node, data);
+    compile_node(out, model, node, format);
     return out;
 }
 
@@ -228,7 +228,7 @@ static pgb_status add_tree(const struct batch *batch, const struct pgb_tree *tre
     PGB_TRY(begin_tree(batch, tree->output, tree->node_count));
     add_split_features(buffer, model, tree);
     if (tree->node_count < buffer->capacity) {
-        pgb_tree_buffer_compile(buffer, model, batch->data, tree, 0);
+        pgb_tree_buffer_compile(buffer, model, pgb_whole_rows(batch->data), tree, 0);
         return PGB_OK;
     }
     batch->update->resumes = false;
@@ -237,7 +237,7 @@ static pgb_status add_tree(const struct batch *batch, const struct pgb_tree *tre
         if (model->nodes[tree->root + node].left ||
             model->stats[tree->root + node].parent == PGB_NO_PARENT)
             continue;
-        while (!pgb_tree_buffer_add_path(buffer, model, batch->data, tree, node))
+        while (!pgb_tree_buffer_add_path(buffer, model, pgb_whole_rows(batch->data), tree, node))
             PGB_TRY(begin_tree(batch, tree->output, tree->node_count));
     }
     return PGB_OK;

@@ -65,6 +65,18 @@ static inline uint32_t pgb_node_span(uint32_t set_bytes)
     return 1 + (uint32_t)pgb_divide_up(set_bytes, sizeof(struct pgb_device_node));
 }
 
+/* The rows that a tree is compiled for. They come from `data`, but may be a compact copy. */
+struct pgb_row_format {
+    const struct pgb_stream *data;
+    const struct pgb_field *fields; /* where each feature is in a row */
+    struct pgb_layout layout;
+};
+
+static inline struct pgb_row_format pgb_whole_rows(const struct pgb_stream *data)
+{
+    return (struct pgb_row_format){data, data->schema->fields, data->layout};
+}
+
 struct pgb_tree_buffer {
     struct pgb_backend *backend;
     uint64_t round_nodes; /* the most nodes in one round's trees, with their headers */
@@ -111,7 +123,7 @@ static inline struct pgb_device_tree pgb_tree_buffer_on_device(const struct pgb_
 
 /* Compiles a tree's nodes from `first` on. Node n is stored at index buffer->root + n. */
 void pgb_tree_buffer_compile(struct pgb_tree_buffer *buffer, const struct pgb_model *model,
-                             const struct pgb_stream *data, const struct pgb_tree *tree,
+                             struct pgb_row_format format, const struct pgb_tree *tree,
                              uint32_t first);
 
 /* Estimates how many leaves of a full tree fit in one subtree chunk. */
@@ -123,7 +135,7 @@ void pgb_tree_buffer_begin_chunk(struct pgb_tree_buffer *buffer, uint32_t root);
 /* Adds the path to `leaf` to the current chunk. Returns the compiled leaf, or NULL if full. */
 struct pgb_device_node *pgb_tree_buffer_add_path(struct pgb_tree_buffer *buffer,
                                                  const struct pgb_model *model,
-                                                 const struct pgb_stream *data,
+                                                 struct pgb_row_format format,
                                                  const struct pgb_tree *tree, uint32_t leaf);
 void pgb_tree_buffer_upload(const struct pgb_tree_buffer *buffer, uint64_t first, uint64_t end);
 

@@ -71,7 +71,7 @@ static uint32_t assign_leaves(const struct pgb_tree_builder *builder, uint32_t f
         if (builder->model->nodes[tree->root + node].left)
             continue;
         struct pgb_device_node *leaf = pgb_tree_buffer_add_path(grower->tree_buffer, builder->model,
-                                                                builder->stream, tree, node);
+                                                                builder->format, tree, node);
         if (!leaf)
             break;
         const uint32_t slot = grower->histograms.task_count;
@@ -97,6 +97,6 @@ pgb_status pgb_compute_leaf_variances(struct pgb_tree_builder *builder)
                 nodes[node].variance =
                     pgb_leaf_variance(grower, builder->model, grower->moments[slot++]);
     }
-    grower->histograms.layout = builder->stream->layout;
+    grower->histograms.layout = builder->format.layout;
     return PGB_OK;
 }

@@ -22,7 +22,6 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constrai
         .outputs = outputs,
         .slots = 1,
         .partition_rows = pgb_min(shape.rows, 4096),
-        .histograms.layout = data->layout,
         .job.feature_count = schema->columns.feature_count,
         .job.set_bytes = pgb_category_set_bytes(schema),
         .job.rule = {.lambda = params->lambda,
@@ -31,6 +30,11 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constrai
                      .max_cat_to_onehot = (uint32_t)params->max_cat_to_onehot,
                      .max_cat_threshold = (uint32_t)params->max_cat_threshold},
     };
+    pgb_compact_page_init(
+        &grower->compact_page, data,
+        (uint32_t)pgb_sampled_features(grower->job.feature_count, params->colsample_bytree),
+        grower->own_rows);
+    grower->histograms.layout = grower->compact_page.max_layout;
 }
 
 void pgb_grower_declare_buffers(struct pgb_grower *grower, struct pgb_plan *plan)
@@ -60,6 +64,8 @@ void pgb_grower_declare_buffers(struct pgb_grower *grower, struct pgb_plan *plan
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->feature_gains, gains);
     PGB_PLAN_ARRAY(plan, PGB_PINNED, label, grower->feature_gains, gains);
 
+    pgb_compact_page_declare_buffers(&grower->compact_page, plan);
+
     const uint64_t max_staged = pgb_is_single_process(params->comm) ? 0 : PGB_MAX_MESSAGE_BYTES;
     grower->staging_sums =
         pgb_min(slots * pgb_histogram_sums(histograms), max_staged / sizeof(struct pgb_sum));
@@ -87,6 +93,8 @@ void pgb_grower_grow_buffers(struct pgb_grower *grower, struct pgb_plan *plan, u
     const uint64_t widest = pgb_max_level_nodes(shape, shape.depth - !grower->params->uncertainty);
     pgb_plan_grow(plan, &grower->slots, pgb_min(widest, PGB_MAX_HISTOGRAMS), parts);
     pgb_plan_grow(plan, &grower->partition_rows, pgb_min(grower->own_rows, 1 << 25), 4 * parts);
+    if (pgb_compact_page_is_used(&grower->compact_page))
+        pgb_plan_grow(plan, &grower->compact_page.capacity, grower->partition_rows, 16 * parts);
 }
 
 /* Half of the nodes are splits. A split lists at most max_cat_threshold categories. */

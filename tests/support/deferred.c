@@ -31,6 +31,7 @@ struct operation {
     struct pgb_sketches sketches;
     struct pgb_binning binning;
     struct pgb_unpacking unpacking;
+    struct pgb_compaction compaction;
     struct pgb_layout layout;
     struct pgb_entry_pool pool;
     struct pgb_device_tree tree;
@@ -190,6 +191,9 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
     X(bin_values, (const struct pgb_binning *a), (.binning = *a), (&op->binning)) \
     X(unpack_rows, (const struct pgb_unpacking *a, uint32_t b, uint8_t *c), \
       (.unpacking = *a, .small_number = b, .to = c), (&op->unpacking, op->small_number, op->to)) \
+    X(compact_rows, (const struct pgb_compaction *a, const uint8_t *b, uint32_t c, uint8_t *d), \
+      (.compaction = *a, .from = b, .small_number = c, .to = d), \
+      (&op->compaction, op->from, op->small_number, op->to)) \
     X(update_margins, (const struct pgb_rows *a, const struct pgb_margin_update *b), \
       (.rows = *a, .update = *b), (&op->rows, &op->update)) \
     X(quantize_gradients, \

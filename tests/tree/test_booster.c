@@ -14,6 +14,7 @@ static const struct {
     {CATEGORIES, "objective=binary:logistic subsample=0.1 max_depth=3 rounds=8", 2, false},
     {"max_bin=2000", "max_depth=4 subsample=0.5 max_delta_step=100", 1000, true},
     {"", "colsample_bytree=0.8 colsample_bylevel=0.8 colsample_bynode=0.5", 1000, false},
+    {"", "colsample_bytree=0.3 uncertainty=true", 1000, false},
     {"", "grow_policy=lossguide max_leaves=20 max_depth=0 colsample_bynode=0.7", 1000, false},
     {CATEGORIES, "grow_policy=lossguide max_leaves=12 subsample=0.5 uncertainty=true", 1000, false},
     {"", "objective=binary:logistic max_leaves=11 uncertainty=true", 2, true},
@@ -119,7 +120,8 @@ static const char *const CHOICES[][4] = {
      "grow_policy=lossguide max_leaves=9 max_depth=0"},
     {"", "subsample=0.1", "subsample=0.6 trees_per_pass=1", "subsample=0.2 sampler=uniform"},
     {"", "", "", "num_parallel_tree=2"},
-    {"", "", "colsample_bytree=0.7", "colsample_bylevel=0.8 colsample_bynode=0.6"},
+    {"", "colsample_bytree=0.3", "colsample_bytree=0.7",
+     "colsample_bylevel=0.8 colsample_bynode=0.6"},
     {"", "", "monotone_constraints=1:1,5:-1", "interaction_constraints=[[0,1,2],[2,4,5]]"},
     {"", "", "alpha=0.5 gamma=0.01", "lambda=0"},
 };

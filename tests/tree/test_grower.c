@@ -12,7 +12,8 @@ struct oracle {
     const struct table *table;
     const struct pgb_params *params;
     const struct pgb_model *model;
-    uint32_t *node_of; /* the node that each row is in */
+    const uint8_t *features; /* a mask of those that the tree drew, or NULL for all */
+    uint32_t *node_of;       /* the node that each row is in */
     int trial;
 };
 
@@ -82,7 +83,7 @@ static double search(const struct oracle *oracle, uint32_t node, struct side all
     struct pgb_node split = {0};
     for (split.feature = 0; split.feature < oracle->table->features; split.feature++) {
         split.value = -FLT_MAX;
-        while (isfinite(split.value)) {
+        while (pgb_has_feature(oracle->features, split.feature) && isfinite(split.value)) {
             for (split.missing_left = 0; split.missing_left < 2; split.missing_left++) {
                 struct side sides[2];
                 sum_sides(oracle, node, split, sides);
@@ -139,7 +140,10 @@ static size_t check_tree(int device, const struct table *table, const char *sett
     pgb_model *model = finish_training(trainer);
 
     uint32_t node_of[MOST_ROWS] = {0};
-    const struct oracle oracle = {table, &trainer->params, model, node_of, trial};
+    const struct oracle oracle = {
+        table, &trainer->params, model, trainer->constraints.tree_mask, node_of, trial};
+    ck_assert(pgb_compact_page_is_used(&trainer->grower.compact_page) ==
+              (trainer->params.colsample_bytree < 1));
     const size_t nodes = model->node_count;
     for (uint32_t node = 0; node < nodes; node++)
         check_node(&oracle, node);
@@ -165,6 +169,23 @@ START_TEST(splits_equal_a_brute_force_search)
         free_table(&table);
     }
     ck_assert_uint_gt(nodes, 500);
+}
+END_TEST
+
+START_TEST(splits_on_a_compact_page_equal_a_search_of_the_drawn_features)
+{
+    size_t nodes = 0;
+    for (int trial = 0; trial < 16; trial++) {
+        uint64_t seed = (uint64_t)trial;
+        struct table table = make_table(seed, 120, 30 + random_below(&seed, 40), 20, trial % 2);
+        char settings[256];
+        snprintf(settings, sizeof settings,
+                 "rounds=1 base_score=0 max_depth=4 colsample_bytree=0.%02d seed=%d", 2 + 2 * trial,
+                 trial);
+        nodes += check_tree(_i, &table, settings, trial);
+        free_table(&table);
+    }
+    ck_assert_uint_gt(nodes, 200);
 }
 END_TEST
 
@@ -217,4 +238,5 @@ void add_grower_tests(void)
     on_each_device(the_widest_levels_give_each_row_its_own_leaf);
     on_each_device(full_trees_are_right_where_a_byte_stops_holding_their_nodes);
     on_each_device(splits_equal_a_brute_force_search);
+    on_each_device(splits_on_a_compact_page_equal_a_search_of_the_drawn_features);
 }
