@@ -23,14 +23,16 @@ static bool has_rows(const struct pgb_table *table)
     return !has_columns(table) || !table->input->sink.takes_arrays;
 }
 
-/* For typed files, this counts a byte of the converter's workspace for each cell. */
+/* For typed files, this counts a byte of the converter's workspace for each cell, and the row's
+ * entry in the list of labelled rows. */
 static size_t row_bytes(const struct pgb_table *table)
 {
     const size_t features = table->columns.feature_count;
     const size_t others = (size_t)table->columns.base_margin_count + 3;
     const size_t numbers = features * (has_columns(table) + has_rows(table)) + others;
+    const size_t selection = pgb_input_skips_unlabelled(table->input) ? sizeof(uint64_t) : 0;
     return numbers * sizeof(float) + sizeof(bool) + sizeof(uint64_t) +
-           (has_columns(table) ? features + others : 0);
+           (has_columns(table) ? features + others + selection : 0);
 }
 
 static void free_arrays(struct pgb_table *table)

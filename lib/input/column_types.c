@@ -314,6 +314,6 @@ pgb_status pgb_check_numeric_classes(const struct pgb_column *label, pgb_error *
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_DATA,
                     "column %s has '%s' among numbers, which is a missing label; fill those in, or "
-                    "remove their rows",
+                    "give @{skip_unlabelled} without naming the column in @{categorical}",
                     pgb_column_title(label).text, pgb_excerpt(pgb_text_of(missing)).text);
 }

@@ -119,6 +119,11 @@ static inline bool pgb_input_learns_levels(const struct pgb_input *input)
     return !input->like || input->keeps_new_levels || input->is_like_model;
 }
 
+static inline bool pgb_input_skips_unlabelled(const struct pgb_input *input)
+{
+    return input->labelled && input->params->skip_unlabelled;
+}
+
 /* Whether `like` already fixes the label's type, as numbers or as named classes. */
 static inline bool pgb_input_knows_label(const struct pgb_input *input)
 {

@@ -354,6 +354,17 @@ pgb_status pgb_read_feature(struct pgb_row_reader *reader, struct pgb_column_use
     return read_value(reader, use, ref, value, error);
 }
 
+bool pgb_is_missing_label(const struct pgb_row_reader *reader, const struct pgb_cell_ref *ref)
+{
+    const struct pgb_categories *categories = &reader->categories;
+    const uint32_t label = pgb_label_index(categories);
+    float value = 0;
+    if (ref->text.length > 0 && pgb_cell_kind(ref->text) != PGB_CELL_MISSING)
+        return false;
+    return !pgb_holds_categories(categories->column_states[label].content) ||
+           (pgb_find_category(categories, label, ref, &value) && isnan(value));
+}
+
 /* Parses a label, weight or base margin, none of which may be missing. */
 static pgb_status read_required(struct pgb_row_reader *reader, struct pgb_column_use use,
                                 const struct pgb_cell_ref *ref, float *value, pgb_error *error)
@@ -362,7 +373,9 @@ static pgb_status read_required(struct pgb_row_reader *reader, struct pgb_column
                                        : read_number(reader, use, ref, value, error));
     if (isnan(*value))
         return pgb_refuse_cell(
-            ref, error, "is a missing %s; fill it in, or remove the row%s", pgb_role_noun(use.role),
+            ref, error, "is a missing %s; fill it in, or remove the row%s%s",
+            pgb_role_noun(use.role),
+            use.role == PGB_ROLE_LABEL ? ", as @{skip_unlabelled} does" : "",
             could_be_class(reader, use) && ref->text.length > 0 &&
                     reader->categories.column_states[reader->columns->feature_count].content !=
                         PGB_HOLDS_NUMBERS

@@ -62,6 +62,9 @@ bool pgb_try_read_ref(const struct pgb_row_reader *reader, struct pgb_column_use
 bool pgb_try_read_cell(const struct pgb_row_reader *reader, struct pgb_column_use use,
                        struct pgb_text text, bool quoted, float *value);
 
+/* Whether pgb_read_cell would refuse the cell as a missing label. Safe on worker threads. */
+bool pgb_is_missing_label(const struct pgb_row_reader *reader, const struct pgb_cell_ref *ref);
+
 /* Returns the magnitude below which a feature value needs neither a note about float rounding nor a
  * range error. */
 float pgb_rounding_threshold(const struct pgb_row_reader *reader);

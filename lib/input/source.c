@@ -356,12 +356,14 @@ static pgb_status read_files(struct pgb_table *table, const struct pgb_files *fi
         if (i == 0)
             note_given_partition(&input->params->log, &files->items[i]);
         table->file_number = i;
+        const uint64_t unlabelled_before = table->unlabelled_rows;
         PGB_TRY(read_file(table, &files->items[i], error));
         /* A single training file without rows gets no note, because the caller refuses it. */
-        if (table->file_rows == 0 && (files->count > 1 || !input->labelled))
+        if (table->file_rows == 0 && table->unlabelled_rows == unlabelled_before &&
+            (files->count > 1 || !input->labelled))
             pgb_note(&input->params->log, "%s has no rows", pgb_source_name(files->items[i].path));
     }
-    return table->progress.rows_before > 0 ? pgb_table_finish(table, error) : PGB_OK;
+    return PGB_OK;
 }
 
 static pgb_status read_stream(struct pgb_table *table, const pgb_source *source, pgb_error *error)
@@ -371,8 +373,25 @@ static pgb_status read_stream(struct pgb_table *table, const pgb_source *source,
                         "@{format} cannot take effect on an Arrow stream; leave it out");
     PGB_TRY(refuse_text_options(table->input, pgb_source_title(source), error));
     PGB_TRY(pgb_read_arrow(table, source->arrow, pgb_source_title(source), error));
-    PGB_TRY(pgb_table_flush(table, error));
-    return table->file_rows > 0 ? pgb_table_finish(table, error) : PGB_OK;
+    return pgb_table_flush(table, error);
+}
+
+static pgb_status finish_source(struct pgb_table *table, const pgb_source *source, pgb_error *error)
+{
+    const struct pgb_params *params = table->input->params;
+    const bool has_rows = table->libsvm ? table->progress.rows_before > 0 : table->has_sent;
+    const uint64_t count = table->unlabelled_rows;
+    const char *others = source->path_count > 1 ? " and the others" : "";
+    /* One of several processes may be left without rows. */
+    if (count > 0 && !has_rows && !params->comm)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "no row of %s%s has a label, so @{skip_unlabelled} leaves none; check "
+                        "@{label}",
+                        pgb_source_title(source), others);
+    if (count > 0)
+        pgb_note(&params->log, "left out %" PRIu64 " row%s of %s%s without a label", count,
+                 count == 1 ? "" : "s", pgb_source_title(source), others);
+    return has_rows ? pgb_table_finish(table, error) : PGB_OK;
 }
 
 /* Opens only a regular file, because reading from a pipe would use up its bytes. */
@@ -420,8 +439,10 @@ pgb_status pgb_read_listed(const struct pgb_input *input, const pgb_source *sour
                            const struct pgb_files *files, pgb_error *error)
 {
     struct pgb_table table = {.input = input};
-    const pgb_status status =
+    pgb_status status =
         source->arrow ? read_stream(&table, source, error) : read_files(&table, files, error);
+    if (status == PGB_OK)
+        status = finish_source(&table, source, error);
     pgb_table_close(&table);
     return status;
 }

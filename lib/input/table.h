@@ -55,7 +55,8 @@ struct pgb_table {
     const char *found_path;
     struct pgb_totals totals; /* sums of the current file's labels */
     uint64_t first_line;
-    uint64_t file_rows;
+    uint64_t file_rows;       /* in a typed file, this counts unlabelled rows too */
+    uint64_t unlabelled_rows; /* that were left out, in all files */
     bool noted_dialect;
     bool noted_empty_row;
     struct pgb_batch batch;

@@ -208,6 +208,7 @@ struct pgb_params {
     int decimal;
     int spelling;
     int unseen_categories;
+    int skip_unlabelled;
     int objective;
     int grow_policy;
     int uncertainty;

@@ -57,6 +57,8 @@ const struct pgb_param pgb_param_table[] = {
      .help = "Features of those rows. Unset: 32 for synth."},
 
     {TEXT(label, READING, "a column's name, or its index from 0"), .help = "The column to learn."},
+    {PARAM(skip_unlabelled, SWITCH, PACKING), .default_value = "false",
+     .help = "Leave out the rows whose label is missing, in validation tables too."},
     {TEXT(weight, READING, "a column's name, or its index from 0"),
      .help = "The column of row weights."},
     {TEXT(label_upper_bound, READING, "a column's name, or its index from 0"),

@@ -302,7 +302,7 @@ def test_agaricus_as_published(pageboost):
         ("1 -2:1", "'-2:1' is not index:value"),
         ("1 2147483647:1", "limit of 2147483647 columns"),
         ("1,2 2:1", "'1,2' is not a label"),
-        ("nan 2:1", "'nan' is not a label"),
+        ("nan 2:1", "'nan' is a missing label"),
         ("1:-2 2:1", "weight of 0 or more"),
         ("1:2 2:1", "has a label:weight, unlike the first"),
         ("1 qid:3 2:1", "has a qid, unlike the first"),

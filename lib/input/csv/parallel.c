@@ -108,8 +108,9 @@ struct span {
 
 struct parsed_row {
     uint32_t start;
-    uint32_t line : 31; /* counted from the start of the chunk */
+    uint32_t line : 30; /* counted from the start of the chunk */
     bool needs_parser : 1;
+    bool is_unlabelled : 1; /* and so left out */
     struct span query_id;
 };
 
@@ -130,6 +131,7 @@ struct body {
     size_t row_floats;
     uint32_t header_cell; /* the column that is checked for a repeated header, or PGB_NO_COLUMN */
     uint32_t group_cell;  /* the column of query ids, or PGB_NO_COLUMN */
+    uint32_t label_cell;  /* PGB_NO_COLUMN unless unlabelled rows are left out */
 };
 
 static float *floats_of(const struct body *body, struct parsed_chunk *parsed, size_t row)
@@ -220,6 +222,10 @@ static enum pgb_cell_end parse_any_cell(struct row_state *state, struct pgb_curs
     if (ending > PGB_ENDS_RECORD)
         return ending;
     state->filled |= token.text.length > 0;
+    if (cell == state->body->label_cell)
+        state->row->is_unlabelled = pgb_is_missing_label(
+            state->reader,
+            &(struct pgb_cell_ref){.text = pgb_trim(token.text.bytes, token.text.length)});
     if (!state->row->needs_parser && !store_token(state, cell, token))
         state->row->needs_parser = true;
     return ending;
@@ -298,7 +304,9 @@ static bool parse_chunk(const void *context, const struct pgb_chunk *chunk, void
             cursor = start;
             break;
         }
-        if (!state.row->needs_parser)
+        if (state.row->is_unlabelled)
+            state.row->needs_parser = !state.filled;
+        else if (!state.row->needs_parser)
             state.row->needs_parser = !state.filled || upper_is_below_label(&state);
         needs_parser |= state.row->needs_parser;
     }
@@ -364,6 +372,10 @@ static pgb_status commit_chunk(void *context, const struct pgb_chunk *chunk, voi
             PGB_TRY(pgb_parse_record(parser, &cursor, error));
             continue;
         }
+        if (row->is_unlabelled) {
+            table->unlabelled_rows++;
+            continue;
+        }
         if (body->group_cell != PGB_NO_COLUMN)
             PGB_TRY(add_query_id(
                 table, body->group_cell,
@@ -411,6 +423,8 @@ pgb_status pgb_read_csv_body(struct pgb_chunker *chunker, struct pgb_csv_parser 
         .row_floats = floats,
         .header_cell = find_header_cell(binding),
         .group_cell = pgb_binding_find(binding, PGB_ROLE_GROUP),
+        .label_cell =
+            pgb_input_skips_unlabelled(table->input) ? table->batch.label_position : PGB_NO_COLUMN,
     };
     const struct pgb_chunk_parser workers = {
         .threads = threads,

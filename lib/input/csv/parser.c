@@ -138,17 +138,23 @@ static bool repeats_header(const struct pgb_binding *binding, const struct pgb_r
     return has_words;
 }
 
-static pgb_status check_row(const struct pgb_table *table, const struct pgb_record *record,
-                            pgb_error *error)
+static pgb_status check_width(const struct pgb_table *table, const struct pgb_record *record,
+                              pgb_error *error)
+{
+    const uint32_t width = table->binding.width;
+    if (record->cell_count == width)
+        return PGB_OK;
+    return PGB_FAIL_AT(error, PGB_ERROR_DATA, record,
+                       ", column %u: the row has %u cell%s, and line %" PRIu64
+                       " has %u; give every row as many, with missing values left empty",
+                       (unsigned)pgb_min(record->cell_count, width) + 1, record->cell_count,
+                       record->cell_count == 1 ? "" : "s", table->first_line, width);
+}
+
+static pgb_status check_against_header(const struct pgb_table *table,
+                                       const struct pgb_record *record, pgb_error *error)
 {
     const struct pgb_binding *binding = &table->binding;
-    if (record->cell_count != binding->width)
-        return PGB_FAIL_AT(error, PGB_ERROR_DATA, record,
-                           ", column %u: the row has %u cell%s, and line %" PRIu64
-                           " has %u; give every row as many, with missing values left empty",
-                           (unsigned)pgb_min(record->cell_count, binding->width) + 1,
-                           record->cell_count, record->cell_count == 1 ? "" : "s",
-                           table->first_line, binding->width);
     if (binding->names_presumed && table->file_rows == 0)
         PGB_TRY(pgb_header_confirm(binding->names, table->first_line, record, error));
     if (repeats_header(binding, record))
@@ -176,7 +182,15 @@ static pgb_status add_row(struct pgb_table *table, const struct pgb_record *reco
                           pgb_error *error)
 {
     struct pgb_batch *batch = &table->batch;
-    PGB_TRY(check_row(table, record, error));
+    PGB_TRY(check_width(table, record, error));
+    if (pgb_input_skips_unlabelled(table->input) &&
+        pgb_is_missing_label(
+            &table->reader,
+            &(struct pgb_cell_ref){.text = pgb_cell_text(record, batch->label_position)})) {
+        table->unlabelled_rows++;
+        return PGB_OK;
+    }
+    PGB_TRY(check_against_header(table, record, error));
     if (table->file_rows == 0)
         table->reader.quotes_nulls = quotes_everything(record);
     const bool may_be_header =

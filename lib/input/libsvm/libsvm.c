@@ -229,6 +229,8 @@ static pgb_status open_reader(struct pgb_table *table, const char *name, pgb_err
     libsvm->table = table;
     libsvm->input = input;
     libsvm->dialect.index_base = pgb_index_base(input->params, input->like);
+    libsvm->dialect.needs_labels = input->labelled;
+    libsvm->dialect.skips_unlabelled = pgb_input_skips_unlabelled(input);
     return pgb_missing_open(&libsvm->dialect.missing, input->params, input->like, error);
 }
 

@@ -21,7 +21,8 @@ struct parsed_chunk {
     const struct pgb_libsvm_dialect *dialect;
     const char *next;
     const char *end;
-    uint64_t line; /* the line number of `next` */
+    uint64_t line;            /* the line number of `next` */
+    uint64_t unlabelled_rows; /* that were left out before `next` */
     struct pgb_libsvm_rows rows;
 };
 
@@ -86,6 +87,11 @@ static bool looks_like_entry(struct token token)
            (is_query(token) || pgb_parse_count(token.key.bytes, token.key.length, &index));
 }
 
+static bool is_missing_label(struct token token)
+{
+    return token.key.length > 0 && pgb_cell_kind(token.key) == PGB_CELL_MISSING;
+}
+
 /* Decides from the first line that has more than a label. Only the two tokens after the label are
  * checked, because `bytes->start` may hold just the beginning of that line. */
 bool pgb_is_libsvm(const struct pgb_bytes *bytes)
@@ -96,7 +102,8 @@ bool pgb_is_libsvm(const struct pgb_bytes *bytes)
         const struct token second = next_token(&at, end);
         const struct token third = next_token(&at, end);
         float number = 0;
-        const bool is_number = pgb_parse_float(label.key.bytes, label.key.length, &number);
+        const bool is_number =
+            pgb_parse_float(label.key.bytes, label.key.length, &number) || is_missing_label(label);
         if (second.whole.length > 0)
             return looks_like_entry(second) &&
                    (third.whole.length > 0 ? looks_like_entry(third) : is_number);
@@ -127,13 +134,18 @@ static bool parse_finite(struct pgb_text text, float *value)
 }
 
 /* Stores label[:weight] in the next row. Returns NULL, or the text of an error about the token. */
-static const char *read_label(struct pgb_libsvm_rows *rows, struct token token)
+static const char *read_label(const struct pgb_libsvm_dialect *dialect,
+                              struct pgb_libsvm_rows *rows, struct token token)
 {
     float *weight = &rows->weights[rows->count];
     rows->parts[rows->count] = token.value.bytes ? PGB_HAS_WEIGHT : 0;
     *weight = 1;
-    if (!parse_finite(token.key, &rows->labels[rows->count]))
-        return "is not a label; start each row with one finite number, and then a space";
+    if (!parse_finite(token.key, &rows->labels[rows->count])) {
+        if (!is_missing_label(token))
+            return "is not a label; start each row with one finite number, and then a space";
+        if (dialect->needs_labels)
+            return "is a missing label; fill it in, or remove the row, as @{skip_unlabelled} does";
+    }
     if (token.value.bytes && !(parse_finite(token.value, weight) && *weight >= 0))
         return "is not label:weight; give a finite weight of 0 or more";
     return NULL;
@@ -237,7 +249,11 @@ static pgb_status read_line(struct parsed_chunk *parsed, const char **cursor, pg
     struct token token = first_token(cursor, parsed->end);
     if (token.whole.length == 0)
         return PGB_OK;
-    const char *fault = read_label(rows, token);
+    if (parsed->dialect->skips_unlabelled && is_missing_label(token)) {
+        parsed->unlabelled_rows++;
+        return PGB_OK;
+    }
+    const char *fault = read_label(parsed->dialect, rows, token);
     if (fault)
         return refuse_token(parsed, token, fault, error);
     token = next_token(cursor, parsed->end);
@@ -284,6 +300,7 @@ static void start_chunk(const struct pgb_libsvm *libsvm, const struct pgb_chunk 
     parsed->next = chunk->text;
     parsed->end = chunk->text + chunk->length;
     parsed->line = 0;
+    parsed->unlabelled_rows = 0;
     parsed->rows.row_starts[0] = 0;
     parsed->rows.indices = (uint32_t *)(parsed + 1);
     parsed->rows.values = (float *)(parsed->rows.indices + chunk->length / LEAST_ENTRY_CHARS);
@@ -311,6 +328,7 @@ static pgb_status commit_rows(struct file_reader *reader, struct parsed_chunk *p
         PGB_TRY(parse_rows(parsed, error));
     }
     reader->line = parsed->line;
+    reader->libsvm->table->unlabelled_rows += parsed->unlabelled_rows;
     return pgb_check_cancel(&reader->libsvm->input->params->cancel, error);
 }
 

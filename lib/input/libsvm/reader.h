@@ -37,6 +37,8 @@ struct pgb_libsvm_rows {
 struct pgb_libsvm_dialect {
     const char *source; /* the file's name */
     uint32_t index_base;
+    bool needs_labels;
+    bool skips_unlabelled;
     struct pgb_missing missing;
 };
 

@@ -49,7 +49,7 @@ static void locate_cell(const struct pgb_piece *piece, uint32_t column, size_t r
 {
     const struct pgb_typed *typed = piece->typed;
     cell->record = (struct pgb_record){
-        .source = typed->source, .line = typed->table->file_rows + row + 1, .typed = true};
+        .source = typed->source, .line = pgb_piece_line(piece, row), .typed = true};
     cell->ref = (struct pgb_cell_ref){.record = &cell->record, .cell = column};
 }
 

@@ -1,6 +1,7 @@
 sources += files(
   'arrow.c',
   'cells.c',
+  'labelled.c',
   'npy.c',
   'numbers.c',
   'seekable.c',

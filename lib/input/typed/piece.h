@@ -39,6 +39,10 @@ struct pgb_cached_cell {
 struct pgb_piece {
     const struct pgb_typed *typed;
     uint64_t first_row; /* in the vectors */
+    /* NULL unless unlabelled rows are left out of the piece. The vectors then have the same
+     * selection, and `first_row` is 0. */
+    const uint64_t *selection;
+    uint64_t first_line; /* the number in the file, from 1, of the vectors' first stored row */
     size_t rows;
     size_t slices;
     bool lends; /* the batch is sent right after this piece, so it may point into the vectors */
@@ -57,6 +61,11 @@ struct pgb_piece {
     struct pgb_cached_cell *cache;
     size_t cache_cells; /* for each thread; a power of two */
 };
+
+static inline uint64_t pgb_piece_line(const struct pgb_piece *piece, size_t row)
+{
+    return piece->first_line + (piece->selection ? piece->selection[row] : piece->first_row + row);
+}
 
 static inline uint8_t *pgb_piece_flags(const struct pgb_piece *piece, uint32_t column)
 {
@@ -106,6 +115,10 @@ static inline struct pgb_column_state *pgb_typed_state(const struct pgb_typed *t
         return NULL;
     return &table->reader.categories.column_states[pgb_column_index(&table->columns, use)];
 }
+
+/* Fills `typed->selection` with up to `piece->rows` labelled rows from `piece->first_row` to before
+ * `end`, and sets `piece->rows` to their count. Returns the row at which it stopped. */
+uint64_t pgb_select_labelled(struct pgb_piece *piece, uint64_t end);
 
 /* Whether a column can be converted straight to floats, without going through text. */
 bool pgb_holds_plain_numbers(const struct pgb_piece *piece, uint32_t column);

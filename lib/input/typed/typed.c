@@ -50,6 +50,7 @@ void pgb_typed_close(struct pgb_typed *typed)
     free(typed->vectors);
     free(typed->column_lists);
     free(typed->workspace);
+    free(typed->selection);
     *typed = (struct pgb_typed){0};
 }
 
@@ -139,10 +140,9 @@ static void number_rows(const struct pgb_piece *piece, size_t first)
 {
     const struct pgb_table *table = piece->typed->table;
     uint64_t *lines = table->batch.lines + table->batch.rows;
-    const uint64_t first_line = table->file_rows + 1;
     const size_t end = pgb_min(first + PGB_NUMBER_TASK_ROWS, piece->rows);
     for (size_t row = first; row < end; row++)
-        lines[row] = first_line + row;
+        lines[row] = pgb_piece_line(piece, row);
 }
 
 /* The tasks for text columns come first, because they take longest. */
@@ -208,6 +208,28 @@ static bool should_lend(const struct pgb_table *table, uint64_t rows)
     return table->input->sink.takes_arrays && table->has_sent && rows >= table->batch_capacity / 4;
 }
 
+static void set_selection(const struct pgb_typed *typed, const uint64_t *selection)
+{
+    for (uint32_t column = 0; column < typed->width; column++)
+        typed->vectors[column].selection = selection;
+}
+
+/* Refills the piece with labelled rows from before row `rows`, and sets `*end` to the row after. */
+static pgb_status skip_unlabelled(struct pgb_typed *typed, struct pgb_piece *piece, uint64_t rows,
+                                  uint64_t *end, pgb_error *error)
+{
+    PGB_TRY(pgb_grow(&typed->selection, &typed->selection_capacity, piece->rows,
+                     sizeof *typed->selection, error));
+    *end = pgb_select_labelled(piece, rows);
+    const uint64_t skipped = *end - piece->first_row - piece->rows;
+    typed->table->unlabelled_rows += skipped;
+    if (skipped > 0) {
+        piece->selection = typed->selection;
+        piece->first_row = 0;
+    }
+    return PGB_OK;
+}
+
 /* Appends the next piece of the vectors' first `rows` rows, and advances `first_row` past it. */
 static pgb_status add_piece(struct pgb_typed *typed, uint64_t *first_row, uint64_t rows,
                             pgb_error *error)
@@ -216,17 +238,27 @@ static pgb_status add_piece(struct pgb_typed *typed, uint64_t *first_row, uint64
     if (table->batch.rows > 0 && should_lend(table, rows))
         PGB_TRY(pgb_table_flush(table, error));
     PGB_TRY(pgb_table_fit_batch(table, error));
-    struct pgb_piece piece = {
-        .typed = typed, .first_row = *first_row, .lends = should_lend(table, rows)};
+    struct pgb_piece piece = {.typed = typed,
+                              .first_row = *first_row,
+                              .first_line = table->file_rows + 1 - *first_row,
+                              .lends = should_lend(table, rows)};
     list_columns(&piece);
     piece.rows = choose_rows(&piece, rows - *first_row);
-    PGB_TRY(assign_workspace(typed, &piece, error));
-    const pgb_status status = read_piece(&piece, error);
-    if (status != PGB_OK)
-        return pgb_unusable_check(&table->reader.unusable, status, error);
-    *first_row += piece.rows;
+    uint64_t end = *first_row + piece.rows;
+    if (pgb_input_skips_unlabelled(table->input) &&
+        pgb_typed_has_role(typed, table->batch.label_position))
+        PGB_TRY(skip_unlabelled(typed, &piece, rows, &end, error));
+    if (piece.rows > 0) {
+        PGB_TRY(assign_workspace(typed, &piece, error));
+        set_selection(typed, piece.selection);
+        const pgb_status status = read_piece(&piece, error);
+        set_selection(typed, NULL);
+        if (status != PGB_OK)
+            return pgb_unusable_check(&table->reader.unusable, status, error);
+    }
     table->batch.rows += piece.rows;
-    table->file_rows += piece.rows;
+    table->file_rows += end - *first_row;
+    *first_row = end;
     const bool is_full = piece.lends || table->batch.rows == table->batch_capacity;
     return is_full ? pgb_table_flush(table, error) : PGB_OK;
 }

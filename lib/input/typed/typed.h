@@ -51,6 +51,7 @@ struct pgb_vector {
     const char *values;
     const uint8_t *validity;       /* one bit for each value, 0 for null; NULL if no nulls */
     const void *const *characters; /* the buffers that strings point into */
+    const uint64_t *selection;     /* if not NULL, row r is the stored row selection[r] */
     struct pgb_vector *dictionary; /* if not NULL, `values` are row indices into this vector */
     bool is_categorical; /* declared as a dictionary, and not only decoded as one for speed */
     bool has_zone;       /* a timestamp with a time zone */
@@ -101,9 +102,15 @@ void pgb_vector_numbers(const struct pgb_vector *vector, uint64_t first_row, siz
  */
 bool pgb_vector_view(const struct pgb_vector *vector, uint64_t first_row, pgb_array *view);
 
+/* Returns a row's index in `values` and `validity`. */
+static inline uint64_t pgb_vector_index(const struct pgb_vector *vector, uint64_t row)
+{
+    return vector->offset + (vector->selection ? vector->selection[row] : row);
+}
+
 static inline bool pgb_vector_is_null(const struct pgb_vector *vector, uint64_t row)
 {
-    return vector->validity && !pgb_bit(vector->validity, vector->offset + row);
+    return vector->validity && !pgb_bit(vector->validity, pgb_vector_index(vector, row));
 }
 
 /* Returns the stored bytes of a cell that is not null. Cells with equal bytes have equal text. */
@@ -146,6 +153,8 @@ struct pgb_typed {
     uint32_t *column_lists;     /* memory for struct pgb_piece, as is `workspace` */
     uint8_t *workspace;
     size_t workspace_bytes;
+    uint64_t *selection; /* the labelled rows of a piece */
+    size_t selection_capacity;
 };
 
 /* Assigns roles to the columns. The table has no header if `names` is NULL or all are empty.

@@ -142,9 +142,29 @@ static void convert(const struct pgb_vector *vector, uint64_t index, size_t rows
     }
 }
 
+/* Converts rows that are not evenly spaced, a run of adjacent values at a time. */
+static void gather(const struct pgb_vector *vector, uint64_t first_row, size_t rows,
+                   double *numbers)
+{
+    for (size_t row = 0, end = 1; row < rows; row = end++) {
+        numbers[row] = NAN;
+        if (pgb_vector_is_null(vector, first_row + row))
+            continue;
+        const uint64_t index = pgb_vector_index(vector, first_row + row);
+        while (end < rows && !pgb_vector_is_null(vector, first_row + end) &&
+               pgb_vector_index(vector, first_row + end) == index + (end - row))
+            end++;
+        convert(vector, index, end - row, numbers + row);
+    }
+}
+
 void pgb_vector_numbers(const struct pgb_vector *vector, uint64_t first_row, size_t rows,
                         double *numbers)
 {
+    if (vector->selection) {
+        gather(vector, first_row, rows, numbers);
+        return;
+    }
     const uint64_t first = vector->offset + first_row;
     convert(vector, first, rows, numbers);
     for (size_t row = 0; vector->validity && row < rows; row++)
@@ -301,7 +321,8 @@ static bool find_element_type(enum pgb_type type, pgb_element_type *element)
 bool pgb_vector_view(const struct pgb_vector *vector, uint64_t first_row, pgb_array *view)
 {
     const uint64_t first = vector->offset + first_row;
-    if (!find_element_type(vector->type, &view->type) || (vector->validity && first % 8 != 0))
+    if (vector->selection || !find_element_type(vector->type, &view->type) ||
+        (vector->validity && first % 8 != 0))
         return false;
     view->values = address_of(vector, first);
     view->stride = (int64_t)vector->stride;
@@ -311,7 +332,7 @@ bool pgb_vector_view(const struct pgb_vector *vector, uint64_t first_row, pgb_ar
 
 struct pgb_text pgb_vector_bytes(const struct pgb_vector *vector, uint64_t row)
 {
-    const uint64_t index = vector->offset + row;
+    const uint64_t index = pgb_vector_index(vector, row);
     if (pgb_type_is_string(vector->type))
         return string_at(vector, address_of(vector, index));
     if (vector->type == PGB_TYPE_BIT)
@@ -329,7 +350,7 @@ static bool find_value(const struct pgb_vector **vector, uint64_t *row)
 {
     if (!(*vector)->dictionary || pgb_vector_is_null(*vector, *row))
         return true;
-    const double entry = number_at(*vector, (*vector)->offset + *row);
+    const double entry = number_at(*vector, pgb_vector_index(*vector, *row));
     *vector = (*vector)->dictionary;
     if (entry < 0 || entry >= (double)(*vector)->length)
         return false;
@@ -343,7 +364,7 @@ bool pgb_vector_text(const struct pgb_vector *vector, uint64_t row, struct pgb_t
     if (!find_value(&vector, &row))
         return false;
     const bool null = pgb_vector_is_null(vector, row);
-    ref->text = null ? pgb_text_of("") : text_at(vector, vector->offset + row, buffer);
+    ref->text = null ? pgb_text_of("") : text_at(vector, pgb_vector_index(vector, row), buffer);
     ref->is_string = !null && pgb_type_is_string(vector->type);
     ref->is_time = !null && pgb_type_is_time(vector->type);
     return true;
@@ -376,6 +397,7 @@ bool pgb_vector_exact_text(const struct pgb_vector *vector, uint64_t row,
         return false;
     const bool null = vector->type == PGB_TYPE_NULL || pgb_vector_is_null(vector, row) ||
                       (vector->type == PGB_TYPE_CONSTANT && !*vector->values);
-    *text = null ? (struct pgb_text){0} : exact_text_at(vector, vector->offset + row, buffer);
+    *text =
+        null ? (struct pgb_text){0} : exact_text_at(vector, pgb_vector_index(vector, row), buffer);
     return true;
 }
