@@ -59,6 +59,20 @@ PGB_API const char *pgb_model_category_name(const pgb_model *model, size_t featu
 PGB_API pgb_status pgb_model_set_classes(pgb_model *model, const char *const *names, size_t count,
                                          pgb_error *error);
 
+/* A cell parser turns text into the values that pgb_predictor_run takes, as a table's cells are
+ * read: with the model's categories, spelling, missing values and date format. Any number of
+ * threads may use one at once. The model must outlive it. */
+typedef struct pgb_cell_parser pgb_cell_parser;
+PGB_API pgb_status pgb_cell_parser_create(const pgb_model *model, pgb_cell_parser **parser,
+                                          pgb_error *error);
+PGB_API void pgb_cell_parser_free(pgb_cell_parser *parser);
+
+/* Sets `*value` to a category's index, a number, or NaN for a missing value, and returns 1. Returns
+ * 0 for a cell that in a table would get a note, a warning or an error, such as an unseen category.
+ * If `is_time`, the text is in ISO 8601 whatever the model's date format. */
+PGB_API int pgb_cell_parser_read(const pgb_cell_parser *parser, size_t feature, const char *text,
+                                 size_t length, int is_time, float *value);
+
 /* Measures of feature importance, as in XGBoost's get_score. Each covers the splits on a
  * feature. */
 typedef enum pgb_importance {

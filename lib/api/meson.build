@@ -1,5 +1,6 @@
 sources += files(
   'arrays.c',
+  'cell_parser.c',
   'data.c',
   'doctor.c',
   'dry_run.c',

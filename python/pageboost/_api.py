@@ -323,9 +323,13 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_model_class_name": (c_char_p, _HANDLE, c_size_t),
     "pgb_model_category_name": (c_char_p, _HANDLE, c_size_t, c_size_t),
     "pgb_model_importance": (_STATUS, _HANDLE, c_uint, POINTER(c_double), _ERROR),
+    "pgb_cell_parser_create": (_STATUS, _HANDLE, _NEW, _ERROR),
+    "pgb_cell_parser_free": (None, _HANDLE),
+    "pgb_cell_parser_read": (c_int, _HANDLE, c_size_t, c_char_p, c_size_t, c_int, POINTER(c_float)),
     "pgb_predictor_create": (_STATUS, _HANDLE, _HANDLE, _NEW, _ERROR),
     "pgb_predictor_free": (None, _HANDLE),
     "pgb_predictor_outputs": (c_size_t, _HANDLE),
+    "pgb_predictor_run": (_STATUS, _HANDLE, POINTER(c_float), c_size_t, POINTER(c_float), _ERROR),
     "pgb_predictor_run_batch": (_STATUS, _HANDLE, POINTER(RowBatch), POINTER(c_float), _ERROR),
     "pgb_predictor_run_source": (
         _STATUS,

@@ -103,8 +103,9 @@ class Booster:
         """Returns the predictions for `data`, one array row for each row of data.
 
         Args:
-            data: Anything that `pack` takes, or a page file. A table's columns are matched to the
-                model's features by name, and an array's by position.
+            data: Anything that `pack` takes, a page file, a record (a dict with a value for each
+                feature), or a list of records. A table's columns and a record's keys are matched to
+                the model's features by name, and an array's columns by position.
             output: What to predict. "value" is the prediction, such as a probability, and "margin"
                 the raw score; both have the shape (rows,) or (rows, outputs). "label" is the most
                 likely of `classes`. "leaf" is the leaf index in each tree. "shap" is each feature's

@@ -22,6 +22,7 @@ from ._inputs import Batch, is_matrix, names_columns, refuse_masked, unwrap
 from ._model_source import ModelSource, Path, model_file
 from ._params import RESOURCES, merge_params, select
 from ._predict import predict
+from ._records import as_records
 from ._train import Callback, open_training_set, open_validation_set, train
 
 Self = TypeVar("Self", bound="PageBoostModel")
@@ -253,13 +254,14 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
 
     def _predict(self, X: Any, output: Output, base_margin: Any, rounds: Any) -> NDArray[Any]:
         model = self.get_booster()._model
-        if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f"):
-            X = self._check_matrix(X)
-        if _is_matrix(X) and not _gpu.is_array(X) and X.shape[1] != model.features:
-            raise DataError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{model.features} features as input"
-            )
+        if as_records(X, model.feature_names) is None and _is_matrix(X) and not _gpu.is_array(X):
+            if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f"):
+                X = self._check_matrix(X)
+            if X.shape[1] != model.features:
+                raise DataError(
+                    f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                    f"{model.features} features as input"
+                )
         if rounds is None and model.info.best_rounds:
             rounds = (0, model.info.best_rounds)
         params = {"output": output, "iteration_range": rounds, "missing": self._loaded_missing}
@@ -270,8 +272,8 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     ) -> NDArray[Any]:
         """Returns the prediction for each row of `X`.
 
-        A table's columns are matched by name, and an array's by position. `base_margin` and
-        `iteration_range` are as in `Booster.predict`.
+        A table's columns and a record's keys are matched by name, and an array's columns by
+        position. `X`, `base_margin` and `iteration_range` are as in `Booster.predict`.
         """
         return self._predict(X, "value", base_margin, iteration_range)
 

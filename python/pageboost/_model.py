@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from . import _api
 from ._calls import Handle, call, make_params
+from ._records import Encoder
 
 # How many predictors the process caches, over all models. Each holds a few megabytes of buffers.
 MAX_CACHED_PREDICTORS = 8
@@ -91,6 +92,12 @@ class Model:
     def has_named_categories(self) -> bool:
         name = _api.library().pgb_model_category_name
         return any(name(self.pointer, feature, 0) is not None for feature in range(self.features))
+
+    @functools.cached_property
+    def encoder(self) -> Encoder:
+        """Converts records to rows of floats. The features must have names."""
+        assert self.feature_names
+        return Encoder(self.handle, self.feature_names)
 
     def importances(self, kind: int) -> NDArray[np.float64]:
         scores = np.zeros(self.features)

@@ -15,7 +15,8 @@ from ._errors import DataError, DeviceError, UsageError, warn
 from ._gpu_tables import place_columns
 from ._inputs import Batch, Input, open_input
 from ._model import Model
-from ._params import merge_params
+from ._params import RESOURCES, merge_params
+from ._records import Records, as_records, as_table
 from ._sources import as_tables, open_source, reading_params
 from ._table_checks import check_width, keep_ids_exact
 from ._tables import BATCH_CELLS, is_frame
@@ -27,15 +28,15 @@ SLICE_CELLS = 1 << 22
 MAX_SINGLE_THREAD_WALKS = 1 << 17
 SHAP_WALKS_PER_TREE = 256
 
+_NOT_FOR_READING = {"output", "iteration_range", "quantiles", *RESOURCES}
+
 _FLOATS = ctypes.POINTER(ctypes.c_float)
 
 
-def _is_small(model: Model, given: Input, params: Mapping[str, Any]) -> bool:
-    if given.rows is None or params.get("device", "auto") not in ("auto", "cpu"):
+def _is_small(model: Model, rows: int | None, params: Mapping[str, Any]) -> bool:
+    if rows is None or params.get("device", "auto") not in ("auto", "cpu"):
         return False
-    walks = (
-        given.rows * model.info.trees * (SHAP_WALKS_PER_TREE if params["output"] == "shap" else 1)
-    )
+    walks = rows * model.info.trees * (SHAP_WALKS_PER_TREE if params["output"] == "shap" else 1)
     return bool(walks <= MAX_SINGLE_THREAD_WALKS)
 
 
@@ -97,6 +98,28 @@ def _run_source(
     return np.frombuffer(results, np.float32).reshape(-1, width)
 
 
+def _reads_only_features(model: Model, params: Mapping[str, Any]) -> bool:
+    """Whether only the features' columns are needed, and are read by the model's own rules."""
+    return params.keys() <= _NOT_FOR_READING and not model.info.base_margins
+
+
+def _predict_records(
+    model: Model, records: Records, asked: dict[str, Any], defaults: Mapping[str, Any]
+) -> NDArray[Any] | None:
+    """Predicts a few records without making a table of them. Returns None if they need one."""
+    if not (_reads_only_features(model, asked) and _is_small(model, len(records), asked)):
+        return None
+    if (values := model.encoder.encode(records)) is None:
+        return None
+    with model.cached_predictor({**defaults, **asked}) as predictor:
+        width = _width(predictor)
+        results = np.empty((len(records), width), np.float32)
+        if results.size:
+            start, place = ctypes.c_float.from_buffer(values), ctypes.c_float.from_buffer(results)
+            call("pgb_predictor_run", predictor.pointer, start, len(records), place)
+    return _shape(model, results, asked["output"])
+
+
 def _simplify(model: Model, data: Any, params: Mapping[str, Any]) -> Any:
     """Replaces a Dataset by its path, and a small all-numeric pandas frame by a NumPy array."""
     if isinstance(data, Dataset):
@@ -109,8 +132,7 @@ def _simplify(model: Model, data: Any, params: Mapping[str, Any]) -> Any:
     is_plain = (
         is_frame(data)
         and data.size <= BATCH_CELLS
-        and params.keys() <= {"output", "iteration_range"}
-        and not model.info.base_margins
+        and _reads_only_features(model, params)
         and data.columns.tolist() == model.feature_names
         and not model.has_named_categories
         and all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in data.dtypes.values)
@@ -172,6 +194,12 @@ def predict(
     unavailable device in `params` is an error.
     """
     asked = {"output": "value"} | merge_params("predict", params)
+    if (records := as_records(data, model.feature_names)) is not None:
+        found = _predict_records(model, records, asked, defaults) if base_margin is None else None
+        if found is not None:
+            return found
+        needs_extras = base_margin is not None or not _reads_only_features(model, asked)
+        data = as_table(records, model.feature_names or [], needs_extras)
     data = (
         _simplify(model, data, asked) if base_margin is None or isinstance(data, Dataset) else data
     )
@@ -194,7 +222,7 @@ def _predict_on_host(
     model: Model, given: Input, asked: dict[str, Any], defaults: Mapping[str, Any]
 ) -> NDArray[Any]:
     is_source = bool(given.paths) or (given.first is not None and not given.is_arrays)
-    is_small = _is_small(model, given, asked)
+    is_small = _is_small(model, given.rows, asked)
     may_fall_back = "device" not in asked
     merged = {**defaults, **(reading_params("predict", given, asked) if is_source else asked)}
     if is_source and given.first and not model.feature_names:
