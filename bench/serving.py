@@ -29,7 +29,7 @@ def make_table(numbers: int, texts: int, categories: int) -> tuple[Any, Any, Any
     drawn = random.integers(categories, size=(ROWS, texts))
     effects = random.normal(size=categories)
     labels = values.sum(axis=1) + effects[drawn].sum(axis=1) + random.normal(size=ROWS) > 0
-    columns = {f"number {i}": values[:, i] for i in range(numbers)}
+    columns: dict[str, Any] = {f"number {i}": values[:, i] for i in range(numbers)}
     columns |= {f"text {i}": np.char.add("value ", drawn[:, i].astype(str)) for i in range(texts)}
     # A model numbers its categories in sorted order.
     codes = np.column_stack([pd.factorize(text, sort=True)[0] for text in drawn.astype(str).T])
@@ -47,7 +47,7 @@ def measure(numbers: int, texts: int, categories: int, rounds: int, turns: int) 
     frame, matrix, labels = make_table(numbers, texts, categories)
     booster = pageboost.train({"objective": "binary:logistic"}, frame, rounds, label=labels)
     peer, single = (xgboost.Booster(model_file=bytearray(booster.save_raw())) for _ in range(2))
-    single.set_param("nthread", 1)
+    single.set_param({"nthread": 1})
     records = frame[:RECORDS].to_dict("records")
     rows = [matrix[i : i + 1] for i in range(RECORDS)]
     for record, row in zip(records, rows, strict=True):

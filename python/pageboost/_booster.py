@@ -13,6 +13,7 @@ from ._model import Model
 from ._model_source import ModelSource, Path, path_or_bytes
 from ._params import RESOURCES, merge_params
 from ._predict import predict
+from ._xgboost import to_booster
 
 Output = Literal["value", "margin", "label", "leaf", "shap", "distribution"]
 Importance = Literal["weight", "gain", "cover", "total_gain", "total_cover"]
@@ -131,6 +132,14 @@ class Booster:
         """Returns the model in XGBoost's JSON format, the same bytes that `save_model` writes."""
         return self._model.to_bytes()
 
+    def to_xgboost(self) -> Any:
+        """Returns the model as an `xgboost.Booster`, for tools such as shap, ONNX and MLflow.
+
+        It makes the same predictions. Give it categorical features as pandas categories, or as
+        their positions in `categories`, dates as days since 1970, and missing values as NaN.
+        """
+        return to_booster(self._model)
+
     def importances(self, importance_type: Importance = "gain") -> NDArray[Any]:
         """Returns the importance of every feature, as an array in feature order.
 
@@ -172,6 +181,13 @@ class Booster:
         """The features' names, or None if the training data had none."""
         names = self._model.feature_names
         return list(names) if names else None
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        """The names of each categorical feature's categories, in the order of their codes."""
+        names = self.feature_names
+        listed = ((i, self._model.category_names(i)) for i in range(self.features))
+        return {names[i] if names else f"f{i}": texts for i, texts in listed if texts}
 
     @property
     def classes(self) -> NDArray[Any] | None:

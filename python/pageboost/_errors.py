@@ -1,8 +1,11 @@
 """The package's exceptions, one for each of the library's error statuses, and its warning."""
 
+import importlib
+import importlib.util
 import os
 import sys
 import warnings
+from typing import Any
 
 
 class Warning(RuntimeWarning):
@@ -16,6 +19,14 @@ def warn(message: str) -> None:
     while frame.f_back and os.path.dirname(frame.f_code.co_filename) == package:
         level, frame = level + 1, frame.f_back
     warnings.warn(message, Warning, stacklevel=level)
+
+
+def import_optional(module: str, user: str) -> Any:
+    """Imports a module of an optional dependency, which the feature named `user` needs."""
+    package = module.partition(".")[0]
+    if not importlib.util.find_spec(package):
+        raise ImportError(f"{user} needs {package}; pip install {package}", name=package)
+    return importlib.import_module(module)
 
 
 class Error(Exception):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,6 +24,7 @@ from ._params import RESOURCES, merge_params, select
 from ._predict import predict
 from ._records import as_records
 from ._train import Callback, open_training_set, open_validation_set, train
+from ._xgboost import to_estimator
 
 Self = TypeVar("Self", bound="PageBoostModel")
 InitialModel = ModelSource | None
@@ -116,6 +117,8 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     host_memory: Size | None = None
     n_jobs: int | None = None
     scratch: Path | None = None
+
+    _xgboost_class: ClassVar[str] = "XGBRegressor"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -241,6 +244,13 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     def save_model(self, path: Path) -> None:
         """Writes the model in XGBoost's JSON format. The estimator's parameters are not saved."""
         self.get_booster().save_model(path)
+
+    def to_xgboost(self) -> Any:
+        """Returns the model as a fitted XGBoost estimator, for tools such as shap, ONNX and MLflow.
+
+        It takes data as `Booster.to_xgboost` says. A classifier predicts indices into `classes_`.
+        """
+        return to_estimator(self.get_booster()._model, self._xgboost_class, self._loaded_missing)
 
     def load_model(self: Self, model: ModelSource) -> Self:
         """Loads a pageboost or XGBoost model instead of fitting one, and returns the estimator.

@@ -88,6 +88,12 @@ class Model:
         texts = _api.texts([name.encode() for name in names])
         call("pgb_model_set_classes", self.pointer, texts, len(texts))
 
+    def category_names(self, feature: int) -> list[str]:
+        name, names = _api.library().pgb_model_category_name, list[str]()
+        while (text := name(self.pointer, feature, len(names))) is not None:
+            names.append(_api.text(text))
+        return names
+
     @functools.cached_property
     def has_named_categories(self) -> bool:
         name = _api.library().pgb_model_category_name

@@ -115,7 +115,7 @@ def _predict_records(
         width = _width(predictor)
         results = np.empty((len(records), width), np.float32)
         if results.size:
-            start, place = ctypes.c_float.from_buffer(values), ctypes.c_float.from_buffer(results)
+            start, place = (ctypes.c_float.from_buffer(rows.data) for rows in (values, results))
             call("pgb_predictor_run", predictor.pointer, start, len(records), place)
     return _shape(model, results, asked["output"])
 

@@ -94,6 +94,8 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
 
     scale_pos_weight: float | None = None
 
+    _xgboost_class = "XGBClassifier"
+
     def _params(self) -> dict[str, Any]:
         params = super()._params()
         if not params.get("objective", "multi:").startswith(("binary:", "multi:")):
@@ -232,6 +234,8 @@ class PageBoostRanker(PageBoostModel):
     lambdarank_normalization: bool | None = None
     lambdarank_score_normalization: bool | None = None
     ndcg_exp_gain: bool | None = None
+
+    _xgboost_class = "XGBRanker"
 
     def _choose_objective(self, data: Dataset) -> str:
         return "rank:ndcg"
