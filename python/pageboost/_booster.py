@@ -1,8 +1,7 @@
 """Booster, the public class for a trained model."""
 
 import math
-import os
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 from numpy.typing import NDArray
 
@@ -13,6 +12,7 @@ from ._model import Model
 from ._model_source import ModelSource, Path, path_or_bytes
 from ._params import RESOURCES, merge_params
 from ._predict import predict
+from ._storage import Options, local_path, write_bytes
 from ._xgboost import to_booster
 
 Output = Literal["value", "margin", "label", "leaf", "shap", "distribution"]
@@ -43,8 +43,9 @@ class Booster:
     pickled, and holds no training data and no GPU memory.
 
     Args:
-        model_file: A path to a model in XGBoost's JSON format, that JSON as bytes, or a booster or
-            fitted estimator from pageboost or XGBoost.
+        model_file: A model in XGBoost's JSON format, as a path, a URL, an open file or bytes; or a
+            booster or fitted estimator from pageboost or XGBoost.
+        storage_options: fsspec's options for the URL.
         **resources: Defaults for `predict`: any of `device`, `gpu_memory`, `host_memory`, `threads`
             and `scratch`.
     """
@@ -61,11 +62,13 @@ class Booster:
     best_score: float | None
     """The last metric on the last validation set at `best_iteration`, or None."""
 
-    def __init__(self, model_file: ModelSource, **resources: Any) -> None:
+    def __init__(
+        self, model_file: ModelSource, *, storage_options: Options = None, **resources: Any
+    ) -> None:
         merged = merge_params("predict", resources)
         for name in merged.keys() - RESOURCES:
             raise UsageError(f"{name} has no effect on loading a model; give it to predict")
-        handle, source = Handle("model"), path_or_bytes(model_file)
+        handle, source = Handle("model"), path_or_bytes(model_file, storage_options)
         with Job(merged) as job:
             if isinstance(source, bytes):
                 job.call("pgb_model_load_buffer", job.params, source, len(source), handle.pointer)
@@ -122,11 +125,18 @@ class Booster:
         params.update(output=output, iteration_range=iteration_range)
         return predict(self._model, data, base_margin, params, self.resources)
 
-    def save_model(self, path: Path) -> None:
-        """Writes the model to `path` in XGBoost's JSON format. The write is atomic."""
-        if os.fspath(path).endswith(".ubj"):
+    def save_model(self, path: Path | IO[Any], *, storage_options: Options = None) -> None:
+        """Writes the model in XGBoost's JSON format to a path, a URL or an open file.
+
+        A write to a local path is atomic. `storage_options` are fsspec's options for a URL.
+        """
+        local = local_path(path)
+        if str(local or path).endswith(".ubj"):
             raise UsageError(f"XGBoost would read {path} as UBJSON; end its name in .json")
-        call("pgb_model_save", self._model.pointer, encode(path))
+        if local is None:
+            write_bytes(path, self.save_raw(), storage_options)
+        else:
+            call("pgb_model_save", self._model.pointer, encode(local))
 
     def save_raw(self) -> bytes:
         """Returns the model in XGBoost's JSON format, the same bytes that `save_model` writes."""

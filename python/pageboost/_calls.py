@@ -11,10 +11,15 @@ from typing import Any
 
 from . import _api
 from ._errors import BY_STATUS, Error, UsageError, warn
-from ._params import format_value
+from ._params import STORAGE_OPTIONS, format_value
 from ._progress import Bar
 
 log = logging.getLogger("pageboost")
+
+
+def message_text(raw: bytes) -> str:
+    """Decodes a message. A scratch copy of a URL or an open file is named as the user knows it."""
+    return re.sub(r"/proc/self/fd/\d+/\d+/", "", _api.text(raw))
 
 
 def _explain_arrays(message: str) -> str:
@@ -31,7 +36,7 @@ def call(name: str, *arguments: Any) -> None:
     """Calls the C function `name` with a pgb_error appended, and raises if it fails."""
     error = _api.Error()
     if status := getattr(_api.library(), name)(*arguments, error):
-        raise BY_STATUS.get(status, Error)(_explain_arrays(_api.text(error.message)))
+        raise BY_STATUS.get(status, Error)(_explain_arrays(message_text(error.message)))
 
 
 def encode(text: str | os.PathLike[str]) -> bytes:
@@ -71,6 +76,8 @@ def make_params(values: Mapping[str, Any]) -> Handle:
     params = Handle("params")
     call("pgb_params_create", params.pointer)
     for name, value in values.items():
+        if name == STORAGE_OPTIONS.name:
+            continue
         # An empty list of columns or of constraints is the same as none.
         if (text := format_value(value, name)) or isinstance(value, str):
             call("pgb_params_set", params.pointer, name.encode(), encode(text))
@@ -162,8 +169,8 @@ class Job:
     def _note(self, line: bytes) -> None:
         if log.isEnabledFor(logging.INFO):
             self.bar.erase()
-            log.info("%s", _api.text(line))
+            log.info("%s", message_text(line))
 
     def _warn(self, line: bytes) -> None:
         self.bar.erase()
-        warn(_api.text(line))
+        warn(message_text(line))

@@ -16,6 +16,7 @@ from ._model_source import ModelSource, Path, model_file
 from ._packer import find_classes, pack_arrays
 from ._params import RESOURCES, merge_params
 from ._sources import as_tables, open_source, reading_params
+from ._storage import local_path, local_paths
 from ._table_checks import check_numeric_columns, check_width, keep_ids_exact
 
 Like = Union["Dataset", ModelSource, None]
@@ -74,8 +75,9 @@ class Dataset:
             if given.gpu_matrix:
                 self._gpu_columns = given.columns
             handle = _pack(given, path, None if names is None else list(names), known, merged)
-        if path is None and len(given.paths) == 1 and given.paths[0].endswith(".pgb"):
-            path = given.paths[0]
+        if path is None and len(given.paths) == 1:
+            source = local_path(given.paths[0]) or ""
+            path = source if source.endswith(".pgb") and os.path.exists(source) else None
         self._set_handle(handle, path)
 
     def _set_handle(self, handle: Handle, path: Path | None) -> None:
@@ -168,9 +170,11 @@ def like_for(params: Mapping[str, Any]) -> Dataset | None:
 def _open_like(like: Like, params: Mapping[str, Any], owner: ExitStack) -> Dataset | None:
     if like is None or isinstance(like, Dataset):
         return like
-    paths = paths_in(like) if isinstance(like, str | os.PathLike | list | tuple) else []
-    if paths and not (isinstance(like, str | os.PathLike) and os.path.isfile(like)):
-        return Dataset(like)
+    if paths := paths_in(like):
+        paths = owner.enter_context(local_paths(owner.enter_context(Job({})), paths, params))
+        if len(paths) > 1 or not os.path.isfile(paths[0]):
+            return Dataset(paths)
+        like = paths[0]
     resources = {name: params[name] for name in RESOURCES if name in params}
     return like_for(
         {"like": owner.enter_context(model_file(like, params.get("scratch")))} | resources
@@ -198,7 +202,8 @@ def pack(
     Args:
         data: An array (NumPy, CuPy, PyTorch or JAX), a SciPy sparse matrix, a table (pandas,
             Polars, PyArrow, DuckDB, cuDF or a dict of columns), an (X, y) pair, a Batch, or a
-            generator or list of these. It may also be paths, to files or folders.
+            generator or list of these. It may also be paths or URLs of files or folders, or open
+            files.
         path: The page file to write.
         label: The target values, as numbers or as class names.
         weight: The rows' weights.
@@ -208,11 +213,17 @@ def pack(
         feature_names: Names for the columns of an array.
         like: A Dataset or page file whose bins and categories to use, or a model that training will
             continue from.
-        **params: Other parameters of `pageboost pack`, such as `max_bin`. See `parameters`.
+        **params: Other parameters of `pageboost pack`, such as `max_bin`. See `parameters`. For
+            URLs, `storage_options` is a dict of fsspec's options.
     """
+    if (local := local_path(path)) is None:
+        raise UsageError(
+            "a page file is read many times, so it must be on a local disk; give pack a path, and "
+            "copy the file afterwards"
+        )
     dataset = Dataset.__new__(Dataset)
     batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
-    dataset._open(batch, path, feature_names, like, params)
+    dataset._open(batch, local, feature_names, like, params)
     return dataset
 
 

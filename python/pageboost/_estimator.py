@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar, TypeVar
+from typing import IO, Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -241,7 +241,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
             check_is_fitted(self)
         return self.booster_
 
-    def save_model(self, path: Path) -> None:
+    def save_model(self, path: Path | IO[Any]) -> None:
         """Writes the model in XGBoost's JSON format. The estimator's parameters are not saved."""
         self.get_booster().save_model(path)
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from . import _gpu, _tables
 from ._errors import DataError, UsageError
 from ._gpu import GpuMatrix
+from ._storage import is_file
 
 
 class Batch(NamedTuple):
@@ -67,7 +68,7 @@ class Input:
     """
 
     columns: dict[str, Any]  # role -> column name or index, for roles not given as arrays
-    paths: list[str]
+    paths: list[Any]  # paths, URLs or open files
     first: Piece | None
     pieces: Iterator[Piece]
     rows: int | None = None  # the row count, if known without reading the data
@@ -107,10 +108,12 @@ def is_sparse(data: object) -> bool:
     return bool(sparse and sparse.issparse(data))
 
 
-def paths_in(data: Any) -> list[str]:
+def paths_in(data: Any) -> list[Any]:
+    """Returns the paths, URLs and open files that `data` consists of, or else an empty list."""
     items = data if isinstance(data, list | tuple) else [data]
-    is_paths = all(isinstance(item, str | os.PathLike) for item in items)
-    return [os.fspath(item) for item in items] if is_paths else []
+    if not all(isinstance(item, str | os.PathLike) or is_file(item) for item in items):
+        return []
+    return [item if is_file(item) else os.fspath(item) for item in items]
 
 
 def _dimensions(data: Any) -> int:

@@ -5,9 +5,10 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Protocol, Union
+from typing import IO, TYPE_CHECKING, Any, Protocol, Union
 
 from ._errors import UsageError
+from ._storage import Options, is_file, local_path, read_bytes
 
 if TYPE_CHECKING:
     from ._booster import Booster
@@ -23,7 +24,7 @@ class Estimator(Protocol):
     def get_booster(self) -> Any: ...
 
 
-ModelSource = Union["Booster", XGBoostBooster, Estimator, Path, bytes, bytearray]
+ModelSource = Union["Booster", XGBoostBooster, Estimator, Path, IO[Any], bytes, bytearray]
 
 
 def _is_xgboosts(booster: Any) -> bool:
@@ -45,11 +46,12 @@ def _booster_of(estimator: Any) -> Any:
     return booster
 
 
-def path_or_bytes(model: Any) -> Path | bytes:
+def path_or_bytes(model: Any, storage_options: Options = None) -> Path | bytes:
     if hasattr(model, "get_booster"):
         model = _booster_of(model)
-    if isinstance(model, str | os.PathLike):
-        return model
+    if isinstance(model, str | os.PathLike) or is_file(model):
+        path = local_path(model)
+        return read_bytes(model, storage_options) if path is None else path
     if isinstance(model, bytes | bytearray):
         return bytes(model)
     if not hasattr(model, "save_raw"):

@@ -44,6 +44,12 @@ class Parameter:
     jobs: tuple[str, ...]
 
 
+# The one parameter that the package uses itself, and does not pass to the library.
+STORAGE_OPTIONS = Parameter(
+    "storage_options", None, None, "a dict", "fsspec's options for URLs", tuple(JOBS)
+)
+
+
 @functools.cache
 def parameters() -> tuple[Parameter, ...]:
     """Returns a description of every parameter that `pack`, `train` or `predict` takes."""
@@ -61,7 +67,8 @@ def parameters() -> tuple[Parameter, ...]:
 
 @functools.cache
 def by_name() -> dict[str, Parameter]:
-    return {name: item for item in parameters() for name in (item.name, item.alias) if name}
+    known = (*parameters(), STORAGE_OPTIONS)
+    return {name: item for item in known for name in (item.name, item.alias) if name}
 
 
 def _unknown_parameter_error(name: str, job: str) -> UsageError:
@@ -84,9 +91,10 @@ def merge_params(job: str, *groups: Mapping[str, Any]) -> dict[str, Any]:
         parameter = by_name().get(name.replace("-", "_"))
         if not parameter or job not in parameter.jobs:
             raise _unknown_parameter_error(name, job)
-        if format_value(merged.setdefault(parameter.name, value)) != format_value(value):
+        earlier = merged.setdefault(parameter.name, value)
+        if earlier is not value and format_value(earlier) != format_value(value):
             raise UsageError(
-                f"{parameter.name} is given twice, as {merged[parameter.name]!r} and as "
+                f"{parameter.name} is given twice, as {earlier!r} and as "
                 f"{name}={value!r}; leave one out"
             )
     return merged

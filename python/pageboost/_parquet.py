@@ -11,7 +11,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from . import _api
-from ._calls import Job, encode
+from ._calls import Job, encode, message_text
 from ._errors import DataError, UsageError
 
 BUFFER_BYTES = 1 << 16
@@ -204,8 +204,8 @@ def check_arrays(job: Job, paths: list[str], arrays: Mapping[str, NDArray[Any]])
         except (pa.ArrowException, OSError) as error:
             role = next(iter(arrays))
             raise UsageError(
-                f"{role} is an array, and {_api.text(path)} cannot be read as Parquet; check the "
-                f"file, or name the {role}'s column"
+                f"{role} is an array, and {message_text(path)} cannot be read as Parquet; check "
+                f"the file, or name the {role}'s column"
             ) from error
 
     visit = job.callback(_api.FileFn, count)

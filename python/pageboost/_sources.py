@@ -14,6 +14,7 @@ from ._errors import DataError
 from ._inputs import Input, Piece, is_sparse
 from ._params import COLUMN_LISTS, format_value, is_list, merge_params
 from ._parquet import Reader, check_arrays
+from ._storage import local_paths
 from ._tables import BATCH_CELLS, INFERRED, record_batch
 
 PANDAS_INDEX = "__index_level_"
@@ -189,14 +190,14 @@ def _stream(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[Any]:
 
 
 @contextmanager
-def _open_files(job: Job, given: Input) -> Iterator[_api.Source]:
+def _open_files(job: Job, given: Input, local: list[str]) -> Iterator[_api.Source]:
     if given.arrays:
-        check_arrays(job, given.paths, given.arrays)
+        check_arrays(job, local, given.arrays)
     added = {
         name: record_batch([values], [name]).column(0)
         for _, name, values in _added_columns(given.arrays)
     }
-    paths = _api.texts([encode(path) for path in given.paths])
+    paths = _api.texts([encode(path) for path in local])
     with closing(Reader(job, added)) as reader:
         _api.library().pgb_params_set_parquet_reader(job.params, reader.calls)
         yield _api.Source(paths=paths, path_count=len(paths))
@@ -205,7 +206,10 @@ def _open_files(job: Job, given: Input) -> Iterator[_api.Source]:
 @contextmanager
 def open_source(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[_api.Source]:
     if given.paths:
-        with _open_files(job, given) as source:
+        with (
+            local_paths(job, given.paths, params) as local,
+            _open_files(job, given, local) as source,
+        ):
             yield source
         return
     import pyarrow as pa

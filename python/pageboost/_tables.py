@@ -26,7 +26,7 @@ MIXED = b"pageboost: mixed"
 INFERRED = b"pageboost: inferred"
 
 
-def _is_a(data: object, module: str, name: str) -> bool:
+def is_a(data: object, module: str, name: str) -> bool:
     """Like isinstance(data, module.name), without importing `module`.
 
     If the module has not been imported, `data` cannot be an instance of its class.
@@ -35,22 +35,22 @@ def _is_a(data: object, module: str, name: str) -> bool:
 
 
 def is_record_batch(data: object) -> bool:
-    return _is_a(data, "pyarrow", "RecordBatch")
+    return is_a(data, "pyarrow", "RecordBatch")
 
 
 def is_frame(data: object) -> bool:
-    return _is_a(data, "pandas", "DataFrame")
+    return is_a(data, "pandas", "DataFrame")
 
 
 def known_rows(data: Any) -> int | None:
     """Returns the row count of an in-memory table, or None for a lazy or streamed one."""
     kinds = [("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch")]
-    return len(data) if is_frame(data) or any(_is_a(data, *kind) for kind in kinds) else None
+    return len(data) if is_frame(data) or any(is_a(data, *kind) for kind in kinds) else None
 
 
 def has_column(data: Any, name: str) -> bool:
     """Whether the table has a column `name`. False if that is unknown until the data is read."""
-    if _is_a(data, "polars", "LazyFrame"):
+    if is_a(data, "polars", "LazyFrame"):
         return name in data.collect_schema()
     if isinstance(data, dict):
         return name in data
@@ -104,7 +104,7 @@ def _arrow_array(values: Any) -> Any:
     if isinstance(kind, np.dtype) and kind.kind in "iuf" and not np.ma.isMaskedArray(values):
         # NaN is missing to the library too, so no scan for nulls is needed.
         return pa.array(np.asarray(values))
-    if _is_a(kind, "pandas", "CategoricalDtype"):
+    if is_a(kind, "pandas", "CategoricalDtype"):
         return _dictionary_array(getattr(values, "array", values))
     if _holds_objects(values):
         first = next((value for value in values if not is_missing(value)), None)
@@ -245,7 +245,7 @@ READERS = [
 
 def _reader_for(data: object) -> Any:
     for module, name, reader in READERS:
-        if _is_a(data, module, name):
+        if is_a(data, module, name):
             return reader
     return _read_stream if hasattr(type(data), "__arrow_c_stream__") else None
 

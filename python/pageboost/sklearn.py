@@ -18,7 +18,8 @@ from ._dataset import Dataset
 from ._errors import DataError, UsageError
 from ._estimator import InitialModel, PageBoostModel, Self, is_array, validation_batches
 from ._inputs import Batch
-from ._model_source import ModelSource
+from ._model_source import ModelSource, path_or_bytes
+from ._storage import is_file, is_url
 from ._tables import has_column
 
 __all__ = ["PageBoostClassifier", "PageBoostRanker", "PageBoostRegressor"]
@@ -119,6 +120,8 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
     def _fit(
         self, batches: list[Batch], initial_model: InitialModel, verbose: bool | int
     ) -> list[str] | None:
+        if is_file(initial_model) or is_url(initial_model):
+            initial_model = path_or_bytes(initial_model)  # so that it is read only once
         known = None if initial_model is None else self._load(initial_model).classes
         classes, numbered = None, False
         if is_array(labels := batches[0].label):
