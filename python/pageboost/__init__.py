@@ -14,6 +14,7 @@ from ._dataset import Dataset, pack
 from ._errors import BudgetError, DataError, DeviceError, Error, FileError, UsageError, Warning
 from ._inputs import Batch
 from ._params import Parameter, parameters
+from ._plots import plot_importance, plot_learning_curve, plot_shap
 from ._progress import set_progress
 from ._train import Progress, train
 
@@ -32,6 +33,9 @@ __all__ = [
     "Warning",
     "pack",
     "parameters",
+    "plot_importance",
+    "plot_learning_curve",
+    "plot_shap",
     "set_progress",
     "train",
 ]
