@@ -78,6 +78,8 @@ def make_params(values: Mapping[str, Any]) -> Handle:
     for name, value in values.items():
         if name == STORAGE_OPTIONS.name:
             continue
+        if name in ("checkpoint", "scratch") and "://" in str(value):
+            raise UsageError(f"{name} cannot be a URL; give a local path")
         # An empty list of columns or of constraints is the same as none.
         if (text := format_value(value, name)) or isinstance(value, str):
             call("pgb_params_set", params.pointer, name.encode(), encode(text))

@@ -148,6 +148,14 @@ def plot_learning_curve(history: Any, ax: Any = None, *, metric: str | None = No
     return ax
 
 
+def _take(batch: Any, rows: NDArray[Any]) -> Any:
+    """Selects rows of a record batch. Arrow's own `take` cannot for Polars' string views."""
+    import pyarrow as pa
+
+    slices = [batch.slice(row, 1) for row in rows]
+    return pa.Table.from_batches(slices).combine_chunks().to_batches()[0]
+
+
 def _sample(given: Input, count: int) -> list[Any]:
     """Returns blocks of `count` random rows in all, or of a stream's first `count` rows."""
     chosen = np.arange(count)
@@ -156,7 +164,8 @@ def _sample(given: Input, count: int) -> list[Any]:
     blocks, first = [], 0
     for piece in given.pieces:
         rows = chosen[(first <= chosen) & (chosen < first + len(piece))] - first
-        blocks.append(piece.data[rows] if given.is_arrays else piece.data.take(rows))
+        if len(rows):
+            blocks.append(piece.data[rows] if given.is_arrays else _take(piece.data, rows))
         if (first := first + len(piece)) > chosen[-1]:
             break
     return blocks

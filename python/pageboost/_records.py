@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from . import _api, _gpu
 from ._calls import Handle, call
 from ._errors import DataError
+from ._inputs import is_sparse
 from ._params import is_list
 from ._tables import record_batch
 
@@ -44,7 +45,8 @@ def as_records(data: Any, names: Sequence[str] | None) -> Records | None:
     records = data if isinstance(data, list) else [data]
     if not records:
         return records if names else None
-    if not isinstance(first := records[0], dict):
+    # SciPy's DOK matrices are dicts too.
+    if not isinstance(first := records[0], dict) or is_sparse(first):
         return None
     values = [first[names[0]]] if names and names[0] in first else first.values()
     if all(is_list(value) or _gpu.is_array(value) for value in values) and first:

@@ -33,8 +33,11 @@ def is_url(path: Any) -> bool:
 
 
 def is_file(item: Any) -> bool:
-    """Whether `item` is an open file, or what `fsspec.open` returns."""
-    return callable(getattr(item, "read", None)) or _is_unopened(item)
+    """Whether `item` is an open file, or what `fsspec.open` returns.
+
+    `read` would not tell, since pandas' readers of chunks have it too.
+    """
+    return callable(getattr(item, "readline", None)) or _is_unopened(item)
 
 
 def _is_unopened(item: Any) -> bool:

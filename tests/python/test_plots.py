@@ -5,6 +5,7 @@ import sys
 import matplotlib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 from matplotlib.figure import Figure
@@ -104,7 +105,7 @@ def test_shap_values_are_coloured_by_the_features_values(ax):
     ax.figure.draw_without_rendering()
 
 
-@pytest.mark.parametrize("kind", ["array", "sparse", "batches", "records", "file"])
+@pytest.mark.parametrize("kind", ["array", "sparse", "polars", "batches", "records", "file"])
 def test_shap_values_of_a_sample_of_any_data(ax, kind):
     rows = frame().fillna(1)
     x, booster = rows[NAMES].to_numpy(), pageboost.train(SMALL, rows, label="y")
@@ -112,6 +113,7 @@ def test_shap_values_of_a_sample_of_any_data(ax, kind):
     data = {
         "array": x,
         "sparse": scipy.sparse.csr_array(x),
+        "polars": pl.from_pandas(rows).with_columns(note=pl.lit("a note of some length")),
         "batches": (x[first : first + 30] for first in range(0, 600, 30)),
         "records": rows.to_dict("records"),
         "file": "rows.csv",

@@ -185,6 +185,8 @@ def test_page_files_are_read_from_urls_and_written_locally(files, folder):
     for place in ("memory://data/b.pgb", io.BytesIO()):
         with pytest.raises(pageboost.UsageError, match="must be on a local disk"):
             pageboost.pack("data/one.parquet", place, label="y")
+    with pytest.raises(pageboost.UsageError, match="checkpoint cannot be a URL"):
+        model("data/one.parquet", checkpoint="memory://data/run.pgc")
 
 
 def test_models_are_saved_and_loaded_anywhere(files, folder):
