@@ -54,6 +54,10 @@ pgb_status pgb_binding_columns(const struct pgb_binding *binding, const struct p
                                struct pgb_columns *columns, pgb_error *error);
 void pgb_binding_close(struct pgb_binding *binding);
 
+/* Sets `is_named` to whether any option that chooses columns gives this `name` or `position`. */
+pgb_status pgb_options_name(const struct pgb_texts *options, const char *name, uint32_t position,
+                            bool *is_named, pgb_error *error);
+
 /* A file's first record, indexed for looking up column names. */
 struct pgb_table_header {
     const struct pgb_record *first; /* borrowed */

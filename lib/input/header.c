@@ -234,6 +234,33 @@ pgb_status pgb_header_refuse_absent(const struct pgb_table_header *header, const
                        first->typed ? "" : ". If this line is a row, pass @{header=no}");
 }
 
+static bool gives_column(const char *asked, const char *name, uint32_t position)
+{
+    uint64_t index = 0;
+    return asked && (strcmp(asked, name) == 0 ||
+                     (pgb_parse_count(asked, strlen(asked), &index) && index == position));
+}
+
+pgb_status pgb_options_name(const struct pgb_texts *options, const char *name, uint32_t position,
+                            bool *is_named, pgb_error *error)
+{
+    const char *const singles[] = {options->label, options->weight, options->label_upper_bound,
+                                   options->group};
+    const char *const lists[] = {options->base_margin, options->categorical, options->drop,
+                                 options->keep, options->id};
+    *is_named = false;
+    for (size_t i = 0; i < PGB_COUNT_OF(singles); i++)
+        *is_named |= gives_column(singles[i], name, position);
+    for (size_t i = 0; i < PGB_COUNT_OF(lists); i++) {
+        char *list = NULL;
+        PGB_TRY(pgb_copy_text(&list, lists[i], error));
+        for (char *rest = list; rest;)
+            *is_named |= gives_column(pgb_next_name(&rest), name, position);
+        free(list);
+    }
+    return PGB_OK;
+}
+
 /* Returns advice for a line that was read as a single cell. A line of numbers and pairs such as
  * 3:0.5 is probably LIBSVM. */
 static const char *remedy_for_one_cell(const char *line)

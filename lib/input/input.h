@@ -202,15 +202,4 @@ pgb_status pgb_files_add(struct pgb_files *files, const char *path, pgb_error *e
 pgb_status pgb_files_find(struct pgb_files *files, const char *path, pgb_error *error);
 void pgb_files_close(struct pgb_files *files);
 
-/* A Hive partition: a folder named KEY=VALUE, which gives the files below it a constant column. */
-struct pgb_partition {
-    const char *key; /* `key` and `value` point into the path and are not NUL-terminated */
-    size_t key_length;
-    const char *value;
-    size_t value_length;
-};
-
-/* Finds the first KEY=VALUE folder in `*path`, if there is one, and advances `*path` past it. */
-bool pgb_next_partition(const char **path, struct pgb_partition *partition);
-
 #endif

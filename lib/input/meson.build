@@ -11,6 +11,7 @@ sources += files(
   'groups.c',
   'header.c',
   'kept.c',
+  'partitions.c',
   'row.c',
   'shards.c',
   'source.c',

@@ -7,7 +7,7 @@
 
 #include "base/output.h"
 #include "input/libsvm/libsvm.h"
-#include "input/table.h"
+#include "input/partitions.h"
 #include "pagefile/pagefile.h"
 
 static bool is_folder(const char *path)
@@ -132,21 +132,6 @@ void pgb_files_close(struct pgb_files *files)
         free(files->items[i].path);
     free(files->items);
     *files = (struct pgb_files){0};
-}
-
-bool pgb_next_partition(const char **path, struct pgb_partition *partition)
-{
-    for (const char *end = NULL; (end = strchr(*path, '/'));) {
-        const char *name = *path;
-        const char *equals = memchr(name, '=', (size_t)(end - name));
-        *path = end + 1;
-        if (equals && equals > name) {
-            *partition = (struct pgb_partition){name, (size_t)(equals - name), equals + 1,
-                                                (size_t)(end - equals - 1)};
-            return true;
-        }
-    }
-    return false;
 }
 
 uint64_t pgb_input_spare_bytes(const struct pgb_input *input)
@@ -276,14 +261,8 @@ static pgb_status read_in_format(struct pgb_table *table, struct pgb_bytes *byte
             "%s is %s, unlike the files before it, and LIBSVM cannot share a table with "
             "another format; convert one to the other",
             bytes->name, format->name);
-    struct pgb_partition partition;
-    if (!format->reads_partitions &&
-        pgb_next_partition(&(const char *){table->found_path}, &partition))
-        return PGB_FAIL(
-            error, PGB_ERROR_DATA,
-            "%s is %s, and only Parquet files gain a column from a folder's name, as "
-            "'%.*s' here; to read the files without it, name them in place of the folder",
-            bytes->name, format->name, (int)partition.key_length, partition.key);
+    if (!format->reads_partitions)
+        PGB_TRY(pgb_refuse_partitions(table, format->name, error));
     if (format->is_binary && !table->columns.features)
         PGB_TRY(refuse_text_options(table->input, bytes->name, error));
     PGB_TRY(format->read(table, bytes, error));
@@ -304,7 +283,6 @@ static pgb_status read_file(struct pgb_table *table, const struct pgb_listed_fil
     pgb_binding_close(&table->binding);
     table->file_rows = 0;
     table->decoder_bytes = 0;
-    table->found_path = file->path + file->given_length;
     struct pgb_bytes bytes;
     pgb_status status = pgb_bytes_open(&bytes, table->input, file->path, error);
     struct pgb_read_progress *progress = &table->progress;
@@ -317,19 +295,6 @@ static pgb_status read_file(struct pgb_table *table, const struct pgb_listed_fil
     progress->rows_before += table->file_rows;
     pgb_bytes_close(&bytes);
     return status;
-}
-
-/* Tells the user if a KEY=VALUE folder is in the part of the path that they typed, as happens with
- * a shell wildcard. Only folders below the given path become columns. */
-static void note_given_partition(const struct pgb_log *log, const struct pgb_listed_file *file)
-{
-    struct pgb_partition partition;
-    if (pgb_next_partition(&(const char *){file->path}, &partition) &&
-        partition.key < file->path + file->given_length)
-        pgb_note(
-            log,
-            "'%.*s' in the path %s is not read as a column; for that, give the folder above it",
-            (int)partition.key_length, partition.key, file->path);
 }
 
 /* Returns the size of all the files, or 0 if one of them is a pipe or a device. */
@@ -353,11 +318,11 @@ static pgb_status read_files(struct pgb_table *table, const struct pgb_files *fi
     table->files = files;
     table->progress.source_bytes = total_bytes(files);
     for (size_t i = 0; i < files->count; i++) {
-        if (i == 0)
-            note_given_partition(&input->params->log, &files->items[i]);
         table->file_number = i;
         const uint64_t unlabelled_before = table->unlabelled_rows;
         PGB_TRY(read_file(table, &files->items[i], error));
+        if (i == 0 && !input->like)
+            PGB_TRY(pgb_note_unused_key(table, error));
         /* A single training file without rows gets no note, because the caller refuses it. */
         if (table->file_rows == 0 && table->unlabelled_rows == unlabelled_before &&
             (files->count > 1 || !input->labelled))

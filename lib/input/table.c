@@ -19,16 +19,13 @@ static pgb_status begin_table(struct pgb_table *table, pgb_error *error)
                : PGB_OK;
 }
 
-/* Every file is matched to the training columns (`like`) if there are any. Otherwise files after
- * the first are matched to the first file's columns. */
 pgb_status pgb_table_begin_file(struct pgb_table *table, const struct pgb_record *first,
                                 pgb_error *error)
 {
     const struct pgb_input *input = table->input;
     const bool begun = table->columns.features != NULL;
-    const struct pgb_columns *like = input->like || !begun ? input->like : &table->columns;
     PGB_TRY(pgb_totals_check(&table->totals, error));
-    PGB_TRY(pgb_bind(&table->binding, first, input, like, error));
+    PGB_TRY(pgb_bind(&table->binding, first, input, pgb_table_like(table), error));
     PGB_TRY(pgb_bind_kept(&table->kept, input, &table->binding, first, error));
     table->first_line = first->line;
     table->batch.source = first->source;

@@ -51,9 +51,7 @@ struct pgb_table {
     const struct pgb_files *files; /* NULL for an Arrow stream */
     size_t file_number;
     struct pgb_row_groups *row_groups; /* Parquet row groups that are being decoded, or NULL */
-    /* The part of the current file's path below the folder that the user gave. */
-    const char *found_path;
-    struct pgb_totals totals; /* sums of the current file's labels */
+    struct pgb_totals totals;          /* sums of the current file's labels */
     uint64_t first_line;
     uint64_t file_rows;       /* in a typed file, this counts unlabelled rows too */
     uint64_t unlabelled_rows; /* that were left out, in all files */
@@ -71,6 +69,13 @@ struct pgb_table {
     uint64_t grown_bytes;   /* the spare memory that the batch takes, or 0 at its first size */
     uint64_t decoder_bytes; /* set by a reader that needs this much of the spare memory */
 };
+
+/* Returns the columns that the next file must match: the training data's if there are any, and
+ * otherwise the first file's. Returns NULL for that first file. */
+static inline const struct pgb_columns *pgb_table_like(const struct pgb_table *table)
+{
+    return table->input->like || !table->columns.features ? table->input->like : &table->columns;
+}
 
 /* Starts a file: assigns roles to its columns, given its header or first row. */
 pgb_status pgb_table_begin_file(struct pgb_table *table, const struct pgb_record *first,

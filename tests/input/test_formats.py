@@ -348,8 +348,7 @@ def test_partition_folders_are_columns(parquet):
     model = parquet.train(f"parts --label y {JOB}")
     assert trees_of(model) == expected
     assert json.loads(model)["learner"]["feature_types"][3:] == ["float", "c"]
-    notes = parquet("pack parts/year=2023 parts/year=2024 --label y -o data.pgb").stderr
-    assert "'year' in the path" in notes
+    assert parquet.train(f"parts/year=2023 parts/year=2024/ --label y {JOB}") == model
 
 
 def test_a_part_of_nulls_or_of_no_rows_decides_no_type(parquet):

@@ -10,6 +10,7 @@
 
 #include "input/parquet/places.h"
 #include "input/parquet/row_groups.h"
+#include "input/partitions.h"
 
 /* Folders in which to look for the Parquet module. Relative ones start from the folder of the
  * program or shared library that contains this code. */
@@ -67,53 +68,6 @@ static pgb_status load_module(const char *source, const struct pgb_parquet_modul
         return PGB_FAIL(error, PGB_ERROR_SYSTEM,
                         "cannot load the Parquet reader: %s; build or install pageboost again",
                         dlerror());
-    return PGB_OK;
-}
-
-/* Copies part of a Hive folder name and decodes its percent escapes, such as %2F for a slash. */
-static pgb_status unescape(char **text, const char *bytes, size_t length, pgb_error *error)
-{
-    PGB_TRY(pgb_set_text(text, bytes, length, error));
-    char *end = *text;
-    for (const char *next = *text; *next; next++) {
-        if (*next == '%' && strspn(next + 1, "0123456789abcdefABCDEF") >= 2) {
-            *end++ = (char)strtol((char[]){next[1], next[2], '\0'}, NULL, 16);
-            next += 2;
-        } else {
-            *end++ = *next;
-        }
-    }
-    *end = '\0';
-    return PGB_OK;
-}
-
-static bool has_column(const struct ArrowSchema *schema, const char *name)
-{
-    for (int64_t column = 0; column < schema->n_children; column++)
-        if (strcmp(schema->children[column]->name, name) == 0)
-            return true;
-    return false;
-}
-
-/* Makes a constant column for each KEY=VALUE folder in `path`, unless the schema already has a
- * column named KEY. */
-static pgb_status list_partitions(struct pgb_arrow *arrow, const char *path, pgb_error *error)
-{
-    size_t capacity = 0;
-    for (struct pgb_partition folder; pgb_next_partition(&path, &folder);) {
-        PGB_TRY(pgb_grow(&arrow->constants, &capacity, arrow->constant_count + 1,
-                         sizeof *arrow->constants, error));
-        struct pgb_constant *item = &arrow->constants[arrow->constant_count++];
-        *item = (struct pgb_constant){0};
-        PGB_TRY(unescape(&item->name, folder.key, folder.key_length, error));
-        if (has_column(&arrow->schema, item->name)) {
-            free(arrow->constants[--arrow->constant_count].name);
-            continue;
-        }
-        PGB_TRY(unescape(&item->text, folder.value, folder.value_length, error));
-        if (strcmp(item->text, "__HIVE_DEFAULT_PARTITION__") == 0)
-            *item->text = '\0';
-    }
     return PGB_OK;
 }
 
@@ -235,7 +189,7 @@ static pgb_status refuse_budget(struct reader *reader, pgb_error *error)
 static pgb_status bind_columns(struct reader *reader, pgb_error *error)
 {
     struct pgb_arrow *arrow = &reader->arrow;
-    PGB_TRY(list_partitions(arrow, reader->table->found_path, error));
+    PGB_TRY(pgb_list_partitions(arrow, reader->table, error));
     arrow->projected = true;
     PGB_TRY(pgb_arrow_bind(arrow, reader->table, reader->source, error));
     PGB_TRY(PGB_NEW(reader->columns, arrow->typed.width, error));
