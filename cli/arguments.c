@@ -10,7 +10,8 @@ enum {
 const struct option_row OPTIONS[OPTION_COUNT] = {
     [OPTION_OUT] = {"-o", "PATH", EVERY_JOB, "Where to write. A file appears whole or not at all."},
     [OPTION_VALID] = {"--valid", "DATA", PGB_JOB_TRAIN,
-                      "A file or a folder to score after each round. May be given more than once."},
+                      "A file, a folder or a quoted pattern to score after each round. May be "
+                      "given more than once."},
     [OPTION_REPORT] = {"--report", "FILE", JOB_ONE_RUN,
                        "Write the run's memory, traffic, times and metrics as JSON."},
     [OPTION_JSON] = {"--json", NULL, PGB_JOB_PLAN, "Print the plan as JSON."},
@@ -63,27 +64,45 @@ unsigned jobs_of(const pgb_param_info *param)
     return is_among(param->name, own) ? JOB_ONE_RUN : param->jobs;
 }
 
-/* Records a library parameter. A repeated parameter overrides its earlier value, except that a
- * repeated list is refused: the user probably expects the two lists to be joined. */
+/* Adds `value` to the list that the parameter `name` has already. */
+static pgb_status join_lists(struct call *call, const char *name, const char *value,
+                             pgb_error *error)
+{
+    size_t i = 0;
+    while (strcmp(call->param_names.items[i], name) != 0)
+        i++;
+    const char **list = &call->param_values.items[i];
+    *list = format(&call->arena, "%s,%s", *list, value);
+    return pgb_params_set(call->params, name, *list, error);
+}
+
+/* Records a library parameter. If it is repeated, lists whose items stand alone are joined, and
+ * other lists and columns are refused. Anything else overrides its earlier value, so that a
+ * script's defaults can come first; warn_of_overrides says so. */
 static pgb_status set_param(struct call *call, const char *option, const pgb_param_info *param,
                             const char *value, pgb_error *error)
 {
+    static const char *const joined[] = {"categorical", "drop",    "eval_metric", "id",
+                                         "keep",        "missing", NULL};
     static const char *const lists[] = {"base_margin",
-                                        "categorical",
-                                        "drop",
-                                        "eval_metric",
                                         "interaction_constraints",
-                                        "keep",
-                                        "missing",
                                         "monotone_constraints",
                                         "quantile_alpha",
                                         "quantiles",
                                         NULL};
+    static const char *const columns[] = {"group", "label", "label_upper_bound", "weight", NULL};
     const char *name = param->name;
+    const char *earlier = param_value(call, name);
     const bool swept = param->is_scalar && call->command->job & JOB_SWEEP;
-    if ((swept || is_among(name, lists)) && param_value(call, name))
+    if (earlier && is_among(name, joined))
+        return join_lists(call, name, value, error);
+    if (earlier && (swept || is_among(name, lists)))
         return FAIL(error, PGB_ERROR_USAGE, "%s is given twice; give one list, separated by commas",
                     option);
+    if (earlier && is_among(name, columns) && strcmp(earlier, value) != 0)
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "%s is given twice, as '%.300s' and as '%.300s'; it takes one column", option,
+                    earlier, value);
     append(&call->param_names, name);
     append(&call->param_values, value);
     if (strcmp(name, "output") == 0 && strpbrk(value, "./"))
@@ -146,11 +165,11 @@ static pgb_status parse_option(struct call *call, char ***cursor, pgb_error *err
      * become training data. */
     const char *next = (*cursor)[1];
     if (own == OPTION_VALID && call->operands.count > 0 && next && next[0] != '-')
-        return FAIL(
-            error, PGB_ERROR_USAGE,
-            "--valid takes one file or folder, and '%s' follows it; give that its own --valid, or "
-            "move it beside the training data",
-            next);
+        return FAIL(error, PGB_ERROR_USAGE,
+                    "--valid takes one file or folder, and '%s' follows it; quote a pattern, give "
+                    "that its own --valid, or "
+                    "move it beside the training data",
+                    next);
     return PGB_OK;
 }
 
@@ -194,17 +213,34 @@ static void print_warning(void *context, const char *line)
     fprintf(stderr, "warning: %s\n", line);
 }
 
+static void warn_if_overridden(const char *option, const char *value, const char *last)
+{
+    if (is_root_rank() && strcmp(value, last) != 0)
+        fprintf(stderr, "warning: %s is given twice; %s overrides %s\n", option, last, value);
+}
+
+static void warn_of_overrides(const struct call *call)
+{
+    for (size_t i = 0; i < call->param_names.count; i++) {
+        const char *name = call->param_names.items[i];
+        warn_if_overridden(flag_text(name).text, call->param_values.items[i],
+                           param_value(call, name));
+    }
+    for (enum option option = 0; option < OPTION_COUNT; option++)
+        for (size_t i = 0; option != OPTION_VALID && i < call->options[option].count; i++)
+            warn_if_overridden(OPTIONS[option].name, call->options[option].items[i],
+                               option_value(call, option));
+}
+
 pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error *error)
 {
-    /* All the lists share one allocation. Each has capacity for every argument. */
+    /* Each list has room for every argument. */
     const size_t room = (size_t)count + 1;
-    call->operands.items = calloc((3 + OPTION_COUNT) * room, sizeof(char *));
-    if (!call->operands.items)
-        return FAIL(error, PGB_ERROR_MEMORY, "out of memory");
+    call->operands.items = allocate(&call->arena, room, sizeof(char *));
     for (size_t option = 0; option < OPTION_COUNT; option++)
-        call->options[option].items = call->operands.items + (1 + option) * room;
-    call->param_names.items = call->operands.items + (1 + OPTION_COUNT) * room;
-    call->param_values.items = call->param_names.items + room;
+        call->options[option].items = allocate(&call->arena, room, sizeof(char *));
+    call->param_names.items = allocate(&call->arena, room, sizeof(char *));
+    call->param_values.items = allocate(&call->arena, room, sizeof(char *));
 
     pgb_status status = pgb_params_create(&call->params, error);
     bool options_ended = false;
@@ -233,11 +269,13 @@ pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error 
     }
     if (!is_quiet(call) && call->command->job & JOB_MPI)
         note_missing_mpi_option();
-    return check_call(call, error);
+    warn_of_overrides(call);
+    status = expand_patterns(call, error);
+    return status == PGB_OK ? check_call(call, error) : status;
 }
 
 void close_call(struct call *call)
 {
     pgb_params_free(call->params);
-    free((void *)call->operands.items);
+    close_arena(&call->arena);
 }

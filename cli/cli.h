@@ -45,6 +45,12 @@ struct list {
     size_t count;
 };
 
+/* Owns allocations that close_arena frees together. A zeroed struct is an empty arena. Allocations
+ * are zero-filled, and the program exits if memory runs out. */
+struct arena {
+    struct block *newest;
+};
+
 /* A parsed command line. */
 struct call {
     const struct command *command;
@@ -53,7 +59,9 @@ struct call {
     struct list options[OPTION_COUNT]; /* for each option, all its values in the order given */
     struct list param_names;           /* the library parameters given, such as "max_depth" */
     struct list param_values;          /* the value of each entry of `param_names` */
+    struct list *valid_sets;           /* the paths of each --valid */
     bool wants_help;
+    struct arena arena;
 };
 
 struct command {
@@ -101,7 +109,14 @@ bool is_quiet(const struct call *call);
 /* A pgb_log_fn that prints `line` on standard error, in place of any progress bar. */
 void print_note(void *context, const char *line);
 
+/* patterns.c. Replaces each operand that is a pattern by its matches, and fills `valid_sets`. */
+pgb_status expand_patterns(struct call *call, pgb_error *error);
+
 /* paths.c: checks of the files that a command names. */
+
+/* Whether a folder entry is skipped as input: names that start with '.' or '_' are, except for Hive
+ * partition folders such as "_key=value". */
+bool is_skipped_entry(const char *name);
 
 /* Checks, before any work starts, that every input is readable and that every output can be written
  * without overwriting another of the job's files. */
@@ -202,12 +217,6 @@ void print_text(FILE *to, const char *text);
 
 /* Returns the plural suffix for `count` things: "" for 1, and otherwise "s". */
 const char *plural(uint64_t count);
-
-/* Owns allocations that close_arena frees together. A zeroed struct is an empty arena. Allocations
- * are zero-filled, and the program exits if memory runs out. */
-struct arena {
-    struct block *newest;
-};
 
 void *allocate(struct arena *arena, size_t count, size_t size);
 __attribute__((format(printf, 2, 3))) char *format(struct arena *arena, const char *pattern, ...);

@@ -1,5 +1,5 @@
 cli_sources = files(
-  'arguments.c', 'help.c', 'info.c', 'main.c', 'mpi.c', 'pack.c', 'paths.c', 'progress.c',
+  'arguments.c', 'help.c', 'info.c', 'main.c', 'mpi.c', 'pack.c', 'paths.c', 'patterns.c', 'progress.c',
   'train.c', 'util.c',
 )
 subdir('mpi')

@@ -13,9 +13,7 @@ static int by_name(const FTSENT **one, const FTSENT **other)
     return strcmp((*one)->fts_name, (*other)->fts_name);
 }
 
-/* Whether a folder entry is skipped as input: names that start with '.' or '_' are, except for Hive
- * partition folders such as "_key=value". */
-static bool is_skipped_entry(const char *name)
+bool is_skipped_entry(const char *name)
 {
     return name[0] == '.' || (name[0] == '_' && !strchr(name, '='));
 }
@@ -115,7 +113,8 @@ static pgb_status check_inputs_kept(const struct call *call, struct output *outp
     for (size_t i = 0; status == PGB_OK && i < call->operands.count; i++)
         status = check_no_overwrite(output, call->operands.items[i], error);
     for (size_t i = 0; status == PGB_OK && i < valid->count; i++)
-        status = check_no_overwrite(output, valid->items[i], error);
+        for (size_t j = 0; status == PGB_OK && j < call->valid_sets[i].count; j++)
+            status = check_no_overwrite(output, call->valid_sets[i].items[j], error);
     return status;
 }
 
@@ -196,6 +195,7 @@ pgb_status check_paths(const struct call *call, pgb_error *error)
         status =
             check_input(call->operands.items[i], i > 0 && call->command->job & JOB_SWEEP, error);
     for (size_t i = 0; status == PGB_OK && i < valid->count; i++)
-        status = check_input(valid->items[i], false, error);
+        for (size_t j = 0; status == PGB_OK && j < call->valid_sets[i].count; j++)
+            status = check_input(call->valid_sets[i].items[j], false, error);
     return status == PGB_OK ? check_input(param_value(call, "xgb_model"), false, error) : status;
 }

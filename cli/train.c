@@ -25,7 +25,7 @@ pgb_status open_datasets(const struct call *call, const pgb_params *params,
     pgb_source source = source_of(call->operands.items, call->operands.count);
     pgb_status status = pgb_data_open(params, &source, NULL, &datasets->items[0], error);
     for (size_t i = 1; status == PGB_OK && i < datasets->count; i++) {
-        source = source_of(&valid->items[i - 1], 1);
+        source = source_of(call->valid_sets[i - 1].items, call->valid_sets[i - 1].count);
         status = pgb_data_open(params, &source, datasets->items[0], &datasets->items[i], error);
     }
     erase_progress();

@@ -196,7 +196,7 @@ static pgb_status checksum_inputs(struct sweep *sweep, pgb_error *error)
     for (size_t i = 0; status == PGB_OK && i < valid->count; i++)
         status = add_input(sweep,
                            i ? format(sweep->arena, "validation set %zu", i + 1) : "validation set",
-                           &valid->items[i], 1, error);
+                           call->valid_sets[i].items, call->valid_sets[i].count, error);
     return status == PGB_OK && model ? add_input(sweep, "starting model", &model, 1, error)
                                      : status;
 }

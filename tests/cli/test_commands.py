@@ -247,11 +247,30 @@ def test_a_switch_stands_alone_or_takes_its_value_after_an_equals_sign(pageboost
     pageboost.refuses(f"{job} --uncertainty false", "--uncertainty=false", status=2)
 
 
-@pytest.mark.parametrize(
-    "option", ["categorical", "missing", "quantile-alpha", "monotone-constraints"]
-)
+@pytest.mark.parametrize("option", ["quantile-alpha", "monotone-constraints"])
 def test_a_list_is_given_once(pageboost, job, option):
     pageboost.refuses(f"{job} --{option} 0.5 --{option}=0.5", "given twice", status=2)
+
+
+def test_repeated_lists_are_joined(pageboost):
+    write("data.csv", "a,b,c,d,y\n1,2,7,4,0\n2,3,8,5,1\n3,4,9,6,1\n")
+    job = "data.csv --label y --rounds 1"
+    whole = pageboost.train(f"{job} --drop a,b --missing 7,4")
+    assert pageboost.train(f"{job} --drop a --missing 7 --drop=b --missing 4") == whole
+    assert pageboost.train(f"{job} --drop b --missing 4") != whole
+
+
+def test_a_column_is_given_once(pageboost, job):
+    pageboost.refuses(f"{job} --group a --qid b", "--qid is given twice", "'a'", "'b'", status=2)
+    pageboost.refuses(f"{job} --label a --label b", "--label is given twice", status=2)
+
+
+def test_a_setting_is_overridden_with_a_warning(pageboost, job):
+    wanted = pageboost.train("data.pgb --rounds 1 --eta 0.5")
+    command = "train data.pgb --rounds 1 --rounds 1 --eta 0.1 --learning-rate 0.5 --quiet -o m.json"
+    assert pageboost(command).stderr == "warning: --eta is given twice; 0.5 overrides 0.1\n"
+    assert Path("m.json").read_bytes() == wanted
+    assert "warning: -o is given twice; b overrides m.json" in pageboost(f"{command} -o b").stderr
 
 
 def test_the_model_to_continue_is_an_input_that_may_be_replaced(pageboost, job):

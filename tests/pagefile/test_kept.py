@@ -124,7 +124,6 @@ def test_what_cannot_be_kept_is_refused(pageboost):
     job = "pack data.csv --label y --drop id"
     pageboost(f"{job} --keep id -o data.pgb")
     pageboost.refuses(f"{job} --keep name -o out", "no column 'name'", "--keep")
-    pageboost.refuses(f"{job} --keep id --keep x -o out", "given twice", status=2)
     pageboost.train("data.pgb --rounds 1")
     pageboost.refuses("predict model.json data.pgb --id x", "keeps no column 'x'", status=2)
     write("data.csv", f"id,x,y\na,1,0\n{'b' * (2**16 + 1)},2,1\n")
