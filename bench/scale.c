@@ -207,8 +207,10 @@ static bool predicts_both_ends(const struct job *job, const pgb_params *params, 
     struct ends ends = {.job = job};
     const struct pgb_sink sink = {.take = score_ends, .context = &ends};
     must(pgb_predictor_create(&on_cpu, model, &ends.predictor, &error));
-    must(pgb_read_binned(path, NULL, PGB_ALL_PAGES, ends.predictor, &sink, &(struct pgb_log){0},
-                         &error));
+    struct pgb_pagefile file = {0};
+    must(pgb_pagefile_open(&file, path, &error));
+    must(pgb_read_binned(&file, PGB_ALL_PAGES, ends.predictor, &on_cpu, &sink, &error));
+    pgb_pagefile_close(&file);
     pgb_predictor_free(ends.predictor);
     double shares[2];
     for (int last = 0; last < 2; last++) {

@@ -32,14 +32,16 @@ static pgb_status run_predict(const struct call *call, pgb_error *error)
     pgb_model *model = NULL;
     pgb_predictor *predictor = NULL;
     const pgb_source source = source_of(call->operands.items + 1, call->operands.count - 1);
-    pgb_status status = pgb_model_load(call->params, call->operands.items[0], &model, error);
+    const char *path = option_value(call, OPTION_OUT);
+    pgb_status status = pgb_check_prediction_format(path, error);
+    if (status == PGB_OK)
+        status = pgb_model_load(call->params, call->operands.items[0], &model, error);
     if (status == PGB_OK)
         status = pgb_predictor_create(call->params, model, &predictor, error);
     if (!option_value(call, OPTION_QUIET))
         log_on_all_ranks(call->params);
     if (status == PGB_OK)
-        status = pgb_predictor_write_csv(predictor, call->params, &source,
-                                         option_value(call, OPTION_OUT), error);
+        status = pgb_predictor_write(predictor, call->params, &source, path, error);
     pgb_predictor_free(predictor);
     pgb_model_free(model);
     return status;
@@ -65,7 +67,8 @@ const struct command COMMANDS[] = {
      "Train with every combination of the listed values, as in --subsample 0.1,0.3, and find the "
      "one with the fewest passes that is as good as no sampling.",
      PGB_JOB_TRAIN | JOB_SWEEP, true, 1, SIZE_MAX, run_sweep},
-    {"predict", "MODEL.json DATA... [-o OUT.csv]", "Write a prediction for each row, as CSV.",
+    {"predict", "MODEL.json DATA... [-o OUT.{csv,tsv,csv.gz,csv.zst,parquet}]",
+     "Write a prediction for each row, in the format that the output's name gives, or else as CSV.",
      PGB_JOB_PREDICT | JOB_MPI, false, 2, SIZE_MAX, run_predict},
     {"plan", "{DATA... | --rows N --features F} [train's options] [--json]",
      "Show the memory that train would take, and the smallest budgets. It writes no file.",

@@ -4,6 +4,10 @@
 #include "base/system.h"
 #include "pagefile/pagefile.h"
 
+enum {
+    NOT_NULL = 1 /* the byte before a cell's text */
+};
+
 void pgb_kept_close(struct pgb_kept *kept)
 {
     for (uint32_t column = 0; column < kept->column_count; column++) {
@@ -30,6 +34,8 @@ pgb_status pgb_kept_writer_open(struct pgb_kept_writer *writer, struct pgb_kept 
     PGB_TRY(PGB_NEW(writer->filling, count, error));
     for (uint32_t column = 0; column < count; column++) {
         writer->filling[column].column = column;
+        memcpy(kept->columns[column].arrow_format, columns[column].arrow_format,
+               PGB_ARROW_FORMAT_BYTES);
         PGB_TRY(pgb_column_set(&kept->columns[column], columns[column].name,
                                columns[column].position, error));
     }
@@ -62,10 +68,16 @@ pgb_status pgb_kept_writer_add(struct pgb_kept_writer *writer, uint32_t column, 
                                size_t length, pgb_error *error)
 {
     struct pgb_kept_block *block = &writer->filling[column];
-    if (block->block.decoded_bytes + length >= PGB_KEPT_BLOCK_BYTES)
+    const size_t bytes = text ? length + 2 : 1;
+    if (block->block.decoded_bytes + bytes > PGB_KEPT_BLOCK_BYTES)
         PGB_TRY(end_block(writer, column, error));
-    *(char *)mempcpy(texts_of(writer, column) + block->block.decoded_bytes, text, length) = '\0';
-    block->block.decoded_bytes += (uint32_t)length + 1;
+    char *cell = texts_of(writer, column) + block->block.decoded_bytes;
+    if (text) {
+        cell[0] = NOT_NULL;
+        memcpy(cell + 1, text, length);
+    }
+    cell[bytes - 1] = '\0';
+    block->block.decoded_bytes += (uint32_t)bytes;
     block->rows++;
     return PGB_OK;
 }
@@ -108,12 +120,15 @@ static void pass_block(struct pgb_kept_reader *reader)
     reader->next_offset += reader->file->kept.blocks[reader->next_block++].block.stored_bytes;
 }
 
-static bool holds_cells(const char *texts, struct pgb_kept_block block)
+/* Returns what is wrong with a decoded block, or NULL. */
+static const char *check_cells(const char *texts, struct pgb_kept_block block)
 {
+    const char *end = texts + block.block.decoded_bytes;
     uint32_t cells = 0;
-    for (uint32_t i = 0; i < block.block.decoded_bytes; i++)
-        cells += texts[i] == '\0';
-    return cells == block.rows && texts[block.block.decoded_bytes - 1] == '\0';
+    for (; end[-1] == '\0' && texts < end; texts += strlen(texts) + 1, cells++)
+        if (*texts && *texts != NOT_NULL)
+            return "a cell starts with an unknown byte";
+    return cells == block.rows ? NULL : "a block has the wrong number of cells";
 }
 
 static pgb_status read_block(struct pgb_kept_reader *reader, pgb_error *error)
@@ -127,8 +142,8 @@ static pgb_status read_block(struct pgb_kept_reader *reader, pgb_error *error)
                           pgb_round_up(skipped + block.block.stored_bytes, PGB_SECTOR_BYTES),
                           reader->next_offset - skipped, error));
     const char *flaw = pgb_decode_block(block.block, staging + skipped, (uint8_t *)texts);
-    if (!flaw && !holds_cells(texts, block))
-        flaw = "a block has the wrong number of cells";
+    if (!flaw)
+        flaw = check_cells(texts, block);
     if (flaw) {
         const struct pgb_column column = file->kept.columns[reader->column];
         PGB_TRY(pgb_check_unchanged(file->file.descriptor, file->stamp, file->file.name, error));
@@ -162,7 +177,7 @@ pgb_status pgb_read_kept_cell(struct pgb_kept_reader *reader, const char **text,
 {
     if (reader->cells_left == 0)
         PGB_TRY(read_block(reader, error));
-    *text = reader->cell;
+    *text = *reader->cell ? reader->cell + 1 : NULL;
     reader->cell += strlen(reader->cell) + 1;
     reader->cells_left--;
     return PGB_OK;

@@ -1,6 +1,7 @@
 /* Kept columns: the text of some of the table's cells, stored after the pages. Training never reads
  * them. Each column is a sequence of blocks of its own, which are independent of the pages, so that
- * long text cannot make a page larger. A decoded block is whole cells, each ended by a NUL. */
+ * long text cannot make a page larger. A decoded block is whole cells. A null is a NUL, and any
+ * other cell is the byte 1, its text and a NUL. */
 #ifndef PGB_PAGEFILE_KEPT_H
 #define PGB_PAGEFILE_KEPT_H
 
@@ -46,7 +47,8 @@ pgb_status pgb_kept_writer_open(struct pgb_kept_writer *writer, struct pgb_kept 
                                 const struct pgb_column *columns, uint32_t count,
                                 const char *scratch, pgb_error *error);
 
-/* Appends a column's next cell, which has no NUL and at most PGB_MAX_KEPT_CELL_BYTES. */
+/* Appends a column's next cell, which has no NUL and at most PGB_MAX_KEPT_CELL_BYTES. `text` is
+ * NULL for a null. */
 pgb_status pgb_kept_writer_add(struct pgb_kept_writer *writer, uint32_t column, const char *text,
                                size_t length, pgb_error *error);
 
@@ -74,7 +76,8 @@ struct pgb_kept_reader {
 pgb_status pgb_kept_reader_open(struct pgb_kept_reader *reader, const struct pgb_pagefile *file,
                                 uint32_t column, uint64_t first_row, pgb_error *error);
 
-/* Points `*text` at the next cell, until the next call. The column must have a row left. */
+/* Points `*text` at the next cell, until the next call, or sets it to NULL for a null. The column
+ * must have a row left. */
 pgb_status pgb_read_kept_cell(struct pgb_kept_reader *reader, const char **text, pgb_error *error);
 void pgb_kept_reader_close(struct pgb_kept_reader *reader);
 

@@ -67,6 +67,11 @@ class Fields(io.BytesIO):
     def text(self):
         return self.read(self.take("I")).decode()
 
+    def kept_column(self):
+        column = self.column()
+        column.arrow_format = self.text()
+        return column
+
     def column(self):
         position, name, flags = self.take("I"), self.text(), self.take("B")
         levels = [self.text() for _ in range(self.take("I"))]
@@ -144,12 +149,12 @@ class PageFile:
         *self.digests, self.groups = index.take("6Q")
         self.first_group_id, self.last_group_id = index.take("2Q")
         self.row_lengths = index.take("77Q") if self.has_sparse_rows else None
-        self.kept_columns = [index.column() for _ in range(index.take("I"))]
+        self.kept_columns = [index.kept_column() for _ in range(index.take("I"))]
         blocks = index.take("Q") if self.kept_columns else 0
         self.kept_blocks = [index.take("4IQ") for _ in range(blocks)]
 
     def read_kept(self, content, offset):
-        """Returns each kept column's cells, by its name or else its position."""
+        """Returns each kept column's cells, by its name or else its position. A null is None."""
         cells = [[] for _ in self.kept_columns]
         self.kept_offset, self.kept_stored = offset, b""
         for column, rows, size, length, checksum in self.kept_blocks:
@@ -157,7 +162,8 @@ class PageFile:
             self.kept_stored += block
             *texts, rest = decompress(block, size).decode().split("\0")
             assert (len(texts), rest) == (rows, "")
-            cells[column] += texts
+            assert all(text[0] == "\1" for text in texts if text)
+            cells[column] += [text[1:] if text else None for text in texts]
         return {c.name or c.position: own for c, own in zip(self.kept_columns, cells, strict=True)}
 
     def read_page(

@@ -54,11 +54,66 @@ PGB_API pgb_status pgb_predictor_run_source(pgb_predictor *predictor, const pgb_
                                             const pgb_source *source, pgb_predictions_fn *receive,
                                             void *context, pgb_error *error);
 
-/* Predicts every row of a table or of page files, and writes CSV: a header, then one line per input
- * row. A NULL `path` is standard output. `params` says how the input is read. */
+/* The cells of one column of the `id` parameter, as text, for the rows of a batch. `offsets` and
+ * `text` are laid out as in Arrow's large string array. Arrow's cast from string to `arrow_format`
+ * restores the source's values, except that it has none for durations, times of day and UUIDs. */
+typedef struct pgb_id_column {
+    const char *name;
+    /* The column's type in the source, as a format string of Arrow's C data interface. It is "" for
+     * a column of a text file and for a partition key. */
+    const char *arrow_format;
+    /* Row r has the bytes of `text` from offsets[r] up to offsets[r + 1], without a terminator.
+     * offsets[0] need not be 0. */
+    const int64_t *offsets;
+    const char *text;
+    const uint8_t *nulls; /* a byte for each row: 1 if the cell is null, and otherwise 0 */
+} pgb_id_column;
+
+/* Predictions for the next `rows` input rows, with their ids. */
+typedef struct pgb_prediction_batch {
+    size_t size;
+    const char *source; /* the name of the input, for messages */
+    size_t rows;
+    const float *predictions; /* row-major, with pgb_predictor_outputs floats per row */
+    const pgb_id_column *ids; /* in the order of the `id` parameter */
+    size_t id_count;
+} pgb_prediction_batch;
+
+/* Receives a batch, which is valid until it returns. Returning nonzero ends the prediction with
+ * PGB_ERROR_CANCELLED. If there are ids, each input starts with a batch of no rows that gives their
+ * names and types. Those can differ between inputs. */
+typedef int pgb_prediction_batch_fn(void *context, const pgb_prediction_batch *batch);
+
+/* Like pgb_predictor_run_source, but also passes the columns that the `id` parameter names. */
+PGB_API pgb_status pgb_predictor_run_with_ids(pgb_predictor *predictor, const pgb_params *params,
+                                              const pgb_source *source,
+                                              pgb_prediction_batch_fn *receive, void *context,
+                                              pgb_error *error);
+
+/* Like pgb_predictor_run_with_ids, for an open data set, whose kept columns can serve as ids. As
+ * with a page file, it must have the model's features, and a cut at each threshold: it is the
+ * training data, or was opened `like` that or the model. With a team, this call is not collective,
+ * and predicts this process's rows. */
+PGB_API pgb_status pgb_predictor_run_data(pgb_predictor *predictor, const pgb_params *params,
+                                          const pgb_data *data, pgb_prediction_batch_fn *receive,
+                                          void *context, pgb_error *error);
+
+/* Predicts every row of a table or of page files, and writes a table with the ids and the
+ * predictions of each. The name of `path` chooses the format: Parquet for .parquet, tab-separated
+ * text for .tsv, and CSV for a name that claims no other format. Text is compressed if .gz or .zst
+ * follows. A NULL `path` is standard output. `params` says how the input is read. */
+PGB_API pgb_status pgb_predictor_write(pgb_predictor *predictor, const pgb_params *params,
+                                       const pgb_source *source, const char *path,
+                                       pgb_error *error);
+
+/* Like pgb_predictor_write, but writes uncompressed CSV whatever the name. */
 PGB_API pgb_status pgb_predictor_write_csv(pgb_predictor *predictor, const pgb_params *params,
                                            const pgb_source *source, const char *path,
                                            pgb_error *error);
+
+/* Fails as pgb_predictor_write would if the name of `path` claims a format that this build cannot
+ * write. It needs no model, and touches no file. */
+PGB_API pgb_status pgb_check_prediction_format(const char *path, pgb_error *error);
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,6 @@
 sources += files(
   'columns.c',
+  'compressor.c',
   'error.c',
   'file.c',
   'json.c',

@@ -107,9 +107,9 @@ static pgb_status fail_to_write(const struct pgb_output *output, pgb_error *erro
     return PGB_FAIL_SYSTEM(error, errno, "write", output->file.name);
 }
 
-pgb_status pgb_output_put(struct pgb_output *output, const void *bytes, size_t count,
-                          pgb_error *error)
+static pgb_status put_in_stream(void *context, const void *bytes, size_t count, pgb_error *error)
 {
+    struct pgb_output *output = context;
     if (output->file.max_bytes > 0)
         PGB_TRY(pgb_file_check_limit(
             &output->file, (uint64_t)pgb_stamp_of(output->file.descriptor).bytes + count, error));
@@ -118,6 +118,21 @@ pgb_status pgb_output_put(struct pgb_output *output, const void *bytes, size_t c
     if (!output->stream || fwrite(bytes, 1, count, output->stream) != count)
         return fail_to_write(output, error);
     return PGB_OK;
+}
+
+pgb_status pgb_output_compress(struct pgb_output *output, enum pgb_compression compression,
+                               pgb_error *error)
+{
+    if (compression == PGB_UNCOMPRESSED)
+        return PGB_OK;
+    return pgb_compressor_create(compression, put_in_stream, output, &output->compressor, error);
+}
+
+pgb_status pgb_output_put(struct pgb_output *output, const void *bytes, size_t count,
+                          pgb_error *error)
+{
+    return output->compressor ? pgb_compress(output->compressor, bytes, count, error)
+                              : put_in_stream(output, bytes, count, error);
 }
 
 pgb_status pgb_output_flush(struct pgb_output *output, pgb_error *error)
@@ -165,6 +180,8 @@ static void sync_folder(const char *path)
 
 pgb_status pgb_output_commit(struct pgb_output *output, pgb_error *error)
 {
+    if (output->compressor)
+        PGB_TRY(pgb_compressor_finish(output->compressor, error));
     PGB_TRY(pgb_output_flush(output, error));
     if (!output->target)
         return PGB_OK;
@@ -177,6 +194,7 @@ pgb_status pgb_output_commit(struct pgb_output *output, pgb_error *error)
 
 void pgb_output_close(struct pgb_output *output)
 {
+    pgb_compressor_free(output->compressor);
     if (output->stream) {
         fclose(output->stream);
         free(output->file.name);

@@ -2,6 +2,7 @@
 #ifndef PGB_BASE_OUTPUT_H
 #define PGB_BASE_OUTPUT_H
 
+#include "base/compressor.h"
 #include "base/file.h"
 
 /* A file that replaces `path` at commit and is discarded otherwise. A device, a pipe or a
@@ -11,10 +12,15 @@ struct pgb_output {
     char *target;    /* NULL when written in place */
     char *temporary; /* the file's temporary path before commit, or NULL if it has none */
     FILE *stream;    /* for output to memory, set only this member, to an open_memstream */
+    struct pgb_compressor *compressor;
 };
 
 /* Opens an output for `path`, or for standard output if `path` is NULL. */
 pgb_status pgb_output_open(struct pgb_output *output, const char *path, pgb_error *error);
+
+/* Compresses all that pgb_output_put is given from now on. The output must then not be moved. */
+pgb_status pgb_output_compress(struct pgb_output *output, enum pgb_compression compression,
+                               pgb_error *error);
 
 /* Appends bytes through a stdio buffer. Do not mix with pgb_file_write on the same output. */
 pgb_status pgb_output_put(struct pgb_output *output, const void *bytes, size_t count,

@@ -140,7 +140,7 @@ static pgb_status sink_keep(void *context, uint32_t column, const char *text, si
                             pgb_error *error)
 {
     struct pgb_packing *packing = context;
-    return pgb_kept_writer_add(&packing->kept, column, text ? text : "", length, error);
+    return pgb_kept_writer_add(&packing->kept, column, text, length, error);
 }
 
 static pgb_status sink_fill_in(void *context, uint32_t feature, const float *values,

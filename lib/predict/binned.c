@@ -1,8 +1,8 @@
-/* Reads page files as input to prediction, one page at a time, and only the columns that the model
- * splits on. A file with any sparse feature yields sparse batches. */
+/* Reads a data set's pages as input to prediction, one page at a time, and only the columns that
+ * the model splits on. A file with any sparse feature yields sparse batches. */
 #include "pagefile/features.h"
 #include "pagefile/loader.h"
-#include "pagefile/shards.h"
+#include "predict/ids.h"
 #include "predict/predictor.h"
 
 enum {
@@ -12,20 +12,29 @@ enum {
     INDEX_BYTES = 1 << 20,        /* reserved for a file's index; enough for 16,000 pages */
 };
 
+/* For each feature: its column in `columns`, and its place in the two feature maps and the row map.
+ */
+#define MAP_FEATURE_BYTES (sizeof(struct pgb_column) + 3 * sizeof(uint32_t))
+
 struct reader {
-    struct pgb_pagefile stored;
-    struct pgb_pagefile narrowed; /* `stored` without the features that the model lacks, if any */
-    const struct pgb_pagefile *file; /* one of those two */
+    const struct pgb_pagefile *file;
     const struct pgb_predictor *predictor;
+    const struct pgb_params *params;
     const struct pgb_sink *sink;
-    const struct pgb_log *log;
-    uint8_t *features; /* a mask of those that the model splits on */
+
+    /* The file may have more features than the model. `columns` is a shallow copy of its columns
+     * without those, apart from `columns.features`, which is a heap array of shallow copies. */
+    struct pgb_columns columns;
+    uint32_t *file_feature;  /* for each of the model's features */
+    uint32_t *model_feature; /* for each of the file's; PGB_NO_COLUMN if the model lacks it */
+    uint8_t *split_features; /* a mask of the file's features that the model splits on */
+
     struct pgb_page_loader loader;
     uint8_t *bins;     /* the packed fields of up to `batch_rows` rows */
     uint32_t *entries; /* the sparse entries of one row */
 
-    struct pgb_kept_reader ids; /* zeroed unless the rows' ids are asked for */
-    size_t id_bytes;            /* of the batch */
+    struct pgb_kept_ids ids;
+    size_t id_bytes; /* of the batch */
     struct pgb_row_map map;
     struct pgb_category_map categories;
 
@@ -42,7 +51,37 @@ uint64_t pgb_binned_bytes(const struct pgb_columns *columns)
 {
     const uint64_t usual = pgb_min(columns->feature_count, TYPICAL_FEATURES);
     return INDEX_BYTES + TYPICAL_PAGE_BYTES + BATCH_BYTES + 2 * pgb_columns_level_bytes(columns) +
-           usual * (PGB_SCHEMA_FEATURE_BYTES + sizeof(uint32_t) + PGB_BYTE_VALUES * sizeof(float));
+           usual * (PGB_SCHEMA_FEATURE_BYTES + MAP_FEATURE_BYTES + PGB_BYTE_VALUES * sizeof(float));
+}
+
+static pgb_status map_features(struct reader *reader, const uint8_t *selected, pgb_error *error)
+{
+    const struct pgb_columns *all = &reader->file->schema.columns;
+    struct pgb_columns *columns = &reader->columns;
+    *columns = *all;
+    columns->feature_count = 0;
+    PGB_TRY(PGB_NEW(columns->features, all->feature_count, error));
+    PGB_TRY(PGB_NEW(reader->file_feature, all->feature_count, error));
+    PGB_TRY(PGB_NEW(reader->model_feature, all->feature_count, error));
+    for (uint32_t feature = 0; feature < all->feature_count; feature++) {
+        reader->model_feature[feature] = PGB_NO_COLUMN;
+        if (!pgb_has_feature(selected, feature))
+            continue;
+        reader->model_feature[feature] = columns->feature_count;
+        reader->file_feature[columns->feature_count] = feature;
+        columns->features[columns->feature_count++] = all->features[feature];
+    }
+    return PGB_OK;
+}
+
+/* Leaves out the file's other features, if it has all the model's. */
+static pgb_status select_features(struct reader *reader, pgb_error *error)
+{
+    uint8_t *selected = NULL;
+    PGB_TRY(pgb_match_features(reader->file, &reader->predictor->model->columns, &selected, error));
+    const pgb_status status = map_features(reader, selected, error);
+    free(selected);
+    return status;
 }
 
 /* Checks that the file has the model's parsing options and features, and a cut at each threshold. A
@@ -58,15 +97,16 @@ static pgb_status check_matches_model(struct reader *reader, pgb_error *error)
                         "%s was packed with another %s than the model was trained with; pack it "
                         "again with @{like}, or give its text file",
                         file->file.name, rule);
-    PGB_TRY(PGB_NEW(reader->features, pgb_feature_mask_bytes(&file->schema), error));
-    bool fits = pgb_same_features(&file->schema.columns, &model->columns);
+    PGB_TRY(PGB_NEW(reader->split_features, pgb_feature_mask_bytes(&file->schema), error));
+    bool fits = pgb_same_features(&reader->columns, &model->columns);
     for (size_t i = 0; fits && i < model->node_count; i++) {
         pgb_model_trim_memory(model, i);
         const struct pgb_node *node = &model->nodes[i];
-        fits = !node->left || node->category_count > 0 ||
-               pgb_schema_has_cut(&file->schema, node->feature, node->value);
-        if (node->left)
-            pgb_add_feature(reader->features, node->feature);
+        if (!node->left)
+            continue;
+        const uint32_t feature = reader->file_feature[node->feature];
+        fits = node->category_count > 0 || pgb_schema_has_cut(&file->schema, feature, node->value);
+        pgb_add_feature(reader->split_features, feature);
     }
     if (fits)
         return PGB_OK;
@@ -76,6 +116,7 @@ static pgb_status check_matches_model(struct reader *reader, pgb_error *error)
                     file->file.name);
 }
 
+/* `feature` is the file's number for it. */
 static float decode_bin(const struct reader *reader, uint32_t feature, uint32_t code)
 {
     const struct pgb_schema *schema = &reader->file->schema;
@@ -84,7 +125,8 @@ static float decode_bin(const struct reader *reader, uint32_t feature, uint32_t 
         return NAN;
     if (!field.categorical)
         return pgb_schema_cuts(schema, feature)[code];
-    const uint32_t category = pgb_map_category(&reader->categories, feature, code);
+    const uint32_t category =
+        pgb_map_category(&reader->categories, reader->model_feature[feature], code);
     return category == PGB_NO_CATEGORY ? NAN : (float)category;
 }
 
@@ -97,21 +139,23 @@ static void decode_sparse(struct reader *reader, const struct pgb_unpacking *job
     struct pgb_cell_iterator walk = {
         .map = &reader->map, .row = row, .entries = {reader->entries, count}};
     uint64_t cell = reader->row_starts[reader->batch.rows];
-    for (; pgb_next_cell(&walk); cell++) {
-        reader->indices[cell] = walk.feature;
-        reader->batch.values[cell] = decode_bin(reader, walk.feature, walk.code);
+    while (pgb_next_cell(&walk)) {
+        if (reader->model_feature[walk.feature] == PGB_NO_COLUMN)
+            continue;
+        reader->indices[cell] = reader->model_feature[walk.feature];
+        reader->batch.values[cell++] = decode_bin(reader, walk.feature, walk.code);
     }
     reader->row_starts[reader->batch.rows + 1] = cell;
 }
 
 static void decode_dense(struct reader *reader, const uint8_t *row)
 {
-    const struct pgb_schema *schema = &reader->file->schema;
-    float *values = reader->batch.values + reader->batch.rows * schema->columns.feature_count;
-    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
-        const struct pgb_field field = schema->fields[feature];
-        values[feature] =
-            decode_bin(reader, feature, pgb_read_code(row, field.first_bit, field.bits));
+    const uint32_t count = reader->columns.feature_count;
+    float *values = reader->batch.values + reader->batch.rows * count;
+    for (uint32_t i = 0; i < count; i++) {
+        const uint32_t feature = reader->file_feature[i];
+        const struct pgb_field field = reader->file->schema.fields[feature];
+        values[i] = decode_bin(reader, feature, pgb_read_code(row, field.first_bit, field.bits));
     }
 }
 
@@ -132,14 +176,6 @@ static bool batch_is_full(const struct reader *reader)
             reader->row_starts[reader->batch.rows] + longest > reader->batch_cells);
 }
 
-static pgb_status read_id(struct reader *reader, pgb_error *error)
-{
-    const char *text = NULL;
-    PGB_TRY(pgb_read_kept_cell(&reader->ids, &text, error));
-    reader->id_bytes += strlen(text) + 1;
-    return reader->sink->keep(reader->sink->context, 0, text, strlen(text), error);
-}
-
 static pgb_status read_page(struct reader *reader, uint64_t page, pgb_error *error)
 {
     const struct pgb_schema *schema = &reader->file->schema;
@@ -147,6 +183,10 @@ static pgb_status read_page(struct reader *reader, uint64_t page, pgb_error *err
     struct pgb_batch *batch = &reader->batch;
     struct pgb_unpacking job;
     PGB_TRY(pgb_load_page(&reader->loader, page, &job, error));
+    if (reader->ids.list) {
+        PGB_TRY(flush(reader, error)); /* the next file's ids may have other types */
+        PGB_TRY(pgb_kept_ids_start_page(&reader->ids, reader->file, page, job.page_rows, error));
+    }
     job.layout.row_entries = 0; /* only the fields are unpacked, so that no row needs padding */
     const uint8_t *margins =
         job.page + pgb_section_offset(schema, job.page_rows, PGB_SECTION_OFFSETS);
@@ -164,8 +204,7 @@ static pgb_status read_page(struct reader *reader, uint64_t page, pgb_error *err
             decode_dense(reader, fields);
         memcpy((uint8_t *)batch->base_margins + batch->rows++ * margin_bytes,
                margins + row * margin_bytes, margin_bytes);
-        if (reader->ids.file)
-            PGB_TRY(read_id(reader, error));
+        PGB_TRY(pgb_kept_ids_read_row(&reader->ids, &reader->id_bytes, error));
         if (batch_is_full(reader))
             PGB_TRY(flush(reader, error));
     }
@@ -177,14 +216,15 @@ static pgb_status check_budget(const struct reader *reader, uint64_t batch_bytes
     const struct pgb_plan *plan = &reader->predictor->plan;
     const struct pgb_pagefile *file = reader->file;
     const uint32_t features = file->schema.columns.feature_count;
-    const uint64_t bytes = pgb_pagefile_held_bytes(&reader->stored) +
-                           (file == &reader->narrowed ? pgb_pagefile_held_bytes(file) : 0) +
-                           features * sizeof(uint32_t) + reader->categories.held_bytes +
-                           pgb_page_loader_bytes(file, 1) +
-                           (reader->ids.file ? 2 * PGB_KEPT_READER_BYTES : 0) + batch_bytes;
+    /* Each id takes a reader, and as much again in the sink's queue. */
+    const uint64_t bytes = pgb_pagefile_held_bytes(file) + features * MAP_FEATURE_BYTES +
+                           reader->categories.held_bytes + pgb_page_loader_bytes(file, 1) +
+                           2 * PGB_KEPT_READER_BYTES * reader->ids.count + batch_bytes;
     const uint64_t planned = pgb_binned_bytes(&file->schema.columns) - INDEX_BYTES;
     const uint64_t extra = bytes - pgb_min(bytes, planned);
-    const uint64_t used = pgb_plan_bytes(plan, PGB_ON_HOST);
+    const struct pgb_sink *sink = reader->sink;
+    const uint64_t used = sink->spare_bytes ? plan->host_budget - sink->spare_bytes(sink->context)
+                                            : pgb_plan_bytes(plan, PGB_ON_HOST);
     if (used + extra <= plan->host_budget + INDEX_BYTES)
         return PGB_OK;
     /* The batches take part of any increase, up to their full size. So does a model that does not
@@ -209,8 +249,9 @@ static pgb_status allocate_buffers(struct reader *reader, pgb_error *error)
     const bool sparse = reader->map.packed_count < schema->columns.feature_count;
     const size_t cell_bytes = sizeof(float) + (sparse ? sizeof(uint32_t) : 0);
     const size_t longest = reader->map.packed_count + schema->layout.row_entries;
-    const size_t mean = reader->map.packed_count + schema->wide_columns +
-                        pgb_divide_up(reader->file->entries, reader->file->rows);
+    const size_t mean =
+        reader->map.packed_count + schema->wide_columns +
+        pgb_divide_up(reader->file->entries, pgb_max(pgb_pagefile_own_rows(reader->file), 1));
     const size_t row_bytes = schema->layout.packed_bytes + schema->stride[PGB_SECTION_OFFSETS] +
                              (sparse ? sizeof(uint64_t) : 0);
     const size_t rows = pgb_max(BATCH_BYTES / (row_bytes + mean * cell_bytes), 1);
@@ -222,7 +263,7 @@ static pgb_status allocate_buffers(struct reader *reader, pgb_error *error)
 
     reader->batch_rows = rows;
     reader->batch_cells = cells;
-    PGB_TRY(pgb_page_loader_open(&reader->loader, reader->file, reader->features, 1, error));
+    PGB_TRY(pgb_page_loader_open(&reader->loader, reader->file, reader->split_features, 1, error));
     PGB_TRY(PGB_NEW(reader->bins, rows * schema->layout.packed_bytes, error));
     PGB_TRY(PGB_NEW(batch->values, cells, error));
     PGB_TRY(PGB_NEW(batch->base_margins, rows * schema->columns.base_margin_count, error));
@@ -236,76 +277,44 @@ static pgb_status allocate_buffers(struct reader *reader, pgb_error *error)
     return PGB_OK;
 }
 
-/* Opens the file. If it has the model's features and others besides, leaves those others out. */
-static pgb_status open_file(struct reader *reader, const char *path, pgb_error *error)
+static pgb_status read_pages(struct reader *reader, struct pgb_page_range pages, pgb_error *error)
 {
-    struct pgb_pagefile *stored = &reader->stored;
-    struct pgb_pagefile *narrowed = &reader->narrowed;
-    PGB_TRY(pgb_pagefile_open(stored, path, error));
-    PGB_TRY(pgb_match_features(stored, &reader->predictor->model->columns, &narrowed->join.features,
-                               error));
-    reader->file = narrowed->join.features ? narrowed : stored;
-    if (!narrowed->join.features)
-        return PGB_OK;
-    PGB_TRY(pgb_join_add_metadata(narrowed, stored, error));
-    PGB_TRY(pgb_join_lay_out(narrowed, error));
-    return pgb_join_add_pages(narrowed, stored, 0, 0, stored->page_count, error);
-}
-
-/* Starts to read the kept column `id` at row `first_row`, and sets `*column` to it. */
-static pgb_status open_ids(struct reader *reader, const char *id, uint64_t first_row,
-                           struct pgb_column *column, pgb_error *error)
-{
-    const struct pgb_kept *kept = &reader->stored.kept;
-    const uint32_t number = pgb_find_column(kept->columns, kept->column_count, id);
-    if (number == PGB_NO_COLUMN)
-        return PGB_FAIL(
-            error, PGB_ERROR_USAGE,
-            "@{id} cannot take effect, because the page file %s keeps no column '%.64s'; "
-            "pack it with @{keep}",
-            reader->stored.file.name, id);
-    *column = kept->columns[number];
-    return pgb_kept_reader_open(&reader->ids, &reader->stored, number, first_row, error);
-}
-
-static pgb_status read_pages(struct reader *reader, const char *path, const char *id,
-                             struct pgb_page_range pages, pgb_error *error)
-{
-    const struct pgb_model *model = reader->predictor->model;
-    const struct pgb_sink *sink = reader->sink;
-    PGB_TRY(open_file(reader, path, error));
     const struct pgb_pagefile *file = reader->file;
+    const struct pgb_sink *sink = reader->sink;
+    PGB_TRY(select_features(reader, error));
     PGB_TRY(check_matches_model(reader, error));
-    PGB_TRY(
-        pgb_category_map_open(&reader->categories, &file->schema.columns, &model->columns, error));
+    PGB_TRY(pgb_category_map_open(&reader->categories, &reader->columns,
+                                  &reader->predictor->model->columns, error));
     if (pages.first == 0)
-        pgb_report_unseen_categories(&reader->categories, &file->schema.columns, path, reader->log);
+        pgb_report_unseen_categories(&reader->categories, &reader->columns, file->file.name,
+                                     &reader->params->log);
     PGB_TRY(pgb_map_row(&reader->map, &file->schema, error));
-    struct pgb_column id_column = {0};
-    if (id)
-        PGB_TRY(open_ids(reader, id, pgb_pagefile_first_row(file, pages.first), &id_column, error));
+    PGB_TRY(pgb_kept_ids_open(&reader->ids, file, reader->params->text.id, sink, error));
     PGB_TRY(allocate_buffers(reader, error));
     if (sink->begin)
-        PGB_TRY(sink->begin(sink->context, &file->schema.columns, error));
-    if (id)
-        PGB_TRY(sink->begin_kept(sink->context, &id_column, 1, error));
+        PGB_TRY(sink->begin(sink->context, &reader->columns, error));
     for (uint64_t page = pages.first; page < pgb_min(pages.end, file->page_count); page++)
         PGB_TRY(read_page(reader, page, error));
     return flush(reader, error);
 }
 
-pgb_status pgb_read_binned(const char *path, const char *id, struct pgb_page_range pages,
-                           const struct pgb_predictor *predictor, const struct pgb_sink *sink,
-                           const struct pgb_log *log, pgb_error *error)
+pgb_status pgb_read_binned(const struct pgb_pagefile *file, struct pgb_page_range pages,
+                           const struct pgb_predictor *predictor, const struct pgb_params *params,
+                           const struct pgb_sink *sink, pgb_error *error)
 {
-    struct reader reader = {.predictor = predictor, .sink = sink, .log = log, .batch.source = path};
-    const pgb_status status = read_pages(&reader, path, id, pages, error);
-    pgb_kept_reader_close(&reader.ids);
+    struct reader reader = {.file = file,
+                            .predictor = predictor,
+                            .params = params,
+                            .sink = sink,
+                            .batch.source = file->file.name};
+    const pgb_status status = read_pages(&reader, pages, error);
+    pgb_kept_ids_close(&reader.ids);
     pgb_page_loader_close(&reader.loader);
-    pgb_pagefile_close(&reader.narrowed);
-    pgb_pagefile_close(&reader.stored);
     pgb_category_map_close(&reader.categories);
-    free(reader.features);
+    free(reader.columns.features);
+    free(reader.file_feature);
+    free(reader.model_feature);
+    free(reader.split_features);
     free(reader.bins);
     free(reader.entries);
     free(reader.map.features);

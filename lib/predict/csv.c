@@ -1,8 +1,7 @@
-/* Writes predictions as CSV: the header, ids, class names and numbers. */
+/* Writes predictions as CSV or TSV: the header, ids, class names and numbers. */
 #include <inttypes.h>
 
-#include "objective/objective.h"
-#include "predict/predictor.h"
+#include "predict/writer.h"
 
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 #define DIGITS "0123456789"
@@ -34,19 +33,26 @@ static bool is_cell_reference(const char *text)
            digits - strspn(text, "0") <= MAX_ROW_DIGITS && !is_in_word(text[digits]);
 }
 
+/* Returns the sign that starts a formula, if `text` has one after any white space, or else NULL. */
+static const char *find_formula_sign(struct pgb_text text)
+{
+    size_t i = 0;
+    while (i < text.length && (unsigned char)text.bytes[i] <= ' ')
+        i++;
+    return i < text.length && strchr("=+-@", text.bytes[i]) ? text.bytes + i : NULL;
+}
+
 /* Whether a spreadsheet would treat `text` as a formula that reaches outside its cell (CSV
  * injection): one with a function call, a DDE link (|), another sheet or file (!, [ or '#), a range
- * (:) or a cell reference. "+1 (555) 0100" and "@name" are harmless. */
-static bool is_dangerous_formula(const char *text)
+ * (:) or a cell reference. "+1 (555) 0100" and "@name" are harmless. A NUL must follow the text. */
+static bool is_dangerous_formula(struct pgb_text text)
 {
-    const char *sign = text;
-    while (*sign && (unsigned char)*sign <= ' ')
-        sign++;
+    const char *sign = find_formula_sign(text);
     double number = 0;
-    if (!*sign || !strchr("=+-@", *sign) || pgb_parse_double(text, strlen(text), &number))
+    if (!sign || pgb_parse_double(text.bytes, text.length, &number))
         return false;
     bool has_name = false;
-    for (const char *byte = sign + 1; *byte; byte++) {
+    for (const char *byte = sign + 1; byte < text.bytes + text.length; byte++) {
         if (strchr("|![:", *byte) || (*byte == '#' && byte[-1] == '\'') ||
             (*byte == '(' && has_name) || (!is_in_word(byte[-1]) && is_cell_reference(byte)))
             return true;
@@ -56,126 +62,90 @@ static bool is_dangerous_formula(const char *text)
 }
 
 /* Tabs and semicolons are separators in some locales, and CSV readers may trim outer spaces. */
-static bool needs_quotes(const char *text, size_t length)
+static bool needs_quotes(struct pgb_text text)
 {
-    return length == 0 || strpbrk(text, ",;\"\t\r\n") || text[0] == ' ' || text[length - 1] == ' ';
+    static const bool SPECIAL[UINT8_MAX + 1] = {
+        [','] = true, [';'] = true, ['"'] = true, ['\t'] = true, ['\r'] = true, ['\n'] = true};
+    for (size_t i = 0; i < text.length; i++)
+        if (SPECIAL[(uint8_t)text.bytes[i]])
+            return true;
+    return text.length == 0 || text.bytes[0] == ' ' || text.bytes[text.length - 1] == ' ';
 }
 
-static pgb_status put_quoted(struct pgb_output *output, const char *text, pgb_error *error)
+static pgb_status put_quoted(struct pgb_prediction_writer *writer, struct pgb_text text,
+                             pgb_error *error)
 {
-    const size_t length = strlen(text);
-    if (!needs_quotes(text, length))
-        return pgb_output_put(output, text, length, error);
-    PGB_TRY(pgb_output_put(output, "\"", 1, error));
-    for (const char *quote = NULL; (quote = strchr(text, '"')); text = quote + 1) {
-        PGB_TRY(pgb_output_put(output, text, (size_t)(quote - text), error));
-        PGB_TRY(pgb_output_put(output, "\"\"", 2, error));
+    if (!needs_quotes(text))
+        return pgb_writer_put(writer, text.bytes, text.length, error);
+    const char *rest = text.bytes;
+    const char *end = rest + text.length;
+    PGB_TRY(pgb_writer_put(writer, "\"", 1, error));
+    for (const char *quote = NULL; (quote = memchr(rest, '"', (size_t)(end - rest)));
+         rest = quote + 1) {
+        PGB_TRY(pgb_writer_put(writer, rest, (size_t)(quote - rest), error));
+        PGB_TRY(pgb_writer_put(writer, "\"\"", 2, error));
     }
-    PGB_TRY(pgb_output_put(output, text, strlen(text), error));
-    return pgb_output_put(output, "\"", 1, error);
+    PGB_TRY(pgb_writer_put(writer, rest, (size_t)(end - rest), error));
+    return pgb_writer_put(writer, "\"", 1, error);
 }
 
-/* Writes one CSV cell followed by `end`. A dangerous formula is prefixed with an apostrophe, and
- * counted under `role`. */
-static pgb_status put_cell(struct pgb_csv_writer *writer, enum pgb_cell_role role, const char *text,
-                           char end, pgb_error *error)
+/* Writes text that starts like a formula. If it is a dangerous one, it is prefixed with an
+ * apostrophe, and counted under `role`. */
+static pgb_status put_guarded(struct pgb_prediction_writer *writer, enum pgb_cell_role role,
+                              struct pgb_text text, pgb_error *error)
 {
     char *escaped = NULL;
-    if (is_dangerous_formula(text) && asprintf(&escaped, "'%s", text) < 0)
-        return PGB_OUT_OF_MEMORY(error);
-    writer->escaped[role] += escaped != NULL;
-    const pgb_status status = put_quoted(writer->output, escaped ? escaped : text, error);
+    PGB_TRY(PGB_NEW(escaped, text.length + sizeof "'", error));
+    escaped[0] = '\'';
+    memcpy(escaped + 1, text.bytes, text.length);
+    if (is_dangerous_formula((struct pgb_text){escaped + 1, text.length})) {
+        text = (struct pgb_text){escaped, text.length + 1};
+        writer->escaped[role]++;
+    }
+    const pgb_status status = put_quoted(writer, text, error);
     free(escaped);
-    return status == PGB_OK ? pgb_output_put(writer->output, &end, 1, error) : status;
-}
-
-/* Prints the label of one model output: its quantile, or its class's name or index. */
-static void print_output(FILE *name, const struct pgb_model *model, size_t output)
-{
-    if (pgb_objectives[model->objective.id].learns_quantiles)
-        fputs(pgb_float_text(model->objective.quantiles[output]).text, name);
-    else if (pgb_model_class_name(model, output))
-        fputs(pgb_model_class_name(model, output), name);
-    else
-        fprintf(name, "%zu", output);
-}
-
-static const char *kind_of_output(const struct pgb_model *model)
-{
-    return pgb_objectives[model->objective.id].learns_quantiles ? "quantile_" : "class_";
-}
-
-/* For predictions with several columns per output: prints the output's prefix, such as "class_a:",
- * unless there is only one output. Returns the index of `column` within its output. */
-static size_t print_output_prefix(FILE *name, const struct pgb_predictor *predictor, size_t column)
-{
-    const size_t parts = predictor->width / predictor->forest.objective.outputs;
-    if (parts < predictor->width) {
-        fputs(kind_of_output(predictor->model), name);
-        print_output(name, predictor->model, column / parts);
-        fputc(':', name);
-    }
-    return column % parts;
-}
-
-static void print_column_name(FILE *name, const struct pgb_predictor *predictor, size_t column)
-{
-    const struct pgb_model *model = predictor->model;
-    const bool margin = predictor->output == PGB_PREDICT_MARGIN;
-    if (predictor->output == PGB_PREDICT_LABEL) {
-        fputs("label", name);
-    } else if (predictor->output == PGB_PREDICT_LEAF) {
-        fprintf(name, "tree_%zu", predictor->first_tree + column);
-    } else if (predictor->output == PGB_PREDICT_SHAP) {
-        const size_t feature = print_output_prefix(name, predictor, column);
-        if (feature == pgb_model_features(model))
-            fputs("bias", name);
-        else if (pgb_model_feature_name(model, feature))
-            fputs(pgb_model_feature_name(model, feature), name);
-        else
-            fprintf(name, "f%zu", feature);
-    } else if (predictor->output == PGB_PREDICT_DISTRIBUTION) {
-        const size_t part = print_output_prefix(name, predictor, column);
-        if (part < 2)
-            fputs(part == 0 ? "mean" : "std", name);
-        else
-            fprintf(name, "quantile_%s",
-                    pgb_double_text(predictor->quantiles.items[part - 2]).text);
-    } else if (predictor->width == 1) {
-        fputs(margin ? "margin" : "prediction", name);
-    } else {
-        fputs(margin ? "margin_" : kind_of_output(model), name);
-        print_output(name, model, column);
-    }
-}
-
-static pgb_status put_column_name(struct pgb_csv_writer *writer, size_t column, pgb_error *error)
-{
-    char *text = NULL;
-    size_t length = 0;
-    FILE *name = open_memstream(&text, &length);
-    if (!name)
-        return PGB_OUT_OF_MEMORY(error);
-    print_column_name(name, writer->predictor, column);
-    const bool printed = !ferror(name);
-    const char end = column + 1 < writer->predictor->width ? ',' : '\n';
-    const pgb_status status = fclose(name) == 0 && printed && text
-                                  ? put_cell(writer, PGB_HEADER_CELL, text, end, error)
-                                  : PGB_OUT_OF_MEMORY(error);
-    free(text);
     return status;
 }
 
-pgb_status pgb_write_csv_header(struct pgb_csv_writer *writer, pgb_error *error)
+/* Writes one cell followed by `end`. A null has no text, and an empty string is a pair of quotes.
+ */
+static pgb_status put_cell(struct pgb_prediction_writer *writer, enum pgb_cell_role role,
+                           struct pgb_text text, char end, pgb_error *error)
+{
+    if (text.bytes)
+        PGB_TRY(find_formula_sign(text) ? put_guarded(writer, role, text, error)
+                                        : put_quoted(writer, text, error));
+    return pgb_writer_put(writer, &end, 1, error);
+}
+
+static struct pgb_text whole_text(const char *string)
+{
+    return (struct pgb_text){string, strlen(string)};
+}
+
+static char end_of_column(const struct pgb_prediction_writer *writer, size_t column)
+{
+    return (char)(column + 1 < writer->predictor->width ? writer->format.delimiter : '\n');
+}
+
+pgb_status pgb_write_csv_header(struct pgb_prediction_writer *writer, pgb_error *error)
 {
     if (!writer->needs_header)
         return PGB_OK;
     writer->needs_header = false;
-    if (writer->id_name)
-        PGB_TRY(put_cell(writer, PGB_HEADER_CELL, writer->id_name, ',', error));
-    for (size_t column = 0; column < writer->predictor->width; column++)
-        PGB_TRY(put_column_name(writer, column, error));
-    return PGB_OK;
+    for (size_t id = 0; id < writer->id_count; id++)
+        PGB_TRY(put_cell(writer, PGB_HEADER_CELL, whole_text(writer->ids[id].name),
+                         writer->format.delimiter, error));
+    char *name = NULL;
+    pgb_status status = PGB_OK;
+    for (size_t column = 0; status == PGB_OK && column < writer->predictor->width; column++) {
+        status = pgb_name_prediction(writer, column, &name, error);
+        if (status == PGB_OK)
+            status = put_cell(writer, PGB_HEADER_CELL, whole_text(name),
+                              end_of_column(writer, column), error);
+    }
+    free(name);
+    return status == PGB_OK ? pgb_writer_flush(writer, error) : status;
 }
 
 /* Formats a node index without an exponent, which the float formatter would use from 100000 up. */
@@ -185,120 +155,53 @@ static char *put_node_index(char *text, float number)
                            : text + sprintf(text, "%u", (unsigned)number);
 }
 
-static pgb_status put_numbers(struct pgb_csv_writer *writer, const float *predictions, size_t rows,
+static pgb_status put_numbers(struct pgb_prediction_writer *writer, const float *row,
                               pgb_error *error)
 {
-    const struct pgb_predictor *predictor = writer->predictor;
-    const bool whole = predictor->output == PGB_PREDICT_LEAF;
-    const size_t count = rows * predictor->width;
-    for (size_t first = 0; first < count; first += PGB_CSV_CHUNK_NUMBERS) {
-        char *end = writer->text;
-        for (size_t i = first; i < pgb_min(first + PGB_CSV_CHUNK_NUMBERS, count); i++) {
-            end = (whole ? put_node_index : pgb_put_float)(end, predictions[i]);
-            *end++ = (i + 1) % predictor->width ? ',' : '\n';
-        }
-        PGB_TRY(pgb_output_put(writer->output, writer->text, (size_t)(end - writer->text), error));
+    const bool whole = writer->predictor->output == PGB_PREDICT_LEAF;
+    for (size_t column = 0; column < writer->predictor->width; column++) {
+        if (writer->buffered_bytes + PGB_FLOAT_CHARS + 1 > sizeof writer->buffer)
+            PGB_TRY(pgb_writer_flush(writer, error));
+        char *end = writer->buffer + writer->buffered_bytes;
+        end = (whole ? put_node_index : pgb_put_float)(end, row[column]);
+        *end++ = end_of_column(writer, column);
+        writer->buffered_bytes = (size_t)(end - writer->buffer);
     }
     return PGB_OK;
 }
 
-static pgb_status put_classes(struct pgb_csv_writer *writer, const float *predictions, size_t rows,
-                              pgb_error *error)
+static pgb_status put_class(struct pgb_prediction_writer *writer, const float *row,
+                            pgb_error *error)
 {
-    for (size_t row = 0; row < rows; row++) {
-        const float number = predictions[row];
-        const char *name = pgb_model_class_name(writer->predictor->model, (size_t)number);
-        PGB_TRY(put_cell(writer, PGB_LABEL_CELL, name ? name : pgb_float_text(number).text, '\n',
-                         error));
-    }
-    return PGB_OK;
+    const char *name = pgb_model_class_name(writer->predictor->model, (size_t)*row);
+    return name ? put_cell(writer, PGB_LABEL_CELL, whole_text(name), '\n', error)
+                : put_numbers(writer, row, error);
 }
 
-static pgb_status put_rows(void *context, const float *predictions, size_t rows, const char *ids,
-                           pgb_error *error)
+pgb_status pgb_write_csv_batch(struct pgb_prediction_writer *writer,
+                               const pgb_prediction_batch *batch, pgb_error *error)
 {
-    struct pgb_csv_writer *writer = context;
     const struct pgb_predictor *predictor = writer->predictor;
-    const size_t step = ids ? 1 : rows;
     PGB_TRY(pgb_write_csv_header(writer, error));
-    for (size_t row = 0; row < rows; row += step) {
-        if (ids) {
-            PGB_TRY(put_cell(writer, PGB_ID_CELL, ids, ',', error));
-            ids += strlen(ids) + 1;
-        }
-        PGB_TRY((predictor->output == PGB_PREDICT_LABEL ? put_classes : put_numbers)(
-            writer, predictions + row * predictor->width, step, error));
+    for (size_t row = 0; row < batch->rows; row++) {
+        for (size_t id = 0; id < batch->id_count; id++)
+            PGB_TRY(put_cell(writer, PGB_ID_CELL, pgb_id_cell(&batch->ids[id], row),
+                             writer->format.delimiter, error));
+        PGB_TRY((predictor->output == PGB_PREDICT_LABEL ? put_class : put_numbers)(
+            writer, batch->predictions + row * predictor->width, error));
     }
-    return PGB_OK;
+    return pgb_writer_flush(writer, error);
 }
 
-static pgb_status use_input_id_name(void *context, const struct pgb_column *id, pgb_error *error)
-{
-    struct pgb_csv_writer *writer = context;
-    const char *name = id->name;
-    return name && *name ? pgb_copy_text(&writer->id_name, name, error) : PGB_OK;
-}
-
-pgb_status pgb_write_csv_rows(struct pgb_csv_writer *writer, const struct pgb_params *params,
-                              const pgb_source *source, struct pgb_page_range pages,
-                              pgb_error *error)
-{
-    const struct pgb_receiver receiver = {use_input_id_name, put_rows, writer};
-    return pgb_predict_source(writer->predictor, params, source, pages, &receiver, error);
-}
-
-static void warn_of_escapes(const struct pgb_csv_writer *writer, const struct pgb_log *log)
+void pgb_warn_of_escapes(const struct pgb_prediction_writer *writer)
 {
     static const char *const nouns[PGB_CELL_ROLES] = {
         [PGB_ID_CELL] = "id", [PGB_LABEL_CELL] = "label", [PGB_HEADER_CELL] = "column name"};
     for (int role = 0; role < PGB_CELL_ROLES; role++)
         if (writer->escaped[role] > 0)
             pgb_warn(
-                log,
+                &writer->params->log,
                 "%" PRIu64 " %s%s escaped with a leading apostrophe, which keeps a spreadsheet "
                 "from running a formula; remove it before a join with other data",
                 writer->escaped[role], nouns[role], writer->escaped[role] == 1 ? " was" : "s were");
-}
-
-static pgb_status write_csv(struct pgb_csv_writer *writer, const pgb_params *params,
-                            const pgb_source *given, const char *path, pgb_error *error)
-{
-    const char *id = params->text.id;
-    uint64_t index = 0;
-    PGB_TRY(pgb_copy_text(&writer->id_name,
-                          id && pgb_parse_count(id, strlen(id), &index) ? "id" : id, error));
-    pgb_source source;
-    PGB_TRY(pgb_source_check(given, &source, error));
-    if (writer->output) {
-        PGB_TRY(pgb_source_check_overwrite(&source, path, error));
-        PGB_TRY(pgb_output_open(writer->output, path, error));
-    }
-    PGB_TRY(pgb_is_single_process(params->comm)
-                ? pgb_write_csv_rows(writer, params, given, PGB_ALL_PAGES, error)
-                : pgb_write_csv_distributed(writer, params, &source, error));
-    PGB_TRY(pgb_write_csv_header(writer, error));
-    PGB_TRY(pgb_allreduce_sum(params->comm, writer->escaped, PGB_CELL_ROLES, error));
-    if (!writer->output)
-        return PGB_OK;
-    PGB_TRY(pgb_output_commit(writer->output, error));
-    warn_of_escapes(writer, &params->log);
-    return PGB_OK;
-}
-
-pgb_status pgb_predictor_write_csv(pgb_predictor *predictor, const pgb_params *params,
-                                   const pgb_source *source, const char *path, pgb_error *error)
-{
-    struct pgb_output output = {0};
-    struct pgb_csv_writer *writer = NULL;
-    pgb_status status = PGB_NEW(writer, 1, error);
-    if (status == PGB_OK) {
-        writer->predictor = predictor;
-        writer->output = pgb_comm_rank(params->comm) == 0 ? &output : NULL;
-        writer->needs_header = true;
-        status = write_csv(writer, params, source, path, error);
-        free(writer->id_name);
-    }
-    pgb_output_close(&output);
-    free(writer);
-    return pgb_team_settle(params->comm, status, error);
 }

@@ -1,17 +1,16 @@
-/* Prediction across processes, into one CSV file. Each process writes its rows to a scratch file,
+/* Prediction across processes, into one file. Each process writes its rows to a scratch file,
  * with one "part" per input file, and the parts are then sent to rank 0 in input order.
  *
  * Page files are divided among processes by pages. Other inputs cannot be read from the middle, so
  * whole paths are assigned round-robin among the processes that can see them. */
 #include "base/digest.h"
 #include "input/shards.h"
-#include "predict/predictor.h"
+#include "predict/writer.h"
 
 struct job {
-    struct pgb_csv_writer *writer;
+    struct pgb_prediction_writer *writer;
     const struct pgb_params *params;
     const pgb_source *source;
-    struct pgb_output *output; /* the final output; NULL except in rank 0 */
     struct pgb_output scratch;
 
     struct pgb_shards shards;
@@ -20,13 +19,17 @@ struct job {
     bool *has_part;      /* for table inputs, whether this process predicts each path */
     uint64_t *part_ends; /* end offset of each part in `scratch` */
     uint64_t *per_rank;  /* allgather buffer, with one element per process */
+
+    uint64_t first_part; /* the first that this process predicted, or UINT32_MAX */
+    char *id_texts;      /* each id's name and format, with their terminators */
+    pgb_id_column *ids;  /* points into `id_texts` */
 };
 
 static pgb_status check_ranks_agree(const struct job *job, pgb_error *error)
 {
     const struct pgb_predictor *predictor = job->writer->predictor;
     const uint64_t choices[] = {predictor->output, predictor->width, predictor->first_tree,
-                                predictor->forest.tree_count};
+                                predictor->forest.tree_count, job->params->text.id != NULL};
     bool same = true;
     PGB_TRY(pgb_comm_all_equal(
         job->params->comm,
@@ -94,7 +97,7 @@ static pgb_status list_parts(struct job *job, pgb_error *error)
     return PGB_OK;
 }
 
-static pgb_status write_part(const struct job *job, size_t part, pgb_error *error)
+static pgb_status write_part(struct job *job, size_t part, pgb_error *error)
 {
     const struct pgb_shard_entry *shard = job->shard_map.count ? &job->shard_map.items[part] : NULL;
     if (shard ? shard->first_page == shard->end_page : !job->has_part[part])
@@ -103,7 +106,8 @@ static pgb_status write_part(const struct job *job, size_t part, pgb_error *erro
     const pgb_source source = {.size = sizeof source, .paths = &path, .path_count = 1};
     const struct pgb_page_range pages =
         shard ? (struct pgb_page_range){shard->first_page, shard->end_page} : PGB_ALL_PAGES;
-    return pgb_write_csv_rows(job->writer, job->params, &source, pages, error);
+    job->first_part = pgb_min(job->first_part, part);
+    return pgb_write_rows(job->writer, &source, pages, error);
 }
 
 static pgb_status send_part(const struct job *job, size_t part, pgb_error *error)
@@ -113,50 +117,98 @@ static pgb_status send_part(const struct job *job, size_t part, pgb_error *error
     PGB_TRY(pgb_allgather(comm, job->part_ends[part] - start, job->per_rank, error));
     for (uint32_t rank = 0; rank < pgb_comm_size(comm); rank++)
         PGB_TRY(pgb_broadcast_file(comm, rank, &job->scratch.file, start, job->per_rank[rank],
-                                   job->output, error));
+                                   job->writer->destination, error));
+    return PGB_OK;
+}
+
+static pgb_status serialize_ids(struct job *job, uint64_t *bytes, pgb_error *error)
+{
+    const struct pgb_prediction_writer *writer = job->writer;
+    for (size_t id = 0; id < writer->id_count; id++)
+        *bytes += strlen(writer->ids[id].name) + strlen(writer->ids[id].arrow_format) + 2;
+    PGB_TRY(PGB_NEW(job->id_texts, *bytes, error));
+    char *end = job->id_texts;
+    for (size_t id = 0; id < writer->id_count; id++)
+        end = stpcpy(stpcpy(end, writer->ids[id].name) + 1, writer->ids[id].arrow_format) + 1;
+    return PGB_OK;
+}
+
+/* Gives every process the names and types of the first part's ids, and what all their cells held.
+ */
+static pgb_status share_ids(struct job *job, pgb_error *error)
+{
+    struct pgb_prediction_writer *writer = job->writer;
+    struct pgb_team *comm = job->params->comm;
+    uint64_t first = job->first_part * PGB_MAX_PROCESSES + pgb_comm_rank(comm);
+    PGB_TRY(pgb_allreduce_min(comm, &first, error));
+    const uint32_t sender = first % PGB_MAX_PROCESSES;
+    uint64_t count = writer->id_count;
+    uint64_t bytes = 0;
+    if (sender == pgb_comm_rank(comm))
+        PGB_TRY(serialize_ids(job, &bytes, error));
+    PGB_TRY(pgb_broadcast(comm, sender, &count, sizeof count, error));
+    PGB_TRY(pgb_broadcast_alloc(comm, sender, (void **)&job->id_texts, &bytes, error));
+    PGB_TRY(PGB_NEW(job->ids, count, error));
+    const char *text = job->id_texts;
+    for (size_t id = 0; id < count; id++) {
+        job->ids[id] = (pgb_id_column){.name = text, .arrow_format = text + strlen(text) + 1};
+        text = strchr(job->ids[id].arrow_format, '\0') + 1;
+    }
+    const pgb_prediction_batch batch = {
+        .source = "the first input", .ids = job->ids, .id_count = count};
+    PGB_TRY(pgb_writer_accept_ids(writer, &batch, true, error));
+    for (size_t id = 0; id < count; id++)
+        PGB_TRY(pgb_allreduce_max(comm, &writer->ids[id].content, 1, error));
     return PGB_OK;
 }
 
 static pgb_status write_and_gather(struct job *job, pgb_error *error)
 {
-    struct pgb_csv_writer *writer = job->writer;
+    struct pgb_prediction_writer *writer = job->writer;
+    struct pgb_team *comm = job->params->comm;
     PGB_TRY(check_ranks_agree(job, error));
-    PGB_TRY(PGB_NEW(job->per_rank, pgb_comm_size(job->params->comm), error));
+    PGB_TRY(PGB_NEW(job->per_rank, pgb_comm_size(comm), error));
     PGB_TRY(list_parts(job, error));
     PGB_TRY(PGB_NEW(job->part_ends, job->part_count, error));
-    PGB_TRY(pgb_file_open_scratch(&job->scratch.file, job->params->text.scratch, error));
-    const struct pgb_plan *plan = &writer->predictor->plan;
-    pgb_file_limit_memory(&job->scratch.file,
-                          plan->host_budget - pgb_plan_bytes(plan, PGB_ON_HOST));
-    writer->output = &job->scratch;
+    PGB_TRY(pgb_writer_open_scratch(writer, &job->scratch, error));
+    writer->destination = &job->scratch;
     writer->needs_header = false;
     for (size_t part = 0; part < job->part_count; part++) {
         PGB_TRY(write_part(job, part, error));
         PGB_TRY(pgb_output_flush(&job->scratch, error));
         job->part_ends[part] = (uint64_t)pgb_stamp_of(job->scratch.file.descriptor).bytes;
     }
-    /* Status allreduce: write no output unless every process predicted its rows without error. */
-    PGB_TRY(pgb_team_settle(job->params->comm, PGB_OK, error));
-    writer->output = job->output;
-    writer->needs_header = job->output != NULL;
-    PGB_TRY(pgb_write_csv_header(writer, error));
+    /* Being collective, this also keeps the output empty if any process has failed. */
+    PGB_TRY(share_ids(job, error));
+    PGB_TRY(pgb_allreduce_sum(comm, writer->escaped, PGB_CELL_ROLES, error));
+    writer->destination = NULL;
+    if (pgb_comm_rank(comm) == 0 && pgb_writes_parquet(writer)) {
+        PGB_TRY(pgb_writer_open_scratch(writer, &writer->spool, error));
+        writer->destination = &writer->spool;
+    } else if (pgb_comm_rank(comm) == 0) {
+        writer->destination = &writer->output;
+        writer->needs_header = true;
+        PGB_TRY(pgb_write_csv_header(writer, error));
+    }
     for (size_t part = 0; part < job->part_count; part++)
         PGB_TRY(send_part(job, part, error));
     return PGB_OK;
 }
 
-pgb_status pgb_write_csv_distributed(struct pgb_csv_writer *writer, const struct pgb_params *params,
-                                     const pgb_source *source, pgb_error *error)
+pgb_status pgb_write_rows_distributed(struct pgb_prediction_writer *writer,
+                                      const pgb_source *source, pgb_error *error)
 {
     struct job job = {
-        .writer = writer, .params = params, .source = source, .output = writer->output};
+        .writer = writer, .params = writer->params, .source = source, .first_part = UINT32_MAX};
     const pgb_status status = write_and_gather(&job, error);
-    writer->output = job.output;
+    writer->destination = NULL;
     pgb_output_close(&job.scratch);
     pgb_shards_close(&job.shards);
     free(job.shard_map.items);
     free(job.has_part);
     free(job.part_ends);
     free(job.per_rank);
+    free(job.id_texts);
+    free(job.ids);
     return status;
 }

@@ -1,14 +1,14 @@
 /* The predictor's private interface. Rows are predicted in batches, so memory use is bounded:
  *
- *     rows --stage--> device rows --trees--> results --postprocess--> predictions --> CSV */
+ *     rows --stage--> device rows --trees--> results --postprocess--> predictions --> receiver */
 #ifndef PGB_PREDICT_PREDICTOR_H
 #define PGB_PREDICT_PREDICTOR_H
 
 #include "base/number.h"
-#include "base/output.h"
 #include "base/pool.h"
 #include "ingest/cells.h"
 #include "model/model.h"
+#include "pagefile/pagefile.h"
 #include "stream/plan.h"
 
 /* Converts one row's raw device results into its predictions. `base_margins` may be NULL. */
@@ -111,13 +111,18 @@ struct pgb_page_range {
 
 /* Callbacks that receive a source's predictions in row order, in batches. */
 struct pgb_receiver {
-    /* Called before each input's rows, if they have ids. */
-    pgb_status (*begin)(void *context, const struct pgb_column *id, pgb_error *error);
-    /* `ids` is NULL, or holds one zero-terminated id per row, back to back. */
-    pgb_status (*take)(void *context, const float *predictions, size_t rows, const char *ids,
-                       pgb_error *error);
+    /* If there are ids, each input starts with a batch of no rows. */
+    pgb_status (*take)(void *context, const pgb_prediction_batch *batch, pgb_error *error);
+    /* Returns how much of pgb_predictor_spare_bytes the receiver uses. May be NULL. */
+    uint64_t (*held_bytes)(void *context);
     void *context;
 };
+
+/* Returns the part of the host budget that the predictor's plan leaves unused. */
+static inline uint64_t pgb_predictor_spare_bytes(const struct pgb_predictor *predictor)
+{
+    return predictor->plan.host_budget - pgb_plan_bytes(&predictor->plan, PGB_ON_HOST);
+}
 
 pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_params *params,
                               const pgb_source *given, struct pgb_page_range pages,
@@ -126,40 +131,11 @@ pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_p
 /* Estimates the host memory that pgb_read_binned needs, with an allowance for the file's index. */
 uint64_t pgb_binned_bytes(const struct pgb_columns *columns);
 
-/* Feeds a page file's rows to `sink`, decoding each bin to its lower cut. Fails unless every split
- * threshold is a cut, so that rows reach the same leaves as their original values would. `id` names
- * the kept column that gives the batches their ids, or is NULL. */
-pgb_status pgb_read_binned(const char *path, const char *id, struct pgb_page_range pages,
-                           const struct pgb_predictor *predictor, const struct pgb_sink *sink,
-                           const struct pgb_log *log, pgb_error *error);
-
-#define PGB_CSV_CHUNK_NUMBERS 16384U /* numbers formatted between two writes to the output */
-
-enum pgb_cell_role {
-    PGB_ID_CELL,
-    PGB_LABEL_CELL,
-    PGB_HEADER_CELL,
-    PGB_CELL_ROLES,
-};
-
-struct pgb_csv_writer {
-    const struct pgb_predictor *predictor;
-    struct pgb_output *output; /* NULL in processes other than rank 0 */
-    char *id_name;             /* name of the id column, or NULL if there is none */
-    bool needs_header;
-    uint64_t escaped[PGB_CELL_ROLES]; /* counts of formula-like cells prefixed with an apostrophe */
-    char text[PGB_CSV_CHUNK_NUMBERS * (PGB_FLOAT_CHARS + 1)];
-};
-
-/* Writes the header line if it is pending. It is delayed so that invalid input prints nothing. */
-pgb_status pgb_write_csv_header(struct pgb_csv_writer *writer, pgb_error *error);
-/* Predicts `source` and appends its CSV rows to the writer's output. */
-pgb_status pgb_write_csv_rows(struct pgb_csv_writer *writer, const struct pgb_params *params,
-                              const pgb_source *source, struct pgb_page_range pages,
-                              pgb_error *error);
-
-/* Collective. Predicts this process's share of `source`; rank 0 writes the header and all rows. */
-pgb_status pgb_write_csv_distributed(struct pgb_csv_writer *writer, const struct pgb_params *params,
-                                     const pgb_source *source, pgb_error *error);
+/* Feeds a data set's rows to `sink`, decoding each bin to its lower cut. Fails unless every split
+ * threshold is a cut, so that rows reach the same leaves as their original values would. The kept
+ * columns that the `id` parameter names go to the sink's `begin_kept` and `keep`. */
+pgb_status pgb_read_binned(const struct pgb_pagefile *file, struct pgb_page_range pages,
+                           const struct pgb_predictor *predictor, const struct pgb_params *params,
+                           const struct pgb_sink *sink, pgb_error *error);
 
 #endif

@@ -1,8 +1,10 @@
-/* Streams prediction over inputs of any length: table files, page files or an Arrow stream. */
+/* Streams prediction over inputs of any length: table files, page files, an Arrow stream or an open
+ * data set. */
 #include "ingest/pack.h"
 #include "input/input.h"
 #include "input/libsvm/libsvm.h"
 #include "input/shards.h"
+#include "predict/ids.h"
 #include "predict/predictor.h"
 
 struct job {
@@ -17,9 +19,7 @@ struct job {
     const char *title;
     bool has_base_margins; /* false also if the output is leaf indices, which ignores them */
     bool noted_zeros;
-    char *ids; /* of the next batch, each ended by a NUL */
-    size_t id_bytes;
-    size_t id_capacity;
+    struct pgb_id_queue ids;
 };
 
 static pgb_status begin_input(void *context, const struct pgb_columns *columns, pgb_error *error)
@@ -39,30 +39,31 @@ static pgb_status begin_input(void *context, const struct pgb_columns *columns, 
     return PGB_OK;
 }
 
+/* Passes the first `rows` predictions to the receiver, with the queued ids from row `first` on. */
+static pgb_status deliver(struct job *job, size_t first, size_t rows, pgb_error *error)
+{
+    const pgb_prediction_batch batch = {.size = sizeof batch,
+                                        .source = job->title,
+                                        .rows = rows,
+                                        .predictions = job->predictions,
+                                        .ids = pgb_id_queue_view(&job->ids, first),
+                                        .id_count = job->ids.count};
+    return job->receiver->take(job->receiver->context, &batch, error);
+}
+
 static pgb_status begin_ids(void *context, const struct pgb_column *columns, uint32_t count,
                             pgb_error *error)
 {
-    const struct pgb_receiver *receiver = ((struct job *)context)->receiver;
-    if (count > 1)
-        return PGB_FAIL(error, PGB_ERROR_USAGE, "give @{id} one column");
-    return receiver->begin(receiver->context, columns, error);
+    struct job *job = context;
+    PGB_TRY(pgb_id_queue_open(&job->ids, columns, count, job->title, error));
+    return deliver(job, 0, 0, error);
 }
 
 static pgb_status add_id(void *context, uint32_t column, const char *text, size_t length,
                          pgb_error *error)
 {
     struct job *job = context;
-    PGB_TRY(pgb_grow(&job->ids, &job->id_capacity, job->id_bytes + length + 1, 1, error));
-    *(char *)mempcpy(job->ids + job->id_bytes, text ? text : "", length) = '\0';
-    job->id_bytes += length + 1;
-    return PGB_OK;
-}
-
-static const char *skip_ids(const char *ids, size_t count)
-{
-    for (; ids && count > 0; count--)
-        ids += strlen(ids) + 1;
-    return ids;
+    return pgb_text_cells_add(&job->ids.cells[column], (struct pgb_text){text, length}, error);
 }
 
 static pgb_status predict_batch(void *context, const struct pgb_batch *batch, pgb_error *error)
@@ -84,35 +85,60 @@ static pgb_status predict_batch(void *context, const struct pgb_batch *batch, pg
         .base_margins = job->has_base_margins ? batch->base_margins : NULL,
     };
     const struct pgb_run_options options = {.cancel = job->params->cancel};
-    const char *ids = job->ids;
-    job->id_bytes = 0;
     for (size_t first = 0; first < rows.rows; first += predictor->source_rows) {
         const pgb_row_batch slice = pgb_slice_rows(predictor, &rows, first, predictor->source_rows);
         PGB_TRY(pgb_predict_rows(predictor, &slice, &options, job->predictions, error));
-        PGB_TRY(
-            job->receiver->take(job->receiver->context, job->predictions, slice.rows, ids, error));
-        ids = skip_ids(ids, slice.rows);
+        PGB_TRY(deliver(job, first, slice.rows, error));
     }
+    pgb_id_queue_remove_first(&job->ids, rows.rows);
     return PGB_OK;
 }
 
 static uint64_t spare_bytes(void *context)
 {
-    const struct pgb_plan *plan = &((const struct job *)context)->predictor->plan;
-    return plan->host_budget - pgb_plan_bytes(plan, PGB_ON_HOST);
+    const struct job *job = context;
+    const struct pgb_receiver *receiver = job->receiver;
+    const uint64_t spare = pgb_predictor_spare_bytes(job->predictor);
+    const uint64_t held = receiver->held_bytes ? receiver->held_bytes(receiver->context) : 0;
+    /* The plan's share for reading has room for the ids of a usual batch. */
+    const uint64_t ids = pgb_id_queue_bytes(&job->ids);
+    return spare - pgb_min(spare, held + ids - pgb_min(ids, PGB_INPUT_BYTES / 2));
+}
+
+static struct pgb_sink sink_of(struct job *job)
+{
+    return (struct pgb_sink){.begin = begin_input,
+                             .take = predict_batch,
+                             .begin_kept = begin_ids,
+                             .keep = add_id,
+                             .spare_bytes = spare_bytes,
+                             .context = job};
+}
+
+static pgb_status predict_pages(struct job *job, const struct pgb_pagefile *file, pgb_error *error)
+{
+    const struct pgb_sink sink = sink_of(job);
+    job->title = file->file.name;
+    return pgb_read_binned(file, job->pages, job->predictor, job->params, &sink, error);
+}
+
+static pgb_status predict_page_file(struct job *job, const char *path, pgb_error *error)
+{
+    struct pgb_pagefile file = {0};
+    pgb_status status = pgb_pagefile_open(&file, path, error);
+    if (status == PGB_OK)
+        status = predict_pages(job, &file, error);
+    pgb_pagefile_close(&file);
+    return status;
 }
 
 /* Predicts the page file at `path`, or each page file in that folder. */
-static pgb_status predict_pages(struct job *job, const char *path, const struct pgb_sink *sink,
-                                pgb_error *error)
+static pgb_status predict_page_files(struct job *job, const char *path, pgb_error *error)
 {
     struct pgb_files files = {0};
     pgb_status status = pgb_files_add(&files, path, error);
-    for (size_t i = 0; status == PGB_OK && i < files.count; i++) {
-        job->title = files.items[i].path;
-        status = pgb_read_binned(job->title, job->params->text.id, job->pages, job->predictor, sink,
-                                 &job->params->log, error);
-    }
+    for (size_t i = 0; status == PGB_OK && i < files.count; i++)
+        status = predict_page_file(job, files.items[i].path, error);
     pgb_files_close(&files);
     return status;
 }
@@ -120,21 +146,13 @@ static pgb_status predict_pages(struct job *job, const char *path, const struct 
 /* Predicts one input: `source` holds either an Arrow stream or exactly one path. */
 static pgb_status predict_input(struct job *job, const pgb_source *source, pgb_error *error)
 {
-    const struct pgb_input input = {
-        .params = job->params,
-        .like = &job->like,
-        .sink = {.begin = begin_input,
-                 .take = predict_batch,
-                 .begin_kept = begin_ids,
-                 .keep = add_id,
-                 .spare_bytes = spare_bytes,
-                 .context = job},
-    };
-    job->title = pgb_source_title(source);
     bool is_packed = false;
     PGB_TRY(pgb_source_has_shards(NULL, source, &is_packed, error));
     if (is_packed)
-        return predict_pages(job, source->paths[0], &input.sink, error);
+        return predict_page_files(job, source->paths[0], error);
+    job->title = pgb_source_title(source);
+    const struct pgb_input input = {
+        .params = job->params, .like = &job->like, .sink = sink_of(job)};
     return pgb_read_source(&input, source, error);
 }
 
@@ -153,9 +171,10 @@ static pgb_status check_page_file_options(const struct job *job, const char *pat
     return pgb_check_unseen_option(params, path, error);
 }
 
-static pgb_status predict_inputs(struct job *job, const pgb_source *source, pgb_error *error)
+static pgb_status start_job(struct job *job, pgb_error *error)
 {
     const struct pgb_predictor *predictor = job->predictor;
+    job->like = predictor->model->columns;
     if (predictor->output == PGB_PREDICT_LEAF) {
         if (job->params->text.base_margin)
             return PGB_FAIL(error, PGB_ERROR_USAGE,
@@ -163,6 +182,18 @@ static pgb_status predict_inputs(struct job *job, const pgb_source *source, pgb_
                             "those columns with @{drop}");
         job->like.base_margin_count = 0;
     }
+    return PGB_NEW(job->predictions, predictor->source_rows * predictor->width, error);
+}
+
+static void close_job(struct job *job)
+{
+    free(job->predictions);
+    pgb_id_queue_close(&job->ids);
+}
+
+static pgb_status predict_inputs(struct job *job, const pgb_source *source, pgb_error *error)
+{
+    PGB_TRY(start_job(job, error));
     for (size_t i = 0; i < source->path_count; i++) {
         bool is_packed;
         PGB_TRY(pgb_source_has_shards(
@@ -170,7 +201,6 @@ static pgb_status predict_inputs(struct job *job, const pgb_source *source, pgb_
         if (is_packed)
             PGB_TRY(check_page_file_options(job, source->paths[i], error));
     }
-    PGB_TRY(PGB_NEW(job->predictions, predictor->source_rows * predictor->width, error));
     for (size_t i = 0; i < source->path_count; i++)
         PGB_TRY(
             predict_input(job, &(pgb_source){.paths = &source->paths[i], .path_count = 1}, error));
@@ -183,42 +213,82 @@ pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_p
 {
     pgb_source source;
     PGB_TRY(pgb_source_check(given, &source, error));
-    struct job job = {.predictor = predictor,
-                      .params = params,
-                      .receiver = receiver,
-                      .pages = pages,
-                      .like = predictor->model->columns};
+    struct job job = {
+        .predictor = predictor, .params = params, .receiver = receiver, .pages = pages};
     const pgb_status status = predict_inputs(&job, &source, error);
-    free(job.predictions);
-    free(job.ids);
+    close_job(&job);
     return status;
 }
 
+/* One of the two functions is set. */
 struct user_callback {
-    pgb_predictions_fn *receive;
+    pgb_predictions_fn *receive_predictions;
+    pgb_prediction_batch_fn *receive_batch;
     void *context;
 };
 
-static pgb_status call_user_callback(void *context, const float *predictions, size_t rows,
-                                     const char *ids, pgb_error *error)
+static pgb_status call_user(void *context, const pgb_prediction_batch *batch, pgb_error *error)
 {
-    const struct user_callback *callback = context;
-    if (callback->receive(callback->context, predictions, rows) != 0)
+    const struct user_callback *user = context;
+    const int answer =
+        user->receive_batch
+            ? user->receive_batch(user->context, batch)
+            : user->receive_predictions(user->context, batch->predictions, batch->rows);
+    if (answer != 0)
         return PGB_FAIL(error, PGB_ERROR_CANCELLED, "the callback ended the prediction");
     return PGB_OK;
+}
+
+static pgb_status require_callback(const struct user_callback *user, pgb_error *error)
+{
+    if (!user->receive_predictions && !user->receive_batch)
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "give a function to receive the predictions");
+    return PGB_OK;
+}
+
+static pgb_status run_source(const pgb_predictor *predictor, const pgb_params *params,
+                             const pgb_source *source, struct user_callback user, pgb_error *error)
+{
+    PGB_TRY(require_callback(&user, error));
+    const struct pgb_receiver receiver = {.take = call_user, .context = &user};
+    return pgb_predict_source(predictor, params, source, PGB_ALL_PAGES, &receiver, error);
 }
 
 pgb_status pgb_predictor_run_source(pgb_predictor *predictor, const pgb_params *params,
                                     const pgb_source *source, pgb_predictions_fn *receive,
                                     void *context, pgb_error *error)
 {
-    if (!receive)
-        return PGB_FAIL(error, PGB_ERROR_USAGE, "give a function to receive the predictions");
     if (params->text.id)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "id cannot take effect, because only CSV output has a place for it; name "
-                        "the column in drop");
-    struct user_callback callback = {receive, context};
-    const struct pgb_receiver receiver = {.take = call_user_callback, .context = &callback};
-    return pgb_predict_source(predictor, params, source, PGB_ALL_PAGES, &receiver, error);
+                        "id cannot take effect, because this call returns only predictions; use "
+                        "pgb_predictor_run_with_ids, or name the column in drop");
+    return run_source(predictor, params, source, (struct user_callback){receive, NULL, context},
+                      error);
+}
+
+pgb_status pgb_predictor_run_with_ids(pgb_predictor *predictor, const pgb_params *params,
+                                      const pgb_source *source, pgb_prediction_batch_fn *receive,
+                                      void *context, pgb_error *error)
+{
+    return run_source(predictor, params, source, (struct user_callback){NULL, receive, context},
+                      error);
+}
+
+pgb_status pgb_predictor_run_data(pgb_predictor *predictor, const pgb_params *params,
+                                  const pgb_data *data, pgb_prediction_batch_fn *receive,
+                                  void *context, pgb_error *error)
+{
+    struct user_callback user = {NULL, receive, context};
+    PGB_TRY(require_callback(&user, error));
+    PGB_TRY(pgb_require_rows(data, error));
+    const struct pgb_receiver receiver = {.take = call_user, .context = &user};
+    struct job job = {
+        .predictor = predictor, .params = params, .receiver = &receiver, .pages = PGB_ALL_PAGES};
+    pgb_status status = start_job(&job, error);
+    if (status == PGB_OK)
+        status = check_page_file_options(&job, data->pagefile.file.name, error);
+    if (status == PGB_OK)
+        status = predict_pages(&job, &data->pagefile, error);
+    close_job(&job);
+    return status;
 }

@@ -78,17 +78,25 @@ def test_a_kept_column_is_read_only_when_it_is_asked_for(pageboost):
         pageboost.refuses(command, "the kept column", "id", "checksum")
 
 
-def test_a_block_with_too_few_cells_is_refused_under_a_right_checksum(pageboost):
+@pytest.mark.parametrize(
+    ("new", "flaw"),
+    [
+        (b"\1ab-\1cd\0", "wrong number of cells"),
+        (b"\1ab\0\1c\0d", "wrong number of cells"),
+        (b"\1ab\0\2cd\0", "unknown byte"),
+    ],
+)
+def test_a_block_of_wrong_cells_is_refused_under_a_right_checksum(pageboost, new, flaw):
     write("data.csv", "id,x,y\nab,1,0\ncd,2,1\n")
     pageboost("pack data.csv --label y --drop id --keep id -o data.pgb")
-    old, new = b"ab\0cd\0", b"ab-cd\0"
+    old = b"\1ab\0\1cd\0"
     content = bytearray(Path("data.pgb").read_bytes().replace(old, new))
     content = content.replace(*(struct.pack("<Q", checksum_of(block)) for block in (old, new)))
     (index,) = struct.unpack_from("<Q", content, 40)
     struct.pack_into("<Q", content, 56, checksum_of(bytes(content[index:])))
     struct.pack_into("<Q", content, 64, checksum_of(bytes(content[:64])))
     Path("bad.pgb").write_bytes(content)
-    pageboost.refuses("verify bad.pgb", "wrong number of cells")
+    pageboost.refuses("verify bad.pgb", flaw)
 
 
 def test_later_files_are_matched_by_name(pageboost):
@@ -106,6 +114,17 @@ def test_a_table_without_names_keeps_by_position(pageboost):
     np.save("data.npy", np.asfortranarray([[2**40 + 1, 5, 0], [2**40 + 2, 6, 1]]))
     pageboost("pack data.npy --label 2 --drop 0 --keep 0 -o data.pgb")
     assert PageFile("data.pgb").kept == {0: [str(2**40 + 1), str(2**40 + 2)]}
+
+
+def test_types_and_nulls_are_kept(pageboost):
+    times = pa.array([None, 1500], pa.timestamp("ms", "UTC"))
+    table = pa.table({"name": ["", None], "time": times, "x": [1, 2], "y": [0, 1]})
+    pq.write_table(table, "data.parquet")
+    pageboost("pack data.parquet --label y --keep name,time,x -o data.pgb")
+    file = PageFile("data.pgb")
+    assert [column.arrow_format for column in file.kept_columns] == ["u", "tsm:UTC", "l"]
+    assert file.kept["name"] == ["", None]
+    assert file.kept["time"] == [None, "1970-01-01 00:00:01.500Z"]
 
 
 def test_uuids_and_partition_keys_are_kept(pageboost):

@@ -74,6 +74,92 @@ START_TEST(a_source_gives_the_predictions_of_its_rows_in_order)
 }
 END_TEST
 
+/* Checks predictions, and that the first id of each row is its label. */
+struct id_comparer {
+    struct comparer comparer;
+    const float *labels;
+    int empty_batches;
+};
+
+static int compare_with_ids(void *context, const pgb_prediction_batch *batch)
+{
+    struct id_comparer *with_ids = context;
+    ck_assert_uint_eq(batch->id_count, 2);
+    const pgb_id_column *id = &batch->ids[0];
+    ck_assert_str_eq(id->name, "y");
+    ck_assert_str_eq(id->arrow_format, "");
+    for (size_t row = 0; row < batch->rows; row++) {
+        float label = NAN;
+        ck_assert(!id->nulls[row]);
+        ck_assert(pgb_parse_float(id->text + id->offsets[row],
+                                  (size_t)(id->offsets[row + 1] - id->offsets[row]), &label));
+        ck_assert_float_eq(label, with_ids->labels[with_ids->comparer.rows + row]);
+    }
+    with_ids->empty_batches += batch->rows == 0;
+    return compare(&with_ids->comparer, batch->predictions, batch->rows);
+}
+
+/* The model lacks a feature of the table. The data sets are a table that is packed for this run, a
+ * page file, two page files, and two page files without that feature. */
+START_TEST(a_source_and_a_data_set_give_predictions_with_their_ids)
+{
+    struct table table = make_table(1, 3000, 6, 100, false);
+    struct table start = table;
+    struct table rest = {2000, 6, table.values + (size_t)1000 * 6, table.labels + 1000, NULL};
+    start.rows = 1000;
+    write_csv(&table, "rows.csv");
+    pack_table(&table, "keep=0,y page_size=4K", "rows.pgb");
+    pack_table(&start, "keep=0,y page_size=4K like=rows.pgb", "0.pgb");
+    pack_table(&rest, "keep=y,0 page_size=4K like=rows.pgb", "1.pgb");
+    pgb_params *dropping = params_of("drop=1");
+    pgb_params *packing = params_of("label=y keep=0,y");
+    pgb_params *params = params_of("id=y,0,y");
+    pgb_params *plain = params_of("threads=1");
+    const pgb_source parts = {sizeof parts, (const char *[]){"0.pgb", "1.pgb"}, 2, NULL};
+    pgb_data *data[4] = {NULL};
+    MUST(pgb_data_open(dropping, ONE_FILE("rows.pgb"), NULL, data, &error));
+    pgb_model *model = train_on(data[0]);
+    MUST(pgb_data_open(packing, ONE_FILE("rows.csv"), NULL, &data[0], &error));
+    MUST(pgb_data_load("rows.pgb", &data[1], &error));
+    MUST(pgb_data_open(plain, &parts, NULL, &data[2], &error));
+    MUST(pgb_data_open(dropping, &parts, NULL, &data[3], &error));
+
+    pgb_predictor *predictor = create_predictor(CPU, "", model);
+    predictor->source_rows = 77;
+    float *expected = calloc(table.rows, sizeof *expected);
+    for (size_t row = 0; row < table.rows; row++) {
+        const float *all = table.values + row * table.features;
+        const float values[] = {all[0], all[2], all[3], all[4], all[5]};
+        MUST(pgb_predictor_run(predictor, values, 1, &expected[row], &error));
+    }
+    const struct id_comparer fresh = {
+        {.watcher.last_call = INT32_MAX, .expected = expected, .width = 1}, table.labels, 0};
+    struct id_comparer got = fresh;
+    MUST(pgb_predictor_run_with_ids(predictor, params, ONE_FILE("rows.csv"), compare_with_ids, &got,
+                                    &error));
+    ck_assert_uint_eq(got.comparer.rows, table.rows);
+    for (size_t i = 0; i < PGB_COUNT_OF(data); i++) {
+        got = fresh;
+        MUST(pgb_predictor_run_data(predictor, params, data[i], compare_with_ids, &got, &error));
+        ck_assert_uint_eq(got.comparer.rows, table.rows);
+        ck_assert_int_eq(got.empty_batches, i < 2 ? 1 : 2);
+        got = fresh;
+        got.comparer.watcher.last_call = 2;
+        REFUSED(pgb_predictor_run_data(predictor, params, data[i], compare_with_ids, &got, &error),
+                PGB_ERROR_CANCELLED, "callback");
+        pgb_data_free(data[i]);
+    }
+    free(expected);
+    pgb_predictor_free(predictor);
+    pgb_model_free(model);
+    pgb_params_free(dropping);
+    pgb_params_free(packing);
+    pgb_params_free(params);
+    pgb_params_free(plain);
+    free_table(&table);
+}
+END_TEST
+
 START_TEST(a_predictor_that_was_cancelled_can_go_on)
 {
     struct table table = make_table(2, 3000, 8, 5, false);
@@ -220,6 +306,7 @@ END_TEST
 void add_source_tests(void)
 {
     once(an_output_that_is_also_an_input_is_refused);
+    once(a_source_and_a_data_set_give_predictions_with_their_ids);
     on_each_device(a_source_gives_the_predictions_of_its_rows_in_order);
     on_each_device(a_predictor_that_was_cancelled_can_go_on);
     repeatedly(finishing_a_page_file_can_be_cancelled_at_every_step, 2);

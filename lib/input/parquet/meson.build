@@ -1,4 +1,4 @@
-sources += files('decode_queue.c', 'parquet.c', 'row_groups.c')
+sources += files('decode_queue.c', 'load.c', 'parquet.c', 'row_groups.c')
 dependencies += dependency('dl')
 
 module_name = 'parquet-' + meson.project_version()
@@ -42,7 +42,7 @@ summary('Parquet', arrow.found() ? 'yes' : 'no: this build refuses Parquet files
 
 if arrow.found()
   shared_module(
-    module_name, 'module.cpp',
+    module_name, 'module.cpp', 'writer.cpp',
     name_prefix: '',
     include_directories: private_headers,
     implicit_include_directories: false,
