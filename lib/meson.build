@@ -9,8 +9,8 @@ dependencies = [
 # Each folder adds to these and to the dependencies.
 sources = []
 foreach folder : [
-  'base', 'params', 'comm', 'backend', 'cpu', 'input', 'ingest', 'stream', 'model', 'objective',
-  'metric', 'tree', 'sample', 'predict', 'train', 'api',
+  'base', 'params', 'comm', 'backend', 'cpu', 'input', 'ingest', 'stream', 'view', 'model',
+  'objective', 'metric', 'tree', 'sample', 'predict', 'train', 'api',
 ]
   subdir(folder)
 endforeach

@@ -18,7 +18,18 @@ uint32_t pgb_find_column(const struct pgb_column *columns, uint32_t count, const
     return PGB_NO_COLUMN;
 }
 
-static pgb_status clear_listed(const struct pgb_pagefile *file, char *list, uint8_t *selected,
+pgb_status pgb_drop_feature(const struct pgb_schema *schema, uint32_t feature, uint8_t **selected,
+                            pgb_error *error)
+{
+    if (!*selected) {
+        PGB_TRY(PGB_NEW(*selected, pgb_feature_mask_bytes(schema), error));
+        memset(*selected, 0xff, pgb_feature_mask_bytes(schema));
+    }
+    (*selected)[feature / 8] &= (uint8_t) ~(1U << feature % 8);
+    return PGB_OK;
+}
+
+static pgb_status clear_listed(const struct pgb_pagefile *file, char *list, uint8_t **selected,
                                pgb_error *error)
 {
     const struct pgb_columns *columns = &file->schema.columns;
@@ -31,8 +42,8 @@ static pgb_status clear_listed(const struct pgb_pagefile *file, char *list, uint
                             "@{drop} has '%.200s', which is not a feature of %s; 'pageboost info' "
                             "lists them",
                             text, file->file.name);
-        left -= pgb_has_feature(selected, feature);
-        selected[feature / 8] &= (uint8_t) ~(1U << feature % 8);
+        left -= pgb_has_feature(*selected, feature);
+        PGB_TRY(pgb_drop_feature(&file->schema, feature, selected, error));
     }
     if (left == 0)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
@@ -51,11 +62,9 @@ pgb_status pgb_drop_features(const struct pgb_pagefile *file, const char *drop, 
             "@{drop} cannot take effect on %s, which was LIBSVM text, whose entries are "
             "all features; leave it out",
             file->file.name);
-    PGB_TRY(PGB_NEW(*selected, pgb_feature_mask_bytes(&file->schema), error));
-    memset(*selected, 0xff, pgb_feature_mask_bytes(&file->schema));
     char *list = NULL;
     PGB_TRY(pgb_copy_text(&list, drop, error));
-    const pgb_status status = clear_listed(file, list, *selected, error);
+    const pgb_status status = clear_listed(file, list, selected, error);
     free(list);
     return status;
 }

@@ -10,6 +10,10 @@
  * source table, or PGB_NO_COLUMN. */
 uint32_t pgb_find_column(const struct pgb_column *columns, uint32_t count, const char *text);
 
+/* Keeps all the features of `*selected` but one. */
+pgb_status pgb_drop_feature(const struct pgb_schema *schema, uint32_t feature, uint8_t **selected,
+                            pgb_error *error);
+
 /* Keeps the features that the comma-separated `drop` does not list by name or by position. */
 pgb_status pgb_drop_features(const struct pgb_pagefile *file, const char *drop, uint8_t **selected,
                              pgb_error *error);

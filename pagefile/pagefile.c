@@ -3,6 +3,7 @@
 
 #include "pagefile/directory.h"
 #include "pagefile/version_1.h"
+#include "pagefile/view.h"
 
 pgb_status pgb_pagefile_open(struct pgb_pagefile *pagefile, const char *path, pgb_error *error)
 {
@@ -14,6 +15,11 @@ pgb_status pgb_pagefile_open(struct pgb_pagefile *pagefile, const char *path, pg
 
 void pgb_pagefile_close(struct pgb_pagefile *pagefile)
 {
+    if (pagefile->view) {
+        free(pagefile->view->base_pages);
+        free(pagefile->view);
+        *pagefile = (struct pgb_pagefile){.pages = pagefile->pages};
+    }
     pgb_file_close(&pagefile->file);
     pgb_schema_close(&pagefile->schema);
     free(pagefile->labels.distinct);
@@ -110,6 +116,8 @@ uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
 
 uint64_t pgb_pagefile_in_memory_bytes(const struct pgb_pagefile *pagefile)
 {
+    if (pagefile->view && pagefile->view->counts_base)
+        pagefile = pagefile->view->base;
     uint64_t bytes = pgb_file_held_bytes(&pagefile->file);
     for (size_t i = 0; i < pagefile->join.range_count; i++)
         bytes += pgb_file_held_bytes(&pagefile->join.ranges[i].file->file);
@@ -118,6 +126,7 @@ uint64_t pgb_pagefile_in_memory_bytes(const struct pgb_pagefile *pagefile)
 
 pgb_status pgb_pagefile_spill(const struct pgb_pagefile *pagefile, pgb_error *error)
 {
+    pagefile = pgb_base_file(pagefile);
     for (size_t i = 0; i < pagefile->join.range_count; i++)
         PGB_TRY(pgb_file_spill(&pagefile->join.ranges[i].file->file, error));
     return pgb_file_spill(&pagefile->file, error);

@@ -98,6 +98,8 @@ struct pgb_pagefile {
     size_t version_1_capacity;
     struct pgb_kept kept; /* empty in a joined data set */
     struct pgb_join join;
+    /* NULL unless this is a view (view.h), which borrows all but its index and this struct. */
+    struct pgb_view *view;
 };
 
 /* Sets `*is` to whether `path` is a regular file that starts with the page file magic number. */

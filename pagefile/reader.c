@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "pagefile/version_1.h"
+#include "pagefile/view.h"
 
 /* The state of one read in flight. */
 struct slot {
@@ -152,7 +153,13 @@ static void finish_page(struct pgb_reader *reader, struct pgb_read *read)
     if (flaw)
         failure->status = pgb_fail_damaged_page(read->file, read->file_page, flaw, &failure->error);
     if (failure->status == PGB_OK && read->recoder)
-        pgb_recode(read->recoder, read->features, page_of(read)->rows, read->decoded, read->packed);
+        pgb_recode(read->recoder, read->features, page_of(read)->rows, read->decoded,
+                   read->recoded);
+    const struct pgb_pagefile *whole = reader->pagefile;
+    if (failure->status == PGB_OK && whole->view)
+        failure->status = pgb_make_view_page(
+            whole, read->page, read->features, read->recoded, read->packed,
+            read->recoded + whole->view->base->max_packed_bytes, &failure->error);
 
     pthread_mutex_lock(&reader->lock);
     struct pgb_read **link = &reader->first;
@@ -267,7 +274,9 @@ uint64_t pgb_reader_staging_bytes(const struct pgb_pagefile *pagefile, unsigned 
 
 uint64_t pgb_reader_workspace_bytes(const struct pgb_pagefile *pagefile)
 {
-    return pagefile->max_directory_bytes + pagefile->join.recode_bytes;
+    const struct pgb_pagefile *base = pgb_base_file(pagefile);
+    return base->max_directory_bytes + base->join.recode_bytes +
+           (pagefile->view ? base->max_packed_bytes + pgb_view_workspace_bytes(pagefile) : 0);
 }
 
 pgb_status pgb_reader_create(const struct pgb_pagefile *pagefile, unsigned threads, unsigned depth,
@@ -316,12 +325,16 @@ void pgb_reader_free(struct pgb_reader *reader)
 
 static void locate_page(const struct pgb_pagefile *pagefile, struct pgb_read *read)
 {
+    const struct pgb_pagefile *base = pgb_base_file(pagefile);
+    const uint64_t page = pgb_base_page(pagefile, read->page);
     const struct pgb_shard_range *range =
-        pgb_pagefile_find_range(pagefile, pagefile->pages[read->page].first_row);
-    read->file = range ? range->file : pagefile;
-    read->file_page = range ? range->first_file_page + read->page - range->first_page : read->page;
+        pgb_pagefile_find_range(base, base->pages[page].first_row);
+    read->file = range ? range->file : base;
+    read->file_page = range ? range->first_file_page + page - range->first_page : page;
     read->recoder = range && range->recoder.to ? &range->recoder : NULL;
-    read->decoded = read->recoder ? read->workspace + pagefile->max_directory_bytes : read->packed;
+    read->recoded =
+        pagefile->view ? read->workspace + pgb_reader_workspace_bytes(base) : read->packed;
+    read->decoded = read->recoder ? read->workspace + base->max_directory_bytes : read->recoded;
 }
 
 void pgb_reader_request(struct pgb_reader *reader, struct pgb_read *read)

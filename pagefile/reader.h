@@ -22,8 +22,10 @@ struct pgb_read {
     const struct pgb_pagefile *file; /* the shard that holds the page */
     uint64_t file_page;
     const struct pgb_recoder *recoder; /* NULL if the page needs no conversion */
-    uint8_t
-        *decoded; /* where blocks are decoded: `packed`, or the workspace if there is a recoder */
+    /* Blocks are decoded to `decoded`, from which a recoder makes `recoded`, from which a view
+     * makes `packed`. Without such a step, its two pointers are equal. */
+    uint8_t *decoded;
+    uint8_t *recoded;
     struct pgb_read *next;
     bool has_started;
     bool has_extent; /* `extent` is waiting for a thread to read it */

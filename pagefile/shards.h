@@ -39,6 +39,9 @@ struct pgb_data {
     enum pgb_like_kind kind;
     struct pgb_pagefile pagefile;
     struct pgb_shards shards; /* empty unless `pagefile` is joined from shards */
+    /* With other labels or weights, `pagefile` is a view of `base`, and owns both of these. */
+    struct pgb_data *base;
+    struct pgb_relabeling *relabeling;
     uint64_t packing_bytes; /* if opened from a table, the smallest host budget that can pack it */
 };
 

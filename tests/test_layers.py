@@ -16,7 +16,7 @@ LAYERS = [
     ["lib/params", "pagefile", "lib/comm"],
     ["lib/backend", "lib/cpu", "cuda"],
     ["lib/input", "lib/ingest", "lib/stream"],
-    ["lib/model", "lib/objective", "lib/metric"],
+    ["lib/view", "lib/model", "lib/objective", "lib/metric"],
     ["lib/tree", "lib/sample", "lib/predict"],
     ["lib/train"],
     ["lib/api"],

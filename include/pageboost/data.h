@@ -88,6 +88,13 @@ PGB_API pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_err
 PGB_API pgb_status pgb_data_open(const pgb_params *params, const pgb_source *source,
                                  const pgb_data *like, pgb_data **data, pgb_error *error);
 
+/* Makes a data set from an open one, as pgb_data_open would from its page files: without the
+ * features in `drop`, and with the kept columns that `label` and `weight` name. A validation set
+ * takes its features from the training data `like`, which is otherwise NULL. No bins are copied, so
+ * `data` must outlive `*selected`. */
+PGB_API pgb_status pgb_data_select(const pgb_params *params, const pgb_data *data,
+                                   const pgb_data *like, pgb_data **selected, pgb_error *error);
+
 /* Opens the default `like`, the reference whose columns and cuts new data reuses. That is the page
  * file or model in the `like` parameter, else the model of a version 1 checkpoint being resumed,
  * else `xgb_model`. `*like` is NULL if there is none. A model yields data without rows, which is

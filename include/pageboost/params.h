@@ -56,6 +56,8 @@ enum {
     PGB_JOB_DOCTOR = 32,
     PGB_JOB_INFO = 64,
     PGB_JOB_VERIFY = 128,
+    PGB_JOB_CV = 256, /* cross-validation also reads the PGB_JOB_TRAIN parameters */
+    PGB_JOB_EVAL = 512,
 };
 
 typedef struct pgb_param_info {

@@ -1,12 +1,15 @@
 /* The public calls that pack, open and describe data sets. */
 #include <sys/stat.h>
 
+#include "api/select.h"
 #include "ingest/reread.h"
 #include "ingest/synth/workload.h"
 #include "input/shards.h"
 #include "model/model.h"
 #include "pagefile/features.h"
 #include "stream/row_layout.h"
+#include "view/relabel.h"
+#include "view/split.h"
 
 const char *pgb_version(void)
 {
@@ -153,49 +156,10 @@ static pgb_status check_overlap(struct pgb_team *comm, const pgb_source *tables,
                                     tables ? pgb_source_title(tables) : "their paths", error);
 }
 
-/* Chooses which features of page files to use: those of the training data `like` if there is any,
- * and otherwise all that are not dropped. */
-static pgb_status choose_features(const pgb_params *params, const pgb_data *like,
-                                  const struct pgb_pagefile *file, uint8_t **selected,
-                                  pgb_error *error)
-{
-    if (like && !pgb_is_model(like))
-        return pgb_match_features(file, &like->pagefile.schema.columns, selected, error);
-    return pgb_drop_features(file, params->text.drop, selected, error);
-}
-
-/* Combines the shards of all processes into one data set. A single local file is used directly,
- * unless some of its features are left out. A process may have no shard of its own, so the features
- * are chosen from a first join of them all. */
-static pgb_status join_shards(const pgb_params *params, const pgb_data *like, bool is_packed,
-                              pgb_data *data, pgb_error *error)
-{
-    struct pgb_shards *shards = &data->shards;
-    const bool is_alone = pgb_is_single_process(params->comm) && shards->count == 1;
-    if (!is_alone)
-        PGB_TRY(pgb_shards_join(shards, params->comm, &data->pagefile, error));
-    uint8_t *selected = NULL;
-    pgb_status status = PGB_OK;
-    if (is_packed)
-        status = choose_features(params, like, is_alone ? &shards->items->file : &data->pagefile,
-                                 &selected, error);
-    if (selected) {
-        pgb_pagefile_close(&data->pagefile);
-        data->pagefile.join.features = selected;
-        PGB_TRY(status);
-        return pgb_shards_join(shards, params->comm, &data->pagefile, error);
-    }
-    if (is_alone) {
-        data->pagefile = shards->items[--shards->count].file;
-        pgb_shards_close(shards);
-    }
-    return status;
-}
-
 static pgb_status open_data(const pgb_params *params, const pgb_source *given, const pgb_data *like,
-                            pgb_data *data, pgb_error *error)
+                            pgb_data **opened, pgb_error *error)
 {
-    struct pgb_pagefile *pagefile = &data->pagefile;
+    pgb_data *data = *opened;
     pgb_source source;
     bool is_packed = false;
     PGB_TRY(pgb_source_check(given, &source, error));
@@ -208,13 +172,21 @@ static pgb_status open_data(const pgb_params *params, const pgb_source *given, c
     pgb_data *found = NULL;
     if (!like && any_tables)
         PGB_TRY(pgb_data_like(params, &found, error));
-    const pgb_status packed =
-        is_packed ? PGB_OK : pack_to_scratch(params, &source, like ? like : found, data, error);
+    /* A table that is to be trained on keeps the column that its split goes by. */
+    struct pgb_params packing = *params;
+    char *split_column = NULL;
+    pgb_status status = like ? PGB_OK : pgb_split_column(params, &split_column, error);
+    packing.text.keep = params->text.keep ? params->text.keep : split_column;
+    if (status == PGB_OK && !is_packed)
+        status = pack_to_scratch(&packing, &source, like ? like : found, data, error);
+    free(split_column);
     pgb_data_free(found);
-    PGB_TRY(packed);
-    PGB_TRY(join_shards(params, like, is_packed, data, error));
+    PGB_TRY(status);
+    PGB_TRY(pgb_join_selected(params, like, is_packed, data, error));
     if (!is_packed)
         return PGB_OK;
+    PGB_TRY(pgb_select_labels(params, opened, error));
+    const struct pgb_pagefile *pagefile = &(*opened)->pagefile;
     if (!like || pgb_is_model(like))
         return pgb_check_options(params, pagefile, error);
     PGB_TRY(pgb_check_unseen_option(params, pagefile->file.name, error));
@@ -254,13 +226,13 @@ static pgb_status share_data(struct pgb_team *comm, const pgb_data *own, pgb_dat
     if (own && own->pagefile.join.processes > 1)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "%s is shared already; use it as it is",
                         own->pagefile.file.name);
+    if (own && own->base)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "a kept @{label} or @{weight} works in a single process; pack %s with it",
+                        own->pagefile.file.name);
     PGB_TRY(share_feature_mask(comm, own, &data->pagefile.join.features, error));
-    shards->borrowed = true;
-    for (size_t i = 0; own && i < pgb_max(own->shards.count, 1); i++) {
-        struct pgb_shard copy = {.file =
-                                     own->shards.count ? own->shards.items[i].file : own->pagefile};
-        PGB_TRY(pgb_shards_add(shards, &copy, error));
-    }
+    if (own)
+        PGB_TRY(pgb_borrow_shards(shards, own, error));
     return pgb_shards_join(shards, comm, &data->pagefile, error);
 }
 
@@ -278,7 +250,7 @@ pgb_status pgb_data_open(const pgb_params *params, const pgb_source *given, cons
 {
     pgb_status status = PGB_NEW(*data, 1, error);
     if (status == PGB_OK)
-        status = open_data(params, given, like, *data, error);
+        status = open_data(params, given, like, data, error);
     return free_on_failure(data, pgb_team_settle(params->comm, status, error));
 }
 
@@ -298,15 +270,20 @@ pgb_status pgb_data_load(const char *path, pgb_data **data, pgb_error *error)
 
 void pgb_data_free(pgb_data *data)
 {
-    if (!data)
-        return;
-    pgb_pagefile_close(&data->pagefile);
-    pgb_shards_close(&data->shards);
-    free(data);
+    for (pgb_data *base = NULL; data; data = base) {
+        base = data->base;
+        pgb_pagefile_close(&data->pagefile);
+        pgb_shards_close(&data->shards);
+        if (data->relabeling)
+            pgb_relabeling_close(data->relabeling);
+        free(data->relabeling);
+        free(data);
+    }
 }
 
 void pgb_data_keep_warm(pgb_data *data)
 {
+    data = data->base ? data->base : data;
     if (!data->pagefile.join.files)
         pgb_file_bypass_cache(&data->pagefile.file, false);
     for (size_t i = 0; i < data->shards.count; i++)

@@ -7,5 +7,6 @@ sources += files(
   'like.c',
   'packer.c',
   'params.c',
+  'select.c',
   'verify.c',
 )

@@ -138,6 +138,7 @@ static pgb_status verify_file(const pgb_params *params, const struct pgb_pagefil
 pgb_status pgb_data_verify(const pgb_params *params, const pgb_data *data, pgb_damage_fn *report,
                            void *context, pgb_error *error)
 {
+    data = data->base ? data->base : data;
     if (!data->pagefile.join.files)
         return verify_file(params, &data->pagefile, report, context, error);
     for (size_t i = 0; i < data->shards.count; i++)

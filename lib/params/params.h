@@ -74,6 +74,7 @@ enum {
     PGB_MAX_REALS = 32,
     PGB_MAX_DEPTH = 65536,
     PGB_MAX_METRICS = 8,
+    PGB_MAX_FOLDS = 100,
     PGB_MAX_PARAMS = 128,
     PGB_MAX_PAGE_SIZE = 1 << 30, /* bytes */
     PGB_LONGEST_PARAM_NAME = 32,
@@ -119,6 +120,8 @@ struct pgb_texts {
     char *date_format;
     char *comment;
     char *like;
+    char *holdout_by;
+    char *holdout_from;
     char *monotone_constraints;
     char *interaction_constraints;
     char *xgb_model;
@@ -168,6 +171,8 @@ struct pgb_params {
     double base_score;
     struct pgb_reals quantile_alpha;
 
+    double holdout;
+    uint64_t folds;
     struct pgb_metric_list eval_metric;
     uint64_t early_stopping_rounds;
     uint64_t rounds;

@@ -34,9 +34,11 @@ enum {
     TRAIN = PGB_JOB_TRAIN,
     PREDICT = PGB_JOB_PREDICT,
     PLAN = PGB_JOB_PLAN,
+    CV = PGB_JOB_CV,
+    EVAL = PGB_JOB_EVAL,
     DOCTOR = PGB_JOB_DOCTOR,
     PACKING = PGB_JOB_PACK | TRAIN,
-    READING = PACKING | PREDICT,
+    READING = PACKING | PREDICT | EVAL,
 };
 
 #define PARAM(field, type, job_mask)                                                               \
@@ -57,7 +59,7 @@ const struct pgb_param pgb_param_table[] = {
      .help = "Features of those rows. Unset: 32 for synth."},
 
     {TEXT(label, READING, "a column's name, or its index from 0"), .help = "The column to learn."},
-    {PARAM(skip_unlabelled, SWITCH, PACKING), .default_value = "false",
+    {PARAM(skip_unlabelled, SWITCH, PACKING | EVAL), .default_value = "false",
      .help = "Leave out the rows whose label is missing, in validation tables too."},
     {TEXT(weight, READING, "a column's name, or its index from 0"),
      .help = "The column of row weights."},
@@ -147,7 +149,16 @@ const struct pgb_param pgb_param_table[] = {
     {OBJECTIVE_PARAM(ndcg_exp_gain, SWITCH), .default_value = "true",
      .help = "NDCG's gain is 2^label - 1, and not the label."},
 
-    {PARAM(eval_metric, METRICS, TRAIN),
+    {PARAM(holdout, REAL, TRAIN | EVAL), .above_least = true, .most = 1, .below_most = true,
+     .help = "The share of the rows to score after each round, and not to train on."},
+    {TEXT(holdout_by, TRAIN | EVAL, "a kept column"),
+     .help = "Rows with one value here are held out together, in a holdout or in a fold of cv."},
+    {TEXT(holdout_from, TRAIN | EVAL, "COLUMN=VALUE, for a kept column of numbers or dates"),
+     .help = "Holds out the rows at or after the value. cv makes folds in the column's order, and "
+             "needs no value."},
+    {PARAM(folds, COUNT, CV), .default_value = "5", .least = 2, .most = PGB_MAX_FOLDS,
+     .help = "How many models cv trains, each with other rows held out."},
+    {PARAM(eval_metric, METRICS, TRAIN | EVAL),
      .help = "Metrics for validation. Unset: the objective's own loss."},
     {PARAM(rounds, COUNT, TRAIN), .alias = "n_estimators", .default_value = "100", .least = 1,
      .most = INT32_MAX, .free_on_resume = true, .help = "Boosting rounds."},
@@ -216,7 +227,7 @@ const struct pgb_param pgb_param_table[] = {
      .may_be_auto = true,
      .help = "Rounds that are grown on each sample. auto goes by the sample's size, the trees' and "
              "eta."},
-    {PARAM(seed, COUNT, TRAIN | SYNTH), .alias = "random_state", .default_value = "0",
+    {PARAM(seed, COUNT, TRAIN | EVAL | SYNTH), .alias = "random_state", .default_value = "0",
      .most = 0x1p64, .help = "Decides every random draw."},
 
     {TEXT(checkpoint, TRAIN, "a file"), .free_on_resume = true,

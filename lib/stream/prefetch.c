@@ -27,9 +27,10 @@ void pgb_prefetcher_declare_buffers(struct pgb_prefetcher *prefetcher, struct pg
     pgb_plan_add(plan, PGB_ON_HOST, "compressed blocks",
                  pgb_reader_staging_bytes(file, (unsigned)prefetcher->read_depth),
                  &prefetcher->staging);
-    pgb_plan_add(
-        plan, PGB_ON_HOST, file->join.recode_bytes ? "pages to convert" : "compressed blocks",
-        prefetcher->read_ahead * pgb_reader_workspace_bytes(file), &prefetcher->workspaces);
+    pgb_plan_add(plan, PGB_ON_HOST,
+                 file->join.recode_bytes || file->view ? "pages to convert" : "compressed blocks",
+                 prefetcher->read_ahead * pgb_reader_workspace_bytes(file),
+                 &prefetcher->workspaces);
     pgb_plan_add(plan, PGB_ON_HOST, "schema and index", pgb_feature_mask_bytes(&file->schema),
                  &prefetcher->features);
     pgb_plan_add(plan, PGB_ON_HOST, "schema and index", pgb_pagefile_held_bytes(file), NULL);

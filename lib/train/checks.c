@@ -40,6 +40,8 @@ pgb_status pgb_check_training_params(const struct pgb_params *params, pgb_error 
     if (params->grow_policy == PGB_GROW_LOSSGUIDE && !params->max_leaves)
         return refuse_without("@{grow_policy=lossguide}", "@{max_leaves}", error);
     PGB_TRY(check_sampling(params, error));
+    if (pgb_holds_out(params))
+        PGB_TRY(pgb_check_split_params(params, 1, error));
     if (params->resume && !params->text.checkpoint)
         return refuse_without("@{resume}", "@{checkpoint} FILE", error);
     if (pgb_params_given(params, "checkpoint_interval") && !params->text.checkpoint)
@@ -54,9 +56,10 @@ pgb_status pgb_check_params_for_data(const struct pgb_trainer *trainer, pgb_erro
     const struct pgb_params *params = &trainer->params;
     const bool has_categories = pgb_category_set_bytes(&trainer->file->schema) > 0;
     if (params->early_stopping_rounds && trainer->scorer_count == 0)
-        return refuse_without("@{early_stopping_rounds}", "a @{validation} set", error);
+        return refuse_without("@{early_stopping_rounds}", "a @{validation} set or a @{holdout}",
+                              error);
     if (pgb_params_given(params, "eval_metric") && trainer->scorer_count == 0)
-        return refuse_without("@{eval_metric}", "a @{validation} set", error);
+        return refuse_without("@{eval_metric}", "a @{validation} set or a @{holdout}", error);
     if (pgb_params_given(params, "max_cat_to_onehot") && !has_categories)
         return refuse_without("@{max_cat_to_onehot}", "a @{categorical} column", error);
     if (pgb_params_given(params, "max_cat_threshold") && !has_categories)

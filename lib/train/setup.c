@@ -1,5 +1,7 @@
 /* Sets up a training job: prepares the model, chooses the sampling rate, and assembles the streams,
  * the sampler and the grower for that rate. memory.c then sizes their buffers. */
+#include <inttypes.h>
+
 #include "train/trainer.h"
 
 static pgb_status map_categories(struct pgb_trainer *trainer, pgb_error *error)
@@ -262,10 +264,23 @@ static pgb_status require_budgets(struct pgb_trainer *trainer, double rate, pgb_
     return pgb_plan_check_budgets(&trainer->plan, trainer->least, error);
 }
 
+/* Trains on the rest of `trainer->file`, and makes its held-out rows the last validation set. */
+static pgb_status hold_out(struct pgb_trainer *trainer, pgb_error *error)
+{
+    const uint64_t rows = trainer->file->rows;
+    PGB_TRY(pgb_folds_open(&trainer->holdout, &trainer->params, trainer->file, 1, error));
+    trainer->file = pgb_training_rows(&trainer->holdout, 0);
+    pgb_note(&trainer->params.log, "holdout: %" PRIu64 " of %" PRIu64 " rows",
+             rows - trainer->file->rows, rows);
+    return pgb_trainer_add_set(trainer, "holdout", pgb_held_out_rows(&trainer->holdout, 0), error);
+}
+
 pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
                             pgb_error *error)
 {
     trainer->file = file;
+    if (pgb_holds_out(&trainer->params))
+        PGB_TRY(hold_out(trainer, error));
     PGB_TRY(pgb_check_ranks_inputs(trainer, error));
     PGB_TRY(pgb_gather_ranks(trainer, error));
     PGB_TRY(prepare_model(trainer, error));

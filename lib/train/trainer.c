@@ -101,6 +101,12 @@ pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name, co
 {
     PGB_TRY(require_state(trainer, PGB_TRAINER_NEW, error));
     PGB_TRY(pgb_require_rows(data, error));
+    return pgb_trainer_add_set(trainer, name, &data->pagefile, error);
+}
+
+pgb_status pgb_trainer_add_set(struct pgb_trainer *trainer, const char *name,
+                               const struct pgb_pagefile *file, pgb_error *error)
+{
     if (trainer->scorer_count == PGB_MAX_VALIDATION_SETS)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "a run can have %d validation sets; give fewer",
                         PGB_MAX_VALIDATION_SETS);
@@ -118,7 +124,7 @@ pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name, co
     }
     trainer->history.score_count += metrics->count;
     struct pgb_scorer *scorer = &trainer->scorers[trainer->scorer_count++];
-    scorer->file = &data->pagefile;
+    scorer->file = file;
     snprintf(scorer->name, sizeof scorer->name, "%s", name);
     return PGB_OK;
 }
@@ -299,6 +305,7 @@ void pgb_trainer_free(pgb_trainer *trainer)
     }
     pgb_category_map_close(&trainer->categories);
     pgb_plan_close(&trainer->plan);
+    pgb_folds_close(&trainer->holdout);
     pgb_device_close(trainer->backend);
     pgb_constraints_close(&trainer->constraints);
     pgb_initial_model_close(&trainer->initial);

@@ -9,6 +9,7 @@
 #include "train/checkpoint.h"
 #include "train/initial_model.h"
 #include "tree/refit.h"
+#include "view/split.h"
 
 enum {
     PGB_MAX_VALIDATION_SETS = 8,
@@ -48,7 +49,8 @@ struct pgb_trainer {
     double resident_rate;
     uint64_t resident_passes;
 
-    const struct pgb_pagefile *file;
+    const struct pgb_pagefile *file; /* the rows that are trained on */
+    struct pgb_folds holdout;
     struct pgb_stream data;
     struct pgb_sampler sampler; /* zeroed if every row is used */
     uint64_t max_sample_rounds; /* that are grown on one sample */
@@ -131,6 +133,10 @@ static inline const struct pgb_stream *pgb_trainer_tree_rows(const struct pgb_tr
  * is not there. */
 pgb_status pgb_trainer_create_on(const struct pgb_params *params, pgb_device_open_fn *open_device,
                                  struct pgb_trainer **trainer, pgb_error *error);
+
+/* pgb_trainer_add_validation for any page file, which may be a view. */
+pgb_status pgb_trainer_add_set(struct pgb_trainer *trainer, const char *name,
+                               const struct pgb_pagefile *file, pgb_error *error);
 
 /* boost.c */
 

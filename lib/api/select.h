@@ -1,0 +1,21 @@
+/* Chooses the columns that a data set uses of its page files: the features, the label and the
+ * weight. */
+#ifndef PGB_API_SELECT_H
+#define PGB_API_SELECT_H
+
+#include "pagefile/shards.h"
+#include "params/params.h"
+
+/* Combines the shards of all processes into one data set. If `selects`, it has the features of the
+ * training data `like` if there is any, and otherwise all that are not dropped. */
+pgb_status pgb_join_selected(const pgb_params *params, const pgb_data *like, bool selects,
+                             pgb_data *data, pgb_error *error);
+
+/* Appends shallow copies of the page files of `data` to `shards`. */
+pgb_status pgb_borrow_shards(struct pgb_shards *shards, const pgb_data *data, pgb_error *error);
+
+/* If the parameters name kept columns as the label or the weight, replaces `*data` with a view that
+ * has them, and that owns the former data. */
+pgb_status pgb_select_labels(const pgb_params *params, pgb_data **data, pgb_error *error);
+
+#endif

@@ -1,0 +1,1 @@
+sources += files('fold_rules.c', 'index.c', 'kept_cells.c', 'relabel.c', 'split.c')

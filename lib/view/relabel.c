@@ -1,0 +1,326 @@
+/* Parses kept columns into arrays of labels and weights, and makes the view that uses them. */
+#include "view/relabel.h"
+
+#include "ingest/steps.h"
+#include "pagefile/features.h"
+#include "view/index.h"
+#include "view/kept_cells.h"
+
+enum {
+    BATCH_ROWS = 2048
+};
+
+static const struct pgb_column *find_other(const struct pgb_pagefile *data, const char *name,
+                                           const struct pgb_column *packed)
+{
+    const struct pgb_column *kept = name ? pgb_find_kept(data, name) : NULL;
+    return kept && kept->position != packed->position ? kept : NULL;
+}
+
+const struct pgb_column *pgb_new_label(const struct pgb_params *params,
+                                       const struct pgb_pagefile *data)
+{
+    return find_other(data, params->text.label, &data->schema.columns.label);
+}
+
+const struct pgb_column *pgb_new_weight(const struct pgb_params *params,
+                                        const struct pgb_pagefile *data)
+{
+    return find_other(data, params->text.weight, &data->schema.columns.weight);
+}
+
+pgb_status pgb_drop_new_columns(const struct pgb_params *params, const struct pgb_pagefile *data,
+                                uint8_t **selected, pgb_error *error)
+{
+    const struct pgb_columns *columns = &data->schema.columns;
+    const struct pgb_column *label = pgb_new_label(params, data);
+    const struct pgb_column *weight = pgb_new_weight(params, data);
+    uint32_t left = 0;
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
+        const uint32_t position = columns->features[feature].position;
+        if ((label && label->position == position) || (weight && weight->position == position))
+            PGB_TRY(pgb_drop_feature(&data->schema, feature, selected, error));
+        left += pgb_has_feature(*selected, feature);
+    }
+    if (left == 0)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "without the new @{label} or @{weight}, %s has no feature left",
+                        data->file.name);
+    return PGB_OK;
+}
+
+/* The state of one reading of the label's column. */
+struct label_reader {
+    struct pgb_relabeling *relabeling;
+    struct pgb_kept_cells cells;
+    struct pgb_levels *classes; /* empty while the labels are taken for numbers */
+    bool found_word;            /* so the labels are classes, and have to be read again */
+    bool has_numbers;
+
+    struct pgb_pagefile summarized; /* receives the summary of the labels that are not skipped */
+    struct pgb_summary summary;
+    float labels[BATCH_ROWS];
+    uint8_t parts[BATCH_ROWS];
+    float present[BATCH_ROWS];
+    uint64_t lines[BATCH_ROWS];
+};
+
+/* Returns the place of the latest cell among the sorted classes, or where it would be inserted. */
+static uint32_t class_place(const struct label_reader *reader, bool *is_known)
+{
+    const struct pgb_text text = reader->cells.cell.text;
+    uint32_t low = 0;
+    *is_known = false;
+    for (uint32_t high = reader->classes->count; low < high;) {
+        const uint32_t middle = (low + high) / 2;
+        const char *name = reader->classes->texts[middle];
+        const int order = strncmp(name, text.bytes, text.length);
+        *is_known |= order == 0 && !name[text.length];
+        *(order < 0 ? &low : &high) = middle + (order < 0);
+    }
+    return low;
+}
+
+/* Among words, only an empty cell is missing: "NA" and "None" may well be classes. */
+static pgb_status find_classes(struct label_reader *reader, pgb_error *error)
+{
+    struct pgb_levels *classes = reader->classes;
+    const struct pgb_cell_ref *cell = &reader->cells.cell;
+    for (uint64_t row = 0; row < reader->cells.data->rows; row++) {
+        PGB_TRY(pgb_next_kept_cell(&reader->cells, error));
+        bool is_known = false;
+        const uint32_t place = class_place(reader, &is_known);
+        if (is_known || cell->text.length == 0)
+            continue;
+        if (!pgb_is_utf8(cell->text))
+            return pgb_refuse_cell(cell, error, "is not UTF-8, so it cannot name a class");
+        if (classes->count == PGB_MAX_OUTPUTS)
+            return pgb_refuse_cell(cell, error, "is one of more than %d classes; check @{label}",
+                                   PGB_MAX_OUTPUTS);
+        PGB_TRY(pgb_levels_add(classes, cell->text.bytes, cell->text.length, error));
+        char *added = classes->texts[classes->count - 1];
+        memmove((void *)(classes->texts + place + 1), (void *)(classes->texts + place),
+                (classes->count - 1 - place) * sizeof *classes->texts);
+        classes->texts[place] = added;
+    }
+    return PGB_OK;
+}
+
+/* Sets `*label` from the next cell, or to NaN if that is missing or shows that labels are words. */
+static pgb_status read_label(struct label_reader *reader, float *label, pgb_error *error)
+{
+    struct pgb_column *column = &reader->relabeling->label;
+    PGB_TRY(pgb_next_kept_cell(&reader->cells, error));
+    if (reader->classes->count > 0) {
+        *label = reader->cells.cell.text.length ? (float)class_place(reader, &(bool){0}) : NAN;
+        return PGB_OK;
+    }
+    double value = NAN;
+    bool is_time = false;
+    const enum pgb_cell_kind kind = pgb_parse_kept_cell(&reader->cells, &value, &is_time);
+    *label = pgb_cell_value(value);
+    reader->found_word |= kind == PGB_CELL_TEXT;
+    if (kind == PGB_CELL_INFINITE)
+        return pgb_refuse_cell(&reader->cells.cell, error, "is infinite, which a label cannot be");
+    if (kind == PGB_CELL_NUMBER && reader->has_numbers && is_time != column->holds_times)
+        return pgb_refuse_cell(&reader->cells.cell, error,
+                               "is in a column that has both dates and plain numbers");
+    column->holds_times |= is_time;
+    reader->has_numbers |= kind == PGB_CELL_NUMBER;
+    return PGB_OK;
+}
+
+/* Reads up to a batch of labels, which ends with its file. `missing` keeps the first missing one. */
+static pgb_status read_batch(struct label_reader *reader, struct pgb_failure *missing,
+                             pgb_error *error)
+{
+    struct pgb_relabeling *relabeling = reader->relabeling;
+    const struct pgb_kept_cells *cells = &reader->cells;
+    struct pgb_batch batch = {.labels = reader->present,
+                              .lines = reader->lines,
+                              .counts_rows = true,
+                              .label_position = relabeling->label.position};
+    size_t rows = 0;
+    do {
+        float label = 0;
+        PGB_TRY(read_label(reader, &label, error));
+        if (isnan(label) && missing->status == PGB_OK)
+            missing->status = pgb_refuse_cell(
+                &cells->cell, &missing->error,
+                "is a missing label; pass @{skip_unlabelled} to leave such rows out");
+        reader->parts[rows] = isnan(label) ? PGB_HIDDEN_PART : 0;
+        reader->labels[rows++] = isnan(label) ? 0 : label;
+        reader->present[batch.rows] = label;
+        reader->lines[batch.rows] = cells->record.line;
+        batch.rows += !isnan(label);
+    } while (rows < BATCH_ROWS && cells->record.line < cells->reader.file->rows);
+    batch.source = cells->record.source;
+    if (batch.rows > 0)
+        PGB_TRY(pgb_summary_add(&reader->summary, &batch, reader->summarized.rows, NULL, error));
+    reader->summarized.rows += batch.rows;
+    PGB_TRY(pgb_row_array_append(&relabeling->parts, reader->parts, rows, error));
+    return pgb_row_array_append(&relabeling->labels, reader->labels, rows, error);
+}
+
+static pgb_status restart_cells(struct label_reader *reader, const struct pgb_params *params,
+                                const struct pgb_pagefile *base, pgb_error *error)
+{
+    pgb_kept_cells_close(&reader->cells);
+    return pgb_kept_cells_open(&reader->cells, base, params, "@{label}", params->text.label, error);
+}
+
+/* Fills the arrays of labels and parts, and the summary. It stops early at a first word. */
+static pgb_status read_labels(struct label_reader *reader, const struct pgb_params *params,
+                              const struct pgb_pagefile *base, pgb_error *error)
+{
+    struct pgb_relabeling *relabeling = reader->relabeling;
+    struct pgb_failure missing = {0};
+    pgb_row_array_close(&relabeling->parts);
+    pgb_row_array_close(&relabeling->labels);
+    pgb_summary_close(&reader->summary);
+    reader->summarized = (struct pgb_pagefile){.schema.columns = {.weight.position = PGB_NO_COLUMN,
+                                                                  .group.position = PGB_NO_COLUMN}};
+    reader->found_word = false;
+    PGB_TRY(restart_cells(reader, params, base, error));
+    PGB_TRY(pgb_open_view_array(&relabeling->parts, 1, params, error));
+    PGB_TRY(pgb_open_view_array(&relabeling->labels, sizeof(float), params, error));
+    PGB_TRY(pgb_summary_open(&reader->summary, &reader->summarized, error));
+    while (relabeling->labels.rows < base->rows && !reader->found_word)
+        PGB_TRY(read_batch(reader, &missing, error));
+    if (reader->found_word)
+        return PGB_OK;
+    PGB_TRY(pgb_kept_cells_finish(&reader->cells, error));
+    if (reader->summarized.rows == 0)
+        return PGB_FAIL(error, PGB_ERROR_DATA, "no row of %s has the label '%.200s'; check @{label}",
+                        base->file.name, params->text.label);
+    if (!params->skip_unlabelled)
+        PGB_TRY(pgb_report_failure(&missing, error));
+    if (missing.status == PGB_OK)
+        pgb_row_array_close(&relabeling->parts);
+    else
+        pgb_note(&params->log, "%s: %" PRIu64 " of %" PRIu64 " rows have no label, and are left out",
+                 base->file.name, base->rows - reader->summarized.rows, base->rows);
+    PGB_TRY(pgb_summary_finish(&reader->summary, NULL, NULL, error));
+    relabeling->summary = reader->summarized.labels;
+    return PGB_OK;
+}
+
+static pgb_status read_numbers_or_classes(struct label_reader *reader,
+                                          const struct pgb_params *params,
+                                          const struct pgb_pagefile *base, pgb_error *error)
+{
+    PGB_TRY(read_labels(reader, params, base, error));
+    if (!reader->found_word)
+        return PGB_OK;
+    reader->relabeling->label.categorical = true;
+    reader->relabeling->label.holds_times = false;
+    PGB_TRY(restart_cells(reader, params, base, error));
+    PGB_TRY(find_classes(reader, error));
+    return read_labels(reader, params, base, error);
+}
+
+static pgb_status replace_labels(struct pgb_relabeling *relabeling, const struct pgb_params *params,
+                                 const struct pgb_pagefile *base, pgb_error *error)
+{
+    if (pgb_columns_have_upper_label(&base->schema.columns))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "%s has upper bounds for its own label; pack the table with the other "
+                        "@{label}",
+                        base->file.name);
+    struct label_reader *reader = NULL;
+    PGB_TRY(PGB_NEW(reader, 1, error));
+    reader->relabeling = relabeling;
+    reader->classes = &relabeling->label.levels;
+    const pgb_status status = read_numbers_or_classes(reader, params, base, error);
+    pgb_kept_cells_close(&reader->cells);
+    pgb_summary_close(&reader->summary);
+    free(reader);
+    return status;
+}
+
+/* The weight of a row that is left out for lack of a label may be anything. */
+static pgb_status read_weights(struct pgb_relabeling *relabeling, struct pgb_kept_cells *cells,
+                               pgb_error *error)
+{
+    float weights[BATCH_ROWS];
+    uint8_t parts[BATCH_ROWS] = {0};
+    for (uint64_t first = 0; first < cells->data->rows; first += BATCH_ROWS) {
+        const size_t rows = pgb_min(BATCH_ROWS, cells->data->rows - first);
+        if (relabeling->parts.rows > 0)
+            PGB_TRY(pgb_row_array_read(&relabeling->parts, first, rows, parts, error));
+        for (size_t row = 0; row < rows; row++) {
+            double value = NAN;
+            PGB_TRY(pgb_next_kept_cell(cells, error));
+            pgb_parse_kept_cell(cells, &value, &(bool){0});
+            weights[row] = parts[row] == PGB_HIDDEN_PART ? 0 : pgb_cell_value(value);
+            if (!(weights[row] >= 0) || isinf(weights[row]))
+                return pgb_refuse_cell(&cells->cell, error,
+                                       "is no weight; a weight is a finite number, 0 or more");
+        }
+        PGB_TRY(pgb_row_array_append(&relabeling->weights, weights, rows, error));
+    }
+    return pgb_kept_cells_finish(cells, error);
+}
+
+static pgb_status replace_weights(struct pgb_relabeling *relabeling,
+                                  const struct pgb_params *params, const struct pgb_pagefile *base,
+                                  pgb_error *error)
+{
+    PGB_TRY(pgb_open_view_array(&relabeling->weights, sizeof(float), params, error));
+    struct pgb_kept_cells cells;
+    pgb_status status =
+        pgb_kept_cells_open(&cells, base, params, "@{weight}", params->text.weight, error);
+    if (status == PGB_OK)
+        status = read_weights(relabeling, &cells, error);
+    pgb_kept_cells_close(&cells);
+    return status;
+}
+
+pgb_status pgb_relabel(struct pgb_relabeling *relabeling, const struct pgb_params *params,
+                       const struct pgb_pagefile *base, struct pgb_pagefile *view, pgb_error *error)
+{
+    const struct pgb_column *label = pgb_new_label(params, base);
+    const struct pgb_column *weight = pgb_new_weight(params, base);
+    struct pgb_pagefile like = *base;
+    struct pgb_columns *columns = &like.schema.columns;
+    struct pgb_view rows = pgb_as_view(base);
+    rows.counts_base = true;
+    if ((label ? label : &columns->label)->position == (weight ? weight : &columns->weight)->position)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "one column cannot be both the @{label} and the @{weight}; name two");
+    if (label) {
+        PGB_TRY(pgb_column_set(&relabeling->label, label->name, label->position, error));
+        PGB_TRY(replace_labels(relabeling, params, base, error));
+        columns->label = relabeling->label;
+        like.labels = relabeling->summary;
+        like.schema.stride[PGB_SECTION_LABELS] = sizeof(float);
+        like.schema.level_bytes = pgb_columns_level_bytes(columns);
+        rows.labels = &relabeling->labels;
+        rows.parts = relabeling->parts.rows > 0 ? &relabeling->parts : NULL;
+    }
+    if (weight) {
+        PGB_TRY(pgb_column_set(&relabeling->weight, weight->name, weight->position, error));
+        PGB_TRY(replace_weights(relabeling, params, base, error));
+        columns->weight = relabeling->weight;
+        like.schema.stride[PGB_SECTION_WEIGHTS] = sizeof(float);
+        rows.weights = &relabeling->weights;
+    }
+    PGB_TRY(pgb_view_start(view, &like, rows, error));
+    PGB_TRY(pgb_index_views(view, 1, params, error));
+    if (view->labels.weight_sum == 0)
+        return PGB_FAIL(
+            error, PGB_ERROR_DATA,
+            "every weight is 0, so no row counts; check the column that @{weight} names");
+    return PGB_OK;
+}
+
+void pgb_relabeling_close(struct pgb_relabeling *relabeling)
+{
+    pgb_row_array_close(&relabeling->parts);
+    pgb_row_array_close(&relabeling->labels);
+    pgb_row_array_close(&relabeling->weights);
+    pgb_levels_close(&relabeling->label.levels);
+    free(relabeling->label.name);
+    free(relabeling->weight.name);
+    free(relabeling->summary.distinct);
+}
