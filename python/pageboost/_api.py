@@ -18,6 +18,7 @@ from ctypes import (
     c_int64,
     c_size_t,
     c_uint,
+    c_uint8,
     c_uint32,
     c_uint64,
     c_void_p,
@@ -203,11 +204,32 @@ class ModelInfo(Sized):
     ]
 
 
+class IdColumn(Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("arrow_format", c_char_p),
+        ("offsets", POINTER(c_int64)),
+        ("text", POINTER(c_char)),
+        ("nulls", POINTER(c_uint8)),
+    ]
+
+
+class PredictionBatch(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("source", c_char_p),
+        ("rows", c_size_t),
+        ("predictions", POINTER(c_float)),
+        ("ids", POINTER(IdColumn)),
+        ("id_count", c_size_t),
+    ]
+
+
 LogFn = CFUNCTYPE(None, c_void_p, c_char_p)
 CancelFn = CFUNCTYPE(c_int, c_void_p)
 PackProgressFn = CFUNCTYPE(None, c_void_p, POINTER(PackProgress))
 ObjectiveFn = CFUNCTYPE(c_int, c_void_p, POINTER(ObjectiveBatch))
-PredictionsFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_float), c_size_t)
+PredictionBatchFn = CFUNCTYPE(c_int, c_void_p, POINTER(PredictionBatch))
 ReduceFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_uint64), c_size_t, c_uint)
 BroadcastFn = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_uint32)
 FileFn = CFUNCTYPE(c_int, c_void_p, c_char_p)
@@ -258,6 +280,7 @@ _STATUS = c_uint
 _HANDLE = c_void_p
 _NEW = POINTER(c_void_p)
 _ERROR = POINTER(Error)
+_RECEIVER = (PredictionBatchFn, c_void_p, _ERROR)
 
 # For each C function: its return type, followed by its argument types.
 SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -331,15 +354,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_predictor_outputs": (c_size_t, _HANDLE),
     "pgb_predictor_run": (_STATUS, _HANDLE, POINTER(c_float), c_size_t, POINTER(c_float), _ERROR),
     "pgb_predictor_run_batch": (_STATUS, _HANDLE, POINTER(RowBatch), POINTER(c_float), _ERROR),
-    "pgb_predictor_run_source": (
-        _STATUS,
-        _HANDLE,
-        _HANDLE,
-        POINTER(Source),
-        PredictionsFn,
-        c_void_p,
-        _ERROR,
-    ),
+    "pgb_predictor_run_with_ids": (_STATUS, _HANDLE, _HANDLE, POINTER(Source), *_RECEIVER),
+    "pgb_predictor_run_data": (_STATUS, _HANDLE, _HANDLE, _HANDLE, *_RECEIVER),
 }
 
 

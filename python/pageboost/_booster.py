@@ -1,22 +1,25 @@
 """Booster, the public class for a trained model."""
 
 import math
-from typing import IO, Any, Literal
+from collections.abc import Sequence
+from typing import IO, Any, Literal, overload
 
 from numpy.typing import NDArray
 
 from . import _api
 from ._calls import Handle, Job, call, encode
+from ._dataset import Dataset
 from ._errors import DataError, UsageError
 from ._model import Model
 from ._model_source import ModelSource, Path, path_or_bytes
-from ._params import RESOURCES, merge_params
+from ._params import RESOURCES, format_value, is_list, merge_params
 from ._predict import predict
 from ._storage import Options, local_path, write_bytes
 from ._xgboost import to_booster
 
 Output = Literal["value", "margin", "label", "leaf", "shap", "distribution"]
 Importance = Literal["weight", "gain", "cover", "total_gain", "total_cover"]
+Columns = Sequence[str | int] | str | int
 History = dict[str, dict[str, list[float]]]
 
 
@@ -26,6 +29,8 @@ def _refuse_categoricals(data: Any) -> None:
     XGBoost before 3.1 trained on a frame's codes. Unless the categories are 0, 1, 2 and so on,
     their values would be silently mistaken for those codes.
     """
+    if isinstance(data, Dataset) and data._unlabelled:
+        data = data._unlabelled.batch.data
     if not hasattr(data, "select_dtypes"):
         return
     for name, column in data.select_dtypes("category").items():
@@ -95,6 +100,16 @@ class Booster:
     def __repr__(self) -> str:
         return f"<Booster of {self.rounds} rounds, {self.objective}, {self.features} features>"
 
+    @overload
+    def predict(
+        self, data: Any, output: Output = "value", *, id: None = None, **params: Any
+    ) -> NDArray[Any]: ...
+
+    @overload
+    def predict(
+        self, data: Any, output: Output = "value", *, id: Columns, **params: Any
+    ) -> Any: ...
+
     def predict(
         self,
         data: Any,
@@ -102,14 +117,15 @@ class Booster:
         *,
         base_margin: Any = None,
         iteration_range: tuple[int, int] | None = None,
+        id: Columns | None = None,
         **params: Any,
-    ) -> NDArray[Any]:
+    ) -> Any:
         """Returns the predictions for `data`, one array row for each row of data.
 
         Args:
-            data: Anything that `pack` takes, a page file, a record (a dict with a value for each
-                feature), or a list of records. A table's columns and a record's keys are matched to
-                the model's features by name, and an array's columns by position.
+            data: Anything that `pack` takes, a page file, a Dataset, a record (a dict with a value
+                for each feature), or a list of records. A table's columns and a record's keys are
+                matched to the model's features by name, and an array's columns by position.
             output: What to predict. "value" is the prediction, such as a probability, and "margin"
                 the raw score; both have the shape (rows,) or (rows, outputs). "label" is the most
                 likely of `classes`. "leaf" is the leaf index in each tree. "shap" is each feature's
@@ -118,11 +134,15 @@ class Booster:
             base_margin: Each row's initial margin, as an array or a column's name.
             iteration_range: Use only the rounds from `begin` up to, but not including, `end`, given
                 as (begin, end).
+            id: One or more columns of `data`, or kept columns of a page file or Dataset. The result
+                is then a PyArrow table of those columns and the predictions.
             **params: Other parameters of `pageboost predict`, such as `device`.
         """
         if self._model.info.unnamed_categoricals and not self._model.has_named_categories:
             _refuse_categoricals(data)
-        params.update(output=output, iteration_range=iteration_range)
+        params.update(output=output, iteration_range=iteration_range, id=id)
+        if is_list(id) and not format_value(id):
+            raise UsageError("id is empty; name a column, or leave it out")
         return predict(self._model, data, base_margin, params, self.resources)
 
     def save_model(self, path: Path | IO[Any], *, storage_options: Options = None) -> None:

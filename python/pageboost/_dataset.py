@@ -11,13 +11,14 @@ from ._arrays import check_params, is_text
 from ._calls import Handle, Job, encode
 from ._errors import DataError, UsageError
 from ._gpu_tables import place_columns, to_host
-from ._inputs import Batch, Input, is_sparse, open_input, paths_in
+from ._inputs import Batch, Input, is_sparse, open_input, paths_in, unwrap
 from ._model_source import ModelSource, Path, model_file
 from ._packer import find_classes, pack_arrays
 from ._params import RESOURCES, merge_params
 from ._sources import as_tables, open_source, reading_params
 from ._storage import local_path, local_paths
 from ._table_checks import check_numeric_columns, check_width, keep_ids_exact
+from ._unlabelled import UnlabelledRows, column_names
 
 Like = Union["Dataset", ModelSource, None]
 
@@ -31,12 +32,17 @@ class Dataset:
 
     A validation set or a shard needs `like=` the training Dataset, so that both have the same bins.
     Data to continue training a model on needs `like=` that model.
+
+    Arrays, tables and generators may lack a label, and can then only be predicted. They are not
+    binned: the Dataset refers to an array or a frame, and copies anything else to scratch.
     """
 
     path: str | None
     """The page file's path; None for several files, a temporary one, or part of one's features."""
     _is_model = False
     """True for an internal Dataset with no rows, which represents a model given as `like`."""
+    _unlabelled: UnlabelledRows | None = None
+    """The rows, if they have no label. `_handle` and `_info` then raise an error."""
     _gpu_columns: Mapping[str, Any] = {}
     """For a table on a GPU, the names of the label's column and so on, which its pages lack."""
 
@@ -70,6 +76,13 @@ class Dataset:
         with ExitStack() as stack:
             known = _open_like(like, merged, stack)
             given = open_input(batch)
+            # Training passes a Batch, and so learns of an absent label before any rows are copied.
+            is_optional = path is None and not isinstance(batch.data, Batch)
+            if is_optional and given.first and not _has_label(given, known):
+                _check_names(given, names)
+                self._unlabelled = UnlabelledRows(unwrap(batch), given, names, merged)
+                self.path = None
+                return
             if known and given.first and not (given.columns or given.first.arrays):
                 given.columns.update(known._gpu_columns)
             if given.gpu_matrix:
@@ -81,10 +94,22 @@ class Dataset:
         self._set_handle(handle, path)
 
     def _set_handle(self, handle: Handle, path: Path | None) -> None:
-        self._handle = handle
-        self._info = _api.DataInfo()
-        _api.library().pgb_data_describe(self._handle.pointer, self._info)
+        self._data = handle
         self.path = None if path is None or self._info.dropped_features else os.path.abspath(path)
+
+    @property
+    def _handle(self) -> Handle:
+        if self._unlabelled:
+            raise UsageError(
+                "this Dataset has no label, so it can only be predicted; give label when it is made"
+            )
+        return self._data
+
+    @functools.cached_property
+    def _info(self) -> _api.DataInfo:
+        info = _api.DataInfo()
+        _api.library().pgb_data_describe(self._handle.pointer, info)
+        return info
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.path is None:
@@ -95,19 +120,18 @@ class Dataset:
         return Dataset, (self.path,)
 
     def __repr__(self) -> str:
-        return (
-            f"<Dataset of {self.rows} rows x {self.features} features in {self.path or 'scratch'}>"
-        )
+        place = "with no label" if self._unlabelled else f"in {self.path or 'scratch'}"
+        return f"<Dataset of {self.rows} rows x {self.features} features {place}>"
 
     @property
     def rows(self) -> int:
         """The number of rows."""
-        return int(self._info.rows)
+        return self._unlabelled.rows if self._unlabelled else int(self._info.rows)
 
     @property
     def features(self) -> int:
         """The number of features."""
-        return int(self._info.features)
+        return len(self._unlabelled.names) if self._unlabelled else int(self._info.features)
 
     @property
     def feature_names(self) -> list[str] | None:
@@ -118,11 +142,13 @@ class Dataset:
     def classes(self) -> list[str] | None:
         """The distinct labels in sorted order if the labels are text, and otherwise None."""
         name = _api.library().pgb_data_class_name
-        count = self._info.label_texts
+        count = 0 if self._unlabelled else self._info.label_texts
         return [_api.text(name(self._handle.pointer, i)) for i in range(count)] or None
 
     @functools.cached_property
     def _names(self) -> list[str]:
+        if self._unlabelled:
+            return self._unlabelled.names
         names, info = [], _api.FeatureInfo()
         for index in range(self.features):
             _api.library().pgb_data_describe_feature(self._handle.pointer, index, info)
@@ -227,18 +253,35 @@ def pack(
     return dataset
 
 
-def _check_arrays(
-    given: Input, names: list[str] | None, like: Dataset | None, params: dict[str, Any]
-) -> None:
+def _has_label(given: Input, like: Dataset | None) -> bool:
+    """Whether rows in memory have a label: one that is given, or else the column of `like`'s."""
+    assert given.first is not None
+    if "label" in given.columns or "label" in given.first.arrays:
+        return True
+    if like is None or (columns := column_names(given)) is None:
+        return False
+    if like.feature_names is None:
+        return len(columns) > like.features
+    return like._gpu_columns.get("label", _api.text(like._info.label)) in columns
+
+
+def _check_names(given: Input, names: Sequence[str] | None) -> None:
+    if names is None:
+        return
+    if given.first is None or column_names(given) is not None:
+        raise UsageError("feature_names is for arrays, and a table has its own; leave it out")
+    if len(names) != (features := given.first.data.shape[1]):
+        raise UsageError(
+            f"{len(names)} feature_names are given for {features} features; give one each"
+        )
+
+
+def _check_arrays(given: Input, like: Dataset | None, params: dict[str, Any]) -> None:
     assert given.first is not None
     check_params(given, params)
     features = given.first.data.shape[1]
     if "label" not in given.first.arrays:
         raise UsageError("the rows have no labels; give label, an array with a value a row")
-    if names is not None and len(names) != features:
-        raise UsageError(
-            f"{len(names)} feature_names are given for {features} features; give one each"
-        )
     if like and like.features != features:
         raise DataError(
             f"the data has {features} features, and the training data {like.features}; give the "
@@ -297,14 +340,12 @@ def _pack(
     if not given.paths and given.first is None:
         raise DataError("the data has no rows; if it is a generator, check that it is a new one")
     output = None if path is None else encode(path)
-    is_table = bool(given.gpu_matrix and given.gpu_matrix.names)
+    _check_names(given, names)
     given = _place_gpu_columns(given, like, params)
-    if names is not None and (is_table or not given.is_arrays):
-        raise UsageError("feature_names is for arrays, and a table has its own; leave it out")
     if given.gpu_matrix:
         names = names or given.gpu_matrix.names
     if given.is_arrays:
-        _check_arrays(given, names, like, params)
+        _check_arrays(given, like, params)
         if not _needs_tables(given, like):
             with Job(params) as job:
                 known = (like._handle, _classes_like(like, given)) if like else (None, None)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from numbers import Integral
-from typing import IO, Any, ClassVar, TypeVar
+from typing import IO, Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -275,7 +275,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
         if rounds is None and model.info.best_rounds:
             rounds = (0, model.info.best_rounds)
         params = {"output": output, "iteration_range": rounds, "missing": self._loaded_missing}
-        return predict(model, X, base_margin, params, self._resources())
+        return cast(NDArray[Any], predict(model, X, base_margin, params, self._resources()))
 
     def predict(
         self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None

@@ -76,11 +76,15 @@ class Model:
     def feature_names(self) -> list[str] | None:
         return self._texts(_api.library().pgb_model_feature_name, self.features)
 
+    @property
+    def class_names(self) -> list[str] | None:
+        return self._texts(_api.library().pgb_model_class_name, self.info.classes)
+
     @functools.cached_property
     def classes(self) -> NDArray[Any] | None:
         if not self.info.classes:
             return None
-        texts = self._texts(_api.library().pgb_model_class_name, self.info.classes)
+        texts = self.class_names
         return _numbers_or_texts(texts) if texts else np.arange(self.info.classes)
 
     def name_classes(self, names: list[str]) -> None:

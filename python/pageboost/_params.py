@@ -18,7 +18,7 @@ RESOURCES = ("device", "gpu_memory", "host_memory", "threads", "scratch")
 # Parameters that name columns which are not features.
 COLUMN_ROLES = ("label", "weight", "group", "base_margin", "label_upper_bound", "drop", "id")
 # Parameters that take a comma-separated list of columns.
-COLUMN_LISTS = ("categorical", "drop", "keep", "base_margin")
+COLUMN_LISTS = ("categorical", "drop", "keep", "id", "base_margin")
 # Characters that separate column names in monotone and interaction constraints.
 _PUNCTUATION = "()[]{},"
 

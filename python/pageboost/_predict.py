@@ -1,4 +1,4 @@
-"""Prediction from arrays, tables and files."""
+"""Prediction from arrays, records, tables, files and Datasets."""
 
 import ctypes
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ from ._calls import Handle, Job, call
 from ._dataset import Dataset
 from ._errors import DataError, DeviceError, UsageError, warn
 from ._gpu_tables import place_columns
+from ._ids import Ids, empty_ids, make_table
 from ._inputs import Batch, Input, open_input
 from ._model import Model
 from ._params import RESOURCES, merge_params
@@ -20,6 +21,7 @@ from ._records import Records, as_records, as_table
 from ._sources import as_tables, open_source, reading_params
 from ._table_checks import check_width, keep_ids_exact
 from ._tables import BATCH_CELLS, is_frame
+from ._unlabelled import UnlabelledRows
 
 SLICE_CELLS = 1 << 22
 
@@ -84,17 +86,26 @@ def _run_on_gpu(job: Job, predictor: Handle, given: Input) -> Any:
 
 
 def _run_source(
-    job: Job, predictor: Handle, given: Input, params: Mapping[str, Any]
+    job: Job, predictor: Handle, rows: Input | Dataset, params: Mapping[str, Any], ids: Ids
 ) -> NDArray[np.float32]:
+    """Predicts files, tables or a Dataset, and adds any id columns to `ids`."""
     width = _width(predictor)
     results = bytearray()
 
-    def append(predictions: Any, rows: int) -> None:
-        results.extend(np.ctypeslib.as_array(predictions, (rows * width,)).data)
+    def append(pointer: Any) -> None:
+        batch = pointer.contents
+        ids.add(batch)
+        results.extend(ctypes.string_at(batch.predictions, batch.rows * width * 4))
 
-    callback = job.callback(_api.PredictionsFn, append)
-    with open_source(job, given, params) as source:
-        job.call("pgb_predictor_run_source", predictor.pointer, job.params, source, callback, None)
+    start, end = (
+        (predictor.pointer, job.params),
+        (job.callback(_api.PredictionBatchFn, append), None),
+    )
+    if isinstance(rows, Dataset):
+        job.call("pgb_predictor_run_data", *start, rows._handle.pointer, *end)
+    else:
+        with open_source(job, rows, params) as source:
+            job.call("pgb_predictor_run_with_ids", *start, source, *end)
     return np.frombuffer(results, np.float32).reshape(-1, width)
 
 
@@ -121,13 +132,7 @@ def _predict_records(
 
 
 def _simplify(model: Model, data: Any, params: Mapping[str, Any]) -> Any:
-    """Replaces a Dataset by its path, and a small all-numeric pandas frame by a NumPy array."""
-    if isinstance(data, Dataset):
-        if data.path is None:
-            raise UsageError(
-                "this Dataset keeps only binned values; pass the original table to predict"
-            )
-        return data.path
+    """Replaces a small all-numeric pandas frame by a NumPy array."""
     # Converting to Arrow costs a Python call per column, which dominates the time for a few rows.
     is_plain = (
         is_frame(data)
@@ -181,28 +186,44 @@ def _shape(model: Model, results: NDArray[Any], output: str) -> NDArray[Any]:
     return results[:, 0] if results.shape[1] == 1 else results
 
 
+def _open_unlabelled(model: Model, rows: UnlabelledRows) -> Batch:
+    if rows.has_given_names and model.feature_names not in (None, rows.names):
+        raise DataError(
+            "the Dataset's feature_names are not the model's; give the same features in the same "
+            "order"
+        )
+    return rows.batch
+
+
 def predict(
     model: Model,
     data: Any,
     base_margin: Any,
     params: Mapping[str, Any],
     defaults: Mapping[str, Any],
-) -> NDArray[Any]:
+) -> Any:
     """Predicts for `data`. `defaults` supplies the resources that `params` leaves out.
 
-    If a device in `defaults` is unavailable, prediction falls back to the CPU with a warning. An
-    unavailable device in `params` is an error.
+    Returns an array, or a PyArrow table if `params` has `id`. If a device in `defaults` is
+    unavailable, prediction falls back to the CPU with a warning. An unavailable device in `params`
+    is an error.
     """
     asked = {"output": "value"} | merge_params("predict", params)
-    if (records := as_records(data, model.feature_names)) is not None:
+    if isinstance(data, Dataset):
+        if data._unlabelled is None:
+            if base_margin is not None:
+                raise UsageError("a Dataset is packed already; give base_margin when it is made")
+            return _predict_source(model, data, asked, defaults)
+        asked = merge_params("predict", asked, data._unlabelled.params)
+        data = _open_unlabelled(model, data._unlabelled)
+    elif (records := as_records(data, model.feature_names)) is not None:
         found = _predict_records(model, records, asked, defaults) if base_margin is None else None
         if found is not None:
             return found
         needs_extras = base_margin is not None or not _reads_only_features(model, asked)
         data = as_table(records, model.feature_names or [], needs_extras)
-    data = (
-        _simplify(model, data, asked) if base_margin is None or isinstance(data, Dataset) else data
-    )
+    elif base_margin is None:
+        data = _simplify(model, data, asked)
     given = open_input(Batch(data, base_margin=base_margin)).only("base_margin")
     on_gpu = given.gpu_matrix
     given = place_columns(given, asked, model.feature_names, model.has_named_categories)
@@ -214,34 +235,55 @@ def predict(
         with Job(merged) as job, _new_predictor(job, model, may_fall_back=False) as predictor:
             results = _run_on_gpu(job, predictor, given)
         return _shape(model, results, asked["output"])
-    results = _predict_on_host(model, given, asked, defaults)
-    return _gpu.beside(results, _gpu.new_floats(on_gpu, 0)) if on_gpu else results
+    if given.paths or (given.first is not None and not given.is_arrays):
+        results = _predict_table(model, given, asked, defaults)
+    else:
+        results = _predict_arrays(model, given, asked, defaults)
+        if "id" in asked:  # there are no rows, since arrays have no ids
+            results = make_table(model, empty_ids(data, asked["id"]), results, asked)
+    if on_gpu and "id" not in asked:
+        return _gpu.beside(results, _gpu.new_floats(on_gpu, 0))
+    return results
 
 
-def _predict_on_host(
+def _predict_arrays(
     model: Model, given: Input, asked: dict[str, Any], defaults: Mapping[str, Any]
 ) -> NDArray[Any]:
-    is_source = bool(given.paths) or (given.first is not None and not given.is_arrays)
-    is_small = _is_small(model, given.rows, asked)
-    may_fall_back = "device" not in asked
-    merged = {**defaults, **(reading_params("predict", given, asked) if is_source else asked)}
-    if is_source and given.first and not model.feature_names:
-        check_width(given, model.features, merged)
-    if is_source and model.has_named_categories:
-        given = keep_ids_exact(given, _numeric_columns(model))
-
-    if is_small and not is_source:
+    merged = {**defaults, **asked}
+    if _is_small(model, given.rows, asked):
         with model.cached_predictor(merged) as predictor:
-            return _shape(model, _run_arrays(call, predictor, given), asked["output"])
+            results = _run_arrays(call, predictor, given)
+    else:
+        with Job(merged) as job, _new_predictor(job, model, "device" not in asked) as predictor:
+            results = _run_arrays(job.call, predictor, given)
+    return _shape(model, results, asked["output"])
+
+
+def _predict_table(
+    model: Model, given: Input, asked: dict[str, Any], defaults: Mapping[str, Any]
+) -> Any:
+    asked = reading_params("predict", given, asked)
+    if given.first and not model.feature_names:
+        check_width(given, model.features, asked)
+    if model.has_named_categories:
+        given = keep_ids_exact(given, _numeric_columns(model))
+    return _predict_source(model, given, asked, defaults)
+
+
+def _predict_source(
+    model: Model,
+    source: Input | Dataset,
+    asked: dict[str, Any],
+    defaults: Mapping[str, Any],
+) -> Any:
+    merged, ids = {**defaults, **asked}, Ids()
     with Job(merged) as job:
         taken = (
             model.cached_predictor(merged)
-            if is_small
-            else _new_predictor(job, model, may_fall_back)
+            if _is_small(model, source.rows, asked)
+            else _new_predictor(job, model, may_fall_back="device" not in asked)
         )
         with taken as predictor:
-            if is_source:
-                results = _run_source(job, predictor, given, merged)
-            else:
-                results = _run_arrays(job.call, predictor, given)
-    return _shape(model, results, asked["output"])
+            results = _run_source(job, predictor, source, merged, ids)
+    results = _shape(model, results, asked["output"])
+    return make_table(model, ids.columns(), results, asked) if "id" in asked else results

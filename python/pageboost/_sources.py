@@ -168,10 +168,11 @@ def _stream(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[Any]:
 
     assert given.first is not None
     first = join(given.first).schema
-    inexact = unlisted_columns(first, params, "group", "categorical", "keep")
+    inexact = unlisted_columns(first, params, "group", "categorical")
     if given.numeric is not None:
         inexact = {index for index in inexact if first.names[index] in given.numeric}
-    not_kept = unlisted_columns(first, params, "keep")
+    not_kept = unlisted_columns(first, params, "keep", "id")
+    inexact &= not_kept
     # The rows are known only for a single table or matrix.
     fixed = [given.rows is not None and INFERRED not in (item.metadata or ()) for item in first]
     schema = pa.schema(

@@ -5,12 +5,13 @@ formats, folders and partitions are read by the same code as local ones.
 """
 
 import functools
+import glob
 import os
 import re
 import resource
 import tempfile
 import urllib.parse
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
@@ -133,16 +134,30 @@ def write_bytes(place: Any, content: bytes, options: Options) -> None:
             file.write(content.decode() if hasattr(file, "encoding") else content)
 
 
-def _expand(system: Any, path: str) -> list[str]:
-    """Returns the matches of a pattern in sorted order, as a shell would, or else `path`."""
+def _is_bookkeeping(path: str) -> bool:
+    """Whether a folder's reader would skip this entry, such as _SUCCESS."""
+    name = os.path.basename(path.rstrip("/"))
+    return (
+        name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith(".crc")
+    )
+
+
+def _expand(path: str, title: str, exists: Callable[[str], bool], match: Any) -> list[str]:
+    """Returns the matches of a pattern in sorted order, as the program does, or else `path`."""
     is_http = path.startswith(("http://", "https://"))
     is_pattern = "*" in path.partition("?")[0] if is_http else re.search(r"[*?[]", path)
-    if not is_pattern or system.exists(path):
+    if not is_pattern or exists(path):
         return [path]
-    if matches := sorted(system.glob(path)):
-        return matches
-    title = _title(system.unstrip_protocol(path))
-    raise FileError(f"no file matches {title}; check the pattern")
+    matches = [name for name in match(path) if _is_bookkeeping(path) or not _is_bookkeeping(name)]
+    if not matches:
+        raise FileError(f"no file matches {title}; check the pattern")
+    return sorted(matches, key=lambda name: name.rstrip("/"))
+
+
+def _match_url(system: Any, pattern: str) -> list[str]:
+    """Folders get a final slash, which is the only sign of one over HTTP."""
+    found = system.glob(pattern, detail=True).items()
+    return [name.rstrip("/") + "/" * (entry["type"] == "directory") for name, entry in found]
 
 
 class _Copies:
@@ -218,10 +233,15 @@ class _Copies:
         return [(local, files[local]) for local in map(os.path.normpath, map(os.fsdecode, chosen))]
 
 
+def scratch_folder(params: Mapping[str, Any]) -> Any:
+    """Returns the folder that the library uses for scratch files."""
+    return params.get("scratch") or os.environ.get("TMPDIR") or "/var/tmp"
+
+
 @contextmanager
 def local_paths(job: Job, items: Sequence[Any], params: Mapping[str, Any]) -> Iterator[list[str]]:
     """Yields paths from which the library can read `items`, which are paths, URLs or open files."""
-    scratch = params.get("scratch") or os.environ.get("TMPDIR") or "/var/tmp"
+    scratch = scratch_folder(params)
     remedy = f"check it and any storage_options, and that the scratch folder {scratch} has room"
     paths: list[str] = []
     with ExitStack() as owner:
@@ -232,9 +252,10 @@ def local_paths(job: Job, items: Sequence[Any], params: Mapping[str, Any]) -> It
                     paths.append(copies().add_file(item))
                 elif is_url(item):
                     system, path = _file_system(item, params.get("storage_options"))
-                    for match in _expand(system, path):
+                    find = functools.partial(_match_url, system)
+                    for match in _expand(path, _title(item), system.exists, find):
                         is_local = _is_local(system)
                         paths.append(match if is_local else copies().add_remote(system, match))
                 else:
-                    paths.append(item)
+                    paths += _expand(item, item, os.path.lexists, glob.glob)
         yield paths

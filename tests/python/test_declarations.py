@@ -34,6 +34,7 @@ SIMPLE = {
     ctypes.c_float: "float",
     ctypes.c_int: "int",
     ctypes.c_long: "long",
+    ctypes.c_uint8: "unsigned char",
     ctypes.c_uint: "unsigned",
     ctypes.c_ulong: "unsigned long",
 }
@@ -58,11 +59,12 @@ def spell_function(result, *arguments):
 def claims():
     for name, signature in _api.SIGNATURES.items():
         yield f"same<decltype({name}), {spell_function(*signature)}>"
-    for struct in (_api.Error, *_api.Sized.__subclasses__()):
+    for struct in (_api.Error, _api.IdColumn, *_api.Sized.__subclasses__()):
         for field, kind in struct._fields_:
             yield f"same<decltype({spell(struct)}::{field}), {spell(kind)}>"
             yield f"offsetof({spell(struct)}, {field}) == {getattr(struct, field).offset}"
     yield f"sizeof(pgb_error) == {ctypes.sizeof(_api.Error)}"
+    yield f"sizeof(pgb_id_column) == {ctypes.sizeof(_api.IdColumn)}"
     for job in ("FRONT_END_PYTHON", "JOB_PACK", "JOB_TRAIN", "JOB_PREDICT"):
         yield f"PGB_{job} == {getattr(_api, job)}"
     for name, number in _api.IMPORTANCES.items():

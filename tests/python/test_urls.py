@@ -55,6 +55,7 @@ def files(folder):
     table.to_parquet(data / "hive", partition_cols=["shop"])
     (data / "hive/_temporary").mkdir()
     (data / "hive/_temporary/half.parquet").write_text("PAR1")
+    (data / "parts/_SUCCESS").write_text("done")
     for number in (2, 10):
         sales(300, number).to_csv(data / f"parts/{number}.csv", index=False)
     memory = fsspec.filesystem("memory")
@@ -79,12 +80,13 @@ def model(data, **params):
     return pageboost.train(SMALL | params, data, label="y")
 
 
-@pytest.mark.parametrize("protocol", ["file", "memory", "http"])
-@pytest.mark.parametrize("name", ["one.parquet", "my one.csv.gz", "hive/", "parts/*.csv"])
+@pytest.mark.parametrize("protocol", ["plain", "file", "memory", "http"])
+@pytest.mark.parametrize("name", ["one.parquet", "my one.csv.gz", "hive/", "parts/*", "hive/shop*"])
 def test_a_url_gives_the_model_and_predictions_of_its_path(server, folder, protocol, name):
     root = {"file": folder.as_uri() + "/", "memory": "memory://", "http": server.url + "/"}
-    url = root[protocol] + "data/" + (name if protocol == "memory" else name.replace(" ", "%20"))
-    paths = sorted(folder.glob("data/" + name))
+    is_escaped = protocol in ("file", "http")
+    url = root.get(protocol, "") + "data/" + (name.replace(" ", "%20") if is_escaped else name)
+    paths = sorted(path for path in folder.glob("data/" + name) if path.name != "_SUCCESS")
     expected = pageboost.train(SMALL, paths, label="y", evals={"same": paths})
     assert "shop" in expected.get_score()
     found = pageboost.train(SMALL, url, label="y", evals={"same": url})
