@@ -4,6 +4,7 @@
 #include "input/input.h"
 #include "input/libsvm/libsvm.h"
 #include "input/shards.h"
+#include "pagefile/features.h"
 #include "predict/ids.h"
 #include "predict/predictor.h"
 
@@ -122,12 +123,64 @@ static pgb_status predict_pages(struct job *job, const struct pgb_pagefile *file
     return pgb_read_binned(file, job->pages, job->predictor, job->params, &sink, error);
 }
 
+static bool has_other_column(const struct pgb_pagefile *file, const char *name)
+{
+    const struct pgb_columns *columns = &file->schema.columns;
+    const struct pgb_column singles[] = {columns->label, columns->weight, columns->upper_label,
+                                         columns->group};
+    uint64_t position = 0;
+    return pgb_find_column(singles, PGB_COUNT_OF(singles), name) != PGB_NO_COLUMN ||
+           pgb_find_column(columns->base_margins, columns->base_margin_count, name) !=
+               PGB_NO_COLUMN ||
+           pgb_find_column(file->kept.columns, file->kept.column_count, name) != PGB_NO_COLUMN ||
+           (pgb_parse_count(name, strlen(name), &position) && position < columns->table_width);
+}
+
+static bool model_has_feature(const struct job *job, const struct pgb_column *feature)
+{
+    const struct pgb_columns *model = &job->like;
+    for (uint32_t i = 0; i < model->feature_count; i++) {
+        const struct pgb_column *own = &model->features[i];
+        if (own->name && feature->name ? strcmp(own->name, feature->name) == 0
+                                       : own->position == feature->position)
+            return true;
+    }
+    return false;
+}
+
+/* Only the model's features are read, so `drop` changes nothing. But a mistake in it is reported.
+ */
+static pgb_status check_dropped(const struct job *job, const struct pgb_pagefile *file, char *list,
+                                pgb_error *error)
+{
+    const struct pgb_columns *columns = &file->schema.columns;
+    while (list) {
+        const char *name = pgb_next_name(&list);
+        const uint32_t feature = pgb_find_column(columns->features, columns->feature_count, name);
+        if (feature == PGB_NO_COLUMN && !has_other_column(file, name))
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "the page file %s has no column '%.64s' for @{drop}; leave it out",
+                            file->file.name, name);
+        if (feature != PGB_NO_COLUMN && model_has_feature(job, &columns->features[feature]))
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "@{drop} names '%.64s', a feature of the model; keep it, or train a "
+                            "new model",
+                            name);
+    }
+    return PGB_OK;
+}
+
 static pgb_status predict_page_file(struct job *job, const char *path, pgb_error *error)
 {
     struct pgb_pagefile file = {0};
+    char *dropped = NULL;
+    PGB_TRY(pgb_copy_text(&dropped, job->params->text.drop, error));
     pgb_status status = pgb_pagefile_open(&file, path, error);
     if (status == PGB_OK)
+        status = check_dropped(job, &file, dropped, error);
+    if (status == PGB_OK)
         status = predict_pages(job, &file, error);
+    free(dropped);
     pgb_pagefile_close(&file);
     return status;
 }

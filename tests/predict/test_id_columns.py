@@ -156,3 +156,13 @@ def test_no_two_columns_have_one_name(pageboost):
     write("data.csv", "bias,y\n1,0\n2,8\n")
     pageboost.train("data.csv --label y --rounds 1")
     assert list(table("data.csv --output shap")[0]) == ["shap_bias", "bias"]
+
+
+def test_drop_must_name_columns_that_the_model_does_not_use(pageboost):
+    write("new.csv", "key,extra,x,y\na,5,1,0\nb,6,2,0\nc,7,3,0\n")
+    pageboost("pack new.csv --label y --drop key --keep key -o new.pgb")
+    assert list(pageboost.predict("new.pgb --drop key,extra,y,0")) == [0, 8, 4]
+    job = "predict model.json new.pgb --drop"
+    for name in "extar", "4":
+        assert f"no column '{name}'" in pageboost(f"{job} key,{name}", None).stderr
+    pageboost.refuses(f"{job} x", "--drop", "feature of the model", status=2)
