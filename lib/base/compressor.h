@@ -19,10 +19,9 @@ struct pgb_compressor;
 typedef pgb_status pgb_compressed_fn(void *context, const void *bytes, size_t count,
                                      pgb_error *error);
 
-/* The caller frees `*compressor`, even after a failure. */
+/* The caller frees `*created`, even after a failure. */
 pgb_status pgb_compressor_create(enum pgb_compression compression, pgb_compressed_fn *write,
-                                 void *context, struct pgb_compressor **compressor,
-                                 pgb_error *error);
+                                 void *context, struct pgb_compressor **created, pgb_error *error);
 pgb_status pgb_compress(struct pgb_compressor *compressor, const void *bytes, size_t count,
                         pgb_error *error);
 

@@ -234,12 +234,14 @@ static pgb_status check_budget(const struct reader *reader, uint64_t batch_bytes
                                 predictor->node_capacity < predictor->total_nodes ||
                                 predictor->output == PGB_PREDICT_SHAP;
     const uint64_t batches = pgb_min(16 * extra, (predictor->backend->is_gpu ? 128 : 48) * PGB_MIB);
+    uint64_t suggested = (model_may_grow ? 2 * used + 4 * extra : used + extra) + batches;
+    if (used > pgb_plan_bytes(plan, PGB_ON_HOST))
+        suggested += suggested / 3; /* the sink's output may take a quarter */
     return PGB_FAIL(
         error, PGB_ERROR_MEMORY,
         "a host budget of %s has no room for a page and the index of %s; give @{host_memory=%s}, "
         "or pack it with a smaller @{page_size}",
-        pgb_size_text(plan->host_budget).text, file->file.name,
-        pgb_size_text((model_may_grow ? 2 * used + 4 * extra : used + extra) + batches).text);
+        pgb_size_text(plan->host_budget).text, file->file.name, pgb_size_text(suggested).text);
 }
 
 static pgb_status allocate_buffers(struct reader *reader, pgb_error *error)

@@ -9,10 +9,10 @@ enum {
     GROUP_SHARE = 8,     /* a row group takes this fraction of the spare budget */
     CAST_ROW_BYTES = 32, /* the widest value that Arrow casts a cell to, a 256-bit decimal */
     ENCODER_BYTES = 1 << 20,
-    /* Measured sizes of Arrow's objects for a column, and for a column of one row group. The second
-     * are the footer, so they stay until the file ends. */
-    FIELD_BYTES = 2 << 10,
-    CHUNK_BYTES = 2 << 10,
+    /* Allowances for Arrow's objects: for a column, and for a column of one row group. The second
+     * are the footer, so they stay until the file ends. They were measured at about 1K. */
+    FIELD_BYTES = 2048,
+    CHUNK_BYTES = 1536,
 };
 
 union number {

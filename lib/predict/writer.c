@@ -44,8 +44,9 @@ pgb_status pgb_writer_open_scratch(const struct pgb_prediction_writer *writer,
 {
     PGB_TRY(pgb_file_open_scratch(&scratch->file, writer->params->text.scratch, error));
     const uint64_t spare = pgb_predictor_spare_bytes(writer->predictor);
-    /* For Parquet, rank 0 has two such files: its own rows, and those of all processes. */
-    const uint64_t files = pgb_writes_parquet(writer) ? 2 : 1;
+    /* For Parquet, rank 0 of several has two such files: its own rows, and those of all. */
+    const bool has_two = pgb_writes_parquet(writer) && !pgb_is_single_process(writer->params->comm);
+    const uint64_t files = has_two ? 2 : 1;
     pgb_file_limit_memory(&scratch->file, (spare - pgb_min(spare, format_bytes(writer))) / files);
     return PGB_OK;
 }

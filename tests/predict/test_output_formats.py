@@ -177,5 +177,15 @@ def test_parquet_is_written_in_row_groups_within_the_budget(parquet):
     last = parquet.predict("data.pgb --output leaf --iteration-range 59,60")
     assert np.array_equal(duckdb.sql("select tree_59 from 'out.parquet'").df().tree_59, last)
 
-    refusal = parquet(f"{job} --host-memory 10M", status=1).stderr
-    assert float(re.search(r"no room .* give --host-memory ([\d.]+)M", refusal)[1]) > 10
+    parquet.refuses(f"{job} --host-memory 10M", "no room for a row group and the footer")
+
+
+@pytest.mark.unsanitized
+def test_a_suggested_budget_has_room_for_a_page_and_a_row_group(parquet):
+    parquet("synth --features 100 --rows 600000 -o data.pgb")  # one page of 57M
+    parquet.train("data.pgb --rounds 1 --max-depth 1 --subsample 0.01")
+    job = "predict model.json data.pgb -o out.parquet --host-memory"
+    refusal = parquet(f"{job} 12M", status=1).stderr
+    suggested = re.search(r"no room for a page.* give --host-memory ([\d.]+M)", refusal)[1]
+    parquet(f"{job} {suggested}")
+    assert pq.ParquetFile("out.parquet").metadata.num_rows == 600_000

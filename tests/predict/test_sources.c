@@ -303,9 +303,29 @@ START_TEST(an_output_that_is_also_an_input_is_refused)
 }
 END_TEST
 
+START_TEST(only_the_general_call_goes_by_the_outputs_name)
+{
+    struct table table = make_table(1, 100, 3, 2, false);
+    pgb_model *model = train_on(open_table(&table, "", NULL));
+    pgb_predictor *predictor = create_predictor(CPU, "", model);
+    pgb_params *params = params_of("threads=1");
+    write_csv(&table, "rows.csv");
+    REFUSED(pgb_predictor_write(predictor, params, ONE_FILE("rows.csv"), "out.json", &error),
+            PGB_ERROR_USAGE, "cannot be written as .json");
+    MUST(pgb_predictor_write_csv(predictor, params, ONE_FILE("rows.csv"), "out.json", &error));
+    MUST(pgb_predictor_write(predictor, params, ONE_FILE("rows.csv"), "out.csv", &error));
+    ck_assert(same_files("out.json", "out.csv"));
+    pgb_params_free(params);
+    pgb_predictor_free(predictor);
+    pgb_model_free(model);
+    free_table(&table);
+}
+END_TEST
+
 void add_source_tests(void)
 {
     once(an_output_that_is_also_an_input_is_refused);
+    once(only_the_general_call_goes_by_the_outputs_name);
     once(a_source_and_a_data_set_give_predictions_with_their_ids);
     on_each_device(a_source_gives_the_predictions_of_its_rows_in_order);
     on_each_device(a_predictor_that_was_cancelled_can_go_on);
