@@ -185,7 +185,7 @@ static pgb_status read_page(struct reader *reader, uint64_t page, pgb_error *err
     PGB_TRY(pgb_load_page(&reader->loader, page, &job, error));
     if (reader->ids.list) {
         PGB_TRY(flush(reader, error)); /* the next file's ids may have other types */
-        PGB_TRY(pgb_kept_ids_start_page(&reader->ids, reader->file, page, job.page_rows, error));
+        PGB_TRY(pgb_kept_ids_start_page(&reader->ids, reader->file, page, error));
     }
     job.layout.row_entries = 0; /* only the fields are unpacked, so that no row needs padding */
     const uint8_t *margins =
@@ -219,7 +219,9 @@ static pgb_status check_budget(const struct reader *reader, uint64_t batch_bytes
     /* Each id takes a reader, and as much again in the sink's queue. */
     const uint64_t bytes = pgb_pagefile_held_bytes(file) + features * MAP_FEATURE_BYTES +
                            reader->categories.held_bytes + pgb_page_loader_bytes(file, 1) +
-                           2 * PGB_KEPT_READER_BYTES * reader->ids.count + batch_bytes;
+                           2 * PGB_KEPT_READER_BYTES * reader->ids.count +
+                           (reader->ids.view ? pgb_base_file(file)->max_page_rows : 0) +
+                           batch_bytes;
     const uint64_t planned = pgb_binned_bytes(&file->schema.columns) - INDEX_BYTES;
     const uint64_t extra = bytes - pgb_min(bytes, planned);
     const struct pgb_sink *sink = reader->sink;

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "input/input.h"
-#include "pagefile/pagefile.h"
+#include "pagefile/view.h"
 
 /* A growing column of text cells, laid out as in a pgb_id_column. A zeroed struct is empty. */
 struct pgb_text_cells {
@@ -53,7 +53,8 @@ void pgb_id_queue_remove_first(struct pgb_id_queue *queue, size_t rows);
 uint64_t pgb_id_queue_bytes(const struct pgb_id_queue *queue);
 void pgb_id_queue_close(struct pgb_id_queue *queue);
 
-/* Reads ids from the kept columns of a data set, which may be joined from several page files. */
+/* Reads ids from the kept columns of a data set, which may be joined from several page files, and
+ * may be a view that hides some of their rows. */
 struct pgb_kept_ids {
     const struct pgb_sink *sink;
     const char *list; /* the `id` parameter, or NULL */
@@ -61,17 +62,21 @@ struct pgb_kept_ids {
     struct pgb_column *columns; /* shallow copies, from the file that is being read */
     struct pgb_kept_reader *readers;
     const struct pgb_pagefile *file; /* that file, or NULL before the first page */
-    uint64_t end_row;                /* of the current page, in that file */
+    uint64_t page_row;               /* the first row of the current page, in that file */
+    uint64_t file_row;               /* the row that the readers are at */
+
+    const struct pgb_view *view; /* NULL unless the data hides rows */
+    uint8_t *parts;              /* the view's part for each stored row of the current page */
 };
 
 /* Checks that each file of `data` keeps the columns in `list`, which may be NULL for none. */
 pgb_status pgb_kept_ids_open(struct pgb_kept_ids *ids, const struct pgb_pagefile *data,
                              const char *list, const struct pgb_sink *sink, pgb_error *error);
 
-/* Moves to the first row of the data's `page`, of which the loader gave `rows` rows. Calls the
- * sink's `begin_kept` if that page does not follow the last one in the same file. */
+/* Moves to the first row of the data's `page`. Pages must come in order. Calls the sink's
+ * `begin_kept` at the first page from each file. */
 pgb_status pgb_kept_ids_start_page(struct pgb_kept_ids *ids, const struct pgb_pagefile *data,
-                                   uint64_t page, uint32_t rows, pgb_error *error);
+                                   uint64_t page, pgb_error *error);
 
 /* Passes the next row's ids to the sink's `keep`, and adds their size to `*bytes`. */
 pgb_status pgb_kept_ids_read_row(struct pgb_kept_ids *ids, size_t *bytes, pgb_error *error);

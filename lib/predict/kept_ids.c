@@ -24,11 +24,22 @@ static pgb_status find_listed(struct pgb_kept_ids *ids, const struct pgb_pagefil
     return PGB_OK;
 }
 
+static void close_readers(struct pgb_kept_ids *ids)
+{
+    for (uint32_t id = 0; id < ids->count; id++)
+        pgb_kept_reader_close(&ids->readers[id]);
+    free(ids->readers);
+    free(ids->columns);
+    ids->readers = NULL;
+    ids->columns = NULL;
+    ids->count = 0;
+}
+
 /* Closes the readers, and sets `columns` and each reader's column to the ids of `file`. */
 static pgb_status find_columns(struct pgb_kept_ids *ids, const struct pgb_pagefile *file,
                                pgb_error *error)
 {
-    pgb_kept_ids_close(ids);
+    close_readers(ids);
     PGB_TRY(PGB_NEW(ids->columns, file->kept.column_count, error));
     PGB_TRY(PGB_NEW(ids->readers, file->kept.column_count, error));
     char *list = NULL;
@@ -44,38 +55,60 @@ pgb_status pgb_kept_ids_open(struct pgb_kept_ids *ids, const struct pgb_pagefile
     *ids = (struct pgb_kept_ids){.sink = sink, .list = list};
     if (!list)
         return PGB_OK;
-    for (size_t i = 0; i < data->join.range_count; i++)
-        PGB_TRY(find_columns(ids, data->join.ranges[i].file, error));
-    return data->join.files ? PGB_OK : find_columns(ids, data, error);
+    const struct pgb_pagefile *base = pgb_base_file(data);
+    if (data->view && data->view->parts) {
+        ids->view = data->view;
+        PGB_TRY(PGB_NEW(ids->parts, base->max_page_rows, error));
+    }
+    for (size_t i = 0; i < base->join.range_count; i++)
+        PGB_TRY(find_columns(ids, base->join.ranges[i].file, error));
+    return base->join.files ? PGB_OK : find_columns(ids, base, error);
+}
+
+static pgb_status start_file(struct pgb_kept_ids *ids, const struct pgb_pagefile *file,
+                             uint64_t row, pgb_error *error)
+{
+    PGB_TRY(find_columns(ids, file, error));
+    ids->file = file;
+    ids->file_row = row;
+    for (uint32_t id = 0; id < ids->count; id++)
+        PGB_TRY(pgb_kept_reader_open(&ids->readers[id], file, ids->readers[id].column, row, error));
+    return ids->sink->begin_kept(ids->sink->context, ids->columns, ids->count, error);
+}
+
+static pgb_status skip_row(struct pgb_kept_ids *ids, pgb_error *error)
+{
+    const char *text = NULL;
+    for (uint32_t id = 0; id < ids->count; id++)
+        PGB_TRY(pgb_read_kept_cell(&ids->readers[id], &text, error));
+    ids->file_row++;
+    return PGB_OK;
 }
 
 pgb_status pgb_kept_ids_start_page(struct pgb_kept_ids *ids, const struct pgb_pagefile *data,
-                                   uint64_t page, uint32_t rows, pgb_error *error)
+                                   uint64_t page, pgb_error *error)
 {
-    const struct pgb_shard_range *range =
-        pgb_pagefile_find_range(data, data->pages[page].first_row);
-    const struct pgb_pagefile *file = range ? range->file : data;
-    const struct pgb_page *stored =
-        &file->pages[range ? range->first_file_page + page - range->first_page : page];
-    if (rows != stored->rows)
-        return PGB_FAIL(
-            error, PGB_ERROR_USAGE,
-            "@{id} cannot take effect on some of the rows of %s; predict the whole file",
-            file->file.name);
-    const bool continues = file == ids->file && stored->first_row == ids->end_row;
-    ids->end_row = stored->first_row + rows;
-    if (continues)
+    const struct pgb_pagefile *base = pgb_base_file(data);
+    const uint64_t base_page = pgb_base_page(data, page);
+    const struct pgb_page *source = &base->pages[base_page];
+    const struct pgb_shard_range *range = pgb_pagefile_find_range(base, source->first_row);
+    const struct pgb_pagefile *file = range ? range->file : base;
+    const uint64_t file_page =
+        range ? range->first_file_page + base_page - range->first_page : base_page;
+    ids->page_row = file->pages[file_page].first_row;
+    if (file != ids->file)
+        PGB_TRY(start_file(ids, file, ids->page_row, error));
+    while (ids->file_row < ids->page_row)
+        PGB_TRY(skip_row(ids, error));
+    if (!ids->view)
         return PGB_OK;
-    PGB_TRY(find_columns(ids, file, error));
-    ids->file = file;
-    for (uint32_t id = 0; id < ids->count; id++)
-        PGB_TRY(pgb_kept_reader_open(&ids->readers[id], file, ids->readers[id].column,
-                                     stored->first_row, error));
-    return ids->sink->begin_kept(ids->sink->context, ids->columns, ids->count, error);
+    return pgb_row_array_read(ids->view->parts, source->first_row, source->rows, ids->parts, error);
 }
 
 pgb_status pgb_kept_ids_read_row(struct pgb_kept_ids *ids, size_t *bytes, pgb_error *error)
 {
+    while (ids->view && !ids->view->has_part[ids->parts[ids->file_row - ids->page_row]])
+        PGB_TRY(skip_row(ids, error));
     for (uint32_t id = 0; id < ids->count; id++) {
         const char *text = NULL;
         PGB_TRY(pgb_read_kept_cell(&ids->readers[id], &text, error));
@@ -83,16 +116,13 @@ pgb_status pgb_kept_ids_read_row(struct pgb_kept_ids *ids, size_t *bytes, pgb_er
         *bytes += length + PGB_TEXT_CELL_BYTES;
         PGB_TRY(ids->sink->keep(ids->sink->context, id, text, length, error));
     }
+    ids->file_row++;
     return PGB_OK;
 }
 
 void pgb_kept_ids_close(struct pgb_kept_ids *ids)
 {
-    for (uint32_t id = 0; id < ids->count; id++)
-        pgb_kept_reader_close(&ids->readers[id]);
-    free(ids->readers);
-    free(ids->columns);
-    ids->readers = NULL;
-    ids->columns = NULL;
-    ids->count = 0;
+    close_readers(ids);
+    free(ids->parts);
+    ids->parts = NULL;
 }

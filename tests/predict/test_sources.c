@@ -3,6 +3,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "predict/ids.h"
 #include "predict/predictor.h"
 
 #include "samples.h"
@@ -157,6 +158,75 @@ START_TEST(a_source_and_a_data_set_give_predictions_with_their_ids)
     pgb_params_free(params);
     pgb_params_free(plain);
     free_table(&table);
+}
+END_TEST
+
+/* Checks that the ids are the numbers of the rows that have a second label, in order. */
+struct view_comparer {
+    const float *expected;
+    size_t next_row;
+};
+
+static bool has_second_label(size_t row)
+{
+    return row % 3 == 1 && (row < 500 || (row >= 1100 && row < 1400) || row >= 2100);
+}
+
+static int compare_view(void *context, const pgb_prediction_batch *batch)
+{
+    struct view_comparer *comparer = context;
+    for (size_t row = 0; row < batch->rows; row++, comparer->next_row++) {
+        while (!has_second_label(comparer->next_row))
+            comparer->next_row++;
+        const struct pgb_text cell = pgb_id_cell(batch->ids, row);
+        uint64_t id = 0;
+        ck_assert(pgb_parse_count(cell.bytes, cell.length, &id));
+        ck_assert_uint_eq(id, comparer->next_row);
+        ck_assert_float_eq(batch->predictions[row], comparer->expected[id]);
+    }
+    return 0;
+}
+
+/* The data set has two files, and hides some whole pages, and most rows of the others. */
+START_TEST(ids_skip_the_rows_that_a_data_set_hides)
+{
+    static float values[3000];
+    static float expected[3000];
+    const char *const paths[] = {"0.pgb", "1.pgb"};
+    for (size_t part = 0; part < 2; part++) {
+        FILE *file = fopen("rows.csv", "we");
+        ck_assert_ptr_nonnull(file);
+        fputs("id,x,y,z\n", file);
+        for (size_t row = part * 1500; row < (part + 1) * 1500; row++) {
+            values[row] = (float)(row % 17);
+            fprintf(file, "%zu,%zu,%zu.5,%s\n", row, row % 17, row % 17,
+                    has_second_label(row) ? "1" : "");
+        }
+        ck_assert_int_eq(fclose(file), 0);
+        pgb_params *packing =
+            params_of("label=y drop=id,z keep=id,z page_size=4K %s", part ? "like=0.pgb" : "");
+        MUST(pgb_pack(packing, ONE_FILE("rows.csv"), paths[part], &error));
+        pgb_params_free(packing);
+    }
+    pgb_data *data = NULL;
+    MUST(pgb_data_load("0.pgb", &data, &error));
+    ck_assert_uint_eq(data->pagefile.max_page_rows, 512);
+    pgb_model *model = train_on(data);
+    pgb_predictor *predictor = create_predictor(CPU, "", model);
+    MUST(pgb_predictor_run(predictor, values, PGB_COUNT_OF(values), expected, &error));
+
+    pgb_params *relabelling = params_of("label=z skip_unlabelled=true");
+    pgb_params *params = params_of("id=id");
+    MUST(pgb_data_open(relabelling, &(pgb_source){sizeof(pgb_source), paths, 2, NULL}, NULL, &data,
+                       &error));
+    struct view_comparer comparer = {.expected = expected};
+    MUST(pgb_predictor_run_data(predictor, params, data, compare_view, &comparer, &error));
+    ck_assert_uint_eq(comparer.next_row, 2999);
+    pgb_data_free(data);
+    pgb_params_free(params);
+    pgb_params_free(relabelling);
+    pgb_predictor_free(predictor);
+    pgb_model_free(model);
 }
 END_TEST
 
@@ -326,6 +396,7 @@ void add_source_tests(void)
 {
     once(an_output_that_is_also_an_input_is_refused);
     once(only_the_general_call_goes_by_the_outputs_name);
+    once(ids_skip_the_rows_that_a_data_set_hides);
     once(a_source_and_a_data_set_give_predictions_with_their_ids);
     on_each_device(a_source_gives_the_predictions_of_its_rows_in_order);
     on_each_device(a_predictor_that_was_cancelled_can_go_on);
