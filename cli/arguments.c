@@ -4,16 +4,19 @@
 #include "cli.h"
 
 enum {
-    EVERY_JOB = PGB_JOB_SYNTH | PGB_JOB_PACK | PGB_JOB_TRAIN | PGB_JOB_PREDICT
+    EVERY_JOB = PGB_JOB_SYNTH | PGB_JOB_PACK | PGB_JOB_TRAIN | PGB_JOB_PREDICT | PGB_JOB_EVAL
 };
 
 const struct option_row OPTIONS[OPTION_COUNT] = {
     [OPTION_OUT] = {"-o", "PATH", EVERY_JOB, "Where to write. A file appears whole or not at all."},
-    [OPTION_VALID] = {"--valid", "DATA", PGB_JOB_TRAIN,
+    [OPTION_VALID] = {"--valid", "DATA", JOB_ONE_RUN | JOB_SWEEP,
                       "A file, a folder or a quoted pattern to score after each round. May be "
                       "given more than once."},
     [OPTION_REPORT] = {"--report", "FILE", JOB_ONE_RUN,
                        "Write the run's memory, traffic, times and metrics as JSON."},
+    [OPTION_PREDICTIONS] = {"--predictions", "FILE", PGB_JOB_CV,
+                            "Write each row's prediction by the model that held it out, as predict "
+                            "would."},
     [OPTION_JSON] = {"--json", NULL, PGB_JOB_PLAN, "Print the plan as JSON."},
     [OPTION_TREE] = {"--tree", "N", PGB_JOB_INFO, "Print the model's tree N, counted from 0."},
     [OPTION_SEEDS] = {"--seeds", "N", JOB_SWEEP,
@@ -84,13 +87,11 @@ static pgb_status set_param(struct call *call, const char *option, const pgb_par
 {
     static const char *const joined[] = {"categorical", "drop",    "eval_metric", "id",
                                          "keep",        "missing", NULL};
-    static const char *const lists[] = {"base_margin",
-                                        "interaction_constraints",
-                                        "monotone_constraints",
-                                        "quantile_alpha",
-                                        "quantiles",
-                                        NULL};
-    static const char *const columns[] = {"group", "label", "label_upper_bound", "weight", NULL};
+    static const char *const lists[] = {
+        "base_margin",          "eta_schedule",   "feature_weights", "interaction_constraints",
+        "monotone_constraints", "quantile_alpha", "quantiles",       NULL};
+    static const char *const columns[] = {
+        "group", "holdout_by", "holdout_from", "label", "label_upper_bound", "weight", NULL};
     const char *name = param->name;
     const char *earlier = param_value(call, name);
     const bool swept = param->is_scalar && call->command->job & JOB_SWEEP;

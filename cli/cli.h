@@ -21,6 +21,7 @@ enum option {
     OPTION_OUT,
     OPTION_VALID,
     OPTION_REPORT,
+    OPTION_PREDICTIONS,
     OPTION_JSON,
     OPTION_TREE,
     OPTION_SEEDS,
@@ -96,6 +97,12 @@ void close_call(struct call *call);
 /* These return the last value given for an option or a library parameter, or NULL if none was. */
 const char *option_value(const struct call *call, enum option option);
 const char *param_value(const struct call *call, const char *name);
+
+/* Whether a run holds out some of its training data, as its last validation set. */
+static inline bool holds_out(const struct call *call)
+{
+    return param_value(call, "holdout") || param_value(call, "holdout_from");
+}
 
 /* Returns the job mask of the commands that accept `param`. */
 unsigned jobs_of(const pgb_param_info *param);
@@ -239,6 +246,8 @@ const char *finish_text(struct text *text, struct arena *arena);
 /* Entry points of the commands that are not in main.c. */
 pgb_status run_pack(const struct call *call, pgb_error *error);
 pgb_status run_train(const struct call *call, pgb_error *error);
+pgb_status run_cv(const struct call *call, pgb_error *error);
+pgb_status run_eval(const struct call *call, pgb_error *error);
 pgb_status run_info(const struct call *call, pgb_error *error);
 pgb_status run_verify(const struct call *call, pgb_error *error);
 pgb_status run_sweep(const struct call *call, pgb_error *error);

@@ -39,7 +39,7 @@ void print_overview(FILE *to)
 void print_command_help(const struct command *command)
 {
     printf("usage: pageboost %s %s\n\n%s\n\n", command->name, command->usage, command->summary);
-    if (command->job & (PGB_JOB_PACK | PGB_JOB_TRAIN | PGB_JOB_PREDICT))
+    if (command->job & (PGB_JOB_PACK | PGB_JOB_TRAIN | PGB_JOB_PREDICT | PGB_JOB_EVAL))
         printf("%s\n", DATA_HELP);
     for (const struct option_row *own = OPTIONS; own < OPTIONS + OPTION_COUNT; own++)
         if (own->jobs & command->job)

@@ -142,6 +142,7 @@ static pgb_status check_outputs(const struct call *call, pgb_error *error)
     struct output outputs[] = {
         {OPTIONS[OPTION_OUT].name, option_value(call, OPTION_OUT)},
         {OPTIONS[OPTION_REPORT].name, option_value(call, OPTION_REPORT)},
+        {OPTIONS[OPTION_PREDICTIONS].name, option_value(call, OPTION_PREDICTIONS)},
         {"--checkpoint", param_value(call, "checkpoint")},
     };
     pgb_status status = PGB_OK;

@@ -140,6 +140,18 @@ uint64_t pgb_pagefile_packed_bytes(const struct pgb_pagefile *pagefile, uint64_t
 const struct pgb_shard_range *pgb_pagefile_find_range(const struct pgb_pagefile *pagefile,
                                                       uint64_t row);
 
+/* These list the page files that this process reads a data set from, in order. */
+static inline size_t pgb_pagefile_source_count(const struct pgb_pagefile *pagefile)
+{
+    return pagefile->join.files ? pagefile->join.range_count : 1;
+}
+
+static inline const struct pgb_pagefile *pgb_pagefile_source(const struct pgb_pagefile *pagefile,
+                                                             size_t index)
+{
+    return pagefile->join.files ? pagefile->join.ranges[index].file : pagefile;
+}
+
 /* Converts an index among this process's rows to the row's index in the whole data set. */
 uint64_t pgb_pagefile_row_number(const struct pgb_pagefile *pagefile, uint64_t row);
 /* Returns where the local rows from `row` on stop being consecutive in the whole data set. */

@@ -33,6 +33,7 @@ enum pgb_like_kind {
     PGB_LIKE_ROWS,       /* real data: the table uses exactly its cuts */
     PGB_LIKE_MODEL,      /* a model: the table may add cuts and categories of its own */
     PGB_LIKE_CHECKPOINT, /* a checkpoint: the table may add cuts, but no categories */
+    PGB_LIKE_SCORED,     /* a model to be scored: the table also has its label, weight and so on */
 };
 
 struct pgb_data {

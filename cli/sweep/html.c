@@ -169,7 +169,8 @@ static const char *describe_job(const struct html_report *report)
             sweep->run_count - count_runs(sweep, RUN_NOT_REQUESTED));
     if (sweep->metrics)
         fprintf(to, "The metric is %s on %s, and %s is better. ", comparison_metric(sweep),
-                valid->items[valid->count - 1], sweep->higher_is_better ? "higher" : "lower");
+                holds_out(sweep->call) ? "the held-out rows" : valid->items[valid->count - 1],
+                sweep->higher_is_better ? "higher" : "lower");
     const char *start = "Every run has";
     for (size_t place = 0; place < sweep->axis_count; place++) {
         const struct axis *axis = &sweep->axes[axis_at(sweep, place)];

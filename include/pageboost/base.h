@@ -29,6 +29,7 @@ typedef struct pgb_params pgb_params;
 typedef struct pgb_packer pgb_packer;
 typedef struct pgb_data pgb_data;
 typedef struct pgb_trainer pgb_trainer;
+typedef struct pgb_cv pgb_cv;
 typedef struct pgb_model pgb_model;
 typedef struct pgb_predictor pgb_predictor;
 typedef struct pgb_team pgb_team;

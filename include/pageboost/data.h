@@ -151,6 +151,7 @@ typedef struct pgb_data_info {
     const char *upper_label;   /* name of the upper bound column, or NULL */
     uint64_t packed_bytes;     /* total size of the pages as they are cached and sent to a GPU */
     uint32_t dropped_features; /* features of the page files that the data set leaves out */
+    int has_kept_labels; /* nonzero if a kept column has replaced the files' label or weight */
 } pgb_data_info;
 
 typedef struct pgb_feature_info {

@@ -26,6 +26,7 @@
 
 #include "base.h"
 #include "data.h"
+#include "evaluate.h"
 #include "model.h"
 #include "packer.h"
 #include "params.h"

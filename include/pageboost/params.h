@@ -46,6 +46,25 @@ typedef void pgb_pack_progress_fn(void *context, const pgb_pack_progress *progre
 PGB_API void pgb_params_set_pack_progress(pgb_params *params, pgb_pack_progress_fn *report,
                                           void *context);
 
+/* All the rows of a validation set, in host memory, for a custom metric to score. */
+typedef struct pgb_metric_rows {
+    size_t size;
+    size_t rows;
+    size_t outputs;           /* predictions per row */
+    const float *predictions; /* row-major, as pgb_predict gives them by default */
+    const float *labels;      /* for a classifier, the indices of the classes */
+    const float *weights;     /* NULL if the rows have none */
+} pgb_metric_rows;
+
+/* Sets `*value` and returns 0. Nonzero fails the call that asked for the score. */
+typedef int pgb_metric_fn(void *context, const pgb_metric_rows *rows, double *value);
+
+/* Adds a custom metric after those of `eval_metric`, so early stopping goes by the last one added.
+ * Each validation set's predictions and labels then count against the host budget. `name` is
+ * copied, and `context` is as for the log. */
+PGB_API pgb_status pgb_params_add_metric(pgb_params *params, const char *name, int higher_is_better,
+                                         pgb_metric_fn *metric, void *context, pgb_error *error);
+
 /* Bits of pgb_param_info.jobs: the commands that a parameter affects. */
 enum {
     PGB_JOB_SYNTH = 1,

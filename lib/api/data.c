@@ -20,7 +20,7 @@ const char *pgb_version(void)
  * are added if the data may be trained on: a saved page file, or data that continues a model. */
 static bool keeps_new_levels(const pgb_params *params, const pgb_data *like, bool is_scratch)
 {
-    if (!like || like->kind == PGB_LIKE_CHECKPOINT)
+    if (!like || like->kind == PGB_LIKE_CHECKPOINT || like->kind == PGB_LIKE_SCORED)
         return false;
     if (pgb_params_given(params, "unseen_categories"))
         return params->unseen_categories == PGB_UNSEEN_KEEP;
@@ -43,6 +43,7 @@ static pgb_status pack_tables(const pgb_params *params, const pgb_source *source
         .like = like ? &like->pagefile.schema.columns : NULL,
         .keeps_new_levels = packing.keeps_new_levels,
         .is_like_model = pgb_is_model(like),
+        .only_scores = like && like->kind == PGB_LIKE_SCORED,
         .labelled = true,
         .sink = pgb_packing_sink(&packing),
     };
@@ -156,6 +157,23 @@ static pgb_status check_overlap(struct pgb_team *comm, const pgb_source *tables,
                                     tables ? pgb_source_title(tables) : "their paths", error);
 }
 
+/* Sets the heap string `*list` to the columns that a table keeps: those of `keep`, and unless it is
+ * a validation set, the one that a split of its rows goes by. */
+static pgb_status list_kept_columns(const pgb_params *params, const pgb_data *like, char **list,
+                                    pgb_error *error)
+{
+    char *column = NULL;
+    if (!like || pgb_is_model(like))
+        PGB_TRY(pgb_split_column(params, &column, error));
+    if (!column)
+        return pgb_copy_text(list, params->text.keep, error);
+    const char *keep = params->text.keep;
+    const int length = asprintf(list, "%s%s%s", keep ? keep : "", keep ? "," : "", column);
+    free(column);
+    *list = length < 0 ? NULL : *list;
+    return *list ? PGB_OK : PGB_OUT_OF_MEMORY(error);
+}
+
 static pgb_status open_data(const pgb_params *params, const pgb_source *given, const pgb_data *like,
                             pgb_data **opened, pgb_error *error)
 {
@@ -172,23 +190,21 @@ static pgb_status open_data(const pgb_params *params, const pgb_source *given, c
     pgb_data *found = NULL;
     if (!like && any_tables)
         PGB_TRY(pgb_data_like(params, &found, error));
-    /* A table that is to be trained on keeps the column that its split goes by. */
     struct pgb_params packing = *params;
-    char *split_column = NULL;
-    pgb_status status = like ? PGB_OK : pgb_split_column(params, &split_column, error);
-    packing.text.keep = params->text.keep ? params->text.keep : split_column;
+    packing.text.keep = NULL;
+    pgb_status status = list_kept_columns(params, like, &packing.text.keep, error);
     if (status == PGB_OK && !is_packed)
         status = pack_to_scratch(&packing, &source, like ? like : found, data, error);
-    free(split_column);
+    free(packing.text.keep);
     pgb_data_free(found);
     PGB_TRY(status);
     PGB_TRY(pgb_join_selected(params, like, is_packed, data, error));
     if (!is_packed)
         return PGB_OK;
-    PGB_TRY(pgb_select_labels(params, opened, error));
+    PGB_TRY(pgb_select_labels(params, like, opened, error));
     const struct pgb_pagefile *pagefile = &(*opened)->pagefile;
     if (!like || pgb_is_model(like))
-        return pgb_check_options(params, pagefile, error);
+        return pgb_check_packed_options(params, *opened, error);
     PGB_TRY(pgb_check_unseen_option(params, pagefile->file.name, error));
     return pgb_check_same_cuts(pagefile, &like->pagefile, error);
 }
@@ -335,6 +351,7 @@ void pgb_data_describe(const pgb_data *data, pgb_data_info *info)
         .upper_label = name_if_present(&columns->upper_label),
         .packed_bytes = pagefile->packed_bytes,
         .dropped_features = pagefile->join.dropped_features,
+        .has_kept_labels = data->base != NULL,
     };
     PGB_FILL_SIZED(info, whole);
 }

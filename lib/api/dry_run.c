@@ -190,7 +190,7 @@ static pgb_status plan_and_write(struct dry_run *dry_run, const pgb_params *para
     if (set_count == 0 && params->text.checkpoint)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "@{checkpoint} belongs to a run's data; name that, or leave it out");
-    PGB_TRY(pgb_trainer_create_on(&quiet, pgb_device_open_dry_run, &dry_run->trainer, error));
+    PGB_TRY(pgb_trainer_create_on(&quiet, NULL, pgb_device_open_dry_run, &dry_run->trainer, error));
     struct pgb_trainer *trainer = dry_run->trainer;
     for (size_t set = 1; set < set_count; set++)
         PGB_TRY(pgb_trainer_add_validation(trainer, NULL, sets[set], error));

@@ -84,15 +84,23 @@ static pgb_status make_cuts(struct pgb_schema *schema, const struct thresholds *
     return PGB_OK;
 }
 
-/* Copies the model's columns into `schema`, except base margins, which parameters locate in the new
- * table, and numeric class names, so that such labels are read as plain numbers. */
+/* Copies the model's columns into `schema`, except numeric class names, so that such labels are
+ * read as plain numbers. Data to score the model on has the label, weight and so on of its
+ * training, by name. In other data, parameters locate them. */
 static pgb_status copy_columns(struct pgb_schema *schema, const struct pgb_model *model,
-                               pgb_error *error)
+                               bool is_scored, pgb_error *error)
 {
     struct pgb_columns features = model->columns;
-    features.base_margin_count = 0;
+    struct pgb_column *roles[] = {&features.label, &features.weight, &features.upper_label,
+                                  &features.group};
+    for (size_t i = 0; i < PGB_COUNT_OF(roles); i++) {
+        roles[i]->name = is_scored ? roles[i]->name : NULL;
+        roles[i]->position = roles[i]->name ? features.table_width : PGB_NO_COLUMN;
+    }
+    features.base_margin_count = is_scored ? features.base_margin_count : 0;
     if (features.label.levels.numeric)
-        features.label = (struct pgb_column){.position = PGB_NO_COLUMN};
+        features.label =
+            (struct pgb_column){.name = features.label.name, .position = features.label.position};
     PGB_TRY(pgb_columns_copy(&schema->columns, &features, error));
     PGB_TRY(pgb_schema_allocate(schema, 0, error));
     for (uint32_t feature = 0; feature < features.feature_count; feature++) {
@@ -116,7 +124,7 @@ static pgb_status like_model(const struct pgb_model *model, const char *path,
     (*like)->kind = kind;
     pagefile->file.descriptor = -1;
     PGB_TRY(pgb_copy_text(&pagefile->file.name, path, error));
-    PGB_TRY(copy_columns(&pagefile->schema, model, error));
+    PGB_TRY(copy_columns(&pagefile->schema, model, kind == PGB_LIKE_SCORED, error));
     struct thresholds list = {0};
     pgb_status status = list_thresholds(&list, model, error);
     if (status == PGB_OK)
@@ -162,6 +170,16 @@ static pgb_status find_like(const pgb_params *params, pgb_data **like, pgb_error
         PGB_TRY(like_checkpoint(&low_memory, like, error));
     return !*like && given->xgb_model ? like_model_file(&low_memory, given->xgb_model, like, error)
                                       : PGB_OK;
+}
+
+pgb_status pgb_data_like_model(const pgb_model *model, pgb_data **like, pgb_error *error)
+{
+    const pgb_status status = like_model(model, "the model", PGB_LIKE_SCORED, like, error);
+    if (status != PGB_OK) {
+        pgb_data_free(*like);
+        *like = NULL;
+    }
+    return status;
 }
 
 pgb_status pgb_data_like(const pgb_params *params, pgb_data **like, pgb_error *error)

@@ -4,6 +4,7 @@ sources += files(
   'data.c',
   'doctor.c',
   'dry_run.c',
+  'evaluate.c',
   'like.c',
   'packer.c',
   'params.c',

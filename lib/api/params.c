@@ -307,6 +307,30 @@ void pgb_params_set_pack_progress(pgb_params *params, pgb_pack_progress_fn *repo
     params->report_context = context;
 }
 
+#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+
+/* A name goes into logs and CSV headers as it is, so it is kept plain. */
+pgb_status pgb_params_add_metric(pgb_params *params, const char *name, int higher_is_better,
+                                 pgb_metric_fn *metric, void *context, pgb_error *error)
+{
+    struct pgb_metric_list *list = &params->custom_metrics;
+    struct pgb_metric_choice choice = {
+        .higher_is_better = higher_is_better != 0, .custom = metric, .context = context};
+    const size_t length = strlen(name);
+    if (length == 0 || length >= sizeof choice.name || !strchr(LETTERS, *name) ||
+        name[strspn(name, LETTERS "0123456789_-@.")])
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "a metric cannot be called '%.64s'; give a letter, and up to %zu more "
+                        "letters, digits or any of _-@.",
+                        name, sizeof choice.name - 2);
+    if (list->count == PGB_MAX_METRICS)
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "a run can have %d metrics; give fewer",
+                        PGB_MAX_METRICS);
+    memcpy(choice.name, name, length);
+    list->items[list->count++] = choice;
+    return PGB_OK;
+}
+
 void pgb_params_set_team(pgb_params *params, pgb_team *comm)
 {
     params->comm = comm;

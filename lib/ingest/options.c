@@ -126,16 +126,24 @@ pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_p
         const char *option;
         const char *text;
         const struct pgb_column *column;
+        bool may_be_kept;
     } singles[] = {
-        {"@{label}", given->label, &columns->label},
-        {"@{weight}", given->weight, &columns->weight},
-        {"@{label_upper_bound}", given->label_upper_bound, &columns->upper_label},
-        {"@{group}", given->group, &columns->group},
+        {"@{label}", given->label, &columns->label, true},
+        {"@{weight}", given->weight, &columns->weight, true},
+        {"@{label_upper_bound}", given->label_upper_bound, &columns->upper_label, false},
+        {"@{group}", given->group, &columns->group, false},
     };
     for (size_t i = 0; i < PGB_COUNT_OF(singles); i++) {
         const char *text = singles[i].text;
-        if (text && !may_name_column(text, singles[i].column, columns))
+        if (!text || may_name_column(text, singles[i].column, columns))
+            continue;
+        if (!singles[i].may_be_kept)
             return pgb_refuse_option(singles[i].option, pagefile, error);
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "%s cannot take effect, because %s is packed otherwise and does not keep a "
+                        "column '%.200s'; pack the data again with this option, or with the column "
+                        "in @{keep}",
+                        singles[i].option, pagefile->file.name, text);
     }
     PGB_TRY(check_list("@{base_margin}", given->base_margin, names_base_margins, pagefile, error));
     PGB_TRY(check_list("@{categorical}", given->categorical, names_categories, pagefile, error));

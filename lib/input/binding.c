@@ -484,7 +484,7 @@ pgb_status pgb_bind(struct pgb_binding *binding, const struct pgb_record *first,
         .options = &input->params->text,
         .log = &input->params->log,
         .labelled = input->labelled,
-        .is_like_model = input->is_like_model,
+        .is_like_model = input->is_like_model && !input->only_scores,
         .error = error,
     };
     /* A binary format has a header if any column name is not empty. */

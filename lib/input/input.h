@@ -110,6 +110,7 @@ struct pgb_input {
     /* `like` comes from a model whose training continues. New classes may be added, and if the
      * model has no class names, the label's type is inferred as it is without `like`. */
     bool is_like_model;
+    bool only_scores; /* that model is only scored, so nobody expects it to learn new columns */
     struct pgb_sink sink;
 };
 

@@ -28,19 +28,22 @@ void pgb_curves_init(struct pgb_curves *curves, struct pgb_objective objective, 
     };
 }
 
-void pgb_curves_declare_buffers(struct pgb_curves *curves, struct pgb_plan *plan)
+void pgb_curves_declare_buffers(struct pgb_curves *curves, uint64_t rounds, struct pgb_plan *plan)
 {
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "curves", curves->counters,
-                   PGB_EXTENT_COUNTERS + bin_counters(curves));
+                   rounds * (PGB_EXTENT_COUNTERS + bin_counters(curves)));
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, "curves, read back", curves->bins, bin_counters(curves));
 }
 
-void pgb_curves_begin(struct pgb_curves *curves, struct pgb_backend *backend)
+struct pgb_curves pgb_curves_begin(const struct pgb_curves *declared, size_t round,
+                                   struct pgb_backend *backend)
 {
-    curves->backend = backend;
-    curves->how.grid.bins_per_unit = 0;
-    backend->ops.zero(backend, curves->counters,
-                      (PGB_EXTENT_COUNTERS + bin_counters(curves)) * sizeof *curves->counters);
+    const size_t counters = PGB_EXTENT_COUNTERS + bin_counters(declared);
+    struct pgb_curves curves = *declared;
+    curves.backend = backend;
+    curves.counters += round * counters;
+    backend->ops.zero(backend, curves.counters, counters * sizeof *curves.counters);
+    return curves;
 }
 
 /* Converts a pgb_ordinal_of value to a score, and returns its position on the histogram's axis. */

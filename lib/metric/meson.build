@@ -1,5 +1,6 @@
 sources += files(
   'curves.c',
+  'custom.c',
   'metrics.c',
   'scorer.c',
 )

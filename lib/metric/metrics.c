@@ -147,6 +147,27 @@ double pgb_metric_mean(enum pgb_metric metric, const uint64_t *totals, double we
     return pgb_metrics[metric].kind == PGB_ROOT_LOSS ? sqrt(mean) : mean;
 }
 
+static pgb_status append_custom_metrics(struct pgb_params *params, pgb_error *error)
+{
+    struct pgb_metric_list *list = &params->eval_metric;
+    const struct pgb_metric_list *custom = &params->custom_metrics;
+    if (list->count + custom->count > PGB_MAX_METRICS)
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "a run can have %d metrics; give fewer",
+                        PGB_MAX_METRICS);
+    if (custom->count > 0 && !pgb_is_single_process(params->comm))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "a custom metric needs all the rows in one process; use a built-in one");
+    for (unsigned i = 0; i < custom->count; i++) {
+        for (unsigned other = 0; other < list->count; other++)
+            if (strcmp(list->items[other].name, custom->items[i].name) == 0)
+                return PGB_FAIL(error, PGB_ERROR_USAGE,
+                                "two metrics are called %s; rename the custom one",
+                                custom->items[i].name);
+        list->items[list->count++] = custom->items[i];
+    }
+    return PGB_OK;
+}
+
 pgb_status pgb_choose_metrics(struct pgb_params *params, pgb_error *error)
 {
     struct pgb_metric_list *list = &params->eval_metric;
@@ -168,7 +189,7 @@ pgb_status pgb_choose_metrics(struct pgb_params *params, pgb_error *error)
                         predictions == QUANTILES ? " with several quantiles" : "",
                         objective->default_metric);
     }
-    return PGB_OK;
+    return append_custom_metrics(params, error);
 }
 
 void pgb_training_loss_init(struct pgb_training_loss *self, struct pgb_backend *backend,

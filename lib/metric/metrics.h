@@ -81,9 +81,11 @@ struct pgb_curves {
 };
 
 void pgb_curves_init(struct pgb_curves *curves, struct pgb_objective objective, double weight_sum);
-void pgb_curves_declare_buffers(struct pgb_curves *curves, struct pgb_plan *plan);
+void pgb_curves_declare_buffers(struct pgb_curves *curves, uint64_t rounds, struct pgb_plan *plan);
 
-void pgb_curves_begin(struct pgb_curves *curves, struct pgb_backend *backend);
+/* Returns empty histograms for one of the declared rounds. All rounds share the host's `bins`. */
+struct pgb_curves pgb_curves_begin(const struct pgb_curves *declared, size_t round,
+                                   struct pgb_backend *backend);
 
 /* Adds rows to the histograms. This waits for the device, to read the range of the rows' scores. */
 pgb_status pgb_curves_add(struct pgb_curves *curves, const struct pgb_rows *run, pgb_error *error);
@@ -94,20 +96,35 @@ pgb_status pgb_curves_end(struct pgb_curves *curves, pgb_error *error);
  * their one-against-rest areas, weighted by class for auc but not for aucpr, as in XGBoost. */
 double pgb_curves_area(const struct pgb_curves *curves, enum pgb_metric metric);
 
-/* Scores the model on one validation set. The set keeps its own margins, so each round takes one
- * pass over its rows and applies only the new trees. */
+enum {
+    PGB_MAX_SCORED_ROUNDS = 32
+};
+
+/* Scores the model on one validation set. The set keeps its own margins, so a pass over its rows
+ * applies only the new trees. One pass scores several rounds if their trees are ready together. */
 struct pgb_scorer {
     char name[200];
     const struct pgb_pagefile *file;
     const struct pgb_metric_list *metrics;
+    size_t built_in_count; /* the metrics after these are custom */
     struct pgb_stream stream;
+    uint64_t pass_rounds; /* the most that one pass scores; the memory planner raises this */
 
     struct pgb_scoring scorings[PGB_MAX_METRICS];
-    uint64_t *counters;       /* on the device: PGB_MEAN_COUNTERS for each metric */
+    uint64_t *counters; /* on the device: PGB_MEAN_COUNTERS for each round and built-in metric */
     struct pgb_window window; /* space to sort queries in; `orders` is 0 if no metric needs it */
     bool has_curves;
-    struct pgb_curves curves;
+    struct pgb_curves curves; /* its counters have room for each round's histograms */
+
+    /* For custom metrics: all the rows' labels, weights and margins, as of the latest pass. */
+    uint8_t *host_planes[PGB_PLANE_COUNT];
+    float *host_labels;
 };
+
+static inline bool pgb_has_custom_metrics(const struct pgb_scorer *scorer)
+{
+    return scorer->built_in_count < scorer->metrics->count;
+}
 
 /* Sets up the scorer, or refuses a set that cannot be scored. `metrics` must outlive `scorer`. */
 pgb_status pgb_scorer_prepare(struct pgb_scorer *scorer, const struct pgb_metric_list *metrics,
@@ -116,9 +133,18 @@ pgb_status pgb_scorer_prepare(struct pgb_scorer *scorer, const struct pgb_metric
                               pgb_error *error);
 void pgb_scorer_declare_buffers(struct pgb_scorer *scorer, struct pgb_plan *plan);
 
-/* Applies `update` to the set's margins and writes each metric to `values`, in one pass. Fails if
- * auc or aucpr turns out to be undefined for these rows. */
-pgb_status pgb_scorer_evaluate(struct pgb_scorer *scorer, const struct pgb_margin_update *update,
-                               double *values, pgb_error *error);
+/* In one pass, applies each of `rounds` updates to the set's margins in turn, and writes the
+ * built-in metrics after each to `values` of that round. Fails if auc or aucpr turns out to be
+ * undefined for these rows. */
+pgb_status pgb_scorer_evaluate(struct pgb_scorer *scorer, const struct pgb_margin_update *updates,
+                               double *const *values, size_t rounds, pgb_error *error);
+
+/* custom.c. A pass collects the rows, and the thread that called the library then has them scored,
+ * which fills in the rest of that round's `values`. */
+void pgb_custom_metrics_declare_buffers(struct pgb_scorer *scorer, struct pgb_plan *plan);
+pgb_status pgb_collect_rows(struct pgb_scorer *scorer, const struct pgb_rows *run,
+                            pgb_error *error);
+pgb_status pgb_call_custom_metrics(const struct pgb_scorer *scorer, double *values,
+                                   pgb_error *error);
 
 #endif

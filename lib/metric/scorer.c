@@ -57,7 +57,8 @@ pgb_status pgb_scorer_prepare(struct pgb_scorer *scorer, const struct pgb_metric
                               pgb_error *error)
 {
     scorer->metrics = metrics;
-    for (size_t i = 0; i < metrics->count; i++) {
+    scorer->built_in_count = metrics->count - params->custom_metrics.count;
+    for (size_t i = 0; i < scorer->built_in_count; i++) {
         const struct pgb_metric_choice *choice = &metrics->items[i];
         struct pgb_scoring *how = &scorer->scorings[i];
         *how = (struct pgb_scoring){
@@ -85,51 +86,62 @@ void pgb_scorer_declare_buffers(struct pgb_scorer *scorer, struct pgb_plan *plan
     plan->subject = scorer->name;
     pgb_stream_declare_buffers(&scorer->stream, plan);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "metrics", scorer->counters,
-                   scorer->metrics->count * PGB_MEAN_COUNTERS);
+                   scorer->pass_rounds * scorer->built_in_count * PGB_MEAN_COUNTERS);
     if (scorer->window.orders > 0)
         PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "sorted queries", scorer->window.places,
                        pgb_min(scorer->file->rows, PGB_WINDOW_ROWS) * PGB_ORDER_COUNT);
     if (scorer->has_curves)
-        pgb_curves_declare_buffers(&scorer->curves, plan);
+        pgb_curves_declare_buffers(&scorer->curves, scorer->pass_rounds, plan);
+    if (pgb_has_custom_metrics(scorer))
+        pgb_custom_metrics_declare_buffers(scorer, plan);
     plan->subject = NULL;
 }
 
+/* What a pass adds up for one round. */
+struct round_sums {
+    uint64_t *counters;
+    struct pgb_curves curves;
+};
+
 static void sum_metrics(struct pgb_scorer *scorer, const struct pgb_rows *rows,
-                        enum pgb_scoring_step step)
+                        enum pgb_scoring_step step, const struct round_sums *sums)
 {
     struct pgb_backend *backend = scorer->stream.backend;
-    for (size_t i = 0; i < scorer->metrics->count; i++)
+    for (size_t i = 0; i < scorer->built_in_count; i++)
         if (scorer->scorings[i].step == step) {
             scorer->scorings[i].window = scorer->window;
             backend->ops.score(backend, rows, &scorer->scorings[i],
-                               scorer->counters + i * PGB_MEAN_COUNTERS);
+                               sums->counters + i * PGB_MEAN_COUNTERS);
         }
 }
 
-static pgb_status score_run(struct pgb_scorer *scorer, const struct pgb_rows *run, pgb_error *error)
+static pgb_status score_run(struct pgb_scorer *scorer, const struct pgb_rows *run,
+                            struct round_sums *sums, pgb_error *error)
 {
     struct pgb_backend *backend = scorer->stream.backend;
     const struct pgb_scoring sorting = {.step = PGB_SORT_QUERIES, .window = scorer->window};
-    sum_metrics(scorer, run, PGB_SUM_ROWS);
+    sum_metrics(scorer, run, PGB_SUM_ROWS, sums);
     for (uint32_t first = 0; scorer->window.orders > 0 && first < run->count;
          first += PGB_WINDOW_STARTS) {
         const struct pgb_rows window = pgb_rows_slice(run, first, PGB_WINDOW_ROWS);
         backend->ops.score(backend, &window, &sorting, NULL);
-        sum_metrics(scorer, &window, PGB_SUM_QUERIES);
+        sum_metrics(scorer, &window, PGB_SUM_QUERIES, sums);
     }
-    return scorer->has_curves ? pgb_curves_add(&scorer->curves, run, error) : PGB_OK;
+    if (pgb_has_custom_metrics(scorer))
+        PGB_TRY(pgb_collect_rows(scorer, run, error));
+    return scorer->has_curves ? pgb_curves_add(&sums->curves, run, error) : PGB_OK;
 }
 
-static pgb_status read_metric(const struct pgb_scorer *scorer, size_t index, double *value,
-                              pgb_error *error)
+static pgb_status read_metric(const struct pgb_scorer *scorer, const struct round_sums *sums,
+                              size_t index, double *value, pgb_error *error)
 {
     const struct pgb_scoring *how = &scorer->scorings[index];
     if (how->step == PGB_FILL_CURVES) {
-        *value = pgb_curves_area(&scorer->curves, how->metric);
+        *value = pgb_curves_area(&sums->curves, how->metric);
     } else {
         uint64_t totals[PGB_MEAN_COUNTERS];
         PGB_TRY(pgb_allreduce_counters(scorer->stream.backend, totals,
-                                       scorer->counters + index * PGB_MEAN_COUNTERS,
+                                       sums->counters + index * PGB_MEAN_COUNTERS,
                                        PGB_MEAN_COUNTERS, error));
         *value = pgb_metric_mean(how->metric, totals, pgb_exact_sum(totals + PGB_WEIGHT_COUNTERS));
     }
@@ -138,29 +150,37 @@ static pgb_status read_metric(const struct pgb_scorer *scorer, size_t index, dou
                : PGB_OK;
 }
 
-pgb_status pgb_scorer_evaluate(struct pgb_scorer *scorer, const struct pgb_margin_update *update,
-                               double *values, pgb_error *error)
+pgb_status pgb_scorer_evaluate(struct pgb_scorer *scorer, const struct pgb_margin_update *updates,
+                               double *const *values, size_t rounds, pgb_error *error)
 {
     struct pgb_stream *stream = &scorer->stream;
     struct pgb_backend *backend = stream->backend;
-    const size_t count = scorer->metrics->count;
+    const size_t round_counters = scorer->built_in_count * PGB_MEAN_COUNTERS;
+    struct round_sums sums[PGB_MAX_SCORED_ROUNDS];
     backend->ops.zero(backend, scorer->counters,
-                      count * PGB_MEAN_COUNTERS * sizeof *scorer->counters);
-    if (scorer->has_curves)
-        pgb_curves_begin(&scorer->curves, backend);
+                      rounds * round_counters * sizeof *scorer->counters);
+    for (size_t round = 0; round < rounds; round++) {
+        sums[round].counters = scorer->counters + round * round_counters;
+        if (scorer->has_curves)
+            sums[round].curves = pgb_curves_begin(&scorer->curves, round, backend);
+    }
 
     struct pgb_rows page;
-    pgb_stream_begin_updating(stream, update, 0, error);
-    while (pgb_stream_acquire_updated(stream, update, &page)) {
-        if (stream->status == PGB_OK)
-            stream->status = score_run(scorer, &page, error);
+    pgb_stream_begin_updating(stream, updates, 0, error);
+    while (pgb_stream_acquire(stream, &page)) {
+        for (size_t round = 0; round < rounds && stream->status == PGB_OK; round++) {
+            backend->ops.update_margins(backend, &page, &updates[round]);
+            stream->status = score_run(scorer, &page, &sums[round], error);
+        }
         pgb_stream_release(stream, &page);
     }
     PGB_TRY(pgb_stream_end(stream));
 
-    if (scorer->has_curves)
-        PGB_TRY(pgb_curves_end(&scorer->curves, error));
-    for (size_t i = 0; i < count; i++)
-        PGB_TRY(read_metric(scorer, i, &values[i], error));
+    for (size_t round = 0; round < rounds; round++) {
+        if (scorer->has_curves)
+            PGB_TRY(pgb_curves_end(&sums[round].curves, error));
+        for (size_t i = 0; i < scorer->built_in_count; i++)
+            PGB_TRY(read_metric(scorer, &sums[round], i, &values[round][i], error));
+    }
     return PGB_OK;
 }

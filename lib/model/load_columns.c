@@ -259,6 +259,16 @@ static pgb_status load_time_columns(const struct pgb_loader *loader)
     return PGB_OK;
 }
 
+/* Names the label's column and its companions. Their positions are not stored. */
+static pgb_status load_roles(struct pgb_loader *loader)
+{
+    struct pgb_columns *columns = &loader->model->columns;
+    PGB_TRY(load_names(loader, PGB_SETTING_LABEL, &columns->label, 1));
+    PGB_TRY(load_names(loader, PGB_SETTING_WEIGHT, &columns->weight, 1));
+    PGB_TRY(load_names(loader, PGB_SETTING_UPPER_LABEL, &columns->upper_label, 1));
+    return load_names(loader, PGB_SETTING_GROUP, &columns->group, 1);
+}
+
 static pgb_status load_classes(const struct pgb_loader *loader)
 {
     struct pgb_column *label = &loader->model->columns.label;
@@ -286,6 +296,7 @@ pgb_status pgb_loader_finish_columns(struct pgb_loader *loader)
     PGB_TRY(load_features(loader));
     PGB_TRY(load_categories(loader));
     PGB_TRY(load_time_columns(loader));
+    PGB_TRY(load_roles(loader));
     PGB_TRY(load_classes(loader));
     return load_base_margins(loader);
 }

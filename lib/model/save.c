@@ -85,6 +85,12 @@ static void put_parse_options(struct pgb_json *json, const struct pgb_columns *c
         pgb_json_text(json, "pageboost_weighted", "true");
 }
 
+static void put_name(struct pgb_json *json, const char *key, const struct pgb_column *column)
+{
+    if (column->name)
+        pgb_json_list_text(json, key, print_name, column, 1);
+}
+
 /* Writes the "pageboost_*" attributes that record how the training table was read. */
 static void put_column_attributes(struct pgb_json *json, const struct pgb_columns *columns)
 {
@@ -102,6 +108,10 @@ static void put_column_attributes(struct pgb_json *json, const struct pgb_column
     if (pgb_columns_are_named(columns) && !pgb_columns_have_gaps(columns) &&
         !xgboost_accepts_names(columns))
         pgb_json_list_text(json, "pageboost_names", print_name, columns->features, features);
+    put_name(json, "pageboost_label", &columns->label);
+    put_name(json, "pageboost_weight", &columns->weight);
+    put_name(json, "pageboost_label_upper_bound", &columns->upper_label);
+    put_name(json, "pageboost_group", &columns->group);
     if (classes->count > 0)
         pgb_json_list_text(json, "pageboost_classes", print_level, classes, classes->count);
     if (margins > 0)

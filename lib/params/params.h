@@ -92,6 +92,8 @@ struct pgb_metric_choice {
     bool higher_is_better;
     bool strict;    /* the name ends in "-": a query with no relevant row scores 0 instead of 1 */
     float argument; /* the number after "@", or NaN if there is none */
+    pgb_metric_fn *custom; /* the user's function, which takes the place of `metric`; or NULL */
+    void *context;
 };
 
 struct pgb_metric_list {
@@ -122,6 +124,8 @@ struct pgb_texts {
     char *like;
     char *holdout_by;
     char *holdout_from;
+    char *eta_schedule;
+    char *feature_weights;
     char *monotone_constraints;
     char *interaction_constraints;
     char *xgb_model;
@@ -174,6 +178,7 @@ struct pgb_params {
     double holdout;
     uint64_t folds;
     struct pgb_metric_list eval_metric;
+    struct pgb_metric_list custom_metrics; /* a job appends these to its copy's `eval_metric` */
     uint64_t early_stopping_rounds;
     uint64_t rounds;
     uint64_t num_parallel_tree;

@@ -63,6 +63,11 @@ struct pgb_predictor {
         float *results;
         float *host_results;
     } buffers[2];
+
+    /* Optional. Gives the predictions for a source's next `rows` rows, in place of the trees. */
+    pgb_status (*supply)(void *context, size_t rows, float *predictions, pgb_error *error);
+    void *supply_context;
+
     struct pgb_conversion conversion; /* has the device's arrays for rows that are on a GPU */
 };
 
@@ -127,6 +132,15 @@ static inline uint64_t pgb_predictor_spare_bytes(const struct pgb_predictor *pre
 pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_params *params,
                               const pgb_source *given, struct pgb_page_range pages,
                               const struct pgb_receiver *receiver, pgb_error *error);
+
+/* These predict an open data set, for a receiver or for a callback of the public API. */
+pgb_status pgb_predict_data(const struct pgb_predictor *predictor, const pgb_params *params,
+                            const struct pgb_pagefile *data, const struct pgb_receiver *receiver,
+                            pgb_error *error);
+pgb_status pgb_predict_data_to_user(const struct pgb_predictor *predictor, const pgb_params *params,
+                                    const struct pgb_pagefile *data,
+                                    pgb_prediction_batch_fn *receive, void *context,
+                                    pgb_error *error);
 
 /* Estimates the host memory that pgb_read_binned needs, with an allowance for the file's index. */
 uint64_t pgb_binned_bytes(const struct pgb_columns *columns);

@@ -88,7 +88,10 @@ static pgb_status predict_batch(void *context, const struct pgb_batch *batch, pg
     const struct pgb_run_options options = {.cancel = job->params->cancel};
     for (size_t first = 0; first < rows.rows; first += predictor->source_rows) {
         const pgb_row_batch slice = pgb_slice_rows(predictor, &rows, first, predictor->source_rows);
-        PGB_TRY(pgb_predict_rows(predictor, &slice, &options, job->predictions, error));
+        PGB_TRY(
+            predictor->supply
+                ? predictor->supply(predictor->supply_context, slice.rows, job->predictions, error)
+                : pgb_predict_rows(predictor, &slice, &options, job->predictions, error));
         PGB_TRY(deliver(job, first, slice.rows, error));
     }
     pgb_id_queue_remove_first(&job->ids, rows.rows);
@@ -273,6 +276,19 @@ pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_p
     return status;
 }
 
+pgb_status pgb_predict_data(const struct pgb_predictor *predictor, const pgb_params *params,
+                            const struct pgb_pagefile *data, const struct pgb_receiver *receiver,
+                            pgb_error *error)
+{
+    struct job job = {
+        .predictor = predictor, .params = params, .receiver = receiver, .pages = PGB_ALL_PAGES};
+    pgb_status status = start_job(&job, error);
+    if (status == PGB_OK)
+        status = predict_pages(&job, data, error);
+    close_job(&job);
+    return status;
+}
+
 /* One of the two functions is set. */
 struct user_callback {
     pgb_predictions_fn *receive_predictions;
@@ -327,21 +343,23 @@ pgb_status pgb_predictor_run_with_ids(pgb_predictor *predictor, const pgb_params
                       error);
 }
 
+pgb_status pgb_predict_data_to_user(const struct pgb_predictor *predictor, const pgb_params *params,
+                                    const struct pgb_pagefile *data,
+                                    pgb_prediction_batch_fn *receive, void *context,
+                                    pgb_error *error)
+{
+    struct user_callback user = {NULL, receive, context};
+    PGB_TRY(require_callback(&user, error));
+    return pgb_predict_data(predictor, params, data,
+                            &(struct pgb_receiver){.take = call_user, .context = &user}, error);
+}
+
 pgb_status pgb_predictor_run_data(pgb_predictor *predictor, const pgb_params *params,
                                   const pgb_data *data, pgb_prediction_batch_fn *receive,
                                   void *context, pgb_error *error)
 {
-    struct user_callback user = {NULL, receive, context};
-    PGB_TRY(require_callback(&user, error));
+    const struct job job = {.params = params, .like = predictor->model->columns};
     PGB_TRY(pgb_require_rows(data, error));
-    const struct pgb_receiver receiver = {.take = call_user, .context = &user};
-    struct job job = {
-        .predictor = predictor, .params = params, .receiver = &receiver, .pages = PGB_ALL_PAGES};
-    pgb_status status = start_job(&job, error);
-    if (status == PGB_OK)
-        status = check_page_file_options(&job, data->pagefile.file.name, error);
-    if (status == PGB_OK)
-        status = predict_pages(&job, &data->pagefile, error);
-    close_job(&job);
-    return status;
+    PGB_TRY(check_page_file_options(&job, data->pagefile.file.name, error));
+    return pgb_predict_data_to_user(predictor, params, &data->pagefile, receive, context, error);
 }

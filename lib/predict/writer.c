@@ -2,6 +2,8 @@
  * commits the file. */
 #include "predict/writer.h"
 
+#include "pagefile/view.h"
+
 pgb_status pgb_writer_flush(struct pgb_prediction_writer *writer, pgb_error *error)
 {
     const size_t count = writer->buffered_bytes;
@@ -115,10 +117,9 @@ pgb_status pgb_write_rows(struct pgb_prediction_writer *writer, const pgb_source
     return pgb_predict_source(writer->predictor, writer->params, source, pages, &receiver, error);
 }
 
-static pgb_status open_output(struct pgb_prediction_writer *writer, const pgb_source *source,
-                              const char *path, pgb_error *error)
+static pgb_status open_output(struct pgb_prediction_writer *writer, const char *path,
+                              pgb_error *error)
 {
-    PGB_TRY(pgb_source_check_overwrite(source, path, error));
     PGB_TRY(pgb_output_open(&writer->output, path, error));
     const uint64_t budget = writer->predictor->plan.host_budget;
     if (format_bytes(writer) > pgb_predictor_spare_bytes(writer->predictor))
@@ -155,8 +156,10 @@ static pgb_status write_table(struct pgb_prediction_writer *writer, const pgb_so
     PGB_TRY(
         pgb_choose_table_format(is_root && format_by_name ? path : NULL, &writer->format, error));
     PGB_TRY(pgb_broadcast(comm, 0, &writer->format.delimiter, 1, error));
-    if (is_root)
-        PGB_TRY(open_output(writer, &source, path, error));
+    if (is_root) {
+        PGB_TRY(pgb_source_check_overwrite(&source, path, error));
+        PGB_TRY(open_output(writer, path, error));
+    }
     PGB_TRY(pgb_is_single_process(comm) ? pgb_write_rows(writer, given, PGB_ALL_PAGES, error)
                                         : pgb_write_rows_distributed(writer, &source, error));
     return is_root ? finish_output(writer, error) : PGB_OK;
@@ -188,6 +191,32 @@ static pgb_status write_predictions(const pgb_predictor *predictor, const pgb_pa
         free_writer(writer);
     }
     return pgb_team_settle(params->comm, status, error);
+}
+
+static pgb_status write_data(struct pgb_prediction_writer *writer, const struct pgb_pagefile *data,
+                             const char *path, pgb_error *error)
+{
+    const struct pgb_receiver receiver = {write_batch, held_bytes, writer};
+    const struct pgb_pagefile *base = pgb_base_file(data);
+    PGB_TRY(pgb_choose_table_format(path, &writer->format, error));
+    for (size_t i = 0; i < pgb_pagefile_source_count(base); i++)
+        PGB_TRY(pgb_check_not_overwriting(path, pgb_pagefile_source(base, i)->file.name, error));
+    PGB_TRY(open_output(writer, path, error));
+    PGB_TRY(pgb_predict_data(writer->predictor, writer->params, data, &receiver, error));
+    return finish_output(writer, error);
+}
+
+pgb_status pgb_write_data_predictions(const struct pgb_predictor *predictor,
+                                      const pgb_params *params, const struct pgb_pagefile *data,
+                                      const char *path, pgb_error *error)
+{
+    struct pgb_prediction_writer *writer = NULL;
+    PGB_TRY(PGB_NEW(writer, 1, error));
+    writer->predictor = predictor;
+    writer->params = params;
+    const pgb_status status = write_data(writer, data, path, error);
+    free_writer(writer);
+    return status;
 }
 
 pgb_status pgb_predictor_write(pgb_predictor *predictor, const pgb_params *params,

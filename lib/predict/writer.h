@@ -92,6 +92,11 @@ pgb_status pgb_writer_accept_ids(struct pgb_prediction_writer *writer,
                                  const pgb_prediction_batch *batch, bool is_first,
                                  pgb_error *error);
 
+/* Like pgb_predictor_write, for an open data set of one process. */
+pgb_status pgb_write_data_predictions(const struct pgb_predictor *predictor,
+                                      const pgb_params *params, const struct pgb_pagefile *data,
+                                      const char *path, pgb_error *error);
+
 /* Predicts `source`, and writes its rows. */
 pgb_status pgb_write_rows(struct pgb_prediction_writer *writer, const pgb_source *source,
                           struct pgb_page_range pages, pgb_error *error);

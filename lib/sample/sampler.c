@@ -19,8 +19,7 @@ void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data
                       struct pgb_objective objective, uint64_t tree_depth,
                       const struct pgb_params *params, uint64_t size)
 {
-    *sampler = (struct pgb_sampler){
-        .seed = params->seed, .eta = params->eta, .hessian_weight = params->hessian_weight};
+    *sampler = (struct pgb_sampler){.seed = params->seed, .hessian_weight = params->hessian_weight};
     struct pgb_reservoir *reservoir = &sampler->reservoir;
     pgb_reservoir_init(reservoir, data, objective, tree_depth, size);
     reservoir->draw.kind = params->sampler;

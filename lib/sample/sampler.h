@@ -41,7 +41,7 @@ struct pgb_sample_stats {
 struct pgb_sampler {
     struct pgb_reservoir reservoir;
     uint64_t seed;
-    double eta;
+    double eta; /* of the latest round in the data's margins; the trainer sets it before a draw */
     double hessian_weight; /* as the user set it, before it is scaled to the labels' unit */
     double label_spread;   /* the labels' rough spread in regression, and 0 for other objectives */
     float thresholds[2];   /* the limits on keys in the last two draws, newest first; 0 if none */

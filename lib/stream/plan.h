@@ -17,7 +17,7 @@ enum pgb_tier {
 };
 
 enum {
-    PGB_MAX_BUFFERS = 640
+    PGB_MAX_BUFFERS = 704
 };
 
 struct pgb_buffer {

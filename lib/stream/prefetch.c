@@ -1,6 +1,8 @@
 /* Prefetches pages from disk, sizes the page caches, and keeps the one on the host. */
 #include "stream/prefetch.h"
 
+#include "pagefile/view.h"
+
 void pgb_prefetcher_init(struct pgb_prefetcher *prefetcher, struct pgb_backend *backend,
                          const struct pgb_pagefile *file)
 {
@@ -24,12 +26,14 @@ void pgb_prefetcher_declare_buffers(struct pgb_prefetcher *prefetcher, struct pg
                  &prefetcher->cache);
     pgb_plan_add(plan, PGB_PINNED, "prefetch buffers", ring_pages * file->max_packed_bytes,
                  &prefetcher->ring);
-    pgb_plan_add(plan, PGB_ON_HOST, "compressed blocks",
-                 pgb_reader_staging_bytes(file, (unsigned)prefetcher->read_depth),
-                 &prefetcher->staging);
+    pgb_plan_add(
+        plan, PGB_ON_HOST, "compressed blocks",
+        prefetcher->scan ? 0 : pgb_reader_staging_bytes(file, (unsigned)prefetcher->read_depth),
+        &prefetcher->staging);
     pgb_plan_add(plan, PGB_ON_HOST,
                  file->join.recode_bytes || file->view ? "pages to convert" : "compressed blocks",
-                 prefetcher->read_ahead * pgb_reader_workspace_bytes(file),
+                 prefetcher->scan ? pgb_view_workspace_bytes(file)
+                                  : prefetcher->read_ahead * pgb_reader_workspace_bytes(file),
                  &prefetcher->workspaces);
     pgb_plan_add(plan, PGB_ON_HOST, "schema and index", pgb_feature_mask_bytes(&file->schema),
                  &prefetcher->features);
@@ -42,6 +46,8 @@ void pgb_prefetcher_grow_reads(struct pgb_prefetcher *prefetcher, struct pgb_pla
                                unsigned parts)
 {
     const struct pgb_pagefile *file = prefetcher->file;
+    if (prefetcher->scan)
+        return;
     const uint64_t page_bytes =
         pgb_page_bytes(&file->schema, file->max_page_rows, file->max_page_entries);
     const uint64_t wanted = pgb_clamp(192 * PGB_MIB / page_bytes, 3, PGB_MAX_READ_AHEAD);
@@ -58,6 +64,10 @@ void pgb_prefetcher_grow_caches(struct pgb_prefetcher *prefetcher, uint64_t unpa
     /* Keep all pages as rows if they fit. If not, prefetching comes before a partial cache. */
     const bool all_fit = pgb_plan_try_grow(plan, &prefetcher->unpacked_pages, pages, parts);
     pgb_prefetcher_grow_reads(prefetcher, plan, 2 * parts);
+    /* A shared scan has one cache on the host for all its users, and gets the memory that is left.
+     */
+    if (prefetcher->scan && !is_gpu)
+        return;
     /* On the CPU, device memory is host memory, so its packed pages are those of the host cache. */
     uint64_t *packed = is_gpu ? &prefetcher->packed_pages : &prefetcher->host_pages;
     /* A packed page is unpacked again in every pass, which pays only if it is much smaller. */
@@ -66,7 +76,7 @@ void pgb_prefetcher_grow_caches(struct pgb_prefetcher *prefetcher, uint64_t unpa
     /* If no page or every page is cached packed, spare memory keeps the first ones unpacked. */
     if (*packed == 0 || *packed == pages)
         pgb_plan_grow(plan, &prefetcher->unpacked_pages, pages, parts);
-    if (is_gpu)
+    if (is_gpu && !prefetcher->scan)
         pgb_plan_grow(plan, &prefetcher->host_pages, pages - pgb_device_pages(prefetcher), parts);
 }
 
@@ -92,7 +102,8 @@ static void prefetch(struct pgb_prefetcher *prefetcher)
         if (!read->packed)
             read->packed = prefetcher->ring + slot * file->max_packed_bytes;
         read->workspace = prefetcher->workspaces + slot * pgb_reader_workspace_bytes(file);
-        pgb_reader_request(prefetcher->reader, read);
+        if (!prefetcher->scan)
+            pgb_reader_request(prefetcher->reader, read);
         if (prefetcher->next_page == file->page_count)
             prefetcher->next_page = pgb_cached_pages(prefetcher);
     }
@@ -102,8 +113,9 @@ pgb_status pgb_prefetcher_start(struct pgb_prefetcher *prefetcher, unsigned thre
                                 pgb_error *error)
 {
     memset(prefetcher->features, 0xff, pgb_feature_mask_bytes(&prefetcher->file->schema));
-    PGB_TRY(pgb_reader_create(prefetcher->file, threads, (unsigned)prefetcher->read_depth,
-                              prefetcher->staging, &prefetcher->reader, error));
+    if (!prefetcher->scan)
+        PGB_TRY(pgb_reader_create(prefetcher->file, threads, (unsigned)prefetcher->read_depth,
+                                  prefetcher->staging, &prefetcher->reader, error));
     prefetch(prefetcher);
     return PGB_OK;
 }
@@ -124,6 +136,8 @@ pgb_status pgb_prefetcher_select(struct pgb_prefetcher *prefetcher, const uint8_
                                  pgb_error *error)
 {
     const size_t bytes = pgb_feature_mask_bytes(&prefetcher->file->schema);
+    if (prefetcher->scan)
+        memcpy(prefetcher->features, features, bytes);
     if (memcmp(prefetcher->features, features, bytes) == 0)
         return PGB_OK;
     bool needs_more = false;
@@ -155,7 +169,9 @@ pgb_status pgb_prefetcher_take(struct pgb_prefetcher *prefetcher, uint64_t page,
         return PGB_OK;
     struct pgb_read *read = &prefetcher->reads[prefetcher->taken++ % prefetcher->read_ahead];
     *packed = read->packed;
-    PGB_TRY(pgb_reader_await(prefetcher->reader, read, error));
+    PGB_TRY(prefetcher->scan ? pgb_shared_scan_read(prefetcher->scan, file, page, read->features,
+                                                    read->packed, read->workspace, error)
+                             : pgb_reader_await(prefetcher->reader, read, error));
     if (prefetcher->relabel) {
         const uint32_t rows = file->pages[page].rows;
         prefetcher->relabel(

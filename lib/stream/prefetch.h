@@ -13,6 +13,7 @@
 
 #include "pagefile/reader.h"
 #include "stream/plan.h"
+#include "stream/shared_scan.h"
 
 enum {
     PGB_MAX_READ_AHEAD = 16
@@ -23,6 +24,10 @@ struct pgb_prefetcher {
     struct pgb_plan *plan; /* the plan that its buffers were declared to */
     const struct pgb_pagefile *file;
     uint64_t scratch_memory_bytes; /* size of the page file, if it is a scratch file in RAM */
+
+    /* Optional, if `file` is a view. It reads ahead and caches for the prefetcher, which then has
+     * no reader, and makes each page only when it is taken. */
+    struct pgb_shared_scan *scan;
 
     /* Optional. Rewrites a page's labels in place each time the page is read from disk. */
     void (*relabel)(const void *context, const struct pgb_pagefile *file, void *labels,

@@ -103,7 +103,10 @@ static pgb_status draw_sample(struct round *round, const struct pgb_pass_work *w
     const struct pgb_model *growing = growing_model(trainer);
     const struct pgb_margin_update *update = round->pending;
     round->pending = NULL;
-    pgb_sampler_set_hessian_weight(&trainer->sampler, &trainer->model, trainer->data.trees_applied);
+    const uint64_t trees = trainer->data.trees_applied;
+    trainer->sampler.eta =
+        pgb_scheduled_eta(&trainer->eta_schedule, &trainer->model, trees - (trees > 0));
+    pgb_sampler_set_hessian_weight(&trainer->sampler, &trainer->model, trees);
     return pgb_sampler_draw(&trainer->sampler, &trainer->data, update,
                             growing->parallel_trees > 1
                                 ? growing->trees_before + growing->tree_count
@@ -207,8 +210,7 @@ static pgb_status evaluate(struct round *round)
     if (pgb_trainer_refits(trainer))
         PGB_TRY(pgb_model_append_trees(&trainer->model, final, first,
                                        first + pgb_model_round_trees(final), round->error));
-    return pgb_score_validation_sets(trainer, pgb_round_at(history, history->rounds)->scores,
-                                     round->error);
+    return pgb_score_round(trainer, round->error);
 }
 
 /* Several rounds may share one sample of rows. Returns the last round before `end` in which a new
@@ -325,19 +327,5 @@ pgb_status pgb_boost_round(struct pgb_trainer *trainer, pgb_error *error)
     struct pgb_round *record = pgb_round_at(&trainer->history, done);
     record->seconds = pgb_system_seconds() - start_seconds;
     record->traffic = pgb_trainer_traffic(trainer);
-    return PGB_OK;
-}
-
-pgb_status pgb_score_validation_sets(struct pgb_trainer *trainer, double *scores, pgb_error *error)
-{
-    for (size_t set = 0; set < trainer->scorer_count; set++) {
-        struct pgb_scorer *scorer = &trainer->scorers[set];
-        struct pgb_margin_update update;
-        PGB_TRY(pgb_prepare_margin_update(&trainer->tree_buffer, &trainer->model,
-                                          trainer->model.tree_count, &scorer->stream, &update,
-                                          error));
-        scorer->stream.next_features = trainer->tree_buffer.features;
-        PGB_TRY(pgb_scorer_evaluate(scorer, &update, scores + set * scorer->metrics->count, error));
-    }
     return PGB_OK;
 }

@@ -42,6 +42,9 @@ pgb_status pgb_check_training_params(const struct pgb_params *params, pgb_error 
     PGB_TRY(check_sampling(params, error));
     if (pgb_holds_out(params))
         PGB_TRY(pgb_check_split_params(params, 1, error));
+    if (params->text.feature_weights && !pgb_samples_columns(params))
+        return refuse_without("@{feature_weights}",
+                              "column sampling, such as @{colsample_bynode=0.5}", error);
     if (params->resume && !params->text.checkpoint)
         return refuse_without("@{resume}", "@{checkpoint} FILE", error);
     if (pgb_params_given(params, "checkpoint_interval") && !params->text.checkpoint)
@@ -58,7 +61,8 @@ pgb_status pgb_check_params_for_data(const struct pgb_trainer *trainer, pgb_erro
     if (params->early_stopping_rounds && trainer->scorer_count == 0)
         return refuse_without("@{early_stopping_rounds}", "a @{validation} set or a @{holdout}",
                               error);
-    if (pgb_params_given(params, "eval_metric") && trainer->scorer_count == 0)
+    if ((pgb_params_given(params, "eval_metric") || params->custom_metrics.count > 0) &&
+        trainer->scorer_count == 0)
         return refuse_without("@{eval_metric}", "a @{validation} set or a @{holdout}", error);
     if (pgb_params_given(params, "max_cat_to_onehot") && !has_categories)
         return refuse_without("@{max_cat_to_onehot}", "a @{categorical} column", error);

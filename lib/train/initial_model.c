@@ -59,14 +59,25 @@ void pgb_initial_model_replace(struct pgb_initial_model *initial, struct pgb_mod
     *longer = NULL;
 }
 
-pgb_status pgb_initial_model_open(struct pgb_initial_model *initial, struct pgb_params *params,
-                                  pgb_error *error)
+static pgb_status copy_to_scratch(struct pgb_model **copy, const struct pgb_model *model,
+                                  const struct pgb_params *params, pgb_error *error)
 {
-    const char *path = params->text.xgb_model;
+    struct pgb_model low_memory = *model;
+    low_memory.allowance_bytes = 0;
+    low_memory.scratch = params->text.scratch;
+    PGB_TRY(PGB_NEW(*copy, 1, error));
+    return pgb_model_copy(*copy, &low_memory, model->tree_count, error);
+}
+
+pgb_status pgb_initial_model_open(struct pgb_initial_model *initial, struct pgb_params *params,
+                                  const struct pgb_model *given, pgb_error *error)
+{
+    const char *path = given ? "the model" : params->text.xgb_model;
     if (!path)
         return PGB_OK;
     const struct pgb_params low_memory = pgb_low_memory_params(params);
-    PGB_TRY(pgb_model_load(&low_memory, path, &initial->model, error));
+    PGB_TRY(given ? copy_to_scratch(&initial->model, given, params, error)
+                  : pgb_model_load(&low_memory, path, &initial->model, error));
     const struct pgb_model *model = initial->model;
     initial->trees = model->tree_count;
     initial->depth = max_depth_of(model);
@@ -115,21 +126,20 @@ pgb_status pgb_initial_model_check(const struct pgb_initial_model *initial,
     const struct pgb_columns *given = &data->schema.columns;
     const char *rule = pgb_columns_differing_option(known, given);
     if (rule)
-        return PGB_FAIL(
-            error, PGB_ERROR_DATA,
-            "the model to continue was trained with another %s than the data; give the model's own",
-            rule);
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "the model was trained with another %s than the data; give the model's own",
+                        rule);
     if (known->feature_count != given->feature_count)
-        return PGB_FAIL(
-            error, PGB_ERROR_DATA,
-            "the model to continue has %u features, and the data %u; give data like its own%s",
-            known->feature_count, given->feature_count,
-            given->feature_count > known->feature_count ? ", or leave the others out with @{drop}"
-                                                        : "");
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "the model has %u features, and the data %u; give data like its own%s",
+                        known->feature_count, given->feature_count,
+                        given->feature_count > known->feature_count
+                            ? ", or leave the others out with @{drop}"
+                            : "");
     const uint32_t renamed = pgb_columns_first_difference(known, given);
     if (renamed != PGB_NO_COLUMN)
         return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "feature %u is '%s' in the model to continue, and '%s' in the data; give "
+                        "feature %u is '%s' in the model, and '%s' in the data; give "
                         "the same columns in the same order",
                         renamed, known->features[renamed].name, given->features[renamed].name);
     for (uint32_t feature = 0; feature < known->feature_count; feature++) {
@@ -137,7 +147,7 @@ pgb_status pgb_initial_model_check(const struct pgb_initial_model *initial,
         const char *is = kind_of(&given->features[feature]);
         if (strcmp(was, is) != 0)
             return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "feature %u holds %s in the model to continue, and %s in the data; "
+                            "feature %u holds %s in the model, and %s in the data; "
                             "pack the data @{like} the model",
                             feature, was, is);
     }

@@ -17,10 +17,10 @@ struct pgb_initial_model {
     uint64_t held_bytes;
 };
 
-/* Loads the model that xgb_model names, if any. Parameters that the user did not set, such as the
- * objective, are inherited from it into `params`. */
+/* Copies `given`, or if that is NULL, loads any model that xgb_model names. Parameters that the
+ * user did not set, such as the objective, are inherited from it into `params`. */
 pgb_status pgb_initial_model_open(struct pgb_initial_model *initial, struct pgb_params *params,
-                                  pgb_error *error);
+                                  const struct pgb_model *given, pgb_error *error);
 
 /* A shallow copy of `params` with the smallest host budget, so that a model loaded with it keeps
  * its nodes on scratch. That suits a model whose nodes are read once, in order. */

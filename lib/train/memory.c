@@ -2,7 +2,7 @@
  * the buffers that save the most time for each byte. */
 #include "train/trainer.h"
 
-_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 24) + 110 <= PGB_MAX_BUFFERS,
+_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 28) + 116 <= PGB_MAX_BUFFERS,
                "the plan has room for every stream's buffers, and for the other parts'");
 
 void pgb_trainer_declare_buffers(void *job, struct pgb_plan *plan)
@@ -81,6 +81,11 @@ static void grow_workspace(struct pgb_trainer *trainer, unsigned divisor)
      * share. */
     pgb_plan_grow(plan, &trainer->model_bytes, max_model_bytes(trainer),
                   plan->scratch_in_memory ? 2 : 8 * divisor);
+    /* A custom metric is given one round's predictions at a time. */
+    for (size_t i = 0; i < trainer->scorer_count; i++)
+        if (pgb_trainer_refits(trainer) && !pgb_has_custom_metrics(&trainer->scorers[i]))
+            pgb_plan_grow(plan, &trainer->scorers[i].pass_rounds,
+                          pgb_min(trainer->max_sample_rounds, PGB_MAX_SCORED_ROUNDS), 16 * divisor);
     for (size_t i = 0; i <= trainer->scorer_count; i++) {
         pgb_stream_grow_slots(stream_at(trainer, i), plan);
         pgb_prefetcher_grow_reads(&stream_at(trainer, i)->prefetcher, plan, 4 * divisor);
@@ -149,6 +154,8 @@ pgb_status pgb_trainer_match_buffers(struct pgb_trainer *trainer, pgb_error *err
     PGB_TRY(pgb_allreduce_min(trainer->params.comm, &trainer->grower.slots, error));
     PGB_TRY(pgb_allreduce_min(trainer->params.comm, &trainer->tree_buffer.capacity, error));
     PGB_TRY(pgb_allreduce_min(trainer->params.comm, &trainer->refit.slots, error));
+    for (size_t set = 0; set < trainer->scorer_count; set++)
+        PGB_TRY(pgb_allreduce_min(trainer->params.comm, &trainer->scorers[set].pass_rounds, error));
     pgb_plan_memory(&trainer->plan);
     return PGB_OK;
 }

@@ -23,8 +23,7 @@ static struct pgb_model_parts parts_of(struct pgb_model *model)
     return (struct pgb_model_parts){&model->objective, &model->columns, &model->base_scores};
 }
 
-/* Checks the parameters against the data, and gives the model everything but its trees. */
-static pgb_status prepare_model(struct pgb_trainer *trainer, pgb_error *error)
+pgb_status pgb_trainer_prepare_model(struct pgb_trainer *trainer, pgb_error *error)
 {
     const struct pgb_params *params = &trainer->params;
     const struct pgb_pagefile *file = trainer->file;
@@ -139,14 +138,19 @@ static struct pgb_memory assemble(struct pgb_trainer *trainer, double rate)
         trainer->tree_buffer.mask_bytes = pgb_feature_mask_bytes(&file->schema);
     pgb_grower_init(&trainer->grower, &trainer->constraints, &trainer->data, &trainer->tree_buffer,
                     shape, objective.outputs);
+    trainer->grower.eta_schedule = &trainer->eta_schedule;
     if (refits)
         pgb_refit_init(&trainer->refit, &trainer->grower, &trainer->data, &trainer->model,
                        trainer->max_sample_rounds);
     if (refits && pgb_can_keep_sample(trainer) && objective.stored_floats > 0)
         trainer->refit.objective = &trainer->objective;
-    for (size_t set = 0; set < trainer->scorer_count; set++)
-        pgb_stream_init(&trainer->scorers[set].stream, trainer->backend, trainer->scorers[set].file,
-                        objective, 0, 0);
+    for (struct pgb_scorer *set = trainer->scorers; set < trainer->scorers + trainer->scorer_count;
+         set++) {
+        pgb_stream_init(&set->stream, trainer->backend, set->file, objective, 0, 0);
+        set->stream.prefetcher.scan = trainer->shared_scan;
+        set->pass_rounds = 1;
+    }
+    trainer->data.prefetcher.scan = trainer->shared_scan;
     return pgb_plan_memory(&trainer->plan);
 }
 
@@ -264,8 +268,7 @@ static pgb_status require_budgets(struct pgb_trainer *trainer, double rate, pgb_
     return pgb_plan_check_budgets(&trainer->plan, trainer->least, error);
 }
 
-/* Trains on the rest of `trainer->file`, and makes its held-out rows the last validation set. */
-static pgb_status hold_out(struct pgb_trainer *trainer, pgb_error *error)
+pgb_status pgb_trainer_hold_out(struct pgb_trainer *trainer, pgb_error *error)
 {
     const uint64_t rows = trainer->file->rows;
     PGB_TRY(pgb_folds_open(&trainer->holdout, &trainer->params, trainer->file, 1, error));
@@ -280,10 +283,10 @@ pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefi
 {
     trainer->file = file;
     if (pgb_holds_out(&trainer->params))
-        PGB_TRY(hold_out(trainer, error));
+        PGB_TRY(pgb_trainer_hold_out(trainer, error));
     PGB_TRY(pgb_check_ranks_inputs(trainer, error));
     PGB_TRY(pgb_gather_ranks(trainer, error));
-    PGB_TRY(prepare_model(trainer, error));
+    PGB_TRY(pgb_trainer_prepare_model(trainer, error));
 
     const bool automatic = pgb_params_is_auto(&trainer->params, "subsample");
     const double requested = automatic ? 1 : trainer->params.subsample;

@@ -38,10 +38,12 @@ static void update_best_round(struct pgb_trainer *trainer, uint64_t round)
 
 static pgb_status try_round(struct pgb_trainer *trainer, pgb_error *error)
 {
+    const struct pgb_history *history = &trainer->history;
     PGB_TRY(require_state(trainer, PGB_TRAINER_RUNNING, error));
     trainer->state = PGB_TRAINER_FAILED;
     pgb_checkpoint_if_due(trainer);
-    return pgb_boost_round(trainer, error);
+    PGB_TRY(pgb_boost_round(trainer, error));
+    return pgb_add_custom_scores(trainer, pgb_round_at(history, history->rounds)->scores, error);
 }
 
 /* The round is counted only after all processes have agreed that it succeeded. */
@@ -58,13 +60,14 @@ pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
 }
 
 static pgb_status set_up(struct pgb_trainer *trainer, const struct pgb_params *given,
-                         pgb_device_open_fn *open_device, pgb_error *error)
+                         const struct pgb_model *initial, pgb_device_open_fn *open_device,
+                         pgb_error *error)
 {
     struct pgb_params *params = &trainer->params;
     trainer->start_seconds = pgb_system_seconds();
     trainer->objective = (struct pgb_objective_state){.params = params};
     PGB_TRY(pgb_params_copy(params, given, error));
-    PGB_TRY(pgb_initial_model_open(&trainer->initial, params, error));
+    PGB_TRY(pgb_initial_model_open(&trainer->initial, params, initial, error));
     PGB_TRY(pgb_check_objective_params(params, error));
     PGB_TRY(pgb_check_training_params(params, error));
     PGB_TRY(pgb_choose_metrics(params, error));
@@ -72,17 +75,19 @@ static pgb_status set_up(struct pgb_trainer *trainer, const struct pgb_params *g
         PGB_TRY(pgb_fingerprint_settings(&trainer->fingerprint, params, error));
     PGB_TRY(pgb_check_ranks_settings(trainer, error));
     PGB_TRY(pgb_resume_open(trainer, error));
+    PGB_TRY(pgb_eta_schedule_open(&trainer->eta_schedule, params, trainer->initial.trees, error));
     PGB_TRY(open_device(params, &trainer->backend, error));
     trainer->backend->comm = params->comm;
     return PGB_OK;
 }
 
-pgb_status pgb_trainer_create_on(const struct pgb_params *params, pgb_device_open_fn *open_device,
-                                 struct pgb_trainer **trainer, pgb_error *error)
+pgb_status pgb_trainer_create_on(const struct pgb_params *params, const struct pgb_model *initial,
+                                 pgb_device_open_fn *open_device, struct pgb_trainer **trainer,
+                                 pgb_error *error)
 {
     pgb_status status = PGB_NEW(*trainer, 1, error);
     if (status == PGB_OK)
-        status = set_up(*trainer, params, open_device, error);
+        status = set_up(*trainer, params, initial, open_device, error);
     status = pgb_team_settle(params->comm, status, error);
     if (status != PGB_OK) {
         pgb_trainer_free(*trainer);
@@ -93,7 +98,7 @@ pgb_status pgb_trainer_create_on(const struct pgb_params *params, pgb_device_ope
 
 pgb_status pgb_trainer_create(const pgb_params *params, pgb_trainer **trainer, pgb_error *error)
 {
-    return pgb_trainer_create_on(params, pgb_device_open, trainer, error);
+    return pgb_trainer_create_on(params, NULL, pgb_device_open, trainer, error);
 }
 
 pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name, const pgb_data *data,
@@ -138,16 +143,20 @@ pgb_status pgb_trainer_set_objective(pgb_trainer *trainer, pgb_objective_fn *obj
     return PGB_OK;
 }
 
-static pgb_status start(struct pgb_trainer *trainer, const pgb_data *data, pgb_error *error)
+pgb_status pgb_start_validation_sets(struct pgb_trainer *trainer, pgb_error *error)
 {
-    PGB_TRY(require_state(trainer, PGB_TRAINER_NEW, error));
-    trainer->state = PGB_TRAINER_FAILED;
-    const struct pgb_params *params = &trainer->params;
-    PGB_TRY(pgb_require_rows(data, error));
-    PGB_TRY(pgb_trainer_plan(trainer, &data->pagefile, error));
-    pgb_trainer_explain(trainer, &params->log);
-    PGB_TRY(pgb_plan_allocate(&trainer->plan, error));
+    for (size_t set = 0; set < trainer->scorer_count; set++) {
+        pgb_objective_attach(&trainer->objective, &trainer->scorers[set].stream, false);
+        trainer->scorers[set].stream.categories = trainer->validation_categories[set];
+        PGB_TRY(pgb_stream_start(&trainer->scorers[set].stream, &trainer->params, error));
+    }
+    return PGB_OK;
+}
 
+pgb_status pgb_trainer_begin(struct pgb_trainer *trainer, pgb_error *error)
+{
+    const struct pgb_params *params = &trainer->params;
+    PGB_TRY(pgb_plan_allocate(&trainer->plan, error));
     PGB_TRY(pgb_model_set_allowance(&trainer->model, trainer->model_bytes, params->text.scratch,
                                     error));
     pgb_grower_start(&trainer->grower);
@@ -158,11 +167,7 @@ static pgb_status start(struct pgb_trainer *trainer, const pgb_data *data, pgb_e
     trainer->sampler.reservoir.sample.categories = trainer->categories;
     PGB_TRY(pgb_stream_start(&trainer->data, params, error));
     PGB_TRY(pgb_stream_start(&trainer->sampler.reservoir.sample, params, error));
-    for (size_t set = 0; set < trainer->scorer_count; set++) {
-        pgb_objective_attach(&trainer->objective, &trainer->scorers[set].stream, false);
-        trainer->scorers[set].stream.categories = trainer->validation_categories[set];
-        PGB_TRY(pgb_stream_start(&trainer->scorers[set].stream, params, error));
-    }
+    PGB_TRY(pgb_start_validation_sets(trainer, error));
     PGB_TRY(trainer->initial.model
                 ? pgb_initial_model_move_trees(&trainer->initial, &trainer->model, error)
                 : pgb_objective_find_intercept(&trainer->objective, &trainer->data, error));
@@ -172,6 +177,16 @@ static pgb_status start(struct pgb_trainer *trainer, const pgb_data *data, pgb_e
     /* This pass gives the validation sets their first margins, so that no round pays for that. */
     double unused_scores[PGB_MAX_SCORES];
     return pgb_score_validation_sets(trainer, unused_scores, error);
+}
+
+static pgb_status start(struct pgb_trainer *trainer, const pgb_data *data, pgb_error *error)
+{
+    PGB_TRY(require_state(trainer, PGB_TRAINER_NEW, error));
+    trainer->state = PGB_TRAINER_FAILED;
+    PGB_TRY(pgb_require_rows(data, error));
+    PGB_TRY(pgb_trainer_plan(trainer, &data->pagefile, error));
+    pgb_trainer_explain(trainer, &trainer->params.log);
+    return pgb_trainer_begin(trainer, error);
 }
 
 pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_error *error)
@@ -308,6 +323,7 @@ void pgb_trainer_free(pgb_trainer *trainer)
     pgb_folds_close(&trainer->holdout);
     pgb_device_close(trainer->backend);
     pgb_constraints_close(&trainer->constraints);
+    free(trainer->eta_schedule.steps);
     pgb_initial_model_close(&trainer->initial);
     pgb_objective_close(&trainer->objective);
     pgb_refit_close(&trainer->refit);

@@ -38,6 +38,7 @@ struct pgb_trainer {
     uint64_t in_memory_bytes; /* the pages that packing left in host memory */
     struct pgb_objective_state objective;
     struct pgb_constraints constraints;
+    struct pgb_eta_schedule eta_schedule;
     struct pgb_initial_model initial;
     struct pgb_model model;
     uint64_t model_bytes; /* host memory for the model's nodes; beyond it they move to scratch */
@@ -51,6 +52,8 @@ struct pgb_trainer {
 
     const struct pgb_pagefile *file; /* the rows that are trained on */
     struct pgb_folds holdout;
+    struct pgb_shared_scan
+        *shared_scan; /* borrowed; NULL unless other folds train at the same time */
     struct pgb_stream data;
     struct pgb_sampler sampler; /* zeroed if every row is used */
     uint64_t max_sample_rounds; /* that are grown on one sample */
@@ -130,13 +133,18 @@ static inline const struct pgb_stream *pgb_trainer_tree_rows(const struct pgb_tr
 }
 
 /* pgb_trainer_create with another way to open the device. A dry run uses it to plan for a GPU that
- * is not there. */
-pgb_status pgb_trainer_create_on(const struct pgb_params *params, pgb_device_open_fn *open_device,
-                                 struct pgb_trainer **trainer, pgb_error *error);
+ * is not there. If `initial` is not NULL, a copy of it takes the place of xgb_model. */
+pgb_status pgb_trainer_create_on(const struct pgb_params *params, const struct pgb_model *initial,
+                                 pgb_device_open_fn *open_device, struct pgb_trainer **trainer,
+                                 pgb_error *error);
 
 /* pgb_trainer_add_validation for any page file, which may be a view. */
 pgb_status pgb_trainer_add_set(struct pgb_trainer *trainer, const char *name,
                                const struct pgb_pagefile *file, pgb_error *error);
+
+/* Allocates a planned trainer's memory, and makes the passes that come before its first round. */
+pgb_status pgb_trainer_begin(struct pgb_trainer *trainer, pgb_error *error);
+pgb_status pgb_start_validation_sets(struct pgb_trainer *trainer, pgb_error *error);
 
 /* boost.c */
 
@@ -145,8 +153,17 @@ pgb_status pgb_trainer_add_set(struct pgb_trainer *trainer, const char *name,
  */
 pgb_status pgb_boost_round(struct pgb_trainer *trainer, pgb_error *error);
 
-/* Updates each validation set's margins, and writes its metrics to `scores`, set after set. */
+/* validation.c. `scores` has the metrics of set after set. */
+
+/* Updates each validation set's margins, and writes the model's built-in metrics to `scores`. */
 pgb_status pgb_score_validation_sets(struct pgb_trainer *trainer, double *scores, pgb_error *error);
+
+/* Does the same for the round that has just joined the model, into its record in the history. */
+pgb_status pgb_score_round(struct pgb_trainer *trainer, pgb_error *error);
+
+/* Completes the scores of the latest pass. Call it on the thread that called the library. */
+pgb_status pgb_add_custom_scores(const struct pgb_trainer *trainer, double *scores,
+                                 pgb_error *error);
 
 /* checks.c */
 
@@ -166,6 +183,19 @@ void pgb_warn_of_no_splits(const struct pgb_trainer *trainer);
  * only because a budget is too small, `least` is set and the plan holds the minimum sizes. */
 pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
                             pgb_error *error);
+
+/* Two of its steps. The first makes the held-out rows of `trainer->file` the last validation set,
+ * and leaves the rest to train on. The second checks the parameters against the data, and gives the
+ * model everything but its trees. */
+pgb_status pgb_trainer_hold_out(struct pgb_trainer *trainer, pgb_error *error);
+pgb_status pgb_trainer_prepare_model(struct pgb_trainer *trainer, pgb_error *error);
+
+/* evaluate.c */
+
+/* Scores the initial model of a new trainer on `file`, or on its held-out rows. The trainer can
+ * then only be freed. */
+pgb_status pgb_trainer_evaluate(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
+                                double *scores, pgb_error *error);
 
 /* memory.c */
 

@@ -22,6 +22,13 @@ static inline struct pgb_tree *pgb_current_tree(const struct pgb_tree_builder *b
     return &builder->model->trees[builder->model->tree_count - 1];
 }
 
+/* Returns the factor on the leaves of tree number `tree`. A forest's trees share their round's. */
+static inline double pgb_tree_eta(const struct pgb_grower *grower, const struct pgb_model *model,
+                                  uint64_t tree)
+{
+    return pgb_scheduled_eta(grower->eta_schedule, model, tree) / model->parallel_trees;
+}
+
 /* Asks the next pass to sum the rows that reach `leaf` into the histogram in `slot`. */
 void pgb_add_histogram_task(struct pgb_grower *grower, struct pgb_device_node *leaf, uint32_t slot,
                             uint32_t parent_slot);
@@ -97,8 +104,9 @@ void pgb_prune(const struct pgb_tree_builder *builder, uint32_t first, uint32_t 
 /* Multiplies the finished tree's stored gains by `gain_unit`, which gives their true values. */
 void pgb_finish_gains(const struct pgb_tree_builder *builder);
 
-/* Returns the variance of a leaf's value in `model`, from the sums of its rows' moments. */
-float pgb_leaf_variance(const struct pgb_grower *grower, const struct pgb_model *model,
+/* Returns the variance of a leaf's value, from its tree's `eta` and the sums of its rows' moments.
+ */
+float pgb_leaf_variance(const struct pgb_grower *grower, double eta,
                         double sums[PGB_MOMENTS_COUNT][2]);
 
 /* Sets the variance of each leaf of the finished tree, from the rows that it was grown on. */

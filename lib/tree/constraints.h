@@ -8,6 +8,11 @@
 #include "model/model.h"
 #include "params/params.h"
 
+struct pgb_feature_key {
+    double key;
+    uint32_t feature;
+};
+
 struct pgb_constraints {
     const struct pgb_params *params;
     uint32_t features;
@@ -15,6 +20,8 @@ struct pgb_constraints {
     uint32_t *interactions; /* lists of features that may interact, each ended by PGB_NO_COLUMN */
     size_t interaction_count;
     size_t interaction_capacity;
+    float *feature_weights;               /* for column sampling; NULL if all are equal */
+    struct pgb_feature_key *feature_keys; /* scratch for a weighted draw */
 
     /* Masks with one bit for each feature. They are NULL if every node may use every feature. */
     uint8_t *tree_mask;
@@ -26,6 +33,11 @@ struct pgb_constraints {
 static inline size_t pgb_mask_bytes(const struct pgb_constraints *constraints)
 {
     return constraints->level_mask ? pgb_divide_up(constraints->features, 8) : 0;
+}
+
+static inline bool pgb_samples_columns(const struct pgb_params *params)
+{
+    return params->colsample_bytree * params->colsample_bylevel * params->colsample_bynode < 1;
 }
 
 /* Returns how many of `count` features column sampling keeps. */

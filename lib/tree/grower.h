@@ -6,6 +6,7 @@
 
 #include "tree/compact_page.h"
 #include "tree/constraints.h"
+#include "tree/eta_schedule.h"
 #include "tree/tree_buffer.h"
 
 /* The per-row arrays that growing a tree writes. */
@@ -33,6 +34,7 @@ struct pgb_grower {
     const struct pgb_schema *schema;
     struct pgb_tree_buffer *tree_buffer;
     struct pgb_constraints *constraints;
+    const struct pgb_eta_schedule *eta_schedule; /* set by the owner, after pgb_grower_init */
     struct pgb_tree_shape shape;
     uint32_t outputs;
     uint64_t own_rows;       /* the most rows of one tree that this process can hold */

@@ -1,6 +1,8 @@
 sources += files(
   'compact_page.c',
   'constraints.c',
+  'constraints_parse.c',
+  'eta_schedule.c',
   'grower.c',
   'histogram.c',
   'nodes.c',

@@ -18,7 +18,7 @@ pgb_status pgb_begin_tree(struct pgb_tree_builder *builder, struct pgb_grower *g
                                          .model = model,
                                          .root = model->node_count,
                                          .format = pgb_whole_rows(stream),
-                                         .eta = grower->params->eta / model->parallel_trees,
+                                         .eta = pgb_tree_eta(grower, model, model->tree_count),
                                          .error = error};
     PGB_TRY(pgb_model_add_tree(model, output, error));
     return pgb_model_add_node(model, error);

@@ -249,10 +249,14 @@ static pgb_status compute_variances(struct pgb_refit *refit, pgb_error *error)
         PGB_TRY(pgb_refit_pass(refit, NULL, error));
         PGB_TRY(pgb_refit_end_sweep(refit, read_moments, error));
     }
-    for (uint64_t node = 0; node < final->node_count; node++)
-        if (!final->nodes[node].left)
-            final->nodes[node].variance =
-                pgb_leaf_variance(refit->grower, final, refit->moments[node]);
+    for (uint64_t tree = 0; tree < final->tree_count; tree++) {
+        const double eta = pgb_tree_eta(refit->grower, final, tree);
+        const uint64_t root = final->trees[tree].root;
+        for (uint64_t node = root; node < root + final->trees[tree].node_count; node++)
+            if (!final->nodes[node].left)
+                final->nodes[node].variance =
+                    pgb_leaf_variance(refit->grower, eta, refit->moments[node]);
+    }
     return PGB_OK;
 }
 

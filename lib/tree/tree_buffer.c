@@ -255,6 +255,13 @@ static pgb_status add_base_scores(const struct batch *batch)
     return PGB_OK;
 }
 
+static void clear(struct pgb_tree_buffer *buffer)
+{
+    buffer->used = 0;
+    if (buffer->features)
+        memset(buffer->features, 0, buffer->mask_bytes);
+}
+
 pgb_status pgb_prepare_margin_update(struct pgb_tree_buffer *buffer, const struct pgb_model *model,
                                      uint64_t tree_count, struct pgb_stream *data,
                                      struct pgb_margin_update *update, pgb_error *error)
@@ -267,9 +274,7 @@ pgb_status pgb_prepare_margin_update(struct pgb_tree_buffer *buffer, const struc
         .resumes = data->nodes_match_last_tree && data->trees_applied + 1 == tree_count,
         .partial = true,
     };
-    buffer->used = 0;
-    if (buffer->features)
-        memset(buffer->features, 0, buffer->mask_bytes);
+    clear(buffer);
     if (!data->has_margins && data->stride[PGB_OFFSETS] == 0)
         PGB_TRY(add_base_scores(&batch));
     data->has_margins = true;
@@ -278,4 +283,33 @@ pgb_status pgb_prepare_margin_update(struct pgb_tree_buffer *buffer, const struc
     upload_batch(&batch);
     update->partial = false;
     return PGB_OK;
+}
+
+size_t pgb_prepare_round_updates(struct pgb_tree_buffer *buffer, const struct pgb_model *model,
+                                 uint64_t first, size_t most, struct pgb_stream *data,
+                                 struct pgb_margin_update *updates)
+{
+    const uint64_t round_trees = pgb_model_round_trees(model);
+    const struct pgb_device_tree uploaded = pgb_tree_buffer_on_device(buffer, data->layout);
+    const struct batch batch = {buffer, model, data, updates, NULL};
+    size_t rounds = 0;
+    clear(buffer);
+    for (; rounds < most && first < model->tree_count; rounds++, first += round_trees) {
+        uint64_t nodes = 0;
+        for (uint64_t tree = first; tree < first + round_trees; tree++)
+            nodes += 1 + model->trees[tree].node_count;
+        if (buffer->used + nodes > buffer->capacity)
+            break;
+        updates[rounds] = (struct pgb_margin_update){
+            .objective = model->objective,
+            .trees = pgb_device_tree_at(uploaded, buffer->used),
+            .node_count = (uint32_t)nodes,
+        };
+        for (uint64_t tree = first; tree < first + round_trees; tree++)
+            add_tree(&batch, &model->trees[tree]); /* makes no pass, so it cannot fail */
+    }
+    end_tree(buffer);
+    pgb_tree_buffer_upload(buffer, 0, buffer->used);
+    data->trees_applied += rounds * round_trees;
+    return rounds;
 }

@@ -146,4 +146,11 @@ pgb_status pgb_prepare_margin_update(struct pgb_tree_buffer *buffer, const struc
                                      uint64_t tree_count, struct pgb_stream *data,
                                      struct pgb_margin_update *update, pgb_error *error);
 
+/* Uploads the rounds of `model` from its tree number `first` on, as many as fit and at most `most`,
+ * and fills in an update for each. `data` has margins, with all the trees before those. Returns how
+ * many rounds were taken, which may be none. */
+size_t pgb_prepare_round_updates(struct pgb_tree_buffer *buffer, const struct pgb_model *model,
+                                 uint64_t first, size_t most, struct pgb_stream *data,
+                                 struct pgb_margin_update *updates);
+
 #endif

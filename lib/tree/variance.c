@@ -24,10 +24,9 @@ static double weight_variance(double sums[PGB_MOMENTS_COUNT][2], double lambda, 
            (divisor * divisor) * weight / (weight - mean_weight);
 }
 
-float pgb_leaf_variance(const struct pgb_grower *grower, const struct pgb_model *model,
+float pgb_leaf_variance(const struct pgb_grower *grower, double eta,
                         double sums[PGB_MOMENTS_COUNT][2])
 {
-    const double eta = grower->params->eta / model->parallel_trees;
     const double variance = weight_variance(sums, grower->job.rule.lambda, grower->mean_weight);
     return (float)fmin(fmax(variance * eta * eta, 0), FLT_MAX);
 }
@@ -95,7 +94,7 @@ pgb_status pgb_compute_leaf_variances(struct pgb_tree_builder *builder)
         for (uint32_t slot = 0; node < end; node++)
             if (!nodes[node].left)
                 nodes[node].variance =
-                    pgb_leaf_variance(grower, builder->model, grower->moments[slot++]);
+                    pgb_leaf_variance(grower, builder->eta, grower->moments[slot++]);
     }
     grower->histograms.layout = builder->format.layout;
     return PGB_OK;

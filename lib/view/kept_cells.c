@@ -7,21 +7,18 @@ enum {
     ROWS_BETWEEN_CANCELS = 1 << 16
 };
 
-static const struct pgb_pagefile *file_at(const struct pgb_pagefile *data, size_t index)
-{
-    return data->join.range_count > 0 ? data->join.ranges[index].file : data;
-}
-
 const struct pgb_column *pgb_find_kept(const struct pgb_pagefile *data, const char *name)
 {
-    const struct pgb_kept *kept = &file_at(data, 0)->kept;
+    if (pgb_pagefile_source_count(data) == 0)
+        return NULL;
+    const struct pgb_kept *kept = &pgb_pagefile_source(data, 0)->kept;
     const uint32_t column = pgb_find_column(kept->columns, kept->column_count, name);
     return column == PGB_NO_COLUMN ? NULL : &kept->columns[column];
 }
 
 static pgb_status open_next_file(struct pgb_kept_cells *cells, pgb_error *error)
 {
-    const struct pgb_pagefile *file = file_at(cells->data, cells->next_file++);
+    const struct pgb_pagefile *file = pgb_pagefile_source(cells->data, cells->next_file++);
     const struct pgb_column *column = pgb_find_kept(file, cells->name);
     if (!column)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
@@ -44,7 +41,8 @@ pgb_status pgb_kept_cells_open(struct pgb_kept_cells *cells, const struct pgb_pa
                                const struct pgb_params *params, const char *option,
                                const char *name, pgb_error *error)
 {
-    *cells = (struct pgb_kept_cells){.data = data, .params = params, .name = name, .option = option};
+    *cells =
+        (struct pgb_kept_cells){.data = data, .params = params, .name = name, .option = option};
     PGB_TRY(pgb_date_format_open(&cells->dates, params, &data->schema.columns, error));
     return open_next_file(cells, error);
 }

@@ -35,11 +35,13 @@ pgb_status pgb_check_split_params(const struct pgb_params *params, uint32_t fold
 
 pgb_status pgb_split_column(const struct pgb_params *params, char **name, pgb_error *error)
 {
-    const char *text = params->text.holdout_by ? params->text.holdout_by : params->text.holdout_from;
+    const char *text =
+        params->text.holdout_by ? params->text.holdout_by : params->text.holdout_from;
     if (!text)
         return PGB_OK;
     const char *start = start_text(params);
-    const struct pgb_text column = pgb_trim(text, start ? (size_t)(start - 1 - text) : strlen(text));
+    const struct pgb_text column =
+        pgb_trim(text, start ? (size_t)(start - 1 - text) : strlen(text));
     return pgb_set_text(name, column.bytes, column.length, error);
 }
 
@@ -167,7 +169,8 @@ static pgb_status prepare_order(struct splitter *splitter, uint32_t folds, pgb_e
         const struct pgb_text text = pgb_text_of(start_text(splitter->params));
         struct pgb_time time;
         PGB_TRY(open_cells(splitter, error));
-        splitter->order_type = pgb_parse_double(text.bytes, text.length, rule->starts) ? NUMBERS : TIMES;
+        splitter->order_type =
+            pgb_parse_double(text.bytes, text.length, rule->starts) ? NUMBERS : TIMES;
         if (splitter->order_type == TIMES && !pgb_read_time(&splitter->cells.dates, text, &time))
             return PGB_FAIL(error, PGB_ERROR_USAGE,
                             "@{holdout_from} has '%s'; give a number, or a date such as 2024-06-01",
@@ -181,9 +184,10 @@ static pgb_status prepare_order(struct splitter *splitter, uint32_t folds, pgb_e
     PGB_TRY(split_pass(splitter, NULL, error));
     if (pgb_choose_starts(rule, folds))
         return PGB_OK;
-    return PGB_FAIL(error, PGB_ERROR_DATA,
-                    "'%.200s' has too few distinct values for %u folds in its order; lower @{folds}",
-                    splitter->column, folds);
+    return PGB_FAIL(
+        error, PGB_ERROR_DATA,
+        "'%.200s' has too few distinct values for %u folds in its order; lower @{folds}",
+        splitter->column, folds);
 }
 
 static pgb_status prepare_rule(struct splitter *splitter, uint32_t folds, pgb_error *error)
@@ -218,7 +222,9 @@ static pgb_status assign_parts(struct splitter *splitter, struct pgb_folds *fold
     const struct pgb_pagefile *data = splitter->data;
     PGB_TRY(pgb_split_column(params, &splitter->column, error));
     splitter->sequence = pgb_random_sequence(params->seed, PGB_FOR_FOLDS, 0);
-    splitter->method = params->text.holdout_from ? IN_ORDER : splitter->column ? BY_GROUP : AT_RANDOM;
+    splitter->method = params->text.holdout_from ? IN_ORDER
+                       : splitter->column        ? BY_GROUP
+                                                 : AT_RANDOM;
     /* Queries stay whole in any split, so their ids need not be kept. */
     if (splitter->method == BY_GROUP && data->groups > 0 &&
         pgb_find_column(&data->schema.columns.group, 1, splitter->column) == 0)
@@ -242,7 +248,7 @@ static pgb_status start_views(struct pgb_folds *folds, const struct pgb_params *
         const bool trains = i % 2 == 0;
         struct pgb_view view = pgb_as_view(data);
         view.parts = &folds->parts;
-        view.counts_base = i == 0;
+        view.counts_base = trains;
         for (uint32_t part = 0; part <= folds->count; part++)
             view.has_part[part] = !trains                     ? part == held_out
                                   : params->text.holdout_from ? part < held_out
@@ -257,8 +263,7 @@ static pgb_status check_views(const struct pgb_folds *folds, const struct pgb_pa
 {
     for (uint32_t i = 0; i < 2 * folds->count; i++)
         if (folds->views[i].labels.weight_sum == 0)
-            return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "the split leaves no %s of %" PRIu64 " %s; %s",
+            return PGB_FAIL(error, PGB_ERROR_DATA, "the split leaves no %s of %" PRIu64 " %s; %s",
                             folds->views[i].rows ? "weighted row" : "row", data->rows,
                             i % 2 ? "held out" : "to train on",
                             params->text.holdout_from ? "check the value in @{holdout_from}"

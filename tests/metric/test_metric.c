@@ -8,12 +8,12 @@ START_TEST(names_are_read_as_xgboost_writes_them)
     struct pgb_metric_list list = {0};
     ck_assert(pgb_parse_metrics("map,mape,error@0.7,ndcg@10-,ndcg-,tweedie-nloglik@1.25", &list));
     const struct pgb_metric_choice wanted[] = {
-        {PGB_MAP, "map", true, false, NAN},
-        {PGB_MAPE, "mape", false, false, NAN},
-        {PGB_ERROR_RATE, "error@0.7", false, false, 0.7F},
-        {PGB_NDCG, "ndcg@10-", true, true, 10},
-        {PGB_NDCG, "ndcg-", true, true, NAN},
-        {PGB_TWEEDIE_NLOGLIK, "tweedie-nloglik@1.25", false, false, 1.25F},
+        {PGB_MAP, "map", true, false, NAN, NULL, NULL},
+        {PGB_MAPE, "mape", false, false, NAN, NULL, NULL},
+        {PGB_ERROR_RATE, "error@0.7", false, false, 0.7F, NULL, NULL},
+        {PGB_NDCG, "ndcg@10-", true, true, 10, NULL, NULL},
+        {PGB_NDCG, "ndcg-", true, true, NAN, NULL, NULL},
+        {PGB_TWEEDIE_NLOGLIK, "tweedie-nloglik@1.25", false, false, 1.25F, NULL, NULL},
     };
     ck_assert_uint_eq(list.count, PGB_COUNT_OF(wanted));
     for (size_t i = 0; i < list.count; i++) {
@@ -192,7 +192,7 @@ END_TEST
 
 static void declare_curves(void *job, struct pgb_plan *plan)
 {
-    pgb_curves_declare_buffers(job, plan);
+    pgb_curves_declare_buffers(job, 1, plan);
 }
 
 struct areas {
@@ -213,7 +213,7 @@ static struct areas binned_areas(int device, const struct pgb_rows *rows,
     pgb_plan_start(&plan, backend, params, declare_curves, &curves);
     MUST(pgb_plan_allocate(&plan, &error));
     const struct pgb_rows there = send_rows(backend, rows);
-    pgb_curves_begin(&curves, backend);
+    curves = pgb_curves_begin(&curves, 0, backend);
     for (uint32_t first = 0, count = 1; first < ROWS; first += count, count *= growth) {
         const struct pgb_rows run = pgb_rows_slice(&there, first, count);
         MUST(pgb_curves_add(&curves, &run, &error));

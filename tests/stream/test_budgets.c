@@ -59,7 +59,7 @@ static struct pgb_memory smallest(int device, const char *job, const pgb_data *d
     if (device == STAGED_CPU || device == LATE_CPU) /* their workspace differs from a real GPU's */
         trainer = create_trainer(device, job);
     else
-        MUST(pgb_trainer_create_on(params, pgb_device_open_dry_run, &trainer, &error));
+        MUST(pgb_trainer_create_on(params, NULL, pgb_device_open_dry_run, &trainer, &error));
     MUST(pgb_trainer_add_validation(trainer, "valid", data, &error));
     MUST(pgb_trainer_plan(trainer, &data->pagefile, &error));
     const struct pgb_memory least = trainer->least;

@@ -34,7 +34,10 @@ class Program:
 
     def start(self, command, wrapper=(), **streams):
         words = shlex.split(command)
-        if words[:1] in (["train"], ["predict"], ["plan"]) and "--device" not in words:
+        if (
+            words[:1] in (["train"], ["cv"], ["eval"], ["predict"], ["plan"])
+            and "--device" not in words
+        ):
             words[1:1] = ["--device", "cpu"]
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         return subprocess.Popen(
