@@ -1,8 +1,8 @@
 """Gradient-boosted trees for data larger than GPU memory.
 
-`train` fits a `Booster`. `pack` and `Dataset` bin data once for many training runs, and
-`parameters` lists the parameters. PageBoostClassifier, PageBoostRegressor and PageBoostRanker are
-scikit-learn estimators.
+`train` fits a `Booster`, and `cv` cross-validates. `pack` and `Dataset` bin data once for many
+runs, and `parameters` lists the parameters. PageBoostClassifier, PageBoostRegressor and
+PageBoostRanker are scikit-learn estimators.
 """
 
 import importlib.util
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from . import _api
 from ._booster import Booster
+from ._cv import CVResult, cv
 from ._dataset import Dataset, pack
 from ._errors import BudgetError, DataError, DeviceError, Error, FileError, UsageError, Warning
 from ._inputs import Batch
@@ -22,6 +23,7 @@ __all__ = [
     "Batch",
     "Booster",
     "BudgetError",
+    "CVResult",
     "DataError",
     "Dataset",
     "DeviceError",
@@ -31,6 +33,7 @@ __all__ = [
     "Progress",
     "UsageError",
     "Warning",
+    "cv",
     "pack",
     "parameters",
     "plot_importance",
@@ -41,7 +44,7 @@ __all__ = [
 ]
 
 # Make tracebacks and pickles show `pageboost.Booster` and so on, not the private modules' names.
-for _kind in (Booster, Dataset, Warning, Error, *Error.__subclasses__()):
+for _kind in (Booster, CVResult, Dataset, Warning, Error, *Error.__subclasses__()):
     _kind.__module__ = __name__
 
 if TYPE_CHECKING:

@@ -15,6 +15,7 @@ from ctypes import (
     c_double,
     c_float,
     c_int,
+    c_int8,
     c_int64,
     c_size_t,
     c_uint,
@@ -31,6 +32,8 @@ FRONT_END_PYTHON = 2
 JOB_PACK = 2
 JOB_TRAIN = 4
 JOB_PREDICT = 8
+JOB_CV = 256
+JOB_EVAL = 512
 
 IMPORTANCES = {"weight": 0, "gain": 1, "cover": 2, "total_gain": 3, "total_cover": 4}
 
@@ -129,6 +132,7 @@ class DataInfo(Sized):
         ("upper_label", c_char_p),
         ("packed_bytes", c_uint64),
         ("dropped_features", c_uint32),
+        ("has_kept_labels", c_int),
     ]
 
 
@@ -225,10 +229,35 @@ class PredictionBatch(Sized):
     ]
 
 
+class MetricRows(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("rows", c_size_t),
+        ("outputs", c_size_t),
+        ("predictions", POINTER(c_float)),
+        ("labels", POINTER(c_float)),
+        ("weights", POINTER(c_float)),
+    ]
+
+
+class CvInfo(Sized):
+    _fields_ = [
+        ("size", c_size_t),
+        ("folds", c_size_t),
+        ("rounds", c_uint64),
+        ("metric_count", c_size_t),
+        ("metric_names", POINTER(c_char_p)),
+        ("scores", POINTER(c_double)),
+    ]
+
+
 LogFn = CFUNCTYPE(None, c_void_p, c_char_p)
 CancelFn = CFUNCTYPE(c_int, c_void_p)
 PackProgressFn = CFUNCTYPE(None, c_void_p, POINTER(PackProgress))
 ObjectiveFn = CFUNCTYPE(c_int, c_void_p, POINTER(ObjectiveBatch))
+MetricFn = CFUNCTYPE(c_int, c_void_p, POINTER(MetricRows), POINTER(c_double))
+ProgressFn = CFUNCTYPE(c_int, c_void_p, POINTER(Progress))
+ScoreFn = CFUNCTYPE(None, c_void_p, c_char_p, c_double)
 PredictionBatchFn = CFUNCTYPE(c_int, c_void_p, POINTER(PredictionBatch))
 ReduceFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_uint64), c_size_t, c_uint)
 BroadcastFn = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_uint32)
@@ -293,6 +322,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_params_set_warning": (None, _HANDLE, LogFn, c_void_p),
     "pgb_params_set_cancel": (None, _HANDLE, CancelFn, c_void_p),
     "pgb_params_set_pack_progress": (None, _HANDLE, PackProgressFn, c_void_p),
+    "pgb_params_add_metric": (_STATUS, _HANDLE, c_char_p, c_int, MetricFn, c_void_p, _ERROR),
     "pgb_params_set_team": (None, _HANDLE, _HANDLE),
     "pgb_params_set_parquet_reader": (None, _HANDLE, POINTER(ParquetReader)),
     "pgb_list_files": (_STATUS, c_char_p, FileFn, c_void_p, _ERROR),
@@ -315,6 +345,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_packer_finish": (_STATUS, _HANDLE, _ERROR),
     "pgb_packer_data": (_STATUS, _HANDLE, _NEW, _ERROR),
     "pgb_data_open": (_STATUS, _HANDLE, POINTER(Source), _HANDLE, _NEW, _ERROR),
+    "pgb_data_select": (_STATUS, _HANDLE, _HANDLE, _HANDLE, _NEW, _ERROR),
+    "pgb_data_folds": (_STATUS, _HANDLE, _HANDLE, c_int, POINTER(c_int8), _ERROR),
+    "pgb_data_like_model": (_STATUS, _HANDLE, _NEW, _ERROR),
     "pgb_data_like": (_STATUS, _HANDLE, _NEW, _ERROR),
     "pgb_data_load": (_STATUS, c_char_p, _NEW, _ERROR),
     "pgb_data_share": (_STATUS, _HANDLE, _HANDLE, _NEW, _ERROR),
@@ -333,6 +366,12 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_trainer_metrics": (POINTER(c_double), _HANDLE, c_uint64),
     "pgb_trainer_checkpoint": (_STATUS, _HANDLE, _ERROR),
     "pgb_trainer_model": (_STATUS, _HANDLE, _NEW, _ERROR),
+    "pgb_evaluate": (_STATUS, _HANDLE, _HANDLE, _HANDLE, ScoreFn, c_void_p, _ERROR),
+    "pgb_cross_validate": (_STATUS, _HANDLE, _HANDLE, ProgressFn, c_void_p, _NEW, _ERROR),
+    "pgb_cv_free": (None, _HANDLE),
+    "pgb_cv_describe": (None, _HANDLE, POINTER(CvInfo)),
+    "pgb_cv_model": (_STATUS, _HANDLE, c_size_t, _NEW, _ERROR),
+    "pgb_cv_predict": (_STATUS, _HANDLE, _HANDLE, *_RECEIVER),
     "pgb_model_save": (_STATUS, _HANDLE, c_char_p, _ERROR),
     "pgb_model_load": (_STATUS, _HANDLE, c_char_p, _NEW, _ERROR),
     "pgb_model_save_buffer": (_STATUS, _HANDLE, POINTER(c_char_p), POINTER(c_size_t), _ERROR),

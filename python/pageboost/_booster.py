@@ -10,6 +10,8 @@ from . import _api
 from ._calls import Handle, Job, call, encode
 from ._dataset import Dataset
 from ._errors import DataError, UsageError
+from ._evaluate import evaluate
+from ._inputs import Batch
 from ._model import Model
 from ._model_source import ModelSource, Path, path_or_bytes
 from ._params import RESOURCES, format_value, is_list, merge_params
@@ -144,6 +146,25 @@ class Booster:
         if is_list(id) and not format_value(id):
             raise UsageError("id is empty; name a column, or leave it out")
         return predict(self._model, data, base_margin, params, self.resources)
+
+    def evaluate(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        weight: Any = None,
+        qid: Any = None,
+        base_margin: Any = None,
+        label_upper_bound: Any = None,
+        **params: Any,
+    ) -> dict[str, float]:
+        """Scores the model on `data`, and returns a dict from each metric's name to its value.
+
+        The arguments are those of `pack`, and a table's label is found by its name in training.
+        `params` are those of `pageboost eval`, such as `eval_metric`, which may have functions.
+        """
+        batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
+        return evaluate(self._model, batch, params, self.resources)
 
     def save_model(self, path: Path | IO[Any], *, storage_options: Options = None) -> None:
         """Writes the model in XGBoost's JSON format to a path, a URL or an open file.

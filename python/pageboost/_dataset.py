@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Union
 
+import numpy as np
+from numpy.typing import NDArray
+
 from . import _api
 from ._arrays import check_params, is_text
 from ._calls import Handle, Job, encode
@@ -14,7 +17,7 @@ from ._gpu_tables import place_columns, to_host
 from ._inputs import Batch, Input, is_sparse, open_input, paths_in, unwrap
 from ._model_source import ModelSource, Path, model_file
 from ._packer import find_classes, pack_arrays
-from ._params import RESOURCES, merge_params
+from ._params import RESOURCES, merge_params, select
 from ._sources import as_tables, open_source, reading_params
 from ._storage import local_path, local_paths
 from ._table_checks import check_numeric_columns, check_width, keep_ids_exact
@@ -38,11 +41,13 @@ class Dataset:
     """
 
     path: str | None
-    """The page file's path; None for several files, a temporary one, or part of one's features."""
+    """The page file's path; None for several files, a temporary one, or a choice of its columns."""
     _is_model = False
     """True for an internal Dataset with no rows, which represents a model given as `like`."""
     _unlabelled: UnlabelledRows | None = None
     """The rows, if they have no label. `_handle` and `_info` then raise an error."""
+    _source: "Dataset | None" = None
+    """The Dataset whose pages this one uses with other columns, and so has to keep alive."""
     _gpu_columns: Mapping[str, Any] = {}
     """For a table on a GPU, the names of the label's column and so on, which its pages lack."""
 
@@ -69,7 +74,9 @@ class Dataset:
         names: Sequence[str] | None,
         like: Like,
         params: Mapping[str, Any],
+        split: Mapping[str, Any] | None = None,
     ) -> None:
+        """Packs or opens the data. A table keeps the column that the `split` parameters name."""
         if isinstance(batch.data, Dataset):
             raise UsageError("the data is a Dataset already; use it as it is")
         merged = merge_params("pack", params)
@@ -87,6 +94,8 @@ class Dataset:
                 given.columns.update(known._gpu_columns)
             if given.gpu_matrix:
                 self._gpu_columns = given.columns
+            if split and not given.is_arrays:
+                merged |= split
             handle = _pack(given, path, None if names is None else list(names), known, merged)
         if path is None and len(given.paths) == 1:
             source = local_path(given.paths[0]) or ""
@@ -95,7 +104,8 @@ class Dataset:
 
     def _set_handle(self, handle: Handle, path: Path | None) -> None:
         self._data = handle
-        self.path = None if path is None or self._info.dropped_features else os.path.abspath(path)
+        is_whole = not (self._info.dropped_features or self._info.has_kept_labels)
+        self.path = os.path.abspath(path) if path is not None and is_whole else None
 
     @property
     def _handle(self) -> Handle:
@@ -144,6 +154,17 @@ class Dataset:
         name = _api.library().pgb_data_class_name
         count = 0 if self._unlabelled else self._info.label_texts
         return [_api.text(name(self._handle.pointer, i)) for i in range(count)] or None
+
+    def held_out(self, **params: Any) -> NDArray[np.bool_]:
+        """Returns which rows a run holds out, given its `holdout` parameters and `seed`."""
+        with Job(merge_params("train", params)) as job:
+            return self._folds(job, for_cv=False) >= 0
+
+    def _folds(self, job: Job, for_cv: bool) -> NDArray[np.int8]:
+        folds = np.empty(self.rows, np.int8)
+        place = np.ctypeslib.as_ctypes(folds)
+        job.call("pgb_data_folds", job.params, self._handle.pointer, for_cv, place)
+        return folds
 
     @functools.cached_property
     def _names(self) -> list[str]:
@@ -351,7 +372,8 @@ def _pack(
                 known = (like._handle, _classes_like(like, given)) if like else (None, None)
                 return pack_arrays(job, given, output, names, *known)
         given = as_tables(given, names or (like.feature_names if like else None))
-    return _pack_source(given, output, like, reading_params("pack", given, params))
+    reading = reading_params("pack", given, select("pack", params))
+    return _pack_source(given, output, like, params | reading)
 
 
 def _pack_source(

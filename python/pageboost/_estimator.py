@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from . import _gpu
 from ._arrays import is_text
 from ._booster import Booster, History, Importance, Output
+from ._custom import Metric
 from ._dataset import Dataset
 from ._errors import DataError, UsageError
 from ._inputs import Batch, is_matrix, names_columns, refuse_masked, unwrap
@@ -23,7 +24,8 @@ from ._model_source import ModelSource, Path, model_file
 from ._params import RESOURCES, merge_params, select
 from ._predict import predict
 from ._records import as_records
-from ._train import Callback, open_training_set, open_validation_set, train
+from ._sets import open_training_set, open_validation_set
+from ._train import Callback, train
 from ._xgboost import to_estimator
 
 Self = TypeVar("Self", bound="PageBoostModel")
@@ -76,6 +78,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     n_estimators: int = 100
     objective: str | Loss | None = None
     learning_rate: float | None = None
+    eta_schedule: Callable[[int], float] | Sequence[float] | Mapping[int, float] | str | None = None
     max_depth: int | None = None
     max_leaves: int | None = None
     grow_policy: str | None = None
@@ -89,6 +92,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     colsample_bytree: float | None = None
     colsample_bylevel: float | None = None
     colsample_bynode: float | None = None
+    feature_weights: Sequence[float] | Mapping[str, float] | str | None = None
     subsample: float | str | None = None
     sampler: str | None = None
     hessian_weight: float | None = None
@@ -99,7 +103,11 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     interaction_constraints: Sequence[Sequence[str | int]] | str | None = None
     uncertainty: bool | None = None
     tree_correlation: float | None = None
-    eval_metric: Sequence[str] | str | None = None
+    holdout: float | None = None
+    holdout_by: str | None = None
+    holdout_from: str | None = None
+    eval_metric: Sequence[str | Metric] | str | Metric | None = None
+    maximize: bool | None = None
     early_stopping_rounds: int | None = None
     callbacks: Sequence[Callback] | None = None
     random_state: int | np.random.RandomState | np.random.Generator | None = None
@@ -132,7 +140,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
 
     def _params(self) -> dict[str, Any]:
         params = self.get_params(deep=False)
-        for name in ("callbacks", "importance_type", "n_jobs"):
+        for name in ("callbacks", "importance_type", "maximize", "n_jobs"):
             del params[name]
         if callable(self.objective):
             del params["objective"]
@@ -198,6 +206,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
                 params,
                 data,
                 evals={f"validation_{i}": rows for i, rows in enumerate(sets)},
+                maximize=self.maximize,
                 obj=(lambda margins, labels: loss(labels, margins)) if loss else None,
                 callbacks=self.callbacks or (),
                 verbose_eval=verbose,

@@ -11,7 +11,13 @@ from typing import Any
 from . import _api
 from ._errors import UsageError
 
-JOBS = {"pack": _api.JOB_PACK, "train": _api.JOB_TRAIN, "predict": _api.JOB_PREDICT}
+JOBS = {
+    "pack": _api.JOB_PACK,
+    "train": _api.JOB_TRAIN,
+    "cv": _api.JOB_TRAIN | _api.JOB_CV,
+    "evaluate": _api.JOB_EVAL,
+    "predict": _api.JOB_PREDICT,
+}
 
 # Parameters that affect only speed and memory use, and so can be passed from one job to the next.
 RESOURCES = ("device", "gpu_memory", "host_memory", "threads", "scratch")
@@ -19,6 +25,8 @@ RESOURCES = ("device", "gpu_memory", "host_memory", "threads", "scratch")
 COLUMN_ROLES = ("label", "weight", "group", "base_margin", "label_upper_bound", "drop", "id")
 # Parameters that take a comma-separated list of columns.
 COLUMN_LISTS = ("categorical", "drop", "keep", "id", "base_margin")
+# Parameters that divide the rows by a column, which a table then has to keep.
+SPLIT_COLUMNS = ("holdout_by", "holdout_from")
 # Characters that separate column names in monotone and interaction constraints.
 _PUNCTUATION = "()[]{},"
 
@@ -33,7 +41,7 @@ class Parameter:
         default: The default value as text, or None if it has no fixed default.
         values: The accepted values, in words.
         help: What the parameter does.
-        jobs: Which of "pack", "train" and "predict" accept the parameter.
+        jobs: Which of "pack", "train", "cv", "evaluate" and "predict" accept the parameter.
     """
 
     name: str
@@ -52,7 +60,7 @@ STORAGE_OPTIONS = Parameter(
 
 @functools.cache
 def parameters() -> tuple[Parameter, ...]:
-    """Returns a description of every parameter that `pack`, `train` or `predict` takes."""
+    """Returns a description of every parameter that a function of the package takes."""
     found = []
     info = _api.ParamInfo()
     for index in itertools.count():

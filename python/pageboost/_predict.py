@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -85,11 +86,10 @@ def _run_on_gpu(job: Job, predictor: Handle, given: Input) -> Any:
     return parts[0] if len(parts) == 1 else _gpu.concatenate(parts)
 
 
-def _run_source(
-    job: Job, predictor: Handle, rows: Input | Dataset, params: Mapping[str, Any], ids: Ids
+def receive_predictions(
+    job: Job, width: int, ids: Ids, function: str, *arguments: Any
 ) -> NDArray[np.float32]:
-    """Predicts files, tables or a Dataset, and adds any id columns to `ids`."""
-    width = _width(predictor)
+    """Calls a C function that passes batches of predictions, and adds their id columns to `ids`."""
     results = bytearray()
 
     def append(pointer: Any) -> None:
@@ -97,16 +97,21 @@ def _run_source(
         ids.add(batch)
         results.extend(ctypes.string_at(batch.predictions, batch.rows * width * 4))
 
-    start, end = (
-        (predictor.pointer, job.params),
-        (job.callback(_api.PredictionBatchFn, append), None),
-    )
-    if isinstance(rows, Dataset):
-        job.call("pgb_predictor_run_data", *start, rows._handle.pointer, *end)
-    else:
-        with open_source(job, rows, params) as source:
-            job.call("pgb_predictor_run_with_ids", *start, source, *end)
+    job.call(function, *arguments, job.callback(_api.PredictionBatchFn, append), None)
     return np.frombuffer(results, np.float32).reshape(-1, width)
+
+
+def _run_source(
+    job: Job, predictor: Handle, rows: Input | Dataset, params: Mapping[str, Any], ids: Ids
+) -> NDArray[np.float32]:
+    """Predicts files, tables or a Dataset, and adds any id columns to `ids`."""
+    receive = partial(receive_predictions, job, _width(predictor), ids)
+    if isinstance(rows, Dataset):
+        return receive(
+            "pgb_predictor_run_data", predictor.pointer, job.params, rows._handle.pointer
+        )
+    with open_source(job, rows, params) as source:
+        return receive("pgb_predictor_run_with_ids", predictor.pointer, job.params, source)
 
 
 def _reads_only_features(model: Model, params: Mapping[str, Any]) -> bool:
@@ -128,7 +133,7 @@ def _predict_records(
         if results.size:
             start, place = (ctypes.c_float.from_buffer(rows.data) for rows in (values, results))
             call("pgb_predictor_run", predictor.pointer, start, len(records), place)
-    return _shape(model, results, asked["output"])
+    return shape_predictions(model, results, asked["output"])
 
 
 def _simplify(model: Model, data: Any, params: Mapping[str, Any]) -> Any:
@@ -174,7 +179,7 @@ def _numeric_columns(model: Model) -> list[str]:
     return [name for index, name in features if category(model.pointer, index, 0) is None]
 
 
-def _shape(model: Model, results: NDArray[Any], output: str) -> NDArray[Any]:
+def shape_predictions(model: Model, results: NDArray[Any], output: str) -> NDArray[Any]:
     """Gives the library's rows of floats, which may be on a GPU, their final type and shape."""
     if output == "label":
         assert model.classes is not None
@@ -234,7 +239,7 @@ def predict(
         merged = {**defaults, **asked, "device": given.gpu_matrix.device}
         with Job(merged) as job, _new_predictor(job, model, may_fall_back=False) as predictor:
             results = _run_on_gpu(job, predictor, given)
-        return _shape(model, results, asked["output"])
+        return shape_predictions(model, results, asked["output"])
     if given.paths or (given.first is not None and not given.is_arrays):
         results = _predict_table(model, given, asked, defaults)
     else:
@@ -256,7 +261,7 @@ def _predict_arrays(
     else:
         with Job(merged) as job, _new_predictor(job, model, "device" not in asked) as predictor:
             results = _run_arrays(job.call, predictor, given)
-    return _shape(model, results, asked["output"])
+    return shape_predictions(model, results, asked["output"])
 
 
 def _predict_table(
@@ -285,5 +290,5 @@ def _predict_source(
         )
         with taken as predictor:
             results = _run_source(job, predictor, source, merged, ids)
-    results = _shape(model, results, asked["output"])
+    results = shape_predictions(model, results, asked["output"])
     return make_table(model, ids.columns(), results, asked) if "id" in asked else results

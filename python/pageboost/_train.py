@@ -14,12 +14,14 @@ from . import _api
 from ._booster import Booster, History
 from ._calls import Handle, Job, call, encode, log
 from ._comm import Communicator
-from ._dataset import Dataset, like_for
+from ._custom import add_metrics, expand_schedule, take_metrics
+from ._dataset import Dataset
 from ._errors import Error, UsageError, warn
-from ._inputs import ROLES, Batch, paths_in, unwrap
+from ._inputs import Batch
 from ._model_source import ModelSource, model_file, path_or_bytes
-from ._params import RESOURCES, format_value, is_list, merge_params, select
+from ._params import RESOURCES, is_list, merge_params
 from ._progress import Bar
+from ._sets import close_with, open_training_set, open_validation_set
 
 Objective = Callable[[NDArray[np.float32], NDArray[np.float32]], tuple[ArrayLike, ArrayLike]]
 Evals = Mapping[str, Any] | Iterable[tuple[Any, str]]
@@ -52,6 +54,17 @@ class Progress:
 Callback = Callable[[Progress], object]
 
 
+def _holds_out(params: Mapping[str, Any]) -> bool:
+    return "holdout" in params or "holdout_from" in params
+
+
+def make_booster(model: Handle, params: Mapping[str, Any]) -> Booster:
+    """Wraps a model that was trained with `params`, whose resources become its defaults."""
+    booster = Booster.__new__(Booster)
+    booster._set_handle(model, {key: params[key] for key in RESOURCES if key in params})
+    return booster
+
+
 class Run:
     """Wraps a pgb_trainer, and records the validation scores of each round."""
 
@@ -66,7 +79,7 @@ class Run:
 
     def start(self, data: Dataset, sets: dict[str, Dataset], objective: Objective | None) -> None:
         job = self._job
-        self._set_names = list(sets)
+        self._set_names = [*sets, *["holdout"] * _holds_out(self._params)]
         for name, rows in sets.items():
             job.call(
                 "pgb_trainer_add_validation", self._trainer, encode(name), rows._handle.pointer
@@ -118,10 +131,7 @@ class Run:
             raise UsageError("the run has ended; use the Booster that train returned")
         model = Handle("model")
         call("pgb_trainer_model", self._trainer, model.pointer)
-        booster = Booster.__new__(Booster)
-        booster._set_handle(
-            model, {key: self._params[key] for key in RESOURCES if key in self._params}
-        )
+        booster = make_booster(model, self._params)
         for name, metrics in self._history.items():
             booster.history[name] = {metric: list(scores) for metric, scores in metrics.items()}
         return booster
@@ -144,52 +154,6 @@ def _call_objective(objective: Objective, batch: _api.ObjectiveBatch) -> None:
                 "return gradients and hessians like the margins"
             )
         view(place, shape)[...] = values
-
-
-def _check_packed(batch: Batch, reading: Mapping[str, Any]) -> None:
-    given = {role: getattr(batch, role) for role in ROLES} | dict(reading)
-    for name, value in given.items():
-        agrees = name == "max_bin" and format_value(value) == str(batch.data._info.max_bin)
-        if value is not None and name not in RESOURCES and not agrees:
-            raise UsageError(
-                f"{name} cannot take effect on a Dataset, which is packed already; give it when "
-                "the Dataset is made"
-            )
-
-
-def _close_with(data: Dataset, owner: ExitStack) -> Dataset:
-    """Has `owner` close `data`, which frees its scratch file even if a traceback refers to it."""
-    owner.enter_context(data._handle)
-    return data
-
-
-def open_training_set(batch: Batch, params: Mapping[str, Any], owner: ExitStack) -> Dataset:
-    reading = select("pack", params)
-    reading.pop("unseen_categories", None)
-    if isinstance(batch.data, Dataset):
-        _check_packed(batch, reading)
-        return batch.data
-    names = (*RESOURCES, "xgb_model", "checkpoint", "resume")
-    like = like_for({name: params[name] for name in names if name in params})
-    return _close_with(Dataset(batch, like=like, **reading), owner)
-
-
-def open_validation_set(
-    data: Any, like: Dataset, params: Mapping[str, Any], owner: ExitStack
-) -> Dataset:
-    """Packs a validation set with the bins and columns of the training Dataset `like`."""
-    batch = unwrap(Batch(data))
-    if isinstance(batch.data, Dataset):
-        _check_packed(batch, {})
-        return batch.data
-    reading = select("pack", params)
-    if not paths_in(batch.data):
-        # Drop the other parameters: `like` supplies the column roles, and the rest apply to files.
-        kept = (*RESOURCES, "page_size", "unseen_categories")
-        reading = {name: value for name, value in reading.items() if name in kept}
-    if like._has_named_categories:
-        reading.setdefault("unseen_categories", "missing")
-    return _close_with(Dataset(batch, like=like, **reading), owner)
 
 
 def _has_no_rows(data: Any) -> bool:
@@ -215,7 +179,7 @@ def _open_distributed(
     call("pgb_data_share", communicator.handle.pointer, own and own._handle.pointer, handle.pointer)
     shared = Dataset.__new__(Dataset)
     shared._set_handle(handle, None)
-    return _close_with(shared, owner)
+    return close_with(shared, owner)
 
 
 def _name_sets(evals: Evals) -> dict[str, Any]:
@@ -276,6 +240,33 @@ def _write_last_checkpoint(run: Run) -> None:
         warn(f"the last checkpoint was not written: {error}")
 
 
+def gather_params(
+    job: str,
+    params: Mapping[str, Any],
+    rounds: int | None,
+    early_stopping_rounds: int | None,
+    xgb_model: ModelSource | None,
+) -> dict[str, Any]:
+    """Merges the parameters with the arguments that stand for some of them."""
+    if is_list(rounds):
+        raise UsageError("the third argument is the number of rounds; give label=y, or (X, y)")
+    keywords = {"rounds": rounds, "early_stopping_rounds": early_stopping_rounds}
+    initial = {} if xgb_model is None else {"xgb_model": path_or_bytes(xgb_model)}
+    return merge_params(job, params, keywords, initial)
+
+
+def start_job(params: dict[str, Any], maximize: bool | None, owner: ExitStack) -> Job:
+    """Replaces the Python objects in `params` by what the library takes, and opens a Job."""
+    metrics = take_metrics(params)
+    expand_schedule(params)
+    if "xgb_model" in params:
+        initial_model = model_file(params["xgb_model"], params.get("scratch"))
+        params["xgb_model"] = owner.enter_context(initial_model)
+    job = owner.enter_context(Job(params))
+    add_metrics(job, metrics, params, maximize)
+    return job
+
+
 def train(
     params: Mapping[str, Any],
     data: Any,
@@ -288,6 +279,7 @@ def train(
     label_upper_bound: Any = None,
     evals: Evals = (),
     early_stopping_rounds: int | None = None,
+    maximize: bool | None = None,
     obj: Objective | None = None,
     xgb_model: ModelSource | None = None,
     callbacks: Iterable[Callback] = (),
@@ -300,11 +292,15 @@ def train(
 
     Args:
         params: Parameters of `pageboost train`, such as {"max_depth": 4}. See `parameters`.
-        data: A Dataset, or anything that `pack` takes.
+            `eval_metric` may end with functions of (labels, predictions), which are also given
+            `sample_weight` if there are weights. `eta_schedule` may be a function of the round.
+        data: A Dataset, or anything that `pack` takes. With a Dataset or a page file, `label` and
+            `weight` may name kept columns, and `drop` in `params` leaves features out.
         num_boost_round: The number of boosting rounds; the same as `rounds` in `params`.
         evals: Validation sets to score after each round, as {name: data} or [(data, name)].
         early_stopping_rounds: Stop when the last metric on the last validation set has not improved
             for this many rounds. The model ends at its best round.
+        maximize: Whether the functions in `eval_metric` are better when higher.
         obj: A custom objective. `obj(margins, labels)` returns (gradients, hessians), and is called
             on one batch of rows at a time.
         xgb_model: A model to continue training from, in any form that `Booster` takes.
@@ -316,18 +312,12 @@ def train(
             packed `like` the same data.
     """
     with Communicator(comm) as communicator, ExitStack() as owner, ExitStack() as stack:
-        if is_list(num_boost_round):
-            raise UsageError("the third argument is the number of rounds; give label=y, or (X, y)")
-        keywords = {"rounds": num_boost_round, "early_stopping_rounds": early_stopping_rounds}
-        merged = merge_params("train", params, keywords)
-        if xgb_model is not None:
-            merged = merge_params("train", merged, {"xgb_model": path_or_bytes(xgb_model)})
+        merged = gather_params("train", params, num_boost_round, early_stopping_rounds, xgb_model)
         batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
         named, callbacks = _name_sets(evals), list(callbacks)
-        if "xgb_model" in merged:
-            initial_model = model_file(merged["xgb_model"], merged.get("scratch"))
-            merged["xgb_model"] = stack.enter_context(initial_model)
-        job = stack.enter_context(Job(merged))
+        if "holdout" in named and _holds_out(merged):
+            raise UsageError("the held-out rows are called 'holdout'; rename that validation set")
+        job = start_job(merged, maximize, stack)
         _api.library().pgb_params_set_team(job.params, communicator.handle.pointer)
         # Create the trainer before packing, to report a bad parameter or a missing GPU at once.
         run = Run(job, stack.enter_context(Handle("trainer")), merged)

@@ -34,6 +34,7 @@ SIMPLE = {
     ctypes.c_float: "float",
     ctypes.c_int: "int",
     ctypes.c_long: "long",
+    ctypes.c_int8: "signed char",
     ctypes.c_uint8: "unsigned char",
     ctypes.c_uint: "unsigned",
     ctypes.c_ulong: "unsigned long",
@@ -65,7 +66,7 @@ def claims():
             yield f"offsetof({spell(struct)}, {field}) == {getattr(struct, field).offset}"
     yield f"sizeof(pgb_error) == {ctypes.sizeof(_api.Error)}"
     yield f"sizeof(pgb_id_column) == {ctypes.sizeof(_api.IdColumn)}"
-    for job in ("FRONT_END_PYTHON", "JOB_PACK", "JOB_TRAIN", "JOB_PREDICT"):
+    for job in ("FRONT_END_PYTHON", "JOB_PACK", "JOB_TRAIN", "JOB_PREDICT", "JOB_CV", "JOB_EVAL"):
         yield f"PGB_{job} == {getattr(_api, job)}"
     for name, number in _api.IMPORTANCES.items():
         yield f"PGB_IMPORTANCE_{name.upper()} == {number}"

@@ -91,13 +91,13 @@ def test_the_keywords_are_the_librarys_parameters():
     kinds = (PageBoostClassifier, PageBoostRanker, PageBoostRegressor)
     keywords = {name for kind in kinds for name in kind().get_params()}
     known = {name: item for item in pgb.parameters() for name in (item.name, item.alias)}
-    assert keywords - known.keys() == {"callbacks", "importance_type", "n_jobs"}
+    assert keywords - known.keys() == {"callbacks", "importance_type", "maximize", "n_jobs"}
     offered = {known[name].name for name in keywords & known.keys()}
     # The estimators omit these. fit sets num_class and xgb_model itself, survival needs two labels
     # per row, and the clones in a grid search would all share one checkpoint file.
     assert {item.name for item in pgb.parameters() if "pack" not in item.jobs} - offered == {
         *("num_class", "xgb_model", "aft_loss_distribution", "aft_loss_distribution_scale"),
-        *("output", "iteration_range", "quantiles"),
+        *("output", "iteration_range", "quantiles", "folds"),
         *("checkpoint", "checkpoint_interval", "resume"),
     }
 

@@ -1,4 +1,4 @@
-"""Holdouts, kept labels, cv and eval from the shell. tests/python/test_splits.py has every split."""
+"""Holdouts, kept labels, cv and eval from the shell. python/test_splits.py has every split."""
 
 import io
 import json
