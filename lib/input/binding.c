@@ -268,12 +268,25 @@ static void unbind_ids(const struct binder *binder)
     }
 }
 
-static void make_rest_features(struct pgb_binding *binding)
+static struct pgb_column_range elements_of(const struct binder *binder, uint32_t cell)
 {
+    const struct pgb_column_range *elements = binder->header.first->elements;
+    return elements ? elements[cell] : (struct pgb_column_range){0};
+}
+
+/* A list's elements are numbered where the list stands. */
+static void make_rest_features(const struct binder *binder)
+{
+    struct pgb_column_use *uses = binder->binding->uses;
     uint32_t feature = 0;
-    for (uint32_t cell = 0; cell < binding->width; cell++)
-        if (binding->uses[cell].role == PGB_ROLE_NONE)
-            binding->uses[cell] = (struct pgb_column_use){PGB_ROLE_FEATURE, feature++};
+    for (uint32_t cell = 0; cell < binder->binding->width; cell++) {
+        struct pgb_column_range range = elements_of(binder, cell);
+        if (range.count == 0)
+            range = (struct pgb_column_range){cell, 1};
+        for (uint32_t column = range.first; column < range.first + range.count; column++)
+            if (uses[column].role == PGB_ROLE_NONE)
+                uses[column] = (struct pgb_column_use){PGB_ROLE_FEATURE, feature++};
+    }
 }
 
 /* Binds a table that has no training columns to match: every column without another role is a
@@ -300,7 +313,7 @@ static pgb_status bind_new_table(const struct binder *binder)
                       ": of %u columns, none is left to learn from; check @{drop}%s",
                       binding->width,
                       binder->header.first->typed ? "" : ", and remove any lines above the header");
-    make_rest_features(binding);
+    make_rest_features(binder);
     return PGB_OK;
 }
 
@@ -399,7 +412,7 @@ static pgb_status assign_positions(const struct binder *binder, const struct pgb
         unbind_ids(binder);
     if (status == PGB_OK && count_role(binding, PGB_ROLE_NONE) == like->feature_count &&
         (!binder->labelled || binder->options->label)) {
-        make_rest_features(binding);
+        make_rest_features(binder);
         return PGB_OK;
     }
     /* Ignore a failed lookup here: the options may name training columns, and this file may have no
@@ -463,6 +476,9 @@ static pgb_status bind_columns(struct binder *binder, const struct pgb_columns *
     struct pgb_binding *binding = binder->binding;
     PGB_TRY(list_requests(&binder->requests, binder->options, like, binder->error));
     PGB_TRY(PGB_NEW(binding->uses, binding->width, binder->error));
+    for (uint32_t cell = 0; cell < binding->width; cell++)
+        if (elements_of(binder, cell).count > 0)
+            binding->uses[cell].role = PGB_ROLE_DROPPED;
     if (binder->header.has_names)
         PGB_TRY(copy_names(binder));
     binding->names_presumed = binder->header.presumed;

@@ -143,8 +143,8 @@ static const struct signature {
      .refusal = "is a tar archive; unpack it, and give the files or the folder"},
     {AT(257, "ustar  \0"),
      .refusal = "is a tar archive; unpack it, and give the files or the folder"},
-    {AT(0, "ARROW1\0\0"), .refusal = "is an Arrow IPC (Feather) file; save it as Parquet, or give "
-                                     "it to the Python package as a table"},
+    {AT(0, "FEA1\0\0\0\0"),
+     .refusal = "is in version 1 of Feather; save it in version 2, or as Parquet"},
     {AT(0, "\xff\xfe"), .refusal = UTF_16},
     {AT(0, "\xfe\xff"), .refusal = UTF_16},
 };

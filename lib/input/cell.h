@@ -9,6 +9,11 @@
 #include "input/bytes.h"
 #include "input/dates.h"
 
+struct pgb_column_range {
+    uint32_t first;
+    uint32_t count;
+};
+
 /* One row of a file, split into cells. For a message, only the first three fields need be set. */
 struct pgb_record {
     const char *source;
@@ -20,6 +25,8 @@ struct pgb_record {
     bool *quoted;   /* whether each cell was in quotes; CSV only */
     /* The Arrow format string of each column's values; only with a typed file's column names. */
     const char *const *formats;
+    /* Likewise, or NULL: for each column of lists, the later columns that hold its elements. */
+    const struct pgb_column_range *elements;
 };
 
 /* Returns the text that follows the file name in a message: ", line 7", ", row 7" or "". */

@@ -159,10 +159,10 @@ pgb_status pgb_list_source(const pgb_source *source, struct pgb_files *files, pg
 pgb_status pgb_read_listed(const struct pgb_input *input, const pgb_source *source,
                            const struct pgb_files *files, pgb_error *error);
 
-/* Finds out whether these files may be read more than once. Regular Parquet and .npy files may, if
- * they are not inside gzip or zstd, unless the caller's Parquet decoder lacks `locate`. While the
- * files are unchanged, each reading gives the same values and category codes, though perhaps in
- * other batches. It also logs the same notes again. */
+/* Finds out whether these files may be read more than once. Regular Parquet, Arrow IPC and .npy
+ * files may, if they are not inside gzip or zstd, unless the caller's Parquet decoder lacks
+ * `locate`. While the files are unchanged, each reading gives the same values and category codes,
+ * though perhaps in other batches. It also logs the same notes again. */
 pgb_status pgb_files_can_be_reread(const struct pgb_params *params, const struct pgb_files *files,
                                    bool *can_be_reread, pgb_error *error);
 

@@ -88,14 +88,6 @@ static bool has_column(const struct pgb_columns *columns, const char *name)
            has_name(others, PGB_COUNT_OF(others), name);
 }
 
-static bool has_field(const struct ArrowSchema *schema, const char *name)
-{
-    for (int64_t column = 0; column < schema->n_children; column++)
-        if (strcmp(schema->children[column]->name, name) == 0)
-            return true;
-    return false;
-}
-
 /* Decides whether a folder of the current file, whose key is `name`, gives a column. */
 static pgb_status gives_column(const struct pgb_table *table, struct partition folder,
                                const char *name, bool *gives, pgb_error *error)
@@ -121,7 +113,7 @@ pgb_status pgb_list_partitions(struct pgb_arrow *arrow, const struct pgb_table *
         *item = (struct pgb_constant){0};
         PGB_TRY(unescape(&item->name, folder.key, error));
         bool gives = false;
-        if (!has_field(&arrow->schema, item->name) && !find_value(rest, folder.key).bytes)
+        if (!pgb_has_field(&arrow->schema, item->name) && !find_value(rest, folder.key).bytes)
             PGB_TRY(gives_column(table, folder, item->name, &gives, error));
         if (!gives) {
             free(arrow->constants[--arrow->constant_count].name);
@@ -141,10 +133,11 @@ pgb_status pgb_refuse_partitions(const struct pgb_table *table, const char *form
     struct partition folder;
     if (!next_partition(&(const char *){file->path + file->given_length}, &folder))
         return PGB_OK;
-    return PGB_FAIL(error, PGB_ERROR_DATA,
-                    "%s is %s, and only Parquet files gain a column from a folder's name, as "
-                    "'%.*s' here; to read the files without it, name them in place of the folder",
-                    file->path, format, (int)folder.key.length, folder.key.bytes);
+    return PGB_FAIL(
+        error, PGB_ERROR_DATA,
+        "%s is %s, and only Parquet and Arrow files gain a column from a folder's name, as "
+        "'%.*s' here; to read the files without it, name them in place of the folder",
+        file->path, format, (int)folder.key.length, folder.key.bytes);
 }
 
 pgb_status pgb_note_unused_key(const struct pgb_table *table, pgb_error *error)

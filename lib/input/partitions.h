@@ -6,7 +6,7 @@
 #ifndef PGB_INPUT_PARTITIONS_H
 #define PGB_INPUT_PARTITIONS_H
 
-#include "input/typed/typed.h"
+#include "input/typed/arrow.h"
 
 /* Gives `arrow` a constant column for each partition of the table's current file, unless its schema
  * has a column of that name. */

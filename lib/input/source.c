@@ -182,6 +182,7 @@ static const struct format {
     [PGB_INPUT_LIBSVM] = {"LIBSVM", pgb_is_libsvm, pgb_read_libsvm, false, false},
     [PGB_INPUT_NPY] = {"npy", pgb_is_npy, pgb_read_npy, true, false},
     [PGB_INPUT_PARQUET] = {"Parquet", pgb_is_parquet, pgb_read_parquet, true, true},
+    [PGB_INPUT_ARROW] = {"Arrow IPC", pgb_is_arrow_ipc, pgb_read_arrow_ipc, true, true},
 };
 
 pgb_status pgb_source_check(const pgb_source *given, pgb_source *source, pgb_error *error)
@@ -379,6 +380,8 @@ static pgb_status check_rereadable(const struct pgb_params *params, const char *
     const pgb_parquet_reader *given = &params->parquet_reader;
     if (pgb_is_npy(&bytes))
         *is_rereadable = is_automatic || params->format == PGB_INPUT_NPY;
+    else if (pgb_is_arrow_ipc(&bytes))
+        *is_rereadable = is_automatic || params->format == PGB_INPUT_ARROW;
     else if (pgb_is_parquet(&bytes) && (!given->open || given->locate))
         *is_rereadable = is_automatic || params->format == PGB_INPUT_PARQUET;
     return PGB_OK;

@@ -128,6 +128,7 @@ typedef pgb_status pgb_read_fn(struct pgb_table *table, struct pgb_bytes *bytes,
 pgb_read_fn pgb_read_csv;
 pgb_read_fn pgb_read_npy;
 pgb_read_fn pgb_read_parquet;
+pgb_read_fn pgb_read_arrow_ipc;
 
 /* Stops decoding Parquet row groups, and frees those that were decoded ahead. */
 void pgb_table_close_row_groups(struct pgb_table *table);
@@ -135,6 +136,7 @@ void pgb_table_close_row_groups(struct pgb_table *table);
 /* Each recognises its format from the first bytes of a file. */
 bool pgb_is_npy(const struct pgb_bytes *bytes);
 bool pgb_is_parquet(const struct pgb_bytes *bytes);
+bool pgb_is_arrow_ipc(const struct pgb_bytes *bytes);
 
 /* Reads a whole Arrow stream into the table. Does not release the stream. */
 pgb_status pgb_read_arrow(struct pgb_table *table, struct ArrowArrayStream *stream,

@@ -55,6 +55,7 @@ enum pgb_input_format {
     PGB_INPUT_LIBSVM,
     PGB_INPUT_NPY,
     PGB_INPUT_PARQUET,
+    PGB_INPUT_ARROW,
 };
 
 /* The meaning of a feature that a LIBSVM row does not list. */

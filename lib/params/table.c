@@ -11,7 +11,7 @@
     }
 
 /* Each list of names is in the same order as the parameter's enum. */
-CHOICES(format_name, "auto", "csv", "libsvm", "npy", "parquet")
+CHOICES(format_name, "auto", "csv", "libsvm", "npy", "parquet", "arrow")
 CHOICES(absent_name, "missing", "zero")
 CHOICES(header_name, "auto", "yes", "no")
 CHOICES(delimiter_name, "auto", "comma", "tab", "semicolon", "pipe", "space")

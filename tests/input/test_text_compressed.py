@@ -119,7 +119,7 @@ def zipped(data):
     ("pack", "phrase"),
     [
         (zipped, "is a zip archive, as .xlsx"),
-        (lambda data: b"ARROW1\0\0" + data, "Feather"),
+        (lambda data: b"FEA1\0\0\0\0" + data, "Feather"),
         (lzma.compress, "xzcat"),
         (bz2.compress, "bzcat"),
         (lambda data: gzip.compress(tarfile.TarInfo("data.csv").tobuf() + data), "tar archive"),

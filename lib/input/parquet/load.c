@@ -47,8 +47,8 @@ pgb_status pgb_load_parquet_symbol(const char *symbol, const char *path, const v
     if (!find_module(module, sizeof module))
         return PGB_FAIL(
             error, PGB_ERROR_SYSTEM,
-            "%s is Parquet, and the module for that, %s, is not in %s/pageboost; run meson install",
-            path, PGB_PARQUET_MODULE, PGB_FULL_LIBDIR);
+            "%s needs the Parquet module, and %s is not in %s/pageboost; run meson install", path,
+            PGB_PARQUET_MODULE, PGB_FULL_LIBDIR);
     /* The module is never unloaded, because Arrow registers thread and process exit handlers. */
     void *handle = dlopen(module, RTLD_NOW | RTLD_LOCAL);
     *address = handle ? dlsym(handle, symbol) : NULL;

@@ -1,15 +1,18 @@
 /* The Parquet module. Within a memory limit, it either streams a file, one page of each column at a
- * time, or decodes whole row groups for the library's threads. */
+ * time, or decodes whole row groups for the library's threads. It also reads Arrow IPC. */
 #include <arrow/c/abi.h>
 #include <arrow/c/bridge.h>
 #include <arrow/io/file.h>
+#include <arrow/ipc/reader.h>
 #include <arrow/record_batch.h>
-#include <cstdio>
+#include <arrow/util/future.h>
 #include <fcntl.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
 
+#include "input/parquet/catching.h"
+#include "input/parquet/ipc.h"
 #include "input/parquet/module.h"
 #include "input/parquet/pools.h"
 
@@ -20,26 +23,22 @@ struct pgb_parquet_file {
     std::unique_ptr<arrow::RecordBatchReader> batches;
 };
 
+struct pgb_ipc_reader {
+    pgb_ipc_input input{};
+    Meter meter;
+    MeteredPool pool{&meter}; /* declared before the readers, so destroyed after them */
+    std::shared_ptr<arrow::ipc::RecordBatchFileReader> file; /* one of these two is set */
+    std::shared_ptr<arrow::RecordBatchReader> stream;
+    int next_batch = 0;
+    bool selects_nothing = false;
+};
+
 namespace
 {
 
 constexpr int64_t READ_BYTES = 1 << 14; /* the read buffer of each streamed column */
 
 using parquet::arrow::FileReader;
-
-/* Runs `step`, and converts both an Arrow status and a Parquet exception to a pgb_status, because
- * an exception must not reach C code. */
-template <typename Step> pgb_status run_catching(pgb_error *error, Step step)
-{
-    try {
-        const arrow::Status status = step();
-        snprintf(error->message, sizeof error->message, "%s", status.message().c_str());
-        return status.ok() ? PGB_OK : PGB_ERROR_DATA;
-    } catch (const std::exception &exception) {
-        snprintf(error->message, sizeof error->message, "%s", exception.what());
-        return PGB_ERROR_DATA;
-    }
-}
 
 arrow::Status open_footer(int descriptor, parquet::ReaderProperties pages,
                           parquet::arrow::FileReaderBuilder *builder)
@@ -67,12 +66,15 @@ arrow::Status export_schema(FileReader &reader, ArrowSchema *schema)
     return arrow::ExportSchema(*fields, schema);
 }
 
-/* Converts indices of fields to those of Parquet's columns, of which a nested field has several. */
+/* Converts indices of fields to those of Parquet's columns, of which a nested field may have
+ * several. A list of numbers has one. */
 std::vector<int> leaves_of(const FileReader &reader, const uint32_t *columns, size_t count)
 {
     std::vector<int> leaves(count);
-    for (size_t i = 0; i < count; i++)
-        leaves[i] = reader.manifest().schema_fields[columns[i]].column_index;
+    for (size_t i = 0; i < count; i++) {
+        const parquet::arrow::SchemaField &field = reader.manifest().schema_fields[columns[i]];
+        leaves[i] = field.is_leaf() ? field.column_index : field.children.at(0).column_index;
+    }
     return leaves;
 }
 
@@ -224,7 +226,145 @@ uint64_t count_rows(const pgb_parquet_file *file)
     return file->reader->parquet_reader()->metadata()->num_rows();
 }
 
+/* Gives Arrow the bytes of an IPC file or stream, in buffers from the metered pool. Arrow's own
+ * files would read on its I/O threads, where neither the callbacks nor the pool may be used. */
+class CallbackFile : public arrow::io::RandomAccessFile
+{
+    pgb_ipc_reader *reader;
+    int64_t position = 0;
+
+  public:
+    explicit CallbackFile(pgb_ipc_reader *owner) : reader(owner)
+    {
+    }
+
+    arrow::Status Close() override
+    {
+        return arrow::Status::OK();
+    }
+
+    bool closed() const override
+    {
+        return false;
+    }
+
+    arrow::Result<int64_t> Tell() const override
+    {
+        return position;
+    }
+
+    arrow::Status Seek(int64_t offset) override
+    {
+        position = offset;
+        return arrow::Status::OK();
+    }
+
+    arrow::Result<int64_t> GetSize() override
+    {
+        return static_cast<int64_t>(reader->input.file_bytes);
+    }
+
+    arrow::Result<int64_t> Read(int64_t wanted, void *into) override
+    {
+        size_t length = 0;
+        if (!reader->input.read(reader->input.context, position, into, wanted, &length))
+            return arrow::Status::IOError("cannot read");
+        position += static_cast<int64_t>(length);
+        return static_cast<int64_t>(length);
+    }
+
+    arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t wanted) override
+    {
+        ARROW_ASSIGN_OR_RAISE(auto buffer, arrow::AllocateResizableBuffer(wanted, &reader->pool));
+        ARROW_ASSIGN_OR_RAISE(const int64_t length, Read(wanted, buffer->mutable_data()));
+        ARROW_RETURN_NOT_OK(buffer->Resize(length, false));
+        return buffer;
+    }
+
+    using PendingBuffer = arrow::Future<std::shared_ptr<arrow::Buffer>>;
+
+    PendingBuffer ReadAsync(const arrow::io::IOContext & /* threads */, int64_t offset,
+                            int64_t wanted) override
+    {
+        return ReadAt(offset, wanted);
+    }
+
+    /* Not marked as an override, so that it also compiles with an Arrow that lacks it. */
+    PendingBuffer ReadAsync(const arrow::io::IOContext & /* threads */, int64_t offset,
+                            int64_t wanted, // NOLINT(*-override)
+                            bool may_be_short)
+    {
+        ARROW_ASSIGN_OR_RAISE(auto buffer, ReadAt(offset, wanted));
+        if (!may_be_short && buffer->size() < wanted)
+            return arrow::Status::IOError("it ends too soon");
+        return buffer;
+    }
+};
+
+/* Opens the file or the stream, for batches of `fields`, or of all fields if that is empty. */
+arrow::Status start_ipc(pgb_ipc_reader *reader, std::vector<int> fields)
+{
+    arrow::ipc::IpcReadOptions options;
+    options.memory_pool = &reader->pool;
+    options.use_threads = false;
+    options.included_fields = std::move(fields);
+    const auto bytes = std::make_shared<CallbackFile>(reader);
+    if (reader->input.file_bytes == 0)
+        return arrow::ipc::RecordBatchStreamReader::Open(bytes, options).Value(&reader->stream);
+    reader->file.reset();
+    reader->next_batch = 0;
+    return arrow::ipc::RecordBatchFileReader::Open(bytes, options).Value(&reader->file);
+}
+
+pgb_status open_ipc(const pgb_ipc_input *input, pgb_ipc_reader **opened, ArrowSchema *schema,
+                    uint64_t *rows, pgb_error *error)
+{
+    return run_catching(error, [&] {
+        pgb_ipc_reader *reader = *opened = new pgb_ipc_reader;
+        reader->input = *input;
+        reader->meter.reserve = input->reserve;
+        reader->meter.context = input->context;
+        ARROW_RETURN_NOT_OK(start_ipc(reader, {}));
+        if (reader->stream)
+            return arrow::ExportSchema(*reader->stream->schema(), schema);
+        ARROW_ASSIGN_OR_RAISE(*rows, reader->file->CountRows());
+        return arrow::ExportSchema(*reader->file->schema(), schema);
+    });
+}
+
+pgb_status select_ipc(pgb_ipc_reader *reader, const uint32_t *fields, size_t count,
+                      pgb_error *error)
+{
+    reader->selects_nothing = count == 0;
+    return run_catching(error, [&] { return start_ipc(reader, {fields, fields + count}); });
+}
+
+pgb_status next_ipc(pgb_ipc_reader *reader, ArrowArray *array, pgb_error *error)
+{
+    return run_catching(error, [&] {
+        std::shared_ptr<arrow::RecordBatch> batch;
+        if (reader->stream)
+            ARROW_RETURN_NOT_OK(reader->stream->ReadNext(&batch));
+        else if (reader->next_batch < reader->file->num_record_batches())
+            ARROW_RETURN_NOT_OK(reader->file->ReadRecordBatch(reader->next_batch++).Value(&batch));
+        if (!batch)
+            return arrow::Status::OK();
+        if (reader->selects_nothing)
+            ARROW_RETURN_NOT_OK(batch->SelectColumns({}).Value(&batch));
+        /* The format has no checksums, and Arrow takes a file's offsets and indices on trust. */
+        ARROW_RETURN_NOT_OK(batch->ValidateFull());
+        return arrow::ExportRecordBatch(*batch, array);
+    });
+}
+
 } // namespace
+
+const struct pgb_ipc_module pgb_ipc_module = {
+    .open = open_ipc,
+    .select = select_ipc,
+    .next = next_ipc,
+    .close = [](pgb_ipc_reader *reader) { delete reader; },
+};
 
 const struct pgb_parquet_module pgb_parquet_module = {
     .open = open_file,

@@ -23,8 +23,8 @@ struct pgb_parquet_module {
 
     uint64_t (*rows)(const struct pgb_parquet_file *file);
 
-    /* Restarts reading at the first row. Batches will hold only `columns`, none of which may be
-     * nested. */
+    /* Restarts reading at the first row. Batches will hold only `columns`, of which only lists of
+     * numbers may be nested. */
     pgb_status (*select)(struct pgb_parquet_file *file, const uint32_t *columns, size_t count,
                          size_t batch_rows, pgb_error *error);
 
@@ -50,7 +50,6 @@ struct pgb_parquet_module {
     void (*close_decoder)(const pgb_parquet_reader *decoder);
 };
 
-/* The only symbol that the module exports. */
 PGB_API extern const struct pgb_parquet_module pgb_parquet_module;
 
 #ifdef __cplusplus

@@ -2,50 +2,11 @@
  * column for each Hive partition folder. The caller's decoder is used if there is one; otherwise
  * the Parquet module is loaded. Whatever row_groups.c does not decode on all threads is streamed
  * here, on one. */
-#include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
-#include <stdio.h>
-#include <unistd.h>
-
-#include "input/parquet/places.h"
+#include "input/parquet/load.h"
 #include "input/parquet/row_groups.h"
 #include "input/partitions.h"
 
-/* Folders in which to look for the Parquet module. Relative ones start from the folder of the
- * program or shared library that contains this code. */
-static const char *const places[] = {
-    "lib/input/parquet",          "input/parquet", "pageboost", "../" PGB_LIBDIR "/pageboost",
-    PGB_FULL_LIBDIR "/pageboost",
-};
-
-static bool find_own_folder(char folder[PATH_MAX])
-{
-    Dl_info symbol;
-    struct link_map *object = NULL;
-    if (!dladdr1(places, &symbol, (void **)&object, RTLD_DL_LINKMAP) ||
-        !realpath(*object->l_name ? object->l_name : "/proc/self/exe", folder))
-        return false;
-    strrchr(folder, '/')[1] = '\0';
-    return true;
-}
-
-static bool find_module(char *path, size_t capacity)
-{
-    char folder[PATH_MAX];
-    const bool located = find_own_folder(folder);
-    for (size_t i = 0; i < PGB_COUNT_OF(places); i++) {
-        const bool absolute = places[i][0] == '/';
-        if ((absolute || located) &&
-            (size_t)snprintf(path, capacity, "%s%s/%s", absolute ? "" : folder, places[i],
-                             PGB_PARQUET_MODULE) < capacity &&
-            access(path, F_OK) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* Loads the Parquet module with dlopen. `source` is the name of the input file, for messages. */
+/* `source` is the name of the input file, for messages. */
 static pgb_status load_module(const char *source, const struct pgb_parquet_module **module,
                               pgb_error *error)
 {
@@ -55,19 +16,9 @@ static pgb_status load_module(const char *source, const struct pgb_parquet_modul
                         "./dev build -Dparquet=enabled, or give the file to the Python package "
                         "with pyarrow installed",
                         source);
-    char path[PATH_MAX];
-    if (!find_module(path, sizeof path))
-        return PGB_FAIL(
-            error, PGB_ERROR_SYSTEM,
-            "%s is Parquet, and its reader, %s, is not in %s/pageboost; run meson install", source,
-            PGB_PARQUET_MODULE, PGB_FULL_LIBDIR);
-    /* The module is never unloaded, because Arrow registers thread and process exit handlers. */
-    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    *module = handle ? dlsym(handle, "pgb_parquet_module") : NULL;
-    if (!*module)
-        return PGB_FAIL(error, PGB_ERROR_SYSTEM,
-                        "cannot load the Parquet reader: %s; build or install pageboost again",
-                        dlerror());
+    const void *address = NULL;
+    PGB_TRY(pgb_load_parquet_symbol("pgb_parquet_module", source, &address, error));
+    *module = address;
     return PGB_OK;
 }
 
@@ -90,8 +41,7 @@ struct reader {
     struct pgb_file bytes;
     struct pgb_parquet_file *file;
     struct pgb_arrow arrow;
-    uint32_t *columns; /* indices of the columns that are read */
-    size_t column_count;
+    bool has_selected;
     size_t batch_rows;
     uint64_t footer_bytes; /* estimated size of the parsed footer */
     uint64_t copy_bytes;   /* size of the file's scratch copy, if that copy is in RAM */
@@ -120,10 +70,9 @@ static pgb_status status_of(int answer)
     return answer == 0 ? PGB_OK : PGB_ERROR_DATA;
 }
 
-static pgb_status read_schema(struct reader *reader, pgb_error *error)
+static pgb_status read_schema(struct reader *reader, struct ArrowSchema *schema, pgb_error *error)
 {
     const int descriptor = reader->bytes.descriptor;
-    struct ArrowSchema *schema = &reader->arrow.schema;
     const pgb_status status =
         reader->module ? reader->module->open(descriptor, &reader->file, schema, &reader->cause)
                        : status_of(reader->given->open(reader->given->context, descriptor, schema,
@@ -131,10 +80,37 @@ static pgb_status read_schema(struct reader *reader, pgb_error *error)
     return decoder_status(reader, status, error);
 }
 
-static pgb_status select_columns(struct reader *reader, size_t first, size_t count,
+/* Tells the caller's decoder where the file lies in the source, and finds its number of rows. */
+static pgb_status locate_file(struct reader *reader, pgb_error *error)
+{
+    struct pgb_read_progress *progress = &reader->table->progress;
+    const pgb_parquet_reader *given = reader->given;
+    int answer = 0;
+    if (reader->module)
+        progress->expected_rows = reader->module->rows(reader->file);
+    else if (given->locate)
+        answer = given->locate(given->context, progress->rows_before, &progress->expected_rows,
+                               &reader->cause);
+    return decoder_status(reader, status_of(answer), error);
+}
+
+/* The caller's decoder returns to the first row only when it opens the file. */
+static pgb_status reopen_file(struct reader *reader, pgb_error *error)
+{
+    struct ArrowSchema schema = {0};
+    PGB_TRY(read_schema(reader, &schema, error));
+    if (schema.release)
+        schema.release(&schema);
+    return locate_file(reader, error);
+}
+
+static pgb_status select_columns(void *context, const uint32_t *columns, size_t count,
                                  pgb_error *error)
 {
-    const uint32_t *columns = reader->columns + first;
+    struct reader *reader = context;
+    if (!reader->module && reader->has_selected)
+        PGB_TRY(reopen_file(reader, error));
+    reader->has_selected = true;
     const pgb_status status =
         reader->module ? reader->module->select(reader->file, columns, count, reader->batch_rows,
                                                 &reader->cause)
@@ -147,7 +123,7 @@ static pgb_status select_columns(struct reader *reader, size_t first, size_t cou
  * added to those for allocator waste. */
 static uint64_t with_overhead(const struct reader *reader, uint64_t column_bytes)
 {
-    return reader->footer_bytes + reader->copy_bytes + reader->column_count * COLUMN_BYTES +
+    return reader->footer_bytes + reader->copy_bytes + reader->arrow.field_count * COLUMN_BYTES +
            column_bytes + column_bytes / 4;
 }
 
@@ -166,9 +142,9 @@ static pgb_status refuse_budget(struct reader *reader, pgb_error *error)
     const struct pgb_table *table = reader->table;
     const uint64_t reached = reader->module->peak_bytes(reader->file);
     uint64_t needed = 0;
-    for (size_t i = 0; i < reader->column_count; i++) {
+    for (size_t i = 0; i < reader->arrow.field_count; i++) {
         PGB_TRY(pgb_check_cancel(&table->input->params->cancel, error));
-        PGB_TRY(select_columns(reader, i, 1, error));
+        PGB_TRY(select_columns(reader, &reader->arrow.fields[i], 1, error));
         for (uint64_t rows = 0; rows < table->file_rows + MEASURED_ROWS;) {
             struct ArrowArray batch = {0};
             reader->module->next(reader->file, column_allowance(reader), &batch, &reader->cause);
@@ -186,22 +162,6 @@ static pgb_status refuse_budget(struct reader *reader, pgb_error *error)
     return PGB_OUT_OF_MEMORY(error);
 }
 
-static pgb_status bind_columns(struct reader *reader, pgb_error *error)
-{
-    struct pgb_arrow *arrow = &reader->arrow;
-    PGB_TRY(pgb_list_partitions(arrow, reader->table, error));
-    arrow->projected = true;
-    PGB_TRY(pgb_arrow_bind(arrow, reader->table, reader->source, error));
-    PGB_TRY(PGB_NEW(reader->columns, arrow->typed.width, error));
-    for (uint32_t column = 0; column < arrow->schema.n_children; column++)
-        if (pgb_typed_reads(&arrow->typed, column))
-            reader->columns[reader->column_count++] = column;
-    reader->batch_rows =
-        pgb_clamp(BATCH_CELLS / (reader->column_count + 1), LEAST_BATCH_ROWS, MOST_BATCH_ROWS);
-    return pgb_input_check_memory(reader->table->input, with_overhead(reader, 0),
-                                  "a reader for each column", reader->source, error);
-}
-
 static pgb_status next_batch(struct reader *reader, struct ArrowArray *batch)
 {
     if (reader->module)
@@ -212,13 +172,40 @@ static pgb_status next_batch(struct reader *reader, struct ArrowArray *batch)
     return status_of(answer);
 }
 
+/* Reads a batch in which to find the length of a column's lists. */
+static pgb_status next_list_batch(void *context, struct ArrowArray *batch, pgb_error *error)
+{
+    struct reader *reader = context;
+    const pgb_status status = next_batch(reader, batch);
+    if (status == PGB_ERROR_MEMORY)
+        return pgb_input_refuse_memory(
+            reader->table->input, with_overhead(reader, reader->module->peak_bytes(reader->file)),
+            "a page of lists", reader->source, error);
+    return decoder_status(reader, status, error);
+}
+
+static pgb_status bind_columns(struct reader *reader, pgb_error *error)
+{
+    struct pgb_arrow *arrow = &reader->arrow;
+    PGB_TRY(pgb_list_partitions(arrow, reader->table, error));
+    arrow->batches = (struct pgb_batch_source){next_list_batch, select_columns, reader};
+    reader->batch_rows = LEAST_BATCH_ROWS;
+    PGB_TRY(pgb_arrow_bind(arrow, reader->table, reader->source, error));
+    uint64_t row_cells = 1;
+    for (size_t i = 0; i < arrow->field_count; i++)
+        row_cells += pgb_max(arrow->lists[arrow->fields[i]].length, 1);
+    reader->batch_rows = pgb_clamp(BATCH_CELLS / row_cells, LEAST_BATCH_ROWS, MOST_BATCH_ROWS);
+    return pgb_input_check_memory(reader->table->input, with_overhead(reader, 0),
+                                  "a reader for each column", reader->source, error);
+}
+
 /* Reads the file from its start, and appends the rows that the table does not have yet. If
  * the decoder runs out of memory and the sink frees some, it starts again. */
 static pgb_status stream_rows(struct reader *reader, pgb_error *error)
 {
     struct pgb_table *table = reader->table;
     uint64_t rows_to_skip = table->file_rows;
-    PGB_TRY(select_columns(reader, 0, reader->column_count, error));
+    PGB_TRY(select_columns(reader, reader->arrow.fields, reader->arrow.field_count, error));
     for (;;) {
         struct ArrowArray batch = {0};
         const pgb_status status = next_batch(reader, &batch);
@@ -228,7 +215,7 @@ static pgb_status stream_rows(struct reader *reader, pgb_error *error)
             if (!has_more)
                 return refuse_budget(reader, error);
             rows_to_skip = table->file_rows;
-            PGB_TRY(select_columns(reader, 0, reader->column_count, error));
+            PGB_TRY(select_columns(reader, reader->arrow.fields, reader->arrow.field_count, error));
             continue;
         }
         if (status != PGB_OK || !batch.release)
@@ -244,20 +231,6 @@ static pgb_status stream_rows(struct reader *reader, pgb_error *error)
     }
 }
 
-/* Tells the caller's decoder where the file lies in the source, and finds its number of rows. */
-static pgb_status locate_file(struct reader *reader, pgb_error *error)
-{
-    struct pgb_read_progress *progress = &reader->table->progress;
-    const pgb_parquet_reader *given = reader->given;
-    int answer = 0;
-    if (reader->module)
-        progress->expected_rows = reader->module->rows(reader->file);
-    else if (given->locate)
-        answer = given->locate(given->context, progress->rows_before, &progress->expected_rows,
-                               &reader->cause);
-    return decoder_status(reader, status_of(answer), error);
-}
-
 static pgb_status read_file(struct reader *reader, struct pgb_bytes *bytes, pgb_error *error)
 {
     uint64_t length = 0;
@@ -267,14 +240,14 @@ static pgb_status read_file(struct reader *reader, struct pgb_bytes *bytes, pgb_
     PGB_TRY(pgb_input_check_memory(reader->table->input, reader->footer_bytes, "the footer",
                                    reader->source, error));
     reader->copy_bytes = pgb_file_memory_bytes(&reader->bytes);
-    PGB_TRY(read_schema(reader, error));
+    PGB_TRY(read_schema(reader, &reader->arrow.schema, error));
     PGB_TRY(locate_file(reader, error));
     PGB_TRY(bind_columns(reader, error));
+    if (!reader->arrow.fields)
+        return PGB_OK;
     const struct pgb_bound_parquet bound = {.module = reader->module,
                                             .arrow = &reader->arrow,
                                             .bytes = &reader->bytes,
-                                            .columns = reader->columns,
-                                            .column_count = reader->column_count,
                                             .held_bytes = with_overhead(reader, 0)};
     bool is_complete = false;
     PGB_TRY(pgb_read_row_groups(&bound, &is_complete, error));
@@ -288,7 +261,6 @@ pgb_status pgb_read_parquet(struct pgb_table *table, struct pgb_bytes *bytes, pg
     if (!reader.given->open)
         PGB_TRY(load_module(reader.source, &reader.module, error));
     const pgb_status status = read_file(&reader, bytes, error);
-    free(reader.columns);
     pgb_arrow_close(&reader.arrow);
     if (reader.module)
         reader.module->close(reader.file);

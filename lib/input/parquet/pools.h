@@ -27,6 +27,9 @@ inline arrow::Status move_block(arrow::MemoryPool &pool, int64_t old_size, int64
 struct Meter {
     uint64_t most_bytes = UINT64_MAX;
     uint64_t peak_bytes = 0;
+    /* If set, it is asked before the pool grows to hold `bytes`. */
+    bool (*reserve)(void *context, uint64_t bytes) = nullptr;
+    void *context = nullptr;
 };
 
 /* The pool for streaming. It tracks its peak, and keeps no freed memory. */
@@ -42,8 +45,10 @@ class MeteredPool : public arrow::ProxyMemoryPool
 
     arrow::Status Allocate(int64_t size, int64_t alignment, uint8_t **bytes) override
     {
-        meter->peak_bytes = std::max<uint64_t>(meter->peak_bytes, bytes_allocated() + size);
-        if (meter->peak_bytes > meter->most_bytes)
+        const uint64_t total = static_cast<uint64_t>(bytes_allocated()) + size;
+        meter->peak_bytes = std::max(meter->peak_bytes, total);
+        if (meter->peak_bytes > meter->most_bytes ||
+            (meter->reserve && !meter->reserve(meter->context, total)))
             return arrow::Status::OutOfMemory("over the budget");
         return ProxyMemoryPool::Allocate(size, alignment, bytes);
     }

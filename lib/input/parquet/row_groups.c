@@ -42,6 +42,7 @@ struct open_file {
 
     /* Of the columns that are read. */
     uint64_t row_bytes; /* decoded, without the characters of strings */
+    uint64_t row_cells; /* counting each element of a list */
     uint64_t widest_bytes;
     bool has_characters;
 };
@@ -119,22 +120,29 @@ static uint64_t allowance_bytes(const struct pgb_bound_parquet *bound)
     return (spare - pgb_min(spare, bound->held_bytes)) / (table->has_sent ? 2 : 3);
 }
 
-/* Checks that the columns to read are like those of `schema`, and adds up their sizes. */
+/* Checks that the columns to read are like those of `arrow`, and adds up their sizes. */
 static bool measure_columns(const struct pgb_row_groups *groups, struct open_file *file,
-                            const struct ArrowSchema *schema)
+                            const struct pgb_arrow *arrow)
 {
+    const struct ArrowSchema *schema = &arrow->schema;
     if (!file->schema.release || file->schema.n_children != schema->n_children)
         return false;
     for (size_t i = 0; i < groups->column_count; i++) {
         const struct ArrowSchema *field = file->schema.children[groups->columns[i]];
         struct pgb_vector vector;
         struct pgb_vector entries;
+        const uint64_t length = arrow->lists[groups->columns[i]].length;
         if (!pgb_arrow_fields_match(field, schema->children[groups->columns[i]]) ||
-            !pgb_arrow_parse_field(field, &vector, &entries))
+            !(length > 0 ? pgb_parse_list_field(field, &vector)
+                         : pgb_arrow_parse_field(field, &vector, &entries)))
             return false;
-        /* Parquet has no integers narrower than 32 bits. */
-        file->widest_bytes = pgb_max(file->widest_bytes, pgb_max(vector.stride, sizeof(int32_t)));
-        file->row_bytes += pgb_max(vector.stride, 1);
+        /* Parquet has no integers narrower than 32 bits. A list's element has two 16-bit levels. */
+        const uint64_t stored_bytes = pgb_max(vector.stride, sizeof(int32_t));
+        file->widest_bytes =
+            pgb_max(file->widest_bytes,
+                    length > 0 ? length * (stored_bytes + 2 * sizeof(int16_t)) : stored_bytes);
+        file->row_bytes += pgb_max(vector.stride, 1) * pgb_max(length, 1);
+        file->row_cells += pgb_max(length, 1);
         file->has_characters |= vector.dictionary || pgb_type_is_string(vector.type);
     }
     return true;
@@ -154,14 +162,13 @@ static bool measure_groups(const struct pgb_row_groups *groups, struct open_file
             return false;
         file->rows += size->rows;
     }
-    return file->rows > 0 &&
-           file->rows * groups->column_count >= file->group_count * LEAST_GROUP_CELLS;
+    return file->rows > 0 && file->rows * file->row_cells >= file->group_count * LEAST_GROUP_CELLS;
 }
 
 /* Reads the footer of a file whose `bytes` are open. Returns false if the file should be streamed.
  */
 static bool read_footer(const struct pgb_row_groups *groups, struct open_file *file,
-                        const struct ArrowSchema *schema, uint64_t free_bytes)
+                        const struct pgb_arrow *arrow, uint64_t free_bytes)
 {
     const pgb_parquet_reader *decoder = &groups->decoder;
     pgb_error ignored;
@@ -173,8 +180,7 @@ static bool read_footer(const struct pgb_row_groups *groups, struct open_file *f
     file->has_handle =
         decoder->open_groups(decoder->context, file->bytes.descriptor, file->first_row,
                              &file->handle, &file->group_count, &file->schema, &ignored) == 0;
-    return file->has_handle && measure_columns(groups, file, schema) &&
-           measure_groups(groups, file);
+    return file->has_handle && measure_columns(groups, file, arrow) && measure_groups(groups, file);
 }
 
 /* Opens the bound file if no file is open, and otherwise the one after the last. Returns false if
@@ -197,7 +203,7 @@ static bool open_next_file(struct pgb_row_groups *groups, const struct pgb_bound
                    pgb_file_open(&file->bytes, path, &ignored) == PGB_OK
              : pgb_file_adopt(&file->bytes, fcntl(bound->bytes->descriptor, F_DUPFD_CLOEXEC, 0),
                               "open", path, &ignored) == PGB_OK;
-    if (!is_open || !read_footer(groups, file, &bound->arrow->schema, free_bytes)) {
+    if (!is_open || !read_footer(groups, file, bound->arrow, free_bytes)) {
         close_file(groups, file);
         return false;
     }
@@ -232,7 +238,7 @@ static pgb_status queue_group(struct pgb_row_groups *groups, uint64_t allowance,
         .columns = groups->columns,
         .column_count = groups->column_count,
         .task_columns = pgb_clamp(task_cells / size.rows, 1, groups->column_count),
-        .bytes = size.rows * file->row_bytes + size.rows * groups->column_count / 8 +
+        .bytes = size.rows * file->row_bytes + size.rows * file->row_cells / 8 +
                  (file->has_characters ? 2 * size.bytes : 0),
     };
     const uint64_t task_bytes = request.task_columns * size.rows * working_cell_bytes;
@@ -293,8 +299,9 @@ static bool guessed_right(const struct pgb_row_groups *groups,
     const struct pgb_stamp stamp = pgb_stamp_of(bound->bytes->descriptor);
     return file->number == groups->table->file_number &&
            memcmp(&file->stamp, &stamp, sizeof stamp) == 0 &&
-           groups->column_count == bound->column_count &&
-           memcmp(groups->columns, bound->columns, bound->column_count * sizeof(uint32_t)) == 0;
+           groups->column_count == bound->arrow->field_count &&
+           memcmp(groups->columns, bound->arrow->fields,
+                  bound->arrow->field_count * sizeof(uint32_t)) == 0;
 }
 
 static pgb_status open_row_groups(struct pgb_table *table, const struct pgb_bound_parquet *bound,
@@ -305,9 +312,9 @@ static pgb_status open_row_groups(struct pgb_table *table, const struct pgb_boun
     groups->table = table;
     groups->threads = pgb_params_threads(table->input->params);
     PGB_TRY(pgb_decode_queue_open(&groups->queue, &groups->decoder, groups->threads, error));
-    PGB_TRY(PGB_NEW(groups->columns, bound->column_count, error));
-    memcpy(groups->columns, bound->columns, bound->column_count * sizeof(uint32_t));
-    groups->column_count = bound->column_count;
+    PGB_TRY(PGB_NEW(groups->columns, bound->arrow->field_count, error));
+    memcpy(groups->columns, bound->arrow->fields, bound->arrow->field_count * sizeof(uint32_t));
+    groups->column_count = bound->arrow->field_count;
     groups->decoder = table->input->params->parquet_reader;
     if (bound->module && !bound->module->open_decoder(&groups->decoder))
         return PGB_OUT_OF_MEMORY(error);
@@ -319,7 +326,7 @@ static bool can_use_threads(const struct pgb_bound_parquet *bound)
 {
     const struct pgb_params *params = bound->arrow->typed.table->input->params;
     const pgb_parquet_reader *given = &params->parquet_reader;
-    return bound->column_count > 0 && pgb_params_threads(params) > 1 &&
+    return bound->arrow->field_count > 0 && pgb_params_threads(params) > 1 &&
            (bound->module || (given->open_groups && given->measure_group && given->read_group &&
                               given->close_groups));
 }

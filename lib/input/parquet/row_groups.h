@@ -3,15 +3,13 @@
 #define PGB_INPUT_PARQUET_ROW_GROUPS_H
 
 #include "input/parquet/module.h"
-#include "input/typed/typed.h"
+#include "input/typed/arrow.h"
 
 /* A file whose columns have been bound to the table, and whose rows come next. */
 struct pgb_bound_parquet {
     const struct pgb_parquet_module *module; /* NULL if the caller's decoder is used */
     struct pgb_arrow *arrow;
     const struct pgb_file *bytes;
-    const uint32_t *columns; /* the ones that are read */
-    size_t column_count;
     uint64_t held_bytes; /* of the spare memory, which the caller already uses */
 };
 

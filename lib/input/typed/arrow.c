@@ -1,9 +1,7 @@
 /* Maps an Arrow schema to typed columns, and points those columns at each record batch's buffers.
  * The layouts are decoded here and in vector.c instead of by nanoarrow, because neither Debian 12
  * nor nanoarrow's Python wheel provides its C headers and library. */
-#include "input/typed/typed.h"
-
-#include <errno.h>
+#include "input/typed/arrow.h"
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -85,10 +83,8 @@ static const char *describe_format(const char *format)
     return "values of an unknown type";
 }
 
-/* Points `vector`, whose type is set, at `rows` rows of `array` from `first_row`. Returns false if
- * the array is too short or lacks a buffer that the type needs. */
-static bool attach_array(struct pgb_vector *vector, const struct ArrowArray *array,
-                         int64_t first_row, int64_t rows)
+bool pgb_attach_array(struct pgb_vector *vector, const struct ArrowArray *array, int64_t first_row,
+                      int64_t rows)
 {
     if (array->offset < 0 || rows < 0 || array->length - rows < first_row)
         return false;
@@ -104,18 +100,13 @@ static bool attach_array(struct pgb_vector *vector, const struct ArrowArray *arr
     return true;
 }
 
-static const char *name_of(const struct ArrowSchema *field)
-{
-    return field->name ? field->name : "";
-}
-
 /* Drops a column of an unsupported type and records it as unusable. The error comes after the first
  * rows, which may reveal more such columns. */
 static void mark_unusable(const struct pgb_arrow *arrow, uint32_t column, const char *format)
 {
     struct pgb_table *table = arrow->typed.table;
     const bool droppable = table->binding.uses[column].role == PGB_ROLE_FEATURE;
-    const char *name = name_of(arrow->schema.children[column]);
+    const char *name = pgb_field_name(arrow->schema.children[column]);
     pgb_error refusal;
     pgb_error_format(&refusal, "%s, column %u (%s): it holds %s; convert it to numbers or text%s",
                      arrow->typed.source, column + 1, pgb_excerpt(pgb_text_of(name)).text,
@@ -139,6 +130,14 @@ bool pgb_arrow_parse_field(const struct ArrowSchema *field, struct pgb_vector *v
            parse_format(field->dictionary->format, entries);
 }
 
+bool pgb_has_field(const struct ArrowSchema *schema, const char *name)
+{
+    for (int64_t column = 0; column < schema->n_children; column++)
+        if (strcmp(pgb_field_name(schema->children[column]), name) == 0)
+            return true;
+    return false;
+}
+
 static const char *value_format(const struct ArrowSchema *field)
 {
     return field->dictionary ? field->dictionary->format : field->format;
@@ -152,7 +151,7 @@ static bool holds_strings(const struct ArrowSchema *field)
 
 bool pgb_arrow_fields_match(const struct ArrowSchema *one, const struct ArrowSchema *other)
 {
-    return strcmp(name_of(one), name_of(other)) == 0 &&
+    return strcmp(pgb_field_name(one), pgb_field_name(other)) == 0 &&
            ((holds_strings(one) && holds_strings(other)) ||
             (!one->dictionary == !other->dictionary &&
              strcmp(value_format(one), value_format(other)) == 0));
@@ -178,9 +177,13 @@ pgb_status pgb_arrow_set_layouts(const struct pgb_arrow *arrow, const struct Arr
                                  pgb_error *error)
 {
     bool is_known = false;
-    for (uint32_t column = 0; column < schema->n_children; column++)
-        if (pgb_typed_reads(&arrow->typed, column))
-            PGB_TRY(set_layout(arrow, column, schema->children[column], &is_known, error));
+    for (size_t i = 0; i < arrow->field_count; i++) {
+        const uint32_t field = arrow->fields[i];
+        if (arrow->lists[field].length > 0)
+            pgb_set_list_layout(&arrow->lists[field], schema->children[field]);
+        else
+            PGB_TRY(set_layout(arrow, field, schema->children[field], &is_known, error));
+    }
     return PGB_OK;
 }
 
@@ -198,22 +201,78 @@ static pgb_status find_type(const struct pgb_arrow *arrow, uint32_t column, pgb_
     return PGB_OK;
 }
 
+/* The table's columns, as pgb_typed_open takes them. */
+struct listing {
+    uint64_t width;
+    const char **names;
+    const char **formats;
+    struct pgb_column_range *elements;
+    char *element_names;
+};
+
+static size_t element_name_bytes(const struct ArrowSchema *field)
+{
+    return strlen(pgb_field_name(field)) + sizeof "_4294967295";
+}
+
+/* Names the elements of each list, as in emb_0, and gives them the columns from `column` on. */
+static pgb_status list_elements(const struct pgb_arrow *arrow, struct listing *listing,
+                                uint32_t column, pgb_error *error)
+{
+    size_t bytes = 0;
+    for (int64_t i = 0; i < arrow->schema.n_children; i++)
+        bytes += arrow->lists[i].length * element_name_bytes(arrow->schema.children[i]);
+    PGB_TRY(PGB_NEW(listing->element_names, bytes, error));
+    char *text = listing->element_names;
+    for (int64_t i = 0; i < arrow->schema.n_children; i++) {
+        const struct ArrowSchema *field = arrow->schema.children[i];
+        struct pgb_list *list = &arrow->lists[i];
+        list->first_column = column;
+        listing->elements[i] = (struct pgb_column_range){column, list->length};
+        for (uint32_t element = 0; element < list->length; element++, column++) {
+            if (*pgb_field_name(field))
+                snprintf(text, element_name_bytes(field), "%s_%u", field->name, element);
+            listing->names[column] = text;
+            listing->formats[column] = field->children[0]->format;
+            text += element_name_bytes(field);
+        }
+    }
+    return PGB_OK;
+}
+
+static pgb_status list_columns(const struct pgb_arrow *arrow, struct listing *listing,
+                               pgb_error *error)
+{
+    const size_t fields = (size_t)arrow->schema.n_children;
+    const size_t own_width = fields + arrow->constant_count;
+    listing->width = own_width;
+    for (size_t i = 0; i < fields; i++)
+        listing->width += arrow->lists[i].length;
+    if (listing->width > PGB_MAX_COLUMNS)
+        return PGB_OK; /* pgb_typed_open refuses it */
+    PGB_TRY(PGB_NEW(listing->names, listing->width, error));
+    PGB_TRY(PGB_NEW(listing->formats, listing->width, error));
+    PGB_TRY(PGB_NEW(listing->elements, listing->width, error));
+    for (size_t i = 0; i < own_width; i++) {
+        listing->names[i] = i < fields ? pgb_field_name(arrow->schema.children[i])
+                                       : arrow->constants[i - fields].name;
+        listing->formats[i] = i < fields ? value_format(arrow->schema.children[i]) : "";
+    }
+    return list_elements(arrow, listing, (uint32_t)own_width, error);
+}
+
 static pgb_status bind_names(struct pgb_arrow *arrow, struct pgb_table *table, const char *source,
                              pgb_error *error)
 {
-    const size_t fields = (size_t)arrow->schema.n_children;
-    const size_t width = fields + arrow->constant_count;
-    const char **names = NULL;
-    PGB_TRY(PGB_NEW(names, 2 * width, error));
-    const char **formats = names + width;
-    for (size_t i = 0; i < width; i++) {
-        names[i] =
-            i < fields ? name_of(arrow->schema.children[i]) : arrow->constants[i - fields].name;
-        formats[i] = i < fields ? value_format(arrow->schema.children[i]) : "";
-    }
-    const pgb_status status =
-        pgb_typed_open(&arrow->typed, table, source, names, formats, width, error);
-    free((void *)names);
+    struct listing listing = {0};
+    pgb_status status = list_columns(arrow, &listing, error);
+    if (status == PGB_OK)
+        status = pgb_typed_open(&arrow->typed, table, source, listing.names, listing.formats,
+                                listing.elements, listing.width, error);
+    free((void *)listing.names);
+    free((void *)listing.formats);
+    free(listing.elements);
+    free(listing.element_names);
     return status;
 }
 
@@ -224,27 +283,37 @@ pgb_status pgb_arrow_bind(struct pgb_arrow *arrow, struct pgb_table *table, cons
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "%s is one column, not record batches; give a table or a data frame",
                         source);
-    PGB_TRY(bind_names(arrow, table, source, error));
     const uint32_t fields = (uint32_t)arrow->schema.n_children;
-    for (uint32_t column = 0; column < fields; column++)
-        if (pgb_typed_reads(&arrow->typed, column))
-            PGB_TRY(find_type(arrow, column, error));
+    bool is_known = true;
+    PGB_TRY(PGB_NEW(arrow->lists, fields, error));
+    for (uint32_t field = 0; is_known && field < fields; field++)
+        PGB_TRY(pgb_measure_list(arrow, table, source, field, &is_known, error));
+    if (!is_known)
+        return PGB_OK;
+    PGB_TRY(bind_names(arrow, table, source, error));
+    PGB_TRY(PGB_NEW(arrow->fields, arrow->typed.width, error));
+    for (uint32_t field = 0; field < fields; field++) {
+        if (pgb_typed_reads(&arrow->typed, field))
+            PGB_TRY(find_type(arrow, field, error));
+        if (pgb_typed_reads(&arrow->typed, field) || arrow->lists[field].length > 0)
+            arrow->fields[arrow->field_count++] = field;
+    }
     for (size_t i = 0; i < arrow->constant_count; i++)
         arrow->typed.vectors[fields + i] =
             (struct pgb_vector){PGB_TYPE_CONSTANT, .values = arrow->constants[i].text};
     return PGB_OK;
 }
 
-/* Points `vector` at column `child` of the batch, and returns false if the array is malformed. The
+/* Points `vector` at a column of the batch, and returns false if the array is malformed. The
  * batch's offset adds to the column's own offset, but not to its dictionary's. */
-static bool attach_column(struct pgb_vector *vector, const struct ArrowArray *batch, int64_t child)
+static bool attach_column(struct pgb_vector *vector, const struct ArrowArray *batch,
+                          const struct ArrowArray *array)
 {
-    const struct ArrowArray *array = child < batch->n_children ? batch->children[child] : NULL;
-    if (!array || !attach_array(vector, array, batch->offset, batch->length))
+    if (!pgb_attach_array(vector, array, batch->offset, batch->length))
         return false;
     const struct ArrowArray *entries = array->dictionary;
     return !vector->dictionary ||
-           (entries && attach_array(vector->dictionary, entries, 0, entries->length));
+           (entries && pgb_attach_array(vector->dictionary, entries, 0, entries->length));
 }
 
 static bool has_null_rows(const struct ArrowArray *batch)
@@ -256,23 +325,31 @@ static bool has_null_rows(const struct ArrowArray *batch)
     return false;
 }
 
+pgb_status pgb_refuse_batch(const struct pgb_table *table, const char *source, pgb_error *error)
+{
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "%s: the batch after row %" PRIu64
+                    " does not match the schema; check the program that wrote it",
+                    source, table->file_rows);
+}
+
 static pgb_status add_batch(struct pgb_arrow *arrow, const struct ArrowArray *batch,
                             pgb_error *error)
 {
     struct pgb_typed *typed = &arrow->typed;
-    int64_t child = 0;
-    bool valid = batch->length > 0 && batch->offset >= 0;
-    for (uint32_t column = 0; valid && column < arrow->schema.n_children; column++) {
-        if (pgb_typed_reads(typed, column))
-            valid = attach_column(&typed->vectors[column], batch, child++);
-        else
-            child += !arrow->projected;
+    const bool is_projected = arrow->batches.select != NULL;
+    if (batch->length < 0 || batch->offset < 0 ||
+        batch->n_children !=
+            (is_projected ? (int64_t)arrow->field_count : arrow->schema.n_children))
+        return pgb_refuse_batch(typed->table, typed->source, error);
+    for (size_t i = 0; i < arrow->field_count; i++) {
+        const uint32_t field = arrow->fields[i];
+        const struct ArrowArray *array = batch->children[is_projected ? i : field];
+        if (array && arrow->lists[field].length > 0)
+            PGB_TRY(pgb_attach_list(arrow, field, batch, array, error));
+        else if (!array || !attach_column(&typed->vectors[field], batch, array))
+            return pgb_refuse_batch(typed->table, typed->source, error);
     }
-    if (!valid || child != batch->n_children)
-        return PGB_FAIL(error, PGB_ERROR_DATA,
-                        "%s: the batch after row %" PRIu64
-                        " does not match the schema; check the program that wrote it",
-                        typed->source, typed->table->file_rows);
     if (has_null_rows(batch))
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "%s: the batch after row %" PRIu64
@@ -290,8 +367,30 @@ pgb_status pgb_arrow_add_batch(struct pgb_arrow *arrow, struct ArrowArray *batch
     return status;
 }
 
+pgb_status pgb_arrow_add_batches(struct pgb_arrow *arrow, pgb_error *error)
+{
+    const struct pgb_batch_source *batches = &arrow->batches;
+    if (batches->select)
+        PGB_TRY(batches->select(batches->context, arrow->fields, arrow->field_count, error));
+    for (;;) {
+        struct ArrowArray batch = arrow->ahead;
+        arrow->ahead = (struct ArrowArray){0};
+        if (!batch.release)
+            PGB_TRY(batches->next(batches->context, &batch, error));
+        if (!batch.release)
+            return PGB_OK;
+        PGB_TRY(pgb_arrow_add_batch(arrow, &batch, error));
+    }
+}
+
 void pgb_arrow_close(struct pgb_arrow *arrow)
 {
+    if (arrow->ahead.release)
+        arrow->ahead.release(&arrow->ahead);
+    for (int64_t field = 0; arrow->lists && field < arrow->schema.n_children; field++)
+        free(arrow->lists[field].items);
+    free(arrow->lists);
+    free(arrow->fields);
     for (uint32_t column = 0; arrow->typed.vectors && column < arrow->typed.width; column++)
         free(arrow->typed.vectors[column].dictionary);
     pgb_typed_close(&arrow->typed);
@@ -302,43 +401,4 @@ void pgb_arrow_close(struct pgb_arrow *arrow)
     free(arrow->constants);
     if (arrow->schema.release)
         arrow->schema.release(&arrow->schema);
-}
-
-/* Converts the result of a stream callback, 0 or an errno value, to a status and a message. */
-static pgb_status stream_status(int code, struct ArrowArrayStream *stream, const char *source,
-                                pgb_error *error)
-{
-    if (code == 0)
-        return PGB_OK;
-    char reason[128];
-    const char *message = stream->get_last_error(stream);
-    return PGB_FAIL(error, code == ENOMEM ? PGB_ERROR_MEMORY : PGB_ERROR_DATA, "%s failed: %s",
-                    source, message ? message : strerror_r(code, reason, sizeof reason));
-}
-
-static pgb_status read_stream(struct pgb_arrow *arrow, struct pgb_table *table,
-                              struct ArrowArrayStream *stream, const char *source, pgb_error *error)
-{
-    struct ArrowSchema schema = {0};
-    PGB_TRY(stream_status(stream->get_schema(stream, &schema), stream, source, error));
-    arrow->schema = schema;
-    PGB_TRY(pgb_arrow_bind(arrow, table, source, error));
-    for (;;) {
-        struct ArrowArray batch = {0};
-        PGB_TRY(stream_status(stream->get_next(stream, &batch), stream, source, error));
-        if (!batch.release)
-            return PGB_OK;
-        PGB_TRY(pgb_arrow_add_batch(arrow, &batch, error));
-    }
-}
-
-pgb_status pgb_read_arrow(struct pgb_table *table, struct ArrowArrayStream *stream,
-                          const char *source, pgb_error *error)
-{
-    if (!stream->release)
-        return PGB_FAIL(error, PGB_ERROR_USAGE, "%s has been released; make a new one", source);
-    struct pgb_arrow arrow = {0};
-    const pgb_status status = read_stream(&arrow, table, stream, source, error);
-    pgb_arrow_close(&arrow);
-    return status;
 }

@@ -287,8 +287,8 @@ static pgb_status bind_columns(struct matrix *matrix, struct pgb_table *table, p
     PGB_TRY(PGB_NEW(formats, listed, error));
     for (size_t column = 0; column < listed; column++)
         formats[column] = matrix->layout.arrow_format;
-    const pgb_status status =
-        pgb_typed_open(&matrix->typed, table, matrix->bytes->name, NULL, formats, width, error);
+    const pgb_status status = pgb_typed_open(&matrix->typed, table, matrix->bytes->name, NULL,
+                                             formats, NULL, width, error);
     free((void *)formats);
     return status;
 }

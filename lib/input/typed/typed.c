@@ -22,8 +22,8 @@ static pgb_status list_names(struct pgb_record *record, const char *const *names
 }
 
 pgb_status pgb_typed_open(struct pgb_typed *typed, struct pgb_table *table, const char *source,
-                          const char *const *names, const char *const *formats, uint64_t width,
-                          pgb_error *error)
+                          const char *const *names, const char *const *formats,
+                          const struct pgb_column_range *elements, uint64_t width, pgb_error *error)
 {
     if (width == 0 || width > PGB_MAX_COLUMNS)
         return PGB_FAIL(error, PGB_ERROR_DATA,
@@ -35,8 +35,11 @@ pgb_status pgb_typed_open(struct pgb_typed *typed, struct pgb_table *table, cons
     PGB_TRY(PGB_NEW(typed->column_lists, 3 * width, error));
     /* Forget an earlier CSV file's decimal comma. */
     table->reader.notation = (struct pgb_notation){0};
-    struct pgb_record record = {
-        .source = source, .cell_count = typed->width, .typed = true, .formats = formats};
+    struct pgb_record record = {.source = source,
+                                .cell_count = typed->width,
+                                .typed = true,
+                                .formats = formats,
+                                .elements = elements};
     pgb_status status = list_names(&record, names, error);
     if (status == PGB_OK)
         status = pgb_table_begin_file(table, &record, error);

@@ -5,6 +5,7 @@
 
 #include "input/table.h"
 #include "input/typed/arrow_abi.h"
+#include "math/array.h"
 
 enum pgb_type {
     /* Numbers. */
@@ -40,6 +41,29 @@ enum pgb_type {
     PGB_TYPE_CONSTANT, /* `values` is one C string for all rows, parsed like a CSV cell */
 };
 
+/* A column of lists of numbers, which is read as one column for each element. */
+struct pgb_list {
+    uint32_t length; /* of every list that is not null; 0 if the column is not read this way */
+    uint32_t first_column;    /* the column of its first element */
+    struct pgb_vector *items; /* the numbers of all the batch's lists */
+
+    /* The lists of the current batch. */
+    uint64_t offset; /* index of the first row in `validity` and `starts` */
+    const uint8_t *validity;
+    const char *starts; /* where each list starts in `items` */
+    size_t start_bytes; /* 4 or 8; 0 for a fixed-size list, which has no `starts` */
+};
+
+static inline uint64_t pgb_list_start(const struct pgb_list *list, uint64_t row)
+{
+    const uint64_t index = list->offset + row;
+    if (list->start_bytes == 0)
+        return index * list->length;
+    const char *place = list->starts + index * list->start_bytes;
+    return (uint64_t)(list->start_bytes == sizeof(int32_t) ? PGB_LOAD(int32_t, place)
+                                                           : PGB_LOAD(int64_t, place));
+}
+
 /* A view of one column in its producer's memory. All pointers are borrowed. Values are in the
  * machine's byte order and need not be aligned. */
 struct pgb_vector {
@@ -52,6 +76,7 @@ struct pgb_vector {
     const uint8_t *validity;       /* one bit for each value, 0 for null; NULL if no nulls */
     const void *const *characters; /* the buffers that strings point into */
     const uint64_t *selection;     /* if not NULL, row r is the stored row selection[r] */
+    const struct pgb_list *list; /* if not NULL, a row is `offset` values after its list's start */
     struct pgb_vector *dictionary; /* if not NULL, `values` are row indices into this vector */
     bool is_categorical; /* declared as a dictionary, and not only decoded as one for speed */
     bool has_zone;       /* a timestamp with a time zone */
@@ -102,15 +127,27 @@ void pgb_vector_numbers(const struct pgb_vector *vector, uint64_t first_row, siz
  */
 bool pgb_vector_view(const struct pgb_vector *vector, uint64_t first_row, pgb_array *view);
 
-/* Returns a row's index in `values` and `validity`. */
+static inline bool pgb_list_is_null(const struct pgb_list *list, uint64_t row)
+{
+    return list->validity && !pgb_bit(list->validity, list->offset + row);
+}
+
+static inline uint64_t pgb_stored_row(const struct pgb_vector *vector, uint64_t row)
+{
+    return vector->selection ? vector->selection[row] : row;
+}
+
+/* Returns a row's index in `values` and `validity`. The row's list, if any, must not be null. */
 static inline uint64_t pgb_vector_index(const struct pgb_vector *vector, uint64_t row)
 {
-    return vector->offset + (vector->selection ? vector->selection[row] : row);
+    row = pgb_stored_row(vector, row);
+    return vector->offset + (vector->list ? pgb_list_start(vector->list, row) : row);
 }
 
 static inline bool pgb_vector_is_null(const struct pgb_vector *vector, uint64_t row)
 {
-    return vector->validity && !pgb_bit(vector->validity, pgb_vector_index(vector, row));
+    return (vector->list && pgb_list_is_null(vector->list, pgb_stored_row(vector, row))) ||
+           (vector->validity && !pgb_bit(vector->validity, pgb_vector_index(vector, row)));
 }
 
 /* Returns the stored bytes of a cell that is not null. Cells with equal bytes have equal text. */
@@ -157,10 +194,11 @@ struct pgb_typed {
     size_t selection_capacity;
 };
 
-/* Assigns roles to the columns. The table has no header if `names` is NULL or all are empty.
- * `formats` has the Arrow format string of each column's values. */
+/* Assigns roles to `width` columns. The table has no header if `names` is NULL or all are empty.
+ * `formats` and `elements` are as in pgb_record. */
 pgb_status pgb_typed_open(struct pgb_typed *typed, struct pgb_table *table, const char *source,
-                          const char *const *names, const char *const *formats, uint64_t width,
+                          const char *const *names, const char *const *formats,
+                          const struct pgb_column_range *elements, uint64_t width,
                           pgb_error *error);
 void pgb_typed_close(struct pgb_typed *typed);
 
@@ -185,44 +223,5 @@ bool pgb_is_seekable(const struct pgb_bytes *bytes);
  * first copied to a file in the folder `scratch`. Nothing may have been read from `bytes` yet. */
 pgb_status pgb_open_seekable(struct pgb_bytes *bytes, const char *scratch, struct pgb_file *file,
                              uint64_t *length, pgb_error *error);
-
-/* A column that is not in the record batches and has the same text in every row, such as a Hive
- * partition key. */
-struct pgb_constant {
-    char *name;
-    char *text;
-};
-
-struct pgb_arrow {
-    /* The caller sets these four fields before pgb_arrow_bind. */
-    struct ArrowSchema schema;      /* released by pgb_arrow_close */
-    struct pgb_constant *constants; /* columns after the schema's; freed by pgb_arrow_close */
-    size_t constant_count;
-    bool projected; /* the batches will hold only the columns that are read */
-
-    struct pgb_typed typed;
-};
-
-/* Assigns roles to the schema's columns. A needed column of an unsupported type is recorded as
- * unusable. */
-pgb_status pgb_arrow_bind(struct pgb_arrow *arrow, struct pgb_table *table, const char *source,
-                          pgb_error *error);
-
-/* Sets a vector's type from a field. If that is a dictionary, the vector points to `entries`, whose
- * type is set too. Returns false for an unsupported type. */
-bool pgb_arrow_parse_field(const struct ArrowSchema *field, struct pgb_vector *vector,
-                           struct pgb_vector *entries);
-
-/* Whether two fields have the same name and kind of values. Strings match in any layout. */
-bool pgb_arrow_fields_match(const struct ArrowSchema *one, const struct ArrowSchema *other);
-
-/* Makes the next batches follow `schema`, whose fields must match the bound ones and be supported.
- * The columns keep their meaning, so strings that come as a dictionary are still plain strings. */
-pgb_status pgb_arrow_set_layouts(const struct pgb_arrow *arrow, const struct ArrowSchema *schema,
-                                 pgb_error *error);
-
-/* Appends a record batch to the table. Releases the batch, even on failure. */
-pgb_status pgb_arrow_add_batch(struct pgb_arrow *arrow, struct ArrowArray *batch, pgb_error *error);
-void pgb_arrow_close(struct pgb_arrow *arrow);
 
 #endif

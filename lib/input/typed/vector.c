@@ -161,7 +161,7 @@ static void gather(const struct pgb_vector *vector, uint64_t first_row, size_t r
 void pgb_vector_numbers(const struct pgb_vector *vector, uint64_t first_row, size_t rows,
                         double *numbers)
 {
-    if (vector->selection) {
+    if (vector->selection || vector->list) {
         gather(vector, first_row, rows, numbers);
         return;
     }
@@ -321,7 +321,7 @@ static bool find_element_type(enum pgb_type type, pgb_element_type *element)
 bool pgb_vector_view(const struct pgb_vector *vector, uint64_t first_row, pgb_array *view)
 {
     const uint64_t first = vector->offset + first_row;
-    if (vector->selection || !find_element_type(vector->type, &view->type) ||
+    if (vector->selection || vector->list || !find_element_type(vector->type, &view->type) ||
         (vector->validity && first % 8 != 0))
         return false;
     view->values = address_of(vector, first);
