@@ -114,7 +114,11 @@ static uint64_t scratch_memory_bytes(const struct pgb_packing *packing)
     const struct pgb_pagefile *pagefile = packing->pagefile;
     if (!packing->budget.scratch_in_memory)
         return 0;
-    return pgb_spool_scratch_bytes(spool) + pagefile->kept.stored_bytes +
+    /* The texts of overflowing categories are copied to partitions as they are counted. */
+    uint64_t text_bytes = 0;
+    for (size_t i = 0; i < packing->overflow_count; i++)
+        text_bytes += packing->overflows[i].texts.spool.bytes / 4 * 9;
+    return text_bytes + pgb_spool_scratch_bytes(spool) + pagefile->kept.stored_bytes +
            excess(narrow->bytes, pgb_file_memory_capacity(&narrow->file)) +
            (pagefile->file.name ? pgb_max_page_bytes(pagefile, spool->rows) : 0);
 }
@@ -412,6 +416,16 @@ static uint64_t free_host_bytes(const struct pgb_packing *packing)
 static uint64_t free_gpu_bytes(const struct pgb_packing *packing)
 {
     return packing->budget.gpu_bytes - pgb_dense_gpu_held_bytes(&packing->dense);
+}
+
+pgb_status pgb_packing_trim_categories(struct pgb_packing *packing, pgb_error *error)
+{
+    PGB_TRY(pgb_overflow_finish(packing, error));
+    if (packing->overflow_count == 0)
+        return PGB_OK;
+    PGB_TRY(pgb_packing_check_budget(packing, error));
+    return pgb_keep_commonest(packing, free_host_bytes(packing) + packing->budget.finishing_bytes,
+                              error);
 }
 
 pgb_status pgb_packing_choose_cuts(struct pgb_packing *packing, pgb_error *error)

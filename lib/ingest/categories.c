@@ -168,14 +168,9 @@ pgb_status pgb_sort_feature_levels(struct pgb_level_order *level_order, struct p
         struct pgb_column *column = &schema->columns.features[feature];
         PGB_TRY(sort_column(column, &read->features[feature], &level_order->ranks[feature], error));
         level_order->read_counts[feature] = read->features[feature].levels.count;
-        if (column->levels.count > PGB_MAX_BINS)
-            return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "column %u has more than %d categories; merge the rare ones, or leave "
-                            "it out with @{drop}",
-                            column->position + 1, PGB_MAX_BINS);
         schema->fields[feature].categorical = column->categorical;
         if (column->levels.count > 0)
-            schema->fields[feature].bins = (uint16_t)column->levels.count;
+            schema->fields[feature].bins = (uint16_t)pgb_min(column->levels.count, PGB_MAX_BINS);
     }
     return PGB_OK;
 }

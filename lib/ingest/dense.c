@@ -195,6 +195,25 @@ static pgb_status keep_block(struct pgb_dense *dense, struct pgb_value_block blo
     return PGB_OK;
 }
 
+/* Applies the renumberings to a block that is being scanned. That takes a block on the GPU to the
+ * host.
+ */
+static pgb_status renumber_block(struct pgb_dense *dense, struct pgb_value_block *block,
+                                 bool *is_on_host, pgb_error *error)
+{
+    for (size_t i = 0; i < dense->renumbering_count; i++) {
+        struct pgb_renumbering *renumbering = &dense->renumberings[i];
+        const uint32_t column = renumbering->feature - dense->scan->first_feature;
+        if (renumbering->feature < dense->scan->first_feature || column >= block->features)
+            continue;
+        if (!*is_on_host)
+            PGB_TRY(pgb_dense_fetch(dense, block, error));
+        *is_on_host = true;
+        PGB_TRY(pgb_renumber(renumbering, pgb_block_column(*block, column), block->rows, error));
+    }
+    return PGB_OK;
+}
+
 static pgb_status visit_block(struct pgb_dense *dense, struct pgb_value_block block,
                               bool is_on_host, pgb_error *error)
 {
@@ -202,6 +221,7 @@ static pgb_status visit_block(struct pgb_dense *dense, struct pgb_value_block bl
     const uint64_t end = dense->first_row + block.rows;
     if (end > dense->rows)
         return PGB_FAIL(error, PGB_ERROR_DATA, PGB_CHANGED_DATA);
+    PGB_TRY(renumber_block(dense, &block, &is_on_host, error));
     if (is_on_host && uses_gpu(&dense->setup))
         PGB_TRY(upload(dense, &block, dense->device, error));
     PGB_TRY(scan->visit(scan->context, block, dense->first_row, error));
@@ -338,6 +358,8 @@ pgb_status pgb_dense_scan(struct pgb_dense *dense, const struct pgb_scan *scan, 
 {
     dense->scan = scan;
     dense->first_row = 0;
+    for (size_t i = 0; i < dense->renumbering_count; i++)
+        dense->renumberings[i].overflow_taken = 0;
     if (dense->rereads)
         return read_again(dense, error);
     for (uint64_t number = 0; dense->first_row < dense->rows; number++) {
@@ -364,6 +386,9 @@ void pgb_dense_close(struct pgb_dense *dense)
     for (uint32_t feature = 0; dense->tag_values && feature < dense->setup.features; feature++)
         free(dense->tag_values[feature]);
     free((void *)dense->tag_values);
+    for (size_t i = 0; i < dense->renumbering_count; i++)
+        pgb_renumbering_close(&dense->renumberings[i]);
+    free(dense->renumberings);
     for (size_t i = 0; i < dense->batch_count; i++)
         free((void *)dense->batches[i].features);
     free(dense->batches);

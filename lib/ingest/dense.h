@@ -16,6 +16,7 @@
 
 #include "ingest/converter.h"
 #include "ingest/narrow.h"
+#include "ingest/renumbering.h"
 
 /* Reads a table's files again, and passes each batch to pgb_dense_add. */
 typedef pgb_status pgb_reread_fn(void *context, pgb_error *error);
@@ -62,6 +63,8 @@ struct pgb_dense {
     struct pgb_converter converter;
     uint64_t rows;
     float **tag_values; /* for each feature, what its tagged NaNs stand for, or NULL */
+    struct pgb_renumbering *renumberings; /* applied in each scan; freed by pgb_dense_close */
+    size_t renumbering_count;
 
     /* Where blocks are filled. With a GPU, one host buffer is uploaded while the other is filled.
      */

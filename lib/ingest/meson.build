@@ -9,12 +9,15 @@ sources += files(
   'layout.c',
   'narrow.c',
   'options.c',
+  'overflow.c',
   'pack.c',
   'pages.c',
+  'renumbering.c',
   'reread.c',
   'sparse_cuts.c',
   'spool.c',
   'summary.c',
+  'text_counts.c',
   'thresholds.c',
 )
 subdir('synth')

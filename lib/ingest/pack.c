@@ -117,6 +117,7 @@ static pgb_status sink_begin(void *context, const struct pgb_columns *columns, p
     struct pgb_packing *packing = context;
     if (!columns->libsvm.is_libsvm)
         PGB_TRY(pgb_check_no_libsvm_options(packing->params, like_columns(packing), error));
+    packing->is_spelling_loose = columns->loose_spelling;
     return begin_schema(packing, columns, error);
 }
 
@@ -141,6 +142,12 @@ static pgb_status sink_keep(void *context, uint32_t column, const char *text, si
 {
     struct pgb_packing *packing = context;
     return pgb_kept_writer_add(&packing->kept, column, text, length, error);
+}
+
+static pgb_status sink_overflow(void *context, uint32_t feature, struct pgb_text text,
+                                pgb_error *error)
+{
+    return pgb_overflow_add(context, feature, text, error);
 }
 
 static pgb_status sink_fill_in(void *context, uint32_t feature, const float *values,
@@ -172,6 +179,7 @@ struct pgb_sink pgb_packing_sink(struct pgb_packing *packing)
                              .take = sink_take,
                              .begin_kept = sink_begin_kept,
                              .keep = sink_keep,
+                             .overflow = sink_overflow,
                              .fill_in = sink_fill_in,
                              .end = sink_end,
                              .spare_bytes = spare_bytes,
@@ -241,6 +249,7 @@ pgb_status pgb_packing_finish(struct pgb_packing *packing, const struct pgb_file
     if (pgb_is_model(packing->like) && !packing->level_order.ranks)
         PGB_TRY(pgb_sort_feature_levels(&packing->level_order, &packing->pagefile->schema,
                                         like_columns(packing), error));
+    PGB_TRY(pgb_packing_trim_categories(packing, error));
     PGB_TRY(pgb_summary_finish(&packing->summary, spool, pgb_label_ranks(&packing->level_order),
                                error));
     PGB_TRY(complete_schema(packing, error));
@@ -259,6 +268,7 @@ void pgb_packing_close(struct pgb_packing *packing)
     pgb_kept_writer_close(&packing->kept);
     pgb_summary_close(&packing->summary);
     pgb_level_order_close(&packing->level_order);
+    pgb_overflow_close(packing);
     pgb_device_close(packing->gpu);
     pgb_device_close(packing->cpu);
     /* Otherwise malloc would keep the freed memory, outside the budget of the training to come. */

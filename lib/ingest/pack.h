@@ -3,6 +3,7 @@
 #define PGB_INGEST_PACK_H
 #include "base/output.h"
 #include "ingest/steps.h"
+#include "ingest/text_counts.h"
 #include "pagefile/shards.h"
 
 /* How packing divides the host budget. budget.c works it out. */
@@ -16,6 +17,14 @@ struct pgb_pack_budget {
     uint64_t value_bytes;     /* set aside for a dense table's values */
     uint64_t gpu_bytes;       /* the GPU's budget */
     bool scratch_in_memory;   /* the scratch folder is a tmpfs, so its files count too */
+};
+
+/* A feature with more categories than fit. */
+struct pgb_overflow {
+    uint32_t feature;
+    struct pgb_text_file texts; /* of its cells that have PGB_OVERFLOW_CODE */
+    uint64_t cells;
+    uint64_t *counts; /* after the last row: how many other cells have each code as read */
 };
 
 /* The state of packing one table. It accepts batches of any size, and needs no row count. */
@@ -45,6 +54,10 @@ struct pgb_packing {
 
     struct pgb_summary summary;
     struct pgb_level_order level_order;
+    struct pgb_overflow *overflows;
+    size_t overflow_count;
+    size_t overflow_capacity;
+    bool is_spelling_loose; /* the reader's rule, which may differ from the one that is stored */
     bool noted_zeros;
 };
 
@@ -84,9 +97,24 @@ uint64_t pgb_packing_reader_bytes(const struct pgb_packing *packing);
 pgb_status pgb_packing_make_room(struct pgb_packing *packing, pgb_error *error);
 
 /* These run a step that follows the last row, in the memory that is free by then. */
+pgb_status pgb_packing_trim_categories(struct pgb_packing *packing, pgb_error *error);
 pgb_status pgb_packing_choose_cuts(struct pgb_packing *packing, pgb_error *error);
 pgb_status pgb_packing_write_pages(struct pgb_packing *packing, const struct pgb_file *file,
                                    pgb_error *error);
+
+/* ---- overflow.c ---- */
+
+/* Records the text of a cell that has PGB_OVERFLOW_CODE. */
+pgb_status pgb_overflow_add(struct pgb_packing *packing, uint32_t feature, struct pgb_text text,
+                            pgb_error *error);
+
+/* After the last row: adds to `overflows` any other feature that has too many categories. */
+pgb_status pgb_overflow_finish(struct pgb_packing *packing, pgb_error *error);
+
+/* Leaves each of `overflows` its commonest categories, and makes its other cells missing. Besides
+ * `memory_bytes`, it takes as much as a second copy of the schema's categories would. */
+pgb_status pgb_keep_commonest(struct pgb_packing *packing, uint64_t memory_bytes, pgb_error *error);
+void pgb_overflow_close(struct pgb_packing *packing);
 
 /* ---- options.c ---- */
 

@@ -8,9 +8,7 @@
 
 #include "base/field.h"
 
-/* Returns the canonical text of a number used as a category: "1" for 01, +1 and 1.0. The result may
- * point into `buffer`. */
-static struct pgb_text canonical_number(struct pgb_text number, struct pgb_short_text *buffer)
+struct pgb_text pgb_canonical_number(struct pgb_text number, struct pgb_short_text *buffer)
 {
     double value = 0;
     pgb_parse_double(number.bytes, number.length, &value);
@@ -36,13 +34,14 @@ static pgb_status canonicalise_if_numeric(struct pgb_levels *levels, uint32_t fi
     levels->numeric = true;
     for (uint32_t level = first; level < levels->count; level++) {
         struct pgb_short_text buffer;
-        const struct pgb_text text = canonical_number(pgb_text_of(levels->texts[level]), &buffer);
+        const struct pgb_text text =
+            pgb_canonical_number(pgb_text_of(levels->texts[level]), &buffer);
         PGB_TRY(pgb_set_text(&levels->texts[level], text.bytes, text.length, error));
     }
     return PGB_OK;
 }
 
-static void close_dictionary(struct pgb_dictionary *dictionary)
+void pgb_dictionary_close(struct pgb_dictionary *dictionary)
 {
     free(dictionary->slots);
     *dictionary = (struct pgb_dictionary){.loose = dictionary->loose};
@@ -68,7 +67,7 @@ pgb_status pgb_dictionary_update(struct pgb_dictionary *dictionary, const struct
         uint32_t slot_count = 2;
         while (levels->count > slot_count / 2)
             slot_count *= 2;
-        close_dictionary(dictionary);
+        pgb_dictionary_close(dictionary);
         PGB_TRY(PGB_NEW(dictionary->slots, slot_count, error));
         dictionary->slot_count = slot_count;
     }
@@ -99,7 +98,7 @@ static uint32_t find_by_value(const struct pgb_dictionary *dictionary,
     if (!pgb_parse_boolean(text, &boolean)) {
         struct pgb_short_text buffer;
         return levels->numeric && pgb_cell_kind(text) == PGB_CELL_NUMBER
-                   ? pgb_dictionary_find(dictionary, levels, canonical_number(text, &buffer))
+                   ? pgb_dictionary_find(dictionary, levels, pgb_canonical_number(text, &buffer))
                    : PGB_NO_LEVEL;
     }
     if (levels->numeric)
@@ -115,12 +114,10 @@ static pgb_status check_new_level(const struct pgb_categories *categories, uint3
 {
     const struct pgb_levels *levels = &pgb_column_at(categories, index)->levels;
     PGB_TRY(pgb_check_text_cell(categories, index, ref, error));
-    if (levels->count >= PGB_MAX_BINS)
-        return pgb_refuse_cell(ref, error, "makes more than %u %s", PGB_MAX_BINS,
-                               index == pgb_label_index(categories)
-                                   ? "classes; check that @{label} names the right column"
-                                   : "categories; merge the rare ones, or if the column holds ids "
-                                     "or free text, leave it out with @{drop}");
+    if (levels->count >= PGB_MAX_BINS && index == pgb_label_index(categories))
+        return pgb_refuse_cell(
+            ref, error, "makes more than %u classes; check that @{label} names the right column",
+            PGB_MAX_BINS);
     if (categories->level_bytes > categories->budget_bytes / PGB_LEVELS_SHARE)
         return pgb_refuse_cell(ref, error,
                                "takes the categories past their share of a host budget of %s; "
@@ -142,6 +139,17 @@ static pgb_status add_level(struct pgb_categories *categories, uint32_t index,
     PGB_TRY(pgb_levels_add(&column->levels, ref->text.bytes, ref->text.length, error));
     return pgb_dictionary_update(&categories->column_states[index].dictionary, &column->levels,
                                  error);
+}
+
+static pgb_status overflow(struct pgb_categories *categories, uint32_t feature,
+                           const struct pgb_cell_ref *ref, float *value, pgb_error *error)
+{
+    struct pgb_column_state *state = &categories->column_states[feature];
+    categories->overflows = state->overflows = true;
+    state->has_text_overflow =
+        state->has_text_overflow || pgb_cell_kind(ref->text) != PGB_CELL_NUMBER;
+    *value = PGB_OVERFLOW_CODE;
+    return pgb_check_text_cell(categories, feature, ref, error);
 }
 
 static const char *lookalike_advice(const struct pgb_levels *levels, struct pgb_text text)
@@ -261,6 +269,9 @@ pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t index,
         index == pgb_label_index(categories) ? input->is_like_model : input->keeps_new_levels;
     if (input->like && !grows)
         return handle_unseen(categories, index, ref, error);
+    if (index != pgb_label_index(categories) &&
+        pgb_column_at(categories, index)->levels.count >= PGB_MAX_BINS)
+        return overflow(categories, index, ref, value, error);
     return add_level(categories, index, ref, value, error);
 }
 
@@ -313,8 +324,10 @@ static pgb_status finish_column(struct pgb_categories *categories, uint32_t inde
     if (index == pgb_label_index(categories) && !state->holds_strings)
         PGB_TRY(pgb_check_numeric_classes(column, error));
     /* Numbers such as 1 and 1.0 can be merged only now that the column is known to have no text. */
-    if (pgb_column_type_is_known(categories, index) ? column->levels.numeric
-                                                    : state->content != PGB_HOLDS_STRINGS)
+    if (state->has_text_overflow)
+        column->levels.numeric = false;
+    else if (pgb_column_type_is_known(categories, index) ? column->levels.numeric
+                                                         : state->content != PGB_HOLDS_STRINGS)
         PGB_TRY(canonicalise_if_numeric(&column->levels, known, error));
     return pgb_note_lookalikes(&categories->input->params->log, column, error);
 }
@@ -332,8 +345,8 @@ void pgb_categories_close(struct pgb_categories *categories)
 {
     for (uint32_t i = 0; categories->column_states && i <= pgb_label_index(categories); i++) {
         struct pgb_column_state *state = &categories->column_states[i];
-        close_dictionary(&state->dictionary);
-        close_dictionary(&state->time_dictionary);
+        pgb_dictionary_close(&state->dictionary);
+        pgb_dictionary_close(&state->time_dictionary);
         pgb_levels_close(&state->times);
         pgb_levels_close(&state->deferred);
         free(state->details);

@@ -24,6 +24,12 @@ pgb_status pgb_dictionary_update(struct pgb_dictionary *dictionary, const struct
 uint32_t pgb_dictionary_find(const struct pgb_dictionary *dictionary,
                              const struct pgb_levels *levels, struct pgb_text text);
 
+void pgb_dictionary_close(struct pgb_dictionary *dictionary);
+
+/* Returns the canonical text of a number used as a category: "1" for 01, +1 and 1.0. The result may
+ * point into `buffer`. */
+struct pgb_text pgb_canonical_number(struct pgb_text number, struct pgb_short_text *buffer);
+
 /* A column's type. PGB_HOLDS_BOOLEANS and all types after it are read as categories. */
 enum pgb_column_type {
     PGB_HOLDS_NOTHING_YET,
@@ -47,8 +53,10 @@ static inline bool pgb_holds_categories(enum pgb_column_type content)
 /* What has been learned about one feature or the label while reading. */
 struct pgb_column_state {
     enum pgb_column_type content;
-    bool asked;         /* named in the `categorical` parameter */
-    bool holds_strings; /* has a string type in a binary format */
+    bool asked;             /* named in the `categorical` parameter */
+    bool holds_strings;     /* has a string type in a binary format */
+    bool overflows;         /* some cell has PGB_OVERFLOW_CODE */
+    bool has_text_overflow; /* and some such cell is not a number */
     struct pgb_dictionary dictionary;
     /* Cells such as NA that were read before the type was known. Entry i has the NaN tag i + 1. */
     struct pgb_levels deferred;
@@ -81,6 +89,7 @@ struct pgb_categories {
     struct pgb_column_state *column_states; /* one for each feature, and then one for the label */
     uint64_t level_bytes;
     uint64_t budget_bytes;
+    bool overflows; /* some feature does */
 
     uint64_t unseen_rows;
     bool row_has_unseen;
@@ -125,7 +134,8 @@ bool pgb_find_category(const struct pgb_categories *categories, uint32_t index,
                        const struct pgb_cell_ref *ref, float *value);
 
 /* Sets `value` to the index of the cell's level, adding a new level if that is allowed. `value` is
- * NaN for a missing cell or a category that training did not see. */
+ * NaN for a missing cell or a category that training did not see, and PGB_OVERFLOW_CODE if there is
+ * no room for the level. */
 pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t index,
                              const struct pgb_cell_ref *ref, float *value, pgb_error *error);
 void pgb_categories_end_row(struct pgb_categories *categories);

@@ -294,7 +294,7 @@ bool pgb_deferred_are_levels(const struct pgb_categories *categories, uint32_t i
     if (state->content == PGB_HOLDS_NOTHING_YET)
         return state->holds_strings || state->deferred.count > 1;
     if (state->content == PGB_HOLDS_ANY_LEVELS)
-        return levels->count == 0 || has_words(levels);
+        return levels->count == 0 || has_words(levels) || state->has_text_overflow;
     return state->content == PGB_HOLDS_WORDS || state->content == PGB_HOLDS_STRINGS;
 }
 

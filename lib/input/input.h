@@ -11,6 +11,7 @@
 #define PGB_INPUT_INPUT_H
 
 #include "base/columns.h"
+#include "base/text.h"
 #include "params/params.h"
 
 /* Consecutive rows of one file, as floats. Feature values are finite or NaN, labels are finite, and
@@ -66,6 +67,9 @@ static inline uint32_t pgb_nan_tag(float value)
     return (bits & ~(uint32_t)PGB_MOST_TAGS) == 0x7fc00000 ? bits & PGB_MOST_TAGS : 0;
 }
 
+/* The value of a cell whose category is new when its feature has no room for more. */
+#define PGB_OVERFLOW_CODE 0x1p17F
+
 /* The callbacks that receive a table: `begin`, then `take` for each batch, `fill_in` and `end`. */
 struct pgb_sink {
     /* Called once, before the first batch. May be NULL. */
@@ -80,12 +84,16 @@ struct pgb_sink {
                              pgb_error *error);
     pgb_status (*keep)(void *context, uint32_t column, const char *text, size_t length,
                        pgb_error *error);
+    /* Gets the text of each cell that has PGB_OVERFLOW_CODE, in row order within a feature, and
+     * before `take` gets the cell's row. May be NULL. */
+    pgb_status (*overflow)(void *context, uint32_t feature, struct pgb_text text, pgb_error *error);
     /* Called after the last batch for each feature whose tagged NaNs turned out to be categories: a
      * NaN with tag t must become values[t]. Not called when reading with `like`. May be NULL. */
     pgb_status (*fill_in)(void *context, uint32_t feature, const float *values, pgb_error *error);
     /* Called last, if pgb_input_learns_levels. Only these `columns` say which features are
      * categorical. Their levels are unsorted, in the order of the codes in the batches. Two levels
-     * with equal text (as after cells 1 and 1.0) are one category. May be NULL. */
+     * with equal text (as after cells 1 and 1.0) are one category. With those that `fill_in` added,
+     * a feature may have more than PGB_MAX_BINS. May be NULL. */
     pgb_status (*end)(void *context, const struct pgb_columns *columns, pgb_error *error);
     /* Returns how many bytes of the host budget a reader may use beyond PGB_INPUT_BYTES, for
      * threads, long lines or a decompressor. Before the first batch the result may be too high. A

@@ -142,6 +142,27 @@ START_TEST(every_place_and_device_gives_the_pages_of_the_sparse_table)
 }
 END_TEST
 
+START_TEST(the_commonest_categories_are_kept_wherever_the_blocks_wait)
+{
+    FILE *file = fopen("data.csv", "w");
+    ck_assert(file && fputs("a,shop,b,c,d,e,f,g,y\n", file) >= 0);
+    uint64_t seed = 1;
+    for (unsigned row = 0; row < ROWS; row++)
+        fprintf(file, "%u,s%u,1,2,3,4,5,6,%u\n", row % 100, (unsigned)random_below(&seed, 90000),
+                row % 2);
+    fclose(file);
+    static const char *const ways[] = {"device=cpu", "device=cuda", "device=cuda gpu_memory=40M"};
+    simulated_gpu = _i == GPU ? CPU : _i;
+    for (size_t way = 0; way < PGB_COUNT_OF(ways); way++) {
+        pgb_params *params = params_of("label=y page_size=100K host_memory=2G %s", ways[way]);
+        MUST(pgb_pack(params, ONE_FILE("data.csv"), way ? "got.pgb" : "wanted.pgb", &error));
+        ck_assert_msg(way == 0 || same_files("got.pgb", "wanted.pgb"), "%s", ways[way]);
+        pgb_params_free(params);
+    }
+    simulated_gpu = CPU;
+}
+END_TEST
+
 START_TEST(a_bad_value_on_a_gpu_is_refused_by_its_row)
 {
     static const struct {
@@ -311,6 +332,8 @@ END_TEST
 void add_dense_tests(void)
 {
     on_each_device(every_place_and_device_gives_the_pages_of_the_sparse_table);
+    on_late_cpu(the_commonest_categories_are_kept_wherever_the_blocks_wait);
+    on_gpu(the_commonest_categories_are_kept_wherever_the_blocks_wait);
     on_late_cpu(a_bad_value_on_a_gpu_is_refused_by_its_row);
     on_gpu(a_bad_value_on_a_gpu_is_refused_by_its_row);
     on_gpu(host_memory_that_claims_to_be_on_a_gpu_is_refused);

@@ -216,7 +216,8 @@ def test_an_option_that_cannot_take_effect(pageboost, job, phrase, status):
 def test_the_limit_on_categories(pageboost):
     rows = [f"id{i},{int(i == 65534)}\n" for i in range(65536)]
     write("data.csv", "a,y\n" + "".join(rows))
-    pageboost.refuses("pack data.csv --label y -o out", "line 65537", "65535 categories", "--drop")
+    assert "over the limit of 65535" in pageboost("pack data.csv --label y -o out").stderr
+    pageboost.refuses("pack data.csv --label a -o out", "line 65537", "65535 classes", "--label")
     write("data.csv", "a,y\n" + "".join(rows[:-1]))
     pageboost.train(f"data.csv --label y {EXACT} --max-depth 1")
     assert_allclose(pageboost.predict(column("a", "id65534", "id9999")), [1, 0], atol=1e-3)

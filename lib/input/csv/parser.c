@@ -178,6 +178,22 @@ static bool quotes_everything(const struct pgb_record *record)
     return has_number;
 }
 
+/* Sends the texts of the overflowing categories in the batch's last row. */
+static pgb_status send_overflow(const struct pgb_table *table, const struct pgb_record *record,
+                                pgb_error *error)
+{
+    const struct pgb_sink *sink = &table->input->sink;
+    const float *values =
+        table->batch.values + (table->batch.rows - 1) * table->columns.feature_count;
+    for (uint32_t cell = 0; cell < table->binding.width; cell++) {
+        const struct pgb_column_use use = table->binding.uses[cell];
+        if (use.role == PGB_ROLE_FEATURE && values[use.index] == PGB_OVERFLOW_CODE &&
+            table->reader.categories.column_states[use.index].overflows)
+            PGB_TRY(sink->overflow(sink->context, use.index, pgb_cell_text(record, cell), error));
+    }
+    return PGB_OK;
+}
+
 static pgb_status add_row(struct pgb_table *table, const struct pgb_record *record,
                           pgb_error *error)
 {
@@ -196,6 +212,8 @@ static pgb_status add_row(struct pgb_table *table, const struct pgb_record *reco
     const bool may_be_header =
         record->line == table->first_line && table->input->params->header == PGB_HEADER_AUTO;
     PGB_TRY(pgb_read_row(&table->reader, &table->binding, record, may_be_header, batch, error));
+    if (table->reader.categories.overflows && table->input->sink.overflow)
+        PGB_TRY(send_overflow(table, record, error));
     for (uint32_t number = 0; number < table->kept.count; number++) {
         const uint32_t cell = table->kept.cells[number];
         const struct pgb_cell_ref ref = {

@@ -110,6 +110,24 @@ static bool respell(const struct pgb_typed *typed, struct cell *cell)
            pgb_missing_has_text(&typed->table->reader.missing, ref->text);
 }
 
+pgb_status pgb_send_overflow(const struct pgb_piece *piece, uint32_t column, pgb_error *error)
+{
+    const struct pgb_table *table = piece->typed->table;
+    const struct pgb_sink *sink = &table->input->sink;
+    const struct pgb_column_state *state = pgb_typed_state(piece->typed, column);
+    if (!state || !state->overflows || !sink->overflow)
+        return PGB_OK;
+    const float *values = pgb_piece_target(piece, column).values;
+    for (size_t row = 0; row < piece->rows; row++) {
+        struct cell cell;
+        if (values[row] == PGB_OVERFLOW_CODE && format_cell(piece, column, row, &cell) &&
+            respell(piece->typed, &cell))
+            PGB_TRY(sink->overflow(sink->context, table->binding.uses[column].index, cell.ref.text,
+                                   error));
+    }
+    return PGB_OK;
+}
+
 bool pgb_try_read_as_text(const struct pgb_piece *piece, uint32_t column, size_t row, float *value)
 {
     const struct pgb_table *table = piece->typed->table;

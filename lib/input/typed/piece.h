@@ -160,6 +160,9 @@ pgb_status pgb_read_as_text(const struct pgb_piece *piece, uint32_t column, size
  * pgb_read_as_text. */
 bool pgb_try_read_as_text(const struct pgb_piece *piece, uint32_t column, size_t row, float *value);
 
+/* Call after step 3. Sends the texts of a column's overflowing categories to the sink. */
+pgb_status pgb_send_overflow(const struct pgb_piece *piece, uint32_t column, pgb_error *error);
+
 /* Sends one slice of a kept column to the sink. */
 pgb_status pgb_keep_slice(const struct pgb_piece *piece, uint32_t column, size_t slice,
                           pgb_error *error);

@@ -201,6 +201,8 @@ static pgb_status read_piece(struct pgb_piece *piece, pgb_error *error)
         PGB_TRY(read_flagged_cells(piece, slice, error));
     pgb_table_run(table, piece->rows * piece->text_count, piece->text_count, finish_texts, piece);
     pgb_count_unseen_repeats(piece);
+    for (uint32_t text = 0; text < piece->text_count; text++)
+        PGB_TRY(pgb_send_overflow(piece, piece->texts[text], error));
     return PGB_OK;
 }
 
