@@ -416,6 +416,22 @@ static bool fits_date_pattern(const struct pgb_date_format *format, const char *
     return !*rest || (clock > rest && strspn(clock, DIGITS) > 0 && strchr(clock, ':'));
 }
 
+/* Whether `text` starts with the name of a month or a weekday, or else with a number that no letter
+ * follows at once, unless that letter starts a month. */
+static bool starts_like_date(const char *text)
+{
+    static const char NAMES[] = "janfebmaraprmayjunjulaugsepoctnovdecmontuewedthufrisatsun";
+    text += strspn(text, " \t\r\n\v\f");
+    const size_t digits = strspn(text, DIGITS);
+    const char *word = text + digits;
+    if (digits > 0 && !((*word | ' ') >= 'a' && (*word | ' ') <= 'z'))
+        return true;
+    for (const char *name = NAMES; *name; name += 3)
+        if ((word[0] | ' ') == name[0] && (word[1] | ' ') == name[1] && (word[2] | ' ') == name[2])
+            return true;
+    return false;
+}
+
 struct pgb_time_text pgb_guess_date_format(const struct pgb_date_format *format,
                                            struct pgb_text text)
 {
@@ -460,6 +476,9 @@ struct pgb_time_text pgb_guess_date_format(const struct pgb_date_format *format,
     struct pgb_time_text guesses = {0};
     char copy[LONGEST_DATE];
     if (!copy_whole_seconds(text, copy, &(int32_t){0}) || !strpbrk(copy, DIGITS))
+        return guesses;
+    /* Every new category comes here, and strptime is slow to reject a name. */
+    if (!starts_like_date(copy))
         return guesses;
     size_t used = 0;
     for (size_t i = 0, found = 0; i < PGB_COUNT_OF(patterns) && found < 2; i++)
