@@ -183,7 +183,7 @@ static pgb_status count_text(void *context, struct pgb_text text, uint64_t count
     if (pass->depth == 0)
         text = pgb_counted_form(pass->commonest, text, &buffer);
     const uint32_t level = pgb_dictionary_find(&pass->dictionary, &pass->texts, text);
-    if (level != PGB_NO_LEVEL) {
+    if (pass->counts && level != PGB_NO_LEVEL) {
         pass->counts[level] += count;
         return PGB_OK;
     }

@@ -290,9 +290,9 @@ class CallbackFile : public arrow::io::RandomAccessFile
     }
 
     /* Not marked as an override, so that it also compiles with an Arrow that lacks it. */
+    // NOLINTNEXTLINE(*-override)
     PendingBuffer ReadAsync(const arrow::io::IOContext & /* threads */, int64_t offset,
-                            int64_t wanted, // NOLINT(*-override)
-                            bool may_be_short)
+                            int64_t wanted, bool may_be_short)
     {
         ARROW_ASSIGN_OR_RAISE(auto buffer, ReadAt(offset, wanted));
         if (!may_be_short && buffer->size() < wanted)

@@ -57,7 +57,7 @@ struct pgb_list {
 static inline uint64_t pgb_list_start(const struct pgb_list *list, uint64_t row)
 {
     const uint64_t index = list->offset + row;
-    if (list->start_bytes == 0)
+    if (!list->starts)
         return index * list->length;
     const char *place = list->starts + index * list->start_bytes;
     return (uint64_t)(list->start_bytes == sizeof(int32_t) ? PGB_LOAD(int32_t, place)
