@@ -37,6 +37,31 @@ _FLOATS = {float, np.float64, np.float32}
 _NUMBERS = _INTEGERS | _BOOLEANS | _FLOATS | {type(None)}
 
 
+def _list_name(feature: str) -> str | None:
+    """Returns "emb" for "emb_3", which may be an element of a column of lists. Else None."""
+    stem, underscore, index = feature.rpartition("_")
+    return stem if underscore and index.isdecimal() else None
+
+
+def _key_of(feature: str, record: dict[Any, Any]) -> str:
+    """Returns the key that holds `feature`: its own name, or that of the list that it is in."""
+    if feature not in record and (stem := _list_name(feature)) is not None and stem in record:
+        return stem
+    return feature
+
+
+def _is_column(value: Any) -> bool:
+    return is_list(value) or _gpu.is_array(value)
+
+
+def _has_columns(data: dict[Any, Any], names: Sequence[str] | None) -> bool:
+    if not names or (key := _key_of(names[0], data)) not in data:
+        return bool(data) and all(map(_is_column, data.values()))
+    if key == names[0] or not is_list(data[key]):
+        return _is_column(data[key])
+    return any(map(is_list, data[key]))
+
+
 def as_records(data: Any, names: Sequence[str] | None) -> Records | None:
     """Returns a record or a list of records as a list, and None for any other data.
 
@@ -48,8 +73,7 @@ def as_records(data: Any, names: Sequence[str] | None) -> Records | None:
     # SciPy's DOK matrices are dicts too.
     if not isinstance(first := records[0], dict) or is_sparse(first):
         return None
-    values = [first[names[0]]] if names and names[0] in first else first.values()
-    if all(is_list(value) or _gpu.is_array(value) for value in values) and first:
+    if _has_columns(first, names):
         return None
     if not names:
         raise DataError(
@@ -72,23 +96,26 @@ def as_table(records: Records, names: Sequence[str], keeps_extras: bool) -> Any:
 
     With `keeps_extras`, the first record's other keys are columns too.
     """
-    features = set(names)
+    key_of = {name: _key_of(name, records[0] if records else {}) for name in names}
+    required = dict.fromkeys(key_of.values())
     checked = []
     for number, record in enumerate(records):
         if not isinstance(record, dict):
             raise DataError(f"records[{number}] is a {type(record).__name__}; give only dicts")
-        if not features <= record.keys():
+        if not required.keys() <= record.keys():
             # A frame's columns may be numbers, and the features are then named by their text.
             record = {str(key): value for key, value in record.items()}
-            for name in (name for name in names if name not in record):
+            for name in (name for name in required if name not in record):
                 title = f"records[{number}]" if len(records) > 1 else "the record"
                 raise _absent_key(name, record, names, title)
         checked.append(record)
-    extras = [key for key in checked[0] if key not in features] if keeps_extras and checked else []
-    keys = [*names, *extras]
-    return record_batch(
-        ([record.get(key) for record in checked] for key in keys), [*map(str, keys)]
-    )
+    # A column with only nulls has no type to show that it is of lists, so give its features.
+    empty = {key for key in required if all(record[key] is None for record in checked)}
+    keys = list(dict.fromkeys(name if key in empty else key for name, key in key_of.items()))
+    if keeps_extras and checked:
+        keys += [key for key in checked[0] if key not in required]
+    columns = ([record.get(key) for record in checked] for key in keys)
+    return record_batch(columns, [*map(str, keys)])
 
 
 class _NeedsTable(Exception):
@@ -129,6 +156,16 @@ class Encoder:
         self._categorical = frozenset(
             index for index in range(len(names)) if category(model.pointer, index, 0) is not None
         )
+        # The features that each key may hold as a list, unless some elements were dropped.
+        elements: dict[str, list[str]] = {}
+        for name in names:
+            if (stem := _list_name(name)) is not None:
+                elements.setdefault(stem, []).append(name)
+        self._lists = {
+            stem: found
+            for stem, found in elements.items()
+            if stem not in names and found == [f"{stem}_{i}" for i in range(len(found))]
+        }
         parser = Handle("cell_parser")
         call("pgb_cell_parser_create", model.pointer, parser.pointer)
         self._parse = functools.partial(_parse, parser, self._categorical)
@@ -138,6 +175,12 @@ class Encoder:
         # Subscripting a defaultdict would invent a value for a misspelt key.
         if type(record) is not dict:
             record = dict(record.items())
+        for stem, elements in self._lists.items():
+            if stem in record and elements[0] not in record:
+                values = record[stem].tolist() if type(record[stem]) is np.ndarray else record[stem]
+                if type(values) is not list or not _NUMBERS.issuperset(map(type, values)):
+                    raise _NeedsTable
+                record = record | dict(zip(elements, values, strict=True))
         row = [record[name] for name in self._names]
         for index in self._categorical:
             row[index] = self._parse_cached(index, row[index])

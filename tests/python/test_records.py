@@ -180,3 +180,21 @@ def test_estimators_take_records():
     for method in (model.predict, model.predict_proba, model.decision_function, model.apply):
         np.testing.assert_array_equal(method(records), method(table[:5]))
         np.testing.assert_array_equal(method(records[0]), method(table[:1]))
+
+
+@pytest.mark.parametrize("others", [{}, {"city": ["Oslo", "Bonn"] * 300}])
+def test_a_list_gives_the_features_of_a_column_of_lists(others):
+    x, y = matrix()
+    columns = {"emb": x.tolist()} | others
+    table = pa.table(columns)
+    booster = pageboost.train(SMALL, table, label=y)
+    expected, records = booster.predict(table), table.to_pylist()
+    np.testing.assert_array_equal(booster.predict(columns), expected)
+    np.testing.assert_array_equal(booster.predict(records), expected)
+    assert booster.predict(records[0]) == expected[0]
+    for values in (x[0], tuple(x[0].tolist())):
+        assert booster.predict(records[0] | {"emb": values}) == expected[0]
+    missing = booster.predict(records[0] | {"emb": [None] * 4})
+    assert booster.predict(records[0] | {"emb": None}) == missing
+    with pytest.raises(pageboost.DataError, match="emb"):
+        booster.predict(records[0] | {"emb": [1.0, 2.0]})
