@@ -1,5 +1,6 @@
 /* Sizes a trainer's buffers. Each starts at its minimum, and the rest of the budgets goes first to
  * the buffers that save the most time for each byte. */
+#include "pagefile/view.h"
 #include "train/trainer.h"
 
 _Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 28) + 116 <= PGB_MAX_BUFFERS,
@@ -112,6 +113,17 @@ static void grow_compact_page(struct pgb_trainer *trainer)
         pgb_plan_try_grow(&trainer->plan, &page->capacity, trainer->grower.own_rows, 1);
 }
 
+/* A page of held-out rows is made from a whole page of the file, so caching it saves several times
+ * its size in reads. That outweighs a training page, unless every level of a tree reads those. */
+static void cache_held_out_rows(struct pgb_trainer *trainer)
+{
+    for (size_t i = 0; pgb_trainer_is_sampled(trainer) && i < trainer->scorer_count; i++) {
+        struct pgb_prefetcher *set = &trainer->scorers[i].stream.prefetcher;
+        if (!set->scan && set->file->rows < pgb_base_file(set->file)->rows / 2)
+            pgb_plan_grow(&trainer->plan, &set->host_pages, set->file->page_count, 1);
+    }
+}
+
 /* Gives the free memory to each stream's per-row state (margins, gradients), and then to its page
  * caches. State comes first, because it is copied both ways in every pass. The compact page comes
  * before a cache of part of the data, but not before one of all of it. */
@@ -126,6 +138,7 @@ static void grow_caches(struct pgb_trainer *trainer)
         pgb_plan_try_grow(plan, &trainer->data.prefetcher.unpacked_pages, trainer->file->page_count,
                           1);
     grow_compact_page(trainer);
+    cache_held_out_rows(trainer);
     pgb_stream_grow_caches(&trainer->data, plan, 1);
 }
 

@@ -177,3 +177,11 @@ def test_columns_are_drawn_in_proportion_to_their_weights(pageboost, table):
     shares = np.bincount([tree["split_indices"][0] for tree in trees], minlength=4) / 600
     assert shares == pytest.approx([0.6, 0.3, 0.1, 0], abs=0.05)
     assert shares[3] == 0
+
+
+def test_held_out_rows_that_fit_are_not_read_again(pageboost):
+    pageboost("synth --rows 200000 --features 200 --page-size 256K -o data.pgb")
+    job = "data.pgb --subsample 0.02 --max-depth 2 --host-memory 32M --threads 2 --holdout 0.1"
+    log = pageboost(f"plan {job}")
+    traffic = re.search(r"1 pass over the data, (\S+)M of disk", log.stdout + log.stderr)[1]
+    assert 0.5 < float(traffic) * (1 << 20) / Path("data.pgb").stat().st_size <= 1
