@@ -5,7 +5,7 @@
  * the same calls in the same order:
  *
  *     pgb_data_open, pgb_data_share, pgb_train, pgb_trainer_create, pgb_trainer_start,
- *     pgb_trainer_step, pgb_trainer_run, pgb_predictor_write_csv
+ *     pgb_trainer_step, pgb_trainer_run, pgb_predictor_write, pgb_predictor_write_csv
  *
  * If such a call fails or is cancelled in any process, it fails in all with the same status and
  * message, and every later collective call returns that failure at once. Every process gets the
