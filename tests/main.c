@@ -138,6 +138,7 @@ int main(int argc, char **argv)
         {"model", add_model_tests},
         {"booster", add_booster_tests},
         {"checkpoint", add_checkpoint_tests},
+        {"cv", add_cv_tests},
         {"comm", add_comm_tests},
         {"faults", add_fault_tests},
     };

@@ -99,6 +99,38 @@ static pgb_status predict(const struct job_inputs *inputs)
     return status;
 }
 
+static pgb_status evaluate(const struct job_inputs *inputs)
+{
+    pgb_model *model = NULL;
+    pgb_data *like = NULL;
+    pgb_data *data = NULL;
+    pgb_status status = pgb_model_load(inputs->params, "model.json", &model, &error);
+    if (status == PGB_OK)
+        status = pgb_data_like_model(model, &like, &error);
+    if (status == PGB_OK)
+        status = pgb_data_open(inputs->params, ONE_FILE(inputs->input), like, &data, &error);
+    if (status == PGB_OK)
+        status = pgb_evaluate_csv(inputs->params, model, data, "out", &error);
+    pgb_data_free(data);
+    pgb_data_free(like);
+    pgb_model_free(model);
+    return status;
+}
+
+static pgb_status cross_validate(const struct job_inputs *inputs)
+{
+    pgb_data *data = NULL;
+    pgb_cv *cv = NULL;
+    pgb_status status = pgb_data_open(inputs->params, ONE_FILE(inputs->input), NULL, &data, &error);
+    if (status == PGB_OK)
+        status = pgb_cross_validate(inputs->params, data, NULL, NULL, &cv, &error);
+    if (status == PGB_OK)
+        status = pgb_cv_write_predictions(cv, inputs->params, "out", &error);
+    pgb_cv_free(cv);
+    pgb_data_free(data);
+    return status;
+}
+
 static pgb_status copy_model(const struct job_inputs *inputs)
 {
     pgb_model *models[2] = {NULL};
@@ -147,6 +179,9 @@ static const struct {
      true, false},
     {predict, "parts", "output=shap", true, false},
     {predict, "data.pgb", "output=label", true, false},
+    {evaluate, "data.pgb", "holdout_from=a=60", true, false},
+    {cross_validate, "data.pgb", "label=a holdout_by=b folds=2 rounds=1 max_depth=1 drop=b id=b",
+     false, false},
     {pack, "parts", "label=y weight=b page_size=4K", false, false},
     {pack, "parts", "label=y like=data.pgb", false, false},
     {pack, "table.svm", "", false, false},
@@ -183,7 +218,7 @@ static void write_inputs(void)
     write_file("table.svm", svm, strlen(svm));
     write_file("table.npy", npy, sizeof npy);
     write_parts();
-    pgb_params *params = params_of("label=y page_size=4K device=cpu rounds=1 " CLASSES);
+    pgb_params *params = params_of("label=y keep=a,b page_size=4K device=cpu rounds=1 " CLASSES);
     MUST(pgb_pack(params, ONE_FILE("parts"), "data.pgb", &error));
     MUST(train_for(params, "data.pgb", 0));
     ck_assert_int_eq(rename("out", "model.json"), 0);
