@@ -26,6 +26,8 @@ COLUMN_ROLES = ("label", "weight", "group", "base_margin", "label_upper_bound", 
 # Parameters that take a comma-separated list of columns.
 COLUMN_LISTS = ("categorical", "drop", "keep", "id", "base_margin")
 # Parameters that divide the rows by a column, which a table then has to keep.
+# These give each feature a number. In a pandas Series, the index says which feature.
+BY_FEATURE = ("feature_weights", "monotone_constraints")
 SPLIT_COLUMNS = ("holdout_by", "holdout_from")
 # Characters that separate column names in monotone and interaction constraints.
 _PUNCTUATION = "()[]{},"
@@ -132,7 +134,9 @@ def format_value(value: Any, parameter: str = "") -> str:
     """
     if isinstance(value, os.PathLike | bytes):
         return os.fsdecode(value)
-    if isinstance(value, Mapping):
+    if parameter in SPLIT_COLUMNS and is_list(value):
+        raise UsageError(f"{parameter} takes a column's name; put the values in the table")
+    if isinstance(value, Mapping) or (parameter in BY_FEATURE and hasattr(value, "items")):
         return ",".join(
             f"{_quote_column(key, _PUNCTUATION)}:{format_value(item)}"
             for key, item in value.items()
