@@ -228,13 +228,15 @@ static pgb_status check_metric_unaffected(const struct sweep *sweep,
 static pgb_status check_metric_comparable(const struct sweep *sweep, pgb_error *error)
 {
     const char *holdout = param_value(sweep->call, "holdout");
+    const char *seed = param_value(sweep->call, "holdout_seed");
     if (!option_value(sweep->call, OPTION_VALID) && !holds_out(sweep->call))
         return FAIL(error, PGB_ERROR_USAGE,
                     "a sweep compares its runs on data that they did not train on; give --valid or "
                     "--holdout");
-    if (holdout && strchr(holdout, ','))
+    if ((holdout && strchr(holdout, ',')) || (seed && strchr(seed, ',')))
         return FAIL(error, PGB_ERROR_USAGE,
-                    "a sweep compares its runs on the same rows; give one --holdout");
+                    "a sweep compares its runs on the same rows; give one --holdout, and one "
+                    "--holdout-seed");
     pgb_status status = PGB_OK;
     for (const struct axis *axis = sweep->axes; axis < sweep->axes + sweep->axis_count; axis++)
         for (size_t i = 0; status == PGB_OK && i < COUNT_OF(METRIC_DEPENDENCIES); i++)

@@ -20,7 +20,7 @@ typedef void pgb_score_fn(void *context, const char *metric, double value);
 /* Scores a model with each metric of `eval_metric`, or with its objective's own. `data` needs a cut
  * at each threshold: it is the training data, or was opened `like` that or the model. Features that
  * the model lacks are left out, and a kept column is the label or weight if it was the model's.
- * With the `holdout` parameters and `seed` of a run, only the rows that it held out are scored. */
+ * With the `holdout` parameters of a run, only the rows that it held out are scored. */
 PGB_API pgb_status pgb_evaluate(const pgb_params *params, const pgb_model *model,
                                 const pgb_data *data, pgb_score_fn *receive, void *context,
                                 pgb_error *error);

@@ -4,11 +4,30 @@
 #include "train/trainer.h"
 #include "view/index.h"
 
+/* A test set often has no weights on purpose, but a model's margins mean nothing without its base
+ * margins. */
+static pgb_status check_columns(const pgb_params *params, const struct pgb_columns *trained,
+                                const struct pgb_pagefile *file, pgb_error *error)
+{
+    if (trained->base_margin_count > 0 && file->schema.columns.base_margin_count == 0)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "the model was trained with base margins, and %s has none; give the data a "
+                        "@{base_margin}",
+                        file->file.name);
+    if (trained->weight.name && file->schema.stride[PGB_SECTION_WEIGHTS] == 0)
+        pgb_warn(&params->log,
+                 "the model was trained with the weights '%.200s', which the data lacks, so every "
+                 "row counts the same",
+                 trained->weight.name);
+    return PGB_OK;
+}
+
 static pgb_status score(const pgb_params *params, const pgb_model *model, const pgb_data *data,
                         pgb_score_fn *receive, void *context, pgb_error *error)
 {
     struct pgb_trainer *trainer = NULL;
     double scores[PGB_MAX_METRICS];
+    PGB_TRY(check_columns(params, &model->columns, &data->pagefile, error));
     PGB_TRY(pgb_trainer_create_on(params, model, pgb_device_open, &trainer, error));
     const pgb_status status = pgb_trainer_evaluate(trainer, &data->pagefile, scores, error);
     const struct pgb_metric_list *metrics = &trainer->params.eval_metric;

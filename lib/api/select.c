@@ -178,15 +178,20 @@ pgb_status pgb_select_as_trained(const pgb_params *given, const pgb_data *data,
 
 pgb_status pgb_check_packed_options(const pgb_params *given, const pgb_data *data, pgb_error *error)
 {
-    struct pgb_params params = *given;
     char *names = NULL;
     PGB_TRY(pgb_copy_text(&names, given->text.keep, error));
-    bool keeps_all = true;
-    for (char *rest = names; rest && keeps_all;)
-        keeps_all = pgb_find_kept(pgb_base_file(&data->pagefile), pgb_next_name(&rest)) != NULL;
+    pgb_status status = PGB_OK;
+    for (char *rest = names; rest && status == PGB_OK;) {
+        const char *name = pgb_next_name(&rest);
+        if (!pgb_find_kept(pgb_base_file(&data->pagefile), name))
+            status =
+                PGB_FAIL(error, PGB_ERROR_USAGE,
+                         "%s does not keep a column '%.200s'; pack the table with it in @{keep}",
+                         data->pagefile.file.name, name);
+    }
     free(names);
-    params.text.keep = keeps_all ? NULL : given->text.keep;
-    return pgb_check_options(&params, &data->pagefile, error);
+    PGB_TRY(status);
+    return pgb_check_options(given, &data->pagefile, error);
 }
 
 pgb_status pgb_data_select(const pgb_params *params, const pgb_data *data, const pgb_data *like,

@@ -148,8 +148,6 @@ pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_p
     PGB_TRY(check_list("@{base_margin}", given->base_margin, names_base_margins, pagefile, error));
     PGB_TRY(check_list("@{categorical}", given->categorical, names_categories, pagefile, error));
     PGB_TRY(check_ids(given->id, pagefile, error));
-    if (given->keep)
-        return pgb_refuse_option("@{keep}", pagefile, error);
     if (pgb_missing_option_differs(params, columns))
         return pgb_refuse_option("@{missing}", pagefile, error);
     if (given->date_format &&

@@ -89,7 +89,11 @@ pgb_status pgb_bind_kept(struct pgb_kept_columns *kept, const struct pgb_input *
     const char *names = input->labelled ? input->params->text.keep : input->params->text.id;
     if (!input->sink.keep || !names)
         return PGB_OK;
-    kept->option = input->labelled ? "@{keep}" : "@{id}";
+    /* A job that packs a table for itself keeps the column that it splits by. */
+    kept->option = !input->labelled                   ? "@{id}"
+                   : input->params->text.holdout_by   ? "@{holdout_by}"
+                   : input->params->text.holdout_from ? "@{holdout_from}"
+                                                      : "@{keep}";
     free(kept->numbers);
     PGB_TRY(PGB_NEW(kept->numbers, binding->width, error));
     memset(kept->numbers, 0xff, binding->width * sizeof *kept->numbers);

@@ -177,6 +177,7 @@ struct pgb_params {
     struct pgb_reals quantile_alpha;
 
     double holdout;
+    uint64_t holdout_seed;
     uint64_t folds;
     struct pgb_metric_list eval_metric;
     struct pgb_metric_list custom_metrics; /* a job appends these to its copy's `eval_metric` */

@@ -156,6 +156,8 @@ const struct pgb_param pgb_param_table[] = {
     {TEXT(holdout_from, TRAIN | EVAL, "COLUMN=VALUE, for a kept column of numbers or dates"),
      .help = "Holds out the rows at or after the value. cv makes folds in the column's order, and "
              "needs no value."},
+    {PARAM(holdout_seed, COUNT, TRAIN | EVAL), .most = 0x1p64,
+     .help = "Decides which rows or groups are held out. Unset: 0, but in cv the seed."},
     {PARAM(folds, COUNT, CV), .default_value = "5", .least = 2, .most = PGB_MAX_FOLDS,
      .help = "How many models cv trains, each with other rows held out."},
     {PARAM(eval_metric, METRICS, TRAIN | EVAL),
@@ -231,8 +233,8 @@ const struct pgb_param pgb_param_table[] = {
      .may_be_auto = true,
      .help = "Rounds that are grown on each sample. auto goes by the sample's size, the trees' and "
              "eta."},
-    {PARAM(seed, COUNT, TRAIN | EVAL | SYNTH), .alias = "random_state", .default_value = "0",
-     .most = 0x1p64, .help = "Decides every random draw."},
+    {PARAM(seed, COUNT, TRAIN | SYNTH), .alias = "random_state", .default_value = "0",
+     .most = 0x1p64, .help = "Decides every random draw, except that of a holdout."},
 
     {TEXT(checkpoint, TRAIN, "a file"), .free_on_resume = true,
      .help = "Where to save the run's state, at intervals and when it ends or is stopped."},

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "train/trainer.h"
+#include "view/kept_cells.h"
 
 static pgb_status refuse_without(const char *option, const char *without, pgb_error *error)
 {
@@ -42,6 +43,8 @@ pgb_status pgb_check_training_params(const struct pgb_params *params, pgb_error 
     PGB_TRY(check_sampling(params, error));
     if (pgb_holds_out(params))
         PGB_TRY(pgb_check_split_params(params, 1, error));
+    else if (params->holdout_seed > 0)
+        return refuse_without("@{holdout_seed}", "@{holdout}", error);
     if (params->text.feature_weights && !pgb_samples_columns(params))
         return refuse_without("@{feature_weights}",
                               "column sampling, such as @{colsample_bynode=0.5}", error);
@@ -54,10 +57,27 @@ pgb_status pgb_check_training_params(const struct pgb_params *params, pgb_error 
     return PGB_OK;
 }
 
+/* A model that learned a kept column must not go on with the file's own label unasked. */
+static pgb_status check_initial_label(const struct pgb_trainer *trainer, pgb_error *error)
+{
+    const struct pgb_pagefile *file = trainer->file;
+    const char *learned =
+        trainer->initial.model ? trainer->initial.model->columns.label.name : NULL;
+    const char *own = file->schema.columns.label.name;
+    if (!learned || !own || strcmp(learned, own) == 0 || trainer->params.text.label ||
+        (file->view && file->view->labels) || !pgb_find_kept(pgb_base_file(file), learned))
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_USAGE,
+                    "the model learned '%.200s', and the label of %s is '%.200s'; name the one to "
+                    "learn in @{label}",
+                    learned, file->file.name, own);
+}
+
 pgb_status pgb_check_params_for_data(const struct pgb_trainer *trainer, pgb_error *error)
 {
     const struct pgb_params *params = &trainer->params;
     const bool has_categories = pgb_category_set_bytes(&trainer->file->schema) > 0;
+    PGB_TRY(check_initial_label(trainer, error));
     if (params->early_stopping_rounds && trainer->scorer_count == 0)
         return refuse_without("@{early_stopping_rounds}", "a @{validation} set or a @{holdout}",
                               error);

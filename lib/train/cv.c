@@ -16,8 +16,7 @@ struct run {
     pgb_progress_fn *progress;
     void *context;
     size_t group_size;
-    uint64_t
-        horizon; /* the rounds that each group trains; 0 until the first group has shown them */
+    uint64_t group_rounds; /* that each group trains; 0 until the first group has stopped */
     bool has_started;
     bool has_stopped; /* early, by the mean of all the folds */
     double start_seconds;
@@ -35,10 +34,10 @@ static pgb_status check_params(const struct pgb_params *params, pgb_error *error
 static pgb_status record_round(struct pgb_cv *cv, const struct pgb_fold_group *group, size_t first,
                                size_t end, uint64_t round, pgb_error *error)
 {
-    const struct pgb_trainer *leader = pgb_fold_trainer(group, 0);
-    for (; cv->metric_count < leader->history.score_count; cv->metric_count++)
+    const struct pgb_trainer *trainer = pgb_fold_trainer(group, 0);
+    for (; cv->metric_count < trainer->history.score_count; cv->metric_count++)
         PGB_TRY(pgb_copy_text(&cv->metric_names[cv->metric_count],
-                              leader->score_names[cv->metric_count], error));
+                              trainer->score_names[cv->metric_count], error));
     PGB_TRY(pgb_grow(&cv->scores, &cv->score_capacity,
                      (round + 1) * cv->folds.count * cv->metric_count, sizeof *cv->scores, error));
     for (size_t fold = first; fold < end; fold++)
@@ -104,7 +103,7 @@ static pgb_status train_group(struct run *run, struct pgb_fold_group *group, siz
                               size_t end, pgb_error *error)
 {
     const bool is_last = end == run->cv->folds.count;
-    uint64_t rounds = run->horizon ? run->horizon : run->params.rounds;
+    uint64_t rounds = run->group_rounds ? run->group_rounds : run->params.rounds;
     for (uint64_t done = 1; done <= rounds; done++) {
         PGB_TRY(pgb_fold_group_step(group, error));
         PGB_TRY(record_round(run->cv, group, first, end, done - 1, error));
@@ -112,11 +111,11 @@ static pgb_status train_group(struct run *run, struct pgb_fold_group *group, siz
         run->has_stopped = stops && is_last;
         if (run->has_stopped)
             rounds = done;
-        else if (stops && !run->horizon)
-            rounds = run->horizon = pgb_min(done + done / 2, rounds);
+        else if (stops && !run->group_rounds)
+            rounds = run->group_rounds = pgb_min(done + done / 2, rounds);
         PGB_TRY(report_round(run, group, first, end, rounds, error));
     }
-    run->horizon = rounds;
+    run->group_rounds = rounds;
     run->disk_bytes += pgb_fold_group_disk_bytes(group);
     return keep_models(run, group, first, end, error);
 }
@@ -155,11 +154,11 @@ static pgb_status cross_validate(struct run *run, const pgb_data *data, pgb_erro
     PGB_TRY(pgb_choose_group_size(cv, params, &run->group_size, error));
     pgb_note(&params->log, "cv: %u folds, %zu at a time", cv->folds.count, run->group_size);
     PGB_TRY(train_folds(run, error));
-    while (!run->has_stopped && run->horizon < params->rounds) {
-        run->horizon = pgb_min(2 * run->horizon, params->rounds);
+    while (!run->has_stopped && run->group_rounds < params->rounds) {
+        run->group_rounds = pgb_min(2 * run->group_rounds, params->rounds);
         pgb_note(&params->log,
                  "the mean still improves, so the folds start again for %" PRIu64 " rounds",
-                 run->horizon);
+                 run->group_rounds);
         PGB_TRY(train_folds(run, error));
     }
     pgb_note(&params->log, "the folds read %s", pgb_size_text(run->disk_bytes).text);

@@ -11,6 +11,7 @@ enum {
 typedef pgb_status step_fn(struct pgb_trainer *trainer, pgb_error *error);
 
 struct pgb_fold_group {
+    size_t first; /* the number of its first fold */
     size_t count;
     struct pgb_trainer *trainers[PGB_MAX_FOLDS];
     struct pgb_failure failures[PGB_MAX_FOLDS];
@@ -58,7 +59,7 @@ static pgb_status plan_fold(const struct pgb_cv *cv, struct pgb_params params, s
     params.gpu_memory = params.gpu_memory ? pgb_max(params.gpu_memory / size, 1) : 0;
     params.threads = pgb_divide_up(pgb_params_threads(&params), size);
     params.text.holdout_by = params.text.holdout_from = NULL;
-    params.early_stopping_rounds = 0;
+    params.holdout_seed = params.early_stopping_rounds = 0;
     PGB_TRY(pgb_trainer_create(&params, trainer, error));
     (*trainer)->shared_scan = scan;
     PGB_TRY(pgb_trainer_add_set(*trainer, "test", pgb_held_out_rows(&cv->folds, fold), error));
@@ -148,6 +149,9 @@ static pgb_status run_folds(struct pgb_fold_group *group, step_fn *step, pgb_err
         if (group->failures[i].status != PGB_OK &&
             (cause->status == PGB_OK || cause->status == PGB_ERROR_CANCELLED))
             cause = &group->failures[i];
+    if (cause->status == PGB_ERROR_DATA)
+        return PGB_FAIL(error, cause->status, "in fold %zu, %s",
+                        group->first + (size_t)(cause - group->failures) + 1, cause->error.message);
     return pgb_report_failure(cause, error);
 }
 
@@ -157,6 +161,7 @@ pgb_status pgb_fold_group_start(const struct pgb_cv *cv, const struct pgb_params
 {
     PGB_TRY(PGB_NEW(*started, 1, error));
     struct pgb_fold_group *group = *started;
+    group->first = first;
     group->cancel = given->cancel;
     group->caller = pthread_self();
     if (size > 1)
@@ -169,6 +174,7 @@ pgb_status pgb_fold_group_start(const struct pgb_cv *cv, const struct pgb_params
         params.log = log && fold == first ? *log : (struct pgb_log){0};
         struct pgb_trainer **trainer = &group->trainers[group->count++];
         PGB_TRY(plan_fold(cv, params, fold, size, group->scan, trainer, error));
+        pgb_note(&params.log, "the plan of fold %zu alone:", fold + 1);
         pgb_trainer_explain(*trainer, &params.log);
         /* From here on the trainer runs on other threads, where no callback may be called. */
         (*trainer)->params.log = (*trainer)->plan.log = (struct pgb_log){0};

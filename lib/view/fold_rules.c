@@ -71,7 +71,7 @@ static uint8_t emptiest_part(const struct pgb_part_shares *parts, const uint64_t
     return best;
 }
 
-void pgb_deal_groups(struct pgb_group_rule *rule, const struct pgb_part_shares *parts)
+void pgb_assign_groups(struct pgb_group_rule *rule, const struct pgb_part_shares *parts)
 {
     rule->parts = *parts;
     if (rule->count > PGB_MAX_COUNTED_GROUPS)
@@ -96,8 +96,9 @@ void pgb_deal_groups(struct pgb_group_rule *rule, const struct pgb_part_shares *
 uint8_t pgb_group_part(const struct pgb_group_rule *rule, uint64_t key)
 {
     if (rule->count <= PGB_MAX_COUNTED_GROUPS) {
-        const struct pgb_row_group *group = bsearch(&(struct pgb_row_group){.key = key}, rule->slots,
-                                                    rule->count, sizeof *group, compare_keys);
+        const struct pgb_row_group *group =
+            bsearch(&(struct pgb_row_group){.key = key}, rule->slots, rule->count, sizeof *group,
+                    compare_keys);
         return group ? group->part : 0; /* it is absent only if the file has changed */
     }
     double place = ldexp((double)(key >> 11), -53);

@@ -1,5 +1,6 @@
 /* The three rules that give a row its part in a split. Each chooses for a row, or for the first row
- * of a query, which the others follow. The last two first survey the keys of all the rows. */
+ * of a query, which the others follow. The last two need a first pass over the keys of all the
+ * rows. */
 #ifndef PGB_VIEW_FOLD_RULES_H
 #define PGB_VIEW_FOLD_RULES_H
 
@@ -22,8 +23,8 @@ void pgb_random_rule_init(struct pgb_random_rule *rule, const struct pgb_part_sh
                           uint64_t total, uint64_t sequence);
 uint8_t pgb_draw_part(struct pgb_random_rule *rule);
 
-/* By groups, whose keys are seeded hashes. Up to PGB_MAX_COUNTED_GROUPS are dealt out by their
- * sizes. With more, the hash alone decides, which then balances the parts well enough. */
+/* By groups, whose keys are seeded hashes. Up to PGB_MAX_COUNTED_GROUPS are assigned to parts by
+ * their sizes. With more, the hash alone decides, which then balances the parts well enough. */
 enum {
     PGB_MAX_COUNTED_GROUPS = 1 << 14
 };
@@ -36,11 +37,11 @@ struct pgb_group_rule {
         uint64_t key;
         uint64_t rows; /* 0 in a free slot */
         uint8_t part;
-    } slots[2 * PGB_MAX_COUNTED_GROUPS]; /* a hash table; once dealt out, sorted by key */
+    } slots[2 * PGB_MAX_COUNTED_GROUPS]; /* a hash table; once assigned, sorted by key */
 };
 
 void pgb_count_group_row(struct pgb_group_rule *rule, uint64_t key);
-void pgb_deal_groups(struct pgb_group_rule *rule, const struct pgb_part_shares *parts);
+void pgb_assign_groups(struct pgb_group_rule *rule, const struct pgb_part_shares *parts);
 uint8_t pgb_group_part(const struct pgb_group_rule *rule, uint64_t key);
 
 /* In order: part p + 1 starts at starts[p]. The starts are quantiles of an even sample of the keys.

@@ -64,8 +64,10 @@ pgb_status pgb_row_scan_page(struct pgb_row_scan *scan, uint64_t page, pgb_error
     const void *offsets = job.page + pgb_page_chunks(job.page)[PGB_SPARSE_CHUNK].offset;
     const size_t stride = schema->stride[PGB_SECTION_LABELS];
     for (uint32_t row = 0; row < rows; row++) {
-        scan->labels[row] = stride == 1 ? (float)labels[row] : *(const float *)(labels + row * stride);
-        scan->weights[row] = schema->stride[PGB_SECTION_WEIGHTS] ? ((const float *)weights)[row] : 1;
+        scan->labels[row] =
+            stride == 1 ? (float)labels[row] : *(const float *)(labels + row * stride);
+        scan->weights[row] =
+            schema->stride[PGB_SECTION_WEIGHTS] ? ((const float *)weights)[row] : 1;
     }
     scan->members = schema->stride[PGB_SECTION_GROUPS] ? members : NULL;
     scan->entry_offsets = job.list.has_sparse_rows ? offsets : NULL;
@@ -95,7 +97,8 @@ static uint64_t shared_bytes(const struct pgb_view *view)
     uint64_t bytes = pgb_pagefile_held_bytes(view->base) + pgb_file_memory_bytes(&view->base->file);
     for (size_t i = 0; i < PGB_COUNT_OF(arrays); i++)
         if (arrays[i])
-            bytes += pgb_file_held_bytes(&arrays[i]->file) + pgb_file_memory_bytes(&arrays[i]->file);
+            bytes +=
+                pgb_file_held_bytes(&arrays[i]->file) + pgb_file_memory_bytes(&arrays[i]->file);
     return bytes;
 }
 
@@ -123,8 +126,8 @@ pgb_status pgb_view_start(struct pgb_pagefile *file, const struct pgb_pagefile *
         .schema = like->schema,
         .labels = like->labels,
         .join.dropped_features = like->join.dropped_features,
-        .join.held_bytes =
-            view.base->page_count * sizeof *view.base_pages + (view.counts_base ? shared_bytes(&view) : 0),
+        .join.held_bytes = view.base->page_count * sizeof *view.base_pages +
+                           (view.charged_for_base ? shared_bytes(&view) : 0),
         .view = file->view,
     };
     *file->view = view;
@@ -134,7 +137,8 @@ pgb_status pgb_view_start(struct pgb_pagefile *file, const struct pgb_pagefile *
     return PGB_NEW(file->view->base_pages, view.base->page_count, error);
 }
 
-/* Adds the scanned page's rows to a view. The sums are taken in row order, as packing takes them. */
+/* Adds the scanned page's rows to a view. The sums are taken in row order, as packing takes them.
+ */
 static pgb_status index_page(struct pgb_pagefile *file, const struct pgb_row_scan *scan,
                              uint64_t page, pgb_error *error)
 {

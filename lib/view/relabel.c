@@ -130,7 +130,8 @@ static pgb_status read_label(struct label_reader *reader, float *label, pgb_erro
     return PGB_OK;
 }
 
-/* Reads up to a batch of labels, which ends with its file. `missing` keeps the first missing one. */
+/* Reads up to a batch of labels, which ends with its file. `missing` keeps the first missing one.
+ */
 static pgb_status read_batch(struct label_reader *reader, struct pgb_failure *missing,
                              pgb_error *error)
 {
@@ -178,8 +179,8 @@ static pgb_status read_labels(struct label_reader *reader, const struct pgb_para
     pgb_row_array_close(&relabeling->parts);
     pgb_row_array_close(&relabeling->labels);
     pgb_summary_close(&reader->summary);
-    reader->summarized = (struct pgb_pagefile){.schema.columns = {.weight.position = PGB_NO_COLUMN,
-                                                                  .group.position = PGB_NO_COLUMN}};
+    reader->summarized = (struct pgb_pagefile){
+        .schema.columns = {.weight.position = PGB_NO_COLUMN, .group.position = PGB_NO_COLUMN}};
     reader->found_word = false;
     PGB_TRY(restart_cells(reader, params, base, error));
     PGB_TRY(pgb_open_view_array(&relabeling->parts, 1, params, error));
@@ -191,14 +192,16 @@ static pgb_status read_labels(struct label_reader *reader, const struct pgb_para
         return PGB_OK;
     PGB_TRY(pgb_kept_cells_finish(&reader->cells, error));
     if (reader->summarized.rows == 0)
-        return PGB_FAIL(error, PGB_ERROR_DATA, "no row of %s has the label '%.200s'; check @{label}",
-                        base->file.name, params->text.label);
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "no row of %s has the label '%.200s'; check @{label}", base->file.name,
+                        params->text.label);
     if (!params->skip_unlabelled)
         PGB_TRY(pgb_report_failure(&missing, error));
     if (missing.status == PGB_OK)
         pgb_row_array_close(&relabeling->parts);
     else
-        pgb_note(&params->log, "%s: %" PRIu64 " of %" PRIu64 " rows have no label, and are left out",
+        pgb_note(&params->log,
+                 "%s: %" PRIu64 " of %" PRIu64 " rows have no label, and are left out",
                  base->file.name, base->rows - reader->summarized.rows, base->rows);
     PGB_TRY(pgb_summary_finish(&reader->summary, NULL, NULL, error));
     relabeling->summary = reader->summarized.labels;
@@ -227,6 +230,11 @@ static pgb_status replace_labels(struct pgb_relabeling *relabeling, const struct
                         "%s has upper bounds for its own label; pack the table with the other "
                         "@{label}",
                         base->file.name);
+    if (base->schema.columns.base_margin_count > 0 && !params->text.base_margin)
+        pgb_warn(&params->log,
+                 "the base margins of %s also apply to the label '%.200s'; if they are not meant "
+                 "for it, pack the table without @{base_margin}",
+                 base->file.name, params->text.label);
     struct label_reader *reader = NULL;
     PGB_TRY(PGB_NEW(reader, 1, error));
     reader->relabeling = relabeling;
@@ -284,8 +292,9 @@ pgb_status pgb_relabel(struct pgb_relabeling *relabeling, const struct pgb_param
     struct pgb_pagefile like = *base;
     struct pgb_columns *columns = &like.schema.columns;
     struct pgb_view rows = pgb_as_view(base);
-    rows.counts_base = true;
-    if ((label ? label : &columns->label)->position == (weight ? weight : &columns->weight)->position)
+    rows.charged_for_base = true;
+    if ((label ? label : &columns->label)->position ==
+        (weight ? weight : &columns->weight)->position)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "one column cannot be both the @{label} and the @{weight}; name two");
     if (label) {

@@ -24,6 +24,8 @@ pgb_status pgb_check_split_params(const struct pgb_params *params, uint32_t fold
         problem = "each of the @{folds} holds out its own share; leave @{holdout} out";
     else if (params->text.holdout_from && params->holdout > 0)
         problem = "@{holdout_from} decides how many rows are held out; leave @{holdout} out";
+    else if (params->text.holdout_from && pgb_params_given(params, "holdout_seed"))
+        problem = "@{holdout_from} draws nothing at random; leave @{holdout_seed} out";
     else if (folds == 1 && params->text.holdout_by && params->holdout == 0)
         problem = "@{holdout_by} needs the share of the rows to hold out; add @{holdout=0.2}";
     else if (folds == 1 && params->text.holdout_from && !start_text(params))
@@ -106,8 +108,9 @@ static uint8_t choose_part(struct splitter *splitter)
     }
 }
 
-/* Surveys the keys of the scanned page's rows, or replaces their parts with those of the split. */
-static pgb_status split_page(struct splitter *splitter, bool surveys, pgb_error *error)
+/* Shows the rule the keys of the scanned page's rows if `only_counts`, or else replaces their parts
+ * with those of the split. */
+static pgb_status split_page(struct splitter *splitter, bool only_counts, pgb_error *error)
 {
     const struct pgb_row_scan *scan = &splitter->scan;
     const struct pgb_text *text = &splitter->cells.cell.text;
@@ -126,13 +129,13 @@ static pgb_status split_page(struct splitter *splitter, bool surveys, pgb_error 
             splitter->group = pgb_hash_bytes(splitter->sequence, text->bytes, text->length);
         if (leads && splitter->method == IN_ORDER)
             PGB_TRY(read_order(splitter, error));
-        if (surveys && splitter->method == BY_GROUP)
+        if (only_counts && splitter->method == BY_GROUP)
             pgb_count_group_row(&splitter->groups, splitter->group);
-        else if (surveys)
+        else if (only_counts)
             pgb_sample_key(&splitter->starts, splitter->order);
         else
             scan->parts[row] = part = leads ? choose_part(splitter) : part;
-        splitter->unordered_rows += !surveys && isnan(splitter->order);
+        splitter->unordered_rows += !only_counts && isnan(splitter->order);
     }
     return PGB_OK;
 }
@@ -145,7 +148,7 @@ static pgb_status open_cells(struct splitter *splitter, pgb_error *error)
                                splitter->column, error);
 }
 
-/* Makes one pass, which appends each row's part to `parts`, or is a survey if that is NULL. */
+/* Makes one pass, which appends each row's part to `parts`, or only counts keys if that is NULL. */
 static pgb_status split_pass(struct splitter *splitter, struct pgb_row_array *parts,
                              pgb_error *error)
 {
@@ -212,7 +215,7 @@ static pgb_status prepare_rule(struct splitter *splitter, uint32_t folds, pgb_er
                         splitter->column, splitter->groups.count,
                         splitter->groups.count == 1 ? "" : "s", (uint32_t)pgb_max(folds, 2),
                         folds > 2 ? ", or lower @{folds}" : "");
-    pgb_deal_groups(&splitter->groups, &parts);
+    pgb_assign_groups(&splitter->groups, &parts);
     return PGB_OK;
 }
 
@@ -221,7 +224,10 @@ static pgb_status assign_parts(struct splitter *splitter, struct pgb_folds *fold
     const struct pgb_params *params = splitter->params;
     const struct pgb_pagefile *data = splitter->data;
     PGB_TRY(pgb_split_column(params, &splitter->column, error));
-    splitter->sequence = pgb_random_sequence(params->seed, PGB_FOR_FOLDS, 0);
+    /* A holdout ignores the run's seed, so that other runs and `eval` hold out the same rows. */
+    const bool follows_seed = folds->count > 1 && !pgb_params_given(params, "holdout_seed");
+    splitter->sequence =
+        pgb_random_sequence(follows_seed ? params->seed : params->holdout_seed, PGB_FOR_FOLDS, 0);
     splitter->method = params->text.holdout_from ? IN_ORDER
                        : splitter->column        ? BY_GROUP
                                                  : AT_RANDOM;
@@ -248,7 +254,7 @@ static pgb_status start_views(struct pgb_folds *folds, const struct pgb_params *
         const bool trains = i % 2 == 0;
         struct pgb_view view = pgb_as_view(data);
         view.parts = &folds->parts;
-        view.counts_base = trains;
+        view.charged_for_base = trains;
         for (uint32_t part = 0; part <= folds->count; part++)
             view.has_part[part] = !trains                     ? part == held_out
                                   : params->text.holdout_from ? part < held_out

@@ -117,7 +117,7 @@ def cv(
     with ExitStack() as owner, ExitStack() as stack:
         merged = gather_params("cv", params, num_boost_round, early_stopping_rounds, xgb_model)
         merged = merge_params("cv", merged, {"folds": folds})
-        job = start_job(merged, maximize, stack)
+        job = start_job(merged, label, maximize, stack)
         batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
         rows = open_training_set(batch, merged, owner, merged.get("id") if predictions else None)
         handle = stack.enter_context(Handle("cv"))

@@ -156,7 +156,7 @@ class Dataset:
         return [_api.text(name(self._handle.pointer, i)) for i in range(count)] or None
 
     def held_out(self, **params: Any) -> NDArray[np.bool_]:
-        """Returns which rows a run holds out, given its `holdout` parameters and `seed`."""
+        """Returns which rows a run holds out, given its `holdout` parameters."""
         with Job(merge_params("train", params)) as job:
             return self._folds(job, for_cv=False) >= 0
 

@@ -106,6 +106,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     holdout: float | None = None
     holdout_by: str | None = None
     holdout_from: str | None = None
+    holdout_seed: int | None = None
     eval_metric: Sequence[str | Metric] | str | Metric | None = None
     maximize: bool | None = None
     early_stopping_rounds: int | None = None

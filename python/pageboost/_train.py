@@ -255,14 +255,15 @@ def gather_params(
     return merge_params(job, params, keywords, initial)
 
 
-def start_job(params: dict[str, Any], maximize: bool | None, owner: ExitStack) -> Job:
+def start_job(params: dict[str, Any], label: Any, maximize: bool | None, owner: ExitStack) -> Job:
     """Replaces the Python objects in `params` by what the library takes, and opens a Job."""
     metrics = take_metrics(params)
     expand_schedule(params)
     if "xgb_model" in params:
         initial_model = model_file(params["xgb_model"], params.get("scratch"))
         params["xgb_model"] = owner.enter_context(initial_model)
-    job = owner.enter_context(Job(params))
+    named = {"label": label} if isinstance(label, str) else {}
+    job = owner.enter_context(Job(params | named))
     add_metrics(job, metrics, params, maximize)
     return job
 
@@ -317,7 +318,7 @@ def train(
         named, callbacks = _name_sets(evals), list(callbacks)
         if "holdout" in named and _holds_out(merged):
             raise UsageError("the held-out rows are called 'holdout'; rename that validation set")
-        job = start_job(merged, maximize, stack)
+        job = start_job(merged, label, maximize, stack)
         _api.library().pgb_params_set_team(job.params, communicator.handle.pointer)
         # Create the trainer before packing, to report a bad parameter or a missing GPU at once.
         run = Run(job, stack.enter_context(Handle("trainer")), merged)

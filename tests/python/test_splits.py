@@ -79,13 +79,13 @@ JOBS = [
 def test_a_holdout_gives_the_model_and_scores_of_two_files(frame, job, split, device):
     whole = pack(frame, "whole.pgb", keep=KEPT, weight="w")
     params = job | {"rounds": 7, "max_depth": 4, "seed": 3, "device": device}
-    held = whole.held_out(seed=3, **split)
+    held = whole.held_out(**split)
     booster = pageboost.train(params | split, whole)
     expected = train_apart(params, frame, whole, ~held, held, weight="w")
     assert trees(booster) == trees(expected)
     assert booster.history == expected.history
     last = {name: scores[-1] for name, scores in booster.history["holdout"].items()}
-    assert booster.evaluate(whole, seed=3, eval_metric=list(last), **split) == last
+    assert booster.evaluate(whole, eval_metric=list(last), **split) == last
 
 
 def test_each_rule_holds_out_the_rows_that_it_says(frame):
@@ -93,7 +93,7 @@ def test_each_rule_holds_out_the_rows_that_it_says(frame):
     assert (whole.held_out(holdout_from="day=45") == (frame.day >= 45)).all()
     moment = "2024-03-01 10:30"
     assert (whole.held_out(holdout_from=f"when={moment}") == (frame.when >= moment)).all()
-    first, second = (whole.held_out(holdout=0.25, seed=seed) for seed in (1, 2))
+    first, second = (whole.held_out(holdout=0.25, holdout_seed=seed) for seed in (1, 2))
     assert first.sum() == second.sum() == ROWS // 4
     assert 0.2 < (first & second).sum() / first.sum() < 0.3
     assert 0.2 < first[: ROWS // 2].mean() < 0.3
@@ -284,3 +284,29 @@ def test_an_estimator_takes_a_holdout_a_metric_and_a_schedule(frame):
     late = frame.day >= 50
     expected = roc_auc_score(frame.y[late], model.predict_proba(x[late])[:, 1])
     assert model.evals_result()["holdout"]["roc_auc_score"][-1] == pytest.approx(expected)
+
+
+def test_a_series_names_features_by_its_index(frame):
+    rows = frame[["x0", "x1", "amount"]]
+
+    def train(**params):
+        return pageboost.train({"colsample_bytree": 0.5} | params, rows, 5, label="amount")
+
+    for name, values in [
+        ("feature_weights", {"x1": 0, "x0": 1}),
+        ("monotone_constraints", {"x1": -1, "x0": 1}),
+    ]:
+        assert trees(train(**{name: pd.Series(values)})) == trees(train(**{name: values}))
+    assert list(train(feature_weights=pd.Series({"x1": 0, "x0": 1})).get_score()) == ["x0"]
+    assert list(train(feature_weights=pd.Series([1, 0]).sort_values()).get_score()) == ["x0"]
+
+
+def test_continuing_asks_which_label_if_the_model_learned_a_kept_one(frame):
+    whole = pack(frame, "whole.pgb", keep=KEPT)
+    first = pageboost.train({}, whole, 2, label="amount")
+    with pytest.raises(pageboost.UsageError, match="learned 'amount'"):
+        pageboost.train({}, whole, 2, xgb_model=first)
+    for label in "amount", "y":
+        assert pageboost.train({}, whole, 2, label=label, xgb_model=first).rounds == 4
+    with pytest.raises(pageboost.UsageError, match="takes a column's name"):
+        pageboost.cv({"holdout_by": frame.user}, whole)

@@ -158,6 +158,9 @@ def test_a_kept_label_is_read_as_its_table_would_be(pageboost, cells, options, e
         ("train --colsample-bynode 0.5 --feature-weights 0,0,0,0", "are all 0", 2),
         ("train --colsample-bynode 0.5 --feature-weights a:-1", "0 or more", 2),
         ("train --eta-schedule 5:0.1,3:0.2", "has '3:0.2'", 2),
+        ("train --holdout-seed 1", "without --holdout", 2),
+        ("train --holdout-from day=9 --holdout-seed 1", "nothing at random", 2),
+        ("cv --id nope --predictions out.csv", "does not keep a column 'nope'", 2),
         ("cv --holdout 0.2", "leave --holdout out", 2),
         ("cv --folds 7 --holdout-by shop", "6 distinct values", 1),
         ("cv --folds 20 --holdout-from day", "too few distinct values", 1),
@@ -185,3 +188,48 @@ def test_held_out_rows_that_fit_are_not_read_again(pageboost):
     log = pageboost(f"plan {job}")
     traffic = re.search(r"1 pass over the data, (\S+)M of disk", log.stdout + log.stderr)[1]
     assert 0.5 < float(traffic) * (1 << 20) / Path("data.pgb").stat().st_size <= 1
+
+
+def test_a_holdout_does_not_depend_on_the_seed_of_training(pageboost, table):
+    scores = []
+    for split in "--holdout 0.2", "--holdout 0.2 --holdout-seed 1":
+        log = pageboost(f"train all.pgb {split} --seed 7 --subsample 0.8 -o model.json").stderr
+        scores.append(csv_of(pageboost(f"eval model.json all.pgb {split}")).value[0])
+        assert re.findall(r"holdout-rmse (\S+)", log)[-1] == f"{scores[-1]:.6g}"
+    assert scores[0] != scores[1]
+    folds = [
+        pageboost(f"cv all.pgb --rounds 1 --seed 1 {split}").stdout
+        for split in ("--holdout-seed 0", "", "--holdout-seed 1")
+    ]
+    assert folds[0] != folds[1] == folds[2]
+
+
+def test_a_model_of_a_kept_label_is_not_continued_on_another_unasked(pageboost, table):
+    job = "all.pgb --label z --skip-unlabelled"
+    expected = pageboost.train(f"{job} --rounds 4")
+    pageboost(f"train {job} --rounds 2 -o half.json")
+    more = "--xgb-model half.json --rounds 2"
+    pageboost.refuses(f"train all.pgb {more} -o out", "learned 'z'", "--label", status=2)
+    assert pageboost.train(f"{job} {more}") == expected
+    assert pageboost.train(f"all.pgb --label y {more}") != expected
+
+
+def test_eval_tells_of_weights_and_base_margins_that_the_data_lacks(pageboost, table):
+    job = "all.csv --label y --drop z,key --rounds 1"
+    table.drop(columns="day").to_csv("less.csv", index=False)
+    pageboost.train(f"{job} --weight day")
+    assert "every row counts" not in pageboost("eval model.json all.csv").stderr
+    assert "every row counts the same" in pageboost("eval model.json less.csv").stderr
+    pageboost.train(f"{job} --base-margin day")
+    pageboost.refuses("eval model.json all.pgb", "trained with base margins")
+    pageboost.refuses("eval model.json less.csv", "day")
+
+
+def test_a_table_that_lacks_the_column_to_split_by_is_refused(pageboost, table):
+    pageboost.refuses("cv all.csv --label y --holdout-by shp", "no column 'shp' for --holdout-by")
+
+
+def test_a_fold_that_cannot_be_scored_is_named(pageboost):
+    write("rare.csv", "x,y\n" + "".join(f"{i},{int(i < 2)}\n" for i in range(50)))
+    job = "cv rare.csv --label y --objective binary:logistic --eval-metric auc"
+    pageboost.refuses(job, "in fold ", "one class")
