@@ -116,7 +116,7 @@ uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
 
 uint64_t pgb_pagefile_in_memory_bytes(const struct pgb_pagefile *pagefile)
 {
-    if (pagefile->view && pagefile->view->counts_base)
+    if (pagefile->view && pagefile->view->charged_for_base)
         pagefile = pagefile->view->base;
     uint64_t bytes = pgb_file_held_bytes(&pagefile->file);
     for (size_t i = 0; i < pagefile->join.range_count; i++)

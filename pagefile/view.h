@@ -38,8 +38,8 @@ struct pgb_view {
     const struct pgb_row_array *weights;
     bool has_part[PGB_BYTE_VALUES];
 
-    bool counts_base;     /* of the views that one job uses, this one declares the base's memory */
-    uint64_t *base_pages; /* each page's source. A page of the base with no row in view has none */
+    bool charged_for_base; /* the base file's memory is counted once, with this view */
+    uint64_t *base_pages;  /* each page's source. A page of the base with no row in view has none */
 };
 
 /* Returns the page of the base that page `page` of `file` is made from. */
