@@ -176,10 +176,11 @@ pgb_status pgb_select_as_trained(const pgb_params *given, const pgb_data *data,
     return given->text.label ? PGB_OK : require_same_label(*selected, trained, error);
 }
 
-pgb_status pgb_check_packed_options(const pgb_params *given, const pgb_data *data, pgb_error *error)
+pgb_status pgb_check_packed_options(const pgb_params *params, const pgb_data *data,
+                                    pgb_error *error)
 {
     char *names = NULL;
-    PGB_TRY(pgb_copy_text(&names, given->text.keep, error));
+    PGB_TRY(pgb_copy_text(&names, params->text.keep, error));
     pgb_status status = PGB_OK;
     for (char *rest = names; rest && status == PGB_OK;) {
         const char *name = pgb_next_name(&rest);
@@ -191,7 +192,7 @@ pgb_status pgb_check_packed_options(const pgb_params *given, const pgb_data *dat
     }
     free(names);
     PGB_TRY(status);
-    return pgb_check_options(given, &data->pagefile, error);
+    return pgb_check_options(params, &data->pagefile, error);
 }
 
 pgb_status pgb_data_select(const pgb_params *params, const pgb_data *data, const pgb_data *like,

@@ -17,7 +17,7 @@ pgb_status pgb_borrow_shards(struct pgb_shards *shards, const pgb_data *data, pg
 /* If the parameters name kept columns as the label or the weight, replaces `*data` with a view that
  * has them, and that owns the former data. A validation set takes those of the training data
  * `like`, if that is such a view. */
-pgb_status pgb_select_labels(const pgb_params *params, const pgb_data *like, pgb_data **data,
+pgb_status pgb_select_labels(const pgb_params *given, const pgb_data *like, pgb_data **data,
                              pgb_error *error);
 
 /* Refuses the options that contradict how `data` was packed. */
@@ -27,7 +27,7 @@ pgb_status pgb_check_packed_options(const pgb_params *params, const pgb_data *da
 /* Like pgb_data_select, for the columns that a model was `trained` on: its features, and unless the
  * parameters name others, its label and weight if the data keeps those. The caller frees
  * `*selected` even after a failure. */
-pgb_status pgb_select_as_trained(const pgb_params *params, const pgb_data *data,
+pgb_status pgb_select_as_trained(const pgb_params *given, const pgb_data *data,
                                  const struct pgb_columns *trained, pgb_data **selected,
                                  pgb_error *error);
 

@@ -42,9 +42,9 @@ static inline void lay_out_top(struct tree_top *top, const struct pgb_node *root
     top->levels = 0;
     top->nodes[1] = 0;
     bool has_splits = root->left;
-    for (uint32_t first = 1; has_splits && first < pgb_min(rows, 1 << MAX_TOP_LEVELS); first *= 2) {
+    for (size_t first = 1; has_splits && first < pgb_min(rows, 1 << MAX_TOP_LEVELS); first *= 2) {
         has_splits = false;
-        for (uint32_t place = first; place < 2 * first; place++) {
+        for (size_t place = first; place < 2 * first; place++) {
             const struct pgb_node node = root[top->nodes[place]];
             const bool splits = node.left && node.category_count <= 1;
             const bool is_category = cases.categorical && node.category_count == 1;

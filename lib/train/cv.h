@@ -44,9 +44,9 @@ pgb_status pgb_choose_group_size(const struct pgb_cv *cv, struct pgb_params *par
 
 /* Starts the trainers of the folds from `first` to `end`, of which there are at most `size`. The
  * first explains its plan to `log`, unless that is NULL. Free the group even if this fails. */
-pgb_status pgb_fold_group_start(const struct pgb_cv *cv, const struct pgb_params *params,
+pgb_status pgb_fold_group_start(const struct pgb_cv *cv, const struct pgb_params *given,
                                 size_t first, size_t end, size_t size, const struct pgb_log *log,
-                                struct pgb_fold_group **group, pgb_error *error);
+                                struct pgb_fold_group **started, pgb_error *error);
 
 /* Boosts one round of each fold. */
 pgb_status pgb_fold_group_step(struct pgb_fold_group *group, pgb_error *error);

@@ -45,6 +45,7 @@ pgb_status pgb_row_scan_open(struct pgb_row_scan *scan, struct pgb_view view, bo
     PGB_TRY(PGB_NEW(scan->parts, view.base->max_page_rows, error));
     PGB_TRY(PGB_NEW(scan->labels, view.base->max_page_rows, error));
     PGB_TRY(PGB_NEW(scan->weights, view.base->max_page_rows, error));
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): pgb_row_scan_close frees the mask. */
     return pgb_page_loader_open(&scan->loader, view.base, scan->mask, 1, error);
 }
 

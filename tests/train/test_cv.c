@@ -74,7 +74,7 @@ START_TEST(folds_give_one_answer_however_many_train_at_once)
     static const char *const expected[] = {"expected-scores.csv", "expected-rows.csv"};
     static const char *const actual[] = {"scores.csv", "rows.csv"};
     /* Only one device with delayed queues may be open, and each fold opens its own. */
-    simulated_gpu = _i == GPU ? CPU : pgb_min(_i, STAGED_CPU);
+    simulated_gpu = _i == STAGED_CPU || _i == LATE_CPU ? STAGED_CPU : CPU;
     const char *device = _i == CPU ? "device=cpu host_memory" : "device=cuda gpu_memory";
     pgb_data *data = pack_rows();
     for (size_t job = 0; job < PGB_COUNT_OF(JOBS); job++) {
