@@ -91,6 +91,10 @@ static pgb_status refuse_table_params(const struct pgb_params *params, pgb_error
                             "%s cannot take effect on a packer, which takes each array of a batch "
                             "as it is; leave it out",
                             names[i]);
+    if (params->skip_unlabelled)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "skip_unlabelled cannot take effect on a packer, which takes every row of "
+                        "a batch; push only the rows that have a label");
     return PGB_OK;
 }
 

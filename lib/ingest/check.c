@@ -114,6 +114,11 @@ static struct fault find_fault(const struct pgb_columns *columns, const pgb_row_
     struct fault fault = {.row = rows->rows};
     require_finite(&fault, labels, 1, -FLT_MAX,
                    "the label is not finite; correct it, or leave the row out");
+    /* The Python package can leave rows out before it pushes them. */
+    if (fault.reason && isnan(labels[fault.row]) && !rows->on_gpu &&
+        pgb_current_front_end() == PGB_FRONT_END_PYTHON)
+        fault.reason = "the label is not finite; correct it, or leave the row out, as "
+                       "skip_unlabelled does";
     require_finite(&fault, rows->weights, 1, 0,
                    "the weight is negative or not finite; correct it, or leave the row out");
     require_finite(&fault, rows->base_margins, columns->base_margin_count, -FLT_MAX,

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any, Union
 
 import numpy as np
@@ -18,6 +18,7 @@ from ._inputs import Batch, Input, is_sparse, open_input, paths_in, unwrap
 from ._model_source import ModelSource, Path, model_file
 from ._packer import find_classes, pack_arrays
 from ._params import RESOURCES, merge_params, select
+from ._skipping import counting_unlabelled, skips_unlabelled
 from ._sources import as_tables, open_source, reading_params
 from ._storage import local_path, local_paths
 from ._table_checks import check_numeric_columns, check_width, keep_ids_exact
@@ -82,7 +83,12 @@ class Dataset:
         merged = merge_params("pack", params)
         with ExitStack() as stack:
             known = _open_like(like, merged, stack)
-            given = open_input(batch)
+            given = open_input(batch, allows_masks=skips_unlabelled(merged))
+            if given.gpu_matrix and skips_unlabelled(merged):
+                raise UsageError(
+                    "skip_unlabelled cannot take effect on data on a GPU; select the rows that "
+                    "have a label there, as in X[keep] and y[keep]"
+                )
             # Training passes a Batch, and so learns of an absent label before any rows are copied.
             is_optional = path is None and not isinstance(batch.data, Batch)
             if is_optional and given.first and not _has_label(given, known):
@@ -223,9 +229,7 @@ def _open_like(like: Like, params: Mapping[str, Any], owner: ExitStack) -> Datas
             return Dataset(paths)
         like = paths[0]
     resources = {name: params[name] for name in RESOURCES if name in params}
-    return like_for(
-        {"like": owner.enter_context(model_file(like, params.get("scratch")))} | resources
-    )
+    return like_for({"like": owner.enter_context(model_file(like, params.get("scratch")))} | resources)
 
 
 def pack(
@@ -368,12 +372,26 @@ def _pack(
     if given.is_arrays:
         _check_arrays(given, like, params)
         if not _needs_tables(given, like):
-            with Job(params) as job:
-                known = (like._handle, _classes_like(like, given)) if like else (None, None)
-                return pack_arrays(job, given, output, names, *known)
+            return _pack_matrices(given, output, names, like, params)
         given = as_tables(given, names or (like.feature_names if like else None))
     reading = reading_params("pack", given, select("pack", params))
     return _pack_source(given, output, like, params | reading)
+
+
+def _pack_matrices(
+    given: Input,
+    output: bytes | None,
+    names: list[str] | None,
+    like: Dataset | None,
+    params: dict[str, Any],
+) -> Handle:
+    """Packs through pgb_packer, which is given only the rows that it should keep."""
+    skips = skips_unlabelled(params)
+    if skips:
+        params = params | {"skip_unlabelled": False}
+    with Job(params) as job, (counting_unlabelled if skips else nullcontext)(given) as rows:
+        known = (like._handle, _classes_like(like, rows)) if like else (None, None)
+        return pack_arrays(job, rows, output, names, *known)
 
 
 def _pack_source(

@@ -45,6 +45,7 @@ class Piece:
 
     data: Any
     arrays: dict[str, NDArray[Any]]
+    has_unlabelled: bool = False  # some rows lack a label, and are to be left out
 
     def __len__(self) -> int:
         return int(self.data.shape[0])
@@ -156,13 +157,20 @@ def names_columns(value: object, role: str) -> bool:
 
 def refuse_masked(value: Any, role: str) -> None:
     if isinstance(value, np.ma.MaskedArray) and value.mask.any():
-        raise DataError(f"{role} has masked values; fill them in, or leave their rows out")
+        hint = ", as skip_unlabelled does" if role == "label" else ""
+        raise DataError(f"{role} has masked values; fill them in, or leave their rows out{hint}")
+
+
+def refuse_masks(piece: Piece) -> Piece:
+    for role, array in piece.arrays.items():
+        refuse_masked(array, role)
+    return piece
 
 
 def _as_array(value: Any, role: str) -> NDArray[Any]:
     value = _gpu.on_host(value)
-    refuse_masked(value, role)
-    array = np.asarray(value)
+    is_masked = isinstance(value, np.ma.MaskedArray) and value.mask.any()
+    array: NDArray[Any] = value if is_masked else np.asarray(value)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1 and (role != "base_margin" or array.ndim != 2):
@@ -285,15 +293,22 @@ def _refuse_constants(columns: dict[str, Any], names: list[str]) -> None:
             raise UsageError(f"{role} is {value}; give a column's name, or a value for each row")
 
 
-def open_input(batch: Batch) -> Input:
-    """Returns `batch` as an Input. Reads ahead to the first rows, unless the data is in files."""
+def open_input(batch: Batch, allows_masks: bool = False) -> Input:
+    """Returns `batch` as an Input. Reads ahead to the first rows, unless the data is in files.
+
+    Masked labels, weights and so on are refused, unless `allows_masks`.
+    """
     batch = unwrap(batch)
     columns, arrays = _split_roles(batch)
     data, paths = batch.data, paths_in(batch.data)
+    if not allows_masks:
+        refuse_masks(Piece(data, arrays))
     if paths:
         return Input(columns, paths, None, iter(()), arrays=arrays)
 
     pieces = _attach_arrays(_blocks(data), arrays)
+    if not allows_masks:
+        pieces = map(refuse_masks, pieces)
     first = next(filter(len, pieces), None)
     if first is None:
         return Input(columns, [], None, pieces)

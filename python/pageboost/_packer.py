@@ -13,6 +13,7 @@ from ._arrays import floats, is_read_in_place, is_text, row_batch, slices
 from ._calls import Handle, Job, encode
 from ._errors import DataError
 from ._inputs import Input, Piece, is_sparse
+from ._skipping import labelled_slices
 from ._tables import is_missing
 
 SLICE_CELLS = 1 << 18
@@ -74,6 +75,8 @@ def _split(piece: Piece, names_classes: bool) -> Iterator[Piece]:
 
     Of a matrix that is read in place, only the labels and other arrays may need converting.
     """
+    if piece.has_unlabelled:
+        return labelled_slices(piece)
     if not is_read_in_place(piece.data):
         return slices(iter([piece]), SLICE_CELLS)
     are_floats = all(array.dtype == np.float32 for array in piece.arrays.values())
@@ -85,7 +88,8 @@ def _split(piece: Piece, names_classes: bool) -> Iterator[Piece]:
 
 def _as_floats(pieces: Iterator[Piece]) -> Iterator[Piece]:
     """Converts NumPy pieces to float32 rows, since a table that began as sparse takes no views."""
-    for piece in slices(pieces, SLICE_CELLS):
+    parts = (part for whole in pieces for part in _split(whole, names_classes=False))
+    for piece in slices(parts, SLICE_CELLS):
         is_numpy = isinstance(piece.data, np.ndarray)
         yield Piece(floats(piece.data, "the data"), piece.arrays) if is_numpy else piece
 
@@ -118,7 +122,7 @@ def pack_arrays(
         numbers = {text: number for number, text in enumerate(classes)}
         source = "the training data" if like else "the first batch"
         # A generator may reuse its arrays, but a single matrix outlives this call.
-        if given.rows is not None and is_read_in_place(first.data):
+        if given.rows is not None and is_read_in_place(first.data) and not first.has_unlabelled:
             job.call("pgb_packer_read_in_place", packer, given.rows)
         pieces = _as_floats(given.pieces) if is_sparse(first.data) else given.pieces
         for piece in (part for whole in pieces for part in _split(whole, bool(classes))):

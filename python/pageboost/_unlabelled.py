@@ -11,9 +11,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ._arrays import check_params
+from ._errors import UsageError
 from ._gpu_tables import to_host
 from ._inputs import Batch, Input
 from ._params import COLUMN_ROLES, RESOURCES, merge_params, select
+from ._skipping import skips_unlabelled
 from ._sources import unlisted_columns
 from ._storage import scratch_folder
 
@@ -73,6 +75,8 @@ class UnlabelledRows:
         self, batch: Batch, given: Input, names: Sequence[str] | None, params: Mapping[str, Any]
     ) -> None:
         assert given.first is not None
+        if skips_unlabelled(params):
+            raise UsageError("skip_unlabelled cannot take effect without a label; give label")
         reading = merge_params("pack", params, given.columns)
         self.params = {
             name: value

@@ -302,12 +302,16 @@ START_TEST(only_empty_batches_are_no_rows)
 }
 END_TEST
 
-START_TEST(a_packer_refuses_to_choose_columns)
+START_TEST(a_packer_refuses_to_choose_columns_or_rows)
 {
     pgb_params *params = params_of("drop=0");
     pgb_packer *packer = NULL;
     REFUSED(pgb_packer_create(params, 2, false, NULL, &packer, &error), PGB_ERROR_USAGE,
             "drop cannot take effect");
+    pgb_params_free(params);
+    params = params_of("skip_unlabelled=true");
+    REFUSED(pgb_packer_create(params, 2, false, NULL, &packer, &error), PGB_ERROR_USAGE,
+            "skip_unlabelled cannot take effect");
     pgb_params_free(params);
 }
 END_TEST
@@ -449,7 +453,7 @@ void add_packer_tests(void)
     repeatedly(distinct_labels_are_kept_up_to_a_limit, 4);
     repeatedly(empty_batches_and_scratch_change_no_model, 4);
     once(only_empty_batches_are_no_rows);
-    once(a_packer_refuses_to_choose_columns);
+    once(a_packer_refuses_to_choose_columns_or_rows);
     once(named_rows_train_as_their_csv_does);
     once(a_packer_takes_the_cuts_of_open_data);
     once(a_packer_takes_the_thresholds_of_the_model_to_continue);
