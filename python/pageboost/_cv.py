@@ -18,6 +18,7 @@ from ._model_source import ModelSource
 from ._params import merge_params
 from ._predict import receive_predictions, shape_predictions
 from ._sets import open_training_set
+from ._storage import Options
 from ._train import gather_params, make_booster, start_job
 
 
@@ -104,6 +105,7 @@ def cv(
     xgb_model: ModelSource | None = None,
     predictions: bool = False,
     verbose_eval: bool | int = False,
+    storage_options: Options = None,
 ) -> CVResult:
     """Trains a model for each fold, and scores it on the rows that it held out.
 
@@ -115,7 +117,9 @@ def cv(
         predictions: Also return out-of-fold predictions.
     """
     with ExitStack() as owner, ExitStack() as stack:
-        merged = gather_params("cv", params, num_boost_round, early_stopping_rounds, xgb_model)
+        merged = gather_params(
+            "cv", params, num_boost_round, early_stopping_rounds, xgb_model, storage_options
+        )
         merged = merge_params("cv", merged, {"folds": folds})
         job = start_job(merged, label, maximize, stack)
         batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)

@@ -229,7 +229,7 @@ def _open_like(like: Like, params: Mapping[str, Any], owner: ExitStack) -> Datas
             return Dataset(paths)
         like = paths[0]
     resources = {name: params[name] for name in RESOURCES if name in params}
-    return like_for({"like": owner.enter_context(model_file(like, params.get("scratch")))} | resources)
+    return like_for({"like": owner.enter_context(model_file(like, params))} | resources)
 
 
 def pack(

@@ -195,7 +195,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
         params = self._params()
         with ExitStack() as owner:
             if initial_model is not None:
-                params["xgb_model"] = owner.enter_context(model_file(initial_model, self.scratch))
+                params["xgb_model"] = owner.enter_context(model_file(initial_model, params))
             data = open_training_set(batches[0], params, owner)
             sets = [open_validation_set(batch, data, params, owner) for batch in batches[1:]]
             for name in select("pack", params).keys() - RESOURCES:

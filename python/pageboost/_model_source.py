@@ -3,7 +3,7 @@
 import math
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any, Protocol, Union
 
@@ -62,16 +62,16 @@ def path_or_bytes(model: Any, storage_options: Options = None) -> Path | bytes:
 
 
 @contextmanager
-def model_file(model: Any, scratch: Any) -> Iterator[Path]:
+def model_file(model: Any, params: Mapping[str, Any]) -> Iterator[Path]:
     """Yields a path from which the library can read `model`.
 
     A model in memory is written to an unnamed temporary file, which cannot be left behind.
     """
-    source = path_or_bytes(model)
+    source = path_or_bytes(model, params.get("storage_options"))
     if not isinstance(source, bytes):
         yield source
         return
-    with tempfile.TemporaryFile(dir=scratch) as file:
+    with tempfile.TemporaryFile(dir=params.get("scratch")) as file:
         file.write(source)
         file.flush()
         yield f"/proc/self/fd/{file.fileno()}"

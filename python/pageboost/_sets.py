@@ -28,7 +28,8 @@ def selection(batch: Batch, reading: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in (roles | reading).items():
         agrees = name == "max_bin" and format_value(value) == str(batch.data._info.max_bin)
         is_selecting = name in reading and name in (*SELECTING, "id", "keep")
-        if value is not None and name not in RESOURCES and not (agrees or is_selecting):
+        is_general = name in (*RESOURCES, "storage_options")
+        if value is not None and not (is_general or agrees or is_selecting):
             raise UsageError(
                 f"{name} cannot take effect on a Dataset, which is packed already; give it when "
                 "the Dataset is made"

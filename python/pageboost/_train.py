@@ -22,6 +22,7 @@ from ._model_source import ModelSource, model_file, path_or_bytes
 from ._params import RESOURCES, is_list, merge_params
 from ._progress import Bar
 from ._sets import close_with, open_training_set, open_validation_set
+from ._storage import Options
 
 Objective = Callable[[NDArray[np.float32], NDArray[np.float32]], tuple[ArrayLike, ArrayLike]]
 Evals = Mapping[str, Any] | Iterable[tuple[Any, str]]
@@ -246,13 +247,19 @@ def gather_params(
     rounds: int | None,
     early_stopping_rounds: int | None,
     xgb_model: ModelSource | None,
+    storage_options: Options,
 ) -> dict[str, Any]:
     """Merges the parameters with the arguments that stand for some of them."""
     if is_list(rounds):
         raise UsageError("the third argument is the number of rounds; give label=y, or (X, y)")
     keywords = {"rounds": rounds, "early_stopping_rounds": early_stopping_rounds}
-    initial = {} if xgb_model is None else {"xgb_model": path_or_bytes(xgb_model)}
-    return merge_params(job, params, keywords, initial)
+    merged = merge_params(job, params, keywords)
+    # The message of merge_params would show both values, which may be passwords.
+    if storage_options and merged.setdefault("storage_options", storage_options) != storage_options:
+        raise UsageError("storage_options is in params and beside them; give it once")
+    options = merged.get("storage_options")
+    initial = {} if xgb_model is None else {"xgb_model": path_or_bytes(xgb_model, options)}
+    return merge_params(job, merged, initial)
 
 
 def start_job(params: dict[str, Any], label: Any, maximize: bool | None, owner: ExitStack) -> Job:
@@ -260,7 +267,7 @@ def start_job(params: dict[str, Any], label: Any, maximize: bool | None, owner: 
     metrics = take_metrics(params)
     expand_schedule(params)
     if "xgb_model" in params:
-        initial_model = model_file(params["xgb_model"], params.get("scratch"))
+        initial_model = model_file(params["xgb_model"], params)
         params["xgb_model"] = owner.enter_context(initial_model)
     named = {"label": label} if isinstance(label, str) else {}
     job = owner.enter_context(Job(params | named))
@@ -286,6 +293,7 @@ def train(
     callbacks: Iterable[Callback] = (),
     verbose_eval: bool | int = False,
     comm: Any = None,
+    storage_options: Options = None,
 ) -> Booster:
     """Trains a model, and returns it as a Booster.
 
@@ -311,9 +319,12 @@ def train(
         comm: An mpi4py communicator. Every rank calls `train` with its own rows or None, and gets
             the model of all the rows. If the ranks' rows differ, they must be Datasets that were
             packed `like` the same data.
+        storage_options: fsspec's options for any URLs in `data`, `evals` and `xgb_model`.
     """
     with Communicator(comm) as communicator, ExitStack() as owner, ExitStack() as stack:
-        merged = gather_params("train", params, num_boost_round, early_stopping_rounds, xgb_model)
+        merged = gather_params(
+            "train", params, num_boost_round, early_stopping_rounds, xgb_model, storage_options
+        )
         batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
         named, callbacks = _name_sets(evals), list(callbacks)
         if "holdout" in named and _holds_out(merged):

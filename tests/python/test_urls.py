@@ -147,6 +147,26 @@ def test_storage_options_reach_the_server_and_are_not_kept(server):
     assert pageboost.Booster(server.url + "/private.json", storage_options=TOKEN).rounds == 4
 
 
+def test_storage_options_serve_every_url_of_a_run(server):
+    os.rename("data/one.parquet", "private.parquet")
+    model("private.parquet").save_model("private.json")
+    table, initial = server.url + "/private.parquet", server.url + "/private.json"
+    data = pageboost.Dataset("private.parquet", "y", like="private.json")
+    expected = pageboost.train(SMALL, data, evals={"v": data}, xgb_model="private.json")
+    for params, keywords in [
+        ({}, {"xgb_model": initial, "storage_options": TOKEN}),
+        ({"xgb_model": initial}, {"storage_options": TOKEN}),
+        ({"storage_options": TOKEN}, {"xgb_model": initial}),
+    ]:
+        found = pageboost.train(SMALL | params, data, evals={"v": table}, **keywords)
+        assert (found.save_raw(), found.history) == (expected.save_raw(), expected.history)
+    scores = pageboost.cv(SMALL, table, label="y", xgb_model=initial, storage_options=TOKEN)
+    assert scores == pageboost.cv(SMALL, "private.parquet", label="y", xgb_model="private.json")
+    with pytest.raises(pageboost.UsageError, match="give it once") as caught:
+        pageboost.train({"storage_options": {}}, data, storage_options=TOKEN)
+    assert "sesame" not in str(caught.value)
+
+
 def test_a_broken_download_leaves_the_old_page_file(server, folder):
     sales().to_csv("cut.csv", index=False)
     pageboost.pack("data/parts", "old.pgb", label="y")
