@@ -27,6 +27,15 @@ typedef int pgb_file_fn(void *context, const char *path);
 PGB_API pgb_status pgb_list_files(const char *path, pgb_file_fn *visit, void *context,
                                   pgb_error *error);
 
+/* Describes a table that need not have a label. Calls `visit`, unless it is NULL, with the name of
+ * each column that `params` leaves as a feature, or "" if there is no header. A nonzero result
+ * fails the call with PGB_ERROR_CANCELLED. Only if `rows` is not NULL is the whole table read, to
+ * count them. Page files and LIBSVM text are refused. */
+typedef int pgb_name_fn(void *context, const char *name);
+PGB_API pgb_status pgb_source_describe(const pgb_params *params, const pgb_source *source,
+                                       pgb_name_fn *visit, void *context, uint64_t *rows,
+                                       pgb_error *error);
+
 /* A replacement Parquet decoder, for programs that already link Arrow. Each function that returns
  * an int returns 0, or writes the cause to `error` and returns nonzero. The decoder's memory does
  * not count against the host budget, but the budget limits how many row groups are decoded ahead.

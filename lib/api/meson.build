@@ -9,5 +9,6 @@ sources += files(
   'packer.c',
   'params.c',
   'select.c',
+  'source.c',
   'verify.c',
 )

@@ -294,9 +294,9 @@ static void make_rest_features(const struct binder *binder)
 static pgb_status bind_new_table(const struct binder *binder)
 {
     struct pgb_binding *binding = binder->binding;
-    if (binding->width == 1)
+    if (binder->labelled && binding->width == 1)
         return pgb_header_refuse_one_cell(&binder->header, binder->error);
-    if (!binder->options->label)
+    if (binder->labelled && !binder->options->label)
         return PGB_FAIL(binder->error, PGB_ERROR_USAGE,
                         "which column of %s is the label? Give its name or index with @{label}",
                         binder->header.first->source);

@@ -261,7 +261,7 @@ ScoreFn = CFUNCTYPE(None, c_void_p, c_char_p, c_double)
 PredictionBatchFn = CFUNCTYPE(c_int, c_void_p, POINTER(PredictionBatch))
 ReduceFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_uint64), c_size_t, c_uint)
 BroadcastFn = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_uint32)
-FileFn = CFUNCTYPE(c_int, c_void_p, c_char_p)
+FileFn = NameFn = CFUNCTYPE(c_int, c_void_p, c_char_p)
 ParquetOpenFn = CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, POINTER(Error))
 ParquetSelectFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_uint32), c_size_t, c_size_t, POINTER(Error))
 ParquetNextFn = CFUNCTYPE(c_int, c_void_p, c_void_p, POINTER(Error))
@@ -325,6 +325,15 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_params_add_metric": (_STATUS, _HANDLE, c_char_p, c_int, MetricFn, c_void_p, _ERROR),
     "pgb_params_set_team": (None, _HANDLE, _HANDLE),
     "pgb_params_set_parquet_reader": (None, _HANDLE, POINTER(ParquetReader)),
+    "pgb_source_describe": (
+        _STATUS,
+        c_void_p,
+        POINTER(Source),
+        NameFn,
+        c_void_p,
+        POINTER(c_uint64),
+        _ERROR,
+    ),
     "pgb_list_files": (_STATUS, c_char_p, FileFn, c_void_p, _ERROR),
     "pgb_team_create": (_STATUS, POINTER(Collectives), _NEW, _ERROR),
     "pgb_check_launcher": (_STATUS, c_uint32, _ERROR),

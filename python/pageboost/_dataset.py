@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 from typing import Any, Union
 
 import numpy as np
@@ -22,7 +23,7 @@ from ._skipping import counting_unlabelled, skips_unlabelled
 from ._sources import as_tables, open_source, reading_params
 from ._storage import local_path, local_paths
 from ._table_checks import check_numeric_columns, check_width, keep_ids_exact
-from ._unlabelled import UnlabelledRows, column_names
+from ._unlabelled import RowsInFiles, RowsInMemory, UnlabelledRows, column_names, file_columns
 
 Like = Union["Dataset", ModelSource, None]
 
@@ -37,11 +38,11 @@ class Dataset:
     A validation set or a shard needs `like=` the training Dataset, so that both have the same bins.
     Data to continue training a model on needs `like=` that model.
 
-    Arrays, tables and generators may lack a label, and can then only be predicted. They are not
-    binned: the Dataset refers to an array or a frame, and copies anything else to scratch.
+    The data may lack a label, and can then only be predicted. It is not binned: the Dataset refers
+    to an array, a frame or local files, and copies anything else to scratch.
     """
 
-    path: str | None
+    path: str | None = None
     """The page file's path; None for several files, a temporary one, or a choice of its columns."""
     _is_model = False
     """True for an internal Dataset with no rows, which represents a model given as `like`."""
@@ -91,10 +92,9 @@ class Dataset:
                 )
             # Training passes a Batch, and so learns of an absent label before any rows are copied.
             is_optional = path is None and not isinstance(batch.data, Batch)
-            if is_optional and given.first and not _has_label(given, known):
+            if is_optional and given.first and not _has_label(given, column_names(given), known):
                 _check_names(given, names)
-                self._unlabelled = UnlabelledRows(unwrap(batch), given, names, merged)
-                self.path = None
+                self._unlabelled = RowsInMemory(unwrap(batch), given, names, merged)
                 return
             if known and given.first and not (given.columns or given.first.arrays):
                 given.columns.update(known._gpu_columns)
@@ -102,7 +102,15 @@ class Dataset:
                 self._gpu_columns = given.columns
             if split and not given.is_arrays:
                 merged |= split
-            handle = _pack(given, path, None if names is None else list(names), known, merged)
+            if is_optional and given.paths and not _has_label(given, None, known):
+                _check_names(given, names)
+                opened = _open_files(given, known, merged)
+                if isinstance(opened, RowsInFiles):
+                    self._unlabelled = opened
+                    return
+                handle = opened
+            else:
+                handle = _pack(given, path, None if names is None else list(names), known, merged)
         if path is None and len(given.paths) == 1:
             source = local_path(given.paths[0]) or ""
             path = source if source.endswith(".pgb") and os.path.exists(source) else None
@@ -136,12 +144,14 @@ class Dataset:
         return Dataset, (self.path,)
 
     def __repr__(self) -> str:
+        if isinstance(self._unlabelled, RowsInFiles):
+            return f"<Dataset of {self.features} features in files with no label>"
         place = "with no label" if self._unlabelled else f"in {self.path or 'scratch'}"
         return f"<Dataset of {self.rows} rows x {self.features} features {place}>"
 
     @property
     def rows(self) -> int:
-        """The number of rows."""
+        """The number of rows. Files without a label are read once to count them."""
         return self._unlabelled.rows if self._unlabelled else int(self._info.rows)
 
     @property
@@ -278,16 +288,33 @@ def pack(
     return dataset
 
 
-def _has_label(given: Input, like: Dataset | None) -> bool:
-    """Whether rows in memory have a label: one that is given, or else the column of `like`'s."""
-    assert given.first is not None
-    if "label" in given.columns or "label" in given.first.arrays:
+def _has_label(given: Input, columns: list[str] | None, like: Dataset | None) -> bool:
+    """Whether a label is given, or else that of `like` is among a table's `columns`."""
+    arrays = given.first.arrays if given.first else given.arrays
+    if "label" in given.columns or "label" in arrays:
         return True
-    if like is None or (columns := column_names(given)) is None:
+    if like is None or columns is None:
         return False
-    if like.feature_names is None:
+    if like.feature_names is None or not any(columns):
         return len(columns) > like.features
     return like._gpu_columns.get("label", _api.text(like._info.label)) in columns
+
+
+def _open_files(given: Input, like: Dataset | None, params: dict[str, Any]) -> Handle | RowsInFiles:
+    """Opens files for which no label is given.
+
+    Only the library can tell whether they have one anyway, so it is asked to pack them first. If
+    they have none, it fails at the header.
+    """
+    with Job({}) as job, ExitStack() as copies:
+        given = replace(given, paths=copies.enter_context(local_paths(job, given.paths, params)))
+        try:
+            return _pack(given, None, None, like, params)
+        except (DataError, UsageError):
+            columns = file_columns(given, params)
+            if not columns or _has_label(given, columns, like):
+                raise
+        return RowsInFiles(given, columns, params, copies)
 
 
 def _check_names(given: Input, names: Sequence[str] | None) -> None:

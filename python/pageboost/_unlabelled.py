@@ -3,20 +3,26 @@
 They can only be predicted, so they are not binned: bins would suit only models with the same cuts.
 """
 
+import ctypes
+import functools
 import os
 import pickle
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
+from . import _api
 from ._arrays import check_params
-from ._errors import UsageError
+from ._calls import Job
+from ._errors import Error, UsageError
 from ._gpu_tables import to_host
 from ._inputs import Batch, Input
 from ._params import COLUMN_ROLES, RESOURCES, merge_params, select
 from ._skipping import skips_unlabelled
-from ._sources import unlisted_columns
+from ._sources import open_source, unlisted_columns
 from ._storage import scratch_folder
 
 
@@ -65,24 +71,55 @@ class _Spool:
                 yield Batch(rows, **arrays)
 
 
-class UnlabelledRows:
-    """Refers to a matrix or a table in memory, or holds a copy of a stream on scratch.
+def _describe(paths: Input, params: Mapping[str, Any], rows: Any = None) -> list[str]:
+    """Returns the names of the features in files. Counts their rows too, if given a place."""
+    names: list[str] = []
+    with Job(params) as job, open_source(job, paths, params) as source:
+        visit = job.callback(_api.NameFn, lambda name: names.append(_api.text(name)))
+        job.call("pgb_source_describe", job.params, source, visit, None, rows)
+    return names
 
-    `batch` and `params` are what to give `predict`.
+
+def file_columns(given: Input, params: Mapping[str, Any]) -> list[str]:
+    """Returns the names of the features of a table in local files, which need not have a label.
+
+    The list is empty for LIBSVM, page files, pipes and whatever else cannot be read as one.
     """
+    if not all(os.path.isfile(path) or os.path.isdir(path) for path in given.paths):
+        return []
+    try:
+        return _describe(replace(given, arrays={}), merge_params("pack", params, given.columns))
+    except Error:
+        return []
+
+
+class UnlabelledRows:
+    """The rows in any place. `batch` and `params` are what to give `predict`."""
+
+    batch: Batch
+    names: list[str]
+    rows: int
+    has_given_names = False
+
+    def __init__(self, given: Input, params: Mapping[str, Any]) -> None:
+        if skips_unlabelled(params):
+            raise UsageError("skip_unlabelled cannot take effect without a label; give label")
+        self._reading = merge_params("pack", params, given.columns)
+        self.params = {
+            name: value
+            for name, value in select("predict", self._reading).items()
+            if name not in (*RESOURCES, "id", "storage_options")
+        }
+
+
+class RowsInMemory(UnlabelledRows):
+    """Refers to a matrix or a table in memory, or holds a copy of a stream on scratch."""
 
     def __init__(
         self, batch: Batch, given: Input, names: Sequence[str] | None, params: Mapping[str, Any]
     ) -> None:
         assert given.first is not None
-        if skips_unlabelled(params):
-            raise UsageError("skip_unlabelled cannot take effect without a label; give label")
-        reading = merge_params("pack", params, given.columns)
-        self.params = {
-            name: value
-            for name, value in select("predict", reading).items()
-            if name not in (*RESOURCES, "id")
-        }
+        super().__init__(given, params)
         if (columns := column_names(given)) is None:
             check_params(given, dict(params))
             self.names = list(names or [""] * given.first.data.shape[1])
@@ -90,7 +127,7 @@ class UnlabelledRows:
             import pyarrow as pa
 
             schema = pa.schema((name, pa.null()) for name in columns)
-            features = sorted(unlisted_columns(schema, reading, *COLUMN_ROLES))
+            features = sorted(unlisted_columns(schema, self._reading, *COLUMN_ROLES))
             self.names = [columns[index] for index in features]
         self.has_given_names = names is not None
 
@@ -100,3 +137,23 @@ class UnlabelledRows:
         else:
             margins = batch.base_margin if "base_margin" in given.first.arrays else None
             self.rows, self.batch = given.rows, Batch(batch.data, base_margin=margins)
+
+
+class RowsInFiles(UnlabelledRows):
+    """Refers to local files. It takes over `copies`, which holds those of URLs and open files."""
+
+    def __init__(
+        self, given: Input, names: list[str], params: Mapping[str, Any], copies: ExitStack
+    ) -> None:
+        super().__init__(given, params)
+        self._reading.pop("storage_options", None)
+        paths = [os.path.join(os.getcwd(), path) for path in given.paths]
+        self._files = replace(given, paths=paths, arrays={})
+        self.names, self.batch = names, Batch(paths, base_margin=given.arrays.get("base_margin"))
+        weakref.finalize(self, copies.pop_all().close)
+
+    @functools.cached_property
+    def rows(self) -> int:  # type: ignore[override]
+        count = ctypes.c_uint64()
+        _describe(self._files, self._reading, count)
+        return count.value

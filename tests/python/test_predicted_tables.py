@@ -2,6 +2,10 @@
 
 import datetime
 import decimal
+import gc
+import io
+import os
+import pathlib
 import subprocess
 import uuid
 
@@ -12,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
-from samples import NAMES, SMALL, frame, matrix
+from samples import NAMES, SMALL, frame, matrix, trees
 
 import pageboost
 
@@ -170,13 +174,61 @@ def test_a_dataset_without_a_label_keeps_its_margins_and_missing_values(booster)
         np.testing.assert_array_equal(booster.predict(data), expected)
 
 
-def test_a_dataset_without_a_label_cannot_be_trained_on():
-    data = pageboost.Dataset(matrix()[0])
+def test_a_dataset_of_files_needs_no_label(booster, monkeypatch):
+    rows, training = frame(seed=1)[NAMES], pageboost.Dataset(frame(), "y")
+    os.mkdir("parts")
+    rows[:200].to_parquet("parts/0.parquet")
+    rows[200:].to_parquet("parts/1.parquet")
+    rows.assign(note="x").fillna(-999).to_csv("noted.csv", index=False, sep=";")
+    rows.to_csv("bare.csv", index=False, header=False)
+    np.save("bare.npy", rows.to_numpy())
+    sets = [
+        pageboost.Dataset(data, like=like, **params)
+        for like in (None, training, booster)
+        for data, params in [
+            ("parts", {}),
+            ("parts/*.parquet", {}),
+            ("noted.csv", {"drop": "note", "missing": -999}),
+            ("bare.csv", {}),
+            ("bare.npy", {}),
+            (io.StringIO(rows.to_csv(index=False)), {}),
+        ]
+    ]
+    monkeypatch.chdir("parts")
+    assert [data.feature_names for data in sets] == [*[NAMES] * 3, None, None, NAMES] * 3
+    for data in sets:
+        np.testing.assert_array_equal(booster.predict(data), booster.predict(rows))
+        assert (data.rows, data.features, data.path) == (600, 4, None)
+    del sets, data
+    gc.collect()
+    assert sorted(os.listdir("..")) == ["bare.csv", "bare.npy", "noted.csv", "parts"]
+
+
+def test_files_that_have_a_label_keep_it_and_their_errors():
+    training = pageboost.pack(frame(), "all.pgb", label="y")
+    frame().to_csv("all.csv", index=False)
+    frame().to_csv("bare.csv", index=False, header=False)
+    pathlib.Path("rows.svm").write_text("1 0:2 1:3\n0 0:1\n")
+    for name, like in [("all.pgb", None), ("all.csv", training), ("bare.csv", training)]:
+        data = pageboost.Dataset(name, like=like)
+        assert trees(pageboost.train(SMALL, data)) == trees(pageboost.train(SMALL, training))
+    assert pageboost.Dataset("rows.svm")._info.label_max == 1
+    frame().assign(y=np.nan).to_csv("all.csv", index=False)
+    pathlib.Path("rows.svm").write_text("1 0:2 1:3\nnan 0:1\n")
+    for name, like in [("all.csv", training), ("rows.svm", None)]:
+        with pytest.raises(pageboost.DataError, match="skip_unlabelled"):
+            pageboost.Dataset(name, like=like)
+
+
+@pytest.mark.parametrize("source", [matrix()[0], "rows.csv"], ids=["array", "file"])
+def test_a_dataset_without_a_label_cannot_be_trained_on(source):
+    frame()[NAMES].to_csv("rows.csv", index=False)
+    data = pageboost.Dataset(source)
     for use in (
         lambda: pageboost.train(SMALL, data),
         lambda: pageboost.train(SMALL, matrix(), evals={"test": data}),
         lambda: pageboost.PageBoostClassifier().fit(data),
         lambda: pageboost.Dataset(matrix(), like=data),
     ):
-        with pytest.raises(pageboost.UsageError, match="no label, so it can only be predicted"):
+        with pytest.raises(pageboost.UsageError, match="can only be predicted; give label"):
             use()
