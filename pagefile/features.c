@@ -29,22 +29,70 @@ pgb_status pgb_drop_feature(const struct pgb_schema *schema, uint32_t feature, u
     return PGB_OK;
 }
 
+/* Whether one of the table's columns before `end` has no part in `columns`. */
+static bool has_unused_column(const struct pgb_columns *columns, uint64_t end)
+{
+    uint64_t used = (uint64_t)(columns->label.position < end) + (columns->weight.position < end) +
+                    (columns->upper_label.position < end) + (columns->group.position < end);
+    for (uint32_t output = 0; output < columns->base_margin_count; output++)
+        used += columns->base_margins[output].position < end;
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        used += columns->features[feature].position < end;
+    return used < end;
+}
+
+/* If `feature` is named as an element of the column of lists `list`, as emb_3 is of emb, returns
+ * the position that element 0 would have. Otherwise returns 0. */
+static uint64_t list_start(const struct pgb_column *feature, const char *list)
+{
+    const char *name = feature->name;
+    const size_t length = strlen(list);
+    uint64_t element = 0;
+    const bool is_element = name && strncmp(name, list, length) == 0 && name[length] == '_' &&
+                            pgb_parse_count(name + length + 1, strlen(name + length + 1), &element);
+    return is_element && element < feature->position ? feature->position - element : 0;
+}
+
+/* Returns the position of the first element of the column of lists `list`, or 0 if there is none.
+ * A page file does not record its lists. But their elements come after all the table's own columns,
+ * among which the list is unused, and that tells them from columns such as price_1 and price_2. */
+static uint64_t find_list(const struct pgb_columns *columns, const char *list)
+{
+    uint64_t start = 0;
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        start = pgb_max(start, list_start(&columns->features[feature], list));
+    const bool is_label = pgb_find_column(&columns->label, 1, list) == 0;
+    return !is_label && columns->label.position < start && has_unused_column(columns, start) ? start
+                                                                                             : 0;
+}
+
+static pgb_status clear_named(const struct pgb_pagefile *file, const char *text, uint8_t **selected,
+                              pgb_error *error)
+{
+    const struct pgb_columns *columns = &file->schema.columns;
+    const uint32_t found = pgb_find_column(columns->features, columns->feature_count, text);
+    if (found != PGB_NO_COLUMN)
+        return pgb_drop_feature(&file->schema, found, selected, error);
+    const uint64_t start = find_list(columns, text);
+    if (start == 0)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "@{drop} has '%.200s', which is not a feature of %s; 'pageboost info' "
+                        "lists them, and a column that was dropped at packing need not be named",
+                        text, file->file.name);
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        if (list_start(&columns->features[feature], text) == start)
+            PGB_TRY(pgb_drop_feature(&file->schema, feature, selected, error));
+    return PGB_OK;
+}
+
 static pgb_status clear_listed(const struct pgb_pagefile *file, char *list, uint8_t **selected,
                                pgb_error *error)
 {
-    const struct pgb_columns *columns = &file->schema.columns;
-    uint32_t left = columns->feature_count;
-    while (list) {
-        const char *text = pgb_next_name(&list);
-        const uint32_t feature = pgb_find_column(columns->features, columns->feature_count, text);
-        if (feature == PGB_NO_COLUMN)
-            return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "@{drop} has '%.200s', which is not a feature of %s; 'pageboost info' "
-                            "lists them",
-                            text, file->file.name);
-        left -= pgb_has_feature(*selected, feature);
-        PGB_TRY(pgb_drop_feature(&file->schema, feature, selected, error));
-    }
+    while (list)
+        PGB_TRY(clear_named(file, pgb_next_name(&list), selected, error));
+    uint32_t left = 0;
+    for (uint32_t feature = 0; feature < file->schema.columns.feature_count; feature++)
+        left += pgb_has_feature(*selected, feature);
     if (left == 0)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "@{drop} names every feature of %s; keep at least one", file->file.name);

@@ -113,3 +113,20 @@ def test_a_list_is_not_taken_for_a_feature_with_a_like_name(parquet):
     pq.write_table(table, "data.parquet")
     parquet.train(f"data.parquet {JOB} --drop tag")
     assert len(parquet.predict("data.parquet")) == 2
+
+
+def test_a_page_file_drops_a_list_as_its_table_does(parquet):
+    x = np.random.default_rng(0).random((300, 9))
+    lists = {"emb": x[:, :3].tolist(), "emb_2d": x[:, 3:5].tolist()}
+    plain = {"lag_1": x[:, 5], "lag_2": x[:, 6], "y": x @ np.arange(9, 0, -1), "y_0": x[:, 7]}
+    pq.write_table(pa.table(lists | plain), "data.parquet")
+    parquet("pack data.parquet --label y -o data.pgb")
+    parquet("pack data.parquet --label y --drop emb_0 -o fewer.pgb")
+    for name, drop in [("data", "emb_2d"), ("data", "emb,emb_2d_1"), ("fewer", "emb")]:
+        wanted = parquet.train(f"data.parquet --label y --drop {drop} --rounds 2")
+        found = parquet.train(f"{name}.pgb --drop {drop} --rounds 2")
+        assert trees_of(found) == trees_of(wanted)
+        names = [json.loads(model)["learner"]["feature_names"] for model in (found, wanted)]
+        assert names[0] == names[1]
+    for name in "lag", "y", "em":
+        parquet.refuses(f"train data.pgb --drop {name} -o out", "not a feature", status=2)
