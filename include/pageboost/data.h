@@ -45,10 +45,12 @@ PGB_API pgb_status pgb_source_describe(const pgb_params *params, const pgb_sourc
 typedef struct pgb_parquet_reader {
     size_t size;
     void *context;
-    /* Closes the previous file, opens this one and exports its schema. The descriptor is
-     * borrowed. */
+    /* Closes the previous file, opens this one and exports its schema. The descriptor is borrowed.
+     * It may be called again for the same file, which must then start again at its first row. */
     int (*open)(void *context, int descriptor, struct ArrowSchema *schema, pgb_error *error);
-    /* Selects the fields that batches will hold, as ascending indices of non-nested fields. */
+    /* Selects the fields that batches will hold, as ascending indices in the schema. The only
+     * nested fields among them are lists of numbers. It is called at most once after each `open`.
+     */
     int (*select)(void *context, const uint32_t *columns, size_t count, size_t batch_rows,
                   pgb_error *error);
     /* Exports the next record batch. At the end of the file, leaves `batch` zeroed. */
@@ -77,6 +79,10 @@ typedef struct pgb_parquet_reader {
                       size_t count, struct ArrowArray *batch, pgb_error *error);
     /* Called for each `open_groups` that succeeded, once its batches have been released. */
     int (*close_groups)(void *context, void *file, pgb_error *error);
+
+    /* If nonzero, `open` is also given Arrow IPC files and streams, and tells them from Parquet by
+     * their first bytes. `locate` may set `*rows` to 0 for a stream. */
+    int reads_arrow_ipc;
 } pgb_parquet_reader;
 
 /* Installs a Parquet decoder. `*reader` is copied. NULL restores the built-in decoder. */

@@ -291,6 +291,7 @@ class ParquetReader(Sized):
         ("measure_group", ParquetMeasureGroupFn),
         ("read_group", ParquetReadGroupFn),
         ("close_groups", ParquetCloseGroupsFn),
+        ("reads_arrow_ipc", c_int),
     ]
 
 

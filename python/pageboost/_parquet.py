@@ -1,10 +1,11 @@
-"""Decodes Parquet files for the library with PyArrow, so that the wheel need not bundle Arrow.
+"""Decodes Parquet and Arrow IPC for the library with PyArrow, so that the wheel needs no Arrow.
 
 The library still lists the files, parses partition folder names, chooses which row groups its
 threads decode, and converts the values.
 """
 
 import itertools
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -12,9 +13,11 @@ from numpy.typing import NDArray
 
 from . import _api
 from ._calls import Job, encode, message_text
-from ._errors import DataError, UsageError
+from ._errors import DataError, UsageError, warn
 
 BUFFER_BYTES = 1 << 16
+IPC_FILE_START = b"ARROW1"
+IPC_STREAM_START = b"\xff" * 4
 
 
 def _leaf_count(kind: Any) -> int:
@@ -50,6 +53,7 @@ class _File:
         options: dict[str, Any] = {"pre_buffer": False, "page_checksum_verification": True}
         file = pq.ParquetFile(source, buffer_size=0 if by_group else BUFFER_BYTES, **options)
         self.footer = file.metadata
+        self.rows = self.footer.num_rows
         if by_group and (leaves := _dictionary_leaves(self.footer)):
             file = pq.ParquetFile(source, metadata=self.footer, read_dictionary=leaves, **options)
         self.reader = file.reader
@@ -68,6 +72,50 @@ class _File:
         """Returns the added ones among `columns`, from the source's row `first_row`."""
         chosen = (self._added[i - self._fields] for i in columns if i >= self._fields)
         return {name: values.slice(first_row, rows) for name, values in chosen}
+
+    def batches(self, columns: list[int], batch_rows: int) -> Any:
+        groups = range(self.footer.num_row_groups)
+        # Select columns by index. ParquetFile.iter_batches takes names, which may not be unique.
+        return self.reader.iter_batches(batch_rows, groups, self.leaves(columns), use_threads=False)
+
+
+class _IpcFile:
+    """An open Arrow IPC file or stream, with the members of _File that streaming uses."""
+
+    def __init__(self, descriptor: int) -> None:
+        import pyarrow as pa
+
+        self._source = pa.OSFile(f"/proc/self/fd/{descriptor}")
+        self._is_stream = self._source.read(len(IPC_FILE_START)) != IPC_FILE_START
+        reader = self._reader([])
+        self.schema = reader.schema
+        self.rows = 0 if self._is_stream else reader.count_rows()
+
+    def _reader(self, columns: list[int]) -> Any:
+        import pyarrow as pa
+
+        self._source.seek(0)
+        options = pa.ipc.IpcReadOptions(included_fields=columns, use_threads=False)
+        start = pa.ipc.open_stream if self._is_stream else pa.ipc.open_file
+        return start(self._source, options=options)
+
+    def added(self, columns: list[int], first_row: int, rows: int) -> dict[str, Any]:
+        return {}  # check_arrays allows them only beside Parquet
+
+    def batches(self, columns: list[int], batch_rows: int) -> Iterator[Any]:
+        reader = self._reader(columns)
+        if not self._is_stream:
+            reader = map(reader.get_batch, range(reader.num_record_batches))
+        end = self._source.tell()
+        for batch in reader:
+            end = self._source.tell()
+            # The format has no checksums, and Arrow takes a file's offsets and indices on trust.
+            batch.validate(full=True)
+            yield batch if columns else batch.select([])
+        if self._is_stream and self._source.tell() < self._source.size():
+            raise OSError("It goes on after the end of its stream")
+        if self._is_stream and end == self._source.size():
+            warn("an Arrow stream lacks its end marker; check that its writer finished")
 
 
 def _export(batch: Any, added: Mapping[str, Any], address: int) -> None:
@@ -104,7 +152,7 @@ class Reader:
             "read_group": self._read_group,
             "close_groups": self._close_groups,
         }
-        self.calls = _api.ParquetReader()
+        self.calls = _api.ParquetReader(reads_arrow_ipc=True)
         for name, step in steps.items():
             setattr(self.calls, name, job.callback(prototypes[name], _reporting_errors(step)))
 
@@ -113,20 +161,20 @@ class Reader:
         self._grouped.clear()
 
     def _open(self, descriptor: int, address: int) -> None:
-        self._file, self._batches = _File(descriptor, self._added, by_group=False), iter(())
+        is_ipc = os.pread(descriptor, 8, 0).startswith((IPC_FILE_START, IPC_STREAM_START))
+        self._file = (
+            _IpcFile(descriptor) if is_ipc else _File(descriptor, self._added, by_group=False)
+        )
+        self._batches = iter(())
         self._file.schema._export_to_c(address)
 
     def _locate(self, first_row: int, rows: Any) -> None:
         self._next_row = first_row
-        rows[0] = self._file.footer.num_rows
+        rows[0] = self._file.rows
 
     def _select(self, columns: Any, count: int, batch_rows: int) -> None:
         self._columns = columns[:count]
-        groups = range(self._file.footer.num_row_groups)
-        # Select columns by index. ParquetFile.iter_batches takes names, which may not be unique.
-        self._batches = self._file.reader.iter_batches(
-            batch_rows, groups, self._file.leaves(self._columns), use_threads=False
-        )
+        self._batches = self._file.batches(self._columns, batch_rows)
 
     def _next(self, address: int) -> None:
         if (batch := next(self._batches, None)) is not None:

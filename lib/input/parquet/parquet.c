@@ -1,7 +1,7 @@
 /* Reads the needed columns of a Parquet file as Arrow batches, within the host budget, and adds a
  * column for each Hive partition folder. The caller's decoder is used if there is one; otherwise
- * the Parquet module is loaded. Whatever row_groups.c does not decode on all threads is streamed
- * here, on one. */
+ * the Parquet module is loaded. The caller's may take Arrow IPC as well. Whatever row_groups.c does
+ * not decode on all threads is streamed here, on one. */
 #include "input/parquet/load.h"
 #include "input/parquet/row_groups.h"
 #include "input/partitions.h"
@@ -38,6 +38,7 @@ struct reader {
     const pgb_parquet_reader *given;
     struct pgb_table *table;
     const char *source;
+    const char *format; /* for messages */
     struct pgb_file bytes;
     struct pgb_parquet_file *file;
     struct pgb_arrow arrow;
@@ -61,8 +62,8 @@ static pgb_status decoder_status(const struct reader *reader, pgb_status status,
 {
     if (status == PGB_OK)
         return PGB_OK;
-    return PGB_FAIL(error, status, "cannot read %s as Parquet; copy or write it again. %s",
-                    reader->source, reader->cause.message);
+    return PGB_FAIL(error, status, "cannot read %s as %s; copy or write it again. %s",
+                    reader->source, reader->format, reader->cause.message);
 }
 
 static pgb_status status_of(int answer)
@@ -256,8 +257,10 @@ static pgb_status read_file(struct reader *reader, struct pgb_bytes *bytes, pgb_
 
 pgb_status pgb_read_parquet(struct pgb_table *table, struct pgb_bytes *bytes, pgb_error *error)
 {
-    struct reader reader = {
-        .given = &table->input->params->parquet_reader, .table = table, .source = bytes->name};
+    struct reader reader = {.given = &table->input->params->parquet_reader,
+                            .table = table,
+                            .source = bytes->name,
+                            .format = pgb_is_arrow_ipc(bytes) ? "Arrow IPC" : "Parquet"};
     if (!reader.given->open)
         PGB_TRY(load_module(reader.source, &reader.module, error));
     const pgb_status status = read_file(&reader, bytes, error);

@@ -134,17 +134,20 @@ static pgb_status read_batches(struct reader *reader, pgb_error *error)
 
 pgb_status pgb_read_arrow_ipc(struct pgb_table *table, struct pgb_bytes *bytes, pgb_error *error)
 {
-    if (!PGB_HAS_PARQUET)
-        return PGB_FAIL(
-            error, PGB_ERROR_USAGE,
-            "%s is Arrow IPC, and this build has no reader for it; build pageboost with "
-            "./dev build -Dparquet=enabled, or open it with pyarrow and give the table "
-            "to the Python package",
-            bytes->name);
     if (!pgb_is_arrow_ipc(bytes))
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "%s does not start as an Arrow IPC file or stream does; check @{format}",
                         bytes->name);
+    const pgb_parquet_reader *given = &table->input->params->parquet_reader;
+    if (given->open && given->reads_arrow_ipc)
+        return pgb_read_parquet(table, bytes, error);
+    if (!PGB_HAS_PARQUET)
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "%s is Arrow IPC, and this build has no reader for it; build pageboost with "
+            "./dev build -Dparquet=enabled, or give the file to the Python package with pyarrow "
+            "installed",
+            bytes->name);
     const void *module = NULL;
     PGB_TRY(pgb_load_parquet_symbol("pgb_ipc_module", bytes->name, &module, error));
     struct reader reader = {.module = module, .table = table, .bytes = bytes};
