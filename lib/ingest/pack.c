@@ -242,6 +242,9 @@ pgb_status pgb_packing_finish(struct pgb_packing *packing, const struct pgb_file
                               pgb_error *error)
 {
     struct pgb_spool *spool = &packing->spool;
+    /* The next steps spend the reader's share of the budget, which malloc may still hold. */
+    if (!packing->is_from_memory)
+        malloc_trim(0);
     PGB_TRY(pgb_spool_finish(spool, error));
     if (!packing->sparse)
         PGB_TRY(pgb_dense_finish(&packing->dense, spool->present, error));

@@ -406,6 +406,20 @@ def test_parquet_and_npy_stay_in_the_budget(parquet):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.parametrize(("shape", "kind"), [((384, 45_000), "f4"), ((200, 65_000), "f8")])
+def test_the_pages_and_batches_of_a_wide_file_leave_no_holes_in_the_heap(parquet, shape, kind):
+    columns = np.random.default_rng(0).random(shape, kind)
+    table = pa.table({f"x{i}": column for i, column in enumerate(columns)})
+    pq.write_table(table[:10].select([0, 1]), "small.parquet")
+    pq.write_table(table, "wide.parquet", use_dictionary=False, row_group_size=30_000)
+    pack = "--label 0 --threads 2 --host-memory 60M -o data.pgb"
+    start_up = peak_bytes(parquet, f"pack small.parquet {pack}")
+    assert peak_bytes(parquet, f"pack wide.parquet {pack}") <= start_up + 60 * MIB
+    for path in parquet.folder.iterdir():
+        path.unlink()
+
+
+@pytest.mark.unsanitized
 def test_large_parquet_pages_get_the_budget_before_larger_blocks_do(parquet):
     """The decoder takes over 100M here, which is nearly all of the budget."""
     columns = np.random.default_rng(0).random((26, 600_000), np.float32)

@@ -99,7 +99,7 @@ pgb_status select_columns(pgb_parquet_file *file, const uint32_t *columns, size_
 {
     return run_catching(error, [&] {
         file->batches.reset();
-        file->meter = {};
+        file->meter = {.reused_bytes = static_cast<int64_t>(batch_rows * sizeof(double))};
         const std::vector<int> leaves = leaves_of(*file->reader, columns, count);
         std::vector<int> row_groups(file->reader->num_row_groups());
         for (size_t i = 0; i < row_groups.size(); i++)

@@ -6,9 +6,12 @@
 #include <algorithm>
 #include <arrow/memory_pool.h>
 #include <bit>
+#include <cstdlib>
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <sys/mman.h>
+#include <unistd.h>
 #include <utility>
 
 constexpr int64_t LARGE_BYTES = 1 << 16; /* a multiple of every OS page size */
@@ -27,15 +30,22 @@ inline arrow::Status move_block(arrow::MemoryPool &pool, int64_t old_size, int64
 struct Meter {
     uint64_t most_bytes = UINT64_MAX;
     uint64_t peak_bytes = 0;
+    /* A freed block up to this size stays in the heap, where the next batch will reuse it. */
+    int64_t reused_bytes = LARGE_BYTES;
     /* If set, it is asked before the pool grows to hold `bytes`. */
     bool (*reserve)(void *context, uint64_t bytes) = nullptr;
     void *context = nullptr;
 };
 
-/* The pool for streaming. It tracks its peak, and keeps no freed memory. */
+/* The pool for streaming. It tracks its peak, and keeps no freed memory.
+ *
+ * It aligns blocks from malloc itself, and stores malloc's address just before each. Arrow's system
+ * pool calls posix_memalign, which in glibc does not reuse a freed block for another of the same
+ * size, so the heap would grow with every batch. */
 class MeteredPool : public arrow::ProxyMemoryPool
 {
     Meter *meter;
+    uint64_t used_bytes = 0;
 
   public:
     explicit MeteredPool(Meter *counts)
@@ -45,12 +55,19 @@ class MeteredPool : public arrow::ProxyMemoryPool
 
     arrow::Status Allocate(int64_t size, int64_t alignment, uint8_t **bytes) override
     {
-        const uint64_t total = static_cast<uint64_t>(bytes_allocated()) + size;
+        const uint64_t total = used_bytes + size;
         meter->peak_bytes = std::max(meter->peak_bytes, total);
         if (meter->peak_bytes > meter->most_bytes ||
             (meter->reserve && !meter->reserve(meter->context, total)))
             return arrow::Status::OutOfMemory("over the budget");
-        return ProxyMemoryPool::Allocate(size, alignment, bytes);
+        void *block = size < 0 ? nullptr : malloc(sizeof block + alignment + size);
+        if (!block)
+            return arrow::Status::OutOfMemory("out of memory");
+        uint8_t *start = static_cast<uint8_t *>(block) + sizeof block;
+        *bytes = start + -reinterpret_cast<uintptr_t>(start) % alignment;
+        memcpy(*bytes - sizeof block, &block, sizeof block);
+        used_bytes = total;
+        return arrow::Status::OK();
     }
 
     arrow::Status Reallocate(int64_t old_size, int64_t new_size, int64_t alignment,
@@ -59,14 +76,18 @@ class MeteredPool : public arrow::ProxyMemoryPool
         return move_block(*this, old_size, new_size, alignment, bytes);
     }
 
-    /* Returns a large block's memory to the OS before freeing it. Parquet pages differ in size, and
+    /* Returns a block's memory to the OS before freeing it. Parquet pages differ in size, and
      * the holes that they leave in the heap would otherwise double the peak memory. */
-    void Free(uint8_t *bytes, int64_t size, int64_t alignment) override
+    void Free(uint8_t *bytes, int64_t size, int64_t /* alignment */) override
     {
-        const auto lead = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(bytes) % LARGE_BYTES);
-        if (size - lead >= LARGE_BYTES)
-            madvise(bytes + lead, (size - lead) / LARGE_BYTES * LARGE_BYTES, MADV_DONTNEED);
-        ProxyMemoryPool::Free(bytes, size, alignment);
+        const int64_t os_page = getpagesize();
+        const auto lead = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(bytes) % os_page);
+        if (size > meter->reused_bytes && size - lead >= os_page)
+            madvise(bytes + lead, (size - lead) / os_page * os_page, MADV_DONTNEED);
+        void *block = nullptr;
+        memcpy(&block, bytes - sizeof block, sizeof block);
+        free(block);
+        used_bytes -= size;
     }
 };
 
