@@ -352,6 +352,15 @@ START_TEST(named_rows_train_as_their_csv_does)
         pgb_model_free(model);
         pgb_data_free(sets[set]);
     }
+    /* Only a table's label has a name for the model to record. */
+    static const char name[] = "\"pageboost_label\":\"y\",";
+    const struct bytes model = read_file("read.json");
+    char *place = memmem(model.at, model.count, name, strlen(name));
+    ck_assert_ptr_nonnull(place);
+    const size_t rest = model.count - (size_t)(place - (char *)model.at) - strlen(name);
+    memmove(place, place + strlen(name), rest);
+    write_file("read.json", model.at, model.count - strlen(name));
+    free(model.at);
     ck_assert(same_files("read.json", "pushed.json"));
     pgb_params_free(params);
 }

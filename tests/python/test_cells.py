@@ -101,7 +101,7 @@ def test_dates_as_categories_match_by_value():
 
 
 def test_every_unusable_column_is_named_at_once():
-    table = pa.table({"tags": [[1]], "sold": ["31/12/2024"], "point": [{"u": 1}], "y": [0]})
+    table = pa.table({"tags": [["a"]], "sold": ["31/12/2024"], "point": [{"u": 1}], "y": [0]})
     with pytest.raises(pgb.DataError, match=r"\(tags\).*point \(structs\), sold \(such as"):
         pgb.Dataset(table, "y")
     with pytest.raises(pgb.DataError, match="columns 'a', 'b' hold objects of several types"):
