@@ -2,6 +2,7 @@
 #include "view/relabel.h"
 
 #include "ingest/steps.h"
+#include "input/categories.h"
 #include "pagefile/features.h"
 #include "view/index.h"
 #include "view/kept_cells.h"
@@ -56,6 +57,7 @@ struct label_reader {
     struct pgb_levels *classes; /* empty while the labels are taken for numbers */
     bool found_word;            /* so the labels are classes, and have to be read again */
     bool has_numbers;
+    struct pgb_dictionary dictionary; /* of the classes */
 
     struct pgb_pagefile summarized; /* receives the summary of the labels that are not skipped */
     struct pgb_summary summary;
@@ -65,20 +67,15 @@ struct label_reader {
     uint64_t lines[BATCH_ROWS];
 };
 
-/* Returns the place of the latest cell among the sorted classes, or where it would be inserted. */
-static uint32_t class_place(const struct label_reader *reader, bool *is_known)
+/* Returns the class of the latest cell, or PGB_NO_LEVEL. */
+static uint32_t find_class(const struct label_reader *reader)
 {
-    const struct pgb_text text = reader->cells.cell.text;
-    uint32_t low = 0;
-    *is_known = false;
-    for (uint32_t high = reader->classes->count; low < high;) {
-        const uint32_t middle = (low + high) / 2;
-        const char *name = reader->classes->texts[middle];
-        const int order = strncmp(name, text.bytes, text.length);
-        *is_known |= order == 0 && !name[text.length];
-        *(order < 0 ? &low : &high) = middle + (order < 0);
-    }
-    return low;
+    return pgb_dictionary_find(&reader->dictionary, reader->classes, reader->cells.cell.text);
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
 /* Among words, only an empty cell is missing: "NA" and "None" may well be classes. */
@@ -88,9 +85,7 @@ static pgb_status find_classes(struct label_reader *reader, pgb_error *error)
     const struct pgb_cell_ref *cell = &reader->cells.cell;
     for (uint64_t row = 0; row < reader->cells.data->rows; row++) {
         PGB_TRY(pgb_next_kept_cell(&reader->cells, error));
-        bool is_known = false;
-        const uint32_t place = class_place(reader, &is_known);
-        if (is_known || cell->text.length == 0)
+        if (cell->text.length == 0 || find_class(reader) != PGB_NO_LEVEL)
             continue;
         if (!pgb_is_utf8(cell->text))
             return pgb_refuse_cell(cell, error, "is not UTF-8, so it cannot name a class");
@@ -98,12 +93,11 @@ static pgb_status find_classes(struct label_reader *reader, pgb_error *error)
             return pgb_refuse_cell(cell, error, "is one of more than %d classes; check @{label}",
                                    PGB_MAX_OUTPUTS);
         PGB_TRY(pgb_levels_add(classes, cell->text.bytes, cell->text.length, error));
-        char *added = classes->texts[classes->count - 1];
-        memmove((void *)(classes->texts + place + 1), (void *)(classes->texts + place),
-                (classes->count - 1 - place) * sizeof *classes->texts);
-        classes->texts[place] = added;
+        PGB_TRY(pgb_dictionary_update(&reader->dictionary, classes, error));
     }
-    return PGB_OK;
+    qsort((void *)classes->texts, classes->count, sizeof *classes->texts, compare_texts);
+    pgb_dictionary_close(&reader->dictionary);
+    return pgb_dictionary_update(&reader->dictionary, classes, error);
 }
 
 /* Sets `*label` from the next cell, or to NaN if that is missing or shows that labels are words. */
@@ -112,7 +106,7 @@ static pgb_status read_label(struct label_reader *reader, float *label, pgb_erro
     struct pgb_column *column = &reader->relabeling->label;
     PGB_TRY(pgb_next_kept_cell(&reader->cells, error));
     if (reader->classes->count > 0) {
-        *label = reader->cells.cell.text.length ? (float)class_place(reader, &(bool){0}) : NAN;
+        *label = reader->cells.cell.text.length ? (float)find_class(reader) : NAN;
         return PGB_OK;
     }
     double value = NAN;
@@ -239,9 +233,11 @@ static pgb_status replace_labels(struct pgb_relabeling *relabeling, const struct
     PGB_TRY(PGB_NEW(reader, 1, error));
     reader->relabeling = relabeling;
     reader->classes = &relabeling->label.levels;
+    reader->dictionary.loose = base->schema.columns.loose_spelling;
     const pgb_status status = read_numbers_or_classes(reader, params, base, error);
     pgb_kept_cells_close(&reader->cells);
     pgb_summary_close(&reader->summary);
+    pgb_dictionary_close(&reader->dictionary);
     free(reader);
     return status;
 }

@@ -2,6 +2,7 @@
 #include "view/split.h"
 
 #include "base/digest.h"
+#include "input/cell.h"
 #include "math/random.h"
 #include "pagefile/features.h"
 #include "view/fold_rules.h"
@@ -79,6 +80,16 @@ struct splitter {
     };
 };
 
+/* Spellings that are one category are one group too, or it would be on both sides of the split. */
+static uint64_t group_key(const struct splitter *splitter)
+{
+    const struct pgb_text text = splitter->cells.cell.text;
+    if (!splitter->data->schema.columns.loose_spelling)
+        return pgb_hash_bytes(splitter->sequence, text.bytes, text.length);
+    const uint64_t folded = pgb_lookalike_hash(text);
+    return pgb_hash_bytes(splitter->sequence, &folded, sizeof folded);
+}
+
 static pgb_status read_order(struct splitter *splitter, pgb_error *error)
 {
     bool is_time = false;
@@ -113,7 +124,6 @@ static uint8_t choose_part(struct splitter *splitter)
 static pgb_status split_page(struct splitter *splitter, bool only_counts, pgb_error *error)
 {
     const struct pgb_row_scan *scan = &splitter->scan;
-    const struct pgb_text *text = &splitter->cells.cell.text;
     uint8_t part = 0;
     for (uint32_t row = 0, query_end = 0; row < scan->rows; row++) {
         if (splitter->method != AT_RANDOM)
@@ -126,7 +136,7 @@ static pgb_status split_page(struct splitter *splitter, bool only_counts, pgb_er
         if (scan->members)
             query_end = row - scan->members[row].place + scan->members[row].group_rows;
         if (leads && splitter->method == BY_GROUP)
-            splitter->group = pgb_hash_bytes(splitter->sequence, text->bytes, text->length);
+            splitter->group = group_key(splitter);
         if (leads && splitter->method == IN_ORDER)
             PGB_TRY(read_order(splitter, error));
         if (only_counts && splitter->method == BY_GROUP)

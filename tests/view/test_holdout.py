@@ -229,6 +229,24 @@ def test_a_table_that_lacks_the_column_to_split_by_is_refused(pageboost, table):
     pageboost.refuses("cv all.csv --label y --holdout-by shp", "no column 'shp' for --holdout-by")
 
 
+def test_loose_spellings_of_a_group_stay_together(pageboost):
+    shops = ["north", "North", "north.", "south"]
+    write("in.csv", "shop,y\n" + "".join(f"{shops[i % 4]},{i}\n" for i in range(40)))
+    job = "cv in.csv --label y --holdout-by shop --folds 3 --rounds 1"
+    pageboost(job)
+    pageboost.refuses(f"{job} --spelling loose", "has 2 distinct values")
+
+
+@pytest.mark.parametrize("spelling", ["exact", "loose"])
+def test_kept_classes_are_those_of_the_table(pageboost, spelling):
+    words = ["yes", "no", "Yes", "maybe.", "maybe"]
+    write("in.csv", "x,y,z\n" + "".join(f"{i % 5},0,{words[i % 5]}\n" for i in range(50)))
+    pageboost(f"pack in.csv --label y --drop z --keep z --spelling {spelling} -o in.pgb")
+    job = "--label z --objective multi:softprob --rounds 2"
+    expected = pageboost.train(f"in.csv {job} --drop y --spelling {spelling}")
+    assert pageboost.train(f"in.pgb {job}") == expected
+
+
 def test_a_fold_that_cannot_be_scored_is_named(pageboost):
     write("rare.csv", "x,y\n" + "".join(f"{i},{int(i < 2)}\n" for i in range(50)))
     job = "cv rare.csv --label y --objective binary:logistic --eval-metric auc"
