@@ -126,19 +126,6 @@ static pgb_status predict_pages(struct job *job, const struct pgb_pagefile *file
     return pgb_read_binned(file, job->pages, job->predictor, job->params, &sink, error);
 }
 
-static bool has_other_column(const struct pgb_pagefile *file, const char *name)
-{
-    const struct pgb_columns *columns = &file->schema.columns;
-    const struct pgb_column singles[] = {columns->label, columns->weight, columns->upper_label,
-                                         columns->group};
-    uint64_t position = 0;
-    return pgb_find_column(singles, PGB_COUNT_OF(singles), name) != PGB_NO_COLUMN ||
-           pgb_find_column(columns->base_margins, columns->base_margin_count, name) !=
-               PGB_NO_COLUMN ||
-           pgb_find_column(file->kept.columns, file->kept.column_count, name) != PGB_NO_COLUMN ||
-           (pgb_parse_count(name, strlen(name), &position) && position < columns->table_width);
-}
-
 static bool model_has_feature(const struct job *job, const struct pgb_column *feature)
 {
     const struct pgb_columns *model = &job->like;
@@ -151,8 +138,8 @@ static bool model_has_feature(const struct job *job, const struct pgb_column *fe
     return false;
 }
 
-/* Only the model's features are read, so `drop` changes nothing. But a mistake in it is reported.
- */
+/* Only the model's features are read, so `drop` changes nothing, and must not name one of them. Any
+ * other name may be of a column that was dropped at packing, which a page file does not record. */
 static pgb_status check_dropped(const struct job *job, const struct pgb_pagefile *file, char *list,
                                 pgb_error *error)
 {
@@ -160,10 +147,6 @@ static pgb_status check_dropped(const struct job *job, const struct pgb_pagefile
     while (list) {
         const char *name = pgb_next_name(&list);
         const uint32_t feature = pgb_find_column(columns->features, columns->feature_count, name);
-        if (feature == PGB_NO_COLUMN && !has_other_column(file, name))
-            return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "the page file %s has no column '%.64s' for @{drop}; leave it out",
-                            file->file.name, name);
         if (feature != PGB_NO_COLUMN && model_has_feature(job, &columns->features[feature]))
             return PGB_FAIL(error, PGB_ERROR_USAGE,
                             "@{drop} names '%.64s', a feature of the model; keep it, or train a "

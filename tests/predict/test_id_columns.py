@@ -163,6 +163,6 @@ def test_drop_must_name_columns_that_the_model_does_not_use(pageboost):
     pageboost("pack new.csv --label y --drop key --keep key -o new.pgb")
     assert list(pageboost.predict("new.pgb --drop key,extra,y,0")) == [0, 8, 4]
     job = "predict model.json new.pgb --drop"
-    for name in "extar", "4":
-        assert f"no column '{name}'" in pageboost(f"{job} key,{name}", None).stderr
     pageboost.refuses(f"{job} x", "--drop", "feature of the model", status=2)
+    pageboost("pack new.csv --label y --drop key,extra -o fewer.pgb")
+    assert list(pageboost.predict("fewer.pgb --drop key,extra")) == [0, 8, 4]
