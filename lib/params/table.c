@@ -156,8 +156,8 @@ const struct pgb_param pgb_param_table[] = {
     {TEXT(holdout_from, TRAIN | EVAL, "COLUMN=VALUE, for a kept column of numbers or dates"),
      .help = "Holds out the rows at or after the value. cv makes folds in the column's order, and "
              "needs no value."},
-    {PARAM(holdout_seed, COUNT, TRAIN | EVAL), .most = 0x1p64,
-     .help = "Decides which rows or groups are held out. Unset: 0, but in cv the seed."},
+    {PARAM(holdout_seed, COUNT, TRAIN | EVAL), .default_value = "0", .most = 0x1p64,
+     .help = "Decides which rows or groups are held out. Unless it is given, cv takes the seed."},
     {PARAM(folds, COUNT, CV), .default_value = "5", .least = 2, .most = PGB_MAX_FOLDS,
      .help = "How many models cv trains, each with other rows held out."},
     {PARAM(eval_metric, METRICS, TRAIN | EVAL),
