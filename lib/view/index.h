@@ -44,7 +44,8 @@ void pgb_row_scan_close(struct pgb_row_scan *scan);
 pgb_status pgb_view_start(struct pgb_pagefile *file, const struct pgb_pagefile *like,
                           struct pgb_view view, pgb_error *error);
 
-/* Gives `count` started views their pages and sums, in one pass. They differ only in their parts. */
+/* Gives `count` started views their pages and sums, in one pass. They differ only in their parts.
+ */
 pgb_status pgb_index_views(struct pgb_pagefile *files, size_t count,
                            const struct pgb_params *params, pgb_error *error);
 

@@ -30,7 +30,8 @@ pgb_status pgb_drop_new_columns(const struct pgb_params *params, const struct pg
 /* Makes `view` from `base`, with the new label or weight, or both. `relabeling` starts zeroed. The
  * caller closes it and the view, even after a failure. */
 pgb_status pgb_relabel(struct pgb_relabeling *relabeling, const struct pgb_params *params,
-                       const struct pgb_pagefile *base, struct pgb_pagefile *view, pgb_error *error);
+                       const struct pgb_pagefile *base, struct pgb_pagefile *view,
+                       pgb_error *error);
 void pgb_relabeling_close(struct pgb_relabeling *relabeling);
 
 #endif

@@ -30,7 +30,8 @@ static inline bool pgb_holds_out(const struct pgb_params *params)
 }
 
 /* Refuses holdout parameters that contradict each other. `folds` is 1 for a holdout. */
-pgb_status pgb_check_split_params(const struct pgb_params *params, uint32_t folds, pgb_error *error);
+pgb_status pgb_check_split_params(const struct pgb_params *params, uint32_t folds,
+                                  pgb_error *error);
 
 /* Sets `*name` to a heap copy of the column that the split goes by, or leaves it NULL. */
 pgb_status pgb_split_column(const struct pgb_params *params, char **name, pgb_error *error);
