@@ -12,6 +12,7 @@ void pgb_kept_close(struct pgb_kept *kept)
 {
     for (uint32_t column = 0; column < kept->column_count; column++) {
         free(kept->columns[column].name);
+        free(kept->columns[column].arrow_format);
         pgb_levels_close(&kept->columns[column].levels);
     }
     free(kept->columns);
@@ -34,8 +35,8 @@ pgb_status pgb_kept_writer_open(struct pgb_kept_writer *writer, struct pgb_kept 
     PGB_TRY(PGB_NEW(writer->filling, count, error));
     for (uint32_t column = 0; column < count; column++) {
         writer->filling[column].column = column;
-        memcpy(kept->columns[column].arrow_format, columns[column].arrow_format,
-               PGB_ARROW_FORMAT_BYTES);
+        PGB_TRY(pgb_copy_text(&kept->columns[column].arrow_format, columns[column].arrow_format,
+                              error));
         PGB_TRY(pgb_column_set(&kept->columns[column], columns[column].name,
                                columns[column].position, error));
     }

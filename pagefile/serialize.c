@@ -292,15 +292,6 @@ static void visit_page(struct pgb_serializer *io, struct pgb_pagefile *pagefile,
     pgb_require(io, pagefile->rows <= PGB_MAX_ROWS);
 }
 
-static void visit_arrow_format(struct pgb_serializer *io, struct pgb_column *column)
-{
-    uint32_t length = (uint32_t)strlen(column->arrow_format);
-    PGB_VISIT(io, length);
-    if (pgb_require(io, length < sizeof column->arrow_format))
-        pgb_visit(io, column->arrow_format, length);
-    pgb_require(io, strlen(column->arrow_format) == length);
-}
-
 static void visit_kept(struct pgb_serializer *io, struct pgb_kept *kept, uint32_t table_width)
 {
     uint32_t columns = kept->column_count;
@@ -314,7 +305,7 @@ static void visit_kept(struct pgb_serializer *io, struct pgb_kept *kept, uint32_
     kept->column_count = columns;
     for (uint32_t column = 0; column < columns; column++) {
         visit_column(io, &kept->columns[column], table_width);
-        visit_arrow_format(io, &kept->columns[column]);
+        visit_heap_text(io, &kept->columns[column].arrow_format);
     }
 
     uint64_t blocks = kept->block_count;

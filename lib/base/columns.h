@@ -7,9 +7,6 @@
 
 #define PGB_NO_COLUMN UINT32_MAX
 
-/* Room for a timestamp's format with the longest name of a time zone, and the final NUL. */
-#define PGB_ARROW_FORMAT_BYTES 40
-
 /* The names ("levels") of a feature's categories or a label's classes. Values index `texts`. */
 struct pgb_levels {
     char **texts;
@@ -24,8 +21,8 @@ struct pgb_column {
     bool holds_times;  /* the values were parsed from dates or durations */
     struct pgb_levels levels;
     /* Only in a kept column or an id: the Arrow C format string of its values in the table's first
-     * file, such as "l" or "tsu:UTC". Empty for text formats and partition keys. */
-    char arrow_format[PGB_ARROW_FORMAT_BYTES];
+     * file, such as "l" or "tsu:UTC". NULL for text formats and partition keys. */
+    char *arrow_format;
 };
 
 /* Facts recorded while reading LIBSVM text. All zero for tables in other formats. */

@@ -24,13 +24,6 @@ static pgb_status find_name(const struct pgb_kept_columns *kept, const struct pg
     return PGB_OK;
 }
 
-/* Only a timestamp's zone can make a format too long. Its values are in UTC whatever the zone. */
-static void set_format(struct pgb_column *column, const char *format)
-{
-    const bool fits = strlen(format) < sizeof column->arrow_format;
-    snprintf(column->arrow_format, sizeof column->arrow_format, fits ? "%s" : "%.4sUTC", format);
-}
-
 /* Adds the columns of a comma-separated list, each a name or else an index, apart from repeats. */
 static pgb_status list_columns(struct pgb_kept_columns *kept, const struct pgb_binding *binding,
                                const struct pgb_record *first, char *list, pgb_error *error)
@@ -56,8 +49,8 @@ static pgb_status list_columns(struct pgb_kept_columns *kept, const struct pgb_b
         struct pgb_column *column = memset(&kept->columns[kept->count++], 0, sizeof *column);
         const char *name = binding->names && *binding->names[cell] ? binding->names[cell] : NULL;
         PGB_TRY(pgb_column_set(column, name, cell, error));
-        if (first->formats)
-            set_format(column, first->formats[cell]);
+        if (first->formats && *first->formats[cell])
+            PGB_TRY(pgb_copy_text(&column->arrow_format, first->formats[cell], error));
     }
     kept->first_width = binding->width;
     return PGB_NEW(kept->cells, kept->count, error);
@@ -112,8 +105,10 @@ pgb_status pgb_bind_kept(struct pgb_kept_columns *kept, const struct pgb_input *
 
 void pgb_kept_columns_close(struct pgb_kept_columns *kept)
 {
-    for (uint32_t number = 0; number < kept->count; number++)
+    for (uint32_t number = 0; number < kept->count; number++) {
         free(kept->columns[number].name);
+        free(kept->columns[number].arrow_format);
+    }
     free(kept->columns);
     free(kept->cells);
     free(kept->numbers);

@@ -54,7 +54,7 @@ static pgb_status describe(pgb_id_column *id, const struct pgb_column *column, b
     snprintf(numbered, sizeof numbered, "id_%u", column->position);
     const char *fallback = is_alone ? "id" : numbered;
     id->name = strdup(column->name && *column->name ? column->name : fallback);
-    id->arrow_format = strdup(column->arrow_format);
+    id->arrow_format = strdup(column->arrow_format ? column->arrow_format : "");
     return id->name && id->arrow_format ? PGB_OK : PGB_OUT_OF_MEMORY(error);
 }
 

@@ -26,7 +26,7 @@ static pgb_status open_next_file(struct pgb_kept_cells *cells, pgb_error *error)
                         "and that name",
                         cells->option, cells->name, file->file.name);
     /* The delimiter of a text file is not stored, so its numbers must show their decimal mark. */
-    const bool is_typed = *column->arrow_format;
+    const bool is_typed = column->arrow_format != NULL;
     pgb_notation_begin_file(&cells->notation, is_typed ? PGB_DECIMAL_AUTO : cells->params->decimal,
                             is_typed ? ',' : '\t');
     cells->record = (struct pgb_record){.source = file->file.name, .typed = true};

@@ -20,7 +20,8 @@ static pgb_status begin_ids(void *context, const struct pgb_column *columns, uin
 {
     struct reading *reading = context;
     for (uint32_t i = 0; i < count; i++)
-        sprintf(strchr(reading->ids, '\0'), "%s=%s|", columns[i].name, columns[i].arrow_format);
+        sprintf(strchr(reading->ids, '\0'), "%s=%s|", columns[i].name,
+                columns[i].arrow_format ? columns[i].arrow_format : "");
     return PGB_OK;
 }
 
