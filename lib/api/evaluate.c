@@ -79,14 +79,6 @@ pgb_status pgb_evaluate_csv(const pgb_params *params, const pgb_model *model, co
     return pgb_lines_finish(&table.lines);
 }
 
-static pgb_status copy_folds(void *context, const uint8_t *parts, size_t rows, pgb_error *error)
-{
-    int8_t **next = context;
-    for (size_t row = 0; row < rows; row++)
-        *(*next)++ = (int8_t)(parts[row] - 1);
-    return PGB_OK;
-}
-
 pgb_status pgb_data_folds(const pgb_params *params, const pgb_data *data, int for_cv, int8_t *folds,
                           pgb_error *error)
 {
@@ -98,7 +90,10 @@ pgb_status pgb_data_folds(const pgb_params *params, const pgb_data *data, int fo
     pgb_status status = pgb_folds_open(&split, params, &data->pagefile,
                                        for_cv ? (uint32_t)params->folds : 1, error);
     if (status == PGB_OK)
-        status = pgb_visit_parts(&split, copy_folds, (void *)&folds, error);
+        status =
+            pgb_read_parts(&split, &(uint64_t){0}, data->pagefile.rows, (uint8_t *)folds, error);
+    for (uint64_t row = 0; status == PGB_OK && row < data->pagefile.rows; row++)
+        folds[row]--; /* fold f holds out part f + 1 */
     pgb_folds_close(&split);
     return status;
 }

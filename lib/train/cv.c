@@ -17,8 +17,7 @@ struct run {
     void *context;
     size_t group_size;
     uint64_t group_rounds; /* that each group trains; 0 until the first group has stopped */
-    bool has_started;
-    bool has_stopped; /* early, by the mean of all the folds */
+    bool has_stopped;      /* early, by the mean of all the folds */
     double start_seconds;
     uint64_t disk_bytes;
 };
@@ -132,8 +131,7 @@ static pgb_status train_folds(struct run *run, pgb_error *error)
                      pgb_held_out_rows(&run->cv->folds, fold)->rows);
         struct pgb_fold_group *group = NULL;
         pgb_status status = pgb_fold_group_start(run->cv, &run->params, first, end, run->group_size,
-                                                 run->has_started ? NULL : log, &group, error);
-        run->has_started = true;
+                                                 run->group_rounds ? NULL : log, &group, error);
         if (status == PGB_OK)
             status = train_group(run, group, first, end, error);
         pgb_fold_group_free(group);

@@ -69,7 +69,7 @@ struct out_of_fold {
     struct pgb_params params; /* a shallow copy, with the rounds to predict from */
     struct pgb_row_array predictions;
     uint64_t next_rows[PGB_MAX_FOLDS]; /* in `predictions` */
-    uint64_t next_part;
+    uint64_t base_row;                 /* for pgb_read_parts */
 };
 
 static pgb_status append_predictions(void *context, const pgb_prediction_batch *batch,
@@ -100,27 +100,11 @@ static pgb_status predict_fold(struct out_of_fold *job, size_t fold, pgb_error *
     return status;
 }
 
-/* Reads the parts of the data's next `rows` rows, skipping those that the data set hides. */
-static pgb_status next_parts(struct out_of_fold *job, size_t rows, uint8_t *parts, pgb_error *error)
-{
-    for (size_t found = 0; found < rows;) {
-        const size_t first = found;
-        PGB_TRY(pgb_row_array_read(&job->cv->folds.parts, job->next_part, rows - first,
-                                   parts + first, error));
-        job->next_part += rows - first;
-        for (size_t row = first; row < rows; row++) {
-            parts[found] = parts[row];
-            found += parts[row] != PGB_HIDDEN_PART;
-        }
-    }
-    return PGB_OK;
-}
-
 static pgb_status merge_folds(struct out_of_fold *job, size_t rows, uint8_t *parts, uint8_t *own,
                               float *predictions, pgb_error *error)
 {
     const size_t stride = job->predictions.stride;
-    PGB_TRY(next_parts(job, rows, parts, error));
+    PGB_TRY(pgb_read_parts(&job->cv->folds, &job->base_row, rows, parts, error));
     for (size_t i = 0; i < rows * stride / sizeof(float); i++)
         predictions[i] = NAN;
     for (size_t fold = 0; fold < job->cv->folds.count; fold++) {

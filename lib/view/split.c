@@ -321,19 +321,17 @@ void pgb_folds_close(struct pgb_folds *folds)
     *folds = (struct pgb_folds){0};
 }
 
-pgb_status pgb_visit_parts(const struct pgb_folds *folds, pgb_parts_fn *visit, void *context,
-                           pgb_error *error)
+pgb_status pgb_read_parts(const struct pgb_folds *folds, uint64_t *base_row, size_t rows,
+                          uint8_t *parts, pgb_error *error)
 {
-    uint8_t parts[1 << 14];
-    for (uint64_t first = 0; first < folds->parts.rows; first += sizeof parts) {
-        const size_t rows = pgb_min(sizeof parts, folds->parts.rows - first);
-        PGB_TRY(pgb_row_array_read(&folds->parts, first, rows, parts, error));
-        size_t shown = 0;
-        for (size_t row = 0; row < rows; row++) {
-            parts[shown] = parts[row];
-            shown += parts[row] != PGB_HIDDEN_PART;
+    for (size_t found = 0; found < rows;) {
+        const size_t first = found;
+        PGB_TRY(pgb_row_array_read(&folds->parts, *base_row, rows - first, parts + first, error));
+        *base_row += rows - first;
+        for (size_t row = first; row < rows; row++) {
+            parts[found] = parts[row];
+            found += parts[row] != PGB_HIDDEN_PART;
         }
-        PGB_TRY(visit(context, parts, shown, error));
     }
     return PGB_OK;
 }

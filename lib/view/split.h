@@ -41,9 +41,9 @@ pgb_status pgb_folds_open(struct pgb_folds *folds, const struct pgb_params *para
                           const struct pgb_pagefile *data, uint32_t count, pgb_error *error);
 void pgb_folds_close(struct pgb_folds *folds);
 
-/* Calls `visit` with the parts of the rows of `data`, in order and in batches. */
-typedef pgb_status pgb_parts_fn(void *context, const uint8_t *parts, size_t rows, pgb_error *error);
-pgb_status pgb_visit_parts(const struct pgb_folds *folds, pgb_parts_fn *visit, void *context,
-                           pgb_error *error);
+/* Reads the parts of the next `rows` rows of the data that was split. `*base_row` starts at 0, and
+ * also counts the rows of the page file that the data leaves out, such as unlabelled ones. */
+pgb_status pgb_read_parts(const struct pgb_folds *folds, uint64_t *base_row, size_t rows,
+                          uint8_t *parts, pgb_error *error);
 
 #endif
