@@ -45,11 +45,8 @@ static bool has_unused_column(const struct pgb_columns *columns, uint64_t end)
  * the position that element 0 would have. Otherwise returns 0. */
 static uint64_t list_start(const struct pgb_column *feature, const char *list)
 {
-    const char *name = feature->name;
-    const size_t length = strlen(list);
     uint64_t element = 0;
-    const bool is_element = name && strncmp(name, list, length) == 0 && name[length] == '_' &&
-                            pgb_parse_count(name + length + 1, strlen(name + length + 1), &element);
+    const bool is_element = pgb_is_list_element(feature, list, &element);
     return is_element && element < feature->position ? feature->position - element : 0;
 }
 

@@ -252,22 +252,13 @@ static pgb_status share_data(struct pgb_team *comm, const pgb_data *own, pgb_dat
     return pgb_shards_join(shards, comm, &data->pagefile, error);
 }
 
-static pgb_status free_on_failure(pgb_data **data, pgb_status status)
-{
-    if (status != PGB_OK) {
-        pgb_data_free(*data);
-        *data = NULL;
-    }
-    return status;
-}
-
 pgb_status pgb_data_open(const pgb_params *params, const pgb_source *given, const pgb_data *like,
                          pgb_data **data, pgb_error *error)
 {
     pgb_status status = PGB_NEW(*data, 1, error);
     if (status == PGB_OK)
         status = open_data(params, given, like, data, error);
-    return free_on_failure(data, pgb_team_settle(params->comm, status, error));
+    return pgb_free_data_on_failure(data, pgb_team_settle(params->comm, status, error));
 }
 
 pgb_status pgb_data_share(pgb_team *comm, const pgb_data *own, pgb_data **data, pgb_error *error)
@@ -275,13 +266,13 @@ pgb_status pgb_data_share(pgb_team *comm, const pgb_data *own, pgb_data **data, 
     pgb_status status = PGB_NEW(*data, 1, error);
     if (status == PGB_OK)
         status = share_data(comm, own, *data, error);
-    return free_on_failure(data, pgb_team_settle(comm, status, error));
+    return pgb_free_data_on_failure(data, pgb_team_settle(comm, status, error));
 }
 
 pgb_status pgb_data_load(const char *path, pgb_data **data, pgb_error *error)
 {
     PGB_TRY(PGB_NEW(*data, 1, error));
-    return free_on_failure(data, pgb_pagefile_open(&(*data)->pagefile, path, error));
+    return pgb_free_data_on_failure(data, pgb_pagefile_open(&(*data)->pagefile, path, error));
 }
 
 void pgb_data_free(pgb_data *data)

@@ -2,6 +2,7 @@
  * without rows, with the model's features and categories, and its split thresholds as cuts. */
 #include <float.h>
 
+#include "api/select.h"
 #include "ingest/pack.h"
 #include "train/checkpoint.h"
 #include "train/initial_model.h"
@@ -174,21 +175,12 @@ static pgb_status find_like(const pgb_params *params, pgb_data **like, pgb_error
 
 pgb_status pgb_data_like_model(const pgb_model *model, pgb_data **like, pgb_error *error)
 {
-    const pgb_status status = like_model(model, "the model", PGB_LIKE_SCORED, like, error);
-    if (status != PGB_OK) {
-        pgb_data_free(*like);
-        *like = NULL;
-    }
-    return status;
+    return pgb_free_data_on_failure(like,
+                                    like_model(model, "the model", PGB_LIKE_SCORED, like, error));
 }
 
 pgb_status pgb_data_like(const pgb_params *params, pgb_data **like, pgb_error *error)
 {
     *like = NULL;
-    const pgb_status status = find_like(params, like, error);
-    if (status != PGB_OK) {
-        pgb_data_free(*like);
-        *like = NULL;
-    }
-    return status;
+    return pgb_free_data_on_failure(like, find_like(params, like, error));
 }

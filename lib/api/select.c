@@ -207,9 +207,5 @@ pgb_status pgb_data_select(const pgb_params *params, const pgb_data *data, const
     pgb_status status = select_again(params, data, training_columns(like), like, selected, error);
     if (status == PGB_OK && !like)
         status = pgb_check_packed_options(params, *selected, error);
-    if (status != PGB_OK) {
-        pgb_data_free(*selected);
-        *selected = NULL;
-    }
-    return status;
+    return pgb_free_data_on_failure(selected, status);
 }

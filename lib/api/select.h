@@ -31,4 +31,14 @@ pgb_status pgb_select_as_trained(const pgb_params *given, const pgb_data *data,
                                  const struct pgb_columns *trained, pgb_data **selected,
                                  pgb_error *error);
 
+/* Returns `status`. Unless that is PGB_OK, frees `*data` and sets it to NULL. */
+static inline pgb_status pgb_free_data_on_failure(pgb_data **data, pgb_status status)
+{
+    if (status != PGB_OK) {
+        pgb_data_free(*data);
+        *data = NULL;
+    }
+    return status;
+}
+
 #endif

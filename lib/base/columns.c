@@ -3,11 +3,21 @@
 
 #include <stdio.h>
 
+#include "base/number.h"
+
 pgb_status pgb_column_set(struct pgb_column *column, const char *name, uint32_t position,
                           pgb_error *error)
 {
     column->position = position;
     return pgb_copy_text(&column->name, name, error);
+}
+
+bool pgb_is_list_element(const struct pgb_column *column, const char *list, uint64_t *element)
+{
+    const char *name = column->name;
+    const size_t length = strlen(list);
+    return name && strncmp(name, list, length) == 0 && name[length] == '_' &&
+           pgb_parse_count(name + length + 1, strlen(name + length + 1), element);
 }
 
 pgb_status pgb_columns_create(struct pgb_columns *columns, uint32_t feature_count, pgb_error *error)

@@ -79,6 +79,10 @@ uint32_t pgb_columns_inner_index(const struct pgb_columns *columns, uint32_t out
 /* Names each feature after its column position: "f0", "f1" and so on. */
 pgb_status pgb_columns_name_by_position(struct pgb_columns *columns, pgb_error *error);
 
+/* Whether the column is named as an element of the column of lists `list`, as emb_3 is of emb. If
+ * so, sets `*element` to its number. */
+bool pgb_is_list_element(const struct pgb_column *column, const char *list, uint64_t *element);
+
 static inline bool pgb_columns_are_named(const struct pgb_columns *columns)
 {
     return columns->features[0].name != NULL;

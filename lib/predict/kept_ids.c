@@ -60,9 +60,9 @@ pgb_status pgb_kept_ids_open(struct pgb_kept_ids *ids, const struct pgb_pagefile
         ids->view = data->view;
         PGB_TRY(PGB_NEW(ids->parts, base->max_page_rows, error));
     }
-    for (size_t i = 0; i < base->join.range_count; i++)
-        PGB_TRY(find_columns(ids, base->join.ranges[i].file, error));
-    return base->join.files ? PGB_OK : find_columns(ids, base, error);
+    for (size_t i = 0; i < pgb_pagefile_source_count(base); i++)
+        PGB_TRY(find_columns(ids, pgb_pagefile_source(base, i), error));
+    return PGB_OK;
 }
 
 static pgb_status start_file(struct pgb_kept_ids *ids, const struct pgb_pagefile *file,

@@ -4,6 +4,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
+#include "pagefile/chunks.h"
 #include "tree/constraints.h"
 
 #define PUNCTUATION "()[]{},"
@@ -239,8 +240,8 @@ static pgb_status parse_interaction_constraints(struct pgb_constraints *constrai
         uint32_t feature = 0;
         if (named)
             PGB_TRY(find_feature(columns, word, "@{interaction_constraints}", &feature, error));
-        if (named && !pgb_read_code(constraints->path_mask, feature, 1)) {
-            constraints->path_mask[feature / 8] |= (uint8_t)(1U << feature % 8);
+        if (named && !pgb_has_feature(constraints->path_mask, feature)) {
+            pgb_add_feature(constraints->path_mask, feature);
             PGB_TRY(add_interaction(constraints, feature, error));
         }
         if (*text != ',' && constraints->interaction_count > list_start) {

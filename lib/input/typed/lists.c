@@ -110,17 +110,15 @@ static bool uses_position(const struct pgb_columns *columns, uint32_t position)
 static struct expectation expect_length(const struct pgb_columns *like,
                                         const struct ArrowSchema *schema, const char *name)
 {
-    const size_t length = strlen(name);
     uint64_t least = 0;
     uint32_t next_position = 0;
     for (uint32_t feature = 0; feature < like->feature_count; feature++) {
-        const char *text = like->features[feature].name;
+        const struct pgb_column *column = &like->features[feature];
         uint64_t element = 0;
-        if (text && strncmp(text, name, length) == 0 && text[length] == '_' &&
-            pgb_parse_count(text + length + 1, strlen(text + length + 1), &element) &&
-            element >= least && element < PGB_MAX_COLUMNS && !pgb_has_field(schema, text)) {
+        if (pgb_is_list_element(column, name, &element) && element >= least &&
+            element < PGB_MAX_COLUMNS && !pgb_has_field(schema, column->name)) {
             least = element + 1;
-            next_position = like->features[feature].position + 1;
+            next_position = column->position + 1;
         }
     }
     return (struct expectation){least, least > 0 && (next_position >= like->table_width ||
