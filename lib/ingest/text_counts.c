@@ -25,7 +25,7 @@ static pgb_status write_block(struct pgb_text_file *file, const struct pgb_param
     return pgb_spool_file_append(&file->spool, &block, 1, error);
 }
 
-/* Writes the last block, and frees its memory. */
+/* Writes the buffered texts to the scratch file, and frees the buffer. */
 static pgb_status flush(struct pgb_text_file *file, const struct pgb_params *params,
                         pgb_error *error)
 {

@@ -20,7 +20,7 @@ union number {
     int32_t leaf;
 };
 
-struct pgb_row_groups {
+struct pgb_output_groups {
     const struct pgb_parquet_writer *module;
     struct pgb_parquet_output *file;
     struct pgb_failure output_failure;
@@ -131,7 +131,7 @@ static bool write_bytes(void *context, const void *bytes, size_t count)
 static pgb_status check(const struct pgb_prediction_writer *writer, pgb_status status,
                         pgb_error *error)
 {
-    const struct pgb_row_groups *groups = writer->row_groups;
+    const struct pgb_output_groups *groups = writer->row_groups;
     PGB_TRY(pgb_report_failure(&groups->output_failure, error));
     if (status == PGB_OK)
         return PGB_OK;
@@ -142,7 +142,7 @@ static pgb_status check(const struct pgb_prediction_writer *writer, pgb_status s
 /* Dictionaries are for strings, labels and leaves, which often repeat. */
 static pgb_status add_fields(struct pgb_prediction_writer *writer, pgb_error *error)
 {
-    struct pgb_row_groups *groups = writer->row_groups;
+    struct pgb_output_groups *groups = writer->row_groups;
     const struct pgb_parquet_writer *module = groups->module;
     for (size_t id = 0; id < writer->id_count; id++) {
         const char *format = format_of_id(&writer->ids[id]);
@@ -167,7 +167,7 @@ static pgb_status add_fields(struct pgb_prediction_writer *writer, pgb_error *er
 }
 
 /* Returns the memory that a row takes in a group, without the text of its cells. */
-static uint64_t fixed_row_bytes(const struct pgb_row_groups *groups)
+static uint64_t fixed_row_bytes(const struct pgb_output_groups *groups)
 {
     return groups->number_count * sizeof *groups->numbers +
            groups->text_count * PGB_TEXT_CELL_BYTES + CAST_ROW_BYTES;
@@ -178,7 +178,7 @@ static pgb_status start_file(struct pgb_prediction_writer *writer, pgb_error *er
     const struct pgb_predictor *predictor = writer->predictor;
     PGB_TRY(check_budget(writer, error));
     PGB_TRY(PGB_NEW(writer->row_groups, 1, error));
-    struct pgb_row_groups *groups = writer->row_groups;
+    struct pgb_output_groups *groups = writer->row_groups;
     const bool has_labels = predictor->output == PGB_PREDICT_LABEL;
     PGB_TRY(PGB_NEW(groups->texts, writer->id_count + has_labels, error));
     groups->text_count = writer->id_count + has_labels;
@@ -197,7 +197,7 @@ static pgb_status start_file(struct pgb_prediction_writer *writer, pgb_error *er
 
 static pgb_status write_texts(struct pgb_prediction_writer *writer, size_t column, pgb_error *error)
 {
-    struct pgb_row_groups *groups = writer->row_groups;
+    struct pgb_output_groups *groups = writer->row_groups;
     pgb_id_column cells = {0};
     pgb_text_cells_view(&groups->texts[column], 0, &cells);
     const pgb_status status = groups->module->put_cells(groups->file, &cells, &groups->cause);
@@ -215,7 +215,7 @@ static pgb_status write_texts(struct pgb_prediction_writer *writer, size_t colum
 
 static pgb_status write_group(struct pgb_prediction_writer *writer, pgb_error *error)
 {
-    struct pgb_row_groups *groups = writer->row_groups;
+    struct pgb_output_groups *groups = writer->row_groups;
     const struct pgb_parquet_writer *module = groups->module;
     PGB_TRY(check_budget(writer, error));
     PGB_TRY(check(writer, module->begin_group(groups->file, groups->rows, &groups->cause), error));
@@ -230,7 +230,7 @@ static pgb_status write_group(struct pgb_prediction_writer *writer, pgb_error *e
     return PGB_OK;
 }
 
-static pgb_status add_text(struct pgb_row_groups *groups, size_t column, struct pgb_text cell,
+static pgb_status add_text(struct pgb_output_groups *groups, size_t column, struct pgb_text cell,
                            pgb_error *error)
 {
     groups->bytes += cell.length;
@@ -250,7 +250,7 @@ static pgb_status add_label(struct pgb_prediction_writer *writer, float number, 
 static pgb_status add_row(struct pgb_prediction_writer *writer, const pgb_prediction_batch *batch,
                           size_t row, pgb_error *error)
 {
-    struct pgb_row_groups *groups = writer->row_groups;
+    struct pgb_output_groups *groups = writer->row_groups;
     const enum pgb_prediction output = writer->predictor->output;
     const float *predictions = batch->predictions + row * writer->predictor->width;
     for (size_t id = 0; id < batch->id_count; id++)
@@ -272,7 +272,7 @@ pgb_status pgb_write_parquet_batch(struct pgb_prediction_writer *writer,
 {
     if (!writer->row_groups)
         PGB_TRY(start_file(writer, error));
-    const struct pgb_row_groups *groups = writer->row_groups;
+    const struct pgb_output_groups *groups = writer->row_groups;
     for (size_t row = 0; row < batch->rows; row++) {
         PGB_TRY(add_row(writer, batch, row, error));
         if (groups->rows == groups->most_rows || groups->bytes >= groups->most_bytes)
@@ -285,7 +285,7 @@ pgb_status pgb_finish_parquet(struct pgb_prediction_writer *writer, pgb_error *e
 {
     if (!writer->row_groups)
         PGB_TRY(start_file(writer, error));
-    struct pgb_row_groups *groups = writer->row_groups;
+    struct pgb_output_groups *groups = writer->row_groups;
     if (groups->rows > 0)
         PGB_TRY(write_group(writer, error));
     return check(writer, groups->module->finish(groups->file, &groups->cause), error);
@@ -293,7 +293,7 @@ pgb_status pgb_finish_parquet(struct pgb_prediction_writer *writer, pgb_error *e
 
 void pgb_close_parquet(struct pgb_prediction_writer *writer)
 {
-    struct pgb_row_groups *groups = writer->row_groups;
+    struct pgb_output_groups *groups = writer->row_groups;
     if (!groups)
         return;
     if (groups->module)

@@ -63,8 +63,8 @@ struct pgb_prediction_writer {
     bool needs_header;
     uint64_t escaped[PGB_CELL_ROLES]; /* counts of formula-like cells prefixed with an apostrophe */
 
-    struct pgb_output spool;           /* the rows that wait for the Parquet file, if any do */
-    struct pgb_row_groups *row_groups; /* NULL until the Parquet file is started */
+    struct pgb_output spool;              /* the rows that wait for the Parquet file, if any do */
+    struct pgb_output_groups *row_groups; /* NULL until the Parquet file is started */
 
     /* Text and spooled rows go through `buffer` to `destination`, which is NULL while batches go
      * straight to the row groups. */
@@ -126,7 +126,8 @@ pgb_status pgb_replay_spool(struct pgb_prediction_writer *writer, pgb_error *err
 /* Whether the type of an id's Parquet column depends on its cells. */
 bool pgb_format_is_untyped(const char *format);
 
-/* Whether two formats are both of text or both of integers, or else are the same. */
+/* Whether an id column with these Arrow format strings in two inputs can be written as one Parquet
+ * column: both are strings, both are integers of any width, or they are the same type. */
 bool pgb_formats_can_share_column(const char *one, const char *other);
 pgb_status pgb_write_parquet_batch(struct pgb_prediction_writer *writer,
                                    const pgb_prediction_batch *batch, pgb_error *error);

@@ -33,7 +33,8 @@ struct pgb_row_scan {
     const uint32_t *entry_offsets;          /* NULL unless sparse rows exist, and are asked for */
 };
 
-/* Call pgb_row_scan_close even if this fails. */
+/* Prepares to read the labels, weights and query groups of the page file behind `view`. With
+ * `counts_entries` it also reads the lengths of sparse rows. Close the scan even if this fails. */
 pgb_status pgb_row_scan_open(struct pgb_row_scan *scan, struct pgb_view view, bool counts_entries,
                              const struct pgb_params *params, pgb_error *error);
 pgb_status pgb_row_scan_page(struct pgb_row_scan *scan, uint64_t page, pgb_error *error);

@@ -25,9 +25,9 @@ RESOURCES = ("device", "gpu_memory", "host_memory", "threads", "scratch")
 COLUMN_ROLES = ("label", "weight", "group", "base_margin", "label_upper_bound", "drop", "id")
 # Parameters that take a comma-separated list of columns.
 COLUMN_LISTS = ("categorical", "drop", "keep", "id", "base_margin")
-# Parameters that divide the rows by a column, which a table then has to keep.
 # These give each feature a number. In a pandas Series, the index says which feature.
 BY_FEATURE = ("feature_weights", "monotone_constraints")
+# Parameters that divide the rows by a column, which a table then has to keep.
 SPLIT_COLUMNS = ("holdout_by", "holdout_from")
 # Characters that separate column names in monotone and interaction constraints.
 _PUNCTUATION = "()[]{},"

@@ -187,7 +187,8 @@ static int compare_view(void *context, const pgb_prediction_batch *batch)
     return 0;
 }
 
-/* The data set has two files, and hides some whole pages, and most rows of the others. */
+/* Training on the kept label z skips the rows that lack it: all the rows of some pages, and most of
+ * the others, in two page files. Each id must still come out beside its own row's prediction. */
 START_TEST(ids_skip_the_rows_that_a_data_set_hides)
 {
     static float values[3000];

@@ -178,7 +178,9 @@ static bool quotes_everything(const struct pgb_record *record)
     return has_number;
 }
 
-/* Sends the texts of the overflowing categories in the batch's last row. */
+/* Once a feature has PGB_MAX_BINS categories, a cell of a new one is stored as PGB_OVERFLOW_CODE.
+ * Gives the sink the text of each such cell in the row just read, so that it can count them and
+ * keep the commonest categories. */
 static pgb_status send_overflow(const struct pgb_table *table, const struct pgb_record *record,
                                 pgb_error *error)
 {

@@ -44,7 +44,8 @@ struct pgb_arrow {
 pgb_status pgb_arrow_bind(struct pgb_arrow *arrow, struct pgb_table *table, const char *source,
                           pgb_error *error);
 
-/* Appends all the batches of a bound source to the table. */
+/* Reads every record batch from `arrow->batches`, and appends its rows to the table. Call it after
+ * pgb_arrow_bind has assigned the columns' roles. */
 pgb_status pgb_arrow_add_batches(struct pgb_arrow *arrow, pgb_error *error);
 
 static inline const char *pgb_field_name(const struct ArrowSchema *field)
