@@ -203,7 +203,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each case's rows")
     parser.add_argument("--rounds", type=int, help="in place of each case's own")
-    parser.add_argument("--data", type=Path, help="the folder of cricket, flights and covertype")
+    parser.add_argument("--data", type=Path, help="the folder of the public tables")
     parser.add_argument("--program", type=Path, default="build/pageboost")
     parser.add_argument("--scratch", help="a folder with 30 GB free", default="/var/tmp")
     parser.add_argument("--timeout", type=float, default=90, help="seconds for one trainer's case")

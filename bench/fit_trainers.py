@@ -14,7 +14,18 @@ import fit_cases
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
-from fit_cases import CUPY, NUMPY, PANDAS, PARQUET, PARQUET_LABEL, Case, Rows, Setup, to_host
+from fit_cases import (
+    CUPY,
+    NUMPY,
+    PANDAS,
+    PARQUET,
+    PARQUET_LABEL,
+    SPARSE,
+    Case,
+    Rows,
+    Setup,
+    to_host,
+)
 from workloads import xp
 
 ETA = 0.1
@@ -61,6 +72,7 @@ class Trainer(ABC):
         case = self.case
         params = {"objective": case.objective, "max_depth": case.depth, "eta": ETA}
         params |= {"device": self.device, "colsample_bytree": case.colsample}
+        params |= {"max_bin": case.max_bin}
         return params | ({"num_class": case.classes} if case.classes else {})
 
     @abstractmethod
@@ -91,7 +103,7 @@ class XGBoost(Trainer):
             self.module.set_config(use_cuda_async_pool=True)
 
     def ways(self) -> list[str]:
-        if self.case.form == CUPY or not self.is_tuned:
+        if self.case.form in (CUPY, SPARSE) or not self.is_tuned:
             return [AS_GIVEN]
         # XGBoost bins host data on the CPU, which for the large arrays is too slow to try each run.
         is_generated = self.case.public is None
@@ -101,7 +113,11 @@ class XGBoost(Trainer):
         rows = read_parquet(rows)
         types = ["c" if is_code else "q" for is_code in rows.is_categorical] or None
         return self.module.QuantileDMatrix(
-            rows.x, rows.y, feature_types=types, enable_categorical=self.case.form == PANDAS
+            rows.x,
+            rows.y,
+            max_bin=self.case.max_bin,
+            feature_types=types,
+            enable_categorical=self.case.form == PANDAS,
         )
 
     def predict(self, model: Any, x: Any) -> Any:
@@ -119,12 +135,12 @@ class Falcata(Trainer):
     }
 
     def ways(self) -> list[str]:
-        if self.case.form == CUPY or not self.is_tuned:
+        if self.case.form in (CUPY, SPARSE) or not self.is_tuned:
             return [AS_GIVEN]
         return [AS_GIVEN, THROUGH_CUPY] if self.case.form in (NUMPY, PANDAS) else [THROUGH_CUPY]
 
     def params(self) -> dict[str, Any]:
-        """Asks for the others' trees. Falcata's 255 bins do not count the one for missing."""
+        """Asks for the others' trees. Falcata's bins do not count the one for missing values."""
         case = self.case
         params = {
             "objective": self.OBJECTIVES[case.objective],
@@ -133,7 +149,7 @@ class Falcata(Trainer):
             "learning_rate": ETA,
             "max_depth": case.depth,
             "num_leaves": 2**case.depth,
-            "max_bin": 255,
+            "max_bin": case.max_bin - 1,
             "lambda_l2": 1,
             "min_data_in_leaf": 1,
             "feature_fraction": case.colsample,
