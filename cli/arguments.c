@@ -79,6 +79,19 @@ static pgb_status join_lists(struct call *call, const char *name, const char *va
     return pgb_params_set(call->params, name, *list, error);
 }
 
+/* Checks the value of a parameter that the command does not use, and keeps only its name. */
+static pgb_status ignore_param(struct call *call, const char *name, const char *value,
+                               pgb_error *error)
+{
+    pgb_params *unused = NULL;
+    pgb_status status = pgb_params_create(&unused, error);
+    if (status == PGB_OK)
+        status = pgb_params_set(unused, name, value, error);
+    pgb_params_free(unused);
+    append(&call->ignored_params, name);
+    return status;
+}
+
 /* Records a library parameter. If it is repeated, lists whose items stand alone are joined, and
  * other lists and columns are refused. Anything else overrides its earlier value, so that a
  * script's defaults can come first; warn_of_overrides says so. */
@@ -95,6 +108,8 @@ static pgb_status set_param(struct call *call, const char *option, const pgb_par
     const char *name = param->name;
     const char *earlier = param_value(call, name);
     const bool swept = param->is_scalar && call->command->job & JOB_SWEEP;
+    if (!(jobs_of(param) & call->command->job))
+        return ignore_param(call, name, value, error);
     if (earlier && is_among(name, joined))
         return join_lists(call, name, value, error);
     if (earlier && (swept || is_among(name, lists)))
@@ -142,7 +157,9 @@ static pgb_status parse_option(struct call *call, char ***cursor, pgb_error *err
     const char *param_name = name + strspn(name, "-");
     if (own == OPTION_COUNT && pgb_param_find(param_name, &param, error) != PGB_OK)
         return PGB_ERROR_USAGE;
-    if (!((own < OPTION_COUNT ? OPTIONS[own].jobs : jobs_of(&param)) & call->command->job))
+    /* Any command takes training's parameters, so that a script can share one list of options. */
+    const unsigned jobs = own < OPTION_COUNT ? OPTIONS[own].jobs : jobs_of(&param);
+    if (!(jobs & call->command->job) && (own < OPTION_COUNT || !(jobs & PGB_JOB_TRAIN)))
         return FAIL(error, PGB_ERROR_USAGE, "%s has no effect on '%s'; %s", name,
                     call->command->name,
                     call->command->needs_output && strcmp(name, "--output") == 0
@@ -189,18 +206,14 @@ static pgb_status check_call(const struct call *call, pgb_error *error)
     if (option_value(call, OPTION_ALLOW_EMPTY_HOSTS) && !option_value(call, OPTION_MPI))
         return FAIL(error, PGB_ERROR_USAGE,
                     "--allow-empty-hosts cannot take effect without --mpi; leave it out");
-    /* The library accepts this case, because its callers may reuse the parameters to predict. */
-    if (call->command->job & PGB_JOB_TRAIN && !option_value(call, OPTION_VALID) &&
-        param_value(call, "unseen_categories"))
-        return FAIL(error, PGB_ERROR_USAGE,
-                    "--unseen-categories cannot take effect without a --valid set; give one, or "
-                    "leave it out");
     return check_paths(call, error);
 }
 
 bool is_quiet(const struct call *call)
 {
-    return option_value(call, OPTION_QUIET) || !is_root_rank();
+    const char *verbosity = param_value(call, "verbosity");
+    return option_value(call, OPTION_QUIET) || !is_root_rank() ||
+           (verbosity && is_among(verbosity, (const char *const[]){"0", "1", NULL}));
 }
 
 void print_note(void *context, const char *line)
@@ -233,6 +246,18 @@ static void warn_of_overrides(const struct call *call)
                                option_value(call, option));
 }
 
+static void warn_of_unused_params(const struct call *call)
+{
+    for (size_t i = 0; i < call->ignored_params.count; i++)
+        fprintf(stderr, "warning: %s has no effect on '%s'\n",
+                flag_text(call->ignored_params.items[i]).text, call->command->name);
+    /* The library is silent in this case, because its callers may reuse the parameters to predict.
+     */
+    if (call->command->job & PGB_JOB_TRAIN && !option_value(call, OPTION_VALID) &&
+        param_value(call, "unseen_categories"))
+        fputs("warning: --unseen-categories has no effect without a --valid set\n", stderr);
+}
+
 pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error *error)
 {
     /* Each list has room for every argument. */
@@ -242,6 +267,7 @@ pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error 
         call->options[option].items = allocate(&call->arena, room, sizeof(char *));
     call->param_names.items = allocate(&call->arena, room, sizeof(char *));
     call->param_values.items = allocate(&call->arena, room, sizeof(char *));
+    call->ignored_params.items = allocate(&call->arena, room, sizeof(char *));
 
     pgb_status status = pgb_params_create(&call->params, error);
     bool options_ended = false;
@@ -271,6 +297,8 @@ pgb_status parse_call(struct call *call, int count, char **arguments, pgb_error 
     if (!is_quiet(call) && call->command->job & JOB_MPI)
         note_missing_mpi_option();
     warn_of_overrides(call);
+    if (is_root_rank())
+        warn_of_unused_params(call);
     status = expand_patterns(call, error);
     return status == PGB_OK ? check_call(call, error) : status;
 }

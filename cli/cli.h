@@ -60,6 +60,7 @@ struct call {
     struct list options[OPTION_COUNT]; /* for each option, all its values in the order given */
     struct list param_names;           /* the library parameters given, such as "max_depth" */
     struct list param_values;          /* the value of each entry of `param_names` */
+    struct list ignored_params;        /* the names of those given that the command does not use */
     struct list *valid_sets;           /* the paths of each --valid */
     bool wants_help;
     struct arena arena;

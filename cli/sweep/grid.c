@@ -270,7 +270,7 @@ static bool is_set(const struct sweep *sweep, const char *const *values, size_t 
 }
 
 /* A parameter that the user gave is passed on even at its default value, so that the library can
- * refuse it if it has no effect. */
+ * check it. */
 bool needs_option(const struct sweep *sweep, const struct setting *setting, size_t axis)
 {
     const char *value = setting->values[axis];
@@ -360,20 +360,16 @@ static bool is_used(const struct sweep *sweep, size_t axis)
     return false;
 }
 
-/* Refuses a sampling option that no setting uses, such as --top-rate without --sampler goss. */
-static pgb_status check_all_used(const struct sweep *sweep, pgb_error *error)
+/* Warns of a sampling option that no setting uses, such as --top-rate without --sampler goss. */
+static void warn_of_unused_axes(const struct sweep *sweep)
 {
     const bool samples = is_used(sweep, AXIS_SUBSAMPLE);
-    /* As in `train`, --sampler is accepted together with --subsample 1, though it has no effect. */
     for (size_t axis = AXIS_SUBSAMPLE + 1; axis < SAMPLING_AXES; axis++)
-        if (sweep->axes[axis].given && !is_used(sweep, axis) &&
-            !(axis == AXIS_SAMPLER && sweep->axes[AXIS_SUBSAMPLE].given))
-            return FAIL(error, PGB_ERROR_USAGE,
-                        "%s has no effect without %s%s; add that, or leave it out",
-                        flag_text(sweep->axes[axis].param.name).text,
-                        samples ? "--sampler " : "a --subsample below 1",
-                        samples ? REQUIRED_SAMPLERS[axis] : "");
-    return PGB_OK;
+        if (sweep->axes[axis].given && !is_used(sweep, axis))
+            fprintf(stderr, "warning: %s has no effect without %s%s\n",
+                    flag_text(sweep->axes[axis].param.name).text,
+                    samples ? "--sampler " : "a --subsample below 1",
+                    samples ? REQUIRED_SAMPLERS[axis] : "");
 }
 
 static void list_runs(struct sweep *sweep)
@@ -406,5 +402,6 @@ pgb_status list_settings(struct sweep *sweep, pgb_error *error)
     for (size_t number = 0; number < combinations; number++)
         add_combination(sweep, number, values);
     list_runs(sweep);
-    return check_all_used(sweep, error);
+    warn_of_unused_axes(sweep);
+    return PGB_OK;
 }

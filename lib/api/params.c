@@ -138,10 +138,10 @@ static bool parse_device(const char *text, int *device)
         *device = PGB_DEVICE_AUTO;
     else if (strcmp(text, "cpu") == 0)
         *device = PGB_DEVICE_CPU;
-    else if (strcmp(text, "cuda") == 0)
+    else if (strcmp(text, "cuda") == 0 || strcmp(text, "gpu") == 0)
         *device = PGB_DEVICE_ANY_GPU;
-    else if (strncmp(text, "cuda:", 5) == 0 && parse_count(text + 5, &number) &&
-             number < PGB_DEVICE_ANY_GPU)
+    else if ((strncmp(text, "cuda:", 5) == 0 || strncmp(text, "gpu:", 4) == 0) &&
+             parse_count(strchr(text, ':') + 1, &number) && number < PGB_DEVICE_ANY_GPU)
         *device = (int)number;
     else
         return false;
@@ -203,20 +203,14 @@ static size_t edit_distance(const char *typed, const char *name)
     return row[length];
 }
 
-/* XGBoost parameters that pageboost names differently or does not need, with advice for each. */
+/* XGBoost parameters that pageboost names differently, with advice for each. */
 static const struct {
     const char *name;
     const char *remedy;
 } XGBOOST_ONLY[] = {
-    {"num_boost_round", "give @{rounds}"},
-    {"n_jobs", "give @{threads}"},
-    {"sampling_method", "give @{sampler}"},
-    {"pred_contribs", "give @{output=shap}"},
-    {"pred_leaf", "give @{output=leaf}"},
+    {"num_boost_round", "give @{rounds}"},      {"n_jobs", "give @{threads}"},
+    {"pred_contribs", "give @{output=shap}"},   {"pred_leaf", "give @{output=leaf}"},
     {"output_margin", "give @{output=margin}"},
-    {"tree_method", "trees always come from histograms, so leave it out"},
-    {"booster", "the booster is always gbtree, so leave it out"},
-    {"enable_categorical", "text columns are always categorical, and @{categorical} names others"},
 };
 
 /* Finds a parameter by name or alias. If there is none, the error suggests the closest name. */
@@ -251,10 +245,38 @@ static pgb_status find_param(const char *name, const struct pgb_param **found, p
                     suggestion);
 }
 
+/* Values that XGBoost spells differently. A NULL `meaning` leaves a count unset. */
+static const struct {
+    const char *param;
+    const char *value;
+    const char *meaning;
+} XGBOOST_VALUES[] = {
+    {"sampler", "gradient_based", "gradient"},
+    {"threads", "-1", NULL},
+    {"threads", "0", NULL},
+    {"num_class", "0", NULL},
+    {"num_class", "1", NULL},
+};
+
+static const char *meaning_of(const struct pgb_param *param, const char *value)
+{
+    for (size_t i = 0; i < PGB_COUNT_OF(XGBOOST_VALUES); i++)
+        if (strcmp(XGBOOST_VALUES[i].param, param->name) == 0 &&
+            strcmp(XGBOOST_VALUES[i].value, value) == 0)
+            return XGBOOST_VALUES[i].meaning;
+    return value;
+}
+
 pgb_status pgb_params_set(pgb_params *params, const char *name, const char *value, pgb_error *error)
 {
     const struct pgb_param *param = NULL;
     PGB_TRY(find_param(name, &param, error));
+    value = meaning_of(param, value);
+    if (!value) {
+        *(uint64_t *)pgb_param_value(param, params) = 0;
+        params->sources[param - pgb_param_table] = PGB_PARAM_DEFAULT;
+        return PGB_OK;
+    }
     const bool is_auto = param->may_be_auto && strcmp(value, "auto") == 0;
     if (param->kind == PGB_KIND_TEXT && *value) {
         PGB_TRY(pgb_copy_text(pgb_param_value(param, params), value, error));

@@ -57,13 +57,12 @@ enum pgb_field_type {
 };
 
 /* Links one of an objective's parameters to its field in struct pgb_objective. The parameter is
- * then saved, loaded, inherited from a continued model, and refused under other objectives. */
+ * then saved, loaded, inherited from a continued model, and warned of under other objectives. */
 struct pgb_own_param {
     const char *name; /* the row in params/table.c, and the key in a model file */
     enum pgb_field_type type;
     size_t offset;
-    /* If true, the objective saves and inherits the parameter, but that does not decide whether the
-     * user may give it. */
+    /* If true, the objective saves and inherits the parameter, but does not count as using it. */
     bool saved_only;
     const char *metric; /* a metric that uses the parameter under any objective, or NULL */
 };
@@ -117,7 +116,8 @@ pgb_status pgb_check_label_range(const struct pgb_label_summary *labels, enum pg
                                  const struct pgb_objective *objective, const char *needed_by,
                                  pgb_error *error);
 
-/* Refuses parameters that the chosen objective does not use, or whose values do not suit it. */
+/* Refuses values that do not suit the chosen objective, and warns of other objectives' parameters.
+ */
 pgb_status pgb_check_objective_params(const struct pgb_params *params, pgb_error *error);
 
 /* Builds the objective that `params` describe. `stored_floats` is left at 0, and `outputs` is 1 if

@@ -57,24 +57,48 @@ static bool evaluates(const struct pgb_params *params, const char *metric)
            strcmp(pgb_objectives[params->objective].default_metric, metric) == 0;
 }
 
-/* Fails if the user gave `param`, which belongs to the objective `owner`, and neither the chosen
- * objective nor a metric uses it. */
-static pgb_status check_param_is_used(const struct pgb_params *params, int owner,
-                                      const struct pgb_own_param *param, pgb_error *error)
+/* Returns the first objective that uses the parameter `name`. binary:logistic comes before the
+ * others, because it is the usual choice. */
+static int usual_owner(const char *name)
 {
-    if (param->saved_only || !pgb_params_given(params, param->name) ||
+    int owner = objective_uses(PGB_LOGISTIC, name) ? PGB_LOGISTIC : 0;
+    while (!objective_uses(owner, name))
+        owner++;
+    return owner;
+}
+
+/* Warns if the user gave `param`, and neither the chosen objective nor a metric uses it. */
+static void warn_if_unused(const struct pgb_params *params, int owner,
+                           const struct pgb_own_param *param)
+{
+    if (param->saved_only || param->type == PGB_FIELD_CLASSES ||
+        !pgb_params_given(params, param->name) || owner != usual_owner(param->name) ||
         objective_uses(params->objective, param->name) ||
         (param->metric && evaluates(params, param->metric)))
-        return PGB_OK;
-    /* Suggest binary:logistic if it would do, because it is the usual choice. */
-    const int suggestion = objective_uses(PGB_LOGISTIC, param->name) ? PGB_LOGISTIC : owner;
+        return;
+    struct pgb_value_text value;
+    const struct pgb_param *row = pgb_param_named(param->name);
+    if (row->default_value &&
+        strcmp(pgb_format_value(row, params, &value), row->default_value) == 0)
+        return;
     char or_metric[64] = "";
     if (param->metric)
         snprintf(or_metric, sizeof or_metric, " or @{eval_metric=%s}", param->metric);
+    pgb_warn(&params->log, "@{%s} has no effect on %s; it is for @{objective=%s}%s", param->name,
+             pgb_objective_name(params->objective), pgb_objective_name(owner), or_metric);
+}
+
+/* A binary objective has two classes anyway. Any other count means that the objective is wrong. */
+static pgb_status check_num_class(const struct pgb_params *params, pgb_error *error)
+{
+    const struct pgb_objective_descriptor *descriptor = &pgb_objectives[params->objective];
+    if (params->num_class == 0 || descriptor->labels == PGB_CLASS ||
+        (params->num_class == 2 && descriptor->classifies))
+        return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_USAGE,
-                    "@{%s} has no meaning for %s; leave it out, or pass @{objective=%s}%s",
-                    param->name, pgb_objective_name(params->objective),
-                    pgb_objective_name(suggestion), or_metric);
+                    "@{num_class} has no meaning for %s; leave it out, or pass "
+                    "@{objective=multi:softprob}",
+                    descriptor->name);
 }
 
 static pgb_status check_quantiles(const struct pgb_params *params, pgb_error *error)
@@ -85,7 +109,7 @@ static pgb_status check_quantiles(const struct pgb_params *params, pgb_error *er
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "%s has no quantile to learn; give @{quantile_alpha}, as 0.5 or 0.1,0.9",
                         pgb_objective_name(params->objective));
-    if (!learned && quantiles->count > 1)
+    if (!learned && quantiles->count > 1 && evaluates(params, "quantile"))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "%s predicts one number; give @{quantile_alpha} one quantile, or pass "
                         "@{objective=reg:quantileerror}",
@@ -122,7 +146,8 @@ pgb_status pgb_check_objective_params(const struct pgb_params *params, pgb_error
 {
     for (int id = 0; id < PGB_OBJECTIVE_COUNT; id++)
         for (const struct pgb_own_param *param = pgb_objectives[id].params; param->name; param++)
-            PGB_TRY(check_param_is_used(params, id, param, error));
+            warn_if_unused(params, id, param);
+    PGB_TRY(check_num_class(params, error));
     PGB_TRY(check_quantiles(params, error));
     return check_base_score(params, error);
 }
@@ -134,8 +159,12 @@ struct pgb_objective pgb_objective_from_params(const struct pgb_params *params)
     struct pgb_objective objective = {
         .id = params->objective,
         .link = pgb_objectives[params->objective].link,
-        .outputs = (uint32_t)pgb_max(pgb_max(params->num_class, params->quantile_alpha.count), 1),
+        .outputs = 1,
     };
+    if (pgb_objectives[objective.id].labels == PGB_CLASS)
+        objective.outputs = (uint32_t)pgb_max(params->num_class, 1);
+    if (pgb_objectives[objective.id].learns_quantiles)
+        objective.outputs = params->quantile_alpha.count;
     for (unsigned i = 0; i < params->quantile_alpha.count; i++)
         objective.quantiles[i] = (float)params->quantile_alpha.items[i];
     for (int id = 0; id < PGB_OBJECTIVE_COUNT; id++)

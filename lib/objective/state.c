@@ -7,26 +7,24 @@ static enum pgb_gradient_method gradient_method(const struct pgb_objective_state
                          : pgb_objectives[state->model.objective->id].gradients;
 }
 
-static pgb_status refuse_unused_params(const struct pgb_objective_state *state, bool continues,
-                                       pgb_error *error)
+static void report_unused_params(const struct pgb_objective_state *state,
+                                 const struct pgb_model_parts *initial)
 {
     static const char *const factors[] = {"scale_pos_weight", "lambdarank_normalization",
                                           "lambdarank_score_normalization"};
-    const bool has_base_score = pgb_params_given(state->params, "base_score");
-    if (has_base_score && continues)
-        return PGB_FAIL(
-            error, PGB_ERROR_USAGE,
-            "a model that is continued keeps its own base score; leave @{base_score} out");
-    if (has_base_score && state->model.columns->base_margin_count > 0)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "the rows start from their base margins; leave @{base_score} out");
+    const struct pgb_params *params = state->params;
+    const bool has_base_score = pgb_params_given(params, "base_score");
+    if (has_base_score && initial && (float)params->base_score != (*initial->base_scores)[0])
+        pgb_warn(&params->log,
+                 "@{base_score} has no effect: a model that is continued keeps its own");
+    else if (has_base_score && state->model.columns->base_margin_count > 0)
+        pgb_note(&params->log, "@{base_score} has no effect on rows that have base margins");
     for (size_t i = 0; state->custom && i < PGB_COUNT_OF(factors); i++)
-        if (pgb_params_given(state->params, factors[i]))
-            return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "@{%s} is not applied to a custom objective; leave it out, and scale "
-                            "the derivatives in the objective",
-                            factors[i]);
-    return PGB_OK;
+        if (pgb_params_given(params, factors[i]))
+            pgb_warn(&params->log,
+                     "@{%s} is not applied to a custom objective; scale the derivatives in the "
+                     "objective",
+                     factors[i]);
 }
 
 /* Returns an output's base score in continued training. A class that the initial model lacks gets
@@ -66,10 +64,11 @@ pgb_status pgb_objective_prepare(struct pgb_objective_state *state, const struct
     *objective = pgb_objective_from_params(state->params);
     if (initial)
         PGB_TRY(pgb_check_same_objective(state->params, initial->objective, error));
-    PGB_TRY(refuse_unused_params(state, initial != NULL, error));
+    report_unused_params(state, initial);
     if (pgb_objectives[objective->id].classifies)
         PGB_TRY(pgb_classes_choose(&state->classes, &state->model, data, initial, error));
-    if (initial && state->params->num_class && state->params->num_class != objective->outputs)
+    if (initial && state->params->num_class &&
+        state->params->num_class != pgb_class_count(objective))
         return PGB_FAIL(
             error, PGB_ERROR_USAGE,
             "the model to continue and the data have %u classes, not %u; leave @{num_class} out",

@@ -42,6 +42,13 @@ enum pgb_grow_policy {
     PGB_GROW_LOSSGUIDE,
 };
 
+enum pgb_tree_method {
+    PGB_TREE_METHOD_AUTO,
+    PGB_TREE_METHOD_HIST,
+    PGB_TREE_METHOD_EXACT,
+    PGB_TREE_METHOD_APPROX,
+};
+
 /* What to do with a category that was not in the training data. */
 enum pgb_unseen {
     PGB_UNSEEN_MISSING,

@@ -23,6 +23,8 @@ CHOICES(unseen_name, "missing", "error", "keep")
 CHOICES(distribution_name, "normal", "logistic", "extreme")
 CHOICES(pair_method_name, "topk", "mean")
 CHOICES(policy_name, "depthwise", "lossguide")
+CHOICES(tree_method_name, "auto", "hist", "exact", "approx")
+CHOICES(booster_name, "gbtree")
 
 char pgb_params_delimiter(const struct pgb_params *params)
 {
@@ -51,6 +53,10 @@ enum {
 /* A parameter of an objective. It needs no field in struct pgb_params, because the objective's
  * descriptor reads it by name. */
 #define OBJECTIVE_PARAM(word, type) .name = #word, .kind = PGB_KIND_##type, .jobs = TRAIN
+
+/* A parameter that XGBoost's users give, and that has no effect on the model. */
+#define XGBOOST_PARAM(word, type)                                                                  \
+    .name = #word, .kind = PGB_KIND_##type, .jobs = TRAIN, .free_on_resume = true
 
 const struct pgb_param pgb_param_table[] = {
     {PARAM(rows, COUNT, SYNTH | PLAN), .least = 1, .most = PGB_MAX_ROWS,
@@ -169,6 +175,14 @@ const struct pgb_param pgb_param_table[] = {
              "and keep the model of the best round."},
     {TEXT(xgb_model, TRAIN, "a model file"), .alias = "init_model", .free_on_resume = true,
      .help = "A model to add the rounds to."},
+    {XGBOOST_PARAM(booster, CHOICE), .default_value = "gbtree", .choice = booster_name,
+     .help = "The kind of model."},
+    {XGBOOST_PARAM(tree_method, CHOICE), .default_value = "auto", .choice = tree_method_name,
+     .help = "Trees always come from histograms. exact and approx give a warning that says so."},
+    {XGBOOST_PARAM(enable_categorical, SWITCH), .default_value = "true",
+     .help = "Changes nothing: columns of text or categories are always categorical."},
+    {XGBOOST_PARAM(verbosity, COUNT), .most = 3,
+     .help = "0 and 1 make the program quiet, apart from warnings. Elsewhere it changes nothing."},
     {PARAM(num_parallel_tree, COUNT, TRAIN), .default_value = "1", .least = 1, .most = 1 << 20,
      .help = "Trees that each output averages in a round. With one round, a random forest."},
     {PARAM(grow_policy, CHOICE, TRAIN), .default_value = "depthwise", .choice = policy_name,
@@ -217,8 +231,9 @@ const struct pgb_param pgb_param_table[] = {
      .may_be_auto = true,
      .help =
          "The share of rows that trees are grown on. auto is the most that fits on the device."},
-    {PARAM(sampler, CHOICE, TRAIN), .default_value = "gradient",
-     .help = "How a sample favours rows: by the size of their gradients; not at all; or by taking "
+    {PARAM(sampler, CHOICE, TRAIN), .alias = "sampling_method", .default_value = "gradient",
+     .help = "How a sample favours rows: by the size of their gradients, also called "
+             "gradient_based; not at all; or by taking "
              "the largest gradients for certain and the rest at random."},
     {PARAM(hessian_weight, REAL, TRAIN), .default_value = "0.1", .most = 1e6,
      .help = "For the gradient sampler, w in a row's score, the root of g^2 + w h^2. In "
@@ -261,7 +276,8 @@ const struct pgb_param pgb_param_table[] = {
      .most = 0x1p60,
      .help = "Most host memory. Unset: 75% of what is free, on the machine and in the cgroup."},
     {PARAM(threads, COUNT, READING | SYNTH | PGB_JOB_VERIFY), .alias = "nthread", .least = 1,
-     .most = 1024, .help = "Threads that compute. Unset: one a core, within the cgroup's quota."},
+     .most = 1024,
+     .help = "Threads that compute. Unset, 0 or -1: one a core, within the cgroup's quota."},
     {TEXT(scratch, READING | DOCTOR | PGB_JOB_INFO, "a folder"),
      .help = "Where temporary files go. Unset: $TMPDIR, or /var/tmp. On a tmpfs they count as host "
              "memory."},

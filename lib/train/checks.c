@@ -1,5 +1,5 @@
-/* Checks that the training parameters make sense together and for the data. A parameter that could
- * not take effect is refused, so that nobody believes that it did. */
+/* Checks that the training parameters make sense together and for the data. A parameter that has no
+ * effect is accepted, and the log says so. */
 #include <inttypes.h>
 
 #include "train/trainer.h"
@@ -11,50 +11,52 @@ static pgb_status refuse_without(const char *option, const char *without, pgb_er
                     "%s has no effect without %s; add that, or leave it out", option, without);
 }
 
-static pgb_status refuse_trees_per_pass(const char *because, pgb_error *error)
+/* This is a note and not a warning, because scripts share one set of parameters between jobs. */
+static void note_if_given(const struct pgb_params *params, const char *name, const char *without)
 {
-    return PGB_FAIL(error, PGB_ERROR_USAGE, "@{trees_per_pass} must be 1, because %s; leave it out",
-                    because);
-}
-
-static bool asks_for_shared_passes(const struct pgb_params *params)
-{
-    return !pgb_params_is_auto(params, "trees_per_pass") && params->trees_per_pass > 1;
-}
-
-static pgb_status check_sampling(const struct pgb_params *params, pgb_error *error)
-{
-    const bool has_rate = pgb_params_given(params, "subsample");
-    if (pgb_params_given(params, "sampler") && !has_rate)
-        return refuse_without("@{sampler}", "@{subsample}", error);
-    if (pgb_params_given(params, "refit") && !has_rate)
-        return refuse_without("@{refit}", "@{subsample}", error);
-    if (asks_for_shared_passes(params) && !has_rate)
-        return refuse_without("@{trees_per_pass}", "@{subsample}", error);
-    if (asks_for_shared_passes(params) && params->num_parallel_tree > 1)
-        return refuse_trees_per_pass("each tree of a forest has its own sample", error);
-    return pgb_check_sampling_method(params, error);
+    if (pgb_params_given(params, name))
+        pgb_note(&params->log, "@{%s} has no effect without %s", name, without);
 }
 
 pgb_status pgb_check_training_params(const struct pgb_params *params, pgb_error *error)
 {
-    if (params->grow_policy == PGB_GROW_LOSSGUIDE && !params->max_leaves)
-        return refuse_without("@{grow_policy=lossguide}", "@{max_leaves}", error);
-    PGB_TRY(check_sampling(params, error));
+    const int tree_method = (int)pgb_params_number(params, "tree_method");
+    if (tree_method == PGB_TREE_METHOD_EXACT || tree_method == PGB_TREE_METHOD_APPROX)
+        pgb_warn(&params->log,
+                 "@{tree_method=%s} trains with @{tree_method=hist}; raise @{max_bin} for finer "
+                 "thresholds",
+                 tree_method == PGB_TREE_METHOD_EXACT ? "exact" : "approx");
+    if (params->resume && !params->text.checkpoint)
+        return refuse_without("@{resume}", "@{checkpoint} FILE", error);
+    PGB_TRY(pgb_check_sampling_method(params, error));
     if (pgb_holds_out(params))
         PGB_TRY(pgb_check_split_params(params, 1, error));
     else if (params->holdout_seed > 0)
-        return refuse_without("@{holdout_seed}", "@{holdout}", error);
-    if (params->text.feature_weights && !pgb_samples_columns(params))
-        return refuse_without("@{feature_weights}",
-                              "column sampling, such as @{colsample_bynode=0.5}", error);
-    if (params->resume && !params->text.checkpoint)
-        return refuse_without("@{resume}", "@{checkpoint} FILE", error);
-    if (pgb_params_given(params, "checkpoint_interval") && !params->text.checkpoint)
-        return refuse_without("@{checkpoint_interval}", "@{checkpoint} FILE", error);
-    if (pgb_params_given(params, "tree_correlation") && !params->uncertainty)
-        return refuse_without("@{tree_correlation}", "@{uncertainty}", error);
+        note_if_given(params, "holdout_seed", "@{holdout}");
+    if (params->grow_policy == PGB_GROW_LOSSGUIDE && !params->max_leaves)
+        note_if_given(params, "grow_policy", "@{max_leaves}");
+    if (!pgb_samples_columns(params))
+        note_if_given(params, "feature_weights",
+                      "column sampling, such as @{colsample_bynode=0.5}");
+    if (!params->text.checkpoint)
+        note_if_given(params, "checkpoint_interval", "@{checkpoint} FILE");
+    if (!params->uncertainty)
+        note_if_given(params, "tree_correlation", "@{uncertainty}");
     return PGB_OK;
+}
+
+static void note_unused_trees_per_pass(const struct pgb_trainer *trainer)
+{
+    const struct pgb_params *params = &trainer->params;
+    if (pgb_params_is_auto(params, "trees_per_pass") || params->trees_per_pass == 1)
+        return;
+    if (params->num_parallel_tree > 1)
+        pgb_note(
+            &params->log,
+            "@{trees_per_pass} has no effect, because each tree of a forest has its own sample");
+    else if (!pgb_objective_is_row_by_row(&trainer->objective))
+        pgb_note(&params->log, "@{trees_per_pass} has no effect, because this objective's "
+                               "gradients need all the rows in every round");
 }
 
 /* A model that learned a kept column must not go on with the file's own label unasked. */
@@ -81,22 +83,17 @@ pgb_status pgb_check_params_for_data(const struct pgb_trainer *trainer, pgb_erro
     if (params->early_stopping_rounds && trainer->scorer_count == 0)
         return refuse_without("@{early_stopping_rounds}", "a @{validation} set or a @{holdout}",
                               error);
-    if ((pgb_params_given(params, "eval_metric") || params->custom_metrics.count > 0) &&
-        trainer->scorer_count == 0)
-        return refuse_without("@{eval_metric}", "a @{validation} set or a @{holdout}", error);
-    if (pgb_params_given(params, "max_cat_to_onehot") && !has_categories)
-        return refuse_without("@{max_cat_to_onehot}", "a @{categorical} column", error);
-    if (pgb_params_given(params, "max_cat_threshold") && !has_categories)
-        return refuse_without("@{max_cat_threshold}", "a @{categorical} column", error);
-    if (pgb_params_given(params, "max_cat_threshold") &&
-        !pgb_params_given(params, "max_cat_to_onehot"))
+    if (trainer->scorer_count == 0)
+        note_if_given(params, "eval_metric", "a @{validation} set or a @{holdout}");
+    if (!has_categories) {
+        note_if_given(params, "max_cat_to_onehot", "a @{categorical} column");
+        note_if_given(params, "max_cat_threshold", "a @{categorical} column");
+    } else if (pgb_params_given(params, "max_cat_threshold") &&
+               !pgb_params_given(params, "max_cat_to_onehot")) {
         pgb_warn(&params->log, "@{max_cat_threshold} has no effect while every split takes one "
                                "category; pass @{max_cat_to_onehot=4} to split by sets");
-    if (asks_for_shared_passes(params) && !pgb_objective_is_row_by_row(&trainer->objective))
-        return refuse_trees_per_pass(
-            trainer->objective.custom ? "a custom objective is given the data's rows in order"
-                                      : "a ranking's gradients need whole queries in every round",
-            error);
+    }
+    note_unused_trees_per_pass(trainer);
     if (params->uncertainty && trainer->model.objective.outputs > 1)
         return PGB_FAIL(
             error, PGB_ERROR_USAGE,

@@ -167,7 +167,8 @@ pgb_status pgb_add_custom_scores(const struct pgb_trainer *trainer, double *scor
 
 /* checks.c */
 
-/* Refuses training parameters that cannot take effect with each other, or with the data. */
+/* These refuse training parameters that contradict each other or the data, and log those that have
+ * no effect. */
 pgb_status pgb_check_training_params(const struct pgb_params *params, pgb_error *error);
 pgb_status pgb_check_params_for_data(const struct pgb_trainer *trainer, pgb_error *error);
 

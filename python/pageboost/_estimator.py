@@ -120,6 +120,11 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     missing: float | str | Sequence[float | str] | None = None
     date_format: str | None = None
     absent: str | None = None
+    booster: str | None = None
+    tree_method: str | None = None
+    enable_categorical: bool | None = None
+    sampling_method: str | None = None
+    verbosity: int | None = None
     importance_type: Importance = "gain"
     device: str | None = None
     gpu_memory: Size | None = None

@@ -281,13 +281,6 @@ def test_the_model_to_continue_is_an_input_that_may_be_replaced(pageboost, job):
     assert len(trees_of(pageboost.train(again))) == 5
 
 
-@pytest.mark.parametrize("option", ["--eval-metric mae", "--unseen-categories missing"])
-@pytest.mark.usefixtures("job")
-def test_options_for_validation_need_a_set(pageboost, option):
-    for command in ["train data.pgb -o model.json", "plan data.pgb"]:
-        pageboost.refuses(f"{command} {option}", option.split()[0], "--valid", status=2)
-
-
 def test_a_model_is_not_named_as_ubjson(pageboost, job):
     pageboost.refuses(f"{job} -o model.ubj", "UBJSON", ".json", status=2)
 

@@ -280,7 +280,7 @@ def test_a_job_that_fails(pageboost, command, phrases):
         ("train good.pgb --label a -o out", ["--label cannot take effect", "pack the data again"]),
         ("train good.pgb --num-class 3 -o out", ["--num-class", "multi:softprob"]),
         ("train good.csv --valid good.csv other.csv -o out", ["'other.csv'", "its own --valid"]),
-        ("pack good.csv --label y --eta 1 -o out", ["--eta has no effect on 'pack'"]),
+        ("pack good.csv --label y --folds 2 -o out", ["--folds has no effect on 'pack'"]),
         ("pack good.csv --label y --weight y -o out", ["column 3", "another for --weight"]),
         ("pack good.csv --like good.pgb --weight a -o out", ["column 1", "another for --weight"]),
         ("pack good.csv --label y -o ./good.csv", ["overwrite good.csv", "another name"]),

@@ -119,8 +119,6 @@ def test_the_seed_decides_the_drawn_pairs(pageboost):
         ("--objective rank:ndcg --group q", 0.5, 1, ["label 0.5", "whole number"]),
         ("--objective rank:ndcg --group q --ndcg-exp-gain=false", -1, 1, ["label -1", "0 or more"]),
         ("--objective rank:map --group q", 2, 1, ["label 2 is not 0 or 1", "rank:map"]),
-        ("--objective rank:map --group q --ndcg-exp-gain=false", 1, 2, ["--ndcg-exp-gain has no"]),
-        ("--lambdarank-pair-method topk", 1, 2, ["--lambdarank-pair-method", "reg:squarederror"]),
     ],
 )
 def test_what_cannot_be_ranked_is_refused(pageboost, options, label, status, phrases):

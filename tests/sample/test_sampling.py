@@ -191,14 +191,12 @@ def test_a_forest_and_a_ranking_report_no_loss(pageboost):
         job = f"data.csv --label y {job} --subsample 0.5 --rounds 2"
         sample = pageboost.report(job)["samples"][0]
         assert (sample["rows"], sample["data_loss"], sample["drift"]) == (50, None, None)
-        pageboost.refuses(f"train {job} --trees-per-pass 2 -o new.json", "must be 1", status=2)
+        assert pageboost.train(job) == pageboost.train(f"{job} --trees-per-pass 2")
 
 
 @pytest.mark.parametrize(
     ("options", "phrase"),
     [
-        ("--refit leaves", "without --subsample"),
-        ("--trees-per-pass 4", "without --subsample"),
         ("--subsample 0.1 --trees-per-pass 0", "auto, or a whole number from 1"),
         ("--hessian-weight 1", "without --subsample"),
         ("--subsample 0.1 --sampler goss --hessian-weight 1", "without --sampler gradient"),

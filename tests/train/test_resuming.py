@@ -168,7 +168,6 @@ def test_only_a_finished_checkpoint_is_replaced_unasked(pageboost):
     ("options", "phrase", "status"),
     [
         ("--resume", "--checkpoint", 2),
-        ("--checkpoint-interval 5", "--checkpoint", 2),
         ("--checkpoint ./out", "overwrite out", 2),
         ("--checkpoint data.csv", "overwrite data.csv", 2),
         ("--checkpoint /dev/null", "no regular file", 2),

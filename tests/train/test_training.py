@@ -49,7 +49,7 @@ def test_subsample_alone_sets_the_rows_that_a_tree_sees(pageboost, device, sampl
 def test_a_sampler_without_a_sample_is_reported(pageboost):
     pageboost("synth --rows 100 -o data.pgb")
     job = "train data.pgb --sampler uniform --rounds 1 -o model.json"
-    pageboost.refuses(job, "--sampler has no effect without --subsample", status=2)
+    assert "--sampler has no effect" in pageboost(job).stderr
     notes = pageboost(f"{job} --subsample 1").stderr
     assert "--sampler has no effect" in notes
 

@@ -165,7 +165,7 @@ def test_a_checkpoint_from_before_the_refit_keeps_its_trees(pageboost, folder):
 def test_refit_needs_a_sample(pageboost):
     make_data(rows=10)
     command = "train data.csv --label y --refit leaves -o out"
-    pageboost.refuses(command, "--refit has no effect without --subsample", status=2)
+    assert "--refit has no effect" in pageboost(command).stderr
 
 
 @pytest.mark.parametrize(

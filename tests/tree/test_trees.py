@@ -275,13 +275,7 @@ def test_variances_do_not_depend_on_the_scale_of_the_weights(pageboost):
     ("options", "phrase"),
     [
         ("--num-boost-round 5", "give --rounds"),
-        ("--tree_method hist", "leave it out"),
-        ("--grow-policy lossguide", "without --max-leaves"),
-        ("--tree-correlation 0.1", "without --uncertainty"),
         ("--early-stopping-rounds 3", "without a --valid set"),
-        ("--eval-metric mae", "without a --valid set"),
-        ("--max-cat-threshold 8", "without a --categorical column"),
-        ("--max-cat-to-onehot 8", "without a --categorical column"),
         ("--objective reg:quantileerror --quantile-alpha 0.1,0.9 --uncertainty", "one output"),
         ("--monotone-constraints 1,0", "2 values for 8 features"),
         ("--monotone-constraints 1,0,0,0,0,0,0,0,0", "9 values for 8 features"),
