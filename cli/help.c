@@ -83,7 +83,7 @@ static const char HEAD[] =
     ".IR COMMAND \" [\" ARGUMENT ...]\n"
     ".SH DESCRIPTION\n"
     "pageboost packs a table into a compressed page file, streams that through one GPU or the CPU\n"
-    "within fixed memory budgets, and writes a model in XGBoost's JSON format.\n"
+    "within fixed memory budgets, and writes a model in XGBoost's format.\n"
     "The data, the parameters and the seed decide the model; budgets and devices change only the\n"
     "speed.\n"
     "Progress and notes go to standard error.\n"

@@ -185,7 +185,7 @@ static pgb_status show_tree(const pgb_model *model, const char *number, pgb_erro
     return pgb_model_write_tree(model, tree, NULL, error);
 }
 
-/* Whether `path` is a JSON model rather than a page file. A pipe is assumed to be a model: reading
+/* Whether `path` is a model rather than a page file. A pipe is assumed to be a model: reading
  * it here would consume its first bytes, and page files cannot be read from pipes. */
 static bool is_model(const char *path)
 {

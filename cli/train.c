@@ -73,17 +73,6 @@ static pgb_status run_rounds(const struct call *call, pgb_trainer *trainer, pgb_
     return status;
 }
 
-/* Refuses a name that ends in .ubj: XGBoost picks the format by extension, and we write JSON. */
-static pgb_status check_model_name(const char *path, pgb_error *error)
-{
-    const char *dot = strrchr(path, '.');
-    if (dot && strcmp(dot, ".ubj") == 0)
-        return FAIL(error, PGB_ERROR_USAGE,
-                    "a model is JSON, and XGBoost would read %s as UBJSON; end its name in .json",
-                    path);
-    return PGB_OK;
-}
-
 /* Whether `path` is a pipe, a device or a file descriptor. Such an output has no earlier model to
  * protect, so a partial model is written to it directly. */
 static bool is_stream(const char *path)
@@ -161,8 +150,8 @@ pgb_status run_train(const struct call *call, pgb_error *error)
     char partial[PARTIAL_PATH_BYTES];
     name_partial_model(option_value(call, OPTION_OUT), partial);
     pgb_params_set_cancel(call->params, stop_requested, NULL);
-    pgb_status status = check_model_name(option_value(call, OPTION_OUT), error);
-    if (status == PGB_OK && is_root_rank() && !is_stream(option_value(call, OPTION_OUT)))
+    pgb_status status = PGB_OK;
+    if (is_root_rank() && !is_stream(option_value(call, OPTION_OUT)))
         status = check_partial_path(call, partial, error);
     if (status == PGB_OK)
         status = pgb_trainer_create(call->params, &trainer, error);

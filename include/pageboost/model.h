@@ -8,11 +8,13 @@
 extern "C" {
 #endif
 
-/* Writes the model to `path` in XGBoost's JSON format. */
+/* Writes the model to `path` in XGBoost's format: as UBJSON if the name ends in .ubj, and otherwise
+ * as JSON. */
 PGB_API pgb_status pgb_model_save(const pgb_model *model, const char *path, pgb_error *error);
 
-/* Loads a JSON tree model saved by pageboost or XGBoost; any other file is PGB_ERROR_DATA. A model
- * larger than a quarter of the host budget is kept in a memory-mapped scratch file. */
+/* Loads a tree model that pageboost or XGBoost saved, as JSON or UBJSON under any name; any other
+ * file is PGB_ERROR_DATA. A model larger than a quarter of the host budget is kept in a
+ * memory-mapped scratch file. */
 PGB_API pgb_status pgb_model_load(const pgb_params *params, const char *path, pgb_model **model,
                                   pgb_error *error);
 
@@ -20,6 +22,9 @@ PGB_API pgb_status pgb_model_load(const pgb_params *params, const char *path, pg
  * releases the buffer with pgb_buffer_free. It does not count against the host budget. */
 PGB_API pgb_status pgb_model_save_buffer(const pgb_model *model, char **buffer, size_t *length,
                                          pgb_error *error);
+/* The same as UBJSON, which has zero bytes within it. */
+PGB_API pgb_status pgb_model_save_ubjson_buffer(const pgb_model *model, char **buffer,
+                                                size_t *length, pgb_error *error);
 PGB_API void pgb_buffer_free(char *buffer);
 
 /* Like pgb_model_load, but from memory. `buffer` needs no terminating zero and is not retained. */

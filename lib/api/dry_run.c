@@ -156,7 +156,7 @@ static pgb_status write_json(const struct dry_run *dry_run, const char *path, pg
     struct pgb_trainer *trainer = dry_run->trainer;
     const struct pgb_memory total = pgb_plan_memory(&trainer->plan);
     struct pgb_json json;
-    PGB_TRY(pgb_json_start(&json, path, true, error));
+    PGB_TRY(pgb_json_start(&json, path, PGB_JSON_INDENTED, error));
     pgb_json_text(&json, "device", trainer->backend->name);
     pgb_json_boolean(&json, "fits", dry_run->fits);
     put_count(&json, "rows", trainer->data.rows);

@@ -10,4 +10,5 @@ sources += files(
   'store.c',
   'system.c',
   'text.c',
+  'ubjson.c',
 )

@@ -4,6 +4,7 @@
 
 #include <float.h>
 
+#include "base/json.h"
 #include "model/model.h"
 
 enum pgb_tree_array {
@@ -29,22 +30,22 @@ enum pgb_tree_array {
 
 static const struct {
     const char *key;
-    bool holds_floats;
+    enum pgb_json_type type; /* in UBJSON, where XGBoost accepts no other */
 } pgb_tree_arrays[PGB_TREE_ARRAY_COUNT] = {
-    [PGB_BASE_WEIGHTS] = {"base_weights", true},
-    [PGB_DEFAULT_LEFT] = {"default_left", false},
-    [PGB_LEFT_CHILDREN] = {"left_children", false},
-    [PGB_LOSS_CHANGES] = {"loss_changes", true},
-    [PGB_PARENTS] = {"parents", false},
-    [PGB_RIGHT_CHILDREN] = {"right_children", false},
-    [PGB_SPLIT_CONDITIONS] = {"split_conditions", true},
-    [PGB_SPLIT_INDICES] = {"split_indices", false},
-    [PGB_SPLIT_TYPE] = {"split_type", false},
-    [PGB_SUM_HESSIAN] = {"sum_hessian", true},
-    [PGB_CATEGORIES] = {"categories", false},
-    [PGB_CATEGORY_NODES] = {"categories_nodes", false},
-    [PGB_CATEGORY_STARTS] = {"categories_segments", false},
-    [PGB_CATEGORY_COUNTS] = {"categories_sizes", false},
+    [PGB_BASE_WEIGHTS] = {"base_weights", PGB_JSON_FLOAT},
+    [PGB_DEFAULT_LEFT] = {"default_left", PGB_JSON_UINT8},
+    [PGB_LEFT_CHILDREN] = {"left_children", PGB_JSON_INT32},
+    [PGB_LOSS_CHANGES] = {"loss_changes", PGB_JSON_FLOAT},
+    [PGB_PARENTS] = {"parents", PGB_JSON_INT32},
+    [PGB_RIGHT_CHILDREN] = {"right_children", PGB_JSON_INT32},
+    [PGB_SPLIT_CONDITIONS] = {"split_conditions", PGB_JSON_FLOAT},
+    [PGB_SPLIT_INDICES] = {"split_indices", PGB_JSON_INT32},
+    [PGB_SPLIT_TYPE] = {"split_type", PGB_JSON_UINT8},
+    [PGB_SUM_HESSIAN] = {"sum_hessian", PGB_JSON_FLOAT},
+    [PGB_CATEGORIES] = {"categories", PGB_JSON_INT32},
+    [PGB_CATEGORY_NODES] = {"categories_nodes", PGB_JSON_INT32},
+    [PGB_CATEGORY_STARTS] = {"categories_segments", PGB_JSON_INT64},
+    [PGB_CATEGORY_COUNTS] = {"categories_sizes", PGB_JSON_INT64},
 };
 
 /* Saves a different intercept for each output in a way that every XGBoost version can read.
@@ -85,5 +86,8 @@ static inline float pgb_folded_leaf(float value, float intercept)
 {
     return pgb_at_most(pgb_at_least(value + intercept, -FLT_MAX), FLT_MAX);
 }
+
+/* Writes "cats", XGBoost's table of every feature's category names. */
+void pgb_put_category_names(struct pgb_json *json, const struct pgb_columns *columns);
 
 #endif

@@ -1,4 +1,4 @@
-/* Loads a model from XGBoost's JSON format: runs the parser, and then validates and applies the
+/* Loads a model from XGBoost's JSON or UBJSON: runs the parser, and then validates and applies the
  * model-wide settings that it collected. */
 #include <errno.h>
 #include <inttypes.h>

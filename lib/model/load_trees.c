@@ -88,7 +88,7 @@ pgb_status pgb_loader_add_element(struct pgb_loader *loader, enum pgb_tree_array
     const bool is_nan = pgb_is_nan_literal(text, length);
     if (is_nan && array == PGB_SPLIT_CONDITIONS)
         return set_in_node(loader, array, index, NAN, 0);
-    if (pgb_tree_arrays[array].holds_floats
+    if (pgb_tree_arrays[array].type == PGB_JSON_FLOAT
             ? is_nan || !pgb_parse_float(text, length, &real) || !isfinite(real)
             : !no_child && (!pgb_parse_count(text, length, &integer) || integer > INT32_MAX))
         return PGB_REFUSE_MODEL(loader, "a tree holds a number that is out of range");

@@ -89,7 +89,8 @@ struct pgb_loader {
 
 /* Fails the load because the file is damaged or is not a model. */
 #define PGB_REFUSE_MODEL(loader, why)                                                              \
-    PGB_UNUSABLE(loader, "%s; give a JSON file that 'pageboost train' or XGBoost wrote", why)
+    PGB_UNUSABLE(loader, "%s; give a JSON or UBJSON file that 'pageboost train' or XGBoost wrote", \
+                 why)
 
 /* Parses a non-negative integer. Returns UINT64_MAX if `text` is NULL or invalid. */
 static inline uint64_t pgb_count_in(const char *text)
@@ -106,7 +107,8 @@ static inline bool pgb_is_nan_literal(const char *text, size_t length)
     return length == strlen(PGB_NAN_LITERAL) && memcmp(text, PGB_NAN_LITERAL, length) == 0;
 }
 
-/* Parses the JSON in `file`, storing trees in the model and all other values in `loader`. */
+/* Parses the JSON or UBJSON in `file`, storing trees in the model and all other values in `loader`.
+ */
 pgb_status pgb_loader_parse(struct pgb_loader *loader, FILE *file);
 
 /* These build each tree from its JSON arrays, and check that it is well formed. */

@@ -6,4 +6,5 @@ sources += files(
   'model.c',
   'parse.c',
   'save.c',
+  'save_categories.c',
 )

@@ -1,7 +1,7 @@
-/* Streams a model's JSON through yajl, and dispatches each value to a handler by its key path. */
+/* Streams a model's JSON or UBJSON, and dispatches each value to a handler by its key path. */
 #include <errno.h>
-#include <yajl/yajl_parse.h>
 
+#include "base/ubjson.h"
 #include "model/loader.h"
 #include "objective/objective.h"
 
@@ -221,11 +221,13 @@ static int on_object_end(void *context)
     return !path_is(parser, TREES) || record_status(parser, pgb_loader_end_tree(parser->loader));
 }
 
-/* Detects UBJSON, where '{' is followed by a type letter instead of a quote. */
-static bool is_ubjson(const unsigned char *bytes, size_t count)
-{
-    return count >= 2 && bytes[0] == '{' && bytes[1] && strchr("iUIlL", bytes[1]);
-}
+static const yajl_callbacks CALLBACKS = {
+    .yajl_number = on_number,
+    .yajl_string = on_string,
+    .yajl_start_map = on_object,
+    .yajl_map_key = on_key,
+    .yajl_end_map = on_object_end,
+};
 
 /* XGBoost 2.1 writes a bare NaN, which is invalid JSON, as the threshold of a categorical split.
  * This filter rewrites it to a placeholder number, byte by byte, since it may span two chunks. */
@@ -252,43 +254,49 @@ static void replace_nans(struct nan_filter *filter, unsigned char *bytes, size_t
     }
 }
 
-static pgb_status parse_stream(struct parser *parser, yajl_handle json, FILE *file)
+/* `first` is the file's first byte, which has been read. */
+static pgb_status parse_json(struct parser *parser, FILE *file, unsigned char first)
 {
     const struct pgb_loader *loader = parser->loader;
-    unsigned char chunk[1 << 14];
-    size_t count = fread(chunk, 1, sizeof chunk, file);
-    if (is_ubjson(chunk, count))
-        return PGB_UNUSABLE(loader, "it is UBJSON; have XGBoost load it and %s",
-                            "save it under a name that ends in .json");
+    yajl_handle json = yajl_alloc(&CALLBACKS, NULL, parser);
+    if (!json)
+        return PGB_OUT_OF_MEMORY(loader->error);
+    unsigned char chunk[1 << 14] = {first};
     yajl_status parsed = yajl_status_ok;
     struct nan_filter filter = {0};
-    for (; count > 0; count = fread(chunk, 1, sizeof chunk, file)) {
+    for (size_t count = 1; count > 0; count = fread(chunk, 1, sizeof chunk, file)) {
         replace_nans(&filter, chunk, count);
         if ((parsed = yajl_parse(json, chunk, count)) != yajl_status_ok)
             break;
     }
-    if (ferror(file))
-        return PGB_FAIL_SYSTEM(loader->error, errno, "read", loader->source);
     if (parsed == yajl_status_ok)
         parsed = yajl_complete_parse(json);
+    yajl_free(json);
     return parsed == yajl_status_error ? PGB_REFUSE_MODEL(loader, "it is not JSON, or is cut short")
                                        : parser->status;
 }
 
+static pgb_status parse_ubjson(struct parser *parser, FILE *file)
+{
+    switch (pgb_ubjson_parse(file, &CALLBACKS, parser, PGB_NAN_LITERAL)) {
+    case PGB_UBJSON_INVALID:
+        return PGB_REFUSE_MODEL(parser->loader, "it is not valid UBJSON");
+    case PGB_UBJSON_CUT_SHORT:
+        return PGB_REFUSE_MODEL(parser->loader, "it is UBJSON that is cut short");
+    case PGB_UBJSON_OUT_OF_MEMORY:
+        return PGB_OUT_OF_MEMORY(parser->loader->error);
+    default:
+        return parser->status;
+    }
+}
+
 pgb_status pgb_loader_parse(struct pgb_loader *loader, FILE *file)
 {
-    static const yajl_callbacks callbacks = {
-        .yajl_number = on_number,
-        .yajl_string = on_string,
-        .yajl_start_map = on_object,
-        .yajl_map_key = on_key,
-        .yajl_end_map = on_object_end,
-    };
     struct parser parser = {.loader = loader};
-    yajl_handle json = yajl_alloc(&callbacks, NULL, &parser);
-    if (!json)
-        return PGB_OUT_OF_MEMORY(loader->error);
-    const pgb_status status = parse_stream(&parser, json, file);
-    yajl_free(json);
-    return status;
+    const int first = getc(file);
+    const int second = ungetc(getc(file), file);
+    const pgb_status status = first == '{' && pgb_is_ubjson(second)
+                                  ? parse_ubjson(&parser, file)
+                                  : parse_json(&parser, file, (unsigned char)first);
+    return ferror(file) ? PGB_FAIL_SYSTEM(loader->error, errno, "read", loader->source) : status;
 }

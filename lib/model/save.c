@@ -1,14 +1,10 @@
-/* Writes a model in XGBoost's JSON format. docs/model.md lists the attributes that we add. */
-#include <errno.h>
+/* Writes a model in XGBoost's format, as JSON or UBJSON. docs/model.md lists our attributes. */
+#include <strings.h>
 
 #include "base/json.h"
 #include "base/number.h"
 #include "model/format.h"
 #include "objective/objective.h"
-
-enum {
-    INT64_ARRAY = 15 /* XGBoost's type code for int64 categories */
-};
 
 /* Whether XGBoost forbids this character in a feature name, or misreads its JSON escape. */
 static bool is_forbidden_in_name(char letter)
@@ -140,116 +136,6 @@ static void put_features(struct pgb_json *json, const struct pgb_columns *column
     pgb_json_end_array(json);
 }
 
-static bool parse_integer(const char *text, int64_t *value)
-{
-    char *end = NULL;
-    errno = 0;
-    *value = strtoll(text, &end, 10);
-    return end > text && !*end && errno == 0;
-}
-
-static bool are_integers(const struct pgb_levels *levels)
-{
-    int64_t value = 0;
-    for (uint32_t level = 0; level < levels->count; level++)
-        if (!parse_integer(levels->texts[level], &value))
-            return false;
-    return levels->numeric && levels->count > 0;
-}
-
-static void put_integers(struct pgb_json *json, const struct pgb_levels *levels)
-{
-    pgb_json_integer(json, "type", INT64_ARRAY);
-    pgb_json_array(json, "values");
-    int64_t value = 0;
-    for (uint32_t level = 0; level < levels->count && parse_integer(levels->texts[level], &value);
-         level++)
-        pgb_json_integer(json, NULL, value);
-    pgb_json_end_array(json);
-}
-
-static void put_bytes(struct pgb_json *json, const char *key, const struct pgb_levels *levels,
-                      bool is_signed)
-{
-    pgb_json_array(json, key);
-    for (uint32_t level = 0; level < levels->count; level++)
-        for (const uint8_t *byte = (const uint8_t *)levels->texts[level]; *byte; byte++)
-            pgb_json_integer(json, NULL, is_signed ? (int8_t)*byte : *byte);
-    pgb_json_end_array(json);
-}
-
-static void put_strings(struct pgb_json *json, const struct pgb_levels *levels)
-{
-    pgb_json_array(json, "offsets");
-    int64_t offset = 0;
-    for (uint32_t level = 0; level < levels->count; level++) {
-        if (level == 0)
-            pgb_json_integer(json, NULL, 0);
-        pgb_json_integer(json, NULL, offset += (int64_t)strlen(levels->texts[level]));
-    }
-    pgb_json_end_array(json);
-    /* Write both keys: XGBoost 3.2 reads only "values", and 3.5 replaces it with "utf8_bytes". */
-    put_bytes(json, "values", levels, true);
-    put_bytes(json, "utf8_bytes", levels, false);
-}
-
-static int compare_texts(const void *a, const void *b, void *texts)
-{
-    return strcmp(((char **)texts)[*(const uint32_t *)a], ((char **)texts)[*(const uint32_t *)b]);
-}
-
-static int compare_integers(const void *a, const void *b, void *texts)
-{
-    int64_t one = 0;
-    int64_t other = 0;
-    parse_integer(((char **)texts)[*(const uint32_t *)a], &one);
-    parse_integer(((char **)texts)[*(const uint32_t *)b], &other);
-    return (one > other) - (one < other);
-}
-
-/* Writes the indices that sort a feature's category names, which XGBoost uses for lookup. */
-static void put_sorted_indices(struct pgb_json *json, const struct pgb_levels *levels)
-{
-    uint32_t *order = NULL;
-    if (json->status != PGB_OK ||
-        (json->status = PGB_NEW(order, levels->count, json->error)) != PGB_OK)
-        return;
-    for (uint32_t level = 0; level < levels->count; level++)
-        order[level] = level;
-    qsort_r(order, levels->count, sizeof *order,
-            are_integers(levels) ? compare_integers : compare_texts, (void *)levels->texts);
-    for (uint32_t level = 0; level < levels->count; level++)
-        pgb_json_integer(json, NULL, order[level]);
-    free(order);
-}
-
-/* Writes "cats", XGBoost's table of every feature's category names. */
-static void put_category_names(struct pgb_json *json, const struct pgb_columns *columns)
-{
-    const struct pgb_column *const end = columns->features + columns->feature_count;
-    pgb_json_object(json, "cats");
-    pgb_json_array(json, "enc");
-    for (const struct pgb_column *feature = columns->features; feature < end; feature++) {
-        pgb_json_object(json, NULL);
-        (are_integers(&feature->levels) ? put_integers : put_strings)(json, &feature->levels);
-        pgb_json_end_object(json);
-    }
-    pgb_json_end_array(json);
-
-    pgb_json_array(json, "feature_segments");
-    int64_t levels = 0;
-    pgb_json_integer(json, NULL, levels);
-    for (const struct pgb_column *feature = columns->features; feature < end; feature++)
-        pgb_json_integer(json, NULL, levels += feature->levels.count);
-    pgb_json_end_array(json);
-
-    pgb_json_array(json, "sorted_idx");
-    for (const struct pgb_column *feature = columns->features; feature < end; feature++)
-        put_sorted_indices(json, &feature->levels);
-    pgb_json_end_array(json);
-    pgb_json_end_object(json);
-}
-
 /* Returns node `index`'s entry in one JSON array. A nonzero `intercept` is added to leaf values. */
 static double node_array_element(const struct pgb_model *model, const struct pgb_tree *tree,
                                  uint32_t index, enum pgb_tree_array array, float intercept)
@@ -285,7 +171,7 @@ static void put_node_array(struct pgb_json *json, const struct pgb_model *model,
     for (uint32_t node = 0; node < tree->node_count; node++) {
         pgb_model_trim_memory(model, tree->root + node);
         const double element = node_array_element(model, tree, node, array, intercept);
-        if (pgb_tree_arrays[array].holds_floats)
+        if (pgb_tree_arrays[array].type == PGB_JSON_FLOAT)
             pgb_json_float(json, NULL, (float)element);
         else
             pgb_json_integer(json, NULL, (int64_t)element);
@@ -313,14 +199,22 @@ static void put_category_array(struct pgb_json *json, const struct pgb_model *mo
     }
 }
 
-static uint32_t count_pruned(const struct pgb_model *model, const struct pgb_tree *tree)
+struct tree_counts {
+    uint32_t pruned_nodes;
+    uint32_t categorical_splits;
+    uint64_t categories;
+};
+
+static struct tree_counts count_in_tree(const struct pgb_model *model, const struct pgb_tree *tree)
 {
-    uint32_t count = 0;
-    for (size_t node = tree->root + 1; node < tree->root + tree->node_count; node++) {
+    struct tree_counts counts = {0};
+    for (size_t node = tree->root; node < tree->root + tree->node_count; node++) {
         pgb_model_trim_memory(model, node);
-        count += model->stats[node].parent == PGB_NO_PARENT;
+        counts.pruned_nodes += node > tree->root && model->stats[node].parent == PGB_NO_PARENT;
+        counts.categorical_splits += model->nodes[node].category_count > 0;
+        counts.categories += model->nodes[node].category_count;
     }
-    return count;
+    return counts;
 }
 
 static void put_tree(struct pgb_json *json, const struct pgb_model *model, size_t number,
@@ -329,10 +223,14 @@ static void put_tree(struct pgb_json *json, const struct pgb_model *model, size_
     const struct pgb_tree *tree = &model->trees[number];
     const float intercept =
         folded && pgb_is_first_tree(model, number) ? model->base_scores[tree->output] : 0;
+    const struct tree_counts counts = count_in_tree(model, tree);
     pgb_json_object(json, NULL);
     pgb_json_integer(json, "id", (int64_t)number);
     for (enum pgb_tree_array array = 0; array < PGB_TREE_ARRAY_COUNT; array++) {
-        pgb_json_array(json, pgb_tree_arrays[array].key);
+        pgb_json_typed_array(json, pgb_tree_arrays[array].key, pgb_tree_arrays[array].type,
+                             array < PGB_CATEGORIES    ? tree->node_count
+                             : array == PGB_CATEGORIES ? counts.categories
+                                                       : counts.categorical_splits);
         if (array < PGB_CATEGORIES)
             put_node_array(json, model, tree, array, intercept);
         else
@@ -340,7 +238,7 @@ static void put_tree(struct pgb_json *json, const struct pgb_model *model, size_
         pgb_json_end_array(json);
     }
     pgb_json_object(json, "tree_param");
-    pgb_json_count_text(json, "num_deleted", count_pruned(model, tree));
+    pgb_json_count_text(json, "num_deleted", counts.pruned_nodes);
     pgb_json_count_text(json, "num_feature", pgb_columns_outer_count(&model->columns));
     pgb_json_count_text(json, "num_nodes", tree->node_count);
     pgb_json_count_text(json, "size_leaf_vector", 1);
@@ -354,7 +252,7 @@ static void put_booster(struct pgb_json *json, const struct pgb_model *model, bo
     pgb_json_text(json, "name", "gbtree");
     pgb_json_object(json, "model");
     if (pgb_features_have_levels(&model->columns))
-        put_category_names(json, &model->columns);
+        pgb_put_category_names(json, &model->columns);
     pgb_json_object(json, "gbtree_model_param");
     pgb_json_count_text(json, "num_parallel_tree", model->parallel_trees);
     pgb_json_count_text(json, "num_trees", model->tree_count);
@@ -445,8 +343,18 @@ static pgb_status write_model(struct pgb_json *json, const struct pgb_model *mod
 
 pgb_status pgb_model_save(const pgb_model *model, const char *path, pgb_error *error)
 {
+    const char *dot = path ? strrchr(path, '.') : NULL;
+    const bool is_binary = dot && strcasecmp(dot, ".ubj") == 0;
     struct pgb_json json;
-    PGB_TRY(pgb_json_start(&json, path, false, error));
+    PGB_TRY(pgb_json_start(&json, path, is_binary ? PGB_JSON_BINARY : PGB_JSON_COMPACT, error));
+    return write_model(&json, model);
+}
+
+static pgb_status append_model(const struct pgb_model *model, struct pgb_output *output,
+                               enum pgb_json_style style, pgb_error *error)
+{
+    struct pgb_json json;
+    PGB_TRY(pgb_json_start_within(&json, output, style, error));
     return write_model(&json, model);
 }
 
@@ -455,18 +363,16 @@ pgb_status pgb_model_write(const struct pgb_model *model, size_t trees, struct p
 {
     struct pgb_model first = *model;
     first.tree_count = trees;
-    struct pgb_json json;
-    PGB_TRY(pgb_json_start_within(&json, output, error));
-    return write_model(&json, &first);
+    return append_model(&first, output, PGB_JSON_COMPACT, error);
 }
 
-pgb_status pgb_model_save_buffer(const pgb_model *model, char **buffer, size_t *length,
-                                 pgb_error *error)
+static pgb_status save_to_memory(const pgb_model *model, enum pgb_json_style style, char **buffer,
+                                 size_t *length, pgb_error *error)
 {
     *buffer = NULL;
     struct pgb_output output = {.stream = open_memstream(buffer, length)};
-    pgb_status status = output.stream ? pgb_model_write(model, model->tree_count, &output, error)
-                                      : PGB_OUT_OF_MEMORY(error);
+    pgb_status status =
+        output.stream ? append_model(model, &output, style, error) : PGB_OUT_OF_MEMORY(error);
     if (status == PGB_OK)
         status = pgb_output_flush(&output, error);
     pgb_output_close(&output);
@@ -476,6 +382,18 @@ pgb_status pgb_model_save_buffer(const pgb_model *model, char **buffer, size_t *
         *length = 0;
     }
     return status;
+}
+
+pgb_status pgb_model_save_buffer(const pgb_model *model, char **buffer, size_t *length,
+                                 pgb_error *error)
+{
+    return save_to_memory(model, PGB_JSON_COMPACT, buffer, length, error);
+}
+
+pgb_status pgb_model_save_ubjson_buffer(const pgb_model *model, char **buffer, size_t *length,
+                                        pgb_error *error)
+{
+    return save_to_memory(model, PGB_JSON_BINARY, buffer, length, error);
 }
 
 void pgb_buffer_free(char *buffer)

@@ -92,7 +92,7 @@ pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path,
         trainer->backend->is_gpu ? pgb_plan_bytes(&trainer->plan, PGB_ON_DEVICE) : 0;
 
     struct pgb_json json;
-    PGB_TRY(pgb_json_start(&json, path, true, error));
+    PGB_TRY(pgb_json_start(&json, path, PGB_JSON_INDENTED, error));
     pgb_json_text(&json, "device", trainer->backend->name);
     put_processes(&json, trainer);
     pgb_json_double(&json, "subsample", trainer->rate);

@@ -281,10 +281,6 @@ def test_the_model_to_continue_is_an_input_that_may_be_replaced(pageboost, job):
     assert len(trees_of(pageboost.train(again))) == 5
 
 
-def test_a_model_is_not_named_as_ubjson(pageboost, job):
-    pageboost.refuses(f"{job} -o model.ubj", "UBJSON", ".json", status=2)
-
-
 @pytest.mark.parametrize("objective", ["multi:softmax", "binary:hinge"])
 @pytest.mark.parametrize("first", [0, 1])
 def test_predict_says_when_class_numbers_are_not_the_labels(pageboost, objective, first):

@@ -22,7 +22,7 @@ static void predict_rows(const pgb_model *model, const pgb_params *params)
                          PGB_COUNT_OF(predictions), &error));
 }
 
-static void use_model(const pgb_model *model, const pgb_params *params)
+static void use_model(const pgb_model *model, const pgb_params *params, bool as_ubjson)
 {
     double scores[MOST_FEATURES];
     accepted(pgb_model_importance(model, PGB_IMPORTANCE_GAIN, scores, &error));
@@ -32,7 +32,8 @@ static void use_model(const pgb_model *model, const pgb_params *params)
     char *saved = NULL;
     size_t length = 0;
     pgb_model *again = NULL;
-    INSIST(pgb_model_save_buffer(model, &saved, &length, &error) == PGB_OK);
+    INSIST((as_ubjson ? pgb_model_save_ubjson_buffer
+                      : pgb_model_save_buffer)(model, &saved, &length, &error) == PGB_OK);
     accepted(pgb_model_load_buffer(params, saved, length, &again, &error));
     pgb_model_free(again);
     pgb_buffer_free(saved);
@@ -67,7 +68,7 @@ void fuzz_model(struct input input)
     /* Skip large models, since one more round takes time for each output and parallel tree. */
     if (model && pgb_model_features(model) <= MOST_FEATURES &&
         (uint64_t)info.outputs * info.parallel_trees <= 64) {
-        use_model(model, params);
+        use_model(model, params, input.count % 2);
         write_file("earlier.json", input.bytes, input.count);
         train("xgb_model=earlier.json rounds=1 max_depth=1");
     }

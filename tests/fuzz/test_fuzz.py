@@ -81,6 +81,9 @@ def model_seeds(pageboost):
     ]
     for choice, job in jobs:
         yield seed(choice, pageboost.train(f"--max-depth 2 --rounds 1 {job}"))
+    for choice, job in jobs[1:4]:
+        pageboost(f"train --max-depth 2 --rounds 1 {job} -o model.ubj")
+        yield seed(choice, Path("model.ubj").read_bytes())
     treeless = json.loads(pageboost.train("--rounds 1 rows.pgb"))
     forest = treeless["learner"]["gradient_booster"]["model"]
     forest.update(trees=[], tree_info=[], iteration_indptr=[0])

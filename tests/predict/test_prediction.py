@@ -289,12 +289,6 @@ def test_what_cannot_be_run_is_refused_by_name(pageboost, parameters, targets, p
     pageboost.refuses("predict model.json data.csv", *phrases)
 
 
-def test_ubjson_is_refused_by_name(pageboost):
-    train({}, *make_rows(rows=50))[0].save_model("model.ubj")
-    for command in ["predict model.ubj data.csv", "info model.ubj"]:
-        pageboost.refuses(command, "UBJSON", "ends in .json")
-
-
 def test_categories_that_xgboost_cut_apart_wrongly_are_refused(pageboost):
     frame = pd.DataFrame({"city": pd.Categorical(["a", "b", "c"] * 10)})
     train({}, frame, frame.city.cat.codes)
