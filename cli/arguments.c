@@ -100,9 +100,15 @@ static pgb_status set_param(struct call *call, const char *option, const pgb_par
 {
     static const char *const joined[] = {"categorical", "drop",    "eval_metric", "id",
                                          "keep",        "missing", NULL};
-    static const char *const lists[] = {
-        "base_margin",          "eta_schedule",   "feature_weights", "interaction_constraints",
-        "monotone_constraints", "quantile_alpha", "quantiles",       NULL};
+    static const char *const lists[] = {"base_margin",
+                                        "eta_schedule",
+                                        "feature_weights",
+                                        "interaction_constraints",
+                                        "monotone_constraints",
+                                        "quantile_alpha",
+                                        "quantiles",
+                                        "expectile_alpha",
+                                        NULL};
     static const char *const columns[] = {
         "group", "holdout_by", "holdout_from", "label", "label_upper_bound", "weight", NULL};
     const char *name = param->name;

@@ -7,7 +7,8 @@ namespace
 
 /* Sums one label statistic. Most rows hit the same few counters, so each block sums in shared
  * memory and adds its totals to global memory once. */
-__global__ void sum_statistic_rows(pgb_rows rows, pgb_statistic how, uint64_t *counters)
+__global__ void sum_statistic_rows(pgb_rows rows, const __grid_constant__ pgb_statistic how,
+                                   uint64_t *counters)
 {
     __shared__ uint64_t sums[PGB_STATISTIC_COUNTERS];
     for (unsigned counter = threadIdx.x; counter < PGB_STATISTIC_COUNTERS; counter += BLOCK_THREADS)

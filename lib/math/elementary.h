@@ -113,6 +113,12 @@ PGB_INLINE float pgb_sigmoid(float x)
     return 1 / (1 + pgb_exp(-x));
 }
 
+/* Computes ln(1 + e^x), without overflow. */
+PGB_INLINE float pgb_softplus(float x)
+{
+    return pgb_at_least(x, 0) + pgb_log1p(pgb_exp(-fabsf(x)));
+}
+
 PGB_INLINE float pgb_largest(const float *values, uint32_t count)
 {
     float largest = values[0];

@@ -17,6 +17,8 @@ enum pgb_objective_id {
     PGB_PSEUDO_HUBER,
     PGB_ABSOLUTE_ERROR,
     PGB_QUANTILE_ERROR,
+    PGB_EXPECTILE_ERROR,
+    PGB_NORMAL,
     PGB_GAMMA,
     PGB_TWEEDIE,
     PGB_POISSON,
@@ -41,6 +43,7 @@ enum pgb_link {
     PGB_SIGN_LINK,    /* predicts 1 for a positive margin, and otherwise 0 */
     PGB_SOFTMAX_LINK, /* predicts each class's probability */
     PGB_ARGMAX_LINK,  /* predicts the number of the most likely class */
+    PGB_ORDERED_LINK, /* each output is the one before it plus pgb_ordered_gap of its margin */
 };
 
 /* The distribution of the noise in survival:aft: XGBoost's aft_loss_distribution. */
@@ -81,7 +84,8 @@ struct pgb_objective {
     bool normalizes_queries;
     bool normalizes_scores;
     bool exponential_gain;
-    /* The quantile of each output. A kernel must index this array through a pointer to a
+    /* The quantile or expectile of each output. A kernel must index this array through a pointer to
+     * a
      * __grid_constant__ argument, because indexing a copy would put the copy in local memory. */
     float quantiles[PGB_MAX_QUANTILES];
 };
@@ -109,8 +113,8 @@ PGB_INLINE float *pgb_row_stored(const struct pgb_rows *rows, uint32_t row,
     return pgb_row_margins(rows, row) + objective.outputs + (objective.outputs > 1);
 }
 
-/* Applies the inverse link to one margin. The multiclass links need all of a row's margins, so for
- * them this returns the margin unchanged. */
+/* Applies the inverse link to one margin. The multiclass and ordered links need all of a row's
+ * margins, so for them this returns the margin unchanged. */
 PGB_INLINE float pgb_prediction_of(enum pgb_link link, float margin)
 {
     switch (link) {
@@ -155,6 +159,14 @@ PGB_INLINE void pgb_softmax(float *margins, uint32_t classes)
         margins[output] /= sum;
 }
 
+#define PGB_SMALLEST_GAP 1e-6F
+
+/* Under the ordered link, an output's distance above the one before it, so that none can cross. */
+PGB_INLINE float pgb_ordered_gap(float margin)
+{
+    return PGB_SMALLEST_GAP + pgb_softplus(margin);
+}
+
 PGB_INLINE uint32_t pgb_predictions_per_row(struct pgb_objective objective)
 {
     return objective.link == PGB_ARGMAX_LINK ? 1 : objective.outputs;
@@ -167,6 +179,9 @@ PGB_INLINE void pgb_transform(struct pgb_objective objective, float *margins)
         pgb_softmax(margins, objective.outputs);
     else if (objective.link == PGB_ARGMAX_LINK)
         margins[0] = (float)pgb_argmax(margins, objective.outputs);
+    else if (objective.link == PGB_ORDERED_LINK)
+        for (uint32_t output = 1; output < objective.outputs; output++)
+            margins[output] = margins[output - 1] + pgb_ordered_gap(margins[output]);
     else
         margins[0] = pgb_prediction_of(objective.link, margins[0]);
 }
@@ -251,6 +266,50 @@ PGB_INLINE struct pgb_derivatives pgb_quantile_derivatives(float residual, float
     const float step = rise / (rise + 2);
     const float chord = x == 0 ? 1 : pgb_at_least(step / x, 3e-4F);
     return pgb_derivatives_of(spread * ((step + 1) / 2 - quantile), chord * (0.5F / corner));
+}
+
+/* Expectile loss: squared error, with the weight `alpha` where the label is above the prediction
+ * and 1 - alpha elsewhere. */
+PGB_INLINE struct pgb_derivatives pgb_expectile_derivatives(float residual, float alpha)
+{
+    const float weight = residual < 0 ? alpha : 1 - alpha;
+    return pgb_derivatives_of(weight * residual, weight);
+}
+
+/* The derivatives of the sum of all the expectiles' losses by one margin, which moves its own
+ * output and every later one. The hessian leaves out the link's curvature (Gauss-Newton). */
+PGB_INLINE struct pgb_derivatives pgb_ordered_derivatives(const struct pgb_objective *objective,
+                                                          const float *margins, float label,
+                                                          uint32_t output)
+{
+    struct pgb_derivatives sum = {0, 0};
+    float prediction = margins[0];
+    for (uint32_t other = 0; other < objective->outputs; other++) {
+        prediction += other > 0 ? pgb_ordered_gap(margins[other]) : 0;
+        if (other < output)
+            continue;
+        const struct pgb_derivatives own =
+            pgb_expectile_derivatives(prediction - label, objective->quantiles[other]);
+        sum = pgb_derivatives_of(sum.gradient + own.gradient, sum.hessian + own.hessian);
+    }
+    const float slope = output > 0 ? pgb_sigmoid(margins[output]) : 1;
+    return pgb_derivatives_of(slope * sum.gradient, slope * slope * sum.hessian);
+}
+
+/* Added to each squared residual, so that a mean which fits exactly leaves the variance above 0. */
+#define PGB_SMALLEST_VARIANCE 0x1p-23F
+
+/* The normal distribution's negative log-likelihood. Output 0 is the mean and output 1 is the log
+ * of the variance, whose hessian keeps a leaf between -3 and 1.5. */
+PGB_INLINE struct pgb_derivatives pgb_normal_derivatives(const float *margins, float label,
+                                                         uint32_t output)
+{
+    const float residual = margins[0] - label;
+    const float precision = pgb_exp(-margins[1]);
+    if (output == 0)
+        return pgb_derivatives_of(residual * precision, precision);
+    const float squared_z = (residual * residual + PGB_SMALLEST_VARIANCE) * precision;
+    return pgb_derivatives_of((1 - squared_z) / 2, (1 + 2 * squared_z) / 6);
 }
 
 /* Returns the unweighted derivatives of a single-output objective whose formula is cheap enough to

@@ -25,6 +25,8 @@ enum pgb_metric {
     PGB_GAMMA_DEVIANCE,
     PGB_TWEEDIE_NLOGLIK,
     PGB_PINBALL,
+    PGB_EXPECTILE,
+    PGB_NORMAL_NLOGLIK,
     PGB_AFT_NLOGLIK,
     PGB_INTERVAL_ACCURACY,
     PGB_AUC,
@@ -172,6 +174,28 @@ PGB_INLINE double pgb_pinball_loss(const struct pgb_objective *objective, const 
     return sum / objective->outputs;
 }
 
+/* Returns one row's expectile loss, averaged over the expectiles. */
+PGB_INLINE double pgb_expectile_loss(const struct pgb_objective *objective, const float *margins,
+                                     float label)
+{
+    double sum = 0;
+    float prediction = pgb_prediction_of(objective->link, margins[0]);
+    for (uint32_t output = 0; output < objective->outputs; output++) {
+        prediction += output > 0 ? pgb_ordered_gap(margins[output]) : 0;
+        const float alpha = objective->quantiles[output];
+        const double residual = (double)prediction - label;
+        sum += residual * residual * (residual < 0 ? alpha : 1 - alpha);
+    }
+    return sum / objective->outputs;
+}
+
+PGB_INLINE double pgb_normal_loss(float mean, float log_variance, float label)
+{
+    const double residual = (double)mean - label;
+    const double log_two_pi = 1.8378770664093455;
+    return (log_two_pi + log_variance + residual * residual * pgb_exp(-log_variance)) / 2;
+}
+
 PGB_INLINE float pgb_class_loss(const float *margins, uint32_t classes, float label)
 {
     const float own = pgb_at_most(pgb_at_least(label, 0), (float)(classes - 1));
@@ -196,6 +220,10 @@ PGB_INLINE double pgb_row_loss(const struct pgb_rows *rows, uint32_t row,
         return (float)(label != (float)pgb_argmax(margins, how->objective.outputs));
     case PGB_PINBALL:
         return pgb_pinball_loss(&how->objective, margins, label);
+    case PGB_EXPECTILE:
+        return pgb_expectile_loss(&how->objective, margins, label);
+    case PGB_NORMAL_NLOGLIK:
+        return pgb_normal_loss(margin, margins[1], label);
     case PGB_AFT_NLOGLIK:
         return pgb_aft_loss(&how->objective, label, pgb_row_upper_label(rows, row), margin);
     case PGB_INTERVAL_ACCURACY:

@@ -19,8 +19,9 @@ enum pgb_statistic_kind {
 
     /* Exact weighted sums: PGB_EXPONENTS counters for positive terms, then as many for negative. */
     PGB_LOG_LABEL_SUM, /* the sum of ln(1 + label) */
-    PGB_GRADIENT_SUM,  /* this and the next are taken at a margin of 0 */
+    PGB_GRADIENT_SUM,  /* this and the next two are taken at the statistic's `origin` */
     PGB_HESSIAN_SUM,
+    PGB_SQUARED_RESIDUAL_SUM,
     PGB_WEIGHT_SUM,
 
     /* These two kinds also store the row's derivatives for one output. */
@@ -40,8 +41,9 @@ struct pgb_statistic {
     double weight_scale; /* a power of two that converts weights to integers */
 
     uint32_t output;
-    float quantile;
-    float spread; /* the typical size of a residual, which sets how much the loss is smoothed */
+    float origin;   /* a prediction that all the rows share */
+    float quantile; /* or expectile */
+    float spread;   /* the typical size of a residual, which sets how much the loss is smoothed */
 };
 
 /* What one row adds to a statistic's counters. */
@@ -86,15 +88,28 @@ PGB_INLINE struct pgb_derivatives pgb_residual_derivatives(const struct pgb_stat
 
 /* Returns the derivatives of an objective that is too costly to inline in every kernel. */
 PGB_INLINE struct pgb_derivatives pgb_costly_derivatives(const struct pgb_rows *rows, uint32_t row,
-                                                         const struct pgb_objective *objective)
+                                                         const struct pgb_objective *objective,
+                                                         uint32_t output)
 {
     const float margin = pgb_row_margins(rows, row)[0];
     const float label = pgb_row_label(rows, row);
+    if (objective->id == PGB_EXPECTILE_ERROR)
+        return pgb_ordered_derivatives(objective, pgb_row_margins(rows, row), label, output);
+    if (objective->id == PGB_NORMAL)
+        return pgb_normal_derivatives(pgb_row_margins(rows, row), label, output);
     if (objective->id == PGB_SQUARED_LOG1P_ERROR)
         return pgb_derivatives_of(margin - pgb_log1p(label), 1);
     return objective->id == PGB_AFT
                ? pgb_aft_derivatives(objective, label, pgb_row_upper_label(rows, row), margin)
                : pgb_squared_log_derivatives(margin, label);
+}
+
+PGB_INLINE struct pgb_derivatives pgb_derivatives_at_origin(const struct pgb_statistic *how,
+                                                            float label)
+{
+    return how->objective.id == PGB_EXPECTILE_ERROR
+               ? pgb_expectile_derivatives(how->origin - label, how->quantile)
+               : pgb_margin_derivatives(&how->objective, how->origin, label);
 }
 
 PGB_INLINE struct pgb_count pgb_row_statistic(const struct pgb_rows *rows, uint32_t row,
@@ -112,9 +127,11 @@ PGB_INLINE struct pgb_count pgb_row_statistic(const struct pgb_rows *rows, uint3
     case PGB_LOG_LABEL_SUM:
         return pgb_count_term(weight * pgb_log1p(label));
     case PGB_GRADIENT_SUM:
-        return pgb_count_term(weight * pgb_margin_derivatives(&how->objective, 0, label).gradient);
+        return pgb_count_term(weight * pgb_derivatives_at_origin(how, label).gradient);
     case PGB_HESSIAN_SUM:
-        return pgb_count_term(weight * pgb_margin_derivatives(&how->objective, 0, label).hessian);
+        return pgb_count_term(weight * pgb_derivatives_at_origin(how, label).hessian);
+    case PGB_SQUARED_RESIDUAL_SUM:
+        return pgb_count_term(weight * (how->origin - label) * (how->origin - label));
     case PGB_WEIGHT_SUM:
         return pgb_count_term(weight);
     case PGB_RESIDUAL_SUM: {
@@ -123,7 +140,8 @@ PGB_INLINE struct pgb_count pgb_row_statistic(const struct pgb_rows *rows, uint3
         return pgb_count_term(weight * sqrtf(fabsf(residual)));
     }
     case PGB_DERIVATIVES_ONLY:
-        pgb_store_derivatives(rows, row, how, pgb_costly_derivatives(rows, row, &how->objective));
+        pgb_store_derivatives(rows, row, how,
+                              pgb_costly_derivatives(rows, row, &how->objective, how->output));
         break;
     }
     return nothing;

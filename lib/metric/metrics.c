@@ -14,6 +14,8 @@ enum {
     CLASSES = 1 << 3,
     QUANTILES = 1 << 4,
     TIME = 1 << 5,
+    EXPECTILES = 1 << 6,
+    MEAN_AND_VARIANCE = 1 << 7,
     ONE_NUMBER = AMOUNT | BINARY_SCORE,
 };
 
@@ -34,7 +36,12 @@ const struct pgb_metric_descriptor pgb_metrics[PGB_METRIC_COUNT] = {
     [PGB_GAMMA_DEVIANCE] = {"gamma-deviance", PGB_LOSS, AMOUNT, .labels = PGB_NOT_NEGATIVE},
     [PGB_TWEEDIE_NLOGLIK] = {"tweedie-nloglik[@P]", PGB_LOSS, AMOUNT, .labels = PGB_NOT_NEGATIVE,
                              .argument_param = "tweedie_variance_power"},
-    [PGB_PINBALL] = {"quantile", PGB_LOSS, QUANTILES, .labels = PGB_ANY_NUMBER},
+    [PGB_PINBALL] = {"quantile", PGB_LOSS, QUANTILES, .labels = PGB_ANY_NUMBER,
+                     .alpha_param = "quantile_alpha"},
+    [PGB_EXPECTILE] = {"expectile", PGB_LOSS, EXPECTILES, .labels = PGB_ANY_NUMBER,
+                       .alpha_param = "expectile_alpha"},
+    [PGB_NORMAL_NLOGLIK] = {"normal-nloglik", PGB_LOSS, MEAN_AND_VARIANCE,
+                            .labels = PGB_ANY_NUMBER},
     [PGB_AFT_NLOGLIK] = {"aft-nloglik", PGB_LOSS, TIME, .labels = PGB_ANY_NUMBER},
     [PGB_INTERVAL_ACCURACY] = {"interval-regression-accuracy", PGB_ACCURACY, TIME,
                                .labels = PGB_ANY_NUMBER},
@@ -111,11 +118,14 @@ static unsigned predictions_of(const struct pgb_params *params)
         return CLASSES;
     if (objective->labels == PGB_TIME)
         return TIME;
-    if (objective->learns_quantiles)
-        return QUANTILES | (params->quantile_alpha.count > 1 ? 0 : AMOUNT);
+    if (params->objective == PGB_NORMAL)
+        return MEAN_AND_VARIANCE;
+    if (objective->alpha_param && pgb_params_reals(params, objective->alpha_param)->count > 1)
+        return params->objective == PGB_QUANTILE_ERROR ? QUANTILES : EXPECTILES;
     return (objective->classifies ? BINARY_SCORE : AMOUNT) |
            (objective->labels == PGB_PROBABILITY ? PROBABILITY : 0) |
-           (params->quantile_alpha.count == 1 ? QUANTILES : 0);
+           (params->quantile_alpha.count == 1 ? QUANTILES : 0) |
+           (params->expectile_alpha.count == 1 ? EXPECTILES : 0);
 }
 
 static struct pgb_metric_choice default_metric(const struct pgb_params *params)
@@ -176,17 +186,17 @@ pgb_status pgb_choose_metrics(struct pgb_params *params, pgb_error *error)
     if (list->count == 0)
         list->items[list->count++] = default_metric(params);
     for (unsigned i = 0; i < list->count; i++) {
-        const unsigned wanted = pgb_metrics[list->items[i].metric].predictions;
-        if (wanted & predictions)
+        const struct pgb_metric_descriptor *metric = &pgb_metrics[list->items[i].metric];
+        if (metric->predictions & predictions)
             continue;
-        if (wanted == QUANTILES && predictions & ONE_NUMBER)
+        if (metric->alpha_param && predictions & ONE_NUMBER)
             return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "the metric quantile must know which quantile %s stands for; give one "
-                            "@{quantile_alpha}",
-                            objective->name);
-        return PGB_FAIL(error, PGB_ERROR_USAGE, "the metric %s cannot score %s%s; try %s",
-                        list->items[i].name, objective->name,
-                        predictions == QUANTILES ? " with several quantiles" : "",
+                            "the metric %s must know which %s %s stands for; give one @{%s}",
+                            metric->form, metric->form, objective->name, metric->alpha_param);
+        const bool has_several = objective->alpha_param && !(predictions & ONE_NUMBER);
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "the metric %s cannot score %s%s%s%s; try %s",
+                        list->items[i].name, objective->name, has_several ? " with several " : "",
+                        has_several ? objective->output_kind : "", has_several ? "s" : "",
                         objective->default_metric);
     }
     return append_custom_metrics(params, error);

@@ -26,6 +26,7 @@ struct pgb_metric_descriptor {
     /* With no "@" suffix, the formula's argument is this parameter's value, or default_argument. */
     const char *argument_param;
     float default_argument;
+    const char *alpha_param; /* the list parameter with a number for each output, or NULL */
 };
 
 extern const struct pgb_metric_descriptor pgb_metrics[PGB_METRIC_COUNT];

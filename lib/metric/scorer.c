@@ -69,6 +69,8 @@ pgb_status pgb_scorer_prepare(struct pgb_scorer *scorer, const struct pgb_metric
             .rule = {.no_relevant_score = choice->strict ? 0 : 1,
                      .exponential_gain = objective->exponential_gain},
         };
+        if (pgb_metrics[how->metric].alpha_param)
+            pgb_copy_alphas(&how->objective, params, pgb_metrics[how->metric].alpha_param);
         PGB_TRY(check_set(scorer, i, columns, error));
         scorer->has_curves |= how->step == PGB_FILL_CURVES;
         if (how->step == PGB_SUM_QUERIES) {

@@ -117,8 +117,12 @@ static void print_title(FILE *stream, const struct pgb_model *model, size_t numb
 {
     const uint32_t output = model->trees[number].output;
     fprintf(stream, "tree %zu, round %" PRIu64, number, number / pgb_model_round_trees(model));
-    if (pgb_objectives[model->objective.id].learns_quantiles) {
-        fprintf(stream, ", quantile %s", pgb_float_text(model->objective.quantiles[output]).text);
+    const struct pgb_objective_descriptor *descriptor = &pgb_objectives[model->objective.id];
+    if (descriptor->alpha_param) {
+        fprintf(stream, ", %s %s", descriptor->output_kind,
+                pgb_float_text(model->objective.quantiles[output]).text);
+    } else if (descriptor->output_names[0]) {
+        fprintf(stream, ", %s", descriptor->output_names[output]);
     } else if (model->objective.outputs > 1) {
         fputs(", class ", stream);
         print_level(stream, &model->columns.label.levels, output);

@@ -58,7 +58,7 @@ static const struct {
  *     a leaf's base_weights                 the leaf's own value
  *     a leaf's split_conditions             the sum of the two, which XGBoost predicts with
  *
- * Only multiclass and quantile models have several outputs, and their base scores are margins. */
+ * In a model with several outputs, the base scores are margins. */
 static inline bool pgb_base_scores_differ(const struct pgb_model *model)
 {
     for (uint32_t output = 1; output < model->objective.outputs; output++)
@@ -69,11 +69,12 @@ static inline bool pgb_base_scores_differ(const struct pgb_model *model)
 
 /* Returns whether saving adds the intercepts into the leaves. A model trained with base margins is
  * not folded: at prediction, base margins replace the base scores, which they could not do if the
- * intercepts were inside the leaves. */
+ * intercepts were inside the leaves. Nor is a model that only XGBoost 3.5 can load anyway. */
 static inline bool pgb_folds_intercepts(const struct pgb_model *model)
 {
     return pgb_base_scores_differ(model) && model->tree_count > 0 &&
-           model->columns.base_margin_count == 0;
+           model->columns.base_margin_count == 0 && model->objective.id != PGB_EXPECTILE_ERROR &&
+           model->objective.id != PGB_NORMAL;
 }
 
 /* Returns whether `tree` is the first tree of its output. */

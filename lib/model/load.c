@@ -29,13 +29,16 @@ static pgb_status read_outputs(const struct pgb_loader *loader)
     struct pgb_objective *objective = &loader->model->objective;
     const uint64_t targets = pgb_count_in(loader->settings[PGB_SETTING_NUM_TARGET]);
     const uint64_t classes = pgb_count_in(loader->settings[PGB_SETTING_NUM_CLASS]);
-    const bool by_class = pgb_objectives[objective->id].labels == PGB_CLASS;
-    const bool by_quantile = pgb_objectives[objective->id].learns_quantiles;
-    if (targets > 1 && targets < UINT64_MAX && !by_quantile)
+    const struct pgb_objective_descriptor *descriptor = &pgb_objectives[objective->id];
+    const bool by_class = descriptor->labels == PGB_CLASS;
+    const uint32_t least = by_class || descriptor->output_names[0] ? 2 : 1;
+    const uint32_t most = by_class                  ? PGB_MAX_OUTPUTS
+                          : descriptor->alpha_param ? PGB_MAX_QUANTILES
+                                                    : least;
+    if (targets > 1 && targets < UINT64_MAX && (by_class || most == 1))
         return PGB_UNUSABLE(loader, "it has %" PRIu64 " targets; train a model for each", targets);
     objective->outputs = (uint32_t)pgb_min(by_class ? classes : targets, UINT32_MAX);
-    const uint32_t max_outputs = by_class ? PGB_MAX_OUTPUTS : by_quantile ? PGB_MAX_QUANTILES : 1;
-    if (objective->outputs < (by_class ? 2 : 1) || objective->outputs > max_outputs)
+    if (objective->outputs < least || objective->outputs > most)
         return PGB_REFUSE_MODEL(loader, "its number of classes or targets is out of range");
     return PGB_OK;
 }
@@ -105,15 +108,37 @@ static void unfold_intercepts(struct pgb_model *model, const float *intercepts)
     }
 }
 
-/* Restores the per-output intercepts that saving added into the first trees' leaves. An invalid
- * pageboost_intercepts attribute is ignored, because the model predicts correctly without it. */
+/* Converts the ordered link's base scores from predictions to margins. That conversion rounds, so
+ * the margins that were saved beside them are used, if they still give those predictions. */
+static void restore_margins(struct pgb_model *model, const float *saved_margins)
+{
+    const size_t bytes = model->objective.outputs * sizeof(float);
+    float predictions[PGB_MAX_QUANTILES];
+    memcpy(predictions, saved_margins, bytes);
+    pgb_export_base_scores(&model->objective, predictions);
+    bool agree = true;
+    for (uint32_t output = 0; output < model->objective.outputs; output++)
+        agree &= predictions[output] == model->base_scores[output];
+    if (agree)
+        memcpy(model->base_scores, saved_margins, bytes);
+    else
+        pgb_import_base_scores(&model->objective, model->base_scores);
+}
+
+/* Restores the per-output intercepts that saving converted, or added into the first trees' leaves.
+ * An invalid pageboost_intercepts attribute is ignored, because the model predicts correctly
+ * without it. */
 static pgb_status read_intercepts(const struct pgb_loader *loader)
 {
     struct pgb_model *model = loader->model;
     float *intercepts = NULL;
     PGB_TRY(PGB_NEW(intercepts, model->objective.outputs, loader->error));
-    if (model->objective.outputs > 1 &&
-        parse_base_scores(loader->settings[PGB_SETTING_INTERCEPTS], &model->objective, intercepts))
+    if (model->objective.outputs == 1 ||
+        !parse_base_scores(loader->settings[PGB_SETTING_INTERCEPTS], &model->objective, intercepts))
+        pgb_import_base_scores(&model->objective, model->base_scores);
+    else if (model->objective.link == PGB_ORDERED_LINK)
+        restore_margins(model, intercepts);
+    else
         unfold_intercepts(model, intercepts);
     free(intercepts);
     return PGB_OK;

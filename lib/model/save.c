@@ -281,6 +281,21 @@ static void print_base_score(FILE *stream, const void *context, size_t output)
             output + 1 == model->objective.outputs ? "]" : "");
 }
 
+/* Whether the file's base scores are converted from the model's. See pgb_base_margin. */
+static bool converts_base_scores(const struct pgb_model *model)
+{
+    return model->objective.link == PGB_ORDERED_LINK && model->objective.outputs > 1;
+}
+
+static void put_converted_base_scores(struct pgb_json *json, const struct pgb_model *model)
+{
+    float predictions[PGB_MAX_QUANTILES];
+    memcpy(predictions, model->base_scores, model->objective.outputs * sizeof(float));
+    pgb_export_base_scores(&model->objective, predictions);
+    const struct pgb_model converted = {.objective = model->objective, .base_scores = predictions};
+    pgb_json_list_text(json, "base_score", print_base_score, &converted, model->objective.outputs);
+}
+
 static void put_learner_params(struct pgb_json *json, const struct pgb_model *model, bool folded)
 {
     const uint32_t outputs = model->objective.outputs;
@@ -289,6 +304,8 @@ static void put_learner_params(struct pgb_json *json, const struct pgb_model *mo
     /* Prefer a scalar of at most nine digits, the only form that every XGBoost version reads. */
     if (folded)
         pgb_json_text(json, "base_score", pgb_scientific_text(0).text);
+    else if (converts_base_scores(model))
+        put_converted_base_scores(json, model);
     else if (pgb_base_scores_differ(model))
         pgb_json_list_text(json, "base_score", print_base_score, model, outputs);
     else
@@ -306,7 +323,7 @@ static void put_attributes(struct pgb_json *json, const struct pgb_model *model,
     pgb_json_object(json, "attributes");
     pgb_json_count_text(json, "pageboost_version", PGB_MODEL_VERSION);
     put_column_attributes(json, &model->columns);
-    if (folded)
+    if (folded || converts_base_scores(model))
         pgb_json_list_text(json, "pageboost_intercepts", print_base_score, model,
                            model->objective.outputs);
     if (model->uncertain)

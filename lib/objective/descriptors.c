@@ -1,4 +1,5 @@
 /* One descriptor for each objective, under XGBoost's names, and the facts derived from them. */
+#include <float.h>
 #include <stdio.h>
 
 #include "math/priority.h"
@@ -19,9 +20,9 @@
     .intercept = PGB_INTERCEPT_MEAN_LOG, .default_metric = "rmsle"
 
 #define MULTICLASS                                                                                 \
-    .labels = PGB_CLASS, .classifies = true, .intercept = PGB_INTERCEPT_CLASS_SHARES,              \
-    .default_metric = "mlogloss", .json_block = "softmax_multiclass_param",                        \
-    .params = {{PARAM(num_class, CLASSES, outputs)}}
+    .labels = PGB_CLASS, .classifies = true, .output_kind = "class",                               \
+    .intercept = PGB_INTERCEPT_CLASS_SHARES, .default_metric = "mlogloss",                         \
+    .json_block = "softmax_multiclass_param", .params = {{PARAM(num_class, CLASSES, outputs)}}
 
 #define LOGISTIC                                                                                   \
     .labels = PGB_PROBABILITY, .intercept = PGB_INTERCEPT_POSITIVE_RATE, REG_LOSS_PARAMS(true)
@@ -81,7 +82,8 @@ const struct pgb_objective_descriptor pgb_objectives[PGB_OBJECTIVE_COUNT] = {
                             .intercept = PGB_INTERCEPT_QUANTILES,
                             .default_metric = "mae"},
     [PGB_QUANTILE_ERROR] = {.name = "reg:quantileerror",
-                            .learns_quantiles = true,
+                            .alpha_param = "quantile_alpha",
+                            .output_kind = "quantile",
                             .has_label_unit = true,
                             .gradients = PGB_GRADIENTS_SMOOTHED,
                             .intercept = PGB_INTERCEPT_QUANTILES,
@@ -89,6 +91,22 @@ const struct pgb_objective_descriptor pgb_objectives[PGB_OBJECTIVE_COUNT] = {
                             .json_block = "quantile_loss_param",
                             .params = {{PARAM(quantile_alpha, QUANTILES, quantiles),
                                         .metric = "quantile"}}},
+    [PGB_EXPECTILE_ERROR] = {.name = "reg:expectileerror",
+                             .link = PGB_ORDERED_LINK,
+                             .alpha_param = "expectile_alpha",
+                             .output_kind = "expectile",
+                             .has_label_unit = true,
+                             .gradients = PGB_GRADIENTS_STORED,
+                             .intercept = PGB_INTERCEPT_EXPECTILES,
+                             .default_metric = "expectile",
+                             .json_block = "expectile_loss_param",
+                             .params = {{PARAM(expectile_alpha, QUANTILES, quantiles),
+                                         .metric = "expectile"}}},
+    [PGB_NORMAL] = {.name = "reg:normal",
+                    .output_names = {"mean", "log_variance"},
+                    .gradients = PGB_GRADIENTS_STORED,
+                    .intercept = PGB_INTERCEPT_MOMENTS,
+                    .default_metric = "normal-nloglik"},
     [PGB_GAMMA] = {.name = "reg:gamma",
                    .link = PGB_LOG_LINK,
                    .labels = PGB_POSITIVE,
@@ -175,6 +193,31 @@ float pgb_base_margin(enum pgb_objective_id objective, float score)
     if (link == PGB_LOG1P_LINK)
         return pgb_log1p(score);
     return link == PGB_LOG_LINK ? pgb_log(score) : score;
+}
+
+/* Inverts pgb_ordered_gap. As in XGBoost, all the gaps that are too small for it get one margin. */
+static float margin_of_gap(float gap)
+{
+    const float excess =
+        pgb_at_least(pgb_at_most(gap, FLT_MAX) - PGB_SMALLEST_GAP, PGB_SMALLEST_GAP);
+    return excess + pgb_log(-pgb_expm1(-excess));
+}
+
+void pgb_import_base_scores(const struct pgb_objective *objective, float *scores)
+{
+    if (objective->link == PGB_ORDERED_LINK)
+        for (uint32_t output = objective->outputs - 1; output > 0; output--)
+            scores[output] = margin_of_gap(scores[output] - scores[output - 1]);
+}
+
+void pgb_export_base_scores(const struct pgb_objective *objective, float *scores)
+{
+    if (objective->link != PGB_ORDERED_LINK)
+        return;
+    for (uint32_t output = 1; output < objective->outputs; output++) {
+        const float gap = scores[output] > margin_of_gap(0) ? pgb_ordered_gap(scores[output]) : 0;
+        scores[output] = pgb_at_most(scores[output - 1] + gap, FLT_MAX);
+    }
 }
 
 uint32_t pgb_class_count(const struct pgb_objective *objective)

@@ -3,10 +3,10 @@
 #include "backend/device.h"
 #include "objective/private.h"
 
-/* Returns the number of statistics: one for each quantile, or for each block of classes. */
+/* Returns the number of statistics: one for each output, or for each block of classes. */
 static uint32_t statistics_needed(const struct pgb_objective *objective)
 {
-    if (pgb_objectives[objective->id].learns_quantiles)
+    if (pgb_objectives[objective->id].labels != PGB_CLASS)
         return objective->outputs;
     return (uint32_t)pgb_divide_up(objective->outputs, PGB_STATISTIC_COUNTERS);
 }
@@ -25,8 +25,7 @@ void pgb_statistics_init(struct pgb_label_statistics *statistics,
             .objective = *objective,
             .kind = kind,
             .output = i,
-            .quantile =
-                pgb_objectives[objective->id].learns_quantiles ? objective->quantiles[i] : 0.5F,
+            .quantile = pgb_objectives[objective->id].alpha_param ? objective->quantiles[i] : 0.5F,
             .spread = 1,
         };
 }
@@ -108,14 +107,20 @@ static pgb_status read_counts(const struct estimate *job, uint32_t index,
                                PGB_STATISTIC_COUNTERS, job->error);
 }
 
-static pgb_status sum_of(const struct estimate *job, enum pgb_statistic_kind kind, double *sum)
+/* Writes one sum for each output to `sums`, with every row's prediction taken as `origin`. */
+static pgb_status sum_of(const struct estimate *job, enum pgb_statistic_kind kind, float origin,
+                         double *sums)
 {
     init_statistics(job, kind);
+    for (uint32_t i = 0; i < job->statistics->count; i++)
+        job->statistics->items[i].origin = origin;
     PGB_TRY(scan_labels(job));
-    uint64_t counts[2 * PGB_EXPONENTS];
-    PGB_TRY(pgb_statistics_read(job->statistics, job->data->backend, 0, counts,
-                                PGB_COUNT_OF(counts), job->error));
-    *sum = pgb_exact_sum(counts) - pgb_exact_sum(counts + PGB_EXPONENTS);
+    for (uint32_t i = 0; i < job->statistics->count; i++) {
+        uint64_t counts[2 * PGB_EXPONENTS];
+        PGB_TRY(pgb_statistics_read(job->statistics, job->data->backend, i, counts,
+                                    PGB_COUNT_OF(counts), job->error));
+        sums[i] = pgb_exact_sum(counts) - pgb_exact_sum(counts + PGB_EXPONENTS);
+    }
     return PGB_OK;
 }
 
@@ -174,20 +179,45 @@ static pgb_status by_majority(const struct estimate *job)
 static pgb_status by_mean_logarithm(const struct estimate *job)
 {
     double sum = 0;
-    PGB_TRY(sum_of(job, PGB_LOG_LABEL_SUM, &sum));
+    PGB_TRY(sum_of(job, PGB_LOG_LABEL_SUM, 0, &sum));
     job->scores[0] = pgb_expm1((float)(sum / job->labels->weight_sum));
     return PGB_OK;
 }
 
-/* The base score is one Newton step from a margin of 0. */
+/* Each base score is one Newton step from the prediction `origin`. */
+static pgb_status step_from(const struct estimate *job, float origin)
+{
+    double gradients[PGB_MAX_QUANTILES] = {0};
+    double hessians[PGB_MAX_QUANTILES] = {0};
+    PGB_TRY(sum_of(job, PGB_GRADIENT_SUM, origin, gradients));
+    PGB_TRY(sum_of(job, PGB_HESSIAN_SUM, origin, hessians));
+    for (uint32_t output = 0; output < job->objective->outputs; output++) {
+        const float score = origin + (float)(-gradients[output] / hessians[output]);
+        job->scores[output] = isfinite(score) ? score : origin;
+    }
+    return PGB_OK;
+}
+
 static pgb_status by_newton_step(const struct estimate *job)
 {
-    double gradient = 0;
-    double hessian = 0;
-    PGB_TRY(sum_of(job, PGB_GRADIENT_SUM, &gradient));
-    PGB_TRY(sum_of(job, PGB_HESSIAN_SUM, &hessian));
-    const float step = (float)(-gradient / hessian);
-    job->scores[0] = isfinite(step) ? step : 0;
+    return step_from(job, 0);
+}
+
+static pgb_status by_expectiles(const struct estimate *job)
+{
+    PGB_TRY(step_from(job, (float)mean_label(job)));
+    pgb_import_base_scores(job->objective, job->scores);
+    return PGB_OK;
+}
+
+/* The base scores are the labels' mean, and the log of their variance. */
+static pgb_status by_moments(const struct estimate *job)
+{
+    double squares[2] = {0};
+    job->scores[0] = (float)mean_label(job);
+    PGB_TRY(sum_of(job, PGB_SQUARED_RESIDUAL_SUM, job->scores[0], squares));
+    const double variance = squares[0] / job->labels->weight_sum + PGB_SMALLEST_VARIANCE;
+    job->scores[1] = pgb_log(pgb_at_most((float)variance, FLT_MAX));
     return PGB_OK;
 }
 
@@ -268,6 +298,8 @@ static const struct {
     [PGB_INTERCEPT_MEAN_LOG] = {by_mean_logarithm, true},
     [PGB_INTERCEPT_NEWTON_STEP] = {by_newton_step, true},
     [PGB_INTERCEPT_QUANTILES] = {by_quantiles, true},
+    [PGB_INTERCEPT_EXPECTILES] = {by_expectiles, true},
+    [PGB_INTERCEPT_MOMENTS] = {by_moments, true},
     [PGB_INTERCEPT_POSITIVE_RATE] = {by_positive_rate, false},
     [PGB_INTERCEPT_MAJORITY] = {by_majority, false},
     [PGB_INTERCEPT_CLASS_SHARES] = {by_class_shares, true},

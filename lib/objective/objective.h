@@ -40,6 +40,8 @@ enum pgb_intercept_method {
     PGB_INTERCEPT_MEAN_LOG,
     PGB_INTERCEPT_NEWTON_STEP,
     PGB_INTERCEPT_QUANTILES,
+    PGB_INTERCEPT_EXPECTILES,
+    PGB_INTERCEPT_MOMENTS,
     PGB_INTERCEPT_POSITIVE_RATE,
     PGB_INTERCEPT_MAJORITY,
     PGB_INTERCEPT_CLASS_SHARES,
@@ -76,9 +78,12 @@ struct pgb_objective_descriptor {
     const char *name;
     enum pgb_link link;
     enum pgb_label_kind labels;
-    bool classifies;       /* the labels are classes, which may have names */
-    bool learns_quantiles; /* the model has one output for each quantile in quantile_alpha */
-    bool has_label_unit;   /* margins, gradients and leaf values are in the labels' unit */
+    bool classifies;     /* the labels are classes, which may have names */
+    bool has_label_unit; /* margins, gradients and leaf values are in the labels' unit */
+    /* If not NULL, the model has one output for each number in this list parameter. */
+    const char *alpha_param;
+    const char *output_kind;     /* what an output stands for, such as "quantile"; or NULL */
+    const char *output_names[2]; /* if not NULL, the model has these two outputs */
     enum pgb_gradient_method gradients;
     enum pgb_intercept_method intercept;
     float constant_intercept; /* the base score for PGB_INTERCEPT_CONSTANT */
@@ -104,8 +109,14 @@ static inline bool pgb_leaves_have_label_unit(enum pgb_objective_id objective)
 /* Returns whether `score` is a prediction that the objective's link can turn into a margin. */
 bool pgb_is_base_score(enum pgb_objective_id objective, float score);
 
-/* Converts a base score, which is a prediction, to a margin. */
+/* Converts a base score, which is a prediction, to a margin. Under the ordered link no output can
+ * be converted alone, so a model in memory holds its base scores as margins already. */
 float pgb_base_margin(enum pgb_objective_id objective, float score);
+
+/* These convert all the base scores in place, from predictions to the form that a model holds in
+ * memory, and back. Only the ordered link makes a difference. */
+void pgb_import_base_scores(const struct pgb_objective *objective, float *scores);
+void pgb_export_base_scores(const struct pgb_objective *objective, float *scores);
 
 /* Returns the number of classes, or 0 if the objective is not a classifier. */
 uint32_t pgb_class_count(const struct pgb_objective *objective);
@@ -123,6 +134,10 @@ pgb_status pgb_check_objective_params(const struct pgb_params *params, pgb_error
 /* Builds the objective that `params` describe. `stored_floats` is left at 0, and `outputs` is 1 if
  * the number of classes is not yet known. */
 struct pgb_objective pgb_objective_from_params(const struct pgb_params *params);
+
+/* Copies the list parameter `name` into the objective's `quantiles`, and returns its length. */
+uint32_t pgb_copy_alphas(struct pgb_objective *objective, const struct pgb_params *params,
+                         const char *name);
 
 /* For continued training: copies the initial model's objective and its parameters into `params`,
  * except where the user gave a value. */

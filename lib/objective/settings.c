@@ -101,26 +101,23 @@ static pgb_status check_num_class(const struct pgb_params *params, pgb_error *er
                     descriptor->name);
 }
 
-static pgb_status check_quantiles(const struct pgb_params *params, pgb_error *error)
+/* Checks the list of quantiles or expectiles of an objective that has an output for each. */
+static pgb_status check_alphas(const struct pgb_params *params, pgb_error *error)
 {
-    const struct pgb_reals *quantiles = &params->quantile_alpha;
-    const bool learned = pgb_objectives[params->objective].learns_quantiles;
-    if (learned && quantiles->count == 0)
+    const struct pgb_objective_descriptor *descriptor = &pgb_objectives[params->objective];
+    if (!descriptor->alpha_param)
+        return PGB_OK;
+    const struct pgb_reals *alphas = pgb_params_reals(params, descriptor->alpha_param);
+    if (alphas->count == 0)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "%s has no quantile to learn; give @{quantile_alpha}, as 0.5 or 0.1,0.9",
-                        pgb_objective_name(params->objective));
-    if (!learned && quantiles->count > 1 && evaluates(params, "quantile"))
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "%s predicts one number; give @{quantile_alpha} one quantile, or pass "
-                        "@{objective=reg:quantileerror}",
-                        pgb_objective_name(params->objective));
-    for (unsigned i = 1; i < quantiles->count; i++)
-        if ((float)quantiles->items[i] <= (float)quantiles->items[i - 1])
+                        "%s has no %s to learn; give @{%s}, as 0.5 or 0.1,0.9", descriptor->name,
+                        descriptor->output_kind, descriptor->alpha_param);
+    for (unsigned i = 1; i < alphas->count; i++)
+        if ((float)alphas->items[i] <= (float)alphas->items[i - 1])
             return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "@{quantile_alpha} has %s after %s; list the quantiles from the lowest "
-                            "up, once each",
-                            pgb_double_text(quantiles->items[i]).text,
-                            pgb_double_text(quantiles->items[i - 1]).text);
+                            "@{%s} has %s after %s; list the %ss from the lowest up, once each",
+                            descriptor->alpha_param, pgb_double_text(alphas->items[i]).text,
+                            pgb_double_text(alphas->items[i - 1]).text, descriptor->output_kind);
     return PGB_OK;
 }
 
@@ -148,25 +145,33 @@ pgb_status pgb_check_objective_params(const struct pgb_params *params, pgb_error
         for (const struct pgb_own_param *param = pgb_objectives[id].params; param->name; param++)
             warn_if_unused(params, id, param);
     PGB_TRY(check_num_class(params, error));
-    PGB_TRY(check_quantiles(params, error));
+    PGB_TRY(check_alphas(params, error));
     return check_base_score(params, error);
+}
+
+uint32_t pgb_copy_alphas(struct pgb_objective *objective, const struct pgb_params *params,
+                         const char *name)
+{
+    const struct pgb_reals *alphas = pgb_params_reals(params, name);
+    for (unsigned i = 0; i < alphas->count; i++)
+        objective->quantiles[i] = (float)alphas->items[i];
+    return alphas->count;
 }
 
 /* Fills the fields of every objective's parameters, because metrics and the tree grower read some
  * of them under any objective. */
 struct pgb_objective pgb_objective_from_params(const struct pgb_params *params)
 {
+    const struct pgb_objective_descriptor *descriptor = &pgb_objectives[params->objective];
     struct pgb_objective objective = {
         .id = params->objective,
-        .link = pgb_objectives[params->objective].link,
-        .outputs = 1,
+        .link = descriptor->link,
+        .outputs = descriptor->output_names[0] ? PGB_COUNT_OF(descriptor->output_names) : 1,
     };
-    if (pgb_objectives[objective.id].labels == PGB_CLASS)
+    if (descriptor->labels == PGB_CLASS)
         objective.outputs = (uint32_t)pgb_max(params->num_class, 1);
-    if (pgb_objectives[objective.id].learns_quantiles)
-        objective.outputs = params->quantile_alpha.count;
-    for (unsigned i = 0; i < params->quantile_alpha.count; i++)
-        objective.quantiles[i] = (float)params->quantile_alpha.items[i];
+    if (descriptor->alpha_param)
+        objective.outputs = pgb_copy_alphas(&objective, params, descriptor->alpha_param);
     for (int id = 0; id < PGB_OBJECTIVE_COUNT; id++)
         for (const struct pgb_own_param *param = pgb_objectives[id].params; param->name; param++) {
             if (param->type == PGB_FIELD_CLASSES || param->type == PGB_FIELD_QUANTILES)
@@ -184,7 +189,7 @@ static void inherit_param(struct pgb_params *params, const struct pgb_objective 
                           const struct pgb_own_param *param)
 {
     if (param->type == PGB_FIELD_QUANTILES) {
-        struct pgb_reals *quantiles = &params->quantile_alpha;
+        struct pgb_reals *quantiles = pgb_param_value(pgb_param_named(param->name), params);
         if (quantiles->count == 0)
             for (; quantiles->count < initial->outputs; quantiles->count++)
                 quantiles->items[quantiles->count] = initial->quantiles[quantiles->count];
@@ -235,14 +240,18 @@ pgb_status pgb_check_same_objective(const struct pgb_params *params,
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "the model to continue did not learn %s; pass @{objective=%s}",
                         pgb_objective_name(objective.id), pgb_objective_name(initial->id));
+    const struct pgb_objective_descriptor *descriptor = &pgb_objectives[objective.id];
+    if (!descriptor->alpha_param)
+        return PGB_OK;
     bool same = objective.outputs == initial->outputs;
-    for (uint32_t output = 0; same && output < params->quantile_alpha.count; output++)
+    for (uint32_t output = 0; same && output < objective.outputs; output++)
         same = objective.quantiles[output] == initial->quantiles[output];
-    if (pgb_objectives[objective.id].learns_quantiles && !same)
+    if (!same)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "the model to continue learned other quantiles, %u of them from %s up; "
-                        "leave @{quantile_alpha} out",
-                        initial->outputs, pgb_float_text(initial->quantiles[0]).text);
+                        "the model to continue learned other %ss, %u of them from %s up; leave "
+                        "@{%s} out",
+                        descriptor->output_kind, initial->outputs,
+                        pgb_float_text(initial->quantiles[0]).text, descriptor->alpha_param);
     return PGB_OK;
 }
 
@@ -292,7 +301,7 @@ void pgb_put_objective(struct pgb_json *json, const struct pgb_objective *object
     pgb_json_end_object(json);
 }
 
-/* Parses a model file's quantile_alpha, which may be written "0.5", "[0.1,0.9]" or "(0.1, 0.9)". */
+/* Parses a model file's list of alphas, which may be written "0.5", "[0.1,0.9]" or "(0.1, 0.9)". */
 static bool read_quantiles(float quantiles[PGB_MAX_QUANTILES], const char *text)
 {
     static const char punctuation[] = "[](), ";

@@ -54,6 +54,8 @@ static pgb_status init_base_scores(struct pgb_objective_state *state,
     PGB_TRY(PGB_NEW(*model->base_scores, model->objective->outputs, error));
     for (uint32_t output = 0; output < model->objective->outputs; output++)
         (*model->base_scores)[output] = initial ? inherited_score(state, initial, output) : score;
+    if (given && !initial)
+        pgb_import_base_scores(model->objective, *model->base_scores);
     return PGB_OK;
 }
 

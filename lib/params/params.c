@@ -61,6 +61,11 @@ double pgb_params_number(const struct pgb_params *params, const char *name)
     return param->kind == PGB_KIND_COUNT ? (double)*(const uint64_t *)value : *(const int *)value;
 }
 
+const struct pgb_reals *pgb_params_reals(const struct pgb_params *params, const char *name)
+{
+    return pgb_param_value(pgb_param_named(name), params);
+}
+
 static void store_number(struct pgb_params *params, const char *name, double number,
                          enum pgb_param_source source)
 {

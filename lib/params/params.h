@@ -182,6 +182,7 @@ struct pgb_params {
     uint64_t num_class;
     double base_score;
     struct pgb_reals quantile_alpha;
+    struct pgb_reals expectile_alpha;
 
     double holdout;
     uint64_t holdout_seed;
@@ -251,6 +252,9 @@ bool pgb_params_is_auto(const struct pgb_params *params, const char *name);
 
 /* Returns the value of a real or a count, the index of a choice, or 0 or 1 for a switch. */
 double pgb_params_number(const struct pgb_params *params, const char *name);
+
+/* Returns the value of a parameter that is a list of numbers. */
+const struct pgb_reals *pgb_params_reals(const struct pgb_params *params, const char *name);
 
 /* Sets a real, count, choice or switch as if the user had given `value`, with no range check. */
 void pgb_params_set_number(struct pgb_params *params, const char *name, double value);

@@ -135,6 +135,8 @@ const struct pgb_param pgb_param_table[] = {
      .help = "Where the pseudo-Huber loss turns from square to linear."},
     {PARAM(quantile_alpha, REALS, TRAIN), .above_least = true, .most = 1, .below_most = true,
      .help = "The quantiles that reg:quantileerror learns, an output each."},
+    {PARAM(expectile_alpha, REALS, TRAIN), .above_least = true, .most = 1, .below_most = true,
+     .help = "The expectiles that reg:expectileerror learns, an output each."},
     {OBJECTIVE_PARAM(tweedie_variance_power, REAL), .default_value = "1.5", .least = 1, .most = 2,
      .below_most = true, .help = "For reg:tweedie: near 1 it is Poisson, and near 2 gamma."},
     {OBJECTIVE_PARAM(aft_loss_distribution, CHOICE), .default_value = "normal",

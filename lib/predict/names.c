@@ -2,10 +2,13 @@
 #include "objective/objective.h"
 #include "predict/writer.h"
 
-/* Prints the label of one model output: its quantile, or its class's name or index. */
+/* Prints the label of one model output: its own name, its alpha, or its class's name or index. */
 static void print_output(FILE *name, const struct pgb_model *model, size_t output)
 {
-    if (pgb_objectives[model->objective.id].learns_quantiles)
+    const struct pgb_objective_descriptor *descriptor = &pgb_objectives[model->objective.id];
+    if (descriptor->output_names[0])
+        fputs(descriptor->output_names[output], name);
+    else if (descriptor->alpha_param)
         fputs(pgb_float_text(model->objective.quantiles[output]).text, name);
     else if (pgb_model_class_name(model, output))
         fputs(pgb_model_class_name(model, output), name);
@@ -13,9 +16,12 @@ static void print_output(FILE *name, const struct pgb_model *model, size_t outpu
         fprintf(name, "%zu", output);
 }
 
-static const char *kind_of_output(const struct pgb_model *model)
+/* Prints an output's label after its kind, such as "class_" or "quantile_". */
+static void print_kind_and_output(FILE *name, const struct pgb_model *model, size_t output)
 {
-    return pgb_objectives[model->objective.id].learns_quantiles ? "quantile_" : "class_";
+    if (pgb_objectives[model->objective.id].output_kind)
+        fprintf(name, "%s_", pgb_objectives[model->objective.id].output_kind);
+    print_output(name, model, output);
 }
 
 /* For predictions with several columns per output: prints the output's prefix, such as "class_a:",
@@ -24,8 +30,7 @@ static size_t print_output_prefix(FILE *name, const struct pgb_predictor *predic
 {
     const size_t parts = predictor->width / predictor->forest.objective.outputs;
     if (parts < predictor->width) {
-        fputs(kind_of_output(predictor->model), name);
-        print_output(name, predictor->model, column / parts);
+        print_kind_and_output(name, predictor->model, column / parts);
         fputc(':', name);
     }
     return column % parts;
@@ -56,9 +61,11 @@ static void print_column_name(FILE *name, const struct pgb_predictor *predictor,
                     pgb_double_text(predictor->quantiles.items[part - 2]).text);
     } else if (predictor->width == 1) {
         fputs(margin ? "margin" : "prediction", name);
-    } else {
-        fputs(margin ? "margin_" : kind_of_output(model), name);
+    } else if (margin) {
+        fputs("margin_", name);
         print_output(name, model, column);
+    } else {
+        print_kind_and_output(name, model, column);
     }
 }
 

@@ -145,7 +145,7 @@ static pgb_status choose_value(struct pgb_predictor *predictor, const struct pgb
                                "@{output=label} gives those");
     if (picks_a_class)
         return choose_label(predictor, params, error);
-    if (pgb_objectives[objective.id].learns_quantiles && objective.outputs > 1)
+    if (objective.id == PGB_QUANTILE_ERROR && objective.outputs > 1)
         return choose_quantiles(predictor, params, error);
     predictor->forest.transform = true;
     return choose_margin(predictor, params, error);

@@ -35,6 +35,7 @@ class PageBoostRegressor(RegressorMixin, PageBoostModel):  # type: ignore[misc]
 
     huber_slope: float | None = None
     quantile_alpha: float | Sequence[float] | None = None
+    expectile_alpha: float | Sequence[float] | None = None
     tweedie_variance_power: float | None = None
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -52,7 +52,8 @@ END_TEST
 
 START_TEST(every_objective_has_a_metric_that_scores_it)
 {
-    pgb_params *params = params_of("objective=%s", pgb_objective_name(_i));
+    pgb_params *params =
+        params_of("objective=%s quantile_alpha=0.5 expectile_alpha=0.5", pgb_objective_name(_i));
     MUST(pgb_choose_metrics(params, &error));
     ck_assert_uint_eq(params->eval_metric.count, 1);
     ck_assert_int_eq(params->eval_metric.items[0].higher_is_better,
@@ -142,7 +143,8 @@ static void sum_on_host(const struct pgb_rows *rows, struct pgb_scoring how, uin
 
 static void check_sums(struct pgb_backend *backend, enum pgb_metric metric)
 {
-    const bool several = metric == PGB_MLOGLOSS || metric == PGB_MERROR || metric == PGB_PINBALL;
+    const bool several = metric == PGB_MLOGLOSS || metric == PGB_MERROR || metric == PGB_PINBALL ||
+                         metric == PGB_EXPECTILE || metric == PGB_NORMAL_NLOGLIK;
     const struct pgb_objective objective = {.id = PGB_POISSON,
                                             .link = PGB_LOG_LINK,
                                             .outputs = several ? 3 : 1,

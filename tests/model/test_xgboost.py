@@ -49,6 +49,8 @@ EVERY_OBJECTIVE = {
     "reg:pseudohubererror": ("--huber-slope 2", lambda s: s),
     "reg:absoluteerror": ("", lambda s: s),
     "reg:quantileerror": ("--quantile-alpha 0.1,0.5,0.9", lambda s: s),
+    "reg:expectileerror": ("--expectile-alpha 0.1,0.5,0.9", lambda s: s),
+    "reg:normal": ("", lambda s: s),
     "reg:gamma": ("", lambda s: np.exp(s / 3)),
     "reg:tweedie": ("--tweedie-variance-power 1.3", lambda s: np.maximum(s, 0)),
     "count:poisson": ("", lambda s: np.abs(s).round()),
@@ -86,9 +88,10 @@ def test_xgboost_agrees_on_every_objective(pageboost, device, objective):
     booster = assert_every_output_agrees(pageboost, f"data.csv --device {device}", matrix)
     assert booster.num_boosted_rounds() == 8
     assert len(booster.get_score()) == 4
-    # XGBoost 2.1 ignores a list of base scores.
+    # XGBoost 2.1 ignores a list of base scores, which only objectives that it lacks may have.
     learner = json.loads((pageboost.folder / "model.json").read_text())["learner"]
-    assert np.isfinite(float(learner["learner_model_param"]["base_score"]))
+    if objective not in ("reg:expectileerror", "reg:normal"):
+        assert np.isfinite(float(learner["learner_model_param"]["base_score"]))
     saved = json.loads(booster.save_config())["learner"]["objective"]["name"]
     assert saved == objective.replace("squaredlogerror", "squaredlog1perror")
 

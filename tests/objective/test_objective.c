@@ -23,6 +23,23 @@ static double log_cosh(double x)
     return fabs(x) + log1p(exp(-2 * fabs(x)));
 }
 
+static double expectile_at(const struct example *example, uint32_t last, double shift)
+{
+    double prediction = 0;
+    for (uint32_t output = 0; output <= last; output++) {
+        const double margin =
+            example->margins[output] + (output == example->how.output ? shift : 0);
+        prediction += output == 0 ? margin : 1e-6 + log1p(exp(margin));
+    }
+    return prediction;
+}
+
+static double expectile_weight(const struct example *example, uint32_t output)
+{
+    const double alpha = example->how.objective.quantiles[output];
+    return example->labels[0] > expectile_at(example, output, 0) ? alpha : 1 - alpha;
+}
+
 static double reference_loss(const struct example *example, double shift)
 {
     const struct pgb_statistic *how = &example->how;
@@ -47,6 +64,14 @@ static double reference_loss(const struct example *example, double shift)
     case PGB_QUANTILE_ERROR:
         return how->spread *
                (corner * log_cosh(residual / corner) / 2 + (0.5 - how->quantile) * residual);
+    case PGB_EXPECTILE_ERROR:
+        for (uint32_t output = 0; output < 3; output++)
+            sum += expectile_weight(example, output) *
+                   pow(expectile_at(example, output, shift) - label, 2);
+        return sum / 2;
+    case PGB_NORMAL:
+        return how->output == 0 ? residual * residual / exp((double)example->margins[1]) / 2
+                                : (margin + pow(example->margins[0] - label, 2) / exp(margin)) / 2;
     case PGB_GAMMA:
         return label / exp(margin) + margin;
     case PGB_TWEEDIE:
@@ -101,17 +126,18 @@ static float draw_label(enum pgb_objective_id objective, uint64_t *seed)
 static struct example draw_example(enum pgb_objective_id objective, uint64_t *seed)
 {
     const bool several =
-        pgb_objectives[objective].labels == PGB_CLASS || objective == PGB_QUANTILE_ERROR;
+        pgb_objectives[objective].labels == PGB_CLASS || pgb_objectives[objective].alpha_param;
     const bool heavy = pgb_objectives[objective].gradients == PGB_GRADIENTS_STORED;
     const bool stored = heavy || objective == PGB_ABSOLUTE_ERROR || objective == PGB_QUANTILE_ERROR;
-    const uint32_t outputs = several ? 3 : 1;
+    const uint32_t outputs = several ? 3 : objective == PGB_NORMAL ? 2 : 1;
     struct example example = {
         .how = {.objective = {.id = objective,
                               .outputs = outputs,
                               .stored_floats = stored ? 2 * outputs : 0,
                               .scale_pos_weight = 3,
                               .huber_slope = 0.7F,
-                              .tweedie_power = 1.3F},
+                              .tweedie_power = 1.3F,
+                              .quantiles = {0.1F, 0.4F, 0.8F}},
                 .kind = heavy ? PGB_DERIVATIVES_ONLY : PGB_RESIDUAL_SUM,
                 .output = random_below(seed, outputs),
                 .quantile = 0.8F,
@@ -144,6 +170,17 @@ static double bend_at(const struct example *example, double shift)
     return (slope_at(example, shift + STEP) - slope_at(example, shift - STEP)) / (2 * STEP);
 }
 
+static double gauss_newton_curvature(const struct example *example)
+{
+    double sum = 0;
+    for (uint32_t output = 0; output < 3; output++) {
+        const double rise =
+            expectile_at(example, output, STEP) - expectile_at(example, output, -STEP);
+        sum += expectile_weight(example, output) * pow(rise / (2 * STEP), 2);
+    }
+    return example->weight * sum;
+}
+
 /* Returns the expected hessian from finite differences: the second derivative, or the substitute
  * that the objective uses for it. */
 static double reference_curvature(const struct example *example)
@@ -158,6 +195,10 @@ static double reference_curvature(const struct example *example)
     case PGB_ABSOLUTE_ERROR:
     case PGB_QUANTILE_ERROR:
         return (slope_at(example, 0) - slope_at(example, -residual)) / residual;
+    case PGB_EXPECTILE_ERROR:
+        return gauss_newton_curvature(example);
+    case PGB_NORMAL:
+        return bend_at(example, 0) + (example->how.output == 1 ? slope_at(example, 0) / 3 : 0);
     case PGB_GAMMA:
     case PGB_TWEEDIE:
     case PGB_POISSON:
@@ -493,7 +534,7 @@ START_TEST(every_objective_has_one_model_whatever_the_device_or_budget)
         char settings[256];
         snprintf(settings, sizeof settings, "objective=%s rounds=4 max_depth=2 %s %s",
                  pgb_objective_name(objective),
-                 objective == PGB_QUANTILE_ERROR ? "quantile_alpha=0.3,0.6" : "", samples[job % 3]);
+                 "quantile_alpha=0.3,0.6 expectile_alpha=0.2,0.5,0.9", samples[job % 3]);
         pgb_model *model = model_of(start_on(CPU, settings, whole));
         MUST(pgb_model_save(model, "wanted.json", &error));
         pgb_model_free(model);
