@@ -39,10 +39,11 @@ enum class Step {
     INITIALISE,
     PAIR,
     SCALE,
+    SUM_POSITION_LOSSES,
 };
 
-/* Runs one step of ranking, with a thread for each row. Sorting and pairing use every thread. The
- * other two steps are a single loop over a query group, which its first row's thread runs. */
+/* Runs one step of ranking, with a thread for each row. Initialising and scaling are each a single
+ * loop over a query group, which its first row's thread runs. */
 template <Step step> __global__ void rank_rows(pgb_rows rows, pgb_ranking how)
 {
     if (thread_number() >= rows.count)
@@ -57,6 +58,8 @@ template <Step step> __global__ void rank_rows(pgb_rows rows, pgb_ranking how)
         pgb_pair_row(&group, &how, place);
     if (step == Step::SCALE && place == 0)
         pgb_scale_group(&group, &how);
+    if (step == Step::SUM_POSITION_LOSSES && place < how.positions)
+        pgb_add_position_losses(&group, &how, pgb_ideal_score(&group, &how), place);
 }
 
 void rank(pgb_backend *self, const pgb_rows *rows, const pgb_ranking *how)
@@ -67,6 +70,8 @@ void rank(pgb_backend *self, const pgb_rows *rows, const pgb_ranking *how)
     gpu.launch_each(rank_rows<Step::INITIALISE>, rows->count, *rows, *how);
     gpu.launch_each(rank_rows<Step::PAIR>, rows->count, *rows, *how);
     gpu.launch_each(rank_rows<Step::SCALE>, rows->count, *rows, *how);
+    if (how->positions)
+        gpu.launch_each(rank_rows<Step::SUM_POSITION_LOSSES>, rows->count, *rows, *how);
 }
 
 /* Adds each row's term and weight to a metric's exact sums, with a thread for each row. */

@@ -84,6 +84,9 @@ static void rank_range(void *context, size_t first, size_t end, unsigned worker)
         pgb_init_ranked_rows(&group, &how);
         pgb_pair_group(&group, &how);
         pgb_scale_group(&group, &how);
+        const float ideal_score = how.positions ? pgb_ideal_score(&group, &how) : 0;
+        for (uint32_t place = 0; place < how.positions && place < group.count; place++)
+            pgb_add_position_losses(&group, &how, ideal_score, place);
     }
 }
 

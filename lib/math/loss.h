@@ -84,6 +84,8 @@ struct pgb_objective {
     bool normalizes_queries;
     bool normalizes_scores;
     bool exponential_gain;
+    bool unbiased; /* ranking corrects for position bias */
+    float bias_norm;
     /* The quantile or expectile of each output. A kernel must index this array through a pointer to
      * a
      * __grid_constant__ argument, because indexing a copy would put the copy in local memory. */

@@ -4,12 +4,16 @@
  *
  * A group goes through four steps: sort, initialise, pair and scale. The CPU pairs a whole group
  * with pgb_pair_group, and the GPU gives each row a thread that calls pgb_pair_row. Both add a
- * row's pairs in the same order, so their sums are identical to the bit. */
+ * row's pairs in the same order, so their sums are identical to the bit.
+ *
+ * Unbiased LambdaMART (Hu, Wang, Peng and Li 2019) also divides each pair by the position bias of
+ * its two places, and has a fifth step, which sums the losses that the bias is estimated from. */
 #ifndef PGB_MATH_RANK_H
 #define PGB_MATH_RANK_H
 
 #include "math/query.h"
 #include "math/random.h"
+#include "math/statistic.h"
 
 /* The arguments of a back end's `rank` operation. Exactly one of `top` and `draws` is not 0. */
 struct pgb_ranking {
@@ -18,7 +22,13 @@ struct pgb_ranking {
     uint32_t draws;    /* each row draws this many random partners that have a different label */
     uint64_t sequence; /* the random sequence for those draws */
     float mean_weight; /* mean weight of the query groups; derivatives are divided by it */
+
+    uint32_t positions;      /* the first places of a group, whose bias is corrected; or 0 */
+    const float *bias;       /* a ratio for a pair's better row at each, then for its worse row */
+    uint64_t *bias_counters; /* an exact sum of losses for each of those ratios; see fixed.h */
 };
+
+#define PGB_SMALLEST_BIAS 1e-16F /* below this, a ratio counts as unknown */
 
 /* A range of rows that have the same label, as ranks in the group's order by label. */
 struct pgb_label_run {
@@ -127,6 +137,21 @@ PGB_INLINE bool pgb_divides_pairs(const struct pgb_group *group, const struct pg
            pgb_margin_at(group, 0) != pgb_margin_at(group, group->count - 1);
 }
 
+/* Returns the weight of the pair whose better row's margin is `lead` above its worse row's. */
+PGB_INLINE float pgb_pair_weight(const struct pgb_group *group, const struct pgb_ranking *how,
+                                 bool divides, uint32_t better, uint32_t worse, float lead)
+{
+    const float weight = pgb_swap_change(group, how, better, worse);
+    return divides ? weight / (fabsf(lead) + 0.01F) : weight;
+}
+
+PGB_INLINE float pgb_pair_bias(const struct pgb_ranking *how, uint32_t better, uint32_t worse)
+{
+    const float high = how->bias[better];
+    const float low = how->bias[how->positions + worse];
+    return high >= PGB_SMALLEST_BIAS && low >= PGB_SMALLEST_BIAS ? high * low : 1;
+}
+
 /* Returns the derivatives that the row at `place` gets from its pair with the row at `other`. The
  * other row gets the same hessian and the opposite gradient. */
 PGB_INLINE struct pgb_derivatives pgb_pair_derivatives(const struct pgb_group *group,
@@ -140,9 +165,9 @@ PGB_INLINE struct pgb_derivatives pgb_pair_derivatives(const struct pgb_group *g
     const uint32_t better = is_better ? place : other;
     const uint32_t worse = is_better ? other : place;
     const float lead = pgb_group_margin(group, better) - pgb_group_margin(group, worse);
-    float weight = pgb_swap_change(group, how, better, worse);
-    if (divides)
-        weight /= fabsf(lead) + 0.01F;
+    float weight = pgb_pair_weight(group, how, divides, better, worse, lead);
+    if (place < how->positions && other < how->positions)
+        weight /= pgb_pair_bias(how, better, worse);
     const float swap_probability = pgb_sigmoid(-lead);
     result.gradient = is_better ? -swap_probability * weight : swap_probability * weight;
     result.hessian =
@@ -255,6 +280,54 @@ PGB_INLINE void pgb_scale_group(const struct pgb_group *group, const struct pgb_
     for (uint32_t place = 0; place < group->count; place++) {
         pgb_ranked_at(group, place)->sum.gradient *= scale;
         pgb_ranked_at(group, place)->sum.hessian *= scale;
+    }
+}
+
+/* Returns how often the rows at two places were paired in this round. */
+PGB_INLINE uint32_t pgb_times_paired(const struct pgb_group *group, const struct pgb_ranking *how,
+                                     uint32_t place, uint32_t other)
+{
+    uint32_t times = pgb_ranked_at(group, place)->rank < how->top ||
+                     pgb_ranked_at(group, other)->rank < how->top;
+    for (uint32_t draw = 0; draw < how->draws; draw++)
+        times += (pgb_draw_partner(group, how, place, draw) == other) +
+                 (pgb_draw_partner(group, how, other, draw) == place);
+    return times;
+}
+
+/* Returns the loss that counts towards the bias of the row at `place`, which is below `positions`:
+ * from the pairs in which it is the better row, or with `as_worse`, the worse. Each is divided by
+ * the other row's bias. As in XGBoost, a pair's loss here is that of the reversed order. */
+PGB_INLINE float pgb_position_loss(const struct pgb_group *group, const struct pgb_ranking *how,
+                                   float ideal_score, uint32_t place, bool as_worse)
+{
+    const bool divides = pgb_divides_pairs(group, how);
+    float sum = 0;
+    for (uint32_t other = 0; other < how->positions && other < group->count; other++) {
+        const uint32_t better = as_worse ? other : place;
+        const uint32_t worse = as_worse ? place : other;
+        const float bias = how->bias[as_worse ? other : how->positions + other];
+        if (pgb_group_label(group, better) <= pgb_group_label(group, worse) ||
+            bias < PGB_SMALLEST_BIAS)
+            continue;
+        const float lead = pgb_group_margin(group, better) - pgb_group_margin(group, worse);
+        sum += (float)pgb_times_paired(group, how, place, other) * pgb_softplus(lead) *
+               pgb_pair_weight(group, how, divides, better, worse, lead) / bias;
+    }
+    return ideal_score > 0 ? sum / ideal_score : 0;
+}
+
+/* Adds the losses of a paired group's row at `place`, which is below `positions`, to their sums. */
+PGB_INLINE void pgb_add_position_losses(const struct pgb_group *group,
+                                        const struct pgb_ranking *how, float ideal_score,
+                                        uint32_t place)
+{
+    for (uint32_t side = 0; side < 2; side++) {
+        const float loss = pgb_position_loss(group, how, ideal_score, place, side == 1);
+        uint64_t *sum =
+            how->bias_counters + ((size_t)side * how->positions + place) * PGB_EXPONENTS;
+        if (loss > 0)
+            pgb_atomic_add(&sum[pgb_exponent_of(loss)], pgb_significand_of(loss));
     }
 }
 

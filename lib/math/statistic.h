@@ -52,6 +52,16 @@ struct pgb_count {
     uint64_t amount;
 };
 
+/* Adds to a counter in device memory, which other threads may be adding to. */
+PGB_INLINE void pgb_atomic_add(uint64_t *counter, uint64_t amount)
+{
+#ifdef __CUDA_ARCH__
+    atomicAdd((unsigned long long *)counter, (unsigned long long)amount);
+#else
+    __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
+#endif
+}
+
 PGB_INLINE struct pgb_count pgb_count_weight(const struct pgb_statistic *how, uint32_t key,
                                              float weight)
 {

@@ -155,6 +155,24 @@ static pgb_status read_uncertainty(const struct pgb_loader *loader)
     return PGB_OK;
 }
 
+static pgb_status read_position_bias(const struct pgb_loader *loader)
+{
+    struct pgb_position_bias *bias = &loader->model->position_bias;
+    const size_t count = loader->better_bias.count;
+    if (count != loader->worse_bias.count || count > UINT32_MAX)
+        return PGB_REFUSE_MODEL(loader, "its two lists of position bias differ in length");
+    PGB_TRY(PGB_NEW(bias->ratios, 2 * count, loader->error));
+    bias->positions = (uint32_t)count;
+    for (size_t i = 0; i < 2 * count; i++) {
+        const double ratio =
+            (i < count ? &loader->better_bias : &loader->worse_bias)->items[i % count];
+        if (!(ratio >= 0 && isfinite((float)ratio)))
+            return PGB_REFUSE_MODEL(loader, "its position bias is out of range");
+        bias->ratios[i] = (float)ratio;
+    }
+    return PGB_OK;
+}
+
 static void read_best_round(struct pgb_loader *loader)
 {
     struct pgb_model *model = loader->model;
@@ -172,8 +190,10 @@ static pgb_status load(struct pgb_loader *loader, const struct pgb_params *param
     PGB_TRY(PGB_NEW(loader->model, 1, loader->error));
     /* PGB_OBJECTIVE_COUNT marks the objective as not yet read. Older XGBoost versions always
      * normalise ranking gradients, and their models have no keys to say so. */
-    loader->model->objective = (struct pgb_objective){
-        .id = PGB_OBJECTIVE_COUNT, .normalizes_queries = true, .normalizes_scores = true};
+    loader->model->objective = (struct pgb_objective){.id = PGB_OBJECTIVE_COUNT,
+                                                      .normalizes_queries = true,
+                                                      .normalizes_scores = true,
+                                                      .bias_norm = 1};
     PGB_TRY(pgb_model_set_allowance(loader->model,
                                     pgb_params_host_budget(params) / PGB_MODEL_BUDGET_DIVISOR,
                                     params->text.scratch, loader->error));
@@ -185,6 +205,7 @@ static pgb_status load(struct pgb_loader *loader, const struct pgb_params *param
     PGB_TRY(pgb_loader_finish_columns(loader));
     PGB_TRY(pgb_loader_finish_trees(loader));
     PGB_TRY(read_intercepts(loader));
+    PGB_TRY(read_position_bias(loader));
     read_best_round(loader);
     return PGB_OK;
 }
@@ -197,6 +218,8 @@ static void close_loader(struct pgb_loader *loader)
     free(loader->tree_outputs.items);
     free(loader->round_starts.items);
     free(loader->tree_weights.items);
+    free(loader->better_bias.items);
+    free(loader->worse_bias.items);
     pgb_levels_close(&loader->names);
     free(loader->categorical.items);
     pgb_encoding_close(&loader->encoding);

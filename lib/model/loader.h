@@ -73,6 +73,8 @@ struct pgb_loader {
     struct pgb_numbers tree_outputs;
     struct pgb_numbers round_starts;
     struct pgb_numbers tree_weights;
+    struct pgb_numbers better_bias;
+    struct pgb_numbers worse_bias;
 
     struct pgb_levels names;
     struct pgb_numbers categorical; /* per feature, 1 if it is categorical, else 0 */

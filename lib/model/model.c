@@ -211,6 +211,7 @@ void pgb_model_close(struct pgb_model *model)
 {
     pgb_columns_close(&model->columns);
     free(model->base_scores);
+    free(model->position_bias.ratios);
     free(model->trees);
     free(model->estimator);
     free(model->scratch);

@@ -6,6 +6,7 @@
 #include "base/output.h"
 #include "base/store.h"
 #include "math/forest.h"
+#include "objective/objective.h"
 
 enum {
     PGB_MODEL_VERSION = 1,
@@ -33,6 +34,7 @@ struct pgb_model {
     uint32_t parallel_trees;    /* trees per output in each round, stored consecutively */
     bool uncertain;             /* whether leaves store a variance */
     float tree_correlation;
+    struct pgb_position_bias position_bias; /* for continued training; pgb_model_copy omits it */
 
     /* Set by early stopping. XGBoost keeps the rounds after the best one; pageboost drops them. */
     uint64_t best_rounds; /* rounds up to and including the best, or 0 */

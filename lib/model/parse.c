@@ -146,6 +146,8 @@ static const struct handler {
     {BOOSTER "/model/tree_info", handle_number, LIST(tree_outputs)},
     {BOOSTER "/model/weight_drop", handle_number, LIST(tree_weights)},
     {BOOSTER "/weight_drop", handle_number, LIST(tree_weights)},
+    {OBJECTIVE "ti+", handle_number, LIST(better_bias)},
+    {OBJECTIVE "tj-", handle_number, LIST(worse_bias)},
     {ENCODINGS "/offsets", handle_number, LIST(encoding.offsets)},
     {ENCODINGS "/values", handle_encoded, 0},
     {ENCODINGS "/utf8_bytes", handle_utf8, 0},

@@ -315,7 +315,7 @@ static void put_learner_params(struct pgb_json *json, const struct pgb_model *mo
     pgb_json_count_text(json, "num_feature", pgb_columns_outer_count(&model->columns));
     pgb_json_count_text(json, "num_target", by_class ? 1 : outputs);
     pgb_json_end_object(json);
-    pgb_put_objective(json, &model->objective);
+    pgb_put_objective(json, &model->objective, &model->position_bias);
 }
 
 static void put_attributes(struct pgb_json *json, const struct pgb_model *model, bool folded)

@@ -35,6 +35,8 @@
         {PARAM(lambdarank_num_pair_per_sample, COUNT, pair_count)},                                \
         {PARAM(lambdarank_normalization, SWITCH, normalizes_queries)},                             \
         {PARAM(lambdarank_score_normalization, SWITCH, normalizes_scores)},                        \
+        {PARAM(lambdarank_unbiased, SWITCH, unbiased), .only_if_unbiased = true},                  \
+        {PARAM(lambdarank_bias_norm, REAL, bias_norm), .only_if_unbiased = true},                  \
         {PARAM(ndcg_exp_gain, SWITCH, exponential_gain), .saved_only = !(uses_gain),               \
          .metric = "ndcg"},                                                                        \
     }

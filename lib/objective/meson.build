@@ -3,6 +3,7 @@ sources += files(
   'descriptors.c',
   'label_statistics.c',
   'labels.c',
+  'position_bias.c',
   'settings.c',
   'state.c',
 )

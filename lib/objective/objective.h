@@ -66,11 +66,12 @@ struct pgb_own_param {
     size_t offset;
     /* If true, the objective saves and inherits the parameter, but does not count as using it. */
     bool saved_only;
-    const char *metric; /* a metric that uses the parameter under any objective, or NULL */
+    bool only_if_unbiased; /* a model file has the parameter only under lambdarank_unbiased */
+    const char *metric;    /* a metric that uses the parameter under any objective, or NULL */
 };
 
 enum {
-    PGB_MAX_OBJECTIVE_PARAMS = 5
+    PGB_MAX_OBJECTIVE_PARAMS = 7
 };
 
 /* Everything that is particular to one objective, apart from its formula. */
@@ -150,8 +151,15 @@ void pgb_inherit_objective(struct pgb_params *params, const struct pgb_objective
 pgb_status pgb_prefer_log_margins(struct pgb_params *params, const struct pgb_objective *existing,
                                   bool has_base_margins, pgb_error *error);
 
+/* The position bias that lambdarank_unbiased has estimated, relative to a query's first row. */
+struct pgb_position_bias {
+    uint32_t positions;
+    float *ratios; /* for a pair's better row at each position, and then for its worse row */
+};
+
 /* Writes the "objective" key of a model file, with its JSON object. */
-void pgb_put_objective(struct pgb_json *json, const struct pgb_objective *objective);
+void pgb_put_objective(struct pgb_json *json, const struct pgb_objective *objective,
+                       const struct pgb_position_bias *bias);
 
 /* Reads one value from a model file's "objective" object, given its innermost key. Keys may come in
  * any order, and unknown keys are ignored. Returns false if the value is invalid. */

@@ -287,7 +287,18 @@ static void put_param(struct pgb_json *json, const struct pgb_objective *objecti
         pgb_json_text(json, param->name, pgb_float_text((float)value).text);
 }
 
-void pgb_put_objective(struct pgb_json *json, const struct pgb_objective *objective)
+static void put_position_bias(struct pgb_json *json, const struct pgb_position_bias *bias)
+{
+    for (size_t side = 0; side < 2; side++) {
+        pgb_json_typed_array(json, side == 0 ? "ti+" : "tj-", PGB_JSON_FLOAT, bias->positions);
+        for (uint32_t place = 0; place < bias->positions; place++)
+            pgb_json_float(json, NULL, bias->ratios[side * bias->positions + place]);
+        pgb_json_end_array(json);
+    }
+}
+
+void pgb_put_objective(struct pgb_json *json, const struct pgb_objective *objective,
+                       const struct pgb_position_bias *bias)
 {
     const struct pgb_objective_descriptor *descriptor = &pgb_objectives[objective->id];
     pgb_json_object(json, "objective");
@@ -295,9 +306,12 @@ void pgb_put_objective(struct pgb_json *json, const struct pgb_objective *object
     if (descriptor->json_block) {
         pgb_json_object(json, descriptor->json_block);
         for (const struct pgb_own_param *param = descriptor->params; param->name; param++)
-            put_param(json, objective, param);
+            if (objective->unbiased || !param->only_if_unbiased)
+                put_param(json, objective, param);
         pgb_json_end_object(json);
     }
+    if (objective->unbiased && descriptor->gradients == PGB_GRADIENTS_OF_PAIRS)
+        put_position_bias(json, bias);
     pgb_json_end_object(json);
 }
 

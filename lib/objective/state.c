@@ -85,6 +85,9 @@ pgb_status pgb_objective_prepare(struct pgb_objective_state *state, const struct
     if (method != PGB_GRADIENTS_INLINE)
         objective->stored_floats =
             method == PGB_GRADIENTS_OF_PAIRS ? PGB_RANK_STORED_FLOATS : 2 * objective->outputs;
+    if (method == PGB_GRADIENTS_OF_PAIRS && objective->unbiased)
+        PGB_TRY(pgb_bias_estimator_open(&state->bias, objective,
+                                        initial ? initial->position_bias : NULL, error));
     return init_base_scores(state, initial, error);
 }
 
@@ -93,6 +96,7 @@ void pgb_objective_declare_buffers(struct pgb_objective_state *state, struct pgb
     const struct pgb_objective *objective = state->model.objective;
     const enum pgb_gradient_method method = gradient_method(state);
     pgb_classes_declare_buffers(&state->classes, plan);
+    pgb_bias_estimator_declare_buffers(&state->bias, plan);
     if (method == PGB_GRADIENTS_SMOOTHED || method == PGB_GRADIENTS_STORED ||
         (state->estimates_intercept && pgb_intercept_takes_passes(objective)))
         pgb_statistics_declare_buffers(&state->statistics, objective, plan);
@@ -135,6 +139,9 @@ static pgb_status refresh(void *context, const struct pgb_rows *run, pgb_error *
         struct pgb_ranking ranking =
             pgb_ranking_for(*state->model.objective, state->params->seed, state->round);
         ranking.mean_weight = (float)(file->labels.group_weight_sum / (double)file->groups);
+        ranking.positions = state->bias.current.positions;
+        ranking.bias = state->bias.device_ratios;
+        ranking.bias_counters = state->bias.counters;
         backend->ops.rank(backend, run, &ranking);
     } else {
         pgb_statistics_add(&state->statistics, backend, run);
@@ -231,6 +238,7 @@ pgb_status pgb_objective_begin_round(struct pgb_objective_state *state, uint64_t
                                      const struct pgb_margin_update **pending, pgb_error *error)
 {
     state->round = round;
+    pgb_bias_estimator_begin_round(&state->bias, state->data->backend);
     if (gradient_method(state) == PGB_GRADIENTS_INLINE || state->data->refresh)
         return PGB_OK;
     init_round_statistics(state);
@@ -242,13 +250,34 @@ pgb_status pgb_objective_begin_round(struct pgb_objective_state *state, uint64_t
 
 size_t pgb_objective_spread_count(const struct pgb_objective_state *state)
 {
-    return gradient_method(state) == PGB_GRADIENTS_SMOOTHED ? state->model.objective->outputs : 0;
+    return gradient_method(state) == PGB_GRADIENTS_SMOOTHED
+               ? state->model.objective->outputs
+               : 2 * (size_t)state->bias.current.positions;
 }
 
 void pgb_objective_get_spreads(const struct pgb_objective_state *state, double *spreads)
 {
-    for (size_t output = 0; output < pgb_objective_spread_count(state); output++)
-        spreads[output] = state->statistics.items[output].spread;
+    const float *ratios = state->bias.current.ratios;
+    for (size_t i = 0; i < pgb_objective_spread_count(state); i++)
+        spreads[i] = ratios ? ratios[i] : state->statistics.items[i].spread;
+}
+
+static void set_ratios(const struct pgb_position_bias *bias, const double *spreads)
+{
+    for (size_t i = 0; i < 2 * (size_t)bias->positions; i++)
+        bias->ratios[i] = pgb_at_most(pgb_at_least((float)spreads[i], 0), FLT_MAX);
+}
+
+pgb_status pgb_objective_get_position_bias(const struct pgb_objective_state *state,
+                                           const double *spreads, struct pgb_position_bias *bias,
+                                           pgb_error *error)
+{
+    if (state->bias.current.positions == 0)
+        return PGB_OK;
+    PGB_TRY(PGB_NEW(bias->ratios, pgb_objective_spread_count(state), error));
+    bias->positions = state->bias.current.positions;
+    set_ratios(bias, spreads);
+    return PGB_OK;
 }
 
 void pgb_objective_store_derivatives(const struct pgb_objective_state *state,
@@ -263,15 +292,17 @@ void pgb_objective_store_derivatives(const struct pgb_objective_state *state,
 pgb_status pgb_objective_end_round(struct pgb_objective_state *state, double *spreads,
                                    pgb_error *error)
 {
-    if (gradient_method(state) != PGB_GRADIENTS_SMOOTHED)
-        return PGB_OK;
-    PGB_TRY(update_spreads(state, error));
+    if (gradient_method(state) == PGB_GRADIENTS_SMOOTHED)
+        PGB_TRY(update_spreads(state, error));
+    PGB_TRY(pgb_bias_estimator_end_round(&state->bias, state->data->backend, error));
     pgb_objective_get_spreads(state, spreads);
     return PGB_OK;
 }
 
 void pgb_objective_restore(struct pgb_objective_state *state, const double *spreads)
 {
+    if (spreads)
+        set_ratios(&state->bias.current, spreads);
     if (gradient_method(state) != PGB_GRADIENTS_SMOOTHED)
         return;
     init_round_statistics(state);
@@ -296,6 +327,7 @@ pgb_status pgb_objective_begin_round_on_sample(struct pgb_objective_state *state
 
 void pgb_objective_close(struct pgb_objective_state *state)
 {
+    free(state->bias.current.ratios);
     free(state->classes.numbers);
     free(state->classes.old_outputs);
 }

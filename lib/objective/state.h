@@ -3,7 +3,7 @@
 #ifndef PGB_OBJECTIVE_STATE_H
 #define PGB_OBJECTIVE_STATE_H
 
-#include "objective/objective.h"
+#include "objective/position_bias.h"
 #include "stream/stream.h"
 
 /* Pointers to the members of a struct pgb_model that the objective reads or fills in. */
@@ -11,6 +11,7 @@ struct pgb_model_parts {
     struct pgb_objective *objective;
     struct pgb_columns *columns; /* columns->label.levels holds the class names, if any */
     float **base_scores;
+    const struct pgb_position_bias *position_bias;
 };
 
 /* A classifier's classes. Trees learn the class numbers 0 to count - 1. Any other labels are
@@ -61,6 +62,7 @@ struct pgb_objective_state {
     struct pgb_classes classes;
     struct pgb_label_statistics statistics;
     struct pgb_custom_buffers buffers;
+    struct pgb_bias_estimator bias;
     bool estimates_intercept; /* the base scores will be estimated from the labels */
 
     struct pgb_stream *data; /* the training data */
@@ -99,11 +101,18 @@ pgb_status pgb_objective_begin_round(struct pgb_objective_state *state, uint64_t
 /* Absolute and quantile error smooth their loss over a "spread", the typical size of an output's
  * residuals in the last round. pgb_objective_end_round writes pgb_objective_spread_count spreads to
  * `spreads`, and pgb_objective_restore makes the next round use those values, or with NULL, measure
- * them as a first round does. */
+ * them as a first round does. Unbiased ranking passes its position bias from round to round in the
+ * same way. */
 size_t pgb_objective_spread_count(const struct pgb_objective_state *state);
 pgb_status pgb_objective_end_round(struct pgb_objective_state *state, double *spreads,
                                    pgb_error *error);
 void pgb_objective_restore(struct pgb_objective_state *state, const double *spreads);
+
+/* Sets the zeroed `bias` from the `spreads` that a round ended with, if the objective has a bias.
+ */
+pgb_status pgb_objective_get_position_bias(const struct pgb_objective_state *state,
+                                           const double *spreads, struct pgb_position_bias *bias,
+                                           pgb_error *error);
 
 /* Returns whether a row's loss and derivatives depend on that row alone, so that they can be
  * recomputed on a sample. This is false for ranking and for custom objectives. */

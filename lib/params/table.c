@@ -154,6 +154,11 @@ const struct pgb_param pgb_param_table[] = {
      .help = "Damp the gradients of queries that have many pairs."},
     {OBJECTIVE_PARAM(lambdarank_score_normalization, SWITCH), .default_value = "true",
      .help = "Divide a pair's weight by the difference of its margins."},
+    {OBJECTIVE_PARAM(lambdarank_unbiased, SWITCH), .default_value = "false",
+     .help =
+         "Correct clicks for position bias. A query's rows must be in the order that was shown."},
+    {OBJECTIVE_PARAM(lambdarank_bias_norm, REAL), .default_value = "1", .most = FLT_MAX,
+     .help = "The higher this is, the smaller that correction."},
     {OBJECTIVE_PARAM(ndcg_exp_gain, SWITCH), .default_value = "true",
      .help = "NDCG's gain is 2^label - 1, and not the label."},
 

@@ -202,7 +202,7 @@ static pgb_status read_run_state(struct pgb_checkpoint *checkpoint, struct sourc
     PGB_TRY(read_bytes(source, preamble, sizeof *preamble, error));
     *history = (struct pgb_history){.score_count = preamble->score_count,
                                     .spread_count = preamble->spread_count};
-    if (history->score_count > PGB_MAX_SCORES || history->spread_count > PGB_MAX_QUANTILES ||
+    if (history->score_count > PGB_MAX_SCORES || history->spread_count > 2 * (uint64_t)UINT16_MAX ||
         preamble->rounds < 1 ||
         preamble->rounds > source->bytes / (pgb_round_bytes(history) - UNSTORED_BYTES) ||
         preamble->settings_bytes < 1 || preamble->settings_bytes > source->bytes ||

@@ -53,7 +53,8 @@ static inline pgb_status pgb_history_reserve(struct pgb_history *history, uint64
     return PGB_OK;
 }
 
-/* The scale of each output's residuals that `round` measured, for absolute and quantile error. */
+/* The scale of each output's residuals that `round` measured, for absolute and quantile error, or
+ * the position bias for unbiased ranking. */
 static inline double *pgb_spreads_after(const struct pgb_history *history, uint64_t round)
 {
     return pgb_round_at(history, round)->scores + history->score_count;

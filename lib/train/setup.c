@@ -20,7 +20,8 @@ static pgb_status map_categories(struct pgb_trainer *trainer, pgb_error *error)
 
 static struct pgb_model_parts parts_of(struct pgb_model *model)
 {
-    return (struct pgb_model_parts){&model->objective, &model->columns, &model->base_scores};
+    return (struct pgb_model_parts){&model->objective, &model->columns, &model->base_scores,
+                                    &model->position_bias};
 }
 
 pgb_status pgb_trainer_prepare_model(struct pgb_trainer *trainer, pgb_error *error)

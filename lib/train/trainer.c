@@ -232,7 +232,11 @@ pgb_status pgb_trainer_model(const pgb_trainer *trainer, pgb_model **model, pgb_
         return PGB_FAIL(error, PGB_ERROR_USAGE, "there is no model until a round has finished");
     PGB_TRY(PGB_NEW(*model, 1, error));
     const size_t trees = pgb_trees_after(trainer, trainer->rounds_kept);
-    const pgb_status status = pgb_model_copy(*model, &trainer->model, trees, error);
+    pgb_status status = pgb_model_copy(*model, &trainer->model, trees, error);
+    if (status == PGB_OK)
+        status = pgb_objective_get_position_bias(
+            &trainer->objective, pgb_spreads_after(&trainer->history, trainer->rounds_kept - 1),
+            &(*model)->position_bias, error);
     if (status != PGB_OK) {
         pgb_model_free(*model);
         *model = NULL;

@@ -237,6 +237,8 @@ class PageBoostRanker(PageBoostModel):
     lambdarank_num_pair_per_sample: int | None = None
     lambdarank_normalization: bool | None = None
     lambdarank_score_normalization: bool | None = None
+    lambdarank_unbiased: bool | None = None
+    lambdarank_bias_norm: float | None = None
     ndcg_exp_gain: bool | None = None
 
     _xgboost_class = "XGBRanker"

@@ -72,11 +72,12 @@ def pagefile_seeds(pageboost):
 def model_seeds(pageboost):
     write("rows.svm", SVM + "1:2 qid:9 5000000:1\n")
     jobs = [
-        (0, "rows.svm --objective rank:ndcg"),
+        (0, "rows.svm --objective rank:ndcg --lambdarank-unbiased"),
         (1, "rows.csv --label kind --objective multi:softmax --max-depth 1"),
         (2, "rows.pgb --objective reg:quantileerror --quantile-alpha 0.2,0.7"),
         (3, "rows.pgb --max-cat-to-onehot 1"),
         (4, "rows.pgb --uncertainty"),
+        (0, "rows.pgb --objective reg:expectileerror --expectile-alpha 0.2,0.7"),
         (0, "rows.csv --label y --base-margin top --missing ? --spelling loose"),
     ]
     for choice, job in jobs:

@@ -360,6 +360,9 @@ START_TEST(one_model_and_score_whether_rows_are_resident_or_spilled)
         {"group=q", "objective=rank:ndcg eval_metric=ndcg@5,auc,aucpr"},
         {"group=q", "objective=rank:map lambdarank_pair_method=mean subsample=0.4 "
                     "eval_metric=map,pre@3,ndcg-"},
+        {"group=q", "objective=rank:ndcg lambdarank_unbiased=true eval_metric=ndcg,map,auc"},
+        {"group=q", "objective=rank:map lambdarank_unbiased=true lambdarank_pair_method=mean "
+                    "subsample=0.4 eval_metric=ndcg,map,auc"},
         {"drop=q", "objective=binary:logistic eval_metric=auc,aucpr,logloss"},
     };
     for (size_t job = 0; job < PGB_COUNT_OF(jobs); job++) {
