@@ -25,11 +25,19 @@ __global__ void sum_statistic_rows(pgb_rows rows, const __grid_constant__ pgb_st
             add_to(&counters[counter], (int64_t)sums[counter]);
 }
 
+__global__ void sum_risks_rows(pgb_rows rows, pgb_risk_job job, uint64_t *counters)
+{
+    if (thread_number() < rows.count)
+        pgb_row_risk_step(&rows, thread_number(), &job, counters);
+}
+
 void sum_statistic(pgb_backend *self, const pgb_rows *rows, const pgb_statistic *how,
                    uint64_t *counters)
 {
     const DeviceGuard entry(self);
     Gpu &gpu = entry.gpu;
+    if (how->kind == PGB_RISK_SETS)
+        return gpu.launch_each(sum_risks_rows, rows->count, *rows, how->risks, counters);
     gpu.launch(sum_statistic_rows, gpu.filling_blocks(rows->count), BLOCK_THREADS, 0, *rows, *how,
                counters);
 }

@@ -43,6 +43,16 @@ PGB_INLINE uint64_t pgb_clamp(uint64_t value, uint64_t low, uint64_t high)
     return pgb_min(pgb_max(value, low), high);
 }
 
+/* Adds to a counter in device memory, which other threads may be adding to. */
+PGB_INLINE void pgb_atomic_add(uint64_t *counter, uint64_t amount)
+{
+#ifdef __CUDA_ARCH__
+    atomicAdd((unsigned long long *)counter, (unsigned long long)amount);
+#else
+    __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
+#endif
+}
+
 PGB_INLINE uint64_t pgb_divide_up(uint64_t value, uint64_t unit)
 {
     return (value + unit - 1) / unit;

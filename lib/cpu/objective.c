@@ -31,11 +31,19 @@ static void sum_statistic_range(void *context, size_t first, size_t end, unsigne
     pgb_cpu_merge_counts(job->backend, job->counters, counters, PGB_STATISTIC_COUNTERS);
 }
 
+static void sum_risks_range(void *context, size_t first, size_t end, unsigned worker)
+{
+    const struct job *job = context;
+    for (uint32_t row = (uint32_t)first; row < end; row++)
+        pgb_row_risk_step(job->rows, row, &job->statistic->risks, job->counters);
+}
+
 static void sum_statistic(struct pgb_backend *self, const struct pgb_rows *rows,
                           const struct pgb_statistic *how, uint64_t *counters)
 {
     struct job job = {.backend = self, .rows = rows, .statistic = how, .counters = counters};
-    pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, sum_statistic_range, &job);
+    pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS,
+                       how->kind == PGB_RISK_SETS ? sum_risks_range : sum_statistic_range, &job);
 }
 
 /* Moves `place` down from position `hole` to where it belongs in a max-heap of `count` entries. */

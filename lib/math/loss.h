@@ -31,6 +31,7 @@ enum pgb_objective_id {
     PGB_RANK_PAIRWISE,
     PGB_RANK_MAP,
     PGB_AFT,
+    PGB_COX,
     PGB_OBJECTIVE_COUNT,
 };
 

@@ -29,6 +29,7 @@ enum pgb_metric {
     PGB_NORMAL_NLOGLIK,
     PGB_AFT_NLOGLIK,
     PGB_INTERVAL_ACCURACY,
+    PGB_COX_NLOGLIK,
     PGB_AUC,
     PGB_AUCPR,
     PGB_NDCG,
@@ -226,6 +227,8 @@ PGB_INLINE double pgb_row_loss(const struct pgb_rows *rows, uint32_t row,
         return pgb_normal_loss(margin, margins[1], label);
     case PGB_AFT_NLOGLIK:
         return pgb_aft_loss(&how->objective, label, pgb_row_upper_label(rows, row), margin);
+    case PGB_COX_NLOGLIK: /* the rest of this loss comes from the risk sets */
+        return label > 0 ? -margin : 0;
     case PGB_INTERVAL_ACCURACY:
         return (float)(label <= prediction && prediction <= pgb_row_upper_label(rows, row));
     default:

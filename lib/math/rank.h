@@ -11,9 +11,9 @@
 #ifndef PGB_MATH_RANK_H
 #define PGB_MATH_RANK_H
 
+#include "math/fixed.h"
 #include "math/query.h"
 #include "math/random.h"
-#include "math/statistic.h"
 
 /* The arguments of a back end's `rank` operation. Exactly one of `top` and `draws` is not 0. */
 struct pgb_ranking {

@@ -4,7 +4,7 @@
 #ifndef PGB_MATH_STATISTIC_H
 #define PGB_MATH_STATISTIC_H
 
-#include "math/fixed.h"
+#include "math/cox.h"
 #include "math/survival.h"
 
 enum {
@@ -27,6 +27,9 @@ enum pgb_statistic_kind {
     /* These two kinds also store the row's derivatives for one output. */
     PGB_RESIDUAL_SUM, /* an exact weighted sum of sqrt(|residual|) */
     PGB_DERIVATIVES_ONLY,
+
+    /* A step of survival:cox. It has too many counters for this kernel, and gets its own. */
+    PGB_RISK_SETS,
 };
 
 /* One statistic to sum over the rows. */
@@ -44,6 +47,8 @@ struct pgb_statistic {
     float origin;   /* a prediction that all the rows share */
     float quantile; /* or expectile */
     float spread;   /* the typical size of a residual, which sets how much the loss is smoothed */
+
+    struct pgb_risk_job risks;
 };
 
 /* What one row adds to a statistic's counters. */
@@ -51,16 +56,6 @@ struct pgb_count {
     uint32_t counter; /* PGB_STATISTIC_COUNTERS or more if the row adds nothing */
     uint64_t amount;
 };
-
-/* Adds to a counter in device memory, which other threads may be adding to. */
-PGB_INLINE void pgb_atomic_add(uint64_t *counter, uint64_t amount)
-{
-#ifdef __CUDA_ARCH__
-    atomicAdd((unsigned long long *)counter, (unsigned long long)amount);
-#else
-    __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
-#endif
-}
 
 PGB_INLINE struct pgb_count pgb_count_weight(const struct pgb_statistic *how, uint32_t key,
                                              float weight)
@@ -152,6 +147,8 @@ PGB_INLINE struct pgb_count pgb_row_statistic(const struct pgb_rows *rows, uint3
     case PGB_DERIVATIVES_ONLY:
         pgb_store_derivatives(rows, row, how,
                               pgb_costly_derivatives(rows, row, &how->objective, how->output));
+        break;
+    case PGB_RISK_SETS:
         break;
     }
     return nothing;

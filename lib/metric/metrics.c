@@ -16,6 +16,7 @@ enum {
     TIME = 1 << 5,
     EXPECTILES = 1 << 6,
     MEAN_AND_VARIANCE = 1 << 7,
+    HAZARD_RATIO = 1 << 8,
     ONE_NUMBER = AMOUNT | BINARY_SCORE,
 };
 
@@ -45,6 +46,7 @@ const struct pgb_metric_descriptor pgb_metrics[PGB_METRIC_COUNT] = {
     [PGB_AFT_NLOGLIK] = {"aft-nloglik", PGB_LOSS, TIME, .labels = PGB_ANY_NUMBER},
     [PGB_INTERVAL_ACCURACY] = {"interval-regression-accuracy", PGB_ACCURACY, TIME,
                                .labels = PGB_ANY_NUMBER},
+    [PGB_COX_NLOGLIK] = {"cox-nloglik", PGB_LOSS, HAZARD_RATIO, .labels = PGB_ANY_NUMBER},
     [PGB_AUC] = {"auc", PGB_AREA, ONE_NUMBER | CLASSES, .labels = PGB_PROBABILITY,
                  .sorts_by_label = true, .compares_pairs = true},
     [PGB_AUCPR] = {"aucpr", PGB_AREA, ONE_NUMBER | CLASSES, .labels = PGB_PROBABILITY},
@@ -118,6 +120,8 @@ static unsigned predictions_of(const struct pgb_params *params)
         return CLASSES;
     if (objective->labels == PGB_TIME)
         return TIME;
+    if (params->objective == PGB_COX)
+        return HAZARD_RATIO;
     if (params->objective == PGB_NORMAL)
         return MEAN_AND_VARIANCE;
     if (objective->alpha_param && pgb_params_reals(params, objective->alpha_param)->count > 1)

@@ -4,7 +4,7 @@
 #define PGB_METRIC_METRICS_H
 
 #include "objective/objective.h"
-#include "stream/stream.h"
+#include "objective/risk_sets.h"
 
 /* How a metric is aggregated. Higher values are better for PGB_ACCURACY and the kinds after it. */
 enum pgb_metric_kind {
@@ -115,7 +115,8 @@ struct pgb_scorer {
     uint64_t *counters; /* on the device: PGB_MEAN_COUNTERS for each round and built-in metric */
     struct pgb_window window; /* space to sort queries in; `orders` is 0 if no metric needs it */
     bool has_curves;
-    struct pgb_curves curves; /* its counters have room for each round's histograms */
+    struct pgb_curves curves;       /* its counters have room for each round's histograms */
+    struct pgb_risk_sets risk_sets; /* for cox-nloglik, whose passes score one round each */
 
     /* For custom metrics: all the rows' labels, weights and margins, as of the latest pass. */
     uint8_t *host_planes[PGB_PLANE_COUNT];

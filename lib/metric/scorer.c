@@ -72,6 +72,8 @@ pgb_status pgb_scorer_prepare(struct pgb_scorer *scorer, const struct pgb_metric
         if (pgb_metrics[how->metric].alpha_param)
             pgb_copy_alphas(&how->objective, params, pgb_metrics[how->metric].alpha_param);
         PGB_TRY(check_set(scorer, i, columns, error));
+        if (how->metric == PGB_COX_NLOGLIK)
+            PGB_TRY(pgb_risk_sets_init(&scorer->risk_sets, scorer->file, false, error));
         scorer->has_curves |= how->step == PGB_FILL_CURVES;
         if (how->step == PGB_SUM_QUERIES) {
             const bool by_label = pgb_metrics[how->metric].sorts_by_label;
@@ -94,6 +96,7 @@ void pgb_scorer_declare_buffers(struct pgb_scorer *scorer, struct pgb_plan *plan
                        pgb_min(scorer->file->rows, PGB_WINDOW_ROWS) * PGB_ORDER_COUNT);
     if (scorer->has_curves)
         pgb_curves_declare_buffers(&scorer->curves, scorer->pass_rounds, plan);
+    pgb_risk_sets_declare_buffers(&scorer->risk_sets, plan);
     if (pgb_has_custom_metrics(scorer))
         pgb_custom_metrics_declare_buffers(scorer, plan);
     plan->subject = NULL;
@@ -129,6 +132,8 @@ static pgb_status score_run(struct pgb_scorer *scorer, const struct pgb_rows *ru
         backend->ops.score(backend, &window, &sorting, NULL);
         sum_metrics(scorer, &window, PGB_SUM_QUERIES, sums);
     }
+    if (scorer->risk_sets.capacity > 0)
+        pgb_risk_sets_add(&scorer->risk_sets, run);
     if (pgb_has_custom_metrics(scorer))
         PGB_TRY(pgb_collect_rows(scorer, run, error));
     return scorer->has_curves ? pgb_curves_add(&sums->curves, run, error) : PGB_OK;
@@ -145,7 +150,11 @@ static pgb_status read_metric(const struct pgb_scorer *scorer, const struct roun
         PGB_TRY(pgb_allreduce_counters(scorer->stream.backend, totals,
                                        sums->counters + index * PGB_MEAN_COUNTERS,
                                        PGB_MEAN_COUNTERS, error));
-        *value = pgb_metric_mean(how->metric, totals, pgb_exact_sum(totals + PGB_WEIGHT_COUNTERS));
+        const struct pgb_risk_sets *sets = &scorer->risk_sets;
+        *value =
+            how->metric == PGB_COX_NLOGLIK
+                ? (pgb_sum_of_terms(totals) + pgb_risk_sets_log_sum(sets)) / sets->event_weight
+                : pgb_metric_mean(how->metric, totals, pgb_exact_sum(totals + PGB_WEIGHT_COUNTERS));
     }
     return pgb_metrics[how->metric].kind == PGB_AREA && isnan(*value)
                ? refuse_area(scorer, index, error)
@@ -166,6 +175,8 @@ pgb_status pgb_scorer_evaluate(struct pgb_scorer *scorer, const struct pgb_margi
         if (scorer->has_curves)
             sums[round].curves = pgb_curves_begin(&scorer->curves, round, backend);
     }
+    if (scorer->risk_sets.capacity > 0)
+        PGB_TRY(pgb_risk_sets_begin(&scorer->risk_sets, stream, error));
 
     struct pgb_rows page;
     pgb_stream_begin_updating(stream, updates, 0, error);
@@ -178,6 +189,8 @@ pgb_status pgb_scorer_evaluate(struct pgb_scorer *scorer, const struct pgb_margi
     }
     PGB_TRY(pgb_stream_end(stream));
 
+    if (scorer->risk_sets.capacity > 0)
+        PGB_TRY(pgb_risk_sets_end(&scorer->risk_sets, error));
     for (size_t round = 0; round < rounds; round++) {
         if (scorer->has_curves)
             PGB_TRY(pgb_curves_end(&sums[round].curves, error));

@@ -165,6 +165,11 @@ const struct pgb_objective_descriptor pgb_objectives[PGB_OBJECTIVE_COUNT] = {
                  .json_block = "aft_loss_param",
                  .params = {{PARAM(aft_loss_distribution, CHOICE, noise)},
                             {PARAM(aft_loss_distribution_scale, REAL, noise_scale)}}},
+    [PGB_COX] = {.name = "survival:cox",
+                 .link = PGB_LOG_LINK,
+                 .gradients = PGB_GRADIENTS_OF_RISK_SETS,
+                 .constant_intercept = 1,
+                 .default_metric = "cox-nloglik"},
 };
 
 const char *pgb_objective_name(int objective)

@@ -69,11 +69,10 @@ struct estimate {
     pgb_error *error;
 };
 
-/* Returns the power of two that scales the total weight to just below 2^62, for integer sums. */
-static double weight_scale(const struct estimate *job)
+double pgb_weight_scale(const struct pgb_label_summary *labels)
 {
     int exponent = 0;
-    frexp(job->labels->weight_sum, &exponent);
+    frexp(labels->weight_sum, &exponent);
     return ldexp(1, 62 - exponent);
 }
 
@@ -81,7 +80,7 @@ static void init_statistics(const struct estimate *job, enum pgb_statistic_kind 
 {
     pgb_statistics_init(job->statistics, job->objective, kind);
     for (uint32_t i = 0; i < job->statistics->count; i++) {
-        job->statistics->items[i].weight_scale = weight_scale(job);
+        job->statistics->items[i].weight_scale = pgb_weight_scale(job->labels);
         job->statistics->items[i].prefix =
             kind == PGB_CLASS_HISTOGRAM ? i * PGB_STATISTIC_COUNTERS : 0;
     }
@@ -160,7 +159,7 @@ static pgb_status by_positive_rate(const struct estimate *job)
         init_statistics(job, PGB_CLASS_HISTOGRAM);
         PGB_TRY(scan_labels(job));
         PGB_TRY(read_counts(job, 0, weights));
-        ones = (double)weights[1] / weight_scale(job) / job->labels->weight_sum;
+        ones = (double)weights[1] / pgb_weight_scale(job->labels) / job->labels->weight_sum;
     }
     const float share = pgb_clamp_probability((float)((mean + extra * ones) / (1 + extra * ones)));
     job->scores[0] =
@@ -226,7 +225,7 @@ static pgb_status by_moments(const struct estimate *job)
 static pgb_status by_class_shares(const struct estimate *job)
 {
     const uint32_t classes = job->objective->outputs;
-    const double total = weight_scale(job) * job->labels->weight_sum;
+    const double total = pgb_weight_scale(job->labels) * job->labels->weight_sum;
     uint64_t weights[PGB_STATISTIC_COUNTERS];
     double sum = 0;
     init_statistics(job, PGB_CLASS_HISTOGRAM);

@@ -4,6 +4,7 @@ sources += files(
   'label_statistics.c',
   'labels.c',
   'position_bias.c',
+  'risk_sets.c',
   'settings.c',
   'state.c',
 )

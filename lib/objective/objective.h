@@ -26,11 +26,12 @@ enum pgb_label_kind {
 /* How a row's gradient and hessian are computed. Except with PGB_GRADIENTS_INLINE, they are
  * computed once a round and stored after the row's margins. */
 enum pgb_gradient_method {
-    PGB_GRADIENTS_INLINE,    /* by pgb_margin_derivatives, in every kernel that needs them */
-    PGB_GRADIENTS_STORED,    /* from the row alone, by a formula too costly for every kernel */
-    PGB_GRADIENTS_SMOOTHED,  /* from a loss smoothed over the last round's typical residual */
-    PGB_GRADIENTS_OF_PAIRS,  /* from pairs of rows in a query group, for ranking */
-    PGB_GRADIENTS_FROM_USER, /* by the user's custom objective; no descriptor has this method */
+    PGB_GRADIENTS_INLINE,       /* by pgb_margin_derivatives, in every kernel that needs them */
+    PGB_GRADIENTS_STORED,       /* from the row alone, by a formula too costly for every kernel */
+    PGB_GRADIENTS_SMOOTHED,     /* from a loss smoothed over the last round's typical residual */
+    PGB_GRADIENTS_OF_PAIRS,     /* from pairs of rows in a query group, for ranking */
+    PGB_GRADIENTS_OF_RISK_SETS, /* from sums over all the rows, for survival:cox */
+    PGB_GRADIENTS_FROM_USER,    /* by the user's custom objective; no descriptor has this method */
 };
 
 /* How the base score is estimated from the labels. See label_statistics.c. */

@@ -39,6 +39,9 @@ float pgb_class_of(const struct pgb_classes *classes, const struct pgb_pagefile 
 /* Makes `prefetcher` replace labels with class numbers as it reads pages, if any differ. */
 void pgb_classes_attach(const struct pgb_classes *classes, struct pgb_prefetcher *prefetcher);
 
+/* Returns the power of two that scales the total weight to just below 2^62, for integer sums. */
+double pgb_weight_scale(const struct pgb_label_summary *labels);
+
 /* Sets up statistics of one kind: one for each output, or for each block of classes. */
 void pgb_statistics_init(struct pgb_label_statistics *statistics,
                          const struct pgb_objective *objective, enum pgb_statistic_kind kind);

@@ -88,6 +88,8 @@ pgb_status pgb_objective_prepare(struct pgb_objective_state *state, const struct
     if (method == PGB_GRADIENTS_OF_PAIRS && objective->unbiased)
         PGB_TRY(pgb_bias_estimator_open(&state->bias, objective,
                                         initial ? initial->position_bias : NULL, error));
+    if (method == PGB_GRADIENTS_OF_RISK_SETS)
+        PGB_TRY(pgb_risk_sets_init(&state->risk_sets, data, true, error));
     return init_base_scores(state, initial, error);
 }
 
@@ -97,6 +99,7 @@ void pgb_objective_declare_buffers(struct pgb_objective_state *state, struct pgb
     const enum pgb_gradient_method method = gradient_method(state);
     pgb_classes_declare_buffers(&state->classes, plan);
     pgb_bias_estimator_declare_buffers(&state->bias, plan);
+    pgb_risk_sets_declare_buffers(&state->risk_sets, plan);
     if (method == PGB_GRADIENTS_SMOOTHED || method == PGB_GRADIENTS_STORED ||
         (state->estimates_intercept && pgb_intercept_takes_passes(objective)))
         pgb_statistics_declare_buffers(&state->statistics, objective, plan);
@@ -220,6 +223,24 @@ static pgb_status find_first_spreads(struct pgb_objective_state *state,
     return derivatives_pass(state, state->data, NULL, error);
 }
 
+/* A row's derivatives under survival:cox depend on every row's margin. So the margins are brought
+ * up to date in a pass of their own, and the derivatives are stored in another. */
+static pgb_status store_cox_derivatives(struct pgb_objective_state *state,
+                                        const struct pgb_margin_update **pending, pgb_error *error)
+{
+    struct pgb_rows page;
+    PGB_TRY(pgb_risk_sets_begin(&state->risk_sets, state->data, error));
+    pgb_stream_begin_updating(state->data, *pending, 0, error);
+    while (pgb_stream_acquire_updated(state->data, *pending, &page)) {
+        pgb_risk_sets_add(&state->risk_sets, &page);
+        pgb_stream_release(state->data, &page);
+    }
+    *pending = NULL;
+    PGB_TRY(pgb_stream_end(state->data));
+    PGB_TRY(pgb_risk_sets_end(&state->risk_sets, error));
+    return pgb_risk_sets_store_derivatives(&state->risk_sets, error);
+}
+
 static void init_round_statistics(struct pgb_objective_state *state)
 {
     const enum pgb_gradient_method method = gradient_method(state);
@@ -239,6 +260,8 @@ pgb_status pgb_objective_begin_round(struct pgb_objective_state *state, uint64_t
 {
     state->round = round;
     pgb_bias_estimator_begin_round(&state->bias, state->data->backend);
+    if (gradient_method(state) == PGB_GRADIENTS_OF_RISK_SETS)
+        return store_cox_derivatives(state, pending, error);
     if (gradient_method(state) == PGB_GRADIENTS_INLINE || state->data->refresh)
         return PGB_OK;
     init_round_statistics(state);
@@ -314,7 +337,8 @@ void pgb_objective_restore(struct pgb_objective_state *state, const double *spre
 bool pgb_objective_is_row_by_row(const struct pgb_objective_state *state)
 {
     return gradient_method(state) != PGB_GRADIENTS_FROM_USER &&
-           gradient_method(state) != PGB_GRADIENTS_OF_PAIRS;
+           gradient_method(state) != PGB_GRADIENTS_OF_PAIRS &&
+           gradient_method(state) != PGB_GRADIENTS_OF_RISK_SETS;
 }
 
 pgb_status pgb_objective_begin_round_on_sample(struct pgb_objective_state *state,

@@ -4,7 +4,7 @@
 #define PGB_OBJECTIVE_STATE_H
 
 #include "objective/position_bias.h"
-#include "stream/stream.h"
+#include "objective/risk_sets.h"
 
 /* Pointers to the members of a struct pgb_model that the objective reads or fills in. */
 struct pgb_model_parts {
@@ -63,6 +63,7 @@ struct pgb_objective_state {
     struct pgb_label_statistics statistics;
     struct pgb_custom_buffers buffers;
     struct pgb_bias_estimator bias;
+    struct pgb_risk_sets risk_sets;
     bool estimates_intercept; /* the base scores will be estimated from the labels */
 
     struct pgb_stream *data; /* the training data */
@@ -115,7 +116,7 @@ pgb_status pgb_objective_get_position_bias(const struct pgb_objective_state *sta
                                            pgb_error *error);
 
 /* Returns whether a row's loss and derivatives depend on that row alone, so that they can be
- * recomputed on a sample. This is false for ranking and for custom objectives. */
+ * recomputed on a sample. This is false for ranking, for survival:cox and for custom objectives. */
 bool pgb_objective_is_row_by_row(const struct pgb_objective_state *state);
 
 /* Replaces pgb_objective_begin_round in a round that reuses the last sample: recomputes any stored

@@ -100,7 +100,14 @@ struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer)
     const uint64_t refit_passes = pgb_trainer_refits(trainer) ? pgb_refit_passes(&trainer->refit) -
                                                                     pgb_can_keep_sample(trainer)
                                                               : 0;
-    struct pgb_cost cost = {.data_passes = update_and_draw_passes + refit_passes};
+    /* survival:cox updates the margins in one pass of its own, and stores derivatives in another.
+     */
+    const uint64_t risk_passes = trainer->objective.risk_sets.capacity > 0;
+    struct pgb_cost cost = {.data_passes = update_and_draw_passes + refit_passes + 2 * risk_passes};
+    add_passes(&cost.traffic, &trainer->data, trainer->data.rows, risk_passes, PGB_SAMPLED_PLANES,
+               PGB_PLANE(MARGINS));
+    add_state(&cost.traffic, &trainer->data, trainer->data.rows, risk_passes, PGB_PLANE(MARGINS),
+              PGB_PLANE(MARGINS));
     add_passes(&cost.traffic, &trainer->data, trainer->data.rows, refit_passes, PGB_SAMPLED_PLANES,
                0);
     *(sampling ? &cost.sample_passes : &cost.data_passes) += trees * (roots + levels);

@@ -64,6 +64,7 @@ KEY = b"{i\x01a"
         (lambda model: model[: len(model) // 2], "cut short"),
         (lambda model: model + b"}", "not valid UBJSON"),
         (lambda model: model.replace(b"[$d#", b"[$?#"), "not valid UBJSON"),
+        (lambda model: model.replace(b"squarederror", b"squaredother"), "does not support"),
         (lambda _: b"{L\x7f" + b"\xff" * 7, "cut short"),
         (lambda _: b"{i\xff", "not valid UBJSON"),
         (lambda _: KEY + b"[$Z#L\x7f" + b"\xff" * 7, "not valid UBJSON"),

@@ -63,6 +63,7 @@ EVERY_OBJECTIVE = {
     "rank:pairwise": ("--group extra", lambda s: np.digitize(s, [0, 1, 2])),
     "rank:map": ("--group extra", lambda s: s > 1),
     "survival:aft": ("--label-upper-bound extra", lambda s: np.exp(s / 3)),
+    "survival:cox": ("", lambda s: np.exp(s / 3) * np.resize([1, 1, -1], len(s))),
 }
 
 

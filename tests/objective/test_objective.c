@@ -153,7 +153,8 @@ static struct example draw_example(enum pgb_objective_id objective, uint64_t *se
 
 static bool is_pointwise(enum pgb_objective_id objective)
 {
-    return pgb_objectives[objective].gradients != PGB_GRADIENTS_OF_PAIRS && objective != PGB_AFT;
+    return pgb_objectives[objective].gradients != PGB_GRADIENTS_OF_PAIRS && objective != PGB_AFT &&
+           objective != PGB_COX;
 }
 
 static const double STEP = 1e-4;
@@ -549,6 +550,53 @@ START_TEST(every_objective_has_one_model_whatever_the_device_or_budget)
 }
 END_TEST
 
+static double cox_score(pgb_trainer *trainer, const pgb_data *data, const char *path)
+{
+    MUST(pgb_trainer_add_validation(trainer, NULL, data, &error));
+    MUST(pgb_trainer_start(trainer, data, &error));
+    pgb_model *model = finish_training(trainer);
+    MUST(pgb_model_save(model, path, &error));
+    pgb_model_free(model);
+    const double score = *pgb_trainer_metrics(trainer, trainer->history.rounds - 1);
+    pgb_trainer_free(trainer);
+    return score;
+}
+
+/* The first table's times are each a risk set of their own, and the second has too many for that.
+ */
+START_TEST(cox_has_one_model_and_score_whatever_the_device_or_budget)
+{
+    uint64_t seed = 7;
+    for (int job = 0; job < 2; job++) {
+        struct table table = make_table(1, job ? 100000 : 10000, 3, 2, true);
+        for (size_t row = 0; row < table.rows; row++)
+            table.labels[row] =
+                (float)(exp(uniform(&seed, 0, 3) + table.labels[row]) * (row % 3 ? 1 : -1));
+        pgb_data *whole = open_table(&table, "", NULL);
+        pgb_data *paged = open_table(&table, "page_size=40K", NULL);
+        ck_assert_int_eq(paged->pagefile.labels.distinct_count == 0, job);
+        char settings[256];
+        const int used =
+            snprintf(settings, sizeof settings,
+                     "objective=survival:cox rounds=3 max_depth=2 subsample=%s", job ? "0.3" : "1");
+        const double wanted = cox_score(create_trainer(CPU, settings), whole, "wanted.json");
+        const int device = _i == CPU ? STAGED_CPU : _i;
+        snprintf(settings + used, sizeof settings - used, " threads=3 gpu_memory=1");
+        pgb_trainer *probe = create_trainer(device, settings);
+        MUST(pgb_trainer_add_validation(probe, NULL, paged, &error));
+        REFUSED(pgb_trainer_start(probe, paged, &error), PGB_ERROR_MEMORY, "smallest");
+        snprintf(settings + used, sizeof settings - used, " threads=3 gpu_memory=%zu",
+                 (size_t)probe->least.gpu_bytes);
+        pgb_trainer_free(probe);
+        ck_assert(cox_score(create_trainer(device, settings), paged, "got.json") == wanted);
+        ck_assert(same_files("got.json", "wanted.json"));
+        pgb_data_free(whole);
+        pgb_data_free(paged);
+        free_table(&table);
+    }
+}
+END_TEST
+
 void add_objective_tests(void)
 {
     once(derivatives_match_finite_differences);
@@ -559,4 +607,5 @@ void add_objective_tests(void)
     on_each_device(a_custom_likelihood_gives_the_built_in_model);
     on_each_device(a_custom_objective_that_fails_stops_the_run);
     on_each_device(every_objective_has_one_model_whatever_the_device_or_budget);
+    on_each_device(cox_has_one_model_and_score_whatever_the_device_or_budget);
 }
