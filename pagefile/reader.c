@@ -1,7 +1,7 @@
 /* The background page reader. A page takes one read for its directory, and then one for each extent
  * of blocks that it needs. Each read is tried once with io_uring. On any problem (no ring, a
  * refused submission, an error, a short read) it is made again with pread, which either succeeds or
- * gives the error to report. A file that is held in memory is simply copied from. A version 1 page
+ * gives the error to report. A file that is held in memory is decoded where it is. A version 1 page
  * is read whole, by one thread, with pread. */
 #include "pagefile/reader.h"
 
@@ -119,10 +119,10 @@ static const char *decode_directory(const struct pgb_read *read)
     return pgb_open_directory(schema, page_of(read), directory_of(read), chunks);
 }
 
-static const char *decode_extent(const struct slot *slot)
+static const char *decode_extent(const struct slot *slot, const uint8_t *sectors)
 {
     const struct pgb_block_cursor first = slot->extent.first;
-    const uint8_t *stored = slot->staging + first.stored_offset % PGB_SECTOR_BYTES;
+    const uint8_t *stored = sectors + first.stored_offset % PGB_SECTOR_BYTES;
     uint8_t *decoded = slot->read->decoded + first.packed_offset;
     const char *flaw = NULL;
     for (uint32_t i = first.block; !flaw && i < slot->extent.end.block; i++) {
@@ -137,9 +137,15 @@ static const char *decode_extent(const struct slot *slot)
 static pgb_status decode(const struct slot *slot, bool was_read, pgb_error *error)
 {
     const struct pgb_read *read = slot->read;
-    if (!was_read)
-        PGB_TRY(pgb_file_read(&read->file->file, slot->to, slot->bytes, slot->offset, error));
-    const char *flaw = slot->is_directory ? decode_directory(read) : decode_extent(slot);
+    const struct pgb_file *file = &read->file->file;
+    const uint8_t *held =
+        slot->is_directory ? NULL : pgb_file_lock_range(file, slot->offset, slot->bytes);
+    if (!was_read && !held)
+        PGB_TRY(pgb_file_read(file, slot->to, slot->bytes, slot->offset, error));
+    const char *flaw = slot->is_directory ? decode_directory(read)
+                                          : decode_extent(slot, held ? held : slot->staging);
+    if (held)
+        pgb_file_unlock(file);
     return flaw ? pgb_fail_damaged_page(read->file, read->file_page, flaw, error) : PGB_OK;
 }
 
@@ -245,7 +251,9 @@ static struct slot *idle_slot(const struct worker *worker)
 static void *run_worker(void *argument)
 {
     struct worker *worker = argument;
-    const bool has_ring = io_uring_queue_init(worker->slot_count, &worker->ring, 0) == 0;
+    const bool has_ring =
+        pgb_file_memory_capacity(&pgb_base_file(worker->reader->pagefile)->file) == 0 &&
+        io_uring_queue_init(worker->slot_count, &worker->ring, 0) == 0;
     worker->can_submit = has_ring;
     for (;;) {
         struct slot *slot = idle_slot(worker);

@@ -212,6 +212,22 @@ uint8_t *pgb_file_address(const struct pgb_file *file, uint64_t offset, uint64_t
     return memory->bytes + offset;
 }
 
+const uint8_t *pgb_file_lock_range(const struct pgb_file *file, uint64_t offset, uint64_t count)
+{
+    if (!file->memory)
+        return NULL;
+    pthread_rwlock_rdlock(&file->memory->lock);
+    const uint8_t *address = pgb_file_address(file, offset, count);
+    if (!address)
+        pgb_file_unlock(file);
+    return address;
+}
+
+void pgb_file_unlock(const struct pgb_file *file)
+{
+    pthread_rwlock_unlock(&file->memory->lock);
+}
+
 /* Transfers the part of a range that is in memory, and then the part on the disk. */
 static pgb_status transfer_all(const struct pgb_file *file, bool writing, char *bytes, size_t count,
                                uint64_t offset, pgb_error *error)

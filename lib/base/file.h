@@ -45,6 +45,11 @@ pgb_status pgb_file_spill(const struct pgb_file *file, pgb_error *error);
  * written. The address is valid until the file is spilled. */
 uint8_t *pgb_file_address(const struct pgb_file *file, uint64_t offset, uint64_t count);
 
+/* Like pgb_file_address, but the file cannot be spilled until pgb_file_unlock. That call is due
+ * only if the result is not NULL. */
+const uint8_t *pgb_file_lock_range(const struct pgb_file *file, uint64_t offset, uint64_t count);
+void pgb_file_unlock(const struct pgb_file *file);
+
 /* Returns the size of a scratch file on tmpfs or ramfs, and 0 for any other file. */
 uint64_t pgb_file_memory_bytes(const struct pgb_file *file);
 

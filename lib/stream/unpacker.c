@@ -11,11 +11,13 @@ enum {
 
 uint64_t pgb_staging_buffers(const struct pgb_unpacker *unpacker)
 {
-    /* If every page stays on the device, only the first pass uploads. That pass waits for the disk,
-     * so one buffer is enough. */
+    /* If every page stays on the device, only the first pass uploads. If that pass waits for a
+     * disk, one buffer is enough. */
     const struct pgb_prefetcher *prefetcher = unpacker->prefetcher;
     const bool uploads_once = pgb_device_pages(prefetcher) == prefetcher->file->page_count;
-    return uploads_once ? pgb_min(unpacker->staging_pages, 1) : unpacker->staging_pages;
+    return uploads_once && pgb_pagefile_in_memory_bytes(prefetcher->file) == 0
+               ? pgb_min(unpacker->staging_pages, 1)
+               : unpacker->staging_pages;
 }
 
 /* Returns the size, in entries, of a pool for any `rows` consecutive rows of one page. */
