@@ -25,6 +25,7 @@ template <typename Function> bool find_symbol(void *driver, const char *name, Fu
 void destroy_queues(pgb_backend *self)
 {
     const DeviceGuard guard(self);
+    pgb_cuda_destroy_graph(guard.gpu.graph);
     for (cudaEvent_t fence : guard.gpu.fences)
         if (fence)
             cudaEventDestroy(fence);
@@ -90,8 +91,9 @@ void copy(pgb_backend *self, pgb_queue queue, void *to, const void *from, uint64
 {
     const DeviceGuard guard(self);
     Gpu &gpu = guard.gpu;
+    cudaStream_t stream = gpu.queue(queue);
     if (gpu.failure == cudaSuccess && bytes > 0)
-        gpu.check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu.queues[queue]));
+        gpu.check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
 }
 
 void fetch_array(pgb_backend *self, const pgb_array *array, uint64_t rows, void *stream, void *host)
@@ -102,7 +104,7 @@ void fetch_array(pgb_backend *self, const pgb_array *array, uint64_t rows, void 
     if (gpu.failure != cudaSuccess || rows == 0)
         return;
     const size_t bytes = pgb_element_bytes(array->type);
-    cudaStream_t queue = gpu.queues[PGB_COMPUTE];
+    cudaStream_t queue = gpu.queue(PGB_COMPUTE);
     gpu.check((size_t)array->stride == bytes || rows == 1
                   ? cudaMemcpyAsync(host, array->values, rows * bytes, cudaMemcpyDefault, queue)
                   : cudaMemcpy2DAsync(host, bytes, array->values, array->stride, bytes, rows,
@@ -114,21 +116,21 @@ void signal_fence(pgb_backend *self, pgb_queue queue, unsigned fence)
 {
     const DeviceGuard guard(self);
     Gpu &gpu = guard.gpu;
-    gpu.check(cudaEventRecord(gpu.fences[fence], gpu.queues[queue]));
+    gpu.check(cudaEventRecord(gpu.fences[fence], gpu.queue(queue)));
 }
 
 void await_fence(pgb_backend *self, pgb_queue queue, unsigned fence)
 {
     const DeviceGuard guard(self);
     Gpu &gpu = guard.gpu;
-    gpu.check(cudaStreamWaitEvent(gpu.queues[queue], gpu.fences[fence], 0));
+    gpu.check(cudaStreamWaitEvent(gpu.queue(queue), gpu.fences[fence], 0));
 }
 
 pgb_status finish(pgb_backend *self, pgb_queue queue, pgb_error *error)
 {
     const DeviceGuard guard(self);
     Gpu &gpu = guard.gpu;
-    gpu.check(cudaStreamSynchronize(gpu.queues[queue]));
+    gpu.check(cudaStreamSynchronize(gpu.queue(queue)));
     if (gpu.failure == cudaSuccess)
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_DEVICE,
@@ -140,7 +142,7 @@ void zero(pgb_backend *self, void *memory, uint64_t bytes)
 {
     const DeviceGuard guard(self);
     Gpu &gpu = guard.gpu;
-    gpu.check(cudaMemsetAsync(memory, 0, bytes, gpu.queues[PGB_COMPUTE]));
+    gpu.check(cudaMemsetAsync(memory, 0, bytes, gpu.queue(PGB_COMPUTE)));
 }
 
 void set_up(Gpu &gpu, const cudaDeviceProp &properties)
@@ -179,6 +181,7 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
                                                queue == PGB_UPLOAD ? most_urgent : least_urgent));
     for (cudaEvent_t &fence : gpu.fences)
         gpu.check(cudaEventCreateWithFlags(&fence, cudaEventDisableTiming));
+    pgb_cuda_graph_ops(gpu);
     pgb_cuda_convert_ops(gpu);
     pgb_cuda_sketch_ops(gpu);
     pgb_cuda_binning_ops(gpu);
@@ -188,6 +191,7 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
     pgb_cuda_sample_ops(gpu);
     pgb_cuda_histogram_ops(gpu);
     pgb_cuda_split_ops(gpu);
+    pgb_cuda_level_ops(gpu);
     pgb_cuda_refit_ops(gpu);
     pgb_cuda_objective_ops(gpu);
     pgb_cuda_predict_ops(gpu);

@@ -2,12 +2,14 @@
 #ifndef PGB_CUDA_GPU_CUH
 #define PGB_CUDA_GPU_CUH
 
+#include <cstring>
 #include <cuda.h>
 #include <cuda_runtime.h>
 
 #include "backend/backend.h"
 
 constexpr unsigned WARP = 32;
+constexpr unsigned ALL_LANES = ~0U;
 constexpr unsigned BLOCK_THREADS = 256;
 
 /* A device's primary CUDA context, which is the one that the runtime uses. */
@@ -20,16 +22,53 @@ struct Context {
     decltype(&cuDevicePrimaryCtxRelease) release;
 };
 
+/* A kernel launch that is kept for a graph. */
+struct Launch {
+    static constexpr unsigned MAX_ARGUMENTS = 8;
+    const void *kernel;
+    uint3 blocks;
+    unsigned threads;
+    unsigned shared_bytes;
+    uint16_t offsets[MAX_ARGUMENTS]; /* of each argument in `bytes` */
+    alignas(16) uint8_t bytes[448];
+};
+
+template <typename Type> constexpr size_t PADDED_BYTES = (sizeof(Type) + 15) / 16 * 16;
+
+/* The launches since `begin_graph`, and the CUDA graph that was made from the last such list. */
+struct Graph {
+    static constexpr unsigned MAX_LAUNCHES = 160;
+    bool is_recording;
+    unsigned recorded_count;
+    Launch recorded[MAX_LAUNCHES];
+
+    unsigned node_count;
+    Launch launches[MAX_LAUNCHES]; /* what each node runs */
+    cudaGraphNode_t nodes[MAX_LAUNCHES];
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+};
+
 struct Gpu {
     pgb_backend backend;
     int device;
     Context context;
     unsigned multiprocessors;
-    size_t shared_bytes;       /* the most shared memory that one block can have */
-    unsigned histogram_blocks; /* how many histogram blocks the device runs at once */
+    size_t shared_bytes; /* the most shared memory that one block can have */
     cudaStream_t queues[PGB_QUEUE_COUNT];
     cudaEvent_t fences[PGB_FENCE_COUNT];
     cudaError_t failure; /* the first error; once it is set, no kernel or copy starts */
+    Graph graph;
+
+    /* Launches the recorded kernels one by one, because other work has to follow them. */
+    void launch_recorded();
+
+    /* Returns a stream, with all earlier work enqueued. */
+    cudaStream_t queue(pgb_queue which)
+    {
+        launch_recorded();
+        return queues[which];
+    }
 
     void check(cudaError_t result)
     {
@@ -41,13 +80,33 @@ struct Gpu {
     void launch(void (*kernel)(Parameters...), dim3 blocks, unsigned threads, size_t shared_bytes,
                 Arguments... arguments)
     {
+        if (failure != cudaSuccess || blocks.x == 0)
+            return;
+        if constexpr ((PADDED_BYTES<Parameters> + ...) <= sizeof(Launch::bytes) &&
+                      sizeof...(Parameters) <= Launch::MAX_ARGUMENTS) {
+            if (graph.is_recording)
+                return record<Parameters...>(
+                    {(const void *)kernel, blocks, threads, (unsigned)shared_bytes, {}, {}},
+                    arguments...);
+        }
         cudaLaunchConfig_t config{};
         config.gridDim = blocks;
         config.blockDim = threads;
         config.dynamicSmemBytes = shared_bytes;
-        config.stream = queues[PGB_COMPUTE];
-        if (failure == cudaSuccess && blocks.x > 0)
-            check(cudaLaunchKernelEx(&config, kernel, arguments...));
+        config.stream = queue(PGB_COMPUTE);
+        check(cudaLaunchKernelEx(&config, kernel, arguments...));
+    }
+
+    template <typename... Parameters> void record(Launch launch, const Parameters &...arguments)
+    {
+        unsigned count = 0;
+        size_t offset = 0;
+        ((memcpy(launch.bytes + offset, &arguments, sizeof arguments),
+          launch.offsets[count++] = (uint16_t)offset, offset += PADDED_BYTES<Parameters>),
+         ...);
+        if (graph.recorded_count == Graph::MAX_LAUNCHES)
+            launch_recorded();
+        graph.recorded[graph.recorded_count++] = launch;
     }
 
     /* Launches a kernel with one thread for each of `count` items. */
@@ -145,12 +204,10 @@ template <bool PLAIN> __device__ pgb_device_tree specialize_tree(pgb_device_tree
     return PLAIN ? pgb_plain_device_tree(tree) : tree;
 }
 
-/* Moves the rows down `tree`, and writes their numbers to histograms.order, sorted by histogram
- * task. Returns a device array of where each task's rows start. */
-const uint32_t *pgb_cuda_partition_rows(Gpu &gpu, const pgb_histograms &histograms,
-                                        const pgb_rows &rows, pgb_device_tree tree);
+void pgb_cuda_destroy_graph(Graph &graph);
 
 /* Each function fills in one source file's operations. */
+void pgb_cuda_graph_ops(Gpu &gpu);
 void pgb_cuda_convert_ops(Gpu &gpu);
 void pgb_cuda_sketch_ops(Gpu &gpu);
 void pgb_cuda_binning_ops(Gpu &gpu);
@@ -160,6 +217,7 @@ void pgb_cuda_row_ops(Gpu &gpu);
 void pgb_cuda_sample_ops(Gpu &gpu);
 void pgb_cuda_histogram_ops(Gpu &gpu);
 void pgb_cuda_split_ops(Gpu &gpu);
+void pgb_cuda_level_ops(Gpu &gpu);
 void pgb_cuda_refit_ops(Gpu &gpu);
 void pgb_cuda_objective_ops(Gpu &gpu);
 void pgb_cuda_predict_ops(Gpu &gpu);

@@ -45,8 +45,9 @@ nvcc_args += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-
 
 gpu_sources = []
 foreach name : [
-  'binning', 'compact', 'convert', 'device', 'histogram', 'objective', 'partition', 'predict',
-  'refit', 'rows', 'sample', 'sketch', 'splits', 'unpack',
+  'binning', 'compact', 'convert', 'device', 'graph', 'histogram', 'level', 'objective',
+  'partition', 'predict', 'refit', 'rows', 'sample', 'sketch', 'sparse_histogram', 'splits',
+  'unpack',
 ]
   gpu_sources += custom_target(
     name + '.cu',

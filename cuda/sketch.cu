@@ -171,7 +171,7 @@ void find_cuts(pgb_backend *self, const pgb_sketches *all)
     size_t bytes = 0;
     gpu.check(sort.run(nullptr, bytes, nullptr));
     if (gpu.failure == cudaSuccess)
-        gpu.check(sort.run(sort.ends + sort.count, bytes, gpu.queues[PGB_COMPUTE]));
+        gpu.check(sort.run(sort.ends + sort.count, bytes, gpu.queue(PGB_COMPUTE)));
     gpu.launch(cut_kernel, all->count, WARP, 0, *all, sort.samples.Current());
 }
 

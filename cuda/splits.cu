@@ -1,4 +1,10 @@
-/* Clears, subtracts and searches histograms on the GPU. The CPU reference is lib/cpu/splits.c. */
+/* Searches histograms for the best splits on the GPU. The CPU reference is lib/cpu/splits.c.
+ *
+ * A gain takes two FP64 divisions, which most GPUs do slowly. So each candidate first gets an upper
+ * bound in FP32, and its gain is computed only if that bound reaches the best found so far. The
+ * result is the same as that of trying all candidates.
+ *
+ * A feature is searched by a thread, a warp or a block, according to its number of bins. */
 #include <cub/block/block_reduce.cuh>
 #include <cub/warp/warp_reduce.cuh>
 #include <cub/warp/warp_scan.cuh>
@@ -8,8 +14,9 @@
 namespace
 {
 
-constexpr unsigned ALL_LANES = ~0U;
 constexpr unsigned WARPS = BLOCK_THREADS / WARP;
+constexpr unsigned LANE_BINS = 8;
+constexpr unsigned TILE_BINS = LANE_BINS * WARP; /* what a warp searches at once */
 static_assert(PGB_GPU_SEARCH_PARTS == WARP, "a warp picks the best of a node's parts");
 
 struct Add {
@@ -26,22 +33,78 @@ struct Better {
     }
 };
 
-/* Each thread zeroes one sum of task blockIdx.y's histogram. CPU reference: clear_histogram. */
-__global__ void clear_kernel(pgb_histograms histograms)
-{
-    pgb_histogram(&histograms, histograms.tasks[blockIdx.y].slot)[thread_number()] = {0, 0};
-}
+/* Bounds the score of a leaf from above, in the units of quantized sums. Every rounding error
+ * raises the bound, and constraints can only lower a score. */
+struct ScoreBound {
+    double per_score; /* turns a true score into these units */
+    float lambda;
+    float alpha;
+    float min_hessian;
 
-/* Histogram subtraction for task blockIdx.y: subtracts the smaller child from the parent in place,
- * which leaves the larger child. One thread takes each sum. CPU reference: subtract_histogram. */
-__global__ void subtract_kernel(pgb_histograms histograms)
-{
-    const pgb_histogram_task task = histograms.tasks[blockIdx.y];
-    if (task.parent_slot == PGB_NO_SLOT)
-        return;
-    pgb_sum &parent = pgb_histogram(&histograms, task.parent_slot)[thread_number()];
-    parent = pgb_sum_subtract(parent, pgb_histogram(&histograms, task.slot)[thread_number()]);
-}
+    explicit ScoreBound(const pgb_split_rule &rule)
+        : per_score(rule.hessian_unit / (rule.gradient_unit * rule.gradient_unit)),
+          lambda(below(rule.lambda / rule.hessian_unit)),
+          alpha(below(rule.alpha / rule.gradient_unit)),
+          min_hessian(fmaxf(below(rule.min_child_weight / rule.hessian_unit), 1))
+    {
+    }
+
+    /* No sum reaches 2^64, and that limit keeps a bound from underflowing. */
+    static float below(double value)
+    {
+        return (float)fmin(value * (1 - 0x1p-20), 0x1p64);
+    }
+
+    __device__ float of(pgb_sum sum) const
+    {
+        const float hessian = (float)sum.hessian;
+        const float gradient = fmaxf(fabsf((float)sum.gradient) * (1 + 0x1p-18F) - alpha, 0);
+        return hessian >= min_hessian ? __fdividef(gradient * gradient, hessian + lambda)
+                                      : -INFINITY;
+    }
+};
+
+/* One thread's search of a node. */
+struct Search : pgb_search {
+    const pgb_split_rule &rule;
+    const ScoreBound &bound;
+    pgb_node_sums sums;
+    pgb_field field;
+    float threshold; /* a split cannot win if the bounds of its two leaves add up to less */
+
+    /* Returns the threshold that follows from this thread's own best split. */
+    __device__ float own_threshold() const
+    {
+        const double gain = candidate.best.gain;
+        const double least = gain + unsplit_score - 1e-9 * (gain + fabs(unsplit_score));
+        return fmaxf((float)(least * bound.per_score), 0);
+    }
+
+    /* Bounds the splits that have `side` on one side, with or without the missing values. */
+    __device__ float bound_splits(pgb_sum side) const
+    {
+        const pgb_sum rest = pgb_sum_subtract(candidate.total, side);
+        const float plain = bound.of(side) + bound.of(rest);
+        if (pgb_sum_is_zero(missing))
+            return plain;
+        return fmaxf(plain, bound.of(pgb_sum_add(side, missing)) +
+                                bound.of(pgb_sum_subtract(rest, missing)));
+    }
+
+    /* `side` is the sum of the bins below a threshold, or that of one category. */
+    __device__ void try_splits(uint32_t bin, pgb_sum side)
+    {
+        if (field.categorical)
+            pgb_search_set(this, &rule, PGB_ONE_GOES_RIGHT, bin, side);
+        else
+            pgb_search_cut(this, &rule, bin, side);
+    }
+
+    __device__ bool sorts_categories() const
+    {
+        return field.categorical && !pgb_splits_one_hot(&rule, field);
+    }
+};
 
 /* Adds up `sum` over the lanes whose numbers are equal modulo `period`, a power of two. */
 __device__ pgb_sum warp_sum(pgb_sum sum, unsigned period)
@@ -57,52 +120,11 @@ __device__ bool shares_byte(pgb_field field)
     return field.bits > 0 && field.bits < 8;
 }
 
-/* Returns the sum of bin `first + lane()`, or 0 past the last bin. The whole warp must call it. If
- * the feature shares its byte, each code is spread over many of that byte's 256 sums, so the lanes
- * divide those among them. */
-__device__ pgb_sum lane_bin_sum(pgb_node_sums sums, pgb_field field, uint32_t first)
+__device__ float warp_max(float value)
 {
-    const uint32_t bin = first + lane();
-    if (!shares_byte(field))
-        return bin < field.bins ? pgb_code_sum(sums, field, bin) : pgb_sum{};
-    const unsigned codes = 1U << field.bits;
-    const pgb_sum part =
-        pgb_partial_code_sum(sums, field, lane() % codes, lane() / codes, WARP / codes);
-    const pgb_sum sum = warp_sum(part, codes);
-    return bin < field.bins ? sum : pgb_sum{};
-}
-
-/* Returns the sum of the rows in which a feature is missing. The whole warp must call it. */
-__device__ pgb_sum missing_sum(pgb_node_sums sums, pgb_field field, pgb_sum total)
-{
-    if (shares_byte(field) && field.has_missing)
-        return warp_sum(pgb_partial_code_sum(sums, field, field.bins, lane(), WARP), 1);
-    if (field.bits)
-        return pgb_packed_missing_sum(sums, field);
-    pgb_sum present{};
-    for (uint32_t bin = lane(); bin < field.bins; bin += WARP)
-        present = pgb_sum_add(present, pgb_code_sum(sums, field, bin));
-    return pgb_sum_subtract(total, warp_sum(present, 1));
-}
-
-/* Tries each threshold of a numeric feature. The warp takes prefix sums of 32 bins at a time, and
- * each lane tries one threshold. */
-__device__ void search_cuts(pgb_search &search, const pgb_split_rule &rule, pgb_node_sums sums,
-                            pgb_field field)
-{
-    using Scan = cub::WarpScan<pgb_sum>;
-    __shared__ Scan::TempStorage storage[WARPS];
-    pgb_sum before{};
-    for (uint32_t first = 0; first < field.bins; first += WARP) {
-        const uint32_t bin = first + lane();
-        const pgb_sum own = lane_bin_sum(sums, field, first);
-        pgb_sum below;
-        pgb_sum all;
-        Scan(storage[threadIdx.x / WARP]).ExclusiveScan(own, below, before, Add{}, all);
-        if (bin < field.bins)
-            pgb_search_cut(&search, &rule, bin, below);
-        before = pgb_sum_add(before, all);
-    }
+    for (unsigned other = 1; other < WARP; other *= 2)
+        value = fmaxf(value, __shfl_xor_sync(ALL_LANES, value, other));
+    return value;
 }
 
 __device__ uint64_t warp_min(uint64_t key)
@@ -112,19 +134,142 @@ __device__ uint64_t warp_min(uint64_t key)
     return key;
 }
 
-__device__ double warp_max(double value)
+/* The rest of these functions must be called by a whole warp, unless they say otherwise. */
+
+/* Adds up a sparse feature's bins from `first` to `end`. */
+__device__ pgb_sum sum_bins(const Search &search, uint32_t first, uint32_t end)
 {
-    for (unsigned other = 1; other < WARP; other *= 2)
-        value = fmax(value, __shfl_xor_sync(ALL_LANES, value, other));
-    return value;
+    pgb_sum sum{};
+#pragma unroll 8
+    for (uint32_t bin = first + lane(); bin < end; bin += WARP)
+        sum = pgb_sum_add(sum, search.sums.sparse[search.field.first_entry + bin]);
+    return warp_sum(sum, 1);
+}
+
+/* Returns the sum of the rows in which the feature is missing. */
+__device__ pgb_sum missing_sum(const Search &search)
+{
+    const pgb_field field = search.field;
+    if (shares_byte(field) && field.has_missing)
+        return warp_sum(pgb_partial_code_sum(search.sums, field, field.bins, lane(), WARP), 1);
+    if (field.bits)
+        return pgb_packed_missing_sum(search.sums, field);
+    return pgb_sum_subtract(search.candidate.total, sum_bins(search, 0, field.bins));
+}
+
+/* Copies the sums of TILE_BINS bins from `first` on to shared memory, with zeros from `end` on, and
+ * returns this lane's LANE_BINS of them. The padding gives adjacent lanes different banks. If the
+ * feature shares its byte, each of its codes is spread over many of that byte's 256 sums. */
+__device__ const pgb_sum *load_tile(const Search &search, uint32_t first, uint32_t end)
+{
+    __shared__ pgb_sum tiles[WARPS][WARP][LANE_BINS + 1];
+    const pgb_field field = search.field;
+    const pgb_sum *sums = field.bits
+                              ? search.sums.packed + (size_t)(field.first_bit / 8) * PGB_BYTE_VALUES
+                              : search.sums.sparse + field.first_entry;
+    pgb_sum loaded[LANE_BINS] = {};
+    if (shares_byte(field)) {
+        const unsigned codes = 1U << field.bits;
+        const uint32_t shift = field.first_bit % 8;
+        pgb_sum sum{};
+#pragma unroll
+        for (unsigned i = 0; i < LANE_BINS; i++) {
+            const uint32_t others = (i * WARP + lane()) >> field.bits;
+            const uint32_t below = others & ((1U << shift) - 1);
+            sum = pgb_sum_add(
+                sum, sums[(others - below) << field.bits | lane() % codes << shift | below]);
+        }
+        sum = warp_sum(sum, codes);
+        loaded[0] = lane() < end ? sum : pgb_sum{};
+    } else {
+#pragma unroll
+        for (unsigned i = 0; i < LANE_BINS; i++)
+            if (first + i * WARP + lane() < end)
+                loaded[i] = sums[first + i * WARP + lane()];
+    }
+    auto &tile = tiles[threadIdx.x / WARP];
+    __syncwarp();
+#pragma unroll
+    for (unsigned i = 0; i < LANE_BINS; i++)
+        tile[(i * WARP + lane()) / LANE_BINS][lane() % LANE_BINS] = loaded[i];
+    __syncwarp();
+    return tile[lane()];
+}
+
+/* Tries the lanes' candidates in the order of their bounds, until none is left that could win.
+ * `below` is the sum of the bins before `own`, whose first is `first_bin`. */
+__device__ void try_best_first(Search &search, float (&bounds)[LANE_BINS], const pgb_sum *own,
+                               uint32_t first_bin, pgb_sum below)
+{
+    for (;;) {
+        unsigned top = 0;
+        float bound = bounds[0];
+#pragma unroll
+        for (unsigned i = 1; i < LANE_BINS; i++) {
+            top = bounds[i] > bound ? i : top;
+            bound = fmaxf(bound, bounds[i]);
+        }
+        if (!__any_sync(ALL_LANES, bound >= search.threshold))
+            return;
+        pgb_sum side = below;
+#pragma unroll
+        for (unsigned i = 0; i < LANE_BINS; i++) {
+            side = i < top ? pgb_sum_add(side, own[i]) : side;
+            bounds[i] = i == top ? -INFINITY : bounds[i];
+        }
+        if (bound >= search.threshold)
+            search.try_splits(first_bin + top, search.field.categorical ? own[top] : side);
+        search.threshold = warp_max(search.own_threshold());
+    }
+}
+
+/* Tries the thresholds, or the single categories, of bins `first` to `end`. `before` is the sum of
+ * the earlier bins. A threshold just after an empty bin is skipped, because it ties with the
+ * previous threshold, which wins ties. */
+__device__ void search_bins(Search &search, uint32_t first, uint32_t end, pgb_sum before)
+{
+    using Scan = cub::WarpScan<pgb_sum>;
+    __shared__ Scan::TempStorage storage[WARPS];
+    const bool is_one_hot = search.field.categorical;
+    for (; first < end; first += TILE_BINS) {
+        const pgb_sum *own = load_tile(search, first, end);
+        const uint32_t first_bin = first + lane() * LANE_BINS;
+        pgb_sum below{};
+        if (!is_one_hot) {
+            pgb_sum sum{};
+#pragma unroll
+            for (unsigned i = 0; i < LANE_BINS; i++)
+                sum = pgb_sum_add(sum, own[i]);
+            pgb_sum all;
+            Scan(storage[threadIdx.x / WARP]).ExclusiveScan(sum, below, before, Add{}, all);
+            before = pgb_sum_add(before, all);
+        }
+        float bounds[LANE_BINS];
+        pgb_sum side = below;
+        bool repeats = false;
+#pragma unroll
+        for (unsigned i = 0; i < LANE_BINS; i++) {
+            const pgb_sum sum = own[i];
+            bounds[i] = first_bin + i < end && !repeats
+                            ? search.bound_splits(is_one_hot ? sum : side)
+                            : -INFINITY;
+            /* Empty categories tie with each other too, and the first wins. */
+            repeats = pgb_sum_is_zero(sum) &&
+                      (!is_one_hot || pgb_sum_is_zero(own[min(i + 1, LANE_BINS - 1)]));
+            side = pgb_sum_add(side, sum);
+        }
+        try_best_first(search, bounds, own, first_bin, below);
+    }
 }
 
 /* Sends categories right one at a time, in sort-key order, and tries each split. Lane k holds the
  * smallest unused key among categories k, k + 32, and so on. When that key is used, the whole warp
  * searches those categories for lane k's next key. */
-__device__ void search_sorted_categories(pgb_search &search, const pgb_split_rule &rule,
-                                         pgb_node_sums sums, pgb_field field, pgb_split_form form)
+__device__ void search_sorted_categories(Search &search, pgb_split_form form)
 {
+    const pgb_split_rule &rule = search.rule;
+    const pgb_node_sums sums = search.sums;
+    const pgb_field field = search.field;
     const auto next_key = [&](uint32_t first, uint32_t step, uint64_t min_key) {
         uint64_t next = PGB_NO_SORT_KEY;
         for (uint32_t category = first; category < field.bins; category += step) {
@@ -141,146 +286,236 @@ __device__ void search_sorted_categories(pgb_search &search, const pgb_split_rul
             return;
         const uint16_t category = (uint16_t)key;
         taken = pgb_sum_add(taken, pgb_code_sum(sums, field, category));
-        pgb_search_set(&search, &rule, form, category, taken);
+        if (search.bound_splits(taken) >= search.threshold) {
+            pgb_search_set(&search, &rule, form, category, taken);
+            search.threshold = fmaxf(search.threshold, search.own_threshold());
+        }
         const uint64_t next =
             warp_min(next_key(category % WARP + lane() * WARP, WARP * WARP, key + 1));
         own = lane() == category % WARP ? next : own;
     }
 }
 
-__device__ void search_categories(pgb_search &search, const pgb_split_rule &rule,
-                                  pgb_node_sums sums, pgb_field field)
+/* Searches a sparse feature of a few bins, as most words of a text are, with one thread. */
+__device__ void search_with_thread(Search &search)
 {
-    if (pgb_splits_one_hot(&rule, field)) {
-        for (uint32_t first = 0; first < field.bins; first += WARP) {
-            const pgb_sum own = lane_bin_sum(sums, field, first);
-            if (first + lane() < field.bins)
-                pgb_search_set(&search, &rule, PGB_ONE_GOES_RIGHT, first + lane(), own);
+    const pgb_sum *sums = search.sums.sparse + search.field.first_entry;
+    pgb_sum present{};
+    for (uint32_t bin = 0; bin < search.field.bins; bin++)
+        present = pgb_sum_add(present, sums[bin]);
+    search.missing = pgb_sum_subtract(search.candidate.total, present);
+    pgb_sum below{};
+    for (uint32_t bin = 0; bin < search.field.bins; bin++) {
+        const pgb_sum side = search.field.categorical ? sums[bin] : below;
+        if (search.bound_splits(side) >= search.threshold) {
+            search.try_splits(bin, side);
+            search.threshold = fmaxf(search.threshold, search.own_threshold());
         }
-    } else {
-        search_sorted_categories(search, rule, sums, field, PGB_LOWEST_GO_RIGHT);
-        search_sorted_categories(search, rule, sums, field, PGB_HIGHEST_GO_RIGHT);
+        below = pgb_sum_add(below, sums[bin]);
     }
 }
 
-/* Evaluates splits for node blockIdx.y. Each warp searches one feature at a time, and each lane
- * keeps the best split that it has tried. The block reduces these to one element of `part_bests`.
- * With RANKS_FEATURES, each feature's search starts afresh, so that its own best gain is known.
- * The first byte's 256 sums add up to the node's total. CPU reference: search_part. */
-template <bool HAS_SETS, bool RANKS_FEATURES>
-__global__ void evaluate_kernel(pgb_histograms histograms, pgb_split_job job, pgb_split *part_bests)
+template <bool HAS_SETS> __device__ void search_with_warp(Search &search)
+{
+    search.missing = missing_sum(search);
+    if (HAS_SETS && search.sorts_categories()) {
+        for (const pgb_split_form form : {PGB_LOWEST_GO_RIGHT, PGB_HIGHEST_GO_RIGHT})
+            search_sorted_categories(search, form);
+    } else {
+        search_bins(search, 0, search.field.bins, {});
+    }
+}
+
+/* Searches a feature of several tiles. The whole block must call this, and each warp takes a part.
+ */
+__device__ void search_with_block(Search &search)
+{
+    __shared__ pgb_sum part_sums[WARPS];
+    const unsigned warp = threadIdx.x / WARP;
+    const uint32_t part_bins =
+        (uint32_t)pgb_divide_up(search.field.bins, WARPS * TILE_BINS) * TILE_BINS;
+    const uint32_t first = warp * part_bins;
+    const uint32_t end = min(first + part_bins, (uint32_t)search.field.bins);
+    const pgb_sum own = sum_bins(search, first, end);
+    __syncthreads();
+    if (lane() == 0)
+        part_sums[warp] = own;
+    __syncthreads();
+    pgb_sum before{};
+    search.missing = search.candidate.total;
+    for (unsigned other = 0; other < WARPS; other++) {
+        before = other < warp ? pgb_sum_add(before, part_sums[other]) : before;
+        search.missing = pgb_sum_subtract(search.missing, part_sums[other]);
+    }
+    search_bins(search, first, end, before);
+}
+
+/* Runs one of those three on a feature of node blockIdx.y. If the job wants each feature's best
+ * gain, the feature's search starts afresh. Positive doubles are ordered like their bits. */
+template <bool RANKS_FEATURES, typename Method>
+__device__ void search_feature(Search &search, const pgb_split_job &job, uint32_t feature,
+                               Method method)
+{
+    pgb_search_set_feature(&search, &job, blockIdx.y, feature);
+    search.field = pgb_job_field(&job, blockIdx.y, feature);
+    if (!RANKS_FEATURES)
+        return method(search);
+    const pgb_split best_so_far = search.candidate.best;
+    search.candidate.best = {};
+    search.threshold = search.own_threshold();
+    method(search);
+    const double gain = search.candidate.best.gain;
+    if (gain > 0 && search.own_threshold() >= search.threshold)
+        atomicMax(reinterpret_cast<long long *>(job.feature_gains +
+                                                (size_t)blockIdx.y * job.feature_count + feature),
+                  __double_as_longlong(gain));
+    search.candidate.best = Better{}(search.candidate.best, best_so_far);
+}
+
+enum class Team {
+    NONE,
+    THREAD,
+    WARP,
+    BLOCK,
+};
+
+template <bool HAS_SPARSE> __device__ Team team_for(const pgb_split_job &job, uint32_t feature)
+{
+    if (feature >= job.feature_count || !pgb_job_allows(&job, blockIdx.y, feature))
+        return Team::NONE;
+    const pgb_field field = pgb_job_field(&job, blockIdx.y, feature);
+    if (!HAS_SPARSE || field.bits || (field.categorical && !pgb_splits_one_hot(&job.rule, field)))
+        return Team::WARP;
+    return field.bins <= 2 * LANE_BINS ? Team::THREAD
+           : field.bins <= TILE_BINS   ? Team::WARP
+                                       : Team::BLOCK;
+}
+
+/* Evaluates splits for node blockIdx.y. Each thread looks at one feature at a time, and has the
+ * right team search it. Adjacent features go to different blocks, and then to different warps, so
+ * that even a few features use all of them. The block reduces its threads' best splits to one
+ * element of `part_bests`. CPU reference: search_part. */
+template <bool IS_GENERAL, bool RANKS_FEATURES>
+__global__ void __launch_bounds__(BLOCK_THREADS, 2)
+    evaluate_kernel(pgb_histograms histograms, const __grid_constant__ pgb_split_job job,
+                    const __grid_constant__ ScoreBound bound, pgb_split *part_bests)
 {
     using Sum = cub::BlockReduce<pgb_sum, BLOCK_THREADS>;
     using Best = cub::BlockReduce<pgb_split, BLOCK_THREADS>;
     __shared__ Sum::TempStorage sum_storage;
     __shared__ Best::TempStorage best_storage;
     __shared__ pgb_sum total;
+    __shared__ uint32_t
+        block_lanes[WARPS]; /* of each warp, the lanes whose feature needs the block */
 
     const pgb_split_node node = job.nodes[blockIdx.y];
+    if (node.slot == PGB_NO_SLOT)
+        return;
+    /* The first byte's 256 sums add up to the node's total. */
     const pgb_node_sums sums = pgb_node_sums_at(&histograms, node.slot);
     const pgb_sum first_byte = Sum(sum_storage).Reduce(sums.packed[threadIdx.x], Add{});
     if (threadIdx.x == 0)
         total = first_byte;
     __syncthreads();
 
-    pgb_search search = pgb_search_start(&job.rule, total, node.range);
-    for (uint32_t feature = thread_number() / WARP; feature < job.feature_count;
-         feature += thread_count() / WARP) {
-        const size_t gain_index = (size_t)blockIdx.y * job.feature_count + feature;
-        if (!pgb_search_set_feature(&search, &job, blockIdx.y, feature)) {
-            if (RANKS_FEATURES && lane() == 0)
-                job.feature_gains[gain_index] = -1;
+    Search search{pgb_search_start(&job.rule, total, node.range), job.rule, bound, sums, {}, 0};
+    search.threshold = search.own_threshold();
+    for (uint32_t first = blockIdx.x; first < job.feature_count; first += thread_count()) {
+        const auto feature_of = [&](unsigned warp, unsigned lane) {
+            return first + (lane * WARPS + warp) * gridDim.x;
+        };
+        const unsigned warp = threadIdx.x / WARP;
+        const uint32_t own = feature_of(warp, lane());
+        const Team team = team_for<IS_GENERAL>(job, own);
+        if (RANKS_FEATURES && own < job.feature_count)
+            job.feature_gains[(size_t)blockIdx.y * job.feature_count + own] =
+                team == Team::NONE ? -1 : 0;
+        if (team == Team::THREAD)
+            search_feature<RANKS_FEATURES>(search, job, own, search_with_thread);
+        __syncwarp();
+        for (uint32_t lanes = __ballot_sync(ALL_LANES, team == Team::WARP); lanes;
+             lanes &= lanes - 1)
+            search_feature<RANKS_FEATURES>(search, job, feature_of(warp, __ffs(lanes) - 1),
+                                           search_with_warp<IS_GENERAL>);
+        if (!IS_GENERAL)
             continue;
-        }
-        const pgb_split best_so_far = search.candidate.best;
-        if (RANKS_FEATURES)
-            search.candidate.best = {};
-        const pgb_field field = pgb_job_field(&job, blockIdx.y, feature);
-        search.missing = missing_sum(sums, field, total);
-        if (HAS_SETS && field.categorical)
-            search_categories(search, job.rule, sums, field);
-        else
-            search_cuts(search, job.rule, sums, field);
-        if (RANKS_FEATURES) {
-            const double gain = warp_max(search.candidate.best.gain);
-            if (lane() == 0)
-                job.feature_gains[gain_index] = gain;
-            search.candidate.best = Better{}(search.candidate.best, best_so_far);
-        }
+        search.threshold = warp_max(search.threshold);
+        if (!__syncthreads_or(team == Team::BLOCK))
+            continue;
+        const uint32_t own_lanes = __ballot_sync(ALL_LANES, team == Team::BLOCK);
+        if (lane() == 0)
+            block_lanes[warp] = own_lanes;
+        __syncthreads();
+        for (unsigned other = 0; other < WARPS; other++)
+            for (uint32_t lanes = block_lanes[other]; lanes; lanes &= lanes - 1)
+                search_feature<RANKS_FEATURES>(search, job, feature_of(other, __ffs(lanes) - 1),
+                                               search_with_block);
     }
     const pgb_split best = Best(best_storage).Reduce(search.candidate.best, Better{});
     if (threadIdx.x == 0) {
-        part_bests[blockIdx.y * gridDim.x + blockIdx.x] = best;
+        (gridDim.x > 1 ? part_bests[blockIdx.y * gridDim.x + blockIdx.x]
+                       : job.candidates[blockIdx.y].best) = best;
         if (blockIdx.x == 0)
             job.candidates[blockIdx.y].total = total;
     }
 }
 
-/* Each block writes the category set of one node's best split. CPU reference: write_set. */
-__global__ void write_sets_kernel(pgb_histograms histograms, pgb_split_job job)
-{
-    const pgb_split split = job.candidates[blockIdx.x].best;
-    const pgb_node_sums sums = pgb_node_sums_at(&histograms, job.nodes[blockIdx.x].slot);
-    for (uint32_t byte = threadIdx.x; byte < job.set_bytes; byte += BLOCK_THREADS)
-        job.sets[blockIdx.x * job.set_bytes + byte] = pgb_set_byte(
-            &job.rule, sums, pgb_job_field(&job, blockIdx.x, split.feature), &split, byte);
-}
-
-/* Reduces each node's `part_bests` to its best split, with one warp for each node. */
-__global__ void pick_best_kernel(const pgb_split *part_bests, unsigned parts,
-                                 pgb_split_candidate *candidates)
+/* A block picks the best of one node's `part_bests`, and writes its category set. CPU reference:
+ * write_set. */
+__global__ void pick_best_kernel(pgb_histograms histograms, pgb_split_job job,
+                                 const pgb_split *part_bests, unsigned parts)
 {
     using Best = cub::WarpReduce<pgb_split>;
     __shared__ Best::TempStorage storage;
-    const pgb_split own =
-        threadIdx.x < parts ? part_bests[blockIdx.x * parts + threadIdx.x] : pgb_split{};
-    const pgb_split best = Best(storage).Reduce(own, Better{});
-    if (threadIdx.x == 0)
-        candidates[blockIdx.x].best = best;
+    const uint32_t slot = job.nodes[blockIdx.x].slot;
+    if (slot == PGB_NO_SLOT)
+        return;
+    pgb_split &best = job.candidates[blockIdx.x].best;
+    if (parts > 1 && threadIdx.x < WARP) {
+        const pgb_split own =
+            threadIdx.x < parts ? part_bests[blockIdx.x * parts + threadIdx.x] : pgb_split{};
+        const pgb_split reduced = Best(storage).Reduce(own, Better{});
+        if (threadIdx.x == 0)
+            best = reduced;
+    }
+    __syncthreads();
+    for (uint32_t byte = threadIdx.x; byte < job.set_bytes; byte += blockDim.x)
+        job.sets[(size_t)blockIdx.x * job.set_bytes + byte] =
+            pgb_set_byte(&job.rule, pgb_node_sums_at(&histograms, slot),
+                         pgb_job_field(&job, blockIdx.x, best.feature), &best, byte);
 }
 
-void launch_on_tasks(pgb_backend *self, void (*kernel)(pgb_histograms),
-                     const pgb_histograms &histograms)
+/* Returns how many blocks share a node's features. Few nodes need many to fill the GPU. With many
+ * nodes, a warp takes several features, and so starts most of them with a high threshold. */
+unsigned search_parts(const Gpu &gpu, const pgb_histograms &histograms, const pgb_split_job &job)
 {
-    static_assert(BLOCK_THREADS == PGB_BYTE_VALUES, "a histogram is whole blocks of sums");
-    DeviceGuard(self).gpu.launch(
-        kernel,
-        dim3((unsigned)(pgb_histogram_sums(&histograms) / BLOCK_THREADS), histograms.task_count),
-        BLOCK_THREADS, 0, histograms);
-}
-
-void clear_histograms(pgb_backend *self, const pgb_histograms *histograms)
-{
-    launch_on_tasks(self, clear_kernel, *histograms);
-}
-
-void subtract_histograms(pgb_backend *self, const pgb_histograms *histograms)
-{
-    launch_on_tasks(self, subtract_kernel, *histograms);
+    const uint64_t most =
+        pgb_divide_up(job.feature_count, histograms.layout.sparse_bins > TILE_BINS ? 1 : WARPS);
+    const uint64_t least = pgb_divide_up(pgb_histogram_sums(&histograms), 16 * WARPS * TILE_BINS);
+    const uint64_t filling = 4 * gpu.multiprocessors / job.node_count;
+    return (unsigned)pgb_clamp(pgb_min(pgb_max(filling, least), most), 1, PGB_GPU_SEARCH_PARTS);
 }
 
 void evaluate_splits(pgb_backend *self, const pgb_histograms *histograms, const pgb_split_job *job)
 {
     const DeviceGuard guard(self);
     Gpu &gpu = guard.gpu;
-    const unsigned parts =
-        (unsigned)pgb_clamp(pgb_divide_up(job->feature_count, WARPS), 1, PGB_GPU_SEARCH_PARTS);
+    const unsigned parts = search_parts(gpu, *histograms, *job);
     pgb_split *part_bests = static_cast<pgb_split *>(histograms->scratch);
-    using Kernel = void (*)(pgb_histograms, pgb_split_job, pgb_split *);
+    using Kernel = void (*)(pgb_histograms, pgb_split_job, ScoreBound, pgb_split *);
     const Kernel kernels[2][2] = {{evaluate_kernel<false, false>, evaluate_kernel<false, true>},
                                   {evaluate_kernel<true, false>, evaluate_kernel<true, true>}};
-    gpu.launch(kernels[job->set_bytes > 0][job->feature_gains != nullptr],
-               dim3(parts, job->node_count), BLOCK_THREADS, 0, *histograms, *job, part_bests);
-    gpu.launch(pick_best_kernel, job->node_count, WARP, 0, part_bests, parts, job->candidates);
-    if (job->set_bytes)
-        gpu.launch(write_sets_kernel, job->node_count, BLOCK_THREADS, 0, *histograms, *job);
+    const bool is_general = job->set_bytes > 0 || histograms->layout.sparse_bins > 0;
+    gpu.launch(kernels[is_general][job->feature_gains != nullptr], dim3(parts, job->node_count),
+               BLOCK_THREADS, 0, *histograms, *job, ScoreBound(job->rule), part_bests);
+    if (parts > 1 || job->set_bytes > 0)
+        gpu.launch(pick_best_kernel, job->node_count, job->set_bytes > 0 ? BLOCK_THREADS : WARP, 0,
+                   *histograms, *job, part_bests, parts);
 }
 
 } // namespace
 
 void pgb_cuda_split_ops(Gpu &gpu)
 {
-    gpu.backend.ops.clear_histograms = clear_histograms;
-    gpu.backend.ops.subtract_histograms = subtract_histograms;
     gpu.backend.ops.evaluate_splits = evaluate_splits;
 }

@@ -115,6 +115,7 @@ int main(int argc, char **argv)
         {"stream", add_stream_tests},
         {"long_rows", add_long_row_tests},
         {"histogram", add_histogram_tests},
+        {"splits", add_split_tests},
         {"forest", add_forest_tests},
         {"sampler", add_sampler_tests},
         {"grower", add_grower_tests},

@@ -12,7 +12,8 @@ if check.found()
     faults += files('support/faults_cuda.c')
     wrapped += [
       'cudaEventCreateWithFlags', 'cudaEventRecord', 'cudaFuncSetAttribute', 'cudaGetDeviceCount',
-      'cudaHostRegister', 'cudaInitDevice', 'cudaLaunchKernelExC',
+      'cudaGraphInstantiate', 'cudaGraphLaunch', 'cudaHostRegister', 'cudaInitDevice',
+      'cudaLaunchKernelExC',
       'cudaMalloc', 'cudaMemGetInfo', 'cudaMemcpyAsync', 'cudaMemsetAsync',
       'cudaStreamCreateWithPriority', 'cudaStreamSynchronize', 'cudaStreamWaitEvent',
     ]
@@ -28,7 +29,7 @@ if check.found()
       'base/test_cgroup.c', 'base/test_math.c',
       'pagefile/test_columns.c', 'pagefile/test_pagefile.c',
       'comm/test_comm.c',
-      'backend/test_forest.c', 'backend/test_histogram.c', 'backend/test_probe.c',
+      'backend/test_forest.c', 'backend/test_histogram.c', 'backend/test_probe.c', 'backend/test_splits.c',
       'backend/test_pinning.c',
       'input/test_arrow.c', 'input/test_batches.c',
       'ingest/test_binning.c', 'ingest/test_dense.c', 'ingest/test_layout.c',

@@ -43,7 +43,7 @@ enum {
 #define PGB_NO_SLOT UINT32_MAX
 
 /* One histogram to build from rows. Histogram subtraction then turns the parent's histogram, in
- * place, into that of the node's sibling. */
+ * place, into that of the node's sibling. An unused task has PGB_NO_SLOT in both members. */
 struct pgb_histogram_task {
     uint32_t slot;
     uint32_t parent_slot; /* PGB_NO_SLOT if there is no subtraction */
@@ -61,7 +61,8 @@ struct pgb_histograms {
 };
 
 struct pgb_split_node {
-    uint32_t slot; /* where the node's histogram is */
+    uint32_t slot;   /* where the node's histogram is; with PGB_NO_SLOT, the node is skipped */
+    uint32_t number; /* in its tree; used only by `apply_splits` */
     struct pgb_range range;
 };
 
@@ -72,6 +73,7 @@ struct pgb_split_job {
     const int8_t *monotone_signs; /* -1, 0 or 1 for each feature; or NULL */
     uint32_t feature_count;
     uint32_t node_stride; /* each node's elements in those two arrays; 0 if all nodes share them */
+    uint32_t mask_stride; /* each node's bytes in `allowed`; 0 if all nodes share one mask */
     uint32_t node_count;
     uint32_t set_bytes; /* the size of one category set; 0 if no feature is categorical */
 
@@ -81,6 +83,16 @@ struct pgb_split_job {
     struct pgb_split_candidate *candidates;
     uint8_t *sets;         /* the categories that go right; all zero for a numeric split */
     double *feature_gains; /* each feature's best gain, or -1 if it is not allowed; may be NULL */
+};
+
+/* Where `apply_splits` puts the next level of a tree. The host does not know how many nodes split,
+ * so the arrays have room for all to, and the places left over are marked as unused. */
+struct pgb_next_level {
+    struct pgb_min_gain min_gain;
+    struct pgb_device_node *tree;
+    uint32_t span;                    /* as in pgb_device_tree */
+    struct pgb_split_node *nodes;     /* two for each node of this level */
+    struct pgb_histogram_task *tasks; /* one for each node of this level */
 };
 
 struct pgb_backend;
@@ -111,6 +123,11 @@ struct pgb_backend_ops {
     /* Open and close a named range in a profile (NVTX). NULL on a back end without a profiler. */
     void (*push_range)(const char *name);
     void (*pop_range)(void);
+
+    /* A hint that the operations between these calls recur with few changes. CUDA launches them as
+     * one graph, at a fraction of the host's time. NULL on a back end that has no use for it. */
+    void (*begin_graph)(struct pgb_backend *self);
+    void (*end_graph)(struct pgb_backend *self);
 
     /* This and all later operations run on PGB_COMPUTE. They add to the counters they are given. */
     void (*zero)(struct pgb_backend *self, void *memory, uint64_t bytes);
@@ -172,7 +189,8 @@ struct pgb_backend_ops {
 
     /* ---- Histograms and splits ----
      * `build_histograms` moves each row to its leaf in `tree`, and adds it to the histogram of that
-     * leaf's task. If tree.nodes is NULL, every row is added to the first task's histogram. */
+     * leaf's task. If tree.nodes is NULL, every row is added to the first task's histogram.
+     * `clear_histograms` must come first. */
     uint64_t (*scratch_bytes)(const struct pgb_backend *self, uint32_t histograms);
     void (*clear_histograms)(struct pgb_backend *self, const struct pgb_histograms *histograms);
     void (*build_histograms)(struct pgb_backend *self, const struct pgb_histograms *histograms,
@@ -180,6 +198,9 @@ struct pgb_backend_ops {
     void (*subtract_histograms)(struct pgb_backend *self, const struct pgb_histograms *histograms);
     void (*evaluate_splits)(struct pgb_backend *self, const struct pgb_histograms *histograms,
                             const struct pgb_split_job *job);
+    /* Splits the nodes of an evaluated level that gain enough, in the device's tree. */
+    void (*apply_splits)(struct pgb_backend *self, const struct pgb_split_job *job,
+                         const struct pgb_next_level *next);
     /* Walks each row down a proposed tree, and adds its quantized gradients to its leaf's slot. The
      * rows' node plane, which must be 32 bits wide, is used as scratch. */
     void (*build_refit_histograms)(struct pgb_backend *self,
@@ -272,16 +293,18 @@ PGB_INLINE struct pgb_field pgb_job_field(const struct pgb_split_job *job, size_
     return job->fields[node * job->node_stride + feature];
 }
 
-/* Sets the search's current feature. Returns false if the node cannot split on that feature. */
-PGB_INLINE bool pgb_search_set_feature(struct pgb_search *search, const struct pgb_split_job *job,
+PGB_INLINE bool pgb_job_allows(const struct pgb_split_job *job, size_t node, uint32_t feature)
+{
+    return pgb_job_field(job, node, feature).bins > 0 &&
+           (!job->allowed || pgb_read_code(job->allowed + node * job->mask_stride, feature, 1));
+}
+
+PGB_INLINE void pgb_search_set_feature(struct pgb_search *search, const struct pgb_split_job *job,
                                        size_t node, uint32_t feature)
 {
     search->feature = feature;
     search->monotone_sign =
         job->monotone_signs ? job->monotone_signs[node * job->node_stride + feature] : 0;
-    return pgb_job_field(job, node, feature).bins > 0 &&
-           (!job->allowed ||
-            pgb_read_code(job->allowed + node * pgb_divide_up(job->feature_count, 8), feature, 1));
 }
 
 /* A GPU's scratch holds the best split found by each block of each node. This is defined outside

@@ -120,11 +120,17 @@ PGB_INLINE void pgb_move_entries(uint8_t *row, struct pgb_layout layout, struct 
     pgb_refer_to_entries(row, layout, list);
 }
 
-/* Searches a row's entries for a sparse feature. Returns its bin, or `bins` if it is missing. */
+/* Searches a row's entries for a sparse feature. Returns its bin, or `bins` if it is missing. In a
+ * row that has every feature, as with a large max_bin, interpolation finds it in one read. */
 PGB_INLINE uint32_t pgb_find_code(const uint8_t *row, struct pgb_layout layout,
                                   uint32_t first_entry, uint32_t bins)
 {
     const struct pgb_entry_list list = pgb_row_entries(row, layout);
+    const uint32_t middle = first_entry + bins / 2;
+    const uint32_t guess =
+        (uint32_t)((float)middle * ((float)list.count / (float)layout.sparse_bins));
+    if (guess < list.count && list.at[guess] - first_entry < bins)
+        return list.at[guess] - first_entry;
     const uint32_t *entry = list.at;
     for (uint32_t count = list.count; count > 1; count -= count / 2)
         entry += entry[count / 2] < first_entry + bins ? count / 2 : 0;

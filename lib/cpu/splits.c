@@ -1,4 +1,5 @@
-/* Histogram clearing, histogram subtraction and split evaluation on the CPU. */
+/* Histogram clearing and subtraction, and the evaluation and applying of splits, on the CPU. */
+#include "backend/level.h"
 #include "cpu/cpu.h"
 
 enum {
@@ -10,8 +11,9 @@ enum {
 static void clear_histogram(void *context, size_t task, unsigned worker)
 {
     const struct pgb_histograms *histograms = context;
-    memset(pgb_histogram(histograms, histograms->tasks[task].slot), 0,
-           pgb_histogram_sums(histograms) * sizeof(struct pgb_sum));
+    if (histograms->tasks[task].slot != PGB_NO_SLOT)
+        memset(pgb_histogram(histograms, histograms->tasks[task].slot), 0,
+               pgb_histogram_sums(histograms) * sizeof(struct pgb_sum));
 }
 
 static void clear_histograms(struct pgb_backend *self, const struct pgb_histograms *histograms)
@@ -121,6 +123,8 @@ static void search_part(void *context, size_t task, unsigned worker)
     const struct pgb_split_job *job = work->job;
     const size_t node = task / work->parts;
     const size_t part = task % work->parts;
+    if (job->nodes[node].slot == PGB_NO_SLOT)
+        return;
     const struct pgb_node_sums sums = pgb_node_sums_at(work->histograms, job->nodes[node].slot);
     struct pgb_sum total = {0, 0};
     for (int value = 0; value < PGB_BYTE_VALUES; value++)
@@ -131,7 +135,8 @@ static void search_part(void *context, size_t task, unsigned worker)
     for (uint32_t feature = (uint32_t)(part * job->feature_count / work->parts); feature < end;
          feature++) {
         const struct pgb_split best_so_far = search.candidate.best;
-        const bool allowed = pgb_search_set_feature(&search, job, node, feature);
+        const bool allowed = pgb_job_allows(job, node, feature);
+        pgb_search_set_feature(&search, job, node, feature);
         if (job->feature_gains)
             search.candidate.best = (struct pgb_split){0};
         if (allowed)
@@ -153,6 +158,8 @@ static void write_set(void *context, size_t node, unsigned worker)
 {
     const struct search_job *work = context;
     const struct pgb_split_job *job = work->job;
+    if (job->nodes[node].slot == PGB_NO_SLOT)
+        return;
     const struct pgb_split *split = &job->candidates[node].best;
     const struct pgb_node_sums sums = pgb_node_sums_at(work->histograms, job->nodes[node].slot);
     for (uint32_t byte = 0; byte < job->set_bytes; byte++)
@@ -175,9 +182,28 @@ static void evaluate_splits(struct pgb_backend *self, const struct pgb_histogram
         pgb_pool_run(work.cpu->pool, job->node_count, write_set, &work);
 }
 
+static void apply_splits(struct pgb_backend *self, const struct pgb_split_job *job,
+                         const struct pgb_next_level *next)
+{
+    struct pgb_level_counts counts = {0};
+    for (uint32_t place = 0; place < job->node_count; place++) {
+        counts.nodes += job->nodes[place].slot != PGB_NO_SLOT;
+        counts.splits += pgb_node_splits(job, next, place);
+    }
+    for (uint32_t place = 0; place < job->node_count; place++) {
+        const bool splits = pgb_node_splits(job, next, place);
+        pgb_apply_device_split(job, next, place, splits, counts);
+        if (splits && job->set_bytes > 0)
+            memcpy(pgb_level_node(next, job->nodes[place].number) + 1,
+                   job->sets + (size_t)place * job->set_bytes, job->set_bytes);
+        counts.earlier_splits += splits;
+    }
+}
+
 void pgb_cpu_split_ops(struct pgb_backend_ops *ops)
 {
     ops->clear_histograms = clear_histograms;
     ops->subtract_histograms = subtract_histograms;
     ops->evaluate_splits = evaluate_splits;
+    ops->apply_splits = apply_splits;
 }

@@ -15,7 +15,7 @@ struct pgb_field_copy {
  * differ only in `packed_bytes`: a row keeps all its sparse entries. */
 struct pgb_compaction {
     const struct pgb_field_copy *copies;
-    const uint32_t *first_copies; /* for each packed 32-bit word, and then the number of copies */
+    const uint32_t *first_copies; /* for each packed byte, and then the number of copies */
     uint32_t byte_fields;         /* how many of the copies have 8 bits */
     struct pgb_layout from;
     struct pgb_layout to;
@@ -29,7 +29,7 @@ PGB_INLINE uint32_t pgb_compact_word(const struct pgb_compaction *job, const uin
     if (word >= packed_words)
         return ((const uint32_t *)(row + job->from.packed_bytes))[word - packed_words];
     uint32_t codes = 0;
-    for (uint32_t i = job->first_copies[word]; i < job->first_copies[word + 1]; i++) {
+    for (uint32_t i = job->first_copies[4 * word]; i < job->first_copies[4 * word + 4]; i++) {
         const struct pgb_field_copy copy = job->copies[i];
         codes |= pgb_read_code(row, copy.from_bit, copy.bits) << copy.to_bit % 32;
     }

@@ -7,7 +7,7 @@
 #include "math/random.h"
 
 enum {
-    PGB_GRADIENT_BITS = 23, /* not counting the sign */
+    PGB_GRADIENT_BITS = 23, /* not counting the sign; see pgb_gradient_bits */
     PGB_EXPONENTS = 256,
     PGB_NOT_FINITE = PGB_EXPONENTS, /* the magnitude assigned to infinity and NaN */
     PGB_MAGNITUDES,
@@ -39,6 +39,14 @@ struct pgb_quantizer {
     float hessian_scale;
     uint64_t sequence;
 };
+
+/* Returns the bits that the largest gradient gets in a tree of `rows` rows. A large table needs
+ * fewer, because rounding errors average out in its sums. With 16, a GPU's 32-bit counters seldom
+ * fill, and histograms take half the time. */
+static inline int pgb_gradient_bits(uint64_t rows)
+{
+    return rows <= 1 << 16 ? PGB_GRADIENT_BITS : 16;
+}
 
 /* Returns 0 for zero, and otherwise the smallest m >= 1 with |value| <= 2^(m - 127). */
 PGB_INLINE uint32_t pgb_magnitude_of(float value)

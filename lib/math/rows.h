@@ -14,7 +14,7 @@ enum pgb_plane {
     /* These planes are written by training. */
     PGB_MARGINS,    /* a float for each output, then any that the objective stores */
     PGB_GRADIENTS,  /* struct pgb_pair, for the tree being grown */
-    PGB_NODES,      /* uint8_t or uint32_t: the row's node in the tree being grown */
+    PGB_NODES,      /* 1, 2 or 4 bytes: the row's node in the tree being grown */
     PGB_PRIORITIES, /* uint64_t sampling priority; only a sample has this plane */
     PGB_PLANE_COUNT,
 };
@@ -87,13 +87,18 @@ PGB_INLINE struct pgb_pair *pgb_pairs(const struct pgb_rows *rows)
 PGB_INLINE uint32_t pgb_row_node(const struct pgb_rows *rows, uint32_t row)
 {
     const uint8_t *nodes = rows->plane[PGB_NODES];
-    return rows->stride[PGB_NODES] == 1 ? nodes[row] : ((const uint32_t *)nodes)[row];
+    if (rows->stride[PGB_NODES] == 1)
+        return nodes[row];
+    return rows->stride[PGB_NODES] == 2 ? ((const uint16_t *)nodes)[row]
+                                        : ((const uint32_t *)nodes)[row];
 }
 
 PGB_INLINE void pgb_row_set_node(const struct pgb_rows *rows, uint32_t row, uint32_t node)
 {
     if (rows->stride[PGB_NODES] == 1)
         rows->plane[PGB_NODES][row] = (uint8_t)node;
+    else if (rows->stride[PGB_NODES] == 2)
+        ((uint16_t *)rows->plane[PGB_NODES])[row] = (uint16_t)node;
     else
         ((uint32_t *)rows->plane[PGB_NODES])[row] = node;
 }

@@ -6,6 +6,8 @@
 #ifndef PGB_MATH_SPLIT_H
 #define PGB_MATH_SPLIT_H
 
+#include <float.h>
+
 #include "base/field.h"
 #include "math/elementary.h"
 
@@ -64,7 +66,8 @@ PGB_INLINE struct pgb_sum pgb_sum_add(struct pgb_sum a, struct pgb_sum b)
 
 PGB_INLINE struct pgb_sum pgb_sum_subtract(struct pgb_sum a, struct pgb_sum b)
 {
-    const struct pgb_sum difference = {a.gradient - b.gradient, a.hessian - b.hessian};
+    const struct pgb_sum difference = {(int64_t)((uint64_t)a.gradient - (uint64_t)b.gradient),
+                                       (int64_t)((uint64_t)a.hessian - (uint64_t)b.hessian)};
     return difference;
 }
 
@@ -159,6 +162,22 @@ PGB_INLINE struct pgb_leaf pgb_best_leaf(const struct pgb_split_rule *rule, stru
     }
     const struct pgb_leaf leaf = {weight, score};
     return leaf;
+}
+
+/* What a node's best split must gain to be made. */
+struct pgb_min_gain {
+    double gamma;
+    double noise; /* more than quantization alone could give a split */
+};
+
+/* A gain is a difference of leaf scores, so its rounding error grows with the node's own score. */
+PGB_INLINE bool pgb_candidate_gains_enough(const struct pgb_split_rule *rule,
+                                           const struct pgb_split_candidate *candidate,
+                                           struct pgb_range range, struct pgb_min_gain least)
+{
+    const double score = pgb_best_leaf(rule, candidate->total, range).score;
+    return candidate->best.gain > least.noise + 16 * DBL_EPSILON * fabs(score) &&
+           candidate->best.gain >= least.gamma;
 }
 
 /* Returns whether split `a` is better than `b`. Higher gain wins, then lower feature, lower bin,

@@ -42,6 +42,25 @@ struct pgb_margin_update {
     bool partial; /* another update must follow before the margins are current */
 };
 
+PGB_INLINE struct pgb_device_node pgb_device_leaf(float value)
+{
+    const struct pgb_device_node leaf = {0, pgb_float_bits(value), 0, 0, 0, 0, 0, PGB_NO_TASK};
+    return leaf;
+}
+
+/* Returns a split on `field` that still lacks its threshold or its categories. */
+PGB_INLINE struct pgb_device_node pgb_device_split(struct pgb_field field, uint32_t left,
+                                                   bool missing_left)
+{
+    struct pgb_device_node split = pgb_device_leaf(0);
+    split.left = left;
+    split.operand = field.bins > 0 ? field.first_bit : 0;
+    split.missing_code = field.bins;
+    split.bits = field.bits;
+    split.missing_left = missing_left;
+    return split;
+}
+
 PGB_INLINE const struct pgb_device_node *pgb_device_node_at(struct pgb_device_tree tree,
                                                             size_t node)
 {

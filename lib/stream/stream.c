@@ -22,7 +22,7 @@ void pgb_set_state_strides(uint32_t stride[PGB_PLANE_COUNT], struct pgb_objectiv
         return;
     stride[PGB_GRADIENTS] = sizeof(struct pgb_pair);
     /* Rows stop one level above the deepest leaves, so there are 2^tree_depth - 1 node ids. */
-    stride[PGB_NODES] = tree_depth <= 8 ? sizeof(uint8_t) : sizeof(uint32_t);
+    stride[PGB_NODES] = tree_depth <= 8 ? 1 : tree_depth <= 16 ? 2 : 4;
 }
 
 static uint64_t max_batch_rows(const struct pgb_stream *stream)

@@ -14,6 +14,7 @@ struct pgb_tree_builder {
     double eta;
     double gain_unit; /* gains are stored divided by this until the tree is done, to fit a float */
     bool chunked;     /* the tree is too large for the device, which has only some paths of it */
+    bool renumbered;  /* chunking or pruning has changed the node numbers that the rows hold */
     pgb_error *error;
 };
 
@@ -33,13 +34,27 @@ static inline double pgb_tree_eta(const struct pgb_grower *grower, const struct 
 void pgb_add_histogram_task(struct pgb_grower *grower, struct pgb_device_node *leaf, uint32_t slot,
                             uint32_t parent_slot);
 
+void pgb_upload_tasks(const struct pgb_grower *grower);
+
 /* One pass that applies `update` (unless NULL), quantizes each row's `moments`, and builds their
- * histograms: one for each task if `partition` is set, and otherwise one of all rows. */
+ * histograms: one for each uploaded task if `partition` is set, and otherwise one of all rows.
+ *
+ * The right scales depend on all rows, so they are known only after the pass, which adds
+ * to grower->magnitudes. They are powers of
+ * two and seldom change, so the pass uses the last tree's. If pgb_check_scales then finds that they
+ * were wrong, it has replaced them, and the pass must be repeated. */
+pgb_status pgb_build_with_last_scales(const struct pgb_tree_builder *builder,
+                                      const struct pgb_margin_update *update,
+                                      enum pgb_moments moments, bool partition);
+pgb_status pgb_check_scales(const struct pgb_tree_builder *builder, enum pgb_moments moments,
+                            bool *were_right);
+
+/* Uploads the tasks, and makes that pass once or twice, until its scales are right. */
 pgb_status pgb_quantize_and_build_histograms(const struct pgb_tree_builder *builder,
                                              const struct pgb_margin_update *update,
                                              enum pgb_moments moments, bool partition);
 
-/* One pass that moves each row to its leaf, and builds each task's histogram. */
+/* One pass that moves each row to its leaf, and builds each uploaded task's histogram. */
 pgb_status pgb_partition_and_build_histograms(const struct pgb_tree_builder *builder);
 
 /* Returns how the gradients of tree number `tree` of `model` are quantized under `scales`. */
@@ -59,6 +74,11 @@ pgb_status pgb_allreduce_histograms(const struct pgb_grower *grower,
                                     const struct pgb_histograms *histograms,
                                     const struct pgb_histogram_task *tasks, pgb_error *error);
 
+/* Enqueues the downloads of the job's results for its first `nodes` nodes, to grower->candidates,
+ * grower->sets and grower->feature_gains. */
+void pgb_download_splits(const struct pgb_grower *grower, const struct pgb_split_job *job,
+                         uint64_t nodes);
+
 /* Finds the best split of each of the job's nodes, and downloads them to grower->candidates. */
 pgb_status pgb_evaluate_splits(const struct pgb_grower *grower,
                                const struct pgb_histograms *histograms,
@@ -66,10 +86,19 @@ pgb_status pgb_evaluate_splits(const struct pgb_grower *grower,
 
 /* Returns a power of two near the largest gain that quantization noise alone could give a split.
  * It scales with the labels, so a tree does not depend on the labels' unit. */
-double pgb_noise_gain(const struct pgb_split_rule *rule);
+double pgb_noise_gain(const struct pgb_split_rule *rule, int gradient_bits);
 
 /* Whether grower->candidates[place] gains at least gamma, and more than rounding could explain. */
 bool pgb_gains_enough(const struct pgb_tree_builder *builder, uint32_t place);
+
+/* Splits those of the `count` nodes from `first` on that gain enough, with the candidates from
+ * `first_place` on. */
+pgb_status pgb_apply_splits(const struct pgb_tree_builder *builder, uint32_t first, uint32_t count,
+                            uint32_t first_place);
+
+/* Grows the whole tree with one wait for the device. The builder's rows must be resident. */
+pgb_status pgb_grow_on_device(struct pgb_tree_builder *builder,
+                              const struct pgb_margin_update *update);
 
 /* Appends a tree of one leaf to `model`, and sets up `builder` for it. */
 pgb_status pgb_begin_tree(struct pgb_tree_builder *builder, struct pgb_grower *grower,
@@ -84,14 +113,6 @@ void pgb_set_leaf(const struct pgb_tree_builder *builder, uint32_t node, uint32_
  * of categories is appended to the builder's model. */
 pgb_status pgb_make_split_node(const struct pgb_tree_builder *builder, uint32_t place,
                                uint32_t left, struct pgb_node *node);
-
-/* Splits `node` with grower->candidates[place], and appends its two children as leaves. */
-pgb_status pgb_apply_split(const struct pgb_tree_builder *builder, uint32_t node, uint32_t place);
-
-/* Records in grower->refit_features the features of `node` that gain most, from row `place` of
- * grower->feature_gains. */
-pgb_status pgb_record_best_features(const struct pgb_tree_builder *builder, uint32_t node,
-                                    uint32_t place);
 
 /* Marks the splits that exceed max_leaves by negating their gains. Nodes `level` to `end` are the
  * newest level of splits. Deeper levels only add competitors, so a mark is never removed. */

@@ -41,13 +41,13 @@ void pgb_compact_page_declare_buffers(struct pgb_compact_page *page, struct pgb_
     if (!pgb_compact_page_is_used(page))
         return;
     const char *label = "compact page";
-    const uint32_t words = page->max_layout.packed_bytes / 4;
+    const uint32_t bytes = page->max_layout.packed_bytes;
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, page->bins,
                    page->capacity * pgb_row_stride(page->max_layout));
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, page->job.copies, page->max_copies);
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, page->job.first_copies, words + 1);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, page->job.first_copies, bytes + 1);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, page->copies, page->max_copies);
-    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, page->first_copies, words + 1);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, page->first_copies, bytes + 1);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, page->fields, page->schema->columns.feature_count);
 }
 
@@ -82,16 +82,16 @@ static uint32_t place_fields(struct pgb_compact_page *page, const uint8_t *mask)
 void pgb_compact_page_begin_tree(struct pgb_compact_page *page, const uint8_t *mask, uint64_t rows)
 {
     const uint32_t count = place_fields(page, mask);
-    const uint32_t words = page->job.to.packed_bytes / 4;
-    for (uint32_t word = 0, copy = 0; word <= words; word++) {
-        while (copy < count && page->copies[copy].to_bit < 32 * word)
+    const uint32_t bytes = page->job.to.packed_bytes;
+    for (uint32_t byte = 0, copy = 0; byte <= bytes; byte++) {
+        while (copy < count && page->copies[copy].to_bit < 8 * byte)
             copy++;
-        page->first_copies[word] = copy;
+        page->first_copies[byte] = copy;
     }
     pgb_device_send(page->backend, (void *)page->job.copies, page->copies,
                     count * sizeof *page->copies);
     pgb_device_send(page->backend, (void *)page->job.first_copies, page->first_copies,
-                    (words + 1) * sizeof *page->first_copies);
+                    (bytes + 1) * sizeof *page->first_copies);
     page->holds_all_rows = pgb_compact_page_can_hold(page, rows);
     page->filled_rows = 0;
 }

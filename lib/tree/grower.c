@@ -1,6 +1,4 @@
 /* The level-by-level loop that grows a tree. Read pgb_grow_tree, at the end, first. */
-#include <float.h>
-
 #include "tree/builder.h"
 
 /* Nodes are numbered breadth first, so a level is the range of nodes from `first` to `end`. */
@@ -86,52 +84,27 @@ static void upload_constraints(const struct pgb_tree_builder *builder, uint32_t 
         pgb_device_send(grower->backend, (void *)job->allowed, grower->allowed, count * mask_bytes);
 }
 
+void pgb_download_splits(const struct pgb_grower *grower, const struct pgb_split_job *job,
+                         uint64_t nodes)
+{
+    struct pgb_backend *backend = grower->backend;
+    backend->ops.copy(backend, PGB_COMPUTE, grower->candidates, job->candidates,
+                      nodes * sizeof *job->candidates);
+    if (job->sets)
+        backend->ops.copy(backend, PGB_COMPUTE, grower->sets, job->sets, nodes * job->set_bytes);
+    if (job->feature_gains)
+        backend->ops.copy(backend, PGB_COMPUTE, grower->feature_gains, job->feature_gains,
+                          nodes * job->feature_count * sizeof *job->feature_gains);
+}
+
 pgb_status pgb_evaluate_splits(const struct pgb_grower *grower,
                                const struct pgb_histograms *histograms,
                                const struct pgb_split_job *job, pgb_error *error)
 {
     struct pgb_backend *backend = grower->backend;
-    const uint64_t nodes = job->node_count;
     backend->ops.evaluate_splits(backend, histograms, job);
-    if (job->feature_gains)
-        backend->ops.copy(backend, PGB_COMPUTE, grower->feature_gains, job->feature_gains,
-                          nodes * job->feature_count * sizeof *job->feature_gains);
-    PGB_TRY(pgb_device_fetch(backend, grower->candidates, job->candidates,
-                             nodes * sizeof *job->candidates, error));
-    if (!job->sets)
-        return PGB_OK;
-    return pgb_device_fetch(backend, grower->sets, job->sets, nodes * job->set_bytes, error);
-}
-
-double pgb_noise_gain(const struct pgb_split_rule *rule)
-{
-    const double row_hessian = ldexp(rule->hessian_unit, PGB_GRADIENT_BITS);
-    const double gain =
-        16 * rule->gradient_unit * rule->gradient_unit / (row_hessian + rule->lambda);
-    return ldexp(1, ilogb(fmax(gain, DBL_MIN)));
-}
-
-/* A gain is a difference of leaf scores, so its rounding error grows with the node's own score. */
-bool pgb_gains_enough(const struct pgb_tree_builder *builder, uint32_t place)
-{
-    const struct pgb_grower *grower = builder->grower;
-    const struct pgb_split_candidate *candidate = &grower->candidates[place];
-    const double score =
-        pgb_best_leaf(&grower->job.rule, candidate->total, grower->nodes[place].range).score;
-    return candidate->best.gain > builder->gain_unit + 16 * DBL_EPSILON * fabs(score) &&
-           candidate->best.gain >= grower->params->gamma;
-}
-
-static pgb_status apply_splits(const struct pgb_tree_builder *builder, uint32_t first,
-                               uint32_t count)
-{
-    for (uint32_t i = 0; i < count; i++) {
-        if (builder->grower->refit_feature_count > 0)
-            PGB_TRY(pgb_record_best_features(builder, first + i, i));
-        if (pgb_gains_enough(builder, i))
-            PGB_TRY(pgb_apply_split(builder, first + i, i));
-    }
-    return PGB_OK;
+    pgb_download_splits(grower, job, job->node_count);
+    return backend->ops.finish(backend, PGB_COMPUTE, error);
 }
 
 /* Quantizes the gradients and splits the root. The root needs no row partition, so the tree buffer
@@ -145,12 +118,12 @@ static pgb_status grow_root(struct pgb_tree_builder *builder,
     grower->nodes[0].slot = 0;
 
     PGB_TRY(pgb_quantize_and_build_histograms(builder, update, PGB_DERIVATIVES, false));
-    builder->gain_unit = pgb_noise_gain(&grower->job.rule);
+    builder->gain_unit = pgb_noise_gain(&grower->job.rule, grower->gradient_bits);
     upload_constraints(builder, 0, 1);
     PGB_TRY(pgb_allreduce_histograms(grower, &grower->histograms, grower->tasks, builder->error));
     PGB_TRY(pgb_evaluate_splits(grower, &grower->histograms, &grower->job, builder->error));
     pgb_set_leaf(builder, 0, 0, grower->candidates[0].total, grower->nodes[0].range);
-    return apply_splits(builder, 0, 1);
+    return pgb_apply_splits(builder, 0, 1, 0);
 }
 
 /* Splits the nodes of a level below the root, in batches that fit the histogram slots. Histogram
@@ -177,6 +150,7 @@ static pgb_status grow_level(struct pgb_tree_builder *builder, struct level leve
         upload_tree(builder, first_changed, first, count);
         first_changed = first;
 
+        pgb_upload_tasks(grower);
         PGB_TRY(pgb_partition_and_build_histograms(builder));
         upload_constraints(builder, first, count);
         PGB_TRY(
@@ -184,7 +158,7 @@ static pgb_status grow_level(struct pgb_tree_builder *builder, struct level leve
         if (subtract)
             grower->backend->ops.subtract_histograms(grower->backend, &grower->histograms);
         PGB_TRY(pgb_evaluate_splits(grower, &grower->histograms, &grower->job, builder->error));
-        PGB_TRY(apply_splits(builder, first, count));
+        PGB_TRY(pgb_apply_splits(builder, first, count, 0));
     }
     return PGB_OK;
 }
@@ -215,6 +189,23 @@ static bool can_grow(const struct pgb_tree_builder *builder, struct level level)
            (level.depth == 0 || !has_max_leaves);
 }
 
+/* Grows the tree with a wait for the device at each level, where the host applies the splits. */
+static pgb_status grow_by_level(struct pgb_tree_builder *builder,
+                                const struct pgb_margin_update *update)
+{
+    const struct pgb_grower *grower = builder->grower;
+    struct level level = {.end = 1};
+    while (can_grow(builder, level)) {
+        pgb_sample_level_features(grower->constraints, builder->model, level.depth);
+        PGB_TRY(level.depth == 0 ? grow_root(builder, update) : grow_level(builder, level));
+        level = finish_level(builder, level);
+    }
+    if (grower->params->max_leaves)
+        pgb_prune(builder, 0, 1);
+    builder->renumbered = builder->chunked || pgb_current_tree(builder)->node_count != level.end;
+    return PGB_OK;
+}
+
 /* Applies colsample_bytree, and switches to a compact page of the tree's features if there is one.
  */
 static void sample_features(struct pgb_tree_builder *builder)
@@ -238,20 +229,13 @@ pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
     struct pgb_tree_builder builder;
     PGB_TRY(pgb_begin_tree(&builder, grower, stream, model, output, error));
     sample_features(&builder);
-
-    struct level level = {.end = 1};
-    while (can_grow(&builder, level)) {
-        pgb_sample_level_features(grower->constraints, model, level.depth);
-        PGB_TRY(level.depth == 0 ? grow_root(&builder, update) : grow_level(&builder, level));
-        level = finish_level(&builder, level);
-    }
-    if (grower->params->max_leaves)
-        pgb_prune(&builder, 0, 1);
+    PGB_TRY(pgb_can_grow_on_device(grower) && pgb_stream_is_resident(stream) &&
+                    stream->rows <= stream->state_rows
+                ? pgb_grow_on_device(&builder, update)
+                : grow_by_level(&builder, update));
     pgb_finish_gains(&builder);
     if (model->uncertain)
         PGB_TRY(pgb_compute_leaf_variances(&builder));
-    /* The rows' node numbers stay valid unless chunking or pruning has renumbered the nodes. */
-    stream->nodes_match_last_tree =
-        !builder.chunked && pgb_current_tree(&builder)->node_count == level.end;
+    stream->nodes_match_last_tree = !builder.renumbered;
     return PGB_OK;
 }

@@ -37,6 +37,7 @@ struct pgb_grower {
     const struct pgb_eta_schedule *eta_schedule; /* set by the owner, after pgb_grower_init */
     struct pgb_tree_shape shape;
     uint32_t outputs;
+    int gradient_bits;
     uint64_t own_rows;       /* the most rows of one tree that this process can hold */
     double inverse_rate;     /* rows in the data set, divided by rows that a tree is grown on */
     double mean_weight;      /* the mean row weight in the data set */
@@ -49,7 +50,8 @@ struct pgb_grower {
     struct pgb_split_job job;
     struct pgb_magnitudes *magnitudes;
 
-    /* Host arrays for one batch of nodes, with an element for each histogram slot. */
+    /* Host arrays for one batch of nodes, with an element for each histogram slot. If trees grow on
+     * the device, those with an element for each evaluated node hold a whole tree. */
     struct pgb_histogram_task *tasks;
     struct pgb_split_node *nodes;
     uint8_t *allowed;
@@ -76,6 +78,9 @@ struct pgb_grower {
     double *feature_gains; /* pinned copy of job.feature_gains */
 };
 
+/* Whether the settings and the buffers' sizes let a GPU choose the splits of whole trees itself. */
+bool pgb_can_grow_on_device(const struct pgb_grower *grower);
+
 /* Sets up the grower with the minimum buffer sizes. Allocates nothing. */
 void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constraints,
                      const struct pgb_stream *data, struct pgb_tree_buffer *tree_buffer,
@@ -100,8 +105,9 @@ pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
                          const struct pgb_margin_update *update, uint32_t output,
                          struct pgb_model *model, pgb_error *error);
 
-/* Chooses scales that give the largest value PGB_GRADIENT_BITS bits. All values must be finite.
+/* Chooses scales that give the largest value `bits` bits. All values must be finite.
  * With `allow_outliers`, a scale is raised further if most rows would keep too few bits. */
-struct pgb_scales pgb_choose_scales(const struct pgb_magnitudes *magnitudes, bool allow_outliers);
+struct pgb_scales pgb_choose_scales(const struct pgb_magnitudes *magnitudes, int bits,
+                                    bool allow_outliers);
 
 #endif

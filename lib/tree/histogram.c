@@ -23,7 +23,7 @@ static int magnitude_after(const uint64_t counts[PGB_MAGNITUDES], uint64_t skipp
 /* Chooses one scale from the counts of each magnitude. If the largest value alone set the scale,
  * one huge label or weight would round all other rows to noise. So the scale is raised until the
  * bulk has MIN_BULK_BITS bits, as long as the sum of all rows cannot overflow. */
-static float choose_scale(const uint64_t counts[PGB_MAGNITUDES], bool allow_outliers,
+static float choose_scale(const uint64_t counts[PGB_MAGNITUDES], int bits, bool allow_outliers,
                           bool *has_outliers, double *sum)
 {
     uint64_t values = 0;
@@ -35,7 +35,7 @@ static float choose_scale(const uint64_t counts[PGB_MAGNITUDES], bool allow_outl
     }
     const int largest = magnitude_after(counts, 0) - EXPONENT_BIAS;
     const int bulk = magnitude_after(counts, values / TAIL_DIVISOR) - EXPONENT_BIAS;
-    int exponent = PGB_GRADIENT_BITS - largest;
+    int exponent = bits - largest;
     while (allow_outliers && bulk + exponent < MIN_BULK_BITS &&
            ldexp(max_sum, exponent + 1) <= ldexp(1, PGB_SUM_BITS))
         exponent++;
@@ -44,12 +44,13 @@ static float choose_scale(const uint64_t counts[PGB_MAGNITUDES], bool allow_outl
     return pgb_power_of_two(exponent < EXPONENT_BIAS ? exponent : EXPONENT_BIAS);
 }
 
-struct pgb_scales pgb_choose_scales(const struct pgb_magnitudes *magnitudes, bool allow_outliers)
+struct pgb_scales pgb_choose_scales(const struct pgb_magnitudes *magnitudes, int bits,
+                                    bool allow_outliers)
 {
     struct pgb_scales scales = {0};
-    scales.gradient = choose_scale(magnitudes->gradient, allow_outliers, &scales.has_outliers,
+    scales.gradient = choose_scale(magnitudes->gradient, bits, allow_outliers, &scales.has_outliers,
                                    &scales.gradient_sum);
-    scales.hessian = choose_scale(magnitudes->hessian, allow_outliers, &scales.has_outliers,
+    scales.hessian = choose_scale(magnitudes->hessian, bits, allow_outliers, &scales.has_outliers,
                                   &scales.hessian_sum);
     return scales;
 }
@@ -61,12 +62,10 @@ void pgb_add_histogram_task(struct pgb_grower *grower, struct pgb_device_node *l
     grower->tasks[grower->histograms.task_count++] = (struct pgb_histogram_task){slot, parent_slot};
 }
 
-/* Uploads the histogram tasks, and zeroes their histograms. */
-static void start_tasks(const struct pgb_grower *grower)
+void pgb_upload_tasks(const struct pgb_grower *grower)
 {
     pgb_device_send(grower->backend, (void *)grower->histograms.tasks, grower->tasks,
                     grower->histograms.task_count * sizeof *grower->tasks);
-    grower->backend->ops.clear_histograms(grower->backend, &grower->histograms);
 }
 
 /* Adds a leased page to the histograms. With `partition`, it first moves the rows to their leaves.
@@ -118,22 +117,26 @@ static const uint8_t *pass_features(const struct pgb_tree_builder *builder,
     return buffer->features;
 }
 
-/* Makes one pass that quantizes with `scales` and builds the histograms. The pass also counts the
- * rows' magnitudes on the device, which show whether the scales were right. */
-static pgb_status build_with_scales(const struct pgb_tree_builder *builder,
-                                    const struct pgb_margin_update *update,
-                                    enum pgb_moments moments, bool partition,
-                                    struct pgb_scales scales)
+static struct pgb_scales *last_scales(const struct pgb_tree_builder *builder,
+                                      enum pgb_moments moments)
+{
+    return &builder->grower
+                ->last_scales[pgb_current_tree(builder)->output * PGB_MOMENTS_COUNT + moments];
+}
+
+pgb_status pgb_build_with_last_scales(const struct pgb_tree_builder *builder,
+                                      const struct pgb_margin_update *update,
+                                      enum pgb_moments moments, bool partition)
 {
     struct pgb_grower *grower = builder->grower;
+    const struct pgb_scales scales = *last_scales(builder, moments);
     struct pgb_backend *backend = grower->backend;
     const struct pgb_quantizer quantizer =
         pgb_tree_quantizer(grower, builder->model, builder->model->tree_count - 1, moments, scales);
     grower->job.rule.gradient_unit = 1 / (double)quantizer.gradient_scale;
     grower->job.rule.hessian_unit = 1 / (double)quantizer.hessian_scale;
     grower->histograms.has_outliers = scales.has_outliers;
-    backend->ops.zero(backend, grower->magnitudes, sizeof *grower->magnitudes);
-    start_tasks(grower);
+    backend->ops.clear_histograms(backend, &grower->histograms);
 
     struct pgb_rows page;
     uint64_t position = 0;
@@ -169,34 +172,41 @@ pgb_status pgb_read_scales(const struct pgb_grower *grower, const struct pgb_mag
                         "gradients overflow in round %" PRIu64
                         "; scale the labels or weights down, or lower @{eta}",
                         (model->trees_before + tree) / pgb_model_round_trees(model) + 1);
-    *scales = pgb_choose_scales(&counts, may_have_outliers(grower, &model->objective));
+    *scales = pgb_choose_scales(&counts, grower->gradient_bits,
+                                may_have_outliers(grower, &model->objective));
     return PGB_OK;
 }
 
-/* The right scales depend on all rows, so they are known only after a pass. They are powers of two
- * and seldom change, so the pass uses the last tree's, and is repeated if they prove wrong. */
+pgb_status pgb_check_scales(const struct pgb_tree_builder *builder, enum pgb_moments moments,
+                            bool *were_right)
+{
+    const struct pgb_model *model = builder->model;
+    struct pgb_scales *scales = last_scales(builder, moments);
+    const struct pgb_scales guess = *scales;
+    PGB_TRY(pgb_read_scales(builder->grower, builder->grower->magnitudes, model,
+                            model->tree_count - 1, scales, builder->error));
+    *were_right = guess.gradient == scales->gradient && guess.hessian == scales->hessian &&
+                  guess.has_outliers >= scales->has_outliers;
+    return PGB_OK;
+}
+
 pgb_status pgb_quantize_and_build_histograms(const struct pgb_tree_builder *builder,
                                              const struct pgb_margin_update *update,
                                              enum pgb_moments moments, bool partition)
 {
-    const struct pgb_model *model = builder->model;
-    struct pgb_grower *grower = builder->grower;
-    struct pgb_scales *scales =
-        &grower->last_scales[pgb_current_tree(builder)->output * PGB_MOMENTS_COUNT + moments];
-    const struct pgb_scales guess = *scales;
-    PGB_TRY(build_with_scales(builder, update, moments, partition, guess));
-    PGB_TRY(pgb_read_scales(grower, grower->magnitudes, model, model->tree_count - 1, scales,
-                            builder->error));
-    const bool guessed_right = guess.gradient == scales->gradient &&
-                               guess.hessian == scales->hessian &&
-                               guess.has_outliers >= scales->has_outliers;
-    return guessed_right ? PGB_OK : build_with_scales(builder, NULL, moments, partition, *scales);
+    bool were_right = false;
+    const struct pgb_grower *grower = builder->grower;
+    grower->backend->ops.zero(grower->backend, grower->magnitudes, sizeof *grower->magnitudes);
+    pgb_upload_tasks(grower);
+    PGB_TRY(pgb_build_with_last_scales(builder, update, moments, partition));
+    PGB_TRY(pgb_check_scales(builder, moments, &were_right));
+    return were_right ? PGB_OK : pgb_build_with_last_scales(builder, NULL, moments, partition);
 }
 
 pgb_status pgb_partition_and_build_histograms(const struct pgb_tree_builder *builder)
 {
     const struct pgb_grower *grower = builder->grower;
-    start_tasks(grower);
+    grower->backend->ops.clear_histograms(grower->backend, &grower->histograms);
 
     struct pgb_rows page;
     uint64_t position = 0;

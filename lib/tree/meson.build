@@ -2,6 +2,7 @@ sources += files(
   'compact_page.c',
   'constraints.c',
   'constraints_parse.c',
+  'device_growth.c',
   'eta_schedule.c',
   'grower.c',
   'histogram.c',

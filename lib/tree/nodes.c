@@ -50,9 +50,13 @@ static pgb_status add_category_list(const struct pgb_tree_builder *builder, stru
     const struct pgb_category_map *map = &builder->stream->categories;
     const uint32_t feature = node->feature;
     uint32_t count = 0;
-    for (uint32_t category = 0; category < grower->schema->fields[feature].bins; category++)
-        if (pgb_read_code(set, category, 1))
-            grower->categories[count++] = (uint16_t)pgb_map_category(map, feature, category);
+    for (uint32_t first = 0; first < grower->schema->fields[feature].bins; first += 64) {
+        uint64_t bits = 0;
+        memcpy(&bits, set + first / 8, sizeof bits);
+        for (; bits; bits &= bits - 1)
+            grower->categories[count++] =
+                (uint16_t)pgb_map_category(map, feature, first + (uint32_t)__builtin_ctzll(bits));
+    }
     if (pgb_remaps_categories(map, feature))
         qsort(grower->categories, count, sizeof *grower->categories, compare_categories);
     node->first_category = (uint32_t)builder->model->category_count;
@@ -76,7 +80,8 @@ pgb_status pgb_make_split_node(const struct pgb_tree_builder *builder, uint32_t 
     return add_category_list(builder, node, grower->sets + (size_t)place * grower->job.set_bytes);
 }
 
-pgb_status pgb_apply_split(const struct pgb_tree_builder *builder, uint32_t node, uint32_t place)
+/* Splits `node` with grower->candidates[place], and appends its two children as leaves. */
+static pgb_status apply_split(const struct pgb_tree_builder *builder, uint32_t node, uint32_t place)
 {
     const struct pgb_grower *grower = builder->grower;
     struct pgb_model *model = builder->model;
@@ -120,11 +125,12 @@ static uint32_t rank_features(const double *gains, uint32_t features, uint32_t w
     return count;
 }
 
-/* Features that gain nothing on the sample fill any places that are left, from a random one on, so
+/* Records for a refit the features of `node` that gain most, from row `place` of the gains.
+ * Features that gain nothing on the sample fill any places that are left, from a random one on, so
  * that other nodes try others. A feature with over 255 bins is dropped if better ones fill the
  * room. */
-pgb_status pgb_record_best_features(const struct pgb_tree_builder *builder, uint32_t node,
-                                    uint32_t place)
+static pgb_status record_best_features(const struct pgb_tree_builder *builder, uint32_t node,
+                                       uint32_t place)
 {
     struct pgb_grower *grower = builder->grower;
     const uint32_t features = grower->job.feature_count;
@@ -157,6 +163,34 @@ pgb_status pgb_record_best_features(const struct pgb_tree_builder *builder, uint
             free_bins -= bins;
         else if (bins >= PGB_BYTE_VALUES)
             best[rank] = PGB_NO_COLUMN;
+    }
+    return PGB_OK;
+}
+
+double pgb_noise_gain(const struct pgb_split_rule *rule, int gradient_bits)
+{
+    const double row_hessian = ldexp(rule->hessian_unit, gradient_bits);
+    const double gain =
+        16 * rule->gradient_unit * rule->gradient_unit / (row_hessian + rule->lambda);
+    return ldexp(1, ilogb(fmax(gain, DBL_MIN)));
+}
+
+bool pgb_gains_enough(const struct pgb_tree_builder *builder, uint32_t place)
+{
+    const struct pgb_grower *grower = builder->grower;
+    return pgb_candidate_gains_enough(
+        &grower->job.rule, &grower->candidates[place], grower->nodes[place].range,
+        (struct pgb_min_gain){grower->params->gamma, builder->gain_unit});
+}
+
+pgb_status pgb_apply_splits(const struct pgb_tree_builder *builder, uint32_t first, uint32_t count,
+                            uint32_t first_place)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        if (builder->grower->refit_feature_count > 0)
+            PGB_TRY(record_best_features(builder, first + i, first_place + i));
+        if (pgb_gains_enough(builder, first_place + i))
+            PGB_TRY(apply_split(builder, first + i, first_place + i));
     }
     return PGB_OK;
 }

@@ -95,8 +95,8 @@ static pgb_status evaluate_slots(const struct pgb_refit *refit, uint32_t first, 
         job.sets = grower->job.sets;
     }
     for (uint32_t i = 0; i < count; i++)
-        grower->nodes[i] =
-            (struct pgb_split_node){first + i, refit->nodes[refit->slot_node[first + i]].range};
+        grower->nodes[i] = (struct pgb_split_node){
+            .slot = first + i, .range = refit->nodes[refit->slot_node[first + i]].range};
     pgb_device_send(grower->backend, (void *)job.nodes, grower->nodes, count * sizeof *job.nodes);
     return pgb_evaluate_splits(grower, &refit->histograms, &job, error);
 }
@@ -155,11 +155,12 @@ static pgb_status search_tree(struct pgb_refit *refit, uint64_t tree, pgb_error 
     struct pgb_grower *grower = refit->grower;
     PGB_TRY(read_totals(refit, tree, error));
     complete_upper_nodes(refit, &refit->proposed.trees[tree]);
-    const struct pgb_tree_builder builder = {.grower = grower,
-                                             .stream = refit->data,
-                                             .model = &refit->proposed,
-                                             .gain_unit = pgb_noise_gain(&grower->job.rule),
-                                             .error = error};
+    const struct pgb_tree_builder builder = {
+        .grower = grower,
+        .stream = refit->data,
+        .model = &refit->proposed,
+        .gain_unit = pgb_noise_gain(&grower->job.rule, PGB_GRADIENT_BITS),
+        .error = error};
     const uint32_t features = refit->sweep.feature_count;
     const uint32_t end = refit->trees[tree].first_slot + refit->trees[tree].slot_count;
     for (uint32_t first = refit->trees[tree].first_slot, count = 0; features > 0 && first < end;

@@ -78,14 +78,7 @@ static void compile_node(struct pgb_device_node *out, const struct pgb_model *mo
         return;
     }
     const struct pgb_field field = format.fields[node->feature];
-    *out = (struct pgb_device_node){
-        .left = node->left,
-        .operand = field.bins > 0 ? field.first_bit : 0,
-        .missing_code = field.bins,
-        .bits = field.bits,
-        .missing_left = node->missing_left,
-        .task = PGB_NO_TASK,
-    };
+    *out = pgb_device_split(field, node->left, node->missing_left);
     if (node->category_count > 0) {
         compile_set(out, model, node, &format.data->categories);
     } else if (field.bins > 0) {

@@ -49,14 +49,15 @@ static inline struct pgb_tree_shape pgb_max_tree_shape(const struct pgb_params *
     return shape;
 }
 
-/* Returns the bytes of a bit set that can hold the categories of any one feature. */
+/* Returns the bytes of a bit set that can hold the categories of any one feature, in whole 64-bit
+ * words. */
 static inline uint32_t pgb_category_set_bytes(const struct pgb_schema *schema)
 {
     uint64_t most = 0;
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
         most =
             pgb_max(most, schema->fields[feature].categorical ? schema->fields[feature].bins : 0);
-    return (uint32_t)pgb_divide_up(most, 8);
+    return (uint32_t)pgb_round_up(most, 64) / 8;
 }
 
 /* Returns the array elements that a device node takes, with room for a category set. */
@@ -103,11 +104,6 @@ void pgb_tree_buffer_init(struct pgb_tree_buffer *buffer, struct pgb_backend *ba
                           uint64_t initial_depth);
 void pgb_tree_buffer_declare_buffers(struct pgb_tree_buffer *buffer, struct pgb_plan *plan);
 void pgb_tree_buffer_grow(struct pgb_tree_buffer *buffer, struct pgb_plan *plan, unsigned parts);
-
-static inline struct pgb_device_node pgb_device_leaf(float value)
-{
-    return (struct pgb_device_node){.operand = pgb_float_bits(value), .task = PGB_NO_TASK};
-}
 
 static inline struct pgb_device_node *pgb_tree_buffer_at(const struct pgb_tree_buffer *buffer,
                                                          size_t index)

@@ -85,7 +85,7 @@ pgb_status pgb_compute_leaf_variances(struct pgb_tree_builder *builder)
 {
     struct pgb_grower *grower = builder->grower;
     struct pgb_node *nodes = builder->model->nodes + builder->root;
-    builder->chunked = true;
+    builder->chunked = builder->renumbered = true;
     /* Any byte's histogram adds up to the node's total, so only the row's first word is summed. */
     grower->histograms.layout = (struct pgb_layout){.packed_bytes = sizeof(uint32_t)};
     for (uint32_t node = 0; node < pgb_current_tree(builder)->node_count;) {

@@ -20,9 +20,11 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constrai
         .own_rows = pgb_clamp(pgb_pagefile_own_rows(file), 1, shape.rows),
         .mean_weight = file->labels.weight_sum / (double)file->rows,
         .outputs = outputs,
+        .gradient_bits = pgb_gradient_bits(shape.rows),
         .slots = 1,
         .partition_rows = pgb_min(shape.rows, 4096),
         .job.feature_count = schema->columns.feature_count,
+        .job.mask_stride = (uint32_t)pgb_mask_bytes(constraints),
         .job.set_bytes = pgb_category_set_bytes(schema),
         .job.rule = {.lambda = params->lambda,
                      .alpha = params->alpha,
@@ -37,6 +39,12 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constrai
     grower->histograms.layout = grower->compact_page.max_layout;
 }
 
+/* Returns how many nodes' candidates are held at once: a batch's, or a whole tree's. */
+static uint64_t evaluated_nodes(const struct pgb_grower *grower)
+{
+    return pgb_can_grow_on_device(grower) ? 2 * grower->slots : grower->slots;
+}
+
 void pgb_grower_declare_buffers(struct pgb_grower *grower, struct pgb_plan *plan)
 {
     struct pgb_histograms *histograms = &grower->histograms;
@@ -44,6 +52,7 @@ void pgb_grower_declare_buffers(struct pgb_grower *grower, struct pgb_plan *plan
     const struct pgb_params *params = grower->params;
     const char *label = "tree workspace";
     const uint64_t slots = grower->slots;
+    const uint64_t nodes = evaluated_nodes(grower);
     const uint64_t mask_bytes = slots * pgb_mask_bytes(grower->constraints);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "histograms", histograms->sums,
                    pgb_max(slots * pgb_histogram_sums(histograms), grower->refit_sums));
@@ -55,12 +64,12 @@ void pgb_grower_declare_buffers(struct pgb_grower *grower, struct pgb_plan *plan
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->fields, job->feature_count);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->monotone_signs,
                    grower->constraints->monotone_signs ? job->feature_count : 0);
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->nodes, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->nodes, nodes);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->allowed, mask_bytes);
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->candidates, slots);
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->sets, slots * job->set_bytes);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->candidates, nodes);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->sets, nodes * job->set_bytes);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, grower->magnitudes, 1);
-    const uint64_t gains = grower->refit_feature_count > 0 ? slots * job->feature_count : 0;
+    const uint64_t gains = grower->refit_feature_count > 0 ? nodes * job->feature_count : 0;
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->feature_gains, gains);
     PGB_PLAN_ARRAY(plan, PGB_PINNED, label, grower->feature_gains, gains);
 
@@ -74,10 +83,10 @@ void pgb_grower_declare_buffers(struct pgb_grower *grower, struct pgb_plan *plan
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->last_scales,
                    grower->outputs * PGB_MOMENTS_COUNT);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->tasks, slots);
-    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->nodes, slots);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->nodes, nodes);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->allowed, mask_bytes);
-    PGB_PLAN_ARRAY(plan, PGB_PINNED, label, grower->candidates, slots);
-    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->sets, slots * job->set_bytes);
+    PGB_PLAN_ARRAY(plan, PGB_PINNED, label, grower->candidates, nodes);
+    PGB_PLAN_ARRAY(plan, PGB_PINNED, label, grower->sets, nodes * job->set_bytes);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->moments, params->uncertainty ? slots : 0);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->parent_slots, slots);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->slot_taken, slots);
@@ -126,8 +135,17 @@ void pgb_grower_start(struct pgb_grower *grower)
     /* The first guess at the scales fits logistic loss: |gradient| <= 1 and hessian <= 1/4. */
     for (uint32_t i = 0; i < grower->outputs * PGB_MOMENTS_COUNT; i++)
         grower->last_scales[i] =
-            (struct pgb_scales){.gradient = pgb_power_of_two(PGB_GRADIENT_BITS),
-                                .hessian = pgb_power_of_two(PGB_GRADIENT_BITS + 2)};
+            (struct pgb_scales){.gradient = pgb_power_of_two(grower->gradient_bits),
+                                .hessian = pgb_power_of_two(grower->gradient_bits + 2)};
+    /* The results of unused nodes are downloaded too, so they need defined values. */
+    struct pgb_backend *backend = grower->backend;
+    const uint64_t nodes = evaluated_nodes(grower);
+    backend->ops.zero(backend, job->candidates, nodes * sizeof *job->candidates);
+    if (job->sets)
+        backend->ops.zero(backend, job->sets, nodes * job->set_bytes);
+    if (job->feature_gains)
+        backend->ops.zero(backend, job->feature_gains,
+                          nodes * job->feature_count * sizeof *job->feature_gains);
     pgb_device_send(grower->backend, (void *)job->fields, grower->schema->fields,
                     job->feature_count * sizeof *job->fields);
     if (job->monotone_signs)

@@ -124,6 +124,7 @@ static void check_histograms(struct pgb_backend *backend, const struct pgb_rows 
         .order = device_copy(backend, NULL, rows.count * sizeof(uint32_t)),
         .scratch = device_copy(backend, NULL, backend->ops.scratch_bytes(backend, TASKS)),
     };
+    backend->ops.clear_histograms(backend, &histograms);
     backend->ops.build_histograms(backend, &histograms, &rows,
                                   (struct pgb_device_tree){partitioned ? nodes : NULL, 1, layout});
     MUST(pgb_device_fetch(backend, got, histograms.sums, TASKS * sums * sizeof *got, &error));

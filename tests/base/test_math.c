@@ -55,7 +55,7 @@ static struct pgb_scales scales_of(float usual, uint64_t expected_rows, float ra
     struct pgb_magnitudes bounds = {0};
     bounds.gradient[pgb_magnitude_of(usual)] += expected_rows;
     bounds.gradient[pgb_magnitude_of(rare)]++;
-    return pgb_choose_scales(&bounds, allow_outliers);
+    return pgb_choose_scales(&bounds, PGB_GRADIENT_BITS, allow_outliers);
 }
 
 START_TEST(scales_fill_the_gradient_bits_without_passing_them)

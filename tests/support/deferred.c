@@ -43,6 +43,7 @@ struct operation {
     struct pgb_draw draw;
     struct pgb_histograms histograms;
     struct pgb_split_job job;
+    struct pgb_next_level next_level;
     struct pgb_refit_job refit;
     struct pgb_forest forest;
 };
@@ -231,6 +232,8 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
       (&op->histograms)) \
     X(evaluate_splits, (const struct pgb_histograms *a, const struct pgb_split_job *b), \
       (.histograms = *a, .job = *b), (&op->histograms, &op->job)) \
+    X(apply_splits, (const struct pgb_split_job *a, const struct pgb_next_level *b), \
+      (.job = *a, .next_level = *b), (&op->job, &op->next_level)) \
     X(build_refit_histograms, \
       (const struct pgb_histograms *a, const struct pgb_rows *b, const struct pgb_refit_job *c), \
       (.histograms = *a, .rows = *b, .refit = *c), (&op->histograms, &op->rows, &op->refit)) \

@@ -34,6 +34,9 @@ WRAP_CUDA(cudaMemsetAsync, (void *to, int value, size_t bytes, void *queue),
           (to, value, bytes, queue))
 WRAP_CUDA(cudaLaunchKernelExC, (const void *how, const void *kernel, void **arguments),
           (how, kernel, arguments))
+WRAP_CUDA(cudaGraphInstantiate, (void *executable, void *graph, unsigned long long flags),
+          (executable, graph, flags))
+WRAP_CUDA(cudaGraphLaunch, (void *executable, void *queue), (executable, queue))
 
 /* Synchronizes before failing, since a real failure is also reported after the work has ended. */
 WRAP(int, cudaStreamSynchronize, void *queue)

@@ -31,6 +31,7 @@ void add_dense_tests(void);
 void add_stream_tests(void);
 void add_long_row_tests(void);
 void add_histogram_tests(void);
+void add_split_tests(void);
 void add_forest_tests(void);
 void add_sampler_tests(void);
 void add_grower_tests(void);

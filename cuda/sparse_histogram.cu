@@ -1,0 +1,145 @@
+/* Builds the histograms of sparse features, and of those with more bins than a byte holds. Their
+ * bins are divided into windows that fit in shared memory. CPU reference: build_sparse. */
+#include <initializer_list>
+
+#include "histogram.cuh"
+
+namespace
+{
+
+constexpr unsigned THREADS = HISTOGRAM_THREADS;
+constexpr unsigned MAX_WINDOWS = 8;
+constexpr size_t BIN_BYTES = 2 * sizeof(uint32_t);
+
+extern __shared__ uint32_t counters[];
+
+/* A range of the sparse features' bins, which one block sums. */
+struct Window {
+    uint32_t first;
+    uint32_t bins;
+    bool counted;    /* sum in shared memory (gradients, then hessians), not in `totals` */
+    pgb_sum *totals; /* the histogram's sums, starting at bin `first` */
+
+    __device__ void add(uint32_t entry, pgb_pair pair) const
+    {
+        const uint32_t bin = entry - first;
+        if (bin >= bins)
+            return;
+        if (!counted) {
+            add_to(&totals[bin].gradient, pair.gradient);
+            add_to(&totals[bin].hessian, pair.hessian);
+            return;
+        }
+        const uint32_t gradient = atomicAdd(&counters[bin], (uint32_t)pair.gradient);
+        const uint32_t hessian = atomicAdd(&counters[bins + bin], (uint32_t)pair.hessian);
+        if ((gradient | hessian | outlier_mark(pair)) >= HALF_FULL) {
+            add_to(&totals[bin].gradient, drain(&counters[bin], gradient, pair.gradient));
+            add_to(&totals[bin].hessian, drain(&counters[bins + bin], hessian, pair.hessian));
+        }
+    }
+
+    __device__ void flush() const
+    {
+        __syncthreads();
+        for (uint32_t i = threadIdx.x; i < 2 * bins; i += THREADS)
+            if (const int32_t sum = take(counters[i % 2 * bins + i / 2]))
+                add_to(&totals[i / 2].gradient + i % 2, sum);
+        __syncthreads();
+    }
+};
+
+/* Adds the rows at positions `from` up to `to`. Adjacent threads take adjacent entries of a row, so
+ * their reads coalesce, and a warp has few rows. That matters in a sorted table, where many rows in
+ * a run add to the same counter. To hide latency, a thread loads ENTRIES entries of ROWS rows. */
+template <unsigned ROWS, unsigned ENTRIES>
+__device__ void add_rows(const Window &window, const pgb_rows &rows, pgb_layout layout,
+                         const RowPartition &partition, uint32_t row_threads, uint32_t from,
+                         uint32_t to)
+{
+    const uint32_t step = THREADS / row_threads;
+    if (threadIdx.x >= step * row_threads)
+        return;
+    for (uint32_t position = from + threadIdx.x / row_threads; position < to;
+         position += ROWS * step) {
+        pgb_entry_list lists[ROWS];
+        pgb_pair pairs[ROWS];
+#pragma unroll
+        for (unsigned r = 0; r < ROWS; r++) {
+            const uint32_t row = partition.row_at(min(position + r * step, to - 1));
+            lists[r] = pgb_row_entries(pgb_row_at(&rows, PGB_BINS, row), layout);
+            lists[r].count = position + r * step < to ? lists[r].count : 0;
+            pairs[r] = pgb_pairs(&rows)[row];
+        }
+        for (uint32_t first = threadIdx.x % row_threads; first < lists[0].count;
+             first += ENTRIES * row_threads) {
+            uint32_t entries[ROWS * ENTRIES];
+#pragma unroll
+            for (unsigned i = 0; i < ROWS * ENTRIES; i++) {
+                const uint32_t place = first + i % ENTRIES * row_threads;
+                entries[i] =
+                    place < lists[i / ENTRIES].count ? lists[i / ENTRIES].at[place] : PGB_NO_ENTRY;
+            }
+#pragma unroll
+            for (unsigned i = 0; i < ROWS * ENTRIES; i++)
+                window.add(entries[i], pairs[i / ENTRIES]);
+        }
+    }
+}
+
+/* A block sums one window (blockIdx.x) over a share of the rows (blockIdx.y). With too many bins or
+ * too few entries, it adds straight to global memory. */
+template <bool HAS_LONG_ROWS>
+__global__ void __launch_bounds__(THREADS, 1)
+    build_sparse_kernel(pgb_histograms histograms, pgb_rows rows, RowPartition partition,
+                        bool has_counters)
+{
+    pgb_layout layout = histograms.layout;
+    layout.has_long_rows = HAS_LONG_ROWS;
+    const uint32_t row_entries = HAS_LONG_ROWS ? layout.mean_entries : layout.row_entries;
+    Window window{};
+    window.first = (uint32_t)((uint64_t)layout.sparse_bins * blockIdx.x / gridDim.x);
+    window.bins =
+        (uint32_t)((uint64_t)layout.sparse_bins * (blockIdx.x + 1) / gridDim.x) - window.first;
+    for (uint32_t i = threadIdx.x; has_counters && i < 2 * window.bins; i += THREADS)
+        counters[i] = ZERO;
+    __syncthreads();
+
+    partition.for_each_task(gridDim.y, [&](uint32_t task, uint32_t from, uint32_t to) {
+        window.totals = pgb_sparse_sums(&histograms, histograms.tasks[task].slot) + window.first;
+        window.counted =
+            has_counters && (uint64_t)(to - from) * row_entries >= layout.sparse_bins / 4;
+        /* Where lengths vary, a whole warp shares each row, so a long one delays no other row. */
+        if (HAS_LONG_ROWS)
+            add_rows<1, 8>(window, rows, layout, partition, WARP, from, to);
+        else if (row_entries < 16)
+            add_rows<4, 1>(window, rows, layout, partition, row_entries, from, to);
+        else
+            add_rows<4, 2>(window, rows, layout, partition, min((row_entries + 1) / 2, 128U), from,
+                           to);
+        if (window.counted)
+            window.flush();
+    });
+}
+
+} // namespace
+
+void pgb_cuda_build_sparse(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
+                           const RowPartition &partition)
+{
+    const uint32_t bins = histograms.layout.sparse_bins;
+    const uint64_t wanted = pgb_divide_up(bins, gpu.shared_bytes / BIN_BYTES);
+    const bool has_counters = wanted <= MAX_WINDOWS;
+    const unsigned windows = has_counters ? (unsigned)wanted : 1;
+    gpu.launch(histograms.layout.has_long_rows ? build_sparse_kernel<true>
+                                               : build_sparse_kernel<false>,
+               dim3(windows, (unsigned)pgb_max(gpu.multiprocessors / windows, 1)), THREADS,
+               has_counters ? pgb_divide_up(bins, windows) * BIN_BYTES : 0, histograms, rows,
+               partition, has_counters);
+}
+
+void pgb_cuda_set_up_sparse(Gpu &gpu)
+{
+    for (const auto kernel : {build_sparse_kernel<false>, build_sparse_kernel<true>})
+        gpu.check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                       (int)gpu.shared_bytes));
+}

@@ -1,0 +1,118 @@
+/* Grows a whole tree with one wait for the GPU, which applies each level's splits itself. On a
+ * small table, waiting for the host at every level would take longer than the levels' work.
+ *
+ * The host enqueues every level as if all its nodes existed. Level d keeps its nodes and their
+ * candidates from place 2^d - 1 on, with those in use first. Afterwards the host applies the same
+ * candidates to the model. The tree is the one that growing level by level would give. */
+#include "tree/builder.h"
+
+/* The device knows nothing of a node's path, of leaf counts or of other processes. */
+bool pgb_can_grow_on_device(const struct pgb_grower *grower)
+{
+    const struct pgb_params *params = grower->params;
+    const struct pgb_constraints *constraints = grower->constraints;
+    const uint64_t widest = (uint64_t)1 << pgb_min(grower->shape.depth - 1, PGB_ROW_BITS);
+    return grower->backend->is_gpu && grower->slots >= widest &&
+           grower->tree_buffer->capacity >= 2 * widest - 1 &&
+           params->colsample_bylevel * params->colsample_bynode == 1 &&
+           !constraints->interactions && !constraints->monotone_signs && !params->max_leaves &&
+           pgb_is_single_process(params->comm);
+}
+
+static uint32_t first_place(uint32_t depth)
+{
+    return (1U << depth) - 1;
+}
+
+static struct pgb_split_job level_job(const struct pgb_tree_builder *builder, uint32_t depth)
+{
+    struct pgb_split_job job = builder->grower->job;
+    const size_t first = first_place(depth);
+    job.node_count = 1U << depth;
+    job.allowed = builder->features ? job.allowed : NULL;
+    job.mask_stride = 0;
+    job.nodes += first;
+    job.candidates += first;
+    if (job.sets)
+        job.sets += first * job.set_bytes;
+    if (job.feature_gains)
+        job.feature_gains += first * job.feature_count;
+    return job;
+}
+
+static void upload_root(const struct pgb_tree_builder *builder)
+{
+    struct pgb_grower *grower = builder->grower;
+    grower->histograms.task_count = 1;
+    grower->tasks[0] = (struct pgb_histogram_task){.slot = 0, .parent_slot = PGB_NO_SLOT};
+    grower->nodes[0] = (struct pgb_split_node){.range = pgb_root_range(builder->model)};
+    pgb_upload_tasks(grower);
+    pgb_device_send(grower->backend, (void *)grower->job.nodes, grower->nodes,
+                    sizeof *grower->nodes);
+    if (builder->features)
+        pgb_device_send(grower->backend, (void *)grower->job.allowed, builder->features,
+                        pgb_mask_bytes(grower->constraints));
+}
+
+static pgb_status enqueue_levels(struct pgb_tree_builder *builder,
+                                 const struct pgb_margin_update *update)
+{
+    struct pgb_grower *grower = builder->grower;
+    struct pgb_backend *backend = grower->backend;
+    PGB_TRY(pgb_build_with_last_scales(builder, update, PGB_DERIVATIVES, false));
+    builder->gain_unit = pgb_noise_gain(&grower->job.rule, grower->gradient_bits);
+    for (uint32_t depth = 0;; depth++) {
+        const struct pgb_split_job job = level_job(builder, depth);
+        backend->ops.evaluate_splits(backend, &grower->histograms, &job);
+        if (depth + 1 == grower->shape.depth)
+            return PGB_OK;
+        const struct pgb_next_level next = {
+            .min_gain = {grower->params->gamma, builder->gain_unit},
+            .tree = grower->tree_buffer->device,
+            .span = grower->tree_buffer->span,
+            .nodes = (struct pgb_split_node *)job.nodes + job.node_count,
+            .tasks = (struct pgb_histogram_task *)grower->histograms.tasks,
+        };
+        backend->ops.apply_splits(backend, &job, &next);
+        grower->histograms.task_count = job.node_count;
+        PGB_TRY(pgb_partition_and_build_histograms(builder));
+        backend->ops.subtract_histograms(backend, &grower->histograms);
+    }
+}
+
+/* Grows the tree on the device under the last tree's scales, and downloads its candidates. */
+static pgb_status try_last_scales(struct pgb_tree_builder *builder,
+                                  const struct pgb_margin_update *update, bool *were_right)
+{
+    const struct pgb_grower *grower = builder->grower;
+    struct pgb_backend *backend = grower->backend;
+    upload_root(builder);
+    backend->ops.zero(backend, grower->magnitudes, sizeof *grower->magnitudes);
+    if (backend->ops.begin_graph)
+        backend->ops.begin_graph(backend);
+    const pgb_status status = enqueue_levels(builder, update);
+    if (backend->ops.end_graph)
+        backend->ops.end_graph(backend);
+    PGB_TRY(status);
+    pgb_download_splits(grower, &grower->job, first_place((uint32_t)grower->shape.depth));
+    return pgb_check_scales(builder, PGB_DERIVATIVES, were_right);
+}
+
+pgb_status pgb_grow_on_device(struct pgb_tree_builder *builder,
+                              const struct pgb_margin_update *update)
+{
+    struct pgb_grower *grower = builder->grower;
+    for (bool were_right = false; !were_right; update = NULL)
+        PGB_TRY(try_last_scales(builder, update, &were_right));
+
+    const struct pgb_range range = grower->nodes[0].range;
+    pgb_set_leaf(builder, 0, 0, grower->candidates[0].total, range);
+    for (uint32_t depth = 0, first = 0; depth < grower->shape.depth; depth++) {
+        const uint32_t count = pgb_current_tree(builder)->node_count - first;
+        for (uint32_t i = 0; i < count; i++)
+            grower->nodes[first_place(depth) + i].range = range;
+        PGB_TRY(pgb_apply_splits(builder, first, count, first_place(depth)));
+        first += count;
+    }
+    return PGB_OK;
+}
