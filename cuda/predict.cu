@@ -167,6 +167,7 @@ void predict(pgb_backend *self, const pgb_forest *forest, const float *values, u
 /* Computes SHAP sums; the CPU reference is explain_rows. Each thread takes (tree, row) pairs in
  * turn. Adjacent threads have adjacent rows of one tree, and all rows visit nodes in one order, so
  * warps do not diverge. Scratch is [element][lane] and sums are [result][row], to coalesce. */
+template <bool INTERACTIONS>
 __global__ void __launch_bounds__(BLOCK_THREADS)
     explain_kernel(const __grid_constant__ pgb_forest forest, const float *__restrict__ values,
                    uint32_t rows, uint32_t lanes)
@@ -177,7 +178,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
     for (uint64_t pair = thread_number(); pair < forest.tree_count * rows; pair += lanes) {
         const uint64_t row = pair % rows;
         pgb_explain_tree(&forest, pair / rows, values + row * forest.feature_count, lane,
-                         forest.explainer.sums + row, rows);
+                         forest.explainer.sums + row, rows, INTERACTIONS);
     }
 }
 
@@ -200,7 +201,8 @@ void explain(pgb_backend *self, const pgb_forest *forest, const float *values, u
     if (!forest->resumes)
         self->ops.zero(self, forest->explainer.sums, sums * sizeof(uint64_t));
     const auto lanes = (uint32_t)pgb_min(forest->explainer.lanes, forest->tree_count * rows);
-    gpu.launch_each(explain_kernel, lanes, *forest, values, rows, lanes);
+    gpu.launch_each(forest->explainer.interactions ? explain_kernel<true> : explain_kernel<false>,
+                    lanes, *forest, values, rows, lanes);
     if (forest->transform)
         gpu.launch(finish_contributions_kernel, gpu.filling_blocks(sums), BLOCK_THREADS, 0, *forest,
                    rows, contributions);

@@ -29,6 +29,7 @@ PGB_API void pgb_predictor_free(pgb_predictor *predictor);
  *     label           the index of the most likely class
  *     leaf            the leaf's node index in each tree
  *     shap            for each output, every feature's contribution and then the bias
+ *     interactions    for each output, a square matrix with a row and a column for each of those
  *     distribution    for each output, the mean, the standard deviation and the `quantiles` */
 PGB_API size_t pgb_predictor_outputs(const pgb_predictor *predictor);
 

@@ -208,9 +208,9 @@ static const struct {
     const char *name;
     const char *remedy;
 } XGBOOST_ONLY[] = {
-    {"num_boost_round", "give @{rounds}"},      {"n_jobs", "give @{threads}"},
-    {"pred_contribs", "give @{output=shap}"},   {"pred_leaf", "give @{output=leaf}"},
-    {"output_margin", "give @{output=margin}"},
+    {"num_boost_round", "give @{rounds}"},    {"n_jobs", "give @{threads}"},
+    {"pred_contribs", "give @{output=shap}"}, {"pred_interactions", "give @{output=interactions}"},
+    {"pred_leaf", "give @{output=leaf}"},     {"output_margin", "give @{output=margin}"},
 };
 
 /* Finds a parameter by name or alias. If there is none, the error suggests the closest name. */

@@ -191,8 +191,8 @@ struct explanation {
     size_t lane_rows;
 };
 
-static void explain_rows(const struct explanation *job, struct pgb_lane lane, size_t first,
-                         size_t end)
+static inline void explain_rows(const struct explanation *job, struct pgb_lane lane, size_t first,
+                                size_t end, bool interactions)
 {
     const struct pgb_forest *forest = job->forest;
     const size_t width = forest->result_count;
@@ -202,12 +202,13 @@ static void explain_rows(const struct explanation *job, struct pgb_lane lane, si
     for (uint64_t number = 0; number < forest->tree_count; number++)
         for (size_t row = first; row < end; row++)
             pgb_explain_tree(forest, number, job->values + row * forest->feature_count, lane,
-                             sums + row * width, 1);
+                             sums + row * width, 1, interactions);
     for (size_t i = first * width; forest->transform && i < end * width; i++)
         job->contributions[i] = pgb_contribution(forest, sums[i]);
 }
 
-static void explain_share(void *context, size_t first, size_t end, unsigned worker)
+__attribute__((flatten)) static void explain_share(void *context, size_t first, size_t end,
+                                                   unsigned worker)
 {
     const struct explanation *job = context;
     const struct pgb_forest *forest = job->forest;
@@ -215,7 +216,10 @@ static void explain_share(void *context, size_t first, size_t end, unsigned work
         (char *)forest->explainer.scratch + first / job->lane_rows * pgb_lane_bytes(forest);
     const struct pgb_lane lane = pgb_start_lane(forest, scratch, 0, 1);
     for (; first < end; first += EXPLAINED_ROWS)
-        explain_rows(job, lane, first, pgb_min(first + EXPLAINED_ROWS, end));
+        if (forest->explainer.interactions)
+            explain_rows(job, lane, first, pgb_min(first + EXPLAINED_ROWS, end), true);
+        else
+            explain_rows(job, lane, first, pgb_min(first + EXPLAINED_ROWS, end), false);
 }
 
 static void explain(struct pgb_backend *self, const struct pgb_forest *forest, const float *values,

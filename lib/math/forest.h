@@ -34,12 +34,13 @@ enum pgb_result_kind {
 /* The settings and buffers of the `explain` operation, which computes SHAP values. */
 struct pgb_explainer {
     const struct pgb_quadrature *points;
-    uint32_t passes; /* walks of each tree, each with its own quadrature points */
-    uint32_t depth;  /* the depth of the deepest tree */
-    uint32_t lanes;  /* how many tree walks can run in parallel */
-    float scale;     /* the power of two that scales contributions to integers */
-    void *scratch;   /* pgb_lane_bytes bytes for each lane */
-    uint64_t *sums;  /* result_count scaled SHAP sums for each row */
+    uint32_t passes;   /* walks of each tree, each with its own quadrature points */
+    uint32_t depth;    /* the depth of the deepest tree */
+    uint32_t lanes;    /* how many tree walks can run in parallel */
+    float scale;       /* the power of two that scales contributions to integers */
+    bool interactions; /* there is a sum for each pair of features; see pgb_pair_index */
+    void *scratch;     /* pgb_lane_bytes bytes for each lane */
+    uint64_t *sums;    /* result_count scaled SHAP sums for each row */
 };
 
 /* Trees on a device, and what to compute from them. In `nodes`, each tree is laid out as below, and

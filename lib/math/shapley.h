@@ -9,7 +9,10 @@
  *
  * A walk keeps each feature's share p: the fraction of training rows that follow the path's splits
  * on it. If the row follows them too, the feature is unknown with probability p (1 - t) / (p (1 -
- * t) + t). If not, the feature must be unknown, and contributes nothing below. */
+ * t) + t). If not, the feature must be unknown, and contributes nothing below.
+ *
+ * Two features' interaction index is the integral of the mixed derivative by their two chances of
+ * being known. So each split's contribution is also differentiated through the splits above it. */
 #ifndef PGB_MATH_SHAPLEY_H
 #define PGB_MATH_SHAPLEY_H
 
@@ -135,11 +138,45 @@ PGB_INLINE float pgb_contribution(const struct pgb_forest *forest, uint64_t sum)
     return (float)(int64_t)sum / forest->explainer.scale;
 }
 
+/* Returns where a pair of features, in either order, has its sum. A feature paired with itself has
+ * its SHAP value there. The pairs of n features take pgb_pair_index(n, 0) places. */
+PGB_INLINE size_t pgb_pair_index(uint32_t one, uint32_t other)
+{
+    const size_t greater = pgb_max(one, other);
+    return greater * (greater + 1) / 2 + pgb_min(one, other);
+}
+
+/* Adds the interactions between the split at `depth` of the path and each split above it. Call it
+ * before pgb_leave_split, with the same `value`. */
+PGB_INLINE void pgb_add_interactions(struct pgb_lane lane, size_t depth,
+                                     const struct pgb_point_values *value, uint64_t *sums,
+                                     size_t spacing)
+{
+    const struct pgb_path_split *split = &lane.path[depth * lane.spacing];
+    struct pgb_point_values own;
+    for (int point = 0; point < PGB_PASS_POINTS; point++)
+        own.at[point] =
+            split->sensitivity.at[point] * (value->at[point] - split->left_value.at[point]);
+    for (const struct pgb_path_split *above = lane.path; above < split; above += lane.spacing) {
+        if (above->feature == split->feature)
+            continue;
+        /* The sensitivity is the rate at which knowing that feature moves reach to the right. */
+        const struct pgb_point_values rate = above->sensitivity;
+        const struct pgb_point_values reach = above[lane.spacing].reach;
+        float sum = 0;
+        for (int point = 0; point < PGB_PASS_POINTS; point++)
+            sum += reach.at[point] > 0 ? rate.at[point] / reach.at[point] * own.at[point] : 0;
+        pgb_add_contribution(&sums[pgb_pair_index(above->feature, split->feature) * spacing],
+                             above->right ? -sum : sum);
+    }
+}
+
 /* Adds one tree's contributions at one set of quadrature points to a row's sums, which lie
  * `spacing` apart. It visits every node depth first, in the same order for every row. */
 PGB_INLINE void pgb_explain_at(const struct pgb_forest *forest, struct pgb_tree tree,
                                struct pgb_quadrature points, const float *values,
-                               struct pgb_lane lane, uint64_t *sums, size_t spacing)
+                               struct pgb_lane lane, uint64_t *sums, size_t spacing,
+                               bool interactions)
 {
     const struct pgb_node *root = forest->nodes + tree.root;
     const float *went_right = (const float *)(root + tree.node_count);
@@ -163,7 +200,11 @@ PGB_INLINE void pgb_explain_at(const struct pgb_forest *forest, struct pgb_tree 
         for (; depth > 0 && !lane.path[(depth - 1) * lane.spacing].right; depth--) {
             const struct pgb_path_split *done = &lane.path[(depth - 1) * lane.spacing];
             lane.shares[done->feature * lane.spacing] = done->share;
-            pgb_add_contribution(&sums[done->feature * spacing], pgb_leave_split(done, &value));
+            if (interactions)
+                pgb_add_interactions(lane, depth - 1, &value, sums, spacing);
+            const size_t index =
+                interactions ? pgb_pair_index(done->feature, done->feature) : done->feature;
+            pgb_add_contribution(&sums[index * spacing], pgb_leave_split(done, &value));
         }
         if (depth == 0)
             return;
@@ -178,15 +219,18 @@ PGB_INLINE void pgb_explain_at(const struct pgb_forest *forest, struct pgb_tree 
     }
 }
 
-/* Adds one tree's SHAP values to a row's sums, which are indexed by output and then by feature. */
+/* Adds one tree's SHAP values to a row's sums, which are indexed by output and then by feature or
+ * pair. `interactions` repeats the explainer's, so that a caller can make it a constant. */
 PGB_INLINE void pgb_explain_tree(const struct pgb_forest *forest, uint64_t number,
                                  const float *values, struct pgb_lane lane, uint64_t *sums,
-                                 size_t spacing)
+                                 size_t spacing, bool interactions)
 {
     const struct pgb_tree tree = forest->trees[number];
-    sums += (size_t)tree.output * forest->feature_count * spacing;
+    sums += tree.output * spacing *
+            (interactions ? pgb_pair_index(forest->feature_count, 0) : forest->feature_count);
     for (uint32_t pass = 0; pass < forest->explainer.passes; pass++)
-        pgb_explain_at(forest, tree, forest->explainer.points[pass], values, lane, sums, spacing);
+        pgb_explain_at(forest, tree, forest->explainer.points[pass], values, lane, sums, spacing,
+                       interactions);
 }
 
 #endif

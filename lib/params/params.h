@@ -29,6 +29,7 @@ enum pgb_prediction {
     PGB_PREDICT_LEAF,
     PGB_PREDICT_SHAP,
     PGB_PREDICT_DISTRIBUTION,
+    PGB_PREDICT_INTERACTIONS,
 };
 
 enum pgb_refit_mode {

@@ -18,7 +18,7 @@ CHOICES(delimiter_name, "auto", "comma", "tab", "semicolon", "pipe", "space")
 CHOICES(decimal_name, "auto", "point", "comma")
 CHOICES(spelling_name, "exact", "loose")
 CHOICES(refit_name, "splits", "leaves", "none")
-CHOICES(output_name, "value", "margin", "label", "leaf", "shap", "distribution")
+CHOICES(output_name, "value", "margin", "label", "leaf", "shap", "distribution", "interactions")
 CHOICES(unseen_name, "missing", "error", "keep")
 CHOICES(distribution_name, "normal", "logistic", "extreme")
 CHOICES(pair_method_name, "topk", "mean")
@@ -267,7 +267,8 @@ const struct pgb_param pgb_param_table[] = {
 
     {PARAM(output, CHOICE, PREDICT), .default_value = "value", .choice = output_name,
      .help = "Predictions; the sums before the objective's link; the likeliest class; each tree's "
-             "leaf; each feature's contribution; or a mean, a standard deviation and quantiles."},
+             "leaf; each feature's contribution; a mean, a standard deviation and quantiles; or "
+             "each pair of features' contribution."},
     {PARAM(iteration_range, REALS, PREDICT), .most = INT32_MAX,
      .help = "FIRST,END: use the rounds from FIRST to before END, counted from 0. An END of 0 is "
              "the last."},

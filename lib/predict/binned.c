@@ -234,7 +234,7 @@ static pgb_status check_budget(const struct reader *reader, uint64_t batch_bytes
     const struct pgb_predictor *predictor = reader->predictor;
     const bool model_may_grow = pgb_model_is_on_scratch(predictor->model) ||
                                 predictor->node_capacity < predictor->total_nodes ||
-                                predictor->output == PGB_PREDICT_SHAP;
+                                pgb_explains(predictor);
     const uint64_t batches = pgb_min(16 * extra, (predictor->backend->is_gpu ? 128 : 48) * PGB_MIB);
     uint64_t suggested = (model_may_grow ? 2 * used + 4 * extra : used + extra) + batches;
     if (used > pgb_plan_bytes(plan, PGB_ON_HOST))

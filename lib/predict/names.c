@@ -36,6 +36,27 @@ static size_t print_output_prefix(FILE *name, const struct pgb_predictor *predic
     return column % parts;
 }
 
+/* The number after the last feature stands for the SHAP bias. */
+static void print_feature(FILE *name, const struct pgb_model *model, size_t feature)
+{
+    if (feature == pgb_model_features(model))
+        fputs("bias", name);
+    else if (pgb_model_feature_name(model, feature))
+        fputs(pgb_model_feature_name(model, feature), name);
+    else
+        fprintf(name, "f%zu", feature);
+}
+
+/* Prints one of a pair of features, in brackets if its name could be misread there. */
+static void print_partner(FILE *name, const struct pgb_model *model, size_t feature)
+{
+    const char *own = pgb_model_feature_name(model, feature);
+    if (own && (strcmp(own, "bias") == 0 || strchr(own, '&')))
+        fprintf(name, "(%s)", own);
+    else
+        print_feature(name, model, feature);
+}
+
 static void print_column_name(FILE *name, const struct pgb_predictor *predictor, size_t column)
 {
     const struct pgb_model *model = predictor->model;
@@ -45,13 +66,12 @@ static void print_column_name(FILE *name, const struct pgb_predictor *predictor,
     } else if (predictor->output == PGB_PREDICT_LEAF) {
         fprintf(name, "tree_%zu", predictor->first_tree + column);
     } else if (predictor->output == PGB_PREDICT_SHAP) {
-        const size_t feature = print_output_prefix(name, predictor, column);
-        if (feature == pgb_model_features(model))
-            fputs("bias", name);
-        else if (pgb_model_feature_name(model, feature))
-            fputs(pgb_model_feature_name(model, feature), name);
-        else
-            fprintf(name, "f%zu", feature);
+        print_feature(name, model, print_output_prefix(name, predictor, column));
+    } else if (predictor->output == PGB_PREDICT_INTERACTIONS) {
+        const size_t cell = print_output_prefix(name, predictor, column);
+        print_partner(name, model, cell / (pgb_model_features(model) + 1));
+        fputs(" & ", name);
+        print_partner(name, model, cell % (pgb_model_features(model) + 1));
     } else if (predictor->output == PGB_PREDICT_DISTRIBUTION) {
         const size_t part = print_output_prefix(name, predictor, column);
         if (part < 2)
@@ -91,7 +111,7 @@ static size_t underscores_after(const char *word, const char *name)
 static void print_unused_prefix(FILE *name, const struct pgb_prediction_writer *writer)
 {
     const struct pgb_model *model = writer->predictor->model;
-    const bool is_shap = writer->predictor->output == PGB_PREDICT_SHAP;
+    const bool is_shap = pgb_explains(writer->predictor);
     const char *word = is_shap ? "shap" : "predicted";
     size_t most = 0;
     for (size_t id = 0; id < writer->id_count; id++)

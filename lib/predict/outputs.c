@@ -2,6 +2,7 @@
 #include <float.h>
 #include <inttypes.h>
 
+#include "math/shapley.h"
 #include "objective/objective.h"
 #include "predict/predictor.h"
 
@@ -179,6 +180,23 @@ static pgb_status choose_shap(struct pgb_predictor *predictor, const struct pgb_
     return pgb_prepare_shap(predictor, error);
 }
 
+static pgb_status choose_interactions(struct pgb_predictor *predictor,
+                                      const struct pgb_params *params, pgb_error *error)
+{
+    struct pgb_forest *forest = &predictor->forest;
+    const uint64_t side = pgb_model_features(predictor->model) + 1;
+    predictor->width = forest->objective.outputs * side * side;
+    if (predictor->width > INT32_MAX)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "@{output=interactions} would have %zu numbers for each row; give "
+                        "@{output=shap}, or train on fewer features",
+                        predictor->width);
+    forest->result_count = forest->objective.outputs * pgb_pair_index(forest->feature_count, 0);
+    forest->transform = true;
+    predictor->postprocess = pgb_postprocess_interactions;
+    return pgb_prepare_shap(predictor, error);
+}
+
 static pgb_status choose_distribution(struct pgb_predictor *predictor,
                                       const struct pgb_params *params, pgb_error *error)
 {
@@ -206,9 +224,13 @@ pgb_status pgb_choose_output(struct pgb_predictor *predictor, const struct pgb_p
 {
     static pgb_status (*const choosers[])(struct pgb_predictor *, const struct pgb_params *,
                                           pgb_error *) = {
-        [PGB_PREDICT_VALUE] = choose_value, [PGB_PREDICT_MARGIN] = choose_margin,
-        [PGB_PREDICT_LABEL] = choose_label, [PGB_PREDICT_LEAF] = choose_leaf,
-        [PGB_PREDICT_SHAP] = choose_shap,   [PGB_PREDICT_DISTRIBUTION] = choose_distribution,
+        [PGB_PREDICT_VALUE] = choose_value,
+        [PGB_PREDICT_MARGIN] = choose_margin,
+        [PGB_PREDICT_LABEL] = choose_label,
+        [PGB_PREDICT_LEAF] = choose_leaf,
+        [PGB_PREDICT_SHAP] = choose_shap,
+        [PGB_PREDICT_DISTRIBUTION] = choose_distribution,
+        [PGB_PREDICT_INTERACTIONS] = choose_interactions,
     };
     /* With `uncertainty` set, the parameters are shared with training, which uses the
      * correlation. */

@@ -31,7 +31,7 @@ static const struct pgb_node *node_of(const struct pgb_model *model, const struc
 static uint64_t size_on_device(const struct pgb_predictor *predictor, const struct pgb_tree *tree)
 {
     const struct pgb_model *model = predictor->model;
-    uint64_t bytes = predictor->output == PGB_PREDICT_SHAP ? tree->node_count * sizeof(float) : 0;
+    uint64_t bytes = pgb_explains(predictor) ? tree->node_count * sizeof(float) : 0;
     for (uint32_t index = 0; model->category_count > 0 && index < tree->node_count; index++)
         bytes += node_of(model, tree, index)->category_count * sizeof *model->categories;
     return tree->node_count + pgb_divide_up(bytes, sizeof *model->nodes);
@@ -132,7 +132,7 @@ static void upload_tree(struct uploader *uploader, const struct pgb_tree *tree)
 {
     static const struct pgb_node padding;
     const struct pgb_model *model = uploader->predictor->model;
-    const bool explained = uploader->predictor->output == PGB_PREDICT_SHAP;
+    const bool explained = pgb_explains(uploader->predictor);
     const bool categorical = upload_nodes(uploader, tree) > 0;
     for (uint32_t index = 0; explained && index < tree->node_count; index++) {
         const float share =
@@ -227,7 +227,7 @@ static void declare_buffers(void *job, struct pgb_plan *plan)
         PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, "rows", conversion->sentinels,
                        predictor->options.sentinels.missing.count);
     }
-    if (predictor->output == PGB_PREDICT_SHAP)
+    if (pgb_explains(predictor))
         declare_shap_buffers(predictor, plan);
 
     const uint64_t slots = (uint64_t)model->columns.feature_count + forest->feature_count;
@@ -271,7 +271,7 @@ static pgb_status fit_to_budgets(struct pgb_predictor *predictor, unsigned threa
     PGB_TRY(pgb_plan_check_budgets(plan, least, error));
 
     pgb_plan_grow(plan, &predictor->node_capacity, predictor->total_nodes, 2);
-    if (predictor->output == PGB_PREDICT_SHAP)
+    if (pgb_explains(predictor))
         pgb_plan_grow(plan, &predictor->lanes, lanes_wanted(predictor, threads), 2);
     const uint64_t row_bytes = (forest->feature_count + forest->result_count) * sizeof(float);
     const uint64_t host_spare = plan->host_budget - pgb_plan_bytes(plan, PGB_ON_HOST);
@@ -290,8 +290,9 @@ static uint64_t choose_step_rows(const struct pgb_predictor *predictor, unsigned
     const struct pgb_forest *forest = &predictor->forest;
     if (predictor->backend->is_gpu)
         return predictor->batch_rows;
-    const uint64_t row_nodes = predictor->output == PGB_PREDICT_SHAP
-                                   ? predictor->total_nodes * forest->explainer.passes
+    const uint64_t node_steps = forest->explainer.interactions ? forest->explainer.depth : 1;
+    const uint64_t row_nodes = pgb_explains(predictor)
+                                   ? predictor->total_nodes * forest->explainer.passes * node_steps
                                    : forest->tree_count * TYPICAL_DEPTH;
     const uint64_t thread_rows = pgb_max(STEP_NODES / pgb_max(row_nodes, 1), MIN_STEP_ROWS);
     return pgb_min(threads * thread_rows, PGB_MAX_RUN_ROWS);

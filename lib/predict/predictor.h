@@ -71,6 +71,12 @@ struct pgb_predictor {
     struct pgb_conversion conversion; /* has the device's arrays for rows that are on a GPU */
 };
 
+/* Whether the output is SHAP values or their interactions. */
+static inline bool pgb_explains(const struct pgb_predictor *predictor)
+{
+    return predictor->output == PGB_PREDICT_SHAP || predictor->output == PGB_PREDICT_INTERACTIONS;
+}
+
 /* Plans and allocates memory, and uploads the trees. `model` and `backend` must already be set. */
 pgb_status pgb_predictor_set_up(struct pgb_predictor *predictor, const struct pgb_params *params,
                                 pgb_error *error);
@@ -96,6 +102,7 @@ float pgb_right_fraction(const struct pgb_model *model, const struct pgb_tree *t
 pgb_status pgb_prepare_shap(struct pgb_predictor *predictor, pgb_error *error);
 void pgb_upload_shap_points(const struct pgb_predictor *predictor);
 pgb_postprocess_fn pgb_postprocess_shap;
+pgb_postprocess_fn pgb_postprocess_interactions;
 
 /* Predicts rows that are already validated, and have either no base margins or one per output. */
 pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,

@@ -43,7 +43,7 @@ static void enqueue_prediction(const struct pgb_predictor *predictor, const floa
         group.tree_count = next - first;
         group.resumes = resumes || first > 0;
         group.transform &= next == whole->tree_count;
-        if (predictor->output == PGB_PREDICT_SHAP)
+        if (pgb_explains(predictor))
             backend->ops.explain(backend, &group, values, rows, results);
         else
             backend->ops.predict(backend, &group, values, rows,
@@ -194,7 +194,7 @@ static void start_batch(struct batch *batch)
     const struct pgb_batch_buffers *buffers = &predictor->buffers[batch->parity];
     struct pgb_backend *backend = predictor->backend;
     /* For SHAP, base margins belong to the bias term, which the host adds afterwards. */
-    const bool resumes = batch->rows.base_margins && predictor->output != PGB_PREDICT_SHAP;
+    const bool resumes = batch->rows.base_margins && !pgb_explains(predictor);
     if (batch->rows.on_gpu)
         convert_values(batch);
     else

@@ -66,6 +66,7 @@ pgb_status pgb_prepare_shap(struct pgb_predictor *predictor, pgb_error *error)
     forest->explainer = (struct pgb_explainer){
         .passes = (uint32_t)pgb_divide_up(pgb_divide_up(path_features, 2), PGB_PASS_POINTS),
         .depth = summary.depth,
+        .interactions = predictor->output == PGB_PREDICT_INTERACTIONS,
         .scale = ldexpf(1, PGB_CONTRIBUTION_BITS - exponent),
     };
     return status;
@@ -118,6 +119,16 @@ void pgb_upload_shap_points(const struct pgb_predictor *predictor)
     }
 }
 
+static float bias_of(const struct pgb_predictor *predictor, const float *base_margins,
+                     uint32_t output)
+{
+    const struct pgb_model *model = predictor->model;
+    const float base = base_margins
+                           ? base_margins[output]
+                           : pgb_base_margin(model->objective.id, model->base_scores[output]);
+    return (float)(base + predictor->expected_leaves[output]);
+}
+
 void pgb_postprocess_shap(const struct pgb_predictor *predictor, const float *results,
                           const float *base_margins, float *predictions)
 {
@@ -129,9 +140,34 @@ void pgb_postprocess_shap(const struct pgb_predictor *predictor, const float *re
         memset(predictions, 0, bias * sizeof *predictions);
         for (uint32_t slot = 0; slot < predictor->forest.feature_count; slot++)
             predictions[features ? features[slot] : slot] = *results++;
-        const float base = base_margins
-                               ? base_margins[output]
-                               : pgb_base_margin(model->objective.id, model->base_scores[output]);
-        predictions[bias] = (float)(base + predictor->expected_leaves[output]);
+        predictions[bias] = bias_of(predictor, base_margins, output);
+    }
+}
+
+/* Each output gets a symmetric matrix, with a row and a column for each feature and for the bias. A
+ * pair's two cells share its interaction, and the diagonal makes each row add up to a SHAP value.
+ */
+void pgb_postprocess_interactions(const struct pgb_predictor *predictor, const float *results,
+                                  const float *base_margins, float *predictions)
+{
+    const uint32_t *features = predictor->feature_of_slot;
+    const uint32_t slots = predictor->forest.feature_count;
+    const size_t side = (size_t)predictor->model->columns.feature_count + 1;
+    memset(predictions, 0, predictor->width * sizeof *predictions);
+    for (uint32_t output = 0; output < predictor->forest.objective.outputs; output++) {
+        for (uint32_t slot = 0; slot < slots; slot++) {
+            const size_t feature = features ? features[slot] : slot;
+            float *row = predictions + feature * side;
+            double own = results[pgb_pair_index(slot, slot)];
+            for (uint32_t other = 0; other < slots; other++) {
+                const float half = other == slot ? 0 : results[pgb_pair_index(slot, other)] / 2;
+                row[features ? features[other] : other] = half;
+                own -= half;
+            }
+            row[feature] = (float)own;
+        }
+        predictions[side * side - 1] = bias_of(predictor, base_margins, output);
+        predictions += side * side;
+        results += pgb_pair_index(slots, 0);
     }
 }

@@ -58,8 +58,9 @@ static void train(const char *settings)
 
 void fuzz_model(struct input input)
 {
-    static const char *const outputs[] = {"output=value", "output=label", "output=leaf",
-                                          "output=shap", "output=distribution"};
+    static const char *const outputs[] = {"output=value",        "output=label",
+                                          "output=leaf",         "output=shap",
+                                          "output=distribution", "output=interactions"};
     pgb_params *params = params_of(PICK(outputs, input.choice));
     pgb_model *model = NULL;
     pgb_model_info info = {.size = sizeof info};

@@ -77,6 +77,7 @@ def model_seeds(pageboost):
         (2, "rows.pgb --objective reg:quantileerror --quantile-alpha 0.2,0.7"),
         (3, "rows.pgb --max-cat-to-onehot 1"),
         (4, "rows.pgb --uncertainty"),
+        (5, "rows.pgb"),
         (0, "rows.pgb --objective reg:expectileerror --expectile-alpha 0.2,0.7"),
         (0, "rows.csv --label y --base-margin top --missing ? --spelling loose"),
     ]

@@ -131,6 +131,15 @@ static double expected_leaf(const pgb_model *model, size_t root, uint32_t at, co
     return sum / model->stats[root + at].hessian;
 }
 
+static double worth_of(const pgb_model *model, size_t output, const float *row, uint32_t known)
+{
+    double worth = model->base_scores[output];
+    for (const struct pgb_tree *tree = model->trees; tree < model->trees + TREES; tree++)
+        if (tree->output == output)
+            worth += expected_leaf(model, tree->root, 0, row, known);
+    return worth;
+}
+
 START_TEST(contributions_are_shapley_values_over_every_subset)
 {
     enum {
@@ -143,11 +152,8 @@ START_TEST(contributions_are_shapley_values_over_every_subset)
     for (size_t i = 0; i < table.rows * OUTPUTS; i++) {
         double wanted[FEATURES + 1] = {0};
         for (uint32_t known = 0; known < 1 << FEATURES; known++) {
-            double worth = model->base_scores[i % OUTPUTS];
-            for (const struct pgb_tree *tree = model->trees; tree < model->trees + TREES; tree++)
-                if (tree->output == i % OUTPUTS)
-                    worth += expected_leaf(model, tree->root, 0,
-                                           table.values + i / OUTPUTS * FEATURES, known);
+            const double worth =
+                worth_of(model, i % OUTPUTS, table.values + i / OUTPUTS * FEATURES, known);
             wanted[FEATURES] += known ? 0 : worth;
             for (int feature = 0; feature < FEATURES; feature++) {
                 const int others = __builtin_popcount(known & ~(1U << feature));
@@ -159,6 +165,54 @@ START_TEST(contributions_are_shapley_values_over_every_subset)
         for (size_t feature = 0; feature <= FEATURES; feature++)
             ck_assert_double_eq_tol(ours[i * (FEATURES + 1) + feature], wanted[feature], 1e-6);
     }
+    free(ours);
+    free_table(&table);
+    pgb_model_free(model);
+}
+END_TEST
+
+/* Most features are unused, so the device's rows are compacted. */
+START_TEST(interactions_are_shapley_indices_over_every_subset)
+{
+    enum {
+        USED = 6,
+        SPACING = 3,
+        SIDE = USED * SPACING + 1
+    };
+    const struct shape shape = {USED, SPACING, 40, _i, true};
+    pgb_model *model = random_model(shape, UINT64_MAX);
+    struct table table = random_rows(shape, 6);
+    float *values = predict_with(CPU, "output=shap", model, &table);
+    float *ours = predict_with(CPU, "output=interactions", model, &table);
+    for (size_t i = 0; i < table.rows * OUTPUTS; i++) {
+        double wanted[SIDE][SIDE] = {0};
+        for (uint32_t subset = 0; subset < 1 << USED; subset++) {
+            uint32_t known = 0;
+            for (int one = 0; one < USED; one++)
+                known |= (subset >> one & 1) << one * SPACING;
+            const double worth =
+                worth_of(model, i % OUTPUTS, table.values + i / OUTPUTS * (SIDE - 1), known);
+            for (int one = 0; one < SIDE - 1; one += SPACING)
+                for (int other = 0; other < SIDE - 1; other += SPACING) {
+                    if (one == other)
+                        continue;
+                    const int rest = __builtin_popcount(known & ~(1U << one | 1U << other));
+                    const double share =
+                        tgamma(rest + 1) * tgamma(USED - 1 - rest) / tgamma(USED) / 2;
+                    const double term =
+                        ((known >> one ^ known >> other) & 1 ? -share : share) * worth;
+                    wanted[one][other] += term;
+                    wanted[one][one] -= term;
+                }
+        }
+        for (size_t one = 0; one < SIDE; one++) {
+            wanted[one][one] += values[i * SIDE + one];
+            for (size_t other = 0; other < SIDE; other++)
+                ck_assert_double_eq_tol(ours[(i * SIDE + one) * SIDE + other], wanted[one][other],
+                                        1e-6);
+        }
+    }
+    free(values);
     free(ours);
     free_table(&table);
     pgb_model_free(model);
@@ -258,6 +312,8 @@ START_TEST(every_output_has_the_same_bits_on_any_device_and_budget)
         rows.base_margins_a_row = OUTPUTS;
         for (size_t i = 0; i < 2 * PGB_COUNT_OF(outputs); i++)
             compare_with_cpu(_i, outputs[i / 2], i % 2 ? budgets[kind] : "", model, &table, rows);
+        for (int tight = 0; kind == 0 && tight < 2; tight++)
+            compare_with_cpu(_i, "interactions", tight ? budgets[kind] : "", model, &table, rows);
         free((void *)rows.values);
         free((void *)rows.indices);
         free((void *)rows.row_starts);
@@ -407,6 +463,7 @@ END_TEST
 void add_model_tests(void)
 {
     repeatedly(contributions_are_shapley_values_over_every_subset, 2);
+    repeatedly(interactions_are_shapley_indices_over_every_subset, 2);
     on_each_device(contributions_add_up_to_the_margin_at_depth_300);
     on_each_device(every_output_has_the_same_bits_on_any_device_and_budget);
     on_each_device(sparse_rows_cost_the_features_in_use);
