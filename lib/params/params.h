@@ -50,6 +50,16 @@ enum pgb_tree_method {
     PGB_TREE_METHOD_APPROX,
 };
 
+enum pgb_drop_sampling {
+    PGB_DROP_UNIFORMLY,
+    PGB_DROP_BY_WEIGHT,
+};
+
+enum pgb_drop_normalization {
+    PGB_NORMALIZE_BY_TREE,
+    PGB_NORMALIZE_BY_FOREST,
+};
+
 /* What to do with a category that was not in the training data. */
 enum pgb_unseen {
     PGB_UNSEEN_MISSING,
@@ -211,6 +221,8 @@ struct pgb_params {
     uint64_t trees_per_pass; /* may be "auto" too */
     double hessian_weight;
     double top_rate;
+    double rate_drop;
+    double skip_drop;
     uint64_t seed;
     double checkpoint_interval;
 
@@ -235,6 +247,9 @@ struct pgb_params {
     int uncertainty;
     int sampler;
     int refit;
+    int one_drop;
+    int sample_type;
+    int normalize_type;
     int resume;
     int output;
     int device;

@@ -24,7 +24,9 @@ CHOICES(distribution_name, "normal", "logistic", "extreme")
 CHOICES(pair_method_name, "topk", "mean")
 CHOICES(policy_name, "depthwise", "lossguide")
 CHOICES(tree_method_name, "auto", "hist", "exact", "approx")
-CHOICES(booster_name, "gbtree")
+CHOICES(booster_name, "gbtree", "dart")
+CHOICES(sample_type_name, "uniform", "weighted")
+CHOICES(normalize_type_name, "tree", "forest")
 
 char pgb_params_delimiter(const struct pgb_params *params)
 {
@@ -183,7 +185,8 @@ const struct pgb_param pgb_param_table[] = {
     {TEXT(xgb_model, TRAIN, "a model file"), .alias = "init_model", .free_on_resume = true,
      .help = "A model to add the rounds to."},
     {XGBOOST_PARAM(booster, CHOICE), .default_value = "gbtree", .choice = booster_name,
-     .help = "The kind of model."},
+     .help =
+         "Both are trees. As in XGBoost 3.5, rate_drop and one_drop turn dropout on under either."},
     {XGBOOST_PARAM(tree_method, CHOICE), .default_value = "auto", .choice = tree_method_name,
      .help = "Trees always come from histograms. exact and approx give a warning that says so."},
     {XGBOOST_PARAM(enable_categorical, SWITCH), .default_value = "true",
@@ -230,6 +233,16 @@ const struct pgb_param pgb_param_table[] = {
              "default all are."},
     {PARAM(max_cat_threshold, COUNT, TRAIN), .default_value = "64", .least = 1, .most = INT32_MAX,
      .help = "Most categories that any other categorical split sets apart."},
+    {PARAM(rate_drop, REAL, TRAIN), .default_value = "0", .most = 1,
+     .help = "For DART, the share of the earlier trees that each round leaves out."},
+    {PARAM(one_drop, SWITCH, TRAIN), .default_value = "false",
+     .help = "Drop one tree in a round that would drop none."},
+    {PARAM(skip_drop, REAL, TRAIN), .default_value = "0", .most = 1,
+     .help = "The chance that a round drops nothing, even with one_drop."},
+    {PARAM(sample_type, CHOICE, TRAIN), .default_value = "uniform", .choice = sample_type_name,
+     .help = "Whether all trees are as likely to be dropped, or in proportion to their weights."},
+    {PARAM(normalize_type, CHOICE, TRAIN), .default_value = "tree", .choice = normalize_type_name,
+     .help = "Whether a new tree weighs as much as each dropped tree, or as all of them together."},
     {PARAM(uncertainty, SWITCH, TRAIN), .default_value = "false",
      .help = "Keep each leaf's variance, so that predict can give a distribution."},
     {PARAM(tree_correlation, REAL, TRAIN | PREDICT), .least = -1, .most = 1,

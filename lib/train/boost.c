@@ -50,6 +50,10 @@ static pgb_status prepare_data_update(struct round *round, uint64_t trees)
 {
     struct pgb_trainer *trainer = round->trainer;
     round->pending = &round->update;
+    if (trainer->dropout.params)
+        return pgb_prepare_weighted_update(&trainer->dropout, &trainer->tree_buffer,
+                                           &trainer->model, true, &trainer->data, &round->update,
+                                           round->error);
     return pgb_prepare_margin_update(&trainer->tree_buffer, &trainer->model, trees, &trainer->data,
                                      &round->update, round->error);
 }

@@ -28,6 +28,11 @@ pgb_status pgb_check_training_params(const struct pgb_params *params, pgb_error 
                  tree_method == PGB_TREE_METHOD_EXACT ? "exact" : "approx");
     if (params->resume && !params->text.checkpoint)
         return refuse_without("@{resume}", "@{checkpoint} FILE", error);
+    if (params->uncertainty && pgb_drops_trees(params))
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "@{uncertainty} needs each tree to correct all those before it, so it cannot "
+            "go with @{rate_drop} or @{one_drop}; leave one out");
     PGB_TRY(pgb_check_sampling_method(params, error));
     if (pgb_holds_out(params))
         PGB_TRY(pgb_check_split_params(params, 1, error));
@@ -54,6 +59,9 @@ static void note_unused_trees_per_pass(const struct pgb_trainer *trainer)
         pgb_note(
             &params->log,
             "@{trees_per_pass} has no effect, because each tree of a forest has its own sample");
+    else if (pgb_drops_trees(params))
+        pgb_note(&params->log,
+                 "@{trees_per_pass} has no effect, because each round drops other trees");
     else if (!pgb_objective_is_row_by_row(&trainer->objective))
         pgb_note(&params->log, "@{trees_per_pass} has no effect, because this objective's "
                                "gradients need all the rows in every round");

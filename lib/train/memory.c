@@ -31,6 +31,9 @@ void pgb_trainer_declare_buffers(void *job, struct pgb_plan *plan)
     pgb_plan_add(plan, PGB_ON_HOST, "initial model", trainer->initial.held_bytes, NULL);
     pgb_plan_add(plan, PGB_ON_HOST, "training history", rounds * pgb_round_bytes(&trainer->history),
                  NULL);
+    if (pgb_drops_trees(&trainer->params))
+        pgb_plan_add(plan, PGB_ON_HOST, "tree weights",
+                     3 * pgb_trees_after(trainer, rounds) * sizeof(struct pgb_tree_weight), NULL);
 
     uint64_t map_bytes = trainer->categories.held_bytes;
     for (size_t set = 0; set < trainer->scorer_count; set++) {

@@ -6,6 +6,7 @@ sources += files(
   'cost.c',
   'cv.c',
   'cv_results.c',
+  'dropout.c',
   'evaluate.c',
   'fingerprint.c',
   'fold_group.c',

@@ -133,8 +133,8 @@ static struct pgb_memory assemble(struct pgb_trainer *trainer, double rate)
                                file->labels.weight_sum);
     const bool refits = sampling && schedule_sampling(trainer, shape);
     pgb_tree_buffer_init(&trainer->tree_buffer, trainer->backend, max_set_bytes(trainer), shape,
-                         trainer->max_sample_rounds, &trainer->model, trainer->initial.model,
-                         trainer->initial.depth);
+                         pgb_drops_trees(params) ? params->rounds : trainer->max_sample_rounds,
+                         &trainer->model, trainer->initial.model, trainer->initial.depth);
     if (params->colsample_bytree < 1)
         trainer->tree_buffer.mask_bytes = pgb_feature_mask_bytes(&file->schema);
     pgb_grower_init(&trainer->grower, &trainer->constraints, &trainer->data, &trainer->tree_buffer,

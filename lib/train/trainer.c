@@ -172,6 +172,11 @@ pgb_status pgb_trainer_begin(struct pgb_trainer *trainer, pgb_error *error)
                 ? pgb_initial_model_move_trees(&trainer->initial, &trainer->model, error)
                 : pgb_objective_find_intercept(&trainer->objective, &trainer->data, error));
     PGB_TRY(pgb_resume_start(trainer, error));
+    if (pgb_drops_trees(params))
+        trainer->dropout = (struct pgb_dropout){.params = params,
+                                                .eta_schedule = &trainer->eta_schedule,
+                                                .model = &trainer->model,
+                                                .initial_trees = trainer->initial.trees};
     for (uint64_t round = 0; round < trainer->history.rounds; round++)
         update_best_round(trainer, round);
     /* This pass gives the validation sets their first margins, so that no round pays for that. */
@@ -233,6 +238,8 @@ pgb_status pgb_trainer_model(const pgb_trainer *trainer, pgb_model **model, pgb_
     PGB_TRY(PGB_NEW(*model, 1, error));
     const size_t trees = pgb_trees_after(trainer, trainer->rounds_kept);
     pgb_status status = pgb_model_copy(*model, &trainer->model, trees, error);
+    if (status == PGB_OK && trainer->dropout.params)
+        status = pgb_apply_tree_weights(&trainer->dropout, *model, error);
     if (status == PGB_OK)
         status = pgb_objective_get_position_bias(
             &trainer->objective, pgb_spreads_after(&trainer->history, trainer->rounds_kept - 1),
@@ -328,6 +335,7 @@ void pgb_trainer_free(pgb_trainer *trainer)
     pgb_device_close(trainer->backend);
     pgb_constraints_close(&trainer->constraints);
     free(trainer->eta_schedule.steps);
+    free(trainer->dropout.trees);
     pgb_initial_model_close(&trainer->initial);
     pgb_objective_close(&trainer->objective);
     pgb_refit_close(&trainer->refit);

@@ -7,6 +7,7 @@
 #include "objective/state.h"
 #include "pagefile/shards.h"
 #include "train/checkpoint.h"
+#include "train/dropout.h"
 #include "train/initial_model.h"
 #include "tree/refit.h"
 #include "view/split.h"
@@ -39,6 +40,7 @@ struct pgb_trainer {
     struct pgb_objective_state objective;
     struct pgb_constraints constraints;
     struct pgb_eta_schedule eta_schedule;
+    struct pgb_dropout dropout; /* zeroed unless the run drops trees */
     struct pgb_initial_model initial;
     struct pgb_model model;
     uint64_t model_bytes; /* host memory for the model's nodes; beyond it they move to scratch */
@@ -112,11 +114,11 @@ static inline bool pgb_trainer_refits(const struct pgb_trainer *trainer)
 }
 
 /* Whether a sample can serve several rounds. That needs gradients which the sample's rows give on
- * their own, and one sample for all the trees of a round. */
+ * their own, one sample for all the trees of a round, and earlier trees that do not change. */
 static inline bool pgb_can_keep_sample(const struct pgb_trainer *trainer)
 {
     return pgb_trainer_is_sampled(trainer) && pgb_objective_is_row_by_row(&trainer->objective) &&
-           trainer->model.parallel_trees == 1;
+           trainer->model.parallel_trees == 1 && !pgb_drops_trees(&trainer->params);
 }
 
 /* The number in the model of this run's round number `round`, counting the initial model's rounds.

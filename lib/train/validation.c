@@ -6,8 +6,14 @@ static pgb_status score_model(struct pgb_trainer *trainer, struct pgb_scorer *sc
                               double *values, pgb_error *error)
 {
     struct pgb_margin_update update;
-    PGB_TRY(pgb_prepare_margin_update(&trainer->tree_buffer, &trainer->model,
-                                      trainer->model.tree_count, &scorer->stream, &update, error));
+    if (trainer->dropout.params)
+        PGB_TRY(pgb_prepare_weighted_update(&trainer->dropout, &trainer->tree_buffer,
+                                            &trainer->model, false, &scorer->stream, &update,
+                                            error));
+    else
+        PGB_TRY(pgb_prepare_margin_update(&trainer->tree_buffer, &trainer->model,
+                                          trainer->model.tree_count, &scorer->stream, &update,
+                                          error));
     scorer->stream.next_features = trainer->tree_buffer.features;
     return pgb_scorer_evaluate(scorer, &update, &values, 1, error);
 }

@@ -101,6 +101,11 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     trees_per_pass: int | str | None = None
     monotone_constraints: Sequence[int] | Mapping[str, int] | str | None = None
     interaction_constraints: Sequence[Sequence[str | int]] | str | None = None
+    rate_drop: float | None = None
+    one_drop: bool | None = None
+    skip_drop: float | None = None
+    sample_type: str | None = None
+    normalize_type: str | None = None
     uncertainty: bool | None = None
     tree_correlation: float | None = None
     holdout: float | None = None

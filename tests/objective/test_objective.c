@@ -518,6 +518,18 @@ START_TEST(a_custom_objective_that_fails_stops_the_run)
 }
 END_TEST
 
+static void check_one_model(int device, const char *settings, const pgb_data *whole,
+                            const pgb_data *paged)
+{
+    pgb_model *model = model_of(start_on(CPU, settings, whole));
+    MUST(pgb_model_save(model, "wanted.json", &error));
+    pgb_model_free(model);
+    model = model_of(start_in_least_memory(device, settings, paged, NULL));
+    MUST(pgb_model_save(model, "got.json", &error));
+    pgb_model_free(model);
+    ck_assert_msg(same_files("got.json", "wanted.json"), "%s", settings);
+}
+
 /* The labels are 1 and 2, which every objective here accepts and the classifiers must renumber. */
 START_TEST(every_objective_has_one_model_whatever_the_device_or_budget)
 {
@@ -536,14 +548,27 @@ START_TEST(every_objective_has_one_model_whatever_the_device_or_budget)
         snprintf(settings, sizeof settings, "objective=%s rounds=4 max_depth=2 %s %s",
                  pgb_objective_name(objective),
                  "quantile_alpha=0.3,0.6 expectile_alpha=0.2,0.5,0.9", samples[job % 3]);
-        pgb_model *model = model_of(start_on(CPU, settings, whole));
-        MUST(pgb_model_save(model, "wanted.json", &error));
-        pgb_model_free(model);
-        model = model_of(start_in_least_memory(_i, settings, paged, NULL));
-        MUST(pgb_model_save(model, "got.json", &error));
-        pgb_model_free(model);
-        ck_assert_msg(same_files("got.json", "wanted.json"), "%s", settings);
+        check_one_model(_i, settings, whole, paged);
     }
+    pgb_data_free(whole);
+    pgb_data_free(paged);
+    free_table(&table);
+}
+END_TEST
+
+START_TEST(dart_has_one_model_whatever_the_device_or_budget)
+{
+    static const char *const jobs[] = {
+        "rate_drop=0.3 skip_drop=0.3 rounds=9 max_depth=3",
+        "objective=multi:softprob one_drop=true sample_type=weighted subsample=0.2 rounds=4 "
+        "max_depth=2",
+        "objective=reg:absoluteerror rate_drop=0.5 rounds=4 max_depth=2",
+    };
+    struct table table = make_table(1, 30000, 11, 3, true);
+    pgb_data *whole = open_table(&table, "", NULL);
+    pgb_data *paged = open_table(&table, "page_size=20K", NULL);
+    for (size_t job = 0; job < PGB_COUNT_OF(jobs); job++)
+        check_one_model(_i, jobs[job], whole, paged);
     pgb_data_free(whole);
     pgb_data_free(paged);
     free_table(&table);
@@ -607,5 +632,6 @@ void add_objective_tests(void)
     on_each_device(a_custom_likelihood_gives_the_built_in_model);
     on_each_device(a_custom_objective_that_fails_stops_the_run);
     on_each_device(every_objective_has_one_model_whatever_the_device_or_budget);
+    on_each_device(dart_has_one_model_whatever_the_device_or_budget);
     on_each_device(cox_has_one_model_and_score_whatever_the_device_or_budget);
 }
