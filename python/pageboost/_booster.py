@@ -1,6 +1,8 @@
 """Booster, the public class for a trained model."""
 
 import math
+import pathlib
+import tempfile
 from collections.abc import Sequence
 from typing import IO, Any, Literal, overload
 
@@ -16,10 +18,10 @@ from ._model import Model
 from ._model_source import ModelSource, Path, path_or_bytes
 from ._params import RESOURCES, format_value, is_list, merge_params
 from ._predict import predict
-from ._storage import Options, local_path, write_bytes
+from ._storage import Options, local_path, scratch_folder, write_bytes
 from ._xgboost import to_booster
 
-Output = Literal["value", "margin", "label", "leaf", "shap", "distribution"]
+Output = Literal["value", "margin", "label", "leaf", "shap", "interactions", "distribution"]
 Importance = Literal["weight", "gain", "cover", "total_gain", "total_cover"]
 Columns = Sequence[str | int] | str | int
 History = dict[str, dict[str, list[float]]]
@@ -50,8 +52,8 @@ class Booster:
     pickled, and holds no training data and no GPU memory.
 
     Args:
-        model_file: A model in XGBoost's JSON format, as a path, a URL, an open file or bytes; or a
-            booster or fitted estimator from pageboost or XGBoost.
+        model_file: A model in XGBoost's JSON or UBJSON, as a path, a URL, an open file or bytes; or
+            a booster or fitted estimator from pageboost or XGBoost.
         storage_options: fsspec's options for the URL.
         **resources: Defaults for `predict`: any of `device`, `gpu_memory`, `host_memory`, `threads`
             and `scratch`.
@@ -131,8 +133,9 @@ class Booster:
             output: What to predict. "value" is the prediction, such as a probability, and "margin"
                 the raw score; both have the shape (rows,) or (rows, outputs). "label" is the most
                 likely of `classes`. "leaf" is the leaf index in each tree. "shap" is each feature's
-                contribution, followed by the bias. "distribution" is the mean, the standard
-                deviation and any `quantiles`, for a model trained with `uncertainty`.
+                contribution, followed by the bias, and "interactions" is a matrix of those for
+                each pair. "distribution" is the mean, the standard deviation and any `quantiles`,
+                for a model trained with `uncertainty`.
             base_margin: Each row's initial margin, as an array or a column's name.
             iteration_range: Use only the rounds from `begin` up to, but not including, `end`, given
                 as (begin, end).
@@ -167,21 +170,28 @@ class Booster:
         return evaluate(self._model, batch, params, self.resources)
 
     def save_model(self, path: Path | IO[Any], *, storage_options: Options = None) -> None:
-        """Writes the model in XGBoost's JSON format to a path, a URL or an open file.
+        """Writes the model in XGBoost's format to a path, a URL or an open file.
 
-        A write to a local path is atomic. `storage_options` are fsspec's options for a URL.
+        A path or a URL that ends in .ubj gets UBJSON, and anything else JSON. A write to a local
+        path is atomic. `storage_options` are fsspec's options for a URL.
         """
         local = local_path(path)
-        if str(local or path).endswith(".ubj"):
-            raise UsageError(f"XGBoost would read {path} as UBJSON; end its name in .json")
         if local is None:
-            write_bytes(path, self.save_raw(), storage_options)
+            is_binary = isinstance(path, str) and path.endswith(".ubj")
+            write_bytes(path, self.save_raw("ubj" if is_binary else "json"), storage_options)
         else:
             call("pgb_model_save", self._model.pointer, encode(local))
 
-    def save_raw(self) -> bytes:
-        """Returns the model in XGBoost's JSON format, the same bytes that `save_model` writes."""
-        return self._model.to_bytes()
+    def save_raw(self, raw_format: Literal["json", "ubj"] = "json") -> bytes:
+        """Returns the model as JSON or UBJSON, the same bytes that `save_model` writes."""
+        if raw_format not in ("json", "ubj"):
+            raise UsageError(f"raw_format cannot be {raw_format!r}; give json or ubj")
+        if raw_format == "json":
+            return self._model.to_bytes()
+        # The library chooses UBJSON only by a file's name.
+        with tempfile.TemporaryDirectory(dir=scratch_folder(self.resources)) as folder:
+            self.save_model(path := pathlib.Path(folder, "model.ubj"))
+            return path.read_bytes()
 
     def to_xgboost(self) -> Any:
         """Returns the model as an `xgboost.Booster`, for tools such as shap, ONNX and MLflow.

@@ -4,6 +4,7 @@ Its names and types are those of the Parquet file that the command line writes.
 """
 
 import ctypes
+import itertools
 import re
 import uuid
 from collections.abc import Mapping, Sequence
@@ -134,11 +135,14 @@ def _shortest(numbers: str) -> list[str]:
 
 
 def _output_names(model: Model) -> tuple[str, list[str]]:
-    """Returns what a model's outputs are, "class" or "quantile", and the name of each."""
-    if model.info.objective == b"reg:quantileerror":
-        alphas = re.findall(rb'"quantile_alpha": ?"([^"]*)"', model.to_bytes())[-1]
-        return "quantile", _shortest(alphas.decode())
-    return "class", model.class_names or [*map(str, range(model.info.outputs))]
+    """Returns what a model's outputs are as a prefix, such as "class_", and the name of each."""
+    if model.info.objective in (b"reg:quantileerror", b"reg:expectileerror"):
+        kind = model.info.objective.removeprefix(b"reg:").removesuffix(b"error")
+        alphas = re.findall(rb'"%b_alpha": ?"([^"]*)"' % kind, model.to_bytes())[-1]
+        return f"{kind.decode()}_", _shortest(alphas.decode())
+    if model.info.objective == b"reg:normal":
+        return "", ["mean", "log_variance"]
+    return "class_", model.class_names or [*map(str, range(model.info.outputs))]
 
 
 def _usual_names(model: Model, params: Mapping[str, Any], width: int) -> list[str]:
@@ -150,14 +154,18 @@ def _usual_names(model: Model, params: Mapping[str, Any], width: int) -> list[st
     if width == 1:
         return ["prediction" if output == "value" else output]
     kind, outputs = _output_names(model) if model.info.outputs > 1 else ("", [])
+    features = model.feature_names or [f"f{i}" for i in range(model.features)]
     if output == "shap":
-        parts = [*(model.feature_names or (f"f{i}" for i in range(model.features))), "bias"]
+        parts = [*features, "bias"]
+    elif output == "interactions":
+        partners = [f"({name})" if name == "bias" or "&" in name else name for name in features]
+        parts = [" & ".join(pair) for pair in itertools.product([*partners, "bias"], repeat=2)]
     elif output == "distribution":
         quantiles = format_value(params.get("quantiles", by_name()["quantiles"].default))
         parts = ["mean", "std", *(f"quantile_{text}" for text in _shortest(quantiles))]
     else:
-        return [f"{'margin' if output == 'margin' else kind}_{name}" for name in outputs]
-    return [f"{kind}_{name}:{part}" for name in outputs for part in parts] or parts
+        return [("margin_" if output == "margin" else kind) + name for name in outputs]
+    return [f"{kind}{name}:{part}" for name in outputs for part in parts] or parts
 
 
 def _unused_names(names: list[str], ids: Sequence[str], is_shap: bool) -> list[str]:
@@ -196,5 +204,5 @@ def make_table(
 
     width = int(np.prod(results.shape[1:]))
     names = _usual_names(model, params, width)
-    names = _unused_names(names, list(columns), params["output"] == "shap")
+    names = _unused_names(names, list(columns), params["output"] in ("shap", "interactions"))
     return pa.table(columns | dict(zip(names, results.reshape(len(results), width).T, strict=True)))

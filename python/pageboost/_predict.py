@@ -31,6 +31,9 @@ SLICE_CELLS = 1 << 22
 MAX_SINGLE_THREAD_WALKS = 1 << 17
 SHAP_WALKS_PER_TREE = 256
 
+# For the SHAP outputs, how many axes have an entry for each feature and one for the bias.
+_SHAP_AXES = {"shap": 1, "interactions": 2}
+
 _NOT_FOR_READING = {"output", "iteration_range", "quantiles", *RESOURCES}
 
 _FLOATS = ctypes.POINTER(ctypes.c_float)
@@ -39,7 +42,7 @@ _FLOATS = ctypes.POINTER(ctypes.c_float)
 def _is_small(model: Model, rows: int | None, params: Mapping[str, Any]) -> bool:
     if rows is None or params.get("device", "auto") not in ("auto", "cpu"):
         return False
-    walks = rows * model.info.trees * (SHAP_WALKS_PER_TREE if params["output"] == "shap" else 1)
+    walks = rows * model.info.trees * (SHAP_WALKS_PER_TREE if params["output"] in _SHAP_AXES else 1)
     return bool(walks <= MAX_SINGLE_THREAD_WALKS)
 
 
@@ -186,8 +189,9 @@ def shape_predictions(model: Model, results: NDArray[Any], output: str) -> NDArr
         return _gpu.beside(model.classes[_gpu.on_host(results)[:, 0].astype(np.intp)], results)
     if output == "leaf":
         return _gpu.as_int32(results)
-    if output == "shap" and model.info.outputs > 1:
-        return results.reshape(len(results), model.info.outputs, model.features + 1)
+    if output in _SHAP_AXES:
+        outputs = [model.info.outputs] if model.info.outputs > 1 else []
+        return results.reshape(len(results), *outputs, *[model.features + 1] * _SHAP_AXES[output])
     return results[:, 0] if results.shape[1] == 1 else results
 
 

@@ -75,6 +75,8 @@ def test_an_empty_table_gives_an_empty_table(booster):
 MODELS = {
     "regression": ({"uncertainty": True}, lambda y: y),
     "quantiles": ({"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.75]}, lambda y: y),
+    "expectiles": ({"objective": "reg:expectileerror", "expectile_alpha": [0.2, 0.5]}, lambda y: y),
+    "normal": ({"objective": "reg:normal"}, lambda y: y / 4),
     "binary": ({"objective": "binary:logistic"}, lambda y: np.where(y > 0, 7, 3)),
     "classes": ({"objective": "multi:softprob"}, lambda y: np.array([*"zyx"])[np.int8(y % 3)]),
 }
@@ -87,6 +89,9 @@ MODELS = {
         *(("regression", output) for output in ("value", "margin", "shap", "distribution")),
         *(("classes", output) for output in ("value", "margin", "label", "leaf", "shap")),
         ("quantiles", "value"),
+        ("expectiles", "value"),
+        ("regression", "interactions"),
+        *(("normal", output) for output in ("value", "margin", "interactions")),
         ("binary", "label"),
     ],
 )
