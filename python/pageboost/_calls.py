@@ -6,7 +6,8 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from . import _api
@@ -86,6 +87,10 @@ def make_params(values: Mapping[str, Any]) -> Handle:
     return params
 
 
+def _handles_signals() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
 class Job:
     """A pgb_params with logging, progress and Ctrl-C hooked up, for long calls into the library.
 
@@ -99,30 +104,48 @@ class Job:
         self._params = make_params(values)
         self.params = self._params.pointer
         self._callbacks: list[Any] = []
-        self._handles_signals = threading.current_thread() is threading.main_thread()
 
-    def __enter__(self) -> "Job":
+    def open(self) -> None:
+        """Hooks up the callbacks. A `with` block does this, and is also `catching_interrupts`."""
         library = _api.library()
         library.pgb_params_set_log(self.params, self.callback(_api.LogFn, self._note), None)
         library.pgb_params_set_warning(self.params, self.callback(_api.LogFn, self._warn), None)
         if self.bar.is_enabled:
             show = self.callback(_api.PackProgressFn, lambda now: self.bar.show_packing(now[0]))
             library.pgb_params_set_pack_progress(self.params, show, None)
-        if self._handles_signals:
+        if _handles_signals():
             # Python handles signals only while it runs Python code. The library polls this empty
             # callback, which gives Ctrl-C a chance to raise KeyboardInterrupt.
             cancel = self.callback(_api.CancelFn, lambda: None)
             library.pgb_params_set_cancel(self.params, cancel, None)
-            self._outer_hook, sys.unraisablehook = sys.unraisablehook, self._store_unraisable
-        return self
 
-    def __exit__(self, *exception: object) -> None:
-        if self._handles_signals:
-            sys.unraisablehook = self._outer_hook
+    def close(self) -> None:
         self._params.close()
         self._callbacks.clear()
         self.bar.erase()
         self._raise_failure()
+
+    @contextmanager
+    def catching_interrupts(self) -> Iterator[None]:
+        """Lets Ctrl-C stop the calls in this block. The blocks of different jobs must nest."""
+        if not _handles_signals():
+            yield
+            return
+        self._outer_hook, sys.unraisablehook = sys.unraisablehook, self._store_unraisable
+        try:
+            yield
+        finally:
+            sys.unraisablehook = self._outer_hook
+
+    def __enter__(self) -> "Job":
+        self.open()
+        self._block = ExitStack()
+        self._block.enter_context(self.catching_interrupts())
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._block.close()
+        self.close()
 
     def callback(self, prototype: Any, function: Callable[..., object]) -> Any:
         """Wraps `function` as a C callback of type `prototype`, dropping the context argument.

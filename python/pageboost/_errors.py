@@ -1,5 +1,6 @@
 """The package's exceptions, one for each of the library's error statuses, and its warning."""
 
+import builtins
 import importlib
 import importlib.util
 import os
@@ -12,13 +13,13 @@ class Warning(RuntimeWarning):
     """The call succeeded, but its result may not be what was intended."""
 
 
-def warn(message: str) -> None:
-    """Issues a pageboost.Warning, attributed to the nearest caller outside this package."""
-    package = os.path.dirname(__file__)
+def warn(message: str, category: type[builtins.Warning] = Warning) -> None:
+    """Issues a warning, attributed to the nearest caller outside this package."""
+    package = os.path.dirname(__file__) + os.sep
     level, frame = 1, sys._getframe()
-    while frame.f_back and os.path.dirname(frame.f_code.co_filename) == package:
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, Warning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def import_optional(module: str, user: str) -> Any:

@@ -61,6 +61,15 @@ def _threads(n_jobs: int | None) -> int | None:
     return n_jobs if n_jobs and n_jobs > 0 else None
 
 
+def draw_seed(random_state: int | np.random.RandomState | np.random.Generator | None) -> int | None:
+    """Returns a seed as it is, or draws one from a generator."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(1 << 31))
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(1 << 31))
+    return random_state
+
+
 def validation_batches(eval_set: Iterable[Any] | None) -> list[Batch]:
     sets = list(eval_set or ())
     if any(isinstance(rows, np.ndarray) for rows in sets):
@@ -155,10 +164,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
             del params[name]
         if callable(self.objective):
             del params["objective"]
-        if isinstance(self.random_state, np.random.RandomState):
-            params["random_state"] = self.random_state.randint(1 << 31)
-        elif isinstance(self.random_state, np.random.Generator):
-            params["random_state"] = self.random_state.integers(1 << 31)
+        params["random_state"] = draw_seed(self.random_state)
         return merge_params("train", params, self._resources())
 
     def _check_matrix(self, X: Any) -> Any:

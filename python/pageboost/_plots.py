@@ -14,7 +14,7 @@ from ._inputs import Batch, Input, is_sparse, open_input, paths_in
 from ._records import as_records, as_table
 
 # Text properties for users' names, in which a dollar sign must not start a formula.
-_LITERAL = {"parse_math": False, "usetex": False}
+LITERAL = {"parse_math": False, "usetex": False}
 _GREY = "0.6"
 _IMPORTANCE_TITLES = {
     "weight": "number of splits",
@@ -28,7 +28,7 @@ _IMPORTANCE_TITLES = {
 Curves = dict[str, dict[str, tuple[NDArray[Any], NDArray[Any] | None]]]
 
 
-def _axes(ax: Any, rows: int = 0) -> Any:
+def get_axes(ax: Any, rows: int = 0) -> Any:
     """Returns `ax`, or the axes of a new figure with room for `rows` labelled rows."""
     if ax is not None:
         return ax
@@ -50,7 +50,7 @@ def _largest(scores: NDArray[Any], count: int | None) -> NDArray[np.intp]:
 
 
 def _label_rows(ax: Any, names: Sequence[str]) -> None:
-    ax.set_yticks(range(len(names)), names, **_LITERAL)
+    ax.set_yticks(range(len(names)), names, **LITERAL)
     ax.set_ylim(len(names) - 0.4, -0.6)
 
 
@@ -58,7 +58,7 @@ def _add_legend(ax: Any, handles: Sequence[Any], names: Sequence[str]) -> None:
     # The names are set afterwards, because matplotlib leaves out any that starts with "_".
     texts = ax.legend(handles, ["name"] * len(names)).get_texts()
     for text, name in zip(texts, names, strict=True):
-        text.set(text=name, **_LITERAL)
+        text.set(text=name, **LITERAL)
 
 
 def plot_importance(
@@ -81,7 +81,7 @@ def plot_importance(
         raise DataError("the model has no splits, so no feature has an importance; train it more")
     names, values = list(scores), np.array(list(scores.values()))
     shown = _largest(values, max_num_features)
-    ax = _axes(ax, len(shown))
+    ax = get_axes(ax, len(shown))
     bars = ax.barh(range(len(shown)), values[shown])
     ax.bar_label(bars, [f"{x:,.0f}" if x >= 100 else f"{x:.3g}" for x in values[shown]], padding=3)
     ax.margins(x=0.15)
@@ -128,7 +128,7 @@ def plot_learning_curve(history: Any, ax: Any = None, *, metric: str | None = No
     if metric not in curves:
         raise UsageError(f"metric cannot be {metric!r}; give one of {', '.join(curves)}")
 
-    ax, lines, names = _axes(ax), [], list(curves[metric])
+    ax, lines, names = get_axes(ax), [], list(curves[metric])
     for scores, deviations in curves[metric].values():
         rounds = np.arange(1, len(scores) + 1)
         lines += ax.plot(rounds, scores, marker="o" if len(scores) == 1 else None)
@@ -144,7 +144,7 @@ def plot_learning_curve(history: Any, ax: Any = None, *, metric: str | None = No
     _add_legend(ax, lines, names)
     ax.locator_params(axis="x", integer=True)
     ax.set_xlabel("round")
-    ax.set_ylabel(metric, **_LITERAL)
+    ax.set_ylabel(metric, **LITERAL)
     return ax
 
 
@@ -266,7 +266,7 @@ def plot_shap(
     means = np.abs(values).mean(axis=0)
     shown = _largest(means.sum(axis=0), max_num_features)
     names = model.feature_names or [f"f{index}" for index in range(model.features)]
-    ax = _axes(ax, len(shown))
+    ax = get_axes(ax, len(shown))
     if len(means) > 1:
         _draw_means(ax, means[:, shown], outputs)
     else:

@@ -25,6 +25,7 @@ from ._sets import close_with, open_training_set, open_validation_set
 from ._storage import Options
 
 Objective = Callable[[NDArray[np.float32], NDArray[np.float32]], tuple[ArrayLike, ArrayLike]]
+FillGradients = Callable[[_api.ObjectiveBatch], None]
 Evals = Mapping[str, Any] | Iterable[tuple[Any, str]]
 
 
@@ -78,18 +79,16 @@ class Run:
         self._progress = _api.Progress()
         job.call("pgb_trainer_create", job.params, self._trainer)
 
-    def start(self, data: Dataset, sets: dict[str, Dataset], objective: Objective | None) -> None:
+    def start(self, data: Dataset, sets: dict[str, Dataset], fill: FillGradients | None) -> None:
         job = self._job
         self._set_names = [*sets, *["holdout"] * _holds_out(self._params)]
         for name, rows in sets.items():
             job.call(
                 "pgb_trainer_add_validation", self._trainer, encode(name), rows._handle.pointer
             )
-        if objective:
-            fill = job.callback(
-                _api.ObjectiveFn, lambda batch: _call_objective(objective, batch.contents)
-            )
-            job.call("pgb_trainer_set_objective", self._trainer, fill, None)
+        if fill:
+            objective = job.callback(_api.ObjectiveFn, lambda batch: fill(batch.contents))
+            job.call("pgb_trainer_set_objective", self._trainer, objective, None)
         job.call("pgb_trainer_start", self._trainer, data._handle.pointer)
         _api.library().pgb_trainer_progress(self._trainer, self._progress)
         for resumed in range(self._progress.rounds_done):
@@ -345,7 +344,7 @@ def train(
             )
             for name, rows in named.items()
         }
-        run.start(training, sets, obj)
+        run.start(training, sets, partial(_call_objective, obj) if obj else None)
         try:
             _boost(run, communicator, callbacks, verbose_eval, job.bar)
         finally:
