@@ -165,7 +165,7 @@ static pgb_status read_position_bias(const struct pgb_loader *loader)
     bias->positions = (uint32_t)count;
     for (size_t i = 0; i < 2 * count; i++) {
         const double ratio =
-            (i < count ? &loader->better_bias : &loader->worse_bias)->items[i % count];
+            i < count ? loader->better_bias.items[i] : loader->worse_bias.items[i - count];
         if (!(ratio >= 0 && isfinite((float)ratio)))
             return PGB_REFUSE_MODEL(loader, "its position bias is out of range");
         bias->ratios[i] = (float)ratio;

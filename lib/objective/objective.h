@@ -82,13 +82,14 @@ struct pgb_objective_descriptor {
     enum pgb_label_kind labels;
     bool classifies;     /* the labels are classes, which may have names */
     bool has_label_unit; /* margins, gradients and leaf values are in the labels' unit */
+    enum pgb_gradient_method gradients;
+    enum pgb_intercept_method intercept;
+    float constant_intercept; /* the base score for PGB_INTERCEPT_CONSTANT */
+
     /* If not NULL, the model has one output for each number in this list parameter. */
     const char *alpha_param;
     const char *output_kind;     /* what an output stands for, such as "quantile"; or NULL */
     const char *output_names[2]; /* if not NULL, the model has these two outputs */
-    enum pgb_gradient_method gradients;
-    enum pgb_intercept_method intercept;
-    float constant_intercept; /* the base score for PGB_INTERCEPT_CONSTANT */
 
     const char *default_metric;
     /* If not NULL, returns what follows "@" in the default metric's name, or "" for no "@". */

@@ -140,6 +140,26 @@ static pgb_status train_folds(struct run *run, pgb_error *error)
     return PGB_OK;
 }
 
+/* Under DART, the trees' weights depend on the last round, which is known only after every fold. */
+static pgb_status apply_tree_weights(const struct run *run, pgb_error *error)
+{
+    const struct pgb_cv *cv = run->cv;
+    struct pgb_params params = run->params;
+    struct pgb_eta_schedule schedule = {0};
+    const struct pgb_dropout dropout = {.params = &params,
+                                        .eta_schedule = &schedule,
+                                        .model = cv->models,
+                                        .initial_trees = cv->initial_trees};
+    pgb_status status = pgb_eta_schedule_open(&schedule, &params, cv->initial_trees, error);
+    for (size_t fold = 0; status == PGB_OK && fold < cv->folds.count; fold++) {
+        struct pgb_model kept = cv->models[fold];
+        kept.tree_count = cv->initial_trees + cv->rounds * pgb_model_round_trees(&kept);
+        status = pgb_apply_tree_weights(&dropout, &kept, error);
+    }
+    free(schedule.steps);
+    return status;
+}
+
 static pgb_status cross_validate(struct run *run, const pgb_data *data, pgb_error *error)
 {
     struct pgb_cv *cv = run->cv;
@@ -160,7 +180,7 @@ static pgb_status cross_validate(struct run *run, const pgb_data *data, pgb_erro
         PGB_TRY(train_folds(run, error));
     }
     pgb_note(&params->log, "the folds read %s", pgb_size_text(run->disk_bytes).text);
-    return PGB_OK;
+    return pgb_drops_trees(params) ? apply_tree_weights(run, error) : PGB_OK;
 }
 
 pgb_status pgb_cross_validate(const pgb_params *params, const pgb_data *data,

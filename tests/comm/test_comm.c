@@ -167,6 +167,8 @@ static const struct {
     {"objective=reg:absoluteerror subsample=0.5 num_parallel_tree=2 rounds=2", 1000},
     {"grow_policy=lossguide max_leaves=9 max_depth=0 subsample=0.0005", 1000},
     {"objective=binary:logistic eta=3 early_stopping_rounds=1", 2},
+    {"objective=survival:cox rate_drop=0.5", 1000},
+    {"objective=reg:normal subsample=0.5", 1000},
 };
 
 /* JOBS[2] has fewer pages than processes, so some process gets no rows. */
@@ -318,6 +320,7 @@ START_TEST(shards_of_any_layout_are_the_file_of_all_their_rows_wherever_they_lie
         {2, false, "012 34", "subsample=0.3"},
         {5, true, "- 01 123 - 40",
          "objective=rank:pairwise lambdarank_pair_method=mean eval_metric=auc"},
+        {2, false, "012 34", "objective=rank:pairwise lambdarank_unbiased=true eval_metric=auc"},
     };
     struct sample sample = make_sample(2, 4500, 9);
     pack_shards(&sample);

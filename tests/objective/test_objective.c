@@ -560,8 +560,7 @@ START_TEST(dart_has_one_model_whatever_the_device_or_budget)
 {
     static const char *const jobs[] = {
         "rate_drop=0.3 skip_drop=0.3 rounds=9 max_depth=3",
-        "objective=multi:softprob one_drop=true sample_type=weighted subsample=0.2 rounds=4 "
-        "max_depth=2",
+        "objective=multi:softprob one_drop=true sample_type=weighted subsample=0.2 rounds=4",
         "objective=reg:absoluteerror rate_drop=0.5 rounds=4 max_depth=2",
     };
     struct table table = make_table(1, 30000, 11, 3, true);

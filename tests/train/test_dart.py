@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xgboost
-from program import trees_of, write_table
+from program import read_table, trees_of, write_table
 
 JOB = "train.csv --label y --booster dart --max-depth 3"
 
@@ -101,3 +101,12 @@ def test_early_stopping_keeps_the_weights_of_the_best_round(pageboost):
     best = report["rounds"][kept - 1]["metrics"]["valid-rmse"]
     assert f"rmse,{best}" in pageboost("eval model.json test.csv").stdout
     assert trees_of(stopped) == trees_of(pageboost.train(f"{job} --rounds {kept}"))
+
+
+def test_cross_validation_predicts_with_the_weights(pageboost):
+    labels = draw("train.csv", 200, 1).get_label()
+    job = f"cv {JOB} --rate-drop 0.3 --eta-schedule 0:0.2,2:0.5 --early-stopping-rounds 3 --folds 2"
+    scores = pageboost(f"{job} --eval-metric mae --predictions held.csv").stdout.splitlines()
+    assert 2 < len(scores) < 100
+    best = float(scores[-1].split(",")[1])
+    assert np.mean(abs(read_table("held.csv") - labels)) == pytest.approx(best, rel=1e-5)
