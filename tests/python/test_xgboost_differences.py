@@ -221,6 +221,15 @@ def test_bad_files_are_refused_and_a_failed_write_loses_nothing(folder, monkeypa
     assert [file.read_bytes() for file in folder.iterdir()] == [whole] == [booster.save_raw()]
 
 
+@pytest.mark.parametrize(
+    ("text", "words"), [("y,a\n1,2\n", "no header.*'y'"), ("1,inf\n", "`inf`")]
+)
+def test_bad_text_is_refused_with_its_cause(folder, text, words):
+    (folder / "a.csv").write_text(text)
+    with pytest.raises(pageboost.DataError, match=words):
+        xgb.DMatrix("a.csv?format=csv&label_column=0")
+
+
 def test_the_packages_booster_writes_ubjson():
     booster = pageboost.train(SMALL, (X, Y), 2)
     booster.save_model("memory://model.ubj")

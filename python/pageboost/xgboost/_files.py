@@ -12,12 +12,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._errors import FileError, UsageError, import_optional
+from .._errors import DataError, FileError, UsageError, import_optional
 from .._inputs import is_sparse
 from .._model_source import Path
 from ._categories import Categories
 from ._errors import lacks
-from ._features import Features, read_features
+from ._features import Features
+from ._rows import read_rows
 from ._ubjson import to_json
 
 
@@ -95,6 +96,8 @@ def _load_csv(path: str, options: dict[str, str]) -> tuple[Any, dict[str, Any]]:
         delimiter=options.get("delimiter", ","),
         converters=lambda cell: float(cell) if cell.strip() else math.nan,
         ndmin=2,
+        comments=None,
+        quotechar='"',
         encoding="utf-8-sig",
     )
     roles = [role for role in ("label", "weight") if f"{role}_column" in options]
@@ -119,5 +122,11 @@ def load_matrix(uri: Path, missing: float | None) -> tuple[Features, dict[str, A
         read = {"csv": _load_csv, "libsvm": _load_libsvm}.get(options["format"])
         if read is None:
             raise UsageError(f"format cannot be {options['format']!r}; give libsvm or csv")
-        values, fields = read(path, options)
-    return read_features(values, missing), fields
+        try:
+            values, fields = read(path, options)
+        except ValueError as error:
+            raise DataError(
+                f"{path} is not plain {options['format']} of numbers with no header ({error}); "
+                "correct it, or give it to pageboost.train, which reads tables as they are saved"
+            ) from None
+    return read_rows(values, missing, False, Categories()), fields

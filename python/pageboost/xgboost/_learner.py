@@ -96,7 +96,8 @@ class Learner:
 
     def _close_session(self) -> None:
         if self._session:
-            self._trees = self.trees if self.is_trained else None
+            if self.is_trained:
+                self.rounds = self.trees.rounds  # Ctrl-C may have come just after a round
             self._session.close()
         self._session = self._setup = None
 

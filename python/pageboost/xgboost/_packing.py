@@ -71,6 +71,8 @@ def _row_arrays(matrix: DMatrix, layout: Layout) -> dict[str, NDArray[Any]]:
     arrays |= {name: fields[name] for name in ("weight", "base_margin") if name in fields}
     if layout.is_custom:
         arrays.pop("weight", None)
+    elif "weight" in arrays and not arrays["weight"].any():
+        raise DataError("every weight is zero, so no row counts; check the weights")
     elif "group" in fields:
         sizes = fields["group"].astype(np.intp)
         arrays["qid"] = np.repeat(np.arange(len(sizes)), sizes)

@@ -55,9 +55,12 @@ def predict_matrix(
     """Predicts all the rows. `margins` replace any base margins of `matrix`."""
     margins = matrix._fields.get("base_margin") if margins is None else margins
     arrays = {} if margins is None or output == "leaf" else {"base_margin": margins}
+    blocks = matrix._blocks(categories)
+    if output in ("shap", "interactions"):  # only vectors and matrices can be fetched from a GPU
+        blocks = map(_gpu.on_host, blocks)
     parts = [
         _gpu.on_host(predict_block(trees, rows.data, rows.base_margin, output, rounds, options))
-        for rows in batches(matrix._blocks(categories), arrays)
+        for rows in batches(blocks, arrays)
     ]
     return np.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts))
 
