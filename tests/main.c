@@ -133,6 +133,7 @@ int main(int argc, char **argv)
         {"packer", add_packer_tests},
         {"arrow", add_arrow_tests},
         {"batches", add_batch_tests},
+        {"derivatives", add_derivative_tests},
         {"objective", add_objective_tests},
         {"metric", add_metric_tests},
         {"rank", add_rank_tests},

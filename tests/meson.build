@@ -36,7 +36,7 @@ if check.found()
       'ingest/test_packer.c',
       'stream/test_stream.c', 'stream/test_budgets.c', 'stream/test_long_rows.c',
       'model/test_model.c',
-      'objective/test_objective.c', 'objective/test_rank.c',
+      'objective/test_derivatives.c', 'objective/test_objective.c', 'objective/test_rank.c',
       'metric/test_metric.c',
       'tree/test_grower.c', 'tree/test_booster.c', 'tree/test_refit.c',
       'sample/test_sampler.c',

@@ -133,7 +133,7 @@ static pgb_status read_intercepts(const struct pgb_loader *loader)
     struct pgb_model *model = loader->model;
     float *intercepts = NULL;
     PGB_TRY(PGB_NEW(intercepts, model->objective.outputs, loader->error));
-    if (model->objective.outputs == 1 ||
+    if (model->objective.outputs < 2 ||
         !parse_base_scores(loader->settings[PGB_SETTING_INTERCEPTS], &model->objective, intercepts))
         pgb_import_base_scores(&model->objective, model->base_scores);
     else if (model->objective.link == PGB_ORDERED_LINK)

@@ -233,7 +233,7 @@ static pgb_status finish_leaf(const struct pgb_loader *loader, struct pgb_node *
     return PGB_OK;
 }
 
-pgb_status pgb_loader_finish_trees(struct pgb_loader *loader)
+pgb_status pgb_loader_finish_trees(const struct pgb_loader *loader)
 {
     const struct pgb_model *model = loader->model;
     const struct pgb_numbers *weights = &loader->tree_weights;

@@ -119,7 +119,7 @@ pgb_status pgb_loader_add_element(struct pgb_loader *loader, enum pgb_tree_array
                                   const char *text, size_t length);
 pgb_status pgb_loader_end_tree(struct pgb_loader *loader);
 /* Checks the trees against the model's objective and columns, which must already be loaded. */
-pgb_status pgb_loader_finish_trees(struct pgb_loader *loader);
+pgb_status pgb_loader_finish_trees(const struct pgb_loader *loader);
 
 /* These collect one feature's category names from the JSON. */
 pgb_status pgb_loader_add_encoded(struct pgb_loader *loader, const char *text, size_t length);

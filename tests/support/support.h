@@ -49,6 +49,7 @@ void add_layout_tests(void);
 void add_packer_tests(void);
 void add_arrow_tests(void);
 void add_batch_tests(void);
+void add_derivative_tests(void);
 void add_objective_tests(void);
 void add_metric_tests(void);
 void add_rank_tests(void);
