@@ -25,7 +25,8 @@ template <typename Function> bool find_symbol(void *driver, const char *name, Fu
 void destroy_queues(pgb_backend *self)
 {
     const DeviceGuard guard(self);
-    pgb_cuda_destroy_graph(guard.gpu.graph);
+    for (Graph &graph : guard.gpu.graphs)
+        pgb_cuda_destroy_graph(graph);
     for (cudaEvent_t fence : guard.gpu.fences)
         if (fence)
             cudaEventDestroy(fence);

@@ -30,21 +30,21 @@ struct Launch {
     unsigned threads;
     unsigned shared_bytes;
     uint16_t offsets[MAX_ARGUMENTS]; /* of each argument in `bytes` */
-    alignas(16) uint8_t bytes[448];
+    unsigned used_bytes;
+    alignas(16) uint8_t bytes[1024];
 };
 
 template <typename Type> constexpr size_t PADDED_BYTES = (sizeof(Type) + 15) / 16 * 16;
 
-/* The launches since `begin_graph`, and the CUDA graph that was made from the last such list. */
-struct Graph {
-    static constexpr unsigned MAX_LAUNCHES = 160;
-    bool is_recording;
-    unsigned recorded_count;
-    Launch recorded[MAX_LAUNCHES];
+struct LaunchList {
+    static constexpr unsigned CAPACITY = 160;
+    unsigned count;
+    Launch launches[CAPACITY];
+};
 
-    unsigned node_count;
-    Launch launches[MAX_LAUNCHES]; /* what each node runs */
-    cudaGraphNode_t nodes[MAX_LAUNCHES];
+/* A CUDA graph with a node for each launch. */
+struct Graph : LaunchList {
+    cudaGraphNode_t nodes[CAPACITY];
     cudaGraph_t graph;
     cudaGraphExec_t executable;
 };
@@ -58,7 +58,10 @@ struct Gpu {
     cudaStream_t queues[PGB_QUEUE_COUNT];
     cudaEvent_t fences[PGB_FENCE_COUNT];
     cudaError_t failure; /* the first error; once it is set, no kernel or copy starts */
-    Graph graph;
+    bool is_recording;
+    LaunchList recorded; /* since `begin_graph` */
+    Graph graphs[4];     /* the latest that were made */
+    unsigned graphs_made;
 
     /* Launches the recorded kernels one by one, because other work has to follow them. */
     void launch_recorded();
@@ -82,13 +85,9 @@ struct Gpu {
     {
         if (failure != cudaSuccess || blocks.x == 0)
             return;
-        if constexpr ((PADDED_BYTES<Parameters> + ...) <= sizeof(Launch::bytes) &&
-                      sizeof...(Parameters) <= Launch::MAX_ARGUMENTS) {
-            if (graph.is_recording)
-                return record<Parameters...>(
-                    {(const void *)kernel, blocks, threads, (unsigned)shared_bytes, {}, {}},
-                    arguments...);
-        }
+        if (is_recording)
+            return record<Parameters...>((const void *)kernel, blocks, threads, shared_bytes,
+                                         arguments...);
         cudaLaunchConfig_t config{};
         config.gridDim = blocks;
         config.blockDim = threads;
@@ -97,16 +96,28 @@ struct Gpu {
         check(cudaLaunchKernelEx(&config, kernel, arguments...));
     }
 
-    template <typename... Parameters> void record(Launch launch, const Parameters &...arguments)
+    template <typename... Parameters>
+    void record(const void *kernel, dim3 blocks, unsigned threads, size_t shared_bytes,
+                const Parameters &...arguments)
     {
-        unsigned count = 0;
-        size_t offset = 0;
-        ((memcpy(launch.bytes + offset, &arguments, sizeof arguments),
-          launch.offsets[count++] = (uint16_t)offset, offset += PADDED_BYTES<Parameters>),
-         ...);
-        if (graph.recorded_count == Graph::MAX_LAUNCHES)
+        static_assert(sizeof...(Parameters) <= Launch::MAX_ARGUMENTS &&
+                          (PADDED_BYTES<Parameters> + ...) <= sizeof(Launch::bytes),
+                      "a Launch has room for the kernel's arguments");
+        if (recorded.count == LaunchList::CAPACITY)
             launch_recorded();
-        graph.recorded[graph.recorded_count++] = launch;
+        Launch &launch = recorded.launches[recorded.count++];
+        launch.kernel = kernel;
+        launch.blocks = blocks;
+        launch.threads = threads;
+        launch.shared_bytes = (unsigned)shared_bytes;
+        launch.used_bytes = 0;
+        unsigned count = 0;
+        const auto append = [&](const auto &argument) {
+            launch.offsets[count++] = (uint16_t)launch.used_bytes;
+            memcpy(launch.bytes + launch.used_bytes, &argument, sizeof argument);
+            launch.used_bytes += PADDED_BYTES<decltype(argument)>;
+        };
+        (append(arguments), ...);
     }
 
     /* Launches a kernel with one thread for each of `count` items. */

@@ -1,8 +1,8 @@
 /* Launches a recurring list of kernels as one CUDA graph. A launch takes the host about 4 us, which
  * is more than most kernels of a small tree take the GPU.
  *
- * Between `begin_graph` and `end_graph`, launches are only recorded. If the list has the same
- * kernels as the last one, the graph is kept, and only the nodes that differ are updated. CUDA's
+ * Between `begin_graph` and `end_graph`, launches are only recorded. If a recent graph has the same
+ * kernels, it is used again, and only the nodes that differ are updated. CUDA's
  * stream capture is not used, because it would make cudaDeviceSynchronize fail on other threads. */
 #include "gpu.cuh"
 
@@ -25,77 +25,87 @@ struct NodeParameters : cudaKernelNodeParams {
     }
 };
 
-bool has_same_kernels(const Graph &graph)
+bool have_same_kernels(const LaunchList &a, const LaunchList &b)
 {
-    for (unsigned i = 0; i < graph.node_count; i++)
-        if (graph.launches[i].kernel != graph.recorded[i].kernel)
+    for (unsigned i = 0; i < pgb_min(a.count, b.count); i++)
+        if (a.launches[i].kernel != b.launches[i].kernel)
             return false;
-    return graph.node_count == graph.recorded_count;
+    return a.count == b.count;
 }
 
 bool is_same(const Launch &a, const Launch &b)
 {
     return memcmp(&a.blocks, &b.blocks, sizeof a.blocks) == 0 && a.threads == b.threads &&
-           a.shared_bytes == b.shared_bytes && memcmp(a.bytes, b.bytes, sizeof a.bytes) == 0;
+           a.shared_bytes == b.shared_bytes && memcmp(a.bytes, b.bytes, a.used_bytes) == 0;
 }
 
-void update_nodes(Gpu &gpu)
+void update_nodes(Gpu &gpu, Graph &graph)
 {
-    Graph &graph = gpu.graph;
-    for (unsigned i = 0; i < graph.node_count; i++) {
-        if (is_same(graph.launches[i], graph.recorded[i]))
+    for (unsigned i = 0; i < graph.count; i++) {
+        if (is_same(graph.launches[i], gpu.recorded.launches[i]))
             continue;
-        const NodeParameters parameters(graph.launches[i] = graph.recorded[i]);
+        const NodeParameters parameters(graph.launches[i] = gpu.recorded.launches[i]);
         gpu.check(cudaGraphExecKernelNodeSetParams(graph.executable, graph.nodes[i], &parameters));
     }
 }
 
-/* Makes a new graph, in which each recorded launch follows the one before. */
-void instantiate(Gpu &gpu)
+/* Replaces `graph` with one in which each recorded launch follows the one before. */
+void instantiate(Gpu &gpu, Graph &graph)
 {
-    Graph &graph = gpu.graph;
     pgb_cuda_destroy_graph(graph);
+    graph.count = gpu.recorded.count;
     gpu.check(cudaGraphCreate(&graph.graph, 0));
-    for (unsigned i = 0; i < graph.recorded_count && gpu.failure == cudaSuccess; i++) {
-        const NodeParameters parameters(graph.launches[i] = graph.recorded[i]);
+    for (unsigned i = 0; i < graph.count && gpu.failure == cudaSuccess; i++) {
+        const NodeParameters parameters(graph.launches[i] = gpu.recorded.launches[i]);
         gpu.check(cudaGraphAddKernelNode(&graph.nodes[i], graph.graph,
                                          i > 0 ? &graph.nodes[i - 1] : nullptr, i > 0,
                                          &parameters));
     }
     if (gpu.failure == cudaSuccess)
         gpu.check(cudaGraphInstantiate(&graph.executable, graph.graph, 0));
-    graph.node_count = graph.recorded_count;
+}
+
+Graph &graph_of_recorded(Gpu &gpu)
+{
+    for (Graph &graph : gpu.graphs) {
+        if (have_same_kernels(graph, gpu.recorded)) {
+            update_nodes(gpu, graph);
+            return graph;
+        }
+    }
+    Graph &oldest = gpu.graphs[gpu.graphs_made++ % PGB_COUNT_OF(gpu.graphs)];
+    instantiate(gpu, oldest);
+    return oldest;
 }
 
 void begin_graph(pgb_backend *self)
 {
-    reinterpret_cast<Gpu *>(self)->graph.is_recording = true;
+    reinterpret_cast<Gpu *>(self)->is_recording = true;
 }
 
 void end_graph(pgb_backend *self)
 {
     const DeviceGuard guard(self);
     Gpu &gpu = guard.gpu;
-    Graph &graph = gpu.graph;
-    graph.is_recording = false;
-    if (gpu.failure == cudaSuccess && graph.recorded_count > 0) {
-        (has_same_kernels(graph) ? update_nodes : instantiate)(gpu);
+    if (gpu.failure == cudaSuccess && gpu.recorded.count > 0) {
+        const Graph &graph = graph_of_recorded(gpu);
         if (gpu.failure == cudaSuccess)
             gpu.check(cudaGraphLaunch(graph.executable, gpu.queues[PGB_COMPUTE]));
     }
-    graph.recorded_count = 0;
+    gpu.is_recording = false;
+    gpu.recorded.count = 0;
 }
 
 } // namespace
 
 void Gpu::launch_recorded()
 {
-    for (unsigned i = 0; i < graph.recorded_count && failure == cudaSuccess; i++) {
-        const NodeParameters launch(graph.recorded[i]);
+    for (unsigned i = 0; i < recorded.count && failure == cudaSuccess; i++) {
+        const NodeParameters launch(recorded.launches[i]);
         check(cudaLaunchKernel(launch.func, launch.gridDim, launch.blockDim, launch.kernelParams,
                                launch.sharedMemBytes, queues[PGB_COMPUTE]));
     }
-    graph.recorded_count = 0;
+    recorded.count = 0;
 }
 
 void pgb_cuda_destroy_graph(Graph &graph)

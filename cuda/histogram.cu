@@ -120,26 +120,33 @@ __device__ inline void add_part(const FeatureGroup &group, uint32_t *own, RowPar
     }
 }
 
-/* Adds the shared-memory counters to the global totals, and resets them. Four adjacent threads
- * write two adjacent sums, which fill one 32-byte sector of global memory. */
-__device__ inline void flush_counters(const FeatureGroup &group, uint32_t *own)
+/* Adds the shared-memory counters to the global totals, and resets them. A warp takes 8 values of
+ * every byte, which are 16 rows of `own`, and a 128-byte line of each byte's totals. To write whole
+ * lines it has to read the rows by column, so it first swizzles them to avoid bank conflicts. */
+__device__ __noinline__ void flush_counters(const FeatureGroup group, uint32_t *own)
 {
-    const unsigned plane = threadIdx.x % 2;
-    const unsigned bank = threadIdx.x / 4 % BANKS;
-    if (group.is_narrow() && bank >= HALF)
-        return;
-    for (unsigned value = threadIdx.x / (4 * BANKS) * 2 + threadIdx.x / 2 % 2;
-         value < PGB_BYTE_VALUES; value += THREADS / (2 * BANKS)) {
-        uint32_t *counter = &own[plane * PLANE_COUNTERS + value * BANKS + bank];
-        const int64_t sum = (int64_t)take(*counter) + (group.is_narrow() ? take(counter[HALF]) : 0);
+    static_assert(THREADS / WARP * 8 == PGB_BYTE_VALUES, "the warps cover all values");
+    const auto value_of = [](unsigned row) { return threadIdx.x / WARP * 8 + row / 2; };
+    const auto counter_at = [&](unsigned row, unsigned bank) -> uint32_t & {
+        return own[row % 2 * PLANE_COUNTERS + value_of(row) * BANKS + bank];
+    };
+#pragma unroll 4
+    for (unsigned row = 1; row < HALF; row++)
+        counter_at(row, lane()) = __shfl_xor_sync(ALL_LANES, counter_at(row, lane()), 2 * row);
+    __syncwarp();
+    const unsigned row = lane() % HALF;
+#pragma unroll 4
+    for (unsigned bank = lane() / HALF; bank < (group.is_narrow() ? HALF : BANKS); bank += 2) {
+        int64_t sum = take(counter_at(row, bank ^ 2 * row));
+        if (group.is_narrow())
+            sum += take(counter_at(row, (bank + HALF) ^ 2 * row));
         if (sum)
-            group.add(bank, value, plane, sum);
+            group.add(bank, value_of(row), row % 2, sum);
     }
 }
 
 constexpr uint32_t LINE_ROWS = 512; /* a block has 1 to 2 times this many rows in a line */
 constexpr uint32_t FEW_ROWS = 64;   /* up to this many rows bypass shared memory */
-constexpr unsigned LOADED_ROWS = 4; /* a thread loads so many at once, to hide latency */
 
 /* Walks the positions of one task's rows that a block sums.
  *
@@ -167,7 +174,7 @@ struct Cursor {
     }
 };
 
-template <bool ALIGNED>
+template <bool ALIGNED, unsigned LOADED_ROWS>
 __device__ void add_rows(const FeatureGroup &group, const RowPartition &partition, Cursor cursor,
                          uint32_t end)
 {
@@ -212,25 +219,26 @@ __device__ void add_directly(const FeatureGroup &group, const RowPartition &part
 /* Builds the dense features' histograms from partitioned rows. A block sums one feature group
  * (blockIdx.x) over a share of the rows (blockIdx.y), and flushes after each task. Blocks that read
  * the same rows are adjacent, so they run together. CPU reference: build_group. */
-template <bool ALIGNED>
+template <bool ALIGNED, unsigned LOADED_ROWS>
 __global__ void __launch_bounds__(THREADS, 1)
-    build_dense_kernel(pgb_histograms histograms, pgb_rows rows, RowPartition partition)
+    build_dense_kernel(pgb_histograms histograms, pgb_rows rows, RowPartition partition,
+                       uint32_t group_bytes)
 {
     const uint32_t total = partition.start(partition.task_count);
     /* More shares sum sooner but flush more, and flushes queue in the L2 cache. The two balance
      * when a share grows as the square root of the cells. */
-    const float share_rows = sqrtf(56 * (float)total * (float)gridDim.x) + 512;
+    const float share_rows = sqrtf(12 * (float)total * (float)gridDim.x) + 512;
     const uint32_t shares = min(
         (uint32_t)((float)partition.cost_before(partition.task_count) / share_rows) + 1, gridDim.y);
     if (blockIdx.y >= shares)
         return;
     reset_counters(GROUP_COUNTERS);
-    const uint32_t first_byte = blockIdx.x * BANKS;
+    const uint32_t first_byte = blockIdx.x * group_bytes;
     const uint32_t lines = partition.order ? max(total / shares / LINE_ROWS, 1U) : 1;
     partition.for_each_task(shares, [&](uint32_t task, uint32_t from, uint32_t to) {
         const FeatureGroup group{rows.plane[PGB_BINS] + first_byte, pgb_pairs(&rows),
-                                 rows.stride[PGB_BINS],
-                                 min(BANKS, histograms.layout.packed_bytes - first_byte),
+                                 histograms.has_only_entries ? 0 : rows.stride[PGB_BINS],
+                                 min(group_bytes, histograms.layout.packed_bytes - first_byte),
                                  pgb_histogram(&histograms, histograms.tasks[task].slot) +
                                      (size_t)first_byte * PGB_BYTE_VALUES};
         const uint32_t start = partition.start(task);
@@ -244,12 +252,17 @@ __global__ void __launch_bounds__(THREADS, 1)
         if (columns == 0)
             return;
         __syncthreads();
-        add_rows<ALIGNED>(group, partition,
-                          {start + column_at(from), 0, columns, column_at(end) - columns}, end);
+        add_rows<ALIGNED, LOADED_ROWS>(
+            group, partition, {start + column_at(from), 0, columns, column_at(end) - columns}, end);
         __syncthreads();
         flush_counters(group, counters);
     });
 }
+
+using DenseKernel = void (*)(pgb_histograms, pgb_rows, RowPartition, uint32_t);
+constexpr DenseKernel DENSE_KERNELS[2][2] = {
+    {build_dense_kernel<false, 1>, build_dense_kernel<false, 2>},
+    {build_dense_kernel<true, 1>, build_dense_kernel<true, 2>}};
 
 /* Adds the part of each outlier gradient that did not fit in 32 bits, with one thread for each row.
  * Outliers are rare, so they go straight to global memory. CPU reference: add_outliers. */
@@ -385,11 +398,17 @@ void partition_then_build(Gpu &gpu, const pgb_histograms &histograms, const pgb_
                           pgb_device_tree tree)
 {
     const RowPartition partition = pgb_cuda_partition_rows(gpu, histograms, rows, tree);
-    const unsigned groups = (unsigned)pgb_divide_up(histograms.layout.packed_bytes, BANKS);
-    gpu.launch(rows.stride[PGB_BINS] % HALF == 0 ? build_dense_kernel<true>
-                                                 : build_dense_kernel<false>,
+    /* For a small page, narrow groups put twice the blocks to work, and flush no more in all. */
+    const uint32_t group_bytes =
+        (uint64_t)rows.count * histograms.layout.packed_bytes <= 32 * PGB_MIB ? HALF : BANKS;
+    const unsigned groups = (unsigned)pgb_divide_up(histograms.layout.packed_bytes, group_bytes);
+    /* Loading two rows at once hides latency. But rows that are short and scattered share their
+     * cache lines, and are read sooner if blocks have fewer in flight and so stay closer together.
+     */
+    const bool loads_one = partition.order && groups == 1 && group_bytes == BANKS;
+    gpu.launch(DENSE_KERNELS[rows.stride[PGB_BINS] % HALF == 0][!loads_one],
                dim3(groups, max_shares(gpu, groups)), THREADS, GROUP_SHARED_BYTES, histograms, rows,
-               partition);
+               partition, group_bytes);
     if (histograms.layout.row_entries > 0)
         pgb_cuda_build_sparse(gpu, histograms, rows, partition);
 }
@@ -418,7 +437,8 @@ void pgb_cuda_histogram_ops(Gpu &gpu)
          tasks <= pgb_min(MAX_FUSED_TASKS, gpu.shared_bytes / GROUP_SHARED_BYTES); tasks++)
         for (FusedKernel kernel : FUSED_KERNELS[tasks - 1])
             allow_shared_bytes(kernel, tasks * GROUP_SHARED_BYTES);
-    allow_shared_bytes(build_dense_kernel<true>, GROUP_SHARED_BYTES);
-    allow_shared_bytes(build_dense_kernel<false>, GROUP_SHARED_BYTES);
+    for (const auto &kernels : DENSE_KERNELS)
+        for (DenseKernel kernel : kernels)
+            allow_shared_bytes(kernel, GROUP_SHARED_BYTES);
     pgb_cuda_set_up_sparse(gpu);
 }

@@ -55,6 +55,20 @@ void subtract_histograms(pgb_backend *self, const pgb_histograms *histograms)
     launch_on_tasks(self, subtract_kernel, *histograms);
 }
 
+__global__ void make_root_kernel(pgb_next_level root, pgb_range range, pgb_magnitudes *magnitudes)
+{
+    if (threadIdx.x == 0)
+        pgb_make_root(&root, range);
+    for (unsigned i = threadIdx.x; i < PGB_MAGNITUDES; i += BLOCK_THREADS)
+        magnitudes->gradient[i] = magnitudes->hessian[i] = 0;
+}
+
+void make_root(pgb_backend *self, const pgb_next_level *root, pgb_range range,
+               pgb_magnitudes *magnitudes)
+{
+    DeviceGuard(self).gpu.launch(make_root_kernel, 1, BLOCK_THREADS, 0, *root, range, magnitudes);
+}
+
 /* A block applies the split of one node. Its children's numbers depend on the nodes before it, so
  * every block counts the whole level. CPU reference: apply_splits. */
 __global__ void apply_kernel(pgb_split_job job, pgb_next_level next)
@@ -92,5 +106,6 @@ void pgb_cuda_level_ops(Gpu &gpu)
 {
     gpu.backend.ops.clear_histograms = clear_histograms;
     gpu.backend.ops.subtract_histograms = subtract_histograms;
+    gpu.backend.ops.make_root = make_root;
     gpu.backend.ops.apply_splits = apply_splits;
 }

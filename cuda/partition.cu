@@ -9,7 +9,9 @@ namespace
 {
 
 /* A histogram block can sum about this many cells in the time that it takes to flush. */
-constexpr uint32_t FLUSH_CELLS = 96000;
+constexpr uint32_t FLUSH_CELLS = 80000;
+
+constexpr unsigned MOVED_ROWS = 2; /* a thread moves so many at once, to hide latency */
 
 extern __shared__ uint32_t block_counts[]; /* one for each histogram task */
 
@@ -18,15 +20,6 @@ __device__ void clear_block_counts(uint32_t tasks)
     for (uint32_t task = threadIdx.x; task < tasks; task += BLOCK_THREADS)
         block_counts[task] = 0;
     __syncthreads();
-}
-
-/* Adds the block's counts to the global `counters`, and keeps each counter's old value instead. */
-__device__ void flush_block_counts(uint32_t tasks, uint32_t *counters)
-{
-    __syncthreads();
-    for (uint32_t task = threadIdx.x; task < tasks; task += BLOCK_THREADS)
-        if (block_counts[task])
-            block_counts[task] = atomicAdd(&counters[task], block_counts[task]);
 }
 
 /* Moves each row to its leaf, and counts each task's rows. If even the first task is unused, the
@@ -38,12 +31,30 @@ __global__ void move_and_count_kernel(pgb_histograms histograms, pgb_rows rows,
     if (histograms.tasks[0].slot == PGB_NO_SLOT)
         return;
     clear_block_counts(histograms.task_count);
-    for (uint32_t row = thread_number(); row < rows.count; row += thread_count()) {
-        const uint32_t task = pgb_row_partition(&rows, row, specialize_tree<PLAIN>(tree));
-        if (task != PGB_NO_TASK)
-            atomicAdd(&block_counts[task], 1);
+    tree = specialize_tree<PLAIN>(tree);
+    for (uint32_t first = blockIdx.x * BLOCK_THREADS * MOVED_ROWS + threadIdx.x; first < rows.count;
+         first += thread_count() * MOVED_ROWS) {
+        uint32_t node_of[MOVED_ROWS];
+#pragma unroll
+        for (unsigned i = 0; i < MOVED_ROWS; i++) {
+            const uint32_t row = min(first + i * BLOCK_THREADS, rows.count - 1);
+            node_of[i] =
+                pgb_next_node(tree, pgb_row_node(&rows, row), pgb_row_at(&rows, PGB_BINS, row));
+        }
+#pragma unroll
+        for (unsigned i = 0; i < MOVED_ROWS; i++) {
+            const uint32_t row = first + i * BLOCK_THREADS;
+            const uint32_t task = row < rows.count
+                                      ? pgb_row_partition_from(&rows, row, tree, node_of[i])
+                                      : (uint32_t)PGB_NO_TASK;
+            if (task != PGB_NO_TASK)
+                atomicAdd(&block_counts[task], 1);
+        }
     }
-    flush_block_counts(histograms.task_count, task_row_counts(histograms));
+    __syncthreads();
+    for (uint32_t task = threadIdx.x; task < histograms.task_count; task += BLOCK_THREADS)
+        if (block_counts[task])
+            atomicAdd(&task_row_counts(histograms)[task], block_counts[task]);
 }
 
 /* Exclusive prefix sums of the tasks' rows and costs, run by one block. `cursors` gets a copy of
@@ -72,32 +83,54 @@ __global__ void scan_kernel(uint32_t tasks, uint32_t flush_rows, uint32_t *count
     }
 }
 
-/* Writes the row numbers into `order`, grouped by task. A block reserves one range for each task,
- * so its rows stay together and later reads of them are close in memory. Sorting the gradients too
- * costs more than it saves. CPU reference: scatter. */
-template <unsigned ROWS_PER_THREAD>
-__global__ void scatter_kernel(pgb_rows rows, pgb_device_tree tree, uint32_t tasks,
-                               uint32_t *cursors, uint32_t *order)
+/* Writes the row numbers into `order`, grouped by task. A block sorts a tile of rows in shared
+ * memory, and reserves one range for each task, so its rows stay together and later reads of them
+ * are close in memory. Sorting the gradients too costs more than it saves. CPU reference: scatter.
+ */
+template <unsigned THREAD_ROWS>
+__global__ void __launch_bounds__(BLOCK_THREADS, 6)
+    scatter_kernel(pgb_rows rows, pgb_device_tree tree, uint32_t tasks, uint32_t *cursors,
+                   uint32_t *order)
 {
-    const uint32_t first = blockIdx.x * ROWS_PER_THREAD * BLOCK_THREADS + threadIdx.x;
-    uint32_t task_of[ROWS_PER_THREAD];
-    uint32_t rank_of[ROWS_PER_THREAD];
+    /* These hold a task in the high half, and in the low half a rank within it, or a row. */
+    uint32_t ranked[THREAD_ROWS];
+    __shared__ uint32_t sorted[THREAD_ROWS * BLOCK_THREADS];
+    __shared__ uint32_t sorted_count;
+    uint32_t *offsets =
+        block_counts + tasks; /* from a task's places in `sorted` to those in `order` */
+    const uint32_t first = blockIdx.x * THREAD_ROWS * BLOCK_THREADS;
+#pragma unroll
+    for (unsigned i = 0; i < THREAD_ROWS; i++)
+        ranked[i] =
+            pgb_row_node(&rows, min(first + i * BLOCK_THREADS + threadIdx.x, rows.count - 1));
+    if (threadIdx.x == 0)
+        sorted_count = 0;
     clear_block_counts(tasks);
 #pragma unroll
-    for (unsigned i = 0; i < ROWS_PER_THREAD; i++) {
-        const uint32_t row = first + i * BLOCK_THREADS;
-        task_of[i] = row < rows.count ? pgb_device_node_at(tree, pgb_row_node(&rows, row))->task
-                                      : (uint16_t)PGB_NO_TASK;
+    for (unsigned i = 0; i < THREAD_ROWS; i++) {
+        const uint32_t task = first + i * BLOCK_THREADS + threadIdx.x < rows.count
+                                  ? pgb_device_node_at(tree, ranked[i])->task
+                                  : (uint16_t)PGB_NO_TASK;
+        ranked[i] = task << 16 | (task != PGB_NO_TASK ? atomicAdd(&block_counts[task], 1) : 0);
     }
-#pragma unroll
-    for (unsigned i = 0; i < ROWS_PER_THREAD; i++)
-        rank_of[i] = task_of[i] != PGB_NO_TASK ? atomicAdd(&block_counts[task_of[i]], 1) : 0;
-    flush_block_counts(tasks, cursors);
+    __syncthreads();
+    for (uint32_t task = threadIdx.x; task < tasks; task += BLOCK_THREADS) {
+        if (const uint32_t count = block_counts[task]) {
+            block_counts[task] = atomicAdd(&sorted_count, count);
+            offsets[task] = atomicAdd(&cursors[task], count) - block_counts[task];
+        }
+    }
     __syncthreads();
 #pragma unroll
-    for (unsigned i = 0; i < ROWS_PER_THREAD; i++)
-        if (task_of[i] != PGB_NO_TASK)
-            order[block_counts[task_of[i]] + rank_of[i]] = first + i * BLOCK_THREADS;
+    for (unsigned i = 0; i < THREAD_ROWS; i++) {
+        const uint32_t task = ranked[i] >> 16;
+        if (task != PGB_NO_TASK)
+            sorted[block_counts[task] + (uint16_t)ranked[i]] =
+                task << 16 | (i * BLOCK_THREADS + threadIdx.x);
+    }
+    __syncthreads();
+    for (uint32_t i = threadIdx.x; i < sorted_count; i += BLOCK_THREADS)
+        order[offsets[sorted[i] >> 16] + i] = first + (uint16_t)sorted[i];
 }
 
 } // namespace
@@ -121,13 +154,15 @@ RowPartition pgb_cuda_partition_rows(Gpu &gpu, const pgb_histograms &histograms,
     uint32_t *costs = starts + tasks + 1;
     gpu.launch(pgb_device_tree_is_plain(tree) ? move_and_count_kernel<true>
                                               : move_and_count_kernel<false>,
-               gpu.filling_blocks(rows.count), BLOCK_THREADS, count_bytes, histograms, rows, tree);
+               gpu.filling_blocks(pgb_divide_up(rows.count, MOVED_ROWS)), BLOCK_THREADS,
+               count_bytes, histograms, rows, tree);
     gpu.launch(scan_kernel, 1, BLOCK_THREADS, 0, tasks, flush_rows, counts, cursors, starts, costs);
-    /* Large tiles keep more of a task's rows together, but a small table has too few for the GPU.
-     */
-    const unsigned thread_rows = rows.count >= 32 * BLOCK_THREADS * gpu.multiprocessors ? 16 : 4;
-    gpu.launch(thread_rows == 16 ? scatter_kernel<16> : scatter_kernel<4>,
+    /* Large tiles keep more of a task's rows together, but a small table would have too few. With
+     * 15 rows a thread, a tile and the most tasks fit the 48K of shared memory that any kernel may
+     * have. */
+    const unsigned thread_rows = rows.count >= 32 * BLOCK_THREADS * gpu.multiprocessors ? 15 : 4;
+    gpu.launch(thread_rows == 15 ? scatter_kernel<15> : scatter_kernel<4>,
                (unsigned)pgb_divide_up(rows.count, thread_rows * BLOCK_THREADS), BLOCK_THREADS,
-               count_bytes, rows, tree, tasks, cursors, histograms.order);
+               2 * count_bytes, rows, tree, tasks, cursors, histograms.order);
     return {histograms.order, starts, costs, tasks, rows.count, flush_rows};
 }

@@ -4,12 +4,10 @@
 namespace
 {
 
-/* Each thread adds the new trees' leaves to one row's margins. CPU reference: update_rows. */
-template <bool PLAIN> __global__ void update_margins_kernel(pgb_rows rows, pgb_margin_update update)
+/* Adds the new trees' leaves to one row's margins. CPU reference: update_rows. */
+template <bool PLAIN>
+__device__ void update_row(const pgb_rows &rows, uint32_t row, const pgb_margin_update &update)
 {
-    const uint32_t row = thread_number();
-    if (row >= rows.count)
-        return;
     const pgb_device_tree chain = specialize_tree<PLAIN>(update.trees);
     const uint8_t *bins = pgb_row_at(&rows, PGB_BINS, row);
     if (update.restarts)
@@ -28,13 +26,24 @@ template <bool PLAIN> __global__ void update_margins_kernel(pgb_rows rows, pgb_m
     pgb_row_finish_margins(&rows, row, update.objective);
 }
 
+template <bool PLAIN> __global__ void update_margins_kernel(pgb_rows rows, pgb_margin_update update)
+{
+    if (thread_number() < rows.count)
+        update_row<PLAIN>(rows, thread_number(), update);
+}
+
 /* Computes and quantizes each row's gradient pair, and puts the row at the root. Magnitudes are
- * counted in shared memory, and flushed once for each block. CPU reference: quantize_tile. */
-__global__ void quantize_kernel(pgb_rows rows, pgb_quantizer how, pgb_magnitudes *magnitudes)
+ * counted in shared memory, and flushed once for each block. An update waits for memory while this
+ * computes, so the two take less time together. CPU reference: quantize_tile. */
+template <bool UPDATES, bool PLAIN>
+__global__ void quantize_kernel(pgb_rows rows, pgb_margin_update update, pgb_quantizer how,
+                                pgb_magnitudes *magnitudes)
 {
     __shared__ BlockSums<2 * PGB_MAGNITUDES> counts; /* same layout as `magnitudes` */
     counts.clear();
     for (uint32_t row = thread_number(); row < rows.count; row += thread_count()) {
+        if (UPDATES)
+            update_row<PLAIN>(rows, row, update);
         const pgb_derivatives derivatives =
             pgb_moments_of(how.moments, pgb_row_derivatives(&rows, row, how.objective, how.output),
                            pgb_row_weight(&rows, row));
@@ -54,13 +63,19 @@ void update_margins(pgb_backend *self, const pgb_rows *rows, const pgb_margin_up
                                       rows->count, *rows, *how);
 }
 
-void quantize_gradients(pgb_backend *self, const pgb_rows *rows, const pgb_quantizer *how,
-                        pgb_magnitudes *magnitudes)
+void quantize_gradients(pgb_backend *self, const pgb_rows *rows, const pgb_margin_update *update,
+                        const pgb_quantizer *how, pgb_magnitudes *magnitudes)
 {
     const DeviceGuard guard(self);
     Gpu &gpu = guard.gpu;
-    gpu.launch(quantize_kernel, gpu.filling_blocks(rows->count), BLOCK_THREADS, 0, *rows, *how,
-               magnitudes);
+    const auto kernel = !update                                   ? quantize_kernel<false, false>
+                        : pgb_device_tree_is_plain(update->trees) ? quantize_kernel<true, true>
+                                                                  : quantize_kernel<true, false>;
+    /* Whether a multiprocessor holds 4, 6 or 8 of these blocks, 24 for each make whole waves. */
+    const uint64_t blocks =
+        pgb_min(pgb_divide_up(rows->count, 2 * BLOCK_THREADS), 24 * gpu.multiprocessors);
+    gpu.launch(kernel, (unsigned)blocks, BLOCK_THREADS, 0, *rows,
+               update ? *update : pgb_margin_update{}, *how, magnitudes);
 }
 
 } // namespace

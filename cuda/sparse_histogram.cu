@@ -88,7 +88,7 @@ __device__ void add_rows(const Window &window, const pgb_rows &rows, pgb_layout 
 
 /* A block sums one window (blockIdx.x) over a share of the rows (blockIdx.y). With too many bins or
  * too few entries, it adds straight to global memory. */
-template <bool HAS_LONG_ROWS>
+template <bool HAS_LONG_ROWS, unsigned ROWS, unsigned ENTRIES>
 __global__ void __launch_bounds__(THREADS, 1)
     build_sparse_kernel(pgb_histograms histograms, pgb_rows rows, RowPartition partition,
                         bool has_counters)
@@ -96,6 +96,9 @@ __global__ void __launch_bounds__(THREADS, 1)
     pgb_layout layout = histograms.layout;
     layout.has_long_rows = HAS_LONG_ROWS;
     const uint32_t row_entries = HAS_LONG_ROWS ? layout.mean_entries : layout.row_entries;
+    /* Where lengths vary, a whole warp shares each row, so a long one delays no other row. */
+    const uint32_t row_threads =
+        HAS_LONG_ROWS ? WARP : min((row_entries + ENTRIES - 1) / ENTRIES, 4 * WARP);
     Window window{};
     window.first = (uint32_t)((uint64_t)layout.sparse_bins * blockIdx.x / gridDim.x);
     window.bins =
@@ -108,30 +111,30 @@ __global__ void __launch_bounds__(THREADS, 1)
         window.totals = pgb_sparse_sums(&histograms, histograms.tasks[task].slot) + window.first;
         window.counted =
             has_counters && (uint64_t)(to - from) * row_entries >= layout.sparse_bins / 4;
-        /* Where lengths vary, a whole warp shares each row, so a long one delays no other row. */
-        if (HAS_LONG_ROWS)
-            add_rows<1, 8>(window, rows, layout, partition, WARP, from, to);
-        else if (row_entries < 16)
-            add_rows<4, 1>(window, rows, layout, partition, row_entries, from, to);
-        else
-            add_rows<4, 2>(window, rows, layout, partition, min((row_entries + 1) / 2, 128U), from,
-                           to);
+        add_rows<ROWS, ENTRIES>(window, rows, layout, partition, row_threads, from, to);
         if (window.counted)
             window.flush();
     });
 }
+
+using Kernel = void (*)(pgb_histograms, pgb_rows, RowPartition, bool);
+constexpr Kernel FOR_LONG_ROWS = build_sparse_kernel<true, 1, 8>;
+constexpr Kernel FOR_FEW_ENTRIES = build_sparse_kernel<false, 8, 1>;
+constexpr Kernel FOR_MANY_ENTRIES = build_sparse_kernel<false, 4, 4>;
 
 } // namespace
 
 void pgb_cuda_build_sparse(Gpu &gpu, const pgb_histograms &histograms, const pgb_rows &rows,
                            const RowPartition &partition)
 {
-    const uint32_t bins = histograms.layout.sparse_bins;
+    const pgb_layout layout = histograms.layout;
+    const uint32_t bins = layout.sparse_bins;
     const uint64_t wanted = pgb_divide_up(bins, gpu.shared_bytes / BIN_BYTES);
     const bool has_counters = wanted <= MAX_WINDOWS;
     const unsigned windows = has_counters ? (unsigned)wanted : 1;
-    gpu.launch(histograms.layout.has_long_rows ? build_sparse_kernel<true>
-                                               : build_sparse_kernel<false>,
+    gpu.launch(layout.has_long_rows      ? FOR_LONG_ROWS
+               : layout.row_entries < 12 ? FOR_FEW_ENTRIES
+                                         : FOR_MANY_ENTRIES,
                dim3(windows, (unsigned)pgb_max(gpu.multiprocessors / windows, 1)), THREADS,
                has_counters ? pgb_divide_up(bins, windows) * BIN_BYTES : 0, histograms, rows,
                partition, has_counters);
@@ -139,7 +142,7 @@ void pgb_cuda_build_sparse(Gpu &gpu, const pgb_histograms &histograms, const pgb
 
 void pgb_cuda_set_up_sparse(Gpu &gpu)
 {
-    for (const auto kernel : {build_sparse_kernel<false>, build_sparse_kernel<true>})
+    for (const Kernel kernel : {FOR_LONG_ROWS, FOR_FEW_ENTRIES, FOR_MANY_ENTRIES})
         gpu.check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                        (int)gpu.shared_bytes));
 }

@@ -100,6 +100,22 @@ struct Search : pgb_search {
             pgb_search_cut(this, &rule, bin, side);
     }
 
+    /* Tries them if they could win. */
+    __device__ void try_if_promising(uint32_t bin, pgb_sum side)
+    {
+        if (bound_splits(side) >= threshold) {
+            try_splits(bin, side);
+            threshold = fmaxf(threshold, own_threshold());
+        }
+    }
+
+    /* Returns the sums of the feature's bins, or those of the byte that it shares. */
+    __device__ const pgb_sum *feature_sums() const
+    {
+        return field.bits ? sums.packed + (size_t)(field.first_bit / 8) * PGB_BYTE_VALUES
+                          : sums.sparse + field.first_entry;
+    }
+
     __device__ bool sorts_categories() const
     {
         return field.categorical && !pgb_splits_one_hot(&rule, field);
@@ -115,9 +131,19 @@ __device__ pgb_sum warp_sum(pgb_sum sum, unsigned period)
     return sum;
 }
 
-__device__ bool shares_byte(pgb_field field)
+__device__ pgb_sum sum_of_lane(pgb_sum sum, unsigned source)
 {
-    return field.bits > 0 && field.bits < 8;
+    return {__shfl_sync(ALL_LANES, sum.gradient, source),
+            __shfl_sync(ALL_LANES, sum.hessian, source)};
+}
+
+__device__ pgb_sum sum_of_earlier_lanes(pgb_sum sum)
+{
+    using Scan = cub::WarpScan<pgb_sum>;
+    __shared__ Scan::TempStorage storage[WARPS];
+    pgb_sum through;
+    Scan(storage[threadIdx.x / WARP]).InclusiveScan(sum, through, Add{});
+    return pgb_sum_subtract(through, sum);
 }
 
 __device__ float warp_max(float value)
@@ -142,51 +168,21 @@ __device__ pgb_sum sum_bins(const Search &search, uint32_t first, uint32_t end)
     pgb_sum sum{};
 #pragma unroll 8
     for (uint32_t bin = first + lane(); bin < end; bin += WARP)
-        sum = pgb_sum_add(sum, search.sums.sparse[search.field.first_entry + bin]);
+        sum = pgb_sum_add(sum, search.feature_sums()[bin]);
     return warp_sum(sum, 1);
 }
 
-/* Returns the sum of the rows in which the feature is missing. */
-__device__ pgb_sum missing_sum(const Search &search)
-{
-    const pgb_field field = search.field;
-    if (shares_byte(field) && field.has_missing)
-        return warp_sum(pgb_partial_code_sum(search.sums, field, field.bins, lane(), WARP), 1);
-    if (field.bits)
-        return pgb_packed_missing_sum(search.sums, field);
-    return pgb_sum_subtract(search.candidate.total, sum_bins(search, 0, field.bins));
-}
-
 /* Copies the sums of TILE_BINS bins from `first` on to shared memory, with zeros from `end` on, and
- * returns this lane's LANE_BINS of them. The padding gives adjacent lanes different banks. If the
- * feature shares its byte, each of its codes is spread over many of that byte's 256 sums. */
+ * returns this lane's LANE_BINS of them. The padding gives adjacent lanes different banks. */
 __device__ const pgb_sum *load_tile(const Search &search, uint32_t first, uint32_t end)
 {
     __shared__ pgb_sum tiles[WARPS][WARP][LANE_BINS + 1];
-    const pgb_field field = search.field;
-    const pgb_sum *sums = field.bits
-                              ? search.sums.packed + (size_t)(field.first_bit / 8) * PGB_BYTE_VALUES
-                              : search.sums.sparse + field.first_entry;
+    const pgb_sum *sums = search.feature_sums();
     pgb_sum loaded[LANE_BINS] = {};
-    if (shares_byte(field)) {
-        const unsigned codes = 1U << field.bits;
-        const uint32_t shift = field.first_bit % 8;
-        pgb_sum sum{};
 #pragma unroll
-        for (unsigned i = 0; i < LANE_BINS; i++) {
-            const uint32_t others = (i * WARP + lane()) >> field.bits;
-            const uint32_t below = others & ((1U << shift) - 1);
-            sum = pgb_sum_add(
-                sum, sums[(others - below) << field.bits | lane() % codes << shift | below]);
-        }
-        sum = warp_sum(sum, codes);
-        loaded[0] = lane() < end ? sum : pgb_sum{};
-    } else {
-#pragma unroll
-        for (unsigned i = 0; i < LANE_BINS; i++)
-            if (first + i * WARP + lane() < end)
-                loaded[i] = sums[first + i * WARP + lane()];
-    }
+    for (unsigned i = 0; i < LANE_BINS; i++)
+        if (first + i * WARP + lane() < end)
+            loaded[i] = sums[first + i * WARP + lane()];
     auto &tile = tiles[threadIdx.x / WARP];
     __syncwarp();
 #pragma unroll
@@ -228,8 +224,6 @@ __device__ void try_best_first(Search &search, float (&bounds)[LANE_BINS], const
  * previous threshold, which wins ties. */
 __device__ void search_bins(Search &search, uint32_t first, uint32_t end, pgb_sum before)
 {
-    using Scan = cub::WarpScan<pgb_sum>;
-    __shared__ Scan::TempStorage storage[WARPS];
     const bool is_one_hot = search.field.categorical;
     for (; first < end; first += TILE_BINS) {
         const pgb_sum *own = load_tile(search, first, end);
@@ -240,9 +234,8 @@ __device__ void search_bins(Search &search, uint32_t first, uint32_t end, pgb_su
 #pragma unroll
             for (unsigned i = 0; i < LANE_BINS; i++)
                 sum = pgb_sum_add(sum, own[i]);
-            pgb_sum all;
-            Scan(storage[threadIdx.x / WARP]).ExclusiveScan(sum, below, before, Add{}, all);
-            before = pgb_sum_add(before, all);
+            below = pgb_sum_add(before, sum_of_earlier_lanes(sum));
+            before = sum_of_lane(pgb_sum_add(below, sum), WARP - 1);
         }
         float bounds[LANE_BINS];
         pgb_sum side = below;
@@ -299,30 +292,58 @@ __device__ void search_sorted_categories(Search &search, pgb_split_form form)
 /* Searches a sparse feature of a few bins, as most words of a text are, with one thread. */
 __device__ void search_with_thread(Search &search)
 {
-    const pgb_sum *sums = search.sums.sparse + search.field.first_entry;
+    const pgb_sum *sums = search.feature_sums();
     pgb_sum present{};
     for (uint32_t bin = 0; bin < search.field.bins; bin++)
         present = pgb_sum_add(present, sums[bin]);
     search.missing = pgb_sum_subtract(search.candidate.total, present);
     pgb_sum below{};
     for (uint32_t bin = 0; bin < search.field.bins; bin++) {
-        const pgb_sum side = search.field.categorical ? sums[bin] : below;
-        if (search.bound_splits(side) >= search.threshold) {
-            search.try_splits(bin, side);
-            search.threshold = fmaxf(search.threshold, search.own_threshold());
-        }
+        search.try_if_promising(bin, search.field.categorical ? sums[bin] : below);
         below = pgb_sum_add(below, sums[bin]);
     }
 }
 
+/* Returns the sum of code lane() % 2^bits, for a feature that shares its byte. Each code is spread
+ * over many of that byte's 256 sums, so the lanes divide those among them. */
+__device__ pgb_sum lane_code_sum(const Search &search)
+{
+    const unsigned codes = 1U << search.field.bits;
+    const uint32_t shift = search.field.first_bit % 8;
+    pgb_sum sum{};
+#pragma unroll
+    for (unsigned i = 0; i < PGB_BYTE_VALUES / WARP; i++) {
+        const uint32_t others = (i * WARP + lane()) >> search.field.bits;
+        const uint32_t below = others & ((1U << shift) - 1);
+        sum = pgb_sum_add(sum, search.feature_sums()[(others - below) << search.field.bits |
+                                                     lane() % codes << shift | below]);
+    }
+    return warp_sum(sum, codes);
+}
+
 template <bool HAS_SETS> __device__ void search_with_warp(Search &search)
 {
-    search.missing = missing_sum(search);
+    const pgb_field field = search.field;
+    const bool shares_byte = field.bits > 0 && field.bits < 8;
+    const pgb_sum own = shares_byte ? lane_code_sum(search) : pgb_sum{};
+    if (field.bits == 0)
+        search.missing = pgb_sum_subtract(search.candidate.total, sum_bins(search, 0, field.bins));
+    else if (!field.has_missing)
+        search.missing = {};
+    else
+        search.missing =
+            shares_byte ? sum_of_lane(own, field.bins) : search.feature_sums()[field.bins];
+
     if (HAS_SETS && search.sorts_categories()) {
         for (const pgb_split_form form : {PGB_LOWEST_GO_RIGHT, PGB_HIGHEST_GO_RIGHT})
             search_sorted_categories(search, form);
+    } else if (shares_byte) {
+        const pgb_sum below = sum_of_earlier_lanes(own);
+        if (lane() < field.bins)
+            search.try_if_promising(lane(), field.categorical ? own : below);
+        search.threshold = warp_max(search.threshold);
     } else {
-        search_bins(search, 0, search.field.bins, {});
+        search_bins(search, 0, field.bins, {});
     }
 }
 
@@ -350,14 +371,19 @@ __device__ void search_with_block(Search &search)
     search_bins(search, first, end, before);
 }
 
+struct Item {
+    uint32_t feature;
+    pgb_field field;
+};
+
 /* Runs one of those three on a feature of node blockIdx.y. If the job wants each feature's best
  * gain, the feature's search starts afresh. Positive doubles are ordered like their bits. */
 template <bool RANKS_FEATURES, typename Method>
-__device__ void search_feature(Search &search, const pgb_split_job &job, uint32_t feature,
-                               Method method)
+__device__ void search_feature(Search &search, const pgb_split_job &job, Item item, Method method)
 {
+    const uint32_t feature = item.feature;
     pgb_search_set_feature(&search, &job, blockIdx.y, feature);
-    search.field = pgb_job_field(&job, blockIdx.y, feature);
+    search.field = item.field;
     if (!RANKS_FEATURES)
         return method(search);
     const pgb_split best_so_far = search.candidate.best;
@@ -379,11 +405,16 @@ enum class Team {
     BLOCK,
 };
 
-template <bool HAS_SPARSE> __device__ Team team_for(const pgb_split_job &job, uint32_t feature)
+/* Looks up a feature of node blockIdx.y, and returns who should search it. */
+template <bool HAS_SPARSE>
+__device__ Team look_up(const pgb_split_job &job, uint32_t feature, Item &item)
 {
-    if (feature >= job.feature_count || !pgb_job_allows(&job, blockIdx.y, feature))
+    if (feature >= job.feature_count)
         return Team::NONE;
     const pgb_field field = pgb_job_field(&job, blockIdx.y, feature);
+    item = {feature, field};
+    if (!pgb_job_allows(&job, blockIdx.y, feature))
+        return Team::NONE;
     if (!HAS_SPARSE || field.bits || (field.categorical && !pgb_splits_one_hot(&job.rule, field)))
         return Team::WARP;
     return field.bins <= 2 * LANE_BINS ? Team::THREAD
@@ -391,65 +422,62 @@ template <bool HAS_SPARSE> __device__ Team team_for(const pgb_split_job &job, ui
                                        : Team::BLOCK;
 }
 
-/* Evaluates splits for node blockIdx.y. Each thread looks at one feature at a time, and has the
- * right team search it. Adjacent features go to different blocks, and then to different warps, so
- * that even a few features use all of them. The block reduces its threads' best splits to one
- * element of `part_bests`. CPU reference: search_part. */
+/* Evaluates splits for node blockIdx.y, whose features go to its blocks in turn. Each thread looks
+ * up one feature at a time, and searches it or queues it for a warp or the block. The block reduces
+ * its threads' best splits to one element of `part_bests`. CPU reference: search_part. */
 template <bool IS_GENERAL, bool RANKS_FEATURES>
 __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     evaluate_kernel(pgb_histograms histograms, const __grid_constant__ pgb_split_job job,
                     const __grid_constant__ ScoreBound bound, pgb_split *part_bests)
 {
-    using Sum = cub::BlockReduce<pgb_sum, BLOCK_THREADS>;
     using Best = cub::BlockReduce<pgb_split, BLOCK_THREADS>;
-    __shared__ Sum::TempStorage sum_storage;
     __shared__ Best::TempStorage best_storage;
-    __shared__ pgb_sum total;
-    __shared__ uint32_t
-        block_lanes[WARPS]; /* of each warp, the lanes whose feature needs the block */
+    __shared__ Item queue[BLOCK_THREADS]; /* the warps' from the front, the block's from the back */
+    __shared__ uint32_t queued[2];
+    __shared__ pgb_sum warp_totals[WARPS];
 
     const pgb_split_node node = job.nodes[blockIdx.y];
+    uint32_t feature = blockIdx.x + threadIdx.x * gridDim.x;
+    Item item{};
+    Team team = look_up<IS_GENERAL>(job, feature, item);
     if (node.slot == PGB_NO_SLOT)
         return;
     /* The first byte's 256 sums add up to the node's total. */
     const pgb_node_sums sums = pgb_node_sums_at(&histograms, node.slot);
-    const pgb_sum first_byte = Sum(sum_storage).Reduce(sums.packed[threadIdx.x], Add{});
-    if (threadIdx.x == 0)
-        total = first_byte;
+    const pgb_sum warp_total = warp_sum(sums.packed[threadIdx.x], 1);
+    if (lane() == 0)
+        warp_totals[threadIdx.x / WARP] = warp_total;
     __syncthreads();
+    pgb_sum total{};
+    for (const pgb_sum part : warp_totals)
+        total = pgb_sum_add(total, part);
 
     Search search{pgb_search_start(&job.rule, total, node.range), job.rule, bound, sums, {}, 0};
     search.threshold = search.own_threshold();
     for (uint32_t first = blockIdx.x; first < job.feature_count; first += thread_count()) {
-        const auto feature_of = [&](unsigned warp, unsigned lane) {
-            return first + (lane * WARPS + warp) * gridDim.x;
-        };
-        const unsigned warp = threadIdx.x / WARP;
-        const uint32_t own = feature_of(warp, lane());
-        const Team team = team_for<IS_GENERAL>(job, own);
-        if (RANKS_FEATURES && own < job.feature_count)
-            job.feature_gains[(size_t)blockIdx.y * job.feature_count + own] =
+        if (RANKS_FEATURES && feature < job.feature_count)
+            job.feature_gains[(size_t)blockIdx.y * job.feature_count + feature] =
                 team == Team::NONE ? -1 : 0;
         if (team == Team::THREAD)
-            search_feature<RANKS_FEATURES>(search, job, own, search_with_thread);
-        __syncwarp();
-        for (uint32_t lanes = __ballot_sync(ALL_LANES, team == Team::WARP); lanes;
-             lanes &= lanes - 1)
-            search_feature<RANKS_FEATURES>(search, job, feature_of(warp, __ffs(lanes) - 1),
-                                           search_with_warp<IS_GENERAL>);
-        if (!IS_GENERAL)
-            continue;
-        search.threshold = warp_max(search.threshold);
-        if (!__syncthreads_or(team == Team::BLOCK))
-            continue;
-        const uint32_t own_lanes = __ballot_sync(ALL_LANES, team == Team::BLOCK);
-        if (lane() == 0)
-            block_lanes[warp] = own_lanes;
+            search_feature<RANKS_FEATURES>(search, job, item, search_with_thread);
+        if (IS_GENERAL)
+            search.threshold = warp_max(search.threshold);
+        if (threadIdx.x < 2)
+            queued[threadIdx.x] = 0;
         __syncthreads();
-        for (unsigned other = 0; other < WARPS; other++)
-            for (uint32_t lanes = block_lanes[other]; lanes; lanes &= lanes - 1)
-                search_feature<RANKS_FEATURES>(search, job, feature_of(other, __ffs(lanes) - 1),
-                                               search_with_block);
+        if (team == Team::WARP)
+            queue[atomicAdd(&queued[0], 1)] = item;
+        if (team == Team::BLOCK)
+            queue[BLOCK_THREADS - 1 - atomicAdd(&queued[1], 1)] = item;
+        __syncthreads();
+        for (uint32_t i = threadIdx.x / WARP; i < queued[0]; i += WARPS)
+            search_feature<RANKS_FEATURES>(search, job, queue[i], search_with_warp<IS_GENERAL>);
+        for (uint32_t i = 0; IS_GENERAL && i < queued[1]; i++)
+            search_feature<RANKS_FEATURES>(search, job, queue[BLOCK_THREADS - 1 - i],
+                                           search_with_block);
+        __syncthreads();
+        feature += thread_count();
+        team = look_up<IS_GENERAL>(job, feature, item);
     }
     const pgb_split best = Best(best_storage).Reduce(search.candidate.best, Better{});
     if (threadIdx.x == 0) {
@@ -492,7 +520,7 @@ unsigned search_parts(const Gpu &gpu, const pgb_histograms &histograms, const pg
     const uint64_t most =
         pgb_divide_up(job.feature_count, histograms.layout.sparse_bins > TILE_BINS ? 1 : WARPS);
     const uint64_t least = pgb_divide_up(pgb_histogram_sums(&histograms), 16 * WARPS * TILE_BINS);
-    const uint64_t filling = 4 * gpu.multiprocessors / job.node_count;
+    const uint64_t filling = 2 * gpu.multiprocessors / job.node_count;
     return (unsigned)pgb_clamp(pgb_min(pgb_max(filling, least), most), 1, PGB_GPU_SEARCH_PARTS);
 }
 

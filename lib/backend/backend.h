@@ -35,7 +35,8 @@ enum pgb_queue {
 
 enum {
     PGB_MAX_LEASE_SLOTS = 3,
-    PGB_FENCE_COUNT = 3 * PGB_MAX_LEASE_SLOTS,
+    PGB_TREE_FENCE = 3 * PGB_MAX_LEASE_SLOTS, /* the fences before this one are the slots' */
+    PGB_FENCE_COUNT,
     PGB_MAX_HISTOGRAMS = 4096,
     PGB_GPU_SEARCH_PARTS = 32, /* the most blocks that share the features of one node */
 };
@@ -55,6 +56,7 @@ struct pgb_histograms {
     struct pgb_layout layout; /* the part of each row that is summed */
     uint32_t task_count;
     bool has_outliers; /* some gradients exceed 32 bits, and need an extra sweep over the rows */
+    bool has_only_entries; /* no feature is packed, so all rows have the same packed bytes */
     const struct pgb_histogram_task *tasks;
     uint32_t *order; /* the row partition: row numbers, sorted by task */
     void *scratch;   /* sized by the `scratch_bytes` operation */
@@ -151,11 +153,13 @@ struct pgb_backend_ops {
                          const uint8_t *rows, uint32_t count, uint8_t *compact);
 
     /* ---- Margins and gradients ----
-     * `quantize_gradients` starts a tree: it stores each row's gradient pair as integers, counts
-     * their magnitudes, and puts the row at the root. `rank` computes ranking gradients. */
+     * `quantize_gradients` starts a tree: it applies `update` unless that is NULL, stores each
+     * row's gradient pair as integers, counts their magnitudes, and puts the row at the root.
+     * `rank` computes ranking gradients. */
     void (*update_margins)(struct pgb_backend *self, const struct pgb_rows *rows,
                            const struct pgb_margin_update *update);
     void (*quantize_gradients)(struct pgb_backend *self, const struct pgb_rows *rows,
+                               const struct pgb_margin_update *update,
                                const struct pgb_quantizer *how, struct pgb_magnitudes *magnitudes);
     void (*rank)(struct pgb_backend *self, const struct pgb_rows *rows,
                  const struct pgb_ranking *how);
@@ -198,6 +202,10 @@ struct pgb_backend_ops {
     void (*subtract_histograms)(struct pgb_backend *self, const struct pgb_histograms *histograms);
     void (*evaluate_splits)(struct pgb_backend *self, const struct pgb_histograms *histograms,
                             const struct pgb_split_job *job);
+    /* Starts a tree without an upload: makes its root the only node and task of a level, and
+     * zeroes `magnitudes`. */
+    void (*make_root)(struct pgb_backend *self, const struct pgb_next_level *root,
+                      struct pgb_range range, struct pgb_magnitudes *magnitudes);
     /* Splits the nodes of an evaluated level that gain enough, in the device's tree. */
     void (*apply_splits)(struct pgb_backend *self, const struct pgb_split_job *job,
                          const struct pgb_next_level *next);

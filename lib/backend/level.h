@@ -26,6 +26,14 @@ PGB_INLINE struct pgb_device_node *pgb_level_node(const struct pgb_next_level *n
     return next->tree + number * next->span;
 }
 
+PGB_INLINE void pgb_make_root(const struct pgb_next_level *level, struct pgb_range range)
+{
+    const struct pgb_split_node node = {0, 0, range};
+    const struct pgb_histogram_task task = {0, PGB_NO_SLOT};
+    level->nodes[0] = node;
+    level->tasks[0] = task;
+}
+
 /* Writes a split and its two children. The child with the smaller hessian sum is built from rows,
  * in a slot that no earlier level has used. The larger child takes over its parent's slot. */
 PGB_INLINE void pgb_split_device_node(const struct pgb_split_job *job,

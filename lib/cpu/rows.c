@@ -107,8 +107,11 @@ static void quantize_range(void *context, size_t first, size_t end, unsigned wor
 }
 
 static void quantize_gradients(struct pgb_backend *self, const struct pgb_rows *rows,
+                               const struct pgb_margin_update *update,
                                const struct pgb_quantizer *how, struct pgb_magnitudes *magnitudes)
 {
+    if (update)
+        update_margins(self, rows, update);
     struct job job = {.backend = self, .rows = rows, .quantizer = how, .magnitudes = magnitudes};
     pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, quantize_range, &job);
 }

@@ -182,6 +182,13 @@ static void evaluate_splits(struct pgb_backend *self, const struct pgb_histogram
         pgb_pool_run(work.cpu->pool, job->node_count, write_set, &work);
 }
 
+static void make_root(struct pgb_backend *self, const struct pgb_next_level *root,
+                      struct pgb_range range, struct pgb_magnitudes *magnitudes)
+{
+    pgb_make_root(root, range);
+    *magnitudes = (struct pgb_magnitudes){0};
+}
+
 static void apply_splits(struct pgb_backend *self, const struct pgb_split_job *job,
                          const struct pgb_next_level *next)
 {
@@ -205,5 +212,6 @@ void pgb_cpu_split_ops(struct pgb_backend_ops *ops)
     ops->clear_histograms = clear_histograms;
     ops->subtract_histograms = subtract_histograms;
     ops->evaluate_splits = evaluate_splits;
+    ops->make_root = make_root;
     ops->apply_splits = apply_splits;
 }

@@ -28,8 +28,9 @@ PGB_INLINE uint32_t pgb_compact_word(const struct pgb_compaction *job, const uin
     const uint32_t packed_words = job->to.packed_bytes / 4;
     if (word >= packed_words)
         return ((const uint32_t *)(row + job->from.packed_bytes))[word - packed_words];
+    const uint32_t *first_copies = job->first_copies + (size_t)4 * word;
     uint32_t codes = 0;
-    for (uint32_t i = job->first_copies[4 * word]; i < job->first_copies[4 * word + 4]; i++) {
+    for (uint32_t i = first_copies[0]; i < first_copies[4]; i++) {
         const struct pgb_field_copy copy = job->copies[i];
         codes |= pgb_read_code(row, copy.from_bit, copy.bits) << copy.to_bit % 32;
     }

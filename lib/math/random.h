@@ -14,6 +14,7 @@ enum pgb_purpose {
     PGB_FOR_PAIRS = 6,
     PGB_FOR_REFIT = 7,
     PGB_FOR_FOLDS = 8,
+    PGB_FOR_DROPOUT = 9,
 };
 
 PGB_INLINE uint64_t pgb_random(uint64_t sequence, uint64_t n)

@@ -52,7 +52,7 @@ void pgb_prefetcher_grow_reads(struct pgb_prefetcher *prefetcher, struct pgb_pla
         pgb_page_bytes(&file->schema, file->max_page_rows, file->max_page_entries);
     /* Pages in memory have no latency to hide, and a buffer takes longer to pin than to fill. */
     const uint64_t wanted = pgb_pagefile_in_memory_bytes(file) > 0
-                                ? pgb_clamp(file->page_count / 16, 2, 6)
+                                ? pgb_clamp(file->page_count / 16, 2, 10)
                                 : pgb_clamp(192 * PGB_MIB / page_bytes, 3, PGB_MAX_READ_AHEAD);
     pgb_plan_grow(plan, &prefetcher->read_ahead, pgb_min(wanted, file->page_count), parts);
     const uint64_t reads = file->page_count + file->pages_bytes / PGB_BLOCK_BYTES;

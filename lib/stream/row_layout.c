@@ -50,6 +50,15 @@ struct pgb_layout pgb_choose_row_layout(const struct pgb_pagefile *file, uint64_
     return best;
 }
 
+/* A GPU sums a row in 16-byte parts, and aligned ones take one load instead of four. */
+struct pgb_layout pgb_align_rows(struct pgb_layout layout)
+{
+    const uint32_t padded = (uint32_t)pgb_round_up(layout.packed_bytes, 16);
+    if (layout.row_entries == 0 && 7 * (uint64_t)padded <= 8 * (uint64_t)layout.packed_bytes)
+        layout.packed_bytes = padded;
+    return layout;
+}
+
 uint64_t pgb_pool_entries(const struct pgb_pagefile *file, struct pgb_layout layout, uint64_t pages)
 {
     if (!layout.has_long_rows)

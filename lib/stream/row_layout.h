@@ -9,6 +9,9 @@
 /* `sample_rows` is the size of the sample that is drawn from the file, or 0 if there is none. */
 struct pgb_layout pgb_choose_row_layout(const struct pgb_pagefile *file, uint64_t sample_rows);
 
+/* Pads dense rows for a GPU, to a multiple of 16 bytes, if that adds at most a seventh. */
+struct pgb_layout pgb_align_rows(struct pgb_layout layout);
+
 /* Returns an upper bound on the entries of all the long rows, and so of those in any sample. */
 uint64_t pgb_long_row_entries(const struct pgb_pagefile *file, struct pgb_layout layout);
 

@@ -65,9 +65,10 @@ void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
                      uint64_t tree_depth, uint64_t sample_rows)
 {
     const uint64_t rows = pgb_pagefile_own_rows(file);
+    const struct pgb_layout layout = pgb_choose_row_layout(file, sample_rows);
     *stream = (struct pgb_stream){.backend = backend,
                                   .schema = &file->schema,
-                                  .layout = pgb_choose_row_layout(file, sample_rows),
+                                  .layout = backend->is_gpu ? pgb_align_rows(layout) : layout,
                                   .capacity = rows,
                                   .expected_rows = rows,
                                   .rows = rows};

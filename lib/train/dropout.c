@@ -3,8 +3,6 @@
 
 #include "math/random.h"
 
-static const enum pgb_purpose FOR_DROPOUT = 9; /* no other draw has this purpose */
-
 static double draw_unit(uint64_t sequence, uint64_t index)
 {
     return (double)(pgb_random(sequence, index) >> 11) * 0x1p-53;
@@ -21,7 +19,7 @@ static uint64_t choose_dropped(const struct pgb_dropout *dropout)
 {
     const struct pgb_params *params = dropout->params;
     const uint64_t trees = dropout->tree_count;
-    const uint64_t sequence = pgb_random_sequence(params->seed, FOR_DROPOUT, trees);
+    const uint64_t sequence = pgb_random_sequence(params->seed, PGB_FOR_DROPOUT, trees);
     const bool skips = draw_unit(sequence, trees) < params->skip_drop;
     double total = 0;
     for (uint64_t tree = 0; tree < trees; tree++)

@@ -8,6 +8,8 @@ struct pgb_tree_builder {
     struct pgb_grower *grower;
     struct pgb_stream *stream;
     struct pgb_model *model;
+    uint64_t number; /* of the tree in the whole run, which seeds its random draws */
+    uint32_t output;
     uint64_t root; /* the index in model->nodes from which this tree's nodes are numbered */
     const uint8_t *features;      /* a mask of those that the tree may split on, or NULL for all */
     struct pgb_row_format format; /* of the rows that the tree is grown on */
@@ -36,18 +38,26 @@ void pgb_add_histogram_task(struct pgb_grower *grower, struct pgb_device_node *l
 
 void pgb_upload_tasks(const struct pgb_grower *grower);
 
+/* Applies colsample_bytree, and switches to a compact page of the tree's features if there is one.
+ */
+void pgb_choose_tree_features(struct pgb_tree_builder *builder);
+
+/* The right scales depend on all rows, so they are known only after a pass. They are powers of two
+ * and seldom change, so a pass uses those of its output's last tree, and is repeated if they prove
+ * wrong. This sets the units of the grower's sums from those scales, and returns them. */
+struct pgb_scales pgb_use_last_scales(const struct pgb_tree_builder *builder,
+                                      enum pgb_moments moments);
+
 /* One pass that applies `update` (unless NULL), quantizes each row's `moments`, and builds their
- * histograms: one for each uploaded task if `partition` is set, and otherwise one of all rows.
- *
- * The right scales depend on all rows, so they are known only after the pass, which adds
- * to grower->magnitudes. They are powers of
- * two and seldom change, so the pass uses the last tree's. If pgb_check_scales then finds that they
- * were wrong, it has replaced them, and the pass must be repeated. */
+ * histograms: one for each uploaded task if `partition` is set, and otherwise one of all rows. It
+ * also counts the rows' magnitudes in grower->magnitudes. */
 pgb_status pgb_build_with_last_scales(const struct pgb_tree_builder *builder,
                                       const struct pgb_margin_update *update,
                                       enum pgb_moments moments, bool partition);
-pgb_status pgb_check_scales(const struct pgb_tree_builder *builder, enum pgb_moments moments,
-                            bool *were_right);
+
+/* Replaces the last scales with those that suit grower->counted, and says if they were the same. */
+pgb_status pgb_update_last_scales(const struct pgb_tree_builder *builder, enum pgb_moments moments,
+                                  bool *were_right);
 
 /* Uploads the tasks, and makes that pass once or twice, until its scales are right. */
 pgb_status pgb_quantize_and_build_histograms(const struct pgb_tree_builder *builder,
@@ -57,10 +67,11 @@ pgb_status pgb_quantize_and_build_histograms(const struct pgb_tree_builder *buil
 /* One pass that moves each row to its leaf, and builds each uploaded task's histogram. */
 pgb_status pgb_partition_and_build_histograms(const struct pgb_tree_builder *builder);
 
-/* Returns how the gradients of tree number `tree` of `model` are quantized under `scales`. */
+/* Returns how the gradients of the run's tree `number`, for `output`, are quantized. */
 struct pgb_quantizer pgb_tree_quantizer(const struct pgb_grower *grower,
-                                        const struct pgb_model *model, uint64_t tree,
-                                        enum pgb_moments moments, struct pgb_scales scales);
+                                        const struct pgb_model *model, uint64_t number,
+                                        uint32_t output, enum pgb_moments moments,
+                                        struct pgb_scales scales);
 
 /* Allreduces the `magnitudes` that a pass counted on the device for tree number `tree`, and chooses
  * the scales that suit them. Fails if any gradient was not finite. */

@@ -19,15 +19,23 @@ static uint64_t widest_bits(const struct pgb_schema *schema, uint32_t count)
     return total;
 }
 
+/* Pads a long row to a multiple of 16 bytes, which a GPU loads at once. */
+static uint32_t compact_bytes(uint64_t bits)
+{
+    const uint32_t bytes = pgb_packed_bytes(bits);
+    return bytes > 48 ? (uint32_t)pgb_round_up(bytes, 16) : bytes;
+}
+
 /* The choice goes by the schema alone, because all processes need histograms of one length. */
 void pgb_compact_page_init(struct pgb_compact_page *page, const struct pgb_stream *data,
                            uint32_t tree_features, uint64_t rows)
 {
     const struct pgb_schema *schema = data->schema;
     struct pgb_layout compact = schema->layout;
-    compact.packed_bytes = pgb_packed_bytes(widest_bits(schema, tree_features));
+    compact.packed_bytes = compact_bytes(widest_bits(schema, tree_features));
     *page = (struct pgb_compact_page){
         .backend = data->backend, .schema = schema, .max_layout = data->layout};
+    page->max_layout.packed_bytes = schema->layout.packed_bytes; /* without a GPU's padding */
     if (4 * pgb_row_stride(compact) > 3 * pgb_row_stride(schema->layout))
         return;
     page->max_copies = tree_features;
@@ -75,7 +83,7 @@ static uint32_t place_fields(struct pgb_compact_page *page, const uint8_t *mask)
             page->job.byte_fields = count;
     }
     page->job.to = page->job.from;
-    page->job.to.packed_bytes = pgb_packed_bytes(next_bit);
+    page->job.to.packed_bytes = compact_bytes(next_bit);
     return count;
 }
 

@@ -73,22 +73,25 @@ enum scope {
     FOR_NODE,
 };
 
-static uint64_t sequence_for(const struct pgb_constraints *constraints,
-                             const struct pgb_model *model, enum scope scope)
+static uint64_t sequence_for(const struct pgb_constraints *constraints, uint64_t tree,
+                             enum scope scope)
 {
-    return pgb_random(pgb_random_sequence(constraints->params->seed, PGB_FOR_COLUMNS,
-                                          model->trees_before + model->tree_count),
+    return pgb_random(pgb_random_sequence(constraints->params->seed, PGB_FOR_COLUMNS, tree + 1),
                       scope);
 }
 
-const uint8_t *pgb_sample_tree_features(struct pgb_constraints *constraints,
-                                        const struct pgb_model *model)
+static uint64_t last_tree(const struct pgb_model *model)
+{
+    return model->trees_before + model->tree_count - 1;
+}
+
+const uint8_t *pgb_sample_tree_features(struct pgb_constraints *constraints, uint64_t number)
 {
     if (!constraints->tree_mask)
         return NULL;
     memset(constraints->tree_mask, 0xff, pgb_mask_bytes(constraints));
     sample_mask(constraints, constraints->tree_mask, constraints->params->colsample_bytree,
-                sequence_for(constraints, model, FOR_TREE));
+                sequence_for(constraints, number, FOR_TREE));
     return constraints->params->colsample_bytree < 1 ? constraints->tree_mask : NULL;
 }
 
@@ -99,7 +102,7 @@ void pgb_sample_level_features(struct pgb_constraints *constraints, const struct
         return;
     memcpy(constraints->level_mask, constraints->tree_mask, pgb_mask_bytes(constraints));
     sample_mask(constraints, constraints->level_mask, constraints->params->colsample_bylevel,
-                pgb_random(sequence_for(constraints, model, FOR_LEVEL), depth));
+                pgb_random(sequence_for(constraints, last_tree(model), FOR_LEVEL), depth));
 }
 
 /* Sets interaction_mask to the features on the node's path, plus the features of every interaction
@@ -125,7 +128,7 @@ void pgb_node_features(struct pgb_constraints *constraints, const struct pgb_mod
 {
     const uint64_t root = model->trees[model->tree_count - 1].root;
     const size_t bytes = pgb_mask_bytes(constraints);
-    uint64_t sequence = sequence_for(constraints, model, FOR_NODE);
+    uint64_t sequence = sequence_for(constraints, last_tree(model), FOR_NODE);
     uint32_t path_features = 0;
     memset(constraints->path_mask, 0, bytes);
     for (; node > 0; node = model->stats[root + node].parent) {

@@ -53,10 +53,9 @@ pgb_status pgb_constraints_open(struct pgb_constraints *constraints,
 uint64_t pgb_constraints_host_bytes(const struct pgb_constraints *constraints);
 void pgb_constraints_close(struct pgb_constraints *constraints);
 
-/* Applies colsample_bytree for the model's last tree. Returns the mask of the tree's features, or
+/* Applies colsample_bytree for the run's tree `number`. Returns the mask of the tree's features, or
  * NULL if it has them all. */
-const uint8_t *pgb_sample_tree_features(struct pgb_constraints *constraints,
-                                        const struct pgb_model *model);
+const uint8_t *pgb_sample_tree_features(struct pgb_constraints *constraints, uint64_t number);
 
 /* Applies colsample_bylevel to the tree's features, for one level of the model's last tree. */
 void pgb_sample_level_features(struct pgb_constraints *constraints, const struct pgb_model *model,

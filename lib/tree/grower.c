@@ -194,6 +194,7 @@ static pgb_status grow_by_level(struct pgb_tree_builder *builder,
                                 const struct pgb_margin_update *update)
 {
     const struct pgb_grower *grower = builder->grower;
+    pgb_choose_tree_features(builder);
     struct level level = {.end = 1};
     while (can_grow(builder, level)) {
         pgb_sample_level_features(grower->constraints, builder->model, level.depth);
@@ -206,13 +207,11 @@ static pgb_status grow_by_level(struct pgb_tree_builder *builder,
     return PGB_OK;
 }
 
-/* Applies colsample_bytree, and switches to a compact page of the tree's features if there is one.
- */
-static void sample_features(struct pgb_tree_builder *builder)
+void pgb_choose_tree_features(struct pgb_tree_builder *builder)
 {
     struct pgb_grower *grower = builder->grower;
     struct pgb_compact_page *page = &grower->compact_page;
-    builder->features = pgb_sample_tree_features(grower->constraints, builder->model);
+    builder->features = pgb_sample_tree_features(grower->constraints, builder->number);
     if (!pgb_compact_page_is_used(page))
         return;
     pgb_compact_page_begin_tree(page, builder->features, builder->stream->rows);
@@ -228,7 +227,6 @@ pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
 {
     struct pgb_tree_builder builder;
     PGB_TRY(pgb_begin_tree(&builder, grower, stream, model, output, error));
-    sample_features(&builder);
     PGB_TRY(pgb_can_grow_on_device(grower) && pgb_stream_is_resident(stream) &&
                     stream->rows <= stream->state_rows
                 ? pgb_grow_on_device(&builder, update)

@@ -63,6 +63,8 @@ struct pgb_grower {
 
     struct pgb_sum *staging; /* pinned buffer through which histograms are allreduced */
     uint64_t staging_sums;
+    struct pgb_magnitudes *counted; /* pinned copy of `magnitudes` */
+    uint64_t enqueued_ahead; /* the number of a tree that the device has been given early, or 0 */
     struct pgb_scales *last_scales; /* the latest scales, by output and then by pgb_moments */
     uint16_t *categories;           /* scratch for the category list of one split */
     uint32_t *frontier;             /* scratch for the heap of splits that max_leaves needs */

@@ -90,17 +90,17 @@ static void build_page(const struct pgb_tree_builder *builder, const struct pgb_
 }
 
 struct pgb_quantizer pgb_tree_quantizer(const struct pgb_grower *grower,
-                                        const struct pgb_model *model, uint64_t tree,
-                                        enum pgb_moments moments, struct pgb_scales scales)
+                                        const struct pgb_model *model, uint64_t number,
+                                        uint32_t output, enum pgb_moments moments,
+                                        struct pgb_scales scales)
 {
     return (struct pgb_quantizer){
         .objective = model->objective,
-        .output = model->trees[tree].output,
+        .output = output,
         .moments = moments,
         .gradient_scale = scales.gradient,
         .hessian_scale = scales.hessian,
-        .sequence =
-            pgb_random_sequence(grower->params->seed, PGB_FOR_ROUNDING, model->trees_before + tree),
+        .sequence = pgb_random_sequence(grower->params->seed, PGB_FOR_ROUNDING, number),
     };
 }
 
@@ -120,8 +120,18 @@ static const uint8_t *pass_features(const struct pgb_tree_builder *builder,
 static struct pgb_scales *last_scales(const struct pgb_tree_builder *builder,
                                       enum pgb_moments moments)
 {
-    return &builder->grower
-                ->last_scales[pgb_current_tree(builder)->output * PGB_MOMENTS_COUNT + moments];
+    return &builder->grower->last_scales[builder->output * PGB_MOMENTS_COUNT + moments];
+}
+
+struct pgb_scales pgb_use_last_scales(const struct pgb_tree_builder *builder,
+                                      enum pgb_moments moments)
+{
+    struct pgb_grower *grower = builder->grower;
+    const struct pgb_scales scales = *last_scales(builder, moments);
+    grower->job.rule.gradient_unit = 1 / (double)scales.gradient;
+    grower->job.rule.hessian_unit = 1 / (double)scales.hessian;
+    grower->histograms.has_outliers = scales.has_outliers;
+    return scales;
 }
 
 pgb_status pgb_build_with_last_scales(const struct pgb_tree_builder *builder,
@@ -129,21 +139,20 @@ pgb_status pgb_build_with_last_scales(const struct pgb_tree_builder *builder,
                                       enum pgb_moments moments, bool partition)
 {
     struct pgb_grower *grower = builder->grower;
-    const struct pgb_scales scales = *last_scales(builder, moments);
     struct pgb_backend *backend = grower->backend;
     const struct pgb_quantizer quantizer =
-        pgb_tree_quantizer(grower, builder->model, builder->model->tree_count - 1, moments, scales);
-    grower->job.rule.gradient_unit = 1 / (double)quantizer.gradient_scale;
-    grower->job.rule.hessian_unit = 1 / (double)quantizer.hessian_scale;
-    grower->histograms.has_outliers = scales.has_outliers;
+        pgb_tree_quantizer(grower, builder->model, builder->number, builder->output, moments,
+                           pgb_use_last_scales(builder, moments));
     backend->ops.clear_histograms(backend, &grower->histograms);
 
     struct pgb_rows page;
     uint64_t position = 0;
     builder->stream->next_features = pass_features(builder, update);
     pgb_stream_begin_updating(builder->stream, update, PGB_GROWER_PLANES, builder->error);
-    while (pgb_stream_acquire_updated(builder->stream, update, &page)) {
-        backend->ops.quantize_gradients(backend, &page, &quantizer, grower->magnitudes);
+    /* One operation can update and quantize, unless the stream has work to do between them. */
+    const struct pgb_margin_update *fused = builder->stream->refresh ? NULL : update;
+    while (pgb_stream_acquire_updated(builder->stream, fused ? NULL : update, &page)) {
+        backend->ops.quantize_gradients(backend, &page, fused, &quantizer, grower->magnitudes);
         build_page(builder, &page, partition, &position);
         pgb_stream_release(builder->stream, &page);
     }
@@ -159,32 +168,44 @@ static bool may_have_outliers(const struct pgb_grower *grower,
            pgb_columns_have_weight(&grower->schema->columns);
 }
 
-pgb_status pgb_read_scales(const struct pgb_grower *grower, const struct pgb_magnitudes *magnitudes,
-                           const struct pgb_model *model, uint64_t tree, struct pgb_scales *scales,
-                           pgb_error *error)
+/* Chooses the scales that suit grower->counted, for the run's tree `number`. */
+static pgb_status counted_scales(const struct pgb_grower *grower, const struct pgb_model *model,
+                                 uint64_t number, struct pgb_scales *scales, pgb_error *error)
 {
-    struct pgb_magnitudes counts;
-    PGB_TRY(pgb_allreduce_counters(grower->backend, (uint64_t *)&counts,
-                                   (const uint64_t *)magnitudes, sizeof counts / sizeof(uint64_t),
-                                   error));
-    if (counts.gradient[PGB_NOT_FINITE] || counts.hessian[PGB_NOT_FINITE])
+    const struct pgb_magnitudes *counts = grower->counted;
+    if (counts->gradient[PGB_NOT_FINITE] || counts->hessian[PGB_NOT_FINITE])
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "gradients overflow in round %" PRIu64
                         "; scale the labels or weights down, or lower @{eta}",
-                        (model->trees_before + tree) / pgb_model_round_trees(model) + 1);
-    *scales = pgb_choose_scales(&counts, grower->gradient_bits,
+                        number / pgb_model_round_trees(model) + 1);
+    *scales = pgb_choose_scales(counts, grower->gradient_bits,
                                 may_have_outliers(grower, &model->objective));
     return PGB_OK;
 }
 
-pgb_status pgb_check_scales(const struct pgb_tree_builder *builder, enum pgb_moments moments,
-                            bool *were_right)
+static pgb_status allreduce_magnitudes(const struct pgb_grower *grower,
+                                       const struct pgb_magnitudes *magnitudes, pgb_error *error)
 {
-    const struct pgb_model *model = builder->model;
+    return pgb_allreduce_counters(grower->backend, (uint64_t *)grower->counted,
+                                  (const uint64_t *)magnitudes,
+                                  sizeof *magnitudes / sizeof(uint64_t), error);
+}
+
+pgb_status pgb_read_scales(const struct pgb_grower *grower, const struct pgb_magnitudes *magnitudes,
+                           const struct pgb_model *model, uint64_t tree, struct pgb_scales *scales,
+                           pgb_error *error)
+{
+    PGB_TRY(allreduce_magnitudes(grower, magnitudes, error));
+    return counted_scales(grower, model, model->trees_before + tree, scales, error);
+}
+
+pgb_status pgb_update_last_scales(const struct pgb_tree_builder *builder, enum pgb_moments moments,
+                                  bool *were_right)
+{
     struct pgb_scales *scales = last_scales(builder, moments);
     const struct pgb_scales guess = *scales;
-    PGB_TRY(pgb_read_scales(builder->grower, builder->grower->magnitudes, model,
-                            model->tree_count - 1, scales, builder->error));
+    PGB_TRY(
+        counted_scales(builder->grower, builder->model, builder->number, scales, builder->error));
     *were_right = guess.gradient == scales->gradient && guess.hessian == scales->hessian &&
                   guess.has_outliers >= scales->has_outliers;
     return PGB_OK;
@@ -194,12 +215,13 @@ pgb_status pgb_quantize_and_build_histograms(const struct pgb_tree_builder *buil
                                              const struct pgb_margin_update *update,
                                              enum pgb_moments moments, bool partition)
 {
-    bool were_right = false;
     const struct pgb_grower *grower = builder->grower;
     grower->backend->ops.zero(grower->backend, grower->magnitudes, sizeof *grower->magnitudes);
     pgb_upload_tasks(grower);
     PGB_TRY(pgb_build_with_last_scales(builder, update, moments, partition));
-    PGB_TRY(pgb_check_scales(builder, moments, &were_right));
+    PGB_TRY(allreduce_magnitudes(grower, grower->magnitudes, builder->error));
+    bool were_right = false;
+    PGB_TRY(pgb_update_last_scales(builder, moments, &were_right));
     return were_right ? PGB_OK : pgb_build_with_last_scales(builder, NULL, moments, partition);
 }
 

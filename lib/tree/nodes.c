@@ -6,7 +6,7 @@
 /* Converts to float, clamping to the finite range, because JSON cannot hold infinity. */
 static float saturated(double value)
 {
-    return (float)fmin(fmax(value, -(double)FLT_MAX), (double)FLT_MAX);
+    return value > FLT_MAX ? FLT_MAX : value > -FLT_MAX ? (float)value : -FLT_MAX;
 }
 
 pgb_status pgb_begin_tree(struct pgb_tree_builder *builder, struct pgb_grower *grower,
@@ -16,6 +16,8 @@ pgb_status pgb_begin_tree(struct pgb_tree_builder *builder, struct pgb_grower *g
     *builder = (struct pgb_tree_builder){.grower = grower,
                                          .stream = stream,
                                          .model = model,
+                                         .number = model->trees_before + model->tree_count,
+                                         .output = output,
                                          .root = model->node_count,
                                          .format = pgb_whole_rows(stream),
                                          .eta = pgb_tree_eta(grower, model, model->tree_count),

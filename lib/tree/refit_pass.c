@@ -378,8 +378,9 @@ static void add_tree(const struct pgb_refit *refit, const struct pgb_rows *rows,
     };
     if (job.slot_count > 0) {
         const struct pgb_quantizer quantizer =
-            pgb_tree_quantizer(refit->grower, model, index, sweep->moments, tree->scales);
-        backend->ops.quantize_gradients(backend, rows, &quantizer, &refit->magnitudes[index]);
+            pgb_tree_quantizer(refit->grower, model, model->trees_before + index,
+                               model->trees[index].output, sweep->moments, tree->scales);
+        backend->ops.quantize_gradients(backend, rows, NULL, &quantizer, &refit->magnitudes[index]);
     }
     if (job.slot_count > 0 || job.adds_leaves)
         backend->ops.build_refit_histograms(backend, &refit->histograms, rows, &job);

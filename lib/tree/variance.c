@@ -86,6 +86,7 @@ pgb_status pgb_compute_leaf_variances(struct pgb_tree_builder *builder)
     struct pgb_grower *grower = builder->grower;
     struct pgb_node *nodes = builder->model->nodes + builder->root;
     builder->chunked = builder->renumbered = true;
+    const struct pgb_layout layout = grower->histograms.layout;
     /* Any byte's histogram adds up to the node's total, so only the row's first word is summed. */
     grower->histograms.layout = (struct pgb_layout){.packed_bytes = sizeof(uint32_t)};
     for (uint32_t node = 0; node < pgb_current_tree(builder)->node_count;) {
@@ -96,6 +97,6 @@ pgb_status pgb_compute_leaf_variances(struct pgb_tree_builder *builder)
                 nodes[node].variance =
                     pgb_leaf_variance(grower, builder->eta, grower->moments[slot++]);
     }
-    grower->histograms.layout = builder->format.layout;
+    grower->histograms.layout = layout;
     return PGB_OK;
 }

@@ -37,6 +37,9 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constrai
         (uint32_t)pgb_sampled_features(grower->job.feature_count, params->colsample_bytree),
         grower->own_rows);
     grower->histograms.layout = grower->compact_page.max_layout;
+    grower->histograms.has_only_entries = true;
+    for (uint32_t feature = 0; feature < grower->job.feature_count; feature++)
+        grower->histograms.has_only_entries &= schema->fields[feature].bits == 0;
 }
 
 /* Returns how many nodes' candidates are held at once: a batch's, or a whole tree's. */
@@ -69,6 +72,7 @@ void pgb_grower_declare_buffers(struct pgb_grower *grower, struct pgb_plan *plan
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->candidates, nodes);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->sets, nodes * job->set_bytes);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, grower->magnitudes, 1);
+    PGB_PLAN_ARRAY(plan, PGB_PINNED, label, grower->counted, 1);
     const uint64_t gains = grower->refit_feature_count > 0 ? nodes * job->feature_count : 0;
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->feature_gains, gains);
     PGB_PLAN_ARRAY(plan, PGB_PINNED, label, grower->feature_gains, gains);

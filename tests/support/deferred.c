@@ -44,6 +44,7 @@ struct operation {
     struct pgb_histograms histograms;
     struct pgb_split_job job;
     struct pgb_next_level next_level;
+    struct pgb_range range;
     struct pgb_refit_job refit;
     struct pgb_forest forest;
 };
@@ -181,6 +182,8 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
     return fails_now() || has_failed ? report_failure(why) : PGB_OK;
 }
 
+static const struct pgb_margin_update NO_UPDATE;
+
 /* Each kernel: its name, its parameters, the fields that keep them, and its call. */
 // clang-format off
 #define KERNELS(X) \
@@ -198,8 +201,11 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
     X(update_margins, (const struct pgb_rows *a, const struct pgb_margin_update *b), \
       (.rows = *a, .update = *b), (&op->rows, &op->update)) \
     X(quantize_gradients, \
-      (const struct pgb_rows *a, const struct pgb_quantizer *b, struct pgb_magnitudes *c), \
-      (.rows = *a, .quantizer = *b, .to = c), (&op->rows, &op->quantizer, op->to)) \
+      (const struct pgb_rows *a, const struct pgb_margin_update *b, const struct pgb_quantizer *c, \
+       struct pgb_magnitudes *d), \
+      (.rows = *a, .number = b != NULL, .update = b ? *b : NO_UPDATE, \
+       .quantizer = *c, .to = d), \
+      (&op->rows, op->number ? &op->update : NULL, &op->quantizer, op->to)) \
     X(score, (const struct pgb_rows *a, const struct pgb_scoring *b, uint64_t *c), \
       (.rows = *a, .scoring = *b, .to = c), (&op->rows, &op->scoring, op->to)) \
     X(sum_statistic, (const struct pgb_rows *a, const struct pgb_statistic *b, uint64_t *c), \
@@ -232,6 +238,8 @@ static pgb_status finish(struct pgb_backend *self, enum pgb_queue queue, pgb_err
       (&op->histograms)) \
     X(evaluate_splits, (const struct pgb_histograms *a, const struct pgb_split_job *b), \
       (.histograms = *a, .job = *b), (&op->histograms, &op->job)) \
+    X(make_root, (const struct pgb_next_level *a, struct pgb_range b, struct pgb_magnitudes *c), \
+      (.next_level = *a, .range = b, .to = c), (&op->next_level, op->range, op->to)) \
     X(apply_splits, (const struct pgb_split_job *a, const struct pgb_next_level *b), \
       (.job = *a, .next_level = *b), (&op->job, &op->next_level)) \
     X(build_refit_histograms, \
