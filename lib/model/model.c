@@ -156,6 +156,7 @@ pgb_status pgb_model_copy(struct pgb_model *copy, const struct pgb_model *model,
 {
     copy->objective = model->objective;
     copy->parallel_trees = model->parallel_trees;
+    copy->vector_leaves = model->vector_leaves;
     copy->uncertain = model->uncertain;
     copy->tree_correlation = model->tree_correlation;
     PGB_TRY(PGB_NEW(copy->base_scores, model->objective.outputs, error));

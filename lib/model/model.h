@@ -33,6 +33,10 @@ struct pgb_model {
     struct pgb_columns columns; /* for a classifier, `label.levels` holds the class names */
     uint32_t parallel_trees;    /* trees per output in each round, stored consecutively */
     bool uncertain;             /* whether leaves store a variance */
+    /* Whether each round is one tree with a vector in each leaf. In memory that is still a tree for
+     * each output. They have the same nodes, splits and gains, and their own leaf values, weights
+     * and hessians. */
+    bool vector_leaves;
     float tree_correlation;
     struct pgb_position_bias position_bias; /* for continued training; pgb_model_copy omits it */
 

@@ -43,6 +43,11 @@ enum pgb_grow_policy {
     PGB_GROW_LOSSGUIDE,
 };
 
+enum pgb_multi_strategy {
+    PGB_ONE_OUTPUT_PER_TREE,
+    PGB_MULTI_OUTPUT_TREE,
+};
+
 enum pgb_tree_method {
     PGB_TREE_METHOD_AUTO,
     PGB_TREE_METHOD_HIST,
@@ -244,6 +249,7 @@ struct pgb_params {
     int skip_unlabelled;
     int objective;
     int grow_policy;
+    int multi_strategy;
     int uncertainty;
     int sampler;
     int refit;

@@ -23,6 +23,7 @@ CHOICES(unseen_name, "missing", "error", "keep")
 CHOICES(distribution_name, "normal", "logistic", "extreme")
 CHOICES(pair_method_name, "topk", "mean")
 CHOICES(policy_name, "depthwise", "lossguide")
+CHOICES(multi_strategy_name, "one_output_per_tree", "multi_output_tree")
 CHOICES(tree_method_name, "auto", "hist", "exact", "approx")
 CHOICES(booster_name, "gbtree", "dart")
 CHOICES(sample_type_name, "uniform", "weighted")
@@ -195,6 +196,10 @@ const struct pgb_param pgb_param_table[] = {
      .help = "0 and 1 make the program quiet, apart from warnings. Elsewhere it changes nothing."},
     {PARAM(num_parallel_tree, COUNT, TRAIN), .default_value = "1", .least = 1, .most = 1 << 20,
      .help = "Trees that each output averages in a round. With one round, a random forest."},
+    {PARAM(multi_strategy, CHOICE, TRAIN), .default_value = "one_output_per_tree",
+     .choice = multi_strategy_name,
+     .help = "With several outputs, whether a round grows a tree for each, or one tree whose "
+             "leaves hold a value for each."},
     {PARAM(grow_policy, CHOICE, TRAIN), .default_value = "depthwise", .choice = policy_name,
      .help = "Which splits max_leaves keeps: those nearest the root, or those of most gain."},
     {PARAM(max_depth, COUNT, TRAIN), .default_value = "6", .most = PGB_MAX_DEPTH,

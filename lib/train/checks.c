@@ -83,6 +83,26 @@ static pgb_status check_initial_label(const struct pgb_trainer *trainer, pgb_err
                     learned, file->file.name, own);
 }
 
+static pgb_status check_vector_leaves(const struct pgb_trainer *trainer, pgb_error *error)
+{
+    const struct pgb_params *params = &trainer->params;
+    if (trainer->model.objective.outputs == 1 && params->multi_strategy == PGB_MULTI_OUTPUT_TREE)
+        note_if_given(params, "multi_strategy", "several outputs");
+    if (!trainer->model.vector_leaves)
+        return PGB_OK;
+    const char *conflict = params->num_parallel_tree > 1         ? "@{num_parallel_tree}"
+                           : pgb_drops_trees(params)             ? "@{rate_drop} or @{one_drop}"
+                           : params->uncertainty                 ? "@{uncertainty}"
+                           : trainer->constraints.monotone_signs ? "@{monotone_constraints}"
+                                                                 : NULL;
+    if (conflict)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "@{multi_strategy=multi_output_tree} cannot go with %s; leave one out",
+                        conflict);
+    PGB_TRY(PGB_FAIL(error, PGB_ERROR_USAGE, "vector leaves cannot be trained yet"));
+    return PGB_OK;
+}
+
 pgb_status pgb_check_params_for_data(const struct pgb_trainer *trainer, pgb_error *error)
 {
     const struct pgb_params *params = &trainer->params;
@@ -102,6 +122,7 @@ pgb_status pgb_check_params_for_data(const struct pgb_trainer *trainer, pgb_erro
                                "category; pass @{max_cat_to_onehot=4} to split by sets");
     }
     note_unused_trees_per_pass(trainer);
+    PGB_TRY(check_vector_leaves(trainer, error));
     if (params->uncertainty && trainer->model.objective.outputs > 1)
         return PGB_FAIL(
             error, PGB_ERROR_USAGE,

@@ -69,6 +69,21 @@ static pgb_status copy_to_scratch(struct pgb_model **copy, const struct pgb_mode
     return pgb_model_copy(*copy, &low_memory, model->tree_count, error);
 }
 
+/* Names a parameter that all of a model's rounds share and that `params` changes, or returns NULL.
+ */
+static const char *changed_round_setting(const struct pgb_params *params,
+                                         const struct pgb_model *model)
+{
+    if (params->uncertainty != model->uncertain)
+        return "uncertainty";
+    if (params->num_parallel_tree != model->parallel_trees)
+        return "num_parallel_tree";
+    if (model->objective.outputs > 1 &&
+        (params->multi_strategy == PGB_MULTI_OUTPUT_TREE) != model->vector_leaves)
+        return "multi_strategy";
+    return NULL;
+}
+
 pgb_status pgb_initial_model_open(struct pgb_initial_model *initial, struct pgb_params *params,
                                   const struct pgb_model *given, pgb_error *error)
 {
@@ -90,12 +105,14 @@ pgb_status pgb_initial_model_open(struct pgb_initial_model *initial, struct pgb_
         params->uncertainty = model->uncertain;
     if (model->uncertain && !pgb_params_given(params, "tree_correlation"))
         pgb_params_set_number(params, "tree_correlation", model->tree_correlation);
-    if (params->num_parallel_tree != model->parallel_trees ||
-        params->uncertainty != model->uncertain)
+    if (!pgb_params_given(params, "multi_strategy") && model->vector_leaves)
+        params->multi_strategy = PGB_MULTI_OUTPUT_TREE;
+    const char *changed = changed_round_setting(params, model);
+    if (changed)
         return PGB_FAIL(
             error, PGB_ERROR_USAGE,
             "%s was trained with another @{%s}, which all of a model's rounds share; leave it out",
-            path, params->uncertainty != model->uncertain ? "uncertainty" : "num_parallel_tree");
+            path, changed);
     return PGB_OK;
 }
 
@@ -218,8 +235,24 @@ static pgb_status copy_tree(const struct renumbering *job, const struct pgb_tree
     return PGB_OK;
 }
 
-/* Copies all trees in the new order of outputs. A new class gets a tree of one zero leaf in each
- * round. */
+/* Adds a new class's tree, which predicts 0, to the round that starts with `first`. With vector
+ * leaves it needs that round's splits. */
+static pgb_status add_zero_tree(const struct renumbering *job, const struct pgb_tree *first)
+{
+    struct pgb_model *to = job->to;
+    if (!to->vector_leaves)
+        return pgb_model_add_node(to, job->error);
+    PGB_TRY(copy_tree(job, first));
+    for (size_t node = to->node_count - first->node_count; node < to->node_count; node++) {
+        pgb_model_trim_memory(to, node);
+        to->stats[node].weight = to->stats[node].hessian = 0;
+        if (!to->nodes[node].left)
+            to->nodes[node].value = 0;
+    }
+    return PGB_OK;
+}
+
+/* Copies all trees in the new order of outputs. */
 static pgb_status copy_rounds(const struct renumbering *job, const uint32_t *old_outputs)
 {
     const struct pgb_model *from = job->from;
@@ -229,7 +262,8 @@ static pgb_status copy_rounds(const struct renumbering *job, const uint32_t *old
         const uint32_t old = old_outputs ? old_outputs[output] : output;
         PGB_TRY(pgb_model_add_tree(job->to, output, job->error));
         if (old == PGB_NO_CATEGORY) {
-            PGB_TRY(pgb_model_add_node(job->to, job->error));
+            PGB_TRY(
+                add_zero_tree(job, &from->trees[tree / round_trees * pgb_model_round_trees(from)]));
             continue;
         }
         const uint64_t first =

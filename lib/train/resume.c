@@ -65,6 +65,7 @@ static bool model_suits_run(const struct pgb_trainer *trainer, const struct pgb_
     return model->objective.id == trainer->model.objective.id &&
            model->objective.outputs == trainer->model.objective.outputs &&
            model->parallel_trees == trainer->model.parallel_trees &&
+           model->vector_leaves == trainer->model.vector_leaves &&
            model->uncertain == trainer->model.uncertain &&
            resumed->initial_trees <= trainer->initial.trees &&
            pgb_initial_model_check(&as_initial, trainer->file, NULL) == PGB_OK &&

@@ -47,9 +47,12 @@ pgb_status pgb_trainer_prepare_model(struct pgb_trainer *trainer, pgb_error *err
     const struct pgb_model_parts initial_parts = parts_of(initial->model ? initial->model : model);
     PGB_TRY(pgb_objective_prepare(&trainer->objective, file, initial->model ? &initial_parts : NULL,
                                   error));
+    model->vector_leaves =
+        params->multi_strategy == PGB_MULTI_OUTPUT_TREE && model->objective.outputs > 1;
     PGB_TRY(
         pgb_initial_model_renumber(initial, model, trainer->objective.classes.old_outputs, error));
     trainer->history.spread_count = pgb_objective_spread_count(&trainer->objective);
+    PGB_TRY(pgb_constraints_open(&trainer->constraints, params, &model->columns, error));
     PGB_TRY(pgb_check_params_for_data(trainer, error));
     for (struct pgb_scorer *set = trainer->scorers; set < trainer->scorers + trainer->scorer_count;
          set++) {
@@ -60,8 +63,7 @@ pgb_status pgb_trainer_prepare_model(struct pgb_trainer *trainer, pgb_error *err
     }
     PGB_TRY(pgb_resume_check(trainer, error));
     PGB_TRY(pgb_check_initial_thresholds(trainer, error));
-    PGB_TRY(map_categories(trainer, error));
-    return pgb_constraints_open(&trainer->constraints, params, &model->columns, error);
+    return map_categories(trainer, error);
 }
 
 /* The bytes of a bit set over any one feature's categories, in the training data or in a validation
