@@ -58,7 +58,8 @@ void pgb_refit_init(struct pgb_refit *refit, struct pgb_grower *grower, struct p
                     const struct pgb_model *model, uint64_t max_rounds)
 {
     const struct pgb_model empty = {.objective = model->objective,
-                                    .parallel_trees = model->parallel_trees};
+                                    .parallel_trees = model->parallel_trees,
+                                    .vector_leaves = model->vector_leaves};
     const uint64_t max_trees = max_rounds * pgb_model_round_trees(model);
     *refit = (struct pgb_refit){
         .grower = grower,
