@@ -38,6 +38,8 @@ class Case:
     rounds: int = 100
     objective: str = BINARY
     classes: int = 0
+    targets: int = 1
+    has_vector_leaves: bool = False
     colsample: float = 1
     max_bin: int = 256
     has_five_levels: bool = False
@@ -90,6 +92,25 @@ CASES = {
         Case("fashion", NUMPY, 48_000, 784, objective=SOFTMAX, classes=10, public=FASHION),
         Case("reviews", SPARSE, 20_000, 74_849, public=REVIEWS),
         Case("1024-bins", CUPY, 4_000_000, 32, max_bin=1024),
+        Case(
+            "fashion-vector",
+            NUMPY,
+            48_000,
+            784,
+            objective=SOFTMAX,
+            classes=10,
+            has_vector_leaves=True,
+            public=FASHION,
+        ),
+        Case(
+            "targets-vector",
+            CUPY,
+            2_000_000,
+            64,
+            objective=SQUARED,
+            targets=10,
+            has_vector_leaves=True,
+        ),
         Case("predict", CUPY, 1_000_000, 32, rounds=500, predicted_rows=16_000_000),
     ]
 }
@@ -133,6 +154,8 @@ def generate(case: Case, rows: int, device: str, is_test: bool = False) -> Rows:
     values, labels = [], []
     for x, y in [workload.draw(0, rows)] if is_test else workload.batches():
         values.append(xp.clip(xp.rint(x + 2), 0, 4).astype(xp.int8) if case.has_five_levels else x)
+        if case.targets > 1:  # each target adds its own feature's term to the shared label
+            y = y[:, None] + xp.sin(x[:, -case.targets :]) / 4
         labels.append(y)
     x, y = xp.concatenate(values), xp.concatenate(labels)
     return Rows(x, y) if device == "cuda" else Rows(to_host(x), to_host(y))

@@ -73,6 +73,7 @@ class Trainer(ABC):
         params = {"objective": case.objective, "max_depth": case.depth, "eta": ETA}
         params |= {"device": self.device, "colsample_bytree": case.colsample}
         params |= {"max_bin": case.max_bin}
+        params |= {"multi_strategy": "multi_output_tree"} if case.has_vector_leaves else {}
         return params | ({"num_class": case.classes} if case.classes else {})
 
     @abstractmethod
@@ -190,8 +191,8 @@ TRAINERS: dict[str, type[Trainer]] = {
 def takes_part(name: str, case: Case) -> bool:
     if name == "pyarrow":
         return case.form == PARQUET
-    # Falcata predicts on the GPU only through cuML.
-    return not (name == "falcata" and case.predicted_rows)
+    # Falcata predicts on the GPU only through cuML, and has no vector leaves.
+    return not (name == "falcata" and (case.predicted_rows or case.has_vector_leaves))
 
 
 def read_parquet(rows: Rows) -> Rows:

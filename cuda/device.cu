@@ -192,6 +192,7 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
     pgb_cuda_sample_ops(gpu);
     pgb_cuda_histogram_ops(gpu);
     pgb_cuda_split_ops(gpu);
+    pgb_cuda_vector_split_ops(gpu);
     pgb_cuda_level_ops(gpu);
     pgb_cuda_refit_ops(gpu);
     pgb_cuda_objective_ops(gpu);

@@ -29,8 +29,9 @@ __device__ void reset_counters(unsigned count)
 
 /* Up to 32 adjacent bytes of each row, and their sums in one histogram in global memory. */
 struct FeatureGroup {
-    const uint8_t *bins; /* the group's first byte in row 0 */
-    const pgb_pair *pairs;
+    const uint8_t *bins;   /* the group's first byte in row 0 */
+    const pgb_pair *pairs; /* one output's pair in row 0 */
+    uint32_t outputs;
     uint32_t stride;
     uint32_t width;
     pgb_sum *totals;
@@ -76,7 +77,7 @@ template <bool ALIGNED> __device__ RowPart load_part(const FeatureGroup &group, 
 {
     const unsigned offset = group.is_narrow() ? 0 : threadIdx.x % 2 * HALF;
     return {load_half<ALIGNED>(group.bins + row * group.stride + offset, group.width - offset),
-            group.pairs[row]};
+            group.pairs[row * group.outputs]};
 }
 
 /* Adds this thread's 16 bytes of one row to the shared-memory counters in `own`. */
@@ -212,13 +213,13 @@ __device__ void add_directly(const FeatureGroup &group, const RowPartition &part
         const size_t row = partition.row_at(from + i / 2 / group.width);
         const unsigned byte = i / 2 % group.width;
         group.add(byte, group.bins[row * group.stride + byte], i % 2,
-                  (&group.pairs[row].gradient)[i % 2]);
+                  (&group.pairs[row * group.outputs].gradient)[i % 2]);
     }
 }
 
 /* Builds the dense features' histograms from partitioned rows. A block sums one feature group
- * (blockIdx.x) over a share of the rows (blockIdx.y), and flushes after each task. Blocks that read
- * the same rows are adjacent, so they run together. CPU reference: build_group. */
+ * and output (blockIdx.x) over a share of the rows (blockIdx.y), and flushes after each task.
+ * Blocks that read the same rows are adjacent, so they run together. CPU reference: build_group. */
 template <bool ALIGNED, unsigned LOADED_ROWS>
 __global__ void __launch_bounds__(THREADS, 1)
     build_dense_kernel(pgb_histograms histograms, pgb_rows rows, RowPartition partition,
@@ -233,13 +234,18 @@ __global__ void __launch_bounds__(THREADS, 1)
     if (blockIdx.y >= shares)
         return;
     reset_counters(GROUP_COUNTERS);
-    const uint32_t first_byte = blockIdx.x * group_bytes;
+    const uint32_t outputs = 1 + histograms.more_outputs;
+    const uint32_t output = blockIdx.x % outputs;
+    const uint32_t first_byte = blockIdx.x / outputs * group_bytes;
     const uint32_t lines = partition.order ? max(total / shares / LINE_ROWS, 1U) : 1;
     partition.for_each_task(shares, [&](uint32_t task, uint32_t from, uint32_t to) {
-        const FeatureGroup group{rows.plane[PGB_BINS] + first_byte, pgb_pairs(&rows),
+        const FeatureGroup group{rows.plane[PGB_BINS] + first_byte,
+                                 pgb_pairs(&rows) + output,
+                                 outputs,
                                  histograms.has_only_entries ? 0 : rows.stride[PGB_BINS],
                                  min(group_bytes, histograms.layout.packed_bytes - first_byte),
                                  pgb_histogram(&histograms, histograms.tasks[task].slot) +
+                                     output * pgb_output_length(&histograms) +
                                      (size_t)first_byte * PGB_BYTE_VALUES};
         const uint32_t start = partition.start(task);
         const uint32_t end = partition.start(task + 1);
@@ -264,19 +270,21 @@ constexpr DenseKernel DENSE_KERNELS[2][2] = {
     {build_dense_kernel<false, 1>, build_dense_kernel<false, 2>},
     {build_dense_kernel<true, 1>, build_dense_kernel<true, 2>}};
 
-/* Adds the part of each outlier gradient that did not fit in 32 bits, with one thread for each row.
- * Outliers are rare, so they go straight to global memory. CPU reference: add_outliers. */
+/* Adds the part of each outlier gradient that did not fit in 32 bits, with one thread for each row
+ * and output. Outliers are rare, so they go straight to global memory. CPU reference: add_outliers.
+ */
 __global__ void add_outliers_kernel(pgb_histograms histograms, pgb_rows rows, pgb_device_tree tree)
 {
     const uint32_t row = thread_number();
     if (row >= rows.count)
         return;
-    const pgb_sum excess = pgb_row_excess(&rows, row);
+    const pgb_sum excess = pgb_row_excess(&rows, row, blockIdx.y);
     if (pgb_sum_is_zero(excess))
         return;
     pgb_sum *histogram = pgb_row_histogram(&histograms, &rows, row, tree);
     if (!histogram)
         return;
+    histogram += blockIdx.y * pgb_output_length(&histograms);
     const uint8_t *bins = pgb_row_at(&rows, PGB_BINS, row);
     for (uint32_t cell = 0;
          pgb_sum *sum = pgb_histogram_cell(histogram, histograms.layout, bins, cell); cell++) {
@@ -302,7 +310,10 @@ __global__ void __launch_bounds__(THREADS, 1)
     reset_counters(TASKS * GROUP_COUNTERS);
     __syncthreads();
     const auto group_of = [&](uint32_t task) {
-        return FeatureGroup{rows.plane[PGB_BINS], pgb_pairs(&rows), rows.stride[PGB_BINS],
+        return FeatureGroup{rows.plane[PGB_BINS],
+                            pgb_pairs(&rows),
+                            1,
+                            rows.stride[PGB_BINS],
                             histograms.layout.packed_bytes,
                             pgb_histogram(&histograms, histograms.tasks[task].slot)};
     };
@@ -376,7 +387,8 @@ bool try_partition_and_build(Gpu &gpu, const pgb_histograms &histograms, const p
     const unsigned blocks = gpu.multiprocessors;
     const bool queues_fit = (uint64_t)blocks * THREADS / WARP * QUEUE_ROWS <= rows.count;
     if (tasks > MAX_FUSED_TASKS || tasks * GROUP_SHARED_BYTES > gpu.shared_bytes || !queues_fit ||
-        histograms.layout.packed_bytes > BANKS || !pgb_device_tree_is_plain(tree))
+        histograms.layout.packed_bytes > BANKS || histograms.more_outputs > 0 ||
+        !pgb_device_tree_is_plain(tree))
         return false;
     gpu.launch(FUSED_KERNELS[tasks - 1][rows.stride[PGB_BINS] % HALF == 0], blocks, THREADS,
                tasks * GROUP_SHARED_BYTES, histograms, rows, tree);
@@ -398,10 +410,13 @@ void partition_then_build(Gpu &gpu, const pgb_histograms &histograms, const pgb_
                           pgb_device_tree tree)
 {
     const RowPartition partition = pgb_cuda_partition_rows(gpu, histograms, rows, tree);
+    const uint32_t outputs = 1 + histograms.more_outputs;
     /* For a small page, narrow groups put twice the blocks to work, and flush no more in all. */
     const uint32_t group_bytes =
-        (uint64_t)rows.count * histograms.layout.packed_bytes <= 32 * PGB_MIB ? HALF : BANKS;
-    const unsigned groups = (unsigned)pgb_divide_up(histograms.layout.packed_bytes, group_bytes);
+        (uint64_t)rows.count * histograms.layout.packed_bytes * outputs <= 32 * PGB_MIB ? HALF
+                                                                                        : BANKS;
+    const unsigned groups =
+        outputs * (unsigned)pgb_divide_up(histograms.layout.packed_bytes, group_bytes);
     /* Loading two rows at once hides latency. But rows that are short and scattered share their
      * cache lines, and are read sooner if blocks have fewer in flight and so stay closer together.
      */
@@ -421,7 +436,10 @@ void build_histograms(pgb_backend *self, const pgb_histograms *histograms, const
     if (!tree.nodes || !try_partition_and_build(gpu, *histograms, *rows, tree))
         partition_then_build(gpu, *histograms, *rows, tree);
     if (histograms->has_outliers)
-        gpu.launch_each(add_outliers_kernel, rows->count, *histograms, *rows, tree);
+        gpu.launch(
+            add_outliers_kernel,
+            dim3((unsigned)pgb_divide_up(rows->count, BLOCK_THREADS), 1 + histograms->more_outputs),
+            BLOCK_THREADS, 0, *histograms, *rows, tree);
 }
 
 } // namespace

@@ -47,7 +47,7 @@ gpu_sources = []
 foreach name : [
   'binning', 'compact', 'convert', 'device', 'graph', 'histogram', 'level', 'objective',
   'partition', 'predict', 'refit', 'rows', 'sample', 'sketch', 'sparse_histogram', 'splits',
-  'unpack',
+  'unpack', 'vector_splits',
 ]
   gpu_sources += custom_target(
     name + '.cu',

@@ -41,18 +41,30 @@ __global__ void quantize_kernel(pgb_rows rows, pgb_margin_update update, pgb_qua
 {
     __shared__ BlockSums<2 * PGB_MAGNITUDES> counts; /* same layout as `magnitudes` */
     counts.clear();
-    for (uint32_t row = thread_number(); row < rows.count; row += thread_count()) {
+    /* With vector leaves, adjacent blocks take the outputs of the same rows, and share their cache
+     * lines. */
+    const uint32_t outputs = pgb_quantized_outputs(&how);
+    const uint32_t place = blockIdx.x % outputs;
+    if (how.vector_scales) {
+        how.output = place;
+        how.gradient_scale = how.vector_scales[place].gradient;
+        how.hessian_scale = how.vector_scales[place].hessian;
+    }
+    for (uint32_t row = blockIdx.x / outputs * BLOCK_THREADS + threadIdx.x; row < rows.count;
+         row += thread_count() / outputs) {
         if (UPDATES)
             update_row<PLAIN>(rows, row, update);
         const pgb_derivatives derivatives =
             pgb_moments_of(how.moments, pgb_row_derivatives(&rows, row, how.objective, how.output),
                            pgb_row_weight(&rows, row));
-        pgb_pairs(&rows)[row] = pgb_quantize(&how, derivatives, pgb_row_number(&rows, row));
-        pgb_row_set_node(&rows, row, 0);
+        pgb_row_pair(&rows, row)[place] =
+            pgb_quantize(&how, derivatives, pgb_row_number(&rows, row));
+        if (place == 0)
+            pgb_row_set_node(&rows, row, 0);
         counts.add(pgb_magnitude_of(derivatives.gradient), 1);
         counts.add(PGB_MAGNITUDES + pgb_magnitude_of(derivatives.hessian), 1);
     }
-    counts.flush(reinterpret_cast<uint64_t *>(magnitudes));
+    counts.flush(reinterpret_cast<uint64_t *>(magnitudes + place));
 }
 
 void update_margins(pgb_backend *self, const pgb_rows *rows, const pgb_margin_update *how)
@@ -72,8 +84,9 @@ void quantize_gradients(pgb_backend *self, const pgb_rows *rows, const pgb_margi
                         : pgb_device_tree_is_plain(update->trees) ? quantize_kernel<true, true>
                                                                   : quantize_kernel<true, false>;
     /* Whether a multiprocessor holds 4, 6 or 8 of these blocks, 24 for each make whole waves. */
-    const uint64_t blocks =
-        pgb_min(pgb_divide_up(rows->count, 2 * BLOCK_THREADS), 24 * gpu.multiprocessors);
+    const uint32_t outputs = pgb_quantized_outputs(how);
+    const uint64_t blocks = outputs * pgb_min(pgb_divide_up(rows->count, 2 * BLOCK_THREADS),
+                                              pgb_divide_up(24 * gpu.multiprocessors, outputs));
     gpu.launch(kernel, (unsigned)blocks, BLOCK_THREADS, 0, *rows,
                update ? *update : pgb_margin_update{}, *how, magnitudes);
 }

@@ -68,7 +68,7 @@ __device__ void add_rows(const Window &window, const pgb_rows &rows, pgb_layout 
             const uint32_t row = partition.row_at(min(position + r * step, to - 1));
             lists[r] = pgb_row_entries(pgb_row_at(&rows, PGB_BINS, row), layout);
             lists[r].count = position + r * step < to ? lists[r].count : 0;
-            pairs[r] = pgb_pairs(&rows)[row];
+            pairs[r] = pgb_row_pair(&rows, row)[blockIdx.z];
         }
         for (uint32_t first = threadIdx.x % row_threads; first < lists[0].count;
              first += ENTRIES * row_threads) {
@@ -86,8 +86,8 @@ __device__ void add_rows(const Window &window, const pgb_rows &rows, pgb_layout 
     }
 }
 
-/* A block sums one window (blockIdx.x) over a share of the rows (blockIdx.y). With too many bins or
- * too few entries, it adds straight to global memory. */
+/* A block sums one window (blockIdx.x) of one output (blockIdx.z) over a share of the rows
+ * (blockIdx.y). With too many bins or too few entries, it adds straight to global memory. */
 template <bool HAS_LONG_ROWS, unsigned ROWS, unsigned ENTRIES>
 __global__ void __launch_bounds__(THREADS, 1)
     build_sparse_kernel(pgb_histograms histograms, pgb_rows rows, RowPartition partition,
@@ -108,7 +108,8 @@ __global__ void __launch_bounds__(THREADS, 1)
     __syncthreads();
 
     partition.for_each_task(gridDim.y, [&](uint32_t task, uint32_t from, uint32_t to) {
-        window.totals = pgb_sparse_sums(&histograms, histograms.tasks[task].slot) + window.first;
+        window.totals = pgb_sparse_sums(&histograms, histograms.tasks[task].slot) +
+                        blockIdx.z * pgb_output_length(&histograms) + window.first;
         window.counted =
             has_counters && (uint64_t)(to - from) * row_entries >= layout.sparse_bins / 4;
         add_rows<ROWS, ENTRIES>(window, rows, layout, partition, row_threads, from, to);
@@ -130,14 +131,16 @@ void pgb_cuda_build_sparse(Gpu &gpu, const pgb_histograms &histograms, const pgb
     const pgb_layout layout = histograms.layout;
     const uint32_t bins = layout.sparse_bins;
     const uint64_t wanted = pgb_divide_up(bins, gpu.shared_bytes / BIN_BYTES);
+    const unsigned outputs = 1 + histograms.more_outputs;
     const bool has_counters = wanted <= MAX_WINDOWS;
     const unsigned windows = has_counters ? (unsigned)wanted : 1;
-    gpu.launch(layout.has_long_rows      ? FOR_LONG_ROWS
-               : layout.row_entries < 12 ? FOR_FEW_ENTRIES
-                                         : FOR_MANY_ENTRIES,
-               dim3(windows, (unsigned)pgb_max(gpu.multiprocessors / windows, 1)), THREADS,
-               has_counters ? pgb_divide_up(bins, windows) * BIN_BYTES : 0, histograms, rows,
-               partition, has_counters);
+    gpu.launch(
+        layout.has_long_rows      ? FOR_LONG_ROWS
+        : layout.row_entries < 12 ? FOR_FEW_ENTRIES
+                                  : FOR_MANY_ENTRIES,
+        dim3(windows, (unsigned)pgb_max(gpu.multiprocessors / windows / outputs, 1), outputs),
+        THREADS, has_counters ? pgb_divide_up(bins, windows) * BIN_BYTES : 0, histograms, rows,
+        partition, has_counters);
 }
 
 void pgb_cuda_set_up_sparse(Gpu &gpu)

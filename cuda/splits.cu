@@ -5,33 +5,13 @@
  * result is the same as that of trying all candidates.
  *
  * A feature is searched by a thread, a warp or a block, according to its number of bins. */
-#include <cub/block/block_reduce.cuh>
-#include <cub/warp/warp_reduce.cuh>
-#include <cub/warp/warp_scan.cuh>
-
-#include "gpu.cuh"
+#include "search.cuh"
 
 namespace
 {
 
-constexpr unsigned WARPS = BLOCK_THREADS / WARP;
 constexpr unsigned LANE_BINS = 8;
 constexpr unsigned TILE_BINS = LANE_BINS * WARP; /* what a warp searches at once */
-static_assert(PGB_GPU_SEARCH_PARTS == WARP, "a warp picks the best of a node's parts");
-
-struct Add {
-    __device__ pgb_sum operator()(pgb_sum a, pgb_sum b) const
-    {
-        return pgb_sum_add(a, b);
-    }
-};
-
-struct Better {
-    __device__ pgb_split operator()(const pgb_split &a, const pgb_split &b) const
-    {
-        return pgb_split_beats(&b, &a) ? b : a;
-    }
-};
 
 /* Bounds the score of a leaf from above, in the units of quantized sums. Every rounding error
  * raises the bound, and constraints can only lower a score. */
@@ -109,75 +89,20 @@ struct Search : pgb_search {
         }
     }
 
-    /* Returns the sums of the feature's bins, or those of the byte that it shares. */
-    __device__ const pgb_sum *feature_sums() const
-    {
-        return field.bits ? sums.packed + (size_t)(field.first_bit / 8) * PGB_BYTE_VALUES
-                          : sums.sparse + field.first_entry;
-    }
-
     __device__ bool sorts_categories() const
     {
         return field.categorical && !pgb_splits_one_hot(&rule, field);
     }
 };
 
-/* Adds up `sum` over the lanes whose numbers are equal modulo `period`, a power of two. */
-__device__ pgb_sum warp_sum(pgb_sum sum, unsigned period)
-{
-    for (unsigned other = period; other < WARP; other *= 2)
-        sum = pgb_sum_add(sum, {__shfl_xor_sync(ALL_LANES, sum.gradient, other),
-                                __shfl_xor_sync(ALL_LANES, sum.hessian, other)});
-    return sum;
-}
-
-__device__ pgb_sum sum_of_lane(pgb_sum sum, unsigned source)
-{
-    return {__shfl_sync(ALL_LANES, sum.gradient, source),
-            __shfl_sync(ALL_LANES, sum.hessian, source)};
-}
-
-__device__ pgb_sum sum_of_earlier_lanes(pgb_sum sum)
-{
-    using Scan = cub::WarpScan<pgb_sum>;
-    __shared__ Scan::TempStorage storage[WARPS];
-    pgb_sum through;
-    Scan(storage[threadIdx.x / WARP]).InclusiveScan(sum, through, Add{});
-    return pgb_sum_subtract(through, sum);
-}
-
-__device__ float warp_max(float value)
-{
-    for (unsigned other = 1; other < WARP; other *= 2)
-        value = fmaxf(value, __shfl_xor_sync(ALL_LANES, value, other));
-    return value;
-}
-
-__device__ uint64_t warp_min(uint64_t key)
-{
-    for (unsigned other = 1; other < WARP; other *= 2)
-        key = pgb_min(key, __shfl_xor_sync(ALL_LANES, key, other));
-    return key;
-}
-
 /* The rest of these functions must be called by a whole warp, unless they say otherwise. */
-
-/* Adds up a sparse feature's bins from `first` to `end`. */
-__device__ pgb_sum sum_bins(const Search &search, uint32_t first, uint32_t end)
-{
-    pgb_sum sum{};
-#pragma unroll 8
-    for (uint32_t bin = first + lane(); bin < end; bin += WARP)
-        sum = pgb_sum_add(sum, search.feature_sums()[bin]);
-    return warp_sum(sum, 1);
-}
 
 /* Copies the sums of TILE_BINS bins from `first` on to shared memory, with zeros from `end` on, and
  * returns this lane's LANE_BINS of them. The padding gives adjacent lanes different banks. */
 __device__ const pgb_sum *load_tile(const Search &search, uint32_t first, uint32_t end)
 {
     __shared__ pgb_sum tiles[WARPS][WARP][LANE_BINS + 1];
-    const pgb_sum *sums = search.feature_sums();
+    const pgb_sum *sums = feature_sums(search.sums, search.field);
     pgb_sum loaded[LANE_BINS] = {};
 #pragma unroll
     for (unsigned i = 0; i < LANE_BINS; i++)
@@ -292,11 +217,8 @@ __device__ void search_sorted_categories(Search &search, pgb_split_form form)
 /* Searches a sparse feature of a few bins, as most words of a text are, with one thread. */
 __device__ void search_with_thread(Search &search)
 {
-    const pgb_sum *sums = search.feature_sums();
-    pgb_sum present{};
-    for (uint32_t bin = 0; bin < search.field.bins; bin++)
-        present = pgb_sum_add(present, sums[bin]);
-    search.missing = pgb_sum_subtract(search.candidate.total, present);
+    const pgb_sum *sums = feature_sums(search.sums, search.field);
+    search.missing = pgb_missing_sum(search.sums, search.field, search.candidate.total);
     pgb_sum below{};
     for (uint32_t bin = 0; bin < search.field.bins; bin++) {
         search.try_if_promising(bin, search.field.categorical ? sums[bin] : below);
@@ -304,40 +226,15 @@ __device__ void search_with_thread(Search &search)
     }
 }
 
-/* Returns the sum of code lane() % 2^bits, for a feature that shares its byte. Each code is spread
- * over many of that byte's 256 sums, so the lanes divide those among them. */
-__device__ pgb_sum lane_code_sum(const Search &search)
-{
-    const unsigned codes = 1U << search.field.bits;
-    const uint32_t shift = search.field.first_bit % 8;
-    pgb_sum sum{};
-#pragma unroll
-    for (unsigned i = 0; i < PGB_BYTE_VALUES / WARP; i++) {
-        const uint32_t others = (i * WARP + lane()) >> search.field.bits;
-        const uint32_t below = others & ((1U << shift) - 1);
-        sum = pgb_sum_add(sum, search.feature_sums()[(others - below) << search.field.bits |
-                                                     lane() % codes << shift | below]);
-    }
-    return warp_sum(sum, codes);
-}
-
 template <bool HAS_SETS> __device__ void search_with_warp(Search &search)
 {
     const pgb_field field = search.field;
-    const bool shares_byte = field.bits > 0 && field.bits < 8;
-    const pgb_sum own = shares_byte ? lane_code_sum(search) : pgb_sum{};
-    if (field.bits == 0)
-        search.missing = pgb_sum_subtract(search.candidate.total, sum_bins(search, 0, field.bins));
-    else if (!field.has_missing)
-        search.missing = {};
-    else
-        search.missing =
-            shares_byte ? sum_of_lane(own, field.bins) : search.feature_sums()[field.bins];
-
+    search.missing = missing_sum(search.sums, field, search.candidate.total);
     if (HAS_SETS && search.sorts_categories()) {
         for (const pgb_split_form form : {PGB_LOWEST_GO_RIGHT, PGB_HIGHEST_GO_RIGHT})
             search_sorted_categories(search, form);
-    } else if (shares_byte) {
+    } else if (shares_byte(field)) {
+        const pgb_sum own = lane_code_sum(search.sums, field);
         const pgb_sum below = sum_of_earlier_lanes(own);
         if (lane() < field.bins)
             search.try_if_promising(lane(), field.categorical ? own : below);
@@ -357,7 +254,7 @@ __device__ void search_with_block(Search &search)
         (uint32_t)pgb_divide_up(search.field.bins, WARPS * TILE_BINS) * TILE_BINS;
     const uint32_t first = warp * part_bins;
     const uint32_t end = min(first + part_bins, (uint32_t)search.field.bins);
-    const pgb_sum own = sum_bins(search, first, end);
+    const pgb_sum own = sum_bins(search.sums, search.field, first, end);
     __syncthreads();
     if (lane() == 0)
         part_sums[warp] = own;
@@ -417,9 +314,9 @@ __device__ Team look_up(const pgb_split_job &job, uint32_t feature, Item &item)
         return Team::NONE;
     if (!HAS_SPARSE || field.bits || (field.categorical && !pgb_splits_one_hot(&job.rule, field)))
         return Team::WARP;
-    return field.bins <= 2 * LANE_BINS ? Team::THREAD
-           : field.bins <= TILE_BINS   ? Team::WARP
-                                       : Team::BLOCK;
+    return field.bins <= THREAD_BINS ? Team::THREAD
+           : field.bins <= TILE_BINS ? Team::WARP
+                                     : Team::BLOCK;
 }
 
 /* Evaluates splits for node blockIdx.y, whose features go to its blocks in turn. Each thread looks
@@ -430,8 +327,6 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     evaluate_kernel(pgb_histograms histograms, const __grid_constant__ pgb_split_job job,
                     const __grid_constant__ ScoreBound bound, pgb_split *part_bests)
 {
-    using Best = cub::BlockReduce<pgb_split, BLOCK_THREADS>;
-    __shared__ Best::TempStorage best_storage;
     __shared__ Item queue[BLOCK_THREADS]; /* the warps' from the front, the block's from the back */
     __shared__ uint32_t queued[2];
     __shared__ pgb_sum warp_totals[WARPS];
@@ -479,38 +374,16 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         feature += thread_count();
         team = look_up<IS_GENERAL>(job, feature, item);
     }
-    const pgb_split best = Best(best_storage).Reduce(search.candidate.best, Better{});
-    if (threadIdx.x == 0) {
-        (gridDim.x > 1 ? part_bests[blockIdx.y * gridDim.x + blockIdx.x]
-                       : job.candidates[blockIdx.y].best) = best;
-        if (blockIdx.x == 0)
-            job.candidates[blockIdx.y].total = total;
-    }
+    write_part_best(job, search.candidate.best, part_bests);
+    if (thread_number() == 0)
+        job.candidates[blockIdx.y].total = total;
 }
 
-/* A block picks the best of one node's `part_bests`, and writes its category set. CPU reference:
- * write_set. */
 __global__ void pick_best_kernel(pgb_histograms histograms, pgb_split_job job,
                                  const pgb_split *part_bests, unsigned parts)
 {
-    using Best = cub::WarpReduce<pgb_split>;
-    __shared__ Best::TempStorage storage;
-    const uint32_t slot = job.nodes[blockIdx.x].slot;
-    if (slot == PGB_NO_SLOT)
-        return;
-    pgb_split &best = job.candidates[blockIdx.x].best;
-    if (parts > 1 && threadIdx.x < WARP) {
-        const pgb_split own =
-            threadIdx.x < parts ? part_bests[blockIdx.x * parts + threadIdx.x] : pgb_split{};
-        const pgb_split reduced = Best(storage).Reduce(own, Better{});
-        if (threadIdx.x == 0)
-            best = reduced;
-    }
-    __syncthreads();
-    for (uint32_t byte = threadIdx.x; byte < job.set_bytes; byte += blockDim.x)
-        job.sets[(size_t)blockIdx.x * job.set_bytes + byte] =
-            pgb_set_byte(&job.rule, pgb_node_sums_at(&histograms, slot),
-                         pgb_job_field(&job, blockIdx.x, best.feature), &best, byte);
+    if (job.nodes[blockIdx.x].slot != PGB_NO_SLOT)
+        pick_best(histograms, job, part_bests, parts);
 }
 
 /* Returns how many blocks share a node's features. Few nodes need many to fill the GPU. With many

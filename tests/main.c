@@ -139,6 +139,7 @@ int main(int argc, char **argv)
         {"rank", add_rank_tests},
         {"model", add_model_tests},
         {"booster", add_booster_tests},
+        {"device_growth", add_device_growth_tests},
         {"checkpoint", add_checkpoint_tests},
         {"cv", add_cv_tests},
         {"comm", add_comm_tests},

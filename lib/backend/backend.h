@@ -19,6 +19,7 @@
 #include "math/sketch.h"
 #include "math/split.h"
 #include "math/statistic.h"
+#include "math/vector_split.h"
 #include "math/walk.h"
 
 #ifdef __cplusplus
@@ -54,6 +55,7 @@ struct pgb_histogram_task {
 struct pgb_histograms {
     struct pgb_sum *sums;     /* one histogram for each slot, end to end */
     struct pgb_layout layout; /* the part of each row that is summed */
+    uint32_t more_outputs;    /* with vector leaves, a slot has so many further histograms */
     uint32_t task_count;
     bool has_outliers; /* some gradients exceed 32 bits, and need an extra sweep over the rows */
     bool has_only_entries; /* no feature is packed, so all rows have the same packed bytes */
@@ -85,6 +87,10 @@ struct pgb_split_job {
     struct pgb_split_candidate *candidates;
     uint8_t *sets;         /* the categories that go right; all zero for a numeric split */
     double *feature_gains; /* each feature's best gain, or -1 if it is not allowed; may be NULL */
+
+    /* Only for vector leaves. `output_sums` has an element for each output of each node. */
+    const struct pgb_output_scales *output_scales;
+    struct pgb_output_sums *output_sums;
 };
 
 /* Where `apply_splits` puts the next level of a tree. The host does not know how many nodes split,
@@ -202,6 +208,10 @@ struct pgb_backend_ops {
     void (*subtract_histograms)(struct pgb_backend *self, const struct pgb_histograms *histograms);
     void (*evaluate_splits)(struct pgb_backend *self, const struct pgb_histograms *histograms,
                             const struct pgb_split_job *job);
+    /* The same for vector leaves. It writes `output_sums` in place of the candidates' sums. */
+    void (*evaluate_vector_splits)(struct pgb_backend *self,
+                                   const struct pgb_histograms *histograms,
+                                   const struct pgb_split_job *job);
     /* Starts a tree without an upload: makes its root the only node and task of a level, and
      * zeroes `magnitudes`. */
     void (*make_root)(struct pgb_backend *self, const struct pgb_next_level *root,
@@ -238,10 +248,16 @@ struct pgb_backend {
 };
 
 /* Returns a histogram's length: 256 sums for each packed byte, then the sparse features' bins. */
-PGB_INLINE size_t pgb_histogram_sums(const struct pgb_histograms *histograms)
+PGB_INLINE size_t pgb_output_length(const struct pgb_histograms *histograms)
 {
     return (size_t)histograms->layout.packed_bytes * PGB_BYTE_VALUES +
            pgb_round_up(histograms->layout.sparse_bins, PGB_BYTE_VALUES);
+}
+
+/* Returns the length of a slot, which has a histogram for each output. */
+PGB_INLINE size_t pgb_histogram_sums(const struct pgb_histograms *histograms)
+{
+    return pgb_output_length(histograms) * (1 + histograms->more_outputs);
 }
 
 PGB_INLINE struct pgb_sum *pgb_histogram(const struct pgb_histograms *histograms, uint32_t slot)
@@ -260,6 +276,15 @@ PGB_INLINE struct pgb_node_sums pgb_node_sums_at(const struct pgb_histograms *hi
 {
     const struct pgb_node_sums sums = {pgb_histogram(histograms, slot),
                                        pgb_sparse_sums(histograms, slot)};
+    return sums;
+}
+
+PGB_INLINE struct pgb_node_sums pgb_output_sums_at(const struct pgb_histograms *histograms,
+                                                   uint32_t slot, uint32_t output)
+{
+    struct pgb_node_sums sums = pgb_node_sums_at(histograms, slot);
+    sums.packed += output * pgb_output_length(histograms);
+    sums.sparse += output * pgb_output_length(histograms);
     return sums;
 }
 
@@ -287,9 +312,9 @@ PGB_INLINE struct pgb_sum *pgb_histogram_cell(struct pgb_sum *histogram, struct 
 }
 
 /* Returns the part of a row's gradient pair that does not fit 32 bits; zero for most rows. */
-PGB_INLINE struct pgb_sum pgb_row_excess(const struct pgb_rows *rows, uint32_t row)
+PGB_INLINE struct pgb_sum pgb_row_excess(const struct pgb_rows *rows, uint32_t row, uint32_t output)
 {
-    const struct pgb_pair pair = pgb_pairs(rows)[row];
+    const struct pgb_pair pair = pgb_row_pair(rows, row)[output];
     const struct pgb_sum excess = {pgb_outlier_excess(pair.gradient),
                                    pgb_outlier_excess(pair.hessian)};
     return excess;

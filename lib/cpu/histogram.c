@@ -26,6 +26,8 @@ struct job {
     const struct pgb_histograms *histograms;
     const struct pgb_rows *rows;
     struct pgb_device_tree tree;
+    uint32_t output;      /* whose histograms are being built */
+    size_t output_offset; /* of that output's histogram in a slot */
     size_t part_rows;
     uint32_t shares;
     uint32_t groups;
@@ -124,16 +126,18 @@ static void gather(const struct job *job, uint32_t first, uint32_t count, uint32
     const uint32_t *order = job->tree.nodes ? job->histograms->order + first : NULL;
     const uint8_t *bins = job->rows->plane[PGB_BINS] + first_byte;
     const size_t stride = job->rows->stride[PGB_BINS];
-    const struct pgb_pair *pairs = pgb_pairs(job->rows);
+    const struct pgb_pair *pairs = pgb_pairs(job->rows) + job->output;
+    const size_t outputs = 1 + job->histograms->more_outputs;
     for (uint32_t i = 0; i < count; i++) {
         const size_t row = order ? order[i] : first + i;
         if (i + PREFETCH_ROWS < count) {
             const size_t ahead = order ? order[i + PREFETCH_ROWS] : row + PREFETCH_ROWS;
             __builtin_prefetch(bins + ahead * stride);
             __builtin_prefetch(bins + ahead * stride + width - 1);
-            __builtin_prefetch(pairs + ahead);
+            __builtin_prefetch(pairs + ahead * outputs);
         }
-        workspace->pairs[i] = (pgb_sum_vector){pairs[row].gradient, pairs[row].hessian};
+        workspace->pairs[i] =
+            (pgb_sum_vector){pairs[row * outputs].gradient, pairs[row * outputs].hessian};
         for (size_t word = 0; word < width / 4; word++)
             memcpy(workspace->words[word][i], bins + row * stride + 4 * word, 4);
     }
@@ -182,7 +186,7 @@ static void build_group(void *context, size_t number, unsigned worker)
         const uint32_t task = pgb_task_at(starts, histograms->task_count, first);
         end = (uint32_t)pgb_min(starts[task + 1], share_end);
         struct pgb_sum *group = pgb_histogram(histograms, histograms->tasks[task].slot) +
-                                (size_t)first_byte * PGB_BYTE_VALUES;
+                                job->output_offset + (size_t)first_byte * PGB_BYTE_VALUES;
         if (first == starts[task] && end == starts[task + 1]) {
             add_rows(job, first, end, first_byte, width, workspace, group);
             continue;
@@ -204,10 +208,11 @@ static void build_sparse(void *context, size_t first_bin, size_t end, unsigned w
     const struct pgb_histograms *histograms = job->histograms;
     const struct pgb_layout layout = histograms->layout;
     for (uint32_t task = 0; task < histograms->task_count; task++) {
-        pgb_sum_vector *sums = (void *)pgb_sparse_sums(histograms, histograms->tasks[task].slot);
+        pgb_sum_vector *sums = (void *)(pgb_sparse_sums(histograms, histograms->tasks[task].slot) +
+                                        job->output_offset);
         for (uint32_t position = job->starts[task]; position < job->starts[task + 1]; position++) {
             const uint32_t row = job->tree.nodes ? histograms->order[position] : position;
-            const struct pgb_pair pair = pgb_pairs(job->rows)[row];
+            const struct pgb_pair pair = pgb_row_pair(job->rows, row)[job->output];
             const struct pgb_entry_list list =
                 pgb_row_entries(pgb_row_at(job->rows, PGB_BINS, row), layout);
             for (uint32_t i = 0; i < list.count && list.at[i] < end; i++)
@@ -223,7 +228,7 @@ static void add_outliers(void *context, size_t first, size_t end, unsigned worke
     const struct job *job = context;
     const struct pgb_layout layout = job->histograms->layout;
     for (uint32_t row = (uint32_t)first; row < end; row++) {
-        const struct pgb_sum excess = pgb_row_excess(job->rows, row);
+        const struct pgb_sum excess = pgb_row_excess(job->rows, row, job->output);
         if (pgb_sum_is_zero(excess))
             continue;
         struct pgb_sum *histogram = pgb_row_histogram(job->histograms, job->rows, row, job->tree);
@@ -232,7 +237,8 @@ static void add_outliers(void *context, size_t first, size_t end, unsigned worke
         const uint8_t *bins = pgb_row_at(job->rows, PGB_BINS, row);
         struct pgb_sum *sum = NULL;
         pthread_mutex_lock(&job->cpu->lock);
-        for (uint32_t cell = 0; (sum = pgb_histogram_cell(histogram, layout, bins, cell)); cell++)
+        for (uint32_t cell = 0;
+             (sum = pgb_histogram_cell(histogram + job->output_offset, layout, bins, cell)); cell++)
             *sum = pgb_sum_add(*sum, excess);
         pthread_mutex_unlock(&job->cpu->lock);
     }
@@ -260,13 +266,16 @@ static void build_histograms(struct pgb_backend *self, const struct pgb_histogra
     }
     job.shares = (uint32_t)pgb_clamp(job.starts[histograms->task_count] / MIN_SHARE_ROWS, 1,
                                      pgb_divide_up(2 * threads, job.groups));
-    pgb_pool_run(job.cpu->pool, (size_t)job.shares * job.groups, build_group, &job);
-    const uint32_t sparse_bins = histograms->layout.sparse_bins;
-    if (sparse_bins > 0)
-        pgb_cpu_each_range(self, sparse_bins, pgb_divide_up(sparse_bins, threads), build_sparse,
-                           &job);
-    if (histograms->has_outliers)
-        pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, add_outliers, &job);
+    for (; job.output <= histograms->more_outputs; job.output++) {
+        job.output_offset = job.output * pgb_output_length(histograms);
+        pgb_pool_run(job.cpu->pool, (size_t)job.shares * job.groups, build_group, &job);
+        const uint32_t sparse_bins = histograms->layout.sparse_bins;
+        if (sparse_bins > 0)
+            pgb_cpu_each_range(self, sparse_bins, pgb_divide_up(sparse_bins, threads), build_sparse,
+                               &job);
+        if (histograms->has_outliers)
+            pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, add_outliers, &job);
+    }
 }
 
 void pgb_cpu_histogram_ops(struct pgb_backend_ops *ops)

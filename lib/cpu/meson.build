@@ -12,4 +12,5 @@ sources += files(
   'sketch.c',
   'splits.c',
   'unpack.c',
+  'vector_splits.c',
 )

@@ -85,7 +85,7 @@ static void quantize_tile(const struct pgb_rows rows, const struct pgb_quantizer
         derivatives[row] =
             pgb_moments_of(how.moments, derivatives[row], pgb_row_weight(&rows, row));
     for (size_t row = 0; row < rows.count; row++)
-        pgb_pairs(&rows)[row] = pgb_quantize(&how, derivatives[row], numbers[row]);
+        *pgb_row_pair(&rows, (uint32_t)row) = pgb_quantize(&how, derivatives[row], numbers[row]);
     for (uint32_t row = 0; row < rows.count; row++) {
         magnitudes->gradient[pgb_magnitude_of(derivatives[row].gradient)]++;
         magnitudes->hessian[pgb_magnitude_of(derivatives[row].hessian)]++;
@@ -112,8 +112,21 @@ static void quantize_gradients(struct pgb_backend *self, const struct pgb_rows *
 {
     if (update)
         update_margins(self, rows, update);
-    struct job job = {.backend = self, .rows = rows, .quantizer = how, .magnitudes = magnitudes};
-    pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, quantize_range, &job);
+    struct pgb_rows output_rows = *rows;
+    struct pgb_quantizer quantizer = *how;
+    for (uint32_t output = 0; output < pgb_quantized_outputs(how); output++) {
+        if (how->vector_scales) {
+            quantizer.output = output;
+            quantizer.gradient_scale = how->vector_scales[output].gradient;
+            quantizer.hessian_scale = how->vector_scales[output].hessian;
+        }
+        output_rows.plane[PGB_GRADIENTS] = (uint8_t *)(pgb_pairs(rows) + output);
+        struct job job = {.backend = self,
+                          .rows = &output_rows,
+                          .quantizer = &quantizer,
+                          .magnitudes = magnitudes + output};
+        pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS, quantize_range, &job);
+    }
 }
 
 void pgb_cpu_row_ops(struct pgb_backend_ops *ops)

@@ -94,10 +94,7 @@ static void search_sorted_categories(struct pgb_search *search, const struct pgb
 static void search_feature(struct pgb_search *search, const struct pgb_split_rule *rule,
                            struct pgb_node_sums sums, struct pgb_field field)
 {
-    search->missing = field.bits ? pgb_packed_missing_sum(sums, field) : search->candidate.total;
-    for (uint32_t bin = 0; field.bits == 0 && bin < field.bins; bin++)
-        search->missing = pgb_sum_subtract(search->missing, pgb_code_sum(sums, field, bin));
-
+    search->missing = pgb_missing_sum(sums, field, search->candidate.total);
     if (!field.categorical) {
         search_cuts(search, rule, sums, field);
     } else if (pgb_splits_one_hot(rule, field)) {

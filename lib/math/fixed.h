@@ -30,6 +30,14 @@ enum pgb_moments {
     PGB_MOMENTS_COUNT,
 };
 
+/* The scales of one output of a tree with vector leaves, and their reciprocals. */
+struct pgb_output_scales {
+    float gradient;
+    float hessian;
+    double gradient_unit;
+    double hessian_unit;
+};
+
 /* The settings that turn one tree's gradients and hessians into integers. */
 struct pgb_quantizer {
     struct pgb_objective objective;
@@ -38,7 +46,15 @@ struct pgb_quantizer {
     float gradient_scale;
     float hessian_scale;
     uint64_t sequence;
+    /* For vector leaves, which quantize every output: their scales on the device. Otherwise NULL.
+     */
+    const struct pgb_output_scales *vector_scales;
 };
+
+PGB_INLINE uint32_t pgb_quantized_outputs(const struct pgb_quantizer *how)
+{
+    return how->vector_scales ? how->objective.outputs : 1;
+}
 
 /* Returns the bits that the largest gradient gets in a tree of `rows` rows. A large table needs
  * fewer, because rounding errors average out in its sums. With 16, a GPU's 32-bit counters seldom

@@ -84,6 +84,12 @@ PGB_INLINE struct pgb_pair *pgb_pairs(const struct pgb_rows *rows)
     return (struct pgb_pair *)rows->plane[PGB_GRADIENTS];
 }
 
+/* Returns a row's gradient pair. With vector leaves, one for each further output follows it. */
+PGB_INLINE struct pgb_pair *pgb_row_pair(const struct pgb_rows *rows, uint32_t row)
+{
+    return (struct pgb_pair *)pgb_row_at(rows, PGB_GRADIENTS, row);
+}
+
 PGB_INLINE uint32_t pgb_row_node(const struct pgb_rows *rows, uint32_t row)
 {
     const uint8_t *nodes = rows->plane[PGB_NODES];

@@ -118,6 +118,17 @@ PGB_INLINE struct pgb_sum pgb_packed_missing_sum(struct pgb_node_sums sums, stru
     return field.has_missing ? pgb_code_sum(sums, field, field.bins) : none;
 }
 
+/* The same for any feature, in a node whose rows add up to `total`. */
+PGB_INLINE struct pgb_sum pgb_missing_sum(struct pgb_node_sums sums, struct pgb_field field,
+                                          struct pgb_sum total)
+{
+    if (field.bits)
+        return pgb_packed_missing_sum(sums, field);
+    for (uint32_t bin = 0; bin < field.bins; bin++)
+        total = pgb_sum_subtract(total, pgb_code_sum(sums, field, bin));
+    return total;
+}
+
 /* Returns the gradient sum after L1 regularization, which moves it towards zero by alpha. */
 PGB_INLINE double pgb_threshold_l1(const struct pgb_split_rule *rule, struct pgb_sum sum)
 {
@@ -170,14 +181,19 @@ struct pgb_min_gain {
     double noise; /* more than quantization alone could give a split */
 };
 
-/* A gain is a difference of leaf scores, so its rounding error grows with the node's own score. */
+/* A gain is a difference of leaf scores, so its rounding error grows with the node's own `score`.
+ */
+PGB_INLINE bool pgb_gain_is_enough(double gain, double score, struct pgb_min_gain least)
+{
+    return gain > least.noise + 16 * DBL_EPSILON * fabs(score) && gain >= least.gamma;
+}
+
 PGB_INLINE bool pgb_candidate_gains_enough(const struct pgb_split_rule *rule,
                                            const struct pgb_split_candidate *candidate,
                                            struct pgb_range range, struct pgb_min_gain least)
 {
-    const double score = pgb_best_leaf(rule, candidate->total, range).score;
-    return candidate->best.gain > least.noise + 16 * DBL_EPSILON * fabs(score) &&
-           candidate->best.gain >= least.gamma;
+    return pgb_gain_is_enough(candidate->best.gain,
+                              pgb_best_leaf(rule, candidate->total, range).score, least);
 }
 
 /* Returns whether split `a` is better than `b`. Higher gain wins, then lower feature, lower bin,

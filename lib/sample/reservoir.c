@@ -51,7 +51,7 @@ static struct pgb_rows as_one_page(const struct pgb_stream *sample, uint64_t row
 }
 
 void pgb_reservoir_init(struct pgb_reservoir *reservoir, const struct pgb_stream *data,
-                        struct pgb_objective objective, uint64_t tree_depth, uint64_t size)
+                        struct pgb_objective objective, struct pgb_tree_extent trees, uint64_t size)
 {
     *reservoir = (struct pgb_reservoir){
         .backend = data->backend,
@@ -65,7 +65,7 @@ void pgb_reservoir_init(struct pgb_reservoir *reservoir, const struct pgb_stream
     stride[PGB_LABELS] = data->stride[PGB_LABELS];
     stride[PGB_WEIGHTS] = sizeof(float);
     stride[PGB_PRIORITIES] = sizeof(uint64_t);
-    pgb_set_state_strides(stride, objective, tree_depth);
+    pgb_set_state_strides(stride, objective, trees);
     pgb_stream_init_sample(&reservoir->sample, data, capacity(reservoir),
                            capacity_for(reservoir, size), stride);
 }

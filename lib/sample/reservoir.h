@@ -39,7 +39,8 @@ struct pgb_reservoir {
 
 /* Uses the minimum buffer sizes. Of `draw`, it sets only `objective`. */
 void pgb_reservoir_init(struct pgb_reservoir *reservoir, const struct pgb_stream *data,
-                        struct pgb_objective objective, uint64_t tree_depth, uint64_t size);
+                        struct pgb_objective objective, struct pgb_tree_extent trees,
+                        uint64_t size);
 void pgb_reservoir_declare_buffers(struct pgb_reservoir *reservoir, struct pgb_plan *plan);
 
 void pgb_reservoir_clear(struct pgb_reservoir *reservoir, uint64_t limit);

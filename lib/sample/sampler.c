@@ -16,12 +16,12 @@ static double label_spread(const struct pgb_label_summary *labels)
 }
 
 void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data,
-                      struct pgb_objective objective, uint64_t tree_depth,
+                      struct pgb_objective objective, struct pgb_tree_extent trees,
                       const struct pgb_params *params, uint64_t size)
 {
     *sampler = (struct pgb_sampler){.seed = params->seed, .hessian_weight = params->hessian_weight};
     struct pgb_reservoir *reservoir = &sampler->reservoir;
-    pgb_reservoir_init(reservoir, data, objective, tree_depth, size);
+    pgb_reservoir_init(reservoir, data, objective, trees, size);
     reservoir->draw.kind = params->sampler;
     reservoir->draw.gradient_scale = 1;
     if (pgb_leaves_have_label_unit(objective.id)) {

@@ -58,7 +58,7 @@ struct pgb_sampler {
 /* Initialises a sampler with the minimum buffer sizes. `size` is the sample's rows over all
  * processes: at least 1, and fewer than the data has. */
 void pgb_sampler_init(struct pgb_sampler *sampler, const struct pgb_stream *data,
-                      struct pgb_objective objective, uint64_t tree_depth,
+                      struct pgb_objective objective, struct pgb_tree_extent trees,
                       const struct pgb_params *params, uint64_t size);
 void pgb_sampler_declare_buffers(struct pgb_sampler *sampler, struct pgb_plan *plan);
 

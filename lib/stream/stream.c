@@ -15,14 +15,14 @@ _Static_assert((int)PGB_BINS == PGB_SECTION_BINS && (int)PGB_LABELS == PGB_SECTI
                "the data planes are a page's sections");
 
 void pgb_set_state_strides(uint32_t stride[PGB_PLANE_COUNT], struct pgb_objective objective,
-                           uint64_t tree_depth)
+                           struct pgb_tree_extent trees)
 {
     stride[PGB_MARGINS] = pgb_margin_bytes(objective);
-    if (tree_depth == 0)
+    if (trees.depth == 0)
         return;
-    stride[PGB_GRADIENTS] = sizeof(struct pgb_pair);
-    /* Rows stop one level above the deepest leaves, so there are 2^tree_depth - 1 node ids. */
-    stride[PGB_NODES] = tree_depth <= 8 ? 1 : tree_depth <= 16 ? 2 : 4;
+    stride[PGB_GRADIENTS] = trees.outputs * sizeof(struct pgb_pair);
+    /* Rows stop one level above the deepest leaves, so there are 2^depth - 1 node ids. */
+    stride[PGB_NODES] = trees.depth <= 8 ? 1 : trees.depth <= 16 ? 2 : 4;
 }
 
 static uint64_t max_batch_rows(const struct pgb_stream *stream)
@@ -62,7 +62,7 @@ static void set_minimum_sizes(struct pgb_stream *stream)
 
 void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
                      const struct pgb_pagefile *file, struct pgb_objective objective,
-                     uint64_t tree_depth, uint64_t sample_rows)
+                     struct pgb_tree_extent trees, uint64_t sample_rows)
 {
     const uint64_t rows = pgb_pagefile_own_rows(file);
     const struct pgb_layout layout = pgb_choose_row_layout(file, sample_rows);
@@ -77,7 +77,7 @@ void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
         (struct pgb_unpacker){.prefetcher = &stream->prefetcher, .layout = stream->layout};
     memcpy(stream->stride, file->schema.stride, sizeof file->schema.stride);
     stream->stride[PGB_BINS] = (uint32_t)pgb_row_stride(stream->layout);
-    pgb_set_state_strides(stream->stride, objective, tree_depth);
+    pgb_set_state_strides(stream->stride, objective, trees);
     set_minimum_sizes(stream);
 }
 

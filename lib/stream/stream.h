@@ -51,6 +51,12 @@ void pgb_spill_close(struct pgb_spill *spill);
 pgb_status pgb_spill_move(struct pgb_spill *spill, enum pgb_queue queue, int plane, uint64_t first,
                           uint64_t count, uint8_t *device, pgb_error *error);
 
+/* What the per-row state of a stream must have room for. It is all 0 if no tree grows on it. */
+struct pgb_tree_extent {
+    uint64_t depth;   /* the deepest level that rows are moved to */
+    uint32_t outputs; /* of one tree: 1, except with vector leaves */
+};
+
 struct pgb_stream {
     struct pgb_backend *backend;
     const struct pgb_schema *schema;
@@ -130,12 +136,11 @@ static inline uint64_t pgb_stream_link_bytes(const struct pgb_stream *stream)
     return stream->state_link_bytes + stream->unpacker.link_bytes;
 }
 
-/* Initializes a stream over `file` with the minimum buffer sizes. `tree_depth` is the maximum depth
- * of the trees grown on these rows, or 0 if none are grown. `sample_rows` is the size of the sample
- * that is drawn from them, or 0. */
+/* Initializes a stream over `file` with the minimum buffer sizes. `sample_rows` is the size of the
+ * sample that is drawn from them, or 0. */
 void pgb_stream_init(struct pgb_stream *stream, struct pgb_backend *backend,
                      const struct pgb_pagefile *file, struct pgb_objective objective,
-                     uint64_t tree_depth, uint64_t sample_rows);
+                     struct pgb_tree_extent trees, uint64_t sample_rows);
 
 /* Initializes an empty stream for a sample of `data`'s rows, which pgb_stream_store fills. */
 void pgb_stream_init_sample(struct pgb_stream *stream, const struct pgb_stream *data,
@@ -160,9 +165,9 @@ void pgb_stream_close(struct pgb_stream *stream);
 pgb_status pgb_stream_store(struct pgb_stream *stream, uint64_t first, const struct pgb_rows *rows,
                             pgb_error *error);
 
-/* Sets the bytes per row of the margins, and if `tree_depth` > 0, of the gradients and node ids. */
+/* Sets the bytes per row of the margins, and if trees are grown, of the gradients and node ids. */
 void pgb_set_state_strides(uint32_t stride[PGB_PLANE_COUNT], struct pgb_objective objective,
-                           uint64_t tree_depth);
+                           struct pgb_tree_extent trees);
 
 /* Returns the total bytes per row of the arrays selected by the bit mask `planes`. */
 uint64_t pgb_stream_row_bytes(const struct pgb_stream *stream, unsigned planes);

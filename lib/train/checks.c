@@ -99,7 +99,11 @@ static pgb_status check_vector_leaves(const struct pgb_trainer *trainer, pgb_err
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "@{multi_strategy=multi_output_tree} cannot go with %s; leave one out",
                         conflict);
-    PGB_TRY(PGB_FAIL(error, PGB_ERROR_USAGE, "vector leaves cannot be trained yet"));
+    if (trainer->model.objective.outputs > PGB_MAX_VECTOR_OUTPUTS)
+        return PGB_FAIL(
+            error, PGB_ERROR_USAGE,
+            "vector leaves can have at most %d outputs, not %u; leave @{multi_strategy} out",
+            PGB_MAX_VECTOR_OUTPUTS, trainer->model.objective.outputs);
     return PGB_OK;
 }
 

@@ -21,8 +21,8 @@ static pgb_status plan_pass(struct pgb_trainer *trainer, pgb_error *error)
     struct pgb_plan *plan = &trainer->plan;
     const struct pgb_schema *schema = &scorer->file->schema;
     scorer->pass_rounds = 1;
-    pgb_stream_init(&scorer->stream, trainer->backend, scorer->file, trainer->model.objective, 0,
-                    0);
+    pgb_stream_init(&scorer->stream, trainer->backend, scorer->file, trainer->model.objective,
+                    (struct pgb_tree_extent){0}, 0);
     pgb_tree_buffer_init(&trainer->tree_buffer, trainer->backend, pgb_category_set_bytes(schema),
                          (struct pgb_tree_shape){.leaves = 1}, 1, &trainer->model,
                          trainer->initial.model, trainer->initial.depth);

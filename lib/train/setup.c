@@ -119,17 +119,18 @@ static struct pgb_memory assemble(struct pgb_trainer *trainer, double rate)
     trainer->rate = rate;
     trainer->model_bytes = PGB_MIN_MODEL_BYTES;
     const struct pgb_tree_shape shape = pgb_max_tree_shape(params, rows);
-    /* The deepest level that rows are moved to. Leaf variances need the rows in their leaves, which
-     * is one level further than growing needs. */
-    const uint64_t depth = shape.depth + (uint64_t)params->uncertainty;
-    pgb_stream_init(&trainer->data, trainer->backend, file, objective, sampling ? 0 : depth,
-                    sampling ? rows : 0);
+    /* Leaf variances need the rows in their leaves, which is one level further than growing needs.
+     */
+    const struct pgb_tree_extent trees = {shape.depth + (uint64_t)params->uncertainty,
+                                          pgb_tree_outputs(&trainer->model)};
+    pgb_stream_init(&trainer->data, trainer->backend, file, objective,
+                    sampling ? (struct pgb_tree_extent){0} : trees, sampling ? rows : 0);
     trainer->sampler = (struct pgb_sampler){0};
     trainer->refit = (struct pgb_refit){0};
     trainer->refit_obstacle = NULL;
     trainer->max_sample_rounds = 1;
     if (sampling)
-        pgb_sampler_init(&trainer->sampler, &trainer->data, objective, depth, params, rows);
+        pgb_sampler_init(&trainer->sampler, &trainer->data, objective, trees, params, rows);
     if (pgb_can_keep_sample(trainer))
         pgb_training_loss_init(&trainer->sampler.training_loss, trainer->backend, params, objective,
                                file->labels.weight_sum);
@@ -140,7 +141,7 @@ static struct pgb_memory assemble(struct pgb_trainer *trainer, double rate)
     if (params->colsample_bytree < 1)
         trainer->tree_buffer.mask_bytes = pgb_feature_mask_bytes(&file->schema);
     pgb_grower_init(&trainer->grower, &trainer->constraints, &trainer->data, &trainer->tree_buffer,
-                    shape, objective.outputs);
+                    shape, &trainer->model);
     trainer->grower.eta_schedule = &trainer->eta_schedule;
     if (refits)
         pgb_refit_init(&trainer->refit, &trainer->grower, &trainer->data, &trainer->model,
@@ -149,7 +150,8 @@ static struct pgb_memory assemble(struct pgb_trainer *trainer, double rate)
         trainer->refit.objective = &trainer->objective;
     for (struct pgb_scorer *set = trainer->scorers; set < trainer->scorers + trainer->scorer_count;
          set++) {
-        pgb_stream_init(&set->stream, trainer->backend, set->file, objective, 0, 0);
+        pgb_stream_init(&set->stream, trainer->backend, set->file, objective,
+                        (struct pgb_tree_extent){0}, 0);
         set->stream.prefetcher.scan = trainer->shared_scan;
         set->pass_rounds = 1;
     }

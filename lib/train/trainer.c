@@ -339,6 +339,7 @@ void pgb_trainer_free(pgb_trainer *trainer)
     pgb_initial_model_close(&trainer->initial);
     pgb_objective_close(&trainer->objective);
     pgb_refit_close(&trainer->refit);
+    pgb_store_close(&trainer->grower.vector.store);
     pgb_model_close(&trainer->model);
     for (size_t i = 0; i < PGB_MAX_SCORES; i++)
         free(trainer->score_names[i]);

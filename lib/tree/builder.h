@@ -20,6 +20,12 @@ struct pgb_tree_builder {
     pgb_error *error;
 };
 
+/* Converts to float, clamping to the finite range, because JSON cannot hold infinity. */
+static inline float pgb_saturated(double value)
+{
+    return value > FLT_MAX ? FLT_MAX : value > -FLT_MAX ? (float)value : -FLT_MAX;
+}
+
 static inline struct pgb_tree *pgb_current_tree(const struct pgb_tree_builder *builder)
 {
     return &builder->model->trees[builder->model->tree_count - 1];
@@ -135,6 +141,19 @@ void pgb_prune(const struct pgb_tree_builder *builder, uint32_t first, uint32_t 
 
 /* Multiplies the finished tree's stored gains by `gain_unit`, which gives their true values. */
 void pgb_finish_gains(const struct pgb_tree_builder *builder);
+
+/* With vector leaves, these stand in for pgb_noise_gain, pgb_gains_enough and pgb_set_leaf. The
+ * leaf is the root, or a child of `parent` under its split in grower->candidates[place]. */
+double pgb_vector_noise_gain(const struct pgb_grower *grower);
+bool pgb_vector_gains_enough(const struct pgb_tree_builder *builder, uint32_t place);
+pgb_status pgb_set_vector_leaf(const struct pgb_tree_builder *builder, uint32_t node,
+                               uint32_t parent, uint32_t place);
+
+/* Renumbers a node's outputs when the tree is pruned. */
+void pgb_move_vector_node(const struct pgb_grower *grower, uint32_t to, uint32_t from);
+
+/* Turns the finished tree into the first output's, and appends a copy for each other output. */
+pgb_status pgb_finish_vector_tree(const struct pgb_tree_builder *builder);
 
 /* Returns the variance of a leaf's value, from its tree's `eta` and the sums of its rows' moments.
  */

@@ -9,7 +9,8 @@
  * the wait, and grows while the host applies this one's. */
 #include "tree/builder.h"
 
-/* The device knows nothing of a node's path, of leaf counts or of other processes. */
+/* The device knows nothing of a node's path, of leaf counts, of vector leaves or of other
+ * processes. */
 bool pgb_can_grow_on_device(const struct pgb_grower *grower)
 {
     const struct pgb_params *params = grower->params;
@@ -19,7 +20,7 @@ bool pgb_can_grow_on_device(const struct pgb_grower *grower)
            grower->tree_buffer->capacity >= 2 * widest - 1 &&
            params->colsample_bylevel * params->colsample_bynode == 1 &&
            !constraints->interactions && !constraints->monotone_signs && !params->max_leaves &&
-           pgb_is_single_process(params->comm);
+           grower->tree_outputs == 1 && pgb_is_single_process(params->comm);
 }
 
 static uint32_t first_place(uint32_t depth)

@@ -92,6 +92,9 @@ void pgb_download_splits(const struct pgb_grower *grower, const struct pgb_split
                       nodes * sizeof *job->candidates);
     if (job->sets)
         backend->ops.copy(backend, PGB_COMPUTE, grower->sets, job->sets, nodes * job->set_bytes);
+    if (job->output_sums)
+        backend->ops.copy(backend, PGB_COMPUTE, grower->vector.sums, job->output_sums,
+                          nodes * grower->tree_outputs * sizeof *job->output_sums);
     if (job->feature_gains)
         backend->ops.copy(backend, PGB_COMPUTE, grower->feature_gains, job->feature_gains,
                           nodes * job->feature_count * sizeof *job->feature_gains);
@@ -102,7 +105,8 @@ pgb_status pgb_evaluate_splits(const struct pgb_grower *grower,
                                const struct pgb_split_job *job, pgb_error *error)
 {
     struct pgb_backend *backend = grower->backend;
-    backend->ops.evaluate_splits(backend, histograms, job);
+    (job->output_sums ? backend->ops.evaluate_vector_splits
+                      : backend->ops.evaluate_splits)(backend, histograms, job);
     pgb_download_splits(grower, job, job->node_count);
     return backend->ops.finish(backend, PGB_COMPUTE, error);
 }
@@ -118,11 +122,16 @@ static pgb_status grow_root(struct pgb_tree_builder *builder,
     grower->nodes[0].slot = 0;
 
     PGB_TRY(pgb_quantize_and_build_histograms(builder, update, PGB_DERIVATIVES, false));
-    builder->gain_unit = pgb_noise_gain(&grower->job.rule, grower->gradient_bits);
+    builder->gain_unit = grower->tree_outputs > 1
+                             ? pgb_vector_noise_gain(grower)
+                             : pgb_noise_gain(&grower->job.rule, grower->gradient_bits);
     upload_constraints(builder, 0, 1);
     PGB_TRY(pgb_allreduce_histograms(grower, &grower->histograms, grower->tasks, builder->error));
     PGB_TRY(pgb_evaluate_splits(grower, &grower->histograms, &grower->job, builder->error));
-    pgb_set_leaf(builder, 0, 0, grower->candidates[0].total, grower->nodes[0].range);
+    if (grower->tree_outputs > 1)
+        PGB_TRY(pgb_set_vector_leaf(builder, 0, 0, 0));
+    else
+        pgb_set_leaf(builder, 0, 0, grower->candidates[0].total, grower->nodes[0].range);
     return pgb_apply_splits(builder, 0, 1, 0);
 }
 
@@ -235,5 +244,5 @@ pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
     if (model->uncertain)
         PGB_TRY(pgb_compute_leaf_variances(&builder));
     stream->nodes_match_last_tree = !builder.renumbered;
-    return PGB_OK;
+    return grower->tree_outputs > 1 ? pgb_finish_vector_tree(&builder) : PGB_OK;
 }

@@ -27,6 +27,20 @@ struct pgb_scales {
     double hessian_sum;
 };
 
+/* One output of one node of a tree with vector leaves. */
+struct pgb_node_output {
+    float weight;
+    float hessian;
+};
+
+/* What growing trees with vector leaves needs besides. */
+struct pgb_vector_workspace {
+    struct pgb_output_scales *scales; /* the host's copy of job.output_scales */
+    struct pgb_output_sums *sums;     /* pinned copy of job.output_sums */
+    struct pgb_store store;   /* a pgb_node_output for each output of the growing tree's nodes */
+    uint64_t allowance_bytes; /* beyond this, the store moves to scratch */
+};
+
 /* The settings and buffers for growing trees, which last from one tree to the next. */
 struct pgb_grower {
     struct pgb_backend *backend;
@@ -36,7 +50,8 @@ struct pgb_grower {
     struct pgb_constraints *constraints;
     const struct pgb_eta_schedule *eta_schedule; /* set by the owner, after pgb_grower_init */
     struct pgb_tree_shape shape;
-    uint32_t outputs;
+    uint32_t outputs;      /* of the model */
+    uint32_t tree_outputs; /* of one tree: 1, except with vector leaves */
     int gradient_bits;
     uint64_t own_rows;       /* the most rows of one tree that this process can hold */
     double inverse_rate;     /* rows in the data set, divided by rows that a tree is grown on */
@@ -44,11 +59,12 @@ struct pgb_grower {
     uint64_t slots;          /* histograms held at once; the memory planner raises this */
     uint64_t partition_rows; /* rows partitioned at once; the memory planner raises this */
     struct pgb_compact_page compact_page;
+    struct pgb_vector_workspace vector;
 
     /* These three point to device memory. */
     struct pgb_histograms histograms;
     struct pgb_split_job job;
-    struct pgb_magnitudes *magnitudes;
+    struct pgb_magnitudes *magnitudes; /* for each output of a tree */
 
     /* Host arrays for one batch of nodes, with an element for each histogram slot. If trees grow on
      * the device, those with an element for each evaluated node hold a whole tree. */
@@ -86,7 +102,7 @@ bool pgb_can_grow_on_device(const struct pgb_grower *grower);
 /* Sets up the grower with the minimum buffer sizes. Allocates nothing. */
 void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constraints,
                      const struct pgb_stream *data, struct pgb_tree_buffer *tree_buffer,
-                     struct pgb_tree_shape shape, uint32_t outputs);
+                     struct pgb_tree_shape shape, const struct pgb_model *model);
 void pgb_grower_declare_buffers(struct pgb_grower *grower, struct pgb_plan *plan);
 void pgb_grower_grow_buffers(struct pgb_grower *grower, struct pgb_plan *plan, unsigned parts);
 
@@ -102,7 +118,8 @@ void pgb_grower_start(struct pgb_grower *grower);
  * sample is left freer to propose splits. */
 void pgb_grower_scale_penalties(struct pgb_grower *grower, double row_weight, bool uses_leaves);
 
-/* Adds a tree for one output to the model. The first pass also applies `update`, unless NULL. */
+/* Adds a tree for one output to the model, or with vector leaves, for all from `output` 0. The
+ * first pass also applies `update`, unless NULL. */
 pgb_status pgb_grow_tree(struct pgb_grower *grower, struct pgb_stream *stream,
                          const struct pgb_margin_update *update, uint32_t output,
                          struct pgb_model *model, pgb_error *error);

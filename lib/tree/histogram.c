@@ -117,20 +117,37 @@ static const uint8_t *pass_features(const struct pgb_tree_builder *builder,
     return buffer->features;
 }
 
+/* Returns the last scales of the tree's output number `place`. */
 static struct pgb_scales *last_scales(const struct pgb_tree_builder *builder,
-                                      enum pgb_moments moments)
+                                      enum pgb_moments moments, uint32_t place)
 {
-    return &builder->grower->last_scales[builder->output * PGB_MOMENTS_COUNT + moments];
+    return &builder->grower->last_scales[(builder->output + place) * PGB_MOMENTS_COUNT + moments];
+}
+
+static void upload_vector_scales(const struct pgb_tree_builder *builder)
+{
+    struct pgb_grower *grower = builder->grower;
+    for (uint32_t output = 0; output < grower->tree_outputs; output++) {
+        const struct pgb_scales scales = *last_scales(builder, PGB_DERIVATIVES, output);
+        grower->vector.scales[output] =
+            (struct pgb_output_scales){scales.gradient, scales.hessian, 1 / (double)scales.gradient,
+                                       1 / (double)scales.hessian};
+        grower->histograms.has_outliers |= scales.has_outliers;
+    }
+    pgb_device_send(grower->backend, (void *)grower->job.output_scales, grower->vector.scales,
+                    grower->tree_outputs * sizeof *grower->vector.scales);
 }
 
 struct pgb_scales pgb_use_last_scales(const struct pgb_tree_builder *builder,
                                       enum pgb_moments moments)
 {
     struct pgb_grower *grower = builder->grower;
-    const struct pgb_scales scales = *last_scales(builder, moments);
+    const struct pgb_scales scales = *last_scales(builder, moments, 0);
     grower->job.rule.gradient_unit = 1 / (double)scales.gradient;
     grower->job.rule.hessian_unit = 1 / (double)scales.hessian;
     grower->histograms.has_outliers = scales.has_outliers;
+    if (grower->tree_outputs > 1)
+        upload_vector_scales(builder);
     return scales;
 }
 
@@ -140,17 +157,20 @@ pgb_status pgb_build_with_last_scales(const struct pgb_tree_builder *builder,
 {
     struct pgb_grower *grower = builder->grower;
     struct pgb_backend *backend = grower->backend;
-    const struct pgb_quantizer quantizer =
+    struct pgb_quantizer quantizer =
         pgb_tree_quantizer(grower, builder->model, builder->number, builder->output, moments,
                            pgb_use_last_scales(builder, moments));
+    quantizer.vector_scales = grower->job.output_scales;
     backend->ops.clear_histograms(backend, &grower->histograms);
 
     struct pgb_rows page;
     uint64_t position = 0;
     builder->stream->next_features = pass_features(builder, update);
     pgb_stream_begin_updating(builder->stream, update, PGB_GROWER_PLANES, builder->error);
-    /* One operation can update and quantize, unless the stream has work to do between them. */
-    const struct pgb_margin_update *fused = builder->stream->refresh ? NULL : update;
+    /* One operation can update and quantize one output, unless the stream has work to do between
+     * them. */
+    const struct pgb_margin_update *fused =
+        builder->stream->refresh || grower->tree_outputs > 1 ? NULL : update;
     while (pgb_stream_acquire_updated(builder->stream, fused ? NULL : update, &page)) {
         backend->ops.quantize_gradients(backend, &page, fused, &quantizer, grower->magnitudes);
         build_page(builder, &page, partition, &position);
@@ -168,11 +188,11 @@ static bool may_have_outliers(const struct pgb_grower *grower,
            pgb_columns_have_weight(&grower->schema->columns);
 }
 
-/* Chooses the scales that suit grower->counted, for the run's tree `number`. */
+/* Chooses the scales that suit `counts`, for the run's tree `number`. */
 static pgb_status counted_scales(const struct pgb_grower *grower, const struct pgb_model *model,
-                                 uint64_t number, struct pgb_scales *scales, pgb_error *error)
+                                 uint64_t number, const struct pgb_magnitudes *counts,
+                                 struct pgb_scales *scales, pgb_error *error)
 {
-    const struct pgb_magnitudes *counts = grower->counted;
     if (counts->gradient[PGB_NOT_FINITE] || counts->hessian[PGB_NOT_FINITE])
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "gradients overflow in round %" PRIu64
@@ -184,30 +204,36 @@ static pgb_status counted_scales(const struct pgb_grower *grower, const struct p
 }
 
 static pgb_status allreduce_magnitudes(const struct pgb_grower *grower,
-                                       const struct pgb_magnitudes *magnitudes, pgb_error *error)
+                                       const struct pgb_magnitudes *magnitudes, uint32_t count,
+                                       pgb_error *error)
 {
     return pgb_allreduce_counters(grower->backend, (uint64_t *)grower->counted,
                                   (const uint64_t *)magnitudes,
-                                  sizeof *magnitudes / sizeof(uint64_t), error);
+                                  count * sizeof *magnitudes / sizeof(uint64_t), error);
 }
 
 pgb_status pgb_read_scales(const struct pgb_grower *grower, const struct pgb_magnitudes *magnitudes,
                            const struct pgb_model *model, uint64_t tree, struct pgb_scales *scales,
                            pgb_error *error)
 {
-    PGB_TRY(allreduce_magnitudes(grower, magnitudes, error));
-    return counted_scales(grower, model, model->trees_before + tree, scales, error);
+    PGB_TRY(allreduce_magnitudes(grower, magnitudes, 1, error));
+    return counted_scales(grower, model, model->trees_before + tree, grower->counted, scales,
+                          error);
 }
 
 pgb_status pgb_update_last_scales(const struct pgb_tree_builder *builder, enum pgb_moments moments,
                                   bool *were_right)
 {
-    struct pgb_scales *scales = last_scales(builder, moments);
-    const struct pgb_scales guess = *scales;
-    PGB_TRY(
-        counted_scales(builder->grower, builder->model, builder->number, scales, builder->error));
-    *were_right = guess.gradient == scales->gradient && guess.hessian == scales->hessian &&
-                  guess.has_outliers >= scales->has_outliers;
+    const struct pgb_grower *grower = builder->grower;
+    *were_right = true;
+    for (uint32_t place = 0; place < grower->tree_outputs; place++) {
+        struct pgb_scales *scales = last_scales(builder, moments, place);
+        const struct pgb_scales guess = *scales;
+        PGB_TRY(counted_scales(grower, builder->model, builder->number, grower->counted + place,
+                               scales, builder->error));
+        *were_right &= guess.gradient == scales->gradient && guess.hessian == scales->hessian &&
+                       guess.has_outliers >= scales->has_outliers;
+    }
     return PGB_OK;
 }
 
@@ -216,10 +242,11 @@ pgb_status pgb_quantize_and_build_histograms(const struct pgb_tree_builder *buil
                                              enum pgb_moments moments, bool partition)
 {
     const struct pgb_grower *grower = builder->grower;
-    grower->backend->ops.zero(grower->backend, grower->magnitudes, sizeof *grower->magnitudes);
+    grower->backend->ops.zero(grower->backend, grower->magnitudes,
+                              grower->tree_outputs * sizeof *grower->magnitudes);
     pgb_upload_tasks(grower);
     PGB_TRY(pgb_build_with_last_scales(builder, update, moments, partition));
-    PGB_TRY(allreduce_magnitudes(grower, grower->magnitudes, builder->error));
+    PGB_TRY(allreduce_magnitudes(grower, grower->magnitudes, grower->tree_outputs, builder->error));
     bool were_right = false;
     PGB_TRY(pgb_update_last_scales(builder, moments, &were_right));
     return were_right ? PGB_OK : pgb_build_with_last_scales(builder, NULL, moments, partition);

@@ -11,5 +11,6 @@ sources += files(
   'refit_pass.c',
   'tree_buffer.c',
   'variance.c',
+  'vector_leaves.c',
   'workspace.c',
 )

@@ -3,12 +3,6 @@
 
 #include "tree/builder.h"
 
-/* Converts to float, clamping to the finite range, because JSON cannot hold infinity. */
-static float saturated(double value)
-{
-    return value > FLT_MAX ? FLT_MAX : value > -FLT_MAX ? (float)value : -FLT_MAX;
-}
-
 pgb_status pgb_begin_tree(struct pgb_tree_builder *builder, struct pgb_grower *grower,
                           struct pgb_stream *stream, struct pgb_model *model, uint32_t output,
                           pgb_error *error)
@@ -31,11 +25,11 @@ void pgb_set_leaf(const struct pgb_tree_builder *builder, uint32_t node, uint32_
 {
     const struct pgb_split_rule *rule = &builder->grower->job.rule;
     const double weight = pgb_best_leaf(rule, sum, range).weight;
-    builder->model->nodes[builder->root + node].value = saturated(weight * builder->eta);
+    builder->model->nodes[builder->root + node].value = pgb_saturated(weight * builder->eta);
     builder->model->stats[builder->root + node] =
         (struct pgb_node_stats){.parent = parent,
-                                .weight = saturated(weight),
-                                .hessian = saturated(pgb_hessian(rule, sum))};
+                                .weight = pgb_saturated(weight),
+                                .hessian = pgb_saturated(pgb_hessian(rule, sum))};
 }
 
 static int compare_categories(const void *a, const void *b)
@@ -92,10 +86,14 @@ static pgb_status apply_split(const struct pgb_tree_builder *builder, uint32_t n
     const uint32_t left = pgb_current_tree(builder)->node_count;
     for (int child = 0; child < 2; child++)
         PGB_TRY(pgb_model_add_node(model, builder->error));
-    model->stats[builder->root + node].gain = saturated(split->gain / builder->gain_unit);
-    const struct pgb_range range = grower->nodes[place].range;
-    pgb_set_leaf(builder, left, node, split->left, range);
-    pgb_set_leaf(builder, left + 1, node, pgb_sum_subtract(candidate->total, split->left), range);
+    model->stats[builder->root + node].gain = pgb_saturated(split->gain / builder->gain_unit);
+    const struct pgb_sum sums[2] = {split->left, pgb_sum_subtract(candidate->total, split->left)};
+    for (uint32_t side = 0; side < 2; side++) {
+        if (grower->tree_outputs > 1)
+            PGB_TRY(pgb_set_vector_leaf(builder, left + side, node, place));
+        else
+            pgb_set_leaf(builder, left + side, node, sums[side], grower->nodes[place].range);
+    }
     return pgb_make_split_node(builder, place, left, &model->nodes[builder->root + node]);
 }
 
@@ -180,6 +178,8 @@ double pgb_noise_gain(const struct pgb_split_rule *rule, int gradient_bits)
 bool pgb_gains_enough(const struct pgb_tree_builder *builder, uint32_t place)
 {
     const struct pgb_grower *grower = builder->grower;
+    if (grower->tree_outputs > 1)
+        return pgb_vector_gains_enough(builder, place);
     return pgb_candidate_gains_enough(
         &grower->job.rule, &grower->candidates[place], grower->nodes[place].range,
         (struct pgb_min_gain){grower->params->gamma, builder->gain_unit});
@@ -202,7 +202,7 @@ void pgb_finish_gains(const struct pgb_tree_builder *builder)
     struct pgb_model *model = builder->model;
     for (size_t node = builder->root; node < model->node_count; node++) {
         pgb_model_trim_memory(model, node);
-        model->stats[node].gain = saturated(model->stats[node].gain * builder->gain_unit);
+        model->stats[node].gain = pgb_saturated(model->stats[node].gain * builder->gain_unit);
     }
 }
 
@@ -279,7 +279,8 @@ void pgb_prune(const struct pgb_tree_builder *builder, uint32_t first, uint32_t 
     for (uint32_t node = first; node < end; node++) {
         pgb_model_trim_memory(model, builder->root + node);
         if (stats[node].gain < 0) {
-            nodes[node] = (struct pgb_node){.value = saturated(stats[node].weight * builder->eta)};
+            nodes[node] =
+                (struct pgb_node){.value = pgb_saturated(stats[node].weight * builder->eta)};
             stats[node].gain = 0;
         }
         const uint32_t left = nodes[node].left;
@@ -290,6 +291,8 @@ void pgb_prune(const struct pgb_tree_builder *builder, uint32_t first, uint32_t 
             nodes[end] = nodes[child];
             stats[end] = stats[child];
             stats[end].parent = node;
+            if (builder->grower->tree_outputs > 1)
+                pgb_move_vector_node(builder->grower, end, child);
             if (features > 0 && nodes[end].left)
                 memmove(best_features + (builder->root + end) * features,
                         best_features + (builder->root + child) * features,

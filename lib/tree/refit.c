@@ -26,10 +26,13 @@ pgb_status pgb_refit_propose(struct pgb_refit *refit, struct pgb_stream *sample,
         pgb_objective_get_spreads(refit->objective,
                                   refit->spreads + pgb_model_rounds(proposed) * PGB_MAX_QUANTILES);
     PGB_TRY(pgb_grow_tree(refit->grower, sample, NULL, output, proposed, error));
-    const struct pgb_scales *scales =
-        &refit->grower->last_scales[output * PGB_MOMENTS_COUNT + PGB_DERIVATIVES];
-    refit->trees[tree] = (struct pgb_refit_tree){.gradient_sum = scales->gradient_sum,
-                                                 .hessian_sum = scales->hessian_sum};
+    for (uint64_t i = tree; i < proposed->tree_count; i++) {
+        const struct pgb_scales *scales =
+            &refit->grower
+                 ->last_scales[proposed->trees[i].output * PGB_MOMENTS_COUNT + PGB_DERIVATIVES];
+        refit->trees[i] = (struct pgb_refit_tree){.gradient_sum = scales->gradient_sum,
+                                                  .hessian_sum = scales->hessian_sum};
+    }
     return PGB_OK;
 }
 
@@ -226,6 +229,22 @@ static pgb_status rebuild_tree(struct pgb_refit *refit, uint64_t index, pgb_erro
     return PGB_OK;
 }
 
+/* With vector leaves, gives each split of a round's trees the gain of all of them. */
+static void share_gains(const struct pgb_model *model)
+{
+    const uint32_t outputs = model->objective.outputs;
+    for (const struct pgb_tree *first = model->trees; first < model->trees + model->tree_count;
+         first += outputs) {
+        for (uint32_t node = 0; node < first->node_count; node++) {
+            double gain = 0;
+            for (uint32_t output = 0; output < outputs; output++)
+                gain += model->stats[first[output].root + node].gain;
+            for (uint32_t output = 0; output < outputs; output++)
+                model->stats[first[output].root + node].gain = pgb_saturated(gain);
+        }
+    }
+}
+
 /* Converts the totals of the leaves of a final tree into one kind of their moments. */
 static pgb_status read_moments(struct pgb_refit *refit, uint64_t tree, pgb_error *error)
 {
@@ -273,5 +292,7 @@ pgb_status pgb_refit_finish(struct pgb_refit *refit, pgb_error *error)
     pgb_model_clear_trees(&refit->final, refit->proposed.trees_before);
     for (uint64_t tree = 0; tree < refit->proposed.tree_count; tree++)
         PGB_TRY(rebuild_tree(refit, tree, error));
+    if (refit->final.vector_leaves)
+        share_gains(&refit->final);
     return refit->grower->params->uncertainty ? compute_variances(refit, error) : PGB_OK;
 }

@@ -20,7 +20,8 @@ enum {
  * rows in a leaf grow. That also spares the largest tables most of the cost. */
 static uint32_t candidate_count(const struct pgb_grower *grower)
 {
-    if (grower->params->refit == PGB_REFIT_LEAVES)
+    /* The outputs of vector leaves are refitted apart, so they could not agree on a new split. */
+    if (grower->params->refit == PGB_REFIT_LEAVES || grower->tree_outputs > 1)
         return 0;
     const double leaf_rows = (double)grower->shape.rows / (double)grower->shape.leaves;
     const double share = fmin(1, ALL_FEATURES_LEAF_ROWS / leaf_rows);
@@ -450,7 +451,9 @@ void pgb_refit_set_rule(const struct pgb_refit *refit, uint64_t tree)
 {
     struct pgb_grower *grower = refit->grower;
     grower->job.rule.lambda = grower->params->lambda;
-    grower->job.rule.min_child_weight = grower->params->min_child_weight;
+    /* With vector leaves, it limits only the mean of the outputs' hessians. */
+    grower->job.rule.min_child_weight =
+        grower->tree_outputs > 1 ? 0 : grower->params->min_child_weight;
     grower->job.rule.gradient_unit = 1 / (double)refit->trees[tree].scales.gradient;
     grower->job.rule.hessian_unit = 1 / (double)refit->trees[tree].scales.hessian;
 }

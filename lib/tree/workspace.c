@@ -4,7 +4,7 @@
 
 void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constraints,
                      const struct pgb_stream *data, struct pgb_tree_buffer *tree_buffer,
-                     struct pgb_tree_shape shape, uint32_t outputs)
+                     struct pgb_tree_shape shape, const struct pgb_model *model)
 {
     const struct pgb_params *params = constraints->params;
     const struct pgb_pagefile *file = data->prefetcher.file;
@@ -19,7 +19,9 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constrai
         .shape = shape,
         .own_rows = pgb_clamp(pgb_pagefile_own_rows(file), 1, shape.rows),
         .mean_weight = file->labels.weight_sum / (double)file->rows,
-        .outputs = outputs,
+        .outputs = model->objective.outputs,
+        .tree_outputs = pgb_tree_outputs(model),
+        .histograms.more_outputs = pgb_tree_outputs(model) - 1,
         .gradient_bits = pgb_gradient_bits(shape.rows),
         .slots = 1,
         .partition_rows = pgb_min(shape.rows, 4096),
@@ -48,6 +50,22 @@ static uint64_t evaluated_nodes(const struct pgb_grower *grower)
     return pgb_can_grow_on_device(grower) ? 2 * grower->slots : grower->slots;
 }
 
+static void declare_vector_buffers(struct pgb_grower *grower, struct pgb_plan *plan,
+                                   const char *label)
+{
+    struct pgb_vector_workspace *vector = &grower->vector;
+    const uint64_t outputs = grower->tree_outputs;
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, grower->job.output_scales, outputs);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, vector->scales, outputs);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, grower->job.output_sums, grower->slots * outputs);
+    PGB_PLAN_ARRAY(plan, PGB_PINNED, label, vector->sums, grower->slots * outputs);
+    /* This holds a whole tree, unless its levels are far wider than the histograms allow. */
+    const uint64_t nodes =
+        pgb_min(grower->shape.tried_nodes, 16 * grower->slots + PGB_TRIM_INTERVAL_NODES);
+    vector->allowance_bytes = nodes * outputs * sizeof(struct pgb_node_output);
+    pgb_plan_add(plan, PGB_ON_HOST, label, vector->allowance_bytes, NULL);
+}
+
 void pgb_grower_declare_buffers(struct pgb_grower *grower, struct pgb_plan *plan)
 {
     struct pgb_histograms *histograms = &grower->histograms;
@@ -71,13 +89,15 @@ void pgb_grower_declare_buffers(struct pgb_grower *grower, struct pgb_plan *plan
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->allowed, mask_bytes);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->candidates, nodes);
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->sets, nodes * job->set_bytes);
-    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, grower->magnitudes, 1);
-    PGB_PLAN_ARRAY(plan, PGB_PINNED, label, grower->counted, 1);
+    PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, grower->magnitudes, grower->tree_outputs);
+    PGB_PLAN_ARRAY(plan, PGB_PINNED, label, grower->counted, grower->tree_outputs);
     const uint64_t gains = grower->refit_feature_count > 0 ? nodes * job->feature_count : 0;
     PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, job->feature_gains, gains);
     PGB_PLAN_ARRAY(plan, PGB_PINNED, label, grower->feature_gains, gains);
 
     pgb_compact_page_declare_buffers(&grower->compact_page, plan);
+    if (grower->tree_outputs > 1)
+        declare_vector_buffers(grower, plan, label);
 
     const uint64_t max_staged = pgb_is_single_process(params->comm) ? 0 : PGB_MAX_MESSAGE_BYTES;
     grower->staging_sums =
@@ -147,6 +167,9 @@ void pgb_grower_start(struct pgb_grower *grower)
     backend->ops.zero(backend, job->candidates, nodes * sizeof *job->candidates);
     if (job->sets)
         backend->ops.zero(backend, job->sets, nodes * job->set_bytes);
+    if (job->output_sums)
+        backend->ops.zero(backend, job->output_sums,
+                          nodes * grower->tree_outputs * sizeof *job->output_sums);
     if (job->feature_gains)
         backend->ops.zero(backend, job->feature_gains,
                           nodes * job->feature_count * sizeof *job->feature_gains);

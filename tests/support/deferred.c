@@ -238,6 +238,8 @@ static const struct pgb_margin_update NO_UPDATE;
       (&op->histograms)) \
     X(evaluate_splits, (const struct pgb_histograms *a, const struct pgb_split_job *b), \
       (.histograms = *a, .job = *b), (&op->histograms, &op->job)) \
+    X(evaluate_vector_splits, (const struct pgb_histograms *a, const struct pgb_split_job *b), \
+      (.histograms = *a, .job = *b), (&op->histograms, &op->job)) \
     X(make_root, (const struct pgb_next_level *a, struct pgb_range b, struct pgb_magnitudes *c), \
       (.next_level = *a, .range = b, .to = c), (&op->next_level, op->range, op->to)) \
     X(apply_splits, (const struct pgb_split_job *a, const struct pgb_next_level *b), \

@@ -299,7 +299,7 @@ void place_rig(struct rig *rig, struct pgb_backend *backend, const pgb_data *dat
     struct pgb_stream *stream = &rig->stream;
     struct pgb_prefetcher *prefetcher = &stream->prefetcher;
     const struct pgb_pagefile *file = &data->pagefile;
-    pgb_stream_init(stream, backend, file, objective, 0, 0);
+    pgb_stream_init(stream, backend, file, objective, (struct pgb_tree_extent){0}, 0);
     place_state(stream, placement);
     stream->slot_rows = pgb_divide_up(file->max_page_rows * PLACES[placement].slot, 6);
     prefetcher->unpacked_pages = file->page_count * PLACES[placement].unpacked / 6;
@@ -315,7 +315,8 @@ void place_sample(struct rig *rig, struct pgb_objective objective, int kind, uin
 {
     pgb_params *params = params_of("seed=7");
     params->sampler = kind;
-    pgb_sampler_init(&rig->sampler, &rig->stream, objective, 6, params, size);
+    pgb_sampler_init(&rig->sampler, &rig->stream, objective, (struct pgb_tree_extent){6, 1}, params,
+                     size);
     pgb_params_free(params);
     place_state(&rig->sampler.reservoir.sample, placement);
     rig->sampler.reservoir.sample.slot_rows = 40 * PLACES[placement].slot;

@@ -55,6 +55,7 @@ void add_metric_tests(void);
 void add_rank_tests(void);
 void add_model_tests(void);
 void add_booster_tests(void);
+void add_device_growth_tests(void);
 void add_checkpoint_tests(void);
 void add_cv_tests(void);
 void add_comm_tests(void);

@@ -2,6 +2,7 @@
 #include "jobs.h"
 
 #define CATEGORIES "categorical=x0,x2,x3,x4,x5"
+#define VECTOR_LEAVES "objective=multi:softprob multi_strategy=multi_output_tree "
 
 static const struct {
     const char *packing;
@@ -23,6 +24,10 @@ static const struct {
      false},
     {"base_margin=x4", "objective=binary:logistic subsample=0.3 max_depth=3", 2, false},
     {CATEGORIES, "max_depth=2 xgb_model=earlier.json subsample=0.3 sampler=uniform", 1000, false},
+    {"", "objective=multi:softprob colsample_bytree=0.3 max_depth=4", 3, false},
+    {CATEGORIES, VECTOR_LEAVES "max_depth=4 max_delta_step=0.7", 4, true},
+    {"max_bin=600", VECTOR_LEAVES "max_depth=3 subsample=0.4 colsample_bytree=0.5", 3, false},
+    {CATEGORIES, VECTOR_LEAVES "grow_policy=lossguide max_leaves=9 max_depth=0", 3, false},
 };
 
 /* Makes a job's table. Feature 5 has up to 3,000 distinct values. In a sparse table, features 7 and
