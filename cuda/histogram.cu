@@ -1,7 +1,7 @@
 /* Histogram building on the GPU. The CPU reference is lib/cpu/histogram.c.
  *
- * A block sums one feature group, which is 32 bytes of the row, in shared memory. Each byte of the
- * group has its own bank:
+ * A block sums one feature group, which is up to 32 bytes of the row, in shared memory. Each byte
+ * of the group has its own bank:
  *
  *     counters[gradient or hessian][value of the byte][bank]
  *
@@ -412,14 +412,12 @@ void partition_then_build(Gpu &gpu, const pgb_histograms &histograms, const pgb_
     const RowPartition partition = pgb_cuda_partition_rows(gpu, histograms, rows, tree);
     const uint32_t outputs = 1 + histograms.more_outputs;
     /* For a small page, narrow groups put twice the blocks to work, and flush no more in all. */
-    const uint32_t group_bytes =
-        (uint64_t)rows.count * histograms.layout.packed_bytes * outputs <= 32 * PGB_MIB ? HALF
-                                                                                        : BANKS;
+    const uint64_t cells = (uint64_t)rows.count * histograms.layout.packed_bytes * outputs;
+    const uint32_t group_bytes = cells <= 32 * PGB_MIB ? HALF : BANKS;
     const unsigned groups =
         outputs * (unsigned)pgb_divide_up(histograms.layout.packed_bytes, group_bytes);
-    /* Loading two rows at once hides latency. But rows that are short and scattered share their
-     * cache lines, and are read sooner if blocks have fewer in flight and so stay closer together.
-     */
+    /* Loading two rows at once hides latency. But short, scattered rows share cache lines, and are
+     * read sooner if blocks have fewer in flight, and so stay closer together. */
     const bool loads_one = partition.order && groups == 1 && group_bytes == BANKS;
     gpu.launch(DENSE_KERNELS[rows.stride[PGB_BINS] % HALF == 0][!loads_one],
                dim3(groups, max_shares(gpu, groups)), THREADS, GROUP_SHARED_BYTES, histograms, rows,

@@ -96,8 +96,8 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 6)
     uint32_t ranked[THREAD_ROWS];
     __shared__ uint32_t sorted[THREAD_ROWS * BLOCK_THREADS];
     __shared__ uint32_t sorted_count;
-    uint32_t *offsets =
-        block_counts + tasks; /* from a task's places in `sorted` to those in `order` */
+    /* What to add to each task's places in `sorted`, to get those in `order`. */
+    uint32_t *offsets = block_counts + tasks;
     const uint32_t first = blockIdx.x * THREAD_ROWS * BLOCK_THREADS;
 #pragma unroll
     for (unsigned i = 0; i < THREAD_ROWS; i++)

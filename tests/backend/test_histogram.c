@@ -28,9 +28,10 @@ static uint32_t leaf_of(uint8_t first_byte)
  * counters wrap in both directions, and a few are outliers. */
 static struct pgb_rows make_rows(uint32_t count, uint32_t row_bytes, bool skewed)
 {
-    struct pgb_rows rows = {
-        .count = count,
-        .stride = {[PGB_BINS] = row_bytes, [PGB_GRADIENTS] = 8, [PGB_NODES] = skewed ? 4 : 1}};
+    struct pgb_rows rows = {.count = count,
+                            .stride = {[PGB_BINS] = row_bytes,
+                                       [PGB_GRADIENTS] = 8,
+                                       [PGB_NODES] = skewed ? 2 + count % 2 * 2 : 1}};
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)
         if (rows.stride[plane])
             MUST(PGB_NEW(rows.plane[plane], (size_t)count * rows.stride[plane], &error));
@@ -161,16 +162,20 @@ START_TEST(histograms_are_exact_at_every_row_width)
 }
 END_TEST
 
-/* Uses enough rows, and few enough tasks, for a GPU to choose its fused partition-and-build
- * kernel. */
-START_TEST(histograms_of_few_tasks_are_exact)
+/* Has enough rows for a GPU to choose wide feature groups and large tiles. With one or two tasks,
+ * short rows take its fused partition-and-build kernel. */
+START_TEST(histograms_of_large_pages_are_exact)
 {
-    static const uint32_t widths[] = {8, 16, 28, 32};
+    static const struct {
+        uint32_t rows, row_bytes;
+    } shapes[] = {{3000001, 8},  {3000001, 16}, {1500001, 28},
+                  {1500001, 32}, {200001, 180}, {200001, 208}};
+    static const uint32_t task_counts[] = {0, 1, 2, TASKS};
     struct pgb_backend *backend = open_device(_i);
-    for (size_t i = 0; i < 2 * PGB_COUNT_OF(widths); i++) {
-        struct pgb_rows rows = make_rows(3000001, widths[i / 2], i % 2);
-        for (uint32_t tasks = 1; tasks <= 2; tasks++)
-            check_histograms(backend, &rows, add_sparse_entries(&rows, 0), tasks);
+    for (size_t i = 0; i < 2 * PGB_COUNT_OF(shapes); i++) {
+        struct pgb_rows rows = make_rows(shapes[i / 2].rows, shapes[i / 2].row_bytes, i % 2);
+        for (size_t j = 0; j < PGB_COUNT_OF(task_counts); j++)
+            check_histograms(backend, &rows, add_sparse_entries(&rows, 0), task_counts[j]);
         free_rows(&rows);
     }
     pgb_device_close(backend);
@@ -179,6 +184,6 @@ END_TEST
 
 void add_histogram_tests(void)
 {
-    on_gpu(histograms_of_few_tasks_are_exact);
+    on_gpu(histograms_of_large_pages_are_exact);
     on_each_device(histograms_are_exact_at_every_row_width);
 }
