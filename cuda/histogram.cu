@@ -122,8 +122,9 @@ __device__ inline void add_part(const FeatureGroup &group, uint32_t *own, RowPar
 }
 
 /* Adds the shared-memory counters to the global totals, and resets them. A warp takes 8 values of
- * every byte, which are 16 rows of `own`, and a 128-byte line of each byte's totals. To write whole
- * lines it has to read the rows by column, so it first swizzles them to avoid bank conflicts. */
+ * every byte. That is a 128-byte line of each byte's totals, and in `own` a table of 16 rows of
+ * counters (8 values, gradient and hessian) by 32 banks. To write whole lines it has to read that
+ * table by column, so it first swizzles the rows to avoid bank conflicts. */
 __device__ __noinline__ void flush_counters(const FeatureGroup group, uint32_t *own)
 {
     static_assert(THREADS / WARP * 8 == PGB_BYTE_VALUES, "the warps cover all values");

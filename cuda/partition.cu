@@ -83,12 +83,19 @@ __global__ void scan_kernel(uint32_t tasks, uint32_t flush_rows, uint32_t *count
     }
 }
 
+/* The blocks that each multiprocessor should hold. Turing's has room for only 1,024 threads. */
+#if __CUDA_ARCH__ == 750
+#define SCATTER_BLOCKS 4
+#else
+#define SCATTER_BLOCKS 6
+#endif
+
 /* Writes the row numbers into `order`, grouped by task. A block sorts a tile of rows in shared
  * memory, and reserves one range for each task, so its rows stay together and later reads of them
  * are close in memory. Sorting the gradients too costs more than it saves. CPU reference: scatter.
  */
 template <unsigned THREAD_ROWS>
-__global__ void __launch_bounds__(BLOCK_THREADS, 6)
+__global__ void __launch_bounds__(BLOCK_THREADS, SCATTER_BLOCKS)
     scatter_kernel(pgb_rows rows, pgb_device_tree tree, uint32_t tasks, uint32_t *cursors,
                    uint32_t *order)
 {
@@ -146,8 +153,9 @@ RowPartition pgb_cuda_partition_rows(Gpu &gpu, const pgb_histograms &histograms,
         return {nullptr, nullptr, nullptr, 1, rows.count, flush_rows};
     const uint32_t tasks = histograms.task_count;
     const size_t count_bytes = tasks * sizeof(uint32_t);
-    static_assert(PGB_GPU_SEARCH_PARTS * sizeof(pgb_split) >= 7 * sizeof(uint32_t),
-                  "the search's scratch has room for these four arrays");
+    static_assert(
+        PGB_GPU_SEARCH_PARTS * sizeof(pgb_split) >= 7 * sizeof(uint32_t),
+        "the search's scratch holds these 4 * tasks + 3 words, which is at most 7 a task");
     uint32_t *counts = task_row_counts(histograms);
     uint32_t *cursors = counts + tasks;
     uint32_t *starts = cursors + tasks + 1;

@@ -1,4 +1,5 @@
-/* What the searches for ordinary and for vector-leaf splits share. A whole warp must call each. */
+/* What the searches for ordinary and for vector-leaf splits share. A function that combines lanes
+ * needs the whole warp. */
 #ifndef PGB_CUDA_SEARCH_CUH
 #define PGB_CUDA_SEARCH_CUH
 

@@ -273,8 +273,9 @@ struct Item {
     pgb_field field;
 };
 
-/* Runs one of those three on a feature of node blockIdx.y. If the job wants each feature's best
- * gain, the feature's search starts afresh. Positive doubles are ordered like their bits. */
+/* Runs search_with_thread, search_with_warp or search_with_block on a feature of node blockIdx.y.
+ * If the job wants each feature's best gain, the feature's search starts afresh. Positive doubles
+ * are ordered like their bits. */
 template <bool RANKS_FEATURES, typename Method>
 __device__ void search_feature(Search &search, const pgb_split_job &job, Item item, Method method)
 {

@@ -13,7 +13,7 @@ enum pgb_plane {
     PGB_GROUPS,  /* struct pgb_group_member: the row's place in its query group */
     /* These planes are written by training. */
     PGB_MARGINS,    /* a float for each output, then any that the objective stores */
-    PGB_GRADIENTS,  /* struct pgb_pair, for the tree being grown */
+    PGB_GRADIENTS,  /* a struct pgb_pair for each output of the tree being grown */
     PGB_NODES,      /* 1, 2 or 4 bytes: the row's node in the tree being grown */
     PGB_PRIORITIES, /* uint64_t sampling priority; only a sample has this plane */
     PGB_PLANE_COUNT,

@@ -72,7 +72,9 @@ PGB_INLINE void pgb_add_output(struct pgb_vector_candidates *candidates,
 
 /* The state of the search for one node's best split. */
 struct pgb_vector_search {
-    struct pgb_split best; /* its `left` only breaks ties */
+    /* In place of a sum, `left.hessian` has the float bits of the outputs' total hessian on the
+     * left. It breaks ties between categories. */
+    struct pgb_split best;
     double unsplit_score;
     double min_hessian; /* of all the outputs together */
 };

@@ -1,6 +1,6 @@
 /* What the grower does differently for a tree with vector leaves. While the tree grows, the model
  * holds its structure, and each node's outputs wait in a store. At the end it becomes a tree for
- * each output, so that nothing after the grower needs to know of vectors. */
+ * each output, so margins and prediction treat them as ordinary trees. */
 #include "tree/builder.h"
 
 static struct pgb_node_output *outputs_of(const struct pgb_grower *grower, uint32_t node)
