@@ -223,6 +223,9 @@ struct short_text flag_text(const char *name);
  * commands to the terminal. */
 void print_text(FILE *to, const char *text);
 
+/* Prints the name of the label, or the first few names of several. */
+void print_labels(FILE *stream, const pgb_data *data, const pgb_data_info *info);
+
 /* Returns the plural suffix for `count` things: "" for 1, and otherwise "s". */
 const char *plural(uint64_t count);
 

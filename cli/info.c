@@ -12,15 +12,15 @@ enum {
     IMPORTANCE_KINDS = PGB_IMPORTANCE_TOTAL_COVER + 1,
 };
 
-static void print_data_summary(const pgb_data_info *info)
+static void print_data_summary(const pgb_data *data, const pgb_data_info *info)
 {
     const uint64_t decoded_bytes = info->rows * info->row_bytes;
     printf("format    page file, version %u\n", info->format_version);
     printf("rows      %" PRIu64 "\n", info->rows);
     printf("features  %u, with at most %u bins\n", info->features, info->max_bin);
     printf("label     ");
-    print_text(stdout, info->label);
-    printf("%s", *info->label ? ", " : "");
+    print_labels(stdout, data, info);
+    printf("%s", *info->label || info->targets > 1 ? ", " : "");
     if (info->label_texts > 0)
         printf("%u classes of text\n", info->label_texts);
     else
@@ -76,7 +76,7 @@ static pgb_status show_data(const char *path, pgb_error *error)
         return status;
     pgb_data_info info = {.size = sizeof info};
     pgb_data_describe(data, &info);
-    print_data_summary(&info);
+    print_data_summary(data, &info);
     print_kept_columns(data);
     print_data_features(data);
     pgb_data_free(data);
@@ -93,13 +93,25 @@ static void print_classes(const pgb_model *model, uint32_t classes)
     printf("\n");
 }
 
+static void print_targets(const pgb_model *model, uint32_t targets)
+{
+    printf("targets      %u", targets);
+    for (size_t i = 0; i <= MAX_CLASSES_SHOWN && pgb_model_label_name(model, i); i++) {
+        printf(i == 0 ? ": " : ", ");
+        print_text(stdout, i < MAX_CLASSES_SHOWN ? pgb_model_label_name(model, i) : "...");
+    }
+    printf("\n");
+}
+
 static void print_model_summary(const pgb_model *model)
 {
     pgb_model_info info = {.size = sizeof info};
     pgb_model_describe(model, &info);
     printf("objective    %s\n", info.objective);
     printf("features     %zu\n", pgb_model_features(model));
-    if (info.classes > 0)
+    if (info.targets > 1)
+        print_targets(model, info.targets);
+    else if (info.classes > 0)
         print_classes(model, info.classes);
     else
         printf("outputs      %u\n", info.outputs);
@@ -109,6 +121,8 @@ static void print_model_summary(const pgb_model *model)
     if (!isnan(info.best_score))
         printf(" with a score of %g", info.best_score);
     printf("\ntrees        %" PRIu64, info.trees);
+    if (info.vector_leaves)
+        printf(", with vector leaves");
     if (info.parallel_trees > 1)
         printf(", %u side by side", info.parallel_trees);
     printf("\nnodes        %" PRIu64 "\n", info.nodes);

@@ -77,8 +77,9 @@ static void print_label(const pgb_data *data, const pgb_data_info *info)
                  info->label_texts == 1 ? "" : "es");
     else
         snprintf(reading, sizeof reading, "numbers, %g to %g", info->label_min, info->label_max);
-    fprintf(stderr, ROW, column_text(info->label_column).text, "label", reading, "no");
-    print_text(stderr, info->label);
+    fprintf(stderr, ROW, info->targets > 1 ? "" : column_text(info->label_column).text,
+            info->targets > 1 ? "labels" : "label", reading, "no");
+    print_labels(stderr, data, info);
     for (size_t i = 0; i <= MAX_CLASSES && pgb_data_class_name(data, i); i++) {
         fputs(i > 0 ? ", " : *info->label ? " (" : "(", stderr);
         print_text(stderr, i < MAX_CLASSES ? pgb_data_class_name(data, i) : "...");

@@ -111,3 +111,16 @@ void close_arena(struct arena *arena)
         free(block);
     }
 }
+
+void print_labels(FILE *stream, const pgb_data *data, const pgb_data_info *info)
+{
+    enum {
+        MAX_NAMES = 8
+    };
+    if (info->targets > 1 && !*info->label)
+        fprintf(stream, "%u columns", info->targets);
+    for (size_t i = 0; i <= MAX_NAMES && pgb_data_label_name(data, i); i++) {
+        fputs(i > 0 ? ", " : "", stream);
+        print_text(stream, i < MAX_NAMES ? pgb_data_label_name(data, i) : "...");
+    }
+}

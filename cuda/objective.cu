@@ -31,6 +31,16 @@ __global__ void sum_risks_rows(pgb_rows rows, pgb_risk_job job, uint64_t *counte
         pgb_row_risk_step(&rows, thread_number(), &job, counters);
 }
 
+/* Neighbouring threads take the targets of one row, whose labels and margins lie together. */
+__global__ void store_target_derivatives(pgb_rows rows,
+                                         const __grid_constant__ pgb_objective objective)
+{
+    const uint64_t count = (uint64_t)rows.count * objective.outputs;
+    for (uint64_t i = thread_number(); i < count; i += thread_count())
+        pgb_store_target_derivatives(&rows, (uint32_t)(i / objective.outputs), &objective,
+                                     (uint32_t)(i % objective.outputs));
+}
+
 void sum_statistic(pgb_backend *self, const pgb_rows *rows, const pgb_statistic *how,
                    uint64_t *counters)
 {
@@ -38,6 +48,10 @@ void sum_statistic(pgb_backend *self, const pgb_rows *rows, const pgb_statistic 
     Gpu &gpu = entry.gpu;
     if (how->kind == PGB_RISK_SETS)
         return gpu.launch_each(sum_risks_rows, rows->count, *rows, how->risks, counters);
+    if (how->kind == PGB_TARGET_DERIVATIVES)
+        return gpu.launch(store_target_derivatives,
+                          gpu.filling_blocks((uint64_t)rows->count * how->objective.outputs),
+                          BLOCK_THREADS, 0, *rows, how->objective);
     gpu.launch(sum_statistic_rows, gpu.filling_blocks(rows->count), BLOCK_THREADS, 0, *rows, *how,
                counters);
 }

@@ -32,8 +32,10 @@ pgb_status pgb_drop_feature(const struct pgb_schema *schema, uint32_t feature, u
 /* Whether one of the table's columns before `end` has no part in `columns`. */
 static bool has_unused_column(const struct pgb_columns *columns, uint64_t end)
 {
-    uint64_t used = (uint64_t)(columns->label.position < end) + (columns->weight.position < end) +
+    uint64_t used = (uint64_t)(columns->weight.position < end) +
                     (columns->upper_label.position < end) + (columns->group.position < end);
+    for (uint32_t target = 0; target < pgb_label_count(columns); target++)
+        used += pgb_label_column(columns, target)->position < end;
     for (uint32_t output = 0; output < columns->base_margin_count; output++)
         used += columns->base_margins[output].position < end;
     for (uint32_t feature = 0; feature < columns->feature_count; feature++)

@@ -184,9 +184,10 @@ void pgb_schema_place_fields(struct pgb_schema *schema, bool byte_labels)
     count_columns(schema);
 
     uint32_t *stride = schema->stride;
-    const uint32_t bounds_bytes = pgb_columns_have_upper_label(columns) ? 2 * sizeof(float) : 0;
+    const uint32_t label_floats = pgb_label_count(columns) + pgb_columns_have_upper_label(columns);
     stride[PGB_SECTION_BINS] = (uint32_t)pgb_row_stride(*layout);
-    stride[PGB_SECTION_LABELS] = pgb_max(bounds_bytes, byte_labels ? 1 : sizeof(float));
+    stride[PGB_SECTION_LABELS] =
+        byte_labels && label_floats == 1 ? 1 : label_floats * sizeof(float);
     stride[PGB_SECTION_WEIGHTS] = pgb_columns_have_weight(columns) ? sizeof(float) : 0;
     stride[PGB_SECTION_OFFSETS] = columns->base_margin_count * sizeof(float);
     stride[PGB_SECTION_GROUPS] =

@@ -49,6 +49,18 @@ struct pgb_label_summary {
     double group_weight_sum; /* sum of the weights, counting each query group once */
 };
 
+/* What a row adds to `weighted_sum`, before its weight. The rest of the summary of several targets
+ * covers all their labels together. */
+static inline float pgb_mean_label(const float *labels, uint32_t targets)
+{
+    if (targets == 1)
+        return labels[0];
+    double sum = 0;
+    for (uint32_t target = 0; target < targets; target++)
+        sum += (double)labels[target];
+    return (float)(sum / targets);
+}
+
 /* Returns a feature's cuts: one lower bound per bin. The first is always -FLT_MAX; a categorical
  * feature's other cuts are its category numbers. */
 static inline float *pgb_schema_cuts(const struct pgb_schema *schema, uint32_t feature)

@@ -147,6 +147,24 @@ static void visit_other_columns(struct pgb_serializer *io, struct pgb_columns *c
         visit_column(io, &columns->base_margins[output], columns->table_width);
 }
 
+/* Labels that take more than a float, and are not bounds, are those of several targets. */
+static void visit_extra_labels(struct pgb_serializer *io, struct pgb_columns *columns,
+                               uint32_t label_bytes)
+{
+    if (io->is_version_1 || label_bytes <= sizeof(float) || pgb_columns_have_upper_label(columns))
+        return;
+    const uint32_t count = label_bytes / sizeof(float) - 1;
+    pgb_require(io, count < PGB_MAX_OUTPUTS && !columns->label.categorical);
+    if (can_read(io, (uint64_t)count * MIN_COLUMN_BYTES))
+        io->status = pgb_columns_add_extra_labels(columns, count, NULL);
+    for (uint32_t i = 0; i < columns->extra_label_count; i++) {
+        struct pgb_column *label = &columns->extra_labels[i];
+        visit_column(io, label, columns->table_width);
+        pgb_require(io, label->position != PGB_NO_COLUMN && !label->categorical &&
+                            !label->name == !columns->label.name);
+    }
+}
+
 static void visit_feature(struct pgb_serializer *io, struct pgb_schema *schema, uint32_t feature)
 {
     struct pgb_column *column = &schema->columns.features[feature];
@@ -211,6 +229,7 @@ void pgb_visit_header(struct pgb_serializer *io, struct pgb_pagefile *pagefile)
     PGB_VISIT(io, schema->columns.table_width);
     visit_parse_options(io, &schema->columns);
     visit_other_columns(io, &schema->columns);
+    visit_extra_labels(io, &schema->columns, label_bytes);
     visit_features(io, schema);
     if (can_read(io, 0))
         pgb_schema_place_fields(schema, label_bytes == 1);

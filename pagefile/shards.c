@@ -44,7 +44,7 @@ static pgb_status check_joinable(const struct pgb_pagefile *whole, const struct 
     };
     const struct pgb_columns *own = &file->schema.columns;
     const struct pgb_columns *first = &whole->schema.columns;
-    const char *other = names_differ(&own->label, &first->label)     ? "@{label}"
+    const char *other = !pgb_same_labels(own, first)                 ? "@{label}"
                         : names_differ(&own->weight, &first->weight) ? "@{weight}"
                         : names_differ(&own->group, &first->group)
                             ? "@{group}"

@@ -84,14 +84,13 @@ static bool bounds_are_valid(const struct pgb_label_summary *summary, const floa
 static bool labels_are_valid(const struct pgb_pagefile *pagefile, const void *labels, uint32_t rows)
 {
     const struct pgb_label_summary *summary = &pagefile->labels;
-    switch (pagefile->schema.stride[PGB_SECTION_LABELS]) {
-    case 1:
+    const struct pgb_columns *columns = &pagefile->schema.columns;
+    if (pagefile->schema.stride[PGB_SECTION_LABELS] == 1)
         return byte_labels_are_valid(summary, labels, rows);
-    case sizeof(float):
-        return all_within(labels, rows, summary->least.label, summary->greatest.label);
-    default:
+    if (pgb_columns_have_upper_label(columns))
         return bounds_are_valid(summary, labels, rows);
-    }
+    return all_within(labels, (size_t)rows * pgb_label_count(columns), summary->least.label,
+                      summary->greatest.label);
 }
 
 static bool groups_are_valid(const struct pgb_group_member *members, uint32_t rows)

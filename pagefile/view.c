@@ -70,7 +70,9 @@ static uint64_t array_bytes(const struct pgb_pagefile *file)
 
 uint64_t pgb_view_workspace_bytes(const struct pgb_pagefile *file)
 {
-    return 3 * array_bytes(file);
+    /* The last array may have to hold all of each row's new labels. */
+    return (2 + (file->view->labels ? pgb_label_count(&file->schema.columns) : 1)) *
+           array_bytes(file);
 }
 
 static pgb_status select_rows(const struct job *job, pgb_error *error)
@@ -210,8 +212,8 @@ pgb_status pgb_make_view_page(const struct pgb_pagefile *file, uint64_t page, co
         .to = to,
         .rows = file->pages[page].rows,
         .selected = workspace,
-        .values = (uint8_t *)workspace + array_bytes(file),
-        .plain = (uint8_t *)workspace + 2 * array_bytes(file),
+        .plain = (uint8_t *)workspace + array_bytes(file),
+        .values = (uint8_t *)workspace + 2 * array_bytes(file),
     };
     PGB_TRY(select_rows(&job, error));
     struct pgb_page_chunk *const chunks = memset(to, 0, pgb_chunk_table_bytes(schema));

@@ -34,7 +34,7 @@ struct pgb_view {
     /* These are borrowed, and may be NULL: all rows are then in part 0, or keep the base's values.
      */
     const struct pgb_row_array *parts;
-    const struct pgb_row_array *labels; /* floats, like the weights */
+    const struct pgb_row_array *labels; /* a float for each target */
     const struct pgb_row_array *weights;
     bool has_part[PGB_BYTE_VALUES];
 

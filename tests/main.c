@@ -142,6 +142,7 @@ int main(int argc, char **argv)
         {"device_growth", add_device_growth_tests},
         {"checkpoint", add_checkpoint_tests},
         {"cv", add_cv_tests},
+        {"targets", add_target_tests},
         {"comm", add_comm_tests},
         {"faults", add_fault_tests},
     };

@@ -119,8 +119,10 @@ class PageFile:
         self.missing, self.date_format = header.text(), header.text()
         self.loose_spelling, self.absent_is_zero, is_libsvm = header.take("3?")
         _, self.index_base, self.least_index = header.take("?II") if is_libsvm else [None] * 3
-        self.label, weight, _, group = (header.column() for _ in range(4))
+        self.label, weight, upper, group = (header.column() for _ in range(4))
         margins = [header.column() for _ in range(header.take("I"))]
+        extra_labels = 0 if upper.there else max(self.label_bytes // 4 - 1, 0)
+        self.label_columns = [self.label, *(header.column() for _ in range(extra_labels))]
         self.features = {}
         for _ in range(count):
             feature = header.column()

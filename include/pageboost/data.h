@@ -167,6 +167,8 @@ typedef struct pgb_data_info {
     uint64_t packed_bytes;     /* total size of the pages as they are cached and sent to a GPU */
     uint32_t dropped_features; /* features of the page files that the data set leaves out */
     int has_kept_labels; /* nonzero if a kept column has replaced the files' label or weight */
+    uint32_t targets;    /* labels per row. With several, `label` is the first, and their range and
+                            mean cover all */
 } pgb_data_info;
 
 typedef struct pgb_feature_info {
@@ -184,6 +186,10 @@ typedef struct pgb_feature_info {
 
 /* Fills `*info`, whose `size` must be set. */
 PGB_API void pgb_data_describe(const pgb_data *data, pgb_data_info *info);
+
+/* Returns the name of a target's label, owned by the data; NULL if it has none or is out of range.
+ */
+PGB_API const char *pgb_data_label_name(const pgb_data *data, size_t target);
 
 /* Returns the name of class `number`, owned by the data; NULL if out of range or labels are
  * numbers. */

@@ -48,6 +48,8 @@ typedef struct pgb_model_info {
     double tree_correlation;
     double best_score;             /* the early-stopping metric at the best round, or NaN */
     uint32_t unnamed_categoricals; /* number of categorical features that have no category names */
+    uint32_t targets;              /* labels per row; with several, each has one output */
+    int vector_leaves; /* nonzero if a round is one tree, with a value for each output in a leaf */
 } pgb_model_info;
 
 /* Fills `*info`, whose `size` must be set. Its `objective` is a static string. */
@@ -55,6 +57,7 @@ PGB_API void pgb_model_describe(const pgb_model *model, pgb_model_info *info);
 
 /* These return a name owned by the model, or NULL if there is none or the index is out of range. */
 PGB_API const char *pgb_model_feature_name(const pgb_model *model, size_t feature);
+PGB_API const char *pgb_model_label_name(const pgb_model *model, size_t target);
 PGB_API const char *pgb_model_class_name(const pgb_model *model, size_t number);
 PGB_API const char *pgb_model_category_name(const pgb_model *model, size_t feature, size_t number);
 

@@ -96,6 +96,8 @@ typedef struct pgb_row_batch {
      * their types. Every other array, and the views themselves, are in host memory. */
     int on_gpu;
     void *stream;
+
+    size_t labels_a_row; /* for several targets, whose `labels` are row-major; 0 means 1 */
 } pgb_row_batch;
 
 /* Appends a batch. Its memory may be reused on return, except after pgb_packer_read_in_place. Error

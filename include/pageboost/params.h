@@ -54,6 +54,7 @@ typedef struct pgb_metric_rows {
     const float *predictions; /* row-major, as pgb_predict gives them by default */
     const float *labels;      /* for a classifier, the indices of the classes */
     const float *weights;     /* NULL if the rows have none */
+    size_t targets;           /* `labels` is row-major, with this many per row */
 } pgb_metric_rows;
 
 /* Sets `*value` and returns 0. Nonzero fails the call that asked for the score. */

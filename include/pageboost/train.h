@@ -59,6 +59,7 @@ typedef struct pgb_objective_batch {
     const float *margins; /* margins, gradients and hessians are row-major, `outputs` per row */
     float *gradients;
     float *hessians;
+    size_t targets; /* `labels` is row-major, with this many per row */
 } pgb_objective_batch;
 
 /* Fills the batch's gradients and hessians, without row weights, and returns 0; nonzero fails the

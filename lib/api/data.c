@@ -343,8 +343,16 @@ void pgb_data_describe(const pgb_data *data, pgb_data_info *info)
         .packed_bytes = pagefile->packed_bytes,
         .dropped_features = pagefile->join.dropped_features,
         .has_kept_labels = data->base != NULL,
+        .targets = pgb_label_count(columns),
     };
     PGB_FILL_SIZED(info, whole);
+}
+
+const char *pgb_data_label_name(const pgb_data *data, size_t target)
+{
+    const struct pgb_columns *columns = &data->pagefile.schema.columns;
+    return target < pgb_label_count(columns) ? pgb_label_column(columns, (uint32_t)target)->name
+                                             : NULL;
 }
 
 const char *pgb_data_class_name(const pgb_data *data, size_t number)

@@ -21,6 +21,18 @@ struct dry_run {
     size_t entry_count;
 };
 
+static pgb_status add_labels(struct pgb_columns *columns, const struct pgb_params *params,
+                             pgb_error *error)
+{
+    struct pgb_levels names = {0};
+    const pgb_status status = pgb_levels_add_list(&names, params->text.label, error);
+    const uint32_t count = (uint32_t)pgb_max(names.count, 1);
+    pgb_levels_close(&names);
+    PGB_TRY(status);
+    PGB_TRY(pgb_check_label_count(count, params->text.label_upper_bound != NULL, error));
+    return pgb_columns_add_extra_labels(columns, count - 1, error);
+}
+
 /* Describes a page file for the `rows` and `features` parameters, in place of real data. It assumes
  * the largest case, in which every feature uses all its bins. */
 static pgb_status sketch(struct pgb_pagefile *file, const struct pgb_params *params,
@@ -39,6 +51,7 @@ static pgb_status sketch(struct pgb_pagefile *file, const struct pgb_params *par
                         params->text.categorical ? "categorical" : "base_margin");
     struct pgb_schema *schema = &file->schema;
     PGB_TRY(pgb_columns_create(&schema->columns, (uint32_t)params->features, error));
+    PGB_TRY(add_labels(&schema->columns, params, error));
     if (params->text.weight)
         schema->columns.weight.position = schema->columns.table_width++;
     if (params->text.label_upper_bound)

@@ -103,6 +103,10 @@ static pgb_status copy_columns(struct pgb_schema *schema, const struct pgb_model
         features.label =
             (struct pgb_column){.name = features.label.name, .position = features.label.position};
     PGB_TRY(pgb_columns_copy(&schema->columns, &features, error));
+    for (uint32_t i = 0; i < features.extra_label_count; i++)
+        PGB_TRY(pgb_column_set(&schema->columns.extra_labels[i],
+                               is_scored ? features.extra_labels[i].name : NULL,
+                               features.label.position, error));
     PGB_TRY(pgb_schema_allocate(schema, 0, error));
     for (uint32_t feature = 0; feature < features.feature_count; feature++) {
         const struct pgb_column *column = &features.features[feature];

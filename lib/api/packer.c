@@ -274,6 +274,25 @@ static pgb_status check_like(const struct pgb_columns *columns, const pgb_data *
                     like->schema.columns.features[feature].name);
 }
 
+/* Puts the labels after the first between it and any weight. */
+static pgb_status add_extra_labels(struct pgb_columns *columns, const pgb_row_batch *rows,
+                                   pgb_error *error)
+{
+    if (rows->labels_a_row <= 1)
+        return PGB_OK;
+    PGB_TRY(pgb_check_label_count(rows->labels_a_row, rows->upper_labels != NULL, error));
+    if (columns->label.categorical)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "each of several labels must be a number, such as 0 or 1 for a class");
+    const uint32_t count = (uint32_t)rows->labels_a_row - 1;
+    PGB_TRY(pgb_columns_add_extra_labels(columns, count, error));
+    for (uint32_t i = 0; i < count; i++)
+        columns->extra_labels[i].position = columns->label.position + 1 + i;
+    columns->weight.position += pgb_columns_have_weight(columns) ? count : 0;
+    columns->table_width += count;
+    return PGB_OK;
+}
+
 /* Adds the optional columns that the first batch has, and starts packing. */
 static pgb_status begin_packing(struct pgb_packer *packer, const pgb_row_batch *rows,
                                 pgb_error *error)
@@ -284,6 +303,7 @@ static pgb_status begin_packing(struct pgb_packer *packer, const pgb_row_batch *
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "a row cannot have %zu base margins; set base_margins_a_row to the outputs",
                         margins);
+    PGB_TRY(add_extra_labels(columns, rows, error));
     if (packer->packing.like)
         PGB_TRY(check_like(columns, packer->packing.like, error));
     if (rows->upper_labels)
@@ -319,7 +339,8 @@ static pgb_status add_rows(struct pgb_packer *packer, const pgb_row_batch *rows,
         .rows = count,
         .values = from_row(rows->values, first, rows->row_starts ? 0 : columns->feature_count),
         .features = rows->features ? packer->features : NULL,
-        .labels = from_row(rows->labels, first, 1),
+        .labels = from_row(rows->labels, first, pgb_label_count(columns)),
+        .extra_labels = columns->extra_label_count,
         .row_starts = rows->row_starts ? rows->row_starts + first : NULL,
         .indices = rows->indices,
         .weights = from_row(rows->weights, first, 1),
@@ -396,6 +417,7 @@ static pgb_status check_last_row(const struct pgb_packing *packing, pgb_error *e
 {
     const struct pgb_spool *spool = &packing->spool;
     if (packing->pagefile->schema.columns.label.categorical ||
+        spool->widths[PGB_SPOOLED_LABELS] > 1 ||
         packing->summary.last_extreme_row + 1 < spool->rows)
         return PGB_OK;
     struct pgb_totals totals = {0};
@@ -467,6 +489,9 @@ static pgb_status list_names(struct pgb_levels *levels, const char *const *names
 pgb_status pgb_model_set_classes(pgb_model *model, const char *const *names, size_t count,
                                  pgb_error *error)
 {
+    if (pgb_target_count(&model->objective) > 1)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "the model has several labels, whose classes are always 0 and 1");
     const uint32_t classes = pgb_class_count(&model->objective);
     if (count != classes)
         return PGB_FAIL(error, PGB_ERROR_USAGE,

@@ -9,11 +9,6 @@
 #include "view/kept_cells.h"
 #include "view/relabel.h"
 
-static bool has_new_columns(const pgb_params *params, const struct pgb_pagefile *file)
-{
-    return pgb_new_label(params, file) || pgb_new_weight(params, file);
-}
-
 /* Data that continues a model has to name the features that it leaves out, so a model gives none.
  */
 static const struct pgb_columns *training_columns(const pgb_data *like)
@@ -25,7 +20,9 @@ static pgb_status choose_features(const pgb_params *params, const struct pgb_col
                                   const struct pgb_pagefile *file, uint8_t **selected,
                                   pgb_error *error)
 {
-    if (has_new_columns(params, file))
+    bool is_new = false;
+    PGB_TRY(pgb_has_new_columns(params, file, &is_new, error));
+    if (is_new)
         PGB_TRY(pgb_require_one_process(params, "a kept @{label} or @{weight}", error));
     if (like)
         return pgb_match_features(file, like, selected, error);
@@ -90,52 +87,79 @@ static pgb_status make_view(const pgb_params *params, pgb_data **data, pgb_error
     return pgb_relabel(view->relabeling, params, &view->base->pagefile, &view->pagefile, error);
 }
 
-/* Room for a column's position as text. */
+/* Holds the texts that inherit_labels gives to the parameters. */
 struct column_names {
-    char label[16];
+    char *label; /* the caller frees this */
     char weight[16];
 };
 
-static char *name_or_position(const struct pgb_column *column, char room[16])
+/* Makes `params` name the labels and the weight of `columns`, where it names none. */
+static pgb_status inherit_labels(struct pgb_params *params, const struct pgb_columns *columns,
+                                 struct column_names *room, pgb_error *error)
 {
-    snprintf(room, 16, "%u", column->position);
-    return column->name ? column->name : column->position == PGB_NO_COLUMN ? NULL : room;
-}
-
-/* Makes `params` name the label and the weight of `columns`, where it names none. */
-static void inherit_labels(struct pgb_params *params, const struct pgb_columns *columns,
-                           struct column_names *room)
-{
-    if (!params->text.label)
-        params->text.label = name_or_position(&columns->label, room->label);
+    const struct pgb_column *weight = &columns->weight;
+    snprintf(room->weight, sizeof room->weight, "%u", weight->position);
     if (!params->text.weight)
-        params->text.weight = name_or_position(&columns->weight, room->weight);
+        params->text.weight =
+            weight->name || weight->position == PGB_NO_COLUMN ? weight->name : room->weight;
+    if (params->text.label)
+        return PGB_OK;
+    PGB_TRY(pgb_spell_labels(columns, &room->label, error));
+    params->text.label = room->label;
+    return PGB_OK;
 }
 
-/* Scores against another column than was learned would look like any others. */
+/* Scores against other columns than were learned would look like any others. Another number of
+ * labels is left for the objective to refuse. */
 static pgb_status require_same_label(const pgb_data *data, const struct pgb_columns *trained,
                                      pgb_error *error)
 {
-    const char *label = data->pagefile.schema.columns.label.name;
-    if (!label || !trained->label.name || strcmp(label, trained->label.name) == 0)
-        return PGB_OK;
-    return PGB_FAIL(error, PGB_ERROR_DATA,
-                    "the label in training is '%.200s', but that of %s is '%.200s'; pack the table "
-                    "with the first as its @{label}, or in @{keep}",
-                    trained->label.name, data->pagefile.file.name, label);
+    const struct pgb_columns *columns = &data->pagefile.schema.columns;
+    for (uint32_t i = 0; i < pgb_min(pgb_label_count(columns), pgb_label_count(trained)); i++) {
+        const char *label = pgb_label_column(columns, i)->name;
+        const char *learned = pgb_label_column(trained, i)->name;
+        if (label && learned && strcmp(label, learned) != 0)
+            return PGB_FAIL(
+                error, PGB_ERROR_DATA,
+                "the label in training is '%.200s', but that of %s is '%.200s'; pack the table "
+                "with the first as its @{label}, or in @{keep}",
+                learned, data->pagefile.file.name, label);
+    }
+    return PGB_OK;
 }
 
 pgb_status pgb_select_labels(const pgb_params *given, const pgb_data *like, pgb_data **data,
                              pgb_error *error)
 {
     struct pgb_params params = *given;
-    struct column_names room;
+    struct column_names room = {0};
     const struct pgb_columns *trained = like && like->base ? training_columns(like) : NULL;
-    if (trained)
-        inherit_labels(&params, trained, &room);
-    if (has_new_columns(&params, &(*data)->pagefile))
-        PGB_TRY(make_view(&params, data, error));
-    return trained ? require_same_label(*data, trained, error) : PGB_OK;
+    bool is_new = false;
+    pgb_status status = trained ? inherit_labels(&params, trained, &room, error) : PGB_OK;
+    if (status == PGB_OK)
+        status = pgb_has_new_columns(&params, &(*data)->pagefile, &is_new, error);
+    if (status == PGB_OK && is_new)
+        status = make_view(&params, data, error);
+    free(room.label);
+    return status == PGB_OK && trained ? require_same_label(*data, trained, error) : status;
+}
+
+static pgb_status reopen(const pgb_params *params, const pgb_data *data,
+                         const struct pgb_columns *wanted, const pgb_data *like,
+                         pgb_data **selected, pgb_error *error)
+{
+    PGB_TRY(PGB_NEW(*selected, 1, error));
+    PGB_TRY(pgb_borrow_shards(&(*selected)->shards, data, error));
+    uint8_t *mask = NULL;
+    if (data->pagefile.join.features && !wanted) {
+        const size_t bytes = pgb_feature_mask_bytes(&data->shards.items->file.schema);
+        PGB_TRY(PGB_NEW(mask, bytes, error));
+        memcpy(mask, data->pagefile.join.features, bytes);
+    }
+    const pgb_status status = join(params, wanted, true, &mask, *selected, error);
+    free(mask);
+    PGB_TRY(status);
+    return pgb_select_labels(params, like, selected, error);
 }
 
 /* Opens the page files of `data` again, with its own choices and those of `given`. It has the
@@ -145,24 +169,15 @@ static pgb_status select_again(const pgb_params *given, const pgb_data *data,
                                pgb_data **selected, pgb_error *error)
 {
     struct pgb_params params = *given;
-    struct column_names room;
+    struct column_names room = {0};
+    pgb_status status = PGB_OK;
     if (data->base && !(like && like->base))
-        inherit_labels(&params, &data->pagefile.schema.columns, &room);
+        status = inherit_labels(&params, &data->pagefile.schema.columns, &room, error);
     params.skip_unlabelled |= data->base && data->pagefile.rows < data->base->pagefile.rows;
-    data = data->base ? data->base : data;
-
-    PGB_TRY(PGB_NEW(*selected, 1, error));
-    PGB_TRY(pgb_borrow_shards(&(*selected)->shards, data, error));
-    uint8_t *mask = NULL;
-    if (data->pagefile.join.features && !wanted) {
-        const size_t bytes = pgb_feature_mask_bytes(&data->shards.items->file.schema);
-        PGB_TRY(PGB_NEW(mask, bytes, error));
-        memcpy(mask, data->pagefile.join.features, bytes);
-    }
-    const pgb_status status = join(&params, wanted, true, &mask, *selected, error);
-    free(mask);
-    PGB_TRY(status);
-    return pgb_select_labels(&params, like, selected, error);
+    if (status == PGB_OK)
+        status = reopen(&params, data->base ? data->base : data, wanted, like, selected, error);
+    free(room.label);
+    return status;
 }
 
 pgb_status pgb_select_as_trained(const pgb_params *given, const pgb_data *data,
@@ -170,9 +185,14 @@ pgb_status pgb_select_as_trained(const pgb_params *given, const pgb_data *data,
                                  pgb_error *error)
 {
     struct pgb_params params = *given;
-    params.text.label = given->text.label ? given->text.label : trained->label.name;
+    char *learned = NULL;
+    pgb_status status = trained->label.name ? pgb_spell_labels(trained, &learned, error) : PGB_OK;
+    params.text.label = given->text.label ? given->text.label : learned;
     params.text.weight = given->text.weight ? given->text.weight : trained->weight.name;
-    PGB_TRY(select_again(&params, data, trained, NULL, selected, error));
+    if (status == PGB_OK)
+        status = select_again(&params, data, trained, NULL, selected, error);
+    free(learned);
+    PGB_TRY(status);
     return given->text.label ? PGB_OK : require_same_label(*selected, trained, error);
 }
 

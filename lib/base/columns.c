@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/number.h"
+#include "base/text.h"
 
 pgb_status pgb_column_set(struct pgb_column *column, const char *name, uint32_t position,
                           pgb_error *error)
@@ -34,14 +35,80 @@ pgb_status pgb_columns_create(struct pgb_columns *columns, uint32_t feature_coun
     return PGB_OK;
 }
 
+static pgb_status add_columns(struct pgb_column **columns, uint32_t *count, uint32_t wanted,
+                              pgb_error *error)
+{
+    if (wanted > 0)
+        PGB_TRY(PGB_NEW(*columns, wanted, error));
+    while (*count < wanted)
+        (*columns)[(*count)++].position = PGB_NO_COLUMN;
+    return PGB_OK;
+}
+
 pgb_status pgb_columns_add_base_margins(struct pgb_columns *columns, uint32_t count,
                                         pgb_error *error)
 {
-    if (count > 0)
-        PGB_TRY(PGB_NEW(columns->base_margins, count, error));
-    while (columns->base_margin_count < count)
-        columns->base_margins[columns->base_margin_count++].position = PGB_NO_COLUMN;
+    return add_columns(&columns->base_margins, &columns->base_margin_count, count, error);
+}
+
+pgb_status pgb_columns_add_extra_labels(struct pgb_columns *columns, uint32_t count,
+                                        pgb_error *error)
+{
+    return add_columns(&columns->extra_labels, &columns->extra_label_count, count, error);
+}
+
+pgb_status pgb_check_label_count(size_t count, bool has_upper_label, pgb_error *error)
+{
+    if (count > PGB_MAX_OUTPUTS)
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "a row cannot have %zu labels; give at most %d",
+                        count, PGB_MAX_OUTPUTS);
+    if (count > 1 && has_upper_label)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "@{label_upper_bound} is for one label, and there are %zu; give one",
+                        count);
     return PGB_OK;
+}
+
+bool pgb_same_labels(const struct pgb_columns *a, const struct pgb_columns *b)
+{
+    bool same = a->extra_label_count == b->extra_label_count;
+    for (uint32_t target = 0; same && target < pgb_label_count(a); target++) {
+        const char *one = pgb_label_column(a, target)->name;
+        const char *other = pgb_label_column(b, target)->name;
+        same = !one || !other || strcmp(one, other) == 0;
+    }
+    return same;
+}
+
+static void print_quoted(FILE *stream, const char *name)
+{
+    fputc('"', stream);
+    for (; *name; name++)
+        fprintf(stream, strchr("\"\\", *name) ? "\\%c" : "%c", *name);
+    fputc('"', stream);
+}
+
+pgb_status pgb_spell_labels(const struct pgb_columns *columns, char **text, pgb_error *error)
+{
+    size_t length = 0;
+    *text = NULL;
+    if (!columns->label.name && columns->label.position == PGB_NO_COLUMN)
+        return PGB_OK;
+    FILE *stream = open_memstream(text, &length);
+    if (!stream)
+        return PGB_OUT_OF_MEMORY(error);
+    for (uint32_t target = 0; target < pgb_label_count(columns); target++) {
+        const struct pgb_column *label = pgb_label_column(columns, target);
+        fputs(target > 0 ? "," : "", stream);
+        if (!label->name)
+            fprintf(stream, "%u", label->position);
+        else if (columns->extra_label_count > 0 && strpbrk(label->name, ",'\""))
+            print_quoted(stream, label->name);
+        else
+            fputs(label->name, stream);
+    }
+    const bool printed = !ferror(stream);
+    return fclose(stream) == 0 && printed && *text ? PGB_OK : PGB_OUT_OF_MEMORY(error);
 }
 
 /* The capacity of `texts` is not stored: the array doubles whenever `count` is a power of two. */
@@ -56,6 +123,18 @@ pgb_status pgb_levels_add(struct pgb_levels *levels, const char *text, size_t le
     PGB_TRY(pgb_set_text(&levels->texts[levels->count], text, length, error));
     levels->count++;
     return PGB_OK;
+}
+
+pgb_status pgb_levels_add_list(struct pgb_levels *names, const char *list, pgb_error *error)
+{
+    char *copy = NULL;
+    pgb_status status = pgb_copy_text(&copy, list, error);
+    for (char *rest = copy; rest && status == PGB_OK;) {
+        const char *name = pgb_next_name(&rest);
+        status = pgb_levels_add(names, name, strlen(name), error);
+    }
+    free(copy);
+    return status;
 }
 
 pgb_status pgb_levels_copy(struct pgb_levels *copy, const struct pgb_levels *levels,
@@ -136,7 +215,10 @@ pgb_status pgb_columns_copy(struct pgb_columns *copy, const struct pgb_columns *
     PGB_TRY(pgb_columns_add_base_margins(copy, columns->base_margin_count, error));
     for (uint32_t output = 0; output < columns->base_margin_count; output++)
         PGB_TRY(copy_column(&copy->base_margins[output], &columns->base_margins[output], error));
-    PGB_TRY(copy_column(&copy->label, &columns->label, error));
+    PGB_TRY(pgb_columns_add_extra_labels(copy, columns->extra_label_count, error));
+    for (uint32_t target = 0; target < pgb_label_count(columns); target++)
+        PGB_TRY(
+            copy_column(pgb_label_column(copy, target), pgb_label_column(columns, target), error));
     PGB_TRY(copy_column(&copy->upper_label, &columns->upper_label, error));
     PGB_TRY(copy_column(&copy->group, &columns->group, error));
     return copy_column(&copy->weight, &columns->weight, error);
@@ -155,11 +237,13 @@ void pgb_columns_close(struct pgb_columns *columns)
     close_columns(columns->features, columns->feature_count);
     close_columns(columns->base_margins, columns->base_margin_count);
     close_columns(&columns->label, 1);
+    close_columns(columns->extra_labels, columns->extra_label_count);
     close_columns(&columns->upper_label, 1);
     close_columns(&columns->group, 1);
     close_columns(&columns->weight, 1);
     free(columns->features);
     free(columns->base_margins);
+    free(columns->extra_labels);
     free(columns->missing);
     free(columns->date_format);
     *columns = (struct pgb_columns){0};

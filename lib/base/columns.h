@@ -38,6 +38,8 @@ struct pgb_columns {
     uint32_t feature_count;
     struct pgb_column *features;
     struct pgb_column label;
+    struct pgb_column *extra_labels; /* with several targets, the labels after the first */
+    uint32_t extra_label_count;
     struct pgb_column weight;
     struct pgb_column upper_label;
     struct pgb_column group;
@@ -88,6 +90,28 @@ static inline bool pgb_columns_are_named(const struct pgb_columns *columns)
     return columns->features[0].name != NULL;
 }
 
+static inline uint32_t pgb_label_count(const struct pgb_columns *columns)
+{
+    return columns->extra_label_count + 1;
+}
+
+/* Returns one target's label. As with strchr, the result is writable only if `columns` is. */
+static inline struct pgb_column *pgb_label_column(const struct pgb_columns *columns,
+                                                  uint32_t target)
+{
+    return target > 0 ? &columns->extra_labels[target - 1] : (struct pgb_column *)&columns->label;
+}
+
+/* Refuses too many labels for a row, or several that would also have an upper bound. */
+pgb_status pgb_check_label_count(size_t count, bool has_upper_label, pgb_error *error);
+
+/* Whether there are as many labels, with the same names wherever both have names. */
+bool pgb_same_labels(const struct pgb_columns *a, const struct pgb_columns *b);
+
+/* Sets `*text` to a value of the `label` parameter that names the labels, by position where they
+ * have no names. It is NULL if they have neither. The caller frees it. */
+pgb_status pgb_spell_labels(const struct pgb_columns *columns, char **text, pgb_error *error);
+
 static inline bool pgb_columns_have_weight(const struct pgb_columns *columns)
 {
     return columns->weight.position != PGB_NO_COLUMN;
@@ -121,6 +145,10 @@ pgb_status pgb_columns_copy_parse_options(struct pgb_columns *columns,
 pgb_status pgb_columns_add_base_margins(struct pgb_columns *columns, uint32_t count,
                                         pgb_error *error);
 
+/* The same for the labels after the first. */
+pgb_status pgb_columns_add_extra_labels(struct pgb_columns *columns, uint32_t count,
+                                        pgb_error *error);
+
 /* Sets a column's position and copies its name, which may be NULL. */
 pgb_status pgb_column_set(struct pgb_column *column, const char *name, uint32_t position,
                           pgb_error *error);
@@ -132,6 +160,9 @@ pgb_status pgb_column_copy_type(struct pgb_column *copy, const struct pgb_column
 /* Appends a copy of the `length` bytes at `text` as a new level. */
 pgb_status pgb_levels_add(struct pgb_levels *levels, const char *text, size_t length,
                           pgb_error *error);
+
+/* Appends the names in a parameter's list of columns, which are separated by commas. */
+pgb_status pgb_levels_add_list(struct pgb_levels *names, const char *list, pgb_error *error);
 
 /* Frees the levels in `copy`, then fills it with a copy of `levels`. */
 pgb_status pgb_levels_copy(struct pgb_levels *copy, const struct pgb_levels *levels,

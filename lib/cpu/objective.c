@@ -38,12 +38,25 @@ static void sum_risks_range(void *context, size_t first, size_t end, unsigned wo
         pgb_row_risk_step(job->rows, row, &job->statistic->risks, job->counters);
 }
 
+static void store_targets_range(void *context, size_t first, size_t end, unsigned worker)
+{
+    const struct job *job = context;
+    const struct pgb_rows rows = *job->rows;
+    const struct pgb_objective objective = job->statistic->objective;
+    for (uint32_t row = (uint32_t)first; row < end; row++)
+        for (uint32_t target = 0; target < objective.outputs; target++)
+            pgb_store_target_derivatives(&rows, row, &objective, target);
+}
+
 static void sum_statistic(struct pgb_backend *self, const struct pgb_rows *rows,
                           const struct pgb_statistic *how, uint64_t *counters)
 {
     struct job job = {.backend = self, .rows = rows, .statistic = how, .counters = counters};
     pgb_cpu_each_range(self, rows->count, PGB_CPU_GRAIN_ROWS,
-                       how->kind == PGB_RISK_SETS ? sum_risks_range : sum_statistic_range, &job);
+                       how->kind == PGB_RISK_SETS            ? sum_risks_range
+                       : how->kind == PGB_TARGET_DERIVATIVES ? store_targets_range
+                                                             : sum_statistic_range,
+                       &job);
 }
 
 /* Moves `place` down from position `hole` to where it belongs in a max-heap of `count` entries. */

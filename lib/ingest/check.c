@@ -35,6 +35,11 @@ static pgb_status check_arrays(const struct pgb_columns *columns, const pgb_row_
     if (rows->indices && !rows->row_starts)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "row_starts and indices go together; give both or neither");
+    if (pgb_max(rows->labels_a_row, 1) != pgb_label_count(columns))
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "this batch has another number of labels for each row than the first, "
+                        "which has %u; give every batch the same",
+                        pgb_label_count(columns));
     if (pgb_columns_have_upper_label(columns) != (rows->upper_labels != NULL) ||
         pgb_columns_have_group(columns) != (rows->groups != NULL) ||
         (rows->base_margins ? rows->base_margins_a_row : 0) != columns->base_margin_count)
@@ -112,11 +117,14 @@ static struct fault find_fault(const struct pgb_columns *columns, const pgb_row_
     const float *labels = rows->labels;
     const float classes = (float)columns->label.levels.count;
     struct fault fault = {.row = rows->rows};
-    require_finite(&fault, labels, 1, -FLT_MAX,
+    const size_t targets = pgb_label_count(columns);
+    require_finite(&fault, labels, targets, -FLT_MAX,
                    "the label is not finite; correct it, or leave the row out");
+    bool is_missing = false;
+    for (size_t target = 0; fault.reason && target < targets; target++)
+        is_missing |= isnan(labels[fault.row * targets + target]) != 0;
     /* The Python package can leave rows out before it pushes them. */
-    if (fault.reason && isnan(labels[fault.row]) && !rows->on_gpu &&
-        pgb_current_front_end() == PGB_FRONT_END_PYTHON)
+    if (is_missing && !rows->on_gpu && pgb_current_front_end() == PGB_FRONT_END_PYTHON)
         fault.reason = "the label is not finite; correct it, or leave the row out, as "
                        "skip_unlabelled does";
     require_finite(&fault, rows->weights, 1, 0,

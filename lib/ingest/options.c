@@ -52,6 +52,15 @@ static bool may_name_column(const char *name, const struct pgb_column *column,
            (column->position != PGB_NO_COLUMN && !column->name && pgb_columns_are_named(columns));
 }
 
+static bool names_labels(char *list, const struct pgb_columns *columns)
+{
+    for (uint32_t target = 0; target < pgb_label_count(columns); target++)
+        if (!list ||
+            !may_name_column(pgb_next_name(&list), pgb_label_column(columns, target), columns))
+            return false;
+    return !list;
+}
+
 static bool names_base_margins(char *list, const struct pgb_columns *columns)
 {
     for (uint32_t output = 0; output < columns->base_margin_count; output++)
@@ -117,6 +126,29 @@ bool pgb_missing_option_differs(const struct pgb_params *params, const struct pg
     return given && strcmp(given, columns->missing ? columns->missing : "") != 0;
 }
 
+static pgb_status refuse_unkept(const char *option, const char *name,
+                                const struct pgb_pagefile *pagefile, pgb_error *error)
+{
+    return PGB_FAIL(error, PGB_ERROR_USAGE,
+                    "%s cannot take effect, because %s is packed otherwise and does not keep a "
+                    "column '%.200s'; pack the data again with this option, or with the column "
+                    "in @{keep}",
+                    option, pagefile->file.name, name);
+}
+
+static pgb_status check_labels(const char *text, const struct pgb_pagefile *pagefile,
+                               pgb_error *error)
+{
+    const struct pgb_columns *columns = &pagefile->schema.columns;
+    if (!text || (columns->extra_label_count == 0 && names_column(text, &columns->label)))
+        return PGB_OK;
+    char *list = NULL;
+    PGB_TRY(pgb_copy_text(&list, text, error));
+    const bool matches = names_labels(list, columns);
+    free(list);
+    return matches ? PGB_OK : refuse_unkept("@{label}", text, pagefile, error);
+}
+
 pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_pagefile *pagefile,
                              pgb_error *error)
 {
@@ -128,22 +160,17 @@ pgb_status pgb_check_options(const struct pgb_params *params, const struct pgb_p
         const struct pgb_column *column;
         bool may_be_kept;
     } singles[] = {
-        {"@{label}", given->label, &columns->label, true},
         {"@{weight}", given->weight, &columns->weight, true},
         {"@{label_upper_bound}", given->label_upper_bound, &columns->upper_label, false},
         {"@{group}", given->group, &columns->group, false},
     };
+    PGB_TRY(check_labels(given->label, pagefile, error));
     for (size_t i = 0; i < PGB_COUNT_OF(singles); i++) {
         const char *text = singles[i].text;
         if (!text || may_name_column(text, singles[i].column, columns))
             continue;
-        if (!singles[i].may_be_kept)
-            return pgb_refuse_option(singles[i].option, pagefile, error);
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "%s cannot take effect, because %s is packed otherwise and does not keep a "
-                        "column '%.200s'; pack the data again with this option, or with the column "
-                        "in @{keep}",
-                        singles[i].option, pagefile->file.name, text);
+        return singles[i].may_be_kept ? refuse_unkept(singles[i].option, text, pagefile, error)
+                                      : pgb_refuse_option(singles[i].option, pagefile, error);
     }
     PGB_TRY(check_list("@{base_margin}", given->base_margin, names_base_margins, pagefile, error));
     PGB_TRY(check_list("@{categorical}", given->categorical, names_categories, pagefile, error));

@@ -36,8 +36,12 @@ static pgb_status copy_sections(const struct job *job, size_t first, size_t rows
     const struct pgb_blank_page *page = &job->page;
     const uint64_t first_row = page->first_row + first;
     float values[TASK_ROWS];
-    PGB_TRY(pgb_spool_copy(spool, PGB_SPOOLED_LABELS, first_row, rows, values, error));
-    store_labels(job, first, rows, values);
+    const size_t targets = spool->widths[PGB_SPOOLED_LABELS];
+    float *labels =
+        targets > 1 ? (float *)page->section[PGB_SECTION_LABELS] + first * targets : values;
+    PGB_TRY(pgb_spool_copy(spool, PGB_SPOOLED_LABELS, first_row, rows, labels, error));
+    if (targets == 1)
+        store_labels(job, first, rows, labels);
 
     PGB_TRY(pgb_spool_copy(spool, PGB_SPOOLED_UPPER_LABELS, first_row, rows, values, error));
     for (size_t row = 0; spool->widths[PGB_SPOOLED_UPPER_LABELS] && row < rows; row++)

@@ -11,7 +11,7 @@ enum {
 /* Sets each array's width, and returns their sum. */
 static uint32_t find_widths(const struct pgb_columns *columns, uint32_t widths[PGB_SPOOLED_COUNT])
 {
-    widths[PGB_SPOOLED_LABELS] = 1;
+    widths[PGB_SPOOLED_LABELS] = pgb_label_count(columns);
     widths[PGB_SPOOLED_UPPER_LABELS] = pgb_columns_have_upper_label(columns);
     widths[PGB_SPOOLED_WEIGHTS] = pgb_columns_have_weight(columns);
     widths[PGB_SPOOLED_MARGINS] = columns->base_margin_count;

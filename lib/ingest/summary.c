@@ -31,20 +31,22 @@ pgb_status pgb_summary_open(struct pgb_summary *summary, struct pgb_pagefile *pa
     return PGB_NEW(summary->labels.slots, (size_t)1 << summary->labels.slot_bits, error);
 }
 
-/* Records a row's label and location, so that a later error about the label can name the row. */
+/* Records one of a batch's labels and its location, so that a later error can name the row. */
 static void record_example(struct pgb_label_example *example, const struct pgb_batch *batch,
-                           uint64_t first_row, size_t row)
+                           uint64_t first_row, size_t index)
 {
-    const struct pgb_origin origin = pgb_row_origin(batch, first_row, row);
-    example->label = batch->labels[row];
-    if (batch->lines)
+    const struct pgb_origin origin =
+        pgb_row_origin(batch, first_row, index / (batch->extra_labels + 1));
+    example->label = batch->labels[index];
+    if (batch->lines && batch->extra_labels == 0)
         snprintf(example->origin, sizeof example->origin, "%s, column %u", origin.text,
                  batch->label_position + 1);
     else
         snprintf(example->origin, sizeof example->origin, "%s", origin.text);
 }
 
-/* What one thread finds in a range of a batch's labels. */
+/* What one thread finds in a range of a batch's labels. With several targets, its "rows" are
+ * indices into all the labels. */
 struct part {
     size_t first;
     size_t end;
@@ -105,11 +107,12 @@ static void add_part(struct pgb_summary *summary, const struct pgb_batch *batch,
 static void add_in_order(struct pgb_label_summary *labels, const struct pgb_batch *batch,
                          const float *weights)
 {
+    const uint32_t targets = batch->extra_labels + 1;
     double weighted_sum = labels->weighted_sum;
     double weight_sum = labels->weight_sum;
     for (size_t row = 0; row < batch->rows; row++) {
         const double weight = weights ? (double)weights[row] : 1;
-        weighted_sum += weight * (double)batch->labels[row];
+        weighted_sum += weight * (double)pgb_mean_label(batch->labels + row * targets, targets);
         weight_sum += weight;
     }
     labels->weighted_sum = weighted_sum;
@@ -121,10 +124,10 @@ static void add_labels(struct pgb_summary *summary, const struct pgb_batch *batc
 {
     struct pgb_label_summary *labels = &summary->pagefile->labels;
     struct labels_job job = {.summary = summary, .labels = batch->labels};
-    const size_t count = pgb_clamp(batch->rows / LEAST_PART_ROWS, 1, MOST_PARTS);
+    const size_t total = batch->rows * (batch->extra_labels + 1);
+    const size_t count = pgb_clamp(total / LEAST_PART_ROWS, 1, MOST_PARTS);
     for (size_t i = 0; i < count; i++)
-        job.parts[i] =
-            (struct part){.first = batch->rows * i / count, .end = batch->rows * (i + 1) / count};
+        job.parts[i] = (struct part){.first = total * i / count, .end = total * (i + 1) / count};
     pgb_distinct_add(&summary->labels, batch->labels, pgb_min(batch->rows, SUMMING_ROWS));
     pgb_pool_run(pool, count, survey_part, &job);
     for (size_t i = 0; i < count; i++)
@@ -132,7 +135,7 @@ static void add_labels(struct pgb_summary *summary, const struct pgb_batch *batc
 
     /* Integers add up exactly, and so in any order, while their sums are below 2^53. */
     const double largest = fmaxf(-labels->least.label, labels->greatest.label);
-    if (weights || labels->fraction.label != 0 ||
+    if (weights || labels->fraction.label != 0 || batch->extra_labels > 0 ||
         largest * (double)(first_row + batch->rows) >= 0x1p53) {
         add_in_order(labels, batch, weights);
         return;

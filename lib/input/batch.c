@@ -28,7 +28,8 @@ static bool has_rows(const struct pgb_table *table)
 static size_t row_bytes(const struct pgb_table *table)
 {
     const size_t features = table->columns.feature_count;
-    const size_t others = (size_t)table->columns.base_margin_count + 3;
+    const size_t others =
+        (size_t)table->columns.base_margin_count + pgb_label_count(&table->columns) + 2;
     const size_t numbers = features * (has_columns(table) + has_rows(table)) + others;
     const size_t selection = pgb_input_skips_unlabelled(table->input) ? sizeof(uint64_t) : 0;
     return numbers * sizeof(float) + sizeof(bool) + sizeof(uint64_t) +
@@ -81,7 +82,8 @@ static pgb_status allocate_arrays(struct pgb_table *table, uint64_t grown_bytes,
     view_own_columns(table);
     batch->features = has_rows(table) ? NULL : table->views;
     PGB_TRY(PGB_NEW(batch->base_margins, rows * table->columns.base_margin_count, error));
-    PGB_TRY(PGB_NEW(batch->labels, rows, error));
+    batch->extra_labels = table->columns.extra_label_count;
+    PGB_TRY(PGB_NEW(batch->labels, rows * pgb_label_count(&table->columns), error));
     PGB_TRY(PGB_NEW(batch->weights, rows, error));
     PGB_TRY(PGB_NEW(batch->upper_labels, rows, error));
     PGB_TRY(PGB_NEW(batch->starts_group, rows, error));

@@ -16,6 +16,7 @@ struct requests {
     struct request *items;
     size_t count;
     size_t capacity;
+    struct pgb_levels labels;
     char *base_margin; /* copies of the options' lists, split in place at the commas */
     char *drop;
     char *id;
@@ -32,6 +33,7 @@ static const struct {
     [PGB_ROLE_GROUP] = {"@{group}", "query id"},
     [PGB_ROLE_ID] = {"@{id}", "id"},
     [PGB_ROLE_BASE_MARGIN] = {"@{base_margin}", "base margin"},
+    [PGB_ROLE_TARGET] = {"@{label}", "label"},
     [PGB_ROLE_DROPPED] = {"@{drop}", "dropped column"},
 };
 
@@ -48,6 +50,8 @@ struct pgb_column *pgb_role_column(const struct pgb_columns *given, struct pgb_c
         return &columns->features[use.index];
     case PGB_ROLE_LABEL:
         return &columns->label;
+    case PGB_ROLE_TARGET:
+        return use.index < pgb_label_count(columns) ? pgb_label_column(columns, use.index) : NULL;
     case PGB_ROLE_WEIGHT:
         return &columns->weight;
     case PGB_ROLE_UPPER_LABEL:
@@ -65,7 +69,7 @@ static pgb_status add_request(struct requests *requests, struct pgb_column_use u
                               const char *asked, const struct pgb_columns *like, pgb_error *error)
 {
     const struct pgb_column *remembered = like ? pgb_role_column(like, use) : NULL;
-    const bool optional = use.role != PGB_ROLE_LABEL && use.role != PGB_ROLE_BASE_MARGIN;
+    const bool optional = !pgb_is_label_role(use.role) && use.role != PGB_ROLE_BASE_MARGIN;
     if (remembered && optional && remembered->position == PGB_NO_COLUMN)
         remembered = NULL;
     if (!asked && !remembered)
@@ -93,17 +97,30 @@ static pgb_status request_base_margins(struct requests *requests, const char *op
     return PGB_OK;
 }
 
+/* Requests the labels that `label` lists, or else those of `like`. */
+static pgb_status request_labels(struct requests *requests, const struct pgb_columns *like,
+                                 pgb_error *error)
+{
+    const struct pgb_levels *asked = &requests->labels;
+    const uint32_t count = asked->count || !like ? asked->count : pgb_label_count(like);
+    for (struct pgb_column_use use = {count > 1 ? PGB_ROLE_TARGET : PGB_ROLE_LABEL, 0};
+         use.index < count; use.index++)
+        PGB_TRY(
+            add_request(requests, use, asked->count ? asked->texts[use.index] : NULL, like, error));
+    return PGB_OK;
+}
+
 /* Lists the roles to fill, from the options and the training columns `like`, which may be NULL. */
 static pgb_status list_requests(struct requests *requests, const struct pgb_texts *options,
                                 const struct pgb_columns *like, pgb_error *error)
 {
     const char *const asked[] = {
-        [PGB_ROLE_LABEL] = options->label,
         [PGB_ROLE_WEIGHT] = options->weight,
         [PGB_ROLE_UPPER_LABEL] = options->label_upper_bound,
         [PGB_ROLE_GROUP] = options->group,
     };
-    for (enum pgb_role role = PGB_ROLE_LABEL; role < PGB_COUNT_OF(asked); role++)
+    PGB_TRY(request_labels(requests, like, error));
+    for (enum pgb_role role = PGB_ROLE_WEIGHT; role < PGB_COUNT_OF(asked); role++)
         PGB_TRY(add_request(requests, (struct pgb_column_use){role, 0}, asked[role], like, error));
     PGB_TRY(request_base_margins(requests, options->base_margin, like, error));
     PGB_TRY(pgb_copy_text(&requests->drop, options->drop, error));
@@ -139,6 +156,9 @@ pgb_status pgb_binding_columns(const struct pgb_binding *binding, const struct p
     PGB_TRY(pgb_columns_create(columns, count_role(binding, PGB_ROLE_FEATURE), error));
     PGB_TRY(
         pgb_columns_add_base_margins(columns, count_role(binding, PGB_ROLE_BASE_MARGIN), error));
+    const uint32_t targets = count_role(binding, PGB_ROLE_TARGET);
+    PGB_TRY(pgb_check_label_count(targets, count_role(binding, PGB_ROLE_UPPER_LABEL) > 0, error));
+    PGB_TRY(pgb_columns_add_extra_labels(columns, targets > 0 ? targets - 1 : 0, error));
     columns->table_width = binding->width;
     /* If `like` has no names, the match was by position, and the file's names are dropped. */
     const bool named = binding->names && (!like || pgb_columns_are_named(like));
@@ -474,6 +494,10 @@ static pgb_status check_requests(const struct binder *binder)
 static pgb_status bind_columns(struct binder *binder, const struct pgb_columns *like)
 {
     struct pgb_binding *binding = binder->binding;
+    if (binder->options->label)
+        PGB_TRY(pgb_header_list_labels(&binder->header, binder->options->label,
+                                       binder->labelled ? like : NULL, &binder->requests.labels,
+                                       binder->error));
     PGB_TRY(list_requests(&binder->requests, binder->options, like, binder->error));
     PGB_TRY(PGB_NEW(binding->uses, binding->width, binder->error));
     for (uint32_t cell = 0; cell < binding->width; cell++)
@@ -517,6 +541,7 @@ pgb_status pgb_bind(struct pgb_binding *binding, const struct pgb_record *first,
     if (status == PGB_OK)
         status = bind_columns(&binder, like);
     free(binder.requests.items);
+    pgb_levels_close(&binder.requests.labels);
     free(binder.requests.base_margin);
     free(binder.requests.drop);
     free(binder.requests.id);

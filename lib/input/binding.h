@@ -15,14 +15,20 @@ enum pgb_role {
     PGB_ROLE_GROUP,
     PGB_ROLE_ID, /* only while a file is being bound; the column is then dropped */
     PGB_ROLE_BASE_MARGIN,
+    PGB_ROLE_TARGET, /* one of several labels, which unlike a single one cannot name classes */
     PGB_ROLE_DROPPED,
     PGB_ROLE_BLANK, /* a column without a name in the header; all its cells must be empty */
 };
 
 struct pgb_column_use {
     enum pgb_role role;
-    uint32_t index; /* the feature's or base margin's number */
+    uint32_t index; /* the feature's, base margin's or target's number */
 };
+
+static inline bool pgb_is_label_role(enum pgb_role role)
+{
+    return role == PGB_ROLE_LABEL || role == PGB_ROLE_TARGET;
+}
 
 /* Returns a role's name for messages, such as "query id". */
 const char *pgb_role_noun(enum pgb_role role);
@@ -83,6 +89,13 @@ pgb_status pgb_header_confirm(char *const *names, uint64_t line, const struct pg
  * Fails if two columns have that name. */
 pgb_status pgb_header_find(const struct pgb_table_header *header, const char *name,
                            uint32_t *position, pgb_error *error);
+
+/* Lists the columns that `label` gives. A value that is itself a column's name is not split at its
+ * commas. They must be as many as the labels of the training columns `like`, if that is not NULL.
+ */
+pgb_status pgb_header_list_labels(const struct pgb_table_header *header, const char *label,
+                                  const struct pgb_columns *like, struct pgb_levels *names,
+                                  pgb_error *error);
 
 /* Fails if the name of column `cell` is empty, not UTF-8 or a duplicate, because a model could not
  * store it and find the column again. */

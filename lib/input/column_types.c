@@ -168,8 +168,13 @@ pgb_status pgb_categories_open(struct pgb_categories *categories, const struct p
         PGB_TRY(declare_categoricals(categories, input->params->text.categorical, error));
     if (input->like)
         PGB_TRY(index_known_levels(categories, error));
+    if (columns->extra_label_count > 0 &&
+        categories->column_states[pgb_label_index(categories)].asked)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "@{categorical} names a label, and each of several must be a number");
     /* A label with an upper bound is a survival time, so it is never a class. */
-    if (!pgb_input_knows_label(input) && pgb_columns_have_upper_label(columns))
+    if (!pgb_input_knows_label(input) &&
+        (pgb_columns_have_upper_label(columns) || columns->extra_label_count > 0))
         categories->column_states[pgb_label_index(categories)].content = PGB_HOLDS_NUMBERS;
     return PGB_OK;
 }

@@ -241,13 +241,31 @@ static bool gives_column(const char *asked, const char *name, uint32_t position)
                      (pgb_parse_count(asked, strlen(asked), &index) && index == position));
 }
 
+pgb_status pgb_header_list_labels(const struct pgb_table_header *header, const char *label,
+                                  const struct pgb_columns *like, struct pgb_levels *names,
+                                  pgb_error *error)
+{
+    uint32_t position = PGB_NO_COLUMN;
+    PGB_TRY(pgb_header_find(header, label, &position, error));
+    const bool is_one = position != PGB_NO_COLUMN ||
+                        (like && like->label.name && strcmp(like->label.name, label) == 0);
+    PGB_TRY(is_one ? pgb_levels_add(names, label, strlen(label), error)
+                   : pgb_levels_add_list(names, label, error));
+    if (like && names->count != pgb_label_count(like))
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "@{label} names %u column%s, and the training data had %u; name one for "
+                        "each target",
+                        names->count, names->count == 1 ? "" : "s", pgb_label_count(like));
+    return PGB_OK;
+}
+
 pgb_status pgb_options_name(const struct pgb_texts *options, const char *name, uint32_t position,
                             bool *is_named, pgb_error *error)
 {
     const char *const singles[] = {options->label, options->weight, options->label_upper_bound,
                                    options->group};
-    const char *const lists[] = {options->base_margin, options->categorical, options->drop,
-                                 options->keep, options->id};
+    const char *const lists[] = {options->label, options->base_margin, options->categorical,
+                                 options->drop,  options->keep,        options->id};
     *is_named = false;
     for (size_t i = 0; i < PGB_COUNT_OF(singles); i++)
         *is_named |= gives_column(singles[i], name, position);

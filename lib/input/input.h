@@ -45,9 +45,10 @@ struct pgb_batch {
     uint64_t *lines;  /* each row's line in the file `source`, for messages */
     bool counts_rows; /* `lines` holds row numbers of a binary format (from 1), not line numbers */
     const char *source;
-    uint32_t label_position;
-    double fraction_read;   /* of the whole source, with this batch; 0 if unknown */
-    uint64_t decoder_bytes; /* the spare memory that the file's decoder needs; 0 if unknown */
+    uint32_t label_position; /* PGB_NO_COLUMN if there are several labels */
+    uint32_t extra_labels;   /* `labels` is row-major, with this many after each row's first */
+    double fraction_read;    /* of the whole source, with this batch; 0 if unknown */
+    uint64_t decoder_bytes;  /* the spare memory that the file's decoder needs; 0 if unknown */
 };
 
 /* A cell such as NA is a missing value in a numeric column but a category in a text column, and it

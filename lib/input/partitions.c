@@ -85,6 +85,7 @@ static bool has_column(const struct pgb_columns *columns, const char *name)
                                         columns->group};
     return has_name(columns->features, columns->feature_count, name) ||
            has_name(columns->base_margins, columns->base_margin_count, name) ||
+           has_name(columns->extra_labels, columns->extra_label_count, name) ||
            has_name(others, PGB_COUNT_OF(others), name);
 }
 

@@ -138,7 +138,9 @@ static pgb_status refuse_text(const struct pgb_row_reader *reader, struct pgb_co
         return pgb_refuse_cell(ref, error, "is not a plain number; %s%s",
                                pgb_notation_remedy(&reader->notation, ref->text),
                                could_be_category ? "; or name the column in @{categorical}" : "");
-    const char *remedy = "write it as a plain number";
+    const char *remedy = use.role == PGB_ROLE_TARGET
+                             ? "each of several labels must be one, such as 0 or 1 for a class"
+                             : "write it as a plain number";
     if (could_be_category)
         remedy = is_feature ? "correct it or leave it empty; or name the word in @{missing}, or "
                               "the column in @{categorical} or @{drop}"
@@ -158,6 +160,8 @@ static bool accepts_booleans(const struct pgb_row_reader *reader, struct pgb_col
 {
     if (use.role == PGB_ROLE_LABEL)
         return pgb_input_knows_label(reader->input);
+    if (use.role == PGB_ROLE_TARGET)
+        return true;
     return reader->input->like && use.role == PGB_ROLE_FEATURE && !has_codes(reader, use);
 }
 
@@ -375,7 +379,7 @@ static pgb_status read_required(struct pgb_row_reader *reader, struct pgb_column
         return pgb_refuse_cell(
             ref, error, "is a missing %s; fill it in, or remove the row%s%s",
             pgb_role_noun(use.role),
-            use.role == PGB_ROLE_LABEL ? ", as @{skip_unlabelled} does" : "",
+            pgb_is_label_role(use.role) ? ", as @{skip_unlabelled} does" : "",
             could_be_class(reader, use) && ref->text.length > 0 &&
                     reader->categories.column_states[reader->columns->feature_count].content !=
                         PGB_HOLDS_NUMBERS
@@ -396,7 +400,9 @@ pgb_status pgb_read_cell(struct pgb_row_reader *reader, struct pgb_column_use us
         return read_value(reader, use, ref,
                           &batch->values[row * columns->feature_count + use.index], error);
     case PGB_ROLE_LABEL:
-        return read_required(reader, use, ref, &batch->labels[row], error);
+    case PGB_ROLE_TARGET:
+        return read_required(reader, use, ref,
+                             &batch->labels[row * pgb_label_count(columns) + use.index], error);
     case PGB_ROLE_WEIGHT:
         return read_required(reader, use, ref, &batch->weights[row], error);
     case PGB_ROLE_BASE_MARGIN:

@@ -58,9 +58,12 @@ void pgb_totals_add(struct pgb_totals *totals, const struct pgb_batch *batch)
     if (batch->rows == 0)
         return;
     add_terms(totals, &totals->last_label, 1);
-    for (size_t row = 0; row < batch->rows - 1; row += BLOCK_ROWS)
-        add_terms(totals, batch->labels + row, pgb_min(BLOCK_ROWS, batch->rows - 1 - row));
-    totals->last_label = batch->labels[batch->rows - 1];
+    /* Of several labels only the first is summed, so its values do not lie together. */
+    const size_t width = (size_t)batch->extra_labels + 1;
+    const size_t step = width > 1 ? 1 : BLOCK_ROWS;
+    for (size_t row = 0; row < batch->rows - 1; row += step)
+        add_terms(totals, batch->labels + row * width, pgb_min(step, batch->rows - 1 - row));
+    totals->last_label = batch->labels[(batch->rows - 1) * width];
     totals->rows += batch->rows;
     totals->last_line = batch->lines ? batch->lines[batch->rows - 1] : totals->rows - 1;
     totals->counts_rows = batch->counts_rows || !batch->lines;

@@ -186,7 +186,8 @@ PGB_INLINE void pgb_transform(struct pgb_objective objective, float *margins)
         for (uint32_t output = 1; output < objective.outputs; output++)
             margins[output] = margins[output - 1] + pgb_ordered_gap(margins[output]);
     else
-        margins[0] = pgb_prediction_of(objective.link, margins[0]);
+        for (uint32_t output = 0; output < objective.outputs; output++)
+            margins[output] = pgb_prediction_of(objective.link, margins[output]);
 }
 
 /* XGBoost's minimum hessian, which keeps a leaf finite when a probability reaches 0 or 1. */

@@ -18,6 +18,7 @@ enum pgb_statistic_kind {
     PGB_LABEL_HISTOGRAM, /* the key is the label, as an integer that sorts the same way */
 
     /* Exact weighted sums: PGB_EXPONENTS counters for positive terms, then as many for negative. */
+    PGB_LABEL_SUM,
     PGB_LOG_LABEL_SUM, /* the sum of ln(1 + label) */
     PGB_GRADIENT_SUM,  /* this and the next two are taken at the statistic's `origin` */
     PGB_HESSIAN_SUM,
@@ -30,6 +31,8 @@ enum pgb_statistic_kind {
 
     /* A step of survival:cox. It has too many counters for this kernel, and gets its own. */
     PGB_RISK_SETS,
+    /* Stores the derivatives of all of several targets, in a kernel of its own. It sums nothing. */
+    PGB_TARGET_DERIVATIVES,
 };
 
 /* One statistic to sum over the rows. */
@@ -109,6 +112,21 @@ PGB_INLINE struct pgb_derivatives pgb_costly_derivatives(const struct pgb_rows *
                : pgb_squared_log_derivatives(margin, label);
 }
 
+/* Stores the derivatives of one of a row's several targets, each of which has its own label. */
+PGB_INLINE void pgb_store_target_derivatives(const struct pgb_rows *rows, uint32_t row,
+                                             const struct pgb_objective *objective, uint32_t target)
+{
+    const float margin = pgb_row_margins(rows, row)[target];
+    const float label = ((const float *)pgb_row_at(rows, PGB_LABELS, row))[target];
+    const struct pgb_derivatives derivatives =
+        objective->id == PGB_SQUARED_LOG1P_ERROR ? pgb_derivatives_of(margin - pgb_log1p(label), 1)
+        : objective->id == PGB_SQUARED_LOG_ERROR ? pgb_squared_log_derivatives(margin, label)
+                                                 : pgb_margin_derivatives(objective, margin, label);
+    float *stored = pgb_row_stored(rows, row, *objective) + 2 * (size_t)target;
+    stored[0] = derivatives.gradient;
+    stored[1] = derivatives.hessian;
+}
+
 PGB_INLINE struct pgb_derivatives pgb_derivatives_at_origin(const struct pgb_statistic *how,
                                                             float label)
 {
@@ -129,8 +147,9 @@ PGB_INLINE struct pgb_count pgb_row_statistic(const struct pgb_rows *rows, uint3
                                                : nothing;
     case PGB_LABEL_HISTOGRAM:
         return pgb_count_weight(how, pgb_ordered_bits(label), weight);
+    case PGB_LABEL_SUM:
     case PGB_LOG_LABEL_SUM:
-        return pgb_count_term(weight * pgb_log1p(label));
+        return pgb_count_term(weight * (how->kind == PGB_LABEL_SUM ? label : pgb_log1p(label)));
     case PGB_GRADIENT_SUM:
         return pgb_count_term(weight * pgb_derivatives_at_origin(how, label).gradient);
     case PGB_HESSIAN_SUM:
@@ -149,6 +168,7 @@ PGB_INLINE struct pgb_count pgb_row_statistic(const struct pgb_rows *rows, uint3
                               pgb_costly_derivatives(rows, row, &how->objective, how->output));
         break;
     case PGB_RISK_SETS:
+    case PGB_TARGET_DERIVATIVES:
         break;
     }
     return nothing;

@@ -120,10 +120,11 @@ pgb_status pgb_curves_add(struct pgb_curves *curves, const struct pgb_rows *run,
     struct pgb_backend *backend = curves->backend;
     struct pgb_scoring *how = &curves->how;
     how->step = PGB_FIND_EXTENT;
-    backend->ops.score(backend, run, how, curves->counters);
+    pgb_score_targets(backend, run, how, curves->counters, 0);
     PGB_TRY(fit_grid(curves, NULL, error));
     how->step = PGB_FILL_CURVES;
-    backend->ops.score(backend, run, how, curves->counters + PGB_EXTENT_COUNTERS);
+    pgb_score_targets(backend, run, how, curves->counters + PGB_EXTENT_COUNTERS,
+                      2 * (size_t)how->grid.bins);
     return PGB_OK;
 }
 
@@ -138,6 +139,7 @@ pgb_status pgb_curves_end(struct pgb_curves *curves, pgb_error *error)
 
 double pgb_curves_area(const struct pgb_curves *curves, enum pgb_metric metric)
 {
+    const bool by_share = metric == PGB_AUC && pgb_target_count(&curves->how.objective) == 1;
     double sum = 0;
     double weight = 0;
     for (size_t output = 0; output < curves->how.objective.outputs; output++) {
@@ -146,9 +148,10 @@ double pgb_curves_area(const struct pgb_curves *curves, enum pgb_metric metric)
         for (size_t bin = curves->how.grid.bins; bin-- > 0;)
             pgb_extend_curves(&totals, (double)bins[2 * bin], (double)bins[2 * bin + 1]);
         if (totals.positive > 0 && totals.negative > 0) {
-            sum += metric == PGB_AUC ? totals.roc_area / totals.negative
-                                     : totals.precision_area / totals.positive;
-            weight += metric == PGB_AUC ? totals.positive : 1;
+            const double area =
+                metric == PGB_AUC ? totals.roc_area / totals.negative : totals.precision_area;
+            sum += by_share ? area : area / totals.positive;
+            weight += by_share ? totals.positive : 1;
         }
     }
     return weight > 0 ? sum / weight : NAN;

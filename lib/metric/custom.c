@@ -4,6 +4,11 @@
 
 static const int PLANES[] = {PGB_LABELS, PGB_WEIGHTS, PGB_MARGINS};
 
+static uint32_t targets_of(const struct pgb_scorer *scorer)
+{
+    return pgb_label_count(&scorer->file->schema.columns);
+}
+
 void pgb_custom_metrics_declare_buffers(struct pgb_scorer *scorer, struct pgb_plan *plan)
 {
     static const char name[] = "custom metrics";
@@ -11,7 +16,7 @@ void pgb_custom_metrics_declare_buffers(struct pgb_scorer *scorer, struct pgb_pl
     for (size_t i = 0; i < PGB_COUNT_OF(PLANES); i++)
         pgb_plan_add(plan, PGB_ON_HOST, name, rows * scorer->stream.stride[PLANES[i]],
                      &scorer->host_planes[PLANES[i]]);
-    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, name, scorer->host_labels, rows);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, name, scorer->host_labels, rows * targets_of(scorer));
 }
 
 pgb_status pgb_collect_rows(struct pgb_scorer *scorer, const struct pgb_rows *run, pgb_error *error)
@@ -27,10 +32,11 @@ pgb_status pgb_collect_rows(struct pgb_scorer *scorer, const struct pgb_rows *ru
         PGB_TRY(pgb_device_fetch(scorer->stream.backend, copy.plane[plane], run->plane[plane],
                                  (uint64_t)run->count * run->stride[plane], error));
     }
+    pgb_unpack_labels(&copy, targets_of(scorer),
+                      scorer->host_labels + run->first_row * targets_of(scorer));
     /* A row's predictions are no longer than its margins, so they are packed in place. */
     float *predictions = (float *)scorer->host_planes[PGB_MARGINS] + run->first_row * outputs;
     for (uint32_t row = 0; row < run->count; row++) {
-        scorer->host_labels[run->first_row + row] = pgb_row_label(&copy, row);
         pgb_transform(objective, pgb_row_margins(&copy, row));
         memmove(predictions + row * outputs, pgb_row_margins(&copy, row), outputs * sizeof(float));
     }
@@ -46,6 +52,7 @@ pgb_status pgb_call_custom_metrics(const struct pgb_scorer *scorer, double *valu
         .outputs = pgb_predictions_per_row(scorer->scorings[0].objective),
         .predictions = (const float *)scorer->host_planes[PGB_MARGINS],
         .labels = scorer->host_labels,
+        .targets = targets_of(scorer),
         .weights = (const float *)scorer->host_planes[PGB_WEIGHTS],
     };
     for (size_t i = scorer->built_in_count; i < scorer->metrics->count; i++) {

@@ -206,6 +206,18 @@ pgb_status pgb_choose_metrics(struct pgb_params *params, pgb_error *error)
     return append_custom_metrics(params, error);
 }
 
+void pgb_score_targets(struct pgb_backend *backend, const struct pgb_rows *rows,
+                       const struct pgb_scoring *how, uint64_t *counters, size_t target_counters)
+{
+    const uint32_t targets = pgb_target_count(&how->objective);
+    struct pgb_scoring one = *how;
+    one.objective.outputs /= targets;
+    for (uint32_t target = 0; target < targets; target++) {
+        const struct pgb_rows view = pgb_rows_of_target(rows, target);
+        backend->ops.score(backend, &view, &one, counters + target * target_counters);
+    }
+}
+
 void pgb_training_loss_init(struct pgb_training_loss *self, struct pgb_backend *backend,
                             const struct pgb_params *params, struct pgb_objective objective,
                             double weight_sum)
@@ -217,7 +229,7 @@ void pgb_training_loss_init(struct pgb_training_loss *self, struct pgb_backend *
                 .step = PGB_SUM_ROWS,
                 .metric = choice.metric,
                 .parameter = pgb_metric_argument(&choice, params)},
-        .weight_sum = weight_sum,
+        .weight_sum = weight_sum * pgb_target_count(&objective),
     };
 }
 
@@ -237,7 +249,7 @@ void pgb_training_loss_begin(const struct pgb_training_loss *self)
 void pgb_training_loss_add(const struct pgb_training_loss *self, const struct pgb_rows *rows)
 {
     if (pgb_training_loss_is_on(self))
-        self->backend->ops.score(self->backend, rows, &self->how, self->counters);
+        pgb_score_targets(self->backend, rows, &self->how, self->counters, 0);
 }
 
 pgb_status pgb_training_loss_read(const struct pgb_training_loss *self, double *loss,

@@ -47,6 +47,11 @@ double pgb_metric_mean(enum pgb_metric metric, const uint64_t *totals, double we
  * score the objective's predictions. */
 pgb_status pgb_choose_metrics(struct pgb_params *params, pgb_error *error);
 
+/* Runs the back end's `score`. Each of several targets is scored as if it were the only one, into
+ * the counters that start `target_counters` after the last target's. */
+void pgb_score_targets(struct pgb_backend *backend, const struct pgb_rows *rows,
+                       const struct pgb_scoring *how, uint64_t *counters, size_t target_counters);
+
 /* Measures the objective's default metric on the training data or a sample, as part of another
  * pass. If the struct is zeroed, its functions do nothing and the loss is NaN. */
 struct pgb_training_loss {
@@ -94,7 +99,8 @@ pgb_status pgb_curves_add(struct pgb_curves *curves, const struct pgb_rows *run,
 pgb_status pgb_curves_end(struct pgb_curves *curves, pgb_error *error);
 
 /* Returns auc or aucpr, or NaN if all the weight is in one class. Several classes give the mean of
- * their one-against-rest areas, weighted by class for auc but not for aucpr, as in XGBoost. */
+ * their one-against-rest areas, weighted by class for auc but not for aucpr, as in XGBoost.
+ * Several targets give the plain mean of their areas. */
 double pgb_curves_area(const struct pgb_curves *curves, enum pgb_metric metric);
 
 enum {

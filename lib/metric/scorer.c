@@ -34,6 +34,12 @@ static pgb_status check_set(const struct pgb_scorer *scorer, size_t index,
     const struct pgb_scoring *how = &scorer->scorings[index];
     const struct pgb_label_summary *labels = &scorer->file->labels;
     const char *name = scorer->metrics->items[index].name;
+    const bool has_targets = pgb_target_count(&how->objective) > 1;
+    if (how->step == PGB_SUM_QUERIES && has_targets)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "%s ranks rows by one label, and the model has several; choose another "
+                        "@{eval_metric}",
+                        name);
     if (how->step == PGB_SUM_QUERIES && scorer->file->groups == 0)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "%s scores queries, and the set '%s' has none; name the column of their "
@@ -42,7 +48,7 @@ static pgb_status check_set(const struct pgb_scorer *scorer, size_t index,
     if (how->step == PGB_FILL_CURVES && labels->least.label == labels->greatest.label)
         return refuse_area(scorer, index, error);
     /* Class labels are converted to class numbers before scoring, so they need no range check. */
-    if (pgb_objectives[how->objective.id].classifies &&
+    if (pgb_objectives[how->objective.id].classifies && !has_targets &&
         (how->objective.outputs > 1 || columns->label.levels.count > 0))
         return PGB_OK;
     const struct pgb_metric_descriptor *metric = &pgb_metrics[how->metric];
@@ -115,8 +121,8 @@ static void sum_metrics(struct pgb_scorer *scorer, const struct pgb_rows *rows,
     for (size_t i = 0; i < scorer->built_in_count; i++)
         if (scorer->scorings[i].step == step) {
             scorer->scorings[i].window = scorer->window;
-            backend->ops.score(backend, rows, &scorer->scorings[i],
-                               sums->counters + i * PGB_MEAN_COUNTERS);
+            pgb_score_targets(backend, rows, &scorer->scorings[i],
+                              sums->counters + i * PGB_MEAN_COUNTERS, 0);
         }
 }
 

@@ -29,11 +29,13 @@ void pgb_model_describe(const pgb_model *model, pgb_model_info *info)
         .base_margins = model->columns.base_margin_count,
         .rounds = pgb_model_rounds(model),
         .best_rounds = model->best_rounds,
-        .trees = model->tree_count,
-        .nodes = model->node_count,
+        .trees = model->tree_count / pgb_model_leaf_size(model),
+        .nodes = model->node_count / pgb_model_leaf_size(model),
         .has_uncertainty = model->uncertain,
         .tree_correlation = model->tree_correlation,
         .best_score = model->best_rounds > 0 ? model->best_score : NAN,
+        .targets = pgb_target_count(&model->objective),
+        .vector_leaves = model->vector_leaves,
         .unnamed_categoricals = count_unnamed_categoricals(&model->columns),
     };
     PGB_FILL_SIZED(info, whole);
@@ -47,6 +49,13 @@ size_t pgb_model_features(const pgb_model *model)
 const char *pgb_model_feature_name(const pgb_model *model, size_t feature)
 {
     return feature < model->columns.feature_count ? model->columns.features[feature].name : NULL;
+}
+
+const char *pgb_model_label_name(const pgb_model *model, size_t target)
+{
+    const struct pgb_columns *columns = &model->columns;
+    return target < pgb_label_count(columns) ? pgb_label_column(columns, (uint32_t)target)->name
+                                             : NULL;
 }
 
 const char *pgb_model_class_name(const pgb_model *model, size_t number)
@@ -66,11 +75,16 @@ static void sum_over_splits(const struct pgb_model *model, pgb_importance kind, 
 {
     memset(totals, 0, model->columns.feature_count * sizeof *totals);
     const bool by_gain = kind == PGB_IMPORTANCE_GAIN || kind == PGB_IMPORTANCE_TOTAL_GAIN;
-    for (size_t node = 0; node < model->node_count; node++) {
-        pgb_model_trim_memory(model, node);
-        const float amount = by_gain ? model->stats[node].gain : model->stats[node].hessian;
-        if (model->nodes[node].left)
-            totals[model->nodes[node].feature] += kind == PGB_IMPORTANCE_WEIGHT ? 1 : amount;
+    for (size_t number = 0; number < model->tree_count; number += pgb_model_leaf_size(model)) {
+        const struct pgb_tree *tree = &model->trees[number];
+        for (uint32_t index = 0; index < tree->node_count; index++) {
+            const size_t node = tree->root + index;
+            pgb_model_trim_memory(model, node);
+            const float amount =
+                by_gain ? model->stats[node].gain : pgb_node_cover(model, tree, index);
+            if (model->nodes[node].left)
+                totals[model->nodes[node].feature] += kind == PGB_IMPORTANCE_WEIGHT ? 1 : amount;
+        }
     }
 }
 
@@ -116,13 +130,22 @@ static void print_level(FILE *stream, const struct pgb_levels *levels, uint32_t 
 static void print_title(FILE *stream, const struct pgb_model *model, size_t number)
 {
     const uint32_t output = model->trees[number].output;
-    fprintf(stream, "tree %zu, round %" PRIu64, number, number / pgb_model_round_trees(model));
+    fprintf(stream, "tree %zu, round %" PRIu64, number / pgb_model_leaf_size(model),
+            number / pgb_model_round_trees(model));
     const struct pgb_objective_descriptor *descriptor = &pgb_objectives[model->objective.id];
-    if (descriptor->alpha_param) {
+    if (model->vector_leaves) {
+        fputs(", all outputs", stream);
+    } else if (descriptor->alpha_param) {
         fprintf(stream, ", %s %s", descriptor->output_kind,
                 pgb_float_text(model->objective.quantiles[output]).text);
     } else if (descriptor->output_names[0]) {
         fprintf(stream, ", %s", descriptor->output_names[output]);
+    } else if (pgb_target_count(&model->objective) > 1) {
+        fputs(", target ", stream);
+        if (pgb_model_label_name(model, output))
+            print_text(stream, pgb_model_label_name(model, output), "\"");
+        else
+            fprintf(stream, "%u", output);
     } else if (model->objective.outputs > 1) {
         fputs(", class ", stream);
         print_level(stream, &model->columns.label.levels, output);
@@ -162,11 +185,15 @@ static void print_node(FILE *stream, const struct pgb_model *model, const struct
         print_split(stream, model, node);
         fprintf(stream, " gain=%s", pgb_float_text(stats->gain).text);
     } else {
-        fprintf(stream, "leaf %s ", pgb_float_text(node->value).text);
+        for (uint32_t output = 0; output < pgb_model_leaf_size(model); output++)
+            fprintf(stream, "%s%s", output == 0 ? "leaf " : ",",
+                    pgb_float_text(model->nodes[tree[output].root + position->node].value).text);
+        fputc(' ', stream);
         if (model->uncertain)
             fprintf(stream, " variance=%s", pgb_float_text(node->variance).text);
     }
-    fprintf(stream, " cover=%s\n", pgb_float_text(stats->hessian).text);
+    fprintf(stream, " cover=%s\n",
+            pgb_float_text(pgb_node_cover(model, tree, position->node)).text);
 }
 
 /* Write callback for fopencookie: forwards to the output, and does nothing after a failure. */
@@ -196,13 +223,13 @@ static void print_tree(struct pgb_lines *lines, const struct pgb_model *model, s
 pgb_status pgb_model_write_tree(const pgb_model *model, size_t tree, const char *path,
                                 pgb_error *error)
 {
-    if (tree >= model->tree_count)
+    const size_t trees = model->tree_count / pgb_model_leaf_size(model);
+    if (tree >= trees)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "there is no tree %zu; give a number below the model's %zu", tree,
-                        model->tree_count);
+                        "there is no tree %zu; give a number below the model's %zu", tree, trees);
     struct pgb_lines lines;
     pgb_lines_start(&lines, path, error);
     if (lines.status == PGB_OK)
-        print_tree(&lines, model, tree);
+        print_tree(&lines, model, tree * pgb_model_leaf_size(model));
     return pgb_lines_finish(&lines);
 }

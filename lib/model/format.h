@@ -25,6 +25,9 @@ enum pgb_tree_array {
     PGB_CATEGORY_NODES,
     PGB_CATEGORY_STARTS,
     PGB_CATEGORY_COUNTS,
+    /* Only with vector leaves: each leaf's values. A leaf's right child is then its index here, and
+     * the base weights have an element for each output of each node. */
+    PGB_LEAF_WEIGHTS,
     PGB_TREE_ARRAY_COUNT,
 };
 
@@ -46,6 +49,7 @@ static const struct {
     [PGB_CATEGORY_NODES] = {"categories_nodes", PGB_JSON_INT32},
     [PGB_CATEGORY_STARTS] = {"categories_segments", PGB_JSON_INT64},
     [PGB_CATEGORY_COUNTS] = {"categories_sizes", PGB_JSON_INT64},
+    [PGB_LEAF_WEIGHTS] = {"leaf_weights", PGB_JSON_FLOAT},
 };
 
 /* Saves a different intercept for each output in a way that every XGBoost version can read.
@@ -58,7 +62,8 @@ static const struct {
  *     a leaf's base_weights                 the leaf's own value
  *     a leaf's split_conditions             the sum of the two, which XGBoost predicts with
  *
- * In a model with several outputs, the base scores are margins. */
+ * Under a link, the leaves get the intercept's margin, and the base score is that of the margin 0.
+ */
 static inline bool pgb_base_scores_differ(const struct pgb_model *model)
 {
     for (uint32_t output = 1; output < model->objective.outputs; output++)
@@ -69,12 +74,12 @@ static inline bool pgb_base_scores_differ(const struct pgb_model *model)
 
 /* Returns whether saving adds the intercepts into the leaves. A model trained with base margins is
  * not folded: at prediction, base margins replace the base scores, which they could not do if the
- * intercepts were inside the leaves. Nor is a model that only XGBoost 3.5 can load anyway. */
+ * intercepts were inside the leaves. Nor is a model that older versions cannot load anyway. */
 static inline bool pgb_folds_intercepts(const struct pgb_model *model)
 {
     return pgb_base_scores_differ(model) && model->tree_count > 0 &&
            model->columns.base_margin_count == 0 && model->objective.id != PGB_EXPECTILE_ERROR &&
-           model->objective.id != PGB_NORMAL;
+           model->objective.id != PGB_NORMAL && !model->vector_leaves;
 }
 
 /* Returns whether `tree` is the first tree of its output. */

@@ -32,11 +32,13 @@ static pgb_status read_outputs(const struct pgb_loader *loader)
     const struct pgb_objective_descriptor *descriptor = &pgb_objectives[objective->id];
     const bool by_class = descriptor->labels == PGB_CLASS;
     const uint32_t least = by_class || descriptor->output_names[0] ? 2 : 1;
-    const uint32_t most = by_class                  ? PGB_MAX_OUTPUTS
-                          : descriptor->alpha_param ? PGB_MAX_QUANTILES
-                                                    : least;
+    const uint32_t most = by_class || pgb_takes_targets(objective->id) ? PGB_MAX_OUTPUTS
+                          : descriptor->alpha_param                    ? PGB_MAX_QUANTILES
+                                                                       : least;
     if (targets > 1 && targets < UINT64_MAX && (by_class || most == 1))
-        return PGB_UNUSABLE(loader, "it has %" PRIu64 " targets; train a model for each", targets);
+        return PGB_UNUSABLE(loader,
+                            "it has %" PRIu64 " targets, and %s learns one; train a model for each",
+                            targets, descriptor->name);
     objective->outputs = (uint32_t)pgb_min(by_class ? classes : targets, UINT32_MAX);
     if (objective->outputs < least || objective->outputs > most)
         return PGB_REFUSE_MODEL(loader, "its number of classes or targets is out of range");
@@ -90,12 +92,12 @@ static bool leaves_include_intercept(const struct pgb_model *model, const struct
  * intercepts attribute even when it slices, prunes or refreshes the trees. */
 static void unfold_intercepts(struct pgb_model *model, const float *intercepts)
 {
-    if (model->tree_count == 0)
+    if (model->tree_count == 0 || model->vector_leaves)
         return;
     for (uint32_t output = 0; output < model->objective.outputs; output++)
-        if (model->base_scores[output] != 0 ||
+        if (model->base_scores[output] != pgb_prediction_of(model->objective.link, 0) ||
             !leaves_include_intercept(model, &model->trees[(size_t)output * model->parallel_trees],
-                                      intercepts[output]))
+                                      pgb_base_margin(model->objective.id, intercepts[output])))
             return;
     for (uint32_t output = 0; output < model->objective.outputs; output++) {
         const struct pgb_tree *tree = &model->trees[(size_t)output * model->parallel_trees];
@@ -215,6 +217,8 @@ static void close_loader(struct pgb_loader *loader)
     for (int setting = 0; setting < PGB_SETTING_COUNT; setting++)
         free(loader->settings[setting]);
     pgb_store_close(&loader->lists);
+    pgb_store_close(&loader->base_weights);
+    pgb_store_close(&loader->leaf_weights);
     free(loader->tree_outputs.items);
     free(loader->round_starts.items);
     free(loader->tree_weights.items);

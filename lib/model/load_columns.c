@@ -259,11 +259,27 @@ static pgb_status load_time_columns(const struct pgb_loader *loader)
     return PGB_OK;
 }
 
+static pgb_status load_labels(struct pgb_loader *loader)
+{
+    struct pgb_columns *columns = &loader->model->columns;
+    struct pgb_levels *names = &loader->names;
+    const uint32_t targets = pgb_target_count(&loader->model->objective);
+    PGB_TRY(pgb_columns_add_extra_labels(columns, targets - 1, loader->error));
+    PGB_TRY(decode_list(loader->settings[PGB_SETTING_LABEL], names, loader->error));
+    if (names->count > 0 && names->count != targets)
+        return PGB_REFUSE_MODEL(loader, "it does not have one name per column");
+    for (uint32_t target = 0; target < names->count; target++)
+        PGB_TRY(pgb_column_set(pgb_label_column(columns, target), names->texts[target],
+                               PGB_NO_COLUMN, loader->error));
+    pgb_levels_close(names);
+    return PGB_OK;
+}
+
 /* Names the label's column and its companions. Their positions are not stored. */
 static pgb_status load_roles(struct pgb_loader *loader)
 {
     struct pgb_columns *columns = &loader->model->columns;
-    PGB_TRY(load_names(loader, PGB_SETTING_LABEL, &columns->label, 1));
+    PGB_TRY(load_labels(loader));
     PGB_TRY(load_names(loader, PGB_SETTING_WEIGHT, &columns->weight, 1));
     PGB_TRY(load_names(loader, PGB_SETTING_UPPER_LABEL, &columns->upper_label, 1));
     return load_names(loader, PGB_SETTING_GROUP, &columns->group, 1);
@@ -275,7 +291,8 @@ static pgb_status load_classes(const struct pgb_loader *loader)
     PGB_TRY(decode_list(loader->settings[PGB_SETTING_CLASSES], &label->levels, loader->error));
     label->categorical = label->levels.count > 0;
     label->levels.numeric = are_ascending_numbers(&label->levels);
-    if (label->levels.count > pgb_class_count(&loader->model->objective))
+    if (label->levels.count > pgb_class_count(&loader->model->objective) ||
+        (label->categorical && loader->model->columns.extra_label_count > 0))
         return PGB_REFUSE_MODEL(loader, "it names more classes than it has");
     return PGB_OK;
 }

@@ -13,6 +13,7 @@ pgb_status pgb_loader_start_tree(struct pgb_loader *loader)
 {
     memset(loader->lengths, 0, sizeof loader->lengths);
     loader->categorical_nodes = 0;
+    loader->leaf_size = 1;
     return pgb_model_add_tree(loader->model, 0, loader->error);
 }
 
@@ -28,7 +29,6 @@ static pgb_status set_in_node(struct pgb_loader *loader, enum pgb_tree_array arr
     struct pgb_node *node = &model->nodes[tree->root + index];
     struct pgb_node_stats *stats = &model->stats[tree->root + index];
     float *const reals[PGB_CATEGORIES] = {
-        [PGB_BASE_WEIGHTS] = &stats->weight,
         [PGB_LOSS_CHANGES] = &stats->gain,
         [PGB_SPLIT_CONDITIONS] = &node->value,
         [PGB_SUM_HESSIAN] = &stats->hessian,
@@ -76,6 +76,27 @@ static pgb_status set_in_list(struct pgb_loader *loader, enum pgb_tree_array arr
     return PGB_OK;
 }
 
+static float *weight_at(const struct pgb_store *weights, size_t index)
+{
+    if (index % PGB_TRIM_INTERVAL_NODES == 0)
+        pgb_store_release_memory(weights);
+    return (float *)weights->bytes + index;
+}
+
+static pgb_status set_weight(const struct pgb_loader *loader, struct pgb_store *weights,
+                             uint32_t index, float weight)
+{
+    const struct pgb_model *model = loader->model;
+    if (index == UINT32_MAX)
+        return PGB_REFUSE_MODEL(loader, "a tree has too many weights");
+    /* A weight takes an eighth of a node's bytes, and gets that share of the nodes' allowance. */
+    PGB_TRY(pgb_store_reserve(weights, ((size_t)index + 1) * sizeof weight,
+                              model->allowance_bytes / (PGB_NODE_BYTES / sizeof weight),
+                              model->scratch, loader->error));
+    *weight_at(weights, index) = weight;
+    return PGB_OK;
+}
+
 pgb_status pgb_loader_add_element(struct pgb_loader *loader, enum pgb_tree_array array,
                                   const char *text, size_t length)
 {
@@ -92,6 +113,10 @@ pgb_status pgb_loader_add_element(struct pgb_loader *loader, enum pgb_tree_array
             ? is_nan || !pgb_parse_float(text, length, &real) || !isfinite(real)
             : !no_child && (!pgb_parse_count(text, length, &integer) || integer > INT32_MAX))
         return PGB_REFUSE_MODEL(loader, "a tree holds a number that is out of range");
+    if (array == PGB_BASE_WEIGHTS || array == PGB_LEAF_WEIGHTS)
+        return set_weight(loader,
+                          array == PGB_BASE_WEIGHTS ? &loader->base_weights : &loader->leaf_weights,
+                          index, real);
     if (array < PGB_CATEGORIES)
         return set_in_node(loader, array, index, real, (uint32_t)integer);
     if (array > PGB_CATEGORIES)
@@ -105,7 +130,9 @@ pgb_status pgb_loader_add_element(struct pgb_loader *loader, enum pgb_tree_array
 
 static bool has_complete_arrays(const struct pgb_loader *loader, const struct pgb_tree *tree)
 {
-    for (int array = 0; array < PGB_TREE_ARRAY_COUNT; array++)
+    if (loader->lengths[PGB_BASE_WEIGHTS] != tree->node_count * loader->leaf_size)
+        return false;
+    for (int array = PGB_BASE_WEIGHTS + 1; array < PGB_LEAF_WEIGHTS; array++)
         if (array != PGB_CATEGORIES &&
             loader->lengths[array] !=
                 (array < PGB_CATEGORIES ? tree->node_count : loader->categorical_nodes))
@@ -172,33 +199,110 @@ static bool attach_lists(const struct pgb_loader *loader, const struct pgb_tree 
     return last.start + last.count == total;
 }
 
+/* Moves each vector leaf's index in the leaf weights from its right child to its `feature`, which a
+ * leaf does not use. Returns false if one is out of range. */
+static bool take_leaf_indices(const struct pgb_loader *loader, const struct pgb_tree *tree)
+{
+    const struct pgb_model *model = loader->model;
+    for (size_t node = tree->root; node < tree->root + tree->node_count; node++) {
+        pgb_model_trim_memory(model, node);
+        if (model->nodes[node].left)
+            continue;
+        model->nodes[node].feature = model->stats[node].parent;
+        model->stats[node].parent = 0;
+        if (model->nodes[node].feature >= loader->lengths[PGB_LEAF_WEIGHTS] / loader->leaf_size)
+            return false;
+    }
+    return true;
+}
+
+/* Appends a copy of `tree` for another output. The file's hessians stay with the first output. */
+static pgb_status repeat_tree(struct pgb_model *model, struct pgb_tree tree, pgb_error *error)
+{
+    PGB_TRY(pgb_model_add_tree(model, 0, error));
+    for (size_t node = tree.root; node < tree.root + tree.node_count; node++) {
+        const struct pgb_node original = model->nodes[node];
+        const size_t copy = model->node_count;
+        PGB_TRY(pgb_model_add_node(model, error));
+        model->nodes[copy] = original;
+        model->stats[copy] = model->stats[node];
+        model->stats[copy].hessian = 0;
+        if (original.category_count > 0)
+            model->nodes[copy].first_category = (uint32_t)model->category_count;
+        for (size_t i = 0; i < original.category_count; i++) {
+            const uint16_t category = model->categories[original.first_category + i];
+            PGB_TRY(pgb_model_append_categories(model, &category, 1, error));
+        }
+    }
+    return PGB_OK;
+}
+
+/* Gives the tree just parsed its weights. One with vector leaves becomes a tree for each output. */
+static pgb_status place_weights(const struct pgb_loader *loader)
+{
+    struct pgb_model *model = loader->model;
+    const size_t size = loader->leaf_size;
+    const size_t first = model->tree_count - 1;
+    for (size_t output = 1; output < size; output++)
+        PGB_TRY(repeat_tree(model, model->trees[first], loader->error));
+    for (size_t index = 0; index < model->trees[first].node_count; index++) {
+        for (size_t output = 0; output < size; output++) {
+            const size_t place = model->trees[first + output].root + index;
+            struct pgb_node *node = &model->nodes[place];
+            pgb_model_trim_memory(model, place);
+            model->stats[place].weight = *weight_at(&loader->base_weights, index * size + output);
+            if (size > 1 && !node->left)
+                node->value = *weight_at(&loader->leaf_weights, node->feature * size + output);
+        }
+    }
+    return PGB_OK;
+}
+
 pgb_status pgb_loader_end_tree(struct pgb_loader *loader)
 {
     const struct pgb_model *model = loader->model;
     const struct pgb_tree *tree = &model->trees[model->tree_count - 1];
+    if (model->tree_count == 1)
+        loader->first_leaf_size = loader->leaf_size;
+    if (loader->leaf_size != loader->first_leaf_size)
+        return PGB_UNUSABLE(loader, "only some of its trees have vector leaves; %s",
+                            "train it with one multi_strategy, or predict with XGBoost");
+    if (loader->leaf_size > 1 &&
+        (loader->lengths[PGB_LEAF_WEIGHTS] == 0 || loader->lengths[PGB_SUM_HESSIAN] == 0))
+        return PGB_UNUSABLE(loader, "its vector leaves are in the form of an older XGBoost; %s",
+                            "train it again with XGBoost 3.5 or pageboost");
     if (!has_complete_arrays(loader, tree))
         return PGB_REFUSE_MODEL(loader, "a tree's arrays are absent or differ in length");
-    if (!link_nodes(model, tree))
+    if ((loader->leaf_size > 1 && !take_leaf_indices(loader, tree)) || !link_nodes(model, tree))
         return PGB_REFUSE_MODEL(loader, "a tree's nodes are not linked in order");
     if (!attach_lists(loader, tree))
         return PGB_REFUSE_MODEL(loader, "a tree's categories do not match its splits");
-    return PGB_OK;
+    return place_weights(loader);
 }
 
 static pgb_status assign_outputs(const struct pgb_loader *loader)
 {
     struct pgb_model *model = loader->model;
     const uint64_t parallel = pgb_count_in(loader->settings[PGB_SETTING_PARALLEL_TREES]);
-    if (parallel < 1 || parallel > INT32_MAX || loader->tree_outputs.count != model->tree_count)
+    model->vector_leaves = loader->first_leaf_size > 1;
+    const size_t size = pgb_model_leaf_size(model);
+    if (model->vector_leaves && size != loader->first_leaf_size)
+        return PGB_REFUSE_MODEL(loader, "its leaves do not have a value for each output");
+    if (model->vector_leaves && parallel != 1)
+        return PGB_UNUSABLE(loader, "it has vector leaves and num_parallel_tree above 1; %s",
+                            "leave one out, or predict with XGBoost");
+    if (parallel < 1 || parallel > INT32_MAX ||
+        loader->tree_outputs.count * size != model->tree_count)
         return PGB_REFUSE_MODEL(loader, "num_parallel_tree or tree_info does not match the trees");
     model->parallel_trees = (uint32_t)parallel;
     bool regular = model->tree_count % pgb_model_round_trees(model) == 0;
     for (size_t round = 0; round < loader->round_starts.count; round++)
-        regular &=
-            loader->round_starts.items[round] == (double)(round * pgb_model_round_trees(model));
+        regular &= loader->round_starts.items[round] * (double)size ==
+                   (double)(round * pgb_model_round_trees(model));
     for (size_t tree = 0; tree < model->tree_count; tree++) {
         model->trees[tree].output = (uint32_t)(tree / parallel % model->objective.outputs);
-        regular &= loader->tree_outputs.items[tree] == model->trees[tree].output;
+        regular &=
+            loader->tree_outputs.items[tree / size] == (size > 1 ? 0 : model->trees[tree].output);
     }
     if (!regular)
         return PGB_REFUSE_MODEL(loader, "a round does not have num_parallel_tree trees per output");
@@ -238,11 +342,12 @@ pgb_status pgb_loader_finish_trees(const struct pgb_loader *loader)
     const struct pgb_model *model = loader->model;
     const struct pgb_numbers *weights = &loader->tree_weights;
     PGB_TRY(assign_outputs(loader));
-    if (weights->count > 0 && weights->count != model->tree_count)
+    const size_t size = pgb_model_leaf_size(model);
+    if (weights->count > 0 && weights->count * size != model->tree_count)
         return PGB_REFUSE_MODEL(loader, "weight_drop does not match the trees");
     for (size_t number = 0; number < model->tree_count; number++) {
         const struct pgb_tree tree = model->trees[number];
-        const double weight = weights->count > 0 ? weights->items[number] : 1;
+        const double weight = weights->count > 0 ? weights->items[number / size] : 1;
         for (size_t i = tree.root; i < tree.root + tree.node_count; i++) {
             pgb_model_trim_memory(model, i);
             struct pgb_node *node = &model->nodes[i];

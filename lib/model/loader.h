@@ -69,6 +69,12 @@ struct pgb_loader {
     uint32_t lengths[PGB_TREE_ARRAY_COUNT];
     uint32_t categorical_nodes;
     struct pgb_store lists; /* node, start and length of each categorical split's list */
+    /* Only the tree's end says how many of these floats each node has. */
+    struct pgb_store base_weights;
+    struct pgb_store leaf_weights;
+    uint64_t leaf_size;
+
+    uint64_t first_leaf_size; /* that of the model's first tree */
 
     struct pgb_numbers tree_outputs;
     struct pgb_numbers round_starts;

@@ -1,6 +1,8 @@
 /* Building, copying, traversing and freeing a model. */
 #include "model/model.h"
 
+#include <float.h>
+
 #include "base/digest.h"
 
 enum {
@@ -84,6 +86,15 @@ pgb_status pgb_model_add_categories(struct pgb_model *model, size_t node,
     model->nodes[node].first_category = (uint32_t)(model->category_count - count);
     model->nodes[node].category_count = (uint16_t)count;
     return PGB_OK;
+}
+
+float pgb_node_cover(const struct pgb_model *model, const struct pgb_tree *tree, uint32_t node)
+{
+    const struct pgb_tree *first = model->vector_leaves ? tree - tree->output : tree;
+    double sum = model->stats[first->root + node].hessian;
+    for (uint32_t output = 1; output < pgb_model_leaf_size(model); output++)
+        sum += model->stats[first[output].root + node].hessian;
+    return (float)fmax(fmin(sum, FLT_MAX), -FLT_MAX);
 }
 
 bool pgb_preorder_next(struct pgb_preorder *position, const struct pgb_model *model,

@@ -35,7 +35,7 @@ struct pgb_model {
     bool uncertain;             /* whether leaves store a variance */
     /* Whether each round is one tree with a vector in each leaf. In memory that is still a tree for
      * each output. They have the same nodes, splits and gains, and their own leaf values, weights
-     * and hessians. */
+     * and hessians. A file has only the hessians' sum, so read them with pgb_node_cover. */
     bool vector_leaves;
     float tree_correlation;
     struct pgb_position_bias position_bias; /* for continued training; pgb_model_copy omits it */
@@ -129,6 +129,16 @@ static inline uint64_t pgb_model_rounds(const struct pgb_model *model)
 {
     return model->tree_count / pgb_model_round_trees(model);
 }
+
+/* Returns how many trees in memory make one tree of the model's file, and of what users see. */
+static inline uint32_t pgb_model_leaf_size(const struct pgb_model *model)
+{
+    return model->vector_leaves ? model->objective.outputs : 1;
+}
+
+/* Returns the hessian of node `node` of one of the model's trees. With vector leaves it is the sum
+ * over all the outputs. */
+float pgb_node_cover(const struct pgb_model *model, const struct pgb_tree *tree, uint32_t node);
 
 /* Position in a pre-order traversal of a tree, left child first. A zeroed struct is at the root. */
 struct pgb_preorder {

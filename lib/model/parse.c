@@ -96,10 +96,10 @@ static pgb_status handle_utf8(struct parser *parser, const char *text, size_t le
 static pgb_status handle_leaf_size(struct parser *parser, const char *text, size_t length)
 {
     uint64_t size = 0;
-    if (pgb_parse_count(text, length, &size) && size <= 1)
-        return PGB_OK;
-    return PGB_UNUSABLE(parser->loader, "it has vector leaves; train it with %s",
-                        "multi_strategy=one_output_per_tree");
+    if (!pgb_parse_count(text, length, &size) || size > PGB_MAX_OUTPUTS)
+        return PGB_REFUSE_MODEL(parser->loader, "a tree's size_leaf_vector is out of range");
+    parser->loader->leaf_size = pgb_max(size, 1);
+    return PGB_OK;
 }
 
 #define LIST(field) offsetof(struct pgb_loader, field)

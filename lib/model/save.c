@@ -40,6 +40,11 @@ static void print_name(FILE *stream, const void *columns, size_t index)
     print_encoded(stream, ((const struct pgb_column *)columns)[index].name);
 }
 
+static void print_label(FILE *stream, const void *columns, size_t target)
+{
+    print_encoded(stream, pgb_label_column(columns, (uint32_t)target)->name);
+}
+
 static void print_level(FILE *stream, const void *levels, size_t index)
 {
     print_encoded(stream, ((const struct pgb_levels *)levels)->texts[index]);
@@ -104,7 +109,8 @@ static void put_column_attributes(struct pgb_json *json, const struct pgb_column
     if (pgb_columns_are_named(columns) && !pgb_columns_have_gaps(columns) &&
         !xgboost_accepts_names(columns))
         pgb_json_list_text(json, "pageboost_names", print_name, columns->features, features);
-    put_name(json, "pageboost_label", &columns->label);
+    if (columns->label.name)
+        pgb_json_list_text(json, "pageboost_label", print_label, columns, pgb_label_count(columns));
     put_name(json, "pageboost_weight", &columns->weight);
     put_name(json, "pageboost_label_upper_bound", &columns->upper_label);
     put_name(json, "pageboost_group", &columns->group);
@@ -160,7 +166,7 @@ static double node_array_element(const struct pgb_model *model, const struct pgb
         [PGB_SPLIT_INDICES] =
             node->left ? pgb_columns_outer_index(&model->columns, node->feature) : leaf_feature,
         [PGB_SPLIT_TYPE] = node->category_count > 0,
-        [PGB_SUM_HESSIAN] = stats->hessian,
+        [PGB_SUM_HESSIAN] = array == PGB_SUM_HESSIAN ? pgb_node_cover(model, tree, index) : 0,
     };
     return elements[array];
 }
@@ -168,13 +174,37 @@ static double node_array_element(const struct pgb_model *model, const struct pgb
 static void put_node_array(struct pgb_json *json, const struct pgb_model *model,
                            const struct pgb_tree *tree, enum pgb_tree_array array, float intercept)
 {
-    for (uint32_t node = 0; node < tree->node_count; node++) {
+    for (uint32_t node = 0, leaves = 0; node < tree->node_count; node++) {
         pgb_model_trim_memory(model, tree->root + node);
-        const double element = node_array_element(model, tree, node, array, intercept);
+        double element = node_array_element(model, tree, node, array, intercept);
+        if (model->vector_leaves && array == PGB_PARENTS && node == 0)
+            element = -1;
+        if (model->vector_leaves && !model->nodes[tree->root + node].left)
+            element = array == PGB_RIGHT_CHILDREN     ? leaves++
+                      : array == PGB_SPLIT_CONDITIONS ? 0
+                                                      : element;
         if (pgb_tree_arrays[array].type == PGB_JSON_FLOAT)
             pgb_json_float(json, NULL, (float)element);
         else
             pgb_json_integer(json, NULL, (int64_t)element);
+    }
+}
+
+/* Writes the base weights or the leaf weights of the tree with vector leaves that `first` starts.
+ */
+static void put_vectors(struct pgb_json *json, const struct pgb_model *model,
+                        const struct pgb_tree *first, enum pgb_tree_array array)
+{
+    for (uint32_t index = 0; index < first->node_count; index++) {
+        if (array == PGB_LEAF_WEIGHTS && model->nodes[first->root + index].left)
+            continue;
+        for (uint32_t output = 0; output < model->objective.outputs; output++) {
+            const size_t node = first[output].root + index;
+            pgb_model_trim_memory(model, node);
+            pgb_json_float(json, NULL,
+                           array == PGB_LEAF_WEIGHTS ? model->nodes[node].value
+                                                     : model->stats[node].weight);
+        }
     }
 }
 
@@ -200,6 +230,7 @@ static void put_category_array(struct pgb_json *json, const struct pgb_model *mo
 }
 
 struct tree_counts {
+    uint32_t leaves;
     uint32_t pruned_nodes;
     uint32_t categorical_splits;
     uint64_t categories;
@@ -210,6 +241,7 @@ static struct tree_counts count_in_tree(const struct pgb_model *model, const str
     struct tree_counts counts = {0};
     for (size_t node = tree->root; node < tree->root + tree->node_count; node++) {
         pgb_model_trim_memory(model, node);
+        counts.leaves += !model->nodes[node].left;
         counts.pruned_nodes += node > tree->root && model->stats[node].parent == PGB_NO_PARENT;
         counts.categorical_splits += model->nodes[node].category_count > 0;
         counts.categories += model->nodes[node].category_count;
@@ -222,16 +254,24 @@ static void put_tree(struct pgb_json *json, const struct pgb_model *model, size_
 {
     const struct pgb_tree *tree = &model->trees[number];
     const float intercept =
-        folded && pgb_is_first_tree(model, number) ? model->base_scores[tree->output] : 0;
+        folded && pgb_is_first_tree(model, number)
+            ? pgb_base_margin(model->objective.id, model->base_scores[tree->output])
+            : 0;
     const struct tree_counts counts = count_in_tree(model, tree);
+    const uint64_t size = pgb_model_leaf_size(model);
+    const enum pgb_tree_array arrays = size > 1 ? PGB_TREE_ARRAY_COUNT : PGB_LEAF_WEIGHTS;
     pgb_json_object(json, NULL);
-    pgb_json_integer(json, "id", (int64_t)number);
-    for (enum pgb_tree_array array = 0; array < PGB_TREE_ARRAY_COUNT; array++) {
+    pgb_json_integer(json, "id", (int64_t)(number / size));
+    for (enum pgb_tree_array array = 0; array < arrays; array++) {
         pgb_json_typed_array(json, pgb_tree_arrays[array].key, pgb_tree_arrays[array].type,
-                             array < PGB_CATEGORIES    ? tree->node_count
-                             : array == PGB_CATEGORIES ? counts.categories
-                                                       : counts.categorical_splits);
-        if (array < PGB_CATEGORIES)
+                             array == PGB_BASE_WEIGHTS   ? tree->node_count * size
+                             : array == PGB_LEAF_WEIGHTS ? counts.leaves * size
+                             : array < PGB_CATEGORIES    ? tree->node_count
+                             : array == PGB_CATEGORIES   ? counts.categories
+                                                         : counts.categorical_splits);
+        if (model->vector_leaves && (array == PGB_BASE_WEIGHTS || array == PGB_LEAF_WEIGHTS))
+            put_vectors(json, model, tree, array);
+        else if (array < PGB_CATEGORIES)
             put_node_array(json, model, tree, array, intercept);
         else
             put_category_array(json, model, tree, array);
@@ -241,13 +281,14 @@ static void put_tree(struct pgb_json *json, const struct pgb_model *model, size_
     pgb_json_count_text(json, "num_deleted", counts.pruned_nodes);
     pgb_json_count_text(json, "num_feature", pgb_columns_outer_count(&model->columns));
     pgb_json_count_text(json, "num_nodes", tree->node_count);
-    pgb_json_count_text(json, "size_leaf_vector", 1);
+    pgb_json_count_text(json, "size_leaf_vector", size);
     pgb_json_end_object(json);
     pgb_json_end_object(json);
 }
 
 static void put_booster(struct pgb_json *json, const struct pgb_model *model, bool folded)
 {
+    const size_t size = pgb_model_leaf_size(model);
     pgb_json_object(json, "gradient_booster");
     pgb_json_text(json, "name", "gbtree");
     pgb_json_object(json, "model");
@@ -255,18 +296,18 @@ static void put_booster(struct pgb_json *json, const struct pgb_model *model, bo
         pgb_put_category_names(json, &model->columns);
     pgb_json_object(json, "gbtree_model_param");
     pgb_json_count_text(json, "num_parallel_tree", model->parallel_trees);
-    pgb_json_count_text(json, "num_trees", model->tree_count);
+    pgb_json_count_text(json, "num_trees", model->tree_count / size);
     pgb_json_end_object(json);
     pgb_json_array(json, "iteration_indptr");
     for (size_t tree = 0; tree <= model->tree_count; tree += pgb_model_round_trees(model))
-        pgb_json_integer(json, NULL, (int64_t)tree);
+        pgb_json_integer(json, NULL, (int64_t)(tree / size));
     pgb_json_end_array(json);
     pgb_json_array(json, "tree_info");
-    for (size_t tree = 0; tree < model->tree_count; tree++)
+    for (size_t tree = 0; tree < model->tree_count; tree += size)
         pgb_json_integer(json, NULL, model->trees[tree].output);
     pgb_json_end_array(json);
     pgb_json_array(json, "trees");
-    for (size_t tree = 0; tree < model->tree_count; tree++)
+    for (size_t tree = 0; tree < model->tree_count; tree += size)
         put_tree(json, model, tree, folded);
     pgb_json_end_array(json);
     pgb_json_end_object(json);
@@ -303,7 +344,8 @@ static void put_learner_params(struct pgb_json *json, const struct pgb_model *mo
     pgb_json_object(json, "learner_model_param");
     /* Prefer a scalar of at most nine digits, the only form that every XGBoost version reads. */
     if (folded)
-        pgb_json_text(json, "base_score", pgb_scientific_text(0).text);
+        pgb_json_text(json, "base_score",
+                      pgb_scientific_text(pgb_prediction_of(model->objective.link, 0)).text);
     else if (converts_base_scores(model))
         put_converted_base_scores(json, model);
     else if (pgb_base_scores_differ(model))
@@ -348,11 +390,12 @@ static pgb_status write_model(struct pgb_json *json, const struct pgb_model *mod
     put_booster(json, model, folded);
     pgb_json_end_object(json);
 
-    pgb_json_array(json, "version"); /* 3.0.0, or 3.1.0 if the model needs that release */
+    pgb_json_array(json, "version"); /* 3.0.0, or the later release that the model needs */
     pgb_json_integer(json, NULL, 3);
     pgb_json_integer(json, NULL,
-                     (pgb_base_scores_differ(model) && !folded) ||
-                         pgb_features_have_levels(&model->columns));
+                     model->vector_leaves ? 5
+                                          : (pgb_base_scores_differ(model) && !folded) ||
+                                                pgb_features_have_levels(&model->columns));
     pgb_json_integer(json, NULL, 0);
     pgb_json_end_array(json);
     return pgb_json_finish(json);

@@ -7,7 +7,6 @@
 enum {
     /* Margins in a batch: enough to make the cost of a callback and of the copies negligible. */
     BATCH_OUTPUTS = 1 << 15,
-    MAX_LABEL_BYTES = 2 * sizeof(float),
 };
 
 void pgb_custom_declare_buffers(struct pgb_custom_buffers *buffers,
@@ -16,10 +15,13 @@ void pgb_custom_declare_buffers(struct pgb_custom_buffers *buffers,
     static const char name[] = "custom objective";
     const uint64_t rows = buffers->rows =
         (uint32_t)pgb_divide_up(BATCH_OUTPUTS, objective->outputs);
-    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, name, buffers->label_plane, rows * MAX_LABEL_BYTES);
+    const uint64_t targets = pgb_target_count(objective);
+    /* A single label may have an upper bound beside it. */
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, name, buffers->label_plane,
+                   rows * pgb_max(targets, 2) * sizeof(float));
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, name, buffers->margin_plane,
                    rows * pgb_margin_bytes(*objective));
-    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, name, buffers->labels, rows);
+    PGB_PLAN_ARRAY(plan, PGB_ON_HOST, name, buffers->labels, rows * targets);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, name, buffers->margins, rows * objective->outputs);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, name, buffers->gradients, rows * objective->outputs);
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, name, buffers->hessians, rows * objective->outputs);
@@ -30,6 +32,14 @@ static uint64_t plane_bytes(const struct pgb_rows *rows, int plane)
     return (uint64_t)rows->count * rows->stride[plane];
 }
 
+void pgb_unpack_labels(const struct pgb_rows *rows, uint32_t targets, float *labels)
+{
+    if (targets > 1)
+        memcpy(labels, rows->plane[PGB_LABELS], plane_bytes(rows, PGB_LABELS));
+    for (uint32_t row = 0; targets == 1 && row < rows->count; row++)
+        labels[row] = pgb_row_label(rows, row);
+}
+
 /* Unpacks a batch's labels and margins, and calls the user's objective. The results are first set
  * to NaN, so that any that the objective does not write are refused later. */
 static pgb_status call_objective(const struct pgb_objective_state *state,
@@ -37,8 +47,9 @@ static pgb_status call_objective(const struct pgb_objective_state *state,
 {
     const struct pgb_custom_buffers *buffers = &state->buffers;
     const size_t outputs = state->model.objective->outputs;
+    const uint32_t targets = pgb_target_count(state->model.objective);
+    pgb_unpack_labels(rows, targets, buffers->labels);
     for (uint32_t row = 0; row < rows->count; row++) {
-        buffers->labels[row] = pgb_row_label(rows, row);
         for (size_t output = 0, at = row * outputs; output < outputs; output++, at++) {
             buffers->margins[at] = pgb_row_margins(rows, row)[output];
             buffers->gradients[at] = buffers->hessians[at] = NAN;
@@ -54,6 +65,7 @@ static pgb_status call_objective(const struct pgb_objective_state *state,
         .margins = buffers->margins,
         .gradients = buffers->gradients,
         .hessians = buffers->hessians,
+        .targets = targets,
     };
     const int result = state->custom(state->custom_context, &batch);
     if (result != 0)

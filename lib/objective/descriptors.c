@@ -229,5 +229,17 @@ void pgb_export_base_scores(const struct pgb_objective *objective, float *scores
 
 uint32_t pgb_class_count(const struct pgb_objective *objective)
 {
-    return pgb_objectives[objective->id].classifies ? (uint32_t)pgb_max(objective->outputs, 2) : 0;
+    const struct pgb_objective_descriptor *descriptor = &pgb_objectives[objective->id];
+    if (descriptor->labels == PGB_CLASS)
+        return (uint32_t)pgb_max(objective->outputs, 2);
+    return descriptor->classifies ? 2 : 0;
+}
+
+bool pgb_takes_targets(enum pgb_objective_id objective)
+{
+    const struct pgb_objective_descriptor *descriptor = &pgb_objectives[objective];
+    return descriptor->labels != PGB_CLASS && descriptor->labels != PGB_TIME &&
+           !descriptor->alpha_param && !descriptor->output_names[0] &&
+           descriptor->gradients != PGB_GRADIENTS_OF_PAIRS &&
+           descriptor->gradients != PGB_GRADIENTS_OF_RISK_SETS;
 }

@@ -3,9 +3,13 @@
 #include "backend/device.h"
 #include "objective/private.h"
 
-/* Returns the number of statistics: one for each output, or for each block of classes. */
+/* Returns the number of statistics: one for each output, or for each block of classes. Several
+ * targets share one, unless each needs the sum of its residuals. */
 static uint32_t statistics_needed(const struct pgb_objective *objective)
 {
+    if (pgb_takes_targets(objective->id) &&
+        pgb_objectives[objective->id].gradients != PGB_GRADIENTS_SMOOTHED)
+        return 1;
     if (pgb_objectives[objective->id].labels != PGB_CLASS)
         return objective->outputs;
     return (uint32_t)pgb_divide_up(objective->outputs, PGB_STATISTIC_COUNTERS);
@@ -48,8 +52,13 @@ void pgb_statistics_clear(const struct pgb_label_statistics *statistics,
 void pgb_statistics_add(const struct pgb_label_statistics *statistics, struct pgb_backend *backend,
                         const struct pgb_rows *run)
 {
-    for (uint32_t i = 0; i < statistics->count; i++)
-        backend->ops.sum_statistic(backend, run, &statistics->items[i], counters_of(statistics, i));
+    for (uint32_t i = 0; i < statistics->count; i++) {
+        const struct pgb_statistic *item = &statistics->items[i];
+        struct pgb_rows rows = *run;
+        if (pgb_target_count(&item->objective) > 1)
+            rows.plane[PGB_LABELS] += item->output * sizeof(float);
+        backend->ops.sum_statistic(backend, &rows, item, counters_of(statistics, i));
+    }
 }
 
 pgb_status pgb_statistics_read(const struct pgb_label_statistics *statistics,
@@ -65,7 +74,8 @@ struct estimate {
     struct pgb_label_statistics *statistics;
     struct pgb_stream *data;
     const struct pgb_label_summary *labels;
-    float *scores; /* the result: a base score for each output */
+    uint32_t target; /* of several, the one whose label is read; `objective` then has one output */
+    float *scores;   /* the result: a base score for each output */
     pgb_error *error;
 };
 
@@ -93,7 +103,8 @@ static pgb_status scan_labels(const struct estimate *job)
     pgb_statistics_clear(job->statistics, job->data->backend);
     pgb_stream_begin(job->data, PGB_PLANE(LABELS) | PGB_PLANE(WEIGHTS), 0, job->error);
     while (pgb_stream_acquire(job->data, &page)) {
-        pgb_statistics_add(job->statistics, job->data->backend, &page);
+        const struct pgb_rows rows = pgb_rows_of_target(&page, job->target);
+        pgb_statistics_add(job->statistics, job->data->backend, &rows);
         pgb_stream_release(job->data, &page);
     }
     return pgb_stream_end(job->data);
@@ -307,7 +318,24 @@ static const struct {
 bool pgb_intercept_takes_passes(const struct pgb_objective *objective)
 {
     return METHODS[pgb_objectives[objective->id].intercept].takes_passes ||
-           objective->scale_pos_weight != 1;
+           objective->scale_pos_weight != 1 || pgb_target_count(objective) > 1;
+}
+
+/* Estimates each target's base score as if it were the only one. The file's summary has no mean for
+ * a single target, so a pass finds it. */
+static pgb_status estimate_each_target(const struct estimate *all)
+{
+    struct pgb_objective objective = *all->objective;
+    struct pgb_label_summary labels = *all->labels;
+    struct estimate job = *all;
+    objective.outputs = 1;
+    job.objective = &objective;
+    job.labels = &labels;
+    for (; job.target < all->objective->outputs; job.target++, job.scores++) {
+        PGB_TRY(sum_of(&job, PGB_LABEL_SUM, 0, &labels.weighted_sum));
+        PGB_TRY(METHODS[pgb_objectives[objective.id].intercept].estimate(&job));
+    }
+    return PGB_OK;
 }
 
 pgb_status pgb_objective_find_intercept(struct pgb_objective_state *state, struct pgb_stream *data,
@@ -324,5 +352,7 @@ pgb_status pgb_objective_find_intercept(struct pgb_objective_state *state, struc
         .scores = *state->model.base_scores,
         .error = error,
     };
+    if (pgb_target_count(job.objective) > 1)
+        return estimate_each_target(&job);
     return METHODS[pgb_objectives[job.objective->id].intercept].estimate(&job);
 }

@@ -121,7 +121,33 @@ float pgb_base_margin(enum pgb_objective_id objective, float score);
 void pgb_import_base_scores(const struct pgb_objective *objective, float *scores);
 void pgb_export_base_scores(const struct pgb_objective *objective, float *scores);
 
-/* Returns the number of classes, or 0 if the objective is not a classifier. */
+/* Whether the objective can learn several targets: it has one output, and a row's loss depends only
+ * on that output and one label. */
+bool pgb_takes_targets(enum pgb_objective_id objective);
+
+/* Returns how many labels a row has. If there are several, each has its own output. */
+static inline uint32_t pgb_target_count(const struct pgb_objective *objective)
+{
+    return pgb_takes_targets(objective->id) ? objective->outputs : 1;
+}
+
+/* Returns a view of `rows` whose label and first margin are those of one target, so that a kernel
+ * for a single target can read it. */
+static inline struct pgb_rows pgb_rows_of_target(const struct pgb_rows *rows, uint32_t target)
+{
+    struct pgb_rows view = *rows;
+    if (view.plane[PGB_LABELS])
+        view.plane[PGB_LABELS] += target * sizeof(float);
+    if (view.plane[PGB_MARGINS])
+        view.plane[PGB_MARGINS] += target * sizeof(float);
+    return view;
+}
+
+/* Copies the labels of `rows`, which are on the host, as row-major floats. */
+void pgb_unpack_labels(const struct pgb_rows *rows, uint32_t targets, float *labels);
+
+/* Returns the number of classes, or 0 if the objective is not a classifier. Each of several targets
+ * has two. */
 uint32_t pgb_class_count(const struct pgb_objective *objective);
 
 /* Fails, citing the label's place in the input, if a label is not of the given kind. `needed_by`

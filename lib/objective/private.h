@@ -31,6 +31,12 @@ pgb_status pgb_classes_choose(struct pgb_classes *classes, const struct pgb_mode
                               const struct pgb_pagefile *data,
                               const struct pgb_model_parts *initial, pgb_error *error);
 
+/* Gives the model an output for each of the data's several labels, if its objective allows that.
+ * `initial` is the model that training continues, or NULL. */
+pgb_status pgb_targets_choose(const struct pgb_objective_state *state,
+                              const struct pgb_pagefile *data,
+                              const struct pgb_model_parts *initial, pgb_error *error);
+
 void pgb_classes_declare_buffers(const struct pgb_classes *classes, struct pgb_plan *plan);
 
 /* Returns the class number of one of the file's labels, or NaN if the label is not a class. */

@@ -3,8 +3,13 @@
 
 static enum pgb_gradient_method gradient_method(const struct pgb_objective_state *state)
 {
-    return state->custom ? PGB_GRADIENTS_FROM_USER
-                         : pgb_objectives[state->model.objective->id].gradients;
+    const struct pgb_objective *objective = state->model.objective;
+    const enum pgb_gradient_method method = pgb_objectives[objective->id].gradients;
+    if (state->custom)
+        return PGB_GRADIENTS_FROM_USER;
+    /* The inline formulas read one label, and take several outputs for classes. */
+    return method == PGB_GRADIENTS_INLINE && pgb_target_count(objective) > 1 ? PGB_GRADIENTS_STORED
+                                                                             : method;
 }
 
 static void report_unused_params(const struct pgb_objective_state *state,
@@ -67,7 +72,8 @@ pgb_status pgb_objective_prepare(struct pgb_objective_state *state, const struct
     if (initial)
         PGB_TRY(pgb_check_same_objective(state->params, initial->objective, error));
     report_unused_params(state, initial);
-    if (pgb_objectives[objective->id].classifies)
+    PGB_TRY(pgb_targets_choose(state, data, initial, error));
+    if (pgb_objectives[objective->id].classifies && pgb_target_count(objective) == 1)
         PGB_TRY(pgb_classes_choose(&state->classes, &state->model, data, initial, error));
     if (initial && state->params->num_class &&
         state->params->num_class != pgb_class_count(objective))
@@ -245,9 +251,11 @@ static void init_round_statistics(struct pgb_objective_state *state)
 {
     const enum pgb_gradient_method method = gradient_method(state);
     if (method == PGB_GRADIENTS_SMOOTHED || method == PGB_GRADIENTS_STORED) {
+        const bool has_targets = pgb_target_count(state->model.objective) > 1;
         pgb_statistics_init(&state->statistics, state->model.objective,
-                            method == PGB_GRADIENTS_STORED ? PGB_DERIVATIVES_ONLY
-                                                           : PGB_RESIDUAL_SUM);
+                            method == PGB_GRADIENTS_SMOOTHED ? PGB_RESIDUAL_SUM
+                            : has_targets                    ? PGB_TARGET_DERIVATIVES
+                                                             : PGB_DERIVATIVES_ONLY);
         if (method == PGB_GRADIENTS_SMOOTHED && state->data->stride[PGB_WEIGHTS])
             state->statistics.items[state->statistics.count++] =
                 (struct pgb_statistic){.kind = PGB_WEIGHT_SUM};

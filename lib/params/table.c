@@ -67,9 +67,10 @@ const struct pgb_param pgb_param_table[] = {
     {PARAM(features, COUNT, SYNTH | PLAN), .least = 1, .most = PGB_MAX_COLUMNS - 2,
      .help = "Features of those rows. Unset: 32 for synth."},
 
-    {TEXT(label, READING, "a column's name, or its index from 0"), .help = "The column to learn."},
+    {TEXT(label, READING, "a column's name, or its index from 0; or several, separated by commas"),
+     .help = "The column to learn, or a column of numbers for each of several targets."},
     {PARAM(skip_unlabelled, SWITCH, PACKING | EVAL), .default_value = "false",
-     .help = "Leave out the rows whose label is missing, in validation tables too."},
+     .help = "Leave out the rows that lack a label, in validation tables too."},
     {TEXT(weight, READING, "a column's name, or its index from 0"),
      .help = "The column of row weights."},
     {TEXT(label_upper_bound, READING, "a column's name, or its index from 0"),

@@ -2,7 +2,7 @@
 #include "objective/objective.h"
 #include "predict/writer.h"
 
-/* Prints the label of one model output: its own name, its alpha, or its class's name or index. */
+/* Prints the name of one model output: its own, its alpha, or its label's or its class's. */
 static void print_output(FILE *name, const struct pgb_model *model, size_t output)
 {
     const struct pgb_objective_descriptor *descriptor = &pgb_objectives[model->objective.id];
@@ -10,6 +10,10 @@ static void print_output(FILE *name, const struct pgb_model *model, size_t outpu
         fputs(descriptor->output_names[output], name);
     else if (descriptor->alpha_param)
         fputs(pgb_float_text(model->objective.quantiles[output]).text, name);
+    else if (pgb_target_count(&model->objective) > 1 && pgb_model_label_name(model, output))
+        fputs(pgb_model_label_name(model, output), name);
+    else if (pgb_target_count(&model->objective) > 1)
+        fprintf(name, "target_%zu", output);
     else if (pgb_model_class_name(model, output))
         fputs(pgb_model_class_name(model, output), name);
     else
@@ -64,7 +68,7 @@ static void print_column_name(FILE *name, const struct pgb_predictor *predictor,
     if (predictor->output == PGB_PREDICT_LABEL) {
         fputs("label", name);
     } else if (predictor->output == PGB_PREDICT_LEAF) {
-        fprintf(name, "tree_%zu", predictor->first_tree + column);
+        fprintf(name, "tree_%zu", predictor->first_tree / predictor->tree_step + column);
     } else if (predictor->output == PGB_PREDICT_SHAP) {
         print_feature(name, model, print_output_prefix(name, predictor, column));
     } else if (predictor->output == PGB_PREDICT_INTERACTIONS) {

@@ -48,7 +48,10 @@ pgb_status pgb_choose_rounds(struct pgb_predictor *predictor, const struct pgb_p
                         " rounds; give a FIRST below END, and an END of at most %" PRIu64,
                         first, range->items[1], rounds, rounds);
     predictor->first_tree = first * pgb_model_round_trees(model);
-    predictor->forest.tree_count = (end - first) * pgb_model_round_trees(model);
+    /* All the outputs of a tree with vector leaves reach the same leaf. */
+    predictor->tree_step = params->output == PGB_PREDICT_LEAF ? pgb_model_leaf_size(model) : 1;
+    predictor->forest.tree_count =
+        (end - first) * pgb_model_round_trees(model) / predictor->tree_step;
     return PGB_OK;
 }
 
@@ -116,6 +119,13 @@ static pgb_status choose_label(struct pgb_predictor *predictor, const struct pgb
             error, PGB_ERROR_USAGE,
             "@{output=label} needs a model with classes, and %s has none; give @{output=value}",
             objective->name);
+    if (pgb_target_count(&predictor->forest.objective) > 1) {
+        /* Each target's class is 0 or 1, so these are numbers like any other prediction. */
+        predictor->output = PGB_PREDICT_VALUE;
+        predictor->forest.objective.link = PGB_SIGN_LINK;
+        predictor->forest.transform = true;
+        return choose_margin(predictor, params, error);
+    }
     predictor->forest.result_count = predictor->forest.objective.outputs;
     predictor->width = 1;
     predictor->postprocess = postprocess_label;
@@ -160,7 +170,8 @@ static pgb_status choose_leaf(struct pgb_predictor *predictor, const struct pgb_
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "@{output=leaf} needs a model with trees; train it for a round or more");
     for (size_t tree = 0; tree < forest->tree_count; tree++)
-        if (predictor->model->trees[predictor->first_tree + tree].node_count > 1 << FLT_MANT_DIG)
+        if (predictor->model->trees[predictor->first_tree + tree * predictor->tree_step]
+                .node_count > 1 << FLT_MANT_DIG)
             return PGB_FAIL(error, PGB_ERROR_USAGE,
                             "a tree has too many nodes for @{output=leaf} to index exactly in "
                             "floats; train with a lower @{max_depth}");

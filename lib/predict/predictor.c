@@ -17,7 +17,7 @@ enum {
 
 static const struct pgb_tree *model_tree(const struct pgb_predictor *predictor, size_t number)
 {
-    return &predictor->model->trees[predictor->first_tree + number];
+    return &predictor->model->trees[predictor->first_tree + number * predictor->tree_step];
 }
 
 static const struct pgb_node *node_of(const struct pgb_model *model, const struct pgb_tree *tree,

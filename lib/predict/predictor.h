@@ -28,6 +28,7 @@ struct pgb_predictor {
     struct pgb_plan plan;
     struct pgb_forest forest;
     size_t first_tree; /* model index of the first tree in `iteration_range` */
+    size_t tree_step;  /* from one of the forest's trees to the next, in the model */
     uint64_t model_bytes;
     uint64_t input_bytes; /* host memory reserved for reading a table or page file */
 

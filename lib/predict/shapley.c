@@ -6,10 +6,9 @@
 
 float pgb_right_fraction(const struct pgb_model *model, const struct pgb_tree *tree, uint32_t node)
 {
-    const struct pgb_node_stats *children =
-        &model->stats[tree->root + model->nodes[tree->root + node].left];
-    const double left = pgb_at_least(children[0].hessian, 0);
-    const double right = pgb_at_least(children[1].hessian, 0);
+    const uint32_t child = model->nodes[tree->root + node].left;
+    const double left = pgb_at_least(pgb_node_cover(model, tree, child), 0);
+    const double right = pgb_at_least(pgb_node_cover(model, tree, child + 1), 0);
     return left + right > 0 ? (float)(right / (left + right)) : 0.5F;
 }
 

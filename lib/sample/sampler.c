@@ -44,17 +44,18 @@ void pgb_sampler_declare_buffers(struct pgb_sampler *sampler, struct pgb_plan *p
  * the leaves' hessians. */
 static double mean_leaf_size(const struct pgb_model *model, uint64_t trees)
 {
-    const size_t first = model->trees[trees - pgb_model_round_trees(model)].root;
-    const struct pgb_tree *last = &model->trees[trees - 1];
     double sum = 0;
     double hessian = 0;
-    for (size_t node = first; node < last->root + last->node_count; node++) {
-        pgb_model_trim_memory(model, node);
-        if (model->nodes[node].left)
-            continue;
-        const struct pgb_node_stats *stats = &model->stats[node];
-        sum += (double)stats->hessian * fabsf(model->nodes[node].value);
-        hessian += stats->hessian;
+    for (uint64_t number = trees - pgb_model_round_trees(model); number < trees; number++) {
+        const struct pgb_tree *tree = &model->trees[number];
+        for (uint32_t node = 0; node < tree->node_count; node++) {
+            pgb_model_trim_memory(model, tree->root + node);
+            if (model->nodes[tree->root + node].left)
+                continue;
+            const double cover = pgb_node_cover(model, tree, node);
+            sum += cover * fabsf(model->nodes[tree->root + node].value);
+            hessian += cover;
+        }
     }
     return hessian > 0 ? sum / hessian : 0;
 }

@@ -78,7 +78,8 @@ static const char *changed_round_setting(const struct pgb_params *params,
         return "uncertainty";
     if (params->num_parallel_tree != model->parallel_trees)
         return "num_parallel_tree";
-    if (model->objective.outputs > 1 &&
+    /* A file shows that a model has vector leaves only in its trees. */
+    if (model->objective.outputs > 1 && model->tree_count > 0 &&
         (params->multi_strategy == PGB_MULTI_OUTPUT_TREE) != model->vector_leaves)
         return "multi_strategy";
     return NULL;

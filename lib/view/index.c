@@ -33,6 +33,11 @@ pgb_status pgb_require_one_process(const struct pgb_params *params, const char *
                     option);
 }
 
+static uint32_t new_label_count(const struct pgb_view *view)
+{
+    return view->labels ? view->labels->stride / sizeof(float) : 1;
+}
+
 pgb_status pgb_row_scan_open(struct pgb_row_scan *scan, struct pgb_view view, bool counts_entries,
                              const struct pgb_params *params, pgb_error *error)
 {
@@ -43,7 +48,8 @@ pgb_status pgb_row_scan_open(struct pgb_row_scan *scan, struct pgb_view view, bo
         if (pgb_is_stored_sparse(schema->fields[feature]))
             pgb_add_feature(scan->mask, feature);
     PGB_TRY(PGB_NEW(scan->parts, view.base->max_page_rows, error));
-    PGB_TRY(PGB_NEW(scan->labels, view.base->max_page_rows, error));
+    PGB_TRY(
+        PGB_NEW(scan->labels, (size_t)view.base->max_page_rows * new_label_count(&view), error));
     PGB_TRY(PGB_NEW(scan->weights, view.base->max_page_rows, error));
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): pgb_row_scan_close frees the mask. */
     return pgb_page_loader_open(&scan->loader, view.base, scan->mask, 1, error);
@@ -65,8 +71,9 @@ pgb_status pgb_row_scan_page(struct pgb_row_scan *scan, uint64_t page, pgb_error
     const void *offsets = job.page + pgb_page_chunks(job.page)[PGB_SPARSE_CHUNK].offset;
     const size_t stride = schema->stride[PGB_SECTION_LABELS];
     for (uint32_t row = 0; row < rows; row++) {
-        scan->labels[row] =
-            stride == 1 ? (float)labels[row] : *(const float *)(labels + row * stride);
+        scan->labels[row] = stride == 1 ? (float)labels[row]
+                                        : pgb_mean_label((const float *)(labels + row * stride),
+                                                         pgb_label_count(&schema->columns));
         scan->weights[row] =
             schema->stride[PGB_SECTION_WEIGHTS] ? ((const float *)weights)[row] : 1;
     }
@@ -75,6 +82,9 @@ pgb_status pgb_row_scan_page(struct pgb_row_scan *scan, uint64_t page, pgb_error
 
     if (view->labels)
         PGB_TRY(pgb_row_array_read(view->labels, first_row, rows, scan->labels, error));
+    const uint32_t targets = new_label_count(view);
+    for (size_t row = 0; targets > 1 && row < rows; row++)
+        scan->labels[row] = pgb_mean_label(scan->labels + row * targets, targets);
     if (view->weights)
         PGB_TRY(pgb_row_array_read(view->weights, first_row, rows, scan->weights, error));
     return view->parts ? pgb_row_array_read(view->parts, first_row, rows, scan->parts, error)

@@ -27,7 +27,7 @@ struct pgb_row_scan {
     /* The rows of the latest page, whether they are in the view or not. */
     uint32_t rows;
     uint8_t *parts;
-    float *labels;
+    float *labels; /* with several targets, the mean of each row's labels */
     float *weights;
     const struct pgb_group_member *members; /* NULL without query groups */
     const uint32_t *entry_offsets;          /* NULL unless sparse rows exist, and are asked for */

@@ -104,6 +104,7 @@ class RowBatch(Sized):
         ("features", POINTER(Array)),
         ("on_gpu", c_int),
         ("stream", c_void_p),
+        ("labels_a_row", c_size_t),
     ]
 
 
@@ -133,6 +134,7 @@ class DataInfo(Sized):
         ("packed_bytes", c_uint64),
         ("dropped_features", c_uint32),
         ("has_kept_labels", c_int),
+        ("targets", c_uint32),
     ]
 
 
@@ -158,6 +160,7 @@ class ObjectiveBatch(Sized):
         ("margins", POINTER(c_float)),
         ("gradients", POINTER(c_float)),
         ("hessians", POINTER(c_float)),
+        ("targets", c_size_t),
     ]
 
 
@@ -205,6 +208,8 @@ class ModelInfo(Sized):
         ("tree_correlation", c_double),
         ("best_score", c_double),
         ("unnamed_categoricals", c_uint32),
+        ("targets", c_uint32),
+        ("vector_leaves", c_int),
     ]
 
 
@@ -237,6 +242,7 @@ class MetricRows(Sized):
         ("predictions", POINTER(c_float)),
         ("labels", POINTER(c_float)),
         ("weights", POINTER(c_float)),
+        ("targets", c_size_t),
     ]
 
 
@@ -363,6 +369,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_data_share": (_STATUS, _HANDLE, _HANDLE, _NEW, _ERROR),
     "pgb_data_free": (None, _HANDLE),
     "pgb_data_describe": (None, _HANDLE, POINTER(DataInfo)),
+    "pgb_data_label_name": (c_char_p, _HANDLE, c_size_t),
     "pgb_data_class_name": (c_char_p, _HANDLE, c_size_t),
     "pgb_data_category_name": (c_char_p, _HANDLE, c_size_t, c_size_t),
     "pgb_data_describe_feature": (_STATUS, _HANDLE, c_size_t, POINTER(FeatureInfo)),
@@ -392,6 +399,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_model_features": (c_size_t, _HANDLE),
     "pgb_model_describe": (None, _HANDLE, POINTER(ModelInfo)),
     "pgb_model_feature_name": (c_char_p, _HANDLE, c_size_t),
+    "pgb_model_label_name": (c_char_p, _HANDLE, c_size_t),
     "pgb_model_class_name": (c_char_p, _HANDLE, c_size_t),
     "pgb_model_category_name": (c_char_p, _HANDLE, c_size_t, c_size_t),
     "pgb_model_importance": (_STATUS, _HANDLE, c_uint, POINTER(c_double), _ERROR),

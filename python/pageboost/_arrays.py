@@ -149,6 +149,8 @@ def row_batch(piece: Piece) -> _api.RowBatch:
     batch = _api.RowBatch(rows=len(piece))
     for field, array in arrays.items():
         setattr(batch, field, array.ctypes.data_as(_POINTERS[field]))
+    if "labels" in arrays:
+        batch.labels_a_row = arrays["labels"].size // len(piece)
     if "base_margins" in arrays:
         batch.base_margins_a_row = arrays["base_margins"].size // len(piece)
     if isinstance(matrix, GpuMatrix):

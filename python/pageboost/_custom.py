@@ -43,7 +43,7 @@ def _score(metric: Metric, pointer: Any, value: Any) -> None:
     """Calls a metric with copies of the rows, since the library reuses its buffers."""
     rows = pointer.contents
     shape = (rows.rows, rows.outputs) if rows.outputs > 1 else (rows.rows,)
-    labels = np.ctypeslib.as_array(rows.labels, shape[:1]).copy()
+    labels = np.ctypeslib.as_array(rows.labels, shape if rows.targets > 1 else shape[:1]).copy()
     predictions = np.ctypeslib.as_array(rows.predictions, shape).copy()
     if rows.weights:
         weights = np.ctypeslib.as_array(rows.weights, shape[:1]).copy()

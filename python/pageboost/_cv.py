@@ -13,7 +13,7 @@ from ._booster import Booster
 from ._calls import Handle, Job, call, log
 from ._dataset import Dataset
 from ._ids import Ids, make_table
-from ._inputs import Batch
+from ._inputs import Batch, unwrap
 from ._model_source import ModelSource
 from ._params import merge_params
 from ._predict import receive_predictions, shape_predictions
@@ -121,8 +121,8 @@ def cv(
             "cv", params, num_boost_round, early_stopping_rounds, xgb_model, storage_options
         )
         merged = merge_params("cv", merged, {"folds": folds})
-        job = start_job(merged, label, maximize, stack)
         batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
+        job = start_job(merged, unwrap(batch).label, maximize, stack)
         rows = open_training_set(batch, merged, owner, merged.get("id") if predictions else None)
         handle = stack.enter_context(Handle("cv"))
         show = job.callback(_api.ProgressFn, lambda now: _show_round(job, now[0], verbose_eval))

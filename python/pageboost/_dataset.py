@@ -192,6 +192,11 @@ class Dataset:
             names.append(_api.text(info.name))
         return names
 
+    @property
+    def _label_names(self) -> list[str]:
+        name = _api.library().pgb_data_label_name
+        return [_api.text(name(self._handle.pointer, i) or b"") for i in range(self._info.targets)]
+
     @functools.cached_property
     def _has_named_categories(self) -> bool:
         return any(self._are_named_categories)
@@ -209,7 +214,8 @@ class Dataset:
         features = zip(self._names, self._are_named_categories, strict=True)
         names = [name for name, is_categorical in features if not is_categorical]
         names += [_api.text(self._info.weight or b""), "(weight)"]
-        names += [] if self.classes else [_api.text(self._info.label or b""), "(label)"]
+        names += [] if self.classes else [*self._label_names, "(label)"]
+        names += [f"(label {target})" for target in range(self._info.targets)]
         return [name for name in names if name]
 
 
@@ -266,7 +272,8 @@ def pack(
             generator or list of these. It may also be paths or URLs of files or folders, or open
             files.
         path: The page file to write.
-        label: The target values, as numbers or as class names.
+        label: The target values, as numbers or as class names. For several targets, a 2-D array or
+            a list of columns' names.
         weight: The rows' weights.
         qid: The rows' query ids, for ranking. The rows of a query must be adjacent.
         base_margin: The rows' initial margins, which replace the base score.

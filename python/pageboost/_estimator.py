@@ -19,7 +19,7 @@ from ._booster import Booster, History, Importance, Output
 from ._custom import Metric
 from ._dataset import Dataset
 from ._errors import DataError, UsageError
-from ._inputs import Batch, is_matrix, names_columns, refuse_masked, unwrap
+from ._inputs import Batch, is_matrix, is_sparse, names_columns, refuse_masked, unwrap
 from ._model_source import ModelSource, Path, model_file
 from ._params import RESOURCES, merge_params, select
 from ._predict import predict
@@ -92,6 +92,7 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
     max_leaves: int | None = None
     grow_policy: str | None = None
     num_parallel_tree: int | None = None
+    multi_strategy: str | None = None
     reg_lambda: float | None = None
     reg_alpha: float | None = None
     gamma: float | None = None
@@ -192,7 +193,9 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
         label = batch.label
         if is_array(label):
             refuse_masked(label, "label")
-            label = column_or_1d(np.asarray(label), warn=True)
+            label = label.toarray() if is_sparse(label) else np.asarray(label)
+            if label.ndim != 2 or label.shape[1] < 2:
+                label = column_or_1d(label, warn=True)
         return batch._replace(data=self._check_matrix(batch.data), label=label)
 
     def _load(self, model: ModelSource) -> Booster:
@@ -246,7 +249,8 @@ class PageBoostModel(BaseEstimator):  # type: ignore[misc]
 
         Args:
             X: The training data: anything that `pageboost.train` takes.
-            y: The labels, as an array or the name of a column of `X`.
+            y: The labels, as an array or the name of a column of `X`. For several targets, a 2-D
+                array or a list of names.
             sample_weight: The rows' weights, as an array or a column's name.
             base_margin: The rows' initial margins, as an array or a column's name.
             eval_set: Validation sets to score after each round. Each is an (X, y) pair, a Batch, or

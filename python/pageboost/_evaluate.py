@@ -39,7 +39,7 @@ def evaluate(
             data = pack_table(batch, _like(model), merged, owner)
             # The label that was asked for is now the data's own, whatever the model calls its.
             if batch.label is not None and data._info.label:
-                merged["label"] = _api.text(data._info.label)
+                merged["label"] = data._label_names
         job = owner.enter_context(Job(merged))
         add_metrics(job, metrics, merged, None)
         receive = job.callback(

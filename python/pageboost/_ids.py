@@ -140,6 +140,8 @@ def _output_names(model: Model) -> tuple[str, list[str]]:
         kind = model.info.objective.removeprefix(b"reg:").removesuffix(b"error")
         alphas = re.findall(rb'"%b_alpha": ?"([^"]*)"' % kind, model.to_bytes())[-1]
         return f"{kind.decode()}_", _shortest(alphas.decode())
+    if model.info.targets > 1:
+        return "", model.target_names
     if model.info.objective == b"reg:normal":
         return "", ["mean", "log_variance"]
     return "class_", model.class_names or [*map(str, range(model.info.outputs))]
@@ -149,7 +151,7 @@ def _usual_names(model: Model, params: Mapping[str, Any], width: int) -> list[st
     output = params["output"]
     if output == "leaf":
         first_round = int(float(format_value(params.get("iteration_range", 0)).split(",")[0]))
-        first = first_round * model.info.outputs * model.info.parallel_trees
+        first = first_round * model.round_trees
         return [f"tree_{first + index}" for index in range(width)]
     if width == 1:
         return ["prediction" if output == "value" else output]

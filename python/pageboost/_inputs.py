@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from . import _gpu, _tables
 from ._errors import DataError, UsageError
 from ._gpu import GpuMatrix
+from ._params import format_value
 from ._storage import is_file
 
 
@@ -155,6 +156,18 @@ def names_columns(value: object, role: str) -> bool:
     return isinstance(value, str | int | np.integer)
 
 
+def _lists_labels(label: Any, data: Any) -> bool:
+    """Whether `label` names several targets' columns, as opposed to each row's class."""
+    if not isinstance(label, list | tuple) or not label:
+        return False
+    if not all(isinstance(name, str) for name in label) or len(set(label)) < len(label):
+        return False
+    if _tables.known_rows(data) == len(label):
+        return all(_tables.has_column(data, name) for name in label)
+    # `is_matrix` also holds for objects that are no data at all, such as a Dataset.
+    return not (is_matrix(data) and (isinstance(data, list | tuple) or _dimensions(data)))
+
+
 def refuse_masked(value: Any, role: str) -> None:
     if isinstance(value, np.ma.MaskedArray) and value.mask.any():
         hint = ", as skip_unlabelled does" if role == "label" else ""
@@ -168,12 +181,14 @@ def refuse_masks(piece: Piece) -> Piece:
 
 
 def _as_array(value: Any, role: str) -> NDArray[Any]:
-    value = _gpu.on_host(value)
+    value = value.toarray() if is_sparse(value) else _gpu.on_host(value)
     is_masked = isinstance(value, np.ma.MaskedArray) and value.mask.any()
     array: NDArray[Any] = value if is_masked else np.asarray(value)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
-    if array.ndim != 1 and (role != "base_margin" or array.ndim != 2):
+    if array.ndim != 1 and (
+        role not in ("label", "base_margin") or 0 in array.shape[1:] or array.ndim != 2
+    ):
         raise DataError(f"{role} has the shape {array.shape}; give one value for each row")
     return array
 
@@ -253,9 +268,13 @@ def _split_roles(batch: Batch) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]
 
 
 def unwrap(batch: Batch) -> Batch:
-    """Flattens a Batch whose `data` is itself a batch, such as (X, y), by merging their fields."""
+    """Flattens a Batch whose `data` is itself a batch, such as (X, y), by merging their fields.
+
+    A list of the labels' names becomes the library's text for it.
+    """
     if not _is_batch(batch.data):
-        return batch
+        is_listed = _lists_labels(batch.label, batch.data)
+        return batch._replace(label=format_value(batch.label, "label")) if is_listed else batch
     inner = Batch(*batch.data)
     given = {role: getattr(batch, role) for role in ROLES if getattr(batch, role) is not None}
     for role in given:

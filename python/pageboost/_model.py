@@ -77,6 +77,17 @@ class Model:
         return self._texts(_api.library().pgb_model_feature_name, self.features)
 
     @property
+    def round_trees(self) -> int:
+        """The number of trees in a round."""
+        return 1 if self.info.vector_leaves else int(self.info.outputs * self.info.parallel_trees)
+
+    @property
+    def target_names(self) -> list[str]:
+        """The names of several targets' predictions."""
+        names = self._texts(_api.library().pgb_model_label_name, self.info.targets)
+        return names or [f"target_{index}" for index in range(self.info.targets)]
+
+    @property
     def class_names(self) -> list[str] | None:
         return self._texts(_api.library().pgb_model_class_name, self.info.classes)
 

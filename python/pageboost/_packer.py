@@ -49,6 +49,8 @@ def _number_queries(ids: NDArray[Any]) -> NDArray[np.uint64]:
 
 
 def _texts(labels: NDArray[Any]) -> list[str]:
+    if labels.ndim > 1:
+        raise DataError("there are several labels a row, so each must be a number, not a class")
     texts: list[str] = (labels.astype(str) if labels.dtype.kind == "S" else labels).tolist()
     for text in set(texts):
         if not isinstance(text, str) or not text.strip():

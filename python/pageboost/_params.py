@@ -147,6 +147,6 @@ def format_value(value: Any, parameter: str = "") -> str:
         return "[" + ",".join(f"[{format_value(item, parameter)}]" for item in value) + "]"
     if parameter == "interaction_constraints":
         return ",".join(_quote_column(item, _PUNCTUATION) for item in value)
-    if parameter in COLUMN_LISTS:
+    if parameter in (*COLUMN_LISTS, "label"):
         return ",".join(_quote_column(item, ",") for item in value)
     return ",".join(map(format_value, value))

@@ -226,6 +226,8 @@ def _explain(booster: Booster, data: Any, max_rows: int) -> tuple[NDArray[Any], 
 
 
 def _output_names(booster: Booster, outputs: int) -> list[str]:
+    if booster._model.info.targets > 1:
+        return booster._model.target_names
     classes = booster.classes
     return [*map(str, classes if classes is not None and outputs > 1 else range(outputs))]
 

@@ -42,7 +42,8 @@ _FLOATS = ctypes.POINTER(ctypes.c_float)
 def _is_small(model: Model, rows: int | None, params: Mapping[str, Any]) -> bool:
     if rows is None or params.get("device", "auto") not in ("auto", "cpu"):
         return False
-    walks = rows * model.info.trees * (SHAP_WALKS_PER_TREE if params["output"] in _SHAP_AXES else 1)
+    trees = model.info.rounds * model.info.outputs * model.info.parallel_trees
+    walks = rows * trees * (SHAP_WALKS_PER_TREE if params["output"] in _SHAP_AXES else 1)
     return bool(walks <= MAX_SINGLE_THREAD_WALKS)
 
 
@@ -184,10 +185,10 @@ def _numeric_columns(model: Model) -> list[str]:
 
 def shape_predictions(model: Model, results: NDArray[Any], output: str) -> NDArray[Any]:
     """Gives the library's rows of floats, which may be on a GPU, their final type and shape."""
-    if output == "label":
+    if output == "label" and model.info.targets == 1:
         assert model.classes is not None
         return _gpu.beside(model.classes[_gpu.on_host(results)[:, 0].astype(np.intp)], results)
-    if output == "leaf":
+    if output in ("label", "leaf"):
         return _gpu.as_int32(results)
     if output in _SHAP_AXES:
         outputs = [model.info.outputs] if model.info.outputs > 1 else []

@@ -22,6 +22,7 @@ def close_with(data: Dataset, owner: ExitStack) -> Dataset:
 
 def selection(batch: Batch, reading: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the parameters that choose columns of a Dataset, and refuses those for packing."""
+    batch = unwrap(batch)
     roles = {role: getattr(batch, role) for role in ROLES}
     named = {role: roles.pop(role) for role in ROLES[:2] if names_columns(roles[role], role)}
     reading = merge_params("pack", reading, named)

@@ -27,10 +27,11 @@ def skips_unlabelled(params: Mapping[str, Any]) -> bool:
 def _are_labelled(labels: NDArray[Any]) -> NDArray[np.bool_]:
     values = np.ma.getdata(labels)
     if values.dtype.kind in "OT":
-        missing = np.fromiter(map(is_missing, values), bool, len(values))
+        missing = np.fromiter(map(is_missing, values.flat), bool, values.size).reshape(values.shape)
     else:
         missing = values != values  # NaN and NaT
-    return np.asarray(~(missing | np.ma.getmask(labels)))
+    missing = missing | np.ma.getmask(labels)
+    return np.asarray(~(missing.any(axis=1) if missing.ndim > 1 else missing))
 
 
 def _labelled_masks(piece: Piece) -> Iterator[NDArray[np.bool_]]:

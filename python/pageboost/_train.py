@@ -17,7 +17,7 @@ from ._comm import Communicator
 from ._custom import add_metrics, expand_schedule, take_metrics
 from ._dataset import Dataset
 from ._errors import Error, UsageError, warn
-from ._inputs import Batch
+from ._inputs import Batch, unwrap
 from ._model_source import ModelSource, model_file, path_or_bytes
 from ._params import RESOURCES, is_list, merge_params
 from ._progress import Bar
@@ -144,9 +144,8 @@ def _call_objective(objective: Objective, batch: _api.ObjectiveBatch) -> None:
     """
     view = np.ctypeslib.as_array
     shape = (batch.rows, batch.outputs) if batch.outputs > 1 else (batch.rows,)
-    gradients, hessians = objective(
-        view(batch.margins, shape).copy(), view(batch.labels, (batch.rows,)).copy()
-    )
+    labels = view(batch.labels, shape if batch.targets > 1 else shape[:1])
+    gradients, hessians = objective(view(batch.margins, shape).copy(), labels.copy())
     for place, values in ((batch.gradients, gradients), (batch.hessians, hessians)):
         if np.shape(values) not in (shape, ()):
             raise UsageError(
@@ -328,7 +327,7 @@ def train(
         named, callbacks = _name_sets(evals), list(callbacks)
         if "holdout" in named and _holds_out(merged):
             raise UsageError("the held-out rows are called 'holdout'; rename that validation set")
-        job = start_job(merged, label, maximize, stack)
+        job = start_job(merged, unwrap(batch).label, maximize, stack)
         _api.library().pgb_params_set_team(job.params, communicator.handle.pointer)
         # Create the trainer before packing, to report a bad parameter or a missing GPU at once.
         run = Run(job, stack.enter_context(Handle("trainer")), merged)

@@ -92,11 +92,17 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
     `pageboost.parameters()` describes the keywords, and None means the library's default. Labels
     may be numbers or text. The default objective is binary:logistic for two classes, and
     multi:softprob for more. After `fit`, the model is in `booster_` and the labels in `classes_`.
+    A 2-D `y` of 0 and 1 is multi-label classification, and the predictions have its shape.
     """
 
     scale_pos_weight: float | None = None
 
     _xgboost_class = "XGBClassifier"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def _params(self) -> dict[str, Any]:
         params = super()._params()
@@ -112,6 +118,12 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
 
     def _choose_objective(self, data: Dataset) -> str:
         labels = data._info
+        if labels.targets > 1:
+            if labels.distinct_labels > 2 or {labels.label_min, labels.label_max} - {0, 1}:
+                raise DataError(
+                    "with several labels a row, each must be 0 or 1; one-hot encode them"
+                )
+            return "binary:logistic"
         if labels.distinct_labels == 1:
             raise DataError("the labels have only one class; give rows of two or more")
         if labels.label_min % 1 or labels.label_max % 1:
@@ -125,7 +137,7 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
             initial_model = path_or_bytes(initial_model)  # so that it is read only once
         known = None if initial_model is None else self._load(initial_model).classes
         classes, numbered = None, False
-        if is_array(labels := batches[0].label):
+        if is_array(labels := batches[0].label) and labels.ndim == 1:
             check_classification_targets(labels)
             classes = np.unique(labels)
         if classes is not None and len(classes) > 0 and not _can_name_classes(classes):
@@ -145,8 +157,7 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
             self.booster_._model.name_classes(_class_names(classes))
         if classes is None and texts:
             classes = np.array(texts)
-        known = self.booster_.classes
-        assert known is not None
+        known = self._model_classes()
         # When training continues from a model, the new rows may lack some of its classes.
         has_all = classes is not None and len(classes) == len(known)
         self.classes_ = (
@@ -157,8 +168,17 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
     def load_model(self, model: ModelSource) -> "PageBoostClassifier":
         """Loads a pageboost or XGBoost classifier instead of fitting one, and sets `classes_`."""
         super().load_model(model)
-        self.classes_ = np.asarray(self.booster_.classes)
+        self.classes_ = self._model_classes()
         return self
+
+    @property
+    def _is_multilabel(self) -> bool:
+        return bool(self.get_booster()._model.info.targets > 1)
+
+    def _model_classes(self) -> NDArray[Any]:
+        """As in scikit-learn, the classes of a multi-label model are the indices of y's columns."""
+        targets = self.booster_._model.info.targets
+        return np.arange(targets) if self._is_multilabel else np.asarray(self.booster_.classes)
 
     @property
     def n_classes_(self) -> int:
@@ -173,7 +193,8 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
         For two classes the shape is (rows,), and a positive margin favours `classes_[1]`.
         """
         margins = self._predict(X, "margin", base_margin, iteration_range)
-        return margins[:, 1] - margins[:, 0] if margins.shape[1:] == (2,) else margins
+        is_pair = margins.shape[1:] == (2,) and not self._is_multilabel
+        return margins[:, 1] - margins[:, 0] if is_pair else margins
 
     def predict(
         self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
@@ -184,6 +205,8 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
         """
         found = self._predict(X, "margin", base_margin, iteration_range)
         margins = _gpu.on_host(found)
+        if self._is_multilabel:
+            return _gpu.beside((margins > 0).astype(np.intp), found)
         numbers = margins.argmax(axis=1) if margins.ndim == 2 else (margins > 0).astype(np.intp)
         return _gpu.beside(np.take(self.classes_, numbers), found)
 
@@ -195,6 +218,8 @@ class PageBoostClassifier(ClassifierMixin, PageBoostModel):  # type: ignore[misc
             raise UsageError("binary:hinge gives no probabilities; train with binary:logistic")
         found = self._predict(X, "margin", base_margin, iteration_range)
         margins = _gpu.on_host(found).astype(np.float64)
+        if self._is_multilabel:
+            return _gpu.beside(expit(margins), found)
         if margins.ndim == 2:
             return _gpu.beside(softmax(margins, axis=1), found)
         return _gpu.beside(np.column_stack([expit(-margins), expit(margins)]), found)

@@ -278,8 +278,7 @@ def test_an_option_that_cannot_take_effect(pageboost, options, phrases):
     ("parameters", "targets", "phrases"),
     [
         ({"booster": "gblinear", "max_depth": None}, 1, ["gblinear", "booster=gbtree"]),
-        ({"multi_strategy": "multi_output_tree"}, 2, ["vector leaves", "one_output_per_tree"]),
-        ({}, 2, ["2 targets", "a model for each"]),
+        ({"multi_strategy": "multi_output_tree", "num_parallel_tree": 2}, 2, ["vector leaves"]),
     ],
 )
 def test_what_cannot_be_run_is_refused_by_name(pageboost, parameters, targets, phrases):

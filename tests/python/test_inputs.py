@@ -315,7 +315,7 @@ X, Y = matrix(20)
 REFUSALS = [
     ((X, Y[1:]), pgb.DataError, "label has 19 values, and the data at least 20 rows"),
     ((frame(19)[NAMES], Y), pgb.DataError, "label has 20 values, and the data 19 rows"),
-    ((X, X), pgb.DataError, r"label has the shape \(20, 4\)"),
+    ((X, X.reshape(20, 2, 2)), pgb.DataError, r"label has the shape \(20, 2, 2\)"),
     (pgb.Batch(Y, Y), pgb.DataError, "reshape"),
     (X, pgb.UsageError, "no labels"),
     ((X, "y"), pgb.UsageError, "label names a column"),

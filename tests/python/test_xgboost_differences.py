@@ -157,10 +157,7 @@ def test_a_callback_may_derive_from_xgboosts_class():
     "action",
     [
         lambda data: xgb.train({"booster": "gblinear", "top_k": 1}, data),
-        lambda data: xgb.train({"multi_strategy": "multi_output_tree"}, data),
         lambda data: xgb.train({"process_type": "update", "updater": "refresh"}, data),
-        lambda data: xgb.train({}, xgb.DMatrix(X, np.column_stack([Y, Y]))),
-        lambda data: xgb.XGBClassifier().fit(X, np.column_stack([BINARY, BINARY])),
         lambda data: xgb.Booster(
             model_file=xgboost.train({"booster": "gblinear"}, xgboost.DMatrix(X, Y), 1)
         ),

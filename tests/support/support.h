@@ -58,6 +58,7 @@ void add_booster_tests(void);
 void add_device_growth_tests(void);
 void add_checkpoint_tests(void);
 void add_cv_tests(void);
+void add_target_tests(void);
 void add_comm_tests(void);
 void add_fault_tests(void);
 

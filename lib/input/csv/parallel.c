@@ -92,10 +92,10 @@ static inline const char *scan_decimal(const char *text, const char *end, char m
 
 /* A parsed row's floats are
  *
- *     | features | base margins | label | weight | upper bound |
+ *     | features | base margins | labels | weight | upper bound |
  */
 enum {
-    LABEL_FROM_END = 3,
+    LABEL_FROM_END = 3, /* the last label */
     WEIGHT_FROM_END = 2,
     UPPER_FROM_END = 1,
 };
@@ -131,7 +131,7 @@ struct body {
     size_t row_floats;
     uint32_t header_cell; /* the column that is checked for a repeated header, or PGB_NO_COLUMN */
     uint32_t group_cell;  /* the column of query ids, or PGB_NO_COLUMN */
-    uint32_t label_cell;  /* PGB_NO_COLUMN unless unlabelled rows are left out */
+    bool skips_unlabelled;
 };
 
 static float *floats_of(const struct body *body, struct parsed_chunk *parsed, size_t row)
@@ -179,7 +179,8 @@ static float *value_slot(const struct row_state *state, struct pgb_column_use us
     case PGB_ROLE_BASE_MARGIN:
         return state->floats + state->reader->columns->feature_count + use.index;
     case PGB_ROLE_LABEL:
-        return end - LABEL_FROM_END;
+    case PGB_ROLE_TARGET:
+        return end - LABEL_FROM_END - state->reader->columns->extra_label_count + use.index;
     case PGB_ROLE_WEIGHT:
         return end - WEIGHT_FROM_END;
     case PGB_ROLE_UPPER_LABEL:
@@ -222,8 +223,9 @@ static enum pgb_cell_end parse_any_cell(struct row_state *state, struct pgb_curs
     if (ending > PGB_ENDS_RECORD)
         return ending;
     state->filled |= token.text.length > 0;
-    if (cell == state->body->label_cell)
-        state->row->is_unlabelled = pgb_is_missing_label(
+    if (state->body->skips_unlabelled &&
+        pgb_is_label_role(state->body->table->binding.uses[cell].role))
+        state->row->is_unlabelled |= pgb_is_missing_label(
             state->reader,
             &(struct pgb_cell_ref){.text = pgb_trim(token.text.bytes, token.text.length)});
     if (!state->row->needs_parser && !store_token(state, cell, token))
@@ -349,7 +351,9 @@ static void add_floats(struct pgb_table *table, const float *floats, size_t coun
     memcpy(batch->values + batch->rows * features, floats, features * sizeof(float));
     for (size_t output = 0; output < margins; output++)
         batch->base_margins[batch->rows * margins + output] = floats[features + output];
-    batch->labels[batch->rows] = floats[count - LABEL_FROM_END];
+    const size_t labels = pgb_label_count(&table->columns);
+    for (size_t target = 0; target < labels; target++)
+        batch->labels[batch->rows * labels + target] = floats[features + margins + target];
     batch->weights[batch->rows] = floats[count - WEIGHT_FROM_END];
     batch->upper_labels[batch->rows] = floats[count - UPPER_FROM_END];
 }
@@ -409,8 +413,8 @@ pgb_status pgb_read_csv_body(struct pgb_chunker *chunker, struct pgb_csv_parser 
         affordable_threads(chunker->bytes, pgb_max(PARALLEL_SLOT_BYTES, least_slot_bytes));
     const size_t slot_bytes =
         pgb_max(threads > 1 ? PARALLEL_SLOT_BYTES : ONE_THREAD_SLOT_BYTES, least_slot_bytes);
-    const size_t floats =
-        (size_t)table->columns.feature_count + table->columns.base_margin_count + LABEL_FROM_END;
+    const size_t floats = (size_t)table->columns.feature_count + table->columns.base_margin_count +
+                          table->columns.extra_label_count + LABEL_FROM_END;
     const size_t row_bytes = floats * sizeof(float) + sizeof(struct parsed_row) +
                              table->kept.count * sizeof(struct span);
     /* A row's text has at least one byte for each cell, which bounds the rows in a chunk. */
@@ -423,8 +427,7 @@ pgb_status pgb_read_csv_body(struct pgb_chunker *chunker, struct pgb_csv_parser 
         .row_floats = floats,
         .header_cell = find_header_cell(binding),
         .group_cell = pgb_binding_find(binding, PGB_ROLE_GROUP),
-        .label_cell =
-            pgb_input_skips_unlabelled(table->input) ? table->batch.label_position : PGB_NO_COLUMN,
+        .skips_unlabelled = pgb_input_skips_unlabelled(table->input),
     };
     const struct pgb_chunk_parser workers = {
         .threads = threads,

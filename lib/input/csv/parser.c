@@ -196,15 +196,22 @@ static pgb_status send_overflow(const struct pgb_table *table, const struct pgb_
     return PGB_OK;
 }
 
+static bool lacks_a_label(const struct pgb_table *table, const struct pgb_record *record)
+{
+    for (uint32_t cell = 0; cell < table->binding.width; cell++)
+        if (pgb_is_label_role(table->binding.uses[cell].role) &&
+            pgb_is_missing_label(&table->reader,
+                                 &(struct pgb_cell_ref){.text = pgb_cell_text(record, cell)}))
+            return true;
+    return false;
+}
+
 static pgb_status add_row(struct pgb_table *table, const struct pgb_record *record,
                           pgb_error *error)
 {
     struct pgb_batch *batch = &table->batch;
     PGB_TRY(check_width(table, record, error));
-    if (pgb_input_skips_unlabelled(table->input) &&
-        pgb_is_missing_label(
-            &table->reader,
-            &(struct pgb_cell_ref){.text = pgb_cell_text(record, batch->label_position)})) {
+    if (pgb_input_skips_unlabelled(table->input) && lacks_a_label(table, record)) {
         table->unlabelled_rows++;
         return PGB_OK;
     }

@@ -63,6 +63,8 @@ static const char *find_inexpressible(const struct pgb_columns *like, bool label
         return "named categories";
     if (labelled && like->label.levels.count > 0)
         return "named classes";
+    if (labelled && like->extra_label_count > 0)
+        return "several labels";
     if (labelled && pgb_columns_have_upper_label(like))
         return "upper bounds";
     return like->base_margin_count > 0 ? "base margins" : NULL;

@@ -101,7 +101,9 @@ struct expectation {
 
 static bool uses_position(const struct pgb_columns *columns, uint32_t position)
 {
-    bool is_used = columns->label.position == position || columns->weight.position == position;
+    bool is_used = columns->weight.position == position;
+    for (uint32_t target = 0; target < pgb_label_count(columns); target++)
+        is_used |= pgb_label_column(columns, target)->position == position;
     for (uint32_t feature = 0; feature < columns->feature_count; feature++)
         is_used |= columns->features[feature].position == position;
     return is_used;

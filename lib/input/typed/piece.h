@@ -90,6 +90,7 @@ static inline struct pgb_target pgb_piece_target(const struct pgb_piece *piece, 
     const struct pgb_batch *batch = &table->batch;
     const struct pgb_column_use use = table->binding.uses[column];
     const size_t margins = table->columns.base_margin_count;
+    const size_t labels = pgb_label_count(&table->columns);
     switch (use.role) {
     case PGB_ROLE_FEATURE:
         return (struct pgb_target){pgb_table_feature(table, use.index) + batch->rows, 1};
@@ -97,7 +98,8 @@ static inline struct pgb_target pgb_piece_target(const struct pgb_piece *piece, 
         return (struct pgb_target){batch->base_margins + batch->rows * margins + use.index,
                                    margins};
     case PGB_ROLE_LABEL:
-        return (struct pgb_target){batch->labels + batch->rows, 1};
+    case PGB_ROLE_TARGET:
+        return (struct pgb_target){batch->labels + batch->rows * labels + use.index, labels};
     case PGB_ROLE_WEIGHT:
         return (struct pgb_target){batch->weights + batch->rows, 1};
     default:

@@ -250,8 +250,7 @@ static pgb_status add_piece(struct pgb_typed *typed, uint64_t *first_row, uint64
     list_columns(&piece);
     piece.rows = choose_rows(&piece, rows - *first_row);
     uint64_t end = *first_row + piece.rows;
-    if (pgb_input_skips_unlabelled(table->input) &&
-        pgb_typed_has_role(typed, table->batch.label_position))
+    if (pgb_input_skips_unlabelled(table->input))
         PGB_TRY(skip_unlabelled(typed, &piece, rows, &end, error));
     if (piece.rows > 0) {
         PGB_TRY(assign_workspace(typed, &piece, error));

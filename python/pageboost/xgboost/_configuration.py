@@ -40,7 +40,7 @@ def save(learner: Learner) -> str:
         objective, model = trees.settings["objective"], trees.settings["learner_model_param"]
         model = model | {"base_score": spell_floats(trees.base_scores)}
         params |= {"num_class": model["num_class"], "num_parallel_tree": trees.parallel_trees}
-        tree_count = trees.rounds * trees.outputs * trees.parallel_trees
+        tree_count = trees.rounds * trees.round_trees
     sections = {name: _section(name, params) for name in SECTIONS}
     sections["gbtree_model_param"]["num_trees"] = str(tree_count)
     general = {name: sections.pop(name) for name in ("generic_param", "learner_train_param")}

@@ -40,7 +40,7 @@ def _spell(number: float) -> str:
 
 @dataclass(frozen=True)
 class Node:
-    """A leaf has only the first four fields. `value` is a leaf's value, or a split's gain."""
+    """A leaf has no feature or children. `value` is a leaf's value, or a split's gain."""
 
     number: int
     depth: int
@@ -54,6 +54,13 @@ class Node:
     yes: int = -1
     no: int = -1
     missing: int = -1
+    vector: list[float] | None = None  # a vector leaf's values, in place of `value`
+
+    @property
+    def leaf(self) -> str:
+        if self.vector is None:
+            return _spell(self.value)
+        return f"[{', '.join(map(_spell, self.vector))}]"
 
     @property
     def is_indicator(self) -> bool:
@@ -76,13 +83,15 @@ def nodes(tree: Document, features: FeatureMap) -> Iterator[Node]:
     spans = zip(tree["categories_segments"], tree["categories_sizes"], strict=True)
     sets = (tree["categories"][first : first + size] for first, size in spans)
     categories = dict(zip(tree["categories_nodes"], sets, strict=True))
+    size = int(tree["tree_param"]["size_leaf_vector"])
     waiting = [(0, 0)]
     while waiting:
         number, depth = waiting.pop()
         left, right = tree["left_children"][number], tree["right_children"][number]
         threshold, cover = tree["split_conditions"][number], tree["sum_hessian"][number]
         if left < 0:
-            yield Node(number, depth, threshold, cover)
+            vector = tree["leaf_weights"][right * size : (right + 1) * size] if size > 1 else None
+            yield Node(number, depth, threshold, cover, vector=vector)
             continue
         name, kind = features[tree["split_indices"][number]]
         missing, other = (left, right) if tree["default_left"][number] else (right, left)
@@ -104,7 +113,7 @@ def all_nodes(trees: Trees, features: FeatureMap) -> Iterator[list[Node]]:
 def as_text(tree: list[Node], with_stats: bool) -> str:
     lines = []
     for node in tree:
-        parts = [f"leaf={_spell(node.value)}"]
+        parts = [f"leaf={node.leaf}"]
         if node.feature is not None:
             question = json.dumps(node.question, ensure_ascii=False)[1:-1]  # escapes a name's tabs
             parts = [f"[{question}] yes={node.yes}", f"no={node.no}"]
@@ -120,7 +129,8 @@ def as_json(tree: list[Node], with_stats: bool) -> str:
         value, cover = float(_spell(node.value)), float(_spell(node.cover))
         entry = objects[node.number] = {"nodeid": node.number}
         if node.feature is None:
-            entry |= {"leaf": value} | ({"cover": cover} if with_stats else {})
+            leaf = value if node.vector is None else [float(_spell(each)) for each in node.vector]
+            entry |= {"leaf": leaf} | ({"cover": cover} if with_stats else {})
             continue
         entry |= {"depth": node.depth, "split": node.feature}
         if not node.is_indicator:
@@ -154,7 +164,7 @@ def as_dot(
     lines = [f"graph [ {_attributes({'rankdir': 'TB', **(graph or {})})} ]"]
     for node in tree:
         is_leaf = node.feature is None
-        title = f"leaf={_spell(node.value)}" if is_leaf else node.question
+        title = f"leaf={node.leaf}" if is_leaf else node.question
         label = "\n".join([title, *(node.stats if with_stats else ())])
         style = (leaf_style if is_leaf else split_style) or {}
         lines.append(f"{node.number} [ {_attributes({'label': label, **style})} ]")
@@ -184,11 +194,13 @@ def as_frame(trees: Trees, features: FeatureMap) -> Any:
     pandas = import_optional("pandas", "trees_to_dataframe")
     rows = []
     for index, tree in enumerate(all_nodes(trees, features)):
-        target = index // trees.parallel_trees % trees.outputs
+        is_shared = trees.round_trees < trees.outputs
+        target = None if is_shared else index // trees.parallel_trees % trees.outputs
         for node in sorted(tree, key=lambda node: node.number):
             numbers = node.number, node.yes, node.no, node.missing
             own, *links = (f"{index}-{number}" if number >= 0 else None for number in numbers)
             feature = "Leaf" if node.feature is None else node.feature
-            split = feature, node.threshold, *links, node.value, node.cover, node.categories
-            rows.append((index, target, node.number, own, *split))
+            for output, value in enumerate(node.vector) if node.vector else [(target, node.value)]:
+                split = feature, node.threshold, *links, value, node.cover, node.categories
+                rows.append((index, output, node.number, own, *split))
     return pandas.DataFrame(rows, columns=list(_COLUMNS), dtype=object).astype(_COLUMNS)

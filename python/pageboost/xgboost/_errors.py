@@ -10,10 +10,6 @@ def lacks(what: str, remedy: str = "use XGBoost for this") -> UsageError:
     return UsageError(f"pageboost does not support {what}; {remedy}")
 
 
-def lacks_targets() -> UsageError:
-    return lacks("several targets or vector leaves", "train a model for each target")
-
-
 def lacks_distributed(name: str) -> AttributeError:
     """Returns the error for a name in XGBoost's modules for training on several machines."""
     return AttributeError(lacks(f"xgboost.{name}", "pageboost.train takes an MPI communicator"))

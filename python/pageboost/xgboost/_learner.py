@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from .._dataset import Dataset
 from .._errors import DataError, DeviceError, UsageError
 from . import _packing, _params
-from ._errors import lacks, lacks_targets, warn_user
+from ._errors import lacks, warn_user
 from ._features import read_numbers
 from ._matrix import DMatrix
 from ._packing import Layout
@@ -57,6 +57,11 @@ def _check_labels(matrix: DMatrix, objective: str, classes: int) -> None:
         raise DataError(f"label must be in [0, 1] for {objective}; number the classes from 0")
     if objective.startswith("multi:") and (labels.min() < 0 or labels.max() >= classes):
         raise DataError(f"label must be in [0, num_class), and num_class is {classes}; correct one")
+
+
+def _check_targets(matrix: DMatrix, wanted: int) -> None:
+    if wanted > 1 and (found := _packing.count_targets(matrix)) != wanted:
+        raise DataError(f"num_target is {wanted}, and a row has {found} labels; correct one")
 
 
 class Learner:
@@ -146,8 +151,12 @@ class Learner:
         is_disabled = is_on(self.params.get("disable_default_eval_metric"))
         return bool(self.params.get("eval_metric")) or not is_disabled
 
-    def _layout(self, is_custom: bool) -> Layout:
-        return Layout.of(self.params, self.objective, self.description.categories, is_custom)
+    def _layout(self, matrix: DMatrix, is_custom: bool) -> Layout:
+        """A custom objective needs no labels, so the model or `num_target` may count targets."""
+        targets = max(_packing.count_targets(matrix), int(self.params.get("num_target", 1)))
+        targets = (self._trees.targets if self._trees else targets) if is_custom else 1
+        categories = self.description.categories
+        return Layout.of(self.params, self.objective, categories, is_custom, targets)
 
     def _scored(self, dtrain: DMatrix) -> list[DMatrix]:
         """Returns the expected validation sets that a Session can score."""
@@ -178,6 +187,7 @@ class Learner:
         if is_custom:
             params.pop("scale_pos_weight", None)
         else:
+            _check_targets(dtrain, int(self.params.get("num_target", 1)))
             classes = params.get("num_class") or (self._trees.outputs if self._trees else 0)
             _check_labels(dtrain, self.objective, int(classes))
         if self.hints.last_round > self.rounds:
@@ -203,7 +213,7 @@ class Learner:
         packed = [
             data
             if matrix is dtrain and not layout.is_custom
-            else _packing.validation_set(matrix, replace(layout, is_custom=False), data)
+            else _packing.validation_set(matrix, replace(layout, is_custom=False, targets=1), data)
             for matrix in sets
         ]
         params = {name: value for name, value in params.items() if value is not None}
@@ -216,7 +226,7 @@ class Learner:
         """Returns a Session that can do the next round. As in XGBoost, the CPU replaces a GPU."""
         params, sets = dict(self.params), self._scored(dtrain)
         eta = float(params.pop("eta", DEFAULTS["eta"]))
-        data = dtrain._version, self._layout(is_custom), _packing.max_bin(dtrain, params)
+        data = dtrain._version, self._layout(dtrain, is_custom), _packing.max_bin(dtrain, params)
         setup = _Setup(params, data, tuple(matrix._version for matrix in sets))
         done = self._session.rounds_done if self._session else 0
         if setup != self._setup or eta != self._etas[min(done, len(self._etas) - 1)]:
@@ -275,8 +285,6 @@ class Learner:
         assert self._trees
         shape = dtrain.num_row(), self._trees.outputs
         grad, hess = read_numbers(grad, "grad"), read_numbers(hess, "hess")
-        if grad.size != math.prod(shape) and grad.size % shape[0] == 0 and shape[1] == 1:
-            raise lacks_targets()
         if grad.shape != hess.shape or grad.shape not in (shape, (math.prod(shape),)):
             raise UsageError(
                 f"the gradients have the shape {grad.shape}, and the hessians {hess.shape}; give "
@@ -312,6 +320,6 @@ class Learner:
         is_current = setup and setup.params.get("eval_metric") == self.params.get("eval_metric")
         if session and setup and is_current and session.scores and matrix._version in setup.evals:
             return dict(session.scores[setup.evals.index(matrix._version)])
-        data = _packing.pack(matrix, self._layout(is_custom=False), self.trees)
+        data = _packing.pack(matrix, self._layout(matrix, is_custom=False), self.trees)
         model = self.trees.model()
         return model.evaluate(data, eval_metric=self.params.get("eval_metric"), **self.resources)

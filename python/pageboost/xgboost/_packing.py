@@ -12,7 +12,6 @@ from .._dataset import Dataset
 from .._errors import DataError, UsageError
 from .._inputs import Batch, is_sparse
 from ._categories import Categories
-from ._errors import lacks_targets
 from ._matrix import DMatrix, QuantileDMatrix
 from ._params import Params, resources
 from ._trees import Trees
@@ -30,10 +29,13 @@ class Layout:
     is_survival: bool
     needs_queries: bool
     is_custom: bool = False  # the objective is the user's, which applies any weights itself
+    targets: int = 1  # with a custom objective, the model's
     compute: Params = field(default_factory=dict, compare=False)  # the device and the threads
 
     @staticmethod
-    def of(params: Params, objective: str, categories: Categories, is_custom: bool) -> "Layout":
+    def of(
+        params: Params, objective: str, categories: Categories, is_custom: bool, targets: int
+    ) -> "Layout":
         compute = resources(params)
         options: Params = {
             name: compute.pop(name) for name in ("host_memory", "scratch") if name in compute
@@ -42,7 +44,14 @@ class Layout:
         users = (objective, *params.get("eval_metric", ()))
         ranks = any(str(name).split("@")[0].rstrip("-") in ("ndcg", "map", "pre") for name in users)
         ranks = ranks or objective.startswith("rank:")
-        return Layout(categories, options, objective == "survival:aft", ranks, is_custom, compute)
+        return Layout(
+            categories, options, objective == "survival:aft", ranks, is_custom, targets, compute
+        )
+
+
+def count_targets(matrix: DMatrix) -> int:
+    labels = matrix._fields.get("label")
+    return labels.shape[1] if labels is not None and labels.ndim > 1 else 1
 
 
 def _labels(matrix: DMatrix, layout: Layout) -> dict[str, NDArray[Any]]:
@@ -55,12 +64,10 @@ def _labels(matrix: DMatrix, layout: Layout) -> dict[str, NDArray[Any]]:
             "label": np.where(np.isneginf(lower), np.float32(0), lower),
             "label_upper_bound": fields["label_upper_bound"],
         }
-    if layout.is_custom and ("label" not in fields or fields["label"].ndim > 1):
-        return {"label": np.zeros(matrix.num_row(), np.float32)}
+    if layout.is_custom and ("label" not in fields or count_targets(matrix) != layout.targets):
+        return {"label": np.zeros((matrix.num_row(), layout.targets), np.float32)}
     if "label" not in fields:
         raise UsageError("the DMatrix has no labels; give label when it is made, or use set_label")
-    if fields["label"].ndim > 1:
-        raise lacks_targets()
     return {"label": fields["label"]}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from .. import _gpu
 from .._errors import UsageError
 from .._params import RESOURCES, is_list, merge_params
-from ._errors import lacks, lacks_targets, warn_user
+from ._errors import lacks, warn_user
 from .config import get_config
 
 Params = dict[str, Any]
@@ -240,8 +240,6 @@ def _constraints(params: Params, names: list[str] | None, features: int) -> Para
 def _refuse_what_is_lacking(params: Params) -> None:
     if params.get("booster") == "gblinear":
         raise lacks("booster='gblinear', which has no trees")
-    if int(params.get("num_target", 1)) > 1 or params.get("multi_strategy") == "multi_output_tree":
-        raise lacks_targets()
     if params.get("process_type", "default") != "default":
         raise lacks("process_type='update', which changes existing trees")
 
@@ -283,7 +281,7 @@ def for_training(params: Params, names: list[str] | None, features: int) -> Para
         **resources(params),
     }
     elsewhere = (
-        *("multi_strategy", "num_target", "process_type"),
+        *("num_target", "process_type"),
         *("base_score", "boost_from_average", "disable_default_eval_metric", "eval_metric"),
         *(
             "max_bin",

@@ -93,7 +93,7 @@ def strict(results: NDArray[Any], trees: Trees, output: str, rounds: int) -> NDA
     """Gives the results the axes that `strict_shape` keeps, even those of length 1."""
     rows, columns = results.shape[0], trees.features + 1
     shape = {
-        "leaf": (rounds, trees.outputs, trees.parallel_trees),
+        "leaf": (rounds, trees.round_trees // trees.parallel_trees, trees.parallel_trees),
         "shap": (trees.outputs, columns),
         "interactions": (trees.outputs, columns, columns),
     }.get(output, results.shape[1:] or (1,))

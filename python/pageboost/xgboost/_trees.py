@@ -13,7 +13,7 @@ import numpy as np
 from .._booster import Booster
 from .._errors import DataError
 from ._categories import Categories
-from ._errors import lacks, lacks_targets
+from ._errors import lacks
 from ._ubjson import parse, to_json, to_ubjson
 
 VERSION = [3, 5, 0]
@@ -22,7 +22,7 @@ _INTERCEPTS = "pageboost_intercepts"
 
 # The types in which XGBoost's reader of UBJSON takes a tree's arrays.
 _ARRAY_TYPES = {
-    "float32": ("base_weights", "loss_changes", "split_conditions", "sum_hessian"),
+    "float32": ("base_weights", "leaf_weights", "loss_changes", "split_conditions", "sum_hessian"),
     "int32": (
         *("categories", "categories_nodes", "left_children"),
         *("parents", "right_children", "split_indices"),
@@ -85,6 +85,7 @@ class Trees:
         info = model._model.info
         self.rounds, self.features, self.objective = model.rounds, model.features, model.objective
         self.outputs, self.parallel_trees = int(info.outputs), int(info.parallel_trees)
+        self.targets, self.round_trees = int(info.targets), model._model.round_trees
 
     @staticmethod
     def from_document(document: Document) -> "Trees":
@@ -97,10 +98,6 @@ class Trees:
         try:
             if document["learner"]["gradient_booster"]["name"] == "gblinear":
                 raise lacks(f"the gblinear model in {source}, which has no trees")
-            if any(
-                int(t["tree_param"]["size_leaf_vector"]) > 1 for t in tree_model(document)["trees"]
-            ):
-                raise lacks_targets()
             description = _take_description(document)
         except (AttributeError, KeyError, TypeError) as error:
             raise DataError(f"{source} is not a model of XGBoost's ({error!r}); check it") from None
@@ -147,7 +144,7 @@ class Trees:
         """Returns a model of the `rounds`, and with other base scores if any are given."""
         document = self.document()
         booster, model = document["learner"]["gradient_booster"], tree_model(document)
-        size = self.outputs * self.parallel_trees
+        size = self.round_trees
         kept = [tree for number in rounds for tree in range(number * size, (number + 1) * size)]
         for holder, key in itertools.product(
             (booster, model), ("trees", "tree_info", "weight_drop")

@@ -11,7 +11,6 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from .. import _gpu
 from .._errors import DataError, UsageError
 from .._tables import has_column, is_frame
-from ._errors import lacks_targets
 from ._estimator import Rounds, Self, Sets, XGBModel
 from ._matrix import DMatrix
 
@@ -39,7 +38,8 @@ class XGBRegressor(RegressorMixin, XGBModel):  # type: ignore[misc]
 class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     """Gradient-boosted trees for the classes 0, 1 and so on. XGBModel has the keywords.
 
-    More than two classes turn the default objective into multi:softprob.
+    More than two classes turn the default objective into multi:softprob. A 2-D `y` of 0 and 1 is
+    multi-label classification.
     """
 
     _estimator_type = "classifier"
@@ -50,8 +50,6 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     def _fit(self, training: dict[str, Any], *arguments: Any) -> None:
         if training["label"] is not None:
             labels = np.asarray(_gpu.on_host(training["label"]))
-            if labels.shape[1:] not in ((), (1,)):
-                raise lacks_targets()
             classes = np.unique(labels)
             if not np.array_equal(classes, range(len(classes))):
                 raise DataError(
@@ -70,7 +68,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
 
     def load_model(self, fname: Any) -> None:
         super().load_model(fname)
-        self.n_classes_ = max(self.get_booster()._learner.trees.outputs, 2)
+        trees = self.get_booster()._learner.trees
+        self.n_classes_ = max(trees.outputs // trees.targets, 2)
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -89,8 +88,11 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
         if output_margin:
             return found
         values = _gpu.on_host(found)
-        if self.get_booster()._learner.trees.objective == "multi:softmax":
+        trees = self.get_booster()._learner.trees
+        if trees.objective == "multi:softmax":
             return np.asarray(values, np.int32)
+        if trees.targets > 1:
+            return np.asarray(values > 0.5, np.float64)
         return np.asarray(values.argmax(axis=1) if values.ndim == 2 else values > 0.5, np.int64)
 
     def predict_proba(
