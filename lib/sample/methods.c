@@ -44,16 +44,9 @@ pgb_status pgb_check_sampling_method(const struct pgb_params *params, pgb_error 
     const struct pgb_sampling_method *chosen = &pgb_sampling_methods[params->sampler];
     for (int index = 0; index < PGB_SAMPLING_METHODS; index++) {
         const struct pgb_sampling_method *method = &pgb_sampling_methods[index];
-        if (!method->param || !pgb_params_given(params, method->param))
-            continue;
-        if (method != chosen)
-            return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "@{%s} has no effect without @{sampler=%s}; add that, or leave it out",
-                            method->param, method->name);
-        if (!pgb_params_given(params, "subsample"))
-            return PGB_FAIL(error, PGB_ERROR_USAGE,
-                            "@{%s} has no effect without @{subsample}; add that, or leave it out",
-                            method->param);
+        if (method != chosen && method->param && pgb_params_given(params, method->param))
+            pgb_note(&params->log, "@{%s} has no effect without @{sampler=%s}", method->param,
+                     method->name);
     }
     return chosen->check ? chosen->check(params, error) : PGB_OK;
 }

@@ -26,7 +26,7 @@ extern const struct pgb_sampling_method pgb_sampling_methods[PGB_SAMPLING_METHOD
 /* The name of sampling method `index`, or NULL past the last. */
 const char *pgb_sampler_name(int index);
 
-/* Refuses a parameter of a sampling method that is not in use, or a value that does not suit it. */
+/* Refuses values that do not suit the sampling method, and notes other methods' parameters. */
 pgb_status pgb_check_sampling_method(const struct pgb_params *params, pgb_error *error);
 
 /* Statistics of a sample at the time it was drawn. A loss that could not be measured is NaN. */

@@ -175,8 +175,9 @@ static void note_unused_params(const struct pgb_params *params, const struct pgb
         pgb_note(log, "@{refit} %s", unused);
     if (!pgb_params_is_auto(params, "trees_per_pass") && params->trees_per_pass > 1)
         pgb_note(log, "@{trees_per_pass} %s", unused);
-    if (pgb_params_given(params, "hessian_weight"))
-        pgb_note(log, "@{hessian_weight} %s", unused);
+    const char *own = pgb_sampling_methods[params->sampler].param;
+    if (own && pgb_params_given(params, own))
+        pgb_note(log, "@{%s} %s", own, unused);
 }
 
 static void explain_rate(const struct pgb_trainer *trainer, const struct pgb_log *log)

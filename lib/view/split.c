@@ -25,8 +25,6 @@ pgb_status pgb_check_split_params(const struct pgb_params *params, uint32_t fold
         problem = "each of the @{folds} holds out its own share; leave @{holdout} out";
     else if (params->text.holdout_from && params->holdout > 0)
         problem = "@{holdout_from} decides how many rows are held out; leave @{holdout} out";
-    else if (params->text.holdout_from && pgb_params_given(params, "holdout_seed"))
-        problem = "@{holdout_from} draws nothing at random; leave @{holdout_seed} out";
     else if (folds == 1 && params->text.holdout_by && params->holdout == 0)
         problem = "@{holdout_by} needs the share of the rows to hold out; add @{holdout=0.2}";
     else if (folds == 1 && params->text.holdout_from && !start_text(params))
@@ -238,6 +236,9 @@ static pgb_status assign_parts(struct splitter *splitter, struct pgb_folds *fold
     const bool follows_seed = folds->count > 1 && !pgb_params_given(params, "holdout_seed");
     splitter->sequence =
         pgb_random_sequence(follows_seed ? params->seed : params->holdout_seed, PGB_FOR_FOLDS, 0);
+    if (params->text.holdout_from && pgb_params_given(params, "holdout_seed"))
+        pgb_note(&params->log,
+                 "@{holdout_seed} has no effect, because @{holdout_from} draws nothing at random");
     splitter->method = params->text.holdout_from ? IN_ORDER
                        : splitter->column        ? BY_GROUP
                                                  : AT_RANDOM;

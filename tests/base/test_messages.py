@@ -43,5 +43,5 @@ def test_a_path_that_holds_a_mark_appears_unchanged(pageboost):
 
 def test_the_shell_gets_options(pageboost):
     pageboost("synth --rows 10 -o data.pgb")
-    result = pageboost("train data.pgb --subsample 0.5 --top-rate 0.1 -o model.json", status=2)
-    assert "--top-rate has no effect without --sampler goss;" in result.stderr
+    result = pageboost("train data.pgb --subsample 0.5 --top-rate 0.1 -o model.json")
+    assert "--top-rate has no effect without --sampler goss\n" in result.stderr

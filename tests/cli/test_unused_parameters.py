@@ -63,6 +63,22 @@ def test_parameters_without_effect_are_named_and_change_nothing(pageboost, plain
         assert (f"warning: --{name} has no effect" in log) == (name in warned), name
 
 
+@pytest.mark.parametrize(
+    ("job", "unused"),
+    [
+        ("", "--hessian-weight 1"),
+        ("--sampler goss", "--top-rate 0.1"),
+        ("--subsample 0.5", "--top-rate 0.1"),
+        ("--subsample 0.5 --sampler goss", "--hessian-weight 1"),
+        ("--holdout-from a=1", "--holdout-seed 1"),
+    ],
+)
+def test_a_parameter_of_another_way_to_choose_rows_is_noted(pageboost, plain, job, unused):
+    model, log = train(pageboost, f"{job} {unused}")
+    assert model == train(pageboost, job)[0]
+    assert log.count(f"{unused.split()[0]} has no effect") == 1
+
+
 def test_sampling_method_chooses_the_sampler(pageboost, plain):
     job = f"{JOB} --subsample 0.5"
     uniform = pageboost.train(f"{job} --sampling-method uniform")

@@ -9,10 +9,10 @@ import pageboost as pgb
 
 def test_a_message_spells_parameters_as_keywords():
     with pytest.raises(pgb.UsageError) as caught:
-        pgb.train({"subsample": 0.5, "top_rate": 0.1}, matrix())
+        pgb.train({"num_class": 3}, matrix())
     message = str(caught.value)
-    assert "top_rate" in message
-    assert "sampler='goss'" in message
+    assert "num_class" in message
+    assert "objective='multi:softprob'" in message
     assert "--" not in message
     assert "@{" not in message
 

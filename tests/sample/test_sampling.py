@@ -198,9 +198,6 @@ def test_a_forest_and_a_ranking_report_no_loss(pageboost):
     ("options", "phrase"),
     [
         ("--subsample 0.1 --trees-per-pass 0", "auto, or a whole number from 1"),
-        ("--hessian-weight 1", "without --subsample"),
-        ("--subsample 0.1 --sampler goss --hessian-weight 1", "without --sampler gradient"),
-        ("--subsample 0.1 --top-rate 0.05", "without --sampler goss"),
         ("--subsample 0.1 --sampler goss --top-rate 0.1", "a part of the sample"),
         ("--subsample auto --sampler goss --top-rate 0.1", "a part of the sample"),
     ],

@@ -157,7 +157,6 @@ def test_a_kept_label_is_read_as_its_table_would_be(pageboost, cells, options, e
         ("train --colsample-bynode 0.5 --feature-weights 0,0,0,0", "are all 0", 2),
         ("train --colsample-bynode 0.5 --feature-weights a:-1", "0 or more", 2),
         ("train --eta-schedule 5:0.1,3:0.2", "has '3:0.2'", 2),
-        ("train --holdout-from day=9 --holdout-seed 1", "nothing at random", 2),
         ("cv --id nope --predictions out.csv", "does not keep a column 'nope'", 2),
         ("cv --holdout 0.2", "leave --holdout out", 2),
         ("cv --folds 7 --holdout-by shop", "6 distinct values", 1),
