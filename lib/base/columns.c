@@ -142,6 +142,7 @@ pgb_status pgb_levels_copy(struct pgb_levels *copy, const struct pgb_levels *lev
 {
     pgb_levels_close(copy);
     copy->numeric = levels->numeric;
+    copy->integer_type = levels->integer_type;
     for (uint32_t level = 0; level < levels->count; level++)
         PGB_TRY(pgb_levels_add(copy, levels->texts[level], strlen(levels->texts[level]), error));
     return PGB_OK;

@@ -12,6 +12,8 @@ struct pgb_levels {
     char **texts;
     uint32_t count;
     bool numeric; /* all texts are numbers, and compare by value instead of by bytes */
+    /* In a model from XGBoost: the code of the integer type that the categories had, or 0. */
+    uint8_t integer_type;
 };
 
 struct pgb_column {

@@ -93,6 +93,13 @@ static inline float pgb_folded_leaf(float value, float intercept)
     return pgb_at_most(pgb_at_least(value + intercept, -FLT_MAX), FLT_MAX);
 }
 
+/* XGBoost's codes for integer categories run int8, uint8, int16 and so on, to uint64. */
+enum {
+    PGB_INT8_CATEGORIES = 9,
+    PGB_INT64_CATEGORIES = 15,
+    PGB_UINT64_CATEGORIES = 16,
+};
+
 /* Writes "cats", XGBoost's table of every feature's category names. */
 void pgb_put_category_names(struct pgb_json *json, const struct pgb_columns *columns);
 

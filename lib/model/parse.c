@@ -87,6 +87,15 @@ static pgb_status handle_encoded(struct parser *parser, const char *text, size_t
     return pgb_loader_add_encoded(parser->loader, text, length);
 }
 
+static pgb_status handle_integer_type(struct parser *parser, const char *text, size_t length)
+{
+    uint64_t type = 0;
+    if (pgb_parse_count(text, length, &type) && type >= PGB_INT8_CATEGORIES &&
+        type <= PGB_UINT64_CATEGORIES)
+        parser->loader->encoding.integers.integer_type = (uint8_t)type;
+    return PGB_OK;
+}
+
 static pgb_status handle_utf8(struct parser *parser, const char *text, size_t length)
 {
     parser->loader->encoding.declares_utf8 = true;
@@ -149,6 +158,7 @@ static const struct handler {
     {OBJECTIVE "ti+", handle_number, LIST(better_bias)},
     {OBJECTIVE "tj-", handle_number, LIST(worse_bias)},
     {ENCODINGS "/offsets", handle_number, LIST(encoding.offsets)},
+    {ENCODINGS "/type", handle_integer_type, 0},
     {ENCODINGS "/values", handle_encoded, 0},
     {ENCODINGS "/utf8_bytes", handle_utf8, 0},
     {TREES "/tree_param/size_leaf_vector", handle_leaf_size, 0},

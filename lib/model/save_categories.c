@@ -3,10 +3,6 @@
 
 #include "model/format.h"
 
-enum {
-    INT64_ARRAY = 15 /* XGBoost's type code for int64 categories */
-};
-
 static bool parse_integer(const char *text, int64_t *value)
 {
     char *end = NULL;
@@ -24,9 +20,27 @@ static bool are_integers(const struct pgb_levels *levels)
     return levels->numeric && levels->count > 0;
 }
 
+/* XGBoost refuses a frame whose categories have another type than the model's. So a loaded model
+ * keeps its type, unless continued training has added a category that does not fit it. */
+static int integer_type(const struct pgb_levels *levels)
+{
+    if (levels->integer_type == 0)
+        return PGB_INT64_CATEGORIES;
+    const int place = levels->integer_type - PGB_INT8_CATEGORIES;
+    const bool is_signed = place % 2 == 0;
+    const int64_t most = INT64_MAX >> (63 - pgb_min((8U << place / 2) - is_signed, 63));
+    for (uint32_t level = 0; level < levels->count; level++) {
+        int64_t value = 0;
+        parse_integer(levels->texts[level], &value);
+        if (value > most || value < (is_signed ? -most - 1 : 0))
+            return PGB_INT64_CATEGORIES;
+    }
+    return levels->integer_type;
+}
+
 static void put_integers(struct pgb_json *json, const struct pgb_levels *levels)
 {
-    pgb_json_integer(json, "type", INT64_ARRAY);
+    pgb_json_integer(json, "type", integer_type(levels));
     pgb_json_array(json, "values");
     int64_t value = 0;
     for (uint32_t level = 0; level < levels->count && parse_integer(levels->texts[level], &value);

@@ -180,6 +180,7 @@ pgb_status pgb_initial_model_add_columns(const struct pgb_initial_model *initial
     const struct pgb_columns *known = &initial->model->columns;
     for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
         struct pgb_column *column = &columns->features[feature];
+        column->levels.integer_type = known->features[feature].levels.integer_type;
         column->holds_times |= known->features[feature].holds_times;
         if (!column->name)
             PGB_TRY(pgb_column_set(column, known->features[feature].name, column->position, error));

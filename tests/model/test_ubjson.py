@@ -77,3 +77,22 @@ def test_damage_is_named(pageboost, damage, phrase):
     pageboost("train data.csv --label y --rounds 2 -o model.ubj")
     Path("model.ubj").write_bytes(damage(Path("model.ubj").read_bytes()))
     pageboost.refuses("predict model.ubj data.csv", "model.ubj", phrase)
+
+
+@pytest.mark.parametrize(
+    ("kind", "added", "saved"),
+    [("int32", -7, "int32"), ("uint8", 255, "uint8"), ("int8", 128, "int64")],
+)
+def test_integer_categories_keep_their_type_if_they_fit_it(pageboost, kind, added, saved):
+    def matrix_of(values, kind):
+        frame = pd.DataFrame({"size": pd.Categorical(np.array(values, kind))})
+        return xgboost.DMatrix(frame, np.array(values) % 7, enable_categorical=True)
+
+    xgboost.train({"nthread": 1}, matrix_of([3, 20, 100] * 5, kind), 2).save_model("first.ubj")
+    values = [3, 20, 100, added] * 5
+    pd.DataFrame({"size": values, "y": np.array(values) % 7}).to_csv("data.csv", index=False)
+    for name in ("model.ubj", "model.json"):
+        pageboost(f"train data.csv --label y --xgb-model first.ubj --rounds 1 -o {name}")
+        theirs = xgboost.Booster(model_file=name).predict(matrix_of(values, saved))
+        ours = pageboost(f"predict {name} data.csv").stdout.split()[1:]
+        np.testing.assert_allclose(np.float32(ours), theirs, atol=1e-6)
