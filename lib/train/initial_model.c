@@ -23,12 +23,15 @@ struct pgb_params pgb_low_memory_params(const struct pgb_params *params)
 
 /* Whether node `index` is the same in both models. The default direction is not compared, because
  * pgb_model_copy may change it in a model that is saved. */
-static bool same_node(const struct pgb_model *one, const struct pgb_model *other, size_t index)
+static bool same_node(const struct pgb_model *one, const struct pgb_model *other, size_t index,
+                      bool is_rescaled)
 {
     const struct pgb_node *a = &one->nodes[index];
     const struct pgb_node *b = &other->nodes[index];
     if (a->left != b->left || a->feature != b->feature || a->category_count != b->category_count)
         return false;
+    if (!a->left && is_rescaled)
+        return one->stats[index].hessian == other->stats[index].hessian;
     if (a->category_count == 0)
         return a->value == b->value;
     return memcmp(one->categories + a->first_category, other->categories + b->first_category,
@@ -36,7 +39,7 @@ static bool same_node(const struct pgb_model *one, const struct pgb_model *other
 }
 
 bool pgb_initial_model_is_prefix(const struct pgb_initial_model *initial,
-                                 const struct pgb_model *longer)
+                                 const struct pgb_model *longer, bool is_rescaled)
 {
     const struct pgb_model *model = initial->model;
     bool same = model->objective.outputs == longer->objective.outputs &&
@@ -46,7 +49,7 @@ bool pgb_initial_model_is_prefix(const struct pgb_initial_model *initial,
     for (size_t node = 0; same && node < model->node_count; node++) {
         pgb_model_trim_memory(model, node);
         pgb_model_trim_memory(longer, node);
-        same = same_node(model, longer, node);
+        same = same_node(model, longer, node, is_rescaled);
     }
     return same;
 }

@@ -26,9 +26,11 @@ pgb_status pgb_initial_model_open(struct pgb_initial_model *initial, struct pgb_
  * its nodes on scratch. That suits a model whose nodes are read once, in order. */
 struct pgb_params pgb_low_memory_params(const struct pgb_params *params);
 
-/* Whether the initial model equals `longer`, or its first rounds. */
+/* Whether the initial model equals `longer`, or its first rounds. With `is_rescaled`, its leaves
+ * may have been multiplied by DART's weights, so their hessians are compared instead of their
+ * values. */
 bool pgb_initial_model_is_prefix(const struct pgb_initial_model *initial,
-                                 const struct pgb_model *longer);
+                                 const struct pgb_model *longer, bool is_rescaled);
 
 /* Replaces the initial model with a checkpoint's, and takes ownership of `*longer`. `trees` is
  * unchanged, since the trees after those are the resumed run's own. */

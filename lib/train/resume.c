@@ -137,8 +137,10 @@ pgb_status pgb_resume_check(struct pgb_trainer *trainer, pgb_error *error)
                         path, rule);
     /* The initial model must be a prefix of the checkpoint's. It may be longer than when the run
      * began, if the run's output has overwritten it. */
+    const bool is_rescaled =
+        pgb_drops_trees(&trainer->params) && initial->trees > resumed->initial_trees;
     if (initial->model && (initial->trees < resumed->initial_trees ||
-                           !pgb_initial_model_is_prefix(initial, resumed->model)))
+                           !pgb_initial_model_is_prefix(initial, resumed->model, is_rescaled)))
         return PGB_FAIL(error, PGB_ERROR_DATA, PGB_ANOTHER_RUN("it continues another @{xgb_model}"),
                         path);
     if (!model_suits_run(trainer, resumed))

@@ -91,6 +91,20 @@ def test_a_resumed_run_gives_the_same_model(pageboost, extra):
     assert pageboost.train(f"{job} --rounds 8 --checkpoint run --resume") == whole
 
 
+def test_a_run_resumes_after_its_output_has_replaced_its_initial_model(pageboost):
+    draw("train.csv", 200, 1)
+    first = pageboost.train(f"{JOB} --rounds 2")
+    job = f"{JOB} --rate-drop 0.5 --one-drop --xgb-model model.json"
+    whole = pageboost.train(f"{job} --rounds 6")
+    Path("model.json").write_bytes(first)
+    pageboost.train(f"{job} --rounds 3 --checkpoint run")
+    assert pageboost.train(f"{job} --rounds 6 --checkpoint run --resume") == whole
+    pageboost.train(f"{JOB} --rounds 4 --eta 1")
+    pageboost.refuses(
+        f"train {job} --rounds 9 --checkpoint run --resume -o m", "another --xgb-model"
+    )
+
+
 def test_early_stopping_keeps_the_weights_of_the_best_round(pageboost):
     draw("train.csv", 60, 1)
     draw("test.csv", 200, 2)
