@@ -124,11 +124,11 @@ pgb_status pgb_targets_choose(const struct pgb_objective_state *state,
     if (targets == 1)
         return PGB_OK;
     if (!pgb_takes_targets(objective->id))
-        return PGB_FAIL(
-            error, PGB_ERROR_USAGE, "%s learns one label, and the rows have %u; give one%s",
-            descriptor->name, targets,
-            descriptor->classifies ? ", or pass @{objective=binary:logistic} for labels of 0 and 1"
-                                   : ", and train a model for each");
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "%s learns one label, and the rows have %u; %s",
+                        descriptor->name, targets,
+                        descriptor->classifies
+                            ? "give one, or for labels of 0 and 1 pass @{objective=binary:logistic}"
+                            : "train a model for each");
     if (descriptor->gradients == PGB_GRADIENTS_SMOOTHED && !state->custom &&
         targets >= PGB_MAX_STATISTICS)
         return PGB_FAIL(error, PGB_ERROR_USAGE,

@@ -104,6 +104,10 @@ static pgb_status check_vector_leaves(const struct pgb_trainer *trainer, pgb_err
             error, PGB_ERROR_USAGE,
             "vector leaves can have at most %d outputs, not %u; leave @{multi_strategy} out",
             PGB_MAX_VECTOR_OUTPUTS, trainer->model.objective.outputs);
+    if (pgb_params_given(params, "max_cat_to_onehot") &&
+        pgb_category_set_bytes(&trainer->file->schema) > 0)
+        pgb_warn(&params->log, "@{max_cat_to_onehot} has no effect on vector leaves, whose splits "
+                               "each take one category");
     return PGB_OK;
 }
 

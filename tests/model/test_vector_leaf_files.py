@@ -82,6 +82,12 @@ def test_classes_are_learned_within_a_hundredth_of_xgboosts_loss(pageboost):
     assert losses[0] < 1.01 * losses[1]
 
 
+def test_splits_by_sets_of_categories_are_warned_of(pageboost):
+    draw(50)
+    job = "data.csv --label a,y --multi-strategy multi_output_tree --max-cat-to-onehot 2 --rounds 1"
+    assert "warning: --max-cat-to-onehot has no effect" in pageboost(f"train {job} -o m").stderr
+
+
 def test_a_sampled_run_resumes_to_the_same_bytes(pageboost):
     draw()
     job = "data.csv --label a,y --objective reg:pseudohubererror --multi-strategy multi_output_tree"

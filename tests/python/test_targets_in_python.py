@@ -12,6 +12,7 @@ from both_modules import SMALL, TEST, TRAIN, WEIGHTS, X, Y, alike
 from sklearn.metrics import mean_absolute_error
 
 import pageboost
+import pageboost.xgboost
 from pageboost.sklearn import PageBoostClassifier, PageBoostRegressor
 
 TARGETS = np.column_stack([Y, X[:, 0] * X[:, 3] / 9 - Y / 3, np.roll(Y, 1) + X[:, 2]])
@@ -119,6 +120,23 @@ def test_estimators_of_several_targets(xgb):
     model.save_model("model.ubj")
     model.load_model("model.ubj")
     yield model.predict(X), model.predict_proba(X), model.classes_, model.intercept_
+    yield xgb.XGBClassifier(n_estimators=1, **SMALL).fit(X, FLAGS.sum(axis=1)).objective
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "trees"),
+    [
+        ("multi_output_tree", "one_output_per_tree", 2),
+        ("one_output_per_tree", "multi_output_tree", 6),
+    ],
+)
+def test_a_model_keeps_its_strategy_and_warns(first, later, trees):
+    xgb = pageboost.xgboost
+    data = xgb.DMatrix(X, TARGETS)
+    booster = xgb.train(SMALL | {"multi_strategy": first}, data, 1)
+    with pytest.warns(UserWarning, match=f"new trees are {first}"):
+        booster = xgb.train(SMALL | {"multi_strategy": later}, data, 1, xgb_model=booster)
+    assert len(booster.get_dump()) == trees
 
 
 @alike

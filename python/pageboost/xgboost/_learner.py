@@ -173,9 +173,19 @@ class Learner:
             return _packing.pack(dtrain, layout, self.trees, max_bin=bins)
         return _packing.training_set(dtrain, layout, bins, self.description.types)
 
+    def _warn_of_other_strategy(self) -> None:
+        """XGBoost can mix trees with and without vector leaves in a model, and we cannot."""
+        trees = self.trees
+        own = "multi_output_tree" if trees.round_trees < trees.outputs else "one_output_per_tree"
+        if trees.outputs > 1 and self.params.get("multi_strategy", own) != own:
+            warn_user(f"a model has one multi_strategy, so its new trees are {own} too")
+
     def _library_params(self, dtrain: DMatrix, is_custom: bool, has_sets: bool) -> Params:
         params = _params.for_training(self.params, self.description.names, dtrain.num_col())
         params["objective"] = self.objective
+        if self.rounds:
+            self._warn_of_other_strategy()
+            params.pop("multi_strategy", None)
         if self.objective.startswith("multi:") and not (self.is_trained or "num_class" in params):
             raise UsageError(f"{self.objective} needs num_class; give the number of classes")
         if "feature_weights" in dtrain._fields:

@@ -65,6 +65,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
             objective = objective if objective == "multi:softmax" else "multi:softprob"
             params["num_class"] = params.get("num_class") or max(self.n_classes_, 2)
         params["objective"] = objective
+        if not callable(self.objective):
+            self.objective = objective
 
     def load_model(self, fname: Any) -> None:
         super().load_model(fname)
