@@ -1,26 +1,7 @@
 /* Assigns roles to a file's columns, from the options and from the training data's columns. */
 #include "input/binding.h"
 
-#include "base/text.h"
-
-/* A role that one of the file's columns must fill. */
-struct request {
-    struct pgb_column_use use;
-    const char *asked;                   /* the column name or index that an option gave, or NULL */
-    const struct pgb_column *remembered; /* the column that had this role in training, or NULL */
-    uint32_t position; /* the column's index in the file; PGB_NO_COLUMN until found */
-};
-
-/* The requests for all roles except features. */
-struct requests {
-    struct request *items;
-    size_t count;
-    size_t capacity;
-    struct pgb_levels labels;
-    char *base_margin; /* copies of the options' lists, split in place at the commas */
-    char *drop;
-    char *id;
-};
+#include "input/requests.h"
 
 static const struct {
     const char *option;
@@ -63,75 +44,6 @@ struct pgb_column *pgb_role_column(const struct pgb_columns *given, struct pgb_c
     default:
         return NULL;
     }
-}
-
-static pgb_status add_request(struct requests *requests, struct pgb_column_use use,
-                              const char *asked, const struct pgb_columns *like, pgb_error *error)
-{
-    const struct pgb_column *remembered = like ? pgb_role_column(like, use) : NULL;
-    const bool optional = !pgb_is_label_role(use.role) && use.role != PGB_ROLE_BASE_MARGIN;
-    if (remembered && optional && remembered->position == PGB_NO_COLUMN)
-        remembered = NULL;
-    if (!asked && !remembered)
-        return PGB_OK;
-    PGB_TRY(pgb_grow(&requests->items, &requests->capacity, requests->count + 1,
-                     sizeof *requests->items, error));
-    requests->items[requests->count++] = (struct request){use, asked, remembered, PGB_NO_COLUMN};
-    return PGB_OK;
-}
-
-static pgb_status request_base_margins(struct requests *requests, const char *option,
-                                       const struct pgb_columns *like, pgb_error *error)
-{
-    const uint32_t remembered = like ? like->base_margin_count : 0;
-    PGB_TRY(pgb_copy_text(&requests->base_margin, option, error));
-    struct pgb_column_use use = {PGB_ROLE_BASE_MARGIN, 0};
-    for (char *rest = requests->base_margin; option ? rest != NULL : use.index < remembered;
-         use.index++)
-        PGB_TRY(add_request(requests, use, pgb_next_name(&rest), like, error));
-    if (remembered > 0 && use.index != remembered)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "@{base_margin} names %u column%s, and the training data had %u; name one "
-                        "for each output",
-                        use.index, use.index == 1 ? "" : "s", remembered);
-    return PGB_OK;
-}
-
-/* Requests the labels that `label` lists, or else those of `like`. */
-static pgb_status request_labels(struct requests *requests, const struct pgb_columns *like,
-                                 pgb_error *error)
-{
-    const struct pgb_levels *asked = &requests->labels;
-    const uint32_t count = asked->count || !like ? asked->count : pgb_label_count(like);
-    for (struct pgb_column_use use = {count > 1 ? PGB_ROLE_TARGET : PGB_ROLE_LABEL, 0};
-         use.index < count; use.index++)
-        PGB_TRY(
-            add_request(requests, use, asked->count ? asked->texts[use.index] : NULL, like, error));
-    return PGB_OK;
-}
-
-/* Lists the roles to fill, from the options and the training columns `like`, which may be NULL. */
-static pgb_status list_requests(struct requests *requests, const struct pgb_texts *options,
-                                const struct pgb_columns *like, pgb_error *error)
-{
-    const char *const asked[] = {
-        [PGB_ROLE_WEIGHT] = options->weight,
-        [PGB_ROLE_UPPER_LABEL] = options->label_upper_bound,
-        [PGB_ROLE_GROUP] = options->group,
-    };
-    PGB_TRY(request_labels(requests, like, error));
-    for (enum pgb_role role = PGB_ROLE_WEIGHT; role < PGB_COUNT_OF(asked); role++)
-        PGB_TRY(add_request(requests, (struct pgb_column_use){role, 0}, asked[role], like, error));
-    PGB_TRY(request_base_margins(requests, options->base_margin, like, error));
-    PGB_TRY(pgb_copy_text(&requests->drop, options->drop, error));
-    const struct pgb_column_use dropped = {PGB_ROLE_DROPPED, 0};
-    for (char *rest = requests->drop; rest;)
-        PGB_TRY(add_request(requests, dropped, pgb_next_name(&rest), like, error));
-    PGB_TRY(pgb_copy_text(&requests->id, options->id, error));
-    const struct pgb_column_use id = {PGB_ROLE_ID, 0};
-    for (char *rest = requests->id; rest;)
-        PGB_TRY(add_request(requests, id, pgb_next_name(&rest), like, error));
-    return PGB_OK;
 }
 
 static uint32_t count_role(const struct pgb_binding *binding, enum pgb_role role)
@@ -182,7 +94,7 @@ void pgb_binding_close(struct pgb_binding *binding)
 struct binder {
     struct pgb_binding *binding;
     struct pgb_table_header header;
-    struct requests requests;
+    struct pgb_requests requests;
     const struct pgb_texts *options;
     const struct pgb_log *log;
     bool labelled;
@@ -225,7 +137,7 @@ static pgb_status assign_role(const struct binder *binder, uint32_t position,
     return PGB_OK;
 }
 
-static pgb_status bind_request(const struct binder *binder, struct request *request,
+static pgb_status bind_request(const struct binder *binder, struct pgb_request *request,
                                uint32_t position)
 {
     PGB_TRY(assign_role(binder, position, request->use));
@@ -235,7 +147,7 @@ static pgb_status bind_request(const struct binder *binder, struct request *requ
 }
 
 /* Binds the column that an option gave, looking it up first as a name and then as an index. */
-static pgb_status bind_from_option(const struct binder *binder, struct request *request)
+static pgb_status bind_from_option(const struct binder *binder, struct pgb_request *request)
 {
     const char *asked = request->asked;
     uint32_t position = 0;
@@ -280,7 +192,7 @@ static bool is_read(const struct binder *binder, enum pgb_role role)
 static void unbind_ids(const struct binder *binder)
 {
     for (size_t i = 0; i < binder->requests.count; i++) {
-        struct request *request = &binder->requests.items[i];
+        struct pgb_request *request = &binder->requests.items[i];
         if (request->use.role == PGB_ROLE_ID && request->position != PGB_NO_COLUMN) {
             binder->binding->uses[request->position].role = PGB_ROLE_NONE;
             request->position = PGB_NO_COLUMN;
@@ -340,7 +252,7 @@ static pgb_status bind_new_table(const struct binder *binder)
 /* Finds a request's column in the header. Tries the option's value as a name, then the name used in
  * training, and only then the option's value as an index, because the index may have been meant for
  * a file with another column order. */
-static pgb_status bind_request_by_name(const struct binder *binder, struct request *request)
+static pgb_status bind_request_by_name(const struct binder *binder, struct pgb_request *request)
 {
     const char *remembered = request->remembered ? request->remembered->name : NULL;
     uint32_t position = 0;
@@ -368,7 +280,7 @@ static pgb_status warn_of_extra_column(const struct binder *binder)
 {
     const struct pgb_binding *binding = binder->binding;
     for (size_t i = 0; i < binder->requests.count; i++) {
-        struct request *request = &binder->requests.items[i];
+        struct pgb_request *request = &binder->requests.items[i];
         if (request->use.role == PGB_ROLE_DROPPED || request->use.role == PGB_ROLE_ID)
             PGB_TRY(bind_from_option(binder, request));
     }
@@ -388,8 +300,8 @@ static pgb_status warn_of_extra_column(const struct binder *binder)
 static pgb_status bind_by_name(const struct binder *binder, const struct pgb_columns *like)
 {
     for (uint32_t feature = 0; feature < like->feature_count; feature++) {
-        struct request request = {{PGB_ROLE_FEATURE, feature},
-                                  .remembered = &like->features[feature]};
+        struct pgb_request request = {{PGB_ROLE_FEATURE, feature},
+                                      .remembered = &like->features[feature]};
         PGB_TRY(bind_request_by_name(binder, &request));
     }
     for (size_t i = 0; i < binder->requests.count; i++)
@@ -414,7 +326,7 @@ static pgb_status copy_layout(const struct binder *binder, const struct pgb_colu
         uses[position] = (struct pgb_column_use){PGB_ROLE_FEATURE, feature};
     }
     for (size_t i = 0; i < binder->requests.count; i++) {
-        struct request *request = &binder->requests.items[i];
+        struct pgb_request *request = &binder->requests.items[i];
         if (is_read(binder, request->use.role) && request->position == PGB_NO_COLUMN &&
             request->remembered && request->remembered->position < like->table_width)
             PGB_TRY(bind_request(binder, request, request->remembered->position));
@@ -478,7 +390,7 @@ static pgb_status bind_by_position(const struct binder *binder, const struct pgb
 static pgb_status check_requests(const struct binder *binder)
 {
     for (size_t i = 0; i < binder->requests.count; i++) {
-        const struct request *request = &binder->requests.items[i];
+        const struct pgb_request *request = &binder->requests.items[i];
         const enum pgb_role role = request->use.role;
         if (request->position != PGB_NO_COLUMN && !is_read(binder, role))
             binder->binding->uses[request->position].role = PGB_ROLE_DROPPED;
@@ -498,7 +410,7 @@ static pgb_status bind_columns(struct binder *binder, const struct pgb_columns *
         PGB_TRY(pgb_header_list_labels(&binder->header, binder->options->label,
                                        binder->labelled ? like : NULL, &binder->requests.labels,
                                        binder->error));
-    PGB_TRY(list_requests(&binder->requests, binder->options, like, binder->error));
+    PGB_TRY(pgb_list_requests(&binder->requests, binder->options, like, binder->error));
     PGB_TRY(PGB_NEW(binding->uses, binding->width, binder->error));
     for (uint32_t cell = 0; cell < binding->width; cell++)
         if (elements_of(binder, cell).count > 0)
@@ -540,11 +452,7 @@ pgb_status pgb_bind(struct pgb_binding *binding, const struct pgb_record *first,
     pgb_status status = pgb_header_open(&binder.header, first, &params, like, error);
     if (status == PGB_OK)
         status = bind_columns(&binder, like);
-    free(binder.requests.items);
-    pgb_levels_close(&binder.requests.labels);
-    free(binder.requests.base_margin);
-    free(binder.requests.drop);
-    free(binder.requests.id);
+    pgb_requests_close(&binder.requests);
     pgb_header_close(&binder.header);
     return status;
 }

@@ -12,6 +12,7 @@ sources += files(
   'header.c',
   'kept.c',
   'partitions.c',
+  'requests.c',
   'row.c',
   'shards.c',
   'source.c',

@@ -285,8 +285,8 @@ static pgb_status assign_outputs(const struct pgb_loader *loader)
     struct pgb_model *model = loader->model;
     const uint64_t parallel = pgb_count_in(loader->settings[PGB_SETTING_PARALLEL_TREES]);
     model->vector_leaves = loader->first_leaf_size > 1;
-    const size_t size = pgb_model_leaf_size(model);
-    if (model->vector_leaves && size != loader->first_leaf_size)
+    const size_t size = model->vector_leaves ? loader->first_leaf_size : 1;
+    if (size != pgb_model_leaf_size(model))
         return PGB_REFUSE_MODEL(loader, "its leaves do not have a value for each output");
     if (model->vector_leaves && parallel != 1)
         return PGB_UNUSABLE(loader, "it has vector leaves and num_parallel_tree above 1; %s",
@@ -342,7 +342,7 @@ pgb_status pgb_loader_finish_trees(const struct pgb_loader *loader)
     const struct pgb_model *model = loader->model;
     const struct pgb_numbers *weights = &loader->tree_weights;
     PGB_TRY(assign_outputs(loader));
-    const size_t size = pgb_model_leaf_size(model);
+    const size_t size = loader->first_leaf_size > 1 ? loader->first_leaf_size : 1;
     if (weights->count > 0 && weights->count * size != model->tree_count)
         return PGB_REFUSE_MODEL(loader, "weight_drop does not match the trees");
     for (size_t number = 0; number < model->tree_count; number++) {

@@ -7,4 +7,5 @@ sources += files(
   'risk_sets.c',
   'settings.c',
   'state.c',
+  'targets.c',
 )

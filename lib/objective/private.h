@@ -31,6 +31,10 @@ pgb_status pgb_classes_choose(struct pgb_classes *classes, const struct pgb_mode
                               const struct pgb_pagefile *data,
                               const struct pgb_model_parts *initial, pgb_error *error);
 
+/* Refuses data with another number of labels than `known`, or with its labels in another order. */
+pgb_status pgb_check_same_targets(const struct pgb_columns *known, const struct pgb_pagefile *data,
+                                  pgb_error *error);
+
 /* Gives the model an output for each of the data's several labels, if its objective allows that.
  * `initial` is the model that training continues, or NULL. */
 pgb_status pgb_targets_choose(const struct pgb_objective_state *state,

@@ -38,6 +38,22 @@ class PageBoostRegressor(RegressorMixin, PageBoostModel):  # type: ignore[misc]
     expectile_alpha: float | Sequence[float] | None = None
     tweedie_variance_power: float | None = None
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def predict(
+        self, X: Any, *, base_margin: Any = None, iteration_range: tuple[int, int] | None = None
+    ) -> NDArray[Any]:
+        """Returns the prediction for each row of `X`, as `PageBoostModel.predict` does.
+
+        On the host, those of several targets are float64, as scikit-learn requires.
+        """
+        found = super().predict(X, base_margin=base_margin, iteration_range=iteration_range)
+        widens = isinstance(found, np.ndarray) and self.booster_._model.info.targets > 1
+        return found.astype(np.float64) if widens else found
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Returns the coefficient of determination of the predictions for `X`."""
         labels, predictions = _gpu.on_host(y), _gpu.on_host(self.predict(X))

@@ -23,7 +23,7 @@ static pgb_data *pack_targets(const struct table *table)
     for (size_t row = 0; row < table->rows; row++)
         for (size_t target = 0; target < TARGETS; target++)
             labels[row * TARGETS + target] =
-                table->values[row * table->features + target] + table->labels[row] > 1;
+                (float)(table->values[row * table->features + target] + table->labels[row] > 1);
     const pgb_row_batch batch = {.size = sizeof batch,
                                  .rows = table->rows,
                                  .values = table->values,

@@ -34,6 +34,11 @@ class XGBRegressor(RegressorMixin, XGBModel):  # type: ignore[misc]
     def __init__(self, *, objective: Loss = "reg:squarederror", **kwargs: Any) -> None:
         super().__init__(objective=objective, **kwargs)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
 
 class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     """Gradient-boosted trees for the classes 0, 1 and so on. XGBModel has the keywords.
@@ -46,6 +51,11 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
 
     def __init__(self, *, objective: Loss = "binary:logistic", **kwargs: Any) -> None:
         super().__init__(objective=objective, **kwargs)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def _fit(self, training: dict[str, Any], *arguments: Any) -> None:
         if training["label"] is not None:
