@@ -69,6 +69,7 @@ def test_xgboost_reads_its_own_trees_after_ours_are_added(pageboost, form):
     np.testing.assert_allclose(pageboost.predict("data.csv"), both.predict(matrix), atol=1e-6)
 
 
+@pytest.mark.unsanitized
 def test_classes_are_learned_within_a_hundredth_of_xgboosts_loss(pageboost):
     table, scores = draw(4000, 1)
     test = matrix_of(table, scores.argmax(axis=1))

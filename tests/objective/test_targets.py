@@ -67,6 +67,7 @@ def test_the_first_trees_and_their_metrics_are_xgboosts(pageboost, device, objec
     assert [*report["rounds"][0]["metrics"].values()] == pytest.approx(scores, rel=1e-4)
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("strategy", ["one_output_per_tree", "multi_output_tree"])
 @pytest.mark.parametrize("objective", ["reg:squarederror", "binary:logistic"])
 def test_the_test_loss_is_within_a_hundredth_of_xgboosts(pageboost, objective, strategy):

@@ -48,6 +48,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):  # type: ignore[misc]
     """
 
     _estimator_type = "classifier"
+    objective: Loss
 
     def __init__(self, *, objective: Loss = "binary:logistic", **kwargs: Any) -> None:
         super().__init__(objective=objective, **kwargs)
