@@ -30,17 +30,19 @@ def test_a_gpu_job_is_planned_without_data_or_a_gpu(pageboost):
     assert plan["round"]["disk_bytes"] == pytest.approx(33e9 * on_disk, rel=0.01)
 
 
-@pytest.mark.parametrize("subsample", [1, 0.1])
-def test_the_smallest_gpu_budget_grows_with_neither_rows_nor_leaves(pageboost, subsample):
+@pytest.mark.parametrize(("subsample", "depth"), [(1, 17), (0.1, 9)])
+def test_the_smallest_gpu_budget_grows_with_neither_rows_nor_leaves(pageboost, subsample, depth):
+    """Without a sample, both trees are deep enough to give each row a four-byte node number."""
     job = f"--features 40 --subsample {subsample} --device cuda --gpu-memory 1G"
-    small = pageboost.plan(f"{job} --rows 1e6 --max-depth 9")
+    small = pageboost.plan(f"{job} --rows 1e6 --max-depth {depth}")
     large = pageboost.plan(f"{job} --rows {2**39} --max-depth 100")
-    assert large["smallest_gpu_bytes"] <= small["smallest_gpu_bytes"] + 2 * (100 - 9) * 16 < MIB
+    assert large["smallest_gpu_bytes"] <= small["smallest_gpu_bytes"] + 2 * (100 - depth) * 16 < MIB
 
 
 @pytest.mark.parametrize(("rows", "features"), [(2**31 + 1000, 1), (2_000_000, 2500), (2**39, 32)])
 @pytest.mark.parametrize(
-    ("job", "row_bytes"), [("--max-depth 8", 13), ("--max-depth 9", 16), ("--subsample 0.1", 4)]
+    ("job", "row_bytes"),
+    [("--max-depth 8", 13), ("--max-depth 9", 14), ("--max-depth 17", 16), ("--subsample 0.1", 4)],
 )
 def test_counts_past_32_bits_stay_whole(pageboost, rows, features, job, row_bytes):
     plan = pageboost.plan(f"--rows {rows} --features {features} {job} --host-memory 1G")
@@ -62,8 +64,10 @@ def test_deep_trees_leave_room_for_a_sample_that_fits(pageboost):
 
 
 @pytest.mark.parametrize("subsample", [1, 0.5])
-def test_passes_for_trees_in_pieces_are_counted(pageboost, data, subsample):
-    job = f"{data} --rounds 3 --eta 0.01 --max-depth 5 --subsample {subsample} --trees-per-pass 1"
+def test_passes_for_trees_in_pieces_are_counted(pageboost, subsample):
+    pageboost("synth --rows 40000 --features 16 --page-size 64K -o data.pgb")
+    job = "data.pgb --objective binary:logistic --threads 2 --rounds 3 --eta 0.01 --max-depth 5"
+    job += f" --subsample {subsample} --trees-per-pass 1"
     job += f" --host-memory {pageboost.plan(job)['smallest_host_bytes']}"
     passes = pageboost.report(job)["passes"] - pageboost.report(f"{job} --rounds 2")["passes"]
     assert passes > (2**5 - 1 if subsample == 1 else 1)
