@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from program import pick, sample_rows, text_of, trees_of, write
+from program import fixture_made_once, pick, sample_rows, text_of, trees_of, write
 
 ROWS = sample_rows()
 HEADER, *BODY = ROWS
@@ -39,7 +39,7 @@ SAVED = {
 }
 
 
-@pytest.fixture
+@fixture_made_once
 def clean_model(pageboost):
     write("clean.csv", CLEAN)
     return pageboost.train("clean.csv --label y --rounds 3")

@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 
 import pytest
-from program import sample_rows, text_of, write
+from program import fixture_made_once, sample_rows, text_of, write
 
 GOOD = "a,b,y\n1,2,0\n3,4,1\n"
 
 
-@pytest.fixture
+@fixture_made_once
 def trained(pageboost):
     """Writes good.csv, good.pgb and model.json."""
     write("good.csv", GOOD)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from page_reader import SECTOR, PageFile, checksum_of, digest_of
-from program import sample_rows, text_of, write, write_table
+from program import fixture_made_once, sample_rows, text_of, write, write_table
 
 READERS = ["train bad.pgb --rounds 1 -o out", "predict model.json bad.pgb -o out"]
 
@@ -34,7 +34,7 @@ def test_verify_names_each_damaged_page(pageboost):
         pageboost.refuses(command, "bad.pgb: page ", " is damaged")
 
 
-@pytest.fixture
+@fixture_made_once
 def sections(pageboost):
     """A page file that has every section, sparse rows and a column of runs, and a model of it."""
     random = np.random.default_rng(0)

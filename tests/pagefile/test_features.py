@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from page_reader import PageFile
+from program import fixture_made_once
 
 JOB = "--rounds 4 --max-depth 4"
 
@@ -29,7 +30,7 @@ def write_rows(path, seed, rows=3000, header=True):
     table.to_csv(path, index=False, header=header)
 
 
-@pytest.fixture
+@fixture_made_once
 def tables(pageboost):
     write_rows("a.csv", 0)
     write_rows("b.csv", 1)

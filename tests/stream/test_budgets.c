@@ -87,16 +87,29 @@ static pgb_trainer *run(int device, const char *job, struct pgb_memory budgets,
     return trainer;
 }
 
+/* Writes wanted.json, and returns its score. */
+static double run_on_roomy_cpu(const char *job, const pgb_data *data)
+{
+    pgb_trainer *trainer = run(CPU, job, on_device(CPU, 1024 * PGB_MIB), data, "wanted.json");
+    const double score = last_score(trainer);
+    pgb_trainer_free(trainer);
+    return score;
+}
+
+static pgb_trainer *run_and_compare(int device, const char *job, struct pgb_memory budgets,
+                                    const pgb_data *data, double wanted_score)
+{
+    pgb_trainer *trainer = run(device, job, budgets, data, "got.json");
+    ck_assert_msg(same_files("got.json", "wanted.json") && last_score(trainer) == wanted_score,
+                  "%s, under %zu and %zu", job, (size_t)budgets.gpu_bytes,
+                  (size_t)budgets.host_bytes);
+    return trainer;
+}
+
 static pgb_trainer *run_and_compare_with_cpu(int device, const char *job, struct pgb_memory budgets,
                                              const pgb_data *data)
 {
-    pgb_trainer *roomy = run(CPU, job, on_device(CPU, 1024 * PGB_MIB), data, "wanted.json");
-    pgb_trainer *trainer = run(device, job, budgets, data, "got.json");
-    ck_assert_msg(same_files("got.json", "wanted.json") && last_score(trainer) == last_score(roomy),
-                  "%s, under %zu and %zu", job, (size_t)budgets.gpu_bytes,
-                  (size_t)budgets.host_bytes);
-    pgb_trainer_free(roomy);
-    return trainer;
+    return run_and_compare(device, job, budgets, data, run_on_roomy_cpu(job, data));
 }
 
 static void check_refused(int device, const char *job, struct pgb_memory budgets,
@@ -135,10 +148,11 @@ START_TEST(random_jobs_run_in_the_smallest_budgets_and_no_less)
         if (_i != CPU)
             check_refused(_i, job, (struct pgb_memory){least.gpu_bytes - 1, least.host_bytes},
                           data);
+        const double score = run_on_roomy_cpu(job, data);
         for (uint32_t spare = 1; spare < PGB_MIB; spare += 600 * PGB_KIB) {
             const struct pgb_memory budgets = {least.gpu_bytes + random_below(&seed, spare),
                                                least.host_bytes + random_below(&seed, spare)};
-            pgb_trainer *trainer = run_and_compare_with_cpu(_i, job, budgets, data);
+            pgb_trainer *trainer = run_and_compare(_i, job, budgets, data, score);
             streamed_samples += !pgb_stream_is_resident(&trainer->sampler.reservoir.sample);
             on_scratch += pgb_plan_bytes(&trainer->plan, PGB_ON_SCRATCH) > 0;
             in_chunks += trainer->model.node_count > 3 * trainer->tree_buffer.capacity;

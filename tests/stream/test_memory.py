@@ -60,8 +60,8 @@ def test_train_on_text(large):
 
 @pytest.mark.parametrize("subsample", [1, 0.1])
 def test_row_state_and_samples_spill(pageboost, subsample):
-    """Margins are 76M, and as much again for validation. The sample is another 79M."""
-    pageboost("synth --features 4 --rows 20e6 --page-size 1M -o tall.pgb")
+    """Margins are 50M, and as much again for validation. The sample is another 51M."""
+    pageboost("synth --features 4 --rows 13e6 --page-size 1M -o tall.pgb")
     job = f"tall.pgb --valid tall.pgb --rounds 2 --max-depth 2 --subsample {subsample}"
     check_training(pageboost, job, 8 * MIB)
 
@@ -80,8 +80,8 @@ def test_predicting_needs_room_for_one_page(pageboost):
 
 
 def test_a_model_larger_than_the_budget(pageboost):
-    pageboost("synth --features 4 --max-bin 16 --rows 100000 --page-size 1M -o data.pgb")
-    job = "data.pgb --rounds 24 --max-depth 100 --eta 0.01 --lambda 0"
+    pageboost("synth --features 4 --max-bin 16 --rows 30000 --page-size 1M -o data.pgb")
+    job = "data.pgb --rounds 64 --max-depth 100 --eta 0.01 --lambda 0"
     check_training(pageboost, job, 8 * MIB)
     assert (pageboost.folder / "model.json").stat().st_size > 64 * MIB
     pageboost("synth --features 4 --rows 2000 -o rows.csv")

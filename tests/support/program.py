@@ -7,6 +7,7 @@ import os
 import pty
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -105,6 +106,24 @@ class Program:
     def predict(self, arguments, stdin=None):
         output = self(f"predict model.json {arguments}", stdin=stdin).stdout
         return read_table(io.StringIO(output))
+
+
+def fixture_made_once(make):
+    """Makes a fixture of `make(pageboost)`. It runs once, and each test copies its files."""
+    folder = value = None
+
+    @pytest.fixture(name=make.__name__)
+    def copy(pageboost, tmp_path_factory):
+        nonlocal folder, value
+        if folder is None:
+            program = Program(pageboost.executable, tmp_path_factory.mktemp(make.__name__))
+            with pytest.MonkeyPatch.context() as patch:
+                patch.chdir(program.folder)
+                folder, value = program.folder, make(program)
+        shutil.copytree(folder, pageboost.folder, dirs_exist_ok=True)
+        return value
+
+    return copy
 
 
 def launch(words, env=os.environ, **options):

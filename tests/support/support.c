@@ -2,7 +2,9 @@
 #include "support.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdarg.h>
+#include <unistd.h>
 
 #include "base/number.h"
 #include "predict/predictor.h"
@@ -229,12 +231,14 @@ struct bytes read_file(const char *path)
     return bytes;
 }
 
+/* Writes over the old bytes. If a file is emptied first, ext4 sends it to the disk on closing. */
 void write_file(const char *path, const void *bytes, size_t count)
 {
-    FILE *file = fopen(path, "we");
-    ck_assert_ptr_nonnull(file);
-    ck_assert_uint_eq(fwrite(bytes, 1, count, file), count);
-    ck_assert_int_eq(fclose(file), 0);
+    const int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    ck_assert_int_ge(file, 0);
+    ck_assert_int_eq(write(file, bytes, count), count);
+    ck_assert_int_eq(ftruncate(file, (off_t)count), 0);
+    ck_assert_int_eq(close(file), 0);
 }
 
 bool same_files(const char *a, const char *b)

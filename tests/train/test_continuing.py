@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from program import trees_of
+from program import fixture_made_once, trees_of
 
 JOB = "--label y --max-depth 4"
 
@@ -28,7 +28,7 @@ def rmse(a, b):
     return np.sqrt(np.mean((a - b) ** 2))
 
 
-@pytest.fixture
+@fixture_made_once
 def first(pageboost):
     """Missing shops go right at some splits, and so must the shops that come later."""
     sales("old.csv", 0, ["b", "d", "f", "h"], (0, 4), gaps=0.2)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from program import trees_of, write_table
+from program import fixture_made_once, trees_of, write_table
 
 JOB = "--label y --weight w --base-margin m --max-depth 2"
 RESUME = "--checkpoint run.pgc --resume"
@@ -21,7 +21,7 @@ def write_rows(path, rows=300, names="a,b,w,m,y", changed=None):
     write_table(path, table, names=names)
 
 
-@pytest.fixture
+@fixture_made_once
 def begun(pageboost):
     write_rows("data.csv")
     pageboost.train(f"data.csv {JOB} --rounds 3 --checkpoint run.pgc")

@@ -16,7 +16,8 @@ static const struct {
     {"objective=multi:softprob max_depth=4 subsample=0.2", 3, true},
 };
 
-/* Three page sizes, three budgets and two thread counts, against one plain run on the CPU. */
+/* Three page sizes and three budgets, against one plain run on the CPU. The thread counts take
+ * turns, so that the two jobs of an objective have every combination between them. */
 START_TEST(one_model_whatever_the_pages_budget_threads_or_device)
 {
     static const char *const page_sizes[] = {"page_size=64M", "page_size=30K", "page_size=7K"};
@@ -33,10 +34,10 @@ START_TEST(one_model_whatever_the_pages_budget_threads_or_device)
             sets[1] = open_table(&valid, page_sizes[size], sets[0]);
             if (size == 0)
                 wanted = run_job(CPU, settings, "threads=2", 1024 * PGB_MIB, sets, "wanted.json");
-            for (size_t run = 0; run < 6; run++) {
-                const char *more = threads[run % 2];
+            for (size_t run = 0; run < 3; run++) {
+                const char *more = threads[(job + size + run) % 2];
                 const uint64_t spare[] = {0, 400 * PGB_KIB, 512 * PGB_MIB};
-                const uint64_t budget = smallest_budget(_i, settings, more, sets) + spare[run / 2];
+                const uint64_t budget = smallest_budget(_i, settings, more, sets) + spare[run];
                 const struct outcome got = run_job(_i, settings, more, budget, sets, "got.json");
                 ck_assert_msg(same_files("got.json", "wanted.json") && got.score == wanted.score,
                               "%s, %s, %s, budget %zu", settings, page_sizes[size], more,
