@@ -80,9 +80,13 @@ def library_objects(build):
             yield source.relative_to(REPOSITORY), compiled
 
 
-def symbols(compiled, kind):
-    names = subprocess.check_output(["nm", "-j", "--extern-only", kind, compiled], text=True)
-    return [name for name in names.split() if "pgb_" in name]
+def symbols(objects, kind):
+    """Each of the library's symbols of that kind, after the source file that has it."""
+    source_of = {str(compiled): source for source, compiled in objects.items()}
+    command = ["nm", "--portability", "--print-file-name", "--extern-only", kind, *source_of]
+    found = re.findall(r"(?m)^(.*): (\S*pgb_\S*)", subprocess.check_output(command, text=True))
+    assert found
+    return [(source_of[compiled], name) for compiled, name in found]
 
 
 def test_every_folder_has_a_layer():
@@ -99,16 +103,8 @@ def test_linker_symbols_point_down_the_layers(executable):
     if not (executable.parent / "compile_commands.json").exists():
         pytest.skip("the program is not in a build folder")
     objects = dict(library_objects(executable.parent))
-    homes = {
-        name: source
-        for source, compiled in objects.items()
-        for name in symbols(compiled, "--defined-only")
-    }
-    uses = [
-        (source, homes[name], name)
-        for source, compiled in objects.items()
-        for name in symbols(compiled, "--undefined-only")
-    ]
+    homes = {name: source for source, name in symbols(objects, "--defined-only")}
+    uses = [(source, homes[name], name) for source, name in symbols(objects, "--undefined-only")]
     assert against_the_layers(uses, ALLOWED_SYMBOLS) == []
 
 
