@@ -276,4 +276,5 @@ def test_a_killed_process_leaves_no_data_on_scratch(folder):
     """
     with start_python(script) as process:
         assert process.wait() == -signal.SIGKILL
-    assert [path for path in folder.rglob("*") if path.is_file()] == []
+    # A link to /proc/self/fd is left, which here would lead to one of this process's own files.
+    assert [path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()] == []
