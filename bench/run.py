@@ -14,7 +14,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import chart
 import cupy as cp
 import meters
 from ours import NAME, Pageboost, Run
@@ -152,7 +151,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--scale", type=float, default=1, help="a factor on the rows")
     parser.add_argument("--scratch", default=".", help="a folder on the disk to measure")
     parser.add_argument("--record", type=Path, help="a JSON file whose cases this run's replace")
-    parser.add_argument("--chart", type=Path, help="an SVG file to draw")
     return parser.parse_args()
 
 
@@ -175,9 +173,6 @@ def main() -> None:
                 case = measure(bench)
                 record.add(case)
                 print(table_rows(case), flush=True)
-    if arguments.chart:
-        card = cp.cuda.runtime.getDeviceProperties(0)["name"].decode()
-        arguments.chart.write_text(chart.draw(record.cases, card))
 
 
 if __name__ == "__main__":
