@@ -392,6 +392,13 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_model_save": (_STATUS, _HANDLE, c_char_p, _ERROR),
     "pgb_model_load": (_STATUS, _HANDLE, c_char_p, _NEW, _ERROR),
     "pgb_model_save_buffer": (_STATUS, _HANDLE, POINTER(c_char_p), POINTER(c_size_t), _ERROR),
+    "pgb_model_save_ubjson_buffer": (
+        _STATUS,
+        _HANDLE,
+        POINTER(c_char_p),
+        POINTER(c_size_t),
+        _ERROR,
+    ),
     "pgb_buffer_free": (None, c_char_p),
     "pgb_model_load_buffer": (_STATUS, _HANDLE, c_char_p, c_size_t, _NEW, _ERROR),
     "pgb_model_set_classes": (_STATUS, _HANDLE, POINTER(c_char_p), c_size_t, _ERROR),

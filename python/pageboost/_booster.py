@@ -1,8 +1,6 @@
 """Booster, the public class for a trained model."""
 
 import math
-import pathlib
-import tempfile
 from collections.abc import Sequence
 from typing import IO, Any, Literal, overload
 
@@ -18,7 +16,7 @@ from ._model import Model
 from ._model_source import ModelSource, Path, path_or_bytes
 from ._params import RESOURCES, format_value, is_list, merge_params
 from ._predict import predict
-from ._storage import Options, local_path, scratch_folder, write_bytes
+from ._storage import Options, local_path, write_bytes
 from ._xgboost import to_booster
 
 Output = Literal["value", "margin", "label", "leaf", "shap", "interactions", "distribution"]
@@ -186,12 +184,7 @@ class Booster:
         """Returns the model as JSON or UBJSON, the same bytes that `save_model` writes."""
         if raw_format not in ("json", "ubj"):
             raise UsageError(f"raw_format cannot be {raw_format!r}; give json or ubj")
-        if raw_format == "json":
-            return self._model.to_bytes()
-        # The library chooses UBJSON only by a file's name.
-        with tempfile.TemporaryDirectory(dir=scratch_folder(self.resources)) as folder:
-            self.save_model(path := pathlib.Path(folder, "model.ubj"))
-            return path.read_bytes()
+        return self._model.to_bytes(is_binary=raw_format == "ubj")
 
     def to_xgboost(self) -> Any:
         """Returns the model as an `xgboost.Booster`, for tools such as shap, ONNX and MLflow.

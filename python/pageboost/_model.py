@@ -126,10 +126,12 @@ class Model:
         call("pgb_model_importance", self.pointer, kind, address)
         return scores
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, is_binary: bool = False) -> bytes:
+        """Returns the model as JSON, or as UBJSON."""
+        save = "pgb_model_save_ubjson_buffer" if is_binary else "pgb_model_save_buffer"
         buffer, length = ctypes.c_char_p(), ctypes.c_size_t()
         try:
-            call("pgb_model_save_buffer", self.pointer, buffer, length)
-            return buffer.value or b""
+            call(save, self.pointer, buffer, length)
+            return ctypes.string_at(buffer, length.value)
         finally:
             _api.library().pgb_buffer_free(buffer)
