@@ -83,22 +83,14 @@ static pgb_status show_data(const char *path, pgb_error *error)
     return PGB_OK;
 }
 
-static void print_classes(const pgb_model *model, uint32_t classes)
+/* Prints a line with the number of a model's classes or targets, and their first few names. */
+static void print_names(const char *title, uint32_t count, const pgb_model *model,
+                        const char *(*name)(const pgb_model *model, size_t index))
 {
-    printf("classes      %u", classes);
-    for (size_t i = 0; i <= MAX_CLASSES_SHOWN && pgb_model_class_name(model, i); i++) {
+    printf("%-12s %u", title, count);
+    for (size_t i = 0; i <= MAX_CLASSES_SHOWN && name(model, i); i++) {
         printf(i == 0 ? ": " : ", ");
-        print_text(stdout, i < MAX_CLASSES_SHOWN ? pgb_model_class_name(model, i) : "...");
-    }
-    printf("\n");
-}
-
-static void print_targets(const pgb_model *model, uint32_t targets)
-{
-    printf("targets      %u", targets);
-    for (size_t i = 0; i <= MAX_CLASSES_SHOWN && pgb_model_label_name(model, i); i++) {
-        printf(i == 0 ? ": " : ", ");
-        print_text(stdout, i < MAX_CLASSES_SHOWN ? pgb_model_label_name(model, i) : "...");
+        print_text(stdout, i < MAX_CLASSES_SHOWN ? name(model, i) : "...");
     }
     printf("\n");
 }
@@ -110,9 +102,9 @@ static void print_model_summary(const pgb_model *model)
     printf("objective    %s\n", info.objective);
     printf("features     %zu\n", pgb_model_features(model));
     if (info.targets > 1)
-        print_targets(model, info.targets);
+        print_names("targets", info.targets, model, pgb_model_label_name);
     else if (info.classes > 0)
-        print_classes(model, info.classes);
+        print_names("classes", info.classes, model, pgb_model_class_name);
     else
         printf("outputs      %u\n", info.outputs);
     printf("rounds       %" PRIu64, info.rounds);
