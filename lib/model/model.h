@@ -130,7 +130,8 @@ static inline uint64_t pgb_model_rounds(const struct pgb_model *model)
     return model->tree_count / pgb_model_round_trees(model);
 }
 
-/* Returns how many trees in memory make one tree of the model's file, and of what users see. */
+/* Returns how many values a leaf has: 1, except with vector leaves. So many trees in memory make
+ * one tree as it is grown, saved and shown. */
 static inline uint32_t pgb_model_leaf_size(const struct pgb_model *model)
 {
     return model->vector_leaves ? model->objective.outputs : 1;

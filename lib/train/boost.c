@@ -153,7 +153,8 @@ static pgb_status grow_trees(struct round *round)
     struct pgb_model *model = growing_model(trainer);
     const bool sampled = pgb_trainer_is_sampled(trainer);
     struct pgb_stream *rows = sampled ? &trainer->sampler.reservoir.sample : &trainer->data;
-    for (uint64_t tree = 0; tree < pgb_model_round_trees(model); tree += pgb_tree_outputs(model)) {
+    for (uint64_t tree = 0; tree < pgb_model_round_trees(model);
+         tree += pgb_model_leaf_size(model)) {
         if (sampled && tree > 0 && model->parallel_trees > 1)
             PGB_TRY(draw_sample(round, NULL));
         if (sampled)

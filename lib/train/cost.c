@@ -84,7 +84,7 @@ struct pgb_cost pgb_trainer_cost(const struct pgb_trainer *trainer)
     const struct pgb_stream *tree_rows = pgb_trainer_tree_rows(trainer);
     const uint64_t rows = pgb_min(trainer->grower.shape.rows, tree_rows->expected_rows);
     const uint64_t trees =
-        pgb_model_round_trees(&trainer->model) / pgb_tree_outputs(&trainer->model);
+        pgb_model_round_trees(&trainer->model) / pgb_model_leaf_size(&trainer->model);
     const uint64_t draws = !sampling ? 0 : trainer->model.parallel_trees > 1 ? trees : 1;
     const uint64_t levels = level_passes(&trainer->grower);
     const uint64_t roots =

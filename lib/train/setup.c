@@ -122,7 +122,7 @@ static struct pgb_memory assemble(struct pgb_trainer *trainer, double rate)
     /* Leaf variances need the rows in their leaves, which is one level further than growing needs.
      */
     const struct pgb_tree_extent trees = {shape.depth + (uint64_t)params->uncertainty,
-                                          pgb_tree_outputs(&trainer->model)};
+                                          pgb_model_leaf_size(&trainer->model)};
     pgb_stream_init(&trainer->data, trainer->backend, file, objective,
                     sampling ? (struct pgb_tree_extent){0} : trees, sampling ? rows : 0);
     trainer->sampler = (struct pgb_sampler){0};

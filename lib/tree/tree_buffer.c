@@ -265,7 +265,7 @@ pgb_status pgb_prepare_margin_update(struct pgb_tree_buffer *buffer, const struc
         .trees = pgb_tree_buffer_on_device(buffer, data->layout),
         .restarts = !data->has_margins,
         .resumes = data->nodes_match_last_tree &&
-                   data->trees_applied + pgb_tree_outputs(model) == tree_count,
+                   data->trees_applied + pgb_model_leaf_size(model) == tree_count,
         .partial = true,
     };
     clear(buffer);

@@ -49,12 +49,6 @@ static inline struct pgb_tree_shape pgb_max_tree_shape(const struct pgb_params *
     return shape;
 }
 
-/* Returns how many outputs one grown tree has. The model holds a tree for each. */
-static inline uint32_t pgb_tree_outputs(const struct pgb_model *model)
-{
-    return model->vector_leaves ? model->objective.outputs : 1;
-}
-
 /* Returns the bytes of a bit set that can hold the categories of any one feature, in whole 64-bit
  * words. */
 static inline uint32_t pgb_category_set_bytes(const struct pgb_schema *schema)
