@@ -82,16 +82,14 @@ struct pgb_node_sums {
     const struct pgb_sum *sparse;
 };
 
-/* For a feature narrower than a byte, takes the byte values that contain `code`, and adds up the
- * sums of every `step`-th, starting at number `first`. */
-PGB_INLINE struct pgb_sum pgb_partial_code_sum(struct pgb_node_sums sums, struct pgb_field field,
-                                               uint32_t code, uint32_t first, uint32_t step)
+/* For a feature narrower than a byte, adds up the sums of the byte values that contain `code`. */
+PGB_INLINE struct pgb_sum pgb_narrow_code_sum(struct pgb_node_sums sums, struct pgb_field field,
+                                              uint32_t code)
 {
     const struct pgb_sum *byte = sums.packed + (size_t)(field.first_bit / 8) * PGB_BYTE_VALUES;
     const uint32_t shift = field.first_bit % 8;
     struct pgb_sum sum = {0, 0};
-    for (uint32_t others = first; others < (uint32_t)PGB_BYTE_VALUES >> field.bits;
-         others += step) {
+    for (uint32_t others = 0; others < (uint32_t)PGB_BYTE_VALUES >> field.bits; others++) {
         const uint32_t below = others & ((1U << shift) - 1);
         sum = pgb_sum_add(sum, byte[(others - below) << field.bits | code << shift | below]);
     }
@@ -107,7 +105,7 @@ PGB_INLINE struct pgb_sum pgb_code_sum(struct pgb_node_sums sums, struct pgb_fie
         return sums.sparse[field.first_entry + code];
     if (field.bits == 8)
         return sums.packed[(size_t)(field.first_bit / 8) * PGB_BYTE_VALUES + code];
-    return pgb_partial_code_sum(sums, field, code, 0, 1);
+    return pgb_narrow_code_sum(sums, field, code);
 }
 
 /* Returns the sum of the rows in which a dense feature is missing. A sparse feature has no bin for
