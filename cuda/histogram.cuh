@@ -78,7 +78,7 @@ struct RowPartition {
     }
 };
 
-/* The counters of each task's rows, which `clear_histograms` zeroes. */
+/* Returns the number of rows for each histogram to build. `clear_histograms` zeroes these. */
 __host__ __device__ inline uint32_t *task_row_counts(const pgb_histograms &histograms)
 {
     return static_cast<uint32_t *>(histograms.scratch);

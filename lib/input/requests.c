@@ -1,4 +1,5 @@
-/* Lists the roles that a file's columns must fill, from the options and the training columns. */
+/* Lists the columns to look for in a file besides its features, such as the labels and the weight.
+ * An option names each, or else the training data had it. */
 #include "input/requests.h"
 
 #include "base/text.h"

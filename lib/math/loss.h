@@ -87,9 +87,9 @@ struct pgb_objective {
     bool exponential_gain;
     bool unbiased; /* ranking corrects for position bias */
     float bias_norm;
-    /* The quantile or expectile of each output. A kernel must index this array through a pointer to
-     * a
-     * __grid_constant__ argument, because indexing a copy would put the copy in local memory. */
+    /* The quantile or expectile of each output. A kernel must index this array through a pointer
+     * to a __grid_constant__ argument, because indexing a copy would put the copy in local
+     * memory. */
     float quantiles[PGB_MAX_QUANTILES];
 };
 

@@ -216,7 +216,9 @@ static bool take_leaf_indices(const struct pgb_loader *loader, const struct pgb_
     return true;
 }
 
-/* Appends a copy of `tree` for another output. The file's hessians stay with the first output. */
+/* In memory, a tree with vector leaves is a tree for each output. This appends one, as a copy of
+ * `tree`. A file has only each node's hessian summed over the outputs, so the first tree keeps that
+ * sum and the copies get 0. */
 static pgb_status repeat_tree(struct pgb_model *model, struct pgb_tree tree, pgb_error *error)
 {
     PGB_TRY(pgb_model_add_tree(model, 0, error));

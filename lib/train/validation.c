@@ -26,9 +26,8 @@ pgb_status pgb_score_validation_sets(struct pgb_trainer *trainer, double *scores
     return PGB_OK;
 }
 
-/* A refit makes several rounds final at once. One pass scores them all, before they
- * are added to the model one by one, so a set that is streamed is read no more often than the
- * training data. */
+/* A refit makes several rounds final at once. One pass scores them all, before they are added to
+ * the model one by one, so a set that is streamed is read no more often than the training data. */
 static pgb_status score_set(struct pgb_trainer *trainer, size_t set, pgb_error *error)
 {
     struct pgb_scorer *scorer = &trainer->scorers[set];

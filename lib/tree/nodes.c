@@ -76,7 +76,8 @@ pgb_status pgb_make_split_node(const struct pgb_tree_builder *builder, uint32_t 
     return add_category_list(builder, node, grower->sets + (size_t)place * grower->job.set_bytes);
 }
 
-/* Splits `node` with grower->candidates[place], and appends its two children as leaves. */
+/* Turns the leaf `node` into its best split, which the search left in grower->candidates[place],
+ * and appends its two children as leaves. */
 static pgb_status apply_split(const struct pgb_tree_builder *builder, uint32_t node, uint32_t place)
 {
     const struct pgb_grower *grower = builder->grower;

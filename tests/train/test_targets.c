@@ -16,7 +16,8 @@ static const char *const JOBS[] = {
     "max_depth=3 multi_strategy=multi_output_tree subsample=0.4 trees_per_pass=2",
 };
 
-/* Packs weighted rows into many pages. Each label is 0 or 1, and depends on another feature. */
+/* Packs the weighted table into many pages, with TARGETS labels a row. Label t is 0 or 1, and
+ * depends on feature t. */
 static pgb_data *pack_targets(const struct table *table)
 {
     float *labels = calloc(table->rows * TARGETS, sizeof *labels);
