@@ -14,6 +14,12 @@ static int broadcast(void *context, void *bytes, size_t count, uint32_t root)
     return MPI_Bcast(bytes, (int)count, MPI_BYTE, (int)root, MPI_COMM_WORLD);
 }
 
+static int reduce_scatter(void *context, uint64_t *values, size_t count)
+{
+    return MPI_Reduce_scatter_block(MPI_IN_PLACE, values, (int)count, MPI_UINT64_T, MPI_SUM,
+                                    MPI_COMM_WORLD);
+}
+
 /* Initialises MPI. MPI_THREAD_FUNNELED is enough, as worker threads never call MPI. */
 static pgb_collectives start(void)
 {
@@ -27,7 +33,8 @@ static pgb_collectives start(void)
                              .rank = (uint32_t)rank,
                              .processes = (uint32_t)processes,
                              .reduce = reduce,
-                             .broadcast = broadcast};
+                             .broadcast = broadcast,
+                             .reduce_scatter = reduce_scatter};
 }
 
 /* Waits for all ranks, then finalises MPI. mpirun kills every rank once one exits with an error, so

@@ -24,7 +24,7 @@ typedef enum pgb_reduction {
     PGB_REDUCE_MAX = 1,
 } pgb_reduction;
 
-/* The caller's collective operations. Both work in place on at most 4 MiB of host memory, and
+/* The caller's collective operations. All work in place on at most 4 MiB of host memory, and
  * return 0 on success. A nonzero result fails the library call in this process only; the transport
  * must then stop the other processes, as it does when a process dies. */
 typedef struct pgb_collectives {
@@ -36,6 +36,11 @@ typedef struct pgb_collectives {
     int (*reduce)(void *context, uint64_t *values, size_t count, pgb_reduction how);
     /* Copies the bytes of rank `root` to every other process. */
     int (*broadcast)(void *context, void *bytes, size_t count, uint32_t root);
+    /* Optional, in all processes or none. `values` has a block of `count` values for each process,
+     * in rank order. This leaves the sum of all processes' blocks for this one in the first `count`
+     * values, as MPI_Reduce_scatter_block does. With it, histograms take half the traffic, and the
+     * processes divide the search for splits. */
+    int (*reduce_scatter)(void *context, uint64_t *values, size_t count);
 } pgb_collectives;
 
 /* Creates a team; all processes must call it. `*collectives` is copied. A team is not

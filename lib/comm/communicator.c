@@ -1,4 +1,4 @@
-/* Allreduce and broadcast over the caller's transport, and a check of the MPI launcher. */
+/* Collective operations over the caller's transport, and a check of the MPI launcher. */
 #include "comm/communicator.h"
 
 #include <limits.h>
@@ -9,6 +9,7 @@
 enum collective {
     SUM = PGB_REDUCE_SUM,
     MAX = PGB_REDUCE_MAX,
+    REDUCE_SCATTER,
     BROADCAST,
     STATUS_ONLY,
     COLLECTIVE_KINDS,
@@ -130,6 +131,16 @@ pgb_status pgb_allreduce_min(struct pgb_team *comm, uint64_t *value, pgb_error *
     PGB_TRY(pgb_allreduce_max(comm, &inverted, 1, error));
     *value = ~inverted;
     return PGB_OK;
+}
+
+pgb_status pgb_reduce_scatter(struct pgb_team *comm, uint64_t *values, size_t count,
+                              pgb_error *error)
+{
+    const pgb_collectives *transport = &comm->collectives;
+    PGB_TRY(allreduce_status(comm, PGB_OK, REDUCE_SCATTER, count, error));
+    comm->reduced_bytes += (transport->processes - 1) * count * sizeof *values;
+    return check_transport(comm, transport->reduce_scatter(transport->context, values, count),
+                           error);
 }
 
 pgb_status pgb_comm_all_equal(struct pgb_team *comm, uint64_t value, bool *same, pgb_error *error)

@@ -43,6 +43,12 @@ pgb_status pgb_allreduce_max(struct pgb_team *comm, uint64_t *values, size_t cou
                              pgb_error *error);
 pgb_status pgb_allreduce_min(struct pgb_team *comm, uint64_t *value, pgb_error *error);
 
+/* `values` has a block of `count` values for each rank, and at most PGB_MAX_MESSAGE_BYTES in all.
+ * Leaves the sum of the blocks for this rank in the first. The transport must have the operation.
+ */
+pgb_status pgb_reduce_scatter(struct pgb_team *comm, uint64_t *values, size_t count,
+                              pgb_error *error);
+
 /* Sets `*same` to whether all ranks passed the same `value`. */
 pgb_status pgb_comm_all_equal(struct pgb_team *comm, uint64_t value, bool *same, pgb_error *error);
 

@@ -267,6 +267,7 @@ ScoreFn = CFUNCTYPE(None, c_void_p, c_char_p, c_double)
 PredictionBatchFn = CFUNCTYPE(c_int, c_void_p, POINTER(PredictionBatch))
 ReduceFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_uint64), c_size_t, c_uint)
 BroadcastFn = CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_uint32)
+ReduceScatterFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_uint64), c_size_t)
 FileFn = NameFn = CFUNCTYPE(c_int, c_void_p, c_char_p)
 ParquetOpenFn = CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, POINTER(Error))
 ParquetSelectFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_uint32), c_size_t, c_size_t, POINTER(Error))
@@ -309,6 +310,7 @@ class Collectives(Sized):
         ("context", c_void_p),
         ("reduce", ReduceFn),
         ("broadcast", BroadcastFn),
+        ("reduce_scatter", ReduceScatterFn),
     ]
 
 

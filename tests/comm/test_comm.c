@@ -519,7 +519,7 @@ START_TEST(data_that_is_not_shared_and_a_broken_transport_are_refused)
     close_job(&job);
 
     pgb_team *comm = NULL;
-    pgb_collectives broken = {sizeof broken, 1, 2, NULL, fail_to_reduce, fail_to_broadcast};
+    pgb_collectives broken = {sizeof broken, 1, 2, NULL, fail_to_reduce, fail_to_broadcast, NULL};
     REFUSED(pgb_team_create(&broken, &comm, &error), PGB_ERROR_SYSTEM, "returned 17");
     broken.rank = 2;
     REFUSED(pgb_team_create(&broken, &comm, &error), PGB_ERROR_USAGE, "a rank below");

@@ -54,12 +54,22 @@ static int broadcast(void *context, void *bytes, size_t count, uint32_t root)
     return count > PGB_MAX_MESSAGE_BYTES;
 }
 
+static int reduce_scatter(void *context, uint64_t *values, size_t count)
+{
+    struct slot *slot = context;
+    const int result = reduce(context, values, count * slot->world->processes, PGB_REDUCE_SUM);
+    memmove(values, values + slot->self.rank * count, count * sizeof *values);
+    memset(values + count, 0xa5, (slot->world->processes - 1) * count * sizeof *values);
+    return result;
+}
+
 static void *run_rank(void *argument)
 {
     struct slot *slot = argument;
     struct rank_context *self = &slot->self;
     const pgb_collectives collectives = {
-        sizeof collectives, self->rank, slot->world->processes, slot, reduce, broadcast};
+        sizeof collectives, self->rank,    slot->world->processes, slot, reduce,
+        broadcast,          reduce_scatter};
     self->status = pgb_team_create(&collectives, &self->comm, &self->error);
     if (self->status == PGB_OK)
         self->status = pgb_team_settle(self->comm, slot->world->work(self, slot->world->context),
