@@ -10,8 +10,10 @@ foreach word : cpp.cmd_array()
   endif
 endforeach
 trial = run_command(nvcc, host_compiler, '-std=c++17', '-x', 'cu', '-c', '/dev/null', '-o', '/dev/null', check: false)
-if trial.returncode() != 0
-  release = run_command(nvcc, '--version', check: true).stdout().split('release ')[-1].split(',')[0]
+release = run_command(nvcc, '--version', check: true).stdout().split('release ')[-1].split(',')[0]
+if release.version_compare('< 12')
+  error('nvcc @0@ is too old, so put CUDA Toolkit 12 or later first on the PATH, or pass -Dcuda=disabled.'.format(release))
+elif trial.returncode() != 0
   error('nvcc @0@ does not work with @1@ @2@, so set CXX to a compiler that this CUDA Toolkit supports, or pass -Dcuda=disabled.'.format(
     release, cpp.get_id(), cpp.version(),
   ))
@@ -41,7 +43,13 @@ endif
 foreach architecture : architectures
   nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
 endforeach
-nvcc_args += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1])
+# The driver compiles PTX for a GPU that has no code here, or for any under CUDA_FORCE_PTX_JIT=1.
+# The last architecture's suits later GPUs best, and the first one's runs on all those between.
+foreach architecture : architectures
+  if architecture in [architectures[0], architectures[-1]]
+    nvcc_args += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architecture)
+  endif
+endforeach
 
 gpu_sources = []
 foreach name : [
@@ -64,4 +72,4 @@ gpu_dependencies = [
   cc.find_library('dl'),
   cc.find_library('rt'),
 ]
-summary('CUDA', 'sm_' + ', sm_'.join(architectures))
+summary('CUDA', release + ', for sm_' + ', sm_'.join(architectures))

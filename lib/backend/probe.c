@@ -13,10 +13,41 @@ struct pgb_short_text pgb_cuda_version_text(int version)
     return text;
 }
 
+/* The oldest toolkit that builds pageboost. */
+#define OLDEST_CUDA 12000
+
+/* Names the oldest driver for a runtime. Every release of a major version runs on the same one. */
+static const char *oldest_driver(int runtime)
+{
+    switch (runtime / 1000) {
+    case 12:
+        return "version 525 or later";
+    case 13:
+        return "version 580 or later";
+    default:
+        return "the latest version";
+    }
+}
+
+static void diagnose_old_driver(const struct pgb_gpu_probe *probe, struct pgb_diagnosis *why)
+{
+    const struct pgb_short_text driver = pgb_cuda_version_text(probe->driver_version);
+    const struct pgb_short_text runtime = pgb_cuda_version_text(probe->runtime_version);
+    CAUSE("the NVIDIA driver is too old: it is for CUDA %s, and this build for %s", driver.text,
+          runtime.text);
+    /* To compile PTX, or to take a newer call, the driver must match the minor version too. */
+    if (probe->driver_version / 1000 == probe->runtime_version / 1000)
+        REMEDY("upgrade the driver to one for CUDA %s, or build with CUDA Toolkit %s", runtime.text,
+               driver.text);
+    else if (probe->driver_version >= OLDEST_CUDA)
+        REMEDY("upgrade the driver to %s, or build with CUDA Toolkit %d",
+               oldest_driver(probe->runtime_version), probe->driver_version / 1000);
+    else
+        REMEDY("upgrade the driver to %s", oldest_driver(probe->runtime_version));
+}
+
 static bool diagnose_driver(const struct pgb_gpu_probe *probe, struct pgb_diagnosis *why)
 {
-    const int runtime = probe->runtime_version;
-    const int driver = probe->driver_version;
     if (probe->code == PGB_CUDA_DRIVER_MISMATCH ||
         probe->code == PGB_CUDA_NO_FORWARD_COMPATIBILITY) {
         CAUSE("libcuda does not match the NVIDIA kernel module (error %d)", probe->code);
@@ -25,15 +56,14 @@ static bool diagnose_driver(const struct pgb_gpu_probe *probe, struct pgb_diagno
     } else if (probe->code == PGB_CUDA_STUB_DRIVER) {
         CAUSE("the libcuda that was found is the toolkit's stub, not a driver");
         REMEDY("take its 'stubs' folder off LD_LIBRARY_PATH");
-    } else if (driver == 0) {
+    } else if (probe->driver_version == 0) {
         why->absent = true;
         CAUSE("no NVIDIA driver is installed");
-        REMEDY("install one for CUDA %d, or start a container with --gpus all", runtime / 1000);
-    } else if (probe->code == PGB_CUDA_OLD_DRIVER || probe->code == PGB_CUDA_NEWER_PTX) {
-        CAUSE("the NVIDIA driver is too old: it is for CUDA %s, and this build for %s",
-              pgb_cuda_version_text(driver).text, pgb_cuda_version_text(runtime).text);
-        REMEDY("upgrade the driver, or build with CUDA Toolkit %s",
-               pgb_cuda_version_text(driver).text);
+        REMEDY("install %s, or start a container with --gpus all",
+               oldest_driver(probe->runtime_version));
+    } else if (probe->code == PGB_CUDA_OLD_DRIVER || probe->code == PGB_CUDA_NEWER_CALL ||
+               probe->code == PGB_CUDA_NEWER_PTX) {
+        diagnose_old_driver(probe, why);
     }
     return *why->cause;
 }

@@ -8,9 +8,11 @@ static const struct {
     const char *cause;
     const char *remedy;
 } FAULTS[] = {
-    {0, 35, 0, true, "no NVIDIA driver", "for CUDA 13"},
-    {12040, 35, 0, false, "too old: it is for CUDA 12.4, and this build for 13.1", "Toolkit 12.4"},
-    {13000, 222, 130, false, "too old: it is for CUDA 13.0", "upgrade the driver"},
+    {0, 35, 0, true, "no NVIDIA driver", "install version 580 or later"},
+    {12040, 35, 0, false, "too old: it is for CUDA 12.4, and this build for 13.1",
+     "to version 580 or later, or build with CUDA Toolkit 12"},
+    {13000, 222, 130, false, "too old: it is for CUDA 13.0", "to one for CUDA 13.1"},
+    {13000, 36, 90, false, "too old: it is for CUDA 13.0", "or build with CUDA Toolkit 13.0"},
     {13010, 803, 0, false, "does not match the NVIDIA kernel module (error 803)", "reboot"},
     {0, 803, 0, false, "error 803", "reboot"},
     {0, 34, 0, false, "stub", "LD_LIBRARY_PATH"},
@@ -45,6 +47,20 @@ START_TEST(a_fault_has_its_own_cause_and_remedy)
     ck_assert_msg(strstr(why.cause, FAULTS[_i].cause), "%s", why.cause);
     ck_assert_msg(strstr(why.remedy, FAULTS[_i].remedy), "%s", why.remedy);
     ck_assert(why.absent == FAULTS[_i].absent);
+}
+END_TEST
+
+START_TEST(a_driver_before_cuda_12_can_only_be_upgraded)
+{
+    struct pgb_gpu_probe probe = {.architectures = "sm_90",
+                                  .runtime_version = 12090,
+                                  .driver_version = 11080,
+                                  .code = PGB_CUDA_OLD_DRIVER};
+    struct pgb_diagnosis why = pgb_diagnose_gpu(&probe);
+    ck_assert_str_eq(why.remedy, "upgrade the driver to version 525 or later");
+    probe.runtime_version = 13000;
+    why = pgb_diagnose_gpu(&probe);
+    ck_assert_str_eq(why.remedy, "upgrade the driver to version 580 or later");
 }
 END_TEST
 
@@ -88,5 +104,6 @@ END_TEST
 void add_probe_tests(void)
 {
     repeatedly(a_gpu_that_is_there_but_unusable_is_warned_of, PGB_COUNT_OF(FAULTS));
+    once(a_driver_before_cuda_12_can_only_be_upgraded);
     repeatedly(a_fault_has_its_own_cause_and_remedy, PGB_COUNT_OF(FAULTS));
 }
