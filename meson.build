@@ -1,6 +1,6 @@
 project(
   'pageboost', 'c', 'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   meson_version: '>= 1.0',
   default_options: ['c_std=c11', 'cpp_std=c++17', 'buildtype=release', 'warning_level=2'],
 )

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from installation import Installation, run
+from installation import Installation, call_versions, run
 from program import REPOSITORY, launch, trees_of, write_table
 
 pytestmark = pytest.mark.unsanitized
@@ -139,23 +139,22 @@ def declared_calls(installed):
     return sorted(re.findall(r"^PGB_API [^(]*?(pgb_\w+)\(", text, re.MULTILINE))
 
 
-def defined_symbols(path, *options):
-    return run("nm", "--defined-only", "--extern-only", "-j", *options, path).split()
-
-
 def test_the_shared_library_exports_the_declared_calls_and_no_more(installed):
-    exported = defined_symbols(installed.libraries / "libpageboost.so", "--dynamic")
-    assert sorted(exported) == declared_calls(installed)
+    assert sorted(call_versions(installed.libraries / "libpageboost.so")) == declared_calls(
+        installed
+    )
 
 
 def test_no_exported_call_has_vanished(installed):
     """A new call is added to the list. None is ever taken from it."""
     listed = (REPOSITORY / "tests/stored/symbols.txt").read_text().split()
-    assert sorted(defined_symbols(installed.libraries / "libpageboost.so", "--dynamic")) == listed
+    assert sorted(call_versions(installed.libraries / "libpageboost.so")) == listed
 
 
 def test_the_static_library_takes_no_name_that_a_program_might_use(installed):
-    names = defined_symbols(installed.libraries / "libpageboost.a")
+    names = run(
+        "nm", "--defined-only", "--extern-only", "-j", installed.libraries / "libpageboost.a"
+    ).split()
     assert "pgb_train" in names
     # NVTX's header defines weak symbols, which a program that uses NVTX too is meant to share.
     names = [name for name in names if "nvtx" not in name.lower()]

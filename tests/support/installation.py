@@ -10,6 +10,12 @@ def run(*words, **options):
     return result.stdout
 
 
+def call_versions(library):
+    """Maps each name that a shared library exports to its symbol version."""
+    symbols = run("nm", "--defined-only", "--dynamic", "-j", library).split()
+    return dict(symbol.split("@@") for symbol in symbols if not symbol.startswith("PAGEBOOST_"))
+
+
 class Installation:
     """The built tree, staged under `root`, with the environment that the manual sets."""
 
