@@ -1,14 +1,16 @@
-"""Connects an mpi4py communicator to the library, for training in several processes."""
+"""Connects the library to other processes, through mpi4py or any other transport."""
 
 import ctypes
 import signal
 import threading
 import traceback
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _api
 from ._calls import Handle, call
@@ -17,10 +19,60 @@ from ._errors import BY_STATUS, DataError, Error
 _CANCELLED = 6
 
 
-class Communicator:
-    """A context manager that owns the pgb_team for an mpi4py `comm`, or for one process if None.
+class Transport(ABC):
+    """The collective operations among a job's processes. Each works in place."""
 
-    An exception that leaves the `with` block on one rank makes the other ranks raise too.
+    rank: int
+    processes: int
+
+    @abstractmethod
+    def allreduce(self, values: NDArray[np.uint64], takes_max: bool) -> None:
+        """Replaces each value with its sum or its maximum over all processes."""
+
+    @abstractmethod
+    def broadcast(self, content: NDArray[np.uint8], root: int) -> None:
+        """Copies the bytes of rank `root` to every other process."""
+
+    @abstractmethod
+    def reduce_scatter(self, blocks: NDArray[np.uint64]) -> None:
+        """Replaces `blocks[0]` with the sum of `blocks[rank]` over all processes."""
+
+    @abstractmethod
+    def abort(self, failure: BaseException) -> None:
+        """Ends the job in all processes, after an operation has raised `failure` in this one."""
+
+
+class _MpiTransport(Transport):
+    """Works on a duplicate of an mpi4py communicator, so the caller's messages stay apart."""
+
+    def __init__(self, comm: Any) -> None:
+        from mpi4py import MPI  # noqa: PLC0415
+
+        call("pgb_check_launcher", MPI.COMM_WORLD.Get_size())
+        self._mpi = MPI
+        self.comm = comm.Dup()
+        self.rank, self.processes = self.comm.Get_rank(), self.comm.Get_size()
+
+    def allreduce(self, values: NDArray[np.uint64], takes_max: bool) -> None:
+        operation = self._mpi.MAX if takes_max else self._mpi.SUM
+        self.comm.Allreduce(self._mpi.IN_PLACE, values, operation)
+
+    def broadcast(self, content: NDArray[np.uint8], root: int) -> None:
+        self.comm.Bcast(content, root)
+
+    def reduce_scatter(self, blocks: NDArray[np.uint64]) -> None:
+        self.comm.Reduce_scatter_block(self._mpi.IN_PLACE, blocks, self._mpi.SUM)
+
+    def abort(self, failure: BaseException) -> None:
+        traceback.print_exception(failure)
+        self.comm.Abort(1)
+
+
+class Communicator:
+    """A context manager that owns a pgb_team.
+
+    `comm` is an mpi4py communicator or a Transport, or None for one process. An exception that
+    leaves the `with` block on one rank makes the other ranks raise too.
     """
 
     def __init__(self, comm: Any) -> None:
@@ -35,19 +87,14 @@ class Communicator:
     def __enter__(self) -> "Communicator":
         if self.is_single_process:
             return self
-        from mpi4py import MPI  # noqa: PLC0415
-
-        call("pgb_check_launcher", MPI.COMM_WORLD.Get_size())
-        self._mpi = MPI
-        self._comm = self._given.Dup()
-        self.rank = self._comm.Get_rank()
+        given = self._given
+        self._transport = given if isinstance(given, Transport) else _MpiTransport(given)
+        self.rank = self._transport.rank
         self._collectives = _api.Collectives(
             rank=self.rank,
-            processes=self._comm.Get_size(),
-            reduce=_api.ReduceFn(lambda _, *rest: self._run_collective(self._reduce, *rest)),
-            broadcast=_api.BroadcastFn(
-                lambda _, *rest: self._run_collective(self._broadcast, *rest)
-            ),
+            processes=self._transport.processes,
+            reduce=_api.ReduceFn(self._callback(self._reduce)),
+            broadcast=_api.BroadcastFn(self._callback(self._broadcast)),
         )
         call("pgb_team_create", self._collectives, self.handle.pointer)
         self._handles_signals = (
@@ -70,7 +117,8 @@ class Communicator:
             if self._handles_signals:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
             self.handle.close()
-            self._comm.Free()
+            if isinstance(self._transport, _MpiTransport):
+                self._transport.comm.Free()
 
     def any_rank_stops(self, stops: bool) -> bool:
         """Returns whether any rank passed `stops=True`. Raises if another rank has failed."""
@@ -90,23 +138,31 @@ class Communicator:
         return status, _api.text(error.message)
 
     def _reduce(self, values: Any, count: int, how: int) -> None:
-        array = np.ctypeslib.as_array(values, (count,))
-        self._comm.Allreduce(self._mpi.IN_PLACE, array, (self._mpi.SUM, self._mpi.MAX)[how])
+        self._transport.allreduce(np.ctypeslib.as_array(values, (count,)), bool(how))
 
     def _broadcast(self, address: int, count: int, root: int) -> None:
-        self._comm.Bcast([(ctypes.c_char * count).from_address(address), self._mpi.BYTE], root)
+        content = (ctypes.c_char * count).from_address(address)
+        self._transport.broadcast(np.frombuffer(content, np.uint8), root)
 
-    def _run_collective(self, operation: Callable[..., None], *arguments: Any) -> int:
-        """Runs a collective operation for the library, and aborts the MPI job if it raises.
+    def _reduce_scatter(self, values: Any, count: int) -> None:
+        shape = (self._transport.processes, count)
+        self._transport.reduce_scatter(np.ctypeslib.as_array(values, shape))
+
+    def _callback(self, operation: Callable[..., None]) -> Callable[..., int]:
+        """Wraps a collective operation for the library, and aborts the job if it raises.
 
         After a half-finished collective, there is no safe way to tell the other ranks of the error.
         """
-        try:
-            operation(*arguments)
-        except BaseException:
-            traceback.print_exc()
-            self._comm.Abort(1)
-        return 0
+
+        def run(context: int | None, *arguments: Any) -> int:
+            try:
+                operation(*arguments)
+            except BaseException as failure:
+                self._transport.abort(failure)
+                return 1
+            return 0
+
+        return run
 
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
         """Handles SIGINT. Inside a collective, defers KeyboardInterrupt to the end of the round."""
