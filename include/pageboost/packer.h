@@ -70,7 +70,12 @@ PGB_API pgb_status pgb_array_fetch(const pgb_array *array, size_t rows, void *st
                                    pgb_error *error);
 
 /* A batch of dense or CSR rows. All batches must have the same optional arrays (upper labels,
- * groups, base margins) as the first non-empty one. Categorical values are integers from 0. */
+ * groups, base margins) as the first non-empty one.
+ *
+ * The `categorical` parameter lists features by index. Their values are integers from 0 to 65,534,
+ * and one that training did not see goes left at every split. If the `like` data has text
+ * categories or classes, give each text's index, as pgb_data_category_name and pgb_data_class_name
+ * list them, and NaN for a new category. */
 typedef struct pgb_row_batch {
     size_t size;
     size_t rows;

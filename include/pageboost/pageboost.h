@@ -6,7 +6,8 @@
  * Failure. A call that can fail returns a pgb_status and, if `error` is not NULL, writes the cause
  * and a remedy there. A failed call sets the handle that it would have created to NULL, and leaves
  * any output file unchanged. The library never exits, prints unasked, or changes the locale or a
- * signal handler. Numbers are read and written the same way in every locale.
+ * signal handler. Numbers are read and written the same way in every locale. The thread's
+ * current CUDA device and context are preserved, in callbacks too.
  *
  * Ownership. The caller owns each handle that a call creates, and releases it with the matching
  * *_free, which accepts NULL. Parameters are read during the call that takes them and may be freed

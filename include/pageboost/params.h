@@ -61,8 +61,8 @@ typedef struct pgb_metric_rows {
 typedef int pgb_metric_fn(void *context, const pgb_metric_rows *rows, double *value);
 
 /* Adds a custom metric after those of `eval_metric`, so early stopping goes by the last one added.
- * Each validation set's predictions and labels then count against the host budget. `name` is
- * copied, and `context` is as for the log. */
+ * Each validation set's predictions and labels then count against the host budget. It works only in
+ * a single process. `name` is copied, and `context` is as for the log. */
 PGB_API pgb_status pgb_params_add_metric(pgb_params *params, const char *name, int higher_is_better,
                                          pgb_metric_fn *metric, void *context, pgb_error *error);
 

@@ -39,9 +39,10 @@ PGB_API pgb_status pgb_predictor_run(pgb_predictor *predictor, const float *valu
                                      float *predictions, pgb_error *error);
 
 /* Like pgb_predictor_run, for dense or CSR rows. Base margins, if given, are one per output and
- * replace the base score. Labels, weights and groups are ignored. Memory use depends on the
- * features that the trees use, not on the width of the rows. If the rows are on a GPU, the
- * predictor and `predictions` must be on it too, and the predictions are complete on return. */
+ * replace the base score; rows without them start from it, even if training had them. Labels,
+ * weights and groups are ignored. Memory use depends on the features that the trees use, not on the
+ * width of the rows. If the rows are on a GPU, the predictor and `predictions` must be on it too,
+ * and the predictions are complete on return. */
 PGB_API pgb_status pgb_predictor_run_batch(pgb_predictor *predictor, const pgb_row_batch *rows,
                                            float *predictions, pgb_error *error);
 

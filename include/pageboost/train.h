@@ -64,7 +64,9 @@ typedef struct pgb_objective_batch {
 
 /* Fills the batch's gradients and hessians, without row weights, and returns 0; nonzero fails the
  * round. It is called for each row once per round. A row's result must not depend on the other rows
- * of its batch, because batch boundaries vary with the memory budgets. */
+ * of its batch, because batch boundaries vary with the memory budgets. Batches come in order and
+ * have at most 32,768 rows. Class labels arrive as indices. A result that is not finite, or a
+ * negative hessian, fails the round. */
 typedef int pgb_objective_fn(void *context, const pgb_objective_batch *batch);
 
 /* Sets a custom objective; call it before pgb_trainer_start. The `objective` parameter still

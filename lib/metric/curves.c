@@ -1,6 +1,10 @@
 /* Computes auc and aucpr in one pass and fixed memory, from a histogram of each output's scores.
  * The bin width is the smallest power of two that covers the scores so far. Bins are merged when
- * new scores fall outside them, so the final bins do not depend on the order of the rows. */
+ * new scores fall outside them, so the final bins do not depend on the order of the rows.
+ *
+ * Rows in one bin count as tied. The error in auc is at most half the share of positive-negative
+ * pairs that have different scores in one bin. In aucpr, such a bin adds at most its share of the
+ * positives, times the range of precision over the orders of its rows. */
 #include <float.h>
 
 #include "backend/device.h"

@@ -7,7 +7,12 @@
  *     the rest          read in every pass, and only the columns in use
  *
  * The cached pages are a fixed set, because LRU never hits on a cyclic scan. Prefetching continues
- * across the end of a pass, so that the disk works while trees are grown. */
+ * across the end of a pass, so that the disk works while trees are grown.
+ *
+ * LZ4 is decoded here, on the host. Sending it could halve the traffic again, but a kernel with a
+ * warp for each 64K block decoded only 11 to 62 GB/s on an H200, whose link carries 54 GB/s. With
+ * 4K blocks it reached 84 to 138 GB/s, but that is time taken from the trees' kernels, and the page
+ * file would need a far larger index. */
 #ifndef PGB_STREAM_PREFETCH_H
 #define PGB_STREAM_PREFETCH_H
 
