@@ -1,4 +1,4 @@
-"""Runs docs/walkthrough.md as it is written, on the real flights."""
+"""Runs the README's example, the guides and the walk-through as they are written."""
 
 import os
 import re
@@ -25,22 +25,40 @@ def run_shell(pageboost, script):
     return result.stdout
 
 
-@pytest.mark.unsanitized
-def test_the_walk_through_prints_what_it_shows(pageboost, capsys):
-    page = (REPOSITORY / "docs/walkthrough.md").read_text()
-    assert page.count("pageboost pack") == 1
-    names, output, shown = {}, "", 0
-    for language, block in re.findall(r"^```(\w+)\n(.*?)^```$", page, re.MULTILINE | re.DOTALL):
+def run_page(pageboost, capsys, page):
+    """Runs a page's fenced blocks in order, and returns the names that its Python defined.
+
+    A text block must be in the output of the block before it, where ... stands for anything.
+    """
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```$", page, re.MULTILINE | re.DOTALL)
+    assert blocks
+    names, output = {}, ""
+    for language, block in blocks:
         if language == "sh":
             output = run_shell(pageboost, block)
         elif language == "python":
             exec(block, names)
             output = capsys.readouterr().out
         else:
-            shown += 1
             pattern = re.escape(block).replace(re.escape("..."), ".*")
             assert re.search(f"^{pattern}", output, re.MULTILINE), output
-    assert shown > 0
+    return names
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "name", ["README.md", "docs/large-data.md", "docs/sweep.md", "docs/pipelines.md"]
+)
+def test_a_guide_prints_what_it_shows(pageboost, capsys, name):
+    run_page(pageboost, capsys, (REPOSITORY / name).read_text())
+
+
+@pytest.mark.unsanitized
+def test_the_walk_through_prints_what_it_shows(pageboost, capsys):
+    page = (REPOSITORY / "docs/walkthrough.md").read_text()
+    assert page.count("pageboost pack") == 1
+    assert "```text" in page
+    names = run_page(pageboost, capsys, page)
 
     # The scores that were joined by id are those of the rows that training held out.
     scored = names["scored"]
