@@ -127,7 +127,8 @@ class Booster:
         Args:
             data: Anything that `pack` takes, a page file, a Dataset, a record (a dict with a value
                 for each feature), or a list of records. A table's columns and a record's keys are
-                matched to the model's features by name, and an array's columns by position.
+                matched to the model's features by name, and an array's columns by position. An
+                infinite value in an array compares as beyond every threshold.
             output: What to predict. "value" is the prediction, such as a probability, and "margin"
                 the raw score; both have the shape (rows,) or (rows, outputs). "label" is the most
                 likely of `classes`. "leaf" is the leaf index in each tree. "shap" is each feature's
