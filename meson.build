@@ -22,7 +22,19 @@ if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', language: ['c', 'cpp'])
 endif
 
-module_folder = get_option('libdir') / 'pageboost'
+# Where the Parquet and MPI modules are installed. A wheel has all its compiled files in one folder.
+if get_option('python')
+  python = import('python').find_installation(pure: true)
+  module_folder = get_option('libdir')
+  module_tag = 'python-runtime'
+else
+  module_folder = get_option('libdir') / 'pageboost'
+  module_tag = 'runtime'
+endif
+# They are built with shared_library: meson-python would take a shared_module for Python's.
+modules = []
+# Other people's libraries that are copied or linked statically. A wheel carries their notices.
+bundled_files = []
 
 subdir('include')
 private_headers = include_directories('.', 'include', 'lib')

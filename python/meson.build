@@ -1,5 +1,4 @@
 # The wheel holds what is tagged python-runtime. With no extension module, it suits every Python.
-python = import('python').find_installation(pure: true)
 python.install_sources('_pageboost_program.py')
 install_subdir(
   'pageboost',
@@ -9,7 +8,7 @@ install_subdir(
 )
 
 # A wheel has no symbolic links, so the library goes in under the name that the program asks for.
-custom_target(
+wheel_library = custom_target(
   'wheel-library',
   input: libraries.get_shared_lib(),
   output: 'libpageboost.so.0',
@@ -20,7 +19,7 @@ custom_target(
 )
 
 # Linked dynamically, so that the wheel has the GPU's code once.
-executable(
+wheel_program = executable(
   'pageboost', cli_sources,
   c_args: cli_arguments,
   include_directories: public_headers,
@@ -32,3 +31,36 @@ executable(
   install_rpath: '$ORIGIN',
   install_tag: 'python-runtime',
 )
+
+# Each compiler says where it finds the header-only and static libraries that are compiled in.
+headers = {'fast_float/fast_float.h': [meson.get_compiler('cpp').cmd_array(), '-x', 'c++']}
+if nvcc.found()
+  foreach header : ['cub/block/block_scan.cuh', 'nvtx3/nvToolsExt.h']
+    headers += {header: [nvcc, host_compiler, '-std=c++17', '-x', 'cu']}
+  endforeach
+  # The compiler looks in each -B folder and then in its own, as the search for the library did.
+  search = ['-B' + toolkit / 'lib64', '-B' + toolkit / 'lib', '-print-file-name=libcudart_static.a']
+  bundled_files += run_command(cc.cmd_array(), search, check: true).stdout().strip()
+endif
+foreach header, compiler : headers
+  foreach path : run_command(compiler, '-M', '-include', header, '/dev/null', check: true).stdout().split()
+    if path.endswith('/' + header) and path not in bundled_files
+      bundled_files += path
+    endif
+  endforeach
+endforeach
+
+notices = custom_target(
+  'notices',
+  input: ['notices.py', libraries.get_shared_lib()],
+  output: 'THIRD_PARTY_NOTICES.txt',
+  command: [
+    python, '@INPUT0@', '@OUTPUT@', '@INPUT1@', bundled_files,
+    get_option('require_notices') ? ['--required'] : [],
+  ],
+  install: true,
+  install_dir: python.get_install_dir() / 'pageboost',
+  install_tag: 'python-runtime',
+)
+
+alias_target('wheel', wheel_library, wheel_program, modules, notices)

@@ -4,7 +4,7 @@ summary('MPI', mpi.found() ? 'yes' : 'no: this build refuses --mpi')
 mpi_module_name = 'mpi-' + meson.project_version()
 cli_arguments = ['-DMPI_MODULE="@0@"'.format(mpi.found() ? mpi_module_name + '.so' : '')]
 if mpi.found()
-  shared_module(
+  modules += shared_library(
     mpi_module_name, 'module.c',
     name_prefix: '',
     include_directories: public_headers,
@@ -12,5 +12,6 @@ if mpi.found()
     gnu_symbol_visibility: 'hidden',
     install: true,
     install_dir: module_folder,
+    install_tag: module_tag,
   )
 endif

@@ -18,6 +18,7 @@ from ._calls import message_text
 from ._errors import DataError, warn
 from ._model import Model
 from ._params import by_name, format_value, is_list
+from ._pyarrow import import_pyarrow
 from ._tables import known_rows
 
 # PyArrow's names for the format strings of Arrow's C data interface that have no parameters.
@@ -35,8 +36,7 @@ _UNTYPED = ("", "n")
 
 def _arrow_type(spelled: str) -> Any:
     """Returns the type of a format string, or string if Arrow cannot cast text to that type."""
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     if spelled.startswith("ts"):
         return pa.timestamp(_UNITS[spelled[2]], spelled[4:] or None)
     if digits := re.match(r"d:(\d+),(\d+)(,256)?", spelled):
@@ -52,8 +52,7 @@ def _family(spelled: str) -> str:
 
 
 def _copy_cells(column: _api.IdColumn, rows: int) -> Any:
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     offsets = np.ctypeslib.as_array(column.offsets, (rows + 1,))
     start = (ctypes.cast(column.text, ctypes.c_void_p).value or 0) + int(offsets[0])
     validity = np.packbits(np.ctypeslib.as_array(column.nulls, (rows,)) == 0, bitorder="little")
@@ -63,7 +62,7 @@ def _copy_cells(column: _api.IdColumn, rows: int) -> Any:
 
 def _integers_or_texts(texts: Any) -> Any:
     """Returns int64 if each cell is empty or is how such an integer prints, so 007 stays text."""
-    import pyarrow as pa
+    pa = import_pyarrow()
     import pyarrow.compute as pc
 
     filled = pc.if_else(pc.equal(texts, ""), None, texts)
@@ -76,8 +75,7 @@ def _integers_or_texts(texts: Any) -> Any:
 
 def _restore(cells: Any, spelled: str) -> Any:
     """Converts a column's cells from text to the type of the format string `spelled`."""
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     if spelled in ("z", "Z", "vz"):
         return cells.cast(_arrow_type(spelled))
     texts = cells.cast(pa.string())
@@ -115,8 +113,7 @@ class Ids:
                 self._chunks[index].append(_copy_cells(column, batch.rows))
 
     def columns(self) -> dict[str, Any]:
-        import pyarrow as pa
-
+        pa = import_pyarrow()
         columns = {}
         for name, spelled, chunks in zip(self._names, self._formats, self._chunks, strict=True):
             try:
@@ -189,8 +186,7 @@ def empty_ids(data: Any, listed: Any) -> dict[str, Any]:
 
     Their type is null, unless `data` is a table in memory.
     """
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     table = pa.table(data if known_rows(data) == 0 else {})
     if not is_list(listed):
         listed = [listed] if listed in table.column_names else str(listed).split(",")
@@ -202,8 +198,7 @@ def make_table(
     model: Model, columns: dict[str, Any], results: NDArray[Any], params: Mapping[str, Any]
 ) -> Any:
     """Returns a PyArrow table of the id `columns` and the array of predictions."""
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     width = int(np.prod(results.shape[1:]))
     names = _usual_names(model, params, width)
     names = _unused_names(names, list(columns), params["output"] in ("shap", "interactions"))

@@ -1,4 +1,4 @@
-"""Decodes Parquet and Arrow IPC for the library with PyArrow, so that the wheel needs no Arrow.
+"""Decodes Parquet and Arrow IPC for the library with PyArrow, so that a process has one Arrow.
 
 The library still lists the files, parses partition folder names, chooses which row groups its
 threads decode, and converts the values.
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from . import _api
 from ._calls import Job, encode, message_text
 from ._errors import DataError, UsageError, warn
+from ._pyarrow import import_pyarrow
 
 BUFFER_BYTES = 1 << 16
 IPC_FILE_START = b"ARROW1"
@@ -45,7 +46,7 @@ class _File:
     """An open Parquet file, whose fields are followed by the `added` columns."""
 
     def __init__(self, descriptor: int, added: Mapping[str, Any], by_group: bool) -> None:
-        import pyarrow as pa
+        pa = import_pyarrow()
         import pyarrow.parquet as pq
 
         # Arrow reads its own kind of file without the GIL.
@@ -83,8 +84,7 @@ class _IpcFile:
     """An open Arrow IPC file or stream, with the members of _File that streaming uses."""
 
     def __init__(self, descriptor: int) -> None:
-        import pyarrow as pa
-
+        pa = import_pyarrow()
         self._source = pa.OSFile(f"/proc/self/fd/{descriptor}")
         self._is_stream = self._source.read(len(IPC_FILE_START)) != IPC_FILE_START
         reader = self._reader([])
@@ -92,8 +92,7 @@ class _IpcFile:
         self.rows = 0 if self._is_stream else reader.count_rows()
 
     def _reader(self, columns: list[int]) -> Any:
-        import pyarrow as pa
-
+        pa = import_pyarrow()
         self._source.seek(0)
         options = pa.ipc.IpcReadOptions(included_fields=columns, use_threads=False)
         start = pa.ipc.open_stream if self._is_stream else pa.ipc.open_file
@@ -197,8 +196,7 @@ class Reader:
         rows[0], size[0] = sizes.num_rows, sizes.total_byte_size
 
     def _read_group(self, handle: int, group: int, columns: Any, count: int, address: int) -> None:
-        import pyarrow as pa
-
+        pa = import_pyarrow()
         file, starts = self._grouped[handle]
         added = file.added(columns[:count], starts[group], starts[group + 1] - starts[group])
         if not (leaves := file.leaves(columns[:count])):
@@ -220,8 +218,7 @@ def _reporting_errors(step: Callable[..., None]) -> Callable[..., bool]:
     """
 
     def attempt(*arguments: Any) -> bool:
-        import pyarrow as pa
-
+        pa = import_pyarrow()
         *inputs, error = arguments
         try:
             step(*inputs)
@@ -239,7 +236,7 @@ def check_arrays(job: Job, paths: list[str], arrays: Mapping[str, NDArray[Any]])
 
     The files must be Parquet, the only format here whose row count is read from its metadata.
     """
-    import pyarrow as pa
+    pa = import_pyarrow()
     import pyarrow.parquet as pq
 
     rows = 0

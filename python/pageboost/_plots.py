@@ -11,6 +11,7 @@ from ._dataset import Dataset
 from ._errors import DataError, UsageError, import_optional
 from ._gpu_tables import to_host
 from ._inputs import Batch, Input, is_sparse, open_input, paths_in
+from ._pyarrow import import_pyarrow
 from ._records import as_records, as_table
 
 # Text properties for users' names, in which a dollar sign must not start a formula.
@@ -150,8 +151,7 @@ def plot_learning_curve(history: Any, ax: Any = None, *, metric: str | None = No
 
 def _take(batch: Any, rows: NDArray[Any]) -> Any:
     """Selects rows of a record batch. Arrow's own `take` cannot for Polars' string views."""
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     slices = [batch.slice(row, 1) for row in rows]
     return pa.Table.from_batches(slices).combine_chunks().to_batches()[0]
 

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from . import _api
+from . import _api, _pyarrow
 from ._arrays import slices
 from ._calls import Job, encode
 from ._errors import DataError
 from ._inputs import Input, Piece, is_sparse
 from ._params import COLUMN_LISTS, format_value, is_list, merge_params
 from ._parquet import Reader, check_arrays
+from ._pyarrow import import_pyarrow
 from ._storage import local_paths
 from ._tables import BATCH_CELLS, INFERRED, record_batch
 
@@ -109,8 +110,7 @@ def _common_type(field: Any, is_fixed: bool, is_exact: bool, is_kept: bool) -> A
     become float64 unless `is_exact`, and dates become timestamps unless `is_kept`, when their text
     is stored.
     """
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     if is_fixed and not pa.types.is_null(field.type):
         return field.type
     if pa.types.is_dictionary(field.type):
@@ -125,8 +125,7 @@ def _common_type(field: Any, is_fixed: bool, is_exact: bool, is_kept: bool) -> A
 
 
 def _cast(column: Any, field: Any) -> Any:
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     if pa.types.is_floating(column.type) and not pa.types.is_floating(field.type):
         column = pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)  # NaN to null
     if column.null_count == len(column):
@@ -145,8 +144,7 @@ def _cast(column: Any, field: Any) -> Any:
 
 
 def _cast_batch(batch: Any, schema: Any) -> Any:
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     if batch.schema.names != schema.names:
         if absent := set(schema.names) - set(batch.schema.names):
             raise DataError(f"a batch lacks the first one's column {min(absent)!r}; add it")
@@ -164,8 +162,7 @@ def _stream(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[Any]:
     The library pulls the batches through C, so any exception is stored in `job.failure`. The schema
     is yielded inside the `try` so that the `try` covers every later resumption.
     """
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     assert given.first is not None
     first = join(given.first).schema
     inexact = unlisted_columns(first, params, "group", "categorical")
@@ -200,7 +197,8 @@ def _open_files(job: Job, given: Input, local: list[str]) -> Iterator[_api.Sourc
     }
     paths = _api.texts([encode(path) for path in local])
     with closing(Reader(job, added)) as reader:
-        _api.library().pgb_params_set_parquet_reader(job.params, reader.calls)
+        if _pyarrow.is_installed():  # if not, the library loads its own copy of Arrow
+            _api.library().pgb_params_set_parquet_reader(job.params, reader.calls)
         yield _api.Source(paths=paths, path_count=len(paths))
 
 
@@ -213,8 +211,7 @@ def open_source(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[_
         ):
             yield source
         return
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     batches = _stream(job, given, params)
     capsule = pa.RecordBatchReader.from_batches(next(batches), batches).__arrow_c_stream__()
     yield _api.Source(arrow=_capsule_pointer(capsule, b"arrow_array_stream"))

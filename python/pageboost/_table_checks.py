@@ -7,6 +7,7 @@ from typing import Any
 from ._errors import DataError
 from ._inputs import Input, Piece
 from ._params import COLUMN_ROLES
+from ._pyarrow import import_pyarrow
 from ._sources import join, unlisted_columns
 from ._tables import MIXED
 
@@ -39,8 +40,7 @@ def check_numeric_columns(given: Input, params: Mapping[str, Any]) -> Input:
     The first batch's types decide which features are categorical. A column of mixed objects is
     refused at once, and an all-null column when a later batch has numbers in it.
     """
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     assert given.first is not None
     first = join(given.first)
     used = sorted(unlisted_columns(first.schema, params, "categorical", "drop", "id"))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ._errors import DataError
 from ._params import is_list
+from ._pyarrow import import_pyarrow
 
 BATCH_CELLS = 1 << 17
 # The minimum rows in a batch. Each column costs a Python call, so smaller batches would be slow.
@@ -77,8 +78,7 @@ def record_batch(columns: Iterable[Any], names: Sequence[str]) -> Any:
 
     A column of mixed Python objects is converted to text, and marked with MIXED metadata.
     """
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     arrays, fields = [], []
     for values, name in zip(columns, names, strict=True):
         if isinstance(kind := getattr(values, "dtype", None), np.dtype) and not kind.isnative:
@@ -96,8 +96,7 @@ def record_batch(columns: Iterable[Any], names: Sequence[str]) -> Any:
 
 
 def _arrow_array(values: Any) -> Any:
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     kind = getattr(values, "dtype", None)
     if isinstance(kind, np.dtype) and kind.kind in "mM":
         return pa.array(in_arrow_unit(np.asarray(values)), from_pandas=True)
@@ -115,8 +114,7 @@ def _arrow_array(values: Any) -> Any:
 
 def _dictionary_array(categorical: Any) -> Any:
     """Wraps a pandas Categorical's codes. PyArrow's own conversion checks each one, slowly."""
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     empty = pa.array(categorical[:0], from_pandas=True)
     codes = np.ascontiguousarray(categorical.codes)
     validity = None
@@ -220,8 +218,7 @@ def _read_lazy_frame(frame: Any) -> Iterator[Any]:
 
 
 def _read_stream(table: Any) -> Iterator[Any]:
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     try:
         reader = pa.RecordBatchReader.from_stream(table)
     except pa.ArrowInvalid as error:
@@ -255,6 +252,7 @@ def is_table(data: object) -> bool:
 
 
 def record_batches(table: Any) -> Iterator[Any]:
+    import_pyarrow()  # before DuckDB fails to, with a message that does not say why it is needed
     for batch in _reader_for(table)(table):
         step = _view_rows(batch.num_columns)
         for first in range(0, batch.num_rows, step):

@@ -21,6 +21,7 @@ from ._errors import Error, UsageError
 from ._gpu_tables import to_host
 from ._inputs import Batch, Input
 from ._params import COLUMN_ROLES, RESOURCES, merge_params, select
+from ._pyarrow import import_pyarrow
 from ._skipping import skips_unlabelled
 from ._sources import open_source, unlisted_columns
 from ._storage import scratch_folder
@@ -53,16 +54,14 @@ class _Spool:
         """A pickle of a slice of Arrow data would hold all that it was sliced from."""
         if self._is_arrays:
             return data
-        import pyarrow as pa
-
+        pa = import_pyarrow()
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, data.schema) as writer:
             writer.write_batch(data)
         return sink.getvalue()
 
     def __iter__(self) -> Iterator[Batch]:
-        import pyarrow as pa
-
+        pa = import_pyarrow()
         # Opening the file again gives this reader a position of its own.
         with open(f"/proc/self/fd/{self._descriptor}", "rb") as file:
             for _ in range(self._batches):
@@ -124,8 +123,7 @@ class RowsInMemory(UnlabelledRows):
             check_params(given, dict(params))
             self.names = list(names or [""] * given.first.data.shape[1])
         else:
-            import pyarrow as pa
-
+            pa = import_pyarrow()
             schema = pa.schema((name, pa.null()) for name in columns)
             features = sorted(unlisted_columns(schema, self._reading, *COLUMN_ROLES))
             self.names = [columns[index] for index in features]

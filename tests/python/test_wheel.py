@@ -1,6 +1,7 @@
 """A wheel that is built from a git URL, installed in a clean environment, and used there."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,11 +10,24 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from program import REPOSITORY, read_table, write_table
+from program import REPOSITORY, launch, read_table, write_table
+from pyarrow import feather
 from samples import matrix
 
-SYSTEM_LIBRARIES = ("libc.", "libm.", "libgcc_s.", "libstdc++.", "libz.", "libpthread.", "libdl.")
+SYSTEM_LIBRARIES = (
+    "libc.",
+    "libm.",
+    "libgcc_s.",
+    "libstdc++.",
+    "libz.",
+    "libpthread.",
+    "libdl.",
+    "librt.",
+    "ld-",
+)
 
 
 def run(*command, status=0, **options):
@@ -50,9 +64,13 @@ def wheel(tmp_path_factory):
     commit_working_tree(folder / "source")
     pip = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-index"]
     quick = ["-Csetup-args=-Dcuda=disabled", "-Csetup-args=-Doptimization=0"]
-    run(*pip, *quick, "--no-cache-dir", "-w", folder / "built", f"git+file://{folder}/source")
+    options = [*quick, "-Csetup-args=-Drequire_notices=true", "--no-cache-dir"]
+    arrow = {path: path.stat().st_mtime_ns for path in Path(pa.__file__).parent.glob("lib*")}
+    run(*pip, *options, "-w", folder / "built", f"git+file://{folder}/source")
+    assert all(path.stat().st_mtime_ns == time for path, time in arrow.items())
     shutil.rmtree(folder / "source")
-    run("auditwheel", "repair", "-w", folder, *folder.glob("built/*.whl"))
+    repair = ["auditwheel", "repair", "--exclude", "libmpi*", "--zip-compression-level", "0"]
+    run(*repair, "-w", folder, *folder.glob("built/*.whl"))
     return next(folder.glob("*.whl"))
 
 
@@ -74,13 +92,14 @@ def test_one_wheel_suits_every_python_and_has_the_library_once(wheel):
     files = {Path(item.filename).name: item.file_size for item in zipfile.ZipFile(wheel).filelist}
     assert "py.typed" in files
     assert [name for name in files if name.startswith("libpageboost")] == ["libpageboost.so.0"]
+    assert sum(name.startswith("libarrow") for name in files) == 1
     assert files["pageboost"] < files["libpageboost.so.0"] / 2
 
 
 def test_it_needs_only_the_libraries_that_every_system_has(scripts):
     home = scripts.parent
-    (program,) = home.glob("lib/*/site-packages/.pageboost.mesonpy.libs/pageboost")
-    for line in run("ldd", program).splitlines():
+    (folder,) = home.glob("lib/*/site-packages/.pageboost.mesonpy.libs")
+    for line in run("ldd", folder / "pageboost", *folder.glob("parquet-*")).splitlines():
         name, found, place = line.strip().partition(" => ")
         assert not found or name.startswith(SYSTEM_LIBRARIES) or place.startswith(str(home)), line
 
@@ -104,6 +123,58 @@ numpy.save("package.npy", booster.predict(data["x"]))
     predictions = np.load("package.npy")
     assert np.array_equal(predictions, read_table("command.csv"))
     assert np.std(predictions - y) < np.std(y) / 3
+
+
+def test_it_has_the_notices_of_all_that_it_bundles(wheel):
+    archive = zipfile.ZipFile(wheel)
+    (path,) = [name for name in archive.namelist() if name.endswith("/THIRD_PARTY_NOTICES.txt")]
+    _, *parts = re.split(r"^={80}\n(\w+)\..*\n={80}$", archive.read(path).decode(), flags=re.M)
+    notices = dict(zip(parts[::2], parts[1::2], strict=True))
+    bundled = set(re.findall(r"libs/(lib\w+)", " ".join(archive.namelist()))) - {"libpageboost"}
+    assert {"libarrow", "libyajl"} <= bundled
+    assert set(notices) == bundled | {"fast_float"}
+    assert all(re.search("Copyright|As under lib", text) for text in notices.values())
+    assert "Apache Arrow\nCopyright" in notices["libparquet"]
+
+
+def test_parquet_and_arrow_files_need_no_pyarrow(scripts):
+    table = pa.table({"id": range(100), "x": ["a", "b"] * 50, "y": [0, 10] * 50})
+    pq.write_table(table, "data.parquet")
+    feather.write_feather(table, "data.arrow")
+    train = [scripts / "pageboost", "train", "data.parquet", "--label", "y", "--drop", "id"]
+    run(*train, "--rounds", "30", "-o", "model.json")
+    predict = [scripts / "pageboost", "predict", "model.json", "data.arrow", "--id", "id"]
+    run(*predict, "-o", "scores.parquet")
+    scores = pq.read_table("scores.parquet")
+    assert scores["id"] == table["id"]
+    assert scores["prediction"].to_pylist() == pytest.approx(table["y"].to_pylist(), abs=0.01)
+    script = """
+import numpy, pageboost
+numpy.save("package.npy", pageboost.Booster("model.json").predict("data.parquet"))
+"""
+    run(scripts / "python", "-c", script)
+    assert np.array_equal(np.load("package.npy"), scores["prediction"])
+
+
+@pytest.mark.parametrize(("version", "cause"), [(None, "it is not"), ("16.1.0", "16.1.0 is")])
+def test_a_table_says_which_pyarrow_it_needs(scripts, version, cause):
+    if version:
+        Path("pyarrow.py").write_text(f"__version__ = '{version}'")
+    script = """
+import pageboost
+try:
+    pageboost.train({}, {"x": [1, 2], "y": [1, 2]}, label="y")
+except ImportError as error:
+    print(error)
+"""
+    assert f"{cause} installed; pip install 'pyarrow>=17'" in run(scripts / "python", "-c", script)
+
+
+def test_the_command_trains_under_mpirun(scripts, pageboost):
+    pageboost("synth --rows 100 -o data.pgb")
+    job = "train data.pgb --rounds 1 --device cpu --mpi -o together.json"
+    pageboost.finish(launch(["-n", "2", scripts / "pageboost", *job.split()]))
+    assert Path("together.json").read_bytes() == pageboost.train("data.pgb --rounds 1")
 
 
 def test_the_estimators_say_what_they_need(scripts):

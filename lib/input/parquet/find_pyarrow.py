@@ -1,8 +1,9 @@
-"""Prints pyarrow's folder and the two libraries in it that read Parquet, or fails."""
+"""Prints pyarrow's version, its folder and the two libraries in it that read Parquet, or fails."""
 
 from pathlib import Path
 
 import pyarrow
 
 folder = Path(pyarrow.__file__).parent
-print(folder, min(folder.glob("libparquet.so.*")), min(folder.glob("libarrow.so.*")), sep="\n")
+libraries = min(folder.glob("libparquet.so.*")), min(folder.glob("libarrow.so.*"))
+print(pyarrow.__version__, folder, *libraries, sep="\n")

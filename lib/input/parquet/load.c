@@ -10,8 +10,12 @@
 /* Folders in which to look for the Parquet module. Relative ones start from the folder of the
  * program or shared library that contains this code. */
 static const char *const places[] = {
-    "lib/input/parquet",          "input/parquet", "pageboost", "../" PGB_LIBDIR "/pageboost",
-    PGB_FULL_LIBDIR "/pageboost",
+    ".",                           /* in a wheel */
+    "lib/input/parquet",           /* from the program, in a build folder */
+    "input/parquet",               /* from the library, in a build folder */
+    "pageboost",                   /* from the installed library */
+    "../" PGB_LIBDIR "/pageboost", /* from the installed program */
+    PGB_FULL_LIBDIR "/pageboost",  /* from a program that links the static library */
 };
 
 static bool find_own_folder(char folder[PATH_MAX])

@@ -3,12 +3,16 @@ dependencies += dependency('dl')
 
 module_name = 'parquet-' + meson.project_version()
 
+oldest_arrow = '>= 23'
 arrow = dependency('', required: false)
 arrow_folder = ''
-if get_option('parquet').allowed()
+if get_option('python')
+  # A system's Arrow would bring dozens of other libraries into a wheel.
+  arrow_python = python
+elif get_option('parquet').allowed()
   arrow = dependency(
     'parquet',
-    version: '>= 23',
+    version: oldest_arrow,
     method: 'pkg-config',
     include_type: 'system',
     required: false,
@@ -20,28 +24,44 @@ if get_option('parquet').allowed()
   )
 endif
 
-# Apache's wheel has Arrow's libraries and headers. The libraries are installed with the module.
+# Apache's wheel has Arrow's libraries and headers. The libraries are installed with the module,
+# because their interface changes with each release, so no other PyArrow could stand in for them.
 if get_option('parquet').allowed() and not arrow.found() and arrow_python.found()
   found = run_command(arrow_python, files('find_pyarrow.py'), check: false)
-  if found.returncode() == 0
-    paths = found.stdout().strip().split('\n')
-    arrow_folder = paths[0]
+  lines = found.stdout().strip().split('\n')
+  if found.returncode() == 0 and lines[0].version_compare(oldest_arrow)
+    arrow_folder = lines[1]
+    arrow_libraries = [lines[2], lines[3]]
     arrow = declare_dependency(
       compile_args: ['-isystem', arrow_folder / 'include'],
-      link_args: [paths[1], paths[2]],
+      link_args: arrow_libraries,
     )
-    install_data(paths[1], paths[2], install_dir: module_folder)
+    # They are copied first, because meson-python rewrites a library's search path in place.
+    foreach path : arrow_libraries
+      modules += custom_target(
+        input: path,
+        output: '@PLAINNAME@',
+        command: ['cp', '@INPUT@', '@OUTPUT@'],
+        install: true,
+        install_dir: module_folder,
+        install_tag: module_tag,
+      )
+    endforeach
+    bundled_files += arrow_libraries
   endif
 endif
 
 get_option('parquet').require(
   arrow.found(),
-  error_message: 'install Apache Arrow for C++, or give -Darrow_python a Python that has pyarrow',
+  error_message: 'install pyarrow @0@ in @1@, or pass -Dparquet=disabled'.format(
+    oldest_arrow,
+    get_option('python') ? 'this Python' : 'the Python that -Darrow_python names, or Arrow for C++',
+  ),
 )
 summary('Parquet', arrow.found() ? 'yes' : 'no: this build refuses Parquet files')
 
 if arrow.found()
-  shared_module(
+  modules += shared_library(
     module_name, 'module.cpp', 'writer.cpp',
     name_prefix: '',
     include_directories: private_headers,
@@ -53,6 +73,7 @@ if arrow.found()
     build_rpath: arrow_folder,
     install: true,
     install_dir: module_folder,
+    install_tag: module_tag,
     install_rpath: arrow.type_name() == 'internal' ? '$ORIGIN' : arrow_folder,
   )
 endif

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import DataError, UsageError
+from .._pyarrow import import_pyarrow
 
 _TEXT_FIELDS = {"offsets": "int32", "values": "int8", "utf8_bytes": "uint8"}
 # The numbers by which a model's file names the type of a feature's integer categories.
@@ -76,8 +77,7 @@ class Categories:
 
     def to_arrow(self) -> list[tuple[str, Any]]:
         """Returns each feature's name with a PyArrow array of its categories, or with None."""
-        import pyarrow as pa
-
+        pa = import_pyarrow()
         if self._arrow_names is None:
             raise UsageError("to_arrow needs get_categories(export_to_arrow=True)")
         return [

@@ -13,6 +13,7 @@ from .. import _gpu, _tables
 from .._arrays import floats
 from .._errors import DataError, UsageError
 from .._inputs import is_sparse
+from .._pyarrow import import_pyarrow
 from ._categories import Categories, Levels
 
 _TYPE_OF_KIND = {"b": "i", "i": "int", "u": "int", "f": "float"}
@@ -41,8 +42,7 @@ def _column_names(frame: Any) -> list[str]:
 
 def _read_column(column: Any, name: str) -> tuple[NDArray[Any], str | None, Levels | None]:
     """Returns a chunked Arrow array's numbers, its feature type and any categories."""
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     if pa.types.is_dictionary(column.type):
         values = column.type.value_type
         values = pa.large_string() if pa.types.is_string_view(values) else values
@@ -60,8 +60,7 @@ def _read_column(column: Any, name: str) -> tuple[NDArray[Any], str | None, Leve
 
 
 def _read_table(data: Any, enable_categorical: bool) -> Features:
-    import pyarrow as pa
-
+    pa = import_pyarrow()
     names = _column_names(data) if _tables.is_frame(data) else None
     if names and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in data.dtypes.values):
         kinds = [_TYPE_OF_KIND[kind.kind] for kind in data.dtypes.values]
