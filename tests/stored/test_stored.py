@@ -29,6 +29,14 @@ def test_a_stored_model_and_page_file_predict_as_they_did(pageboost):
         assert pageboost(f"predict old.json {rows}").stdout == Path("old.predictions").read_text()
 
 
+def test_a_stored_ubjson_model_predicts_as_it_did(pageboost):
+    for name in "binary.ubj", "binary.predictions", "dense.csv":
+        shutil.copy(REPOSITORY / "tests/stored/2" / name, name)
+    assert (
+        pageboost("predict binary.ubj dense.csv").stdout == Path("binary.predictions").read_text()
+    )
+
+
 def test_a_stored_file_has_runs_sparse_rows_and_a_kept_column(pageboost):
     for path in (REPOSITORY / "tests/stored/2").glob("columns.*"):
         shutil.copy(path, path.name)
@@ -45,7 +53,10 @@ def test_a_stored_checkpoint_resumes(pageboost):
     assert pageboost.report(f"{job} --checkpoint old.pgc --resume")["resumed_rounds"] == 3
     trees = trees_of(Path("model.json").read_bytes())
     assert len(trees) == 5
-    assert trees[:3] == trees_of(Path("old.json").read_bytes())
+    old = trees_of(Path("old.json").read_bytes())
+    if "dart" in job:  # its later rounds scale the leaves of earlier trees
+        trees, old = ([(t["split_indices"], t["sum_hessian"]) for t in ts] for ts in (trees, old))
+    assert trees[:3] == old
 
 
 @pytest.mark.parametrize("folder", sorted({path.parent for path in STORED}), ids=lambda f: f.name)
