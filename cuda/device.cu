@@ -87,6 +87,14 @@ void unpin(pgb_backend *self, void *host)
     DeviceGuard(self).gpu.check(cudaHostUnregister(host));
 }
 
+/* A failure needs no report: access was enabled already, or copies go through the host. */
+void enable_peer_access(pgb_backend *self, const pgb_backend *other)
+{
+    const DeviceGuard guard(self);
+    if (cudaDeviceEnablePeerAccess(other->gpu_number, 0) != cudaSuccess)
+        cudaGetLastError();
+}
+
 /* Skips the copy after a failure, because the kernel that writes its source may not have run. */
 void copy(pgb_backend *self, pgb_queue queue, void *to, const void *from, uint64_t bytes)
 {
@@ -155,6 +163,7 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
     self.ops.release = release;
     self.ops.pin = pin;
     self.ops.unpin = unpin;
+    self.ops.enable_peer_access = enable_peer_access;
     self.ops.scratch_bytes = pgb_gpu_scratch_bytes;
     self.ops.copy = copy;
     self.ops.fetch_array = fetch_array;
@@ -191,6 +200,7 @@ void set_up(Gpu &gpu, const cudaDeviceProp &properties)
     pgb_cuda_row_ops(gpu);
     pgb_cuda_sample_ops(gpu);
     pgb_cuda_histogram_ops(gpu);
+    pgb_cuda_slice_ops(gpu);
     pgb_cuda_split_ops(gpu);
     pgb_cuda_vector_split_ops(gpu);
     pgb_cuda_level_ops(gpu);
@@ -270,6 +280,12 @@ pgb_backend *pgb_cuda_open(int device, pgb_gpu_probe *probe)
     probe->code = failure;
     probe->reason = failure == cudaSuccess ? "out of host memory" : cudaGetErrorString(failure);
     return nullptr;
+}
+
+int pgb_cuda_count(void)
+{
+    int count = 0;
+    return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
 }
 
 int pgb_cuda_locate(const void *address)

@@ -227,6 +227,7 @@ void pgb_cuda_compact_ops(Gpu &gpu);
 void pgb_cuda_row_ops(Gpu &gpu);
 void pgb_cuda_sample_ops(Gpu &gpu);
 void pgb_cuda_histogram_ops(Gpu &gpu);
+void pgb_cuda_slice_ops(Gpu &gpu);
 void pgb_cuda_split_ops(Gpu &gpu);
 void pgb_cuda_vector_split_ops(Gpu &gpu);
 void pgb_cuda_level_ops(Gpu &gpu);

@@ -1,6 +1,7 @@
 /* Clears and subtracts a level's histograms, and applies its splits. The CPU reference is
  * lib/cpu/splits.c. */
 #include "backend/level.h"
+#include "backend/slices.h"
 #include "histogram.cuh"
 
 namespace
@@ -28,17 +29,19 @@ __global__ void subtract_kernel(pgb_histograms histograms)
         return;
     pgb_sum *__restrict__ parent = pgb_histogram(&histograms, task.parent_slot);
     const pgb_sum *__restrict__ child = pgb_histogram(&histograms, task.slot);
-    for (size_t i = thread_number(); i < pgb_histogram_sums(&histograms); i += thread_count())
-        if (!pgb_sum_is_zero(child[i]))
-            parent[i] = pgb_sum_subtract(parent[i], child[i]);
+    for (size_t i = thread_number(); i < pgb_slice_sums(&histograms); i += thread_count()) {
+        const size_t place = pgb_slice_place(&histograms, histograms.slices.own, i);
+        if (place != PGB_PADDING && !pgb_sum_is_zero(child[place]))
+            parent[place] = pgb_sum_subtract(parent[place], child[place]);
+    }
 }
 
 /* With many tasks, a thread takes several sums, so that unused tasks start few blocks. */
 void launch_on_tasks(pgb_backend *self, void (*kernel)(pgb_histograms),
-                     const pgb_histograms &histograms)
+                     const pgb_histograms &histograms, size_t task_sums)
 {
     const DeviceGuard guard(self);
-    const uint64_t most = pgb_histogram_sums(&histograms) / BLOCK_THREADS;
+    const uint64_t most = task_sums / BLOCK_THREADS;
     const uint64_t blocks = pgb_clamp(64 * guard.gpu.multiprocessors / histograms.task_count,
                                       pgb_divide_up(most, 16), most);
     guard.gpu.launch(kernel, dim3((unsigned)blocks, histograms.task_count), BLOCK_THREADS, 0,
@@ -47,12 +50,12 @@ void launch_on_tasks(pgb_backend *self, void (*kernel)(pgb_histograms),
 
 void clear_histograms(pgb_backend *self, const pgb_histograms *histograms)
 {
-    launch_on_tasks(self, clear_kernel, *histograms);
+    launch_on_tasks(self, clear_kernel, *histograms, pgb_histogram_sums(histograms));
 }
 
 void subtract_histograms(pgb_backend *self, const pgb_histograms *histograms)
 {
-    launch_on_tasks(self, subtract_kernel, *histograms);
+    launch_on_tasks(self, subtract_kernel, *histograms, pgb_slice_sums(histograms));
 }
 
 __global__ void make_root_kernel(pgb_next_level root, pgb_range range, pgb_magnitudes *magnitudes)

@@ -54,8 +54,8 @@ endforeach
 gpu_sources = []
 foreach name : [
   'binning', 'compact', 'convert', 'device', 'graph', 'histogram', 'level', 'objective',
-  'partition', 'predict', 'refit', 'rows', 'sample', 'sketch', 'sparse_histogram', 'splits',
-  'unpack', 'vector_splits',
+  'partition', 'predict', 'refit', 'rows', 'sample', 'sketch', 'slices', 'sparse_histogram',
+  'splits', 'unpack', 'vector_splits',
 ]
   gpu_sources += custom_target(
     name + '.cu',

@@ -305,13 +305,14 @@ enum class Team {
 
 /* Looks up a feature of node blockIdx.y, and returns who should search it. */
 template <bool HAS_SPARSE>
-__device__ Team look_up(const pgb_split_job &job, uint32_t feature, Item &item)
+__device__ Team look_up(const pgb_histograms &histograms, const pgb_split_job &job,
+                        uint32_t feature, Item &item)
 {
     if (feature >= job.feature_count)
         return Team::NONE;
     const pgb_field field = pgb_job_field(&job, blockIdx.y, feature);
     item = {feature, field};
-    if (!pgb_job_allows(&job, blockIdx.y, feature))
+    if (!pgb_job_allows(&histograms, &job, blockIdx.y, feature))
         return Team::NONE;
     if (!HAS_SPARSE || field.bits || (field.categorical && !pgb_splits_one_hot(&job.rule, field)))
         return Team::WARP;
@@ -335,7 +336,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     const pgb_split_node node = job.nodes[blockIdx.y];
     uint32_t feature = blockIdx.x + threadIdx.x * gridDim.x;
     Item item{};
-    Team team = look_up<IS_GENERAL>(job, feature, item);
+    Team team = look_up<IS_GENERAL>(histograms, job, feature, item);
     if (node.slot == PGB_NO_SLOT)
         return;
     /* The first byte's 256 sums add up to the node's total. */
@@ -373,7 +374,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 2)
                                            search_with_block);
         __syncthreads();
         feature += thread_count();
-        team = look_up<IS_GENERAL>(job, feature, item);
+        team = look_up<IS_GENERAL>(histograms, job, feature, item);
     }
     write_part_best(job, search.candidate.best, part_bests);
     if (thread_number() == 0)

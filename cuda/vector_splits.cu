@@ -125,7 +125,8 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     for (uint32_t first = threadIdx.x / WARP * gridDim.x + blockIdx.x; first < job.feature_count;
          first += thread_count()) {
         const uint32_t own = first + lane() * warps;
-        const bool is_allowed = own < job.feature_count && pgb_job_allows(&job, blockIdx.y, own);
+        const bool is_allowed =
+            own < job.feature_count && pgb_job_allows(&histograms, &job, blockIdx.y, own);
         const pgb_field field = is_allowed ? pgb_job_field(&job, blockIdx.y, own) : pgb_field{};
         const bool is_small = field.bits == 0 && field.bins <= THREAD_BINS;
         if (is_allowed && is_small)

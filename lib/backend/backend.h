@@ -51,17 +51,43 @@ struct pgb_histogram_task {
     uint32_t parent_slot; /* PGB_NO_SLOT if there is no subtraction */
 };
 
+/* How a histogram is divided among ranks, so that each sums and searches only some features. Every
+ * slice has the first byte's 256 sums, which give the node's total, and then a range of the rest:
+ *
+ *     | first byte |    step    |    step    |    step    |
+ *                  |<--- slice 0 --->|
+ *                               |<--- slice 1 --->|
+ *
+ * A feature belongs to the slice in whose step it starts, and those of the first byte to the last
+ * slice. A range is longer than a step only so that it holds all of a sparse feature. */
+struct pgb_slices {
+    uint32_t count; /* 0 if every rank has the whole histogram */
+    uint32_t own;
+    size_t step;
+    size_t length; /* of each slice, with the first byte. The last may be padded */
+};
+
 /* The pool of histograms, and the tasks that the current pass builds in it. */
 struct pgb_histograms {
     struct pgb_sum *sums;     /* one histogram for each slot, end to end */
     struct pgb_layout layout; /* the part of each row that is summed */
     uint32_t more_outputs;    /* with vector leaves, a slot has so many further histograms */
+    struct pgb_slices slices; /* subtraction and evaluation use only the own slice */
     uint32_t task_count;
     bool has_outliers; /* some gradients exceed 32 bits, and need an extra sweep over the rows */
     bool has_only_entries; /* no feature is packed, so all rows have the same packed bytes */
     const struct pgb_histogram_task *tasks;
     uint32_t *order; /* the row partition: row numbers, sorted by task */
     void *scratch;   /* sized by the `scratch_bytes` operation */
+};
+
+/* The same part of each slice, on its way between ranks. A slice's sums are numbered through all
+ * the outputs of all the tasks. If `tasks` is NULL, the histograms are in the first slots. */
+struct pgb_slice_chunk {
+    uint64_t first;
+    uint32_t count;
+    uint32_t block_count;
+    struct pgb_sum *blocks; /* `block_count` blocks of `count` sums */
 };
 
 struct pgb_split_node {
@@ -113,6 +139,10 @@ struct pgb_backend_ops {
     pgb_status (*pin)(struct pgb_backend *self, void *host, uint64_t bytes, pgb_error *error);
     void (*unpin)(struct pgb_backend *self, void *host);
     void (*close)(struct pgb_backend *self);
+
+    /* Lets copies from the memory of `other` bypass the host, where the two GPUs are linked. NULL
+     * on the CPU. */
+    void (*enable_peer_access)(struct pgb_backend *self, const struct pgb_backend *other);
 
     /* ---- Queues ----
      * Either side of a copy may be host memory. An unpinned source may be reused at once. `await`
@@ -205,6 +235,12 @@ struct pgb_backend_ops {
     void (*clear_histograms)(struct pgb_backend *self, const struct pgb_histograms *histograms);
     void (*build_histograms)(struct pgb_backend *self, const struct pgb_histograms *histograms,
                              const struct pgb_rows *rows, struct pgb_device_tree tree);
+    /* The two ends of a reduce-scatter. The first fills block i from slice i. The second replaces
+     * the own slice with the sum of the blocks. */
+    void (*copy_slices)(struct pgb_backend *self, const struct pgb_histograms *histograms,
+                        const struct pgb_slice_chunk *chunk);
+    void (*sum_slices)(struct pgb_backend *self, const struct pgb_histograms *histograms,
+                       const struct pgb_slice_chunk *chunk);
     void (*subtract_histograms)(struct pgb_backend *self, const struct pgb_histograms *histograms);
     void (*evaluate_splits)(struct pgb_backend *self, const struct pgb_histograms *histograms,
                             const struct pgb_split_job *job);
@@ -326,9 +362,24 @@ PGB_INLINE struct pgb_field pgb_job_field(const struct pgb_split_job *job, size_
     return job->fields[node * job->node_stride + feature];
 }
 
-PGB_INLINE bool pgb_job_allows(const struct pgb_split_job *job, size_t node, uint32_t feature)
+PGB_INLINE bool pgb_is_in_own_slice(const struct pgb_histograms *histograms, struct pgb_field field)
 {
-    return pgb_job_field(job, node, feature).bins > 0 &&
+    const struct pgb_slices slices = histograms->slices;
+    if (slices.count == 0)
+        return true;
+    const size_t start =
+        field.bits ? (size_t)(field.first_bit / 8) * PGB_BYTE_VALUES
+                   : (size_t)histograms->layout.packed_bytes * PGB_BYTE_VALUES + field.first_entry;
+    return start == 0 ? slices.own + 1 == slices.count
+                      : start - PGB_BYTE_VALUES - slices.own * slices.step < slices.step;
+}
+
+/* Whether this rank is to search `feature` for a split of `node`. */
+PGB_INLINE bool pgb_job_allows(const struct pgb_histograms *histograms,
+                               const struct pgb_split_job *job, size_t node, uint32_t feature)
+{
+    const struct pgb_field field = pgb_job_field(job, node, feature);
+    return field.bins > 0 && pgb_is_in_own_slice(histograms, field) &&
            (!job->allowed || pgb_read_code(job->allowed + node * job->mask_stride, feature, 1));
 }
 

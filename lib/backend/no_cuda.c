@@ -7,6 +7,11 @@ struct pgb_backend *pgb_cuda_open(int device, struct pgb_gpu_probe *probe)
     return NULL;
 }
 
+int pgb_cuda_count(void)
+{
+    return 0;
+}
+
 int pgb_cuda_locate(const void *address)
 {
     return -1;

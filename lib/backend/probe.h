@@ -51,6 +51,9 @@ struct pgb_diagnosis {
 /* Fills `probe`, and returns the GPU's back end, or NULL if it cannot be opened. */
 struct pgb_backend *pgb_cuda_open(int device, struct pgb_gpu_probe *probe);
 
+/* Returns how many GPUs the driver shows. */
+int pgb_cuda_count(void);
+
 /* Returns the number of the GPU whose memory holds `address`, or -1 if there is none. */
 int pgb_cuda_locate(const void *address);
 

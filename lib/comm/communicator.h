@@ -17,7 +17,8 @@ struct pgb_team {
     uint32_t local_rank; /* rank among the processes on this host */
     uint32_t local_processes;
     bool allows_empty_hosts;
-    uint64_t reduced_bytes;     /* bytes allreduced so far, including status allreduces */
+    bool is_in_process;         /* the ranks are threads of this process, each with a device */
+    uint64_t reduced_bytes;     /* that this rank has given to others to sum, including statuses */
     struct pgb_failure failure; /* the first failure that all ranks have been told of */
 };
 

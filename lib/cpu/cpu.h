@@ -51,6 +51,7 @@ void pgb_cpu_compact_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_row_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_sample_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_histogram_ops(struct pgb_backend_ops *ops);
+void pgb_cpu_slice_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_split_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_vector_split_ops(struct pgb_backend_ops *ops);
 void pgb_cpu_refit_ops(struct pgb_backend_ops *ops);

@@ -120,6 +120,7 @@ pgb_status pgb_cpu_open(unsigned threads, struct pgb_backend **backend, pgb_erro
     pgb_cpu_row_ops(&self->ops);
     pgb_cpu_sample_ops(&self->ops);
     pgb_cpu_histogram_ops(&self->ops);
+    pgb_cpu_slice_ops(&self->ops);
     pgb_cpu_split_ops(&self->ops);
     pgb_cpu_vector_split_ops(&self->ops);
     pgb_cpu_refit_ops(&self->ops);

@@ -10,6 +10,7 @@ sources += files(
   'rows.c',
   'sample.c',
   'sketch.c',
+  'slices.c',
   'splits.c',
   'unpack.c',
   'vector_splits.c',

@@ -1,5 +1,6 @@
 /* Histogram clearing and subtraction, and the evaluation and applying of splits, on the CPU. */
 #include "backend/level.h"
+#include "backend/slices.h"
 #include "cpu/cpu.h"
 
 enum {
@@ -30,8 +31,12 @@ static void subtract_histogram(void *context, size_t number, unsigned worker)
         return;
     struct pgb_sum *parent = pgb_histogram(histograms, task.parent_slot);
     const struct pgb_sum *child = pgb_histogram(histograms, task.slot);
-    for (size_t i = 0; i < pgb_histogram_sums(histograms); i++)
-        parent[i] = pgb_sum_subtract(parent[i], child[i]);
+    const struct pgb_histograms shape = *histograms; /* a copy, which no store can change */
+    for (size_t i = 0; i < pgb_slice_sums(&shape); i++) {
+        const size_t place = pgb_slice_place(&shape, shape.slices.own, i);
+        if (place != PGB_PADDING)
+            parent[place] = pgb_sum_subtract(parent[place], child[place]);
+    }
 }
 
 static void subtract_histograms(struct pgb_backend *self, const struct pgb_histograms *histograms)
@@ -132,7 +137,7 @@ static void search_part(void *context, size_t task, unsigned worker)
     for (uint32_t feature = (uint32_t)(part * job->feature_count / work->parts); feature < end;
          feature++) {
         const struct pgb_split best_so_far = search.candidate.best;
-        const bool allowed = pgb_job_allows(job, node, feature);
+        const bool allowed = pgb_job_allows(work->histograms, job, node, feature);
         pgb_search_set_feature(&search, job, node, feature);
         if (job->feature_gains)
             search.candidate.best = (struct pgb_split){0};

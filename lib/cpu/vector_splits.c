@@ -75,7 +75,7 @@ static void search_part(void *context, size_t task, unsigned worker)
         pgb_vector_search_start(&job->rule, job->nodes[node].range, job->output_scales,
                                 job->output_sums + node * work->outputs, work->outputs);
     for (size_t feature = task % work->parts; feature < job->feature_count; feature += work->parts)
-        if (pgb_job_allows(job, node, (uint32_t)feature))
+        if (pgb_job_allows(work->histograms, job, node, (uint32_t)feature))
             search_feature(&search, work, node, (uint32_t)feature);
 
     pthread_mutex_lock(&work->cpu->lock);

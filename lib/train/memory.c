@@ -3,7 +3,7 @@
 #include "pagefile/view.h"
 #include "train/trainer.h"
 
-_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 28) + 116 <= PGB_MAX_BUFFERS,
+_Static_assert((2 + PGB_MAX_VALIDATION_SETS) * (3 * PGB_PLANE_COUNT + 28) + 119 <= PGB_MAX_BUFFERS,
                "the plan has room for every stream's buffers, and for the other parts'");
 
 void pgb_trainer_declare_buffers(void *job, struct pgb_plan *plan)
@@ -168,6 +168,7 @@ bool pgb_trainer_size_buffers(struct pgb_trainer *trainer, unsigned workspace_di
 pgb_status pgb_trainer_match_buffers(struct pgb_trainer *trainer, pgb_error *error)
 {
     PGB_TRY(pgb_allreduce_min(trainer->params.comm, &trainer->grower.slots, error));
+    PGB_TRY(pgb_allreduce_min(trainer->params.comm, &trainer->grower.reducer.capacity, error));
     PGB_TRY(pgb_allreduce_min(trainer->params.comm, &trainer->tree_buffer.capacity, error));
     PGB_TRY(pgb_allreduce_min(trainer->params.comm, &trainer->refit.slots, error));
     for (size_t set = 0; set < trainer->scorer_count; set++)

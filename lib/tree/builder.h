@@ -85,18 +85,13 @@ pgb_status pgb_read_scales(const struct pgb_grower *grower, const struct pgb_mag
                            const struct pgb_model *model, uint64_t tree, struct pgb_scales *scales,
                            pgb_error *error);
 
-/* Adds the other processes' sums to the histograms that the last pass built. `tasks` gives their
- * slots, or is NULL if those are the first histograms->task_count. */
-pgb_status pgb_allreduce_histograms(const struct pgb_grower *grower,
-                                    const struct pgb_histograms *histograms,
-                                    const struct pgb_histogram_task *tasks, pgb_error *error);
-
 /* Enqueues the downloads of the job's results for its first `nodes` nodes, to grower->candidates,
  * grower->sets and grower->feature_gains. */
 void pgb_download_splits(const struct pgb_grower *grower, const struct pgb_split_job *job,
                          uint64_t nodes);
 
-/* Finds the best split of each of the job's nodes, and downloads them to grower->candidates. */
+/* Finds the best split of each of the job's nodes, over all ranks' features, and downloads
+ * them to grower->candidates. */
 pgb_status pgb_evaluate_splits(const struct pgb_grower *grower,
                                const struct pgb_histograms *histograms,
                                const struct pgb_split_job *job, pgb_error *error);

@@ -108,7 +108,13 @@ pgb_status pgb_evaluate_splits(const struct pgb_grower *grower,
     (job->output_sums ? backend->ops.evaluate_vector_splits
                       : backend->ops.evaluate_splits)(backend, histograms, job);
     pgb_download_splits(grower, job, job->node_count);
-    return backend->ops.finish(backend, PGB_COMPUTE, error);
+    PGB_TRY(backend->ops.finish(backend, PGB_COMPUTE, error));
+    struct pgb_split_job found = *job;
+    found.candidates = grower->candidates;
+    found.sets = job->sets ? grower->sets : NULL;
+    found.output_sums = job->output_sums ? grower->vector.sums : NULL;
+    found.feature_gains = job->feature_gains ? grower->feature_gains : NULL;
+    return pgb_gather_splits(&grower->reducer, histograms, &found, error);
 }
 
 /* Quantizes the gradients and splits the root. The root needs no row partition, so the tree buffer
@@ -126,7 +132,7 @@ static pgb_status grow_root(struct pgb_tree_builder *builder,
                              ? pgb_vector_noise_gain(grower)
                              : pgb_noise_gain(&grower->job.rule, grower->gradient_bits);
     upload_constraints(builder, 0, 1);
-    PGB_TRY(pgb_allreduce_histograms(grower, &grower->histograms, grower->tasks, builder->error));
+    PGB_TRY(pgb_reduce_histograms(&grower->reducer, &grower->histograms, builder->error));
     PGB_TRY(pgb_evaluate_splits(grower, &grower->histograms, &grower->job, builder->error));
     if (grower->tree_outputs > 1)
         PGB_TRY(pgb_set_vector_leaf(builder, 0, 0, 0));
@@ -162,8 +168,7 @@ static pgb_status grow_level(struct pgb_tree_builder *builder, struct level leve
         pgb_upload_tasks(grower);
         PGB_TRY(pgb_partition_and_build_histograms(builder));
         upload_constraints(builder, first, count);
-        PGB_TRY(
-            pgb_allreduce_histograms(grower, &grower->histograms, grower->tasks, builder->error));
+        PGB_TRY(pgb_reduce_histograms(&grower->reducer, &grower->histograms, builder->error));
         if (subtract)
             grower->backend->ops.subtract_histograms(grower->backend, &grower->histograms);
         PGB_TRY(pgb_evaluate_splits(grower, &grower->histograms, &grower->job, builder->error));

@@ -7,6 +7,7 @@
 #include "tree/compact_page.h"
 #include "tree/constraints.h"
 #include "tree/eta_schedule.h"
+#include "tree/reducer.h"
 #include "tree/tree_buffer.h"
 
 /* The per-row arrays that growing a tree writes. */
@@ -60,6 +61,7 @@ struct pgb_grower {
     uint64_t partition_rows; /* rows partitioned at once; the memory planner raises this */
     struct pgb_compact_page compact_page;
     struct pgb_vector_workspace vector;
+    struct pgb_reducer reducer;
 
     /* These three point to device memory. */
     struct pgb_histograms histograms;
@@ -77,8 +79,6 @@ struct pgb_grower {
     uint32_t *parent_slots; /* the slots of the previous level's split nodes, in node order */
     bool *slot_taken;
 
-    struct pgb_sum *staging; /* pinned buffer through which histograms are allreduced */
-    uint64_t staging_sums;
     struct pgb_magnitudes *counted; /* pinned copy of `magnitudes` */
     uint64_t enqueued_ahead; /* the number of a tree that the device has been given early, or 0 */
     struct pgb_scales *last_scales; /* the latest scales, by output and then by pgb_moments */

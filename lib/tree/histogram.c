@@ -1,4 +1,4 @@
-/* The passes over the rows that quantize gradients and build histograms, and their allreduce. */
+/* The passes over the rows that quantize gradients and build histograms. */
 #include <inttypes.h>
 
 #include "objective/objective.h"
@@ -273,42 +273,4 @@ pgb_status pgb_partition_and_build_histograms(const struct pgb_tree_builder *bui
         pgb_stream_release(builder->stream, &page);
     }
     return pgb_stream_end(builder->stream);
-}
-
-/* Copies sums `first` to `end` between the device and the staging buffer. The sums are numbered as
- * if the tasks' histograms lay end to end. */
-static void copy_staged_sums(const struct pgb_grower *grower,
-                             const struct pgb_histograms *histograms,
-                             const struct pgb_histogram_task *tasks, uint64_t first, uint64_t end,
-                             bool to_host)
-{
-    const uint64_t each = pgb_histogram_sums(histograms);
-    struct pgb_sum *host = grower->staging;
-    for (uint64_t count = 0; first < end; first += count, host += count) {
-        const uint32_t slot = tasks ? tasks[first / each].slot : (uint32_t)(first / each);
-        struct pgb_sum *device = pgb_histogram(histograms, slot) + first % each;
-        count = pgb_min(each - first % each, end - first);
-        grower->backend->ops.copy(grower->backend, PGB_COMPUTE, to_host ? host : device,
-                                  to_host ? device : host, count * sizeof *host);
-    }
-}
-
-/* The signed sums are reduced as unsigned integers, which gives the same bits modulo 2^64. */
-pgb_status pgb_allreduce_histograms(const struct pgb_grower *grower,
-                                    const struct pgb_histograms *histograms,
-                                    const struct pgb_histogram_task *tasks, pgb_error *error)
-{
-    struct pgb_backend *backend = grower->backend;
-    if (pgb_is_single_process(backend->comm))
-        return PGB_OK;
-    const uint64_t total = histograms->task_count * pgb_histogram_sums(histograms);
-    for (uint64_t first = 0; first < total; first += grower->staging_sums) {
-        const uint64_t end = pgb_min(first + grower->staging_sums, total);
-        copy_staged_sums(grower, histograms, tasks, first, end, true);
-        PGB_TRY(backend->ops.finish(backend, PGB_COMPUTE, error));
-        PGB_TRY(pgb_allreduce_sum(backend->comm, (uint64_t *)grower->staging, 2 * (end - first),
-                                  error));
-        copy_staged_sums(grower, histograms, tasks, first, end, false);
-    }
-    return PGB_OK;
 }

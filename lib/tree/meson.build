@@ -7,6 +7,7 @@ sources += files(
   'grower.c',
   'histogram.c',
   'nodes.c',
+  'reducer.c',
   'refit.c',
   'refit_pass.c',
   'tree_buffer.c',

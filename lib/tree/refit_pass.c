@@ -467,7 +467,7 @@ pgb_status pgb_refit_end_sweep(struct pgb_refit *refit, pgb_refit_use_fn *use, p
             clear_sums(refit);
             PGB_TRY(pgb_refit_pass(refit, NULL, error));
         }
-        PGB_TRY(pgb_allreduce_histograms(refit->grower, &refit->histograms, NULL, error));
+        PGB_TRY(pgb_reduce_histograms(&refit->grower->reducer, &refit->histograms, error));
         for (uint64_t tree = 0; tree < refit->sweep.end_tree; tree++) {
             pgb_refit_set_rule(refit, tree);
             if (refit->trees[tree].slot_count > 0)

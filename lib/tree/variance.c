@@ -44,8 +44,7 @@ static pgb_status sum_moments(const struct pgb_tree_builder *builder)
                                           .candidates = grower->job.candidates};
         pgb_device_send(grower->backend, (void *)job.nodes, grower->nodes,
                         job.node_count * sizeof *job.nodes);
-        PGB_TRY(
-            pgb_allreduce_histograms(grower, &grower->histograms, grower->tasks, builder->error));
+        PGB_TRY(pgb_reduce_histograms(&grower->reducer, &grower->histograms, builder->error));
         PGB_TRY(pgb_evaluate_splits(grower, &grower->histograms, &job, builder->error));
         for (uint32_t i = 0; i < job.node_count; i++) {
             grower->moments[i][moments][0] =

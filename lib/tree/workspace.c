@@ -38,6 +38,7 @@ void pgb_grower_init(struct pgb_grower *grower, struct pgb_constraints *constrai
         &grower->compact_page, data,
         (uint32_t)pgb_sampled_features(grower->job.feature_count, params->colsample_bytree),
         grower->own_rows);
+    pgb_reducer_init(&grower->reducer, grower->backend, schema);
     grower->histograms.layout = grower->compact_page.max_layout;
     grower->histograms.has_only_entries = true;
     for (uint32_t feature = 0; feature < grower->job.feature_count; feature++)
@@ -98,11 +99,7 @@ void pgb_grower_declare_buffers(struct pgb_grower *grower, struct pgb_plan *plan
     pgb_compact_page_declare_buffers(&grower->compact_page, plan);
     if (grower->tree_outputs > 1)
         declare_vector_buffers(grower, plan, label);
-
-    const uint64_t max_staged = pgb_is_single_process(params->comm) ? 0 : PGB_MAX_MESSAGE_BYTES;
-    grower->staging_sums =
-        pgb_min(slots * pgb_histogram_sums(histograms), max_staged / sizeof(struct pgb_sum));
-    PGB_PLAN_ARRAY(plan, PGB_PINNED, "allreduce staging", grower->staging, grower->staging_sums);
+    pgb_reducer_declare_buffers(&grower->reducer, plan, slots);
 
     PGB_PLAN_ARRAY(plan, PGB_ON_HOST, label, grower->last_scales,
                    grower->outputs * PGB_MOMENTS_COUNT);
@@ -125,6 +122,8 @@ void pgb_grower_grow_buffers(struct pgb_grower *grower, struct pgb_plan *plan, u
     const struct pgb_tree_shape shape = grower->shape;
     const uint64_t widest = pgb_max_level_nodes(shape, shape.depth - !grower->params->uncertainty);
     pgb_plan_grow(plan, &grower->slots, pgb_min(widest, PGB_MAX_HISTOGRAMS), parts);
+    pgb_reducer_grow(&grower->reducer, plan,
+                     grower->slots * pgb_histogram_sums(&grower->histograms), 16 * parts);
     pgb_plan_grow(plan, &grower->partition_rows, pgb_min(grower->own_rows, 1 << 25), 4 * parts);
     if (pgb_compact_page_is_used(&grower->compact_page))
         pgb_plan_grow(plan, &grower->compact_page.capacity, grower->partition_rows, 16 * parts);

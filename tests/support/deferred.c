@@ -42,6 +42,7 @@ struct operation {
     struct pgb_ranking ranking;
     struct pgb_draw draw;
     struct pgb_histograms histograms;
+    struct pgb_slice_chunk chunk;
     struct pgb_split_job job;
     struct pgb_next_level next_level;
     struct pgb_range range;
@@ -234,6 +235,10 @@ static const struct pgb_margin_update NO_UPDATE;
     X(build_histograms, \
       (const struct pgb_histograms *a, const struct pgb_rows *b, struct pgb_device_tree c), \
       (.histograms = *a, .rows = *b, .tree = c), (&op->histograms, &op->rows, op->tree)) \
+    X(copy_slices, (const struct pgb_histograms *a, const struct pgb_slice_chunk *b), \
+      (.histograms = *a, .chunk = *b), (&op->histograms, &op->chunk)) \
+    X(sum_slices, (const struct pgb_histograms *a, const struct pgb_slice_chunk *b), \
+      (.histograms = *a, .chunk = *b), (&op->histograms, &op->chunk)) \
     X(subtract_histograms, (const struct pgb_histograms *a), (.histograms = *a), \
       (&op->histograms)) \
     X(evaluate_splits, (const struct pgb_histograms *a, const struct pgb_split_job *b), \
