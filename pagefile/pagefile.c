@@ -15,6 +15,8 @@ pgb_status pgb_pagefile_open(struct pgb_pagefile *pagefile, const char *path, pg
 
 void pgb_pagefile_close(struct pgb_pagefile *pagefile)
 {
+    if (pagefile->share.whole)
+        *pagefile = (struct pgb_pagefile){.pages = pagefile->pages};
     if (pagefile->view) {
         free(pagefile->view->base_pages);
         free(pagefile->view);
@@ -83,6 +85,8 @@ const struct pgb_shard_range *pgb_pagefile_find_range(const struct pgb_pagefile 
 
 uint64_t pgb_pagefile_row_number(const struct pgb_pagefile *pagefile, uint64_t row)
 {
+    if (pagefile->share.whole)
+        return row + pgb_pagefile_first_row(pagefile->share.whole, pagefile->share.first_page);
     const struct pgb_shard_range *range = pgb_pagefile_find_range(pagefile, row);
     return range ? row + range->rows_skipped : row;
 }
@@ -116,20 +120,63 @@ uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile)
 
 uint64_t pgb_pagefile_in_memory_bytes(const struct pgb_pagefile *pagefile)
 {
+    const uint32_t shares = pgb_max(pagefile->share.count, 1);
+    pagefile = pgb_whole_file(pagefile);
     if (pagefile->view && pagefile->view->charged_for_base)
         pagefile = pagefile->view->base;
     uint64_t bytes = pgb_file_held_bytes(&pagefile->file);
     for (size_t i = 0; i < pagefile->join.range_count; i++)
         bytes += pgb_file_held_bytes(&pagefile->join.ranges[i].file->file);
-    return bytes;
+    return pgb_divide_up(bytes, shares);
 }
 
 pgb_status pgb_pagefile_spill(const struct pgb_pagefile *pagefile, pgb_error *error)
 {
-    pagefile = pgb_base_file(pagefile);
+    pagefile = pgb_base_file(pgb_whole_file(pagefile));
     for (size_t i = 0; i < pagefile->join.range_count; i++)
         PGB_TRY(pgb_file_spill(&pagefile->join.ranges[i].file->file, error));
     return pgb_file_spill(&pagefile->file, error);
+}
+
+static uint64_t first_entry(const struct pgb_pagefile *pagefile, uint64_t page)
+{
+    return pagefile->pages && page < pagefile->page_count ? pagefile->pages[page].first_entry
+                                                          : pagefile->entries;
+}
+
+pgb_status pgb_pagefile_open_share(struct pgb_pagefile *pagefile, struct pgb_share share,
+                                   uint64_t end_page, pgb_error *error)
+{
+    const struct pgb_pagefile *whole = share.whole;
+    const uint64_t first_row = pgb_pagefile_first_row(whole, share.first_page);
+    const uint64_t rows = pgb_pagefile_first_row(whole, end_page) - first_row;
+    const uint64_t held_bytes =
+        pgb_pagefile_held_bytes(whole) + pgb_file_memory_bytes(&whole->file);
+    *pagefile = *whole;
+    pagefile->share = share;
+    pagefile->file = (struct pgb_file){.name = whole->file.name, .descriptor = -1};
+    pagefile->schema.held_bytes = pagefile->version_1_capacity = 0;
+    pagefile->join.ranges = NULL;
+    pagefile->join.range_count = 0;
+    pagefile->join.processes = share.count;
+    pagefile->join.rows_elsewhere = whole->rows - rows;
+    pagefile->join.held_bytes = pgb_divide_up(held_bytes, share.count);
+    pagefile->entries = first_entry(whole, end_page) - first_entry(whole, share.first_page);
+    pagefile->packed_bytes = pgb_pagefile_packed_bytes(whole, share.first_page, end_page);
+    pagefile->pages_bytes =
+        (uint64_t)((double)whole->pages_bytes * (double)rows / (double)whole->rows);
+    pagefile->page_count = pagefile->page_capacity = end_page - share.first_page;
+    if (!whole->pages)
+        return PGB_OK;
+    PGB_TRY(PGB_NEW(pagefile->pages, pagefile->page_count, error));
+    for (size_t i = 0; i < pagefile->page_count; i++) {
+        struct pgb_page *page = &pagefile->pages[i];
+        *page = whole->pages[share.first_page + i];
+        page->first_row -= first_row;
+        page->first_entry -= first_entry(whole, share.first_page);
+        page->packed_offset -= packed_offset(whole, share.first_page);
+    }
+    return PGB_OK;
 }
 
 uint64_t pgb_max_page_bytes(const struct pgb_pagefile *pagefile, uint64_t rows)

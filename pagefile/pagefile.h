@@ -64,6 +64,13 @@ struct pgb_join {
     uint64_t held_bytes;   /* host memory taken by the shards and the ranges */
 };
 
+/* Describes the consecutive pages of a data set that one of several devices takes. */
+struct pgb_share {
+    const struct pgb_pagefile *whole; /* belongs to a single process */
+    uint64_t first_page;
+    uint32_t count; /* of the shares, each of which pays for an equal part of the whole's memory */
+};
+
 struct pgb_pagefile {
     struct pgb_file file;
     struct pgb_stamp stamp; /* taken when the metadata was read; otherwise zeros */
@@ -100,6 +107,7 @@ struct pgb_pagefile {
     struct pgb_join join;
     /* NULL unless this is a view (view.h), which borrows all but its index and this struct. */
     struct pgb_view *view;
+    struct pgb_share share; /* zeroed unless this is a share, which borrows all but its index */
 };
 
 /* Sets `*is` to whether `path` is a regular file that starts with the page file magic number. */
@@ -156,6 +164,17 @@ static inline const struct pgb_pagefile *pgb_pagefile_source(const struct pgb_pa
 uint64_t pgb_pagefile_row_number(const struct pgb_pagefile *pagefile, uint64_t row);
 /* Returns where the local rows from `row` on stop being consecutive in the whole data set. */
 uint64_t pgb_pagefile_next_gap(const struct pgb_pagefile *pagefile, uint64_t row);
+
+/* Makes `pagefile` the share of a data set that ends before page `end_page`. Like a data set that
+ * is divided among processes, it has the whole's counts and labels, and lists only its own pages.
+ */
+pgb_status pgb_pagefile_open_share(struct pgb_pagefile *pagefile, struct pgb_share share,
+                                   uint64_t end_page, pgb_error *error);
+
+static inline const struct pgb_pagefile *pgb_whole_file(const struct pgb_pagefile *pagefile)
+{
+    return pagefile->share.whole ? pagefile->share.whole : pagefile;
+}
 
 /* Returns the heap memory taken by the file's schema, label summary and index. */
 uint64_t pgb_pagefile_held_bytes(const struct pgb_pagefile *pagefile);

@@ -144,6 +144,7 @@ int main(int argc, char **argv)
         {"cv", add_cv_tests},
         {"targets", add_target_tests},
         {"comm", add_comm_tests},
+        {"devices", add_device_group_tests},
         {"faults", add_fault_tests},
     };
     const bool require_gpu = argc == 2 && strcmp(argv[1], "--require-gpu") == 0;

@@ -43,7 +43,7 @@ if check.found()
       'sample/test_sampler.c',
       'predict/test_sources.c',
       'train/test_training.c', 'train/test_checkpoint.c', 'train/test_refit_runs.c',
-      'train/test_cv.c', 'train/test_targets.c',
+      'train/test_cv.c', 'train/test_devices.c', 'train/test_targets.c',
       'api/test_api.c', 'api/test_faults.c', 'api/test_guest.c',
     ),
     include_directories: [private_headers, include_directories('support')],

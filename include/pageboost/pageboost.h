@@ -17,7 +17,7 @@
  * handle as const may run on it in any number of threads at once; any other call needs exclusive
  * use of the handle. So threads may share parameters, data and a model, each with its own trainer
  * or predictor. Memory budgets apply to each trainer or predictor, not to the process. Callbacks
- * run on the thread that called the library.
+ * run on the thread that called the library, except for a custom objective with several devices.
  *
  * Compatibility. Later releases add calls, parameters, enumerators and fields, and break none. A
  * struct that starts with `size` may gain fields: zero it and set `size` to its sizeof before the

@@ -20,7 +20,7 @@ typedef struct pgb_progress {
     uint64_t rounds_kept;        /* rounds in the model; with early stopping, up to the best */
     int higher_is_better;        /* applies to the last metric, which drives early stopping */
     uint64_t passes;             /* passes over the training data so far */
-    uint64_t planned_gpu_bytes;  /* GPU memory that the run allocates; 0 on the CPU */
+    uint64_t planned_gpu_bytes;  /* the most that the run allocates on one GPU; 0 on the CPU */
     uint64_t planned_host_bytes;
     double subsample; /* fraction of rows sampled, with `auto` resolved */
 } pgb_progress;
@@ -66,7 +66,8 @@ typedef struct pgb_objective_batch {
  * round. It is called for each row once per round. A row's result must not depend on the other rows
  * of its batch, because batch boundaries vary with the memory budgets. Batches come in order and
  * have at most 32,768 rows. Class labels arrive as indices. A result that is not finite, or a
- * negative hessian, fails the round. */
+ * negative hessian, fails the round. With several devices, each calls it on its own thread for its
+ * own rows, and never two at once. */
 typedef int pgb_objective_fn(void *context, const pgb_objective_batch *batch);
 
 /* Sets a custom objective; call it before pgb_trainer_start. The `objective` parameter still

@@ -197,10 +197,10 @@ static void check_gpu(struct report *report, const struct pgb_gpu_probe *probe,
     check_self_test(report, probe->device, backend->name);
 }
 
-/* Checks the GPU named by the `device` parameter, or every GPU if it names none. */
+/* Checks the GPU named by the `device` parameter, or every GPU if it names none or several. */
 static void check_gpus(struct report *report)
 {
-    const bool named = report->params->device >= 0;
+    const bool named = report->params->device >= 0 && pgb_list_devices(report->params).count == 1;
     const int first = named ? pgb_params_gpu(report->params) : 0;
     struct pgb_gpu_probe probe = {0};
     for (int device = first; device == first || (!named && device < probe.device_count); device++) {

@@ -17,6 +17,7 @@ struct dry_run {
     struct pgb_trainer *trainer;
     struct pgb_pagefile sketch;
     bool fits;
+    struct pgb_memory least; /* the smallest budgets, for all the devices */
     struct entry entries[PGB_MAX_BUFFERS];
     size_t entry_count;
 };
@@ -116,11 +117,11 @@ static pgb_status write_text(const struct dry_run *dry_run, const char *path, pg
     pgb_trainer_explain(trainer, &log);
     if (backend->is_gpu)
         pgb_note(&log, "smallest budgets: @{device=cuda} @{gpu_memory=%s} @{host_memory=%s}",
-                 pgb_size_text(trainer->least.gpu_bytes).text,
-                 pgb_size_text(trainer->least.host_bytes).text);
+                 pgb_size_text(dry_run->least.gpu_bytes).text,
+                 pgb_size_text(dry_run->least.host_bytes).text);
     else
         pgb_note(&log, "smallest budgets: @{host_memory=%s}",
-                 pgb_size_text(trainer->least.host_bytes).text);
+                 pgb_size_text(dry_run->least.host_bytes).text);
     return pgb_lines_finish(&lines);
 }
 
@@ -172,7 +173,7 @@ static pgb_status write_json(const struct dry_run *dry_run, const char *path, pg
     PGB_TRY(pgb_json_start(&json, path, PGB_JSON_INDENTED, error));
     pgb_json_text(&json, "device", trainer->backend->name);
     pgb_json_boolean(&json, "fits", dry_run->fits);
-    put_count(&json, "rows", trainer->data.rows);
+    put_count(&json, "rows", trainer->file->rows);
     put_count(&json, "features", trainer->model.columns.feature_count);
     pgb_json_double(&json, "subsample", trainer->rate);
     pgb_json_double(&json, "largest_subsample",
@@ -180,8 +181,8 @@ static pgb_status write_json(const struct dry_run *dry_run, const char *path, pg
     put_count(&json, "gpu_bytes", total.gpu_bytes);
     put_count(&json, "host_bytes", total.host_bytes);
     put_count(&json, "scratch_bytes", pgb_plan_bytes(&trainer->plan, PGB_ON_SCRATCH));
-    put_count(&json, "smallest_gpu_bytes", trainer->least.gpu_bytes);
-    put_count(&json, "smallest_host_bytes", trainer->least.host_bytes);
+    put_count(&json, "smallest_gpu_bytes", dry_run->least.gpu_bytes);
+    put_count(&json, "smallest_host_bytes", dry_run->least.host_bytes);
     put_pages_and_round(&json, trainer);
     put_buffers(&json, dry_run);
     return pgb_json_finish(&json);
@@ -213,8 +214,9 @@ static pgb_status plan_and_write(struct dry_run *dry_run, const pgb_params *para
         return status;
 
     dry_run->fits = status == PGB_OK;
+    dry_run->least = pgb_whole_budgets(&trainer->plan, trainer->least);
     for (size_t set = 0; set < set_count; set++)
-        trainer->least.host_bytes = pgb_max(trainer->least.host_bytes, sets[set]->packing_bytes);
+        dry_run->least.host_bytes = pgb_max(dry_run->least.host_bytes, sets[set]->packing_bytes);
     group_buffers(dry_run);
     PGB_TRY(format == PGB_FORMAT_JSON ? write_json(dry_run, path, error)
                                       : write_text(dry_run, path, error));

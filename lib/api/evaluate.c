@@ -28,7 +28,9 @@ static pgb_status score(const pgb_params *params, const pgb_model *model, const 
     struct pgb_trainer *trainer = NULL;
     double scores[PGB_MAX_METRICS];
     PGB_TRY(check_columns(params, &model->columns, &data->pagefile, error));
-    PGB_TRY(pgb_trainer_create_on(params, model, pgb_device_open, &trainer, error));
+    struct pgb_params on_first = *params; /* one pass is not worth dividing among devices */
+    on_first.devices = (struct pgb_device_list){0};
+    PGB_TRY(pgb_trainer_create_on(&on_first, model, pgb_device_open, &trainer, error));
     const pgb_status status = pgb_trainer_evaluate(trainer, &data->pagefile, scores, error);
     const struct pgb_metric_list *metrics = &trainer->params.eval_metric;
     for (size_t i = 0; status == PGB_OK && i < metrics->count; i++)

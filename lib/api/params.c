@@ -50,7 +50,8 @@ static void describe_values(const struct pgb_param *param, char *text, size_t si
     else if (param->kind == PGB_KIND_TEXT)
         snprintf(text, size, "%s", param->form);
     else if (param->kind == PGB_KIND_DEVICE)
-        snprintf(text, size, "one of auto, cpu, cuda, cuda:N");
+        snprintf(text, size,
+                 "one of auto, cpu, cuda, cuda:N, cuda:all, or a list such as cuda:0,1 or cpu,cpu");
     else if (param->kind == PGB_KIND_SIZE && bounded)
         snprintf(text, size, "a size from %s to %s", pgb_size_text((uint64_t)param->least).text,
                  pgb_size_text((uint64_t)param->most).text);
@@ -131,20 +132,49 @@ static bool parse_switch(const char *text, int *on)
     return false;
 }
 
-static bool parse_device(const char *text, int *device)
+static bool is_word(const char *text, size_t length, const char *word)
 {
-    uint64_t number = 0;
+    return length == strlen(word) && strncmp(text, word, length) == 0;
+}
+
+/* Returns the length of the "cuda:" or "gpu:" that `text` starts with, or 0. */
+static size_t gpu_prefix(const char *text)
+{
+    return strncmp(text, "cuda:", 5) == 0 ? 5 : strncmp(text, "gpu:", 4) == 0 ? 4 : 0;
+}
+
+/* Parses "cpu,cpu", "cuda:0,1" or "cuda:0,cuda:1", with any number of items. */
+static bool parse_device_list(const char *text, struct pgb_device_list *list)
+{
+    const bool has_gpus = gpu_prefix(text) > 0;
+    for (;; text += 1 + strspn(text + 1, " ")) {
+        text += has_gpus ? gpu_prefix(text) : 0;
+        const size_t length = strcspn(text, ",");
+        uint64_t number = 0;
+        if (list->count == PGB_MAX_DEVICES ||
+            !(has_gpus ? pgb_parse_count(text, length, &number) && number < PGB_DEVICE_ANY_GPU
+                       : is_word(text, length, "cpu")))
+            return false;
+        list->items[list->count++] = has_gpus ? (int)number : PGB_DEVICE_CPU;
+        text += length;
+        if (!*text)
+            return true;
+    }
+}
+
+static bool parse_device(const char *text, pgb_params *params)
+{
+    struct pgb_device_list list = {.has_all_gpus =
+                                       gpu_prefix(text) && !strcmp(text + gpu_prefix(text), "all")};
     if (strcmp(text, "auto") == 0)
-        *device = PGB_DEVICE_AUTO;
-    else if (strcmp(text, "cpu") == 0)
-        *device = PGB_DEVICE_CPU;
-    else if (strcmp(text, "cuda") == 0 || strcmp(text, "gpu") == 0)
-        *device = PGB_DEVICE_ANY_GPU;
-    else if ((strncmp(text, "cuda:", 5) == 0 || strncmp(text, "gpu:", 4) == 0) &&
-             parse_count(strchr(text, ':') + 1, &number) && number < PGB_DEVICE_ANY_GPU)
-        *device = (int)number;
+        params->device = PGB_DEVICE_AUTO;
+    else if (list.has_all_gpus || strcmp(text, "cuda") == 0 || strcmp(text, "gpu") == 0)
+        params->device = PGB_DEVICE_ANY_GPU;
+    else if (parse_device_list(text, &list))
+        params->device = list.items[0];
     else
         return false;
+    params->devices = list.count == 1 ? (struct pgb_device_list){0} : list;
     return true;
 }
 
@@ -177,7 +207,7 @@ static bool parse_value(const struct pgb_param *param, const char *text, pgb_par
     case PGB_KIND_METRICS:
         return pgb_parse_metrics(text, &list) && memcpy(field, &list, sizeof list);
     case PGB_KIND_DEVICE:
-        return parse_device(text, field);
+        return parse_device(text, params);
     default:
         return false;
     }
@@ -293,6 +323,7 @@ pgb_status pgb_params_create(pgb_params **params, pgb_error *error)
 {
     PGB_TRY(PGB_NEW(*params, 1, error));
     (*params)->name_lists = NAME_LISTS;
+    (*params)->host_sharers = (*params)->gpu_sharers = 1;
     for (size_t i = 0; i < pgb_param_count; i++)
         if (pgb_param_table[i].default_value)
             parse_value(&pgb_param_table[i], pgb_param_table[i].default_value, *params);

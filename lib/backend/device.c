@@ -11,8 +11,8 @@ static struct pgb_backend *open_gpu(const struct pgb_params *params, struct pgb_
 {
     const int wanted = pgb_params_gpu(params);
     struct pgb_backend *gpu = pgb_cuda_open(wanted, probe);
-    if (!gpu && wanted != params->device && probe->device_count > 0 &&
-        wanted >= probe->device_count)
+    const bool is_named = params->device >= 0 && params->device != PGB_DEVICE_ANY_GPU;
+    if (!gpu && !is_named && probe->device_count > 0 && wanted >= probe->device_count)
         gpu = pgb_cuda_open(wanted % probe->device_count, probe);
     return gpu;
 }
@@ -26,7 +26,7 @@ pgb_status pgb_device_open(const struct pgb_params *params, struct pgb_backend *
         struct pgb_gpu_probe probe;
         *backend = open_gpu(params, &probe);
         if (*backend) {
-            pgb_note(&params->log, "device: %s (%s)", (*backend)->name, (*backend)->description);
+            pgb_note_device(&params->log, *backend);
             return PGB_OK;
         }
         why = pgb_diagnose_gpu(&probe);
@@ -75,7 +75,43 @@ pgb_status pgb_device_open_at(const void *address, struct pgb_backend **backend,
 
 uint64_t pgb_device_budget(const struct pgb_backend *backend, const struct pgb_params *params)
 {
-    return params->gpu_memory ? params->gpu_memory : backend->free_bytes / 10 * 9;
+    return params->gpu_memory ? params->gpu_memory / params->gpu_sharers
+                              : backend->free_bytes / 10 * 9;
+}
+
+struct pgb_device_list pgb_list_devices(const struct pgb_params *params)
+{
+    struct pgb_device_list list = params->devices;
+    if (list.has_all_gpus) {
+        list.count = (uint32_t)pgb_min(pgb_cuda_count(), PGB_MAX_DEVICES);
+        for (uint32_t i = 0; i < list.count; i++)
+            list.items[i] = (int)i;
+    }
+    if (list.count > 1 && pgb_is_single_process(params->comm))
+        return list;
+    return (struct pgb_device_list){.count = 1, .items = {params->device}};
+}
+
+struct pgb_params pgb_params_for_device(const struct pgb_params *params,
+                                        const struct pgb_device_list *list, uint32_t index)
+{
+    struct pgb_params own = *params;
+    if (list->count == 1)
+        return own;
+    own.comm = NULL;
+    own.local_processes = 1;
+    own.device = list->items[index];
+    own.devices = (struct pgb_device_list){0};
+    own.host_sharers = list->count;
+    own.gpu_sharers = 0;
+    for (uint32_t i = 0; i < list->count; i++)
+        own.gpu_sharers += list->items[i] == own.device;
+    return own;
+}
+
+void pgb_note_device(const struct pgb_log *log, const struct pgb_backend *backend)
+{
+    pgb_note(log, "device: %s (%s)", backend->name, backend->description);
 }
 
 /* A kernel that reads a bad address ends all CUDA work in the process, the caller's too. */

@@ -9,7 +9,7 @@
 typedef pgb_status pgb_device_open_fn(const struct pgb_params *params, struct pgb_backend **backend,
                                       pgb_error *error);
 
-/* Opens the device that the parameters ask for, and logs which one it is. */
+/* Opens the device that the parameters ask for, or the first of several, and logs which it is. */
 pgb_device_open_fn pgb_device_open;
 
 /* Opens a device for a dry run. If the parameters ask for a GPU, no real one is needed: the result
@@ -21,6 +21,15 @@ struct pgb_backend *pgb_device_try_gpu(const struct pgb_params *params);
 
 /* Opens the GPU whose memory holds a caller's array. */
 pgb_status pgb_device_open_at(const void *address, struct pgb_backend **backend, pgb_error *error);
+
+void pgb_note_device(const struct pgb_log *log, const struct pgb_backend *backend);
+
+/* Returns the devices that a job is divided among: at least one, and only one with a team. */
+struct pgb_device_list pgb_list_devices(const struct pgb_params *params);
+
+/* Returns a shallow copy of `params` for one device of `list`, with its share of the budgets. */
+struct pgb_params pgb_params_for_device(const struct pgb_params *params,
+                                        const struct pgb_device_list *list, uint32_t index);
 
 /* Returns the most device memory that a job may take. */
 uint64_t pgb_device_budget(const struct pgb_backend *backend, const struct pgb_params *params);

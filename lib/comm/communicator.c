@@ -56,7 +56,7 @@ static pgb_status transport_bytes(struct pgb_team *comm, uint32_t root, void *by
 }
 
 /* Broadcasts the error of the lowest failed rank, and returns it on every rank. The message is
- * prefixed with that rank unless all ranks failed. */
+ * prefixed with that rank if it is one of several processes, and not all of them failed. */
 static pgb_status broadcast_failure(struct pgb_team *comm, struct status_votes votes,
                                     pgb_status own, pgb_error *error)
 {
@@ -66,7 +66,7 @@ static pgb_status broadcast_failure(struct pgb_team *comm, struct status_votes v
         pgb_error_format(&report.error, "%s", error ? error->message : "failed");
     PGB_TRY(transport_bytes(comm, failed_rank, &report, sizeof report, error));
     comm->failure = report;
-    if (votes.any_succeeded)
+    if (votes.any_succeeded && !comm->is_in_process)
         pgb_error_format(&comm->failure.error, "process %u: %s", failed_rank, report.error.message);
     return pgb_report_failure(&comm->failure, error);
 }

@@ -1,3 +1,4 @@
 sources += files(
   'communicator.c',
+  'threads.c',
 )

@@ -12,7 +12,7 @@ static uint32_t targets_of(const struct pgb_scorer *scorer)
 void pgb_custom_metrics_declare_buffers(struct pgb_scorer *scorer, struct pgb_plan *plan)
 {
     static const char name[] = "custom metrics";
-    const uint64_t rows = scorer->file->rows;
+    const uint64_t rows = pgb_pagefile_own_rows(scorer->file);
     for (size_t i = 0; i < PGB_COUNT_OF(PLANES); i++)
         pgb_plan_add(plan, PGB_ON_HOST, name, rows * scorer->stream.stride[PLANES[i]],
                      &scorer->host_planes[PLANES[i]]);

@@ -174,9 +174,10 @@ void pgb_report_packing(const struct pgb_params *params, pgb_pack_progress progr
 
 int pgb_params_gpu(const struct pgb_params *params)
 {
-    if (params->device >= 0 && params->device != PGB_DEVICE_ANY_GPU)
-        return params->device;
-    return params->comm ? (int)params->local_rank : 0;
+    const uint32_t rank = params->comm ? params->local_rank : 0;
+    if (params->devices.count > 0)
+        return params->devices.items[rank % params->devices.count];
+    return params->device >= 0 && params->device != PGB_DEVICE_ANY_GPU ? params->device : (int)rank;
 }
 
 static unsigned processes_on_host(const struct pgb_params *params)
@@ -186,12 +187,15 @@ static unsigned processes_on_host(const struct pgb_params *params)
 
 unsigned pgb_params_threads(const struct pgb_params *params)
 {
-    return params->threads ? (unsigned)params->threads
-                           : pgb_system_cores(processes_on_host(params));
+    const uint64_t threads =
+        params->threads ? params->threads : pgb_system_cores(processes_on_host(params));
+    return (unsigned)pgb_max(threads / params->host_sharers, 1);
 }
 
 uint64_t pgb_params_host_budget(const struct pgb_params *params)
 {
-    return params->host_memory ? params->host_memory
+    const uint64_t bytes = params->host_memory
+                               ? params->host_memory
                                : pgb_system_free_bytes() / 4 * 3 / processes_on_host(params);
+    return bytes / params->host_sharers;
 }

@@ -95,6 +95,7 @@ enum {
 };
 
 enum {
+    PGB_MAX_DEVICES = 64,
     PGB_MAX_REALS = 32,
     PGB_MAX_DEPTH = 65536,
     PGB_MAX_METRICS = 8,
@@ -102,6 +103,13 @@ enum {
     PGB_MAX_PARAMS = 128,
     PGB_MAX_PAGE_SIZE = 1 << 30, /* bytes */
     PGB_LONGEST_PARAM_NAME = 32,
+};
+
+/* The devices of a `device` parameter that names several: all GPUs, or all PGB_DEVICE_CPU. */
+struct pgb_device_list {
+    bool has_all_gpus; /* cuda:all; the items are then unset */
+    uint32_t count;
+    int items[PGB_MAX_DEVICES];
 };
 
 struct pgb_reals {
@@ -176,6 +184,10 @@ struct pgb_params {
     struct pgb_team *comm;    /* the communicator, which is borrowed; NULL for a single process */
     uint32_t local_rank;      /* with `comm`: this process's rank among those on its host */
     uint32_t local_processes; /* with `comm`: how many processes share this host */
+    /* If this is one of a job's several devices: how many share the host's budget and threads, and
+     * how many its GPU's budget. Otherwise 1. */
+    uint32_t host_sharers;
+    uint32_t gpu_sharers;
     pgb_parquet_reader parquet_reader; /* the caller's Parquet reader; zeroed if there is none */
     const struct pgb_name_list *name_lists; /* names of objectives and so on; see table.h */
 
@@ -258,7 +270,8 @@ struct pgb_params {
     int normalize_type;
     int resume;
     int output;
-    int device;
+    int device; /* the first, if `devices` is not zeroed */
+    struct pgb_device_list devices;
 };
 
 /* Deep-copies `params`. The caller must close `copy`, even after a failure. */
@@ -284,10 +297,11 @@ void pgb_params_set_number(struct pgb_params *params, const char *name, double v
 /* Replaces a parameter's default with `value`. Does nothing if the user set the parameter. */
 void pgb_params_inherit(struct pgb_params *params, const char *name, double value);
 
-/* Returns the GPU number in `device`, or else this process's rank among those on its host. */
+/* Returns the GPU number in `device`, or else this process's rank among those on its host. The
+ * processes of a host take the GPUs of a list in turn. */
 int pgb_params_gpu(const struct pgb_params *params);
 
-/* Both return the user's value, or else this process's share of the host's cores or memory. */
+/* Both return this device's share of the user's value, or else of the host's cores or memory. */
 unsigned pgb_params_threads(const struct pgb_params *params);
 uint64_t pgb_params_host_budget(const struct pgb_params *params);
 

@@ -295,10 +295,10 @@ const struct pgb_param pgb_param_table[] = {
      .most = 1, .below_most = true, .help = "Those of a distribution."},
 
     {PARAM(device, DEVICE, READING | DOCTOR), .default_value = "auto", .free_on_resume = true,
-     .help =
-         "Where to compute. auto takes a GPU if one works; cuda never falls back, except to pack."},
+     .help = "Where to compute. auto takes a GPU if one works; cuda never falls back, except to "
+             "pack. Several devices divide the rows."},
     {PARAM(gpu_memory, SIZE, READING), .least = 1, .most = 0x1p60, .free_on_resume = true,
-     .help = "Most device memory, beyond the driver's context. Unset: 90% of what is free."},
+     .help = "Most memory on each GPU, beyond the driver's context. Unset: 90% of what is free."},
     {PARAM(host_memory, SIZE, READING | SYNTH | PGB_JOB_INFO | PGB_JOB_VERIFY), .least = 1,
      .most = 0x1p60,
      .help = "Most host memory. Unset: 75% of what is free, on the machine and in the cgroup."},

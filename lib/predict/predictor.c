@@ -322,14 +322,38 @@ pgb_status pgb_predictor_set_up(struct pgb_predictor *predictor, const struct pg
     return PGB_OK;
 }
 
-pgb_status pgb_predictor_create(const pgb_params *params, const pgb_model *model,
-                                pgb_predictor **predictor, pgb_error *error)
+static pgb_status open_predictor(const struct pgb_params *params, const pgb_model *model,
+                                 pgb_predictor **predictor, pgb_error *error)
 {
     PGB_TRY(PGB_NEW(*predictor, 1, error));
     (*predictor)->model = model;
-    pgb_status status = pgb_device_open(params, &(*predictor)->backend, error);
-    if (status == PGB_OK)
-        status = pgb_predictor_set_up(*predictor, params, error);
+    PGB_TRY(pgb_device_open(params, &(*predictor)->backend, error));
+    return pgb_predictor_set_up(*predictor, params, error);
+}
+
+static pgb_status open_other_devices(struct pgb_predictor *first, const struct pgb_params *params,
+                                     const struct pgb_device_list *list, pgb_error *error)
+{
+    first->devices = (struct pgb_predictor **)calloc(list->count, sizeof(struct pgb_predictor *));
+    if (!first->devices)
+        return PGB_OUT_OF_MEMORY(error);
+    first->device_count = list->count;
+    first->devices[0] = first;
+    for (uint32_t i = 1; i < list->count; i++) {
+        const struct pgb_params own = pgb_params_for_device(params, list, i);
+        PGB_TRY(open_predictor(&own, first->model, &first->devices[i], error));
+    }
+    return pgb_thread_team_create(list->count, &first->team, error);
+}
+
+pgb_status pgb_predictor_create(const pgb_params *params, const pgb_model *model,
+                                pgb_predictor **predictor, pgb_error *error)
+{
+    const struct pgb_device_list list = pgb_list_devices(params);
+    const struct pgb_params first = pgb_params_for_device(params, &list, 0);
+    pgb_status status = open_predictor(&first, model, predictor, error);
+    if (status == PGB_OK && list.count > 1)
+        status = open_other_devices(*predictor, params, &list, error);
     if (status != PGB_OK) {
         pgb_predictor_free(*predictor);
         *predictor = NULL;
@@ -337,7 +361,7 @@ pgb_status pgb_predictor_create(const pgb_params *params, const pgb_model *model
     return status;
 }
 
-void pgb_predictor_free(pgb_predictor *predictor)
+static void free_device(struct pgb_predictor *predictor)
 {
     if (!predictor)
         return;
@@ -349,6 +373,17 @@ void pgb_predictor_free(pgb_predictor *predictor)
     free(predictor->slot_of_feature);
     free(predictor->feature_of_slot);
     free(predictor);
+}
+
+void pgb_predictor_free(pgb_predictor *predictor)
+{
+    if (!predictor)
+        return;
+    pgb_thread_team_free(predictor->team);
+    for (uint32_t i = 1; i < predictor->device_count; i++)
+        free_device(predictor->devices[i]);
+    free((void *)predictor->devices);
+    free_device(predictor);
 }
 
 size_t pgb_predictor_outputs(const pgb_predictor *predictor)

@@ -6,6 +6,7 @@
 
 #include "base/number.h"
 #include "base/pool.h"
+#include "comm/threads.h"
 #include "ingest/cells.h"
 #include "model/model.h"
 #include "pagefile/pagefile.h"
@@ -70,6 +71,12 @@ struct pgb_predictor {
     void *supply_context;
 
     struct pgb_conversion conversion; /* has the device's arrays for rows that are on a GPU */
+
+    /* With several devices: a predictor for each, this one first, and their threads. Each takes an
+     * equal part of a batch's rows. */
+    struct pgb_predictor **devices;
+    uint32_t device_count;
+    struct pgb_thread_team *team;
 };
 
 /* Whether the output is SHAP values or their interactions. */

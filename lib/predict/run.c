@@ -5,6 +5,7 @@
 enum {
     TASK_ROWS = 1024,
     VIEWS_AT_ONCE = 256,
+    MIN_DIVIDED_ROWS = 64, /* fewer are not worth waking the other devices' threads */
 };
 
 enum fence {
@@ -261,27 +262,37 @@ static pgb_status finish_batch(struct batch *batch, pgb_error *error)
     return PGB_OK;
 }
 
+/* Rows to predict, and where their predictions go. */
+struct run {
+    const struct pgb_predictor *predictor;
+    const pgb_row_batch *rows;
+    struct pgb_run_options options;
+    float *predictions;
+};
+
 /* Predicts dense rows on the CPU directly from the caller's array, without staging copies. */
-static pgb_status predict_in_place(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
-                                   const struct pgb_run_options *options, float *predictions,
+static pgb_status predict_in_place(const struct run *run, size_t first, size_t end,
                                    pgb_error *error)
 {
-    for (size_t first = 0; first < rows->rows; first += predictor->step_rows) {
-        PGB_TRY(pgb_check_cancel(&options->cancel, error));
-        const pgb_row_batch slice = pgb_slice_rows(predictor, rows, first, predictor->step_rows);
+    const struct pgb_predictor *predictor = run->predictor;
+    for (; first < end; first += predictor->step_rows) {
+        PGB_TRY(pgb_check_cancel(&run->options.cancel, error));
+        const pgb_row_batch slice =
+            pgb_slice_rows(predictor, run->rows, first, pgb_min(predictor->step_rows, end - first));
         enqueue_prediction(predictor, slice.values, (uint32_t)slice.rows, false,
-                           predictions + first * predictor->width);
+                           run->predictions + first * predictor->width);
     }
     return PGB_OK;
 }
 
-pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
-                            const struct pgb_run_options *options, float *predictions,
-                            pgb_error *error)
+/* Predicts the rows from `start` to `end` on one device. */
+static pgb_status predict_range(const struct run *run, size_t start, size_t end, pgb_error *error)
 {
-    if (!predictor->backend->is_gpu && !need_staging(predictor, rows, options) &&
+    const struct pgb_predictor *predictor = run->predictor;
+    const pgb_row_batch *rows = run->rows;
+    if (!predictor->backend->is_gpu && !need_staging(predictor, rows, &run->options) &&
         !rows->base_margins && !predictor->postprocess)
-        return predict_in_place(predictor, rows, options, predictions, error);
+        return predict_in_place(run, start, end, error);
 
     /* Start each batch before waiting for the previous one. The extra iteration finishes the last
      * batch, also after a cancellation. */
@@ -289,21 +300,46 @@ pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row
     size_t step = pgb_min(predictor->step_rows, predictor->batch_rows);
     if (rows->on_gpu && predictor->postprocess)
         step = pgb_min(step, predictor->source_rows);
-    for (size_t first = 0, parity = 0; first < rows->rows + step; first += step, parity ^= 1) {
+    for (size_t first = start, parity = 0; first < end + step; first += step, parity ^= 1) {
         const pgb_status status =
-            first < rows->rows ? pgb_check_cancel(&options->cancel, error) : PGB_OK;
-        if (first < rows->rows && status == PGB_OK) {
-            batches[parity] =
-                (struct batch){predictor, options,
-                               parity,    pgb_slice_rows(predictor, rows, first, step),
-                               first,     predictions + first * predictor->width};
+            first < end ? pgb_check_cancel(&run->options.cancel, error) : PGB_OK;
+        if (first < end && status == PGB_OK) {
+            batches[parity] = (struct batch){
+                .predictor = predictor,
+                .options = &run->options,
+                .parity = parity,
+                .rows = pgb_slice_rows(predictor, rows, first, pgb_min(step, end - first)),
+                .first_row = first,
+                .predictions = run->predictions + first * predictor->width};
             start_batch(&batches[parity]);
         }
-        if (first > 0)
+        if (first > start)
             PGB_TRY(finish_batch(&batches[parity ^ 1], error));
         PGB_TRY(status);
     }
     return PGB_OK;
+}
+
+static pgb_status predict_share(void *context, uint32_t rank, pgb_error *error)
+{
+    struct run run = *(const struct run *)context;
+    const struct pgb_predictor *first = run.predictor;
+    const size_t rows = run.rows->rows;
+    run.predictor = first->devices[rank];
+    if (rank > 0)
+        run.options.cancel = (struct pgb_cancel){pgb_thread_team_has_failed, first->team};
+    return predict_range(&run, rows * rank / first->device_count,
+                         rows * (rank + 1) / first->device_count, error);
+}
+
+pgb_status pgb_predict_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
+                            const struct pgb_run_options *options, float *predictions,
+                            pgb_error *error)
+{
+    struct run run = {predictor, rows, *options, predictions};
+    if (predictor->team && !rows->on_gpu && rows->rows >= MIN_DIVIDED_ROWS)
+        return pgb_thread_team_run(predictor->team, predict_share, &run, error);
+    return predict_range(&run, 0, rows->rows, error);
 }
 
 pgb_status pgb_predictor_run(pgb_predictor *predictor, const float *values, size_t rows,
@@ -330,6 +366,15 @@ static pgb_status check_base_margins(const struct pgb_predictor *predictor,
                             "row %zu has a base margin that is not finite; give a finite value",
                             i / outputs);
     return PGB_OK;
+}
+
+/* Of several devices, returns the one that is GPU number `gpu`, or else the first. */
+static struct pgb_predictor *predictor_on(struct pgb_predictor *first, int gpu)
+{
+    for (uint32_t i = 0; i < first->device_count; i++)
+        if (first->devices[i]->backend->gpu_number == gpu)
+            return first->devices[i];
+    return first;
 }
 
 static pgb_status accept_gpu_rows(const struct pgb_predictor *predictor, const pgb_row_batch *rows,
@@ -365,8 +410,10 @@ pgb_status pgb_predictor_run_batch(pgb_predictor *predictor, const pgb_row_batch
     if (whole.rows == 0)
         return PGB_OK;
     PGB_TRY(pgb_check_features(&whole, predictor->model->columns.feature_count, error));
-    if (whole.on_gpu)
+    if (whole.on_gpu) {
+        predictor = predictor_on(predictor, pgb_cuda_locate(predictions));
         PGB_TRY(accept_gpu_rows(predictor, &whole, predictions, error));
+    }
     return pgb_predict_rows(predictor, &whole, &predictor->options, predictions, error);
 }
 

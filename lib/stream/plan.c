@@ -16,6 +16,8 @@ void pgb_plan_start(struct pgb_plan *plan, struct pgb_backend *backend,
     plan->job = job;
     plan->log = params->log;
     plan->gpu_budget = pgb_device_budget(backend, params);
+    plan->gpu_sharers = params->gpu_sharers;
+    plan->host_sharers = params->host_sharers;
     plan->gpu_budget_given = params->gpu_memory > 0;
     plan->host_budget = pgb_params_host_budget(params);
     plan->scratch_in_memory = pgb_scratch_is_in_memory(params->text.scratch);
@@ -93,6 +95,9 @@ pgb_status pgb_plan_check_budgets(const struct pgb_plan *plan, struct pgb_memory
                         "this job needs %" PRIu64 " bytes on %s, which has %" PRIu64
                         " free; stop other programs that use it, or pass @{device=cpu}",
                         least.gpu_bytes, plan->backend->name, plan->backend->free_bytes);
+    const struct pgb_memory given =
+        pgb_whole_budgets(plan, (struct pgb_memory){plan->gpu_budget, plan->host_budget});
+    least = pgb_whole_budgets(plan, least);
     if (gpu && host)
         return PGB_FAIL(error, PGB_ERROR_MEMORY,
                         "both budgets are too small for this job; the smallest that work are "
@@ -104,7 +109,7 @@ pgb_status pgb_plan_check_budgets(const struct pgb_plan *plan, struct pgb_memory
                         "a %s budget of %s is too small for this job; the smallest that works is "
                         "@{%s_memory=%s}%s",
                         gpu ? "GPU" : "host",
-                        pgb_size_text(gpu ? plan->gpu_budget : plan->host_budget).text,
+                        pgb_size_text(gpu ? given.gpu_bytes : given.host_bytes).text,
                         gpu ? "gpu" : "host",
                         pgb_size_text(gpu ? least.gpu_bytes : least.host_bytes).text, scratch);
     return PGB_OK;

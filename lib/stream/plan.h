@@ -44,6 +44,8 @@ struct pgb_plan {
     void *job;
     uint64_t gpu_budget;
     uint64_t host_budget;
+    uint32_t gpu_sharers; /* each budget is one of so many equal shares of the user's */
+    uint32_t host_sharers;
     bool gpu_budget_given;
     bool scratch_in_memory;
     bool pinning_failed; /* some host memory could not be pinned */
@@ -71,6 +73,14 @@ enum pgb_tier pgb_plan_budget_tier(const struct pgb_plan *plan, enum pgb_tier ti
 
 /* Returns the declared bytes that share `tier`'s budget; for PGB_ON_SCRATCH, the bytes on disk. */
 uint64_t pgb_plan_bytes(const struct pgb_plan *plan, enum pgb_tier tier);
+
+/* Returns the user's budgets that give each of the job's devices `share`. */
+static inline struct pgb_memory pgb_whole_budgets(const struct pgb_plan *plan,
+                                                  struct pgb_memory share)
+{
+    return (struct pgb_memory){share.gpu_bytes * plan->gpu_sharers,
+                               share.host_bytes * plan->host_sharers};
+}
 
 /* Fails if either budget is below `least`, with a message that gives the smallest that work. */
 pgb_status pgb_plan_check_budgets(const struct pgb_plan *plan, struct pgb_memory least,

@@ -99,9 +99,10 @@ static void prefetch(struct pgb_prefetcher *prefetcher)
            prefetcher->requested < prefetcher->returned + prefetcher->read_ahead) {
         const uint64_t slot = prefetcher->requested++ % prefetcher->read_ahead;
         struct pgb_read *read = &prefetcher->reads[slot];
-        read->page = prefetcher->next_page++;
-        read->features = read->page < pgb_cached_pages(prefetcher) ? NULL : prefetcher->features;
-        read->packed = cache_entry(prefetcher, read->page);
+        const uint64_t page = prefetcher->next_page++;
+        read->page = file->share.first_page + page;
+        read->features = page < pgb_cached_pages(prefetcher) ? NULL : prefetcher->features;
+        read->packed = cache_entry(prefetcher, page);
         if (!read->packed)
             read->packed = prefetcher->ring + slot * file->max_packed_bytes;
         read->workspace = prefetcher->workspaces + slot * pgb_reader_workspace_bytes(file);
@@ -117,8 +118,9 @@ pgb_status pgb_prefetcher_start(struct pgb_prefetcher *prefetcher, unsigned thre
 {
     memset(prefetcher->features, 0xff, pgb_feature_mask_bytes(&prefetcher->file->schema));
     if (!prefetcher->scan)
-        PGB_TRY(pgb_reader_create(prefetcher->file, threads, (unsigned)prefetcher->read_depth,
-                                  prefetcher->staging, &prefetcher->reader, error));
+        PGB_TRY(pgb_reader_create(pgb_whole_file(prefetcher->file), threads,
+                                  (unsigned)prefetcher->read_depth, prefetcher->staging,
+                                  &prefetcher->reader, error));
     prefetch(prefetcher);
     return PGB_OK;
 }

@@ -329,8 +329,6 @@ pgb_status pgb_boost_round(struct pgb_trainer *trainer, pgb_error *error)
         !trainer->keeps_sample)
         PGB_TRY(recover_sample(&(struct round){.trainer = trainer, .error = error}));
     PGB_TRY(boost(trainer, error));
-    struct pgb_round *record = pgb_round_at(&trainer->history, done);
-    record->seconds = pgb_system_seconds() - start_seconds;
-    record->traffic = pgb_trainer_traffic(trainer);
+    pgb_round_at(&trainer->history, done)->seconds = pgb_system_seconds() - start_seconds;
     return PGB_OK;
 }

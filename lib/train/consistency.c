@@ -35,26 +35,27 @@ static pgb_status require_same(struct pgb_team *comm, uint64_t value, const char
     return PGB_FAIL(error, PGB_ERROR_USAGE, "the processes differ in %s; give all the same", what);
 }
 
-/* Refuses data that was not divided among the processes of `comm`. */
-static pgb_status check_shared_with(const struct pgb_team *comm, const struct pgb_pagefile *file,
-                                    pgb_error *error)
+pgb_status pgb_check_shared_with(const struct pgb_team *comm, const struct pgb_trainer *trainer,
+                                 pgb_error *error)
 {
-    const uint32_t processes = (uint32_t)pgb_max(file->join.processes, 1);
-    if (processes == pgb_comm_size(comm))
-        return PGB_OK;
-    return PGB_FAIL(error, PGB_ERROR_USAGE,
-                    "%s was opened for %u process%s, and the trainer has %u; give both the same "
-                    "team, or call pgb_data_share",
-                    file->file.name, processes, processes == 1 ? "" : "es", pgb_comm_size(comm));
+    for (size_t set = 0; set <= trainer->scorer_count; set++) {
+        const struct pgb_pagefile *file = pgb_file_of_set(trainer, set);
+        const uint32_t processes = (uint32_t)pgb_max(file->join.processes, 1);
+        if (processes != pgb_comm_size(comm))
+            return PGB_FAIL(error, PGB_ERROR_USAGE,
+                            "%s was opened for %u process%s, and the trainer has %u; give both the "
+                            "same team, or call pgb_data_share",
+                            file->file.name, processes, processes == 1 ? "" : "es",
+                            pgb_comm_size(comm));
+    }
+    return PGB_OK;
 }
 
 pgb_status pgb_check_ranks_inputs(struct pgb_trainer *trainer, pgb_error *error)
 {
     struct pgb_team *comm = trainer->params.comm;
     const struct pgb_model *initial = trainer->initial.model;
-    PGB_TRY(check_shared_with(comm, trainer->file, error));
-    for (size_t set = 0; set < trainer->scorer_count; set++)
-        PGB_TRY(check_shared_with(comm, trainer->scorers[set].file, error));
+    PGB_TRY(pgb_check_shared_with(comm, trainer, error));
     if (pgb_is_single_process(comm))
         return PGB_OK;
     struct pgb_fingerprint own = {0};
@@ -96,6 +97,16 @@ void pgb_explain_ranks(const struct pgb_trainer *trainer, const struct pgb_log *
         least = pgb_min(least, trainer->process_rows[rank]);
         most = pgb_max(most, trainer->process_rows[rank]);
         on_gpus += trainer->process_gpus[rank] != 0;
+    }
+    if (trainer->group) {
+        pgb_note(log,
+                 "devices: %u, with %" PRIu64 " to %" PRIu64
+                 " rows each; the plan below is the first one's",
+                 processes, least, most);
+        if (least == 0)
+            pgb_note(log, "a device has no rows, because there are fewer pages than devices; pack "
+                          "with a smaller @{page_size} for more pages");
+        return;
     }
     pgb_note(log,
              "processes: %u, %u of them on a GPU, with %" PRIu64 " to %" PRIu64

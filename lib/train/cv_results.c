@@ -148,6 +148,7 @@ static pgb_status start_job(struct out_of_fold *job, const pgb_cv *cv, const pgb
         PGB_TRY(predict_fold(job, fold, error));
     job->params.iteration_range.items[1] = 1;
     job->params.device = PGB_DEVICE_CPU;
+    job->params.devices = (struct pgb_device_list){0};
     job->params.gpu_memory = 0;
     job->params.log.write = NULL;
     PGB_TRY(pgb_predictor_create(&job->params, cv->models, predictor, error));

@@ -49,14 +49,19 @@ static uint64_t group_host_bytes(const struct pgb_cv *cv, const struct pgb_param
     return params->host_memory - pgb_min(reserved, params->host_memory);
 }
 
-/* Creates and plans the trainer of `fold`, as one of `size` that share the budgets. A GPU budget of
- * 0 is left for the device to decide. */
+/* Creates and plans the trainer of `fold`, as one of `size` that share the budgets. The folds take
+ * several devices in turn. A GPU budget of 0 is left for the device to decide. */
 static pgb_status plan_fold(const struct pgb_cv *cv, struct pgb_params params, size_t fold,
                             size_t size, struct pgb_shared_scan *scan, struct pgb_trainer **trainer,
                             pgb_error *error)
 {
     params.host_memory = pgb_max(group_host_bytes(cv, &params, size) / size, 1);
-    params.gpu_memory = params.gpu_memory ? pgb_max(params.gpu_memory / size, 1) : 0;
+    const struct pgb_device_list list = pgb_list_devices(&params);
+    const struct pgb_params own = pgb_params_for_device(&params, &list, fold % list.count);
+    const size_t on_device = pgb_min(pgb_divide_up(size, list.count) * own.gpu_sharers, size);
+    params.device = own.device;
+    params.devices = own.devices;
+    params.gpu_memory = params.gpu_memory ? pgb_max(params.gpu_memory / on_device, 1) : 0;
     params.threads = pgb_divide_up(pgb_params_threads(&params), size);
     params.text.holdout_by = params.text.holdout_from = NULL;
     params.holdout_seed = params.early_stopping_rounds = 0;
@@ -103,11 +108,26 @@ static pgb_status try_size(const struct pgb_cv *cv, struct pgb_params *params, s
     return status;
 }
 
+/* Gives several GPUs the default budget of the one that has least free. */
+static void set_common_gpu_budget(struct pgb_params *params)
+{
+    const struct pgb_params given = *params;
+    const struct pgb_device_list list = pgb_list_devices(params);
+    for (uint32_t i = 0; !given.gpu_memory && list.count > 1 && i < list.count; i++) {
+        const struct pgb_params own = pgb_params_for_device(&given, &list, i);
+        struct pgb_backend *gpu = pgb_device_try_gpu(&own);
+        if (gpu && (!params->gpu_memory || pgb_device_budget(gpu, &own) < params->gpu_memory))
+            params->gpu_memory = pgb_device_budget(gpu, &own);
+        pgb_device_close(gpu);
+    }
+}
+
 pgb_status pgb_choose_group_size(const struct pgb_cv *cv, struct pgb_params *params, size_t *size,
                                  pgb_error *error)
 {
     struct outcome alone;
     params->host_memory = pgb_params_host_budget(params);
+    set_common_gpu_budget(params);
     PGB_TRY(try_size(cv, params, 1, &alone, error));
     /* Of the sizes that take the same number of groups, only the smallest is worth trying. */
     for (size_t groups = 1, tried = 0; groups < cv->folds.count; groups++, tried = *size) {

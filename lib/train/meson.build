@@ -6,6 +6,7 @@ sources += files(
   'cost.c',
   'cv.c',
   'cv_results.c',
+  'device_group.c',
   'dropout.c',
   'evaluate.c',
   'fingerprint.c',

@@ -1,7 +1,7 @@
 /* The run's report, as JSON. docs/training.md lists its fields. */
 #include "base/json.h"
 #include "base/system.h"
-#include "train/trainer.h"
+#include "train/device_group.h"
 
 static void add_traffic(struct pgb_traffic *traffic, const struct pgb_stream *stream)
 {
@@ -14,10 +14,13 @@ static void add_traffic(struct pgb_traffic *traffic, const struct pgb_stream *st
 struct pgb_traffic pgb_trainer_traffic(const struct pgb_trainer *trainer)
 {
     struct pgb_traffic traffic = {0};
-    add_traffic(&traffic, &trainer->data);
-    add_traffic(&traffic, &trainer->sampler.reservoir.sample);
-    for (size_t set = 0; set < trainer->scorer_count; set++)
-        add_traffic(&traffic, &trainer->scorers[set].stream);
+    for (uint32_t device = 0; device < pgb_device_count(trainer); device++) {
+        const struct pgb_trainer *own = pgb_device_trainer(trainer, device);
+        add_traffic(&traffic, &own->data);
+        add_traffic(&traffic, &own->sampler.reservoir.sample);
+        for (size_t set = 0; set < own->scorer_count; set++)
+            add_traffic(&traffic, &own->scorers[set].stream);
+    }
     return traffic;
 }
 
@@ -69,17 +72,32 @@ static void put_samples(struct pgb_json *json, const struct pgb_trainer *trainer
     pgb_json_end_array(json);
 }
 
-static void put_processes(struct pgb_json *json, const struct pgb_trainer *trainer)
+/* Returns how many features `rank` searches for a tree that may split on all. */
+static uint32_t searched_features(const struct pgb_trainer *trainer, uint32_t rank)
+{
+    const struct pgb_schema *schema = &trainer->file->schema;
+    struct pgb_histograms histograms = {
+        .layout = schema->layout,
+        .slices = pgb_choose_slices(&trainer->grower.reducer, schema->layout)};
+    histograms.slices.own = rank;
+    uint32_t count = 0;
+    for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++)
+        count += pgb_is_in_own_slice(&histograms, schema->fields[feature]);
+    return count;
+}
+
+static void put_ranks(struct pgb_json *json, const struct pgb_trainer *trainer)
 {
     const struct pgb_team *comm = trainer->params.comm;
-    pgb_json_integer(json, "processes", pgb_comm_size(comm));
-    if (pgb_is_single_process(comm) || !trainer->process_rows)
+    pgb_json_integer(json, "processes", trainer->group ? 1 : pgb_comm_size(comm));
+    if (pgb_is_single_process(comm) || !trainer->grower.backend)
         return;
     pgb_json_integer(json, "reduced_bytes", (int64_t)comm->reduced_bytes);
     pgb_json_array(json, "shares");
     for (uint32_t rank = 0; rank < pgb_comm_size(comm); rank++) {
         pgb_json_object(json, NULL);
         pgb_json_integer(json, "rows", (int64_t)trainer->process_rows[rank]);
+        pgb_json_integer(json, "features", searched_features(trainer, rank));
         pgb_json_boolean(json, "on_gpu", trainer->process_gpus[rank] != 0);
         pgb_json_end_object(json);
     }
@@ -88,15 +106,12 @@ static void put_processes(struct pgb_json *json, const struct pgb_trainer *train
 
 pgb_status pgb_trainer_save_report(const pgb_trainer *trainer, const char *path, pgb_error *error)
 {
-    const uint64_t gpu_bytes =
-        trainer->backend->is_gpu ? pgb_plan_bytes(&trainer->plan, PGB_ON_DEVICE) : 0;
-
     struct pgb_json json;
     PGB_TRY(pgb_json_start(&json, path, PGB_JSON_INDENTED, error));
     pgb_json_text(&json, "device", trainer->backend->name);
-    put_processes(&json, trainer);
+    put_ranks(&json, trainer);
     pgb_json_double(&json, "subsample", trainer->rate);
-    pgb_json_integer(&json, "peak_gpu_bytes", (int64_t)gpu_bytes);
+    pgb_json_integer(&json, "peak_gpu_bytes", (int64_t)pgb_planned_memory(trainer).gpu_bytes);
     pgb_json_integer(&json, "peak_host_bytes", (int64_t)pgb_system_peak_bytes());
     pgb_json_integer(&json, "passes", (int64_t)trainer->data.passes);
     put_traffic(&json, (struct pgb_traffic){0}, pgb_trainer_traffic(trainer));

@@ -2,7 +2,7 @@
  * the sampler and the grower for that rate. memory.c then sizes their buffers. */
 #include <inttypes.h>
 
-#include "train/trainer.h"
+#include "train/device_group.h"
 
 static pgb_status map_categories(struct pgb_trainer *trainer, pgb_error *error)
 {
@@ -206,12 +206,6 @@ static void find_resident_rate(struct pgb_trainer *trainer, double requested)
     }
 }
 
-/* The training data for `set` 0, and then the validation sets. */
-static const struct pgb_pagefile *file_of_set(const struct pgb_trainer *trainer, size_t set)
-{
-    return set == 0 ? trainer->file : trainer->scorers[set - 1].file;
-}
-
 /* Pages that packing left in memory stay there if they take at most half of the spare host budget.
  * On the CPU they must also leave room for the rows that trees are grown on. Otherwise they move to
  * scratch, so that no job needs a larger budget because of them. */
@@ -219,15 +213,20 @@ static pgb_status keep_or_spill_pages(struct pgb_trainer *trainer, double rate, 
 {
     const uint64_t spare_bytes = trainer->plan.host_budget - assemble(trainer, rate).host_bytes;
     for (size_t set = 0; set <= trainer->scorer_count; set++)
-        trainer->in_memory_bytes += pgb_pagefile_in_memory_bytes(file_of_set(trainer, set));
-    if (trainer->in_memory_bytes == 0 ||
-        (trainer->in_memory_bytes <= spare_bytes / 2 &&
-         (trainer->backend->is_gpu || plan_rate(trainer, rate, 1))))
+        trainer->in_memory_bytes += pgb_pagefile_in_memory_bytes(pgb_file_of_set(trainer, set));
+    uint64_t spills = trainer->in_memory_bytes > 0 &&
+                      (trainer->in_memory_bytes > spare_bytes / 2 ||
+                       !(trainer->backend->is_gpu || plan_rate(trainer, rate, 1)));
+    /* The devices of a process read the same pages, so they decide together, and one moves them. */
+    struct pgb_team *comm = trainer->params.comm;
+    struct pgb_team *devices = comm && comm->is_in_process ? comm : NULL;
+    PGB_TRY(pgb_allreduce_max(devices, &spills, 1, error));
+    if (!spills)
         return PGB_OK;
     trainer->in_memory_bytes = 0;
-    for (size_t set = 0; set <= trainer->scorer_count; set++)
-        PGB_TRY(pgb_pagefile_spill(file_of_set(trainer, set), error));
-    return PGB_OK;
+    for (size_t set = 0; pgb_comm_rank(devices) == 0 && set <= trainer->scorer_count; set++)
+        PGB_TRY(pgb_pagefile_spill(pgb_file_of_set(trainer, set), error));
+    return pgb_team_settle(devices, PGB_OK, error);
 }
 
 /* Plans for the `requested` rate. If its rows do not fit on the device they are streamed, unless
@@ -283,12 +282,8 @@ pgb_status pgb_trainer_hold_out(struct pgb_trainer *trainer, pgb_error *error)
     return pgb_trainer_add_set(trainer, "holdout", pgb_held_out_rows(&trainer->holdout, 0), error);
 }
 
-pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
-                            pgb_error *error)
+static pgb_status plan_device(struct pgb_trainer *trainer, pgb_error *error)
 {
-    trainer->file = file;
-    if (pgb_holds_out(&trainer->params))
-        PGB_TRY(pgb_trainer_hold_out(trainer, error));
     PGB_TRY(pgb_check_ranks_inputs(trainer, error));
     PGB_TRY(pgb_gather_ranks(trainer, error));
     PGB_TRY(pgb_trainer_prepare_model(trainer, error));
@@ -302,4 +297,15 @@ pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefi
     PGB_TRY(choose_rate(trainer, requested, automatic, error));
     PGB_TRY(take_lowest_rate(trainer, error));
     return pgb_trainer_match_buffers(trainer, error);
+}
+
+pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefile *file,
+                            pgb_error *error)
+{
+    trainer->file = file;
+    if (pgb_holds_out(&trainer->params))
+        PGB_TRY(pgb_trainer_hold_out(trainer, error));
+    if (trainer->group)
+        PGB_TRY(pgb_device_group_share_rows(trainer, error));
+    return pgb_on_all_devices(trainer, plan_device, error);
 }

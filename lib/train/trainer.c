@@ -5,6 +5,7 @@
 
 #include "base/common.h"
 #include "base/system.h"
+#include "train/device_group.h"
 
 static pgb_status require_state(const struct pgb_trainer *trainer, enum pgb_trainer_state state,
                                 pgb_error *error)
@@ -17,6 +18,13 @@ static pgb_status require_state(const struct pgb_trainer *trainer, enum pgb_trai
     if (trainer->state == state)
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_USAGE, "the trainer %s", problems[trainer->state]);
+}
+
+/* Shares the outcome of a public call with the caller's team. Devices have shared theirs already.
+ */
+static pgb_status settle(const struct pgb_trainer *trainer, pgb_status status, pgb_error *error)
+{
+    return pgb_team_settle(trainer->group ? NULL : trainer->params.comm, status, error);
 }
 
 /* Adds a finished round's time, and keeps the round unless early stopping finds it no better than
@@ -42,15 +50,19 @@ static pgb_status try_round(struct pgb_trainer *trainer, pgb_error *error)
     PGB_TRY(require_state(trainer, PGB_TRAINER_RUNNING, error));
     trainer->state = PGB_TRAINER_FAILED;
     pgb_checkpoint_if_due(trainer);
-    PGB_TRY(pgb_boost_round(trainer, error));
-    return pgb_add_custom_scores(trainer, pgb_round_at(history, history->rounds)->scores, error);
+    PGB_TRY(pgb_on_all_devices(trainer, pgb_boost_round, error));
+    struct pgb_round *record = pgb_round_at(history, history->rounds);
+    record->traffic = pgb_trainer_traffic(trainer);
+    return pgb_add_custom_scores(trainer, record->scores, error);
 }
 
 /* The round is counted only after all processes have agreed that it succeeded. */
 pgb_status pgb_trainer_step(pgb_trainer *trainer, pgb_error *error)
 {
-    PGB_TRY(pgb_team_settle(trainer->params.comm, try_round(trainer, error), error));
-    update_best_round(trainer, trainer->history.rounds++);
+    PGB_TRY(settle(trainer, try_round(trainer, error), error));
+    update_best_round(trainer, trainer->history.rounds);
+    for (uint32_t device = 0; device < pgb_device_count(trainer); device++)
+        pgb_device_trainer(trainer, device)->history.rounds++;
     trainer->state = PGB_TRAINER_RUNNING;
     pgb_progress progress = {.size = sizeof progress};
     pgb_trainer_progress(trainer, &progress);
@@ -85,9 +97,13 @@ pgb_status pgb_trainer_create_on(const struct pgb_params *params, const struct p
                                  pgb_device_open_fn *open_device, struct pgb_trainer **trainer,
                                  pgb_error *error)
 {
+    const struct pgb_device_list list = pgb_list_devices(params);
+    const struct pgb_params first = pgb_params_for_device(params, &list, 0);
     pgb_status status = PGB_NEW(*trainer, 1, error);
     if (status == PGB_OK)
-        status = set_up(*trainer, params, initial, open_device, error);
+        status = set_up(*trainer, &first, initial, open_device, error);
+    if (status == PGB_OK && list.count > 1)
+        status = pgb_device_group_create(*trainer, params, &list, open_device, error);
     status = pgb_team_settle(params->comm, status, error);
     if (status != PGB_OK) {
         pgb_trainer_free(*trainer);
@@ -191,12 +207,12 @@ static pgb_status start(struct pgb_trainer *trainer, const pgb_data *data, pgb_e
     PGB_TRY(pgb_require_rows(data, error));
     PGB_TRY(pgb_trainer_plan(trainer, &data->pagefile, error));
     pgb_trainer_explain(trainer, &trainer->params.log);
-    return pgb_trainer_begin(trainer, error);
+    return pgb_on_all_devices(trainer, pgb_trainer_begin, error);
 }
 
 pgb_status pgb_trainer_start(pgb_trainer *trainer, const pgb_data *data, pgb_error *error)
 {
-    PGB_TRY(pgb_team_settle(trainer->params.comm, start(trainer, data, error), error));
+    PGB_TRY(settle(trainer, start(trainer, data, error), error));
     trainer->state = PGB_TRAINER_RUNNING;
     return PGB_OK;
 }
@@ -206,6 +222,7 @@ void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress)
     const struct pgb_metric_list *metrics = &trainer->params.eval_metric;
     const uint64_t done = trainer->history.rounds;
     const uint64_t patience = trainer->params.early_stopping_rounds;
+    const struct pgb_memory planned = pgb_planned_memory(trainer);
     pgb_progress filled = {
         .rounds_done = done,
         .rounds =
@@ -214,9 +231,8 @@ void pgb_trainer_progress(const pgb_trainer *trainer, pgb_progress *progress)
         .seconds = trainer->round_seconds,
         .higher_is_better = metrics->items[metrics->count - 1].higher_is_better,
         .passes = trainer->data.passes,
-        .planned_gpu_bytes =
-            trainer->backend->is_gpu ? pgb_plan_bytes(&trainer->plan, PGB_ON_DEVICE) : 0,
-        .planned_host_bytes = pgb_plan_bytes(&trainer->plan, PGB_ON_HOST),
+        .planned_gpu_bytes = planned.gpu_bytes,
+        .planned_host_bytes = planned.host_bytes,
         .subsample = trainer->rate,
         .metric_count = done ? trainer->history.score_count : 0,
         .metric_names = (const char *const *)trainer->score_names,
@@ -285,7 +301,7 @@ pgb_status pgb_trainer_run(pgb_trainer *trainer, pgb_progress_fn *progress, void
                            pgb_error *error)
 {
     const pgb_status run = run_rounds(trainer, progress, context, error);
-    return pgb_team_settle(trainer->params.comm, save_at_end(trainer, run, error), error);
+    return settle(trainer, save_at_end(trainer, run, error), error);
 }
 
 /* Copies out the model of a run that finished, or was cancelled after at least one round. Returns
@@ -330,6 +346,7 @@ void pgb_trainer_free(pgb_trainer *trainer)
         pgb_category_map_close(&trainer->validation_categories[set]);
     }
     pgb_category_map_close(&trainer->categories);
+    pgb_device_group_free(trainer->group);
     pgb_plan_close(&trainer->plan);
     pgb_folds_close(&trainer->holdout);
     pgb_device_close(trainer->backend);

@@ -34,6 +34,7 @@ struct pgb_trainer {
     enum pgb_trainer_state state;
     struct pgb_params params;
     struct pgb_backend *backend;
+    struct pgb_device_group *group; /* NULL unless this is the first of several devices */
     struct pgb_plan plan;
     struct pgb_memory least;  /* the smallest budgets that this job can run in */
     uint64_t in_memory_bytes; /* the pages that packing left in host memory */
@@ -96,6 +97,13 @@ struct pgb_trainer {
     double last_save_seconds; /* the clock when a checkpoint was last written, or failed */
     bool save_failed;
 };
+
+/* The training data for `set` 0, and then the validation sets. */
+static inline const struct pgb_pagefile *pgb_file_of_set(const struct pgb_trainer *trainer,
+                                                         size_t set)
+{
+    return set == 0 ? trainer->file : trainer->scorers[set - 1].file;
+}
 
 /* How many trees the model has after `rounds` of this run, counting the initial model's. */
 static inline size_t pgb_trees_after(const struct pgb_trainer *trainer, uint64_t rounds)
@@ -225,7 +233,11 @@ pgb_status pgb_check_ranks_inputs(struct pgb_trainer *trainer, pgb_error *error)
 /* Fills `process_rows` and `process_gpus`, and divides a shared GPU's memory among its users. */
 pgb_status pgb_gather_ranks(struct pgb_trainer *trainer, pgb_error *error);
 
-/* Logs how the rows are spread over the processes, if there are several. */
+/* Refuses data or validation sets that were not divided among the processes of `comm`. */
+pgb_status pgb_check_shared_with(const struct pgb_team *comm, const struct pgb_trainer *trainer,
+                                 pgb_error *error);
+
+/* Logs how the rows are spread over the processes or devices, if there are several. */
 void pgb_explain_ranks(const struct pgb_trainer *trainer, const struct pgb_log *log);
 
 /* resume.c */

@@ -60,6 +60,7 @@ void add_checkpoint_tests(void);
 void add_cv_tests(void);
 void add_target_tests(void);
 void add_comm_tests(void);
+void add_device_group_tests(void);
 void add_fault_tests(void);
 
 /* Receives the error message of every call under test. */
