@@ -56,7 +56,7 @@ pgb_status pgb_check_ranks_inputs(struct pgb_trainer *trainer, pgb_error *error)
     struct pgb_team *comm = trainer->params.comm;
     const struct pgb_model *initial = trainer->initial.model;
     PGB_TRY(pgb_check_shared_with(comm, trainer, error));
-    if (pgb_is_single_process(comm))
+    if (pgb_is_single_process(comm) || comm->is_in_process)
         return PGB_OK;
     struct pgb_fingerprint own = {0};
     pgb_fingerprint_inputs(&own, trainer);
