@@ -75,8 +75,8 @@ pgb_status pgb_device_open_at(const void *address, struct pgb_backend **backend,
 
 uint64_t pgb_device_budget(const struct pgb_backend *backend, const struct pgb_params *params)
 {
-    return params->gpu_memory ? params->gpu_memory / params->gpu_sharers
-                              : backend->free_bytes / 10 * 9;
+    return (params->gpu_memory ? params->gpu_memory : backend->free_bytes / 10 * 9) /
+           params->gpu_sharers;
 }
 
 struct pgb_device_list pgb_list_devices(const struct pgb_params *params)

@@ -31,7 +31,7 @@ struct pgb_device_list pgb_list_devices(const struct pgb_params *params);
 struct pgb_params pgb_params_for_device(const struct pgb_params *params,
                                         const struct pgb_device_list *list, uint32_t index);
 
-/* Returns the most device memory that a job may take. */
+/* Returns the most device memory that a job, or one of its devices, may take. */
 uint64_t pgb_device_budget(const struct pgb_backend *backend, const struct pgb_params *params);
 
 /* Waits until the features of a caller's batch on a GPU are written. Refuses the batch if kernels

@@ -303,8 +303,10 @@ static pgb_status choose_gpu(struct pgb_packing *packing, const struct pgb_batch
     if (!packing->gpu)
         return PGB_OK;
     struct pgb_pack_budget *budget = &packing->budget;
-    budget->gpu_bytes =
-        pgb_min(pgb_device_budget(packing->gpu, packing->params), packing->gpu->free_bytes);
+    const struct pgb_device_list list = pgb_list_devices(packing->params);
+    const struct pgb_params own =
+        packing->is_on_gpu ? *packing->params : pgb_params_for_device(packing->params, &list, 0);
+    budget->gpu_bytes = pgb_min(pgb_device_budget(packing->gpu, &own), packing->gpu->free_bytes);
     const uint64_t least_bytes = least_gpu_bytes(packing);
     if (packing->is_on_gpu)
         return least_bytes <= budget->gpu_bytes ? PGB_OK

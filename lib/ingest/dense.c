@@ -58,19 +58,47 @@ uint64_t pgb_dense_gpu_bytes(const struct pgb_dense_setup *setup)
 
 uint64_t pgb_dense_gpu_held_bytes(const struct pgb_dense *dense)
 {
-    return pgb_dense_gpu_bytes(&dense->setup) + dense->gpu_capacity * block_bytes(&dense->setup);
+    return pgb_dense_gpu_bytes(&dense->setup) + dense->gpus->capacity * block_bytes(&dense->setup);
 }
 
-/* The memory is zeroed because a last, short block is copied whole. */
-static pgb_status allocate_blocks(const struct pgb_dense *dense, uint64_t count, float **values,
-                                  pgb_error *error)
+static void add_gpu(struct pgb_dense *dense, struct pgb_backend *gpu, uint64_t bytes)
 {
-    struct pgb_backend *gpu = dense->setup.backend;
+    const uint64_t each = block_bytes(&dense->setup);
+    dense->gpus[dense->open_gpus++] =
+        (struct pgb_gpu_blocks){.gpu = gpu, .block_bytes = each, .max_count = bytes / each};
+}
+
+/* The buffer is zeroed because a last, short block is copied whole. */
+static pgb_status open_first_gpu(struct pgb_dense *dense, pgb_error *error)
+{
+    const struct pgb_dense_setup *setup = &dense->setup;
+    struct pgb_backend *gpu = setup->backend;
+    dense->devices = pgb_list_devices(setup->params);
+    if (setup->is_on_gpu)
+        dense->devices.count = 1;
+    PGB_TRY(PGB_NEW(dense->gpus, dense->devices.count, error));
+    add_gpu(dense, gpu, setup->gpu_bytes);
     void *memory = NULL;
-    PGB_TRY(gpu->ops.allocate(gpu, count * block_bytes(&dense->setup), &memory, error));
-    gpu->ops.zero(gpu, memory, count * block_bytes(&dense->setup));
-    *values = memory;
+    PGB_TRY(gpu->ops.allocate(gpu, block_bytes(setup), &memory, error));
+    gpu->ops.zero(gpu, memory, block_bytes(setup));
+    dense->device = memory;
     return PGB_OK;
+}
+
+/* Packing can do without a GPU, so one that does not open only ends the list. */
+static void open_next_gpu(struct pgb_dense *dense)
+{
+    const struct pgb_params params =
+        pgb_params_for_device(dense->setup.params, &dense->devices, dense->open_gpus);
+    struct pgb_backend *gpu = pgb_device_try_gpu(&params);
+    if (!gpu) {
+        dense->devices.count = dense->open_gpus;
+        return;
+    }
+    struct pgb_backend *first = dense->setup.backend;
+    if (first->ops.enable_peer_access)
+        first->ops.enable_peer_access(first, gpu);
+    add_gpu(dense, gpu, pgb_device_budget(gpu, &params));
 }
 
 pgb_status pgb_dense_open(struct pgb_dense *dense, const struct pgb_dense_setup *setup,
@@ -95,7 +123,7 @@ pgb_status pgb_dense_open(struct pgb_dense *dense, const struct pgb_dense_setup 
             backend->ops.pin(backend, memory, host_buffer_bytes(setup), NULL) == PGB_OK;
     }
     if (uses_gpu(setup))
-        PGB_TRY(allocate_blocks(dense, 1, &dense->device, error));
+        PGB_TRY(open_first_gpu(dense, error));
     if (setup->is_in_place)
         return PGB_OK;
     PGB_TRY(pgb_narrow_open(&dense->narrow, setup->features, setup->block_rows, error));
@@ -103,44 +131,25 @@ pgb_status pgb_dense_open(struct pgb_dense *dense, const struct pgb_dense_setup 
     return pgb_file_keep_in_memory(&dense->narrow.file, setup->host_bytes, error);
 }
 
-/* Returns the address of block `number`, which is below `gpu_capacity`. */
-static float *gpu_block(const struct pgb_dense *dense, uint64_t number)
-{
-    const struct pgb_gpu_blocks *allocation = dense->allocations;
-    for (; number >= allocation->count; allocation++)
-        number -= allocation->count;
-    return allocation->values + number * (block_bytes(&dense->setup) / sizeof(float));
-}
-
-/* Returns where the next block can wait on the GPU, or NULL. If another program has taken the
- * memory, this block and all later ones wait elsewhere. */
+/* Returns where the next block can wait on a GPU, which is the last that is open, or NULL. */
 static float *find_gpu_place(struct pgb_dense *dense)
 {
     if (dense->scan || dense->rereads || !uses_gpu(&dense->setup))
         return NULL;
-    const uint64_t room = dense->setup.gpu_bytes / block_bytes(&dense->setup) - dense->gpu_capacity;
-    if (dense->gpu_blocks == dense->gpu_capacity && room > 0) {
-        struct pgb_gpu_blocks *allocation = dense->allocations;
-        while (allocation->values)
-            allocation++;
-        const uint64_t count = pgb_clamp(dense->gpu_capacity, 1, room);
-        if (allocate_blocks(dense, count, &allocation->values, NULL) == PGB_OK)
-            dense->gpu_capacity += allocation->count = count;
-        else
-            dense->setup.gpu_bytes = dense->gpu_capacity * block_bytes(&dense->setup);
+    for (;;) {
+        float *place = pgb_next_gpu_block(&dense->gpus[dense->open_gpus - 1]);
+        if (place || dense->open_gpus == dense->devices.count)
+            return place;
+        open_next_gpu(dense);
     }
-    return dense->gpu_blocks < dense->gpu_capacity ? gpu_block(dense, dense->gpu_blocks) : NULL;
 }
 
+/* The first GPU's queues make all the copies, so its blocks and the others' are free once it is. */
 static void free_waiting_blocks(struct pgb_dense *dense)
 {
-    struct pgb_backend *backend = dense->setup.backend;
-    if (dense->gpu_capacity > 0)
-        pgb_device_drain(backend, NULL);
-    for (size_t i = 0; i < PGB_MOST_GPU_ALLOCATIONS && dense->allocations[i].values; i++)
-        backend->ops.release(backend, dense->allocations[i].values);
-    memset(dense->allocations, 0, sizeof dense->allocations);
-    dense->gpu_capacity = dense->gpu_blocks = 0;
+    pgb_device_drain(dense->setup.backend, NULL);
+    for (uint32_t i = 0; i < dense->open_gpus; i++)
+        pgb_gpu_blocks_free(&dense->gpus[i]);
     pgb_narrow_close(&dense->narrow);
 }
 
@@ -179,7 +188,10 @@ static pgb_status keep_block(struct pgb_dense *dense, struct pgb_value_block blo
     const struct pgb_dense_setup *setup = &dense->setup;
     float *place = find_gpu_place(dense);
     if (place) {
-        dense->gpu_blocks++;
+        struct pgb_gpu_blocks *blocks = &dense->gpus[dense->open_gpus - 1];
+        blocks->count++;
+        if (blocks != dense->gpus) /* its own queue has zeroed the place */
+            PGB_TRY(blocks->gpu->ops.finish(blocks->gpu, PGB_COMPUTE, error));
         return setup->is_on_gpu ? PGB_OK : upload(dense, &block, place, error);
     }
     struct pgb_narrow_file *narrow = &dense->narrow;
@@ -332,12 +344,19 @@ static pgb_status visit_waiting_block(struct pgb_dense *dense, uint64_t number, 
     const struct pgb_dense_setup *setup = &dense->setup;
     struct pgb_value_block block = empty_block(dense, dense->host[dense->host_turn]);
     block.rows = (uint32_t)pgb_min(setup->block_rows, dense->rows - dense->first_row);
-    if (number < dense->gpu_blocks) {
-        block.values = gpu_block(dense, number) + scan->first_feature * block.stride;
+    for (uint32_t i = 0; i < dense->open_gpus; number -= dense->gpus[i++].count) {
+        if (number >= dense->gpus[i].count)
+            continue;
+        block.values = pgb_gpu_block(&dense->gpus[i], number) + scan->first_feature * block.stride;
+        if (i > 0) {
+            setup->backend->ops.copy(setup->backend, PGB_COMPUTE, dense->device, block.values,
+                                     used_bytes(block));
+            block.values = dense->device;
+        }
         return visit_block(dense, block, false, error);
     }
-    PGB_TRY(pgb_narrow_read(&dense->narrow, number - dense->gpu_blocks, block.rows,
-                            scan->first_feature, scan->features, dense->converter.arrays, error));
+    PGB_TRY(pgb_narrow_read(&dense->narrow, number, block.rows, scan->first_feature, scan->features,
+                            dense->converter.arrays, error));
     setup->cpu->ops.convert_values(
         setup->cpu, &(struct pgb_conversion){.arrays = dense->converter.arrays, .to = block});
     return visit_block(dense, block, true, error);
@@ -375,8 +394,10 @@ void pgb_dense_close(struct pgb_dense *dense)
     struct pgb_backend *backend = dense->setup.backend;
     if (!backend)
         return;
-    pgb_device_drain(backend, NULL);
     free_waiting_blocks(dense);
+    for (uint32_t i = 1; i < dense->open_gpus; i++)
+        pgb_device_close(dense->gpus[i].gpu);
+    free(dense->gpus);
     pgb_converter_close(&dense->converter);
     if (dense->device)
         backend->ops.release(backend, dense->device);

@@ -4,6 +4,7 @@
  * Between scans a block waits in the first of these places that has room:
  *
  *     the GPU's memory, if the table is binned there
+ *     the memory of the job's other GPUs, if the table comes from the host
  *     the caller's arrays, if those are read in place
  *     host memory, narrowed (narrow.h)
  *     the table's own files, if they can be read again
@@ -15,6 +16,7 @@
 #define PGB_INGEST_DENSE_H
 
 #include "ingest/converter.h"
+#include "ingest/gpu_blocks.h"
 #include "ingest/narrow.h"
 #include "ingest/renumbering.h"
 
@@ -48,16 +50,6 @@ struct pgb_dense_setup {
     uint64_t gpu_bytes;
 };
 
-/* Blocks that wait on the GPU, one after another. */
-struct pgb_gpu_blocks {
-    float *values;
-    uint64_t count;
-};
-
-enum {
-    PGB_MOST_GPU_ALLOCATIONS = 40 /* each is as large as all those before it */
-};
-
 struct pgb_dense {
     struct pgb_dense_setup setup;
     struct pgb_converter converter;
@@ -79,10 +71,11 @@ struct pgb_dense {
     uint64_t first_row;
     const struct pgb_scan *scan;
 
-    /* Where blocks wait. Those on the GPU come first, and then those in `narrow`. */
-    struct pgb_gpu_blocks allocations[PGB_MOST_GPU_ALLOCATIONS];
-    uint64_t gpu_capacity;
-    uint64_t gpu_blocks;
+    /* Where blocks wait: on each GPU in turn, and then in `narrow`. The first GPU is the one that
+     * bins. Another is opened only when those before it are full. */
+    struct pgb_device_list devices;
+    struct pgb_gpu_blocks *gpus;
+    uint32_t open_gpus;
     struct pgb_narrow_file narrow;
     bool rereads; /* no block waits, and scans read the batches or the files again */
     struct pgb_batch *batches;

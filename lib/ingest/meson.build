@@ -6,6 +6,7 @@ sources += files(
   'converter.c',
   'cuts.c',
   'dense.c',
+  'gpu_blocks.c',
   'layout.c',
   'narrow.c',
   'options.c',

@@ -12,8 +12,9 @@ uint32_t pgb_pack_max_bin(const struct pgb_params *params)
 uint64_t pgb_pack_page_bytes(const struct pgb_params *params, uint64_t budget_bytes)
 {
     const uint64_t least = pgb_min(256 * PGB_KIB, budget_bytes / 8);
-    return params->page_size ? params->page_size
-                             : pgb_clamp(budget_bytes / 64, least, 64 * PGB_MIB);
+    /* Devices divide the rows by whole pages, so several get smaller ones. */
+    const uint64_t most = 64 * PGB_MIB / pgb_min(pgb_list_devices(params).count, 8);
+    return params->page_size ? params->page_size : pgb_clamp(budget_bytes / 64, least, most);
 }
 
 pgb_status pgb_refuse_option(const char *option, const struct pgb_pagefile *pagefile,

@@ -81,7 +81,7 @@ pgb_status pgb_gather_ranks(struct pgb_trainer *trainer, pgb_error *error)
     uint64_t others = 0;
     for (uint32_t rank = 0; backend->identity && rank < processes; rank++)
         others += rank != pgb_comm_rank(comm) && trainer->process_gpus[rank] == backend->identity;
-    backend->free_bytes /= 1 + others;
+    backend->free_bytes /= pgb_divide_up(1 + others, trainer->params.gpu_sharers);
     return pgb_allgather(comm, pgb_pagefile_own_rows(trainer->file), trainer->process_rows, error);
 }
 

@@ -116,8 +116,8 @@ static void set_common_gpu_budget(struct pgb_params *params)
     for (uint32_t i = 0; !given.gpu_memory && list.count > 1 && i < list.count; i++) {
         const struct pgb_params own = pgb_params_for_device(&given, &list, i);
         struct pgb_backend *gpu = pgb_device_try_gpu(&own);
-        if (gpu && (!params->gpu_memory || pgb_device_budget(gpu, &own) < params->gpu_memory))
-            params->gpu_memory = pgb_device_budget(gpu, &own);
+        if (gpu && (!params->gpu_memory || pgb_device_budget(gpu, &given) < params->gpu_memory))
+            params->gpu_memory = pgb_device_budget(gpu, &given);
         pgb_device_close(gpu);
     }
 }

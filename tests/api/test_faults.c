@@ -226,6 +226,7 @@ static void write_inputs(void)
 }
 
 int simulated_gpu;
+_Atomic int gpus_opened;
 const struct pgb_gpu_probe *failed_probe;
 
 WRAP(struct pgb_backend *, pgb_cuda_open, int device, struct pgb_gpu_probe *probe)
@@ -234,6 +235,7 @@ WRAP(struct pgb_backend *, pgb_cuda_open, int device, struct pgb_gpu_probe *prob
         *probe = *failed_probe;
         return NULL;
     }
+    gpus_opened++;
     return simulated_gpu ? open_device(simulated_gpu) : real_pgb_cuda_open(device, probe);
 }
 

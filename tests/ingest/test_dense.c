@@ -104,7 +104,8 @@ START_TEST(every_place_and_device_gives_the_pages_of_the_sparse_table)
         {"host_memory=2G", true, false},
         {"host_memory=2G gpu_memory=20M", false, false}, /* some blocks wait on the GPU */
         {"host_memory=2G gpu_memory=20M", true, false},  /* and are then given up */
-        {"host_memory=16M", false, false},               /* most wait on scratch */
+        {"host_memory=2G gpu_memory=40M device=cuda:0,0,0", false, false}, /* on each GPU */
+        {"host_memory=16M", false, false}, /* most wait on scratch */
         {"host_memory=2G", false, true},
         {"host_memory=2G", true, true},
         {"host_memory=16M gpu_memory=10M", false, true},
@@ -122,9 +123,13 @@ START_TEST(every_place_and_device_gives_the_pages_of_the_sparse_table)
         for (size_t way = 0; way < PGB_COUNT_OF(ways); way++) {
             if (_i == CPU && (ways[way].is_on_gpu || strstr(ways[way].resources, "gpu")))
                 continue;
+            const bool has_several = strchr(ways[way].resources, ',');
+            if (_i == LATE_CPU && has_several)
+                continue; /* only one can be open */
+            const int opened_before = gpus_opened;
             char resources[100];
-            snprintf(resources, sizeof resources, "%s device=%s", ways[way].resources,
-                     _i == CPU ? "cpu" : "cuda");
+            snprintf(resources, sizeof resources, "device=%s %s", _i == CPU ? "cpu" : "cuda",
+                     ways[way].resources);
             pgb_packer *packer = packer_for(rules, resources, "got.pgb");
             if (ways[way].is_in_place)
                 MUST(pgb_packer_read_in_place(packer, ROWS, &error));
@@ -132,6 +137,7 @@ START_TEST(every_place_and_device_gives_the_pages_of_the_sparse_table)
                        ways[way].is_on_gpu);
             pgb_data_free(finish_packing(packer, "got.pgb"));
             ck_assert_msg(same_files("got.pgb", "wanted.pgb"), "%s, way %zu", rules, way);
+            ck_assert(!has_several || gpus_opened - opened_before > 1);
         }
         if (gpu)
             gpu->ops.release(gpu, on_device);

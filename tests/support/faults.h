@@ -40,6 +40,9 @@ extern const struct pgb_gpu_probe *failed_probe;
 /* Unless it is CPU, pgb_cuda_open opens this `enum device`, and every address is on that GPU. */
 extern int simulated_gpu;
 
+/* Counts the calls of pgb_cuda_open. */
+extern _Atomic int gpus_opened;
+
 /* Declares real_NAME, and begins the definition of the wrapper that replaces NAME. Each wrapped
  * name must also be listed in meson.build. */
 #define WRAP(type, name, ...)                                                                      \
