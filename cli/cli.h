@@ -185,10 +185,23 @@ void show_training(struct training_display *display, const pgb_progress *progres
 void catch_stop_signals(void);
 int stop_requested(void *context);
 
+/* shards.c: the folder that pack writes under --mpi. */
+
+/* Creates the folder if need be. Refuses one that holds anything but shards. */
+pgb_status open_shard_folder(const char *folder, bool *is_new, pgb_error *error);
+const char *shard_path(struct arena *arena, const char *folder, uint32_t rank);
+
+/* Removes the shards that an earlier pack left: those whose `shard_set` is not `set`. */
+pgb_status remove_stale_shards(const char *folder, uint64_t set, pgb_error *error);
+
 /* mpi.c: running under --mpi. Only rank 0 prints results and writes the model. Without --mpi, the
  * single process is rank 0. */
 pgb_status start_mpi(pgb_params *params, bool allows_empty_hosts, pgb_error *error);
 bool is_root_rank(void);
+uint32_t mpi_rank(void);
+
+/* Collective. Joins the data of all ranks. */
+pgb_status share_data(const pgb_data *own, pgb_data **all, pgb_error *error);
 pgb_status allreduce_status(pgb_status status, pgb_error *error);
 void finish_mpi(void);
 

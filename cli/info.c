@@ -17,12 +17,16 @@ static void print_data_summary(const pgb_data *data, const pgb_data_info *info)
     const uint64_t decoded_bytes = info->rows * info->row_bytes;
     printf("format    page file, version %u\n", info->format_version);
     printf("rows      %" PRIu64 "\n", info->rows);
+    if (info->shards > 0)
+        printf("shard     %u of %u that were packed together, from 0\n", info->shard, info->shards);
     printf("features  %u, with at most %u bins\n", info->features, info->max_bin);
     printf("label     ");
     print_labels(stdout, data, info);
     printf("%s", *info->label || info->targets > 1 ? ", " : "");
     if (info->label_texts > 0)
         printf("%u classes of text\n", info->label_texts);
+    else if (isnan(info->label_mean))
+        printf("with no weight in this shard\n");
     else
         printf("from %g to %g, mean %g\n", info->label_min, info->label_max, info->label_mean);
     if (info->weight) {
@@ -35,6 +39,8 @@ static void print_data_summary(const pgb_data *data, const pgb_data_info *info)
     if (info->base_margins > 0)
         printf("margins   %u a row\n", info->base_margins);
     printf("pages     %" PRIu64 "\n", info->pages);
+    if (info->rows == 0)
+        return;
     printf("decoded   %s, %u bytes a row\n", size_text(decoded_bytes).text, info->row_bytes);
     printf("packed    %s, %.1f bytes a row\n", size_text(info->packed_bytes).text,
            (double)info->packed_bytes / (double)info->rows);

@@ -57,9 +57,9 @@ static pgb_status run_doctor(const struct call *call, pgb_error *error)
 }
 
 const struct command COMMANDS[] = {
-    {"pack", "INPUT... --label COL -o DATA.pgb",
-     "Pack a table into a page file, and show how each column was read.", PGB_JOB_PACK, true, 1,
-     SIZE_MAX, run_pack},
+    {"pack", "INPUT... --label COL {-o DATA.pgb | --mpi -o FOLDER}",
+     "Pack a table into a page file, and show how each column was read.", PGB_JOB_PACK | JOB_MPI,
+     true, 1, SIZE_MAX, run_pack},
     {"train", "DATA... [--valid DATA] [--holdout SHARE] -o MODEL.json",
      "Train on page files, or on anything that pack reads.", PGB_JOB_TRAIN | JOB_ONE_RUN | JOB_MPI,
      true, 1, SIZE_MAX, run_train},

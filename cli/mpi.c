@@ -42,6 +42,16 @@ pgb_status start_mpi(pgb_params *params, bool allows_empty_hosts, pgb_error *err
     return status;
 }
 
+uint32_t mpi_rank(void)
+{
+    return own_rank;
+}
+
+pgb_status share_data(const pgb_data *own, pgb_data **all, pgb_error *error)
+{
+    return pgb_data_share(team, own, all, error);
+}
+
 bool is_root_rank(void)
 {
     return own_rank == 0;

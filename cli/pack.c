@@ -1,5 +1,6 @@
 /* The pack command, and the summary that it prints of how each column was read. */
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "cli.h"
 
@@ -117,7 +118,7 @@ static void print_other_roles(const struct call *call, const pgb_data_info *info
         print_row("", "kept", "text", "", param_value(call, "keep"));
 }
 
-static void print_pack_summary(const struct call *call, const pgb_data *data, const char *path)
+static void print_columns(const struct call *call, const pgb_data *data, const char *path)
 {
     pgb_data_info info = {.size = sizeof info};
     pgb_data_describe(data, &info);
@@ -129,21 +130,67 @@ static void print_pack_summary(const struct call *call, const pgb_data *data, co
         print_label(data, &info);
         print_other_roles(call, &info);
     }
-    fprintf(stderr, "packed %" PRIu64 " rows x %u features into %s (%s)\n", info.rows,
-            info.features, path, size_text(info.stored_bytes).text);
+}
+
+static pgb_status pack_file(const struct call *call, const pgb_source *source, pgb_error *error)
+{
+    const char *path = option_value(call, OPTION_OUT);
+    pgb_data *data = NULL;
+    const pgb_status status = pgb_pack_data(call->params, source, NULL, path, &data, error);
+    if (status == PGB_OK && !option_value(call, OPTION_QUIET)) {
+        pgb_data_info info = {.size = sizeof info};
+        pgb_data_describe(data, &info);
+        print_columns(call, data, path);
+        fprintf(stderr, "packed %" PRIu64 " rows x %u features into %s (%s)\n", info.rows,
+                info.features, path, size_text(info.stored_bytes).text);
+    }
+    pgb_data_free(data);
+    return status;
+}
+
+/* Collective. Removes older shards from this process's folder, and describes the whole table. */
+static pgb_status finish_shards(const struct call *call, const pgb_data *own, const char *path,
+                                pgb_error *error)
+{
+    const char *folder = option_value(call, OPTION_OUT);
+    pgb_data *all = NULL;
+    pgb_data_info shard = {.size = sizeof shard};
+    pgb_data_describe(own, &shard);
+    pgb_status status = remove_stale_shards(folder, shard.shard_set, error);
+    if (status == PGB_OK)
+        status = share_data(own, &all, error);
+    if (status == PGB_OK && is_root_rank() && !option_value(call, OPTION_QUIET)) {
+        pgb_data_info info = {.size = sizeof info};
+        pgb_data_describe(all, &info);
+        print_columns(call, all, path);
+        fprintf(stderr, "packed %" PRIu64 " rows x %u features into %u shard%s in %s\n", info.rows,
+                info.features, shard.shards, plural(shard.shards), folder);
+    }
+    pgb_data_free(all);
+    return status;
+}
+
+static pgb_status pack_shards(const struct call *call, const pgb_source *source, pgb_error *error)
+{
+    const char *folder = option_value(call, OPTION_OUT);
+    struct arena arena = {0};
+    const char *path = shard_path(&arena, folder, mpi_rank());
+    pgb_data *own = NULL;
+    bool is_new = false;
+    pgb_status status = allreduce_status(open_shard_folder(folder, &is_new, error), error);
+    if (status == PGB_OK)
+        status = pgb_pack_data(call->params, source, NULL, path, &own, error);
+    if (status == PGB_OK)
+        status = finish_shards(call, own, path, error);
+    else if (is_new)
+        rmdir(folder);
+    pgb_data_free(own);
+    close_arena(&arena);
+    return status;
 }
 
 pgb_status run_pack(const struct call *call, pgb_error *error)
 {
-    const char *path = option_value(call, OPTION_OUT);
     const pgb_source source = source_of(call->operands.items, call->operands.count);
-    pgb_status status = pgb_pack(call->params, &source, path, error);
-    if (status != PGB_OK || option_value(call, OPTION_QUIET))
-        return status;
-    pgb_data *data = NULL;
-    status = pgb_data_load(path, &data, error);
-    if (status == PGB_OK)
-        print_pack_summary(call, data, path);
-    pgb_data_free(data);
-    return status;
+    return (option_value(call, OPTION_MPI) ? pack_shards : pack_file)(call, &source, error);
 }

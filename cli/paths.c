@@ -118,12 +118,17 @@ static pgb_status check_inputs_kept(const struct call *call, struct output *outp
     return status;
 }
 
+static bool packs_shards(const struct call *call)
+{
+    return call->command->run == run_pack && option_value(call, OPTION_MPI);
+}
+
 /* Checks that `outputs[number]` is writable, and overwrites no input and no earlier output. */
 static pgb_status check_output(const struct call *call, struct output *outputs, size_t number,
                                pgb_error *error)
 {
     struct output *output = &outputs[number];
-    const bool is_folder = call->command->job & JOB_SWEEP;
+    const bool is_folder = call->command->job & JOB_SWEEP || (number == 0 && packs_shards(call));
     if (strcmp(output->path, "-") == 0)
         return FAIL(error, PGB_ERROR_USAGE, "%s takes %s", output->title,
                     is_folder ? "a folder's name"
@@ -186,7 +191,7 @@ static pgb_status check_input(const char *path, bool may_be_value, pgb_error *er
 pgb_status check_paths(const struct call *call, pgb_error *error)
 {
     const struct list *valid = &call->options[OPTION_VALID];
-    pgb_status status = is_root_rank() ? check_outputs(call, error) : PGB_OK;
+    pgb_status status = is_root_rank() || packs_shards(call) ? check_outputs(call, error) : PGB_OK;
     if (status == PGB_OK)
         status = check_redirection(call, error);
     /* Under MPI, an input may exist only on another rank's host, so skip the check of inputs. */

@@ -115,6 +115,21 @@ pgb_status pgb_merge_levels(struct pgb_levels *levels, const struct pgb_levels *
     return status;
 }
 
+struct title {
+    char text[64 + sizeof "''"];
+};
+
+/* Returns a column's name in quotes, or if it has none, its number from 1. */
+static struct title title_of(const struct pgb_column *column)
+{
+    struct title title;
+    if (column->name)
+        snprintf(title.text, sizeof title.text, "'%.64s'", column->name);
+    else
+        snprintf(title.text, sizeof title.text, "%u", column->position + 1);
+    return title;
+}
+
 /* Returns the first category name that is not a number, or NULL. */
 static const char *first_non_number(const struct pgb_levels *levels)
 {
@@ -136,9 +151,9 @@ static pgb_status check_same_kind(const struct pgb_column *column, const struct 
         return PGB_OK;
     return PGB_FAIL(
         error, PGB_ERROR_DATA,
-        "column %u has categories that are numbers, and '%.64s' cannot be added to them; give it a "
+        "column %s has categories that are numbers, and '%.64s' cannot be added to them; give it a "
         "number, or pack the new rows with @{like} and @{unseen_categories=missing}",
-        column->position + 1, word);
+        title_of(column).text, word);
 }
 
 pgb_status pgb_merge_categories(struct pgb_columns *columns, const struct pgb_columns *more,
@@ -152,9 +167,9 @@ pgb_status pgb_merge_categories(struct pgb_columns *columns, const struct pgb_co
         PGB_TRY(pgb_merge_levels(&column->levels, &more->features[feature].levels, error));
         if (column->levels.count > PGB_MAX_BINS)
             return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "column %u has more than %d categories in all; merge the rare ones, or "
+                            "column %s has more than %d categories in all; merge the rare ones, or "
                             "pack the new rows with @{like} and @{unseen_categories=missing}",
-                            column->position + 1, PGB_MAX_BINS);
+                            title_of(column).text, PGB_MAX_BINS);
     }
     return PGB_OK;
 }

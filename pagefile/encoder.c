@@ -57,7 +57,7 @@ static void transpose_and_hash(void *context, size_t task, unsigned worker)
     const struct pgb_blank_page *blank = &encoder->blank;
     const uint32_t first = (uint32_t)task * task_rows(encoder);
     const uint32_t count = (uint32_t)pgb_min(task_rows(encoder), blank->rows - first);
-    const uint64_t first_row = blank->first_row + first;
+    const uint64_t first_row = encoder->pagefile->place.first_row + blank->first_row + first;
     const size_t row_bytes = pgb_row_stride(plain.layout);
     struct pgb_unpacking job = {.page = plain.page,
                                 .page_rows = blank->rows,

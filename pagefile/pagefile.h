@@ -54,6 +54,7 @@ struct pgb_join {
     uint32_t processes;
     uint64_t rows_elsewhere;
     uint64_t path_conflicts; /* paths that lead to different rows on different hosts */
+    uint64_t missing_shards; /* that were packed together with some of the files */
     uint64_t unread_copies;  /* copies of a file that are skipped because their pages differ */
     uint8_t *features; /* a mask of the shards' features that the data set has; NULL for all */
     uint32_t dropped_features;
@@ -71,6 +72,15 @@ struct pgb_share {
     uint32_t count; /* of the shares, each of which pays for an equal part of the whole's memory */
 };
 
+/* Says which part of a table a file holds, if processes packed the table together, each into one
+ * shard. Such a shard may have no rows, or only rows of weight 0. Zeroed in any other file. */
+struct pgb_shard_place {
+    uint32_t count; /* of the table's shards */
+    uint32_t index;
+    uint64_t first_row; /* in the table. The digests number the file's rows from here */
+    uint64_t set_id;    /* a hash of the table's cuts and rows, and of how they were divided */
+};
+
 struct pgb_pagefile {
     struct pgb_file file;
     struct pgb_stamp stamp; /* taken when the metadata was read; otherwise zeros */
@@ -78,6 +88,8 @@ struct pgb_pagefile {
     bool is_from_folder;    /* packed in this run from the tables in a folder or glob pattern */
     bool
         has_rare_features; /* packed in this run, with a feature that would be smaller as entries */
+    bool is_in_folder;     /* this file, or one that it joins, was found by listing a folder */
+    struct pgb_shard_place place;
     struct pgb_schema schema;
     struct pgb_label_summary labels;
     uint64_t digests[PGB_SECTION_COUNT]; /* hashes of the rows, independent of the page size */
@@ -129,6 +141,12 @@ pgb_status pgb_check_same_cuts(const struct pgb_pagefile *pagefile, const struct
 static inline bool pgb_pagefile_is_estimate(const struct pgb_pagefile *pagefile)
 {
     return !pagefile->schema.cuts;
+}
+
+/* Returns how many shards that were packed together with the data set's files it lacks. */
+static inline uint64_t pgb_missing_shards(const struct pgb_pagefile *pagefile)
+{
+    return pagefile->place.count ? pagefile->place.count - 1 : pagefile->join.missing_shards;
 }
 
 static inline uint64_t pgb_pagefile_own_rows(const struct pgb_pagefile *pagefile)
@@ -212,7 +230,7 @@ pgb_status pgb_fail_damaged_page(const struct pgb_pagefile *pagefile, uint64_t p
 uint64_t pgb_digest_rows(const uint8_t *rows, size_t stride, uint64_t first_row, size_t count);
 
 /* Returns what the sparse rows of the job's page, from its first row on, add to the digest of the
- * bins. `first_row` is that row's number in the file. */
+ * bins. `first_row` is that row's number in the table. */
 uint64_t pgb_digest_sparse_rows(const struct pgb_unpacking *job, uint64_t first_row,
                                 uint32_t count);
 

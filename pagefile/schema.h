@@ -3,6 +3,7 @@
 #define PGB_PAGEFILE_SCHEMA_H
 
 #include "base/columns.h"
+#include "base/exact_sum.h"
 #include "math/values.h"
 
 /* The per-row arrays that a page holds. Once unpacked, each has a fixed number of bytes per row. */
@@ -37,6 +38,12 @@ struct pgb_label_example {
     char origin[320];
 };
 
+/* What must be added to a rounded sum to make it exact. */
+struct pgb_remainders {
+    double values[PGB_MOST_EXACT_PARTS];
+    uint8_t count;
+};
+
 struct pgb_label_summary {
     struct pgb_label_example least;
     struct pgb_label_example greatest;
@@ -46,7 +53,8 @@ struct pgb_label_summary {
     uint32_t distinct_count;
     double weighted_sum;
     double weight_sum;
-    double group_weight_sum; /* sum of the weights, counting each query group once */
+    double group_weight_sum;             /* sum of the weights, counting each query group once */
+    struct pgb_remainders remainders[3]; /* of those three sums */
 };
 
 /* What a row adds to `weighted_sum`, before its weight. The rest of the summary of several targets

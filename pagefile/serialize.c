@@ -257,7 +257,9 @@ static void visit_labels(struct pgb_serializer *io, struct pgb_label_summary *la
     PGB_VISIT(io, labels->weighted_sum);
     PGB_VISIT(io, labels->weight_sum);
     PGB_VISIT(io, labels->group_weight_sum);
-    pgb_require(io, isfinite(labels->weighted_sum / labels->weight_sum));
+    pgb_require(io, pgb_is_exact_term(labels->weighted_sum) &&
+                        pgb_is_exact_term(labels->weight_sum) &&
+                        pgb_is_exact_term(labels->group_weight_sum));
 
     PGB_VISIT(io, labels->distinct_count);
     const uint32_t count = labels->distinct_count;
@@ -269,6 +271,47 @@ static void visit_labels(struct pgb_serializer *io, struct pgb_label_summary *la
     if (io->status == PGB_OK)
         pgb_require(io, labels->distinct[0] == labels->least.label &&
                             labels->distinct[count - 1] == labels->greatest.label);
+}
+
+static void visit_remainders(struct pgb_serializer *io, struct pgb_remainders *remainders)
+{
+    PGB_VISIT(io, remainders->count);
+    pgb_require(io, remainders->count <= PGB_MOST_EXACT_PARTS);
+    for (uint8_t i = 0; i < remainders->count && io->status == PGB_OK; i++) {
+        PGB_VISIT(io, remainders->values[i]);
+        pgb_require(io, pgb_is_exact_term(remainders->values[i]));
+    }
+}
+
+/* Whether the remainders are too small to change the sum that they belong to. */
+static bool are_remainders_of(double sum, const struct pgb_remainders *remainders)
+{
+    bool are = true;
+    for (uint8_t i = 0; i < remainders->count; i++) {
+        are &= sum + remainders->values[i] / 2 == sum;
+        sum = remainders->values[i];
+    }
+    return are;
+}
+
+static void visit_all_remainders(struct pgb_serializer *io, struct pgb_label_summary *labels)
+{
+    const double sums[] = {labels->weighted_sum, labels->weight_sum, labels->group_weight_sum};
+    for (size_t i = 0; i < PGB_COUNT_OF(sums); i++) {
+        visit_remainders(io, &labels->remainders[i]);
+        pgb_require(io, io->status == PGB_OK && are_remainders_of(sums[i], &labels->remainders[i]));
+    }
+}
+
+static void visit_place(struct pgb_serializer *io, struct pgb_shard_place *place)
+{
+    PGB_VISIT(io, place->count);
+    if (place->count == 0)
+        return;
+    PGB_VISIT(io, place->index);
+    PGB_VISIT(io, place->first_row);
+    PGB_VISIT(io, place->set_id);
+    pgb_require(io, place->index < place->count && place->first_row <= PGB_MAX_ROWS);
 }
 
 static void visit_page_fields(struct pgb_serializer *io, const struct pgb_schema *schema,
@@ -355,11 +398,12 @@ static void check_kept(struct pgb_serializer *io, struct pgb_kept *kept, uint64_
 }
 
 /* Whether `sum` is a possible total of `count` weights. Training scales weights by this total. */
-static bool is_possible_weight_sum(const struct pgb_schema *schema, double sum, uint64_t count)
+static bool is_possible_weight_sum(const struct pgb_pagefile *pagefile, double sum, uint64_t count)
 {
-    if (!schema->stride[PGB_SECTION_WEIGHTS])
+    if (!pagefile->schema.stride[PGB_SECTION_WEIGHTS])
         return sum == (double)count;
-    return sum >= FLT_TRUE_MIN && sum <= 0x1p128 * (double)count;
+    return (sum >= FLT_TRUE_MIN && sum <= 0x1p128 * (double)count) ||
+           (sum == 0 && pagefile->place.count > 1);
 }
 
 void pgb_visit_index(struct pgb_serializer *io, struct pgb_pagefile *pagefile)
@@ -372,22 +416,24 @@ void pgb_visit_index(struct pgb_serializer *io, struct pgb_pagefile *pagefile)
     if (!io->is_version_1) {
         PGB_VISIT(io, pagefile->first_group_id);
         PGB_VISIT(io, pagefile->last_group_id);
+        visit_all_remainders(io, &pagefile->labels);
+        visit_place(io, &pagefile->place);
         if (schema->stored_entries > 0)
             visit_row_lengths(io, pagefile);
         visit_kept(io, &pagefile->kept, schema->columns.table_width);
     }
     PGB_VISIT(io, pages);
-    pgb_require(io, pages >= 1);
+    pgb_require(io, pages >= 1 || pagefile->place.count > 1);
     for (size_t page = 0; page < pages && io->status == PGB_OK; page++)
         visit_page(io, pagefile, page);
     if (pagefile->kept.column_count > 0 && can_read(io, 0))
         check_kept(io, &pagefile->kept, pagefile->rows);
 
     const double group_weight = pagefile->labels.group_weight_sum;
-    pgb_require(io, is_possible_weight_sum(schema, pagefile->labels.weight_sum, pagefile->rows));
+    pgb_require(io, is_possible_weight_sum(pagefile, pagefile->labels.weight_sum, pagefile->rows));
     if (schema->stride[PGB_SECTION_GROUPS])
         pgb_require(io, pagefile->groups >= pages && pagefile->groups <= pagefile->rows &&
-                            is_possible_weight_sum(schema, group_weight, pagefile->groups));
+                            is_possible_weight_sum(pagefile, group_weight, pagefile->groups));
     else
         pgb_require(io, pagefile->groups == 0 && group_weight == 0);
 }

@@ -9,6 +9,7 @@
 
 #include "base/digest.h"
 #include "pagefile/features.h"
+#include "pagefile/label_sums.h"
 
 static pgb_status init_from_first_file(struct pgb_pagefile *whole, const struct pgb_pagefile *file,
                                        pgb_error *error)
@@ -21,9 +22,6 @@ static pgb_status init_from_first_file(struct pgb_pagefile *whole, const struct 
     PGB_TRY(pgb_schema_allocate(schema, first->max_bin, error));
     memcpy(schema->fields, first->fields, first->columns.feature_count * sizeof *first->fields);
     memcpy(schema->stride, first->stride, sizeof first->stride);
-    memcpy(whole->digests, file->digests, sizeof file->digests);
-    whole->labels.least = file->labels.least;
-    whole->labels.greatest = file->labels.greatest;
     return pgb_schema_copy_cuts(schema, first, error);
 }
 
@@ -107,17 +105,29 @@ static pgb_status merge_distinct(struct pgb_label_summary *whole,
 }
 
 static void merge_label_summary(struct pgb_label_summary *whole,
-                                const struct pgb_label_summary *part)
+                                const struct pgb_label_summary *part, bool is_first)
 {
-    if (part->least.label < whole->least.label)
+    if (is_first || part->least.label < whole->least.label)
         whole->least = part->least;
-    if (part->greatest.label > whole->greatest.label)
+    if (is_first || part->greatest.label > whole->greatest.label)
         whole->greatest = part->greatest;
     if (whole->fraction.label == 0)
         whole->fraction = part->fraction;
-    whole->weighted_sum += part->weighted_sum;
-    whole->weight_sum += part->weight_sum;
-    whole->group_weight_sum += part->group_weight_sum;
+    struct pgb_label_sums sums = {0};
+    pgb_label_sums_add(&sums, whole);
+    pgb_label_sums_add(&sums, part);
+    pgb_label_sums_store(&sums, whole);
+}
+
+/* A shard's digests number its rows by their place in the table that it was packed from. Where that
+ * is also their place here, the digests add up to those of one file with all the rows. */
+static void merge_digests(struct pgb_pagefile *whole, const struct pgb_pagefile *file)
+{
+    const bool adds_up = whole->rows == 0 || whole->rows == file->place.first_row;
+    for (int section = 0; section < PGB_SECTION_COUNT; section++)
+        whole->digests[section] =
+            adds_up ? whole->digests[section] + file->digests[section]
+                    : pgb_hash_number(whole->digests[section], file->digests[section]);
 }
 
 static void merge_layout(struct pgb_schema *whole, const struct pgb_schema *part)
@@ -144,11 +154,12 @@ pgb_status pgb_join_add_metadata(struct pgb_pagefile *whole, const struct pgb_pa
     PGB_TRY(is_first ? init_from_first_file(whole, file, error)
                      : check_joinable(whole, file, error));
     PGB_TRY(pgb_merge_categories(&whole->schema.columns, &file->schema.columns, error));
-    PGB_TRY(merge_distinct(&whole->labels, &file->labels, is_first, error));
-    merge_label_summary(&whole->labels, &file->labels);
     merge_layout(&whole->schema, &file->schema);
-    for (int section = 0; !is_first && section < PGB_SECTION_COUNT; section++)
-        whole->digests[section] = pgb_hash_number(whole->digests[section], file->digests[section]);
+    if (file->rows == 0)
+        return PGB_OK;
+    PGB_TRY(merge_distinct(&whole->labels, &file->labels, whole->rows == 0, error));
+    merge_label_summary(&whole->labels, &file->labels, whole->rows == 0);
+    merge_digests(whole, file);
     whole->has_rare_features |= file->has_rare_features;
     whole->is_from_folder |= file->is_from_folder;
     whole->last_group_id = file->last_group_id;
@@ -245,9 +256,28 @@ pgb_status pgb_join_add_pages(struct pgb_pagefile *whole, const struct pgb_pagef
     return PGB_OK;
 }
 
+pgb_status pgb_require_table(const struct pgb_data *data, pgb_error *error)
+{
+    const struct pgb_pagefile *file = &(data->base ? data->base : data)->pagefile;
+    const uint64_t missing = pgb_missing_shards(file);
+    PGB_TRY(pgb_require_rows(data, error));
+    if (missing > 0 && file->is_in_folder)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%" PRIu64 " of the shards that were packed together with %s %s missing; "
+                        "run on the hosts that have them, or to use only some, name those files",
+                        missing, file->file.name, missing == 1 ? "is" : "are");
+    if (data->pagefile.labels.weight_sum == 0)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s is a shard without rows that have weight; give the table's other "
+                        "shards too",
+                        file->file.name);
+    return PGB_OK;
+}
+
 static void keep_only_pages(struct pgb_pagefile *file)
 {
     struct pgb_pagefile kept = {.file = {.name = file->file.name, .descriptor = -1},
+                                .place = file->place,
                                 .rows = file->rows,
                                 .pages = file->pages,
                                 .page_count = file->page_count};
@@ -287,6 +317,8 @@ pgb_status pgb_shards_add(struct pgb_shards *shards, struct pgb_shard *shard, pg
     /* Hash the cuts too, because equal bins under different cuts are different data. */
     added->content =
         pgb_hash_bytes(pgb_schema_digest(&file->schema, 0), file->digests, sizeof file->digests);
+    if (file->rows == 0)
+        added->content = pgb_hash_bytes(added->content, &file->place, sizeof file->place);
     if (shards->pages_only)
         keep_only_pages(file);
     else if (!shards->borrowed && added != shards->items &&

@@ -61,6 +61,10 @@ static inline pgb_status pgb_require_rows(const struct pgb_data *data, pgb_error
                     data->pagefile.file.name);
 }
 
+/* Refuses data that cannot be trained or scored on: a model, shards without weight, or a folder
+ * that has only some of a table's shards. */
+pgb_status pgb_require_table(const struct pgb_data *data, pgb_error *error);
+
 /* Appends `shard`, moving its file into the list and zeroing `shard->file`. A borrowed list does
  * not take ownership of the file. */
 pgb_status pgb_shards_add(struct pgb_shards *shards, struct pgb_shard *shard, pgb_error *error);

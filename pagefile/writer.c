@@ -187,11 +187,17 @@ pgb_status pgb_writer_put_page(struct pgb_writer *writer, bool has_columns, pgb_
     return PGB_OK;
 }
 
-pgb_status pgb_writer_finish(struct pgb_writer *writer, struct pgb_kept_writer *kept,
-                             pgb_error *error)
+pgb_status pgb_writer_wait(struct pgb_writer *writer, pgb_error *error)
 {
     for (unsigned i = 0; i < writer->slot_count; i++)
         PGB_TRY(await_slot(&writer->slots[i], error));
+    return PGB_OK;
+}
+
+pgb_status pgb_writer_finish(struct pgb_writer *writer, struct pgb_kept_writer *kept,
+                             pgb_error *error)
+{
+    PGB_TRY(pgb_writer_wait(writer, error));
     /* Free the page buffers first, so that the serialized metadata fits in the same budget. */
     free(writer->memory);
     writer->memory = NULL;

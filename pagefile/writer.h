@@ -65,6 +65,9 @@ pgb_status pgb_writer_blank_page(struct pgb_writer *writer, uint32_t rows,
  * the rows. */
 pgb_status pgb_writer_put_page(struct pgb_writer *writer, bool has_columns, pgb_error *error);
 
+/* Waits until all the pages are stored, and so the file's digests are complete. */
+pgb_status pgb_writer_wait(struct pgb_writer *writer, pgb_error *error);
+
 /* Waits for the last page, then writes the kept columns, unless `kept` is NULL, and the metadata.
  * `pagefile->labels` must be set. */
 pgb_status pgb_writer_finish(struct pgb_writer *writer, struct pgb_kept_writer *kept,

@@ -102,6 +102,8 @@ class PageFile:
         assert header.read() == index.read() == b""
 
         self.page_rows = [page.rows for page in self.pages]
+        if not self.pages:  # a shard without rows
+            return
         self.codes = {
             name: np.concatenate([page.codes[name] for page in self.pages])
             for name in self.features
@@ -150,6 +152,9 @@ class PageFile:
         self.distinct = index.floats(index.take("I"))
         *self.digests, self.groups = index.take("6Q")
         self.first_group_id, self.last_group_id = index.take("2Q")
+        self.remainders = [[index.take("d") for _ in range(index.take("B"))] for _ in range(3)]
+        self.shards = index.take("I")
+        self.shard, self.first_row, self.set_id = index.take("IQQ") if self.shards else (0, 0, 0)
         self.row_lengths = index.take("77Q") if self.has_sparse_rows else None
         self.kept_columns = [index.kept_column() for _ in range(index.take("I"))]
         blocks = index.take("Q") if self.kept_columns else 0

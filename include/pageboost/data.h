@@ -88,9 +88,22 @@ typedef struct pgb_parquet_reader {
 /* Installs a Parquet decoder. `*reader` is copied. NULL restores the built-in decoder. */
 PGB_API void pgb_params_set_parquet_reader(pgb_params *params, const pgb_parquet_reader *reader);
 
-/* Bins the table in `source` and writes it to `path` as a page file. */
+/* Bins the table in `source` and writes it to `path` as a page file.
+ *
+ * With a team (team.h), the table is rank 0's rows, then rank 1's, and so on. Each process bins its
+ * own rows and writes them to its own `path`, as one shard. The shards have the cuts, categories
+ * and classes that one process would find in all the rows, and together they train as its file
+ * would. Files that several processes find are divided among them. A process without rows passes a
+ * NULL `source`, and writes an empty shard. If any process fails, no shard appears. */
 PGB_API pgb_status pgb_pack(const pgb_params *params, const pgb_source *source, const char *path,
                             pgb_error *error);
+
+/* Packs as pgb_pack does, and opens the result, which with a team is this process's shard. If
+ * `path` is NULL, the pages go to memory or a temporary file. `like`, unless it is NULL, overrides
+ * the `like` parameter. */
+PGB_API pgb_status pgb_pack_data(const pgb_params *params, const pgb_source *source,
+                                 const pgb_data *like, const char *path, pgb_data **data,
+                                 pgb_error *error);
 
 /* Writes the synthetic benchmark data set. The suffix of `path` chooses the format, and must be
  * .pgb, .csv or .tsv. */
@@ -169,6 +182,11 @@ typedef struct pgb_data_info {
     int has_kept_labels; /* nonzero if a kept column has replaced the files' label or weight */
     uint32_t targets;    /* labels per row. With several, `label` is the first, and their range and
                             mean cover all */
+    /* For one shard of a table that a team packed: how many shards the table has, this one's index,
+     * and a number that only they have. Otherwise 0. */
+    uint32_t shards;
+    uint32_t shard;
+    uint64_t shard_set;
 } pgb_data_info;
 
 typedef struct pgb_feature_info {

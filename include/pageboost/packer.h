@@ -109,7 +109,11 @@ typedef struct pgb_row_batch {
  * messages count rows and features from 0. */
 PGB_API pgb_status pgb_packer_push(pgb_packer *packer, const pgb_row_batch *rows, pgb_error *error);
 
-/* Computes the bin cuts and writes the page file, which appears at its path only now. */
+/* Computes the bin cuts and writes the page file, which appears at its path only now.
+ *
+ * With a team (team.h) this call is collective, and writes a shard as pgb_pack does. The processes
+ * need the same features and arrays, but each may name its own classes. One without rows pushes
+ * none, or calls pgb_pack without a source. After any earlier failure, call pgb_team_settle. */
 PGB_API pgb_status pgb_packer_finish(pgb_packer *packer, pgb_error *error);
 
 /* Opens the packed rows as data, which the caller frees and which may outlive the packer. Can be

@@ -1,11 +1,13 @@
-/* A team is a group of processes that train one model, or write one file of predictions.
+/* A team is a group of processes that pack one table, train one model, or write one file of
+ * predictions.
  *
  * The library does no networking: the caller supplies allreduce and broadcast, as in MPI or NCCL.
  * With a team in their parameters, the following calls are collective, so every process must make
  * the same calls in the same order:
  *
- *     pgb_data_open, pgb_data_share, pgb_train, pgb_trainer_create, pgb_trainer_start,
- *     pgb_trainer_step, pgb_trainer_run, pgb_predictor_write, pgb_predictor_write_csv
+ *     pgb_pack, pgb_pack_data, pgb_packer_finish, pgb_data_open, pgb_data_share, pgb_train,
+ *     pgb_trainer_create, pgb_trainer_start, pgb_trainer_step, pgb_trainer_run,
+ *     pgb_predictor_write, pgb_predictor_write_csv
  *
  * If such a call fails or is cancelled in any process, it fails in all with the same status and
  * message, and every later collective call returns that failure at once. Every process gets the
@@ -70,7 +72,7 @@ PGB_API void pgb_params_set_team(pgb_params *params, pgb_team *team);
  * NULL `team` it returns `status`. */
 PGB_API pgb_status pgb_team_settle(pgb_team *team, pgb_status status, pgb_error *error);
 
-/* Collective. Combines the data that each process opened or packed without a team into one data
+/* Collective. Combines the data that each process packed, or opened without a team, into one data
  * set. All parts need the same columns and cuts. Rows that several processes hold count once, and
  * are divided among them. `own` must outlive `*data`, and is NULL in a process without rows. */
 PGB_API pgb_status pgb_data_share(pgb_team *team, const pgb_data *own, pgb_data **data,

@@ -1,11 +1,13 @@
-/* The public calls that pack, open and describe data sets. */
+/* The public calls that open and describe data sets. */
 #include <sys/stat.h>
 
+#include "api/packing.h"
 #include "api/select.h"
-#include "ingest/reread.h"
+#include "ingest/pack.h"
 #include "ingest/synth/workload.h"
 #include "input/shards.h"
 #include "model/model.h"
+#include "objective/objective.h"
 #include "pagefile/features.h"
 #include "stream/row_layout.h"
 #include "view/relabel.h"
@@ -14,76 +16,6 @@
 const char *pgb_version(void)
 {
     return PGB_VERSION;
-}
-
-/* Whether categories that `like` lacks are added, rather than treated as missing. By default they
- * are added if the data may be trained on: a saved page file, or data that continues a model. */
-static bool keeps_new_levels(const pgb_params *params, const pgb_data *like, bool is_scratch)
-{
-    if (!like || like->kind == PGB_LIKE_CHECKPOINT || like->kind == PGB_LIKE_SCORED)
-        return false;
-    if (pgb_params_given(params, "unseen_categories"))
-        return params->unseen_categories == PGB_UNSEEN_KEEP;
-    return like->kind == PGB_LIKE_MODEL || !is_scratch;
-}
-
-/* Packs the tables of `source` into `file`, and stores the schema and page index in `data`. */
-static pgb_status pack_tables(const pgb_params *params, const pgb_source *source,
-                              const pgb_data *like, pgb_data *data, const struct pgb_file *file,
-                              bool may_be_empty, pgb_error *error)
-{
-    struct pgb_packing packing = {
-        .params = params,
-        .like = like,
-        .keeps_new_levels = keeps_new_levels(params, like, file == &data->pagefile.file),
-        .pagefile = &data->pagefile,
-    };
-    const struct pgb_input input = {
-        .params = params,
-        .like = like ? &like->pagefile.schema.columns : NULL,
-        .keeps_new_levels = packing.keeps_new_levels,
-        .is_like_model = pgb_is_model(like),
-        .only_scores = like && like->kind == PGB_LIKE_SCORED,
-        .labelled = true,
-        .sink = pgb_packing_sink(&packing),
-    };
-    struct pgb_rereader rereader = {.packing = &packing, .input = &input, .source = source};
-    pgb_status status = pgb_rereader_start(&rereader, error);
-    if (status == PGB_OK && packing.spool.rows == 0 && !may_be_empty)
-        status = PGB_FAIL(error, PGB_ERROR_DATA, "%s%s no rows; check that the export finished",
-                          pgb_source_title(source),
-                          source->path_count > 1 ? " and the others have" : " has");
-    if (status == PGB_OK && packing.spool.rows > 0)
-        status = pgb_packing_finish(&packing, file, error);
-    data->packing_bytes = packing.budget.needed_bytes;
-    pgb_packing_close(&packing);
-    pgb_rereader_close(&rereader);
-    return status;
-}
-
-pgb_status pgb_pack(const pgb_params *params, const pgb_source *given, const char *path,
-                    pgb_error *error)
-{
-    pgb_source source;
-    PGB_TRY(pgb_source_check(given, &source, error));
-    PGB_TRY(pgb_source_check_overwrite(&source, path, error));
-    PGB_TRY(pgb_check_not_overwriting(path, params->text.like, error));
-    pgb_data *like = NULL;
-    struct pgb_output output = {0};
-    pgb_data data = {0};
-    pgb_status status = pgb_open_page_output(&output, path, error);
-    if (status == PGB_OK)
-        status = pgb_data_like(params, &like, error);
-    if (status == PGB_OK)
-        status = pgb_check_like(params, like, error);
-    if (status == PGB_OK)
-        status = pack_tables(params, &source, like, &data, &output.file, false, error);
-    if (status == PGB_OK)
-        status = pgb_output_commit(&output, error);
-    pgb_pagefile_close(&data.pagefile);
-    pgb_output_close(&output);
-    pgb_data_free(like);
-    return status;
 }
 
 static pgb_status write_workload(struct pgb_workload *workload, const pgb_params *params,
@@ -116,30 +48,71 @@ pgb_status pgb_synth(const pgb_params *params, const char *path, pgb_error *erro
     return status;
 }
 
+/* Collective. Decides whether the processes divide the tables' files and pack them together, which
+ * needs files that give each a fair share of the training. Otherwise each packs all that it finds,
+ * and their pages are divided. So is a table for ranking, whose queries may span two files. */
+static pgb_status choose_division(const pgb_params *params, const pgb_source *tables,
+                                  struct pgb_division *division, bool *divides, pgb_error *error)
+{
+    struct pgb_team *comm = params->comm;
+    const bool may_rank =
+        params->text.group || strstr(pgb_objective_name(params->objective), "rank:");
+    *divides = false;
+    if (!pgb_is_single_process(comm))
+        PGB_TRY(pgb_same_paths(comm, may_rank ? NULL : tables, divides, error));
+    if (!*divides)
+        return PGB_OK;
+    PGB_TRY(pgb_divide_files(division, comm, tables, &(struct pgb_log){0}, error));
+    uint64_t most = division->own_bytes;
+    uint64_t all = division->own_bytes;
+    PGB_TRY(pgb_allreduce_max(comm, &most, 1, error));
+    PGB_TRY(pgb_allreduce_sum(comm, &all, 1, error));
+    const uint64_t even = all / pgb_comm_size(comm);
+    *divides = even > 0 && most <= even + even / 4;
+    return PGB_OK;
+}
+
 /* Packs tables into a scratch file, which becomes the only shard of `data`. With several processes,
  * a process may have no rows and so no shard. */
-static pgb_status pack_to_scratch(const pgb_params *params, const pgb_source *source,
-                                  const pgb_data *like, pgb_data *data, pgb_error *error)
+static pgb_status pack_own_shard(const struct pgb_table_job *job, pgb_data *data, pgb_error *error)
 {
     struct pgb_pagefile *pagefile = &data->pagefile;
-    struct pgb_params scratch = *params;
-    if (!scratch.page_size)
-        scratch.page_size = PGB_SCRATCH_PAGE_BYTES;
-    PGB_TRY(pgb_file_open_scratch(&pagefile->file, params->text.scratch, error));
-    PGB_TRY(pack_tables(&scratch, source, like, data, &pagefile->file,
-                        !pgb_is_single_process(params->comm), error));
-    if (pagefile->rows == 0) {
+    PGB_TRY(pgb_pack_to_scratch(job, data, error));
+    if (pagefile->rows == 0 && !job->comm) {
         pgb_pagefile_close(pagefile);
         return PGB_OK;
     }
-    for (size_t i = 0; i < source->path_count; i++) {
+    for (size_t i = 0; i < job->source->path_count; i++) {
         struct stat facts;
-        pagefile->is_from_folder |= stat(source->paths[i], &facts) != 0 || S_ISDIR(facts.st_mode);
+        pagefile->is_from_folder |=
+            stat(job->source->paths[i], &facts) != 0 || S_ISDIR(facts.st_mode);
     }
-    pgb_file_bypass_cache(&pagefile->file, true);
     PGB_TRY(pgb_shards_add(&data->shards, &(struct pgb_shard){.file = *pagefile}, error));
     *pagefile = (struct pgb_pagefile){0};
     return PGB_OK;
+}
+
+/* Collective. Packs this process's `tables`, which are NULL if it has page files or nothing. */
+static pgb_status pack_for_run(const pgb_params *params, const pgb_source *tables,
+                               const pgb_data *like, pgb_data *data, pgb_error *error)
+{
+    struct pgb_division division = {0};
+    struct pgb_files all = {0};
+    bool divides = false;
+    pgb_status status = choose_division(params, tables, &division, &divides, error);
+    if (status == PGB_OK && tables && !divides)
+        status = pgb_list_source(tables, &all, error);
+    const struct pgb_table_job job = {params,
+                                      tables,
+                                      like,
+                                      divides ? params->comm : NULL,
+                                      divides ? &division.own : &all,
+                                      !pgb_is_single_process(params->comm)};
+    if (status == PGB_OK && tables)
+        status = pack_own_shard(&job, data, error);
+    pgb_files_close(&all);
+    pgb_division_close(&division);
+    return status;
 }
 
 /* Fails if processes see different sets of table files and any has more than one. Each process
@@ -193,8 +166,9 @@ static pgb_status open_data(const pgb_params *params, const pgb_source *given, c
     struct pgb_params packing = *params;
     packing.text.keep = NULL;
     pgb_status status = list_kept_columns(params, like, &packing.text.keep, error);
-    if (status == PGB_OK && !is_packed)
-        status = pack_to_scratch(&packing, &source, like ? like : found, data, error);
+    if (status == PGB_OK && any_tables)
+        status =
+            pack_for_run(&packing, is_packed ? NULL : &source, like ? like : found, data, error);
     free(packing.text.keep);
     pgb_data_free(found);
     PGB_TRY(status);
@@ -344,6 +318,9 @@ void pgb_data_describe(const pgb_data *data, pgb_data_info *info)
         .dropped_features = pagefile->join.dropped_features,
         .has_kept_labels = data->base != NULL,
         .targets = pgb_label_count(columns),
+        .shards = pagefile->place.count,
+        .shard = pagefile->place.index,
+        .shard_set = pagefile->place.set_id,
     };
     PGB_FILL_SIZED(info, whole);
 }

@@ -43,7 +43,7 @@ pgb_status pgb_evaluate(const pgb_params *params, const pgb_model *model, const 
                         pgb_score_fn *receive, void *context, pgb_error *error)
 {
     PGB_TRY(pgb_require_one_process(params, "scoring a saved model", error));
-    PGB_TRY(pgb_require_rows(data, error));
+    PGB_TRY(pgb_require_table(data, error));
     pgb_data *selected = NULL;
     pgb_status status = pgb_select_as_trained(params, data, &model->columns, &selected, error);
     if (status == PGB_OK)
@@ -84,7 +84,7 @@ pgb_status pgb_evaluate_csv(const pgb_params *params, const pgb_model *model, co
 pgb_status pgb_data_folds(const pgb_params *params, const pgb_data *data, int for_cv, int8_t *folds,
                           pgb_error *error)
 {
-    PGB_TRY(pgb_require_rows(data, error));
+    PGB_TRY(pgb_require_table(data, error));
     if (!for_cv && !pgb_holds_out(params))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "no rows are held out; give @{holdout} or @{holdout_from}");

@@ -7,6 +7,7 @@ sources += files(
   'evaluate.c',
   'like.c',
   'packer.c',
+  'packing.c',
   'params.c',
   'select.c',
   'source.c',

@@ -5,7 +5,6 @@
 #include "ingest/pack.h"
 #include "input/cell.h"
 #include "input/groups.h"
-#include "input/table.h"
 #include "model/model.h"
 #include "objective/objective.h"
 #include "pagefile/schema.h"
@@ -14,7 +13,6 @@
 enum {
     GROUPED_ROWS = 1 << 15,
     ROWS_BETWEEN_CANCELS = 1 << 22,
-    SUMMED_ROWS = 1 << 12,
 };
 
 static const char SOURCE[] = "the data";
@@ -66,8 +64,8 @@ static pgb_status open_destination(struct pgb_packer *packer, const char *path, 
     struct pgb_params *params = &packer->params;
     PGB_TRY(PGB_NEW(packer->data, 1, error));
     struct pgb_pagefile *pagefile = &packer->data->pagefile;
-    packer->packing =
-        (struct pgb_packing){.params = params, .pagefile = pagefile, .is_from_memory = true};
+    packer->packing = (struct pgb_packing){
+        .params = params, .pagefile = pagefile, .comm = params->comm, .is_from_memory = true};
     PGB_TRY(pgb_check_not_overwriting(path, params->text.like, error));
     if (path)
         return pgb_open_page_output(&packer->output, path, error);
@@ -411,45 +409,32 @@ pgb_status pgb_packer_push(pgb_packer *packer, const pgb_row_batch *rows, pgb_er
     return PGB_OK;
 }
 
-/* Refuses a last row whose label is the sum of the others. That label is beyond all the others, so
- * for most tables there is no need to add them up. */
-static pgb_status check_last_row(const struct pgb_packing *packing, pgb_error *error)
+static pgb_status finish(struct pgb_packer *packer, pgb_error *error)
 {
-    const struct pgb_spool *spool = &packing->spool;
-    if (packing->pagefile->schema.columns.label.categorical ||
-        spool->widths[PGB_SPOOLED_LABELS] > 1 ||
-        packing->summary.last_extreme_row + 1 < spool->rows)
+    struct pgb_packing *packing = &packer->packing;
+    PGB_TRY(begin_call(packer, error));
+    if (packing->spool.rows == 0 && pgb_is_single_process(packing->comm))
+        return PGB_FAIL(error, PGB_ERROR_DATA, "there are no rows; push some before finishing");
+    PGB_TRY(pgb_group_ids_finish(&packer->group_ids, &packer->params, error));
+    if (!pgb_is_single_process(packing->comm))
+        PGB_TRY(pgb_packing_share_columns(packing, error));
+    struct pgb_output *output = &packer->output;
+    struct pgb_pagefile *pagefile = &packer->data->pagefile;
+    PGB_TRY(pgb_packing_finish(packing, output->target ? &output->file : &pagefile->file, error));
+    packer->data->packing_bytes = packing->budget.needed_bytes;
+    pgb_packing_close(packing);
+    if (!output->target) {
+        pgb_file_bypass_cache(&pagefile->file, true);
         return PGB_OK;
-    struct pgb_totals totals = {0};
-    float labels[SUMMED_ROWS];
-    for (uint64_t first = 0; first < spool->rows; first += SUMMED_ROWS) {
-        const struct pgb_batch batch = {
-            .rows = pgb_min(SUMMED_ROWS, spool->rows - first), .labels = labels, .source = SOURCE};
-        PGB_TRY(pgb_spool_copy(spool, PGB_SPOOLED_LABELS, first, batch.rows, labels, error));
-        pgb_totals_add(&totals, &batch);
     }
-    return pgb_totals_check(&totals, error);
+    PGB_TRY(pgb_commit_page_output(output, packing->comm, error));
+    pgb_adopt_page_output(pagefile, output);
+    return PGB_OK;
 }
 
 pgb_status pgb_packer_finish(pgb_packer *packer, pgb_error *error)
 {
-    PGB_TRY(begin_call(packer, error));
-    if (packer->packing.spool.rows == 0)
-        return PGB_FAIL(error, PGB_ERROR_DATA, "there are no rows; push some before finishing");
-    PGB_TRY(check_last_row(&packer->packing, error));
-    PGB_TRY(pgb_group_ids_finish(&packer->group_ids, &packer->params, error));
-    struct pgb_output *output = &packer->output;
-    struct pgb_file *file = &packer->data->pagefile.file;
-    PGB_TRY(pgb_packing_finish(&packer->packing, output->target ? &output->file : file, error));
-    packer->data->packing_bytes = packer->packing.budget.needed_bytes;
-    pgb_packing_close(&packer->packing);
-    if (output->target) {
-        PGB_TRY(pgb_output_commit(output, error));
-        /* Keep the file open, because its path may name another file when the data is used. */
-        *file = output->file;
-        output->file = (struct pgb_file){0};
-    }
-    pgb_file_bypass_cache(file, true);
+    PGB_TRY(pgb_team_settle(packer->params.comm, finish(packer, error), error));
     packer->finished = true;
     return PGB_OK;
 }

@@ -53,7 +53,8 @@ static void digest_rows(void *context, size_t task, unsigned worker)
     struct pgb_unpacking packed = job->packed;
     packed.first_row = (uint32_t)task * job->task_rows;
     const uint32_t count = (uint32_t)pgb_min(job->task_rows, packed.page_rows - packed.first_row);
-    const uint64_t first_row = job->file->pages[job->page].first_row + packed.first_row;
+    const uint64_t first_row =
+        job->file->place.first_row + job->file->pages[job->page].first_row + packed.first_row;
     for (int section = PGB_SECTION_LABELS; section < PGB_SECTION_COUNT; section++) {
         const size_t stride = schema->stride[section];
         const uint8_t *start = packed.page + pgb_section_offset(schema, packed.page_rows, section);

@@ -2,6 +2,7 @@ sources += files(
   'columns.c',
   'compressor.c',
   'error.c',
+  'exact_sum.c',
   'file.c',
   'json.c',
   'number.cpp',

@@ -1,4 +1,5 @@
 sources += files(
   'communicator.c',
+  'message.c',
   'threads.c',
 )

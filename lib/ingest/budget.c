@@ -7,6 +7,7 @@
  * context, half of the rest holds rows, and a file reader has the remainder. */
 #include "base/number.h"
 #include "ingest/binner.h"
+#include "ingest/csc.h"
 #include "ingest/pack.h"
 #include "pagefile/writer.h"
 
@@ -100,9 +101,8 @@ static uint64_t finishing_bytes(const struct pgb_packing *packing, uint64_t budg
     const uint64_t writing_bytes =
         pgb_writer_bytes(page_bytes, columns) + pgb_binning_bytes(schema, packing->sparse);
     /* Writing the file's header needs no more memory than the schema does. */
-    return pgb_max(
-        pgb_max(packing->sparse ? pgb_sparse_cuts_bytes(&schema->columns) : 0, writing_bytes),
-        pgb_max(schema_bytes(packing), LEAST_FINISHING_BYTES));
+    return pgb_max(pgb_max(packing->sparse ? pgb_csc_bytes(&schema->columns) : 0, writing_bytes),
+                   pgb_max(schema_bytes(packing), LEAST_FINISHING_BYTES));
 }
 
 /* The memory used by scratch files if the scratch folder is in memory: the rows, and also the pages
@@ -133,7 +133,7 @@ static uint64_t bytes_needed(const struct pgb_packing *packing, uint64_t budget_
         sparse && !packing->like && !pgb_columns_have_gaps(&packing->pagefile->schema.columns) ? 1
                                                                                                : 2;
     return PGB_INPUT_BYTES + pgb_kept_writer_bytes(packing->pagefile->kept.column_count) +
-           pgb_summary_bytes() + copies * schema_bytes(packing) +
+           pgb_summary_bytes() + pgb_packing_team_bytes(packing) + copies * schema_bytes(packing) +
            pgb_spool_bytes(&packing->pagefile->schema.columns, sparse) +
            least_dense_bytes(packing) + sketch_bytes(packing) +
            finishing_bytes(packing, budget_bytes) + scratch_memory_bytes(packing);
@@ -388,6 +388,7 @@ pgb_status pgb_packing_open_storage(struct pgb_packing *packing, const struct pg
 {
     const struct pgb_params *params = packing->params;
     const struct pgb_columns *columns = &packing->pagefile->schema.columns;
+    packing->spool.comm = packing->comm;
     packing->sparse = first->row_starts && !columns->absent_is_zero;
     packing->budget.total_bytes = pgb_params_host_budget(params);
     packing->budget.reader_bytes = pgb_max(READER_BYTES, 2 * first->decoder_bytes);
@@ -434,6 +435,9 @@ pgb_status pgb_packing_choose_cuts(struct pgb_packing *packing, pgb_error *error
 {
     struct pgb_schema *schema = &packing->pagefile->schema;
     const uint64_t bytes = free_host_bytes(packing);
+    if (!pgb_is_single_process(packing->comm))
+        return pgb_choose_team_cuts(schema, &packing->spool, &packing->dense,
+                                    bytes + packing->budget.finishing_bytes, error);
     if (!packing->sparse)
         return pgb_choose_dense_cuts(schema, &packing->spool, &packing->dense,
                                      packing->gpu ? free_gpu_bytes(packing)

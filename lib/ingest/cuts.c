@@ -21,7 +21,7 @@ void pgb_bound_bins(struct pgb_schema *schema, const struct pgb_spool *spool)
     for (uint32_t feature = 0; feature < spool->features; feature++)
         if (!schema->fields[feature].categorical)
             schema->fields[feature].bins =
-                (uint16_t)pgb_min(spool->present[feature], schema->max_bin - 1);
+                (uint16_t)pgb_min(spool->table_present[feature], schema->max_bin - 1);
 }
 
 struct job {

@@ -28,12 +28,12 @@ static bool entries_pay(const struct pgb_schema *schema, const struct pgb_spool 
     uint64_t entries = 0;
     for (uint32_t feature = 0; feature < spool->features; feature++) {
         const struct pgb_field field = schema->fields[feature];
-        const bool rare = is_rare(field, spool->present[feature], spool->rows);
+        const bool rare = is_rare(field, spool->table_present[feature], spool->table_rows);
         all_bits += field.bits;
         common_bits += rare ? 0 : field.bits;
-        entries += rare ? spool->present[feature] : 0;
+        entries += rare ? spool->table_present[feature] : 0;
     }
-    const uint64_t words = PGB_REFERENCE_WORDS + entries / spool->rows;
+    const uint64_t words = PGB_REFERENCE_WORDS + entries / spool->table_rows;
     return pgb_packed_bytes(common_bits) + words * sizeof(uint32_t) < pgb_packed_bytes(all_bits);
 }
 
@@ -47,10 +47,10 @@ static void choose_widths(struct pgb_schema *schema, const struct pgb_spool *spo
     const bool uses_entries = entries_pay(schema, spool);
     for (uint32_t feature = 0; feature < spool->features; feature++) {
         struct pgb_field *field = &schema->fields[feature];
-        const uint64_t present = spool->present[feature];
+        const uint64_t present = spool->table_present[feature];
         const bool is_sparse = field->bits
-                                   ? uses_entries && is_rare(*field, present, spool->rows)
-                                   : present * ENTRY_BITS < spool->rows * field->stored_bits;
+                                   ? uses_entries && is_rare(*field, present, spool->table_rows)
+                                   : present * ENTRY_BITS < spool->table_rows * field->stored_bits;
         if (is_sparse)
             field->bits = field->stored_bits = 0;
     }
@@ -131,7 +131,7 @@ static pgb_status count_block(void *context, struct pgb_value_block block, uint6
 
 /* Fills in the file's row lengths, and sets `*longest` to the most entries in one sparse row. */
 static pgb_status measure_sparse_rows(struct pgb_pagefile *pagefile, struct pgb_spool *spool,
-                                      struct pgb_dense *dense, uint32_t *longest, pgb_error *error)
+                                      struct pgb_dense *dense, uint64_t *longest, pgb_error *error)
 {
     struct job job = {.fields = pagefile->schema.fields, .spool = spool, .dense = dense};
     PGB_TRY(PGB_NEW(job.lengths, pgb_pool_size(spool->pool), error));
@@ -140,7 +140,7 @@ static pgb_status measure_sparse_rows(struct pgb_pagefile *pagefile, struct pgb_
         spool->sparse ? count_sparse_rows(&job, error) : pgb_dense_scan(dense, &scan, error);
     for (unsigned thread = 0; thread < pgb_pool_size(spool->pool); thread++) {
         pgb_add_row_lengths(&pagefile->row_lengths, &job.lengths[thread].classes);
-        *longest = (uint32_t)pgb_max(*longest, job.lengths[thread].longest);
+        *longest = pgb_max(*longest, job.lengths[thread].longest);
     }
     free(job.lengths);
     return status;
@@ -154,14 +154,15 @@ pgb_status pgb_choose_sparse_features(struct pgb_pagefile *pagefile, struct pgb_
     uint32_t wide_columns = 0;
     bool any_sparse = false;
     for (uint32_t feature = 0; feature < spool->features; feature++) {
-        pagefile->has_rare_features |=
-            spool->present[feature] * ENTRY_BITS < spool->rows * schema->fields[feature].bits;
+        pagefile->has_rare_features |= spool->table_present[feature] * ENTRY_BITS <
+                                       spool->table_rows * schema->fields[feature].bits;
         wide_columns += pgb_is_wide_column(schema->fields[feature]);
         any_sparse |= pgb_is_stored_sparse(schema->fields[feature]);
     }
-    uint32_t longest = 0;
+    uint64_t longest = 0;
     if (any_sparse)
         PGB_TRY(measure_sparse_rows(pagefile, spool, dense, &longest, error));
-    schema->layout.row_entries = wide_columns + longest;
+    PGB_TRY(pgb_allreduce_max(spool->comm, &longest, 1, error));
+    schema->layout.row_entries = wide_columns + (uint32_t)longest;
     return PGB_OK;
 }

@@ -211,12 +211,3 @@ pgb_status pgb_check_unseen_option(const struct pgb_params *params, const char *
                         path);
     return PGB_OK;
 }
-
-pgb_status pgb_open_page_output(struct pgb_output *output, const char *path, pgb_error *error)
-{
-    PGB_TRY(pgb_output_open(output, path, error));
-    if (!output->target)
-        return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "pages cannot go to a pipe or a device; name a file");
-    return PGB_OK;
-}

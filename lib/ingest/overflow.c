@@ -7,7 +7,7 @@
 #include "input/categories.h"
 
 /* Added to the count of a category of the training data or initial model, which must be kept.
- * It exceeds any number of rows. */
+ * It exceeds any number of rows, and does not overflow if every process adds it. */
 #define KNOWN_BONUS (UINT64_C(1) << 44)
 #define MOST_TABLE_BYTES (256 * PGB_MIB)
 
@@ -42,21 +42,45 @@ static uint32_t known_levels(const struct pgb_packing *packing, uint32_t feature
                          : 0;
 }
 
-pgb_status pgb_overflow_finish(struct pgb_packing *packing, pgb_error *error)
+static bool has_too_many(const struct pgb_packing *packing, uint32_t feature)
+{
+    const uint32_t *read_counts = packing->level_order.read_counts;
+    return packing->pagefile->schema.columns.features[feature].levels.count > PGB_MAX_BINS ||
+           (read_counts && read_counts[feature] > PGB_MAX_BINS);
+}
+
+/* `overflows` has room for a flag for each feature, which is set if it does in any process. */
+static pgb_status list_overflows(struct pgb_packing *packing, uint64_t *overflows, pgb_error *error)
 {
     const struct pgb_columns *columns = &packing->pagefile->schema.columns;
+    for (uint32_t feature = 0; feature < columns->feature_count; feature++)
+        overflows[feature] = has_too_many(packing, feature);
+    for (size_t i = 0; i < packing->overflow_count; i++)
+        overflows[packing->overflows[i].feature] = true;
+    PGB_TRY(pgb_allreduce_max(packing->comm, overflows, columns->feature_count, error));
     for (uint32_t feature = 0; feature < columns->feature_count; feature++) {
-        const struct pgb_column *column = &columns->features[feature];
-        if (column->levels.count <= PGB_MAX_BINS)
+        if (!overflows[feature])
             continue;
         if (packing->is_from_memory || known_levels(packing, feature) > PGB_MAX_BINS)
-            return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "column %u has more than %d categories; merge the rare ones, or leave "
-                            "it out with @{drop}",
-                            column->position + 1, PGB_MAX_BINS);
+            return PGB_FAIL(
+                error, PGB_ERROR_DATA,
+                "column '%s' has more than %d categories; merge the rare ones, or leave "
+                "it out with @{drop}",
+                pgb_column_title(&columns->features[feature]).text, PGB_MAX_BINS);
         PGB_TRY(find_overflow(packing, feature, &(struct pgb_overflow *){NULL}, error));
     }
     return PGB_OK;
+}
+
+pgb_status pgb_overflow_finish(struct pgb_packing *packing, pgb_error *error)
+{
+    uint64_t *overflows = NULL;
+    if (!pgb_features_have_levels(&packing->pagefile->schema.columns))
+        return PGB_OK;
+    PGB_TRY(PGB_NEW(overflows, packing->spool.features, error));
+    const pgb_status status = list_overflows(packing, overflows, error);
+    free(overflows);
+    return status;
 }
 
 static pgb_status count_block(void *context, struct pgb_value_block block, uint64_t first_row,
@@ -143,7 +167,10 @@ static pgb_status count_categories(struct choice *choice, uint64_t memory_bytes,
         .table_bytes = pgb_min(memory_bytes / 3, MOST_TABLE_BYTES),
         .most_item_bytes = level_bytes + memory_bytes / 3,
     };
-    return pgb_find_commonest(&choice->commonest, &overflow->texts, error);
+    return pgb_is_single_process(packing->comm)
+               ? pgb_find_commonest(&choice->commonest, &overflow->texts, error)
+               : pgb_find_commonest_of_all(&choice->commonest, packing->comm, &overflow->texts,
+                                           error);
 }
 
 static int compare_items(const void *a, const void *b, void *is_numeric)
@@ -216,7 +243,7 @@ static void apply_choice(struct choice *choice)
 {
     struct pgb_packing *packing = choice->packing;
     const uint32_t feature = choice->overflow->feature;
-    const uint64_t cells = packing->spool.present[feature];
+    const uint64_t cells = packing->spool.table_present[feature];
     if (choice->commonest.distinct_texts > choice->chosen.count)
         pgb_warn(&packing->params->log,
                  "column '%s' has %" PRIu64 " categories, over the limit of %d, so only the %u "
@@ -225,7 +252,7 @@ static void apply_choice(struct choice *choice)
                  pgb_column_title(choice->column).text, choice->commonest.distinct_texts,
                  PGB_MAX_BINS, choice->chosen.count, choice->chosen.count == 1 ? "is" : "are",
                  cells - choice->chosen_cells, cells);
-    packing->spool.present[feature] = choice->chosen_cells;
+    packing->spool.table_present[feature] = choice->chosen_cells;
     packing->pagefile->schema.fields[feature].bins = (uint16_t)choice->chosen.count;
     pgb_levels_close(&choice->column->levels);
     choice->column->levels = choice->chosen;

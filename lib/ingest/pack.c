@@ -6,6 +6,10 @@
 #include "base/number.h"
 #include "input/libsvm/libsvm.h"
 
+enum {
+    SUMMED_ROWS = 1 << 12
+};
+
 static const struct pgb_columns *like_columns(const struct pgb_packing *packing)
 {
     return packing->like ? &packing->like->pagefile.schema.columns : NULL;
@@ -154,7 +158,8 @@ static pgb_status sink_fill_in(void *context, uint32_t feature, const float *val
                                pgb_error *error)
 {
     struct pgb_packing *packing = context;
-    return pgb_dense_fill_in(&packing->dense, feature, values, error);
+    return packing->spool.rows > 0 ? pgb_dense_fill_in(&packing->dense, feature, values, error)
+                                   : PGB_OK;
 }
 
 static pgb_status sink_end(void *context, const struct pgb_columns *columns, pgb_error *error)
@@ -195,9 +200,10 @@ static void note_constant_features(const struct pgb_packing *packing)
     size_t used = 0;
     uint32_t count = 0;
     for (uint32_t feature = 0; feature < schema->columns.feature_count; feature++) {
-        const uint64_t present = packing->spool.present[feature];
+        const uint64_t present = packing->spool.table_present[feature];
         /* An index that a LIBSVM file never uses is not one of the user's columns. */
-        if (schema->fields[feature].bins > 1 || (present > 0 && present < packing->spool.rows) ||
+        if (schema->fields[feature].bins > 1 ||
+            (present > 0 && present < packing->spool.table_rows) ||
             (present == 0 && schema->columns.libsvm.is_libsvm))
             continue;
         const struct pgb_column *column = &schema->columns.features[feature];
@@ -229,12 +235,63 @@ static pgb_status complete_schema(struct pgb_packing *packing, pgb_error *error)
     else if (packing->like)
         PGB_TRY(pgb_schema_copy_cuts(schema, &packing->like->pagefile.schema, error));
     for (uint32_t feature = 0; feature < spool->features; feature++)
-        schema->fields[feature].has_missing |= spool->present[feature] < spool->rows;
+        schema->fields[feature].has_missing |= spool->table_present[feature] < spool->table_rows;
     PGB_TRY(pgb_choose_sparse_features(packing->pagefile, spool, &packing->dense, error));
     const struct pgb_label_summary *labels = &packing->pagefile->labels;
-    pgb_schema_place_fields(schema, labels->least.label >= 0 &&
-                                        labels->greatest.label <= UINT8_MAX &&
-                                        labels->fraction.label == 0);
+    uint64_t needs_floats = labels->least.label < 0 || labels->greatest.label > UINT8_MAX ||
+                            labels->fraction.label != 0;
+    PGB_TRY(pgb_allreduce_max(packing->comm, &needs_floats, 1, error));
+    pgb_schema_place_fields(schema, !needs_floats);
+    return PGB_OK;
+}
+
+/* Refuses a last row whose label is the sum of the others. That label is beyond all the others, so
+ * for most tables in one process there is no need to add them up. */
+static pgb_status check_last_row(const struct pgb_packing *packing, pgb_error *error)
+{
+    const struct pgb_spool *spool = &packing->spool;
+    if (packing->pagefile->schema.columns.label.categorical ||
+        spool->widths[PGB_SPOOLED_LABELS] > 1 ||
+        (!packing->comm && packing->summary.last_extreme_row + 1 < spool->rows))
+        return PGB_OK;
+    struct pgb_totals totals = {0};
+    float labels[SUMMED_ROWS];
+    for (uint64_t first = 0; first < spool->rows; first += SUMMED_ROWS) {
+        const struct pgb_batch batch = {.rows = pgb_min(SUMMED_ROWS, spool->rows - first),
+                                        .labels = labels,
+                                        .source = "the data"};
+        PGB_TRY(pgb_spool_copy(spool, PGB_SPOOLED_LABELS, first, batch.rows, labels, error));
+        pgb_totals_add(&totals, &batch);
+    }
+    return pgb_totals_check_all(&totals, packing->comm, error);
+}
+
+static pgb_status require_weight(const struct pgb_packing *packing, pgb_error *error)
+{
+    uint64_t has_weight = packing->pagefile->labels.weight_sum > 0;
+    PGB_TRY(pgb_allreduce_max(packing->comm, &has_weight, 1, error));
+    if (has_weight)
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "every weight is 0, so no row counts; check the column that @{weight} names");
+}
+
+/* Ends the reading, and counts the whole table's rows and values. */
+static pgb_status count_table(struct pgb_packing *packing, pgb_error *error)
+{
+    struct pgb_spool *spool = &packing->spool;
+    if (packing->comm)
+        PGB_TRY(pgb_packing_join_team(packing, error));
+    else
+        spool->table_rows = spool->rows;
+    if (packing->is_from_memory)
+        PGB_TRY(check_last_row(packing, error));
+    PGB_TRY(pgb_spool_finish(spool, error));
+    if (!packing->sparse)
+        PGB_TRY(pgb_dense_finish(&packing->dense, spool->present, error));
+    if (!pgb_is_single_process(packing->comm))
+        return pgb_packing_merge_counts(packing, error);
+    spool->table_present = spool->present;
     return PGB_OK;
 }
 
@@ -245,16 +302,17 @@ pgb_status pgb_packing_finish(struct pgb_packing *packing, const struct pgb_file
     /* The next steps spend the reader's share of the budget, which malloc may still hold. */
     if (!packing->is_from_memory)
         malloc_trim(0);
-    PGB_TRY(pgb_spool_finish(spool, error));
-    if (!packing->sparse)
-        PGB_TRY(pgb_dense_finish(&packing->dense, spool->present, error));
+    PGB_TRY(count_table(packing, error));
     /* A page file's categories must be sorted, and those of a model from XGBoost may not be. */
     if (pgb_is_model(packing->like) && !packing->level_order.ranks)
         PGB_TRY(pgb_sort_feature_levels(&packing->level_order, &packing->pagefile->schema,
                                         like_columns(packing), error));
+    if (packing->is_from_memory && !pgb_is_single_process(packing->comm))
+        PGB_TRY(pgb_packing_merge_classes(packing, error));
     PGB_TRY(pgb_packing_trim_categories(packing, error));
     PGB_TRY(pgb_summary_finish(&packing->summary, spool, pgb_label_ranks(&packing->level_order),
                                error));
+    PGB_TRY(require_weight(packing, error));
     PGB_TRY(complete_schema(packing, error));
     PGB_TRY(pgb_packing_write_pages(packing, file, error));
     pgb_report_packing(packing->params, (pgb_pack_progress){.step = "binning",

@@ -4,6 +4,7 @@
 #include "base/output.h"
 #include "ingest/steps.h"
 #include "ingest/text_counts.h"
+#include "input/head.h"
 #include "pagefile/shards.h"
 
 /* How packing divides the host budget. budget.c works it out. */
@@ -34,6 +35,8 @@ struct pgb_packing {
         *like; /* the training data or initial model whose columns and cuts to use, or NULL */
     bool keeps_new_levels;         /* categories that `like` lacks are added, not read as missing */
     struct pgb_pagefile *pagefile; /* receives the schema, label statistics and page index */
+    /* The processes that pack the table together, each its own rows into a shard; or NULL. */
+    struct pgb_team *comm;
 
     /* What the owner knows of the rows before the first. */
     bool is_from_memory;    /* a caller gives them, so no reader needs part of the budget */
@@ -73,10 +76,34 @@ pgb_status pgb_packing_add(struct pgb_packing *packing, const struct pgb_batch *
  * pgb_packing_add. */
 struct pgb_sink pgb_packing_sink(struct pgb_packing *packing);
 
-/* Chooses the quantile cuts, and writes the pages to `file`. There must be at least one row. */
+/* Chooses the quantile cuts, and writes the pages to `file`. Without a team there must be at least
+ * one row. With one, the call is collective. */
 pgb_status pgb_packing_finish(struct pgb_packing *packing, const struct pgb_file *file,
                               pgb_error *error);
 void pgb_packing_close(struct pgb_packing *packing);
+
+/* ---- team.c: every call but the first two is collective ---- */
+
+/* Returns the memory that packing takes in addition because there is a team. */
+uint64_t pgb_packing_team_bytes(const struct pgb_packing *packing);
+
+/* Starts packing in a process without rows, with the columns of another's packer. */
+pgb_status pgb_packing_begin_like_head(struct pgb_packing *packing, struct pgb_head *head,
+                                       pgb_error *error);
+
+/* For rows from memory, after the last: checks that all processes have the same columns, and starts
+ * packing in those that have no rows. */
+pgb_status pgb_packing_share_columns(struct pgb_packing *packing, pgb_error *error);
+
+/* Checks that the processes' options and rows fit together, and sets the shard's place and
+ * `spool.table_rows`. Opens the storage of a process without rows. */
+pgb_status pgb_packing_join_team(struct pgb_packing *packing, pgb_error *error);
+
+/* For rows from memory: gives the label every class that any process has named. */
+pgb_status pgb_packing_merge_classes(struct pgb_packing *packing, pgb_error *error);
+
+/* Sets `spool.table_present`, and gives categorical features the most bins of any process. */
+pgb_status pgb_packing_merge_counts(struct pgb_packing *packing, pgb_error *error);
 
 /* ---- budget.c ---- */
 
@@ -116,10 +143,21 @@ pgb_status pgb_overflow_finish(struct pgb_packing *packing, pgb_error *error);
 pgb_status pgb_keep_commonest(struct pgb_packing *packing, uint64_t memory_bytes, pgb_error *error);
 void pgb_overflow_close(struct pgb_packing *packing);
 
-/* ---- options.c ---- */
+/* ---- page_output.c ---- */
 
 /* Opens `path` for a page file. Refuses a pipe or a device, because the writer must seek. */
 pgb_status pgb_open_page_output(struct pgb_output *output, const char *path, pgb_error *error);
+
+/* Commits a page file. With a team it is collective, and either every process's shard appears, or
+ * none does. */
+pgb_status pgb_commit_page_output(struct pgb_output *output, struct pgb_team *comm,
+                                  pgb_error *error);
+
+/* Moves a committed output's file to `pagefile`, to be read. It stays open, because its path may
+ * name another file by then. */
+void pgb_adopt_page_output(struct pgb_pagefile *pagefile, struct pgb_output *output);
+
+/* ---- options.c ---- */
 
 /* Fails with the message that `option` contradicts how `pagefile` was packed. */
 pgb_status pgb_refuse_option(const char *option, const struct pgb_pagefile *pagefile,

@@ -1,4 +1,5 @@
 /* Divides a table into pages, fills each with its bins and labels, and writes them. */
+#include "base/digest.h"
 #include "ingest/binner.h"
 #include "pagefile/writer.h"
 
@@ -171,6 +172,19 @@ static pgb_status bin_table(struct job *job, pgb_error *error)
                           &(struct pgb_scan){"binning", 0, spool->features, bin_block, job}, error);
 }
 
+/* Collective. Adds the cuts and all processes' rows to the id that their shards have in common. */
+static pgb_status identify_shards(struct job *job, pgb_error *error)
+{
+    struct pgb_pagefile *pagefile = job->writer.pagefile;
+    uint64_t digests[PGB_SECTION_COUNT];
+    PGB_TRY(pgb_writer_wait(&job->writer, error));
+    memcpy(digests, pagefile->digests, sizeof digests);
+    PGB_TRY(pgb_allreduce_sum(job->spool->comm, digests, PGB_SECTION_COUNT, error));
+    pagefile->place.set_id = pgb_hash_bytes(
+        pgb_schema_digest(&pagefile->schema, pagefile->place.set_id), digests, sizeof digests);
+    return PGB_OK;
+}
+
 pgb_status pgb_write_pages(const struct pgb_page_job *how, pgb_error *error)
 {
     struct job job = {
@@ -190,6 +204,8 @@ pgb_status pgb_write_pages(const struct pgb_page_job *how, pgb_error *error)
     if (job.is_pinned)
         backend->ops.unpin(backend, job.writer.memory);
     free(job.failures);
+    if (status == PGB_OK && how->spool->comm)
+        status = identify_shards(&job, error);
     if (status == PGB_OK)
         status = pgb_writer_finish(&job.writer, how->kept, error);
     pgb_writer_close(&job.writer);

@@ -26,7 +26,7 @@ static pgb_status hash_files(const struct pgb_files *files, uint64_t *stamps, pg
 static pgb_status check_unchanged(const struct pgb_rereader *rereader, pgb_error *error)
 {
     uint64_t stamps = 0;
-    PGB_TRY(hash_files(&rereader->files, &stamps, error));
+    PGB_TRY(hash_files(rereader->files, &stamps, error));
     return stamps == rereader->stamps ? PGB_OK : PGB_FAIL(error, PGB_ERROR_DATA, PGB_CHANGED_DATA);
 }
 
@@ -51,21 +51,21 @@ static pgb_status read_again(void *context, pgb_error *error)
     quiet.log = (struct pgb_log){0};
     struct pgb_input input = *rereader->input;
     input.params = &quiet;
+    input.is_repeat = true;
     input.sink = (struct pgb_sink){.begin = check_columns,
                                    .take = take_batch,
                                    .spare_bytes = input.sink.spare_bytes,
                                    .takes_arrays = true,
                                    .context = rereader->packing};
     PGB_TRY(check_unchanged(rereader, error));
-    PGB_TRY(pgb_read_listed(&input, rereader->source, &rereader->files, error));
+    PGB_TRY(pgb_read_listed(&input, rereader->source, rereader->files, error));
     return check_unchanged(rereader, error);
 }
 
 pgb_status pgb_rereader_start(struct pgb_rereader *rereader, pgb_error *error)
 {
-    struct pgb_files *files = &rereader->files;
+    const struct pgb_files *files = rereader->files;
     bool can_be_reread = false;
-    PGB_TRY(pgb_list_source(rereader->source, files, error));
     PGB_TRY(pgb_files_can_be_reread(rereader->input->params, files, &can_be_reread, error));
     if (can_be_reread) {
         rereader->packing->reread = read_again;
@@ -73,9 +73,4 @@ pgb_status pgb_rereader_start(struct pgb_rereader *rereader, pgb_error *error)
         PGB_TRY(hash_files(files, &rereader->stamps, error));
     }
     return pgb_read_listed(rereader->input, rereader->source, files, error);
-}
-
-void pgb_rereader_close(struct pgb_rereader *rereader)
-{
-    pgb_files_close(&rereader->files);
 }

@@ -8,13 +8,12 @@ struct pgb_rereader {
     struct pgb_packing *packing;
     const struct pgb_input *input; /* of the first reading */
     const pgb_source *source;
-    struct pgb_files files;
+    const struct pgb_files *files;
     uint64_t stamps; /* a hash of the files' names, sizes and times, from before that reading */
 };
 
 /* Reads the source for the first time, and lets the packing read it again if its format allows
- * that. The first three members must be set, and the rereader must outlive the packing's steps. */
+ * that. The first four members must be set, and the rereader must outlive the packing's steps. */
 pgb_status pgb_rereader_start(struct pgb_rereader *rereader, pgb_error *error);
-void pgb_rereader_close(struct pgb_rereader *rereader);
 
 #endif

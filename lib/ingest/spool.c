@@ -215,6 +215,8 @@ void pgb_spool_close(struct pgb_spool *spool)
     for (int array = 0; array < PGB_SPOOLED_COUNT; array++)
         pgb_file_close(&spool->files[array]);
     pgb_missing_close(&spool->sentinels.missing);
+    if (spool->table_present != spool->present)
+        free(spool->table_present);
     free(spool->present);
     pgb_file_close(&spool->entries.stored.file);
     free(spool->entries.buffer);

@@ -3,6 +3,7 @@
  * a dense table. */
 #ifndef PGB_INGEST_SPOOL_H
 #define PGB_INGEST_SPOOL_H
+#include "comm/communicator.h"
 #include "ingest/cells.h"
 #include "input/spool_file.h"
 #include "pagefile/schema.h"
@@ -54,6 +55,12 @@ struct pgb_spool {
     bool has_zero_weights;
     uint64_t *present; /* each feature's count of non-missing values, once all rows are read */
     struct pgb_sentinels sentinels; /* set by the owner, before pgb_spool_open */
+
+    /* The processes among which the table's rows are divided, or NULL. After the last row, the
+     * counts are `rows` and `present` of them all. */
+    struct pgb_team *comm;
+    uint64_t table_rows;
+    uint64_t *table_present;
 
     bool sparse;
     struct pgb_entries entries;

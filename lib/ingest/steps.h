@@ -5,6 +5,7 @@
 #define PGB_INGEST_STEPS_H
 #include "ingest/dense.h"
 #include "ingest/spool.h"
+#include "pagefile/label_sums.h"
 #include "pagefile/pagefile.h"
 
 /* Maps category numbers from the order in which a reader met the categories (levels) to the sorted
@@ -62,6 +63,7 @@ void pgb_level_order_close(struct pgb_level_order *level_order);
 struct pgb_summary {
     struct pgb_pagefile *pagefile; /* receives the results, in `labels` and `groups` */
     struct pgb_distinct labels;
+    struct pgb_label_sums sums;
     uint64_t last_extreme_row; /* the latest row whose label was the least or the greatest so far */
     uint32_t group_rows;       /* rows so far in the current query group */
     uint32_t most_group_rows;
@@ -86,9 +88,8 @@ void pgb_summary_close(struct pgb_summary *summary);
 /* Returns the most memory for finding one feature's cuts. */
 uint64_t pgb_sketch_bytes(uint32_t max_bin);
 
-/* The memory for a sparse table's cuts: for each thread, and in addition for all together. */
+/* The memory for a sparse table's cuts, for each thread. */
 uint64_t pgb_sparse_cuts_thread_bytes(uint32_t max_bin);
-uint64_t pgb_sparse_cuts_bytes(const struct pgb_columns *columns);
 
 /* Sets each numeric feature's `bins` to an upper bound, which sizes the storage for its cuts. */
 void pgb_bound_bins(struct pgb_schema *schema, const struct pgb_spool *spool);
@@ -97,7 +98,7 @@ void pgb_bound_bins(struct pgb_schema *schema, const struct pgb_spool *spool);
 static inline void pgb_set_bins(struct pgb_schema *schema, const struct pgb_spool *spool,
                                 uint32_t feature, uint32_t bins)
 {
-    schema->fields[feature].bins = (uint16_t)pgb_max(bins, spool->present[feature] > 0);
+    schema->fields[feature].bins = (uint16_t)pgb_max(bins, spool->table_present[feature] > 0);
 }
 
 /* These compute the numeric features' quantile cuts, and lower each `bins` to the number used. The
@@ -107,6 +108,11 @@ pgb_status pgb_choose_dense_cuts(struct pgb_schema *schema, const struct pgb_spo
                                  struct pgb_dense *dense, uint64_t memory_bytes, pgb_error *error);
 pgb_status pgb_choose_sparse_cuts(struct pgb_schema *schema, struct pgb_spool *spool,
                                   unsigned threads, uint64_t memory_bytes, pgb_error *error);
+
+/* Collective. The same for a dense or sparse table whose rows are in several processes.
+ * `memory_bytes` is the most for the samples, on the host. */
+pgb_status pgb_choose_team_cuts(struct pgb_schema *schema, struct pgb_spool *spool,
+                                struct pgb_dense *dense, uint64_t memory_bytes, pgb_error *error);
 
 /* Adds the cuts of `required`, which are an initial model's split thresholds, to the cuts of
  * `schema`. Training sees only bins, so it can continue a model exactly only if every threshold is

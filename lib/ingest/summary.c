@@ -1,6 +1,6 @@
-/* Gathers the label statistics and query group counts that a page file stores. Sums that round are
- * added row by row, so they do not depend on how the rows were divided into batches. */
+/* Gathers the label statistics and query group counts that a page file stores. */
 #include <math.h>
+#include <pthread.h>
 
 #include "base/number.h"
 #include "ingest/steps.h"
@@ -104,19 +104,28 @@ static void add_part(struct pgb_summary *summary, const struct pgb_batch *batch,
     pgb_distinct_add(&summary->labels, batch->labels + part.unknown, part.end - part.unknown);
 }
 
-static void add_in_order(struct pgb_label_summary *labels, const struct pgb_batch *batch,
-                         const float *weights)
+struct summing {
+    const struct pgb_batch *batch;
+    const float *weights;
+    size_t parts;
+    struct pgb_label_sums *sums;
+    pthread_mutex_t lock; /* guards `sums` */
+};
+
+static void sum_part(void *context, size_t number, unsigned worker)
 {
+    struct summing *job = context;
+    const struct pgb_batch *batch = job->batch;
     const uint32_t targets = batch->extra_labels + 1;
-    double weighted_sum = labels->weighted_sum;
-    double weight_sum = labels->weight_sum;
-    for (size_t row = 0; row < batch->rows; row++) {
-        const double weight = weights ? (double)weights[row] : 1;
-        weighted_sum += weight * (double)pgb_mean_label(batch->labels + row * targets, targets);
-        weight_sum += weight;
-    }
-    labels->weighted_sum = weighted_sum;
-    labels->weight_sum = weight_sum;
+    const size_t end = batch->rows * (number + 1) / job->parts;
+    struct pgb_label_sums sums = {0};
+    for (size_t row = batch->rows * number / job->parts; row < end; row++)
+        pgb_label_sums_add_row(&sums, pgb_mean_label(batch->labels + row * targets, targets),
+                               job->weights ? job->weights[row] : 1);
+    pthread_mutex_lock(&job->lock);
+    pgb_exact_merge(&job->sums->weighted_sum, &sums.weighted_sum);
+    pgb_exact_merge(&job->sums->weight_sum, &sums.weight_sum);
+    pthread_mutex_unlock(&job->lock);
 }
 
 static void add_labels(struct pgb_summary *summary, const struct pgb_batch *batch,
@@ -133,16 +142,18 @@ static void add_labels(struct pgb_summary *summary, const struct pgb_batch *batc
     for (size_t i = 0; i < count; i++)
         add_part(summary, batch, first_row, job.parts[i]);
 
-    /* Integers add up exactly, and so in any order, while their sums are below 2^53. */
+    /* Integers add up exactly as doubles too, while their sums are below 2^53. */
     const double largest = fmaxf(-labels->least.label, labels->greatest.label);
     if (weights || labels->fraction.label != 0 || batch->extra_labels > 0 ||
-        largest * (double)(first_row + batch->rows) >= 0x1p53) {
-        add_in_order(labels, batch, weights);
+        largest * (double)batch->rows >= 0x1p53) {
+        pgb_pool_run(
+            pool, count, sum_part,
+            &(struct summing){batch, weights, count, &summary->sums, PTHREAD_MUTEX_INITIALIZER});
         return;
     }
     for (size_t i = 0; i < count; i++)
-        labels->weighted_sum += job.parts[i].sum;
-    labels->weight_sum += (double)batch->rows;
+        pgb_exact_add(&summary->sums.weighted_sum, job.parts[i].sum);
+    pgb_exact_add(&summary->sums.weight_sum, (double)batch->rows);
 }
 
 static pgb_status add_groups(struct pgb_summary *summary, const struct pgb_batch *batch,
@@ -152,7 +163,7 @@ static pgb_status add_groups(struct pgb_summary *summary, const struct pgb_batch
         const float weight = weights ? weights[row] : 1;
         if (batch->starts_group[row] || first_row + row == 0) {
             summary->pagefile->groups++;
-            summary->pagefile->labels.group_weight_sum += (double)weight;
+            pgb_exact_add(&summary->sums.group_weight_sum, (double)weight);
             summary->group_rows = 0;
             summary->group_weight = weight;
         }
@@ -187,13 +198,13 @@ pgb_status pgb_summary_add(struct pgb_summary *summary, const struct pgb_batch *
 }
 
 /* Computes the weighted sum of the spooled labels, each mapped through `ranks`. */
-static pgb_status sum_ranks(const struct pgb_spool *spool, const uint32_t *ranks, double *sum,
-                            pgb_error *error)
+static pgb_status sum_ranks(const struct pgb_spool *spool, const uint32_t *ranks,
+                            struct pgb_exact_sum *sum, pgb_error *error)
 {
     const bool weighted = spool->widths[PGB_SPOOLED_WEIGHTS] > 0;
     float labels[SUMMING_ROWS];
     float weights[SUMMING_ROWS];
-    *sum = 0;
+    *sum = (struct pgb_exact_sum){0};
     for (uint64_t first = 0; first < spool->rows; first += SUMMING_ROWS) {
         const size_t rows = pgb_min(SUMMING_ROWS, spool->rows - first);
         if (first % ROWS_BETWEEN_CANCELS == 0)
@@ -201,7 +212,8 @@ static pgb_status sum_ranks(const struct pgb_spool *spool, const uint32_t *ranks
         PGB_TRY(pgb_spool_copy(spool, PGB_SPOOLED_LABELS, first, rows, labels, error));
         PGB_TRY(pgb_spool_copy(spool, PGB_SPOOLED_WEIGHTS, first, rows, weights, error));
         for (size_t row = 0; row < rows; row++)
-            *sum += (weighted ? (double)weights[row] : 1) * ranks[(uint32_t)labels[row]];
+            pgb_exact_add(sum,
+                          (weighted ? (double)weights[row] : 1) * ranks[(uint32_t)labels[row]]);
     }
     return PGB_OK;
 }
@@ -215,11 +227,12 @@ static void record_class(struct pgb_label_example *example, const struct pgb_lev
     snprintf(example->origin, sizeof example->origin, "the class '%.200s'", levels->texts[rank]);
 }
 
-/* Sets the statistics of labels that are named classes. Every class occurs in some row, so the
- * distinct labels are 0, 1, 2 and so on. */
-static pgb_status summarize_ranks(struct pgb_pagefile *pagefile, const struct pgb_spool *spool,
+/* Sets the statistics of labels that are named classes. Every class occurs in some row of the
+ * table, so the distinct labels are 0, 1, 2 and so on. */
+static pgb_status summarize_ranks(struct pgb_summary *summary, const struct pgb_spool *spool,
                                   const uint32_t *ranks, pgb_error *error)
 {
+    struct pgb_pagefile *pagefile = summary->pagefile;
     struct pgb_label_summary *labels = &pagefile->labels;
     const struct pgb_levels *levels = &pagefile->schema.columns.label.levels;
     record_class(&labels->least, levels, 0);
@@ -228,7 +241,7 @@ static pgb_status summarize_ranks(struct pgb_pagefile *pagefile, const struct pg
         PGB_TRY(PGB_NEW(labels->distinct, levels->count, error));
     for (; labels->distinct && labels->distinct_count < levels->count; labels->distinct_count++)
         labels->distinct[labels->distinct_count] = (float)labels->distinct_count;
-    return sum_ranks(spool, ranks, &labels->weighted_sum, error);
+    return sum_ranks(spool, ranks, &summary->sums.weighted_sum, error);
 }
 
 static pgb_status list_distinct(struct pgb_label_summary *labels, struct pgb_distinct *set,
@@ -246,13 +259,14 @@ static pgb_status list_distinct(struct pgb_label_summary *labels, struct pgb_dis
 pgb_status pgb_summary_finish(struct pgb_summary *summary, const struct pgb_spool *spool,
                               const uint32_t *ranks, pgb_error *error)
 {
-    struct pgb_pagefile *pagefile = summary->pagefile;
-    if (pagefile->labels.weight_sum == 0)
-        return PGB_FAIL(
-            error, PGB_ERROR_DATA,
-            "every weight is 0, so no row counts; check the column that @{weight} names");
-    return ranks ? summarize_ranks(pagefile, spool, ranks, error)
-                 : list_distinct(&pagefile->labels, &summary->labels, error);
+    struct pgb_label_summary *labels = &summary->pagefile->labels;
+    if (summary->labels.count == 0)
+        labels->least.label = labels->greatest.label = 0;
+    else
+        PGB_TRY(ranks ? summarize_ranks(summary, spool, ranks, error)
+                      : list_distinct(labels, &summary->labels, error));
+    pgb_label_sums_store(&summary->sums, labels);
+    return PGB_OK;
 }
 
 void pgb_summary_close(struct pgb_summary *summary)

@@ -123,9 +123,10 @@ static void sift_down(struct pgb_counted_text *heap, uint32_t count)
 
 /* Keeps a copy of a text with its total, if it is among the commonest so far. Once `items` is full,
  * it is a heap. */
-static pgb_status offer(struct pgb_commonest *commonest, struct pgb_counted_text offered,
-                        pgb_error *error)
+static pgb_status offer(void *context, struct pgb_text text, uint64_t count, pgb_error *error)
 {
+    struct pgb_commonest *commonest = context;
+    const struct pgb_counted_text offered = {count, (char *)text.bytes};
     struct pgb_counted_text *items = commonest->items;
     const bool is_full = commonest->item_count == commonest->most_items;
     commonest->distinct_texts++;
@@ -156,9 +157,14 @@ struct pgb_text pgb_counted_form(const struct pgb_commonest *commonest, struct p
                : text;
 }
 
+uint64_t pgb_counted_hash(const struct pgb_commonest *commonest, struct pgb_text text)
+{
+    return commonest->is_loose ? pgb_lookalike_hash(text) : XXH3_64bits(text.bytes, text.length);
+}
+
 /* The counting of one file. */
 struct pass {
-    struct pgb_commonest *commonest;
+    const struct pgb_commonest *commonest;
     unsigned depth;
     struct pgb_levels texts;
     struct pgb_dictionary dictionary;
@@ -171,8 +177,7 @@ struct pass {
 /* Each depth has its own hash, or a partition's texts would all meet again in one file. */
 static struct pgb_text_file *partition_of(struct pass *pass, struct pgb_text text)
 {
-    const uint64_t hash =
-        pass->dictionary.loose ? pgb_lookalike_hash(text) : XXH3_64bits(text.bytes, text.length);
+    const uint64_t hash = pgb_counted_hash(pass->commonest, text);
     return &pass->partitions[XXH3_64bits_withSeed(&hash, sizeof hash, pass->depth) % PARTITIONS];
 }
 
@@ -200,15 +205,15 @@ static pgb_status count_text(void *context, struct pgb_text text, uint64_t count
 
 /* Each depth divides the texts by PARTITIONS, so the recursion is shallow. */
 // NOLINTNEXTLINE(misc-no-recursion)
-static pgb_status count_file(struct pgb_commonest *commonest, struct pgb_text_file *file,
-                             unsigned depth, pgb_error *error)
+static pgb_status count_file(const struct pgb_commonest *commonest, struct pgb_text_file *file,
+                             unsigned depth, pgb_text_fn *visit, void *context, pgb_error *error)
 {
     struct pass pass = {
         .commonest = commonest, .depth = depth, .dictionary.loose = commonest->is_loose};
     pgb_status status = pgb_text_file_read(file, commonest->params, count_text, &pass, error);
     for (uint32_t i = 0; status == PGB_OK && i < pass.texts.count; i++)
-        status =
-            offer(commonest, (struct pgb_counted_text){pass.counts[i], pass.texts.texts[i]}, error);
+        status = visit(context, (struct pgb_text){pass.texts.texts[i], strlen(pass.texts.texts[i])},
+                       pass.counts[i], error);
     pgb_levels_close(&pass.texts);
     pgb_dictionary_close(&pass.dictionary);
     free(pass.counts);
@@ -216,17 +221,23 @@ static pgb_status count_file(struct pgb_commonest *commonest, struct pgb_text_fi
         status = flush(&pass.partitions[i], commonest->params, error);
     for (size_t i = 0; i < PARTITIONS; i++) {
         if (status == PGB_OK && pass.partitions[i].spool.bytes > 0)
-            status = count_file(commonest, &pass.partitions[i], depth + 1, error);
+            status = count_file(commonest, &pass.partitions[i], depth + 1, visit, context, error);
         pgb_text_file_close(&pass.partitions[i]);
     }
     return status;
+}
+
+pgb_status pgb_count_texts(const struct pgb_commonest *commonest, struct pgb_text_file *file,
+                           pgb_text_fn *visit, void *context, pgb_error *error)
+{
+    return count_file(commonest, file, 0, visit, context, error);
 }
 
 pgb_status pgb_find_commonest(struct pgb_commonest *commonest, struct pgb_text_file *file,
                               pgb_error *error)
 {
     PGB_TRY(PGB_NEW(commonest->items, commonest->most_items, error));
-    PGB_TRY(count_file(commonest, file, 0, error));
+    PGB_TRY(pgb_count_texts(commonest, file, offer, commonest, error));
     qsort(commonest->items, commonest->item_count, sizeof *commonest->items,
           compare_commonest_first);
     return PGB_OK;
@@ -237,4 +248,7 @@ void pgb_commonest_close(struct pgb_commonest *commonest)
     for (uint32_t i = 0; i < commonest->item_count; i++)
         free(commonest->items[i].text);
     free(commonest->items);
+    commonest->items = NULL;
+    commonest->item_count = 0;
+    commonest->item_bytes = commonest->distinct_texts = 0;
 }

@@ -4,6 +4,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
+#include "comm/communicator.h"
 #include "input/spool_file.h"
 #include "params/params.h"
 
@@ -50,10 +51,23 @@ struct pgb_commonest {
 struct pgb_text pgb_counted_form(const struct pgb_commonest *commonest, struct pgb_text text,
                                  struct pgb_short_text *buffer);
 
+/* Returns a hash that is the same for counted forms that count as one text. */
+uint64_t pgb_counted_hash(const struct pgb_commonest *commonest, struct pgb_text text);
+
+/* Adds up the counts of equal texts, and visits each with its total, in no particular order. */
+pgb_status pgb_count_texts(const struct pgb_commonest *commonest, struct pgb_text_file *file,
+                           pgb_text_fn *visit, void *context, pgb_error *error);
+
 /* Adds up the counts of equal texts, and fills `items` with those of the highest totals, from the
  * highest down. Equal totals go by byte order. */
 pgb_status pgb_find_commonest(struct pgb_commonest *commonest, struct pgb_text_file *file,
                               pgb_error *error);
+
+/* Collective. The same for the texts of all processes' files, taken in the order of their ranks. */
+pgb_status pgb_find_commonest_of_all(struct pgb_commonest *commonest, struct pgb_team *comm,
+                                     struct pgb_text_file *file, pgb_error *error);
+
+/* Frees the results. The caller's members stay as they are. */
 void pgb_commonest_close(struct pgb_commonest *commonest);
 
 #endif

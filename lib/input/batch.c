@@ -155,6 +155,7 @@ static pgb_status send_batch(struct pgb_table *table, pgb_error *error)
     batch->fraction_read = pgb_table_fraction_read(table);
     batch->decoder_bytes = table->decoder_bytes;
     table->has_sent = true;
+    PGB_TRY(pgb_table_send_head(table, true, error));
     const pgb_status status = input->sink.take(input->sink.context, batch, error);
     view_own_columns(table);
     return status;

@@ -229,10 +229,8 @@ bool pgb_find_category(const struct pgb_categories *categories, uint32_t index,
                                        : meaning == PGB_MEANS_MISSING;
 }
 
-/* Turns a Boolean column into a text column. Earlier rows hold 0 and 1, so false and true become
- * levels 0 and 1. If only one of the two has appeared, its text is used for both levels. */
-static pgb_status booleans_to_levels(struct pgb_categories *categories, uint32_t index,
-                                     pgb_error *error)
+pgb_status pgb_booleans_to_levels(struct pgb_categories *categories, uint32_t index,
+                                  pgb_error *error)
 {
     struct pgb_column_state *state = &categories->column_states[index];
     struct pgb_levels *levels = &pgb_column_at(categories, index)->levels;
@@ -260,7 +258,7 @@ pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t index,
         return PGB_OK;
     }
     if (state->content == PGB_HOLDS_BOOLEANS)
-        PGB_TRY(booleans_to_levels(categories, index, error));
+        PGB_TRY(pgb_booleans_to_levels(categories, index, error));
     if (!pgb_is_utf8(ref->text))
         return pgb_refuse_cell(ref, error,
                                "starts a cell that is not UTF-8; save the file as UTF-8");
@@ -352,5 +350,6 @@ void pgb_categories_close(struct pgb_categories *categories)
         free(state->details);
     }
     free(categories->column_states);
+    pgb_levels_close(&categories->other_sources);
     *categories = (struct pgb_categories){0};
 }

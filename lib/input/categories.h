@@ -3,6 +3,7 @@
 #ifndef PGB_INPUT_CATEGORIES_H
 #define PGB_INPUT_CATEGORIES_H
 
+#include "comm/message.h"
 #include "input/binding.h"
 
 #define PGB_NO_LEVEL UINT32_MAX
@@ -89,7 +90,8 @@ struct pgb_categories {
     struct pgb_column_state *column_states; /* one for each feature, and then one for the label */
     uint64_t level_bytes;
     uint64_t budget_bytes;
-    bool overflows; /* some feature does */
+    bool overflows;                  /* some feature does */
+    struct pgb_levels other_sources; /* the names of other processes' files, for messages */
 
     uint64_t unseen_rows;
     bool row_has_unseen;
@@ -139,6 +141,26 @@ bool pgb_find_category(const struct pgb_categories *categories, uint32_t index,
 pgb_status pgb_read_category(struct pgb_categories *categories, uint32_t index,
                              const struct pgb_cell_ref *ref, float *value, pgb_error *error);
 void pgb_categories_end_row(struct pgb_categories *categories);
+
+/* Turns a Boolean column into a text column. Earlier rows hold 0 and 1, so false and true become
+ * levels 0 and 1. If only one of the two has appeared, its text is used for both levels. */
+pgb_status pgb_booleans_to_levels(struct pgb_categories *categories, uint32_t index,
+                                  pgb_error *error);
+
+/* Writes the columns' types and levels so far to a message. Taking it has the effect on
+ * `categories` of reading the sender's rows. Only for an input that learns levels. */
+void pgb_categories_put(const struct pgb_categories *categories, struct pgb_message *message);
+pgb_status pgb_categories_take(struct pgb_categories *categories, struct pgb_message *message,
+                               pgb_error *error);
+
+/* Takes a table's columns from a message, as they are before any cell has shown their types. */
+pgb_status pgb_take_table_columns(struct pgb_message *message, struct pgb_columns *columns,
+                                  pgb_error *error);
+
+/* Collective, after the last row. Gives each column its type in the whole table, and adds the other
+ * processes' levels after this one's. */
+pgb_status pgb_categories_merge(struct pgb_categories *categories, struct pgb_team *comm,
+                                pgb_error *error);
 
 /* Call after the last row. Finalises each column's levels, and logs the notes about categories. */
 pgb_status pgb_categories_finish(struct pgb_categories *categories, pgb_error *error);

@@ -94,7 +94,7 @@ struct pgb_sink {
     /* Called last, if pgb_input_learns_levels. Only these `columns` say which features are
      * categorical. Their levels are unsorted, in the order of the codes in the batches. Two levels
      * with equal text (as after cells 1 and 1.0) are one category. With those that `fill_in` added,
-     * a feature may have more than PGB_MAX_BINS. May be NULL. */
+     * or that other processes have, a feature may have more than PGB_MAX_BINS. May be NULL. */
     pgb_status (*end)(void *context, const struct pgb_columns *columns, pgb_error *error);
     /* Returns how many bytes of the host budget a reader may use beyond PGB_INPUT_BYTES, for
      * threads, long lines or a decompressor. Before the first batch the result may be too high. A
@@ -121,6 +121,11 @@ struct pgb_input {
     bool is_like_model;
     bool only_scores; /* that model is only scored, so nobody expects it to learn new columns */
     struct pgb_sink sink;
+    /* If the table's rows are in several processes, its head; reading is then collective. Otherwise
+     * NULL. */
+    struct pgb_head *head;
+    /* The table has been read before, and only its batches are wanted, with the same codes. */
+    bool is_repeat;
 };
 
 /* Whether reading may add levels (category or class names) to the columns. */
@@ -149,6 +154,10 @@ static inline bool pgb_input_knows_label(const struct pgb_input *input)
 /* Copies the caller's struct, whose `size` may be that of another library version. Fails unless
  * exactly one of paths and an Arrow stream is given. */
 pgb_status pgb_source_check(const pgb_source *given, pgb_source *source, pgb_error *error);
+
+/* The same for one process's part of a table, which with a team may be NULL or have neither. */
+pgb_status pgb_source_check_part(const pgb_source *given, const struct pgb_team *comm,
+                                 pgb_source *source, pgb_error *error);
 
 /* Fails if writing to `output` would overwrite one of the source's files. `output` may be NULL. */
 pgb_status pgb_source_check_overwrite(const pgb_source *source, const char *output,
@@ -202,6 +211,7 @@ struct pgb_files {
     struct pgb_listed_file *items;
     size_t count;
     size_t capacity;
+    const struct pgb_files *divided; /* the list that this is one process's part of, or NULL */
 };
 
 /* Appends `path` to the list or, for a folder, every data file in and below it in reading order.

@@ -95,8 +95,10 @@ static pgb_status gives_column(const struct pgb_table *table, struct partition f
 {
     const struct pgb_listed_file *file = current_file(table);
     const struct pgb_columns *like = pgb_table_like(table);
-    *gives = folder.key.bytes >= file->path + file->given_length ||
-             (like ? has_column(like, name) : varies(table->files, folder));
+    const struct pgb_files *files = table->files;
+    *gives =
+        folder.key.bytes >= file->path + file->given_length ||
+        (like ? has_column(like, name) : varies(files->divided ? files->divided : files, folder));
     return *gives
                ? PGB_OK
                : pgb_options_name(&table->input->params->text, name, PGB_NO_COLUMN, gives, error);

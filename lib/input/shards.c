@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/digest.h"
-#include "input/input.h"
+#include "input/head.h"
 
 static struct pgb_shard_info shard_info_of(const struct pgb_shard *shard, bool by_path)
 {
@@ -16,6 +16,8 @@ static struct pgb_shard_info shard_info_of(const struct pgb_shard *shard, bool b
     struct pgb_shard_info info = {
         .rows = file->rows,
         .content = shard->content,
+        .place = file->place,
+        .is_in_folder = file->is_in_folder,
         .on_scratch = fstat(file->file.descriptor, &status) == 0 && status.st_nlink == 0,
     };
     for (size_t page = 0; page < file->page_count; page++)
@@ -120,13 +122,63 @@ static void assign_pages(const struct pgb_shard_map *shard_map, struct pgb_shard
     }
 }
 
+/* Returns how many of the shards that were packed together with `entry` the map has. Returns 0
+ * unless `entry` is the first of them, so that each set is counted once. */
+static uint32_t count_set(const struct pgb_shard_map *shard_map,
+                          const struct pgb_shard_entry *entry, bool *is_present)
+{
+    const struct pgb_shard_place *place = &entry->info.place;
+    uint32_t count = 0;
+    memset(is_present, 0, PGB_MAX_PROCESSES * sizeof *is_present);
+    for (const struct pgb_shard_entry *other = shard_map->items;
+         other < shard_map->items + shard_map->count; other++) {
+        if (other->info.place.count != place->count || other->info.place.set_id != place->set_id)
+            continue;
+        if (other < entry)
+            return 0;
+        count += !is_present[other->info.place.index % PGB_MAX_PROCESSES];
+        is_present[other->info.place.index % PGB_MAX_PROCESSES] = true;
+    }
+    return count;
+}
+
+/* Counts the shards that are missing from tables that processes packed together. Refuses a part of
+ * such a table beside another one: those are the remains of an earlier pack with more processes. */
+static pgb_status check_sets(struct pgb_shard_map *shard_map, pgb_error *error)
+{
+    bool *is_present = NULL;
+    PGB_TRY(PGB_NEW(is_present, PGB_MAX_PROCESSES, error));
+    const struct pgb_shard_info *partial = NULL;
+    uint32_t sets = 0;
+    for (const struct pgb_shard_entry *entry = shard_map->items;
+         entry < shard_map->items + shard_map->count; entry++) {
+        const uint32_t count =
+            entry->info.place.count ? count_set(shard_map, entry, is_present) : 0;
+        sets += count > 0;
+        if (count > 0 && count < entry->info.place.count) {
+            shard_map->missing_shards += entry->info.place.count - count;
+            partial = &entry->info;
+        }
+    }
+    free(is_present);
+    if (!partial || sets == 1)
+        return PGB_OK;
+    const char *name = partial->found + (*partial->found == '/');
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "the page files are from different packs, and shard %u%s%s%s is from one of %u "
+                    "shards that are not all there; remove the shards that an earlier pack left, "
+                    "or pack the table again into an empty folder",
+                    partial->place.index, *name ? " (" : "", name, *name ? ")" : "",
+                    partial->place.count);
+}
+
 pgb_status pgb_shard_map_make(struct pgb_shard_map *shard_map, struct pgb_team *comm,
                               const struct pgb_shards *own, pgb_error *error)
 {
     for (uint32_t sender = 0; sender < pgb_comm_size(comm); sender++)
         PGB_TRY(exchange_shard_info(shard_map, comm, sender, own, error));
     if (shard_map->count == 0)
-        return PGB_FAIL(error, PGB_ERROR_DATA, "no process has any rows; give one of them some");
+        return pgb_refuse_no_rows(error);
     if (own->by_path)
         qsort(shard_map->items, shard_map->count, sizeof *shard_map->items, compare_paths);
     for (struct pgb_shard_entry *entry = shard_map->items;
@@ -136,7 +188,7 @@ pgb_status pgb_shard_map_make(struct pgb_shard_map *shard_map, struct pgb_team *
         if (entry->file)
             assign_pages(shard_map, entry);
     }
-    return PGB_OK;
+    return check_sets(shard_map, error);
 }
 
 static pgb_status list_local_files(struct pgb_files *files, const struct pgb_team *comm,
@@ -206,24 +258,32 @@ static pgb_status open_shard(struct pgb_shards *shards, const struct pgb_listed_
 {
     struct pgb_shard shard = {.path_index = path_index, .given_length = file->given_length};
     pgb_status status = pgb_pagefile_open(&shard.file, file->path, error);
+    shard.file.is_in_folder = file->path[file->given_length] != '\0';
     if (status == PGB_OK)
         status = pgb_shards_add(shards, &shard, error);
     pgb_pagefile_close(&shard.file);
     return status;
 }
 
+pgb_status pgb_find_on_any_host(struct pgb_files *files, struct pgb_team *comm, const char *path,
+                                pgb_error *error)
+{
+    const size_t before = files->count;
+    PGB_TRY(list_local_files(files, comm, path, error));
+    uint64_t found = files->count - before;
+    PGB_TRY(pgb_allreduce_max(comm, &found, 1, error));
+    return found > 0 ? PGB_OK : fail_no_files(path, error);
+}
+
 static pgb_status open_path(struct pgb_shards *shards, struct pgb_team *comm, const char *path,
-                            size_t path_index, bool same_paths, pgb_error *error)
+                            size_t path_index, pgb_error *error)
 {
     struct pgb_files files = {0};
-    pgb_status status = list_local_files(&files, same_paths ? comm : NULL, path, error);
+    pgb_status status = pgb_find_on_any_host(&files, comm, path, error);
     for (size_t i = 0; status == PGB_OK && i < files.count; i++)
         status = open_shard(shards, &files.items[i], path_index, error);
-    uint64_t found = files.count;
     pgb_files_close(&files);
-    PGB_TRY(status);
-    PGB_TRY(pgb_allreduce_max(same_paths ? comm : NULL, &found, 1, error));
-    return found > 0 ? PGB_OK : fail_no_files(path, error);
+    return status;
 }
 
 /* Collective. Fails if this host finds no input file while another does, unless that is allowed. */
@@ -262,8 +322,34 @@ pgb_status pgb_shards_open(struct pgb_shards *shards, struct pgb_team *comm,
 {
     PGB_TRY(pgb_same_paths(comm, source, &shards->by_path, error));
     for (size_t i = 0; source && i < source->path_count; i++)
-        PGB_TRY(open_path(shards, comm, source->paths[i], i, shards->by_path, error));
+        PGB_TRY(open_path(shards, shards->by_path ? comm : NULL, source->paths[i], i, error));
     return PGB_OK;
+}
+
+static pgb_status map_page_files(struct pgb_shard_map *shard_map, struct pgb_shards *shards,
+                                 const struct pgb_files *files, pgb_error *error)
+{
+    for (size_t i = 0; files->count > 1 && i < files->count; i++) {
+        bool is_packed = false;
+        PGB_TRY(pgb_is_pagefile(files->items[i].path, &is_packed, error));
+        if (is_packed)
+            PGB_TRY(open_shard(shards, &files->items[i], 0, error));
+    }
+    return shards->count > 0 ? pgb_shard_map_make(shard_map, NULL, shards, error) : PGB_OK;
+}
+
+pgb_status pgb_check_no_stale_shards(const pgb_source *source, pgb_error *error)
+{
+    struct pgb_files files = {0};
+    struct pgb_shards shards = {.by_path = true, .pages_only = true};
+    struct pgb_shard_map shard_map = {0};
+    pgb_status status = pgb_list_source(source, &files, error);
+    if (status == PGB_OK)
+        status = map_page_files(&shard_map, &shards, &files, error);
+    free(shard_map.items);
+    pgb_shards_close(&shards);
+    pgb_files_close(&files);
+    return status;
 }
 
 static pgb_status add_metadata(struct pgb_pagefile *whole, struct pgb_pagefile file,
@@ -312,6 +398,7 @@ static pgb_status join_shard_map(struct pgb_pagefile *whole, struct pgb_team *co
             PGB_TRY(pgb_join_add_pages(whole, entry->file, first_number, entry->first_page,
                                        entry->end_page, error));
         first_number += entry->info.rows;
+        whole->is_in_folder |= entry->info.is_in_folder;
     }
     return PGB_OK;
 }
@@ -326,6 +413,7 @@ pgb_status pgb_shards_join(const struct pgb_shards *shards, struct pgb_team *com
     free(shard_map.items);
     whole->join.path_conflicts = shard_map.path_conflicts;
     whole->join.unread_copies = shard_map.unread_copies;
+    whole->join.missing_shards = shard_map.missing_shards;
     whole->join.processes = pgb_comm_size(comm);
     for (size_t i = 0; i < shards->count; i++)
         whole->join.held_bytes += sizeof *shards->items +

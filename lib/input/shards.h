@@ -3,6 +3,7 @@
 #define PGB_INPUT_SHARDS_H
 
 #include "comm/communicator.h"
+#include "input/input.h"
 #include "pagefile/shards.h"
 
 /* Sets `*names` to whether the source's first file is a page file. It is also true if one of
@@ -30,10 +31,19 @@ pgb_status pgb_require_same_listing(struct pgb_team *comm, const struct pgb_list
 pgb_status pgb_same_paths(struct pgb_team *comm, const pgb_source *source, bool *same,
                           pgb_error *error);
 
+/* Appends the files that this process finds at `path`. Collective unless `comm` is NULL, and then
+ * fails only if no process finds any. */
+pgb_status pgb_find_on_any_host(struct pgb_files *files, struct pgb_team *comm, const char *path,
+                                pgb_error *error);
+
 /* Collective. Opens the page files that this process finds under the source's paths. If all
  * processes have the same paths, each path need only exist on one host. `source` may be NULL. */
 pgb_status pgb_shards_open(struct pgb_shards *shards, struct pgb_team *comm,
                            const pgb_source *source, pgb_error *error);
+
+/* Refuses page files among a source's that are left over from an earlier pack, as joining them
+ * would. The source's other files are ignored. */
+pgb_status pgb_check_no_stale_shards(const pgb_source *source, pgb_error *error);
 
 /* Collective. Joins all processes' shards into the data set `whole`, which must start zeroed,
  * apart from `join.features`. */
@@ -43,9 +53,11 @@ pgb_status pgb_shards_join(const struct pgb_shards *shards, struct pgb_team *com
 /* The description of one shard that a process broadcasts to the others. */
 struct pgb_shard_info {
     uint64_t rows;
-    uint64_t content;    /* a hash of the cuts and rows */
-    uint64_t paging;     /* a hash of the page boundaries */
+    uint64_t content; /* a hash of the cuts and rows */
+    uint64_t paging;  /* a hash of the page boundaries */
+    uint64_t is_in_folder;
     uint64_t on_scratch; /* nonzero for an unnamed scratch file */
+    struct pgb_shard_place place;
     uint64_t path_index; /* index of the user's path that the file was found under */
     char found[256];     /* the rest of the file's path, if the user's path is a folder */
 };
@@ -73,6 +85,7 @@ struct pgb_shard_map {
     size_t capacity;
     uint64_t path_conflicts; /* paths that lead to different rows on different hosts */
     uint64_t unread_copies;
+    uint64_t missing_shards;
 };
 
 /* Collective. Builds the zeroed `shard_map`. The caller frees its `items`, even after a failure. */

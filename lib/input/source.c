@@ -185,15 +185,22 @@ static const struct format {
     [PGB_INPUT_ARROW] = {"Arrow IPC", pgb_is_arrow_ipc, pgb_read_arrow_ipc, true, true},
 };
 
-pgb_status pgb_source_check(const pgb_source *given, pgb_source *source, pgb_error *error)
+pgb_status pgb_source_check_part(const pgb_source *given, const struct pgb_team *comm,
+                                 pgb_source *source, pgb_error *error)
 {
-    if (given->size < offsetof(pgb_source, arrow))
-        return PGB_FAIL(error, PGB_ERROR_USAGE, "set pgb_source.size to its sizeof");
     *source = (pgb_source){0};
-    memcpy(source, given, pgb_min(given->size, sizeof *source));
-    if ((source->path_count > 0) == (source->arrow != NULL))
+    if (given && given->size < offsetof(pgb_source, arrow))
+        return PGB_FAIL(error, PGB_ERROR_USAGE, "set pgb_source.size to its sizeof");
+    if (given)
+        memcpy(source, given, pgb_min(given->size, sizeof *source));
+    if (source->arrow ? source->path_count > 0 : source->path_count == 0 && !comm)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "give the source either files or an Arrow stream");
     return PGB_OK;
+}
+
+pgb_status pgb_source_check(const pgb_source *given, pgb_source *source, pgb_error *error)
+{
+    return pgb_source_check_part(given, NULL, source, error);
 }
 
 pgb_status pgb_source_check_overwrite(const pgb_source *source, const char *output,
@@ -213,7 +220,7 @@ pgb_status pgb_source_check_overwrite(const pgb_source *source, const char *outp
 
 const char *pgb_source_title(const pgb_source *source)
 {
-    if (!source->arrow)
+    if (source->path_count > 0)
         return pgb_source_name(source->paths[0]);
     /* Python passes every table as an Arrow stream, whatever the user gave it. */
     return pgb_current_front_end() == PGB_FRONT_END_PYTHON ? "the table" : "the Arrow stream";
@@ -326,7 +333,7 @@ static pgb_status read_files(struct pgb_table *table, const struct pgb_files *fi
             PGB_TRY(pgb_note_unused_key(table, error));
         /* A single training file without rows gets no note, because the caller refuses it. */
         if (table->file_rows == 0 && table->unlabelled_rows == unlabelled_before &&
-            (files->count > 1 || !input->labelled))
+            (files->count > 1 || files->divided || !input->labelled))
             pgb_note(&input->params->log, "%s has no rows", pgb_source_name(files->items[i].path));
     }
     return PGB_OK;
@@ -340,6 +347,27 @@ static pgb_status read_stream(struct pgb_table *table, const pgb_source *source,
     PGB_TRY(refuse_text_options(table->input, pgb_source_title(source), error));
     PGB_TRY(pgb_read_arrow(table, source->arrow, pgb_source_title(source), error));
     return pgb_table_flush(table, error);
+}
+
+/* Waits for the head of a table whose rows are in several processes. */
+static pgb_status await_head(struct pgb_table *table, bool has_source, pgb_error *error)
+{
+    struct pgb_head *head = table->input->head;
+    PGB_TRY(pgb_head_receive(head, error));
+    return has_source && head->kind == PGB_HEAD_PACKER ? pgb_refuse_mixed_sources(error)
+                                                       : pgb_table_take_head(table, error);
+}
+
+/* A process without rows takes part too. If the others have packers, there is no table to finish.
+ */
+static pgb_status finish_with_team(struct pgb_table *table, pgb_error *error)
+{
+    const struct pgb_head *head = table->input->head;
+    PGB_TRY(pgb_table_send_head(table, false, error));
+    PGB_TRY(await_head(table, false, error));
+    if (!head->is_final)
+        return pgb_refuse_no_rows(error);
+    return head->kind == PGB_HEAD_PACKER ? PGB_OK : pgb_table_finish(table, error);
 }
 
 static pgb_status finish_source(struct pgb_table *table, const pgb_source *source, pgb_error *error)
@@ -357,6 +385,8 @@ static pgb_status finish_source(struct pgb_table *table, const pgb_source *sourc
     if (count > 0)
         pgb_note(&params->log, "left out %" PRIu64 " row%s of %s%s without a label", count,
                  count == 1 ? "" : "s", pgb_source_title(source), others);
+    if (table->input->head)
+        return finish_with_team(table, error);
     return has_rows ? pgb_table_finish(table, error) : PGB_OK;
 }
 
@@ -408,8 +438,11 @@ pgb_status pgb_read_listed(const struct pgb_input *input, const pgb_source *sour
 {
     struct pgb_table table = {.input = input};
     pgb_status status =
-        source->arrow ? read_stream(&table, source, error) : read_files(&table, files, error);
+        input->head ? await_head(&table, source->arrow || files->count > 0, error) : PGB_OK;
     if (status == PGB_OK)
+        status =
+            source->arrow ? read_stream(&table, source, error) : read_files(&table, files, error);
+    if (status == PGB_OK && !input->is_repeat)
         status = finish_source(&table, source, error);
     pgb_table_close(&table);
     return status;

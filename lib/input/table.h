@@ -5,6 +5,7 @@
 
 #include "base/pool.h"
 #include "input/bytes.h"
+#include "input/head.h"
 #include "input/kept.h"
 #include "input/row.h"
 
@@ -30,6 +31,10 @@ void pgb_totals_add(struct pgb_totals *totals, const struct pgb_batch *batch);
 
 /* Fails if the last row looks like a total. Otherwise resets `totals` for the next file. */
 pgb_status pgb_totals_check(struct pgb_totals *totals, pgb_error *error);
+
+/* Collective. The same for a table whose rows are in several processes, each of which has added its
+ * own. With a NULL `comm` it is pgb_totals_check. */
+pgb_status pgb_totals_check_all(struct pgb_totals *totals, struct pgb_team *comm, pgb_error *error);
 
 /* How far the source has been read. */
 struct pgb_read_progress {
@@ -81,6 +86,13 @@ static inline const struct pgb_columns *pgb_table_like(const struct pgb_table *t
 pgb_status pgb_table_begin_file(struct pgb_table *table, const struct pgb_record *first,
                                 pgb_error *error);
 
+/* Starts the table as its head says, if another process has sent one, and this one has not started.
+ */
+pgb_status pgb_table_take_head(struct pgb_table *table, pgb_error *error);
+
+/* Sends the head that the other processes are waiting for, if they are. */
+pgb_status pgb_table_send_head(struct pgb_table *table, bool has_rows, pgb_error *error);
+
 /* Allocates the batch at its first, small size, for the kind of file that is being read. */
 pgb_status pgb_table_open_batch(struct pgb_table *table, pgb_error *error);
 void pgb_table_close_batch(struct pgb_table *table);
@@ -118,7 +130,7 @@ pgb_status pgb_table_flush(struct pgb_table *table, pgb_error *error);
 double pgb_table_fraction_read(const struct pgb_table *table);
 
 /* Runs the whole-table checks and completes the columns. Call after the last file, and only if
- * there were rows. */
+ * the table has rows, in any process. */
 pgb_status pgb_table_finish(struct pgb_table *table, pgb_error *error);
 void pgb_table_close(struct pgb_table *table);
 

@@ -96,3 +96,42 @@ pgb_status pgb_totals_check(struct pgb_totals *totals, pgb_error *error)
     *totals = (struct pgb_totals){0};
     return PGB_OK;
 }
+
+struct gathering {
+    const struct pgb_totals *own;
+    struct pgb_totals all;
+    uint32_t last_rank; /* the last that has rows */
+};
+
+static void put_totals(void *context, struct pgb_message *message)
+{
+    PGB_PUT(message, *((struct gathering *)context)->own);
+}
+
+static pgb_status take_totals(void *context, struct pgb_message *message, uint32_t sender,
+                              pgb_error *error)
+{
+    struct gathering *gathering = context;
+    struct pgb_totals *all = &gathering->all;
+    struct pgb_totals more;
+    PGB_TAKE(message, more);
+    if (more.rows == 0)
+        return PGB_OK;
+    add_terms(all, &all->last_label, 1);
+    more.sum += all->sum;
+    more.absolute_sum += all->absolute_sum;
+    more.largest = fmaxf(more.largest, all->largest);
+    more.nonzero_rows += all->nonzero_rows;
+    *all = more;
+    gathering->last_rank = sender;
+    return PGB_OK;
+}
+
+/* Only the process that has the last row can name it, because `source` points into its memory. */
+pgb_status pgb_totals_check_all(struct pgb_totals *totals, struct pgb_team *comm, pgb_error *error)
+{
+    struct gathering gathering = {.own = totals};
+    PGB_TRY(pgb_allgather_messages(comm, put_totals, take_totals, &gathering, error));
+    return gathering.last_rank == pgb_comm_rank(comm) ? pgb_totals_check(&gathering.all, error)
+                                                      : PGB_OK;
+}

@@ -16,13 +16,14 @@ struct pgb_distinct {
     uint32_t slot_bits;
     uint32_t limit;
     uint32_t count;
+    float *in_order; /* on the host, if not NULL, gets the values in the order in which they came */
 };
 
 /* Returns a set without its slots, which are at most two thirds used, and far less for a small
  * limit. The caller supplies 2^slot_bits of them, zeroed. */
 PGB_INLINE struct pgb_distinct pgb_empty_distinct(uint32_t limit)
 {
-    struct pgb_distinct distinct = {NULL, 12, limit, 0};
+    struct pgb_distinct distinct = {NULL, 12, limit, 0, NULL};
     while (1U << distinct.slot_bits < limit + limit / 2)
         distinct.slot_bits++;
     return distinct;
@@ -51,6 +52,8 @@ PGB_INLINE void pgb_distinct_add(struct pgb_distinct *distinct, const float *val
         uint32_t *slot = pgb_distinct_slot(set, values[i]);
         if (*slot == 0) {
             *slot = pgb_distinct_key(values[i]);
+            if (set.in_order)
+                set.in_order[set.count] = values[i];
             set.count++;
         }
     }

@@ -123,6 +123,9 @@ static pgb_status predict_pages(struct job *job, const struct pgb_pagefile *file
 {
     const struct pgb_sink sink = sink_of(job);
     job->title = file->file.name;
+    /* An empty shard has no kept columns to find ids in. */
+    if (file->rows == 0)
+        return PGB_OK;
     return pgb_read_binned(file, job->pages, job->predictor, job->params, &sink, error);
 }
 
@@ -233,6 +236,7 @@ static void close_job(struct job *job)
 static pgb_status predict_inputs(struct job *job, const pgb_source *source, pgb_error *error)
 {
     PGB_TRY(start_job(job, error));
+    PGB_TRY(pgb_check_no_stale_shards(source, error));
     for (size_t i = 0; i < source->path_count; i++) {
         bool is_packed;
         PGB_TRY(pgb_source_has_shards(

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/digest.h"
+#include "pagefile/view.h"
 #include "train/trainer.h"
 
 pgb_status pgb_check_ranks_settings(struct pgb_trainer *trainer, pgb_error *error)
@@ -91,6 +92,9 @@ void pgb_explain_ranks(const struct pgb_trainer *trainer, const struct pgb_log *
     uint64_t least = UINT64_MAX;
     uint64_t most = 0;
     uint32_t on_gpus = 0;
+    if (pgb_missing_shards(pgb_base_file(pgb_whole_file(trainer->file))) > 0)
+        pgb_warn(log, "the training data is only some of the shards that were packed together; to "
+                      "train on the whole table, give them all");
     if (processes == 1)
         return;
     for (uint32_t rank = 0; rank < processes; rank++) {

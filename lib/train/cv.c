@@ -165,7 +165,7 @@ static pgb_status cross_validate(struct run *run, const pgb_data *data, pgb_erro
     struct pgb_cv *cv = run->cv;
     struct pgb_params *params = &run->params;
     PGB_TRY(check_params(params, error));
-    PGB_TRY(pgb_require_rows(data, error));
+    PGB_TRY(pgb_require_table(data, error));
     cv->data = &data->pagefile;
     PGB_TRY(PGB_NEW(cv->models, params->folds, error));
     PGB_TRY(pgb_folds_open(&cv->folds, params, cv->data, (uint32_t)params->folds, error));

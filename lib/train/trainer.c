@@ -121,7 +121,7 @@ pgb_status pgb_trainer_add_validation(pgb_trainer *trainer, const char *name, co
                                       pgb_error *error)
 {
     PGB_TRY(require_state(trainer, PGB_TRAINER_NEW, error));
-    PGB_TRY(pgb_require_rows(data, error));
+    PGB_TRY(pgb_require_table(data, error));
     return pgb_trainer_add_set(trainer, name, &data->pagefile, error);
 }
 
@@ -204,7 +204,7 @@ static pgb_status start(struct pgb_trainer *trainer, const pgb_data *data, pgb_e
 {
     PGB_TRY(require_state(trainer, PGB_TRAINER_NEW, error));
     trainer->state = PGB_TRAINER_FAILED;
-    PGB_TRY(pgb_require_rows(data, error));
+    PGB_TRY(pgb_require_table(data, error));
     PGB_TRY(pgb_trainer_plan(trainer, &data->pagefile, error));
     pgb_trainer_explain(trainer, &trainer->params.log);
     return pgb_on_all_devices(trainer, pgb_trainer_begin, error);

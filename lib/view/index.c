@@ -5,6 +5,7 @@
 
 #include "base/digest.h"
 #include "comm/communicator.h"
+#include "pagefile/label_sums.h"
 
 enum {
     ARRAY_BUDGET_DIVISOR = 32
@@ -143,17 +144,16 @@ pgb_status pgb_view_start(struct pgb_pagefile *file, const struct pgb_pagefile *
     };
     *file->view = view;
     file->schema.held_bytes = 0;
-    file->labels.weighted_sum = file->labels.weight_sum = file->labels.group_weight_sum = 0;
+    pgb_label_sums_store(&(struct pgb_label_sums){0}, &file->labels);
     mix_digests(file);
     return PGB_NEW(file->view->base_pages, view.base->page_count, error);
 }
 
-/* Adds the scanned page's rows to a view. The sums are taken in row order, as packing takes them.
- */
+/* Adds the scanned page's rows to a view. */
 static pgb_status index_page(struct pgb_pagefile *file, const struct pgb_row_scan *scan,
                              uint64_t page, pgb_error *error)
 {
-    struct pgb_label_summary *labels = &file->labels;
+    struct pgb_label_sums sums = {0};
     uint32_t rows = 0;
     uint32_t entries = 0;
     uint32_t group_end = 0;
@@ -162,8 +162,7 @@ static pgb_status index_page(struct pgb_pagefile *file, const struct pgb_row_sca
         if (!file->view->has_part[scan->parts[row]])
             continue;
         rows++;
-        labels->weighted_sum += (double)scan->weights[row] * (double)scan->labels[row];
-        labels->weight_sum += (double)scan->weights[row];
+        pgb_label_sums_add_row(&sums, scan->labels[row], scan->weights[row]);
         if (scan->entry_offsets) {
             const uint32_t length = scan->entry_offsets[row + 1] - scan->entry_offsets[row];
             file->row_lengths.rows[pgb_length_class(length)]++;
@@ -172,7 +171,7 @@ static pgb_status index_page(struct pgb_pagefile *file, const struct pgb_row_sca
         if (scan->members && row >= group_end) {
             group_end = row - scan->members[row].place + scan->members[row].group_rows;
             group_weight = scan->weights[row];
-            labels->group_weight_sum += (double)group_weight;
+            pgb_exact_add(&sums.group_weight_sum, (double)group_weight);
             file->groups++;
         }
         if (scan->members && scan->weights[row] != group_weight)
@@ -181,6 +180,8 @@ static pgb_status index_page(struct pgb_pagefile *file, const struct pgb_row_sca
                             "group's first row; a weight belongs to the whole group",
                             file->file.name, scan->view.base->pages[page].first_row + row + 1);
     }
+    pgb_label_sums_add(&sums, &file->labels);
+    pgb_label_sums_store(&sums, &file->labels);
     return rows > 0 ? pgb_view_add_page(file, page, rows, entries, error) : PGB_OK;
 }
 

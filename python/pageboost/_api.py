@@ -135,6 +135,9 @@ class DataInfo(Sized):
         ("dropped_features", c_uint32),
         ("has_kept_labels", c_int),
         ("targets", c_uint32),
+        ("shards", c_uint32),
+        ("shard", c_uint32),
+        ("shard_set", c_uint64),
     ]
 
 
@@ -351,6 +354,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "pgb_param_describe": (_STATUS, c_size_t, POINTER(ParamInfo)),
     "pgb_param_find": (_STATUS, c_char_p, POINTER(ParamInfo), _ERROR),
     "pgb_pack": (_STATUS, _HANDLE, POINTER(Source), c_char_p, _ERROR),
+    "pgb_pack_data": (_STATUS, _HANDLE, POINTER(Source), _HANDLE, c_char_p, _NEW, _ERROR),
     "pgb_packer_create": (_STATUS, _HANDLE, c_size_t, c_int, c_char_p, _NEW, _ERROR),
     "pgb_packer_free": (None, _HANDLE),
     "pgb_packer_set_names": (_STATUS, _HANDLE, POINTER(c_char_p), _ERROR),

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from . import _api
 from ._arrays import check_params, is_text
 from ._calls import Handle, Job, encode
+from ._comm import Communicator
 from ._errors import DataError, UsageError
 from ._gpu_tables import place_columns, to_host
-from ._inputs import Batch, Input, is_sparse, open_input, paths_in, unwrap
+from ._inputs import Batch, Input, has_rows, is_sparse, open_input, paths_in, unwrap
 from ._model_source import ModelSource, Path, model_file
 from ._packer import find_classes, pack_arrays
 from ._params import RESOURCES, merge_params, select
@@ -40,6 +41,8 @@ class Dataset:
 
     The data may lack a label, and can then only be predicted. It is not binned: the Dataset refers
     to an array, a frame or local files, and copies anything else to scratch.
+
+    With `comm`, the Dataset is this process's shard of a table, as in `pack`.
     """
 
     path: str | None = None
@@ -64,10 +67,47 @@ class Dataset:
         label_upper_bound: Any = None,
         feature_names: Sequence[str] | None = None,
         like: Like = None,
+        comm: Any = None,
         **params: Any,
     ) -> None:
         batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
-        self._open(batch, None, feature_names, like, params)
+        if comm is None:
+            self._open(batch, None, feature_names, like, params)
+        else:
+            self._pack_shard(batch, None, feature_names, like, params, comm)
+
+    def _pack_shard(
+        self,
+        batch: Batch,
+        path: Path | None,
+        names: Sequence[str] | None,
+        like: Like,
+        params: Mapping[str, Any],
+        comm: Any,
+    ) -> None:
+        """Packs this process's rows, together with the other processes of `comm`."""
+        with Communicator(comm) as communicator, ExitStack() as stack:
+            if isinstance(batch.data, Dataset):
+                raise UsageError("the data is a Dataset already; use it as it is")
+            merged = merge_params("pack", params)
+            known = _open_like(like, merged, stack)
+            given = _open_rows(batch, merged) if has_rows(batch.data) else Input.empty()
+            if given.paths and given.arrays:
+                raise UsageError(
+                    "with comm, files are divided among the processes, so an array cannot go with "
+                    f"them; give {next(iter(given.arrays))} as a column's name"
+                )
+            self._match_gpu_columns(given, known)
+            output = None if path is None else _local_output(path)
+            names = None if names is None or given.is_empty else list(names)
+            handle = _pack(given, output, names, known, merged, communicator.handle)
+        self._set_handle(handle, output)
+
+    def _match_gpu_columns(self, given: Input, like: "Dataset | None") -> None:
+        if like and given.first and not (given.columns or given.first.arrays):
+            given.columns.update(like._gpu_columns)
+        if given.gpu_matrix:
+            self._gpu_columns = given.columns
 
     def _open(
         self,
@@ -84,22 +124,14 @@ class Dataset:
         merged = merge_params("pack", params)
         with ExitStack() as stack:
             known = _open_like(like, merged, stack)
-            given = open_input(batch, allows_masks=skips_unlabelled(merged))
-            if given.gpu_matrix and skips_unlabelled(merged):
-                raise UsageError(
-                    "skip_unlabelled cannot take effect on data on a GPU; select the rows that "
-                    "have a label there, as in X[keep] and y[keep]"
-                )
+            given = _open_rows(batch, merged)
             # Training passes a Batch, and so learns of an absent label before any rows are copied.
             is_optional = path is None and not isinstance(batch.data, Batch)
             if is_optional and given.first and not _has_label(given, column_names(given), known):
                 _check_names(given, names)
                 self._unlabelled = RowsInMemory(unwrap(batch), given, names, merged)
                 return
-            if known and given.first and not (given.columns or given.first.arrays):
-                given.columns.update(known._gpu_columns)
-            if given.gpu_matrix:
-                self._gpu_columns = given.columns
+            self._match_gpu_columns(given, known)
             if split and not given.is_arrays:
                 merged |= split
             if is_optional and given.paths and not _has_label(given, None, known):
@@ -232,7 +264,7 @@ def like_for(params: Mapping[str, Any]) -> Dataset | None:
         return None
     like = Dataset.__new__(Dataset)
     like._set_handle(handle, params.get("like"))
-    like._is_model = like.rows == 0
+    like._is_model = like.rows == 0 and not like._info.shards
     return like
 
 
@@ -259,6 +291,7 @@ def pack(
     label_upper_bound: Any = None,
     feature_names: Sequence[str] | None = None,
     like: Like = None,
+    comm: Any = None,
     **params: Any,
 ) -> Dataset:
     """Bins `data`, writes it to the page file `path`, and returns it as a Dataset.
@@ -281,18 +314,39 @@ def pack(
         feature_names: Names for the columns of an array.
         like: A Dataset or page file whose bins and categories to use, or a model that training will
             continue from.
+        comm: An mpi4py communicator. Every rank calls `pack` with its own rows or None, and its own
+            `path`. Each gets a shard, with the bins, categories and classes that one process would
+            find in rank 0's rows, then rank 1's, and so on. Files that several ranks find are
+            divided among them.
         **params: Other parameters of `pageboost pack`, such as `max_bin`. See `parameters`. For
             URLs, `storage_options` is a dict of fsspec's options.
     """
+    dataset = Dataset.__new__(Dataset)
+    batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
+    if comm is None:
+        dataset._open(batch, _local_output(path), feature_names, like, params)
+    else:
+        dataset._pack_shard(batch, path, feature_names, like, params, comm)
+    return dataset
+
+
+def _local_output(path: Path) -> Path:
     if (local := local_path(path)) is None:
         raise UsageError(
             "a page file is read many times, so it must be on a local disk; give pack a path, and "
             "copy the file afterwards"
         )
-    dataset = Dataset.__new__(Dataset)
-    batch = Batch(data, label, weight, qid, base_margin, label_upper_bound)
-    dataset._open(batch, local, feature_names, like, params)
-    return dataset
+    return local
+
+
+def _open_rows(batch: Batch, params: Mapping[str, Any]) -> Input:
+    given = open_input(batch, allows_masks=skips_unlabelled(params))
+    if given.gpu_matrix and skips_unlabelled(params):
+        raise UsageError(
+            "skip_unlabelled cannot take effect on data on a GPU; select the rows that have a "
+            "label there, as in X[keep] and y[keep]"
+        )
+    return given
 
 
 def _has_label(given: Input, columns: list[str] | None, like: Dataset | None) -> bool:
@@ -395,8 +449,9 @@ def _pack(
     names: list[str] | None,
     like: Dataset | None,
     params: dict[str, Any],
+    team: Handle | None = None,
 ) -> Handle:
-    if not given.paths and given.first is None:
+    if given.is_empty and not team:
         raise DataError("the data has no rows; if it is a generator, check that it is a new one")
     output = None if path is None else encode(path)
     _check_names(given, names)
@@ -406,10 +461,10 @@ def _pack(
     if given.is_arrays:
         _check_arrays(given, like, params)
         if not _needs_tables(given, like):
-            return _pack_matrices(given, output, names, like, params)
+            return _pack_matrices(given, output, names, like, params, team)
         given = as_tables(given, names or (like.feature_names if like else None))
     reading = reading_params("pack", given, select("pack", params))
-    return _pack_source(given, output, like, params | reading)
+    return _pack_source(given, output, like, params | reading, team)
 
 
 def _pack_matrices(
@@ -418,23 +473,32 @@ def _pack_matrices(
     names: list[str] | None,
     like: Dataset | None,
     params: dict[str, Any],
+    team: Handle | None,
 ) -> Handle:
     """Packs through pgb_packer, which is given only the rows that it should keep."""
     skips = skips_unlabelled(params)
     if skips:
         params = params | {"skip_unlabelled": False}
-    with Job(params) as job, (counting_unlabelled if skips else nullcontext)(given) as rows:
+    labelled = counting_unlabelled(given, team is not None) if skips else nullcontext(given)
+    with Job(params) as job, labelled as rows:
+        if rows.is_empty:
+            return _pack_source(Input.empty(), output, like, params, team)
+        _api.library().pgb_params_set_team(job.params, team and team.pointer)
         known = (like._handle, _classes_like(like, rows)) if like else (None, None)
         return pack_arrays(job, rows, output, names, *known)
 
 
 def _pack_source(
-    given: Input, output: bytes | None, like: Dataset | None, params: dict[str, Any]
+    given: Input,
+    output: bytes | None,
+    like: Dataset | None,
+    params: dict[str, Any],
+    team: Handle | None,
 ) -> Handle:
     if output is not None and like:
-        if like.path is None:
+        if like.path is None and not team:
             raise UsageError("the Dataset given as like has no page file; make it with pack too")
-        params["like"] = like.path
+        params |= {"like": like.path} if like.path else {}
     if like and not like._is_model and like._has_named_categories:
         # Keep new categories, as this data may be a training shard. If it is used for validation
         # instead, they count as missing.
@@ -447,8 +511,11 @@ def _pack_source(
         given = keep_ids_exact(given, like._numeric_columns())
     data = Handle("data")
     with Job(params) as job, open_source(job, given, params) as source:
-        if output is None:
-            cuts = like._handle.pointer if like else None
+        cuts = like._handle.pointer if like else None
+        if team:
+            _api.library().pgb_params_set_team(job.params, team.pointer)
+            job.call("pgb_pack_data", job.params, source, cuts, output, data.pointer)
+        elif output is None:
             job.call("pgb_data_open", job.params, source, cuts, data.pointer)
         else:
             job.call("pgb_pack", job.params, source, output)

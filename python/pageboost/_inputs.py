@@ -77,6 +77,14 @@ class Input:
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)  # role -> array, for `paths`
     numeric: frozenset[str] | None = None  # if known, the only columns that may become floats
 
+    @staticmethod
+    def empty() -> "Input":
+        return Input({}, [], None, iter(()))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.paths and self.first is None
+
     @property
     def is_arrays(self) -> bool:
         return self.first is not None and not _tables.is_record_batch(self.first.data)
@@ -103,6 +111,16 @@ class Input:
         first = self.first and strip(self.first)
         arrays = {key: item for key, item in self.arrays.items() if key == role}
         return Input(self.columns, self.paths, first, map(strip, self.pieces), self.rows, arrays)
+
+
+def has_rows(data: Any) -> bool:
+    """Whether one process's part of the data may have rows. An iterable is not looked into."""
+    rows = data[0] if isinstance(data, tuple) and data else data
+    return not (
+        rows is None
+        or getattr(rows, "shape", (1,))[:1] == (0,)
+        or (isinstance(rows, list) and not rows)
+    )
 
 
 def is_sparse(data: object) -> bool:

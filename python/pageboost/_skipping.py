@@ -52,7 +52,7 @@ def labelled_slices(piece: Piece) -> Iterator[Piece]:
 
 
 @contextmanager
-def counting_unlabelled(given: Input) -> Iterator[Input]:
+def counting_unlabelled(given: Input, may_leave_none: bool = False) -> Iterator[Input]:
     """Yields `given` without the batches that have no label at all, and marks the others that lack
     some. Afterwards, notes how many rows lacked one."""
     skipped = 0
@@ -68,10 +68,11 @@ def counting_unlabelled(given: Input) -> Iterator[Input]:
                 yield replace(piece, has_unlabelled=True)
 
     pieces = mark(given.pieces)
-    if (first := next(pieces, None)) is None:
+    first = next(pieces, None)
+    if first is None and not may_leave_none:
         raise DataError("no row has a label, so skip_unlabelled leaves none; check label")
     try:
-        yield replace(given, first=first, pieces=itertools.chain([first], pieces))
+        yield replace(given, first=first, pieces=itertools.chain([first] if first else [], pieces))
     except DataError as error:
         if skipped and re.search(r"row \d", str(error)):
             error.args = (f"{error} (only rows with a label are counted)",)

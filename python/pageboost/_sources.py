@@ -211,6 +211,9 @@ def open_source(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[_
         ):
             yield source
         return
+    if given.is_empty:
+        yield _api.Source()
+        return
     pa = import_pyarrow()
     batches = _stream(job, given, params)
     capsule = pa.RecordBatchReader.from_batches(next(batches), batches).__arrow_c_stream__()

@@ -17,7 +17,7 @@ from ._comm import Communicator
 from ._custom import add_metrics, expand_schedule, take_metrics
 from ._dataset import Dataset
 from ._errors import Error, UsageError, warn
-from ._inputs import Batch, unwrap
+from ._inputs import Batch, has_rows, unwrap
 from ._model_source import ModelSource, model_file, path_or_bytes
 from ._params import RESOURCES, is_list, merge_params
 from ._progress import Bar
@@ -155,15 +155,6 @@ def _call_objective(objective: Objective, batch: _api.ObjectiveBatch) -> None:
         view(place, shape)[...] = values
 
 
-def _has_no_rows(data: Any) -> bool:
-    rows = data[0] if isinstance(data, tuple) and data else data
-    return (
-        rows is None
-        or getattr(rows, "shape", (1,))[:1] == (0,)
-        or (isinstance(rows, list) and not rows)
-    )
-
-
 def _open_distributed(
     communicator: Communicator, data: Any, open_own: Callable[[], Dataset], owner: ExitStack
 ) -> Dataset:
@@ -173,7 +164,7 @@ def _open_distributed(
     """
     if communicator.is_single_process:
         return open_own()
-    own = None if _has_no_rows(data) else owner.enter_context(nullcontext(open_own()))
+    own = owner.enter_context(nullcontext(open_own())) if has_rows(data) else None
     handle = Handle("data")
     call("pgb_data_share", communicator.handle.pointer, own and own._handle.pointer, handle.pointer)
     shared = Dataset.__new__(Dataset)
@@ -316,7 +307,7 @@ def train(
         verbose_eval: Print the scores after each round if True, or every `verbose_eval` rounds.
         comm: An mpi4py communicator. Every rank calls `train` with its own rows or None, and gets
             the model of all the rows. If the ranks' rows differ, they must be Datasets that were
-            packed `like` the same data.
+            packed with `comm`, or `like` the same data.
         storage_options: fsspec's options for any URLs in `data`, `evals` and `xgb_model`.
     """
     with Communicator(comm) as communicator, ExitStack() as owner, ExitStack() as stack:

@@ -105,23 +105,47 @@ struct column_set {
     uint32_t count;
 };
 
+/* Adds a column's key, which is its number plus 1. `source` names the file for a message. */
+static pgb_status add_key(struct column_set *set, uint32_t key, const char *source,
+                          pgb_error *error)
+{
+    const uint32_t shift = 32 - set->slot_bits;
+    uint32_t slot = key * 0x9e3779b1U >> shift;
+    while (set->slots[slot] != 0 && set->slots[slot] != key)
+        slot = (slot + 1) & UINT32_MAX >> shift;
+    set->count += set->slots[slot] == 0;
+    set->slots[slot] = key;
+    if (set->count > PGB_MAX_COLUMNS)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "%s passes the limit of %d different indices; leave out the rarest "
+                        "features, or hash them to fewer",
+                        source, PGB_MAX_COLUMNS);
+    return PGB_OK;
+}
+
 static pgb_status collect_columns(void *context, struct pgb_batch *batch, uint32_t *indices,
                                   pgb_error *error)
 {
-    struct column_set *set = context;
-    const uint32_t shift = 32 - set->slot_bits;
-    for (uint64_t i = 0; i < batch->row_starts[batch->rows]; i++) {
-        const uint32_t key = indices[i] + 1;
-        uint32_t slot = key * 0x9e3779b1U >> shift;
-        while (set->slots[slot] != 0 && set->slots[slot] != key)
-            slot = (slot + 1) & UINT32_MAX >> shift;
-        set->count += set->slots[slot] == 0;
-        set->slots[slot] = key;
-        if (set->count > PGB_MAX_COLUMNS)
-            return PGB_FAIL(error, PGB_ERROR_DATA,
-                            "%s passes the limit of %d different indices; leave out the rarest "
-                            "features, or hash them to fewer",
-                            batch->source, PGB_MAX_COLUMNS);
+    for (uint64_t i = 0; i < batch->row_starts[batch->rows]; i++)
+        PGB_TRY(add_key(context, indices[i] + 1, batch->source, error));
+    return PGB_OK;
+}
+
+static void put_keys(void *context, struct pgb_message *message)
+{
+    const struct column_set *set = context;
+    for (size_t slot = 0; slot < (size_t)1 << set->slot_bits; slot++)
+        if (set->slots[slot] != 0)
+            PGB_PUT(message, set->slots[slot]);
+}
+
+static pgb_status take_keys(void *context, struct pgb_message *message, uint32_t sender,
+                            pgb_error *error)
+{
+    for (size_t left = message->count / sizeof(uint32_t); left > 0; left--) {
+        uint32_t key = 0;
+        PGB_TAKE(message, key);
+        PGB_TRY(add_key(context, key, "the table", error));
     }
     return PGB_OK;
 }
@@ -139,10 +163,15 @@ static pgb_status find_columns(struct pgb_libsvm *libsvm, struct column_set *set
 {
     while (1U << set->slot_bits < 2 * pgb_min(libsvm->entries, PGB_MAX_COLUMNS))
         set->slot_bits++;
-    PGB_TRY(pgb_input_check_memory(libsvm->input, sizeof *set->slots << set->slot_bits,
+    const struct pgb_head *head = libsvm->input->head;
+    /* A message of the keys is no larger than their slots. */
+    PGB_TRY(pgb_input_check_memory(libsvm->input,
+                                   (head ? 2 : 1) * sizeof *set->slots << set->slot_bits,
                                    "the indices", libsvm->dialect.source, error));
     PGB_TRY(PGB_NEW(set->slots, (size_t)1 << set->slot_bits, error));
     PGB_TRY(for_each_batch(libsvm, collect_columns, set, error));
+    if (head)
+        PGB_TRY(pgb_allgather_messages(head->comm, put_keys, take_keys, set, error));
     for (uint32_t slot = 0, kept = 0; kept < set->count; slot++)
         if (set->slots[slot] != 0)
             set->slots[kept++] = set->slots[slot];
@@ -220,8 +249,23 @@ static pgb_status pass_batch_to_sink(void *context, struct pgb_batch *batch, uin
     return sink->take(sink->context, batch, error);
 }
 
+/* Collective. Makes the count of entries and the range of columns those of all processes. */
+static pgb_status share_column_range(struct pgb_libsvm *libsvm, struct pgb_team *comm,
+                                     pgb_error *error)
+{
+    uint64_t least = libsvm->entries > 0 ? libsvm->least_column : UINT32_MAX;
+    uint64_t greatest = libsvm->greatest_column;
+    PGB_TRY(pgb_allreduce_min(comm, &least, error));
+    PGB_TRY(pgb_allreduce_max(comm, &greatest, 1, error));
+    libsvm->least_column = (uint32_t)least;
+    libsvm->greatest_column = (uint32_t)greatest;
+    return pgb_allreduce_sum(comm, &libsvm->entries, 1, error);
+}
+
 pgb_status pgb_libsvm_flush_spool(struct pgb_libsvm *libsvm, pgb_error *error)
 {
+    if (libsvm->input->head)
+        PGB_TRY(share_column_range(libsvm, libsvm->input->head->comm, error));
     if (libsvm->entries == 0)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "%s has labels and nothing to learn them from; give index:value entries",

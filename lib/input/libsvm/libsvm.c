@@ -220,7 +220,7 @@ pgb_status pgb_libsvm_add_rows(struct pgb_libsvm *libsvm, struct pgb_libsvm_rows
     return pgb_libsvm_spool_rows(libsvm, rows, error);
 }
 
-static pgb_status open_reader(struct pgb_table *table, const char *name, pgb_error *error)
+pgb_status pgb_libsvm_open(struct pgb_table *table, const char *name, pgb_error *error)
 {
     const struct pgb_input *input = table->input;
     PGB_TRY(pgb_check_libsvm_input(input, name, error));
@@ -228,6 +228,7 @@ static pgb_status open_reader(struct pgb_table *table, const char *name, pgb_err
     struct pgb_libsvm *libsvm = table->libsvm;
     libsvm->table = table;
     libsvm->input = input;
+    libsvm->dialect.source = name;
     libsvm->dialect.index_base = pgb_index_base(input->params, input->like);
     libsvm->dialect.needs_labels = input->labelled;
     libsvm->dialect.skips_unlabelled = pgb_input_skips_unlabelled(input);
@@ -237,7 +238,8 @@ static pgb_status open_reader(struct pgb_table *table, const char *name, pgb_err
 pgb_status pgb_read_libsvm(struct pgb_table *table, struct pgb_bytes *bytes, pgb_error *error)
 {
     if (!table->libsvm)
-        PGB_TRY(open_reader(table, bytes->name, error));
+        PGB_TRY(pgb_libsvm_open(table, bytes->name, error));
+    PGB_TRY(pgb_table_send_head(table, true, error));
     struct pgb_libsvm *libsvm = table->libsvm;
     libsvm->dialect.source = bytes->name;
     libsvm->unknown_entries = 0;
@@ -249,8 +251,32 @@ pgb_status pgb_read_libsvm(struct pgb_table *table, struct pgb_bytes *bytes, pgb
     return PGB_OK;
 }
 
+/* Collective. Checks that all processes' rows have the same parts. One without rows takes theirs.
+ */
+static pgb_status share_parts(struct pgb_libsvm *libsvm, struct pgb_team *comm, pgb_error *error)
+{
+    uint64_t has_parts[(PGB_HAS_WEIGHT | PGB_HAS_QUERY) + 1] = {0};
+    has_parts[libsvm->parts] = libsvm->has_rows;
+    PGB_TRY(pgb_allreduce_max(comm, has_parts, PGB_COUNT_OF(has_parts), error));
+    uint64_t kinds = 0;
+    for (size_t parts = 0; parts < PGB_COUNT_OF(has_parts); parts++) {
+        kinds += has_parts[parts];
+        libsvm->parts = has_parts[parts] ? (uint8_t)parts : libsvm->parts;
+    }
+    if (kinds == 0)
+        return pgb_refuse_no_rows(error);
+    if (kinds > 1)
+        return PGB_FAIL(error, PGB_ERROR_DATA,
+                        "only some of the files have a qid, or label:weight; give every row the "
+                        "same parts");
+    return libsvm->input->like && !libsvm->has_rows ? begin_with_known_features(libsvm, 0, error)
+                                                    : PGB_OK;
+}
+
 pgb_status pgb_libsvm_finish(struct pgb_libsvm *libsvm, pgb_error *error)
 {
+    if (libsvm->input->head)
+        PGB_TRY(share_parts(libsvm, libsvm->input->head->comm, error));
     PGB_TRY(pgb_group_ids_finish(&libsvm->group_ids, libsvm->input->params, error));
     return libsvm->input->like ? PGB_OK : pgb_libsvm_flush_spool(libsvm, error);
 }

@@ -12,6 +12,9 @@
 bool pgb_is_libsvm(const struct pgb_bytes *bytes);
 pgb_read_fn pgb_read_libsvm;
 
+/* Makes `table` a LIBSVM table, as its first file, `name`, does. */
+pgb_status pgb_libsvm_open(struct pgb_table *table, const char *name, pgb_error *error);
+
 /* Finishes the table, and passes on any rows kept on scratch. Call after the last file, if there
  * were any rows. */
 pgb_status pgb_libsvm_finish(struct pgb_libsvm *libsvm, pgb_error *error);
