@@ -104,6 +104,14 @@ def test_it_needs_only_the_libraries_that_every_system_has(scripts):
         assert not found or name.startswith(SYSTEM_LIBRARIES) or place.startswith(str(home)), line
 
 
+def test_it_looks_for_no_library_in_the_builds_pyarrow_even_unrepaired(wheel):
+    zipfile.ZipFile(next(wheel.parent.glob("built/*.whl"))).extractall()
+    headers = run("objdump", "-p", *Path(".pageboost.mesonpy.libs").iterdir())
+    folders = ":".join(re.findall(r"R(?:UN)?PATH +(.*)", headers)).split(":")
+    assert "$ORIGIN" in folders
+    assert [folder for folder in folders if "pyarrow" in folder] == []
+
+
 def test_the_package_and_the_command_train_and_predict_alike(scripts):
     x, y = matrix()
     write_table("data.csv", x, y, names="a,b,c,d,y")

@@ -5,5 +5,5 @@ from pathlib import Path
 import pyarrow
 
 folder = Path(pyarrow.__file__).parent
-libraries = min(folder.glob("libparquet.so.*")), min(folder.glob("libarrow.so.*"))
+libraries = [min(folder.glob(f"lib{name}.so.*")).name for name in ("parquet", "arrow")]
 print(pyarrow.__version__, folder, *libraries, sep="\n")

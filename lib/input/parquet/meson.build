@@ -31,10 +31,11 @@ if get_option('parquet').allowed() and not arrow.found() and arrow_python.found(
   lines = found.stdout().strip().split('\n')
   if found.returncode() == 0 and lines[0].version_compare(oldest_arrow)
     arrow_folder = lines[1]
-    arrow_libraries = [lines[2], lines[3]]
+    arrow_libraries = [arrow_folder / lines[2], arrow_folder / lines[3]]
     arrow = declare_dependency(
       compile_args: ['-isystem', arrow_folder / 'include'],
-      link_args: arrow_libraries,
+      # Given whole paths, Meson would leave their folder in the installed module's search path.
+      link_args: ['-L' + arrow_folder, '-l:' + lines[2], '-l:' + lines[3]],
     )
     # They are copied first, because meson-python rewrites a library's search path in place.
     foreach path : arrow_libraries
@@ -61,6 +62,7 @@ get_option('parquet').require(
 summary('Parquet', arrow.found() ? 'yes' : 'no: this build refuses Parquet files')
 
 if arrow.found()
+  search_path = arrow.type_name() == 'internal' ? '$ORIGIN' : arrow_folder
   modules += shared_library(
     module_name, 'module.cpp', 'writer.cpp',
     name_prefix: '',
@@ -70,11 +72,11 @@ if arrow.found()
     # It only passes calls on, and Arrow's headers are slow to optimise.
     override_options: ['cpp_std=c++20', 'optimization=0', 'debug=false', 'b_sanitize=none'],
     gnu_symbol_visibility: 'hidden',
-    build_rpath: arrow_folder,
+    build_rpath: search_path,
     install: true,
     install_dir: module_folder,
     install_tag: module_tag,
-    install_rpath: arrow.type_name() == 'internal' ? '$ORIGIN' : arrow_folder,
+    install_rpath: search_path,
   )
 endif
 
