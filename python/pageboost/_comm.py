@@ -95,6 +95,7 @@ class Communicator:
             processes=self._transport.processes,
             reduce=_api.ReduceFn(self._callback(self._reduce)),
             broadcast=_api.BroadcastFn(self._callback(self._broadcast)),
+            reduce_scatter=_api.ReduceScatterFn(self._callback(self._reduce_scatter)),
         )
         call("pgb_team_create", self._collectives, self.handle.pointer)
         self._handles_signals = (
@@ -141,8 +142,8 @@ class Communicator:
         self._transport.allreduce(np.ctypeslib.as_array(values, (count,)), bool(how))
 
     def _broadcast(self, address: int, count: int, root: int) -> None:
-        content = (ctypes.c_char * count).from_address(address)
-        self._transport.broadcast(np.frombuffer(content, np.uint8), root)
+        content = (ctypes.c_uint8 * count).from_address(address)
+        self._transport.broadcast(np.ctypeslib.as_array(content), root)
 
     def _reduce_scatter(self, values: Any, count: int) -> None:
         shape = (self._transport.processes, count)
