@@ -3,7 +3,7 @@ python.install_sources('_pageboost_program.py')
 install_subdir(
   'pageboost',
   install_dir: python.get_install_dir(),
-  exclude_directories: ['__pycache__', 'xgboost/__pycache__'],
+  exclude_directories: ['__pycache__', 'dask/__pycache__', 'xgboost/__pycache__'],
   install_tag: 'python-runtime',
 )
 

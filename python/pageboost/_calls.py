@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from . import _api
@@ -16,6 +17,8 @@ from ._params import STORAGE_OPTIONS, format_value
 from ._progress import Bar
 
 log = logging.getLogger("pageboost")
+# If set, this thread's jobs call it between pages. It stops them by raising.
+between_pages: ContextVar[Callable[[], None] | None] = ContextVar("between_pages", default=None)
 
 
 def message_text(raw: bytes) -> str:
@@ -113,10 +116,10 @@ class Job:
         if self.bar.is_enabled:
             show = self.callback(_api.PackProgressFn, lambda now: self.bar.show_packing(now[0]))
             library.pgb_params_set_pack_progress(self.params, show, None)
-        if _handles_signals():
-            # Python handles signals only while it runs Python code. The library polls this empty
-            # callback, which gives Ctrl-C a chance to raise KeyboardInterrupt.
-            cancel = self.callback(_api.CancelFn, lambda: None)
+        if (poll := between_pages.get()) or _handles_signals():
+            # Python handles signals only while it runs Python code. The library polls this
+            # callback, so even an empty one gives Ctrl-C a chance to raise KeyboardInterrupt.
+            cancel = self.callback(_api.CancelFn, poll or (lambda: None))
             library.pgb_params_set_cancel(self.params, cancel, None)
 
     def close(self) -> None:

@@ -6,6 +6,8 @@ import importlib.util
 import os
 import sys
 import warnings
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 
@@ -13,8 +15,15 @@ class Warning(RuntimeWarning):
     """The call succeeded, but its result may not be what was intended."""
 
 
+# If set, it gets this thread's warnings, as on a Dask worker, where the user would not see them.
+forward_warning: ContextVar[Callable[[str], None] | None] = ContextVar("forward", default=None)
+
+
 def warn(message: str, category: type[builtins.Warning] = Warning) -> None:
     """Issues a warning, attributed to the nearest caller outside this package."""
+    if forward := forward_warning.get():
+        forward(message)
+        return
     package = os.path.dirname(__file__) + os.sep
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(package):
@@ -48,6 +57,10 @@ class FileError(Error, OSError):
 
 class BudgetError(Error, MemoryError):
     """A memory budget is too small, or memory ran out."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Keeps Dask's pickling from calling MemoryError.__new__, which refuses this class."""
+        return type(self), self.args, self.__dict__
 
 
 class DeviceError(Error, RuntimeError):

@@ -12,7 +12,8 @@ def lacks(what: str, remedy: str = "use XGBoost for this") -> UsageError:
 
 def lacks_distributed(name: str) -> AttributeError:
     """Returns the error for a name in XGBoost's modules for training on several machines."""
-    return AttributeError(lacks(f"xgboost.{name}", "pageboost.train takes an MPI communicator"))
+    remedy = "use pageboost.dask, or give pageboost.train an MPI communicator"
+    return AttributeError(lacks(f"xgboost.{name}", remedy))
 
 
 def warn_user(message: str) -> None:
