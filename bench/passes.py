@@ -1,6 +1,6 @@
 """Times whole sampled runs against XGBoost's external memory, on one GPU.
 
-It has the same requirements as run.py. docs/sampling.md gives the method.
+It has the same requirements as run.py. docs/performance.md gives the method.
 """
 
 import argparse

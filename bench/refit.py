@@ -1,6 +1,6 @@
 """Prints the test loss that sampling adds on large tables, with each kind of refit.
 
-It needs the pageboost package, pandas and PyArrow, and is slow without a GPU. docs/sampling.md
+It needs the pageboost package, pandas and PyArrow, and is slow without a GPU. docs/accuracy.md
 gives the method.
 """
 

@@ -1,6 +1,6 @@
 """Prints the test loss of every sampler on the public data sets, beside a constant and XGBoost.
 
-It needs the pageboost package, XGBoost, pandas and PyArrow. docs/sampling.md gives the method.
+It needs the pageboost package, XGBoost, pandas and PyArrow. docs/accuracy.md gives the method.
 """
 
 import argparse
