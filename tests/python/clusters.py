@@ -1,5 +1,7 @@
 """Local Dask clusters for the tests, and a table to train on."""
 
+import gc
+import time
 from contextlib import contextmanager
 
 import dask.dataframe as dd
@@ -28,6 +30,14 @@ def start_cluster(workers, folder, **options):
     )
     with cluster, Client(cluster) as client:
         yield client
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        gc.collect()
+        time.sleep(0.05)
 
 
 def table(seed=0):

@@ -1,9 +1,7 @@
 """pageboost.dask against one process, on workers that are threads and talk over TCP."""
 
-import gc
 import os
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -13,7 +11,8 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from clusters import BOUNDS, PARAMS, divide, start_cluster, table
+from clusters import BOUNDS, PARAMS, divide, start_cluster, table, wait_until
+from distributed import Client, Scheduler, SpecCluster, Worker
 from samples import matrix, trees
 
 import pageboost
@@ -44,14 +43,6 @@ def model():
     return pageboost.train(PARAMS, ROWS, 4, label="y")
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        gc.collect()
-        time.sleep(0.05)
-
-
 @pytest.mark.parametrize("count", [1, 2, 500, 40_000])
 def test_collectives_match_numpy(client, count):
     values = np.random.default_rng(count).integers(1 << 64, size=(3, 3, count), dtype=np.uint64)
@@ -67,6 +58,15 @@ def test_collectives_match_numpy(client, count):
     for rank, results in enumerate(Job(client, sorted(client.nthreads()), 60).run(work)):
         expected = (values.sum(0), values.max(0)[0], values.sum(0)[rank], values[count % 3])
         assert all(map(np.array_equal, results, expected))
+
+
+def test_workers_without_sockets(model, folder):
+    """These are the connections of `Client(processes=False)`."""
+    options = {"protocol": "inproc", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    worker = {"cls": Worker, "options": options | {"local_directory": str(folder)}}
+    cluster = SpecCluster({0: worker, 1: worker}, {"cls": Scheduler, "options": options})
+    with cluster, Client(cluster, set_as_default=False) as client:
+        assert trees(pbd.train(client, PARAMS, divide(ROWS), 4, label="y")) == trees(model)
 
 
 def test_validation_weights_and_early_stopping(client, capsys):

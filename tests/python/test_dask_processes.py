@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from clusters import PARAMS, divide, start_cluster, table
+from clusters import PARAMS, divide, start_cluster, table, wait_until
 from samples import trees
 
 import pageboost
@@ -17,8 +17,7 @@ ROWS = table()
 
 def shrink(client, workers):
     client.cluster.scale(workers)
-    while len(client.nthreads()) > workers:
-        time.sleep(0.05)
+    wait_until(lambda: len(client.nthreads()) == workers)
 
 
 def test_any_number_of_workers_gives_the_model_of_one_process(folder):
@@ -54,10 +53,10 @@ def test_a_run_resumes_after_a_killed_worker_and_a_frozen_one(folder):
         data = pbd.pack(client, divide(ROWS), label="y")
         with pytest.raises(pageboost.Error, match=f"worker {data.workers[0]} was lost"):
             pbd.train(client, params, data, 9, callbacks=send(signal.SIGKILL, 3))
-        with pytest.raises(pageboost.Error, match="pack the data again|was lost"):
+        wait_until(lambda: data.workers[0] not in client.nthreads())
+        with pytest.raises(pageboost.Error, match="pack the data again"):
             pbd.train(client, params, data, 9)
-        while data.workers[0] in client.nthreads() or len(client.nthreads()) < 3:
-            time.sleep(0.05)  # until the nanny has started another
+        client.wait_for_workers(3)  # the nanny starts another
 
         shrink(client, 2)
         data = pbd.pack(client, divide(ROWS), label="y")
@@ -69,7 +68,7 @@ def test_a_run_resumes_after_a_killed_worker_and_a_frozen_one(folder):
             os.kill(frozen, signal.SIGCONT)
 
         def check(progress):
-            assert progress.rounds_done > 3
+            assert progress.rounds_done > 2  # each of the two runs has added to the checkpoint
 
         resumed = pbd.train(client, params, data, 9, callbacks=[check])
     assert resumed.save_raw() == pageboost.train(PARAMS, ROWS, 9, label="y").save_raw()

@@ -112,15 +112,16 @@ class WorkerTransport(Transport):
         # message keeps Dask from copying it again.
         message = values.tobytes() if values.nbytes <= SMALL_BYTES else to_serialize(values.copy())
         try:
-            await (await self._comms[peer]).write(message)
+            await (await self._comms[peer]).write([message])
         except OSError:
             raise WorkerLost(self._addresses[peer]) from None
 
     async def _receive(self, peer: int, dtype: Any) -> NDArray[Any]:
         try:
-            return np.frombuffer(await (await self._comms[peer]).read(), dtype)
+            (message,) = await (await self._comms[peer]).read()
         except OSError:
             raise WorkerLost(self._addresses[peer]) from None
+        return np.frombuffer(message, dtype)
 
     async def _exchange(
         self, outgoing: Mapping[int, NDArray[np.uint64]], sources: Sequence[int]
