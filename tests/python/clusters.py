@@ -1,6 +1,5 @@
 """Local Dask clusters for the tests, and a table to train on."""
 
-import gc
 import time
 from contextlib import contextmanager
 
@@ -36,7 +35,6 @@ def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
-        gc.collect()
         time.sleep(0.05)
 
 

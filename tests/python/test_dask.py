@@ -13,6 +13,7 @@ import psutil
 import pytest
 from clusters import BOUNDS, PARAMS, divide, start_cluster, table, wait_until
 from distributed import Client, Scheduler, SpecCluster, Worker
+from program import REPOSITORY
 from samples import matrix, trees
 
 import pageboost
@@ -150,6 +151,16 @@ def test_columns_of_parquet_files_stay_aligned(client, folder):
     shuffled = data.shuffle("town")
     many = pbd.train(client, PARAMS, shuffled[["a", "b"]], 2, label=shuffled.y)
     assert np.allclose(many.predict(ROWS), one.predict(ROWS), atol=1e-3)
+
+
+def test_the_guide_runs_as_written(client, folder):
+    for name, rows in (("train", ROWS), ("test", TEST)):
+        divide(rows.assign(y=rows.y > 0)).to_parquet(folder / name)
+    code = (REPOSITORY / "docs/dask.md").read_text().split("```python")[1].split("```")[0]
+    names = {"client": client}
+    exec(code.replace(" 100,", " 5,"), names)
+    assert np.mean((names["predictions"] > 0.5) == (TEST.y > 0)) > 0.85
+    assert (folder / "run.pgc").exists()
 
 
 def count_rows(part):
