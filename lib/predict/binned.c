@@ -213,7 +213,7 @@ static pgb_status read_page(struct reader *reader, uint64_t page, pgb_error *err
 
 static pgb_status check_budget(const struct reader *reader, uint64_t batch_bytes, pgb_error *error)
 {
-    const struct pgb_plan *plan = &reader->predictor->plan;
+    const struct pgb_predictor *predictor = reader->predictor;
     const struct pgb_pagefile *file = reader->file;
     const uint32_t features = file->schema.columns.feature_count;
     /* Each id takes a reader, and as much again in the sink's queue. */
@@ -225,25 +225,26 @@ static pgb_status check_budget(const struct reader *reader, uint64_t batch_bytes
     const uint64_t planned = pgb_binned_bytes(&file->schema.columns) - INDEX_BYTES;
     const uint64_t extra = bytes - pgb_min(bytes, planned);
     const struct pgb_sink *sink = reader->sink;
-    const uint64_t used = sink->spare_bytes ? plan->host_budget - sink->spare_bytes(sink->context)
-                                            : pgb_plan_bytes(plan, PGB_ON_HOST);
-    if (used + extra <= plan->host_budget + INDEX_BYTES)
+    const uint64_t budget = pgb_predictor_host_budget(predictor);
+    const uint64_t in_plans = budget - pgb_predictor_spare_bytes(predictor);
+    const uint64_t used = sink->spare_bytes ? budget - sink->spare_bytes(sink->context) : in_plans;
+    if (used + extra <= budget + INDEX_BYTES)
         return PGB_OK;
     /* The batches take part of any increase, up to their full size. So does a model that does not
      * fit. */
-    const struct pgb_predictor *predictor = reader->predictor;
     const bool model_may_grow = pgb_model_is_on_scratch(predictor->model) ||
                                 predictor->node_capacity < predictor->total_nodes ||
                                 pgb_explains(predictor);
-    const uint64_t batches = pgb_min(16 * extra, (predictor->backend->is_gpu ? 128 : 48) * PGB_MIB);
+    const uint64_t device_batches = (predictor->backend->is_gpu ? 128 : 48) * PGB_MIB;
+    const uint64_t batches = pgb_min(16 * extra, device_batches * predictor->plan.host_sharers);
     uint64_t suggested = (model_may_grow ? 2 * used + 4 * extra : used + extra) + batches;
-    if (used > pgb_plan_bytes(plan, PGB_ON_HOST))
+    if (used > in_plans)
         suggested += suggested / 3; /* the sink's output may take a quarter */
     return PGB_FAIL(
         error, PGB_ERROR_MEMORY,
         "a host budget of %s has no room for a page and the index of %s; give @{host_memory=%s}, "
         "or pack it with a smaller @{page_size}",
-        pgb_size_text(plan->host_budget).text, file->file.name, pgb_size_text(suggested).text);
+        pgb_size_text(budget).text, file->file.name, pgb_size_text(suggested).text);
 }
 
 static pgb_status allocate_buffers(struct reader *reader, pgb_error *error)

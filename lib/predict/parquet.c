@@ -110,7 +110,7 @@ static pgb_status check_budget(const struct pgb_prediction_writer *writer, pgb_e
     const uint64_t bytes = pgb_parquet_output_bytes(writer);
     if (bytes <= pgb_predictor_spare_bytes(predictor))
         return PGB_OK;
-    const uint64_t budget = predictor->plan.host_budget;
+    const uint64_t budget = pgb_predictor_host_budget(predictor);
     return PGB_FAIL(error, PGB_ERROR_MEMORY,
                     "a host budget of %s has no room for a row group and the footer of %s; give "
                     "@{host_memory=%s} or more, or write CSV",

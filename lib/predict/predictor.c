@@ -261,8 +261,10 @@ static pgb_status fit_to_budgets(struct pgb_predictor *predictor, unsigned threa
     const struct pgb_forest *forest = &predictor->forest;
     struct pgb_plan *plan = &predictor->plan;
     const struct pgb_columns *columns = &predictor->model->columns;
-    predictor->model_bytes = pgb_model_held_bytes(predictor->model);
-    predictor->input_bytes = pgb_max(reader_bytes(columns), pgb_binned_bytes(columns));
+    predictor->model_bytes =
+        pgb_divide_up(pgb_model_held_bytes(predictor->model), plan->host_sharers);
+    predictor->input_bytes = pgb_divide_up(
+        pgb_max(reader_bytes(columns), pgb_binned_bytes(columns)), plan->host_sharers);
     predictor->batch_rows = predictor->lanes = predictor->source_rows = 1;
     struct pgb_memory least = pgb_plan_memory(plan);
     /* With a larger budget the model may load fully in memory, so add its share to the minimum. */
@@ -384,6 +386,22 @@ void pgb_predictor_free(pgb_predictor *predictor)
         free_device(predictor->devices[i]);
     free((void *)predictor->devices);
     free_device(predictor);
+}
+
+uint64_t pgb_predictor_host_budget(const struct pgb_predictor *predictor)
+{
+    uint64_t bytes = predictor->plan.host_budget;
+    for (uint32_t i = 1; i < predictor->device_count; i++)
+        bytes += predictor->devices[i]->plan.host_budget;
+    return bytes;
+}
+
+uint64_t pgb_predictor_spare_bytes(const struct pgb_predictor *predictor)
+{
+    uint64_t planned = pgb_plan_bytes(&predictor->plan, PGB_ON_HOST);
+    for (uint32_t i = 1; i < predictor->device_count; i++)
+        planned += pgb_plan_bytes(&predictor->devices[i]->plan, PGB_ON_HOST);
+    return pgb_predictor_host_budget(predictor) - planned;
 }
 
 size_t pgb_predictor_outputs(const pgb_predictor *predictor)

@@ -30,8 +30,11 @@ struct pgb_predictor {
     struct pgb_forest forest;
     size_t first_tree; /* model index of the first tree in `iteration_range` */
     size_t tree_step;  /* from one of the forest's trees to the next, in the model */
+
+    /* This device's share of the host memory for the model, and for reading a table or page file.
+     */
     uint64_t model_bytes;
-    uint64_t input_bytes; /* host memory reserved for reading a table or page file */
+    uint64_t input_bytes;
 
     enum pgb_prediction output;
     size_t width;                    /* floats in one row's prediction */
@@ -138,11 +141,10 @@ struct pgb_receiver {
     void *context;
 };
 
-/* Returns the part of the host budget that the predictor's plan leaves unused. */
-static inline uint64_t pgb_predictor_spare_bytes(const struct pgb_predictor *predictor)
-{
-    return predictor->plan.host_budget - pgb_plan_bytes(&predictor->plan, PGB_ON_HOST);
-}
+/* These return the host budget of all the predictor's devices together, and the part of it that
+ * their plans leave unused. */
+uint64_t pgb_predictor_host_budget(const struct pgb_predictor *predictor);
+uint64_t pgb_predictor_spare_bytes(const struct pgb_predictor *predictor);
 
 pgb_status pgb_predict_source(const struct pgb_predictor *predictor, const pgb_params *params,
                               const pgb_source *given, struct pgb_page_range pages,

@@ -121,7 +121,7 @@ static pgb_status open_output(struct pgb_prediction_writer *writer, const char *
                               pgb_error *error)
 {
     PGB_TRY(pgb_output_open(&writer->output, path, error));
-    const uint64_t budget = writer->predictor->plan.host_budget;
+    const uint64_t budget = pgb_predictor_host_budget(writer->predictor);
     if (format_bytes(writer) > pgb_predictor_spare_bytes(writer->predictor))
         return PGB_FAIL(error, PGB_ERROR_MEMORY,
                         "a host budget of %s has no room to encode %s; give @{host_memory=%s}, or "
