@@ -5,7 +5,7 @@
 #include "base/output.h"
 #include "ingest/pack.h"
 #include "objective/objective.h"
-#include "train/trainer.h"
+#include "train/device_group.h"
 
 /* One row of the table: the total of all buffers with one name, in each memory tier. */
 struct entry {
@@ -116,7 +116,8 @@ static pgb_status write_text(const struct dry_run *dry_run, const char *path, pg
     pgb_note(&log, "\ndevice: %s (%s)", backend->name, backend->description);
     pgb_trainer_explain(trainer, &log);
     if (backend->is_gpu)
-        pgb_note(&log, "smallest budgets: @{device=cuda} @{gpu_memory=%s} @{host_memory=%s}",
+        pgb_note(&log, "smallest budgets: %s@{gpu_memory=%s} @{host_memory=%s}",
+                 trainer->group ? "" : "@{device=cuda} ",
                  pgb_size_text(dry_run->least.gpu_bytes).text,
                  pgb_size_text(dry_run->least.host_bytes).text);
     else
@@ -214,7 +215,7 @@ static pgb_status plan_and_write(struct dry_run *dry_run, const pgb_params *para
         return status;
 
     dry_run->fits = status == PGB_OK;
-    dry_run->least = pgb_whole_budgets(&trainer->plan, trainer->least);
+    dry_run->least = pgb_smallest_budgets(trainer);
     for (size_t set = 0; set < set_count; set++)
         dry_run->least.host_bytes = pgb_max(dry_run->least.host_bytes, sets[set]->packing_bytes);
     group_buffers(dry_run);

@@ -174,6 +174,18 @@ pgb_status pgb_on_all_devices(struct pgb_trainer *trainer, pgb_trainer_step_fn *
     return pgb_thread_team_run(group->team, run_step, group, error);
 }
 
+struct pgb_memory pgb_smallest_budgets(const struct pgb_trainer *trainer)
+{
+    struct pgb_memory smallest = {0};
+    for (uint32_t i = 0; i < pgb_device_count(trainer); i++) {
+        const struct pgb_trainer *own = pgb_device_trainer(trainer, i);
+        const struct pgb_memory needed = pgb_whole_budgets(&own->plan, own->least);
+        smallest.gpu_bytes = pgb_max(smallest.gpu_bytes, needed.gpu_bytes);
+        smallest.host_bytes = pgb_max(smallest.host_bytes, needed.host_bytes);
+    }
+    return smallest;
+}
+
 struct pgb_memory pgb_planned_memory(const struct pgb_trainer *trainer)
 {
     struct pgb_memory planned = {0};

@@ -27,7 +27,10 @@ typedef pgb_status pgb_trainer_step_fn(struct pgb_trainer *trainer, pgb_error *e
 pgb_status pgb_on_all_devices(struct pgb_trainer *trainer, pgb_trainer_step_fn *step,
                               pgb_error *error);
 
-/* Returns the planned memory on the GPU that has most, and all of that on the host. */
+/* Returns the smallest budgets that give every device its minimum. */
+struct pgb_memory pgb_smallest_budgets(const struct pgb_trainer *trainer);
+
+/* Returns the most memory that is planned on any one GPU, and the total planned on the host. */
 struct pgb_memory pgb_planned_memory(const struct pgb_trainer *trainer);
 
 #endif
