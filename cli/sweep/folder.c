@@ -313,7 +313,8 @@ static pgb_status merge_axis(struct sweep *sweep, const char *manifest, struct a
     const char *now = list_of(axis, sweep->arena);
     if (same_text(before, now))
         return PGB_OK;
-    if (!axis->param.is_scalar || !(may_change || strchr(before, ',') || has_value(axis, before)))
+    if (!axis->param.is_scalar || is_device_list(sweep, axis, before) ||
+        !(may_change || strchr(before, ',') || has_value(axis, before)))
         return refuse_other_sweep(sweep,
                                   format(sweep->arena, "its %s is %s, and this call's is %s",
                                          flag.text, *before ? before : "unset",

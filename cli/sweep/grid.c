@@ -111,6 +111,12 @@ static pgb_status read_list(struct sweep *sweep, struct axis *axis, const char *
     return PGB_OK;
 }
 
+bool is_device_list(struct sweep *sweep, const struct axis *axis, const char *text)
+{
+    return same_text(axis->param.name, "device") && strchr(text, ',') &&
+           pgb_params_set(sweep->call->params, "device", text, NULL) == PGB_OK;
+}
+
 /* Fills `axis` from the command line. If `may_inherit` and --xgb-model is given, a parameter that
  * is left out stays unset, because the initial model's value may replace the default. */
 static pgb_status read_axis(struct sweep *sweep, struct axis *axis, const pgb_param_info *param,
@@ -121,7 +127,9 @@ static pgb_status read_axis(struct sweep *sweep, struct axis *axis, const pgb_pa
     *axis = (struct axis){.param = *param,
                           .unset = param->default_value && !inherits ? param->default_value : "",
                           .given = given != NULL};
-    if (given && param->is_scalar)
+    if (given && is_device_list(sweep, axis, given))
+        axis->param.is_scalar = false;
+    if (given && axis->param.is_scalar)
         return read_list(sweep, axis, given, error);
     add_value(sweep, axis, given ? given : axis->unset, true);
     return PGB_OK;

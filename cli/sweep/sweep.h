@@ -166,6 +166,9 @@ static inline bool same_text(const char *one, const char *other)
 /* grid.c: the axes, settings and runs that the command line asks for. */
 pgb_status read_axes(struct sweep *sweep, pgb_error *error);
 pgb_status list_settings(struct sweep *sweep, pgb_error *error);
+
+/* Whether `text` names the several devices of each run, as cuda:0,1 does, and so is one value. */
+bool is_device_list(struct sweep *sweep, const struct axis *axis, const char *text);
 bool has_value(const struct axis *axis, const char *text);
 void add_value(struct sweep *sweep, struct axis *axis, const char *text, bool requested);
 
