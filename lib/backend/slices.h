@@ -1,4 +1,5 @@
-/* Finds the sums of a histogram's slices, and moves one of them to or from a chunk. */
+/* The indexing of a histogram's slices, and the per-element steps of their reduce-scatter, for the
+ * CPU and the GPU. A "sum" is one bin's gradient and hessian. backend.h draws the slices. */
 #ifndef PGB_BACKEND_SLICES_H
 #define PGB_BACKEND_SLICES_H
 

@@ -136,7 +136,8 @@ static void run_rank(struct pgb_thread_team *team, uint32_t rank)
     failure->status = pgb_team_settle(&team->ranks[rank].comm, failure->status, &failure->error);
 }
 
-/* The pool has a thread for each task, so all ranks run at once. Task 0 is the caller's. */
+/* The pool has a thread for each task, so all ranks run at once. Task 0 does nothing, because any
+ * thread may take it, and rank 0 must run on the caller's. */
 static void run_task(void *context, size_t task, unsigned worker)
 {
     if (task > 0)

@@ -1,6 +1,7 @@
 """Runs the program on several devices. tests/train/test_devices.c covers more kinds of job."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -72,3 +73,43 @@ def test_a_plan_divides_the_rows_and_the_host_budget(pageboost):
     least = four["smallest_host_bytes"]
     pageboost.plan(f"{job} cuda:0,1,2,3 --host-memory {least}")
     pageboost.plan(f"{job} cuda:0,1,2,3 --host-memory {least - 4}", status=1)
+
+
+def test_a_plans_smallest_budget_suits_the_device_with_most_rows(pageboost):
+    pageboost("synth --rows 7000 --features 60 --page-size 128K -o data.pgb")
+    job = "data.pgb --rounds 1 --subsample 0.5 --device cpu,cpu,cpu"
+    rows = [share["rows"] for share in pageboost.report(job)["shares"]]
+    assert rows[0] < max(rows)
+    least = pageboost.plan(job)["smallest_host_bytes"]
+    pageboost(f"train {job} -o out --host-memory {least}")
+    pageboost.refuses(f"train {job} -o none --host-memory {least - 3}", "is too small")
+
+
+def suggested_budget(pageboost, job, budget="1M"):
+    refusal = pageboost(f"{job} --host-memory {budget}", status=1).stderr
+    return re.search(r"--host-memory ([\d.]+M)", refusal)[1]
+
+
+def test_devices_that_predict_pay_for_the_model_once(pageboost):
+    pageboost("synth --rows 4000 --features 4 -o data.csv")
+    deep = "--max-depth 30 --min-child-weight 0 --lambda 0 --eta 0.01"
+    pageboost.train(f"data.csv --label f0 --rounds 15 {deep}")
+    job = f"predict model.json data.csv --device {named('cpu', 8)}"
+    pageboost(f"{job} --host-memory {suggested_budget(pageboost, job)}")
+
+
+def test_a_page_to_predict_may_take_what_all_devices_have_spare(pageboost):
+    pageboost("synth --rows 100000 --features 100 -o data.pgb")
+    pageboost.train("data.pgb --rounds 1 --max-depth 1 --subsample 0.01")
+    job = f"predict model.json data.pgb --device {named('cpu', 8)}"
+    for_the_plan = suggested_budget(pageboost, job)
+    pageboost(f"{job} --host-memory {suggested_budget(pageboost, job, for_the_plan)}")
+
+
+@pytest.mark.usefixtures("data")
+def test_each_run_of_a_sweep_has_all_the_devices(pageboost, device):
+    job = f"sweep data.pgb {JOB} --holdout 0.2 --subsample 0.5 -o out --device"
+    devices = named(device, 2)
+    assert f"--device {devices} " in pageboost(f"{job} {devices}").stdout
+    pageboost(f"{job} {devices} --seeds 2")
+    pageboost.refuses(f"{job} cpu", f"its --device is {devices}", status=2)
