@@ -89,7 +89,8 @@ pgb_status pgb_kept_writer_finish(struct pgb_kept_writer *writer, const struct p
     if (!writer->kept)
         return PGB_OK;
     for (uint32_t column = 0; column < writer->kept->column_count; column++)
-        PGB_TRY(end_block(writer, column, error));
+        if (writer->filling[column].rows > 0) /* a shard may have no rows */
+            PGB_TRY(end_block(writer, column, error));
     const uint64_t total = writer->kept->stored_bytes;
     for (uint64_t done = 0; done < total; done += PGB_KEPT_BLOCK_BYTES) {
         const size_t bytes = pgb_min(PGB_KEPT_BLOCK_BYTES, total - done);

@@ -38,7 +38,7 @@ void pgb_visit(struct pgb_serializer *io, void *field, size_t bytes);
 void pgb_visit_header(struct pgb_serializer *io, struct pgb_pagefile *pagefile);
 void pgb_visit_index(struct pgb_serializer *io, struct pgb_pagefile *pagefile);
 
-/* Visits the file's name and version, then its header, then its index. */
+/* Visits the file's name, version and origin, then its header, then its index. */
 void pgb_visit_all(struct pgb_serializer *io, struct pgb_pagefile *pagefile);
 
 #endif

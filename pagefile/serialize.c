@@ -442,6 +442,8 @@ void pgb_visit_all(struct pgb_serializer *io, struct pgb_pagefile *pagefile)
 {
     visit_heap_text(io, &pagefile->file.name);
     PGB_VISIT(io, pagefile->version);
+    visit_bool(io, &pagefile->is_from_folder);
+    visit_bool(io, &pagefile->has_rare_features);
     io->is_version_1 = pagefile->version == 1;
     pgb_visit_header(io, pagefile);
     pgb_visit_index(io, pagefile);

@@ -196,8 +196,8 @@ static pgb_status plan_and_write(struct dry_run *dry_run, const pgb_params *para
     if (set_count > 0 && (params->rows || params->features))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "@{rows} and @{features} stand in for data; give them or a file, not both");
-    if (set_count == 0)
-        PGB_TRY(sketch(&dry_run->sketch, params, error));
+    PGB_TRY(set_count == 0 ? sketch(&dry_run->sketch, params, error)
+                           : pgb_require_table(sets[0], error));
     /* Silence the log, because the plan itself names the device. */
     struct pgb_params quiet = *params;
     quiet.log = (struct pgb_log){0};

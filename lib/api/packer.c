@@ -415,9 +415,9 @@ static pgb_status finish(struct pgb_packer *packer, pgb_error *error)
     PGB_TRY(begin_call(packer, error));
     if (packing->spool.rows == 0 && pgb_is_single_process(packing->comm))
         return PGB_FAIL(error, PGB_ERROR_DATA, "there are no rows; push some before finishing");
-    PGB_TRY(pgb_group_ids_finish(&packer->group_ids, &packer->params, error));
     if (!pgb_is_single_process(packing->comm))
         PGB_TRY(pgb_packing_share_columns(packing, error));
+    PGB_TRY(pgb_packing_check_query_ids(packing, &packer->group_ids, error));
     struct pgb_output *output = &packer->output;
     struct pgb_pagefile *pagefile = &packer->data->pagefile;
     PGB_TRY(pgb_packing_finish(packing, output->target ? &output->file : &pagefile->file, error));

@@ -21,8 +21,10 @@ static pgb_status read_and_pack(const struct pgb_table_job *job, struct pgb_rere
     struct pgb_packing *packing = rereader->packing;
     struct pgb_head *head = rereader->input->head;
     PGB_TRY(pgb_rereader_start(rereader, error));
-    if (head && head->kind == PGB_HEAD_PACKER)
+    if (head && head->kind == PGB_HEAD_PACKER) {
         PGB_TRY(pgb_packing_begin_like_head(packing, head, error));
+        PGB_TRY(pgb_packing_check_query_ids(packing, &(struct pgb_group_ids){0}, error));
+    }
     if (head || packing->spool.rows > 0)
         return pgb_packing_finish(packing, file, error);
     if (job->may_be_empty)

@@ -16,6 +16,6 @@ struct pgb_table_job {
 };
 
 /* Packs the rows into a scratch file, which becomes `data->pagefile`. */
-pgb_status pgb_pack_to_scratch(const struct pgb_table_job *job, pgb_data *data, pgb_error *error);
+pgb_status pgb_pack_to_scratch(const struct pgb_table_job *given, pgb_data *data, pgb_error *error);
 
 #endif

@@ -4,6 +4,7 @@
 #include "base/output.h"
 #include "ingest/steps.h"
 #include "ingest/text_counts.h"
+#include "input/groups.h"
 #include "input/head.h"
 #include "pagefile/shards.h"
 
@@ -48,6 +49,8 @@ struct pgb_packing {
 
     /* Set when the first batch with rows arrives. */
     bool sparse;
+    bool is_spelling_loose; /* the reader's rule, which may differ from the one that is stored */
+    bool noted_zeros;
     struct pgb_pack_budget budget;
     struct pgb_backend *cpu;
     struct pgb_backend *gpu; /* NULL if the table is binned on the CPU */
@@ -60,8 +63,6 @@ struct pgb_packing {
     struct pgb_overflow *overflows;
     size_t overflow_count;
     size_t overflow_capacity;
-    bool is_spelling_loose; /* the reader's rule, which may differ from the one that is stored */
-    bool noted_zeros;
 };
 
 /* Starts packing rows that a caller gives from memory. */
@@ -94,6 +95,14 @@ pgb_status pgb_packing_begin_like_head(struct pgb_packing *packing, struct pgb_h
 /* For rows from memory, after the last: checks that all processes have the same columns, and starts
  * packing in those that have no rows. */
 pgb_status pgb_packing_share_columns(struct pgb_packing *packing, pgb_error *error);
+
+/* For rows from memory, once the columns are shared: refuses an id that two queries have. */
+static inline pgb_status pgb_packing_check_query_ids(const struct pgb_packing *packing,
+                                                     struct pgb_group_ids *ids, pgb_error *error)
+{
+    const bool has_ids = pgb_columns_have_group(&packing->pagefile->schema.columns);
+    return pgb_group_ids_finish(ids, has_ids ? packing->comm : NULL, packing->params, error);
+}
 
 /* Checks that the processes' options and rows fit together, and sets the shard's place and
  * `spool.table_rows`. Opens the storage of a process without rows. */

@@ -122,19 +122,16 @@ static pgb_status check_same_options(const struct pgb_packing *packing, pgb_erro
                                : "@{like}, @{max_bin}, or how cells are read");
 }
 
-/* Sets the file's place among the shards. No row moves, so a query cannot be in two of them. */
+/* Sets the file's place among the shards. `all` has room for a number from each. */
 static pgb_status find_place(struct pgb_packing *packing, uint64_t *all, pgb_error *error)
 {
-    struct pgb_pagefile *pagefile = packing->pagefile;
-    struct pgb_shard_place *place = &pagefile->place;
+    struct pgb_shard_place *place = &packing->pagefile->place;
     *place = (struct pgb_shard_place){.count = pgb_comm_size(packing->comm),
                                       .index = pgb_comm_rank(packing->comm)};
     PGB_TRY(pgb_allgather(packing->comm, packing->spool.rows, all, error));
-    uint32_t previous = place->index;
     for (uint32_t rank = 0; rank < place->count; rank++) {
         packing->spool.table_rows += all[rank];
         place->first_row += rank < place->index ? all[rank] : 0;
-        previous = rank < place->index && all[rank] > 0 ? rank : previous;
     }
     place->set_id = pgb_hash_bytes(0, all, place->count * sizeof *all);
     if (packing->spool.table_rows == 0)
@@ -142,14 +139,7 @@ static pgb_status find_place(struct pgb_packing *packing, uint64_t *all, pgb_err
     if (packing->spool.table_rows > PGB_MAX_ROWS)
         return PGB_FAIL(error, PGB_ERROR_DATA,
                         "together the processes pass the limit of %" PRIu64 " rows", PGB_MAX_ROWS);
-    PGB_TRY(pgb_allgather(packing->comm, pagefile->last_group_id, all, error));
-    if (previous == place->index || pagefile->groups == 0 ||
-        all[previous] != pagefile->first_group_id)
-        return PGB_OK;
-    return PGB_FAIL(error, PGB_ERROR_DATA,
-                    "its rows start with the query that those of process %u end with; divide the "
-                    "rows between two queries, or give different queries different ids",
-                    previous);
+    return PGB_OK;
 }
 
 pgb_status pgb_packing_join_team(struct pgb_packing *packing, pgb_error *error)

@@ -151,7 +151,7 @@ pgb_status pgb_booleans_to_levels(struct pgb_categories *categories, uint32_t in
  * `categories` of reading the sender's rows. Only for an input that learns levels. */
 void pgb_categories_put(const struct pgb_categories *categories, struct pgb_message *message);
 pgb_status pgb_categories_take(struct pgb_categories *categories, struct pgb_message *message,
-                               pgb_error *error);
+                               uint32_t sender, pgb_error *error);
 
 /* Takes a table's columns from a message, as they are before any cell has shown their types. */
 pgb_status pgb_take_table_columns(struct pgb_message *message, struct pgb_columns *columns,

@@ -65,13 +65,24 @@ static const char *describe_type(enum pgb_column_type content)
 {
     if (content == PGB_HOLDS_NUMBERS || content == PGB_HOLDS_TIMES)
         return content == PGB_HOLDS_NUMBERS ? "numbers" : "dates or durations";
-    return content == PGB_HOLDS_BOOLEANS ? "Booleans" : "categories";
+    return content == PGB_HOLDS_BOOLEANS ? "Booleans" : "text or categories";
 }
 
-/* Gives a column the type that it has after the sender's rows, which start at `first`. */
-static pgb_status merge_type(const struct pgb_categories *categories, uint32_t index,
-                             const struct sent_column *sent, const struct pgb_record *first,
-                             pgb_error *error)
+/* The sender's cells are numbers by now, so they cannot be read again as another type. */
+static pgb_status refuse_type(const struct pgb_categories *categories, uint32_t index,
+                              enum pgb_column_type theirs, uint32_t sender, pgb_error *error)
+{
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "column '%s' has %s in the rows of process %u, but %s in earlier rows; give it "
+                    "one type in all files, or leave it out with @{drop}",
+                    pgb_column_title(pgb_column_at(categories, index)).text, describe_type(theirs),
+                    sender, describe_type(categories->column_states[index].content));
+}
+
+/* Gives a column the type that it has after the sender's rows, which start at `first`. Returns
+ * false if the sender read them as a type that does not fit. */
+static bool merge_type(const struct pgb_categories *categories, uint32_t index,
+                       const struct sent_column *sent, const struct pgb_record *first)
 {
     struct pgb_column_state *state = &categories->column_states[index];
     const enum pgb_column_type theirs = sent->content;
@@ -87,17 +98,9 @@ static pgb_status merge_type(const struct pgb_categories *categories, uint32_t i
     if (state->content == PGB_HOLDS_NOTHING_YET ||
         (state->content == PGB_HOLDS_ANY_LEVELS && theirs == PGB_HOLDS_STRINGS))
         state->content = theirs;
-    if (theirs == PGB_HOLDS_NOTHING_YET || theirs == state->content ||
-        (pgb_holds_categories(theirs) && pgb_holds_categories(state->content)) ||
-        (state->content == PGB_HOLDS_NUMBERS && theirs == PGB_HOLDS_BOOLEANS && first->typed))
-        return PGB_OK;
-    const struct pgb_record began = pgb_first_value_record(state);
-    return PGB_FAIL_AT(error, PGB_ERROR_DATA, first,
-                       ": column '%s' has %s here, but began with %s (%s%s); give it one type, or "
-                       "name it in @{categorical} or @{drop}",
-                       pgb_column_title(pgb_column_at(categories, index)).text,
-                       describe_type(theirs), describe_type(state->content), began.source,
-                       pgb_line_text(&began).text);
+    return theirs == PGB_HOLDS_NOTHING_YET || theirs == state->content ||
+           (pgb_holds_categories(theirs) && pgb_holds_categories(state->content)) ||
+           (state->content == PGB_HOLDS_NUMBERS && theirs == PGB_HOLDS_BOOLEANS && first->typed);
 }
 
 static struct pgb_cell_ref cell_of(const char *text)
@@ -128,7 +131,7 @@ static bool has_text(const struct pgb_levels *texts, const char *text)
 }
 
 static pgb_status take_column(struct pgb_categories *categories, uint32_t index,
-                              struct pgb_message *message, pgb_error *error)
+                              struct pgb_message *message, uint32_t sender, pgb_error *error)
 {
     struct pgb_column_state *state = &categories->column_states[index];
     struct pgb_levels *sources = &categories->other_sources;
@@ -147,12 +150,18 @@ static pgb_status take_column(struct pgb_categories *categories, uint32_t index,
         if (!has_text(&state->deferred, text))
             PGB_TRY(read_text(categories, index, text, &first, error));
     }
-    PGB_TRY(merge_type(categories, index, &sent, &first, error));
-    for (int i = 0; sent.content == PGB_HOLDS_BOOLEANS && i < 2; i++)
-        if (*sent.boolean_texts[i])
-            PGB_TRY(read_text(categories, index, sent.boolean_texts[i], &first, error));
-    for (uint32_t i = 0; i < sent.levels; i++)
-        PGB_TRY(read_text(categories, index, pgb_message_take_text(message), &first, error));
+    if (!merge_type(categories, index, &sent, &first))
+        return refuse_type(categories, index, sent.content, sender, error);
+    const uint32_t booleans = sent.content == PGB_HOLDS_BOOLEANS ? 2 : 0;
+    for (uint32_t i = 0; i < booleans + sent.levels; i++) {
+        const char *text = i < booleans ? sent.boolean_texts[i] : pgb_message_take_text(message);
+        /* Among strings, True and true differ, and the sender has taken them as one. */
+        if (state->content == PGB_HOLDS_STRINGS && sent.content != PGB_HOLDS_STRINGS &&
+            pgb_is_boolean(pgb_text_of(text)))
+            return refuse_type(categories, index, PGB_HOLDS_BOOLEANS, sender, error);
+        if (i >= booleans || *text)
+            PGB_TRY(read_text(categories, index, text, &first, error));
+    }
     /* A warning could not say on which line the sender met its example. */
     free(state->details);
     state->details = NULL;
@@ -160,10 +169,10 @@ static pgb_status take_column(struct pgb_categories *categories, uint32_t index,
 }
 
 pgb_status pgb_categories_take(struct pgb_categories *categories, struct pgb_message *message,
-                               pgb_error *error)
+                               uint32_t sender, pgb_error *error)
 {
     for (uint32_t index = 0; index <= pgb_label_index(categories); index++)
-        PGB_TRY(take_column(categories, index, message, error));
+        PGB_TRY(take_column(categories, index, message, sender, error));
     return PGB_OK;
 }
 
@@ -183,7 +192,7 @@ static pgb_status take_into_all(void *context, struct pgb_message *message, uint
                                 pgb_error *error)
 {
     struct merge *merge = context;
-    PGB_TRY(pgb_categories_take(&merge->all, message, error));
+    PGB_TRY(pgb_categories_take(&merge->all, message, sender, error));
     /* In the end this process holds them twice. */
     return pgb_input_check_memory(merge->own->input, 2 * merge->all.level_bytes + message->count,
                                   "the categories", "all processes", error);

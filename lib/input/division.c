@@ -169,8 +169,7 @@ static void assign_run(struct candidate *files, size_t count)
         all += files[i].bytes + 1;
     for (uint64_t i = 0, before = 0; i < count; before += files[i++].bytes + 1) {
         const uint64_t middle = before + files[i].bytes / 2;
-        const uint64_t holder =
-            count <= files->holders ? i : middle / pgb_divide_up(all, files->holders);
+        const uint64_t holder = count <= files->holders ? i : middle * files->holders / all;
         files[i].is_own = holder == files->holder_index;
     }
 }

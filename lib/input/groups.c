@@ -1,6 +1,8 @@
 /* Converts query ids to numbers, and finds duplicates by hashing and an external merge sort. */
 #include "input/groups.h"
 
+#include "base/digest.h"
+
 enum {
     SLOT_BITS = 14,
     SLOTS = 1 << SLOT_BITS,
@@ -259,14 +261,86 @@ void pgb_group_ids_copy_to_batch(const struct pgb_group_ids *ids, struct pgb_bat
     batch->last_group_id = ids->last_place ? ids->last ^ mask : 0;
 }
 
-pgb_status pgb_group_ids_finish(struct pgb_group_ids *ids, const struct pgb_params *params,
-                                pgb_error *error)
+/* The search for an id that two processes have. An id's hash chooses the process that looks for it.
+ */
+struct exchange {
+    struct pgb_team *comm;
+    const struct pgb_params *params;
+    const struct pgb_repeats *own;
+    struct pgb_repeats share; /* in which a place is 1 plus a rank */
+    struct pgb_occurrence *buffer;
+};
+
+/* Copies this process's ids from number `first` on into the buffer: those of the scratch file, and
+ * then those of the hash table, which are fewer than the buffer holds. */
+static pgb_status fetch_ids(const struct exchange *exchange, uint64_t first, uint64_t *count,
+                            pgb_error *error)
+{
+    const struct pgb_repeats *own = exchange->own;
+    *count = 0;
+    if (first < own->stored_count) {
+        *count = pgb_min(RUN_COUNT, own->stored_count - first);
+        return pgb_file_read(&own->runs, exchange->buffer, *count * sizeof *exchange->buffer,
+                             first * sizeof *exchange->buffer, error);
+    }
+    for (size_t slot = 0; first == own->stored_count && *count < own->table_count; slot++)
+        if (own->table[slot].place)
+            exchange->buffer[(*count)++] = own->table[slot];
+    return PGB_OK;
+}
+
+static pgb_status receive_ids(struct exchange *exchange, uint32_t sender, pgb_error *error)
+{
+    struct pgb_team *comm = exchange->comm;
+    for (uint64_t first = 0, count = 1; count > 0; first += count) {
+        if (sender == pgb_comm_rank(comm))
+            PGB_TRY(fetch_ids(exchange, first, &count, error));
+        PGB_TRY(pgb_broadcast(comm, sender, &count, sizeof count, error));
+        PGB_TRY(
+            pgb_broadcast(comm, sender, exchange->buffer, count * sizeof *exchange->buffer, error));
+        for (size_t i = 0; i < count && !found_repeat(&exchange->share); i++) {
+            const struct pgb_occurrence query = {exchange->buffer[i].id, sender + 1};
+            if (pgb_hash_number(0, query.id) % pgb_comm_size(comm) == pgb_comm_rank(comm))
+                PGB_TRY(add_occurrence(&exchange->share, query, exchange->params, error));
+        }
+    }
+    return PGB_OK;
+}
+
+static pgb_status refuse_shared_ids(struct exchange *exchange, pgb_error *error)
+{
+    const struct pgb_occurrence *pair = exchange->share.pair;
+    PGB_TRY(PGB_NEW(exchange->buffer, RUN_COUNT, error));
+    for (uint32_t sender = 0; sender < pgb_comm_size(exchange->comm); sender++)
+        PGB_TRY(receive_ids(exchange, sender, error));
+    if (!found_repeat(&exchange->share))
+        PGB_TRY(find_spilled_repeat(&exchange->share, exchange->params, error));
+    /* Every process fails, so that the message names no process but these two. */
+    uint64_t ranks = found_repeat(&exchange->share)
+                         ? (pair[0].place - 1) << 32 | (pair[1].place - 1)
+                         : UINT64_MAX;
+    PGB_TRY(pgb_allreduce_min(exchange->comm, &ranks, error));
+    if (ranks == UINT64_MAX)
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_DATA,
+                    "processes %u and %u have rows with the same query id; keep each query's rows "
+                    "together in one file or process, or give different queries different ids",
+                    (uint32_t)(ranks >> 32), (uint32_t)ranks);
+}
+
+pgb_status pgb_group_ids_finish(struct pgb_group_ids *ids, struct pgb_team *comm,
+                                const struct pgb_params *params, pgb_error *error)
 {
     PGB_TRY(find_spilled_repeat(&ids->repeats, params, error));
     if (found_repeat(&ids->repeats))
         return refuse_repeat(ids, error);
+    struct exchange exchange = {.comm = comm, .params = params, .own = &ids->repeats};
+    const pgb_status status =
+        pgb_is_single_process(comm) ? PGB_OK : refuse_shared_ids(&exchange, error);
+    close_repeats(&exchange.share);
+    free(exchange.buffer);
     close_repeats(&ids->repeats);
-    return PGB_OK;
+    return status;
 }
 
 void pgb_group_ids_close(struct pgb_group_ids *ids)

@@ -4,6 +4,7 @@
 #define PGB_INPUT_GROUPS_H
 
 #include "base/file.h"
+#include "comm/communicator.h"
 #include "input/cell.h"
 #include "input/input.h"
 
@@ -60,9 +61,10 @@ pgb_status pgb_read_group_id(struct pgb_group_ids *ids, const struct pgb_cell_re
 /* Sets the batch's `first_group_id` and `last_group_id`. */
 void pgb_group_ids_copy_to_batch(const struct pgb_group_ids *ids, struct pgb_batch *batch);
 
-/* Call after the last row. Fails if any two separate queries have the same id. */
-pgb_status pgb_group_ids_finish(struct pgb_group_ids *ids, const struct pgb_params *params,
-                                pgb_error *error);
+/* Call after the last row. Fails if any two separate queries have the same id. Unless `comm` is
+ * NULL, the call is collective, and also fails if two processes have an id. */
+pgb_status pgb_group_ids_finish(struct pgb_group_ids *ids, struct pgb_team *comm,
+                                const struct pgb_params *params, pgb_error *error);
 void pgb_group_ids_close(struct pgb_group_ids *ids);
 
 #endif

@@ -16,6 +16,7 @@ pgb_status pgb_head_receive(struct pgb_head *head, pgb_error *error)
         head->is_final = header.is_final;
         if (header.kind == PGB_HEAD_NONE)
             continue;
+        head->sender = sender;
         head->kind = header.kind;
         PGB_TRY(pgb_message_broadcast(&head->message, comm, sender, error));
     }

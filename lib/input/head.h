@@ -24,6 +24,7 @@ struct pgb_head {
     bool is_final;
 
     /* The latest that another rank has sent. */
+    uint32_t sender;
     enum pgb_head_kind kind;
     struct pgb_message message;
 };
@@ -31,6 +32,12 @@ struct pgb_head {
 /* Collective. Receives from the ranks before this one, or if this one has had its turn, from those
  * after it. Stops once the head is final. */
 pgb_status pgb_head_receive(struct pgb_head *head, pgb_error *error);
+
+/* Returns the processes that read a table together, or NULL if `head` is. */
+static inline struct pgb_team *pgb_head_team(const struct pgb_head *head)
+{
+    return head ? head->comm : NULL;
+}
 
 /* Whether the other ranks are waiting for pgb_head_send. `head` may be NULL. */
 static inline bool pgb_head_is_due(const struct pgb_head *head)

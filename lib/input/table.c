@@ -29,7 +29,7 @@ pgb_status pgb_table_take_head(struct pgb_table *table, pgb_error *error)
     PGB_TRY(pgb_take_table_columns(&message, &table->columns, error));
     PGB_TRY(begin_table(table, error));
     return pgb_input_learns_levels(table->input)
-               ? pgb_categories_take(&table->reader.categories, &message, error)
+               ? pgb_categories_take(&table->reader.categories, &message, head->sender, error)
                : PGB_OK;
 }
 
@@ -100,12 +100,14 @@ pgb_status pgb_table_finish(struct pgb_table *table, pgb_error *error)
     const struct pgb_input *input = table->input;
     if (table->libsvm)
         return pgb_libsvm_finish(table->libsvm, error);
-    struct pgb_team *comm = input->head ? input->head->comm : NULL;
+    struct pgb_team *comm = pgb_head_team(input->head);
     /* Each file may end in a row of totals, but the streams of all processes have only one end. */
     if (table->files)
         PGB_TRY(pgb_totals_check(&table->totals, error));
     PGB_TRY(pgb_totals_check_all(&table->totals, comm, error));
-    PGB_TRY(pgb_group_ids_finish(&table->reader.group_ids, input->params, error));
+    PGB_TRY(pgb_group_ids_finish(&table->reader.group_ids,
+                                 pgb_columns_have_group(&table->columns) ? comm : NULL,
+                                 input->params, error));
     if (comm && pgb_input_learns_levels(input))
         PGB_TRY(pgb_categories_merge(&table->reader.categories, comm, error));
     PGB_TRY(pgb_categories_finish(&table->reader.categories, error));

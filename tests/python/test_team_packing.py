@@ -1,5 +1,6 @@
 """Packing with `comm`: the shards are the page file that one process makes of all the rows."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +95,22 @@ def test_frames_that_can_be_read_only_once():
     assert shards[2].feature_names == ["x", "town", "late", "when"]
 
 
+def test_an_empty_first_shard_serves_as_any_other():
+    random = np.random.default_rng(4)
+    frame = pd.DataFrame(random.normal(size=(200, 4)), columns=["a", "b", "y", "z"])
+    shards, _ = check_same(frame, [None, frame[:50], frame[50:]], label="y", keep="z")
+    relabelled = [pageboost.train(PARAMS, path, 2, label="z") for path in ["shards", "whole.pgb"]]
+    assert relabelled[0].save_raw() == relabelled[1].save_raw()
+    params = {**PARAMS, "drop": "a"}
+    model = pageboost.train(params, "whole.pgb", 2)
+    for got in run_ranks(3, lambda rank, comm: pageboost.train(params, shards[rank], 2, comm=comm)):
+        assert got.save_raw() == model.save_raw()
+    assert model.predict(shards[0]).shape == (0,)
+    for like in [shards[0].path, "whole.pgb"]:
+        pageboost.pack(frame[:9], f"like-{Path(like).name}", label="y", like=like)
+    assert Path("like-0.pgb").read_bytes() == Path("like-whole.pgb").read_bytes()
+
+
 def test_rows_continue_a_model_and_lose_those_without_a_label():
     random = np.random.default_rng(3)
     frame = pd.DataFrame({"x": random.normal(size=600), "kind": np.repeat(list("cbad"), 150)})
@@ -138,7 +155,7 @@ def failing_frames():
         ([pageboost.Batch(X, Y, 0 * Y)] * 2, "every weight is 0"),
         (
             [pageboost.Batch(X, Y, qid=[1, 1, 2, 2]), None, pageboost.Batch(X, Y, qid=[2] * 4)],
-            "process 2: its rows start with the query that those of process 0 end with",
+            "processes 0 and 2 have rows with the same query id",
         ),
         ([(FRAME[["x"]], Y), (FRAME[["y"]], Y)], "process 1: .*no column 'x'"),
     ],
@@ -151,6 +168,16 @@ def test_a_fault_in_any_rank_ends_all_and_leaves_no_shard(folder, parts, words):
         with pytest.raises(pageboost.Error, match=words):
             future.result()
     assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize("repeated", [None, 5, 39999])
+def test_a_query_id_that_two_ranks_have_is_found_among_many(repeated):
+    ids = np.random.default_rng(0).permutation(80000).reshape(2, -1)
+    if repeated:
+        ids[1, 20000] = ids[0, repeated]
+    frames = [pd.DataFrame({"x": own % 5, "y": own % 2, "q": own}) for own in ids]
+    with pytest.raises(pageboost.DataError, match="0 and 2 have") if repeated else nullcontext():
+        pack_parts([frames[0], None, frames[1]], label="y", qid="q")
 
 
 def test_ranks_that_differ_in_options_or_share_a_path_are_refused(folder):

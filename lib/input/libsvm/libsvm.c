@@ -275,9 +275,11 @@ static pgb_status share_parts(struct pgb_libsvm *libsvm, struct pgb_team *comm, 
 
 pgb_status pgb_libsvm_finish(struct pgb_libsvm *libsvm, pgb_error *error)
 {
-    if (libsvm->input->head)
-        PGB_TRY(share_parts(libsvm, libsvm->input->head->comm, error));
-    PGB_TRY(pgb_group_ids_finish(&libsvm->group_ids, libsvm->input->params, error));
+    struct pgb_team *comm = pgb_head_team(libsvm->input->head);
+    if (comm)
+        PGB_TRY(share_parts(libsvm, comm, error));
+    PGB_TRY(pgb_group_ids_finish(&libsvm->group_ids, libsvm->parts & PGB_HAS_QUERY ? comm : NULL,
+                                 libsvm->input->params, error));
     return libsvm->input->like ? PGB_OK : pgb_libsvm_flush_spool(libsvm, error);
 }
 
