@@ -131,6 +131,7 @@ int main(int argc, char **argv)
         {"sources", add_source_tests},
         {"layout", add_layout_tests},
         {"packer", add_packer_tests},
+        {"team_packing", add_team_packing_tests},
         {"arrow", add_arrow_tests},
         {"batches", add_batch_tests},
         {"derivatives", add_derivative_tests},

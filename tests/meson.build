@@ -33,7 +33,7 @@ if check.found()
       'backend/test_pinning.c',
       'input/test_arrow.c', 'input/test_batches.c',
       'ingest/test_binning.c', 'ingest/test_dense.c', 'ingest/test_layout.c',
-      'ingest/test_packer.c',
+      'ingest/test_packer.c', 'ingest/test_team.c',
       'stream/test_stream.c', 'stream/test_budgets.c', 'stream/test_long_rows.c',
       'model/test_model.c',
       'objective/test_derivatives.c', 'objective/test_objective.c', 'objective/test_rank.c',

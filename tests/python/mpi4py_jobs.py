@@ -27,6 +27,11 @@ got = pageboost.train(PARAMS, shard, 5, evals={"valid": (X[own], y[own])}, comm=
 assert got.save_raw() == wanted.save_raw()
 assert got.history == wanted.history
 
+# Packed together, the ranks' rows have the cuts of them all.
+together = pageboost.Dataset(X[own], y[own], comm=comm)
+got = pageboost.train(PARAMS, together, 5, comm=comm)
+assert got.save_raw() == pageboost.train(PARAMS, (X, y), 5).save_raw()
+
 # Every rank passes the same rows, which must be counted only once.
 got = pageboost.train({**PARAMS, "page_size": "4K"}, (X, y), 5, comm=comm)
 assert got.save_raw() == pageboost.train(PARAMS, (X, y), 5).save_raw()

@@ -47,6 +47,7 @@ void add_guest_tests(void);
 void add_source_tests(void);
 void add_layout_tests(void);
 void add_packer_tests(void);
+void add_team_packing_tests(void);
 void add_arrow_tests(void);
 void add_batch_tests(void);
 void add_derivative_tests(void);
