@@ -197,15 +197,17 @@ static void check_gpu(struct report *report, const struct pgb_gpu_probe *probe,
     check_self_test(report, probe->device, backend->name);
 }
 
-/* Checks the GPU named by the `device` parameter, or every GPU if it names none or several. */
+/* Checks the GPUs that the `device` parameter lists, or every GPU if it lists none. */
 static void check_gpus(struct report *report)
 {
-    const bool named = report->params->device >= 0 && pgb_list_devices(report->params).count == 1;
-    const int first = named ? pgb_params_gpu(report->params) : 0;
-    struct pgb_gpu_probe probe = {0};
-    for (int device = first; device == first || (!named && device < probe.device_count); device++) {
-        struct pgb_backend *backend = pgb_cuda_open(device, &probe);
-        if (device == first)
+    struct pgb_params params = *report->params;
+    params.devices.has_all_gpus |= params.device == PGB_DEVICE_AUTO;
+    const struct pgb_device_list list = pgb_list_devices(&params);
+    for (uint32_t i = 0; i < list.count; i++) {
+        struct pgb_gpu_probe probe = {0};
+        struct pgb_backend *backend =
+            pgb_cuda_open(list.count > 1 ? list.items[i] : pgb_params_gpu(&params), &probe);
+        if (i == 0)
             describe_software(report, &probe);
         check_gpu(report, &probe, backend);
         pgb_device_close(backend);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "backend/probe.h"
+#include "math/random.h"
 
 /* Opens this process's GPU, or returns NULL. If the GPU was not named, and a machine has more
  * processes than GPUs, the processes share the GPUs round-robin. */
@@ -109,6 +110,49 @@ struct pgb_params pgb_params_for_device(const struct pgb_params *params,
     return own;
 }
 
+enum {
+    TEST_COPY_WORDS = 1024
+};
+
+static pgb_status test_copy(struct pgb_backend *to, void *to_memory, struct pgb_backend *from,
+                            void *from_memory, pgb_error *error)
+{
+    uint64_t sent[TEST_COPY_WORDS];
+    uint64_t received[TEST_COPY_WORDS];
+    for (size_t i = 0; i < TEST_COPY_WORDS; i++)
+        sent[i] = pgb_random(0, i);
+    pgb_device_send(from, from_memory, sent, sizeof sent);
+    PGB_TRY(from->ops.finish(from, PGB_COMPUTE, error));
+    to->ops.zero(to, to_memory, sizeof sent);
+    to->ops.copy(to, PGB_COMPUTE, to_memory, from_memory, sizeof sent);
+    PGB_TRY(pgb_device_fetch(to, received, to_memory, sizeof received, error));
+    if (memcmp(sent, received, sizeof sent) == 0)
+        return PGB_OK;
+    return PGB_FAIL(error, PGB_ERROR_DEVICE,
+                    "a copy from %s to %s arrived damaged; turn off the IOMMU and PCIe access "
+                    "control (ACS), or start a process for each GPU",
+                    from->name, to->name);
+}
+
+pgb_status pgb_device_connect(struct pgb_backend *to, struct pgb_backend *from, pgb_error *error)
+{
+    if (to->ops.enable_peer_access)
+        to->ops.enable_peer_access(to, from);
+    const uint64_t bytes = TEST_COPY_WORDS * sizeof(uint64_t);
+    void *to_memory = NULL;
+    void *from_memory = NULL;
+    pgb_status status = to->ops.allocate(to, bytes, &to_memory, error);
+    if (status == PGB_OK)
+        status = from->ops.allocate(from, bytes, &from_memory, error);
+    if (status == PGB_OK)
+        status = test_copy(to, to_memory, from, from_memory, error);
+    if (to_memory)
+        to->ops.release(to, to_memory);
+    if (from_memory)
+        from->ops.release(from, from_memory);
+    return status;
+}
+
 void pgb_note_device(const struct pgb_log *log, const struct pgb_backend *backend)
 {
     pgb_note(log, "device: %s (%s)", backend->name, backend->description);
@@ -155,6 +199,10 @@ pgb_status pgb_device_open_dry_run(const struct pgb_params *params, struct pgb_b
                                    pgb_error *error)
 {
     const bool required = params->device >= 0;
+    if (params->devices.has_all_gpus && pgb_cuda_count() == 0)
+        return PGB_FAIL(error, PGB_ERROR_USAGE,
+                        "there are no GPUs here to count; list those to plan for, as in "
+                        "@{device=cuda:0,1}");
     if (params->device == PGB_DEVICE_CPU || (!required && !params->gpu_memory))
         return pgb_device_open(params, backend, error);
     struct pgb_diagnosis why = {0};

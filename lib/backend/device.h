@@ -22,6 +22,10 @@ struct pgb_backend *pgb_device_try_gpu(const struct pgb_params *params);
 /* Opens the GPU whose memory holds a caller's array. */
 pgb_status pgb_device_open_at(const void *address, struct pgb_backend **backend, pgb_error *error);
 
+/* Prepares for copies from one device's memory to another's, and tries one. On some machines they
+ * are damaged without any error, which would give a wrong model. */
+pgb_status pgb_device_connect(struct pgb_backend *to, struct pgb_backend *from, pgb_error *error);
+
 void pgb_note_device(const struct pgb_log *log, const struct pgb_backend *backend);
 
 /* Returns the devices that a job is divided among: at least one, and only one with a team. */

@@ -85,19 +85,17 @@ static pgb_status open_first_gpu(struct pgb_dense *dense, pgb_error *error)
     return PGB_OK;
 }
 
-/* Packing can do without a GPU, so one that does not open only ends the list. */
+/* Packing can do without a GPU, so one that does not work only ends the list. */
 static void open_next_gpu(struct pgb_dense *dense)
 {
     const struct pgb_params params =
         pgb_params_for_device(dense->setup.params, &dense->devices, dense->open_gpus);
     struct pgb_backend *gpu = pgb_device_try_gpu(&params);
-    if (!gpu) {
+    if (!gpu || pgb_device_connect(dense->setup.backend, gpu, NULL) != PGB_OK) {
+        pgb_device_close(gpu);
         dense->devices.count = dense->open_gpus;
         return;
     }
-    struct pgb_backend *first = dense->setup.backend;
-    if (first->ops.enable_peer_access)
-        first->ops.enable_peer_access(first, gpu);
     add_gpu(dense, gpu, pgb_device_budget(gpu, &params));
 }
 

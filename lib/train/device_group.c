@@ -56,13 +56,8 @@ pgb_status pgb_device_group_create(struct pgb_trainer *trainer, const struct pgb
     PGB_TRY(pgb_thread_team_create(list->count, &group->team, error));
     PGB_TRY(pgb_thread_team_run(group->team, create_trainer,
                                 &(struct creation){group, params, list, open_device}, error));
-    for (uint32_t i = 0; i < group->count; i++) {
-        struct pgb_backend *backend = group->devices[i].trainer->backend;
-        if (i > 0)
-            pgb_note_device(&params->log, backend);
-        for (uint32_t other = 0; backend->ops.enable_peer_access && other < group->count; other++)
-            backend->ops.enable_peer_access(backend, group->devices[other].trainer->backend);
-    }
+    for (uint32_t i = 1; i < group->count; i++)
+        pgb_note_device(&params->log, group->devices[i].trainer->backend);
     return PGB_OK;
 }
 
@@ -95,7 +90,7 @@ static int call_objective(void *context, const pgb_objective_batch *batch)
     return result;
 }
 
-static pgb_status connect_device(struct pgb_device_group *group, uint32_t rank, pgb_error *error)
+static pgb_status join_group(struct pgb_device_group *group, uint32_t rank, pgb_error *error)
 {
     const struct pgb_trainer *first = group->devices[0].trainer;
     const struct device *device = &group->devices[rank];
@@ -124,7 +119,17 @@ pgb_status pgb_device_group_share_rows(struct pgb_trainer *trainer, pgb_error *e
     group->objective = trainer->objective.custom;
     group->objective_context = trainer->objective.custom_context;
     for (uint32_t rank = 0; rank < group->count; rank++)
-        PGB_TRY(connect_device(group, rank, error));
+        PGB_TRY(join_group(group, rank, error));
+    return PGB_OK;
+}
+
+pgb_status pgb_device_group_connect(const struct pgb_device_group *group, pgb_error *error)
+{
+    for (uint32_t to = 0; to < group->count; to++)
+        for (uint32_t from = 0; from < group->count; from++)
+            if (to != from)
+                PGB_TRY(pgb_device_connect(group->devices[to].trainer->backend,
+                                           group->devices[from].trainer->backend, error));
     return PGB_OK;
 }
 

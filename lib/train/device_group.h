@@ -11,8 +11,12 @@ pgb_status pgb_device_group_create(struct pgb_trainer *trainer, const struct pgb
                                    const struct pgb_device_list *list,
                                    pgb_device_open_fn *open_device, pgb_error *error);
 
-/* Divides the first trainer's data and validation sets among the devices, and connects them. */
+/* Divides the first trainer's data and validation sets among the devices, and gives each its
+ * communicator. */
 pgb_status pgb_device_group_share_rows(struct pgb_trainer *trainer, pgb_error *error);
+
+/* Prepares for copies between every two devices. */
+pgb_status pgb_device_group_connect(const struct pgb_device_group *group, pgb_error *error);
 
 /* Frees the other trainers. The first must not read its rows after this. */
 void pgb_device_group_free(struct pgb_device_group *group);

@@ -207,6 +207,8 @@ static pgb_status start(struct pgb_trainer *trainer, const pgb_data *data, pgb_e
     PGB_TRY(pgb_require_table(data, error));
     PGB_TRY(pgb_trainer_plan(trainer, &data->pagefile, error));
     pgb_trainer_explain(trainer, &trainer->params.log);
+    if (trainer->group)
+        PGB_TRY(pgb_device_group_connect(trainer->group, error));
     return pgb_on_all_devices(trainer, pgb_trainer_begin, error);
 }
 

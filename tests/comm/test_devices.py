@@ -51,8 +51,10 @@ def test_all_gpus_are_those_that_the_driver_shows(pageboost, device, why_no_gpu)
     if device == "cuda":
         assert "device: cuda:0" in pageboost("train data.pgb --device cuda:all -o out").stderr
         pageboost.refuses("train data.pgb --device cuda:0,4096 -o none", "there is no cuda:4096")
+        assert "no cuda:4096" in pageboost("doctor --device cuda:0,4096", status=1).stdout
     elif why_no_gpu:
         pageboost.refuses("train data.pgb --device cuda:all -o out", "no GPU")
+        pageboost.refuses("plan data.pgb --device cuda:all", "list those to plan for", status=2)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,10 @@
 """Training and predicting from Python on several devices."""
 
 import numpy as np
+import pytest
+
 import pageboost
 import pageboost.xgboost as xgb
-import pytest
 
 
 @pytest.fixture
@@ -26,7 +27,9 @@ def squared_error(margins, labels):
 def test_several_devices_give_the_model_and_predictions_of_one(rows, three, objective):
     x, y = rows
     data = pageboost.Dataset(x, y, page_size="8K")
-    one, several = (pageboost.train({"device": on}, data, 4, obj=objective) for on in ["cpu", three])
+    one, several = (
+        pageboost.train({"device": on}, data, 4, obj=objective) for on in ["cpu", three]
+    )
     assert several.save_raw() == one.save_raw()
     assert np.array_equal(several.predict(x, device=three), one.predict(x, device="cpu"))
 

@@ -260,6 +260,23 @@ START_TEST(a_failure_on_any_device_ends_the_job)
 }
 END_TEST
 
+static void lose_copy(struct pgb_backend *self, enum pgb_queue queue, void *to, const void *from,
+                      uint64_t bytes)
+{
+    memset(to, 0, bytes);
+}
+
+START_TEST(devices_whose_copies_are_damaged_are_refused)
+{
+    pgb_data *data = open_classes(400, "page_size=4K");
+    pgb_trainer *trainer = trainer_on(CPU, params_on(CPU, 3, ""), data);
+    pgb_device_trainer(trainer, 2)->backend->ops.copy = lose_copy;
+    REFUSED(pgb_trainer_start(trainer, data, &error), PGB_ERROR_DEVICE, "arrived damaged");
+    pgb_trainer_free(trainer);
+    pgb_data_free(data);
+}
+END_TEST
+
 START_TEST(several_devices_predict_what_one_does)
 {
     static const char *const outputs[] = {"output=value", "output=shap", "output=leaf"};
@@ -300,5 +317,6 @@ void add_device_group_tests(void)
     on_each_device(custom_objectives_and_metrics_see_every_row_once);
     on_each_device(several_devices_predict_what_one_does);
     once(a_stopped_run_goes_on_or_resumes_on_any_number_of_devices);
+    once(devices_whose_copies_are_damaged_are_refused);
     once(a_failure_on_any_device_ends_the_job);
 }
