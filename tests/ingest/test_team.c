@@ -170,7 +170,7 @@ START_TEST(any_division_of_many_rows_has_the_cuts_and_digests_of_one_process)
     float *values = gpu ? device_copy(gpu, table.values, sizeof(float) * ROWS * COLUMNS) : NULL;
     if (gpu)
         MUST(pgb_device_drain(gpu, &error));
-    simulated_gpu = _i == LATE_CPU ? STAGED_CPU : CPU; /* only one LATE_CPU can be open */
+    simulated_gpu = _i == CPU || _i == GPU ? CPU : STAGED_CPU; /* only one LATE_CPU can be open */
     struct job job = {.table = &table, .on_device = gpu ? values : table.values};
     uint64_t seed = 7;
     for (uint32_t trial = 0; trial < (_i == CPU ? 4 : 1); trial++) {
