@@ -58,7 +58,7 @@ static pgb_status choose_division(const pgb_params *params, const pgb_source *ta
     const bool may_rank =
         params->text.group || strstr(pgb_objective_name(params->objective), "rank:");
     *divides = false;
-    if (!pgb_is_single_process(comm))
+    if (!pgb_is_single_rank(comm))
         PGB_TRY(pgb_same_paths(comm, may_rank ? NULL : tables, divides, error));
     if (!*divides)
         return PGB_OK;
@@ -107,7 +107,7 @@ static pgb_status pack_for_run(const pgb_params *params, const pgb_source *table
                                       like,
                                       divides ? params->comm : NULL,
                                       divides ? &division.own : &all,
-                                      !pgb_is_single_process(params->comm)};
+                                      !pgb_is_single_rank(params->comm)};
     if (status == PGB_OK && tables)
         status = pack_own_shard(&job, data, error);
     pgb_files_close(&all);
@@ -120,7 +120,7 @@ static pgb_status pack_for_run(const pgb_params *params, const pgb_source *table
 static pgb_status check_overlap(struct pgb_team *comm, const pgb_source *tables, pgb_error *error)
 {
     struct pgb_listing listing = {0};
-    for (size_t i = 0; !pgb_is_single_process(comm) && tables && i < tables->path_count; i++)
+    for (size_t i = 0; !pgb_is_single_rank(comm) && tables && i < tables->path_count; i++)
         PGB_TRY(pgb_list_path(comm, tables->paths[i], &listing, error));
     uint64_t most_files = listing.files;
     PGB_TRY(pgb_allreduce_max(comm, &most_files, 1, error));

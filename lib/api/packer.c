@@ -413,9 +413,9 @@ static pgb_status finish(struct pgb_packer *packer, pgb_error *error)
 {
     struct pgb_packing *packing = &packer->packing;
     PGB_TRY(begin_call(packer, error));
-    if (packing->spool.rows == 0 && pgb_is_single_process(packing->comm))
+    if (packing->spool.rows == 0 && pgb_is_single_rank(packing->comm))
         return PGB_FAIL(error, PGB_ERROR_DATA, "there are no rows; push some before finishing");
-    if (!pgb_is_single_process(packing->comm))
+    if (!pgb_is_single_rank(packing->comm))
         PGB_TRY(pgb_packing_share_columns(packing, error));
     PGB_TRY(pgb_packing_check_query_ids(packing, &packer->group_ids, error));
     struct pgb_output *output = &packer->output;

@@ -55,7 +55,7 @@ static pgb_status pack_tables(const struct pgb_table_job *job, pgb_data *data,
         .only_scores = like && like->kind == PGB_LIKE_SCORED,
         .labelled = true,
         .sink = pgb_packing_sink(&packing),
-        .head = pgb_is_single_process(job->comm) ? NULL : &head,
+        .head = pgb_is_single_rank(job->comm) ? NULL : &head,
     };
     struct pgb_rereader rereader = {
         .packing = &packing, .input = &input, .source = job->source, .files = job->files};

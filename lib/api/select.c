@@ -38,7 +38,7 @@ static pgb_status join(const pgb_params *params, const struct pgb_columns *like,
 {
     struct pgb_shards *shards = &data->shards;
     const bool is_alone =
-        pgb_is_single_process(params->comm) && shards->count == 1 && !shards->borrowed;
+        pgb_is_single_rank(params->comm) && shards->count == 1 && !shards->borrowed;
     if (!is_alone)
         PGB_TRY(pgb_shards_join(shards, params->comm, &data->pagefile, error));
     if (selects)
@@ -220,7 +220,7 @@ pgb_status pgb_data_select(const pgb_params *params, const pgb_data *data, const
 {
     *selected = NULL;
     PGB_TRY(pgb_require_rows(data, error));
-    if (data->pagefile.join.processes > 1 || !pgb_is_single_process(params->comm))
+    if (data->pagefile.join.processes > 1 || !pgb_is_single_rank(params->comm))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "select the columns of each process's own data, without a team, and then "
                         "share it");

@@ -88,7 +88,7 @@ struct pgb_device_list pgb_list_devices(const struct pgb_params *params)
         for (uint32_t i = 0; i < list.count; i++)
             list.items[i] = (int)i;
     }
-    if (list.count > 1 && pgb_is_single_process(params->comm))
+    if (list.count > 1 && pgb_is_single_rank(params->comm))
         return list;
     return (struct pgb_device_list){.count = 1, .items = {params->device}};
 }

@@ -95,7 +95,7 @@ static pgb_status allreduce_status(struct pgb_team *comm, pgb_status own, enum c
 
 pgb_status pgb_team_settle(pgb_team *comm, pgb_status status, pgb_error *error)
 {
-    if (pgb_is_single_process(comm) || (comm->failure.status != PGB_OK && status != PGB_OK))
+    if (pgb_is_single_rank(comm) || (comm->failure.status != PGB_OK && status != PGB_OK))
         return status;
     return allreduce_status(comm, status, STATUS_ONLY, 0, error);
 }
@@ -104,7 +104,7 @@ static pgb_status reduce(struct pgb_team *comm, uint64_t *values, size_t count, 
                          pgb_error *error)
 {
     const size_t chunk_values = PGB_MAX_MESSAGE_BYTES / sizeof *values;
-    if (pgb_is_single_process(comm))
+    if (pgb_is_single_rank(comm))
         return PGB_OK;
     PGB_TRY(allreduce_status(comm, PGB_OK, (enum collective)how, count, error));
     for (size_t done = 0; done < count; done += chunk_values)
@@ -161,7 +161,7 @@ pgb_status pgb_allgather(struct pgb_team *comm, uint64_t value, uint64_t *all, p
 pgb_status pgb_broadcast(struct pgb_team *comm, uint32_t root, void *bytes, size_t count,
                          pgb_error *error)
 {
-    if (pgb_is_single_process(comm))
+    if (pgb_is_single_rank(comm))
         return PGB_OK;
     PGB_TRY(allreduce_status(comm, PGB_OK, BROADCAST, count * PGB_MAX_PROCESSES + root, error));
     for (size_t done = 0; done < count; done += PGB_MAX_MESSAGE_BYTES)

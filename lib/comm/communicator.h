@@ -32,7 +32,7 @@ static inline uint32_t pgb_comm_size(const struct pgb_team *comm)
     return comm ? comm->collectives.processes : 1;
 }
 
-static inline bool pgb_is_single_process(const struct pgb_team *comm)
+static inline bool pgb_is_single_rank(const struct pgb_team *comm)
 {
     return pgb_comm_size(comm) == 1;
 }

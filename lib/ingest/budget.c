@@ -289,7 +289,7 @@ static bool wants_gpu(const struct pgb_packing *packing, const struct pgb_batch 
                             ? (double)first->rows / first->fraction_read
                             : (double)pgb_max(packing->expected_rows, first->rows);
     const double cells = rows * packing->pagefile->schema.columns.feature_count;
-    return !packing->sparse && pgb_is_single_process(params->comm) &&
+    return !packing->sparse && pgb_is_single_rank(params->comm) &&
            excess(spare_bytes(packing), packing->budget.reader_bytes) / 4 >=
                CONTEXT_BYTES + 2 * least_dense_bytes(packing) &&
            (params->device >= 0 || cells >= (double)THREAD_CELLS * pgb_params_threads(params));
@@ -435,7 +435,7 @@ pgb_status pgb_packing_choose_cuts(struct pgb_packing *packing, pgb_error *error
 {
     struct pgb_schema *schema = &packing->pagefile->schema;
     const uint64_t bytes = free_host_bytes(packing);
-    if (!pgb_is_single_process(packing->comm))
+    if (!pgb_is_single_rank(packing->comm))
         return pgb_choose_team_cuts(schema, &packing->spool, &packing->dense,
                                     bytes + packing->budget.finishing_bytes, error);
     if (!packing->sparse)

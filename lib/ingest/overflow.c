@@ -167,7 +167,7 @@ static pgb_status count_categories(struct choice *choice, uint64_t memory_bytes,
         .table_bytes = pgb_min(memory_bytes / 3, MOST_TABLE_BYTES),
         .most_item_bytes = level_bytes + memory_bytes / 3,
     };
-    return pgb_is_single_process(packing->comm)
+    return pgb_is_single_rank(packing->comm)
                ? pgb_find_commonest(&choice->commonest, &overflow->texts, error)
                : pgb_find_commonest_of_all(&choice->commonest, packing->comm, &overflow->texts,
                                            error);

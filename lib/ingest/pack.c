@@ -289,7 +289,7 @@ static pgb_status count_table(struct pgb_packing *packing, pgb_error *error)
     PGB_TRY(pgb_spool_finish(spool, error));
     if (!packing->sparse)
         PGB_TRY(pgb_dense_finish(&packing->dense, spool->present, error));
-    if (!pgb_is_single_process(packing->comm))
+    if (!pgb_is_single_rank(packing->comm))
         return pgb_packing_merge_counts(packing, error);
     spool->table_present = spool->present;
     return PGB_OK;
@@ -307,7 +307,7 @@ pgb_status pgb_packing_finish(struct pgb_packing *packing, const struct pgb_file
     if (pgb_is_model(packing->like) && !packing->level_order.ranks)
         PGB_TRY(pgb_sort_feature_levels(&packing->level_order, &packing->pagefile->schema,
                                         like_columns(packing), error));
-    if (packing->is_from_memory && !pgb_is_single_process(packing->comm))
+    if (packing->is_from_memory && !pgb_is_single_rank(packing->comm))
         PGB_TRY(pgb_packing_merge_classes(packing, error));
     PGB_TRY(pgb_packing_trim_categories(packing, error));
     PGB_TRY(pgb_summary_finish(&packing->summary, spool, pgb_label_ranks(&packing->level_order),

@@ -41,7 +41,7 @@ static pgb_status commit_together(struct pgb_output *output, struct pgb_team *co
 pgb_status pgb_commit_page_output(struct pgb_output *output, struct pgb_team *comm,
                                   pgb_error *error)
 {
-    if (pgb_is_single_process(comm))
+    if (pgb_is_single_rank(comm))
         return pgb_output_commit(output, error);
     const pgb_status status = pgb_team_settle(comm, commit_together(output, comm, error), error);
     if (status != PGB_OK && is_at_target(output))

@@ -8,7 +8,7 @@ uint64_t pgb_packing_team_bytes(const struct pgb_packing *packing)
 {
     /* For each feature: its count in the table, and two counts for its sketch. */
     const uint64_t features = packing->pagefile->schema.columns.feature_count;
-    return pgb_is_single_process(packing->comm) ? 0 : 3 * features * sizeof(uint64_t);
+    return pgb_is_single_rank(packing->comm) ? 0 : 3 * features * sizeof(uint64_t);
 }
 
 static pgb_status check_same_columns(const struct pgb_columns *columns, struct pgb_message *first,

@@ -336,7 +336,7 @@ pgb_status pgb_group_ids_finish(struct pgb_group_ids *ids, struct pgb_team *comm
         return refuse_repeat(ids, error);
     struct exchange exchange = {.comm = comm, .params = params, .own = &ids->repeats};
     const pgb_status status =
-        pgb_is_single_process(comm) ? PGB_OK : refuse_shared_ids(&exchange, error);
+        pgb_is_single_rank(comm) ? PGB_OK : refuse_shared_ids(&exchange, error);
     close_repeats(&exchange.share);
     free(exchange.buffer);
     close_repeats(&ids->repeats);

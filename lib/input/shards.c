@@ -194,7 +194,7 @@ pgb_status pgb_shard_map_make(struct pgb_shard_map *shard_map, struct pgb_team *
 static pgb_status list_local_files(struct pgb_files *files, const struct pgb_team *comm,
                                    const char *path, pgb_error *error)
 {
-    if (pgb_is_single_process(comm))
+    if (pgb_is_single_rank(comm))
         return pgb_files_add(files, path, error);
     const bool absent = strcmp(path, "-") != 0 && access(path, F_OK) != 0 && errno == ENOENT;
     return absent ? PGB_OK : pgb_files_find(files, path, error);
@@ -313,8 +313,8 @@ pgb_status pgb_same_paths(struct pgb_team *comm, const pgb_source *source, bool 
         paths = pgb_hash_text(paths, source->paths[i]);
     PGB_TRY(pgb_comm_all_equal(comm, paths, same, error));
     *same &= paths != 0;
-    return source && *same && !pgb_is_single_process(comm) ? require_files_here(comm, source, error)
-                                                           : PGB_OK;
+    return source && *same && !pgb_is_single_rank(comm) ? require_files_here(comm, source, error)
+                                                        : PGB_OK;
 }
 
 pgb_status pgb_shards_open(struct pgb_shards *shards, struct pgb_team *comm,

@@ -134,7 +134,7 @@ pgb_status pgb_curves_add(struct pgb_curves *curves, const struct pgb_rows *run,
 
 pgb_status pgb_curves_end(struct pgb_curves *curves, pgb_error *error)
 {
-    if (!pgb_is_single_process(curves->backend->comm))
+    if (!pgb_is_single_rank(curves->backend->comm))
         PGB_TRY(fit_grid(curves, curves->backend->comm, error));
     return pgb_allreduce_counters(curves->backend, curves->bins,
                                   curves->counters + PGB_EXTENT_COUNTERS, bin_counters(curves),

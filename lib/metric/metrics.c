@@ -168,7 +168,7 @@ static pgb_status append_custom_metrics(struct pgb_params *params, pgb_error *er
     if (list->count + custom->count > PGB_MAX_METRICS)
         return PGB_FAIL(error, PGB_ERROR_USAGE, "a run can have %d metrics; give fewer",
                         PGB_MAX_METRICS);
-    if (custom->count > 0 && !pgb_is_single_process(params->comm))
+    if (custom->count > 0 && !pgb_is_single_rank(params->comm))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "a custom metric needs all the rows in one process; use a built-in one");
     for (unsigned i = 0; i < custom->count; i++) {

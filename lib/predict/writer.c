@@ -47,7 +47,7 @@ pgb_status pgb_writer_open_scratch(const struct pgb_prediction_writer *writer,
     PGB_TRY(pgb_file_open_scratch(&scratch->file, writer->params->text.scratch, error));
     const uint64_t spare = pgb_predictor_spare_bytes(writer->predictor);
     /* For Parquet, rank 0 of several has two such files: its own rows, and those of all. */
-    const bool has_two = pgb_writes_parquet(writer) && !pgb_is_single_process(writer->params->comm);
+    const bool has_two = pgb_writes_parquet(writer) && !pgb_is_single_rank(writer->params->comm);
     const uint64_t files = has_two ? 2 : 1;
     pgb_file_limit_memory(&scratch->file, (spare - pgb_min(spare, format_bytes(writer))) / files);
     return PGB_OK;
@@ -160,8 +160,8 @@ static pgb_status write_table(struct pgb_prediction_writer *writer, const pgb_so
         PGB_TRY(pgb_source_check_overwrite(&source, path, error));
         PGB_TRY(open_output(writer, path, error));
     }
-    PGB_TRY(pgb_is_single_process(comm) ? pgb_write_rows(writer, given, PGB_ALL_PAGES, error)
-                                        : pgb_write_rows_distributed(writer, &source, error));
+    PGB_TRY(pgb_is_single_rank(comm) ? pgb_write_rows(writer, given, PGB_ALL_PAGES, error)
+                                     : pgb_write_rows_distributed(writer, &source, error));
     return is_root ? finish_output(writer, error) : PGB_OK;
 }
 

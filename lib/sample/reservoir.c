@@ -75,8 +75,7 @@ void pgb_reservoir_declare_buffers(struct pgb_reservoir *reservoir, struct pgb_p
     struct pgb_rows *staging = &reservoir->staging;
     struct pgb_stream *sample = &reservoir->sample;
     const uint64_t most_evicted =
-        sample->state_rows -
-        (pgb_is_single_process(reservoir->backend->comm) ? reservoir->size : 0);
+        sample->state_rows - (pgb_is_single_rank(reservoir->backend->comm) ? reservoir->size : 0);
     pgb_stream_declare_buffers(sample, plan);
     staging->count = fits_one_page(reservoir, sample->capacity) ? 0 : (uint32_t)sample->slot_rows;
     for (int plane = 0; plane < PGB_PLANE_COUNT; plane++)

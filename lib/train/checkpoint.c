@@ -168,7 +168,7 @@ static pgb_status open_on_all_ranks(struct source *source, const struct pgb_para
         PGB_TRY(open_source(source, path, error));
     uint64_t bytes = source->bytes;
     PGB_TRY(pgb_broadcast(comm, 0, &bytes, sizeof bytes, error));
-    if (pgb_is_single_process(comm) || bytes == 0)
+    if (pgb_is_single_rank(comm) || bytes == 0)
         return PGB_OK;
     if (is_first)
         return pgb_broadcast_file(comm, 0, &source->file, 0, bytes, NULL, error);

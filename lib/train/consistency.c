@@ -9,7 +9,7 @@
 pgb_status pgb_check_ranks_settings(struct pgb_trainer *trainer, pgb_error *error)
 {
     struct pgb_team *comm = trainer->params.comm;
-    if (pgb_is_single_process(comm))
+    if (pgb_is_single_rank(comm))
         return PGB_OK;
     const bool is_first = pgb_comm_rank(comm) == 0;
     void *settings = is_first ? trainer->fingerprint.settings : NULL;
@@ -57,7 +57,7 @@ pgb_status pgb_check_ranks_inputs(struct pgb_trainer *trainer, pgb_error *error)
     struct pgb_team *comm = trainer->params.comm;
     const struct pgb_model *initial = trainer->initial.model;
     PGB_TRY(pgb_check_shared_with(comm, trainer, error));
-    if (pgb_is_single_process(comm) || comm->is_in_process)
+    if (pgb_is_single_rank(comm) || comm->is_in_process)
         return PGB_OK;
     struct pgb_fingerprint own = {0};
     pgb_fingerprint_inputs(&own, trainer);
@@ -76,14 +76,14 @@ pgb_status pgb_gather_ranks(struct pgb_trainer *trainer, pgb_error *error)
     struct pgb_backend *backend = trainer->backend;
     struct pgb_team *comm = backend->comm;
     const uint32_t processes = pgb_comm_size(comm);
-    PGB_TRY(PGB_NEW(trainer->process_gpus, processes, error));
-    PGB_TRY(PGB_NEW(trainer->process_rows, processes, error));
-    PGB_TRY(pgb_allgather(comm, backend->identity, trainer->process_gpus, error));
+    PGB_TRY(PGB_NEW(trainer->rank_gpus, processes, error));
+    PGB_TRY(PGB_NEW(trainer->rank_rows, processes, error));
+    PGB_TRY(pgb_allgather(comm, backend->identity, trainer->rank_gpus, error));
     uint64_t others = 0;
     for (uint32_t rank = 0; backend->identity && rank < processes; rank++)
-        others += rank != pgb_comm_rank(comm) && trainer->process_gpus[rank] == backend->identity;
+        others += rank != pgb_comm_rank(comm) && trainer->rank_gpus[rank] == backend->identity;
     backend->free_bytes /= pgb_divide_up(1 + others, trainer->params.gpu_sharers);
-    return pgb_allgather(comm, pgb_pagefile_own_rows(trainer->file), trainer->process_rows, error);
+    return pgb_allgather(comm, pgb_pagefile_own_rows(trainer->file), trainer->rank_rows, error);
 }
 
 void pgb_explain_ranks(const struct pgb_trainer *trainer, const struct pgb_log *log)
@@ -98,9 +98,9 @@ void pgb_explain_ranks(const struct pgb_trainer *trainer, const struct pgb_log *
     if (processes == 1)
         return;
     for (uint32_t rank = 0; rank < processes; rank++) {
-        least = pgb_min(least, trainer->process_rows[rank]);
-        most = pgb_max(most, trainer->process_rows[rank]);
-        on_gpus += trainer->process_gpus[rank] != 0;
+        least = pgb_min(least, trainer->rank_rows[rank]);
+        most = pgb_max(most, trainer->rank_rows[rank]);
+        on_gpus += trainer->rank_gpus[rank] != 0;
     }
     if (trainer->group) {
         pgb_note(log,

@@ -90,15 +90,15 @@ static void put_ranks(struct pgb_json *json, const struct pgb_trainer *trainer)
 {
     const struct pgb_team *comm = trainer->params.comm;
     pgb_json_integer(json, "processes", trainer->group ? 1 : pgb_comm_size(comm));
-    if (pgb_is_single_process(comm) || !trainer->grower.backend)
+    if (pgb_is_single_rank(comm) || !trainer->grower.backend)
         return;
     pgb_json_integer(json, "reduced_bytes", (int64_t)comm->reduced_bytes);
     pgb_json_array(json, "shares");
     for (uint32_t rank = 0; rank < pgb_comm_size(comm); rank++) {
         pgb_json_object(json, NULL);
-        pgb_json_integer(json, "rows", (int64_t)trainer->process_rows[rank]);
+        pgb_json_integer(json, "rows", (int64_t)trainer->rank_rows[rank]);
         pgb_json_integer(json, "features", searched_features(trainer, rank));
-        pgb_json_boolean(json, "on_gpu", trainer->process_gpus[rank] != 0);
+        pgb_json_boolean(json, "on_gpu", trainer->rank_gpus[rank] != 0);
         pgb_json_end_object(json);
     }
     pgb_json_end_array(json);

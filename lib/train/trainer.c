@@ -363,8 +363,8 @@ void pgb_trainer_free(pgb_trainer *trainer)
     for (size_t i = 0; i < PGB_MAX_SCORES; i++)
         free(trainer->score_names[i]);
     free(trainer->history.records);
-    free(trainer->process_rows);
-    free(trainer->process_gpus);
+    free(trainer->rank_rows);
+    free(trainer->rank_gpus);
     free(trainer->fingerprint.settings);
     pgb_checkpoint_close(&trainer->resumed);
     pgb_params_close(&trainer->params);

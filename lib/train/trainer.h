@@ -86,8 +86,8 @@ struct pgb_trainer {
     double round_seconds;
 
     /* Indexed by rank: each process's rows, and the id of its GPU or 0. */
-    uint64_t *process_rows;
-    uint64_t *process_gpus;
+    uint64_t *rank_rows;
+    uint64_t *rank_gpus;
 
     struct pgb_fingerprint fingerprint; /* filled in only with a checkpoint or a communicator */
     struct pgb_checkpoint resumed;      /* the checkpoint that was read; zeroed if none was */
@@ -230,7 +230,7 @@ pgb_status pgb_check_ranks_settings(struct pgb_trainer *trainer, pgb_error *erro
  * initial model and number of rounds. */
 pgb_status pgb_check_ranks_inputs(struct pgb_trainer *trainer, pgb_error *error);
 
-/* Fills `process_rows` and `process_gpus`, and divides a shared GPU's memory among its users. */
+/* Fills `rank_rows` and `rank_gpus`, and divides a shared GPU's memory among its users. */
 pgb_status pgb_gather_ranks(struct pgb_trainer *trainer, pgb_error *error);
 
 /* Refuses data or validation sets that were not divided among the processes of `comm`. */

@@ -20,7 +20,7 @@ bool pgb_can_grow_on_device(const struct pgb_grower *grower)
            grower->tree_buffer->capacity >= 2 * widest - 1 &&
            params->colsample_bylevel * params->colsample_bynode == 1 &&
            !constraints->interactions && !constraints->monotone_signs && !params->max_leaves &&
-           grower->tree_outputs == 1 && pgb_is_single_process(params->comm);
+           grower->tree_outputs == 1 && pgb_is_single_rank(params->comm);
 }
 
 static uint32_t first_place(uint32_t depth)

@@ -20,7 +20,7 @@ void pgb_reducer_init(struct pgb_reducer *reducer, struct pgb_backend *backend,
 {
     const struct pgb_team *comm = backend->comm;
     *reducer = (struct pgb_reducer){.backend = backend};
-    if (pgb_is_single_process(comm))
+    if (pgb_is_single_rank(comm))
         return;
     reducer->capacity =
         pgb_min((uint64_t)pgb_comm_size(comm) * PGB_BYTE_VALUES, max_capacity(comm));
@@ -32,7 +32,7 @@ void pgb_reducer_declare_buffers(struct pgb_reducer *reducer, struct pgb_plan *p
 {
     const struct pgb_team *comm = reducer->backend->comm;
     const char *label = "reduce-scatter";
-    if (pgb_is_single_process(comm))
+    if (pgb_is_single_rank(comm))
         return;
     if (comm->is_in_process) {
         PGB_PLAN_ARRAY(plan, PGB_ON_DEVICE, label, reducer->outgoing, 2 * reducer->capacity);
@@ -49,7 +49,7 @@ void pgb_reducer_grow(struct pgb_reducer *reducer, struct pgb_plan *plan, uint64
                       unsigned parts)
 {
     const struct pgb_team *comm = reducer->backend->comm;
-    if (!pgb_is_single_process(comm))
+    if (!pgb_is_single_rank(comm))
         pgb_plan_grow(plan, &reducer->capacity, pgb_min(sums, max_capacity(comm)), parts);
 }
 
@@ -58,7 +58,7 @@ void pgb_reducer_grow(struct pgb_reducer *reducer, struct pgb_plan *plan, uint64
 struct pgb_slices pgb_choose_slices(const struct pgb_reducer *reducer, struct pgb_layout layout)
 {
     const struct pgb_team *comm = reducer->backend->comm;
-    if (pgb_is_single_process(comm) || !(comm->is_in_process || comm->collectives.reduce_scatter))
+    if (pgb_is_single_rank(comm) || !(comm->is_in_process || comm->collectives.reduce_scatter))
         return (struct pgb_slices){0};
     const size_t whole = pgb_output_length(&(struct pgb_histograms){.layout = layout});
     const size_t overlap = pgb_min(reducer->widest_bins, layout.sparse_bins);
@@ -156,7 +156,7 @@ pgb_status pgb_reduce_histograms(struct pgb_reducer *reducer, struct pgb_histogr
 {
     struct pgb_backend *backend = reducer->backend;
     const struct pgb_team *comm = backend->comm;
-    if (pgb_is_single_process(comm))
+    if (pgb_is_single_rank(comm))
         return PGB_OK;
     histograms->slices = pgb_choose_slices(reducer, histograms->layout);
     const uint32_t blocks = pgb_max(histograms->slices.count, 1);

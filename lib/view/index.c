@@ -26,7 +26,7 @@ pgb_status pgb_open_view_array(struct pgb_row_array *array, uint32_t stride,
 pgb_status pgb_require_one_process(const struct pgb_params *params, const char *option,
                                    pgb_error *error)
 {
-    if (pgb_is_single_process(params->comm))
+    if (pgb_is_single_rank(params->comm))
         return PGB_OK;
     return PGB_FAIL(error, PGB_ERROR_USAGE,
                     "%s works in a single process; with several, pack the rows and columns that "
