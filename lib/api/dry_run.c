@@ -116,8 +116,8 @@ static pgb_status write_text(const struct dry_run *dry_run, const char *path, pg
     pgb_note(&log, "\ndevice: %s (%s)", backend->name, backend->description);
     pgb_trainer_explain(trainer, &log);
     if (backend->is_gpu)
-        pgb_note(&log, "smallest budgets: %s@{gpu_memory=%s} @{host_memory=%s}",
-                 trainer->group ? "" : "@{device=cuda} ",
+        pgb_note(&log, "smallest budgets:%s @{gpu_memory=%s} @{host_memory=%s}",
+                 trainer->group ? "" : " @{device=cuda}",
                  pgb_size_text(dry_run->least.gpu_bytes).text,
                  pgb_size_text(dry_run->least.host_bytes).text);
     else

@@ -73,6 +73,9 @@ def test_any_number_of_processes_pack_and_train_as_one_does(pageboost, device):
         assert f"packed 2100 rows x 4 features into {processes} shard" in together
         pageboost.mpirun(*[f"train shards {job} --device {device} -o team.json"] * processes)
         assert Path("team.json").read_bytes() == wanted
+        devices = ",".join(["cpu" if device == "cpu" else "cuda:0"] * processes)
+        for data in ["shards", arguments.replace(" --keep town", "")]:
+            assert pageboost.train(f"{data} {job} --device {devices}") == wanted
         if processes == 5:
             empty = PageFile("shards/part-00001.pgb")
             assert (empty.pages, empty.features["town"].levels) == (

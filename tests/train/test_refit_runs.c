@@ -109,13 +109,16 @@ struct setting {
     char text[64];
 };
 
-static struct setting smallest_gpu_memory(const struct job *job, int device, const pgb_data *data)
+/* The smallest budget of a single process, plus `extra_bytes`. */
+static struct setting smallest_gpu_memory(const struct job *job, int device, const pgb_data *data,
+                                          size_t extra_bytes)
 {
     pgb_params *params = job_params(job, device, "gpu_memory=1");
     pgb_trainer *trainer = NULL;
     REFUSED(start_with(job, device, params, data, &trainer, &error), PGB_ERROR_MEMORY, "smallest");
     struct setting setting;
-    snprintf(setting.text, sizeof setting.text, "gpu_memory=%zu", (size_t)trainer->least.gpu_bytes);
+    snprintf(setting.text, sizeof setting.text, "gpu_memory=%zu",
+             (size_t)trainer->least.gpu_bytes + extra_bytes);
     pgb_trainer_free(trainer);
     pgb_params_free(params);
     return setting;
@@ -127,7 +130,7 @@ START_TEST(a_refit_in_many_passes_gives_the_model_of_one)
     for (const struct job *job = JOBS; job < JOBS + PGB_COUNT_OF(JOBS); job++) {
         pgb_data *data = prepare_job(job);
         const uint64_t passes = check_finish(start(job, _i, data, ""), job, "ample memory");
-        const struct setting budget = smallest_gpu_memory(job, device, data);
+        const struct setting budget = smallest_gpu_memory(job, device, data, 0);
         pgb_trainer *trainer = start(job, device, data, budget.text);
         ck_assert_uint_gt(check_finish(trainer, job, budget.text), passes);
         pgb_data_free(data);
@@ -175,7 +178,9 @@ START_TEST(several_processes_refit_to_the_model_of_one)
         pgb_data *data = prepare_job(&JOBS[i]);
         const uint32_t processes = (uint32_t)data->pagefile.page_count + 1;
         ck_assert(processes >= 3 && processes <= MAX_RANKS);
-        const struct setting budget = smallest_gpu_memory(&JOBS[i], STAGED_CPU, data);
+        const size_t reducer_bytes = (size_t)processes * PGB_BYTE_VALUES * sizeof(struct pgb_sum);
+        const struct setting budget =
+            smallest_gpu_memory(&JOBS[i], STAGED_CPU, data, reducer_bytes);
         uint64_t own_rows[MAX_RANKS];
         struct ranks ranks = {.job = &JOBS[i], .own_rows = own_rows};
         for (uint32_t rank = 0; rank < processes; rank++)
