@@ -58,7 +58,7 @@ static pgb_status plan_fold(const struct pgb_cv *cv, struct pgb_params params, s
     params.host_memory = pgb_max(group_host_bytes(cv, &params, size) / size, 1);
     const struct pgb_device_list list = pgb_list_devices(&params);
     const struct pgb_params own = pgb_params_for_device(&params, &list, fold % list.count);
-    const size_t on_device = pgb_min(pgb_divide_up(size, list.count) * own.gpu_sharers, size);
+    const size_t on_device = pgb_clamp(pgb_divide_up(size, list.count) * own.gpu_sharers, 1, size);
     params.device = own.device;
     params.devices = own.devices;
     params.gpu_memory = params.gpu_memory ? pgb_max(params.gpu_memory / on_device, 1) : 0;

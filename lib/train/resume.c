@@ -49,8 +49,9 @@ pgb_status pgb_resume_open(struct pgb_trainer *trainer, pgb_error *error)
     PGB_TRY(pgb_check_settings(&resumed->fingerprint, &trainer->fingerprint, path, error));
     if (resumed->history.rounds > params->rounds)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
-                        "%s has %" PRIu64 " rounds already; give at least as many @{rounds}", path,
-                        resumed->history.rounds);
+                        "%s has %" PRIu64 " rounds already; give at least as many @{rounds}, or "
+                                          "another @{checkpoint} if this is a new run",
+                        path, resumed->history.rounds);
     if (pgb_params_is_auto(params, "subsample"))
         pgb_params_set_number(params, "subsample", resumed->rate);
     return PGB_OK;

@@ -104,7 +104,7 @@ START_TEST(every_place_and_device_gives_the_pages_of_the_sparse_table)
         {"host_memory=2G", true, false},
         {"host_memory=2G gpu_memory=20M", false, false}, /* some blocks wait on the GPU */
         {"host_memory=2G gpu_memory=20M", true, false},  /* and are then given up */
-        {"host_memory=2G gpu_memory=40M device=cuda:0,0,0", false, false}, /* on each GPU */
+        {"host_memory=2G gpu_memory=60M device=cuda:0,0,0", false, false}, /* on each GPU */
         {"host_memory=16M", false, false}, /* most wait on scratch */
         {"host_memory=2G", false, true},
         {"host_memory=2G", true, true},

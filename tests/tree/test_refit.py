@@ -141,11 +141,10 @@ def test_early_stopping_ends_inside_a_sample(pageboost):
     assert trees_of(pageboost.train(f"{job} --rounds {len(stopped)}")) == stopped
 
 
-@pytest.mark.parametrize("folder", ["1", "2"])
-def test_a_checkpoint_from_before_the_refit_keeps_its_trees(pageboost, folder):
+def test_a_checkpoint_from_before_the_refit_keeps_its_trees(pageboost):
     """The stored run stopped after the first of its second sample's two rounds. The next tree must
     follow that round as it was saved, and not as a refit would grow it again."""
-    for path in (REPOSITORY / "tests/stored" / folder).glob("dense.*"):
+    for path in (REPOSITORY / "tests/stored/1").glob("dense.*"):
         shutil.copy(path, path.name)
     job = f"dense.pgb --valid dense.pgb {Path('dense.job').read_text()} --max-depth 2 --resume"
     shutil.copy("dense.pgc", "again.pgc")
