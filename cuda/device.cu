@@ -91,7 +91,8 @@ void unpin(pgb_backend *self, void *host)
 void enable_peer_access(pgb_backend *self, const pgb_backend *other)
 {
     const DeviceGuard guard(self);
-    if (cudaDeviceEnablePeerAccess(other->gpu_number, 0) != cudaSuccess)
+    if (other->gpu_number != self->gpu_number &&
+        cudaDeviceEnablePeerAccess(other->gpu_number, 0) != cudaSuccess)
         cudaGetLastError();
 }
 
