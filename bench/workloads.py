@@ -12,7 +12,7 @@ BATCH_CELLS = 256_000_000
 TEST_ROWS = 200_000
 ROUNDS = 15
 CPU_ROUNDS = 6
-LONG_ROUNDS = 100
+LONG_ROUNDS = 200
 WARM_UP_ROUNDS = 3
 SETTINGS = {"objective": "binary:logistic", "max_depth": 8, "eta": 0.1}
 
