@@ -29,8 +29,9 @@ static inline void pgb_exact_add(struct pgb_exact_sum *sum, double term)
     memcpy(&bits, &term, sizeof bits);
     const int64_t size = (int64_t)(bits % (1ULL << 52) + (1ULL << 52));
     const unsigned place = (unsigned)((int)(bits >> 52 & 0x7ff) - 1075 - PGB_EXACT_LEAST_EXPONENT);
+    const int64_t sign = 1 - 2 * (int64_t)(bits >> 63); /* a branch would often be mispredicted */
     sum->digits[place / PGB_EXACT_DIGIT_BITS] +=
-        __extension__(__int128)(term < 0 ? -size : size) * (1LL << place % PGB_EXACT_DIGIT_BITS);
+        __extension__(__int128)(sign * size) * (1LL << place % PGB_EXACT_DIGIT_BITS);
 }
 
 void pgb_exact_merge(struct pgb_exact_sum *sum, const struct pgb_exact_sum *more);
