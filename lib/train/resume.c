@@ -50,7 +50,7 @@ pgb_status pgb_resume_open(struct pgb_trainer *trainer, pgb_error *error)
     if (resumed->history.rounds > params->rounds)
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "%s has %" PRIu64 " rounds already; give at least as many @{rounds}, or "
-                                          "another @{checkpoint} if this is a new run",
+                        "another @{checkpoint} if this is a new run",
                         path, resumed->history.rounds);
     if (pgb_params_is_auto(params, "subsample"))
         pgb_params_set_number(params, "subsample", resumed->rate);
