@@ -156,7 +156,7 @@ def test_a_checkpoint_from_before_the_refit_keeps_its_trees(pageboost):
     pageboost.train(f"{job} --checkpoint again.pgc --rounds 4")
     assert pageboost.train(f"{job} --checkpoint again.pgc --rounds 7") == model
 
-    shutil.copy(REPOSITORY / "tests/stored" / folder / "dense.pgc", "plain.pgc")
+    shutil.copy(REPOSITORY / "tests/stored/1/dense.pgc", "plain.pgc")
     plain = pageboost.train(f"{job} --checkpoint plain.pgc --rounds 7 --refit none")
     assert trees_of(plain)[:3] == trees_of(model)[:3]
 
