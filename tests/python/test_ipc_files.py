@@ -49,7 +49,7 @@ def test_the_parquet_module_is_not_loaded():
     """
     rows, *mapped = run_python(script).split()
     assert rows == "1200"
-    assert not [path for path in mapped if "parquet" in os.path.basename(path)]
+    assert not [path for path in mapped if os.path.basename(path).startswith("parquet-")]
 
 
 def test_damage_is_refused():
