@@ -5,7 +5,7 @@
 
 #include "pagefile/schema.h"
 
-/* Each member stands for the one of the same name in pgb_label_summary. */
+/* Exact sums of weight * label, of the row weights, and of one weight for each query group. */
 struct pgb_label_sums {
     struct pgb_exact_sum weighted_sum;
     struct pgb_exact_sum weight_sum;

@@ -142,7 +142,8 @@ static float *find_gpu_place(struct pgb_dense *dense)
     }
 }
 
-/* The first GPU's queues make all the copies, so its blocks and the others' are free once it is. */
+/* Frees the feature values that wait on the GPUs to be binned. Every copy runs on the streams of
+ * the GPU that bins, so only that one has to be synchronized first. */
 static void free_waiting_blocks(struct pgb_dense *dense)
 {
     pgb_device_drain(dense->setup.backend, NULL);

@@ -193,7 +193,8 @@ static pgb_status take_classes(void *context, struct pgb_message *message, uint3
     return status;
 }
 
-/* Gives the label the classes of all processes. Where they differ, labels are renumbered. */
+/* Replaces this process's list of classes with the union over all processes. If the lists differ,
+ * also records the map from local to shared class ids, by which the labels are renumbered. */
 static pgb_status adopt_classes(struct pgb_packing *packing, struct classes *classes,
                                 pgb_error *error)
 {

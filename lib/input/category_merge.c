@@ -22,7 +22,8 @@ struct sent_column {
     bool has_text_overflow;
 };
 
-/* Every process starts with the training data's levels, so they are not sent. */
+/* How many of a column's categories come from the reference data set, `like`. Every process has
+ * those already, so only the later ones are exchanged. */
 static uint32_t known_levels(const struct pgb_categories *categories, uint32_t index)
 {
     const struct pgb_columns *like = categories->input->like;

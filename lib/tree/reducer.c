@@ -174,7 +174,7 @@ pgb_status pgb_reduce_histograms(struct pgb_reducer *reducer, struct pgb_histogr
     return PGB_OK;
 }
 
-/* Sums an array over the ranks, unless it is NULL. Its size is a multiple of 8 bytes. */
+/* Allreduces `array` in place as 64-bit integers. Does nothing if `array` is NULL. */
 static pgb_status allreduce_array(struct pgb_team *comm, void *array, size_t bytes,
                                   pgb_error *error)
 {

@@ -23,7 +23,8 @@ struct pgb_reducer {
     struct pgb_split *splits; /* for each rank, its best split of each node */
 };
 
-/* Sets up the reducer with its minimum size, for the ranks of `backend->comm`. */
+/* Prepares to sum histograms over the ranks of `backend->comm`, in chunks of the smallest size.
+ * Allocates nothing; pgb_reducer_grow enlarges the chunks if the memory budget allows. */
 void pgb_reducer_init(struct pgb_reducer *reducer, struct pgb_backend *backend,
                       const struct pgb_schema *schema);
 
