@@ -151,11 +151,19 @@ pgb_status pgb_comm_all_equal(struct pgb_team *comm, uint64_t value, bool *same,
     return PGB_OK;
 }
 
+pgb_status pgb_allgather_in_place(struct pgb_team *comm, uint64_t *all, size_t count,
+                                  pgb_error *error)
+{
+    for (uint32_t rank = 0; rank < pgb_comm_size(comm); rank++)
+        if (rank != pgb_comm_rank(comm))
+            memset(all + rank * count, 0, count * sizeof *all);
+    return pgb_allreduce_sum(comm, all, pgb_comm_size(comm) * count, error);
+}
+
 pgb_status pgb_allgather(struct pgb_team *comm, uint64_t value, uint64_t *all, pgb_error *error)
 {
-    memset(all, 0, pgb_comm_size(comm) * sizeof *all);
     all[pgb_comm_rank(comm)] = value;
-    return pgb_allreduce_sum(comm, all, pgb_comm_size(comm), error);
+    return pgb_allgather_in_place(comm, all, 1, error);
 }
 
 pgb_status pgb_broadcast(struct pgb_team *comm, uint32_t root, void *bytes, size_t count,

@@ -53,6 +53,10 @@ pgb_status pgb_reduce_scatter(struct pgb_team *comm, uint64_t *values, size_t co
 /* Sets `*same` to whether all ranks passed the same `value`. */
 pgb_status pgb_comm_all_equal(struct pgb_team *comm, uint64_t value, bool *same, pgb_error *error);
 
+/* `all` has `count` values for each rank, of which this rank has set its own. Fills in the rest. */
+pgb_status pgb_allgather_in_place(struct pgb_team *comm, uint64_t *all, size_t count,
+                                  pgb_error *error);
+
 /* Fills `all` with every rank's `value`, indexed by rank. */
 pgb_status pgb_allgather(struct pgb_team *comm, uint64_t value, uint64_t *all, pgb_error *error);
 

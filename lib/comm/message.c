@@ -154,9 +154,8 @@ static pgb_status scan_part(struct pgb_team *comm, uint64_t *values, uint64_t *b
                             uint64_t *all, pgb_error *error)
 {
     const uint32_t ranks = pgb_comm_size(comm);
-    memset(all, 0, ranks * count * sizeof *all);
     memcpy(all + pgb_comm_rank(comm) * count, values, count * sizeof *all);
-    PGB_TRY(pgb_allreduce_sum(comm, all, ranks * count, error));
+    PGB_TRY(pgb_allgather_in_place(comm, all, count, error));
     memset(values, 0, count * sizeof *values);
     for (uint32_t rank = 0; rank < ranks; rank++) {
         if (rank == pgb_comm_rank(comm))

@@ -206,10 +206,10 @@ pgb_status pgb_gather_splits(const struct pgb_reducer *reducer,
     const size_t nodes = found->node_count;
     const size_t outputs = 1 + histograms->more_outputs;
     struct pgb_split *splits = reducer->splits;
-    memset(splits, 0, slices.count * nodes * sizeof *splits);
     for (size_t node = 0; node < nodes; node++)
         splits[slices.own * nodes + node] = found->candidates[node].best;
-    PGB_TRY(allreduce_array(comm, splits, slices.count * nodes * sizeof *splits, error));
+    PGB_TRY(pgb_allgather_in_place(comm, (uint64_t *)splits,
+                                   nodes * sizeof *splits / sizeof(uint64_t), error));
 
     for (size_t node = 0; node < nodes; node++) {
         size_t winner = 0;
