@@ -202,7 +202,7 @@ static bool predicts_both_ends(const struct job *job, const pgb_params *params, 
                                const pgb_model *model)
 {
     struct pgb_params on_cpu = *params; /* the CPU is faster for one row at a time */
-    on_cpu.device = PGB_DEVICE_CPU;
+    pgb_params_set_device(&on_cpu, PGB_DEVICE_CPU);
     on_cpu.log.write = NULL;
     struct ends ends = {.job = job};
     const struct pgb_sink sink = {.take = score_ends, .context = &ends};

@@ -65,7 +65,7 @@ static pgb_status train_and_predict(struct test *test, struct test_run *run, int
                                     uint64_t budget_bytes, pgb_error *error)
 {
     struct pgb_params params = *test->params;
-    params.device = device;
+    pgb_params_set_device(&params, device);
     if (device == PGB_DEVICE_CPU)
         params.host_memory = budget_bytes;
     else

@@ -29,7 +29,7 @@ static pgb_status score(const pgb_params *params, const pgb_model *model, const 
     double scores[PGB_MAX_METRICS];
     PGB_TRY(check_columns(params, &model->columns, &data->pagefile, error));
     struct pgb_params on_first = *params; /* one pass is not worth dividing among devices */
-    on_first.devices = (struct pgb_device_list){0};
+    pgb_params_set_device(&on_first, params->device);
     PGB_TRY(pgb_trainer_create_on(&on_first, model, pgb_device_open, &trainer, error));
     const pgb_status status = pgb_trainer_evaluate(trainer, &data->pagefile, scores, error);
     const struct pgb_metric_list *metrics = &trainer->params.eval_metric;

@@ -101,8 +101,7 @@ struct pgb_params pgb_params_for_device(const struct pgb_params *params,
         return own;
     own.comm = NULL;
     own.local_processes = 1;
-    own.device = list->items[index];
-    own.devices = (struct pgb_device_list){0};
+    pgb_params_set_device(&own, list->items[index]);
     own.host_sharers = list->count;
     own.gpu_sharers = 0;
     for (uint32_t i = 0; i < list->count; i++)

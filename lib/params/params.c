@@ -172,6 +172,12 @@ void pgb_report_packing(const struct pgb_params *params, pgb_pack_progress progr
         params->report_packing(params->report_context, &progress);
 }
 
+void pgb_params_set_device(struct pgb_params *params, int device)
+{
+    params->device = device;
+    params->devices = (struct pgb_device_list){0};
+}
+
 int pgb_params_gpu(const struct pgb_params *params)
 {
     const uint32_t rank = params->comm ? params->local_rank : 0;

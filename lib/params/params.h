@@ -297,6 +297,9 @@ void pgb_params_set_number(struct pgb_params *params, const char *name, double v
 /* Replaces a parameter's default with `value`. Does nothing if the user set the parameter. */
 void pgb_params_inherit(struct pgb_params *params, const char *name, double value);
 
+/* Makes `device` the only device, in place of any list. */
+void pgb_params_set_device(struct pgb_params *params, int device);
+
 /* Returns the GPU number in `device`, or else this process's rank among those on its host. The
  * processes of a host take the GPUs of a list in turn. */
 int pgb_params_gpu(const struct pgb_params *params);

@@ -147,8 +147,7 @@ static pgb_status start_job(struct out_of_fold *job, const pgb_cv *cv, const pgb
     for (size_t fold = 0; fold < cv->folds.count; fold++)
         PGB_TRY(predict_fold(job, fold, error));
     job->params.iteration_range.items[1] = 1;
-    job->params.device = PGB_DEVICE_CPU;
-    job->params.devices = (struct pgb_device_list){0};
+    pgb_params_set_device(&job->params, PGB_DEVICE_CPU);
     job->params.gpu_memory = 0;
     job->params.log.write = NULL;
     PGB_TRY(pgb_predictor_create(&job->params, cv->models, predictor, error));
