@@ -18,6 +18,7 @@ SAMPLED = {"subsample": 0.1, "gpu_memory": "1.5G"}
 RUNS: dict[str, dict[str, object]] = {
     "10% sample": SAMPLED,
     "from disk": SAMPLED | {"host_memory": "2G"},
+    "`--subsample auto`": SAMPLED | {"subsample": "auto"},
     "`--refit none`": SAMPLED | {"refit": "none"},
     "no sample or budget": {},
 }

@@ -185,8 +185,14 @@ static void explain_rate(const struct pgb_trainer *trainer, const struct pgb_log
     const char *place = trainer->backend->is_gpu ? "on the GPU" : "in memory";
     const bool sampling = pgb_trainer_is_sampled(trainer);
     const bool fits = pgb_stream_is_resident(pgb_trainer_tree_rows(trainer));
-    const struct pgb_short_text rate = pgb_double_text(trainer->resident_rate);
-    if (pgb_params_is_auto(&trainer->params, "subsample"))
+    const struct pgb_short_text largest = pgb_double_text(trainer->resident_rate);
+    const bool automatic = pgb_params_is_auto(&trainer->params, "subsample");
+    if (automatic && trainer->rate == trainer->auto_rate && trainer->rate < trainer->resident_rate)
+        pgb_note(
+            log,
+            "@{subsample=auto} is @{subsample=%s}; up to %s would fit %s, but take more passes",
+            pgb_double_text(trainer->rate).text, largest.text, place);
+    else if (automatic)
         pgb_note(log, "@{subsample=auto} is @{subsample=%s}, %s %s",
                  pgb_double_text(trainer->rate).text,
                  sampling ? "the largest whose sample fits"
@@ -197,17 +203,18 @@ static void explain_rate(const struct pgb_trainer *trainer, const struct pgb_log
         pgb_note(log,
                  "the sample does not fit %s, and is streamed to the same model; the largest that "
                  "fits is @{subsample=%s}",
-                 place, rate.text);
+                 place, largest.text);
     else if (!fits && sampling)
         pgb_note(log, "no sample fits %s, so this one is streamed to the same model", place);
     else if (!fits && trainer->resident_rate > 0 &&
-             trainer->resident_passes < pgb_trainer_run_passes(trainer))
+             trainer->auto_passes < pgb_trainer_run_passes(trainer))
         (pgb_params_given(&trainer->params, "subsample") ? pgb_note : pgb_warn)(
             log,
             "the data does not fit %s, so this run streams it about %" PRIu64
             " times; @{subsample=auto} would "
             "stream it about %" PRIu64 " times, as @{subsample=%s}",
-            place, pgb_trainer_run_passes(trainer), trainer->resident_passes, rate.text);
+            place, pgb_trainer_run_passes(trainer), trainer->auto_passes,
+            pgb_double_text(trainer->auto_rate).text);
     if (trainer->refit_obstacle && !pgb_params_given(&trainer->params, "refit"))
         pgb_note(log, "the trees are not refitted, because %s", trainer->refit_obstacle);
     else if (trainer->refit_obstacle && pgb_trainer_refits(trainer))

@@ -13,6 +13,7 @@ sources += files(
   'fold_group.c',
   'initial_model.c',
   'memory.c',
+  'rates.c',
   'report.c',
   'resume.c',
   'setup.c',

@@ -167,43 +167,11 @@ static bool plan_rate(struct pgb_trainer *trainer, double rate, unsigned workspa
            pgb_trainer_size_buffers(trainer, workspace_divisor);
 }
 
-/* Looks for a plan that keeps the sample of this `rate` on the device, if need be with a quarter of
- * the usual memory for histograms. A level may then take four times the passes, which over resident
- * rows still costs less than streaming them. */
-static bool plan_resident(struct pgb_trainer *trainer, double rate)
+/* If need be, the histograms get a quarter of their usual memory. A level may then take four times
+ * the passes, which over resident rows still costs less than streaming them. */
+bool pgb_trainer_plan_resident(struct pgb_trainer *trainer, double rate)
 {
     return plan_rate(trainer, rate, 1) || plan_rate(trainer, rate, 4);
-}
-
-enum {
-    RATES_A_DECADE = 900,
-    RATE_DECADES = 6,
-};
-
-/* Rate number `index`, counting the rates of three significant digits from 0.000001 to 0.999. Each
- * is exactly the double that its decimal text parses to, so a user can give a printed rate back. */
-static double rate_at(int index)
-{
-    double divisor = 1000;
-    for (int decade = index / RATES_A_DECADE; decade < RATE_DECADES - 1; decade++)
-        divisor *= 10;
-    return (100 + index % RATES_A_DECADE) / divisor;
-}
-
-/* Sets `resident_rate`, by binary search, to the largest rate below `requested` whose sample fits
- * on the device. */
-static void find_resident_rate(struct pgb_trainer *trainer, double requested)
-{
-    for (int fits = -1, too_large = RATE_DECADES * RATES_A_DECADE; too_large - fits > 1;) {
-        const int trial = (fits + too_large) / 2;
-        if (rate_at(trial) < requested && plan_resident(trainer, rate_at(trial))) {
-            fits = trial;
-            trainer->resident_rate = trainer->rate;
-            trainer->resident_passes = pgb_trainer_run_passes(trainer);
-        } else {
-            too_large = trial;
-        }
-    }
 }
 
 /* Pages that packing left in memory stay there if they take at most half of the spare host budget.
@@ -230,18 +198,18 @@ static pgb_status keep_or_spill_pages(struct pgb_trainer *trainer, double rate, 
 }
 
 /* Plans for the `requested` rate. If its rows do not fit on the device they are streamed, unless
- * `may_lower` allows the largest rate that does fit. */
+ * `may_lower` allows the rate of subsample=auto. */
 static pgb_status choose_rate(struct pgb_trainer *trainer, double requested, bool may_lower,
                               pgb_error *error)
 {
     trainer->least = assemble(trainer, requested);
     trainer->least.host_bytes -= trainer->in_memory_bytes;
     PGB_TRY(pgb_plan_check_budgets(&trainer->plan, trainer->least, error));
-    if (plan_resident(trainer, requested))
+    if (pgb_trainer_plan_resident(trainer, requested))
         return PGB_OK;
-    find_resident_rate(trainer, requested);
+    pgb_trainer_find_rates(trainer, requested);
     if (may_lower && trainer->resident_rate > 0)
-        plan_resident(trainer, trainer->resident_rate);
+        pgb_trainer_plan_resident(trainer, trainer->auto_rate);
     else
         plan_rate(trainer, requested, 1);
     return PGB_OK;

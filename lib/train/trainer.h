@@ -48,10 +48,12 @@ struct pgb_trainer {
 
     double rate; /* the sampling rate in use, which is 1 without sampling */
     /* If the rows at the requested rate do not fit on the device: the largest rate at which they
-     * would, and the run's passes over the data at that rate. The rate is 0 otherwise, or if none
-     * fits. */
+     * would. It is 0 otherwise, or if none fits. */
     double resident_rate;
-    uint64_t resident_passes;
+    /* With a `resident_rate`: the rate of subsample=auto, and the run's passes over the data at it.
+     */
+    double auto_rate;
+    uint64_t auto_passes;
 
     const struct pgb_pagefile *file; /* the rows that are trained on */
     struct pgb_folds holdout;
@@ -200,6 +202,15 @@ pgb_status pgb_trainer_plan(struct pgb_trainer *trainer, const struct pgb_pagefi
  * model everything but its trees. */
 pgb_status pgb_trainer_hold_out(struct pgb_trainer *trainer, pgb_error *error);
 pgb_status pgb_trainer_prepare_model(struct pgb_trainer *trainer, pgb_error *error);
+
+/* Looks for a plan that keeps the sample of this `rate` on the device. Returns whether there is
+ * one. */
+bool pgb_trainer_plan_resident(struct pgb_trainer *trainer, double rate);
+
+/* rates.c */
+
+/* Sets `resident_rate`, `auto_rate` and `auto_passes`. The trainer must then be planned again. */
+void pgb_trainer_find_rates(struct pgb_trainer *trainer, double requested);
 
 /* evaluate.c */
 

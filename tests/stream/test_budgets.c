@@ -213,15 +213,20 @@ START_TEST(the_rate_that_is_named_is_the_largest_that_fits)
     char job[128];
     snprintf(job, sizeof job, "%s subsample=auto", plain);
     pgb_trainer *trainer = run(_i, job, budgets, data, "auto.json");
-    const double rate = trainer->rate;
+    const double rate = trainer->resident_rate;
+    const double auto_rate = trainer->rate;
     ck_assert(rate > 0.1 && rate < 0.9);
+    ck_assert(auto_rate >= rate / 4 && auto_rate <= rate);
+    ck_assert(pgb_stream_is_resident(&trainer->sampler.reservoir.sample));
     pgb_trainer_free(trainer);
+    snprintf(job, sizeof job, "%s subsample=%g", plain, auto_rate);
+    pgb_trainer_free(run_and_compare_with_cpu(_i, job, budgets, data));
+    ck_assert(same_files("got.json", "auto.json"));
     for (int over = 0; over < 2; over++) {
         snprintf(job, sizeof job, "%s subsample=%.3f", plain, rate + 0.01 * over);
         trainer = run_and_compare_with_cpu(_i, job, budgets, data);
         ck_assert(pgb_stream_is_resident(&trainer->sampler.reservoir.sample) == !over);
         ck_assert(trainer->resident_rate == (over ? rate : 0));
-        ck_assert(same_files("got.json", "auto.json") == !over);
         ck_assert_uint_le(trainer->data.passes, pgb_trainer_run_passes(trainer));
         pgb_trainer_free(trainer);
     }

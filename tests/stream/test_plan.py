@@ -137,6 +137,26 @@ def test_auto_takes_the_rate_that_the_log_names(pageboost, data, device):
     )
 
 
+@pytest.mark.parametrize("budget", ["600M", "1.5G"])
+def test_auto_leaves_the_refit_room_for_a_single_pass(pageboost, budget):
+    job = "--rows 8e6 --features 512 --max-depth 8 --eta 0.1 --rounds 200 --device cuda"
+    job += f" --gpu-memory {budget} --host-memory 16G"
+    largest = pageboost.plan(job)["largest_subsample"]
+    assert pageboost.plan(f"{job} --subsample {largest}")["round"]["passes"] >= 4
+    auto = pageboost.plan(f"{job} --subsample auto")
+    assert auto["round"]["passes"] == 1
+    assert largest / 4 <= auto["subsample"] < largest
+    assert pageboost.plan(f"{job} --subsample {1.25 * auto['subsample']}")["round"]["passes"] > 1
+    advice = pageboost(f"plan {job}")
+    assert f"as --subsample {auto['subsample']}\n" in advice.stdout + advice.stderr
+
+    unrefitted = f"{job} --refit none"
+    assert (
+        pageboost.plan(f"{unrefitted} --subsample auto")["subsample"]
+        == pageboost.plan(unrefitted)["largest_subsample"]
+    )
+
+
 def test_auto_keeps_every_row_that_fits(pageboost, data):
     log = pageboost(f"train {data} --subsample auto -o model.json").stderr
     assert "--subsample auto is --subsample 1, because every row fits" in log
