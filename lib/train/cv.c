@@ -179,6 +179,14 @@ static pgb_status cross_validate(struct run *run, const pgb_data *data, pgb_erro
                  run->group_rounds);
         PGB_TRY(train_folds(run, error));
     }
+    if (run->has_stopped)
+        pgb_note(&params->log, "round %" PRIu64 " of %" PRIu64 " was the best", cv->rounds,
+                 run->group_rounds);
+    else if (params->early_stopping_rounds)
+        pgb_note(&params->log,
+                 "round %" PRIu64
+                 " was the best, but the rounds ran out before an early stop; try more @{rounds}",
+                 cv->rounds);
     pgb_note(&params->log, "the folds read %s", pgb_size_text(run->disk_bytes).text);
     return pgb_drops_trees(params) ? apply_tree_weights(run, error) : PGB_OK;
 }

@@ -85,7 +85,11 @@ def test_cv_gives_one_answer_however_many_folds_fit_at_once(pageboost, table, jo
     job = f"cv all.pgb --max-depth 3 --rounds 90 --early-stopping-rounds 2 {job}"
     expected = pageboost(job)
     assert "5 at a time" in expected.stderr
-    assert len(csv_of(expected)) < 80
+    best = len(csv_of(expected))
+    assert best < 80
+    assert f"round {best} of {best + 2} was the best\n" in expected.stderr
+    short = pageboost(job.replace("--rounds 90", f"--rounds {best + 1}")).stderr
+    assert f"round {best} was the best, but the rounds ran out" in short
     message = pageboost.refuses(f"{job} --host-memory 1K", "too small for a fold")
     least = re.search(r"works is --host-memory (\S+)", message)[1]
     result = pageboost(f"{job} --host-memory {least}")
