@@ -1,6 +1,8 @@
 """pageboost.dask against one process, on workers that are threads and talk over TCP."""
 
+import gc
 import os
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -130,6 +132,8 @@ def test_a_query_may_lie_across_partitions(client):
     assert (trees(many), many.history) == (trees(one), one.history)
     many = pbd.train(client, params, data.drop(columns="query"), 3, label="y", qid=data["query"])
     assert trees(many) == trees(one)
+    many = pbd.train(client, params, data, 3, label="y", qid=rows.columns.get_loc("query"))
+    assert trees(many) == trees(one)
 
 
 def test_continuing_with_an_objective_and_a_callback(client, model):
@@ -244,11 +248,78 @@ def test_a_checkpoint_is_on_the_client_and_suits_one_process(client, packed, mod
     assert os.listdir() == ["run.pgc"]
 
 
+@pytest.fixture
+def some_columns(folder):
+    """Dask merges these 10 files, when it computes the frame, because few columns are read."""
+    rows = ROWS[["a", "b", "y"]].assign(**{f"unread{i}": 0.0 for i in range(6)})
+    dd.from_pandas(rows, npartitions=10).to_parquet(folder / "table", write_index=False)
+    frame = dd.read_parquet(folder / "table", columns=["a", "b", "y"])
+    assert frame.abs().optimize().npartitions < 10
+    return frame
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda frame: frame.random_split([0.8, 0.2], random_state=1)[0],
+        lambda frame: frame.sample(frac=0.5, random_state=1),
+        lambda frame: frame.repartition(npartitions=2).sample(frac=0.5, random_state=1),
+        lambda frame: frame.map_partitions(pd.DataFrame.sample, frac=0.5, random_state=1),
+    ],
+)
+def test_a_random_split_has_the_rows_that_dask_computes(client, some_columns, draw):
+    data = draw(some_columns)
+    params = {"max_depth": 3}
+    one = trees(pageboost.train(params, data.compute(), 2, label="y"))
+    for features, label in [
+        (data, "y"),
+        (data, 2),
+        (data[["a", "b"]], data.y),
+        (data[["a", "b"]], data.y.to_dask_array()),
+    ]:
+        assert trees(pbd.train(client, params, features, 2, label=label)) == one
+
+
+def test_features_and_labels_that_dask_would_sample_apart_are_refused(client, some_columns):
+    features, labels = some_columns[["a", "b"]], some_columns.y
+    mapped = features.map_partitions(pd.DataFrame.abs)
+    assert pbd.pack(client, mapped, label=labels).rows == len(ROWS)
+    features, labels = (it.sample(frac=0.5, random_state=1) for it in (features, labels))
+    with pytest.raises(pageboost.DataError, match="other random rows for the data than for label"):
+        pbd.pack(client, features, label=labels)
+
+
+def test_a_stalled_task_that_partitions_share_ends_the_job(client):
+    released.clear()
+    data = divide(ROWS, [0, 2000]).map_partitions(lambda rows: hang(None) or rows, meta=ROWS[:0])
+    try:
+        with pytest.raises(pageboost.Error, match="has waited 1 s for the Dask worker tcp"):
+            pbd.pack(client, data.repartition(npartitions=3), label="y", timeout=1)
+    finally:
+        released.set()
+
+
+def test_a_run_closes_its_descriptors_without_a_garbage_collection(client, packed):
+    def folders():
+        names = (os.path.realpath(f"/proc/self/fd/{it}") for it in os.listdir("/proc/self/fd"))
+        return [name for name in names if re.search(r"/pageboost-\w+/tmp", name)]
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = len(folders())
+        pbd.train(client, PARAMS, packed, 1)
+        wait_until(lambda: len(folders()) <= before)
+    finally:
+        gc.enable()
+
+
 def hang(progress):
     released.wait(60)
 
 
 def test_a_worker_that_answers_but_does_not_advance_is_named(client, packed):
+    released.clear()
     try:
         with pytest.raises(pageboost.Error, match=f"2 s for the Dask worker {packed.workers[0]};"):
             pbd.train(client, PARAMS, packed, 4, callbacks=[hang], timeout=2)

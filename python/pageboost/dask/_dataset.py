@@ -160,7 +160,7 @@ def pack(
         batch = batch._replace(qid=params.pop("group"))
     job = Job(client, workers, timeout)
     partitions = Partitions(client, batch, workers)
-    partitions.compute_shared()
+    partitions.compute_shared(timeout)
     job.partitions = [partitions.futures(rank) for rank in range(len(workers))]
     arguments = params | partitions.columns | {"feature_names": feature_names}
     places = find_places(client, workers, timeout)

@@ -74,6 +74,21 @@ def run_on_workers(
     return list(client.sync(run_all))
 
 
+def wait_for_tasks(client: Any, futures: Sequence[Any], timeout: float) -> None:
+    """Raises if a task fails, or none ends for `timeout` seconds. Fetches no result."""
+    running = client.processing()
+    while True:
+        with contextlib.suppress(distributed.TimeoutError):
+            distributed.wait(futures, timeout)
+            break
+        before, running = running, client.processing()
+        if running == before:
+            raise _stalled([address for address, keys in running.items() if keys], timeout)
+    for future in futures:
+        if failure := future.exception():
+            raise failure
+
+
 def find_places(client: Any, workers: Sequence[str], timeout: float) -> dict[str, int]:
     """Returns each worker's `place` for `choose_device`."""
     visible = run_on_workers(client, workers, timeout, os.getenv, "CUDA_VISIBLE_DEVICES")

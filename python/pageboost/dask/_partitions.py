@@ -19,6 +19,7 @@ from dask.task_spec import Task, TaskRef
 from .._errors import DataError, UsageError
 from .._inputs import ROLES, Batch
 from .._tables import is_a
+from ._job import wait_for_tasks
 
 
 def is_frame(data: object) -> bool:
@@ -60,7 +61,8 @@ def split_roles(batch: Batch) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _names_columns(value: Any, frame: Any) -> bool:
     names = value if isinstance(value, list | tuple) else [value]
-    return all(isinstance(name, str | int) and name in frame.columns for name in names)
+    known = [*frame.columns, *range(len(frame.columns))]
+    return all(isinstance(name, str | int) and name in known for name in names)
 
 
 def check_counts(partitions: int, counts: Mapping[str, int]) -> None:
@@ -76,15 +78,55 @@ def _make_batch(data: Any, *values: Any, roles: Sequence[str]) -> Batch:
     return Batch(data, **dict(zip(roles, values, strict=True)))
 
 
+def _join_frames(data: Any, collections: dict[str, Any]) -> Any:
+    """Returns a Dask frame whose partitions are Batches, to be optimized as one expression.
+
+    Optimized apart, the features and labels of a shuffled frame would be shuffled apart.
+    """
+    check_counts(data.npartitions, {role: it.npartitions for role, it in collections.items()})
+    options = {"meta": data._meta, "enforce_metadata": False, "align_dataframes": False}
+    roles = list(collections)
+    return data.map_partitions(_make_batch, *collections.values(), roles=roles, **options)
+
+
+def _merged_reads(frame: Any) -> set[int]:
+    """Returns the numbers of partitions into which Dask would merge a frame's files."""
+    from dask.dataframe.dask_expr.io.io import FusedIO
+
+    return {it.npartitions for it in frame.optimize(fuse=False).expr.find_operations(FusedIO)}
+
+
+def _follows_tuning(data: Any, collections: dict[str, Any]) -> bool:
+    """Whether to let Dask's optimizer merge the partitions of Parquet frames, as `compute` does.
+
+    It merges them by the share of their columns that is read. That leaves fewer for the workers,
+    and may divide the labels unlike the features. But a random split draws its rows partition by
+    partition, so without the same merging the training rows would overlap the user's test rows.
+    """
+    parts = [data, *collections.values()]
+    frames = list(filter(is_frame, parts))
+    steps = {type(step).__name__ for frame in frames for step in frame.expr.walk()}
+    is_random = bool(steps & {"Split", "Sample"})
+    if not (is_random or "MapPartitions" in steps):  # the user's function may draw rows too
+        return False
+    if len(frames) == len(parts):
+        frames.append(_join_frames(data, collections))
+    merged = list(map(_merged_reads, frames))
+    is_alike = all(counts == merged[0] for counts in merged)
+    if is_random and not is_alike:
+        raise DataError(
+            f"Dask would draw other random rows for the data than for {next(iter(collections))}; "
+            "split or sample one frame, and then take the columns from it"
+        )
+    return is_alike
+
+
 def _delay_batches(data: Any, collections: dict[str, Any]) -> tuple[dict[Any, Any], list[Any]]:
     """Returns a graph, and for each partition the key of its Batch."""
     roles, parts = list(collections), [data if is_frame(data) else by_rows(data)]
     parts += collections.values()
     if all(map(is_frame, parts)):
-        # Optimized apart, the features and labels of a shuffled frame would be shuffled apart.
-        check_counts(data.npartitions, {role: it.npartitions for role, it in collections.items()})
-        options = {"meta": data._meta, "enforce_metadata": False, "align_dataframes": False}
-        batches = data.map_partitions(_make_batch, *parts[1:], roles=roles, **options).to_delayed()
+        batches = _join_frames(data, collections).to_delayed()
         return dict(batches[0].dask), [batch.key for batch in batches]
     lists = [part.to_delayed() if is_frame(part) else part.to_delayed().ravel() for part in parts]
     check_counts(len(lists[0]), dict(zip(roles, map(len, lists[1:]), strict=True)))
@@ -102,6 +144,8 @@ def _add_task(graph: dict[Any, Any], function: Any, *arguments: Any, **keywords:
 
 def _cut_first_query(batch: Batch, column: Any, keeps_query: bool) -> Batch:
     """Returns the rows of a batch's first query, or else the rest."""
+    if batch.qid is None and column not in batch.data.columns:
+        column = batch.data.columns[column]
     ids = np.asarray(batch.data[column] if batch.qid is None else batch.qid).ravel()
     end = np.append(np.flatnonzero(ids != ids[:1]), len(ids))[0]
     span = slice(end) if keeps_query else slice(end, None)
@@ -119,8 +163,8 @@ class Partitions:
     def __init__(self, client: Any, batch: Batch, workers: Sequence[str]) -> None:
         self._client, self._workers = client, workers
         self.columns, collections = split_roles(batch)
-        # Tuning would merge the partitions of a Parquet frame, differently for each collection.
-        with dask.config.set({"optimization.tune.active": False}):
+        untuned = {"optimization.tune.active": False}
+        with dask.config.set({} if _follows_tuning(batch.data, collections) else untuned):
             self._graph, keys = _delay_batches(batch.data, collections)
         ranges = np.array_split(np.arange(len(keys)), len(workers))
         self._keys = [[keys[index] for index in indices] for indices in ranges]
@@ -136,7 +180,7 @@ class Partitions:
                 earlier.append(_add_task(*cut, keeps_query=True))
                 later[0] = _add_task(*cut, keeps_query=False)
 
-    def compute_shared(self) -> None:
+    def compute_shared(self, timeout: float) -> None:
         """Computes what several partitions need, such as a shuffle, so that it is done once."""
         graph = self._graph
         owners: dict[Any, Any] = {}  # for each task, a partition that needs it
@@ -152,9 +196,7 @@ class Partitions:
         if keys := list(shared):
             futures = self._client.get(cull(graph, keys)[0], keys, sync=False)
             graph.update(zip(keys, futures, strict=True))
-            for future in futures:
-                if failure := future.exception():  # waits, and leaves the result where it is
-                    raise failure
+            wait_for_tasks(self._client, futures, timeout)
 
     def futures(self, rank: int) -> Iterator[Any]:
         """Starts computing the next batch of a worker, on that worker if possible."""

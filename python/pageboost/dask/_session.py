@@ -173,7 +173,8 @@ class Session:
 
     async def _watch_client(self) -> None:
         while self._loop.time() - self._last_poll < self._timeout + 2 * POLL_SECONDS:
-            if self._task and self._task.state in ("cancelled", "released", "forgotten"):
+            is_dropped = self._task and self._task.state in ("cancelled", "released", "forgotten")
+            if is_dropped or (self.job, self.rank) not in _sessions:
                 break
             await asyncio.sleep(POLL_SECONDS)
         self._close()
@@ -186,7 +187,6 @@ class Session:
 
     def _close(self) -> None:
         self._stop()
-        self._watcher.cancel()
         _sessions.pop((self.job, self.rank), None)
         self._folder.cleanup()
 
