@@ -7,6 +7,7 @@ enum {
     MIN_PART_FEATURES = 16,
     MAX_PARTS = 64,
     KEYS_PER_SWEEP = 64,
+    CACHE_LINE_SUMS = 64 / sizeof(struct pgb_sum),
 };
 
 static void clear_histogram(void *context, size_t task, unsigned worker)
@@ -96,9 +97,21 @@ static void search_sorted_categories(struct pgb_search *search, const struct pgb
     }
 }
 
+/* The sums of a feature narrower than a byte are spread over all of the byte's values, and are read
+ * in strides that the hardware does not prefetch. */
+static void prefetch_narrow_sums(struct pgb_node_sums sums, struct pgb_field field)
+{
+    if (field.bits == 0 || field.bits == 8 || field.first_bit % 8 != 0)
+        return;
+    const struct pgb_sum *byte = sums.packed + (size_t)(field.first_bit / 8) * PGB_BYTE_VALUES;
+    for (size_t value = 0; value < PGB_BYTE_VALUES; value += CACHE_LINE_SUMS)
+        __builtin_prefetch(byte + value);
+}
+
 static void search_feature(struct pgb_search *search, const struct pgb_split_rule *rule,
                            struct pgb_node_sums sums, struct pgb_field field)
 {
+    prefetch_narrow_sums(sums, field);
     search->missing = pgb_missing_sum(sums, field, search->candidate.total);
     if (!field.categorical) {
         search_cuts(search, rule, sums, field);
