@@ -255,8 +255,7 @@ const struct pgb_param pgb_param_table[] = {
      .help = "With uncertainty, between a tree and those before it. Unset: log10(rows) / 100."},
     {PARAM(subsample, REAL, TRAIN), .default_value = "1", .above_least = true, .most = 1,
      .may_be_auto = true,
-     .help =
-         "The share of rows that trees are grown on. auto is the most that fits on the device."},
+     .help = "The share of rows that trees are grown on. auto chooses it for the memory budgets."},
     {PARAM(sampler, CHOICE, TRAIN), .alias = "sampling_method", .default_value = "gradient",
      .help = "How a sample favours rows: by the size of their gradients, also called "
              "gradient_based; not at all; or by taking "
