@@ -209,7 +209,7 @@ static void start_batch(struct batch *batch)
     backend->ops.signal(backend, PGB_COMPUTE, 2 * batch->parity + PREDICTED);
 }
 
-static void postrank_rows(void *context, size_t task, unsigned worker)
+static void postprocess_rows(void *context, size_t task, unsigned worker)
 {
     const struct batch *batch = context;
     const struct pgb_predictor *predictor = batch->predictor;
@@ -231,7 +231,7 @@ static pgb_status postprocess_batch(struct batch batch, pgb_error *error)
     float *destination = batch.predictions;
     if (batch.rows.on_gpu)
         PGB_TRY(PGB_NEW(batch.predictions, batch.rows.rows * predictor->width, error));
-    pgb_pool_run(predictor->copy_pool, pgb_divide_up(batch.rows.rows, TASK_ROWS), postrank_rows,
+    pgb_pool_run(predictor->copy_pool, pgb_divide_up(batch.rows.rows, TASK_ROWS), postprocess_rows,
                  &batch);
     if (!batch.rows.on_gpu)
         return PGB_OK;
