@@ -227,6 +227,7 @@ START_TEST(the_rate_that_is_named_is_the_largest_that_fits)
         trainer = run_and_compare_with_cpu(_i, job, budgets, data);
         ck_assert(pgb_stream_is_resident(&trainer->sampler.reservoir.sample) == !over);
         ck_assert(trainer->resident_rate == (over ? rate : 0));
+        ck_assert(same_files("got.json", "auto.json") == (!over && auto_rate == rate));
         ck_assert_uint_le(trainer->data.passes, pgb_trainer_run_passes(trainer));
         pgb_trainer_free(trainer);
     }
