@@ -109,6 +109,8 @@ def _follows_tuning(data: Any, collections: dict[str, Any]) -> bool:
     is_random = bool(steps & {"Split", "Sample"})
     if not (is_random or "MapPartitions" in steps):  # the user's function may draw rows too
         return False
+    if not collections:
+        return True
     if len(frames) == len(parts):
         frames.append(_join_frames(data, collections))
     merged = list(map(_merged_reads, frames))
