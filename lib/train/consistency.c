@@ -82,7 +82,8 @@ pgb_status pgb_gather_ranks(struct pgb_trainer *trainer, pgb_error *error)
     uint64_t others = 0;
     for (uint32_t rank = 0; backend->identity && rank < processes; rank++)
         others += rank != pgb_comm_rank(comm) && trainer->rank_gpus[rank] == backend->identity;
-    /* Processes on one GPU share its default budget. Devices have their shares in `gpu_sharers`. */
+    /* Processes that use the same GPU each see all of its free memory, so each takes an equal part.
+     * If the ranks are threads of one process, pgb_device_budget divides the memory instead. */
     if (others > 0 && !comm->is_in_process)
         backend->free_bytes /= 1 + others;
     return pgb_allgather(comm, pgb_pagefile_own_rows(trainer->file), trainer->rank_rows, error);

@@ -15,7 +15,7 @@ pgb_status pgb_device_group_create(struct pgb_trainer *trainer, const struct pgb
  * communicator. */
 pgb_status pgb_device_group_share_rows(struct pgb_trainer *trainer, pgb_error *error);
 
-/* Prepares for copies between every two devices. */
+/* Enables peer access between each pair of devices, and fails if a test copy arrives damaged. */
 pgb_status pgb_device_group_connect(const struct pgb_device_group *group, pgb_error *error);
 
 /* Frees the other trainers. The first must not read its rows after this. */

@@ -167,8 +167,9 @@ static bool plan_rate(struct pgb_trainer *trainer, double rate, unsigned workspa
            pgb_trainer_size_buffers(trainer, workspace_divisor);
 }
 
-/* If need be, the histograms get a quarter of their usual memory. A level may then take four times
- * the passes, which over resident rows still costs less than streaming them. */
+/* If the sample does not fit beside the usual histograms, tries again with a quarter of their
+ * memory. A level may then take four times the passes, which still costs less than streaming the
+ * sample. */
 bool pgb_trainer_plan_resident(struct pgb_trainer *trainer, double rate)
 {
     return plan_rate(trainer, rate, 1) || plan_rate(trainer, rate, 4);

@@ -50,8 +50,8 @@ struct pgb_trainer {
     /* If the rows at the requested rate do not fit on the device: the largest rate at which they
      * would. It is 0 otherwise, or if none fits. */
     double resident_rate;
-    /* With a `resident_rate`: the rate of subsample=auto, and the run's passes over the data at it.
-     */
+    /* If `resident_rate` is set: the rate that subsample=auto would take, and the number of passes
+     * over the data that a run would make at that rate. */
     double auto_rate;
     uint64_t auto_passes;
 
@@ -87,7 +87,7 @@ struct pgb_trainer {
     double start_seconds;
     double round_seconds;
 
-    /* Indexed by rank: each process's rows, and the id of its GPU or 0. */
+    /* Indexed by rank: its number of rows, and the id of its GPU or 0. */
     uint64_t *rank_rows;
     uint64_t *rank_gpus;
 

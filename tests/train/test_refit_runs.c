@@ -109,7 +109,7 @@ struct setting {
     char text[64];
 };
 
-/* The smallest budget of a single process, plus `extra_bytes`. */
+/* Returns a gpu_memory setting: the least that one process needs for `job`, plus `extra_bytes`. */
 static struct setting smallest_gpu_memory(const struct job *job, int device, const pgb_data *data,
                                           size_t extra_bytes)
 {

@@ -71,6 +71,7 @@ class Session:
         self._loop = asyncio.get_running_loop()
         self._has_news, self._done, self._closed = (asyncio.Event() for _ in range(3))
         self._last_poll = self._loop.time()
+        # Kept because asyncio holds only a weak reference to a task.
         self._watcher = asyncio.create_task(self._watch_client())
 
     def run(self) -> object:
