@@ -26,7 +26,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count);
 extern pgb_error error;
 
 #define PICK(options, choice) ((options)[(choice) % PGB_COUNT_OF(options)])
-#define ONE_FILE(path) (&(pgb_source){sizeof(pgb_source), &(const char *){path}, 1, NULL})
+#define ONE_FILE(path)                                                                             \
+    (&(pgb_source){.size = sizeof(pgb_source), .paths = &(const char *){path}, .path_count = 1})
 
 /* Aborts, so that the fuzzer reports a finding, if `condition` is false. */
 #define INSIST(condition)                                                                          \

@@ -120,8 +120,9 @@ static pgb_data *open_shards(uint32_t count)
         texts[rank] = (paths[rank] = path_of(rank, "pgb"), paths[rank].text);
     pgb_params *params = params_of("threads=1");
     pgb_data *data = NULL;
-    MUST(pgb_data_open(params, &(pgb_source){sizeof(pgb_source), texts, count, NULL}, NULL, &data,
-                       &error));
+    MUST(pgb_data_open(
+        params, &(pgb_source){.size = sizeof(pgb_source), .paths = texts, .path_count = count},
+        NULL, &data, &error));
     MUST(pgb_data_verify(params, data, NULL, NULL, &error));
     pgb_params_free(params);
     return data;
@@ -239,10 +240,11 @@ START_TEST(a_fault_in_any_process_ends_all_and_leaves_no_shard)
     struct job job = {0};
     set_params(&job, "label=y group=q threads=1");
     pgb_data *alone = NULL;
-    MUST(pgb_pack_data(
-        job.params[0],
-        &(pgb_source){sizeof(pgb_source), (const char *[]){"0.csv", "2.csv"}, 2, NULL}, NULL, NULL,
-        &alone, &error));
+    MUST(pgb_pack_data(job.params[0],
+                       &(pgb_source){.size = sizeof(pgb_source),
+                                     .paths = (const char *[]){"0.csv", "2.csv"},
+                                     .path_count = 2},
+                       NULL, NULL, &alone, &error));
     inject_faults(pack_file, &job, alone);
     pgb_data_free(alone);
 

@@ -140,7 +140,8 @@ END_TEST
 
 static bool can_be_reread(const pgb_params *params, const char *first, const char *second)
 {
-    const pgb_source source = {sizeof source, (const char *[]){first, second}, 2, NULL};
+    const pgb_source source = {
+        .size = sizeof source, .paths = (const char *[]){first, second}, .path_count = 2};
     bool answer = false;
     struct pgb_files files = {0};
     MUST(pgb_list_source(&source, &files, &error));

@@ -82,7 +82,8 @@ static struct trial make_trial(uint64_t seed)
     for (size_t shard = 0; trial.seed % 2 && shard < 3; shard++)
         pack_rows(&trial.table, shard ? ends[shard - 1] : 0, ends[shard], settings, paths[shard]);
     const pgb_source *source =
-        trial.seed % 2 ? &(pgb_source){sizeof(pgb_source), paths, 3, NULL} : ONE_FILE("all.pgb");
+        trial.seed % 2 ? &(pgb_source){.size = sizeof(pgb_source), .paths = paths, .path_count = 3}
+                       : ONE_FILE("all.pgb");
     const uint32_t dropped = 1 + random_below(&seed, (uint32_t)features - 1);
     pgb_params *params = trial.seed % 4 < 2 ? params_of("drop=0,%u", dropped) : params_of("%s", "");
     MUST(pgb_data_open(params, source, NULL, &trial.data, &error));

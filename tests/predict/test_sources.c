@@ -116,7 +116,8 @@ START_TEST(a_source_and_a_data_set_give_predictions_with_their_ids)
     pgb_params *packing = params_of("label=y keep=0,y");
     pgb_params *params = params_of("id=y,0,y");
     pgb_params *plain = params_of("threads=1");
-    const pgb_source parts = {sizeof parts, (const char *[]){"0.pgb", "1.pgb"}, 2, NULL};
+    const pgb_source parts = {
+        .size = sizeof parts, .paths = (const char *[]){"0.pgb", "1.pgb"}, .path_count = 2};
     pgb_data *data[4] = {NULL};
     MUST(pgb_data_open(dropping, ONE_FILE("rows.pgb"), NULL, data, &error));
     pgb_model *model = train_on(data[0]);
@@ -218,8 +219,9 @@ START_TEST(ids_skip_the_rows_that_a_data_set_hides)
 
     pgb_params *relabelling = params_of("label=z skip_unlabelled=true");
     pgb_params *params = params_of("id=id");
-    MUST(pgb_data_open(relabelling, &(pgb_source){sizeof(pgb_source), paths, 2, NULL}, NULL, &data,
-                       &error));
+    MUST(pgb_data_open(relabelling,
+                       &(pgb_source){.size = sizeof(pgb_source), .paths = paths, .path_count = 2},
+                       NULL, &data, &error));
     struct view_comparer comparer = {.expected = expected};
     MUST(pgb_predictor_run_data(predictor, params, data, compare_view, &comparer, &error));
     ck_assert_uint_eq(comparer.next_row, 2999);

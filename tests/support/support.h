@@ -67,7 +67,8 @@ void add_fault_tests(void);
 /* Receives the error message of every call under test. */
 extern pgb_error error;
 
-#define ONE_FILE(path) (&(pgb_source){sizeof(pgb_source), &(const char *){path}, 1, NULL})
+#define ONE_FILE(path)                                                                             \
+    (&(pgb_source){.size = sizeof(pgb_source), .paths = &(const char *){path}, .path_count = 1})
 
 #define MUST(call) ck_assert_msg((call) == PGB_OK, "%s: %s", #call, error.message)
 #define REFUSED(call, status, words)                                                               \
