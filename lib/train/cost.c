@@ -187,7 +187,11 @@ static void explain_rate(const struct pgb_trainer *trainer, const struct pgb_log
     const bool fits = pgb_stream_is_resident(pgb_trainer_tree_rows(trainer));
     const struct pgb_short_text largest = pgb_double_text(trainer->resident_rate);
     const bool automatic = pgb_params_is_auto(&trainer->params, "subsample");
-    if (automatic && trainer->rate == trainer->auto_rate && trainer->rate < trainer->resident_rate)
+    if (automatic && sampling && trainer->rate != trainer->auto_rate)
+        pgb_note(log, "@{subsample=auto} is @{subsample=%s}, to suit another process or device",
+                 pgb_double_text(trainer->rate).text);
+    else if (automatic && trainer->rate == trainer->auto_rate &&
+             trainer->rate < trainer->resident_rate)
         pgb_note(
             log,
             "@{subsample=auto} is @{subsample=%s}; up to %s would fit %s, but take more passes",

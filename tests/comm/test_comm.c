@@ -36,7 +36,8 @@ struct job {
 static pgb_status open_rows(struct rank_context *self, const struct member *member, pgb_data **own,
                             pgb_data **data)
 {
-    const pgb_source source = {sizeof source, member->paths, member->path_count, NULL};
+    const pgb_source source = {
+        .size = sizeof source, .paths = member->paths, .path_count = member->path_count};
     pgb_params_set_team(member->params, member->opens_alone ? NULL : self->comm);
     if (!member->opens_alone)
         return pgb_data_open(member->params, &source, NULL, data, &self->error);
@@ -369,6 +370,11 @@ static void pack_small(size_t rows)
     free_table(&table);
 }
 
+static void count_lowered_rates(void *count, const char *line)
+{
+    *(int *)count += strstr(line, "to suit another process") != NULL;
+}
+
 START_TEST(the_least_budget_chooses_the_rate_for_all)
 {
     struct job job;
@@ -377,8 +383,12 @@ START_TEST(the_least_budget_chooses_the_rate_for_all)
     pack_small(60000);
     plan_job(&job, 3, CPU, "subsample=auto max_depth=2", "rows.pgb");
     set(&job, 1, "gpu_memory", "600K");
+    int lowered[2] = {0};
+    for (size_t rank = 0; rank < 2; rank++)
+        pgb_params_set_log(job.members[rank].params, count_lowered_rates, &lowered[rank]);
     MUST(run(&job));
     ck_assert(job.members[0].rate < 1);
+    ck_assert(lowered[0] == 1 && lowered[1] == 0);
     snprintf(settings, sizeof settings, "subsample=%.3g max_depth=2", job.members[0].rate);
     run_alone(&alone, settings, "rows.pgb");
     check_same(&job, &alone, settings);
