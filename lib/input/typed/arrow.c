@@ -107,11 +107,18 @@ static void mark_unusable(const struct pgb_arrow *arrow, uint32_t column, const 
     struct pgb_table *table = arrow->typed.table;
     const bool droppable = table->binding.uses[column].role == PGB_ROLE_FEATURE;
     const char *name = pgb_field_name(arrow->schema.children[column]);
+    /* A list of numbers is unusable as a feature only if earlier rows made that a single column. */
+    const bool is_late_list =
+        droppable && !table->input->like &&
+        pgb_parse_list_field(arrow->schema.children[column], &(struct pgb_vector){0});
     pgb_error refusal;
-    pgb_error_format(&refusal, "%s, column %u (%s): it holds %s; convert it to numbers or text%s",
-                     arrow->typed.source, column + 1, pgb_excerpt(pgb_text_of(name)).text,
-                     describe_format(format),
-                     droppable && !table->input->like ? ", or leave it out with @{drop}" : "");
+    pgb_error_format(
+        &refusal, "%s, column %u (%s): it holds %s%s%s", arrow->typed.source, column + 1,
+        pgb_excerpt(pgb_text_of(name)).text, describe_format(format),
+        is_late_list
+            ? ", but the first rows have none to show their length; make it a fixed-size list"
+            : "; convert it to numbers or text",
+        droppable && !table->input->like ? ", or leave it out with @{drop}" : "");
     pgb_unusable_add(&table->reader.unusable, column, name, describe_format(format), &refusal);
     table->binding.uses[column].role = PGB_ROLE_DROPPED;
     if (pgb_is_kept(&table->kept, column))
@@ -233,7 +240,7 @@ static pgb_status list_elements(const struct pgb_arrow *arrow, struct listing *l
             if (*pgb_field_name(field))
                 snprintf(text, element_name_bytes(field), "%s_%u", field->name, element);
             listing->names[column] = text;
-            listing->formats[column] = field->children[0]->format;
+            listing->formats[column] = pgb_element_format(field);
             text += element_name_bytes(field);
         }
     }

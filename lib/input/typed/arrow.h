@@ -85,6 +85,9 @@ void pgb_arrow_close(struct pgb_arrow *arrow);
 /* Whether a field holds lists of plain numbers. If so, sets the type of `items` to theirs. */
 bool pgb_parse_list_field(const struct ArrowSchema *field, struct pgb_vector *items);
 
+/* Returns the Arrow format of a measured list's elements. */
+const char *pgb_element_format(const struct ArrowSchema *field);
+
 /* Sets the `length` of `arrow->lists[field]`, if the field is a list of numbers that gives
  * features. Clears `*is_known` if the length cannot be found because the source has no rows. */
 pgb_status pgb_measure_list(struct pgb_arrow *arrow, const struct pgb_table *table,

@@ -1,6 +1,7 @@
 /* Reads a column of equally long lists of numbers, such as embeddings, as one column for each
  * element. Only a fixed-size list declares its length. Another has the length of the training
- * data's lists, or else that of its first list with elements. */
+ * data's lists, or else that of its first list with elements. Where lists are expected, a column of
+ * Arrow's null type stands for null lists, since that is how pandas converts one without values. */
 #include "input/typed/arrow.h"
 
 static const char FIXED_SIZE[] = "+w:";
@@ -8,6 +9,16 @@ static const char FIXED_SIZE[] = "+w:";
 static bool is_fixed_size(const struct ArrowSchema *field)
 {
     return strncmp(field->format, FIXED_SIZE, strlen(FIXED_SIZE)) == 0;
+}
+
+static bool is_null_type(const struct ArrowSchema *field)
+{
+    return strcmp(field->format, "n") == 0;
+}
+
+const char *pgb_element_format(const struct ArrowSchema *field)
+{
+    return is_null_type(field) ? field->format : field->children[0]->format;
 }
 
 bool pgb_parse_list_field(const struct ArrowSchema *field, struct pgb_vector *items)
@@ -21,7 +32,8 @@ bool pgb_parse_list_field(const struct ArrowSchema *field, struct pgb_vector *it
 
 void pgb_set_list_layout(struct pgb_list *list, const struct ArrowSchema *field)
 {
-    pgb_parse_list_field(field, list->items);
+    if (!pgb_parse_list_field(field, list->items))
+        *list->items = (struct pgb_vector){.type = PGB_TYPE_NULL};
     list->start_bytes = is_fixed_size(field)      ? 0
                         : field->format[1] == 'l' ? sizeof(int32_t)
                                                   : sizeof(int64_t);
@@ -138,17 +150,18 @@ pgb_status pgb_measure_list(struct pgb_arrow *arrow, const struct pgb_table *tab
     const struct pgb_params *params = table->input->params;
     const struct pgb_columns *like = pgb_table_like(table);
     const char *name = pgb_field_name(schema);
-    if (!pgb_parse_list_field(schema, &(struct pgb_vector){0}))
+    const bool is_null = is_null_type(schema);
+    if (!is_null && !pgb_parse_list_field(schema, &(struct pgb_vector){0}))
         return PGB_OK;
-    /* A list that an option names is one column, which can only be left out. */
     const bool by_name =
         like && pgb_columns_are_named(like) && *name && params->header != PGB_HEADER_NO;
     const struct expectation expected =
         by_name ? expect_length(like, &arrow->schema, name) : (struct expectation){0};
+    /* A list that an option names is one column, which can only be left out. */
     bool is_named = false;
     PGB_TRY(
         pgb_options_name(&params->text, name, by_name ? PGB_NO_COLUMN : field, &is_named, error));
-    if (is_named || (by_name && expected.least == 0))
+    if (is_named || ((by_name || is_null) && expected.least == 0))
         return PGB_OK;
 
     struct pgb_list *list = &arrow->lists[field];
@@ -157,7 +170,7 @@ pgb_status pgb_measure_list(struct pgb_arrow *arrow, const struct pgb_table *tab
     struct search search = {.list = list};
     if (is_fixed_size(schema))
         search.length = strtoull(schema->format + strlen(FIXED_SIZE), NULL, 10);
-    else if (!expected.is_exact)
+    else if (!expected.is_exact && !is_null)
         PGB_TRY(search_source(arrow, table, source, field, &search, error));
     const uint64_t length = search.length ? search.length : expected.least;
     if (length < expected.least || (length > expected.least && expected.is_exact))
@@ -220,6 +233,12 @@ pgb_status pgb_attach_list(const struct pgb_arrow *arrow, uint32_t field,
 {
     const struct pgb_typed *typed = &arrow->typed;
     struct pgb_list *list = &arrow->lists[field];
+    if (list->items->type == PGB_TYPE_NULL) {
+        for (uint32_t element = 0; element < list->length; element++)
+            typed->vectors[list->first_column + element] =
+                (struct pgb_vector){PGB_TYPE_NULL, .length = (uint64_t)batch->length};
+        return PGB_OK;
+    }
     const struct ArrowArray *items = attach_rows(list, batch, array) ? array->children[0] : NULL;
     if (!items || !pgb_attach_array(list->items, items, 0, items->length))
         return pgb_refuse_batch(typed->table, typed->source, error);
