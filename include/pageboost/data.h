@@ -12,13 +12,21 @@ struct ArrowArray;
 struct ArrowArrayStream;
 struct ArrowSchema;
 
+/* Sets `*stream` to a table's next Arrow stream, or leaves it NULL at the table's end. The stream
+ * before is not used again. A nonzero result fails the call with PGB_ERROR_CANCELLED. */
+typedef int pgb_next_arrow_fn(void *context, struct ArrowArrayStream **stream);
+
 /* An input table. Set either `paths`, to files and folders that are read in
- * order ("-" is standard input), or `arrow`, to a stream that the caller releases afterwards. */
+ * order ("-" is standard input), or `arrow`, to a stream that the caller releases afterwards.
+ * If `next_arrow` is set, further streams follow `arrow`. Their schemas may differ as those of
+ * files may, such as in the type of a column that has only nulls in one of them. */
 typedef struct pgb_source {
     size_t size;
     const char *const *paths;
     size_t path_count;
     struct ArrowArrayStream *arrow;
+    pgb_next_arrow_fn *next_arrow;
+    void *context; /* for `next_arrow` */
 } pgb_source;
 
 /* Calls `visit` for each file that would be read from `path`, a file or folder, in reading order.

@@ -339,14 +339,21 @@ static pgb_status read_files(struct pgb_table *table, const struct pgb_files *fi
     return PGB_OK;
 }
 
-static pgb_status read_stream(struct pgb_table *table, const pgb_source *source, pgb_error *error)
+static pgb_status read_streams(struct pgb_table *table, const pgb_source *source, pgb_error *error)
 {
     if (table->input->params->format != PGB_INPUT_AUTO && !is_validation(table->input))
         return PGB_FAIL(error, PGB_ERROR_USAGE,
                         "@{format} cannot take effect on an Arrow stream; leave it out");
     PGB_TRY(refuse_text_options(table->input, pgb_source_title(source), error));
-    PGB_TRY(pgb_read_arrow(table, source->arrow, pgb_source_title(source), error));
-    return pgb_table_flush(table, error);
+    for (struct ArrowArrayStream *stream = source->arrow; stream;) {
+        pgb_binding_close(&table->binding);
+        PGB_TRY(pgb_read_arrow(table, stream, pgb_source_title(source), error));
+        PGB_TRY(pgb_table_flush(table, error));
+        stream = NULL;
+        if (source->next_arrow && source->next_arrow(source->context, &stream) != 0)
+            return PGB_FAIL(error, PGB_ERROR_CANCELLED, "the callback ended the reading");
+    }
+    return PGB_OK;
 }
 
 /* Waits for the head of a table whose rows are in several processes. */
@@ -441,7 +448,7 @@ pgb_status pgb_read_listed(const struct pgb_input *input, const pgb_source *sour
         input->head ? await_head(&table, source->arrow || files->count > 0, error) : PGB_OK;
     if (status == PGB_OK)
         status =
-            source->arrow ? read_stream(&table, source, error) : read_files(&table, files, error);
+            source->arrow ? read_streams(&table, source, error) : read_files(&table, files, error);
     if (status == PGB_OK && !input->is_repeat)
         status = finish_source(&table, source, error);
     pgb_table_close(&table);

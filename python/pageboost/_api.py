@@ -70,12 +70,17 @@ class ParamInfo(Sized):
     ]
 
 
+NextArrowFn = CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p))
+
+
 class Source(Sized):
     _fields_ = [
         ("size", c_size_t),
         ("paths", POINTER(c_char_p)),
         ("path_count", c_size_t),
         ("arrow", c_void_p),
+        ("next_arrow", NextArrowFn),
+        ("context", c_void_p),
     ]
 
 

@@ -1,10 +1,11 @@
-"""Builds the library's pgb_source from file paths, or from tables as one Arrow stream."""
+"""Builds the library's pgb_source from file paths, or from tables as Arrow streams."""
 
 import csv
 import ctypes
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from operator import itemgetter
 from typing import Any
 
 from . import _api, _pyarrow
@@ -16,7 +17,7 @@ from ._params import COLUMN_LISTS, format_value, is_list, merge_params
 from ._parquet import Reader, check_arrays
 from ._pyarrow import import_pyarrow
 from ._storage import local_paths
-from ._tables import BATCH_CELLS, INFERRED, record_batch
+from ._tables import BATCH_CELLS, INFERRED, has_values, record_batch
 
 PANDAS_INDEX = "__index_level_"
 
@@ -103,6 +104,11 @@ def unlisted_columns(schema: Any, params: Mapping[str, Any], *listings: str) -> 
     }
 
 
+def has_fixed_type(given: Input, field: Any) -> bool:
+    """Whether every batch has the type of `field`. Only a single table's `rows` are known."""
+    return given.rows is not None and INFERRED not in (field.metadata or ())
+
+
 def _common_type(field: Any, is_fixed: bool, is_exact: bool, is_kept: bool) -> Any:
     """Returns a type for `field` that is wide enough for the values of later batches.
 
@@ -111,12 +117,12 @@ def _common_type(field: Any, is_fixed: bool, is_exact: bool, is_kept: bool) -> A
     is stored.
     """
     pa = import_pyarrow()
-    if is_fixed and not pa.types.is_null(field.type):
+    if pa.types.is_null(field.type):
+        return pa.large_string() if is_kept else field.type
+    if is_fixed:
         return field.type
     if pa.types.is_dictionary(field.type):
         return pa.dictionary(pa.int32(), field.type.value_type)
-    if pa.types.is_null(field.type):
-        return pa.large_string()
     if pa.types.is_integer(field.type):
         return field.type if is_exact else pa.float64()
     if pa.types.is_date(field.type) and not is_kept:
@@ -143,24 +149,19 @@ def _cast(column: Any, field: Any) -> Any:
     )
 
 
-def _cast_batch(batch: Any, schema: Any) -> Any:
-    pa = import_pyarrow()
-    if batch.schema.names != schema.names:
-        if absent := set(schema.names) - set(batch.schema.names):
-            raise DataError(f"a batch lacks the first one's column {min(absent)!r}; add it")
-        batch = batch.select(schema.names)
-    columns = batch.columns
-    for index, (column, field) in enumerate(zip(columns, schema, strict=True)):
-        if column.type != field.type:
-            columns[index] = _cast(column, field)
-    return pa.record_batch(columns, schema=schema)
+def in_order(batch: Any, names: list[str]) -> Any:
+    if batch.schema.names == names:
+        return batch
+    if absent := set(names) - set(batch.schema.names):
+        raise DataError(f"a batch lacks the first one's column {min(absent)!r}; add it")
+    return batch.select(names)
 
 
-def _stream(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[Any]:
-    """Yields the common schema, and then each batch cast to that schema.
+def _cast_batches(given: Input, params: Mapping[str, Any]) -> Iterator[tuple[Any, Any]]:
+    """Yields the common schema so far, with each batch cast to it.
 
-    The library pulls the batches through C, so any exception is stored in `job.failure`. The schema
-    is yielded inside the `try` so that the `try` covers every later resumption.
+    A column takes its type from the first batch in which it has values, since pandas guesses the
+    type of one without any. A kept column cannot wait, because its type is stored.
     """
     pa = import_pyarrow()
     assert given.first is not None
@@ -170,21 +171,52 @@ def _stream(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[Any]:
         inexact = {index for index in inexact if first.names[index] in given.numeric}
     not_kept = unlisted_columns(first, params, "keep", "id")
     inexact &= not_kept
-    # The rows are known only for a single table or matrix.
-    fixed = [given.rows is not None and INFERRED not in (item.metadata or ()) for item in first]
-    schema = pa.schema(
-        (item.name, _common_type(item, fixed[i], i not in inexact, i not in not_kept))
-        for i, item in enumerate(first)
-    )
+    fixed = [has_fixed_type(given, field) for field in first]
+
+    def common(index: int, field: Any) -> Any:
+        kind = _common_type(field, fixed[index], index not in inexact, index not in not_kept)
+        return pa.field(field.name, kind)
+
+    fields = list(itertools.starmap(common, enumerate(first)))
+    schema, empty = pa.schema(fields), {index for index in not_kept if not fixed[index]}
+    for piece in given.pieces:
+        batch = in_order(join(piece), first.names)
+        if filled := {index for index in empty if has_values(batch.column(index))}:
+            empty -= filled
+            fields = [
+                common(i, batch.field(i)) if i in filled else it for i, it in enumerate(fields)
+            ]
+            schema = pa.schema(fields)
+        columns = zip(batch.columns, fields, strict=True)
+        cast = [it if it.type == field.type else _cast(it, field) for it, field in columns]
+        yield schema, pa.record_batch(cast, schema=schema)
+
+
+def _guard(job: Job, batches: Iterable[tuple[Any, Any]]) -> Iterator[Any]:
+    """Yields None, and then the batches without their schema.
+
+    The library pulls the batches through C, so any exception is stored in `job.failure`. None is
+    yielded inside the `try` so that the `try` covers every later resumption.
+    """
     try:
-        yield schema
-        for piece in given.pieces:
-            yield _cast_batch(join(piece), schema)
+        yield None
+        for _, batch in batches:
+            yield batch
     except GeneratorExit:
         raise
     except BaseException as failure:
         job.failure = failure
         raise
+
+
+def _streams(job: Job, given: Input, params: Mapping[str, Any]) -> Generator[int, None, None]:
+    """Yields the address of an Arrow stream for each run of batches that have one schema."""
+    pa = import_pyarrow()
+    for schema, run in itertools.groupby(_cast_batches(given, params), itemgetter(0)):
+        batches = _guard(job, run)
+        next(batches)
+        capsule = pa.RecordBatchReader.from_batches(schema, batches).__arrow_c_stream__()
+        yield _capsule_pointer(capsule, b"arrow_array_stream")
 
 
 @contextmanager
@@ -214,7 +246,9 @@ def open_source(job: Job, given: Input, params: Mapping[str, Any]) -> Iterator[_
     if given.is_empty:
         yield _api.Source()
         return
-    pa = import_pyarrow()
-    batches = _stream(job, given, params)
-    capsule = pa.RecordBatchReader.from_batches(next(batches), batches).__arrow_c_stream__()
-    yield _api.Source(arrow=_capsule_pointer(capsule, b"arrow_array_stream"))
+    with closing(_streams(job, given, params)) as streams:
+
+        def give_next(stream: Any) -> None:
+            stream[0] = next(streams, None)
+
+        yield _api.Source(arrow=next(streams), next_arrow=job.callback(_api.NextArrowFn, give_next))

@@ -7,9 +7,8 @@ from typing import Any
 from ._errors import DataError
 from ._inputs import Input, Piece
 from ._params import COLUMN_ROLES
-from ._pyarrow import import_pyarrow
-from ._sources import join, unlisted_columns
-from ._tables import MIXED
+from ._sources import has_fixed_type, in_order, join, unlisted_columns
+from ._tables import MIXED, has_values
 
 
 def check_width(given: Input, features: int, params: Mapping[str, Any]) -> None:
@@ -34,37 +33,32 @@ def keep_ids_exact(given: Input, numeric: Iterable[str]) -> Input:
     return dataclasses.replace(given, numeric=frozenset(numeric))
 
 
-def check_numeric_columns(given: Input, params: Mapping[str, Any]) -> Input:
-    """Refuses training columns whose numbers would silently be treated as categories.
-
-    The first batch's types decide which features are categorical. A column of mixed objects is
-    refused at once, and an all-null column when a later batch has numbers in it.
-    """
-    pa = import_pyarrow()
-    assert given.first is not None
-    first = join(given.first)
-    used = sorted(unlisted_columns(first.schema, params, "categorical", "drop", "id"))
-    if mixed := [
-        first.field(i).name or i for i in used if MIXED in (first.field(i).metadata or ())
-    ]:
+def _refuse_mixed(fields: Mapping[int, Any]) -> None:
+    if mixed := [it.name or index for index, it in fields.items() if MIXED in (it.metadata or ())]:
         names = ", ".join(map(repr, mixed))
         subject = f"columns {names} hold" if len(mixed) > 1 else f"column {names} holds"
         raise DataError(
             f"{subject} objects of several types, such as numbers and text; give a column one "
             "type, or name it in categorical or drop"
         )
-    untyped = [index for index in used if pa.types.is_null(first.field(index).type)]
+
+
+def check_numeric_columns(given: Input, params: Mapping[str, Any]) -> Input:
+    """Refuses training columns of mixed objects, whose numbers would silently be categories.
+
+    A column's first values decide its type, so one that starts without any is checked later too.
+    """
+    assert given.first is not None
+    first = join(given.first)
+    used = sorted(unlisted_columns(first.schema, params, "categorical", "drop", "id"))
+    _refuse_mixed({index: first.field(index) for index in used})
+    varying = [index for index in used if not has_fixed_type(given, first.field(index))]
+    empty = [index for index in varying if not has_values(first.column(index))]
+    names = first.schema.names
 
     def check(piece: Piece) -> Piece:
-        for index in untyped:
-            name = first.field(index).name
-            schema = join(piece).schema
-            field = schema.field(name if schema.names.count(name) == 1 else index)
-            if pa.types.is_floating(field.type) or pa.types.is_integer(field.type):
-                raise DataError(
-                    f"column {name or index!r} has neither values nor a type in its first rows, "
-                    "and numbers later; convert it to float, or name it in categorical"
-                )
+        batch = in_order(join(piece), names)
+        _refuse_mixed({index: batch.field(index) for index in empty})
         return piece
 
-    return dataclasses.replace(given, pieces=map(check, given.pieces))
+    return dataclasses.replace(given, pieces=map(check, given.pieces)) if empty else given

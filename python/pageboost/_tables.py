@@ -156,6 +156,14 @@ def is_missing(value: object) -> bool:
     return value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>", "NaT"))
 
 
+def has_values(column: Any) -> bool:
+    """Whether an Arrow array has anything but nulls and NaNs."""
+    if column.null_count == len(column):
+        return False
+    is_float = import_pyarrow().types.is_floating(column.type)
+    return not (is_float and np.isnan(column.to_numpy(zero_copy_only=False)).all())
+
+
 def _simple_series(series: Any) -> Any:
     """Converts sparse and interval-category series, which have no simple Arrow type."""
     pandas = sys.modules["pandas"]

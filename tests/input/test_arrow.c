@@ -311,6 +311,45 @@ START_TEST(a_stream_that_fails_or_is_empty_packs_nothing)
 }
 END_TEST
 
+/* Gives the stream in `*context` once, and then ends the table. */
+static int give_once(void *context, struct ArrowArrayStream **stream)
+{
+    struct ArrowArrayStream **next = context;
+    *stream = *next;
+    *next = NULL;
+    return 0;
+}
+
+static int refuse_next(void *context, struct ArrowArrayStream **stream)
+{
+    return 1;
+}
+
+START_TEST(a_table_may_go_on_in_a_stream_of_other_types)
+{
+    struct stream first = {.fields = {{"x", "f", NULL}, {"y", "f", NULL}}};
+    struct stream second = {.fields = {{"x", "g", NULL}, {"y", "f", NULL}}};
+    ADD_BATCH(&first, 2, zeros(2), zeros(2));
+    ADD_BATCH(&second, 3, ARRAY(double, 1, 2, 3), zeros(3));
+    struct ArrowArrayStream *next = source_of(&second).arrow;
+    pgb_source source = source_of(&first);
+    source.next_arrow = _i ? refuse_next : give_once;
+    source.context = (void *)&next;
+    pgb_params *params = params_of("label=y");
+    uint64_t rows = 0;
+    if (_i) {
+        REFUSED(pgb_pack(params, &source, "data.pgb", &error), PGB_ERROR_CANCELLED, "callback");
+        ck_assert_ptr_null(fopen("data.pgb", "re"));
+    } else {
+        MUST(pgb_source_describe(params, &source, NULL, NULL, &rows, &error));
+        ck_assert_uint_eq(rows, 5);
+    }
+    pgb_params_free(params);
+    close_stream(&first);
+    close_stream(&second);
+}
+END_TEST
+
 /* Record batch sizes. 25,000 rows are more than the reader sends to its sink at once. */
 static const size_t BATCH_ROWS[] = {0, 501, 0, 25000, 1, 0};
 
@@ -426,5 +465,6 @@ void add_arrow_tests(void)
     once(faults_are_named);
     once(columns_that_are_not_read_may_hold_anything);
     repeatedly(a_stream_that_fails_or_is_empty_packs_nothing, 2);
+    repeatedly(a_table_may_go_on_in_a_stream_of_other_types, 2);
     once(every_input_format_gives_the_same_trees);
 }
