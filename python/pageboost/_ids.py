@@ -181,6 +181,14 @@ def _unused_names(names: list[str], ids: Sequence[str], is_shap: bool) -> list[s
     return renamed[::-1]
 
 
+def column_names(
+    model: Model, params: Mapping[str, Any], width: int, ids: Sequence[str] = ()
+) -> list[str]:
+    """Returns the names of `width` columns of predictions, which follow the columns `ids`."""
+    is_shap = params["output"] in ("shap", "interactions")
+    return _unused_names(_usual_names(model, params, width), ids, is_shap)
+
+
 def empty_ids(data: Any, listed: Any) -> dict[str, Any]:
     """Returns the id columns of data without rows, which the library is not given.
 
@@ -200,6 +208,5 @@ def make_table(
     """Returns a PyArrow table of the id `columns` and the array of predictions."""
     pa = import_pyarrow()
     width = int(np.prod(results.shape[1:]))
-    names = _usual_names(model, params, width)
-    names = _unused_names(names, list(columns), params["output"] in ("shap", "interactions"))
+    names = column_names(model, params, width, list(columns))
     return pa.table(columns | dict(zip(names, results.reshape(len(results), width).T, strict=True)))

@@ -1,6 +1,7 @@
 """pageboost.dask against one process, on workers that are threads and talk over TCP."""
 
 import gc
+import itertools
 import os
 import re
 import threading
@@ -12,6 +13,8 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from clusters import BOUNDS, PARAMS, divide, start_cluster, table, wait_until
 from distributed import Client, Scheduler, SpecCluster, Worker
@@ -105,6 +108,7 @@ def test_text_classes_and_categories_that_differ_by_partition(client):
     assert (trees(many), list(many.classes)) == (trees(one), ["down", "few", "up"])
     labels = pbd.predict(client, many, data, "label").compute()
     assert list(labels) == list(one.predict(rows, "label"))
+    assert list(pbd.predict(client, many, data).columns) == ["class_down", "class_few", "class_up"]
     for output in ("value", "shap"):
         values = pbd.predict(client, many, data, output).compute()
         assert np.array_equal(values, one.predict(rows, output))
@@ -134,6 +138,51 @@ def test_a_query_may_lie_across_partitions(client):
     assert trees(many) == trees(one)
     many = pbd.train(client, params, data, 3, label="y", qid=rows.columns.get_loc("query"))
     assert trees(many) == trees(one)
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        [0, 500, 700, 700, 1000, 1500, 2000],  # the second worker's first partition is empty
+        [0, 700, 700, 2000],  # and here its only one
+        [0, 690, 692, 694, 696, 698, 2000],  # one query covers the second worker's rows
+        [0, 340, 680, 697, 1020, 1037, 2000],  # partitions that are whole queries
+    ],
+)
+def test_a_query_may_span_any_partitions(client, bounds):
+    rows = ROWS.assign(y=(ROWS.y > 1).astype(int), query=(np.arange(len(ROWS)) // 17).astype(str))
+    params, columns = PARAMS | {"objective": "rank:ndcg"}, {"label": "y", "qid": "query"}
+    computed.clear()
+    data = divide(rows, bounds).map_partitions(count_rows, meta=rows.iloc[:0])
+    many = pbd.train(client, params, data, 3, **columns)
+    assert trees(many) == trees(pageboost.train(params, rows, 3, **columns))
+    assert sorted(computed) == sorted(np.diff(bounds))
+
+
+def test_a_missing_query_id_at_a_workers_first_row_is_refused(client):
+    query = pd.array([None if row == 1000 else str(row // 17) for row in range(2000)], "string")
+    data = divide(ROWS.assign(query=query), [0, 1000, 1500, 2000])
+    with pytest.raises(pageboost.DataError, match="query"):
+        pbd.pack(client, data, label="y", qid="query")
+
+
+@pytest.mark.parametrize("cell", [lambda y: y > 0, lambda y: [y, -y]])
+def test_a_workers_first_partition_may_have_no_values_in_a_column(client, folder, cell):
+    late = [None if 700 <= row < 1000 else cell(y) for row, y in enumerate(ROWS.y.tolist())]
+    rows = pa.Table.from_pandas(ROWS.assign(late=late), preserve_index=False)
+    for number, (begin, end) in enumerate(itertools.pairwise(BOUNDS)):
+        pq.write_table(rows[begin:end], folder / f"{number}.parquet")
+    data, one = dd.read_parquet(folder), pageboost.train(PARAMS, rows, 2, label="y")
+    assert trees(pbd.train(client, PARAMS, data, 2, label="y")) == trees(one)
+    assert np.array_equal(pbd.predict(client, one, data).compute(), one.predict(rows))
+
+
+def test_several_predictions_a_row_can_be_saved_under_their_names(client, model, folder):
+    lazy = pbd.predict(client, model, divide(TEST), "shap")
+    lazy.to_parquet(folder / "shap")
+    saved = pd.read_parquet(folder / "shap")
+    assert list(saved) == [*model.feature_names, "bias"]
+    assert np.array_equal(saved, model.predict(TEST, "shap"))
 
 
 def test_continuing_with_an_objective_and_a_callback(client, model):

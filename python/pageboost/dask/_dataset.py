@@ -159,8 +159,7 @@ def pack(
     if qid is None and "group" in params:  # the library's name for qid
         batch = batch._replace(qid=params.pop("group"))
     job = Job(client, workers, timeout)
-    partitions = Partitions(client, batch, workers)
-    partitions.compute_shared(timeout)
+    partitions = Partitions(client, batch, workers, timeout)
     job.partitions = [partitions.futures(rank) for rank in range(len(workers))]
     arguments = params | partitions.columns | {"feature_names": feature_names}
     places = find_places(client, workers, timeout)

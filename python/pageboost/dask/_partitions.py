@@ -144,45 +144,75 @@ def _add_task(graph: dict[Any, Any], function: Any, *arguments: Any, **keywords:
     return key
 
 
-def _cut_first_query(batch: Batch, column: Any, keeps_query: bool) -> Batch:
-    """Returns the rows of a batch's first query, or else the rest."""
+def _measure_first_query(batch: Batch, column: Any) -> tuple[Any, int, int]:
+    """Returns a batch's first query id, the number of rows of that query, and of the batch."""
     if batch.qid is None and column not in batch.data.columns:
         column = batch.data.columns[column]
     ids = np.asarray(batch.data[column] if batch.qid is None else batch.qid).ravel()
+    if ids.dtype == object:  # pandas' NA cannot be compared, and the library will refuse it
+        ids = ids.astype(str)
     end = np.append(np.flatnonzero(ids != ids[:1]), len(ids))[0]
-    span = slice(end) if keeps_query else slice(end, None)
+    return next(iter(ids), None), int(end), len(ids)
+
+
+def _slice_batch(batch: Batch, span: slice) -> Batch:
     return Batch(*(None if it is None else getattr(it, "iloc", it)[span] for it in batch))
 
 
 class Partitions:
     """Gives each of `workers` a range of the rows, in order.
 
+    It first computes what must be known for that, and fails if that stalls for `timeout` seconds.
+
     Attributes:
         columns: The roles that are columns of the data, such as {"label": "y"}.
         counts: The number of batches for each worker.
     """
 
-    def __init__(self, client: Any, batch: Batch, workers: Sequence[str]) -> None:
-        self._client, self._workers = client, workers
+    def __init__(self, client: Any, batch: Batch, workers: Sequence[str], timeout: float) -> None:
+        self._client, self._workers, self._timeout = client, workers, timeout
         self.columns, collections = split_roles(batch)
         untuned = {"optimization.tune.active": False}
         with dask.config.set({} if _follows_tuning(batch.data, collections) else untuned):
             self._graph, keys = _delay_batches(batch.data, collections)
         ranges = np.array_split(np.arange(len(keys)), len(workers))
         self._keys = [[keys[index] for index in indices] for indices in ranges]
+        self._compute_shared()
         if batch.qid is not None:
             self._keep_queries_whole()
         self.counts = list(map(len, self._keys))
 
-    def _keep_queries_whole(self) -> None:
-        """Moves each worker's first query to the worker before, which may have its first rows."""
-        for earlier, later in zip(self._keys, self._keys[1:], strict=False):
-            if later:
-                cut = (self._graph, _cut_first_query, TaskRef(later[0]), self.columns.get("qid"))
-                earlier.append(_add_task(*cut, keeps_query=True))
-                later[0] = _add_task(*cut, keeps_query=False)
+    def _compute(self, keys: list[Any]) -> list[Any]:
+        """Runs tasks, and puts their futures in their place in the graph."""
+        futures: list[Any] = self._client.get(cull(self._graph, keys)[0], keys, sync=False)
+        self._graph.update(zip(keys, futures, strict=True))
+        wait_for_tasks(self._client, futures, self._timeout)
+        return futures
 
-    def compute_shared(self, timeout: float) -> None:
+    def _keep_queries_whole(self) -> None:
+        """Moves each worker's first query to the last worker before it that has any partitions."""
+        earlier = self._keys[0]
+        for later in self._keys[1:]:
+            self._move_first_query(later, earlier)
+            earlier = later or earlier
+
+    def _move_first_query(self, later: list[Any], earlier: list[Any]) -> None:
+        graph, query = self._graph, None
+        while later:
+            self._compute(later[:1])  # Dask keeps it, so that it is computed only once
+            batch = TaskRef(later[0])
+            measure = _add_task(graph, _measure_first_query, batch, self.columns.get("qid"))
+            first, end, rows = self._compute([measure])[0].result()
+            if rows > 0 and query is not None and first != query:
+                return
+            if end < rows:
+                earlier.append(_add_task(graph, _slice_batch, batch, slice(end)))
+                later[0] = _add_task(graph, _slice_batch, batch, slice(end, None))
+                return
+            query = first if rows > 0 else query
+            earlier.append(later.pop(0))
+
+    def _compute_shared(self) -> None:
         """Computes what several partitions need, such as a shuffle, so that it is done once."""
         graph = self._graph
         owners: dict[Any, Any] = {}  # for each task, a partition that needs it
@@ -195,10 +225,8 @@ class Partitions:
                     pending += get_dependencies(graph, key)
                 elif owners[key] != partition:
                     shared.add(key)
-        if keys := list(shared):
-            futures = self._client.get(cull(graph, keys)[0], keys, sync=False)
-            graph.update(zip(keys, futures, strict=True))
-            wait_for_tasks(self._client, futures, timeout)
+        if shared:
+            self._compute(list(shared))
 
     def futures(self, rank: int) -> Iterator[Any]:
         """Starts computing the next batch of a worker, on that worker if possible."""

@@ -1,6 +1,7 @@
 """`predict`, which maps a model over the partitions of a Dask frame or array."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from .._booster import Booster, Output
 from .._errors import UsageError
+from .._ids import column_names
 from .._inputs import Batch
 from .._model_source import ModelSource
 from .._params import RESOURCES
@@ -50,16 +52,18 @@ def _predict_rows(
     return model.predict(rows, base_margin=base_margin, **params)
 
 
-def _as_pandas(values: NDArray[Any], index: Any) -> Any:
+def _as_pandas(values: NDArray[Any], index: Any, names: Sequence[str]) -> Any:
     import pandas as pd
 
     if values.ndim == 1:
         return pd.Series(values, index, name="prediction")
-    return pd.DataFrame(values, index)
+    return pd.DataFrame(values, index, names)
 
 
-def _predict_frame(predict_rows: Callable[..., NDArray[Any]], rows: Any, *arguments: Any) -> Any:
-    return _as_pandas(predict_rows(rows, *arguments), rows.index)
+def _predict_frame(
+    predict_rows: Callable[..., NDArray[Any]], names: Sequence[str], rows: Any, *arguments: Any
+) -> Any:
+    return _as_pandas(predict_rows(rows, *arguments), rows.index, names)
 
 
 def predict(
@@ -73,8 +77,9 @@ def predict(
 ) -> Any:
     """Returns the predictions for a Dask frame or array, as a lazy collection with its partitions.
 
-    A frame gives a series, or a frame if a row has several values, with the same index. An array
-    gives an array, and so does any `output` with more than two dimensions.
+    A frame gives a series, or a frame if a row has several values, with the same index. Its
+    columns are named as in a file of predictions. An array gives an array, and so does any `output`
+    with more than two dimensions.
 
     Args:
         client: A `distributed.Client`.
@@ -108,8 +113,10 @@ def predict(
     if is_frame(data):
         check_counts(data.npartitions, {role: it.npartitions for role, it in collections.items()})
         if meta.ndim <= 2:
-            meta = _as_pandas(meta, data._meta.index)
-            predict_rows = partial(_predict_frame, predict_rows)
+            width = math.prod(meta.shape[1:])
+            names = column_names(booster._model, local | {"output": output}, width)
+            meta = _as_pandas(meta, data._meta.index, names)
+            predict_rows = partial(_predict_frame, predict_rows, names)
         options = {"meta": meta, "enforce_metadata": False, "align_dataframes": False}
         return data.map_partitions(predict_rows, margin, shared, **options)
     check_counts(data.numblocks[0], {role: it.numblocks[0] for role, it in collections.items()})
