@@ -18,8 +18,13 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
-    """A shell starts background jobs with SIGINT ignored, and the tests of Ctrl-C need it."""
+    """Lets the tests send signals that a background job or nohup starts with ignored.
+
+    A child process inherits an ignored signal, but gets the default action for a handled one.
+    """
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(scope="session")
