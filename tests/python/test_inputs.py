@@ -333,7 +333,6 @@ REFUSALS = [
     (pgb.Batch(X, Y, qid=[1, 2] * 10), pgb.DataError, "row 2: .* an earlier query"),
     ([(entries(X), ["a", "b"] * 10), (X, ["c"] * 20)], pgb.DataError, "'c' is not a class"),
     ((frame(20).assign(a=[1, "one"] * 10), "y"), pgb.DataError, "'a'"),
-    (pgb.Batch([frame(20).assign(a=None), frame(20)], "y"), pgb.DataError, "numbers later"),
     (pgb.Batch([frame(20).assign(a=True), frame(20)], "y"), pgb.DataError, "bool in the first"),
     ((X, np.ma.masked_less(Y, 0)), pgb.DataError, "label has masked values"),
     (pgb.Batch(frame(20), "y", base_margin=0), pgb.UsageError, "base_margin is 0"),

@@ -69,7 +69,7 @@ def test_a_frame_gives_one_page_file_however_its_categories_are_held(monkeypatch
 
 def test_a_frames_numbers_and_codes_are_not_copied():
     frame = make_frame()[0].astype({"town": "category"})
-    (batch,) = list(_sources._stream(None, _inputs.open_input(pgb.Batch(frame)), {}))[1:]
+    ((_, batch),) = _sources._cast_batches(_inputs.open_input(pgb.Batch(frame)), {})
     for name, values in (("x", frame.x.to_numpy()), ("count", frame["count"].to_numpy())):
         assert batch[name].buffers()[1].address == values.ctypes.data
     assert batch["town"].indices.buffers()[1].address == frame.town.array.codes.ctypes.data
